@@ -1,0 +1,57 @@
+"""Planner-executor agents declared as graphs."""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from cogloom.core.context import Context
+    from cogloom.core.errors import CogloomError, GraphError, InputError, ModelError, ToolError
+    from cogloom.core.node import node
+    from cogloom.core.run import Run
+    from cogloom.core.state import State, Update
+    from cogloom.core.verdict import EvaluationResult, Proposal
+    from cogloom.graphs.graph import Graph, load
+    from cogloom.models.scripted import ScriptedModel
+
+__all__ = [
+    "CogloomError",
+    "Context",
+    "EvaluationResult",
+    "Graph",
+    "GraphError",
+    "InputError",
+    "ModelError",
+    "Proposal",
+    "Run",
+    "ScriptedModel",
+    "State",
+    "ToolError",
+    "Update",
+    "load",
+    "node",
+]
+
+# Names are imported when they are first used, so that importing the package does nothing.
+_HOMES = {
+    "core.context": ["Context"],
+    "core.errors": ["CogloomError", "GraphError", "InputError", "ModelError", "ToolError"],
+    "core.node": ["node"],
+    "core.run": ["Run"],
+    "core.state": ["State", "Update"],
+    "core.verdict": ["EvaluationResult", "Proposal"],
+    "graphs.graph": ["Graph", "load"],
+    "models.scripted": ["ScriptedModel"],
+}
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(importlib.import_module(f"{__name__}.{module}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

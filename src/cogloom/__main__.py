@@ -1,0 +1,3 @@
+from cogloom.cli import main
+
+main()

@@ -1,0 +1,67 @@
+"""The `cogloom` command: a thin shell, with one module a command."""
+
+from __future__ import annotations
+
+import importlib
+import os
+import sys
+import traceback
+
+import click
+
+from cogloom.cli.output import BAD_INPUT, FAILED, INTERRUPTED, prepare_streams, print_error
+from cogloom.core.errors import CogloomError, InputError, describe
+
+COMMANDS = ("init", "check", "run", "runs", "draw", "doctor", "schema")
+
+
+class _Commands(click.Group):
+    """Imports only the command that was asked for."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = importlib.import_module(f"cogloom.cli.{cmd_name}").command
+        return command
+
+
+@click.group("cogloom", cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="cogloom")
+@click.option("--debug", is_flag=True, expose_value=False, help="Show tracebacks.")
+def _cogloom() -> None:
+    """Planner-executor agents declared as graphs."""
+
+
+def main() -> None:
+    prepare_streams()
+    flags = sys.argv[1 : sys.argv.index("--")] if "--" in sys.argv else sys.argv[1:]
+    try:
+        code = _cogloom.main(prog_name="cogloom", standalone_mode=False)
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        code = BAD_INPUT
+    except click.UsageError as error:
+        help_command = error.ctx.command_path if error.ctx else "cogloom"
+        print_error(
+            InputError(f"{error.format_message()} See `{help_command} --help`.", "usage"), "--json" in flags
+        )
+        code = BAD_INPUT
+    except (click.Abort, KeyboardInterrupt):
+        code = INTERRUPTED
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        code = FAILED
+    except Exception as error:
+        if "--debug" in flags:
+            traceback.print_exc()
+        known = (
+            error
+            if isinstance(error, CogloomError)
+            else CogloomError(f"{describe(error)}. --debug shows where.")
+        )
+        print_error(known, "--json" in flags)
+        code = BAD_INPUT if isinstance(error, InputError) else FAILED
+    sys.exit(code or 0)

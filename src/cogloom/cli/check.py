@@ -1,0 +1,53 @@
+from __future__ import annotations
+
+import sys
+from contextlib import redirect_stdout
+from dataclasses import asdict
+from pathlib import Path
+
+import click
+
+from cogloom.cli.output import BAD_INPUT, common_options, counted, print_json, say
+from cogloom.core.errors import GraphError, Problem
+from cogloom.graphs.bounds import worst_case
+from cogloom.graphs.loading import load_program
+from cogloom.graphs.program import Program
+from cogloom.graphs.yamlfile import read_source
+from cogloom.models.opening import override
+
+
+@click.command("check")
+@click.argument("graph", type=click.Path(path_type=Path, readable=False))
+@click.option("--model", help="Check as if this model replaced all of the graph's.")
+@common_options
+def command(graph: Path, model: str | None, as_json: bool) -> int:
+    """List every problem in a graph, and the most that a run can cost."""
+    replacement = override(model)
+    try:
+        with redirect_stdout(sys.stderr):  # The graph's own files may print as they are imported.
+            program = load_program(read_source(graph))
+        problems = [] if replacement else _unusable_models(program)
+        worst = worst_case(program, replacement)
+    except GraphError as error:
+        problems, worst = error.problems, None
+    if as_json:
+        print_json(
+            {"problems": [asdict(problem) for problem in problems], "worst_case": worst and asdict(worst)}
+        )
+    elif problems or worst is None:
+        say("\n".join([*map(str, problems), counted(len(problems), "problem") + "."]))
+    else:
+        limits = program.spec.limits
+        calls = counted(worst.model_calls, "model call") + " (the limit)" * (
+            worst.model_calls == limits.model_calls
+        )
+        tokens = counted(worst.tokens, "token") + " (the limit)" * (worst.tokens == limits.tokens)
+        say(f"{graph}: no problems.\nWorst case for one run: {calls} and {tokens}.")
+    return BAD_INPUT if problems else 0
+
+
+def _unusable_models(program: Program) -> list[Problem]:
+    own = [model for model in program.models.values() if isinstance(model, Problem)]
+    return list(
+        dict.fromkeys(own + [problem for child in program.subgraphs for problem in _unusable_models(child)])
+    )

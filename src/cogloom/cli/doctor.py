@@ -1,0 +1,53 @@
+from __future__ import annotations
+
+import platform
+from dataclasses import asdict
+from pathlib import Path
+
+import click
+
+from cogloom.cli.output import common_options, print_json, say
+
+
+@click.command("doctor")
+@click.argument("graph", required=False, type=click.Path(path_type=Path, readable=False))
+@click.option("--model", help="The model to try, such as openai:gpt-5-mini.")
+@common_options
+def command(graph: Path | None, model: str | None, as_json: bool) -> None:
+    """Try a model, or those of GRAPH, and say what each supports."""
+    from importlib.metadata import version
+
+    from cogloom.cli.progress import announce_embedded
+    from cogloom.core.concurrency import blocking
+    from cogloom.core.errors import GraphError, Problem
+    from cogloom.graphs.loading import load_program
+    from cogloom.graphs.roles import Roles, embedded
+    from cogloom.graphs.yamlfile import read_source
+    from cogloom.models.opening import open_model, override
+    from cogloom.models.probing import probe
+    from cogloom.stores.database import home
+
+    chosen = override(model)
+    specs = [chosen or embedded()]
+    if graph and not chosen:
+        program = load_program(read_source(graph))
+        found = [*Roles(None).within(program).in_use(program), *program.models.values()]
+        if problems := [each for each in found if isinstance(each, Problem)]:
+            raise GraphError(problems)
+        specs = list({id(each): each for each in found if not isinstance(each, Problem)}.values())
+    announce_embedded(specs)
+    setting = {"version": version("cogloom"), "python": platform.python_version(), "home": str(home())}
+    if not as_json:
+        say("Cogloom {version} on Python {python}, with its data in {home}".format(**setting))
+    reports = []
+    for opened in map(open_model, specs):
+        abilities = blocking(probe(opened))
+        reports.append({"model": opened.name, "abilities": [asdict(ability) for ability in abilities]})
+        if not as_json:
+            rows = [
+                f"  {a.name.replace('_', ' '):<14}{'yes' if a.supported else 'no':<5}{a.detail}"
+                for a in abilities
+            ]
+            say("\n".join(["", opened.name, *rows]))
+    if as_json:
+        print_json({**setting, "models": reports})

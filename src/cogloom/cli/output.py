@@ -1,0 +1,64 @@
+"""What all commands share: results on stdout, everything else on stderr, and the exit codes."""
+
+from __future__ import annotations
+
+import io
+import json
+import re
+import sys
+from collections.abc import Callable
+from dataclasses import asdict
+from typing import Any, TypeVar
+
+import click
+
+from cogloom.core.errors import CogloomError, GraphError, InputError
+
+FAILED, BAD_INPUT, NEEDS_A_PERSON, AT_A_LIMIT, INTERRUPTED = 1, 2, 3, 4, 130
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def common_options(command: F) -> F:
+    command = click.option("--debug", is_flag=True, help="Show tracebacks.", expose_value=False)(command)
+    return click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")(command)
+
+
+def is_debugging() -> bool:
+    return "--debug" in sys.argv
+
+
+def prepare_streams() -> None:
+    """Text must never fail to print, and what is piped on is UTF-8 under any locale."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="replace")
+
+
+def plain(text: str) -> str:
+    """Text from a model or a file must not steer the terminal."""
+    return _CONTROLS.sub("\ufffd", text.replace("\r\n", "\n"))
+
+
+def say(text: str = "", *, err: bool = False) -> None:
+    print(plain(text), file=sys.stderr if err else sys.stdout, flush=True)
+
+
+def print_json(data: Any) -> None:
+    print(json.dumps(data, indent=2, ensure_ascii=False), flush=True)
+
+
+def print_error(error: CogloomError, as_json: bool) -> None:
+    if isinstance(error, GraphError):
+        say(str(error), err=True)
+        details = {"problems": [asdict(problem) for problem in error.problems]}
+    else:
+        say(f"error: {error}", err=True)
+        details = {}
+    if as_json:
+        code = "bad-graph" if details else error.code if isinstance(error, InputError) else "failed"
+        print_json({"error": {"code": code, "message": str(error)}, **details})
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -1,0 +1,111 @@
+"""Tells a run as it happens, or afterwards, from its events."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Any
+
+from rich.console import Console
+from rich.text import Text
+
+from cogloom.cli.output import plain, say
+from cogloom.core import events
+from cogloom.core.values import as_text, shorten
+from cogloom.core.verdict import Verdict
+from cogloom.graphs.roles import embedded
+
+if TYPE_CHECKING:
+    from rich.status import Status
+
+_COLOURS = {"CONTINUE": "blue", "REPLAN": "yellow", "ESCALATE": "red", "TERMINATE": "green"}
+_WIDTH = 160
+
+
+def announce_embedded(models: Iterable[object]) -> None:
+    if any(model is embedded() for model in models):
+        say(
+            f"No model is named, so the small embedded one runs: {embedded().model}.\n"
+            "For a stronger one, pass --model openai:NAME (with OPENAI_API_KEY, or OPENAI_BASE_URL for your own server).",
+            err=True,
+        )
+
+
+class Narrator:
+    def __init__(self, *, err: bool, is_live: bool) -> None:
+        self._console = Console(stderr=err, highlight=False, markup=False, emoji=False, soft_wrap=True)
+        self._spinner: Status | None = (
+            self._console.status("") if is_live and self._console.is_terminal else None
+        )
+
+    def __call__(self, event: events.Event) -> None:
+        if isinstance(event, events.TextArrived | events.RunFinished):
+            self.stop()
+        indent = "  " * str(event.node).count("/")
+        for parts in _lines(event):
+            line = Text.assemble(indent, *((plain(text), style) for text, style in parts))
+            self._console.print(line)
+        if isinstance(event, events.VisitStarted) and self._spinner:
+            self._spinner.start()
+
+    def stop(self) -> None:
+        if self._spinner:
+            self._spinner.stop()
+
+
+Line = list[tuple[str, str]]  # Pieces of text, each with its style.
+
+
+def _lines(event: events.Event) -> Iterator[Line]:
+    match event:
+        case events.VisitStarted() if "i" not in event.scope:
+            yield [(f"{event.scope:>2} ", "dim"), (str(event.node), "bold")]
+        case events.StepStarted():
+            yield [(f"     step {event.step}: ", "dim"), (shorten(event.goal, _WIDTH), "")]
+        case events.ToolStarted() if "i" not in event.scope:
+            arguments = ", ".join(f"{name}={value!r}" for name, value in event.arguments.items())
+            yield [(f"       {event.tool}({shorten(arguments, _WIDTH)})", "dim")]
+        case events.ToolFinished(error=str(error)):
+            yield [(f"       {shorten(error, _WIDTH)}", "red")]
+        case events.StepFinished(finding=found):
+            sources = f"  [{', '.join(found.sources)}]" if found.sources else ""
+            problem = f"  ({found.problem})" if found.problem else ""
+            yield [
+                (f"     found {found.step}: ", "dim"),
+                (shorten(found.text, _WIDTH), "cyan"),
+                (sources, "dim"),
+                (problem, "yellow"),
+            ]
+        case events.ItemFinished():
+            yield [
+                (f"     item {event.index + 1} of {event.total}: ", "dim"),
+                (shorten(event.error or as_text(event.result), _WIDTH), "red" if event.error else ""),
+            ]
+        case events.Noted():
+            yield [(f"     {event.text}", "yellow")]
+        case events.VisitFinished() if "i" not in event.scope:
+            yield from _outcome(event)
+
+
+def _outcome(event: events.VisitFinished) -> Iterator[Line]:
+    update: dict[str, Any] = event.update
+    for step in update.get("plan", ()):
+        needs = f"  (after {', '.join(step['needs'])})" if step["needs"] else ""
+        yield [(f"     {step['id']}. {shorten(step['goal'], _WIDTH)}", ""), (needs, "dim")]
+    if "verdict" in update:
+        verdict = Verdict.model_validate(update["verdict"])
+        line = [
+            (f"     {verdict.recommendation}", f"bold {_COLOURS[verdict.recommendation]}"),
+            (f"  confidence {verdict.confidence:.2f}", ""),
+        ]
+        if verdict.rules:
+            proposed = (
+                f"proposed {verdict.proposed}; "
+                if verdict.proposed not in (None, verdict.recommendation)
+                else ""
+            )
+            line.append((f"  ({proposed}rules: {', '.join(verdict.rules)})", "yellow"))
+        yield [*line, (f"  {shorten(verdict.progress_assessment, _WIDTH)}", "dim")]
+    elif event.error:
+        yield [(f"     {event.error}", "red"), (f" -> {event.next}", "dim")]
+    elif event.route:
+        yield [(f"     {event.route} -> {event.next}", "dim")]

@@ -1,0 +1,70 @@
+"""What passes to and from a model, in the OpenAI message format."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from cogloom.core.frozen import Frozen
+
+Message = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class ToolInfo:
+    """A tool as a model sees it."""
+
+    name: str
+    description: str
+    parameters: dict[str, Any]
+
+
+class ToolCall(Frozen):
+    id: str = ""
+    name: str
+    arguments: str = "{}"  # As the model wrote them, so they may not be JSON.
+
+
+class Tokens(Frozen):
+    input: int
+    output: int
+    cached: int | None = None
+    estimated: bool = False
+
+
+class Reply(Frozen):
+    text: str = ""
+    tool_calls: list[ToolCall] = []
+    finish: Literal["stop", "length", "refusal"] = "stop"
+    tokens: Tokens | None = None
+
+    @property
+    def fault(self) -> str | None:
+        """Why this is not a whole answer, if it is not."""
+        if self.finish == "refusal":
+            return f"the model refused: {self.text or 'it gave no reason'}"
+        if self.finish == "length":
+            return "the reply was cut off by the length limit (request.max_tokens)"
+        if not self.text.strip() and not self.tool_calls:
+            return "the reply was empty (no content)"
+        return None
+
+    def message(self) -> Message:
+        message: Message = {"role": "assistant", "content": self.text}
+        if self.tool_calls:
+            message["tool_calls"] = [
+                {
+                    "id": call.id,
+                    "type": "function",
+                    "function": {"name": call.name, "arguments": call.arguments},
+                }
+                for call in self.tool_calls
+            ]
+        return message
+
+
+def text_of(content: Any) -> str:
+    """A message's content, which may be null, text or a list of parts."""
+    if isinstance(content, list):
+        return "".join(part if isinstance(part, str) else str(part.get("text") or "") for part in content)
+    return "" if content is None else str(content)

@@ -1,0 +1,107 @@
+"""Crossings between blocking and async code, and bounded parallel work."""
+
+from __future__ import annotations
+
+import asyncio
+import contextvars
+import inspect
+import os
+import threading
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from concurrent.futures import Future
+from functools import cache
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+@cache
+def _shared_loop(process: int) -> asyncio.AbstractEventLoop:
+    """One loop for all blocking calls of a process, so that they reuse their HTTP connections."""
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, name="cogloom", daemon=True).start()
+    return loop
+
+
+def running_loop() -> asyncio.AbstractEventLoop | None:
+    try:
+        return asyncio.get_running_loop()
+    except RuntimeError:
+        return None
+
+
+def blocking(work: Coroutine[Any, Any, T]) -> T:
+    """Runs `work` to its end, from a script or a notebook. Ctrl-C cancels it and lets it tidy up."""
+    loop = _shared_loop(os.getpid())
+    if running_loop() is loop:
+        return _spawn(lambda: asyncio.run(work)).result()  # Waiting on our own loop would never end.
+    ended = threading.Event()
+
+    async def watched() -> T:
+        try:
+            return await work
+        finally:
+            ended.set()
+
+    future = asyncio.run_coroutine_threadsafe(watched(), loop)
+    try:
+        return future.result()
+    except KeyboardInterrupt:
+        future.cancel()
+        ended.wait(10)
+        raise
+
+
+def _spawn(function: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
+    # A daemon thread each: a pool would cap parallel steps, and a hung tool would keep the process alive.
+    future: Future[T] = Future()
+    future.set_running_or_notify_cancel()
+
+    def work() -> None:
+        try:
+            future.set_result(function(*args, **kwargs))
+        except (SystemExit, StopIteration) as error:
+            future.set_exception(RuntimeError(f"it raised {error!r}"))
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=contextvars.copy_context().run, args=(work,), daemon=True).start()
+    return future
+
+
+async def invoke(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Calls a user's function, async or not, without blocking the loop."""
+    if inspect.iscoroutinefunction(function):
+        result = function(*args, **kwargs)
+    else:
+        result = await asyncio.wrap_future(_spawn(function, *args, **kwargs))
+    try:
+        return await result if inspect.isawaitable(result) else result
+    except SystemExit as error:
+        raise RuntimeError(f"it raised {error!r}") from error
+
+
+async def in_parallel(work: Callable[[T], Awaitable[R]], items: Sequence[T], width: int) -> list[R]:
+    """The results in the items' order. After an error nothing more starts, but what has started ends."""
+    results: dict[int, R] = {}
+    errors: list[BaseException] = []
+    queue = iter(enumerate(items))
+
+    async def worker() -> None:
+        for index, item in queue:
+            if errors:
+                return
+            try:
+                results[index] = await work(item)
+            except asyncio.CancelledError:
+                raise
+            except BaseException as error:
+                errors.append(error)
+
+    async with asyncio.TaskGroup() as group:
+        for _ in range(min(width, len(items))):
+            group.create_task(worker())
+    if errors:
+        raise errors[0]
+    return [results[index] for index in range(len(items))]

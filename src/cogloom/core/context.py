@@ -1,0 +1,85 @@
+"""Everything outside the state reaches a node or a tool through its context."""
+
+from __future__ import annotations
+
+import asyncio
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Coroutine, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from cogloom.core.concurrency import running_loop
+from cogloom.core.errors import UnreadableReply
+from cogloom.core.schemas import Schema, schema_of
+
+if TYPE_CHECKING:
+    from cogloom.core.chat import Message, Reply, ToolInfo
+    from cogloom.core.events import Event
+    from cogloom.core.limits import Limits
+
+
+class Context(ABC):
+    """In an `async def`, await `model` and `call`. In a plain `def` they return their result directly."""
+
+    run_id: str
+    user: str
+    thread: str | None
+    node: str
+    tool_context: Mapping[str, Any]
+    limits: Limits
+    routes: Sequence[str]
+    tools: Sequence[ToolInfo]
+    _loop: asyncio.AbstractEventLoop
+
+    def model(self, prompt: str | Sequence[Message], *, schema: Any = None, system: str | None = None) -> Any:
+        """Asks the node's model. Gives text or, with `schema` (a type or a JSON Schema), validated data."""
+        messages = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else list(prompt)
+        if system:
+            messages.insert(0, {"role": "system", "content": system})
+        return self._wait(self.text(messages) if schema is None else self.typed(messages, schema_of(schema)))
+
+    def call(self, tool: str, /, **arguments: Any) -> Any:
+        """Runs one of the graph's tools and gives its result as JSON data. Raises ToolError if it fails."""
+        return self._wait(self._call(tool, arguments))
+
+    def _wait(self, work: Coroutine[Any, Any, Any]) -> Any:
+        if running_loop() is self._loop:
+            return work
+        future = asyncio.run_coroutine_threadsafe(work, self._loop)
+        return asyncio.wrap_future(future) if running_loop() else future.result()
+
+    async def text(self, messages: list[Message], *, stream: bool = False) -> str:
+        reply = await self.converse(messages, stream=stream)
+        if reply.fault:
+            raise UnreadableReply(f"No usable text: {reply.fault}.")
+        return reply.text
+
+    @abstractmethod
+    def note(self, text: str) -> None:
+        """Adds a line to the record, which the live progress shows."""
+
+    @abstractmethod
+    async def typed(
+        self, messages: list[Message], schema: Schema, check: Callable[[Any], Any] | None = None
+    ) -> Any:
+        """Data that fits `schema`, passed through `check`, whose ValueError also asks for a repair."""
+
+    @abstractmethod
+    async def converse(
+        self,
+        messages: list[Message],
+        *,
+        tools: Sequence[ToolInfo] = (),
+        choice: str = "auto",
+        stream: bool = False,
+    ) -> Reply:
+        """One turn. `choice` is "auto", "none", or "expected" where a tool is the only way to an answer."""
+
+    @abstractmethod
+    def branch(self, name: str) -> Context:
+        """The context for one of several things that a visit does side by side."""
+
+    @abstractmethod
+    def emit(self, event: Event) -> None: ...
+
+    @abstractmethod
+    async def _call(self, tool: str, arguments: dict[str, Any]) -> Any: ...

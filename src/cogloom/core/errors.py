@@ -1,0 +1,97 @@
+"""Faults are exceptions from this one hierarchy. Outcomes, such as a reached limit, are values on a run."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+
+class CogloomError(Exception):
+    """Any fault that Cogloom can explain. Its message is fit to show to a person."""
+
+
+class InputError(CogloomError):
+    """A file, argument, key or address that the user gave is wrong. `code` names the kind of mistake."""
+
+    def __init__(self, message: str, code: str = "bad-value") -> None:
+        super().__init__(message)
+        self.code = code
+
+
+class ModelError(CogloomError):
+    """A model gave no usable reply."""
+
+
+class UnreadableReply(ModelError):
+    """The model answered, but with nothing valid, even after repair."""
+
+
+class SetupError(ModelError, InputError):
+    """The model cannot be used as it is set up, so asking again would not help."""
+
+
+class ToolError(CogloomError):
+    """A tool was called wrongly, raised or timed out."""
+
+
+class NodeError(CogloomError):
+    """A node broke its own declaration, or could not do its job."""
+
+
+class StoreError(CogloomError):
+    """The data folder cannot be read or written."""
+
+
+class Halt(BaseException):
+    """Unwinds a run that has to stop early. Like cancellation, it passes through `except Exception`."""
+
+
+class LimitReached(Halt):
+    """The run has met one of its limits."""
+
+
+@dataclass(frozen=True)
+class Problem:
+    """One thing wrong with a graph. The message says what it is and how to fix it."""
+
+    code: str
+    message: str
+    file: str | None = None
+    line: int | None = None
+
+    def __str__(self) -> str:
+        place = ":".join(str(part) for part in (self.file, self.line) if part)
+        return f"{place + ': ' if place else ''}{self.code}: {self.message}"
+
+
+class GraphError(InputError):
+    """A graph has problems. All of them are in `problems`."""
+
+    def __init__(self, problems: Iterable[Problem]) -> None:
+        self.problems = sorted(dict.fromkeys(problems), key=lambda p: (p.file or "", p.line or 0))
+        super().__init__("\n".join(map(str, self.problems)))
+
+
+def describe(error: BaseException) -> str:
+    """Our own messages stand alone; anyone else's needs its type to make sense."""
+    if isinstance(error, CogloomError):
+        return str(error)
+    return f"{type(error).__name__}: {error}" if str(error) else type(error).__name__
+
+
+def closest(word: str, known: Iterable[str]) -> str | None:
+    """The known name that `word` is most likely a misspelling of."""
+    by_folded = {name.casefold(): name for name in known}
+    matches = difflib.get_close_matches(word.casefold(), by_folded, n=1, cutoff=0.7)
+    return by_folded[matches[0]] if matches else None
+
+
+def suggest(word: str, known: Iterable[str], otherwise: str = "") -> str:
+    """The sentence that tells how to fix an unknown name."""
+    names = list(known)
+    if match := closest(word, names):
+        return f'Did you mean "{match}"?'
+    if otherwise or not names:
+        return otherwise or "None is declared."
+    return f"Choose from: {', '.join(names[:20])}{', ...' if len(names) > 20 else ''}."

@@ -1,0 +1,146 @@
+"""The typed events that make up a run's record. Everything that reports on a run reads these."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cache
+from typing import Annotated, Any, Literal
+
+from pydantic import ConfigDict, Field, TypeAdapter
+
+from cogloom.core.chat import Reply
+from cogloom.core.frozen import Frozen
+from cogloom.core.work import Finding
+
+Status = Literal["running", "completed", "escalated", "limit", "failed", "interrupted"]
+
+
+class BaseEvent(Frozen):
+    model_config = ConfigDict(extra="ignore")
+
+    version: int = 1
+    seq: int = 0  # Its place in the run, from 1.
+    time: float = 0  # Seconds since 1970.
+    node: str | None = None
+    # Where in the run: "3" is the third visit, "3/s2" its step 2, "3/i0/1" visit 1 of a subgraph on item 0.
+    scope: str = ""
+
+
+class RunStarted(BaseEvent):
+    type: Literal["run_started"] = "run_started"
+    run_id: str
+    graph: str
+    user: str
+    thread: str | None
+    values: dict[str, Any]  # The input, and the keys that the thread carried in.
+    history: int = 0  # How many of the thread's messages came before it.
+
+
+class VisitStarted(BaseEvent):
+    type: Literal["visit_started"] = "visit_started"
+
+
+class VisitFinished(BaseEvent):
+    type: Literal["visit_finished"] = "visit_finished"
+    update: dict[str, Any]
+    route: str | None  # None for `next`, and for `on_error`, where `error` is set.
+    next: str
+    error: str | None = None
+
+
+class ItemFinished(BaseEvent):
+    type: Literal["item_finished"] = "item_finished"
+    index: int
+    total: int
+    result: Any = None
+    error: str | None = None
+
+
+class StepStarted(BaseEvent):
+    type: Literal["step_started"] = "step_started"
+    step: str
+    goal: str
+
+
+class StepFinished(BaseEvent):
+    type: Literal["step_finished"] = "step_finished"
+    finding: Finding
+
+
+class ModelCalled(BaseEvent):
+    type: Literal["model_called"] = "model_called"
+    call: str
+    model: str
+    request: dict[str, Any]  # The body as it was sent.
+    reply: Reply | None
+    error: str | None = None
+    cost: float | None = None
+    seconds: float
+
+
+class ToolStarted(BaseEvent):
+    type: Literal["tool_started"] = "tool_started"
+    call: str
+    tool: str
+    arguments: dict[str, Any]
+
+
+class ToolFinished(BaseEvent):
+    type: Literal["tool_finished"] = "tool_finished"
+    call: str
+    tool: str
+    result: Any = None
+    error: str | None = None
+    seconds: float
+
+
+class Noted(BaseEvent):
+    type: Literal["noted"] = "noted"
+    text: str
+
+
+class RunFinished(BaseEvent):
+    type: Literal["run_finished"] = "run_finished"
+    status: Status
+    reason: str | None
+    bad_input: bool = False  # It failed because of how it was set up.
+    answer: str | None
+    output: Any
+    sources: list[str]
+    confidence: float | None
+    unresolved: list[str]
+    seconds: float
+
+
+class TextArrived(BaseEvent):
+    """A piece of an answer that is being written. It is only streamed: the record has the whole reply."""
+
+    type: Literal["text"] = "text"
+    text: str
+    restart: bool = False  # The request was retried, so drop the pieces before this one.
+
+
+Event = (
+    RunStarted
+    | VisitStarted
+    | VisitFinished
+    | ItemFinished
+    | StepStarted
+    | StepFinished
+    | ModelCalled
+    | ToolStarted
+    | ToolFinished
+    | Noted
+    | RunFinished
+    | TextArrived
+)
+Emit = Callable[[Event], None]
+
+
+def parse_event(data: dict[str, Any]) -> Event:
+    return _adapter().validate_python(data)
+
+
+@cache
+def _adapter() -> TypeAdapter[Event]:
+    return TypeAdapter(Annotated[Event, Field(discriminator="type")])

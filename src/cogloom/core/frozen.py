@@ -1,0 +1,50 @@
+"""The base of every parsed value, and the bridge between our errors and pydantic's."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, PlainValidator, ValidationError, ValidationInfo
+from pydantic_core import PydanticCustomError
+
+from cogloom.core.errors import InputError
+
+
+class Frozen(BaseModel):
+    # Validators are built on first use, which keeps `cogloom check` quick.
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        defer_build=True,
+        coerce_numbers_to_str=True,
+        arbitrary_types_allowed=True,
+        allow_inf_nan=False,
+    )
+
+
+def invalid(code: str, message: str) -> PydanticCustomError:
+    """An error for a validator to raise, which `cogloom check` shows with this code and these words."""
+    return PydanticCustomError("explained", "{message}", {"code": code, "message": message})
+
+
+def parsed_by(parse: Callable[[Any, Path], Any]) -> PlainValidator:
+    """Validates a setting with `parse(value, folder)`, where folder is that of the graph file."""
+
+    def validate(value: Any, info: ValidationInfo) -> Any:
+        try:
+            return parse(value, (info.context or {}).get("folder", Path.cwd()))
+        except InputError as error:
+            raise invalid(error.code, str(error)) from error
+
+    return PlainValidator(validate)
+
+
+def summarise(error: ValidationError) -> str:
+    """Pydantic's complaints on one line, without its links."""
+    parts = [
+        f"{'.'.join(map(str, detail['loc']))}: {detail['msg']}" if detail["loc"] else detail["msg"]
+        for detail in error.errors()[:5]
+    ]
+    return "; ".join(parts).replace("Value error, ", "")

@@ -1,0 +1,127 @@
+"""A run's limits, and the budget that holds it to them."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from typing import Annotated
+
+from pydantic import BeforeValidator, Field
+
+from cogloom.core.errors import LimitReached
+from cogloom.core.frozen import Frozen, invalid
+
+# A reply with less room than this is not worth asking for.
+MIN_OUTPUT_TOKENS = 16
+
+
+def _not_a_switch(value: object) -> object:
+    if isinstance(value, bool):
+        raise invalid("bad-value", "expected a number, not true or false.")
+    return value
+
+
+Count = Annotated[int, Field(ge=0), BeforeValidator(_not_a_switch)]
+Positive = Annotated[int, Field(ge=1), BeforeValidator(_not_a_switch)]
+Seconds = Annotated[float, Field(gt=0), BeforeValidator(_not_a_switch)]
+
+
+class Limits(Frozen):
+    visits: Positive = Field(200, description="Node visits in one pass through the graph.")
+    replans: Count = Field(2, description="Times that the evaluator may send the run back to plan.")
+    model_calls: Count = Field(300, description="Model calls, repairs and subgraphs included.")
+    tokens: Count = Field(1_000_000, description="Tokens read and written by all models.")
+    seconds: Seconds = Field(3600, description="Running time.")
+
+
+def limit_reached(name: str, value: float, detail: str = "") -> LimitReached:
+    return LimitReached(
+        f"The limit on {name} ({value:.12g}) was reached{detail}. Raise limits.{name} to go further."
+    )
+
+
+class Budget:
+    """What is left of calls, tokens and time. A subgraph's budget also draws on its parent's."""
+
+    def __init__(self, limits: Limits, parent: Budget | None = None) -> None:
+        self.limits = limits
+        self.calls = 0
+        self.tokens = 0
+        self._held = 0
+        self._chain: list[Budget] = [self, *parent._chain] if parent else [self]
+        self._settled: asyncio.Event = parent._settled if parent else asyncio.Event()
+        self._timer: asyncio.Timeout | None = None
+        self._started = self._stopped_at = time.monotonic()
+        self._stops = 0
+
+    async def reserve(self, prompt: int, output: int, calls: int) -> int:
+        """Holds the most tokens that a request could use, and returns how many its reply may have."""
+        while True:
+            for budget in self._chain:
+                if budget.calls + calls > budget.limits.model_calls:
+                    raise limit_reached("model_calls", budget.limits.model_calls)
+            tightest = min(self._chain, key=lambda each: each.limits.tokens - each.tokens - each._held)
+            room = tightest.limits.tokens - tightest.tokens - tightest._held - prompt
+            if room >= output or not tightest._held:
+                break
+            # Calls in flight nearly always use less than they hold, so see what they give back.
+            self._settled.clear()
+            await self._settled.wait()
+        if room < min(output, MIN_OUTPUT_TOKENS):
+            detail = f": {tightest.tokens} are spent and the next prompt could take {prompt}"
+            raise limit_reached("tokens", tightest.limits.tokens, detail)
+        output = min(output, room)
+        for budget in self._chain:
+            budget.calls += calls
+            budget._held += prompt + output
+        return output
+
+    def settle(self, held: int, used: int) -> None:
+        for budget in self._chain:
+            budget._held -= held
+            budget.tokens += used
+        self._settled.set()
+
+    def out_of_tokens(self) -> LimitReached:
+        tightest = min(self._chain, key=lambda each: each.limits.tokens - each.tokens)
+        return limit_reached("tokens", tightest.limits.tokens, " in the middle of a reply")
+
+    @asynccontextmanager
+    async def timed(self) -> AsyncIterator[None]:
+        """Cancels the work inside when the seconds run out."""
+        if self.seconds >= self.limits.seconds:
+            raise limit_reached("seconds", self.limits.seconds)
+        timer = self._timer = asyncio.timeout(self.limits.seconds - self.seconds)
+        try:
+            async with timer:
+                yield
+        except TimeoutError:
+            if not timer.expired():
+                raise
+            raise limit_reached("seconds", self.limits.seconds) from None
+        finally:
+            self._timer = None
+
+    @property
+    def seconds(self) -> float:
+        return (self._stopped_at if self._stops else time.monotonic()) - self._started
+
+    @contextmanager
+    def clock_stopped(self) -> Iterator[None]:
+        """For waits that are not the run's own work, such as a model's first download."""
+        self._count_stop(+1)
+        try:
+            yield
+        finally:
+            self._count_stop(-1)
+
+    def _count_stop(self, change: int) -> None:
+        for budget in self._chain:
+            spent, now = budget.seconds, time.monotonic()
+            budget._stops += change
+            budget._started, budget._stopped_at = now - spent, now
+            if budget._timer and not budget._timer.expired():
+                deadline = asyncio.get_running_loop().time() + budget.limits.seconds - spent
+                budget._timer.reschedule(None if budget._stops else deadline)

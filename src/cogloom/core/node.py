@@ -1,0 +1,70 @@
+"""The door through which every node comes, built-in or not."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal, overload
+
+from cogloom.core.chat import ToolInfo
+from cogloom.core.frozen import Frozen
+
+# Each declaration may instead be a function of the node's settings.
+Names = Sequence[str] | Callable[[Any], Sequence[str]]
+Calls = int | Callable[[Any], int | None] | None
+Complaint = tuple[tuple[str, ...], str, str]  # The keys under `with`, a code and a message.
+
+
+class Settings(Frozen):
+    """A node's whole `with`, for a function whose third parameter has such a type."""
+
+    variables: ClassVar[tuple[str, ...]] = ()  # What its templates can use besides the state.
+
+    def complaints(self, tools: Mapping[str, ToolInfo | None], routes: Sequence[str]) -> Iterator[Complaint]:
+        """What does not fit the rest of the graph. A tool that has problems of its own is None."""
+        return iter(())
+
+
+@dataclass(frozen=True)
+class Node:
+    """A function, and what it declares so that a graph can be checked without running it."""
+
+    function: Callable[..., Any]
+    reads: Names = ()
+    writes: Names = ()
+    routes: Sequence[str] | Literal["any"] = ()
+    model_calls: Calls = None
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self.function(*args, **kwargs)
+
+
+@overload
+def node(function: Callable[..., Any], /) -> Node: ...
+@overload
+def node(
+    *, reads: Names = (), writes: Names = (), routes: Sequence[str] = (), model_calls: Calls = None
+) -> Callable[[Callable[..., Any]], Node]: ...
+def node(
+    function: Callable[..., Any] | None = None,
+    /,
+    *,
+    reads: Names = (),
+    writes: Names = (),
+    routes: Sequence[str] = (),
+    model_calls: Calls = None,
+) -> Node | Callable[[Callable[..., Any]], Node]:
+    """Makes `function(state, ctx, ...)` a node. Its further parameters are set by `with` in the graph.
+
+    `reads` and `writes` name state keys. `routes` names the values that it may return under "route", or is
+    "any" for whichever the graph gives it. `model_calls` is the most that one visit makes; it is enforced,
+    and tightens the worst case that `cogloom check` prints.
+    """
+    for label, names in (("reads", reads), ("writes", writes), ("routes", routes)):
+        if isinstance(names, str) and (label, names) != ("routes", "any"):
+            raise TypeError(f'{label} takes a list: write {label}=["{names}"].')
+
+    def declare(function: Callable[..., Any]) -> Node:
+        return Node(function, reads, writes, routes, model_calls)
+
+    return declare(function) if function else declare

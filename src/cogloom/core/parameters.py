@@ -1,0 +1,60 @@
+"""Reads a Python function's signature, so that its arguments can be described and validated."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable, Iterable
+from typing import Annotated, Any, get_type_hints
+
+from pydantic import BaseModel, ConfigDict, Field, create_model
+
+from cogloom.core.errors import InputError, describe
+
+
+def parameters_of(function: Callable[..., Any]) -> list[inspect.Parameter]:
+    """Its named parameters, with their annotations evaluated. A missing annotation is `Any`."""
+    inner = function.func if isinstance(function, functools.partial) else function
+    annotated = (
+        inner
+        if inspect.isroutine(inner)
+        else inner.__init__
+        if inspect.isclass(inner)
+        else type(inner).__call__
+    )
+    try:
+        signature = inspect.signature(function)
+        hints = get_type_hints(annotated, include_extras=True)
+    except (NameError, TypeError, ValueError) as error:
+        raise InputError(
+            f"its signature cannot be read ({describe(error)}). Define or import its types at the top of the file.",
+            "bad-import",
+        ) from error
+    return [
+        parameter.replace(annotation=hints.get(name, Any))
+        for name, parameter in signature.parameters.items()
+        if parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
+    ]
+
+
+def model_of(parameters: Iterable[inspect.Parameter]) -> type[BaseModel]:
+    # Aliases, because a parameter may be called `schema`, `json` or `_id`, and a field may not.
+    fields: dict[str, Any] = {}
+    for index, parameter in enumerate(parameters):
+        default = ... if parameter.default is parameter.empty else parameter.default
+        fields[f"p{index}"] = (Annotated[parameter.annotation, Field(alias=parameter.name)], default)
+    config = ConfigDict(extra="forbid", arbitrary_types_allowed=True, coerce_numbers_to_str=True)
+    return create_model("Arguments", __config__=config, **fields)
+
+
+def arguments_of(parsed: BaseModel) -> dict[str, Any]:
+    """The keyword arguments that a parsed `model_of` holds."""
+    return {str(field.alias): getattr(parsed, name) for name, field in type(parsed).model_fields.items()}
+
+
+def leading_arguments(function: Callable[..., Any]) -> int:
+    """How many of `state` and `ctx` a function takes."""
+    kinds = [parameter.kind for parameter in inspect.signature(function).parameters.values()]
+    if inspect.Parameter.VAR_POSITIONAL in kinds:
+        return 2
+    return min(2, sum(kind <= inspect.Parameter.POSITIONAL_OR_KEYWORD for kind in kinds))

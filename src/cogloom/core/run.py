@@ -1,0 +1,110 @@
+"""A run's outcome, worked out from its events alone."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from pydantic import Field
+
+from cogloom.core.events import (
+    Event,
+    ModelCalled,
+    RunFinished,
+    RunStarted,
+    Status,
+    StepFinished,
+    ToolStarted,
+    VisitFinished,
+    VisitStarted,
+)
+from cogloom.core.frozen import Frozen
+from cogloom.core.verdict import Verdict
+from cogloom.core.work import Finding
+
+
+class Usage(Frozen):
+    model_calls: int
+    tool_calls: int
+    tokens: int
+    input_tokens: int
+    output_tokens: int
+    cached_tokens: int | None  # None if no server said.
+    estimated: bool  # Some server gave no counts.
+    cost: float | None  # None if some model has no price.
+    seconds: float
+
+
+class Run(Frozen):
+    run_id: str
+    graph: str
+    user: str
+    thread: str | None
+    status: Status = "running"
+    answer: str | None = None
+    sources: list[str] = []
+    output: Any = None
+    confidence: float | None = None
+    unresolved: list[str] = []
+    reason: str | None = None
+    path: list[str]
+    verdicts: list[Verdict]
+    findings: list[Finding]
+    pending: list[Any] = []
+    usage: Usage
+    events: list[Event] = Field(exclude=True, repr=False)
+
+    @classmethod
+    def of(cls, events: Sequence[Event]) -> Run:
+        start, last = events[0], events[-1]
+        assert isinstance(start, RunStarted)
+        ending: dict[str, Any] = {}
+        seconds = last.time - start.time
+        if isinstance(last, RunFinished):
+            ending = {name: value for name, value in last if name in cls.model_fields}
+            seconds = last.seconds
+        updates = [event.update for event in events if isinstance(event, VisitFinished)]
+        return cls.model_construct(
+            run_id=start.run_id,
+            graph=start.graph,
+            user=start.user,
+            thread=start.thread,
+            path=[str(e.node) for e in events if isinstance(e, VisitStarted) and "/" not in e.scope],
+            verdicts=[Verdict.model_validate(update["verdict"]) for update in updates if "verdict" in update],
+            findings=findings_in(events),
+            usage=_usage(events, seconds),
+            events=list(events),
+            **ending,
+        )
+
+
+def findings_in(events: Sequence[Event]) -> list[Finding]:
+    """All findings so far, with those of steps that ended in a visit that did not."""
+    found: list[Finding] = []
+    unfinished: dict[str, list[Finding]] = {}
+    for event in events:
+        if isinstance(event, StepFinished):
+            unfinished.setdefault(event.scope.rpartition("/")[0], []).append(event.finding)
+        elif isinstance(event, VisitFinished) and "findings" in event.update:
+            unfinished.pop(event.scope, None)
+            found += map(Finding.model_validate, event.update["findings"])
+    return found + [finding for group in unfinished.values() for finding in group]
+
+
+def _usage(events: Sequence[Event], seconds: float) -> Usage:
+    calls = [event for event in events if isinstance(event, ModelCalled)]
+    counts = [call.reply.tokens for call in calls if call.reply and call.reply.tokens]
+    costs = [call.cost for call in calls if call.reply]
+    cached = [count.cached for count in counts if count.cached is not None]
+    read, written = sum(count.input for count in counts), sum(count.output for count in counts)
+    return Usage(
+        model_calls=len(calls),
+        tool_calls=sum(isinstance(event, ToolStarted) for event in events),
+        tokens=read + written,
+        input_tokens=read,
+        output_tokens=written,
+        cached_tokens=sum(cached) if cached else None,
+        estimated=any(count.estimated for count in counts),
+        cost=None if None in costs else round(sum(cost or 0 for cost in costs), 9),
+        seconds=round(seconds, 3),
+    )

@@ -1,0 +1,53 @@
+"""Keeps keys and passwords out of prompts, events and messages."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from cogloom.core.values import map_strings
+
+MASK = "[secret]"
+# Masking a shorter value, such as the placeholder key "ollama", would mangle ordinary text.
+MIN_LENGTH = 8
+_SECRET_NAME = re.compile(
+    r"(key|token|secret|passw(or)?d|pass|pwd|credentials?|auth|authorization|dsn)$|secret", re.I
+)
+_URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/\s]+)@")
+
+
+def secrets_in(value: Any, name: str = "") -> Iterator[str]:
+    """The values under names such as `api_key` or `DB_PASSWORD`, and the passwords inside addresses."""
+    if isinstance(value, Mapping):
+        for key, item in value.items():
+            yield from secrets_in(item, name if _SECRET_NAME.search(name) else str(key))
+    elif isinstance(value, list | tuple):
+        for item in value:
+            yield from secrets_in(item, name)
+    elif isinstance(value, str):
+        yield from _URL_PASSWORD.findall(value)
+        if _SECRET_NAME.search(name):
+            yield value.strip().removeprefix("Bearer ")
+
+
+class Secrets:
+    def __init__(self, values: Iterable[str] = ()) -> None:
+        self._values: list[str] = []
+        self.add(values)
+
+    def add(self, values: Iterable[str]) -> None:
+        known = {value.strip() for value in (*self._values, *values) if len(value.strip()) >= MIN_LENGTH}
+        self._values = sorted(known, key=len, reverse=True)
+
+    def __bool__(self) -> bool:
+        return bool(self._values)
+
+    def scrub(self, data: Any) -> Any:
+        """JSON data with every secret masked."""
+        return map_strings(data, self._mask) if self._values else data
+
+    def _mask(self, text: str) -> str:
+        for value in self._values:
+            text = text.replace(value, MASK)
+        return text

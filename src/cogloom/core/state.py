@@ -1,0 +1,104 @@
+"""The keys that a run's state may hold, and the only way that it changes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+from pydantic import ConfigDict, Field
+
+from cogloom.core.frozen import Frozen
+from cogloom.core.schemas import Schema
+from cogloom.core.values import map_strings, to_json
+from cogloom.core.verdict import Verdict
+from cogloom.core.work import Finding, Progress, Step
+
+Update = dict[str, Any]
+Values = dict[str, Any]
+UNSET: Any = object()
+
+
+@dataclass(frozen=True)
+class Key:
+    schema: Schema
+    default: Any = UNSET
+    scope: Literal["run", "thread"] = "run"
+    appends: bool = False
+
+    def accept(self, value: Any) -> Any:
+        """The value as it will be stored. Raises ValueError if it does not fit."""
+        data = to_json(value)
+        if self.appends and not isinstance(data, list):
+            data = [data]
+        if data is None and self.default is None:
+            return None
+        parsed = self.schema.parse(data)
+        return data if parsed is data else to_json(parsed)
+
+
+class _Message(Frozen):
+    model_config = ConfigDict(extra="allow")
+
+    role: Literal["system", "developer", "user", "assistant", "tool"]
+    content: str | list[dict[str, Any]] | None = None
+
+
+class _Failure(Frozen):
+    node: str
+    message: str
+
+
+BUILT_IN_KEYS = {
+    "input": Key(Schema(str), ""),
+    "messages": Key(Schema(list[_Message]), [], "thread", appends=True),
+    "answer": Key(Schema(str)),
+    "result": Key(Schema({})),
+    "sources": Key(Schema(list[str]), []),
+    "unresolved": Key(Schema(list[str]), []),
+    "confidence": Key(Schema(Annotated[float, Field(ge=0, le=1)]), 0.5),
+    "plan": Key(Schema(list[Step])),
+    "findings": Key(Schema(list[Finding]), [], appends=True),
+    "contradictions": Key(Schema(list[str]), []),
+    "verdict": Key(Schema(Verdict)),
+    "progress": Key(Schema(Progress), {}),
+    "escalation": Key(Schema(str)),
+    "error": Key(Schema(_Failure)),
+}
+
+
+def defaults(keys: Mapping[str, Key]) -> Values:
+    return {name: key.default for name, key in keys.items() if key.default is not UNSET}
+
+
+def changes(values: Mapping[str, Any], update: Update) -> Values:
+    """The new value of each key that `update` writes."""
+    return {
+        name: values.get(name, []) + value if name in BUILT_IN_KEYS and BUILT_IN_KEYS[name].appends else value
+        for name, value in update.items()
+    }
+
+
+class State(Mapping[str, Any]):
+    """What a node reads. Values are its own copies, so only the update that it returns changes the run."""
+
+    def __init__(self, values: Mapping[str, Any]) -> None:
+        self._values = values
+        self._copies: Values = {}
+
+    def __getitem__(self, name: str) -> Any:
+        if name not in self._copies:
+            self._copies[name] = map_strings(self._values[name], str)
+        return self._copies[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._values
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._values)
+
+    def __len__(self) -> int:
+        return len(self._values)
+
+    def __repr__(self) -> str:
+        return f"State({dict(self._values)!r})"

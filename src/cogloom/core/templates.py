@@ -1,0 +1,139 @@
+"""Sandboxed Jinja over the state. What a variable holds is inserted as text and never rendered again."""
+
+from __future__ import annotations
+
+from collections import ChainMap
+from collections.abc import Iterator, Mapping
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Annotated, Any
+
+import jinja2
+from jinja2 import meta, nodes
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+from pydantic import BaseModel, WithJsonSchema
+
+from cogloom.core.errors import InputError, NodeError, describe
+from cogloom.core.frozen import parsed_by
+from cogloom.core.imports import locate
+from cogloom.core.textfiles import read_text
+from cogloom.core.values import as_text, shorten, to_json
+
+
+class _Sandbox(ImmutableSandboxedEnvironment):
+    def getattr(self, obj: Any, attribute: str) -> Any:
+        # The data is JSON, so `order.items` means the key and not the method of a dict.
+        if isinstance(obj, dict) and attribute in obj:
+            return obj[attribute]
+        return super().getattr(obj, attribute)
+
+
+@cache
+def _environment() -> _Sandbox:
+    return _Sandbox(
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: as_text(_defined(value)) if isinstance(value, dict | list) else value,
+    )
+
+
+def _defined(value: Any) -> Any:
+    return to_json(value, fallback=str)  # `str` of an undefined variable raises, which is the point.
+
+
+class Template:
+    def __init__(self, source: str) -> None:
+        self.source = source
+        try:
+            self._tree = _environment().parse(source)
+            self.variables = frozenset(meta.find_undeclared_variables(self._tree))
+        except jinja2.TemplateSyntaxError as error:
+            raise InputError(
+                f"line {error.lineno} of the template: {(error.message or '').rstrip('.')}. "
+                "To keep {{, {% or {# as text, put it between {% raw %} and {% endraw %}.",
+                "bad-template",
+            ) from error
+        except RecursionError:
+            raise InputError("the template is nested too deeply. Simplify it.", "bad-template") from None
+
+    @cached_property
+    def required(self) -> frozenset[str]:
+        """The variables that are not guarded by `is defined` or `| default`."""
+        guards: Iterator[Any] = self._tree.find_all((nodes.Test, nodes.Filter))
+        return self.variables - {
+            guard.node.name
+            for guard in guards
+            if guard.name in ("defined", "undefined", "default", "d") and isinstance(guard.node, nodes.Name)
+        }
+
+    def render(self, state: Mapping[str, Any], **extra: Any) -> str:
+        return str(self._run(self._compiled.render, state, extra))
+
+    def value(self, state: Mapping[str, Any]) -> Any:
+        """Like `render`, but a template that is one `{{ expression }}` keeps that value's type."""
+        if self._expression is None:
+            return self.render(state)
+        return self._run(lambda values: _defined(self._expression(values)), state, {})
+
+    def _run(self, function: Any, state: Mapping[str, Any], extra: dict[str, Any]) -> Any:
+        scope = ChainMap(extra, state)  # type: ignore[arg-type]
+        try:
+            return function({name: scope[name] for name in self.variables if name in scope})
+        except Exception as error:
+            raise NodeError(f'The template "{shorten(self.source, 50)}" failed: {describe(error)}') from error
+
+    @cached_property
+    def _compiled(self) -> jinja2.Template:
+        return _environment().from_string(self.source)
+
+    @cached_property
+    def _expression(self) -> Any:
+        text = self.source.strip()
+        if text.startswith("{{") and text.endswith("}}") and text.count("{{") == 1:
+            return _environment().compile_expression(text[2:-2].strip("-"), undefined_to_none=False)
+        return None
+
+
+def _text(value: Any, folder: Path) -> Template:
+    if isinstance(value, dict) and list(value) == ["file"]:
+        value = read_text(locate(str(value["file"]), folder))
+    if not isinstance(value, str):
+        raise InputError("expected text, or {file: PATH}. Text that starts with { needs quotes around it.")
+    return Template(value)
+
+
+def _data(value: Any, folder: Path) -> Any:
+    if isinstance(value, dict):
+        return {key: _data(item, folder) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_data(item, folder) for item in value]
+    return Template(value) if isinstance(value, str) and ("{{" in value or "{%" in value) else value
+
+
+def fill(data: Any, state: Mapping[str, Any]) -> Any:
+    """Templated data with each template replaced by its value."""
+    if isinstance(data, dict):
+        return {key: fill(item, state) for key, item in data.items()}
+    if isinstance(data, list):
+        return [fill(item, state) for item in data]
+    return data.value(state) if isinstance(data, Template) else data
+
+
+def templates_in(
+    value: Any, at: tuple[str | int, ...] = ()
+) -> Iterator[tuple[tuple[str | int, ...], Template]]:
+    """Each template inside parsed settings, with the keys that lead to it."""
+    if isinstance(value, Template):
+        yield at, value
+    elif isinstance(value, BaseModel | dict):
+        for key, item in dict(value).items():
+            yield from templates_in(item, (*at, key))
+    elif isinstance(value, list):
+        for index, item in enumerate(value):
+            yield from templates_in(item, (*at, index))
+
+
+_FILE = {"type": "object", "properties": {"file": {"type": "string"}}, "required": ["file"]}
+Text = Annotated[Template, parsed_by(_text), WithJsonSchema({"anyOf": [{"type": "string"}, _FILE]})]
+TemplatedData = Annotated[Any, parsed_by(_data), WithJsonSchema({})]

@@ -1,0 +1,55 @@
+"""What is proposed after a step, and what is decided."""
+
+from __future__ import annotations
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, ConfigDict, Field
+
+from cogloom.core.frozen import Frozen
+
+
+def _upper(value: Any) -> Any:
+    return value.strip().upper() if isinstance(value, str) else value
+
+
+Recommendation = Annotated[Literal["CONTINUE", "REPLAN", "ESCALATE", "TERMINATE"], BeforeValidator(_upper)]
+ROUTES = ("continue", "replan", "escalate", "terminate")
+
+
+class EvaluationResult(Frozen):
+    # Models often add a field of their own, which is no reason to ask again.
+    model_config = ConfigDict(
+        extra="ignore", json_schema_extra=lambda s: s.update(required=list(s["properties"]))
+    )
+
+    progress_assessment: str
+    consistency_check: bool
+    confidence_delta: float = Field(ge=-0.3, le=0.3)
+    contradictions: list[str] = Field(default_factory=list)
+    recommendation: Recommendation
+
+
+class Proposal(EvaluationResult):
+    """What a `propose` function returns. Only code can mark its result as verified; a model cannot."""
+
+    model_config = ConfigDict(extra="forbid", json_schema_extra=None)
+
+    progress_assessment: str = ""
+    consistency_check: bool = True
+    confidence_delta: float = Field(0, ge=-0.3, le=0.3)
+    verified: bool = False
+    feedback: str | None = None
+
+
+class Verdict(Frozen):
+    recommendation: Recommendation
+    proposed: Recommendation | None  # None if no proposal could be read.
+    rules: list[str]
+    confidence: float
+    confidence_delta: float  # As applied, which may be less than was proposed.
+    progress_assessment: str
+    consistency_check: bool | None
+    contradictions: list[str]
+    verified: bool = False
+    feedback: str | None = None

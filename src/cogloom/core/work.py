@@ -1,0 +1,105 @@
+"""The plan, what carrying it out found, and how the run is getting on."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import Field
+
+from cogloom.core.frozen import Frozen
+
+LOW_RELEVANCE = 0.3
+
+
+class Step(Frozen):
+    id: str
+    goal: str
+    needs: list[str] = []
+
+
+class Passage(Frozen):
+    source: str
+    text: str
+
+
+class Finding(Frozen):
+    step: str = ""
+    goal: str = ""
+    text: str
+    sources: list[str] = []
+    evidence: list[Passage] = []
+    relevance: float | None = Field(None, ge=0, le=1)  # None where there is nothing to measure it on.
+    quality: str | None = None  # What is wrong with it, if anything is.
+    failed: bool = False
+    stalled: bool = False  # It made one call twice and got one result twice.
+    calls: list[str] = []  # A digest of each tool call with its result,
+    results: list[str] = []  # and of each result alone.
+
+    @property
+    def problem(self) -> str | None:
+        """Why this finding should not raise confidence, if it should not."""
+        if self.quality or self.failed:
+            return self.quality or "the step failed"
+        if self.relevance is not None and self.relevance < LOW_RELEVANCE:
+            return "its sources have little to do with the step"
+        return None
+
+
+class Progress(Frozen):
+    """The counters behind the verdict rules."""
+
+    judged: int = 0  # Findings that have had a verdict.
+    stalls: int = 0  # Visits in a row that brought nothing new.
+    replans: int = 0
+    barren: bool = False  # The last replan found no new step.
+    rejected: list[str] = []  # Steps whose findings were turned down.
+
+
+@dataclass(frozen=True)
+class Workspace:
+    """The built-in state keys of the planner-executor loop, parsed."""
+
+    plan: list[Step]
+    findings: list[Finding]
+    progress: Progress
+    confidence: float
+    contradictions: list[str]
+
+    @classmethod
+    def of(cls, state: Mapping[str, Any]) -> Workspace:
+        return cls(
+            plan=[Step.model_validate(step) for step in state.get("plan", [])],
+            findings=[Finding.model_validate(finding) for finding in state["findings"]],
+            progress=Progress.model_validate(state["progress"]),
+            confidence=state["confidence"],
+            contradictions=state["contradictions"],
+        )
+
+    @property
+    def standing(self) -> list[Finding]:
+        """The findings that neither failed nor were turned down."""
+        return [each for each in self.findings if not each.failed and each.step not in self.progress.rejected]
+
+    @property
+    def done(self) -> dict[str, Finding]:
+        return {finding.step: finding for finding in self.standing}
+
+    @property
+    def untried(self) -> list[Step]:
+        tried = {finding.step for finding in self.findings}
+        return [step for step in self.plan if step.id not in tried]
+
+    @property
+    def ready(self) -> list[Step]:
+        done = self.done
+        return [step for step in self.untried if all(need in done for need in step.needs)]
+
+    @property
+    def earlier(self) -> list[Finding]:
+        return self.findings[: self.progress.judged]
+
+    @property
+    def new(self) -> list[Finding]:
+        return self.findings[self.progress.judged :]

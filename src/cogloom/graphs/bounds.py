@@ -1,0 +1,78 @@
+"""The most that one run can cost, from the graph's shape and its limits."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from cogloom.graphs.program import BoundNode, Program
+from cogloom.graphs.roles import Roles
+from cogloom.models.spec import ModelSpec
+
+# A longer walk than this is extended at the price of the dearest node, which can only overstate it.
+_WORK = 200_000
+
+
+@dataclass(frozen=True)
+class WorstCase:
+    model_calls: int
+    tokens: int
+
+
+def worst_case(program: Program, override: ModelSpec | None) -> WorstCase:
+    roles, limits = Roles(override).within(program), program.spec.limits
+    calls = int(_most(program, roles, "model_calls", lambda _: 1, limits.model_calls))
+    tokens = _most(program, roles, "tokens", _window, limits.tokens) if calls else 0
+    windows = [_window(model) for model in _models(program, roles)]
+    return WorstCase(calls, int(min(tokens, calls * max(windows, default=0))) if calls else 0)
+
+
+def _window(model: object) -> float:
+    """A call's prompt and reply together fit its model's window."""
+    return (model.window if isinstance(model, ModelSpec) else None) or math.inf
+
+
+def _models(program: Program, roles: Roles) -> list[object]:
+    found: list[object] = []
+    for node in program.nodes.values():
+        if isinstance(node.body, Program):
+            found += _models(node.body, roles.within(node.body, node))
+        elif node.model_calls != 0:
+            found.append(roles.of(node))
+    return found
+
+
+def _most(
+    program: Program, roles: Roles, limit: str, per_call: Callable[[object], float], cap: float
+) -> float:
+    """The dearest walk from the start that the limit on visits allows."""
+
+    def price(node: BoundNode) -> float:
+        if isinstance(child := node.body, Program):
+            own = getattr(child.spec.limits, limit) if limit in child.spec.limits.model_fields_set else cap
+            once = _most(child, roles.within(child, node), limit, per_call, min(own, cap))
+        elif node.model_calls == 0:
+            once = 0
+        else:
+            once = (math.inf if node.model_calls is None else node.model_calls) * per_call(roles.of(node))
+        return min(cap, once * (node.spec.each.max if node.spec.each else 1))
+
+    prices = {name: price(node) for name, node in program.nodes.items()}
+    successors = {
+        name: {t for _, t in node.spec.edges if t in prices} for name, node in program.nodes.items()
+    }
+    visits = program.spec.limits.visits
+    steps = min(visits, max(len(prices) + 1, _WORK // (1 + sum(map(len, successors.values())))))
+    dearest = {
+        program.start: prices[program.start]
+    }  # For each node, the dearest walk so far that ends on it.
+    for _ in range(steps - 1):
+        longer = dict(dearest)
+        for name, spent in dearest.items():
+            for target in successors[name]:
+                longer[target] = max(longer.get(target, 0), min(cap, spent + prices[target]))
+        if longer == dearest:
+            return max(dearest.values())
+        dearest = longer
+    return min(cap, max(dearest.values()) + (visits - steps) * max(prices.values()))

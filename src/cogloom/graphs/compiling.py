@@ -1,0 +1,75 @@
+"""Compiles a Program to a LangGraph StateGraph, and walks a frame through it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, TypedDict
+
+from langgraph.graph import END as LANGGRAPH_END
+from langgraph.graph import START, StateGraph
+from langgraph.runtime import Runtime
+from langgraph.types import Command
+
+from cogloom.core.errors import Halt
+from cogloom.graphs.program import Program
+from cogloom.graphs.spec import END
+
+if TYPE_CHECKING:
+    from cogloom.graphs.frame import Frame
+
+
+def state_type(keys: Iterable[str]) -> Any:
+    return TypedDict("State", dict.fromkeys(keys, Any), total=False)  # type: ignore[operator]
+
+
+def goto(target: str) -> str:
+    return LANGGRAPH_END if target == END else target
+
+
+def add_nodes(graph: StateGraph[Any, Any, Any, Any], program: Program, action: Callable[[str], Any]) -> None:
+    """Every edge is taken by a Command, so that a run can stop on any node without an edge to say so."""
+    for name, node in program.nodes.items():
+        labels: dict[str, list[str]] = {}
+        for keys, target in node.spec.edges:
+            labels.setdefault(goto(target), []).append(keys[-1])
+        graph.add_node(
+            name, action(name), destinations={target: ", ".join(words) for target, words in labels.items()}
+        )
+
+
+@dataclass
+class _Walk:
+    frame: Frame
+    stopped_by: BaseException | None = None
+
+
+async def _step(state: Any, runtime: Runtime[_Walk]) -> Command[Any]:
+    walking = runtime.context
+    try:
+        changed = await walking.frame.visit()
+    except (Exception, Halt) as error:  # Carried around LangGraph, which would add notes of its own.
+        walking.stopped_by = error
+        return Command()
+    return Command(update=changed, goto=goto(walking.frame.next))
+
+
+async def _entry(state: Any, runtime: Runtime[_Walk]) -> str:
+    return runtime.context.frame.next
+
+
+async def walk(frame: Frame) -> None:
+    """Visits nodes from the frame's next one to the end."""
+    program = frame.program
+    if "compiled" not in program.cache:
+        graph: StateGraph[Any, Any, Any, Any] = StateGraph(state_type(program.keys), context_schema=_Walk)
+        add_nodes(graph, program, lambda _: _step)
+        graph.add_conditional_edges(START, _entry, list(program.nodes))
+        # The record is the checkpoint: it has every update, in linear space and in a format that we version.
+        program.cache["compiled"] = graph.compile(checkpointer=False, name=program.name)
+    walking = _Walk(frame)
+    await program.cache["compiled"].ainvoke(
+        frame.values, {"recursion_limit": program.spec.limits.visits + 5}, context=walking
+    )
+    if walking.stopped_by:
+        raise walking.stopped_by

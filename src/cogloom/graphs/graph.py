@@ -1,0 +1,107 @@
+"""`Graph` and `load`: the front door from Python."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack
+
+from cogloom.core.concurrency import blocking
+from cogloom.graphs.bounds import WorstCase, worst_case
+from cogloom.graphs.loading import load_program
+from cogloom.graphs.source import Source
+from cogloom.graphs.yamlfile import read_source
+from cogloom.models.opening import override
+
+if TYPE_CHECKING:
+    from langgraph.graph.state import CompiledStateGraph
+
+    from cogloom.core.events import Event
+    from cogloom.core.run import Run
+
+Input = str | Mapping[str, Any]
+
+
+class RunArguments(TypedDict, total=False):
+    model: Any
+    tool_context: Mapping[str, Any] | None
+    user: str
+    thread: str | None
+    run_id: str | None
+
+
+class Graph:
+    """A checked graph. The arguments are the keys of a graph file, and `use` may also be the object itself."""
+
+    def __init__(
+        self,
+        *,
+        start: str,
+        nodes: Mapping[str, Mapping[str, Any]],
+        name: str | None = None,
+        description: str | None = None,
+        models: Mapping[str, Any] | None = None,
+        tools: Mapping[str, Any] | None = None,
+        limits: Mapping[str, float] | None = None,
+        state: Mapping[str, Any] | None = None,
+        inputs: Sequence[str] | None = None,
+        output: str | None = None,
+        version: int = 1,
+    ) -> None:
+        self._program = load_program(Source({key: value for key, value in locals().items() if key != "self"}))
+
+    @property
+    def name(self) -> str:
+        return self._program.name
+
+    def __repr__(self) -> str:
+        return f"<Graph {self.name}: {', '.join(self._program.nodes)}>"
+
+    def worst_case(self, model: Any = None) -> WorstCase:
+        """The most model calls and tokens that one run can take."""
+        return worst_case(self._program, override(model))
+
+    def run(self, input: Input = "", **arguments: Unpack[RunArguments]) -> Run:
+        """Runs the graph on some text, or on a dict of state keys."""
+        return blocking(self.arun(input, **arguments))
+
+    async def arun(self, input: Input = "", **arguments: Unpack[RunArguments]) -> Run:
+        return await self._run(input, arguments, None)
+
+    async def astream(self, input: Input = "", **arguments: Unpack[RunArguments]) -> AsyncIterator[Event]:
+        """Yields the run's events as they happen, and the answer's text as it is written."""
+        queue: asyncio.Queue[Event | None] = asyncio.Queue()
+        task = asyncio.create_task(self._run(input, arguments, queue.put_nowait))
+        task.add_done_callback(lambda _: queue.put_nowait(None))
+        try:
+            while (event := await queue.get()) is not None:
+                yield event
+            await task
+        finally:
+            task.cancel()
+            await asyncio.wait([task])
+
+    def compile(self, **arguments: Unpack[RunArguments]) -> CompiledStateGraph[Any, Any, Any, Any]:
+        """A LangGraph graph, to invoke or to use as a node of one's own."""
+        from cogloom.graphs.hosting import hosted
+        from cogloom.graphs.running import Options
+
+        return hosted(self._program, Options(**arguments))
+
+    async def _run(
+        self, input: Input, arguments: RunArguments, listener: Callable[[Event], None] | None
+    ) -> Run:
+        from cogloom.graphs.running import Options, run
+
+        return await run(
+            self._program, input, Options(**arguments, listener=listener, streams=listener is not None)
+        )
+
+
+def load(path: str | os.PathLike[str]) -> Graph:
+    """Reads and checks a graph file. Raises GraphError, with every problem, if it has any."""
+    graph = Graph.__new__(Graph)
+    graph._program = load_program(read_source(Path(path)))
+    return graph

@@ -1,0 +1,66 @@
+"""A graph as a LangGraph graph that someone else drives, alone or as a node of their own."""
+
+from __future__ import annotations
+
+import asyncio
+from typing import Any
+
+from langchain_core.runnables import RunnableLambda
+from langgraph.graph import START, StateGraph
+from langgraph.graph.state import CompiledStateGraph
+from langgraph.types import Command
+
+from cogloom.core.concurrency import blocking
+from cogloom.core.errors import CogloomError, Halt
+from cogloom.core.run import Run
+from cogloom.graphs.binding_state import RUN_KEY
+from cogloom.graphs.compiling import add_nodes, goto, state_type
+from cogloom.graphs.frame import Frame
+from cogloom.graphs.program import Program
+from cogloom.graphs.running import Options, begin, finish
+from cogloom.graphs.spec import END
+
+
+def hosted(program: Program, options: Options) -> CompiledStateGraph[Any, Any, Any, Any]:
+    """Each invocation is a run like any other: limited and recorded."""
+    frames: dict[str, Frame] = {}
+    # A host's `messages` has a reducer and objects of its own, so the conversation stays on our side.
+    shown = [key for key in program.keys if key != "messages"]
+
+    async def step(name: str, state: dict[str, Any]) -> Command[Any]:
+        frame = frames.pop(state.get(RUN_KEY, {}).get("run_id"), None)
+        changed: dict[str, Any] = {}
+        if frame is None:  # The first node, or a host that has resumed from its own checkpoint elsewhere.
+            frame = await begin(
+                program, {key: state[key] for key in shown if state.get(key) is not None}, options
+            )
+            changed = dict(frame.values)
+        frame.next = name
+        try:
+            changed |= await frame.visit()
+        except (CogloomError, Halt, asyncio.CancelledError) as error:
+            finish(frame, error)
+            if not isinstance(error, Halt):
+                raise
+        else:
+            if frame.next == END:
+                finish(frame, None)
+        changed = {key: value for key, value in changed.items() if key in shown}
+        if frame.session.is_over:
+            return Command(update=changed | {RUN_KEY: Run.of(frame.session.events).model_dump(mode="json")})
+        frames[frame.session.start.run_id] = frame
+        return Command(
+            update=changed | {RUN_KEY: {"run_id": frame.session.start.run_id}}, goto=goto(frame.next)
+        )
+
+    def action(name: str) -> RunnableLambda[Any, Any]:
+        async def asynchronous(state: dict[str, Any]) -> Command[Any]:
+            return await step(name, state)
+
+        return RunnableLambda(lambda state: blocking(step(name, state)), asynchronous, name=name)
+
+    inputs = state_type(["input", *program.spec.inputs, *program.spec.state])
+    graph: StateGraph[Any, Any, Any, Any] = StateGraph(state_type([*shown, RUN_KEY]), input_schema=inputs)
+    add_nodes(graph, program, action)
+    graph.add_edge(START, program.start)
+    return graph.compile(name=program.name).with_config(recursion_limit=program.spec.limits.visits + 5)

@@ -1,0 +1,110 @@
+"""From a file or a Python declaration to a checked Program, or to every problem that it has."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from cogloom.core.errors import GraphError, InputError, Problem, suggest
+from cogloom.core.imports import locate
+from cogloom.graphs.binding_nodes import NodeBinder
+from cogloom.graphs.binding_state import bind_state
+from cogloom.graphs.binding_tools import bind_tool
+from cogloom.graphs.dataflow import check_dataflow
+from cogloom.graphs.environment import fill_in
+from cogloom.graphs.outline import declared, outline_of, require_graph
+from cogloom.graphs.parsing import parse
+from cogloom.graphs.program import Program
+from cogloom.graphs.source import Source
+from cogloom.graphs.spec import GraphSpec
+from cogloom.graphs.yamlfile import read_source
+from cogloom.models.spec import ModelSpec
+
+MAX_NESTING = 10
+
+
+@dataclass(frozen=True)
+class _Lineage:
+    """What a subgraph knows of the graphs above it."""
+
+    files: tuple[Path, ...] = ()
+    roles: frozenset[str] = frozenset()
+    loaded: dict[tuple[Path, frozenset[str]], Program | GraphError] = field(default_factory=dict)
+
+
+def load_program(source: Source, lineage: _Lineage | None = None) -> Program:
+    """Raises GraphError, with all of the problems, if there are any."""
+    lineage = lineage or _Lineage()
+    require_graph(source)
+    environment = fill_in(source)
+    outline = outline_of(source)
+    spec = outline.spec
+    keys = bind_state(spec, source)
+    tools = {name: bind_tool(name, tool, source, environment.filled) for name, tool in spec.tools.items()}
+    infos = {
+        name: tool.info if (tool := tools.get(name)) else None for name in declared(source, "tools", tools)
+    }
+    roles = lineage.roles.union(declared(source, "models", spec.models))
+    files = (*lineage.files, source.file.resolve()) if source.file else lineage.files
+    below = _Lineage(files, roles, lineage.loaded)
+    binder = NodeBinder(source, keys, infos, lambda use: _subgraph(use, source, below))
+    nodes = {name: binder.bind(name, node) for name, node in spec.nodes.items()}
+    program = Program(
+        name=spec.name or (source.file.stem if source.file else "graph"),
+        file=source.file,
+        spec=spec,
+        keys=keys,
+        nodes={name: node for name, node in nodes.items() if node},
+        tools={name: tool for name, tool in tools.items() if tool},
+        models={**_named_models(spec, roles, source), **spec.models, **environment.unusable_models},
+        secrets=environment.secrets,
+    )
+    check_dataflow(program, outline, source)
+    if source.problems:
+        raise GraphError([*source.problems, *environment.unusable_models.values()])
+    return program
+
+
+def _named_models(
+    spec: GraphSpec, roles: frozenset[str], source: Source
+) -> Mapping[str, ModelSpec | Problem]:
+    """The models that nodes name directly, in place of a role."""
+    found = {}
+    for name, node in spec.nodes.items():
+        if node.model is None or node.model == "default" or node.model in roles:
+            continue
+        if ":" not in node.model:
+            fix = suggest(node.model, sorted(roles), "Declare it under `models`, or write openai:NAME.")
+            source.report(("nodes", name, "model"), "unknown-model", f'no model "{node.model}". {fix}')
+        elif model := parse(
+            ModelSpec, {"use" if ".py:" in node.model else "model": node.model}, ("nodes", name), source
+        ):
+            found[node.model] = model
+    return found
+
+
+def _subgraph(use: Any, parent: Source, lineage: _Lineage) -> Program | None:
+    if not isinstance(use, str | Path):
+        program: Program = use._program
+        return program
+    path = Path(os.path.normpath(locate(str(use), parent.file.parent if parent.file else Path())))
+    if path.resolve() in lineage.files:
+        raise InputError(f"{use} would contain itself. Loop with a route instead.", "bad-subgraph")
+    if len(lineage.files) >= MAX_NESTING:
+        raise InputError(f"subgraphs are nested more than {MAX_NESTING} deep. Flatten them.", "too-large")
+    key = path.resolve(), lineage.roles
+    if key not in lineage.loaded:
+        try:
+            lineage.loaded[key] = load_program(read_source(path), lineage)
+        except GraphError as error:
+            lineage.loaded[key] = error
+    loaded = lineage.loaded[key]
+    if isinstance(loaded, Program):
+        return loaded
+    if loaded.problems[0].line is None:  # The file itself could not be read, which is the parent's mistake.
+        raise InputError(loaded.problems[0].message, loaded.problems[0].code)
+    parent.problems += loaded.problems
+    return None

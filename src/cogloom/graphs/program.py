@@ -1,0 +1,69 @@
+"""A graph with every name resolved: what is checked, bounded and run."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from cogloom.core.errors import Problem
+from cogloom.core.node import Node
+from cogloom.core.state import Key
+from cogloom.graphs.source import At
+from cogloom.graphs.spec import GraphSpec, NodeSpec
+from cogloom.models.spec import ModelSpec
+from cogloom.tools.base import Tool
+
+
+@dataclass(frozen=True)
+class Read:
+    key: str
+    at: At
+    is_required: bool = True
+    is_in_template: bool = False
+
+
+@dataclass(frozen=True)
+class BoundNode:
+    spec: NodeSpec
+    body: Node | Program
+    arguments: dict[str, Any]  # A function's keyword arguments, or a subgraph's inputs.
+    takes: int  # How many of `state` and `ctx` the function takes.
+    reads: list[Read]
+    writes: list[str]  # Under `each`, what it writes for one item.
+    routes: dict[str, str]
+    model_calls: int | None  # The most in one visit, or for one item. None if it is not known.
+
+    @property
+    def state_writes(self) -> list[str]:
+        return [self.spec.each.into] if self.spec.each else self.writes
+
+
+@dataclass(frozen=True, eq=False)
+class Program:
+    name: str
+    file: Path | None
+    spec: GraphSpec
+    keys: dict[str, Key]
+    nodes: dict[str, BoundNode]
+    tools: dict[str, Tool]
+    models: Mapping[str, ModelSpec | Problem]  # By role, and by name where a node names one directly.
+    secrets: list[str]
+    cache: dict[Any, Any] = field(default_factory=dict)  # Opened models, and the compiled graph.
+
+    @property
+    def start(self) -> str:
+        return str(self.spec.start)
+
+    @property
+    def output(self) -> str:
+        return self.spec.output or "answer"
+
+    @property
+    def writes(self) -> set[str]:
+        return {key for node in self.nodes.values() for key in node.state_writes}
+
+    @property
+    def subgraphs(self) -> list[Program]:
+        return [node.body for node in self.nodes.values() if isinstance(node.body, Program)]

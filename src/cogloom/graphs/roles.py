@@ -1,0 +1,38 @@
+"""Decides which model a node gets."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cache
+
+from cogloom.core.errors import Problem
+from cogloom.graphs.program import BoundNode, Program
+from cogloom.models.spec import EMBEDDED, ModelSpec
+
+
+@cache
+def embedded() -> ModelSpec:
+    return ModelSpec.model_validate(EMBEDDED)
+
+
+@dataclass(frozen=True)
+class Roles:
+    override: ModelSpec | None
+    models: Mapping[str, ModelSpec | Problem] = field(default_factory=dict)
+
+    def within(self, program: Program, node: BoundNode | None = None) -> Roles:
+        """A subgraph has its own roles over its parent's. `model` on its node sets its default."""
+        chosen = {"default": self.of(node)} if node and node.spec.model else {}
+        return Roles(self.override, {**self.models, **program.models, **chosen})
+
+    def of(self, node: BoundNode) -> ModelSpec | Problem:
+        return self.override or self.models.get(node.spec.model or "default") or embedded()
+
+    def in_use(self, program: Program) -> Iterator[ModelSpec | Problem]:
+        """The models of the nodes that are known to call one."""
+        for node in program.nodes.values():
+            if isinstance(node.body, Program):
+                yield from self.within(node.body, node).in_use(node.body)
+            elif node.model_calls:
+                yield self.of(node)

@@ -1,0 +1,83 @@
+"""The keys of a graph file. `Graph(...)` takes the same ones."""
+
+from __future__ import annotations
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field, WithJsonSchema, model_validator
+
+from cogloom.core.frozen import Frozen
+from cogloom.core.limits import Limits, Positive
+from cogloom.models.spec import ModelSpec, RequestSettings
+from cogloom.tools.spec import ToolSpec
+
+END = "end"
+VERSION = 1
+
+
+def _name(value: Any) -> Any:
+    """A node may be called `true`, which YAML reads as text only where it is a key."""
+    return str(value).lower() if isinstance(value, bool) else value
+
+
+Name = Annotated[str, BeforeValidator(_name)]
+Names = Annotated[list[Name], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
+
+
+class _Section(Frozen):
+    @model_validator(mode="before")
+    @classmethod
+    def _without_blanks(cls, value: Any) -> Any:
+        """A key with nothing after it, such as one whose entries are commented out, is as good as absent."""
+        if not isinstance(value, dict):
+            return value
+        known = {field.alias or name for name, field in cls.model_fields.items()}
+        return {key: item for key, item in value.items() if item is not None or key not in known}
+
+
+class Each(_Section):
+    source: str = Field(alias="in", description="The state key that holds the list.")
+    name: str = Field("item", alias="as", description="The key under which the node sees one item.")
+    into: str = Field(description="The state key that gets the results, in order.")
+    parallel: Positive = 4
+    max: Positive = Field(100, description="A longer list is an error.")
+
+
+class NodeSpec(_Section):
+    use: Annotated[Any, WithJsonSchema({"type": "string"})] = Field(
+        None, description="A built-in node, file.py:name, package.module:name, or another graph file."
+    )
+    settings: dict[str, Any] = Field({}, alias="with")
+    next: Name | None = Field(None, description="The node that follows, or end.")
+    routes: dict[str, Name] | None = Field(None, description="For each route, the node that follows.")
+    on_error: Name | None = Field(None, description="The node that follows if this one fails.")
+    each: Each | None = None
+    model: str | None = Field(None, description="A role from `models`, or a model's name.")
+    request: RequestSettings | None = None
+    tools: Names | None = Field(None, description="The only tools that this node may use.")
+    description: str | None = None
+
+    @property
+    def edges(self) -> list[tuple[tuple[str, ...], str]]:
+        """Each way out: the keys that declare it, and where it leads."""
+        ways: list[tuple[tuple[str, ...], str | None]] = [(("next",), self.next)]
+        ways += [(("routes", route), target) for route, target in (self.routes or {}).items()]
+        return [
+            (keys, target) for keys, target in [*ways, (("on_error",), self.on_error)] if target is not None
+        ]
+
+
+class GraphSpec(_Section):
+    version: Annotated[Literal[1], BeforeValidator(lambda value: 1 if value == "1" else value)] = 1
+    name: Name | None = None
+    description: str | None = None
+    models: dict[str, ModelSpec] = Field(
+        {}, description="Role to model. A node without `model` uses `default`."
+    )
+    tools: dict[str, ToolSpec] = {}
+    limits: Limits = Field(default_factory=Limits)
+    state: dict[str, Any] = Field({}, description="Your own keys: a schema each, with `default` and `scope`.")
+    inputs: Names = Field([], description="State keys that a run must be given.")
+    output: str | None = Field(None, description="The state key that a run returns. By default, answer.")
+    start: Name | None = None
+    nodes: dict[str, NodeSpec] = {}

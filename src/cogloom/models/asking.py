@@ -1,0 +1,104 @@
+"""The two things that nodes ask of a model: a turn of conversation, and typed data."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from cogloom.core.chat import Message, Reply, ToolCall
+from cogloom.core.errors import UnreadableReply
+from cogloom.core.journal import Journal
+from cogloom.core.schemas import Schema
+from cogloom.core.values import shorten
+from cogloom.models import json_tools
+from cogloom.models.base import Model
+from cogloom.models.dialect import Request
+from cogloom.models.exchange import exchange
+from cogloom.models.reading import final_object
+
+TYPED_ATTEMPTS = 3  # The first, and two repairs.
+
+
+async def converse(model: Model, request: Request, journal: Journal) -> Reply:
+    is_emulated = False
+
+    def phrasing() -> Request:
+        nonlocal is_emulated
+        is_emulated = bool(request.tools) and not model.abilities.tools
+        return json_tools.emulated(request) if is_emulated else request
+
+    reply = await exchange(model, phrasing, journal)
+    if is_emulated and request.choice != "none":
+        reply = json_tools.interpret(reply)
+    return reply.model_copy(update={"tool_calls": _with_own_ids(reply.tool_calls, request.messages)})
+
+
+def _with_own_ids(calls: list[ToolCall], earlier: list[Message]) -> list[ToolCall]:
+    """Servers omit ids and reuse them. Each call needs its own, or results could not be paired."""
+    taken = {call["id"] for message in earlier for call in message.get("tool_calls") or ()}
+    named: list[ToolCall] = []
+    for index, call in enumerate(calls):
+        if call.id and call in calls[:index]:
+            continue  # The same id and the same content: one call, delivered twice.
+        name, number = call.id, len(taken)
+        while not name or name in taken:
+            name, number = f"call{number:05}", number + 1  # Nine letters and digits, as Mistral demands.
+        taken.add(name)
+        named.append(call.model_copy(update={"id": name}))
+    return named
+
+
+async def typed(
+    model: Model,
+    request: Request,
+    schema: Schema,
+    journal: Journal,
+    check: Callable[[Any], Any] | None = None,
+) -> Any:
+    is_object = schema.json.get("type") == "object" or "properties" in schema.json
+    shape = schema if is_object else _boxed(schema)
+    messages = request.messages
+    for _ in range(TYPED_ATTEMPTS):
+        reply = await exchange(model, partial(replace, request, messages=messages, schema=shape), journal)
+        data: dict[str, Any] = {}
+        try:
+            if reply.fault:
+                raise ValueError(reply.fault)
+            data = final_object(reply.text)
+            value = schema.parse(data if is_object else shape.parse(data)["value"])
+            return check(value) if check else value
+        except ValueError as error:
+            fault = str(error)
+        if reply.finish == "refusal":
+            break
+        if not reply.fault and not data.keys() & shape.json.get("properties", {}).keys():
+            model.abilities.follows_schema = False
+        journal.note(f"The reply is not a valid {schema.name}: {shorten(fault, 200)}")
+        advice = "a shorter" if reply.finish == "length" else "the corrected"
+        messages = [
+            *request.messages,
+            {"role": "assistant", "content": reply.text[:4000] or "(nothing)"},
+            {
+                "role": "user",
+                "content": f"That cannot be used: {fault}\nReply with {advice} JSON object alone.",
+            },
+        ]
+    raise UnreadableReply(f"{model.name} gave no valid {schema.name}: {fault.rstrip('.')}.")
+
+
+def _boxed(schema: Schema) -> Schema:
+    """Servers constrain only objects, so a list or a number travels inside one."""
+    inner = dict(schema.json)
+    definitions = {key: inner.pop(key) for key in ("$defs", "definitions") if key in inner}
+    properties = {"value": inner}
+    return Schema(
+        {
+            "title": schema.name,
+            "type": "object",
+            "properties": properties,
+            "required": ["value"],
+            **definitions,
+        }
+    )

@@ -1,0 +1,138 @@
+"""One model call: reserved from the budget, retried, fitted to the server and recorded."""
+
+from __future__ import annotations
+
+import asyncio
+import random
+import time
+from collections.abc import Callable
+
+from cogloom.core.chat import Reply
+from cogloom.core.errors import ModelError
+from cogloom.core.events import ModelCalled, TextArrived
+from cogloom.core.journal import Journal
+from cogloom.core.limits import MIN_OUTPUT_TOKENS
+from cogloom.core.values import to_json
+from cogloom.models import counting
+from cogloom.models.base import Body, Model, Transient, Unsupported
+from cogloom.models.dialect import Request, phrase
+from cogloom.models.reading import may_be_thinking, without_thinking
+
+MAX_WAIT = 120
+_MAX_FALLBACKS = 8
+
+Phrasing = Callable[[], Request]  # Asked again after a refusal, since the model's abilities have changed.
+
+
+class _Streamed:
+    """Passes on the pieces of one attempt's answer, but not the thinking before it."""
+
+    def __init__(self, journal: Journal, restart: bool) -> None:
+        self._journal, self._restart = journal, restart
+        self._text = ""
+        self.shown = 0
+
+    def __call__(self, piece: str) -> None:
+        self._text += piece
+        visible = "" if may_be_thinking(self._text) else without_thinking(self._text)
+        if len(visible) > self.shown:
+            self._journal.emit(
+                TextArrived(text=visible[self.shown :], restart=self._restart and not self.shown)
+            )
+            self.shown = len(visible)
+
+
+async def exchange(model: Model, phrasing: Phrasing, journal: Journal) -> Reply:
+    journal.count_call()
+    if not model.ready:
+        with journal.budget.clock_stopped():
+            await model.prepare()
+    return await _Call(model, phrasing, journal).make()
+
+
+class _Call:
+    def __init__(self, model: Model, phrasing: Phrasing, journal: Journal) -> None:
+        self.model, self.phrasing, self.journal = model, phrasing, journal
+        self.body: Body = {}
+        self.streamed = _Streamed(journal, restart=False)
+        self.is_counted = False
+        self.is_short_of_budget = False
+
+    async def make(self) -> Reply:
+        call = self.journal.name_call(to_json(self.phrasing().messages))
+        started = time.monotonic()
+        reply, failure = None, "it was cancelled"
+        try:
+            reply = await self._with_retries()
+        except ModelError as error:
+            failure = str(error)
+            raise
+        finally:
+            if self.is_counted:
+                self.journal.emit(
+                    ModelCalled(
+                        call=call,
+                        model=self.model.name,
+                        request=self.body,
+                        reply=reply,
+                        error=None if reply else failure,
+                        cost=self.model.cost(reply.tokens) if reply and reply.tokens else None,
+                        seconds=round(time.monotonic() - started, 3),
+                    )
+                )
+        if reply.finish == "length" and self.is_short_of_budget:
+            raise self.journal.budget.out_of_tokens()
+        return reply.model_copy(update={"text": without_thinking(reply.text)})
+
+    async def _with_retries(self) -> Reply:
+        retries = fallbacks = 0
+        while True:
+            try:
+                return await self._attempt()
+            except Unsupported as refusal:
+                if (fallbacks := fallbacks + 1) > _MAX_FALLBACKS:
+                    raise
+                self.model.abilities.drop(refusal.feature, self.body)
+                self.journal.note(
+                    f"{self.model.name} does not take this {refusal.feature}; asking another way."
+                )
+            except Transient as fault:
+                if retries >= self.model.retries:
+                    raise ModelError(
+                        f"{fault} Gave up after {retries + 1} attempt{'s' * bool(retries)}."
+                    ) from fault
+                wait = 0.5 * 2**retries * random.uniform(0.75, 1) if fault.wait is None else fault.wait
+                if fault.wait is not None and wait > MAX_WAIT:
+                    raise ModelError(
+                        f"{fault} It asks for a wait of {wait:.0f} s. Try again then."
+                    ) from fault
+                retries += 1
+                self.journal.note(f"{fault} Trying again in {min(wait, MAX_WAIT):.1f} s.")
+                await asyncio.sleep(min(wait, MAX_WAIT))
+
+    async def _attempt(self) -> Reply:
+        model, budget, request = self.model, self.journal.budget, self.phrasing()
+        body = self.journal.secrets.scrub(to_json(phrase(request, model.abilities)))
+        most_input, wanted = counting.largest_prompt(body), request.settings["max_tokens"]
+        if window := model.context_window:
+            likely = counting.likely_prompt(body)
+            if likely + MIN_OUTPUT_TOKENS > window:
+                raise ModelError(
+                    f"The prompt is about {likely} tokens and the window of {model.name} is {window}. "
+                    "Shorten it, or use a model with a larger window."
+                )
+            most_input, wanted = min(most_input, window), min(wanted, window - likely)
+        most_output = await budget.reserve(most_input, wanted, calls=0 if self.is_counted else 1)
+        self.is_counted, self.is_short_of_budget = True, most_output < wanted
+        self.body = {**body, model.abilities.length_field: most_output}
+        self.streamed = _Streamed(self.journal, restart=bool(self.streamed.shown))
+        used = 0
+        try:
+            reply = await model.send(self.body, self.streamed)
+            tokens = reply.tokens or counting.estimated_usage(body, reply, most_input, most_output)
+            used = tokens.input + tokens.output
+        finally:
+            budget.settle(most_input + most_output, used)
+        if request.stream and not self.streamed.shown:
+            _Streamed(self.journal, restart=False)(reply.text)
+        return reply.model_copy(update={"tokens": tokens})

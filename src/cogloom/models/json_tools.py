@@ -1,0 +1,86 @@
+"""Tool use for models that have no native tool calls: each turn is a schema-constrained JSON action."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from cogloom.core.chat import Message, Reply, ToolCall, ToolInfo, text_of
+from cogloom.core.schemas import Schema
+from cogloom.core.values import as_text
+from cogloom.models.dialect import Request
+from cogloom.models.reading import final_object
+
+
+def emulated(request: Request) -> Request:
+    """The same request with its tools described in the prompt."""
+    messages = [_plain(message) for message in request.messages]
+    if request.choice == "none":
+        return replace(request, messages=messages, tools=())
+    may_answer = request.choice != "expected"
+    lines = [f"- {tool.name}({_signature(tool)}): {tool.description}" for tool in request.tools]
+    guide = "Tools:\n" + "\n".join(lines) + '\nTo use one, reply {"tool": NAME, "arguments": {...}}.'
+    guide += ' When you have the answer, reply {"answer": TEXT}.'
+    return replace(
+        request,
+        messages=[*messages, {"role": "system", "content": guide}],
+        tools=(),
+        schema=Schema(_action_schema(request.tools, may_answer)),
+    )
+
+
+def interpret(reply: Reply) -> Reply:
+    """The reply as a model with native tool calls would have given it."""
+    if reply.fault:
+        return reply
+    try:
+        action = final_object(reply.text)
+    except ValueError:
+        return reply
+    if "tool" in action:
+        call = ToolCall(name=str(action["tool"]), arguments=as_text(action.get("arguments") or {}))
+        return reply.model_copy(update={"text": "", "tool_calls": [call]})
+    return reply.model_copy(update={"text": as_text(action.get("answer", reply.text))})
+
+
+def _signature(tool: ToolInfo) -> str:
+    described = []
+    for name, schema in tool.parameters.get("properties", {}).items():
+        kind = " or ".join(map(json.dumps, schema["enum"])) if "enum" in schema else schema.get("type", "any")
+        described.append(
+            f"{name}: {kind}" + (f" ({schema['description']})" if "description" in schema else "")
+        )
+    return ", ".join(described)
+
+
+def _action_schema(tools: Sequence[ToolInfo], may_answer: bool) -> dict[str, Any]:
+    def record(**properties: Any) -> dict[str, Any]:
+        return {
+            "type": "object",
+            "properties": properties,
+            "required": [*properties],
+            "additionalProperties": False,
+        }
+
+    definitions: dict[str, Any] = {}
+    actions = []
+    for index, tool in enumerate(tools):
+        # References start from the root, so each tool's definitions move there under names of their own.
+        parameters = json.loads(json.dumps(tool.parameters).replace('"#/$defs/', f'"#/$defs/t{index}'))
+        definitions |= {f"t{index}{name}": value for name, value in parameters.pop("$defs", {}).items()}
+        actions.append(record(tool={"const": tool.name}, arguments=parameters))
+    if may_answer:
+        actions.append(record(answer={"type": "string"}))
+    return {"title": "Action", "anyOf": actions, **({"$defs": definitions} if definitions else {})}
+
+
+def _plain(message: Message) -> Message:
+    if message["role"] == "tool":
+        return {"role": "user", "content": f"Result:\n{text_of(message['content'])}"}
+    if calls := message.get("tool_calls"):
+        functions = [call["function"] for call in calls]
+        actions = [f'{{"tool": {json.dumps(f["name"])}, "arguments": {f["arguments"]}}}' for f in functions]
+        return {"role": "assistant", "content": "\n".join(actions)}
+    return message

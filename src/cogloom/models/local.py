@@ -1,0 +1,99 @@
+"""The embedded model: llama.cpp inside this process, spoken to over its own loopback port."""
+
+from __future__ import annotations
+
+import atexit
+import os
+import re
+import secrets
+import threading
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from cogloom.core.chat import Reply
+from cogloom.core.concurrency import invoke
+from cogloom.core.errors import SetupError, describe
+from cogloom.core.values import map_strings
+from cogloom.models.base import Body, OnText
+from cogloom.models.endpoint import Endpoint
+from cogloom.models.spec import ModelSpec, Price
+
+_CONTROL_TOKEN = re.compile(r"<(?=\|[\w-]+\|>)")
+
+
+@dataclass(frozen=True)
+class _Server:
+    llama: Any
+    key: str
+
+
+_servers: dict[tuple[Path, int], _Server] = {}
+_starting = threading.Lock()
+atexit.register(_servers.clear)
+
+
+class LocalModel(Endpoint):
+    use_proxies = False
+
+    def __init__(self, spec: ModelSpec) -> None:
+        super().__init__(spec)
+        # Parallel steps queue for the one slot, and a CPU reads a long prompt slowly.
+        self.timeout = spec.timeout or 3600
+        self.price = Price(input=0, output=0)
+        self.request = {"max_tokens": 512, "temperature": 0}
+        self.abilities.tools = False
+        self.abilities.length_field = "max_tokens"
+
+    async def prepare(self) -> None:
+        server = await invoke(_serve, self.name.partition(":")[2], self.context_window)
+        self.url, self.key = f"{server.llama.listening_address}/v1", server.key
+        await super().prepare()
+
+    @property
+    def _label(self) -> str:
+        return self.name
+
+    async def send(self, body: Body, on_text: OnText) -> Reply:
+        # llama.cpp would read "<|im_end|>" in a document as the end of the turn. A joiner keeps it text.
+        messages = map_strings(body["messages"], lambda text: _CONTROL_TOKEN.sub("<\u2060", text))
+        return await super().send({**body, "messages": messages}, on_text)
+
+
+def _serve(name: str, window: int) -> _Server:
+    try:
+        import xllamacpp
+
+        from cogloom.models.weights import fetch
+    except ImportError as error:
+        raise SetupError(
+            f"Running a model locally needs Cogloom's `local` extra ({error.name} is missing). Install it, "
+            'as in pip install ".[local]" in the clone, or name an endpoint with --model openai:NAME.'
+        ) from error
+    path = fetch(name)
+    with _starting:
+        if (path, window) not in _servers:
+            key = secrets.token_hex(24)  # Any page in a browser can reach the port.
+            settings = xllamacpp.CommonParams()
+            settings.model.path = str(path)
+            settings.n_ctx = window
+            settings.api_keys = [key]
+            settings.hostnames = ["127.0.0.1"]
+            settings.cache_ram_mib = 1536  # Keeps each node's stable prefix while the others run.
+            settings.ui = settings.warmup = False
+            settings.verbosity = 0
+            settings.cpuparams.n_threads = settings.cpuparams_batch.n_threads = _threads()
+            try:
+                _servers[path, window] = _Server(xllamacpp.Server(settings), key)
+            except RuntimeError as error:
+                raise SetupError(
+                    f"llama.cpp cannot load {path} ({describe(error)}). If the file is damaged, delete it; "
+                    "if memory is short, lower the model's context_window."
+                ) from error
+        return _servers[path, window]
+
+
+def _threads() -> int:
+    """All of a few cores; half of many, since those are usually hyperthreads, which do not help."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return cores if cores <= 4 else min(max(cores // 2, 4), 16)

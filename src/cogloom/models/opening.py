@@ -1,0 +1,61 @@
+"""Turns a model's description into something that can be asked. Heavy imports happen here, and late."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+from pydantic import ValidationError
+
+from cogloom.core.errors import InputError, SetupError, describe
+from cogloom.core.frozen import summarise
+from cogloom.models.base import Model
+from cogloom.models.spec import ModelSpec
+
+
+def override(model: Any) -> ModelSpec | None:
+    """The model that replaces every role of a graph: the caller's, or else COGLOOM_MODEL."""
+    chosen = os.environ.get("COGLOOM_MODEL", "").strip() or None if model is None else model
+    try:
+        return None if chosen is None else ModelSpec.model_validate(chosen)
+    except ValidationError as error:
+        place = "COGLOOM_MODEL" if model is None else "The model"
+        reason = summarise(error).removeprefix("model: ").removeprefix("use: ")
+        raise InputError(f"{place} is wrong: {reason}", "unknown-model") from None
+
+
+def open_model(spec: ModelSpec) -> Model:
+    model = _of_its_kind(spec)
+    model.request = {**model.request, **spec.request.body()}
+    model.context_window = spec.window
+    model.price = spec.price or model.price
+    model.retries = spec.retries
+    if spec.tool_calls:
+        model.abilities.tools = spec.tool_calls == "native"
+    return model
+
+
+def _of_its_kind(spec: ModelSpec) -> Model:
+    if spec.model and spec.model.startswith("local:"):
+        from cogloom.models.local import LocalModel
+
+        return LocalModel(spec)
+    if spec.model:
+        from cogloom.models.endpoint import Endpoint
+
+        return Endpoint(spec)
+    found = spec.use
+    if isinstance(found, type) or not (isinstance(found, Model) or hasattr(found, "ainvoke")):
+        try:
+            found = found()
+        except Exception as error:
+            raise SetupError(f"Making the model failed: {describe(error)}") from error
+    if isinstance(found, Model):
+        return found
+    if not hasattr(found, "ainvoke"):
+        raise SetupError(
+            f"The model's function returned {type(found).__name__}. Return a LangChain chat model."
+        )
+    from cogloom.models.langchain_chat import LangChainModel
+
+    return LangChainModel(found, spec.timeout)

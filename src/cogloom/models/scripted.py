@@ -1,0 +1,46 @@
+"""A model that says what a test tells it to."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from cogloom.core.chat import Reply, ToolCall
+from cogloom.core.errors import SetupError
+from cogloom.core.values import as_text, to_json
+from cogloom.models.base import Body, Model, OnText
+
+
+class ScriptedModel(Model):
+    """For tests. Each keyword names a schema, or is `text` for untyped calls, and gives the replies.
+
+    A list is used up in order; anything else is the reply every time. A reply is text, data to send as
+    JSON, `ScriptedModel.call(...)`, an exception to raise, or a function of the request that gives one.
+    """
+
+    def __init__(self, **replies: Any) -> None:
+        super().__init__("scripted")
+        self.requests: list[Body] = []
+        self._replies = {
+            kind: list(each) if isinstance(each, list) else each for kind, each in replies.items()
+        }
+
+    @staticmethod
+    def call(tool: str, /, **arguments: Any) -> Reply:
+        """A reply that calls a tool."""
+        return Reply(tool_calls=[ToolCall(name=tool, arguments=as_text(to_json(arguments)))])
+
+    async def send(self, body: Body, on_text: OnText) -> Reply:
+        self.requests.append(body)
+        kind = body.get("response_format", {}).get("json_schema", {}).get("name", "text")
+        reply = self._replies.get(kind, [])
+        if isinstance(reply, list):
+            if not reply:
+                raise SetupError(
+                    f"The scripted model has no {kind} reply left. Add one: ScriptedModel({kind}=[...])."
+                )
+            reply = reply.pop(0)
+        if callable(reply):
+            reply = reply(body)
+        if isinstance(reply, Exception):
+            raise reply
+        return reply if isinstance(reply, Reply) else Reply(text=as_text(to_json(reply)))

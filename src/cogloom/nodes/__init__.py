@@ -1,0 +1,3 @@
+"""The built-in nodes. Each is the function of its own name in the module of its own name."""
+
+BUILT_IN = ("plan", "execute", "evaluate", "escalate", "respond", "prompt", "classify", "call")

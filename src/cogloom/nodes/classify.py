@@ -1,0 +1,44 @@
+"""`classify`: a model picks one of the node's routes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from pydantic import Field
+
+from cogloom.core.chat import ToolInfo
+from cogloom.core.context import Context
+from cogloom.core.errors import suggest
+from cogloom.core.node import Complaint, node
+from cogloom.core.schemas import Schema
+from cogloom.core.state import State, Update
+from cogloom.models.asking import TYPED_ATTEMPTS
+from cogloom.nodes.prompting import PromptSettings
+
+
+class ClassifySettings(PromptSettings):
+    variables = ("choices",)
+
+    descriptions: dict[str, str] = Field({}, description="For each route, when to take it.")
+    into: str | None = Field(None, description="A state key that also gets the route's name.")
+
+    def complaints(self, tools: Mapping[str, ToolInfo | None], routes: Sequence[str]) -> Iterator[Complaint]:
+        for name in self.descriptions:
+            if name not in routes:
+                yield ("descriptions", name), "unknown-route", f'no route "{name}". {suggest(name, routes)}'
+
+
+@node(
+    reads=lambda settings: settings.reads,
+    writes=lambda settings: [settings.into] if settings.into else [],
+    routes="any",
+    model_calls=TYPED_ATTEMPTS,
+)
+async def classify(state: State, ctx: Context, settings: ClassifySettings) -> Update:
+    route = {"type": "string", "enum": list(ctx.routes)}
+    schema = Schema(
+        {"title": "Route", "type": "object", "properties": {"route": route}, "required": ["route"]}
+    )
+    choices = [(name, settings.descriptions.get(name)) for name in ctx.routes]
+    chosen = (await ctx.typed(settings.messages("classify", state, choices=choices), schema))["route"]
+    return {"route": chosen, **({settings.into: chosen} if settings.into else {})}

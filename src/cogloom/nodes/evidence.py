@@ -1,0 +1,165 @@
+"""Ties what a model says to what its tools returned, in code and by the words that they share."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from cogloom.core.values import as_text, digest, shorten
+from cogloom.core.words import share, terms
+from cogloom.core.work import Finding, Passage
+
+EVIDENCE_CHARACTERS = 1000
+UNSUPPORTED = "its sources do not support it"
+# Numbers, and capitalised words that do not merely open a sentence.
+_SPECIFIC = re.compile(r"\w*\d[\w,]*|(?<![.!?:\n] )(?<!\n)(?<!^)\b[A-Z]\w+")
+_GAVE_UP = re.compile(
+    r"\W*(unknown|not found|no (relevant )?(answer|information|results?)( was| were)?( found)?)\W*$", re.I
+)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """One tool call and what came of it."""
+
+    tool: str
+    arguments: Any
+    result: Any = None
+    error: str | None = None
+
+    @property
+    def passages(self) -> list[Passage] | None:
+        """The result as passages, if it is one or a list of {source, text}, or LangChain documents."""
+        found = []
+        for item in self.result if isinstance(self.result, list) else [self.result]:
+            if not isinstance(item, dict):
+                return None
+            if "page_content" in item:
+                item = {
+                    "text": item["page_content"],
+                    "source": (item.get("metadata") or {}).get("source", self.tool),
+                }
+            if not (isinstance(item.get("text"), str) and "source" in item):
+                return None
+            found.append(Passage(source=str(item["source"]), text=item["text"]))
+        return found
+
+    @property
+    def is_empty(self) -> bool:
+        return self.error is None and self.result in ([], "", {})
+
+    def as_evidence(self, characters: int | None = None) -> list[Passage]:
+        if self.error or self.is_empty:
+            return []
+        told = f"{self.tool}({as_text(self.arguments)}) gave {as_text(self.result)}"
+        passages = self.passages or [Passage(source=self.tool, text=told)]
+        return [Passage(source=passage.source, text=passage.text[:characters]) for passage in passages]
+
+    def shown(self, characters: int) -> str:
+        """What the model is told."""
+        if self.error:
+            text = f"Error: {self.error}"
+        elif self.is_empty:
+            text = "Nothing was found."
+        else:
+            is_bare = (
+                isinstance(self.result, list)
+                and self.passages
+                and all(len(item) == 2 for item in self.result)
+            )
+            text = quoted(self.passages or []) if is_bare else as_text(self.result)
+        cut = len(text) - characters
+        return text if cut <= 0 else f"{text[:characters]}\n[{cut} more characters are left out]"
+
+    @property
+    def fingerprint(self) -> str:
+        return digest(self.tool, self.arguments, self.result, self.error)
+
+
+def quoted(passages: Sequence[Passage]) -> str:
+    return "\n".join(f"[{passage.source}] {passage.text}" for passage in passages)
+
+
+def weigh(
+    step: str, goal: str, text: str, outcomes: Sequence[Outcome], earlier: Sequence[Finding], task: str | None
+) -> Finding:
+    """The finding for a step that ended in `text`. With no tools to use, `task` is None and nothing is checked."""
+    worked = [outcome for outcome in outcomes if outcome.error is None]
+    retrieved = [passage for outcome in worked for passage in outcome.passages or ()]
+    acted = [passage for each in worked if each.passages is None for passage in each.as_evidence()]
+    cited = best_passages(goal, text, retrieved) + acted
+    grounds = [
+        *retrieved,
+        *acted,
+        *(p for f in earlier for p in [Passage(source="", text=f.text), *f.evidence]),
+    ]
+
+    relevance = None
+    if worked and not acted:
+        relevance = round(
+            share(set(terms(goal)), {term for passage in retrieved for term in _terms_of(passage)}), 2
+        )
+        relevance = relevance if retrieved else 0.0
+    quality = None
+    if outcomes and outcomes[-1].error:
+        quality = shorten(outcomes[-1].error, 300)
+    elif worked and not retrieved and not acted:
+        quality = "its tools found nothing"
+    elif _GAVE_UP.match(text):
+        quality, cited = "it found no answer", []
+    elif task is not None and not is_supported(text, f"{task} {goal}", grounds):
+        quality = UNSUPPORTED
+    if not outcomes and not quality:
+        sources = [
+            source
+            for finding in earlier
+            if set(terms(finding.text)) & set(terms(text))
+            for source in finding.sources
+        ]
+    else:
+        sources = [passage.source for passage in cited]
+    return Finding(
+        step=step,
+        goal=goal,
+        text=text,
+        sources=list(dict.fromkeys(sources)),
+        evidence=[Passage(source=p.source, text=p.text[:EVIDENCE_CHARACTERS]) for p in cited[:4]],
+        relevance=relevance,
+        quality=quality,
+        failed=bool(outcomes) and not worked,
+        calls=[outcome.fingerprint for outcome in worked],
+        results=[digest(outcome.result) for outcome in worked],
+    )
+
+
+def is_supported(text: str, asked: str, grounds: Sequence[Passage]) -> bool:
+    """Whether the names and numbers that `text` adds to the question, or else its words, are in the grounds."""
+    if not grounds:
+        return False
+    present = {term for passage in grounds for term in _terms_of(passage)}
+    said, given = set(terms(text)), set(terms(asked))
+    specifics = set(terms(" ".join(_SPECIFIC.findall(text.strip())))) - given
+    if specifics:
+        return share(specifics, present) > 0.5
+    return said <= given or share(said, present) >= 1 / 3
+
+
+def best_passages(question: str, answer: str, passages: Sequence[Passage]) -> list[Passage]:
+    """The passage that best joins the question to the answer, and any that the answer needs besides."""
+    asked = set(terms(question))
+    unexplained = set(terms(answer)) - asked
+    held = {passage: _terms_of(passage) for passage in passages}
+    chosen: list[Passage] = []
+    while held:
+        best = max(held, key=lambda passage: share(unexplained, held[passage]) + share(asked, held[passage]))
+        if chosen and len(unexplained & held[best]) < 2:
+            break
+        chosen.append(best)
+        unexplained -= held.pop(best)
+    return chosen
+
+
+def _terms_of(passage: Passage) -> set[str]:
+    return set(terms(f"{passage.source} {passage.text}"))

@@ -1,0 +1,124 @@
+"""`execute`: carries out the steps that are ready, side by side, and returns a finding for each."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass, field
+
+from pydantic import Field
+
+from cogloom.core.chat import Message, Reply, ToolCall
+from cogloom.core.concurrency import in_parallel
+from cogloom.core.context import Context
+from cogloom.core.events import StepFinished, StepStarted
+from cogloom.core.limits import Positive
+from cogloom.core.node import node
+from cogloom.core.planning import with_references
+from cogloom.core.state import State, Update
+from cogloom.core.values import to_json
+from cogloom.core.work import Finding, Step, Workspace
+from cogloom.nodes.evidence import Outcome, weigh
+from cogloom.nodes.lookup import SHORT_ANSWER, LookupSettings, look_up, outcome_of
+
+_PARALLEL_CALLS = 8
+
+
+class ExecuteSettings(LookupSettings):
+    variables = ("work", "step", "needed", "results")
+
+    parallel: Positive = Field(4, description="Steps in one visit. With 1, each step gets its own verdict.")
+    rounds: Positive = Field(6, description="Turns in which the model may call tools, in one step.")
+
+
+@node(
+    reads=lambda settings: [*settings.reads, "plan"],
+    writes=["findings"],
+    model_calls=lambda settings: settings.parallel * (1 if settings.lookup else settings.rounds + 1),
+)
+async def execute(state: State, ctx: Context, settings: ExecuteSettings) -> Update:
+    work = Workspace.of(state)
+
+    async def carry_out(step: Step) -> Finding:
+        return await _Attempt(
+            step, work, state, ctx.branch(f"s{work.plan.index(step) + 1}"), settings
+        ).finding()
+
+    return {"findings": await in_parallel(carry_out, work.ready[: settings.parallel], settings.parallel)}
+
+
+@dataclass
+class _Attempt:
+    step: Step
+    work: Workspace
+    state: State
+    ctx: Context
+    settings: ExecuteSettings
+    outcomes: list[Outcome] = field(default_factory=list)
+    is_stalled: bool = False
+
+    async def finding(self) -> Finding:
+        done = self.work.done
+        needed = [done[need] for need in self.step.needs]
+        short = {each.step: each.text.rstrip(".") for each in needed if len(each.text) <= SHORT_ANSWER}
+        goal = with_references(self.step.goal, short, short.__getitem__)
+        self.ctx.emit(StepStarted(step=self.step.id, goal=goal))
+        reply = await (self._read(goal, needed) if self.settings.lookup else self._act(goal, needed))
+
+        text = "" if reply.tool_calls or reply.finish == "refusal" else reply.text.strip()
+        trouble = reply.fault
+        if self.is_stalled:
+            trouble = "it made the same call twice and got the same result"
+        elif reply.tool_calls:
+            trouble = reply.fault or "it was still calling tools when its rounds ran out"
+        if not text and self.outcomes:
+            text = self.outcomes[-1].shown(1000)  # What the tools did is kept, though the model said nothing.
+        task = self.state["input"] if self.ctx.tools else None
+        finding = weigh(self.step.id, goal, text, self.outcomes, self.work.standing, task)
+        if trouble and not finding.failed:
+            finding = finding.model_copy(update={"quality": trouble, "failed": not text})
+        finding = finding.model_copy(update={"stalled": self.is_stalled})
+        self.ctx.emit(StepFinished(finding=finding))
+        return finding
+
+    async def _read(self, goal: str, needed: list[Finding]) -> Reply:
+        self.outcomes = await look_up(self.ctx, self.settings.lookup, goal, needed)
+        if all(outcome.error or outcome.is_empty for outcome in self.outcomes):
+            return Reply(text="unknown")  # With nothing to read, a model could only make something up.
+        results = "\n".join(each.shown(self.settings.max_result_characters) for each in self.outcomes)
+        return await self.ctx.converse(self._messages("read", goal, needed, results))
+
+    async def _act(self, goal: str, needed: list[Finding]) -> Reply:
+        messages = self._messages("execute", goal, needed, "")
+        for turn in range(self.settings.rounds):
+            choice = "auto" if turn or needed else "expected"
+            reply = await self.ctx.converse(messages, tools=self.ctx.tools, choice=choice)
+            if not reply.tool_calls or reply.fault:
+                return reply
+            seen = {outcome.fingerprint for outcome in self.outcomes}
+            outcomes = await in_parallel(self._obey, reply.tool_calls, _PARALLEL_CALLS)
+            self.outcomes += outcomes
+            messages.append(reply.message())
+            for call, outcome in zip(reply.tool_calls, outcomes, strict=True):
+                content = outcome.shown(self.settings.max_result_characters)
+                messages.append({"role": "tool", "tool_call_id": call.id, "content": content})
+            if all(outcome.fingerprint in seen for outcome in outcomes):
+                self.is_stalled = True
+                return reply
+        return await self.ctx.converse(messages, tools=self.ctx.tools, choice="none")
+
+    def _messages(self, prompt: str, goal: str, needed: list[Finding], results: str) -> list[Message]:
+        return self.settings.messages(
+            prompt, self.state, work=self.work, step=goal, needed=needed, results=results
+        )
+
+    async def _obey(self, call: ToolCall) -> Outcome:
+        try:
+            arguments = to_json(json.loads(call.arguments) or {})
+            if not isinstance(arguments, dict):
+                raise ValueError("they are not an object")
+        except (ValueError, RecursionError) as error:
+            message = (
+                f'The tool "{call.name}" was not run, because its arguments are not a JSON object: {error}'
+            )
+            return Outcome(call.name, call.arguments, error=message)
+        return await outcome_of(self.ctx, call.name, arguments)

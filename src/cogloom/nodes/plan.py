@@ -1,0 +1,67 @@
+"""`plan`: turns the task into steps. A replan keeps the finished ones."""
+
+from __future__ import annotations
+
+from functools import cache
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from cogloom.core.context import Context
+from cogloom.core.node import node
+from cogloom.core.planning import joined
+from cogloom.core.schemas import Schema
+from cogloom.core.state import State, Update
+from cogloom.core.work import Step, Workspace
+from cogloom.models.asking import TYPED_ATTEMPTS
+from cogloom.nodes.prompting import PromptSettings, conversation, fragment
+
+
+class PlanSettings(PromptSettings):
+    variables = ("work", "tools", "conversation", "history")
+
+    strategy: Literal["direct", "decompose", "hypotheses"] = "decompose"
+    max_steps: int = Field(50, ge=1, le=1000, description="New steps in one plan.")
+
+
+@cache
+def _plan_schema(max_steps: int) -> Schema:
+    # All fields are asked for, as strict servers demand, and those that can be done without are not missed.
+    lenient = ConfigDict(
+        coerce_numbers_to_str=True, json_schema_extra=lambda s: s.update(required=[*s["properties"]])
+    )
+
+    class PlanStep(BaseModel):
+        model_config = lenient
+        id: str = Field(min_length=1)
+        goal: str
+        needs: list[str] = Field(default_factory=list)
+
+    class Plan(BaseModel):
+        model_config = lenient
+        approach: str = ""  # First, because a small model plans far better once it has said how.
+        steps: list[PlanStep] = Field(max_length=max_steps)
+
+    return Schema(Plan)
+
+
+@node(reads=lambda settings: settings.reads, writes=["plan", "progress"], model_calls=TYPED_ATTEMPTS)
+async def plan(state: State, ctx: Context, settings: PlanSettings) -> Update:
+    work = Workspace.of(state)
+    is_replan = bool(work.plan)
+    history = fragment("replan", state, work=work)
+    variables = {"work": work, "tools": ctx.tools, "conversation": conversation(state), "history": history}
+    if settings.strategy == "direct" and not is_replan:
+        task = settings.prompt.render(state, **variables) if settings.prompt else state["input"]
+        return {"plan": [Step(id="1", goal=task)]}
+
+    def check(proposed: Any) -> list[Step]:
+        if not proposed.steps and not is_replan:
+            raise ValueError("the plan has no step. Give at least one.")
+        return joined([Step(**dict(step)) for step in proposed.steps], work, state["input"])
+
+    prompt = "hypotheses" if settings.strategy == "hypotheses" else "plan"
+    messages = settings.messages(prompt, state, **variables)
+    steps = await ctx.typed(messages, _plan_schema(settings.max_steps), check)
+    is_barren = all(step.id in work.done for step in steps)
+    return {"plan": steps, "progress": work.progress.model_copy(update={"barren": is_barren})}

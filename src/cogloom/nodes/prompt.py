@@ -1,0 +1,44 @@
+"""`prompt`: fills a template, asks the model, and stores text or typed data."""
+
+from __future__ import annotations
+
+from pydantic import Field
+
+from cogloom.core.chat import Message
+from cogloom.core.context import Context
+from cogloom.core.node import Settings, node
+from cogloom.core.schemas import SchemaSetting
+from cogloom.core.state import State, Update
+from cogloom.core.templates import Text
+from cogloom.models.asking import TYPED_ATTEMPTS
+
+
+class PromptNodeSettings(Settings):
+    prompt: Text
+    system: Text | None = None
+    shape: SchemaSetting | None = Field(None, alias="schema", description="Makes the reply typed data.")
+    into: str | None = Field(
+        None, description="The state key for the reply: answer, or result if it is typed."
+    )
+    history: bool = Field(False, description="Puts the thread's earlier messages before the prompt.")
+
+    @property
+    def key(self) -> str:
+        return self.into or ("result" if self.shape else "answer")
+
+
+@node(
+    writes=lambda settings: [settings.key],
+    model_calls=lambda settings: TYPED_ATTEMPTS if settings.shape else 1,
+)
+async def prompt(state: State, ctx: Context, settings: PromptNodeSettings) -> Update:
+    messages: list[Message] = (
+        [{"role": "system", "content": settings.system.render(state)}] if settings.system else []
+    )
+    if settings.history:
+        earlier = state["messages"]
+        messages += earlier[:-1] if earlier[-1:] == [{"role": "user", "content": state["input"]}] else earlier
+    messages.append({"role": "user", "content": settings.prompt.render(state)})
+    if settings.shape:
+        return {settings.key: await ctx.typed(messages, settings.shape)}
+    return {settings.key: await ctx.text(messages, stream=settings.key == "answer")}

@@ -1,0 +1,17 @@
+# What the planner is told of earlier work. Its prompt gets this as `history`.
+prompt: |
+  {% for finding in work.findings %}
+  {% if finding.step in work.done %}
+  Done (#{{ finding.step }}): {{ finding.goal }} => {{ finding.text | truncate(1500) }}{% if finding.problem %} (problem: {{ finding.problem }}){% endif %}
+
+  {% else %}
+  Failed: {{ finding.goal }} ({{ finding.problem or "its result was turned down: " ~ finding.text | truncate(1500) }})
+  {% endif %}
+  {% endfor %}
+  {% for text in work.contradictions %}
+  Open contradiction: {{ text }}
+  {% endfor %}
+  {% if verdict is defined %}
+  Review: {{ verdict.feedback or verdict.progress_assessment }}
+  Plan only the steps that are still needed, and try another way where one failed.
+  {% endif %}

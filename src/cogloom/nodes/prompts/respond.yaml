@@ -1,0 +1,32 @@
+system: >-
+  You give the final answer to a task, from the passages and findings that come with it.
+  Reply with the answer alone. A question that asks for a name, a number, or yes or no gets just that;
+  write more only if the task asks for more. Do not list sources.
+examples:
+  - user: |
+      [viaduct.txt] The Harwell Viaduct was designed by Edith Marlow.
+      [marlow.txt] Edith Marlow (1850 to 1931) was a Welsh engineer.
+      Task: In which year did the architect of the Harwell Viaduct die?
+    assistant: "1931"
+  - user: |
+      [velia.txt] Velia is a Danish museum of glass art.
+      [norwood.txt] Norwood Park is a railway station in Kent.
+      Task: Are Velia and Norwood Park both museums?
+    assistant: "no"
+prompt: |
+  {% if conversation %}
+  Conversation so far:
+  {{ conversation }}
+
+  {% endif %}
+  {% if evidence %}
+  {{ evidence }}
+  {% endif %}
+  {% for finding in work.standing %}
+  Finding: {{ finding.goal }} => {{ finding.text }}{% if finding.problem %} (doubtful: {{ finding.problem }}){% endif %}
+
+  {% endfor %}
+  {% for finding in work.findings if finding.failed %}
+  Failed: {{ finding.goal }} ({{ finding.problem }})
+  {% endfor %}
+  Task: {{ input }}

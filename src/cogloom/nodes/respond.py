@@ -1,0 +1,49 @@
+"""`respond`: answers from the findings. Sources and doubts go in fields of their own, set by code."""
+
+from __future__ import annotations
+
+from cogloom.core.context import Context
+from cogloom.core.errors import UnreadableReply
+from cogloom.core.escalation import escalation_in
+from cogloom.core.node import node
+from cogloom.core.state import State, Update
+from cogloom.core.work import Workspace
+from cogloom.nodes.evidence import best_passages, quoted
+from cogloom.nodes.lookup import LookupSettings, look_up
+from cogloom.nodes.prompting import conversation
+
+
+class RespondSettings(LookupSettings):
+    variables = ("work", "evidence", "conversation")
+
+
+@node(reads=lambda settings: settings.reads, writes=["answer", "sources", "unresolved"], model_calls=1)
+async def respond(state: State, ctx: Context, settings: RespondSettings) -> Update:
+    work = Workspace.of(state)
+    evidence = [passage for finding in work.standing for passage in finding.evidence]
+    # A plan can miss what the task's own words would have found.
+    for outcome in await look_up(ctx, settings.lookup, state["input"], work.standing):
+        evidence += outcome.as_evidence(settings.max_result_characters)
+    evidence = list(dict.fromkeys(evidence))
+    messages = settings.messages(
+        "respond", state, work=work, evidence=quoted(evidence), conversation=conversation(state)
+    )
+    reply = await ctx.converse(messages, stream=True)
+    answer = reply.text.strip()
+    if reply.finish == "refusal" or not answer:
+        raise UnreadableReply(f"No answer: {reply.fault}.")
+    sources = [source for finding in work.standing if not finding.problem for source in finding.sources]
+    sources += [passage.source for passage in best_passages(state["input"], answer, evidence)]
+    unresolved = _unresolved(state, work) + (
+        [f"The answer is incomplete: {reply.fault}."] if reply.fault else []
+    )
+    return {"answer": answer, "sources": list(dict.fromkeys(sources)), "unresolved": unresolved}
+
+
+def _unresolved(state: State, work: Workspace) -> list[str]:
+    doubts = [f"Contradiction: {text}" for text in work.contradictions]
+    planned = {step.id for step in work.plan}
+    doubts += [f"{f.goal} ({f.problem})" for f in work.findings if f.problem and f.step in planned]
+    if reason := escalation_in(state):
+        doubts = [reason, *doubts, *(f"{step.goal} (not done)" for step in work.untried)]
+    return doubts
