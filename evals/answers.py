@@ -72,13 +72,9 @@ def report(rows: dict[str, list[dict]]) -> None:
     print("| Agent | Answer F1 (95% interval) | Calls | Tokens | From cache | Seconds | Statuses |")
     print("|---|---|---|---|---|---|---|")
     for name, results in rows.items():
-        calls, tokens, seconds = (
-            mean(r[key] for r in results) for key in ("model_calls", "tokens", "seconds")
-        )
+        calls, tokens, seconds = (mean(r[key] for r in results) for key in ("model_calls", "tokens", "seconds"))
         counts = [r["cached_tokens"] for r in results]
-        cached = (
-            "unknown" if None in counts else f"{sum(counts) / sum(r['input_tokens'] for r in results):.0%}"
-        )
+        cached = "unknown" if None in counts else f"{sum(counts) / sum(r['input_tokens'] for r in results):.0%}"
         statuses = ", ".join(f"{n} {status}" for status, n in Counter(r["status"] for r in results).items())
         score = interval([r["f1"] for r in results])
         print(f"| {name} | {score} | {calls:.1f} | {tokens:,.0f} | {cached} | {seconds:.0f} | {statuses} |")

@@ -45,9 +45,7 @@ def main() -> None:
         code = BAD_INPUT
     except click.UsageError as error:
         help_command = error.ctx.command_path if error.ctx else "cogloom"
-        print_error(
-            InputError(f"{error.format_message()} See `{help_command} --help`.", "usage"), "--json" in flags
-        )
+        print_error(InputError(f"{error.format_message()} See `{help_command} --help`.", "usage"), "--json" in flags)
         code = BAD_INPUT
     except (click.Abort, KeyboardInterrupt):
         code = INTERRUPTED
@@ -57,11 +55,7 @@ def main() -> None:
     except Exception as error:
         if "--debug" in flags:
             traceback.print_exc()
-        known = (
-            error
-            if isinstance(error, CogloomError)
-            else CogloomError(f"{describe(error)}. --debug shows where.")
-        )
+        known = error if isinstance(error, CogloomError) else CogloomError(f"{describe(error)}. --debug shows where.")
         print_error(known, "--json" in flags)
         code = BAD_INPUT if isinstance(error, InputError) else FAILED
     sys.exit(code or 0)

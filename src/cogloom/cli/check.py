@@ -31,16 +31,12 @@ def command(graph: Path, model: str | None, as_json: bool) -> int:
     except GraphError as error:
         problems, worst = error.problems, None
     if as_json:
-        print_json(
-            {"problems": [asdict(problem) for problem in problems], "worst_case": worst and asdict(worst)}
-        )
+        print_json({"problems": [asdict(problem) for problem in problems], "worst_case": worst and asdict(worst)})
     elif problems or worst is None:
         say("\n".join([*map(str, problems), counted(len(problems), "problem") + "."]))
     else:
         limits = program.spec.limits
-        calls = counted(worst.model_calls, "model call") + " (the limit)" * (
-            worst.model_calls == limits.model_calls
-        )
+        calls = counted(worst.model_calls, "model call") + " (the limit)" * (worst.model_calls == limits.model_calls)
         tokens = counted(worst.tokens, "token") + " (the limit)" * (worst.tokens == limits.tokens)
         say(f"{graph}: no problems.\nWorst case for one run: {calls} and {tokens}.")
     return BAD_INPUT if problems else 0
@@ -48,6 +44,4 @@ def command(graph: Path, model: str | None, as_json: bool) -> int:
 
 def _unusable_models(program: Program) -> list[Problem]:
     own = [model for model in program.models.values() if isinstance(model, Problem)]
-    return list(
-        dict.fromkeys(own + [problem for child in program.subgraphs for problem in _unusable_models(child)])
-    )
+    return list(dict.fromkeys(own + [problem for child in program.subgraphs for problem in _unusable_models(child)]))

@@ -44,10 +44,7 @@ def command(graph: Path | None, model: str | None, as_json: bool) -> None:
         abilities = blocking(probe(opened))
         reports.append({"model": opened.name, "abilities": [asdict(ability) for ability in abilities]})
         if not as_json:
-            rows = [
-                f"  {a.name.replace('_', ' '):<14}{'yes' if a.supported else 'no':<5}{a.detail}"
-                for a in abilities
-            ]
+            rows = [f"  {a.name.replace('_', ' '):<14}{'yes' if a.supported else 'no':<5}{a.detail}" for a in abilities]
             say("\n".join(["", opened.name, *rows]))
     if as_json:
         print_json({**setting, "models": reports})

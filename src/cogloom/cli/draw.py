@@ -27,9 +27,7 @@ def command(graph: Path, output: Path | None, as_json: bool) -> None:
 
     kind = _KINDS.get(output.suffix.lower()) if output else "mmd"
     if kind is None:
-        raise InputError(
-            f"The name {output} does not say which format to draw. End it in .svg, .png, .mmd or .dot."
-        )
+        raise InputError(f"The name {output} does not say which format to draw. End it in .svg, .png, .mmd or .dot.")
     diagram = diagram_of(graph)
     writers = {"mmd": to_mermaid, "dot": to_dot}
     content = writers[kind](diagram).encode() if kind in writers else render(diagram, kind)
@@ -38,9 +36,7 @@ def command(graph: Path, output: Path | None, as_json: bool) -> None:
             output.parent.mkdir(parents=True, exist_ok=True)
             output.write_bytes(content)
         except OSError as error:
-            raise InputError(
-                f"{output} cannot be written: {error.strerror}. Choose another place."
-            ) from error
+            raise InputError(f"{output} cannot be written: {error.strerror}. Choose another place.") from error
     if as_json:
         print_json({"format": kind, **({"file": str(output)} if output else {"text": content.decode()})})
     else:

@@ -18,28 +18,19 @@ QUESTION = "Which city is the warehouse that stocks the Aurora lamp in?"
 def command(folder: Path, as_json: bool) -> None:
     """Make a small working project. No file is overwritten."""
     files = {
-        folder
-        / path.relative_to(_STARTER).with_name(
-            path.name.replace("gitignore", ".gitignore")
-        ): path.read_bytes()
+        folder / path.relative_to(_STARTER).with_name(path.name.replace("gitignore", ".gitignore")): path.read_bytes()
         for path in sorted(_STARTER.rglob("*"))
         if path.is_file() and "__pycache__" not in path.parts
     }
-    files = {
-        path: content for path, content in files.items() if not (path.name == ".gitignore" and path.exists())
-    }
+    files = {path: content for path, content in files.items() if not (path.name == ".gitignore" and path.exists())}
     if taken := [str(path) for path in files if path.exists()]:
-        raise InputError(
-            f"These files already exist: {', '.join(taken)}. Nothing was written. Choose another folder."
-        )
+        raise InputError(f"These files already exist: {', '.join(taken)}. Nothing was written. Choose another folder.")
     try:
         for path, content in files.items():
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(content)
     except OSError as error:
-        raise InputError(
-            f"{error.filename} cannot be written: {error.strerror}. Choose another folder."
-        ) from error
+        raise InputError(f"{error.filename} cannot be written: {error.strerror}. Choose another folder.") from error
     graph = str(folder / "graphs" / "agent.yaml")
     if as_json:
         print_json({"folder": str(folder), "graph": graph, "files": [str(path) for path in files]})

@@ -25,7 +25,7 @@ def announce_embedded(models: Iterable[object]) -> None:
     if any(model is embedded() for model in models):
         say(
             f"No model is named, so the small embedded one runs: {embedded().model}.\n"
-            "For a stronger one, pass --model openai:NAME (with OPENAI_API_KEY, or OPENAI_BASE_URL for your own server).",
+            "For a stronger one, pass --model openai:NAME with OPENAI_API_KEY or OPENAI_BASE_URL set.",
             err=True,
         )
 
@@ -33,9 +33,7 @@ def announce_embedded(models: Iterable[object]) -> None:
 class Narrator:
     def __init__(self, *, err: bool, is_live: bool) -> None:
         self._console = Console(stderr=err, highlight=False, markup=False, emoji=False, soft_wrap=True)
-        self._spinner: Status | None = (
-            self._console.status("") if is_live and self._console.is_terminal else None
-        )
+        self._spinner: Status | None = self._console.status("") if is_live and self._console.is_terminal else None
 
     def __call__(self, event: events.Event) -> None:
         if isinstance(event, events.TextArrived | events.RunFinished):
@@ -99,9 +97,7 @@ def _outcome(event: events.VisitFinished) -> Iterator[Line]:
         ]
         if verdict.rules:
             proposed = (
-                f"proposed {verdict.proposed}; "
-                if verdict.proposed not in (None, verdict.recommendation)
-                else ""
+                f"proposed {verdict.proposed}; " if verdict.proposed not in (None, verdict.recommendation) else ""
             )
             line.append((f"  ({proposed}rules: {', '.join(verdict.rules)})", "yellow"))
         yield [*line, (f"  {shorten(verdict.progress_assessment, _WIDTH)}", "dim")]

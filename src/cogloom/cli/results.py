@@ -19,11 +19,7 @@ def print_result(run: Run, *, is_answer_shown: bool = False) -> None:
     if result is not None and not (is_answer_shown and result == run.answer):
         say(result if isinstance(result, str) else json.dumps(result, indent=2, ensure_ascii=False))
     if result is None and run.findings:
-        say(
-            "\n".join(
-                ["Findings so far:", *(f"- {finding.goal} => {finding.text}" for finding in run.findings)]
-            )
-        )
+        say("\n".join(["Findings so far:", *(f"- {finding.goal} => {finding.text}" for finding in run.findings)]))
     # Typed output stays valid JSON on stdout.
     is_typed = not isinstance(result, str | None)
     if run.sources:

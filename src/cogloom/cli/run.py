@@ -27,9 +27,7 @@ if TYPE_CHECKING:
 @click.option("--user", default="default", help="Who owns the run.")
 @click.option("--thread", help="Continue this conversation.")
 @click.option("--run-id", help="The run's id. By default a random one.")
-@click.option(
-    "--unattended", is_flag=True, help="Never wait for a person: give the best answer, marked as uncertain."
-)
+@click.option("--unattended", is_flag=True, help="Never wait for a person: give the best answer, marked as uncertain.")
 @common_options
 def command(
     graph: Path,
@@ -49,9 +47,7 @@ def command(
     if text == "-":
         text = sys.stdin.buffer.read().decode("utf-8-sig", errors="replace").strip()
     given = {"input": text, **dict(assignment(setting, program) for setting in settings)}
-    context = (
-        None if tool_context is None else from_json(tool_context, "--tool-context", '\'{"tenant": "acme"}\'')
-    )
+    context = None if tool_context is None else from_json(tool_context, "--tool-context", '\'{"tenant": "acme"}\'')
     return _run(program, given, as_json, tool_context=context, **options)
 
 
@@ -108,11 +104,7 @@ def assignment(setting: str, program: Program) -> tuple[str, Any]:
     name = name.strip()
     if not equals or not name:
         raise InputError(f'--set takes KEY=JSON, as in --set count=3, not "{setting}".')
-    if (
-        name in program.keys
-        and program.keys[name].schema.json.get("type") == "string"
-        and not value.startswith('"')
-    ):
+    if name in program.keys and program.keys[name].schema.json.get("type") == "string" and not value.startswith('"'):
         return name, value  # The shell has eaten the quotes, and the key can hold nothing but text.
     return name, from_json(value, f"--set {name}", f'--set \'{name}="text"\' or --set \'{name}=["a", "b"]\'')
 

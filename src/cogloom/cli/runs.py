@@ -29,9 +29,7 @@ def _record() -> Record | None:
 
 @command.command("list")
 @click.option("--user", help="Only this user's.")
-@click.option(
-    "--limit", default=50, type=click.IntRange(1, 10**9), help="How many at most.", show_default=True
-)
+@click.option("--limit", default=50, type=click.IntRange(1, 10**9), help="How many at most.", show_default=True)
 @common_options
 def list_runs(user: str | None, limit: int, as_json: bool) -> None:
     """List runs, newest first."""
@@ -77,9 +75,7 @@ def show(name: str, prompts: bool, as_json: bool) -> None:
         )
     run = Run.of(record.events(record.find(name)))
     if as_json:
-        print_json(
-            {**run.model_dump(mode="json"), "events": [event.model_dump(mode="json") for event in run.events]}
-        )
+        print_json({**run.model_dump(mode="json"), "events": [event.model_dump(mode="json") for event in run.events]})
         return
     narrator = Narrator(err=False, is_live=False)
     for event in run.events:
@@ -105,10 +101,8 @@ def _transcript(call: ModelCalled) -> str:
     from cogloom.core.values import as_text
 
     lines = [f"----- {call.model}, {call.seconds:.1f} s"]
-    for message in [
-        *call.request["messages"],
-        *([call.reply.message() | {"role": "reply"}] if call.reply else []),
-    ]:
+    replies = [{"role": "reply", "content": call.reply.text, **call.reply.model_dump()}] if call.reply else []
+    for message in [*call.request["messages"], *replies]:
         parts = [as_text(message[key]) for key in ("content", "tool_calls") if message.get(key)]
         lines.append(f"[{message['role']}] {' '.join(parts)}")
     return "\n".join([*lines, *([f"[error] {call.error}"] if call.error else []), "-----"])

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import json
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from cogloom.core.frozen import Frozen
+from cogloom.core.values import as_text, to_json
 
 Message = dict[str, Any]
 
@@ -23,6 +25,24 @@ class ToolCall(Frozen):
     id: str = ""
     name: str
     arguments: str = "{}"  # As the model wrote them, so they may not be JSON.
+
+    def parsed(self) -> dict[str, Any]:
+        """Raises ValueError if the arguments are not a JSON object."""
+        try:
+            arguments = json.loads(self.arguments)
+        except RecursionError:
+            raise ValueError("they are nested too deeply") from None
+        if not isinstance(arguments, dict | None):
+            raise ValueError("they are another kind of value")
+        return dict(to_json(arguments or {}))
+
+    def echoed(self) -> dict[str, Any]:
+        """The call as later requests repeat it. Servers parse earlier arguments again, and reject broken ones."""
+        try:
+            arguments = as_text(self.parsed())
+        except ValueError:
+            arguments = "{}"
+        return {"id": self.id, "type": "function", "function": {"name": self.name, "arguments": arguments}}
 
 
 class Tokens(Frozen):
@@ -52,14 +72,7 @@ class Reply(Frozen):
     def message(self) -> Message:
         message: Message = {"role": "assistant", "content": self.text}
         if self.tool_calls:
-            message["tool_calls"] = [
-                {
-                    "id": call.id,
-                    "type": "function",
-                    "function": {"name": call.name, "arguments": call.arguments},
-                }
-                for call in self.tool_calls
-            ]
+            message["tool_calls"] = [call.echoed() for call in self.tool_calls]
         return message
 
 

@@ -58,9 +58,7 @@ class Context(ABC):
         """Adds a line to the record, which the live progress shows."""
 
     @abstractmethod
-    async def typed(
-        self, messages: list[Message], schema: Schema, check: Callable[[Any], Any] | None = None
-    ) -> Any:
+    async def typed(self, messages: list[Message], schema: Schema, check: Callable[[Any], Any] | None = None) -> Any:
         """Data that fits `schema`, passed through `check`, whose ValueError also asks for a repair."""
 
     @abstractmethod

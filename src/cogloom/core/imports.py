@@ -29,24 +29,16 @@ def locate(name: str, folder: Path) -> Path:
 def load_object(reference: str, folder: Path) -> Any:
     where, _, name = reference.rpartition(":")
     if not where or not name:
-        raise InputError(
-            f'"{reference}" names nothing. Write file.py:name or package.module:name.', "bad-import"
-        )
+        raise InputError(f'"{reference}" names nothing. Write file.py:name or package.module:name.', "bad-import")
     try:
-        module = (
-            _load_file(locate(where, folder)) if where.endswith(".py") else importlib.import_module(where)
-        )
+        module = _load_file(locate(where, folder)) if where.endswith(".py") else importlib.import_module(where)
     except InputError:
         raise
     except (Exception, SystemExit) as error:
-        raise InputError(
-            f"importing {where} failed{_line(error, where)}: {describe(error)}", "bad-import"
-        ) from error
+        raise InputError(f"importing {where} failed{_line(error, where)}: {describe(error)}", "bad-import") from error
     if not hasattr(module, name):
         public = [known for known in vars(module) if not known.startswith("_")]
-        raise InputError(
-            f'{where} has no "{name}". {suggest(name, public, "Define it there.")}', "bad-import"
-        )
+        raise InputError(f'{where} has no "{name}". {suggest(name, public, "Define it there.")}', "bad-import")
     return getattr(module, name)
 
 

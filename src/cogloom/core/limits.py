@@ -37,9 +37,7 @@ class Limits(Frozen):
 
 
 def limit_reached(name: str, value: float, detail: str = "") -> LimitReached:
-    return LimitReached(
-        f"The limit on {name} ({value:.12g}) was reached{detail}. Raise limits.{name} to go further."
-    )
+    return LimitReached(f"The limit on {name} ({value:.12g}) was reached{detail}. Raise limits.{name} to go further.")
 
 
 class Budget:

@@ -16,11 +16,7 @@ def parameters_of(function: Callable[..., Any]) -> list[inspect.Parameter]:
     """Its named parameters, with their annotations evaluated. A missing annotation is `Any`."""
     inner = function.func if isinstance(function, functools.partial) else function
     annotated = (
-        inner
-        if inspect.isroutine(inner)
-        else inner.__init__
-        if inspect.isclass(inner)
-        else type(inner).__call__
+        inner if inspect.isroutine(inner) else inner.__init__ if inspect.isclass(inner) else type(inner).__call__
     )
     try:
         signature = inspect.signature(function)

@@ -13,9 +13,7 @@ from cogloom.core.work import Finding, Progress, Workspace
 
 Rule = Literal["unreadable", "weak_evidence", "premature", "no_progress", "plan_exhausted", "replans_spent"]
 STALLS_TO_REPLAN = 2
-_NO_CONTRADICTION = re.compile(
-    r"(none|n/a|no|no (known )?(contradictions?|conflicts?))( (were |was )?found)?|"
-)
+_NO_CONTRADICTION = re.compile(r"(none|n/a|no|no (known )?(contradictions?|conflicts?))( (were |was )?found)?|")
 
 
 @dataclass(frozen=True)
@@ -41,7 +39,8 @@ def decide(proposal: Proposal | None, work: Workspace, policy: Policy) -> tuple[
     has_steps = bool(work.plan or work.findings)
 
     delta = said.confidence_delta
-    if fires("weak_evidence", has_steps and proposal is not None and all(f.problem for f in work.new)):
+    is_weak = all(finding.problem for finding in work.new) if work.new else has_steps and delta > 0
+    if fires("weak_evidence", proposal is not None and is_weak):
         delta = min(delta, 0)
     confidence = round(min(1.0, max(0.0, work.confidence + delta)), 6)
     contradictions = _still_open(said, work.contradictions)

@@ -145,9 +145,7 @@ def _require_valid(schema: dict[str, Any]) -> None:
         try:
             resolver.lookup(str(part.get("$ref", "#")))
         except Unresolvable:
-            raise InputError(
-                f"$ref {part['$ref']} leads nowhere. Define it under $defs.", "bad-schema"
-            ) from None
+            raise InputError(f"$ref {part['$ref']} leads nowhere. Define it under $defs.", "bad-schema") from None
     try:
         Draft202012Validator.check_schema(schema)
     except SchemaError as error:

@@ -11,9 +11,7 @@ from cogloom.core.values import map_strings
 MASK = "[secret]"
 # Masking a shorter value, such as the placeholder key "ollama", would mangle ordinary text.
 MIN_LENGTH = 8
-_SECRET_NAME = re.compile(
-    r"(key|token|secret|passw(or)?d|pass|pwd|credentials?|auth|authorization|dsn)$|secret", re.I
-)
+_SECRET_NAME = re.compile(r"(key|token|secret|passw(or)?d|pass|pwd|credentials?|auth|authorization|dsn)$|secret", re.I)
 _URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/\s]+)@")
 
 

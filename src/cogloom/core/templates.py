@@ -120,9 +120,7 @@ def fill(data: Any, state: Mapping[str, Any]) -> Any:
     return data.value(state) if isinstance(data, Template) else data
 
 
-def templates_in(
-    value: Any, at: tuple[str | int, ...] = ()
-) -> Iterator[tuple[tuple[str | int, ...], Template]]:
+def templates_in(value: Any, at: tuple[str | int, ...] = ()) -> Iterator[tuple[tuple[str | int, ...], Template]]:
     """Each template inside parsed settings, with the keys that lead to it."""
     if isinstance(value, Template):
         yield at, value

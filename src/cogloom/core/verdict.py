@@ -19,9 +19,7 @@ ROUTES = ("continue", "replan", "escalate", "terminate")
 
 class EvaluationResult(Frozen):
     # Models often add a field of their own, which is no reason to ask again.
-    model_config = ConfigDict(
-        extra="ignore", json_schema_extra=lambda s: s.update(required=list(s["properties"]))
-    )
+    model_config = ConfigDict(extra="ignore", json_schema_extra=lambda s: s.update(required=list(s["properties"])))
 
     progress_assessment: str
     consistency_check: bool

@@ -70,9 +70,7 @@ class NodeBinder:
     def _body(self, use: Any) -> Node | Program | None:
         found = use
         if use is None:
-            raise InputError(
-                f'"use" is missing. Name one of {", ".join(BUILT_IN)}, or file.py:name.', "missing-key"
-            )
+            raise InputError(f'"use" is missing. Name one of {", ".join(BUILT_IN)}, or file.py:name.', "missing-key")
         if isinstance(use, str) and not use.lower().endswith(GRAPH_SUFFIXES):
             if use in BUILT_IN:
                 return built_in(use)
@@ -85,24 +83,18 @@ class NodeBinder:
         if isinstance(found, str | Path) or hasattr(found, "_program"):
             return self.load_subgraph(found)
         name = use if isinstance(use, str) else getattr(use, "__name__", repr(use))
-        raise InputError(
-            f"{name} is not a node. Put @node(reads=[...], writes=[...]) above it.", "unknown-use"
-        )
+        raise InputError(f"{name} is not a node. Put @node(reads=[...], writes=[...]) above it.", "unknown-use")
 
     def _function(self, name: str, spec: NodeSpec, node: Node) -> BoundNode | None:
         at = ("nodes", name)
-        routes = self._routes(
-            name, spec, list(spec.routes or ["NAME"]) if node.routes == "any" else list(node.routes)
-        )
+        routes = self._routes(name, spec, list(spec.routes or ["NAME"]) if node.routes == "any" else list(node.routes))
         takes, parameter, kind = settings_type(node)
         settings = parse(kind, spec.settings, (*at, "with"), self.source)
         if settings is None:
             return None
         reads = _template_reads(settings, (*at, "with"), getattr(settings, "variables", ()))
         if isinstance(settings, Settings):
-            tools = {
-                tool: info for tool, info in self.tools.items() if spec.tools is None or tool in spec.tools
-            }
+            tools = {tool: info for tool, info in self.tools.items() if spec.tools is None or tool in spec.tools}
             for keys, code, message in settings.complaints(tools, list(routes)):
                 self.source.report((*at, "with", *keys), code, message)
 
@@ -131,19 +123,9 @@ class NodeBinder:
                 arguments[key] = TypeAdapter(TemplatedData).validate_python(value)
             except ValidationError as error:
                 explain(BaseModel, error.errors()[0], (*at, "with"), (key,), self.source)
-        needed = [
-            key for key in child.spec.inputs if key not in arguments and child.keys[key].default is UNSET
-        ]
-        shared = [
-            key
-            for key in child.writes
-            if key in HANDED_BACK or (key in self.keys and key not in BUILT_IN_KEYS)
-        ]
-        writes = (
-            [child.output]
-            if spec.each
-            else sorted({*shared, *([child.spec.output] if child.spec.output else [])})
-        )
+        needed = [key for key in child.spec.inputs if key not in arguments and child.keys[key].default is UNSET]
+        shared = [key for key in child.writes if key in HANDED_BACK or (key in self.keys and key not in BUILT_IN_KEYS)]
+        writes = [child.output] if spec.each else sorted({*shared, *([child.spec.output] if child.spec.output else [])})
         reads = _template_reads(arguments, (*at, "with"), ()) + [Read(key, at) for key in needed]
         return BoundNode(spec, child, arguments, 0, reads, writes, self._routes(name, spec, []), None)
 
@@ -152,9 +134,7 @@ class NodeBinder:
         at: At = ("nodes", name, "routes")
         spelling = {route.casefold(): route for route in offered}
         written = spec.routes or {}
-        routes = {
-            r if r in offered else spelling.get(r.casefold(), r): target for r, target in written.items()
-        }
+        routes = {r if r in offered else spelling.get(r.casefold(), r): target for r, target in written.items()}
         if offered and spec.each:
             self.source.report(
                 (*at[:2], "each"),
@@ -183,11 +163,7 @@ class NodeBinder:
                     f'"{name}" has no route "{route}". {suggest(route, offered)}',
                 )
             for route in offered:
-                if (
-                    route not in routes
-                    and not closest(route, unknown)
-                    and not self.source.is_faulty(*at, route)
-                ):
+                if route not in routes and not closest(route, unknown) and not self.source.is_faulty(*at, route):
                     self.source.report(
                         at,
                         "missing-route",

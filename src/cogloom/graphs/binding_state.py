@@ -19,9 +19,7 @@ def bind_state(spec: GraphSpec, source: Source) -> dict[str, Key]:
     for name, declared in spec.state.items():
         at = ("state", name)
         if name in (*BUILT_IN_KEYS, "route", RUN_KEY):
-            source.report(
-                at, "bad-name", f'"{name}" is built in. Use it without declaring it, or choose another name.'
-            )
+            source.report(at, "bad-name", f'"{name}" is built in. Use it without declaring it, or choose another name.')
         elif not name.isidentifier() or name.startswith("__"):
             source.report(at, "bad-name", f'a template could not name "{name}". Use letters, digits and _.')
         if name not in BUILT_IN_KEYS:

@@ -22,9 +22,7 @@ BUILT_IN = {"search_documents": "cogloom.tools.search:search_documents"}
 def bind_tool(name: str, spec: ToolSpec, source: Source, from_environment: Collection[At]) -> Tool | None:
     at = ("tools", name)
     if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name):
-        source.report(
-            at, "bad-name", f'model servers refuse the tool name "{name}". Use A-Z, a-z, 0-9, _ and -.'
-        )
+        source.report(at, "bad-name", f'model servers refuse the tool name "{name}". Use A-Z, a-z, 0-9, _ and -.')
     try:
         tool = _tool(name, spec, source)
     except InputError as error:
@@ -39,9 +37,7 @@ def bind_tool(name: str, spec: ToolSpec, source: Source, from_environment: Colle
             )
     if isinstance(tool, FunctionTool) and not source.is_faulty(*at, "with"):
         try:
-            tool.configure(
-                source.folder, [key for key in spec.settings if (*at, "with", key) in from_environment]
-            )
+            tool.configure(source.folder, [key for key in spec.settings if (*at, "with", key) in from_environment])
         except ValidationError as error:
             for detail in error.errors():
                 explain(BaseModel, detail, (*at, "with"), detail["loc"][:1], source)
@@ -58,7 +54,5 @@ def _tool(name: str, spec: ToolSpec, source: Source) -> Tool:
     if hasattr(found, "tool_call_schema"):
         return LangChainTool(name, found, spec)
     if not callable(found):
-        raise InputError(
-            f"{spec.use} is neither a function nor a LangChain tool. Name one that is.", "bad-tool"
-        )
+        raise InputError(f"{spec.use} is neither a function nor a LangChain tool. Name one that is.", "bad-tool")
     return FunctionTool(name, found, spec)

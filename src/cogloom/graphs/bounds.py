@@ -43,9 +43,7 @@ def _models(program: Program, roles: Roles) -> list[object]:
     return found
 
 
-def _most(
-    program: Program, roles: Roles, limit: str, per_call: Callable[[object], float], cap: float
-) -> float:
+def _most(program: Program, roles: Roles, limit: str, per_call: Callable[[object], float], cap: float) -> float:
     """The dearest walk from the start that the limit on visits allows."""
 
     def price(node: BoundNode) -> float:
@@ -59,14 +57,10 @@ def _most(
         return min(cap, once * (node.spec.each.max if node.spec.each else 1))
 
     prices = {name: price(node) for name, node in program.nodes.items()}
-    successors = {
-        name: {t for _, t in node.spec.edges if t in prices} for name, node in program.nodes.items()
-    }
+    successors = {name: {t for _, t in node.spec.edges if t in prices} for name, node in program.nodes.items()}
     visits = program.spec.limits.visits
     steps = min(visits, max(len(prices) + 1, _WORK // (1 + sum(map(len, successors.values())))))
-    dearest = {
-        program.start: prices[program.start]
-    }  # For each node, the dearest walk so far that ends on it.
+    dearest = {program.start: prices[program.start]}  # For each node, the dearest walk so far that ends on it.
     for _ in range(steps - 1):
         longer = dict(dearest)
         for name, spent in dearest.items():

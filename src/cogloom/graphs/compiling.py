@@ -33,9 +33,7 @@ def add_nodes(graph: StateGraph[Any, Any, Any, Any], program: Program, action: C
         labels: dict[str, list[str]] = {}
         for keys, target in node.spec.edges:
             labels.setdefault(goto(target), []).append(keys[-1])
-        graph.add_node(
-            name, action(name), destinations={target: ", ".join(words) for target, words in labels.items()}
-        )
+        graph.add_node(name, action(name), destinations={target: ", ".join(words) for target, words in labels.items()})
 
 
 @dataclass

@@ -42,9 +42,7 @@ class RunContext(Context):
         self.limits = frame.program.spec.limits
         self.routes = list(node.routes)
         allowed = node.spec.tools
-        self._tools = {
-            key: tool for key, tool in frame.program.tools.items() if allowed is None or key in allowed
-        }
+        self._tools = {key: tool for key, tool in frame.program.tools.items() if allowed is None or key in allowed}
         self.tools = [tool.info for tool in self._tools.values()]
         self.scope, self.budget, self.secrets = scope, frame.budget, session.secrets
         self._frame, self._node, self._streams = frame, node, streams
@@ -78,14 +76,12 @@ class RunContext(Context):
     def count_call(self) -> None:
         if self._allowance.model_calls == 0:
             raise NodeError(
-                f"It made more model calls than the {self._node.model_calls} that it declares. Raise model_calls in its @node(...)."
+                f"It made more model calls than it declares. Raise @node(model_calls={self._node.model_calls})."
             )
         if self._allowance.model_calls is not None:
             self._allowance.model_calls -= 1
 
-    async def typed(
-        self, messages: list[Message], schema: Schema, check: Callable[[Any], Any] | None = None
-    ) -> Any:
+    async def typed(self, messages: list[Message], schema: Schema, check: Callable[[Any], Any] | None = None) -> Any:
         model = self._model()
         return await asking.typed(model, Request(messages, self._settings(model)), schema, self, check)
 
@@ -98,9 +94,7 @@ class RunContext(Context):
         stream: bool = False,
     ) -> Reply:
         model = self._model()
-        request = Request(
-            list(messages), self._settings(model), None, tools, choice, stream and self._streams
-        )
+        request = Request(list(messages), self._settings(model), None, tools, choice, stream and self._streams)
         return await asking.converse(model, request, self)
 
     async def _call(self, tool: str, arguments: dict[str, Any]) -> Any:
@@ -123,8 +117,6 @@ class RunContext(Context):
 
     def _require_node(self) -> None:
         if self._is_tool:
-            raise NodeError(
-                "A tool cannot call models or other tools through its context. Do that in a node."
-            )
+            raise NodeError("A tool cannot call models or other tools through its context. Do that in a node.")
         if self._allowance.is_over:
             raise NodeError("The visit that this context belongs to is over.")

@@ -21,9 +21,7 @@ def check_dataflow(program: Program, outline: Outline, source: Source) -> None:
     can_trace = outline.is_sound and len(program.nodes) == len(outline.spec.nodes)
     for name, node in program.nodes.items():
         at, each = ("nodes", name), node.spec.each
-        place = (
-            (*at, "each", "into") if each else (*at, "with", "into") if "into" in node.spec.settings else at
-        )
+        place = (*at, "each", "into") if each else (*at, "with", "into") if "into" in node.spec.settings else at
         for key in node.state_writes:
             if key not in keys:
                 source.report(place, "unknown-state-key", unknown_key(f'"{name}" writes', key, keys))
@@ -52,15 +50,8 @@ def check_dataflow(program: Program, outline: Outline, source: Source) -> None:
                     f'"{name}" reads "{read.key}" before any path writes it. {fix}',
                 )
     output = program.spec.output
-    if (
-        can_trace
-        and output in keys
-        and output not in given
-        and _is_unwritten(str(output), END, program, outline)
-    ):
-        source.report(
-            ("output",), "read-before-write", f'no path writes the output, "{output}". Add a node that does.'
-        )
+    if can_trace and output in keys and output not in given and _is_unwritten(str(output), END, program, outline):
+        source.report(("output",), "read-before-write", f'no path writes the output, "{output}". Add a node that does.')
 
 
 def _reads(name: str, node: BoundNode) -> Iterator[Read]:

@@ -35,9 +35,7 @@ def fill_in(source: Source) -> Environment:
             return {k: v if is_text and k in _TEXT else visit(v, (*at, k)) for k, v in value.items()}
         if isinstance(value, list):
             return [visit(item, (*at, index)) for index, item in enumerate(value)]
-        return (
-            _VARIABLE.sub(lambda variable: look_up(variable, at), value) if isinstance(value, str) else value
-        )
+        return _VARIABLE.sub(lambda variable: look_up(variable, at), value) if isinstance(value, str) else value
 
     def look_up(variable: re.Match[str], at: At) -> str:
         escape, name, default = variable.groups()
@@ -48,18 +46,14 @@ def fill_in(source: Source) -> Environment:
             found.secrets += secrets_in(value, name)
             return value
         if default is None:
-            message = (
-                f"the environment variable {name} is not set. Set it, or give a default: ${{{name}:-value}}."
-            )
+            message = f"the environment variable {name} is not set. Set it, or give a default: ${{{name}:-value}}."
             if at[0] == "models" and len(at) > 1:
                 found.unusable_models[str(at[1])] = source.problem(at, "unset-variable", message)
             else:
                 source.report(at, "unset-variable", message)
         return default or ""
 
-    source.data = {
-        key: visit(value, (key,)) if key in _SETTINGS else value for key, value in source.data.items()
-    }
+    source.data = {key: visit(value, (key,)) if key in _SETTINGS else value for key, value in source.data.items()}
     for role in found.unusable_models if isinstance(source.data.get("models"), dict) else ():
         source.data["models"][role] = "openai:unusable"
     for section in ("models", "tools"):

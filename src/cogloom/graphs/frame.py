@@ -53,9 +53,7 @@ class Frame:
         try:
             async with self.budget.timed():
                 update = await (
-                    self._each(name, node.spec.each, scope)
-                    if node.spec.each
-                    else self._once(name, self.values, scope)
+                    self._each(name, node.spec.each, scope) if node.spec.each else self._once(name, self.values, scope)
                 )
             route, target = _route(node, update.pop("route", None))
         except StoreError:
@@ -101,9 +99,7 @@ class Frame:
         finally:
             ctx.close()
         if not isinstance(update, Mapping | None):
-            raise NodeError(
-                f"It returned {type(update).__name__}. Return a dict of the keys to write, or nothing."
-            )
+            raise NodeError(f"It returned {type(update).__name__}. Return a dict of the keys to write, or nothing.")
         for key in update or ():
             if key != "route" and key not in node.writes:
                 fix = suggest(str(key), node.writes, "Add it to @node(writes=[...]).")
@@ -124,9 +120,7 @@ class Frame:
             *program.spec.inputs,
             *([node.spec.each.name] if node.spec.each else ()),
         )
-        given = {
-            k: v for k, v in values.items() if k in program.keys and (k in passed or k not in BUILT_IN_KEYS)
-        }
+        given = {k: v for k, v in values.items() if k in program.keys and (k in passed or k not in BUILT_IN_KEYS)}
         given |= fill(node.arguments, State(values))
         if missing := [key for key in program.spec.inputs if key not in defaults(program.keys) | given]:
             raise NodeError(f'Its subgraph needs "{missing[0]}", which nothing has written on this path.')
@@ -161,6 +155,7 @@ class Frame:
                 if "escalation" in update:
                     doubts[index] = update.pop("escalation")
                 result = update.get(node.writes[0]) if len(node.writes) == 1 else update
+                (result,) = self._accepted(each.into, [result], self.program.keys[each.into])
                 finished = ItemFinished(index=index, total=len(items), result=result)
             except (StoreError, SetupError):
                 raise  # Every other item would fail in the same way.
@@ -172,16 +167,10 @@ class Frame:
             return finished
 
         done = await in_parallel(one, range(len(items)), each.parallel)
-        good = self._accepted(
-            each.into, [item.result for item in done if item.error is None], self.program.keys[each.into]
-        )
-        for item in done:
-            if item.error is not None:
-                good.insert(item.index, {"error": item.error, "item": items[item.index]})
-        return {
-            each.into: good,
-            **({"escalation": f"Item {min(doubts) + 1}: {doubts[min(doubts)]}"} if doubts else {}),
-        }
+        rows = [
+            item.result if item.error is None else {"error": item.error, "item": items[item.index]} for item in done
+        ]
+        return {each.into: rows, **({"escalation": f"Item {min(doubts) + 1}: {doubts[min(doubts)]}"} if doubts else {})}
 
 
 class _Failed(NodeError):

@@ -90,14 +90,10 @@ class Graph:
 
         return hosted(self._program, Options(**arguments))
 
-    async def _run(
-        self, input: Input, arguments: RunArguments, listener: Callable[[Event], None] | None
-    ) -> Run:
+    async def _run(self, input: Input, arguments: RunArguments, listener: Callable[[Event], None] | None) -> Run:
         from cogloom.graphs.running import Options, run
 
-        return await run(
-            self._program, input, Options(**arguments, listener=listener, streams=listener is not None)
-        )
+        return await run(self._program, input, Options(**arguments, listener=listener, streams=listener is not None))
 
 
 def load(path: str | os.PathLike[str]) -> Graph:

@@ -31,9 +31,7 @@ def hosted(program: Program, options: Options) -> CompiledStateGraph[Any, Any, A
         frame = frames.pop(state.get(RUN_KEY, {}).get("run_id"), None)
         changed: dict[str, Any] = {}
         if frame is None:  # The first node, or a host that has resumed from its own checkpoint elsewhere.
-            frame = await begin(
-                program, {key: state[key] for key in shown if state.get(key) is not None}, options
-            )
+            frame = await begin(program, {key: state[key] for key in shown if state.get(key) is not None}, options)
             changed = dict(frame.values)
         frame.next = name
         try:
@@ -49,9 +47,7 @@ def hosted(program: Program, options: Options) -> CompiledStateGraph[Any, Any, A
         if frame.session.is_over:
             return Command(update=changed | {RUN_KEY: Run.of(frame.session.events).model_dump(mode="json")})
         frames[frame.session.start.run_id] = frame
-        return Command(
-            update=changed | {RUN_KEY: {"run_id": frame.session.start.run_id}}, goto=goto(frame.next)
-        )
+        return Command(update=changed | {RUN_KEY: {"run_id": frame.session.start.run_id}}, goto=goto(frame.next))
 
     def action(name: str) -> RunnableLambda[Any, Any]:
         async def asynchronous(state: dict[str, Any]) -> Command[Any]:

@@ -44,9 +44,7 @@ def load_program(source: Source, lineage: _Lineage | None = None) -> Program:
     spec = outline.spec
     keys = bind_state(spec, source)
     tools = {name: bind_tool(name, tool, source, environment.filled) for name, tool in spec.tools.items()}
-    infos = {
-        name: tool.info if (tool := tools.get(name)) else None for name in declared(source, "tools", tools)
-    }
+    infos = {name: tool.info if (tool := tools.get(name)) else None for name in declared(source, "tools", tools)}
     roles = lineage.roles.union(declared(source, "models", spec.models))
     files = (*lineage.files, source.file.resolve()) if source.file else lineage.files
     below = _Lineage(files, roles, lineage.loaded)
@@ -68,9 +66,7 @@ def load_program(source: Source, lineage: _Lineage | None = None) -> Program:
     return program
 
 
-def _named_models(
-    spec: GraphSpec, roles: frozenset[str], source: Source
-) -> Mapping[str, ModelSpec | Problem]:
+def _named_models(spec: GraphSpec, roles: frozenset[str], source: Source) -> Mapping[str, ModelSpec | Problem]:
     """The models that nodes name directly, in place of a role."""
     found = {}
     for name, node in spec.nodes.items():

@@ -55,12 +55,8 @@ def outline_of(source: Source) -> Outline:
     for name, node in spec.nodes.items():
         _check_node(name, node, names, source)
     has_whole_nodes = len(names) == len(spec.nodes) and all(node.edges for node in spec.nodes.values())
-    has_whole_edges = not any(
-        source.is_faulty("nodes", name, key) for name in names for key in ("routes", "on_error")
-    )
-    is_sound = (
-        len(source.problems) == known_before and has_whole_nodes and has_whole_edges and spec.start in names
-    )
+    has_whole_edges = not any(source.is_faulty("nodes", name, key) for name in names for key in ("routes", "on_error"))
+    is_sound = len(source.problems) == known_before and has_whole_nodes and has_whole_edges and spec.start in names
     outline = Outline(spec, is_sound)
     if spec.start in spec.nodes:
         _check_paths(outline, names, source)
@@ -93,35 +89,24 @@ def predecessors(successors: Mapping[str, Iterable[str]]) -> dict[str, list[str]
 def _check_node(name: str, node: NodeSpec, names: list[str], source: Source) -> None:
     at = ("nodes", name)
     if name in _RESERVED or not name.strip() or set(name) & set(":|") or not name.isprintable():
-        message = (
-            f'a node cannot be called "{name}": end is the exit, and ":" and "|" are reserved. Rename it.'
-        )
+        message = f'a node cannot be called "{name}": end is the exit, and ":" and "|" are reserved. Rename it.'
         source.report(at, "bad-name", message)
     if node.next is not None and node.routes is not None:
         source.report((*at, "next"), "next-and-routes", f'"{name}" has both `next` and `routes`. Keep one.')
-    elif (
-        node.next is None
-        and not node.routes
-        and not any(source.is_faulty(*at, key) for key in ("next", "routes"))
-    ):
+    elif node.next is None and not node.routes and not any(source.is_faulty(*at, key) for key in ("next", "routes")):
         source.report(
             (*at, "next"), "no-exit", f'"{name}" leads nowhere. Give it `next` (end is the exit) or `routes`.'
         )
     for keys, target in node.edges:
         if target != END and target not in names:
-            source.report(
-                (*at, *keys), "unknown-node", f'no node "{target}". {suggest(target, [*names, END])}'
-            )
+            source.report((*at, *keys), "unknown-node", f'no node "{target}". {suggest(target, [*names, END])}')
 
 
 def _check_paths(outline: Outline, names: list[str], source: Source) -> None:
     """A broken edge gets the benefit of the doubt: it leads to the node that it resembles, and to the end."""
     successors: dict[str, list[str]] = {name: [*names, END] for name in names}
     for name, node in outline.spec.nodes.items():
-        targets = [
-            closest(target, names) or END if target not in (*names, END) else target
-            for _, target in node.edges
-        ]
+        targets = [closest(target, names) or END if target not in (*names, END) else target for _, target in node.edges]
         is_whole = bool(node.next or node.routes) and all(target in (*names, END) for _, target in node.edges)
         was_cut = source.is_faulty("nodes", name, "routes") and is_whole
         successors[name] = [*names, END] if was_cut else targets if is_whole else [*targets, END]

@@ -56,19 +56,12 @@ def explain(model: type[BaseModel], detail: ErrorDetails, at: At, place: At, sou
         code, message = detail["ctx"]["code"], detail["ctx"]["message"]
     elif detail["type"] == "extra_forbidden":
         known = _keys_at(model, place[:-1])
-        fix = (
-            "Put a space after the colon."
-            if ":" in key
-            else suggest(key, known, "" if known else "Remove it.")
-        )
+        fix = "Put a space after the colon." if ":" in key else suggest(key, known, "" if known else "Remove it.")
         code, message = "unknown-key", f'no key "{key}" is known here. {fix}'
     elif detail["type"] == "missing":
         code, message = "missing-key", f'"{key}" is missing. Add it.'
     else:
-        wanted = (
-            _EXPECTED.get(detail["type"])
-            or detail["msg"].removeprefix("Input should be ").split(", unable")[0]
-        )
+        wanted = _EXPECTED.get(detail["type"]) or detail["msg"].removeprefix("Input should be ").split(", unable")[0]
         given = "nothing" if detail["input"] is None else shorten(repr(detail["input"]), 40)
         given = "" if key in ("api_key", "headers") else f", not {given}"
         code, message = "bad-value", f'"{key}" should be {wanted}{given}.'
@@ -84,9 +77,7 @@ def _existing(data: Any, detail: ErrorDetails) -> At:
     for part in detail["loc"]:
         if isinstance(data, dict) and part not in data and detail["type"] == "missing":
             return (*place, part)
-        if not (
-            (isinstance(data, dict) and part in data) or (isinstance(data, list) and isinstance(part, int))
-        ):
+        if not ((isinstance(data, dict) and part in data) or (isinstance(data, list) and isinstance(part, int))):
             break
         data, place = data[part], (*place, part)
     return place

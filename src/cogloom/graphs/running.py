@@ -79,9 +79,7 @@ async def begin(program: Program, given: str | Mapping[str, Any], options: Optio
     said = opening_messages(start.values)
     kept = {key: value for key, value in values.items() if program.keys[key].scope == "thread"}
     session.emit(start, for_thread=kept | {"messages": said})
-    return Frame(
-        session, program, start.values | {"messages": history + said}, roles, Budget(program.spec.limits)
-    )
+    return Frame(session, program, start.values | {"messages": history + said}, roles, Budget(program.spec.limits))
 
 
 def opening_messages(values: Values) -> list[Any]:
@@ -104,9 +102,7 @@ def finish(frame: Frame, stopped_by: BaseException | None) -> None:
     answer, sources = values.get("answer"), values["sources"]
     if stopped_by and not sources:
         sources = list(
-            dict.fromkeys(
-                source for finding in findings_in(frame.session.events) for source in finding.sources
-            )
+            dict.fromkeys(source for finding in findings_in(frame.session.events) for source in finding.sources)
         )
     reply = {"role": "assistant", "content": answer}
     is_said = not answer or stopped_by or reply in frame.written.get("messages", [])
@@ -136,7 +132,7 @@ def _accepted(program: Program, given: str | Mapping[str, Any]) -> Values:
             )
         if isinstance(value, str) and len(value) > MAX_INPUT_CHARACTERS:
             raise InputError(
-                f'"{name}" is longer than {MAX_INPUT_CHARACTERS:,} characters. Pass a file name, and let a tool read it.'
+                f'"{name}" is longer than {MAX_INPUT_CHARACTERS:,} characters. Let a tool read it from a file.'
             )
         try:
             values[name] = program.keys[name].accept(value)
@@ -147,9 +143,7 @@ def _accepted(program: Program, given: str | Mapping[str, Any]) -> Values:
 
 def _carried_in(program: Program, stored: Values, options: Options) -> Values:
     kept = {
-        name: value
-        for name, value in stored.items()
-        if name in program.keys and program.keys[name].scope == "thread"
+        name: value for name, value in stored.items() if name in program.keys and program.keys[name].scope == "thread"
     }
     try:
         return _accepted(program, kept)
@@ -178,8 +172,6 @@ def _check_options(options: Options) -> None:
         ("thread", "-" if options.thread is None else options.thread),
     ):
         if not (isinstance(name, str) and name.strip() and name.isprintable() and len(name) <= 256):
-            raise InputError(
-                f"The {label} must be 1 to 256 printable characters, not {to_json(name, str)!r}."
-            )
+            raise InputError(f"The {label} must be 1 to 256 printable characters, not {to_json(name, str)!r}.")
     if not isinstance(options.tool_context, Mapping | None):
         raise InputError('The tool context must be an object, such as {"tenant": "acme"}.')

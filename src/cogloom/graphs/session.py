@@ -44,9 +44,7 @@ class Session:
     def is_over(self) -> bool:
         return bool(self.events) and isinstance(self.events[-1], RunFinished)
 
-    def emit(
-        self, event: Event, node: str | None = None, scope: str = "", for_thread: Update | None = None
-    ) -> None:
+    def emit(self, event: Event, node: str | None = None, scope: str = "", for_thread: Update | None = None) -> None:
         if self.is_over:
             return  # From a thread that was given up on.
         event = event.model_copy(

@@ -15,13 +15,7 @@ END = "end"
 VERSION = 1
 
 
-def _name(value: Any) -> Any:
-    """A node may be called `true`, which YAML reads as text only where it is a key."""
-    return str(value).lower() if isinstance(value, bool) else value
-
-
-Name = Annotated[str, BeforeValidator(_name)]
-Names = Annotated[list[Name], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
+Names = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
 
 
 class _Section(Frozen):
@@ -48,9 +42,9 @@ class NodeSpec(_Section):
         None, description="A built-in node, file.py:name, package.module:name, or another graph file."
     )
     settings: dict[str, Any] = Field({}, alias="with")
-    next: Name | None = Field(None, description="The node that follows, or end.")
-    routes: dict[str, Name] | None = Field(None, description="For each route, the node that follows.")
-    on_error: Name | None = Field(None, description="The node that follows if this one fails.")
+    next: str | None = Field(None, description="The node that follows, or end.")
+    routes: dict[str, str] | None = Field(None, description="For each route, the node that follows.")
+    on_error: str | None = Field(None, description="The node that follows if this one fails.")
     each: Each | None = None
     model: str | None = Field(None, description="A role from `models`, or a model's name.")
     request: RequestSettings | None = None
@@ -62,22 +56,18 @@ class NodeSpec(_Section):
         """Each way out: the keys that declare it, and where it leads."""
         ways: list[tuple[tuple[str, ...], str | None]] = [(("next",), self.next)]
         ways += [(("routes", route), target) for route, target in (self.routes or {}).items()]
-        return [
-            (keys, target) for keys, target in [*ways, (("on_error",), self.on_error)] if target is not None
-        ]
+        return [(keys, target) for keys, target in [*ways, (("on_error",), self.on_error)] if target is not None]
 
 
 class GraphSpec(_Section):
     version: Annotated[Literal[1], BeforeValidator(lambda value: 1 if value == "1" else value)] = 1
-    name: Name | None = None
+    name: str | None = None
     description: str | None = None
-    models: dict[str, ModelSpec] = Field(
-        {}, description="Role to model. A node without `model` uses `default`."
-    )
+    models: dict[str, ModelSpec] = Field({}, description="Role to model. A node without `model` uses `default`.")
     tools: dict[str, ToolSpec] = {}
     limits: Limits = Field(default_factory=Limits)
     state: dict[str, Any] = Field({}, description="Your own keys: a schema each, with `default` and `scope`.")
     inputs: Names = Field([], description="State keys that a run must be given.")
     output: str | None = Field(None, description="The state key that a run returns. By default, answer.")
-    start: Name | None = None
+    start: str | None = None
     nodes: dict[str, NodeSpec] = {}

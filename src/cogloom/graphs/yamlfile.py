@@ -61,10 +61,7 @@ def _is_json(text: str) -> bool:
 
 
 def _require_shallow(text: str, path: Path) -> None:
-    if (
-        text.count("[") + text.count("{") + text.count("- ") < MAX_DEPTH * 4
-        and " " * MAX_DEPTH * 2 not in text
-    ):
+    if text.count("[") + text.count("{") + text.count("- ") < MAX_DEPTH * 4 and " " * MAX_DEPTH * 2 not in text:
         return  # Too little nesting to overflow the composer's stack, so the builder's count is enough.
     depth = 0
     for event in _yaml().parse(text):
@@ -99,6 +96,14 @@ def _syntax_problem(error: Any, text: str, path: Path) -> Problem:
     return Problem("syntax", f"this is not valid YAML ({what}). {fix}", str(path), number + 1)
 
 
+def _is_a_name(at: At) -> bool:
+    """A node may be called `true` or `1.10`, so where one is named the text is taken as it is."""
+    match at:
+        case ("start" | "name",) | ("nodes", _, "next" | "on_error") | ("nodes", _, "routes", _):
+            return True
+    return False
+
+
 class _Builder:
     def __init__(self, source: Source) -> None:
         self._source = source
@@ -117,15 +122,15 @@ class _Builder:
             self._source.lines |= {(*at, i): item.start_mark.line + 1 for i, item in enumerate(node.value)}
             return [self.value(item, (*at, index), depth + 1) for index, item in enumerate(node.value)]
         kind = str(node.tag).removeprefix(_TAG)
+        if _is_a_name(at) and kind in ("bool", "int", "float"):
+            return node.value
         if kind in ("null", "bool", "int", "float") and not re.fullmatch(r"0\d+", node.value):
             try:
                 return self._constructor.construct_object(node)
             except (ValueError, KeyError, IndexError):
                 pass
         elif kind not in ("str", "int", "timestamp", "value", "merge"):
-            self._source.report(
-                at, "syntax", f"the tag {kind} has no meaning here. Remove it, or quote the text."
-            )
+            self._source.report(at, "syntax", f"the tag {kind} has no meaning here. Remove it, or quote the text.")
         return well_formed(node.value)
 
     def _mapping(self, node: Any, at: At, depth: int) -> dict[str, Any]:

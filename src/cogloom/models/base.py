@@ -13,9 +13,7 @@ from cogloom.models.spec import Price
 
 Body = dict[str, Any]  # A Chat Completions request.
 OnText = Callable[[str], None]
-Feature = Literal[
-    "response_format", "tools", "tool_choice", "max_tokens", "stream_options", "stream", "system"
-]
+Feature = Literal["response_format", "tools", "tool_choice", "max_tokens", "stream_options", "stream", "system"]
 
 
 class Transient(ModelError):
@@ -80,6 +78,4 @@ class Model(ABC):
             return None
         price, cached = self.price, tokens.cached or 0
         cached_price = price.input if price.cached is None else price.cached
-        return (
-            (tokens.input - cached) * price.input + cached * cached_price + tokens.output * price.output
-        ) / 1e6
+        return ((tokens.input - cached) * price.input + cached * cached_price + tokens.output * price.output) / 1e6

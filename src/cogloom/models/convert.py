@@ -22,11 +22,7 @@ def require_convertible(folder: Path, name: str) -> None:
     config, tokenizer, _ = _describe(folder)
     splitters = [part["type"] for part in (tokenizer.get("pre_tokenizer") or {}).get("pretokenizers", [])]
     # llama.cpp has each family's word splitter built in. Naming the wrong one garbles text silently.
-    if (
-        config.get("model_type") != "llama"
-        or config.get("rope_scaling")
-        or splitters != ["Digits", "ByteLevel"]
-    ):
+    if config.get("model_type") != "llama" or config.get("rope_scaling") or splitters != ["Digits", "ByteLevel"]:
         raise SetupError(
             f"{name} has no GGUF file, and only SmolLM2-style checkpoints can be converted. "
             "Name a repository that holds GGUF files, or a file: local:path/to/model.gguf."

@@ -35,6 +35,4 @@ def largest_prompt(body: Body) -> int:
 
 def estimated_usage(body: Body, reply: Reply, most_input: int, most_output: int) -> Tokens:
     written = estimate(reply.text + "".join(call.name + call.arguments for call in reply.tool_calls))
-    return Tokens(
-        input=min(likely_prompt(body), most_input), output=min(written, most_output), estimated=True
-    )
+    return Tokens(input=min(likely_prompt(body), most_input), output=min(written, most_output), estimated=True)

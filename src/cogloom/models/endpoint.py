@@ -45,13 +45,9 @@ class Endpoint(Model):
         if wrong := address_fault(self.url):
             raise SetupError(f"OPENAI_BASE_URL is wrong: {wrong}")
         if self.url == OPENAI_URL and not self.key:
-            raise SetupError(
-                f"{self.name} needs a key. Set OPENAI_API_KEY, or OPENAI_BASE_URL for another server."
-            )
+            raise SetupError(f"{self.name} needs a key. Set OPENAI_API_KEY, or OPENAI_BASE_URL for another server.")
         if not all(text.isascii() and text.isprintable() for text in (self.key, *self._headers.values())):
-            raise SetupError(
-                f"The key or a header of {self.name} has a character that HTTP cannot carry. Retype it."
-            )
+            raise SetupError(f"The key or a header of {self.name} has a character that HTTP cannot carry. Retype it.")
         self._client()
         self.ready = True
 
@@ -64,18 +60,14 @@ class Endpoint(Model):
         """A client is slow to build and belongs to one loop."""
         loop = asyncio.get_running_loop()
         if loop not in self._clients:
-            self._clients = {
-                other: client for other, client in self._clients.items() if not other.is_closed()
-            }
+            self._clients = {other: client for other, client in self._clients.items() if not other.is_closed()}
             self._clients[loop] = openai.AsyncOpenAI(
                 base_url=self.url,
                 api_key=self.key or "none",
                 default_headers=self._headers,
                 max_retries=0,  # Retries happen in one place, where they are recorded.
                 timeout=httpx2.Timeout(None, connect=_CONNECT_SECONDS),
-                http_client=openai.DefaultAsyncHttpxClient(
-                    trust_env=self.use_proxies, follow_redirects=False
-                ),
+                http_client=openai.DefaultAsyncHttpxClient(trust_env=self.use_proxies, follow_redirects=False),
             )
         return self._clients[loop]
 

@@ -36,9 +36,7 @@ class _Streamed:
         self._text += piece
         visible = "" if may_be_thinking(self._text) else without_thinking(self._text)
         if len(visible) > self.shown:
-            self._journal.emit(
-                TextArrived(text=visible[self.shown :], restart=self._restart and not self.shown)
-            )
+            self._journal.emit(TextArrived(text=visible[self.shown :], restart=self._restart and not self.shown))
             self.shown = len(visible)
 
 
@@ -93,19 +91,13 @@ class _Call:
                 if (fallbacks := fallbacks + 1) > _MAX_FALLBACKS:
                     raise
                 self.model.abilities.drop(refusal.feature, self.body)
-                self.journal.note(
-                    f"{self.model.name} does not take this {refusal.feature}; asking another way."
-                )
+                self.journal.note(f"{self.model.name} does not take this {refusal.feature}; asking another way.")
             except Transient as fault:
                 if retries >= self.model.retries:
-                    raise ModelError(
-                        f"{fault} Gave up after {retries + 1} attempt{'s' * bool(retries)}."
-                    ) from fault
+                    raise ModelError(f"{fault} Gave up after {retries + 1} attempt{'s' * bool(retries)}.") from fault
                 wait = 0.5 * 2**retries * random.uniform(0.75, 1) if fault.wait is None else fault.wait
                 if fault.wait is not None and wait > MAX_WAIT:
-                    raise ModelError(
-                        f"{fault} It asks for a wait of {wait:.0f} s. Try again then."
-                    ) from fault
+                    raise ModelError(f"{fault} It asks for a wait of {wait:.0f} s. Try again then.") from fault
                 retries += 1
                 self.journal.note(f"{fault} Trying again in {min(wait, MAX_WAIT):.1f} s.")
                 await asyncio.sleep(min(wait, MAX_WAIT))

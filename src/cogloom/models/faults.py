@@ -39,9 +39,7 @@ def fault(name: str, status: int, detail: Any, sent: Body, headers: Mapping[str,
     if status in (401, 403):
         return SetupError(f"{said} Check OPENAI_API_KEY, or the model's api_key.")
     if _OVERFLOW.search(words) and status != 429:
-        return ModelError(
-            f"{said} Shorten the prompt, or set the model's context_window and request.max_tokens."
-        )
+        return ModelError(f"{said} Shorten the prompt, or set the model's context_window and request.max_tokens.")
     if status in (400, 404, 422, 501) or (status == 500 and re.search("support|requires", words)):
         for feature, pattern in _FEATURES:
             if _uses(sent, feature) and re.search(pattern, as_text(detail), re.I | re.S):
@@ -63,15 +61,11 @@ def fault_in_reply(name: str, detail: Any, sent: Body) -> ModelError:
 
 
 def _uses(sent: Body, feature: Feature) -> bool:
-    return (
-        sent["messages"][0]["role"] == "system" if feature == "system" else feature in (*sent, "max_tokens")
-    )
+    return sent["messages"][0]["role"] == "system" if feature == "system" else feature in (*sent, "max_tokens")
 
 
 def _words(detail: Any) -> str:
-    while isinstance(detail, dict) and (
-        inner := detail.get("error") or detail.get("message") or detail.get("detail")
-    ):
+    while isinstance(detail, dict) and (inner := detail.get("error") or detail.get("message") or detail.get("detail")):
         detail = inner
     return as_text(detail or "")
 

@@ -49,9 +49,7 @@ def _signature(tool: ToolInfo) -> str:
     described = []
     for name, schema in tool.parameters.get("properties", {}).items():
         kind = " or ".join(map(json.dumps, schema["enum"])) if "enum" in schema else schema.get("type", "any")
-        described.append(
-            f"{name}: {kind}" + (f" ({schema['description']})" if "description" in schema else "")
-        )
+        described.append(f"{name}: {kind}" + (f" ({schema['description']})" if "description" in schema else ""))
     return ", ".join(described)
 
 

@@ -40,7 +40,7 @@ class LangChainModel(Model):
         return _reply(message, is_typed="response_format" in body)
 
     async def _ask(self, body: Body, on_text: OnText) -> BaseMessage:
-        messages = convert_to_messages([_readable(message) for message in body["messages"]])
+        messages = convert_to_messages(body["messages"])
         chat = self._configured(body)
         if "response_format" in body:
             try:
@@ -76,20 +76,6 @@ class LangChainModel(Model):
         return self._chat.model_copy(update=changed) if changed else self._chat
 
 
-def _readable(message: dict[str, Any]) -> Any:
-    """LangChain insists that earlier calls' arguments parse, and a model's may not have."""
-    if not message.get("tool_calls"):
-        return message
-    calls = []
-    for call in message["tool_calls"]:
-        try:
-            arguments = dict(json.loads(call["function"]["arguments"]))
-        except (ValueError, TypeError):
-            arguments = {}
-        calls.append({"id": call["id"], "name": call["function"]["name"], "args": arguments})
-    return AIMessage(message["content"] or "", tool_calls=calls)
-
-
 def _reply(message: Any, is_typed: bool) -> Reply:
     calls = [
         ToolCall(id=call.get("id") or "", name=call.get("name") or "", arguments=arguments)
@@ -106,8 +92,7 @@ def _reply(message: Any, is_typed: bool) -> Reply:
         cached = usage.get("input_token_details", {}).get("cache_read")
         tokens = Tokens(input=usage["input_tokens"], output=usage["output_tokens"], cached=cached)
     reasons = {
-        str(message.response_metadata.get(key)).lower()
-        for key in ("finish_reason", "stop_reason", "done_reason")
+        str(message.response_metadata.get(key)).lower() for key in ("finish_reason", "stop_reason", "done_reason")
     }
     if (refusal := message.additional_kwargs.get("refusal")) or reasons & {
         "refusal",

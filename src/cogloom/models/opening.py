@@ -53,9 +53,7 @@ def _of_its_kind(spec: ModelSpec) -> Model:
     if isinstance(found, Model):
         return found
     if not hasattr(found, "ainvoke"):
-        raise SetupError(
-            f"The model's function returned {type(found).__name__}. Return a LangChain chat model."
-        )
+        raise SetupError(f"The model's function returned {type(found).__name__}. Return a LangChain chat model.")
     from cogloom.models.langchain_chat import LangChainModel
 
     return LangChainModel(found, spec.timeout)

@@ -58,9 +58,7 @@ async def probe(model: Model) -> list[Ability]:
     journal, believed = _Unrecorded(Secrets(model.secrets)), model.abilities
 
     def request(text: str) -> Request:
-        return Request(
-            [{"role": "system", "content": "Be brief."}, {"role": "user", "content": text}], model.request
-        )
+        return Request([{"role": "system", "content": "Be brief."}, {"role": "user", "content": text}], model.request)
 
     async def typed() -> tuple[bool, str]:
         await asking.typed(model, request("What is the capital of France?"), Schema(_CAPITAL), journal)
@@ -73,14 +71,10 @@ async def probe(model: Model) -> list[Ability]:
         )
 
     async def tools() -> tuple[bool, str]:
-        asked = replace(
-            request("Use the tool to get the weather in Lyon."), tools=[_WEATHER], choice="expected"
-        )
+        asked = replace(request("Use the tool to get the weather in Lyon."), tools=[_WEATHER], choice="expected")
         reply = await asking.converse(model, asked, journal)
         if not reply.tool_calls:
-            return False, "the model did not call the tool" + (
-                "; try tool_calls: json" if believed.tools else ""
-            )
+            return False, "the model did not call the tool" + ("; try tool_calls: json" if believed.tools else "")
         return believed.tools, "native" if believed.tools else "not native; they work as constrained JSON"
 
     async def streaming() -> tuple[bool, str]:
@@ -107,9 +101,7 @@ async def probe(model: Model) -> list[Ability]:
     is_counted = bool(reply.tokens and not reply.tokens.estimated)
     return [
         Ability("chat", not reply.fault, reply.fault or f"answered in {time.monotonic() - started:.1f} s"),
-        Ability(
-            "usage", is_counted, "the server counts tokens" if is_counted else "tokens will be estimated"
-        ),
+        Ability("usage", is_counted, "the server counts tokens" if is_counted else "tokens will be estimated"),
         await attempt("typed_output", typed),
         await attempt("tool_calls", tools),
         await attempt("streaming", streaming),

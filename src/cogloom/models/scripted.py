@@ -20,9 +20,7 @@ class ScriptedModel(Model):
     def __init__(self, **replies: Any) -> None:
         super().__init__("scripted")
         self.requests: list[Body] = []
-        self._replies = {
-            kind: list(each) if isinstance(each, list) else each for kind, each in replies.items()
-        }
+        self._replies = {kind: list(each) if isinstance(each, list) else each for kind, each in replies.items()}
 
     @staticmethod
     def call(tool: str, /, **arguments: Any) -> Reply:
@@ -35,9 +33,7 @@ class ScriptedModel(Model):
         reply = self._replies.get(kind, [])
         if isinstance(reply, list):
             if not reply:
-                raise SetupError(
-                    f"The scripted model has no {kind} reply left. Add one: ScriptedModel({kind}=[...])."
-                )
+                raise SetupError(f"The scripted model has no {kind} reply left. Add one: ScriptedModel({kind}=[...]).")
             reply = reply.pop(0)
         if callable(reply):
             reply = reply(body)

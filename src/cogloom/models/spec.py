@@ -59,9 +59,7 @@ def _name(value: Any, folder: Path) -> str:
 def _object(value: Any, folder: Path) -> Any:
     found = load_object(value, folder) if isinstance(value, str) else value
     if not (hasattr(found, "send") or hasattr(found, "ainvoke") or callable(found)):
-        raise InputError(
-            f"{value} is not a LangChain chat model, nor a function that makes one.", "unknown-model"
-        )
+        raise InputError(f"{value} is not a LangChain chat model, nor a function that makes one.", "unknown-model")
     return found
 
 
@@ -91,11 +89,7 @@ class ModelSpec(Frozen):
     def _from_short_form(cls, value: Any) -> Any:
         if isinstance(value, dict | ModelSpec) or value is None:
             return value
-        return (
-            {"model": value}
-            if isinstance(value, str | int | float) and ".py:" not in str(value)
-            else {"use": value}
-        )
+        return {"model": value} if isinstance(value, str | int | float) and ".py:" not in str(value) else {"use": value}
 
     @field_validator("base_url")
     @classmethod
@@ -107,9 +101,7 @@ class ModelSpec(Frozen):
     @model_validator(mode="after")
     def _names_one_model(self) -> Self:
         if (self.model is None) == (self.use is None):
-            raise invalid(
-                "unknown-model", 'give either "model" (such as openai:NAME) or "use" (file.py:name).'
-            )
+            raise invalid("unknown-model", 'give either "model" (such as openai:NAME) or "use" (file.py:name).')
         return self
 
 

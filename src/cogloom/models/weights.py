@@ -60,9 +60,7 @@ def _download(repository: str, work: Path) -> Path:
     def get(file: str) -> Path:
         return Path(hub.hf_hub_download(repository, file, local_dir=work))
 
-    if ready := [
-        file for file in files if file.endswith(".gguf") and "-of-" not in file and "mmproj" not in file
-    ]:
+    if ready := [file for file in files if file.endswith(".gguf") and "-of-" not in file and "mmproj" not in file]:
         return get(next((file for kind in _PREFERRED for file in ready if kind in file.lower()), ready[0]))
     for file in convert.DESCRIPTION_FILES:
         get(file)

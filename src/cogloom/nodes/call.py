@@ -31,9 +31,7 @@ class CallSettings(Settings):
                         "unknown-key",
                         f'"{self.tool}" takes no "{name}". {suggest(name, known)}',
                     )
-            elif missing := [
-                name for name in tool.parameters.get("required", ()) if name not in self.arguments
-            ]:
+            elif missing := [name for name in tool.parameters.get("required", ()) if name not in self.arguments]:
                 yield (
                     ("arguments",),
                     "missing-key",

@@ -36,9 +36,7 @@ class ClassifySettings(PromptSettings):
 )
 async def classify(state: State, ctx: Context, settings: ClassifySettings) -> Update:
     route = {"type": "string", "enum": list(ctx.routes)}
-    schema = Schema(
-        {"title": "Route", "type": "object", "properties": {"route": route}, "required": ["route"]}
-    )
+    schema = Schema({"title": "Route", "type": "object", "properties": {"route": route}, "required": ["route"]})
     choices = [(name, settings.descriptions.get(name)) for name in ctx.routes]
     chosen = (await ctx.typed(settings.messages("classify", state, choices=choices), schema))["route"]
     return {"route": chosen, **({settings.into: chosen} if settings.into else {})}

@@ -25,9 +25,7 @@ class EvaluateSettings(PromptSettings):
     variables = ("work",)
 
     min_confidence: float = Field(0.7, ge=0, le=1)
-    propose: Function | None = Field(
-        None, description="file.py:name of a function that judges in place of the model."
-    )
+    propose: Function | None = Field(None, description="file.py:name of a function that judges in place of the model.")
     rules: dict[Rule, bool] = Field({}, description="Set a rule to false to switch it off.")
 
 
@@ -67,9 +65,7 @@ async def _proposal(state: State, ctx: Context, settings: EvaluateSettings, work
         try:
             return Proposal.model_validate(to_json(proposed, fallback=str))
         except ValidationError as error:
-            raise UnreadableReply(
-                f"The propose function gave no valid proposal: {summarise(error)}."
-            ) from None
+            raise UnreadableReply(f"The propose function gave no valid proposal: {summarise(error)}.") from None
     if work.progress.barren and not work.new:
         # Nothing has changed since the last verdict, so that verdict stands and costs no second call.
         return Proposal(

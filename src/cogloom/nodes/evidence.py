@@ -64,11 +64,7 @@ class Outcome:
         elif self.is_empty:
             text = "Nothing was found."
         else:
-            is_bare = (
-                isinstance(self.result, list)
-                and self.passages
-                and all(len(item) == 2 for item in self.result)
-            )
+            is_bare = isinstance(self.result, list) and self.passages and all(len(item) == 2 for item in self.result)
             text = quoted(self.passages or []) if is_bare else as_text(self.result)
         cut = len(text) - characters
         return text if cut <= 0 else f"{text[:characters]}\n[{cut} more characters are left out]"
@@ -98,9 +94,7 @@ def weigh(
 
     relevance = None
     if worked and not acted:
-        relevance = round(
-            share(set(terms(goal)), {term for passage in retrieved for term in _terms_of(passage)}), 2
-        )
+        relevance = round(share(set(terms(goal)), {term for passage in retrieved for term in _terms_of(passage)}), 2)
         relevance = relevance if retrieved else 0.0
     quality = None
     if outcomes and outcomes[-1].error:
@@ -113,10 +107,7 @@ def weigh(
         quality = UNSUPPORTED
     if not outcomes and not quality:
         sources = [
-            source
-            for finding in earlier
-            if set(terms(finding.text)) & set(terms(text))
-            for source in finding.sources
+            source for finding in earlier if set(terms(finding.text)) & set(terms(text)) for source in finding.sources
         ]
     else:
         sources = [passage.source for passage in cited]

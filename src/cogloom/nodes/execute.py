@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from dataclasses import dataclass, field
 
 from pydantic import Field
@@ -15,7 +14,7 @@ from cogloom.core.limits import Positive
 from cogloom.core.node import node
 from cogloom.core.planning import with_references
 from cogloom.core.state import State, Update
-from cogloom.core.values import to_json
+from cogloom.core.values import shorten
 from cogloom.core.work import Finding, Step, Workspace
 from cogloom.nodes.evidence import Outcome, weigh
 from cogloom.nodes.lookup import SHORT_ANSWER, LookupSettings, look_up, outcome_of
@@ -39,9 +38,7 @@ async def execute(state: State, ctx: Context, settings: ExecuteSettings) -> Upda
     work = Workspace.of(state)
 
     async def carry_out(step: Step) -> Finding:
-        return await _Attempt(
-            step, work, state, ctx.branch(f"s{work.plan.index(step) + 1}"), settings
-        ).finding()
+        return await _Attempt(step, work, state, ctx.branch(f"s{work.plan.index(step) + 1}"), settings).finding()
 
     return {"findings": await in_parallel(carry_out, work.ready[: settings.parallel], settings.parallel)}
 
@@ -107,18 +104,13 @@ class _Attempt:
         return await self.ctx.converse(messages, tools=self.ctx.tools, choice="none")
 
     def _messages(self, prompt: str, goal: str, needed: list[Finding], results: str) -> list[Message]:
-        return self.settings.messages(
-            prompt, self.state, work=self.work, step=goal, needed=needed, results=results
-        )
+        return self.settings.messages(prompt, self.state, work=self.work, step=goal, needed=needed, results=results)
 
     async def _obey(self, call: ToolCall) -> Outcome:
         try:
-            arguments = to_json(json.loads(call.arguments) or {})
-            if not isinstance(arguments, dict):
-                raise ValueError("they are not an object")
-        except (ValueError, RecursionError) as error:
-            message = (
-                f'The tool "{call.name}" was not run, because its arguments are not a JSON object: {error}'
-            )
+            arguments = call.parsed()
+        except ValueError as error:
+            written = shorten(call.arguments, 300)
+            message = f'The tool "{call.name}" was not run. Its arguments are not a JSON object ({error}): {written}'
             return Outcome(call.name, call.arguments, error=message)
         return await outcome_of(self.ctx, call.name, arguments)

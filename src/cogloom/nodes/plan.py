@@ -27,9 +27,7 @@ class PlanSettings(PromptSettings):
 @cache
 def _plan_schema(max_steps: int) -> Schema:
     # All fields are asked for, as strict servers demand, and those that can be done without are not missed.
-    lenient = ConfigDict(
-        coerce_numbers_to_str=True, json_schema_extra=lambda s: s.update(required=[*s["properties"]])
-    )
+    lenient = ConfigDict(coerce_numbers_to_str=True, json_schema_extra=lambda s: s.update(required=[*s["properties"]]))
 
     class PlanStep(BaseModel):
         model_config = lenient

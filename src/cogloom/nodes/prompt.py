@@ -17,9 +17,7 @@ class PromptNodeSettings(Settings):
     prompt: Text
     system: Text | None = None
     shape: SchemaSetting | None = Field(None, alias="schema", description="Makes the reply typed data.")
-    into: str | None = Field(
-        None, description="The state key for the reply: answer, or result if it is typed."
-    )
+    into: str | None = Field(None, description="The state key for the reply: answer, or result if it is typed.")
     history: bool = Field(False, description="Puts the thread's earlier messages before the prompt.")
 
     @property
@@ -32,9 +30,7 @@ class PromptNodeSettings(Settings):
     model_calls=lambda settings: TYPED_ATTEMPTS if settings.shape else 1,
 )
 async def prompt(state: State, ctx: Context, settings: PromptNodeSettings) -> Update:
-    messages: list[Message] = (
-        [{"role": "system", "content": settings.system.render(state)}] if settings.system else []
-    )
+    messages: list[Message] = [{"role": "system", "content": settings.system.render(state)}] if settings.system else []
     if settings.history:
         earlier = state["messages"]
         messages += earlier[:-1] if earlier[-1:] == [{"role": "user", "content": state["input"]}] else earlier

@@ -27,9 +27,7 @@ class Example(Frozen):
 
 class PromptSettings(Settings):
     instructions: Text | None = Field(None, description="Added to the system prompt.")
-    system: Text | None = Field(
-        None, description="Replaces the system prompt, and the examples that go with it."
-    )
+    system: Text | None = Field(None, description="Replaces the system prompt, and the examples that go with it.")
     examples: list[Example] | None = Field(None, description="Replaces the examples.")
     prompt: Text | None = Field(None, description="Replaces the prompt, and the examples that go with it.")
 
@@ -47,9 +45,7 @@ class PromptSettings(Settings):
         for example in (built_in.examples if is_standard else self.examples) or ():
             messages.append({"role": "user", "content": example.user.rstrip("\n")})
             messages.append({"role": "assistant", "content": as_text(example.assistant)})
-        prompt = (
-            self.prompt.render(state, **variables) if self.prompt else fragment(default, state, **variables)
-        )
+        prompt = self.prompt.render(state, **variables) if self.prompt else fragment(default, state, **variables)
         return [*messages, {"role": "user", "content": prompt}]
 
 
@@ -67,14 +63,8 @@ def _built_in(name: str) -> PromptSettings:
 
 def conversation(state: Mapping[str, Any]) -> str:
     """The thread's last turns before this run's input, so that "it" and "that one" mean something."""
-    turns = [
-        (m["role"], text_of(m.get("content")))
-        for m in state["messages"]
-        if m["role"] in ("user", "assistant")
-    ]
+    turns = [(m["role"], text_of(m.get("content"))) for m in state["messages"] if m["role"] in ("user", "assistant")]
     current = ("user", state["input"])
     if current in turns:
         turns = turns[: len(turns) - 1 - turns[::-1].index(current)]
-    return "\n".join(
-        f"{role}: {text[:_TURN_CHARACTERS]}" for role, text in turns[-_CONVERSATION_TURNS:] if text
-    )
+    return "\n".join(f"{role}: {text[:_TURN_CHARACTERS]}" for role, text in turns[-_CONVERSATION_TURNS:] if text)

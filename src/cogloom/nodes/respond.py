@@ -34,9 +34,7 @@ async def respond(state: State, ctx: Context, settings: RespondSettings) -> Upda
         raise UnreadableReply(f"No answer: {reply.fault}.")
     sources = [source for finding in work.standing if not finding.problem for source in finding.sources]
     sources += [passage.source for passage in best_passages(state["input"], answer, evidence)]
-    unresolved = _unresolved(state, work) + (
-        [f"The answer is incomplete: {reply.fault}."] if reply.fault else []
-    )
+    unresolved = _unresolved(state, work) + ([f"The answer is incomplete: {reply.fault}."] if reply.fault else [])
     return {"answer": answer, "sources": list(dict.fromkeys(sources)), "unresolved": unresolved}
 
 

@@ -38,9 +38,7 @@ class Database:
             self._require_format()
 
     def _connect(self) -> sqlite3.Connection:
-        return sqlite3.connect(
-            self.path, timeout=_BUSY_SECONDS, check_same_thread=False, isolation_level=None
-        )
+        return sqlite3.connect(self.path, timeout=_BUSY_SECONDS, check_same_thread=False, isolation_level=None)
 
     def _require_format(self) -> None:
         with self.reading() as connection:

@@ -45,10 +45,7 @@ def unpack(connection: Connection, owner: str, rows: Sequence[str]) -> list[Any]
             texts.c.owner == owner, texts.c.digest.in_(wanted[start : start + 500])
         )
         known |= {_MARK + digest: json.loads(text) for digest, text in connection.execute(query)}
-    return [
-        map_strings(json.loads(row), lambda text: known[text] if text.startswith(_MARK) else text)
-        for row in rows
-    ]
+    return [map_strings(json.loads(row), lambda text: known[text] if text.startswith(_MARK) else text) for row in rows]
 
 
 def references(row: str) -> list[str]:

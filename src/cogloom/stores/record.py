@@ -39,9 +39,7 @@ class Record:
             if isinstance(event, RunStarted):
                 _register(connection, event)
             elif isinstance(event, RunFinished):
-                connection.execute(
-                    update(runs).where(runs.c.run_id == start.run_id).values(status=event.status)
-                )
+                connection.execute(update(runs).where(runs.c.run_id == start.run_id).values(status=event.status))
             data = pack(connection, start.user, event.model_dump(exclude={"seq", "type"}))
             row = {
                 "run_id": start.run_id,
@@ -60,9 +58,7 @@ class Record:
 
     def events(self, run_id: str) -> list[Event]:
         with self._database.reading() as connection:
-            rows = connection.execute(
-                select(events).where(events.c.run_id == run_id).order_by(events.c.seq)
-            ).all()
+            rows = connection.execute(select(events).where(events.c.run_id == run_id).order_by(events.c.seq)).all()
             try:
                 unpacked = unpack(connection, rows[0].owner, [row.data for row in rows])
                 return [
@@ -70,9 +66,7 @@ class Record:
                     for row, data in zip(rows, unpacked, strict=True)
                 ]
             except (ValueError, LookupError, TypeError) as error:
-                raise StoreError(
-                    f"The record of run {run_id} is damaged ({shorten(describe(error), 120)})."
-                ) from error
+                raise StoreError(f"The record of run {run_id} is damaged ({shorten(describe(error), 120)}).") from error
 
     def find(self, name: str) -> str:
         """The id of the run that `name` means: its id, the start of its id, or "last"."""

@@ -29,6 +29,4 @@ def save(connection: Connection, owner: str, thread: str, run_id: str, update: U
                 )
         else:
             connection.execute(delete(thread_values).filter_by(**place, key=key))
-            connection.execute(
-                insert(thread_values), {**place, "key": key, "data": pack(connection, owner, value)}
-            )
+            connection.execute(insert(thread_values), {**place, "key": key, "data": pack(connection, owner, value)})

@@ -29,18 +29,14 @@ async def call_tool(
     started = time.monotonic()
 
     def finish(**outcome: Any) -> None:
-        journal.emit(
-            ToolFinished(call=call, tool=name, seconds=round(time.monotonic() - started, 3), **outcome)
-        )
+        journal.emit(ToolFinished(call=call, tool=name, seconds=round(time.monotonic() - started, 3), **outcome))
 
     timer = asyncio.timeout(tool.spec.timeout)
     try:
         async with timer:
             result = journal.secrets.scrub(to_json(await act(context_for(call)), fallback=str))
     except Exception as error:
-        reason = (
-            f"timed out after {tool.spec.timeout:g} s" if timer.expired() else f"failed: {describe(error)}"
-        )
+        reason = f"timed out after {tool.spec.timeout:g} s" if timer.expired() else f"failed: {describe(error)}"
         message = journal.secrets.scrub(to_json(f'The tool "{name}" {reason}'))
         finish(error=message)
         raise ToolError(message) from error

@@ -50,9 +50,7 @@ def chunks_of(path: Path, source: str) -> list[Chunk]:
     name = well_formed(path.stem).replace("_", " ")
     if path.suffix.lower() == ".pdf":
         pages = enumerate(_pdf_pages(path), 1)
-        return [
-            Chunk(f"{source}#page={number}", name, text) for number, page in pages for text in split(page)
-        ]
+        return [Chunk(f"{source}#page={number}", name, text) for number, page in pages for text in split(page)]
     text = read_text(path, MAX_FILE_BYTES)
     sections = _sections(text) if path.suffix.lower().startswith(".m") else [("", text)]
     return [

@@ -53,9 +53,7 @@ class FunctionTool(Tool):
         """Validates `with`. A path is relative to the graph file, unless someone typed it into a variable."""
         values = dict(self.spec.settings)
         for parameter in self._fixed:
-            if _is(parameter.annotation, Path) and isinstance(
-                value := values.get(parameter.name), str | Path
-            ):
+            if _is(parameter.annotation, Path) and isinstance(value := values.get(parameter.name), str | Path):
                 base = Path.cwd() if parameter.name in from_environment else folder
                 values[parameter.name] = Path(os.path.normpath(locate(str(value), base)))
         self._fixed_values = arguments_of(model_of(self._fixed).model_validate(values))

@@ -20,9 +20,7 @@ class LangChainTool(Tool):
         self._tool = tool
         schema = convert_to_openai_function(tool)["parameters"]
         self.parameter_names = list(dict.fromkeys([*schema.get("properties", {}), *tool.args]))
-        schema["properties"] = {
-            k: v for k, v in schema.get("properties", {}).items() if k not in spec.settings
-        }
+        schema["properties"] = {k: v for k, v in schema.get("properties", {}).items() if k not in spec.settings}
         schema["required"] = [key for key in schema.get("required", []) if key not in spec.settings]
         self._schema = Schema(schema)
         self.info = ToolInfo(name, spec.description or tool.description, schema)

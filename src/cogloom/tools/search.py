@@ -72,16 +72,10 @@ class Index:
             return [{"source": source, "text": text} for source, text in rows]
 
     def _refresh(self, warn: Callable[[str], None]) -> None:
-        stamps = {
-            path: (info.st_mtime_ns, info.st_size)
-            for path in documents_in(self._root)
-            for info in [path.stat()]
-        }
+        stamps = {path: (info.st_mtime_ns, info.st_size) for path in documents_in(self._root) for info in [path.stat()]}
         for path, (stamp, rows) in list(self._files.items()):
             if stamps.get(path) != stamp:
-                self._db.execute(
-                    "DELETE FROM passages WHERE rowid >= ? AND rowid < ?", (rows.start, rows.stop)
-                )
+                self._db.execute("DELETE FROM passages WHERE rowid >= ? AND rowid < ?", (rows.start, rows.stop))
                 del self._files[path]
         for path in (path for path in stamps if path not in self._files):
             source = well_formed(path.name if path == self._root else path.relative_to(self._root).as_posix())

@@ -14,9 +14,7 @@ class ToolSpec(Frozen):
     use: Annotated[Any, WithJsonSchema({"type": "string"})] = Field(
         description="search_documents, file.py:name or package.module:name"
     )
-    settings: dict[str, Any] = Field(
-        {}, alias="with", description="Arguments fixed here and hidden from the model."
-    )
+    settings: dict[str, Any] = Field({}, alias="with", description="Arguments fixed here and hidden from the model.")
     description: str | None = Field(None, description="What the model is told, in place of the docstring.")
     timeout: Seconds = 120
     idempotent: bool | None = Field(None, description="Whether running it twice does no harm.")

@@ -67,18 +67,12 @@ def _shape_only(data: dict[str, object]) -> dict[str, object]:
         if not isinstance(node, dict):
             return node
         each = node.get("each")
-        each = (
-            {k: v for k, v in each.items() if k not in ("parallel", "max")}
-            if isinstance(each, dict)
-            else each
-        )
+        each = {k: v for k, v in each.items() if k not in ("parallel", "max")} if isinstance(each, dict) else each
         return node | {"request": None, "each": each}
 
     nodes = data.get("nodes")
     kept = {key: value for key, value in data.items() if key not in ("models", "tools", "limits")}
-    return kept | (
-        {"nodes": {name: stripped(node) for name, node in nodes.items()}} if isinstance(nodes, dict) else {}
-    )
+    return kept | ({"nodes": {name: stripped(node) for name, node in nodes.items()}} if isinstance(nodes, dict) else {})
 
 
 def _box(identity: str, name: str, node: NodeSpec) -> Box:

@@ -12,10 +12,10 @@ from cogloom.viewer.diagram import PLAIN_COLOUR, Arrow, Box, Diagram
 
 _FONT = "Helvetica,Arial,sans-serif"
 _STYLES = {
-    "terminal": 'shape=box, style="rounded,filled", fillcolor="#2b3440", fontcolor=white, height=0.3, width=0.6, fontsize=11',
-    "step": 'shape=box, style="rounded,filled", fillcolor="#f1f4f9"',
-    "choice": 'shape=box, style="rounded,filled", fillcolor="#fff6dc", penwidth=1.6',
-    "subgraph": 'shape=box, style=filled, fillcolor="#eef7f1", peripheries=2',
+    "terminal": 'fillcolor="#2b3440", fontcolor=white, height=0.3, width=0.6, fontsize=11',
+    "step": 'fillcolor="#f1f4f9"',
+    "choice": 'fillcolor="#fff6dc", penwidth=1.6',
+    "subgraph": 'style=filled, fillcolor="#eef7f1", peripheries=2',
 }
 
 
@@ -23,7 +23,8 @@ def to_dot(diagram: Diagram) -> str:
     lines = [
         f"digraph {_quoted(diagram.name)} {{",
         "  graph [rankdir=TB, nodesep=0.55, ranksep=0.4, pad=0.2, bgcolor=white];",
-        f'  node [fontname="{_FONT}", fontsize=13, color="{PLAIN_COLOUR}", fontcolor="#1b2330", margin="0.22,0.08", height=0.45];',
+        f'  node [fontname="{_FONT}", fontsize=13, color="{PLAIN_COLOUR}", fontcolor="#1b2330"];',
+        '  node [shape=box, style="rounded,filled", margin="0.22,0.08", height=0.45];',
         f'  edge [fontname="{_FONT}", fontsize=11, arrowsize=0.75, penwidth=1.2];',
         *(f"  {box.id} [label={_label(box)}, {_STYLES[box.kind]}];" for box in diagram.boxes),
         *(f"  {arrow.source} -> {arrow.target} [{_attributes(arrow)}];" for arrow in diagram.arrows),
@@ -45,8 +46,7 @@ def _label(box: Box) -> str:
     if not box.caption:
         return _quoted(box.label)
     name, caption = (
-        html.escape(_printable(text)).replace("\\", "\\\\").replace("]", "&#93;")
-        for text in (box.label, box.caption)
+        html.escape(_printable(text)).replace("\\", "\\\\").replace("]", "&#93;") for text in (box.label, box.caption)
     )
     return f'<{name}<br/><font point-size="10" color="{PLAIN_COLOUR}">{caption}</font>>'
 

@@ -1,0 +1,33 @@
+PYTHON ?= python3
+BIN := .venv/bin
+QUESTION ?= What is the default mode of the function that opens a gzip-compressed file?
+
+.PHONY: demo test lint bench pins
+
+demo: .venv/installed  ## Answer a question from Python's own documentation, on the embedded model.
+	@$(BIN)/python stores/python_docs.py stores/docs/python
+	$(BIN)/cogloom run graphs/research.yaml "$(QUESTION)"
+
+test: lint  ## Everything that CI runs.
+	$(BIN)/pytest -n 2 -m "not live"
+	$(BIN)/pytest -m live
+
+lint: .venv/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
+
+bench: .venv/installed
+	$(BIN)/python evals/speed.py
+
+pins:  ## Move every pin to the newest version that pyproject.toml allows.
+	$(PYTHON) -m venv --clear .venv
+	$(BIN)/pip install --quiet --editable ".[local,dev]"
+	$(BIN)/pip freeze --exclude-editable > constraints.txt
+
+.venv/installed: pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Cogloom needs Python 3.11 or newer: make PYTHON=python3.12")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[local,dev]"
+	@touch $@

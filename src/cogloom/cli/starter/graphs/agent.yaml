@@ -1,0 +1,19 @@
+# Check it with `cogloom check`, see it with `cogloom draw`, and run it with `cogloom run`.
+version: 1
+name: agent
+# With no model named, the small embedded one runs. To use another:
+# models:
+#   default: openai:gpt-5-mini
+tools:
+  stock: {use: "../nodes/shop.py:stock", idempotent: true}
+  search: {use: search_documents, with: {path: ../stores/docs, k: 2}}
+limits: {visits: 30, replans: 1, model_calls: 40}
+start: plan
+nodes:
+  plan:    {use: plan, with: {max_steps: 4}, next: execute}
+  execute: {use: execute, with: {rounds: 1}, next: evaluate}   # A stronger model can use more rounds.
+  evaluate:
+    use: evaluate
+    routes: {continue: execute, replan: plan, escalate: ask, terminate: respond}
+  ask:     {use: escalate, routes: {answered: plan, give_up: respond}}
+  respond: {use: respond, with: {lookup: search}, next: end}

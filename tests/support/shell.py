@@ -1,0 +1,45 @@
+"""Files and the command, as a user meets them."""
+
+import json
+import os
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+
+import cogloom
+
+ROOT = Path(__file__).resolve().parents[2]
+COMMAND = [sys.executable, "-m", "cogloom"]
+
+
+def write(name, text):
+    path = Path(name)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(textwrap.dedent(text).lstrip("\n"), encoding="utf-8")
+    return path
+
+
+def cli(*arguments, input="", **environment):
+    return subprocess.run(
+        [*COMMAND, *map(str, arguments)],
+        input=input,
+        capture_output=True,
+        encoding="utf-8",
+        env={**os.environ, **environment},
+        timeout=600,
+    )
+
+
+def cli_json(*arguments, code=0, **environment):
+    result = cli(*arguments, "--json", **environment)
+    assert result.returncode == code, result.stderr
+    return json.loads(result.stdout)
+
+
+def problems_in(text):
+    with pytest.raises(cogloom.GraphError) as caught:
+        cogloom.load(write("graph.yaml", text))
+    return caught.value.problems

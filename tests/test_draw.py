@@ -1,0 +1,89 @@
+"""Pictures show exactly what was declared."""
+
+import json
+import re
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pygraphviz
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from cogloom.viewer.diagram import diagram_of
+from cogloom.viewer.dot import render
+from support.shell import ROOT, cli, write
+
+SVG = "{http://www.w3.org/2000/svg}"
+AWKWARD = ["开始", "a b", "a_b", "x[0]", '<b>"q"</b>', "a&amp;b", "back\\N", "graph", "start"]
+
+
+def graph_file(routes):
+    nodes = {name: {"use": "classify", "routes": ways} for name, ways in routes.items()}
+    return write("graph.yaml", json.dumps({"start": next(iter(routes)), "nodes": nodes}, ensure_ascii=False))
+
+
+def drawn(svg):
+    """The picture's edges as (label of source, label, label of target), read from its SVG."""
+    groups = [
+        (
+            group.get("class"),
+            group.find(f"{SVG}title").text,
+            [text.text.replace("\xa0", " ") for text in group.iter(f"{SVG}text")],
+        )
+        for group in ElementTree.fromstring(svg).iter(f"{SVG}g")
+        if group.get("class") in ("node", "edge")
+    ]
+    names = {title: texts[0] for kind, title, texts in groups if kind == "node"}
+    ends = [(title.split("->"), "".join(texts)) for kind, title, texts in groups if kind == "edge"]
+    return sorted((names[source], label, names[target]) for (source, target), label in ends)
+
+
+@st.composite
+def route_tables(draw):
+    names = draw(st.lists(st.sampled_from(AWKWARD), min_size=1, unique=True))
+    ways = st.dictionaries(st.sampled_from(AWKWARD), st.sampled_from([*names, "end"]), min_size=1, max_size=3)
+    return {name: draw(ways) for name in names}
+
+
+@given(route_tables())
+@settings(max_examples=30)
+def test_drawn_edges_equal_declared_edges_with_exact_labels(routes):
+    declared = [(name, route, target) for name, ways in routes.items() for route, target in ways.items()]
+
+    assert drawn(render(diagram_of(graph_file(routes)), "svg")) == sorted(
+        [("start", "", next(iter(routes))), *declared]
+    )
+
+
+def test_all_four_formats_are_drawn_with_the_verdicts_labelled():
+    for kind in ("svg", "png", "mmd", "dot"):
+        result = cli("draw", ROOT / "graphs/research.yaml", "-o", f"out/picture.{kind}", DOCS="nowhere")
+        assert (result.returncode, result.stderr) == (0, "")
+
+    verdicts = {"continue", "replan", "escalate", "terminate"}
+    assert {
+        label for source, label, _ in drawn(Path("out/picture.svg").read_bytes()) if source == "evaluate"
+    } == verdicts
+    dot = pygraphviz.AGraph("out/picture.dot")
+    assert {edge.attr["label"] for edge in dot.edges()} >= verdicts
+    assert set(re.findall(r'\|"(\w+)"\|', Path("out/picture.mmd").read_text())) >= verdicts
+    assert Path("out/picture.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_mermaid_keeps_names_apart_and_markup_as_text():
+    graph_file({name: {"one": "end", "two": "end"} for name in AWKWARD})
+
+    text = cli("draw", "graph.yaml").stdout
+
+    labels = [
+        re.sub(r"#(\d+);", lambda code: chr(int(code[1])), label) for label in re.findall(r'\{\{"(.*?)<br/>', text)
+    ]
+    assert labels == AWKWARD
+    assert (text.count("-->"), "<b>" in text) == (1 + 2 * len(AWKWARD), False)
+
+
+def test_an_unknown_format_or_target_is_bad_input():
+    graph_file({"a": {"x": "nowhere"}})
+
+    assert [cli("draw", "graph.yaml", "-o", name).returncode for name in ("a.jpg", "a.svg")] == [2, 2]
+    assert not Path("a.svg").exists()

@@ -1,0 +1,92 @@
+"""What is stored of a run, for whom, and what never is."""
+
+import contextlib
+import json
+import sqlite3
+from pathlib import Path
+
+import pytest
+
+from cogloom import Context, InputError, ScriptedModel
+from support.agents import agent, one_node, plan, prompt_of, verdict
+from support.endpoint import error, tool_calls
+from support.shell import cli, cli_json
+
+ASK = {"prompt": "{{ input }}"}
+
+
+def query(sql):
+    with contextlib.closing(sqlite3.connect("home/cogloom.db", isolation_level=None)) as database:
+        return database.execute(sql).fetchall()
+
+
+def stored_bytes():
+    return b"".join(path.read_bytes() for path in Path("home").rglob("*") if path.is_file())
+
+
+def test_another_process_reads_the_same_run_with_the_exact_prompts_and_replies(endpoint):
+    awkward = "\x01" + "0" * 32 + " naïve \x00 '; DROP TABLE runs; -- " + "long " * 100
+    endpoint.script(Plan=plan("a"), text=[awkward, "\x01"], EvaluationResult=verdict("TERMINATE", 0.3))
+
+    run = agent().run(awkward)
+
+    shown = cli_json("runs", "show", run.run_id[:6])
+    calls = [event for event in shown["events"] if event["type"] == "model_called"]
+    assert shown.pop("events") == [event.model_dump(mode="json") for event in run.events]
+    assert shown == run.model_dump(mode="json")
+    assert [{"model": "scripted", **call["request"]} for call in calls] == endpoint.requests
+    assert calls[1]["reply"]["text"] == awkward
+
+
+def test_every_row_has_its_owner_and_a_long_text_is_stored_once_for_each():
+    graph, text = one_node("prompt", ASK), "A long question. " * 50
+    for user in ("a", "a", "a.b"):
+        graph.run(text, user=user, thread="t", model=ScriptedModel(text=prompt_of))
+
+    tables = [
+        name for (name,) in query("SELECT name FROM sqlite_master WHERE type = 'table' AND name != 'store_format'")
+    ]
+    assert {owner for table in tables for (owner,) in query(f"SELECT owner FROM {table}")} == {"a", "a.b"}
+    assert query("SELECT owner, count(*) FROM texts GROUP BY owner") == [("a", 1), ("a.b", 1)]
+    assert [run["user"] for run in cli_json("runs", "list", "--user", "a")["runs"]] == ["a", "a"]
+
+
+def test_a_run_id_is_used_once():
+    graph, model = one_node("prompt", ASK), ScriptedModel(text="Hello.")
+    graph.run("Hi", run_id="mine", model=model)
+
+    with pytest.raises(InputError, match='already a run "mine"'):
+        graph.run("Hi", run_id="mine", model=model)
+    assert len(model.requests) == 1
+
+
+def test_secrets_reach_no_prompt_event_or_error(endpoint, monkeypatch):
+    secrets = {"OPENAI_API_KEY": "sk-endpoint-0001", "DB_PASSWORD": "hunter2-hunter2"}
+    for name, value in secrets.items():
+        monkeypatch.setenv(name, value)
+
+    def careless(ctx: Context, login: str) -> str:
+        return f"connected with {login} and {ctx.tool_context['token']} as {ctx.tool_context['tenant']}"
+
+    endpoint.script(text=[tool_calls(("a", "db", "{}")), error(401, "Incorrect API key: sk-endpoint-0001")])
+    graph = agent({"db": {"use": careless, "with": {"login": "${DB_PASSWORD}"}}}, plan={"strategy": "direct"})
+
+    run = graph.run("Go.", tool_context={"token": "user-token-0002", "tenant": "acme-corporation"})
+
+    assert endpoint.requests[1]["messages"][-1]["content"] == "connected with [secret] and [secret] as acme-corporation"
+    assert "Incorrect API key: [secret]" in run.reason
+    everything = stored_bytes() + json.dumps(endpoint.requests).encode()
+    assert not [secret for secret in (*secrets.values(), "user-token-0002") if secret.encode() in everything]
+
+
+def test_a_store_from_a_newer_release_is_refused_untouched(endpoint):
+    endpoint.script(text="Hello.")
+    Path("graph.yaml").write_text("start: a\nnodes: {a: {use: respond, next: end}}")
+    cli_json("run", "graph.yaml", "Hi")
+    query("UPDATE store_format SET version = 99")
+    before = Path("home/cogloom.db").read_bytes()
+
+    result = cli("run", "graph.yaml", "Hi")
+
+    assert (result.returncode, "newer Cogloom" in result.stderr) == (1, True)
+    assert Path("home/cogloom.db").read_bytes() == before
