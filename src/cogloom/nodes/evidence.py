@@ -66,6 +66,8 @@ class Outcome:
         else:
             is_bare = isinstance(self.result, list) and self.passages and all(len(item) == 2 for item in self.result)
             text = quoted(self.passages or []) if is_bare else as_text(self.result)
+            if is_bare and len(text) > characters:
+                return f"[{len(text) - characters} characters of weaker matches are left out]\n{text[-characters:]}"
         cut = len(text) - characters
         return text if cut <= 0 else f"{text[:characters]}\n[{cut} more characters are left out]"
 
@@ -75,7 +77,8 @@ class Outcome:
 
 
 def quoted(passages: Sequence[Passage]) -> str:
-    return "\n".join(f"[{passage.source}] {passage.text}" for passage in passages)
+    """Passages come best first and are shown best last, since a small model heeds what is nearest."""
+    return "\n".join(f"[{passage.source}] {passage.text}" for passage in reversed(passages))
 
 
 def weigh(

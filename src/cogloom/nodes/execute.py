@@ -25,7 +25,7 @@ _PARALLEL_CALLS = 8
 class ExecuteSettings(LookupSettings):
     variables = ("work", "step", "needed", "results")
 
-    parallel: Positive = Field(4, description="Steps in one visit. With 1, each step gets its own verdict.")
+    parallel: Positive = Field(8, description="Steps in one visit. With 1, each step gets its own verdict.")
     rounds: Positive = Field(6, description="Turns in which the model may call tools, in one step.")
 
 

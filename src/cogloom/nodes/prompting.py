@@ -39,7 +39,7 @@ class PromptSettings(Settings):
         """What is the same in every call comes first, so that a server can reuse its work on it."""
         built_in = _built_in(default)
         parts = [self.system or built_in.system, self.instructions]
-        system = "\n\n".join(part.render(state, **variables) for part in parts if part)
+        system = "\n\n".join(part.render(state, **variables).rstrip("\n") for part in parts if part)
         is_standard = self.examples is None and not self.system and not self.prompt
         messages: list[Message] = [{"role": "system", "content": system}]
         for example in (built_in.examples if is_standard else self.examples) or ():

@@ -7,8 +7,8 @@ from cogloom.core.errors import UnreadableReply
 from cogloom.core.escalation import escalation_in
 from cogloom.core.node import node
 from cogloom.core.state import State, Update
-from cogloom.core.work import Workspace
-from cogloom.nodes.evidence import best_passages, quoted
+from cogloom.core.work import Passage, Workspace
+from cogloom.nodes.evidence import best_passages, is_supported, quoted
 from cogloom.nodes.lookup import LookupSettings, look_up
 from cogloom.nodes.prompting import conversation
 
@@ -20,7 +20,7 @@ class RespondSettings(LookupSettings):
 @node(reads=lambda settings: settings.reads, writes=["answer", "sources", "unresolved"], model_calls=1)
 async def respond(state: State, ctx: Context, settings: RespondSettings) -> Update:
     work = Workspace.of(state)
-    evidence = [passage for finding in work.standing for passage in finding.evidence]
+    evidence = [passage for finding in reversed(work.standing) for passage in finding.evidence]
     # A plan can miss what the task's own words would have found.
     for outcome in await look_up(ctx, settings.lookup, state["input"], work.standing):
         evidence += outcome.as_evidence(settings.max_result_characters)
@@ -34,7 +34,12 @@ async def respond(state: State, ctx: Context, settings: RespondSettings) -> Upda
         raise UnreadableReply(f"No answer: {reply.fault}.")
     sources = [source for finding in work.standing if not finding.problem for source in finding.sources]
     sources += [passage.source for passage in best_passages(state["input"], answer, evidence)]
-    unresolved = _unresolved(state, work) + ([f"The answer is incomplete: {reply.fault}."] if reply.fault else [])
+    unresolved = _unresolved(state, work)
+    if reply.fault:
+        unresolved.append(f"The answer is incomplete: {reply.fault}.")
+    grounds = evidence + [Passage(source="", text=finding.text) for finding in work.standing if not finding.problem]
+    if evidence and not is_supported(answer, state["input"], grounds):
+        unresolved.append("The answer says things that its sources do not.")
     return {"answer": answer, "sources": list(dict.fromkeys(sources)), "unresolved": unresolved}
 
 

@@ -37,11 +37,12 @@ def search_documents(
     ctx: Context,
     path: Annotated[Path, AfterValidator(_has_documents), SETTING],
     k: Annotated[int, Field(ge=1, le=100), SETTING] = 4,
+    cutoff: Annotated[float, Field(ge=0, le=1), SETTING] = 0,
 ) -> list[dict[str, str]]:
     """Search the documents by keywords. Returns the passages that match best, each with its source."""
     with _opening:
         index = _index_of(path)
-    return index.search(query, k, ctx.note)
+    return index.search(query, k, cutoff, ctx.note)
 
 
 class Index:
@@ -56,7 +57,7 @@ class Index:
             "CREATE VIRTUAL TABLE passages USING fts5(title, body, source UNINDEXED, text UNINDEXED, tokenize=ascii)"
         )
 
-    def search(self, query: str, k: int, warn: Callable[[str], None]) -> list[dict[str, str]]:
+    def search(self, query: str, k: int, cutoff: float, warn: Callable[[str], None]) -> list[dict[str, str]]:
         wanted = list(dict.fromkeys(terms(query)))[:_MAX_QUERY_TERMS]
         with self._lock:
             self._refresh(warn)
@@ -65,11 +66,11 @@ class Index:
             if not wanted:
                 return []
             rows = self._db.execute(
-                "SELECT source, text FROM passages WHERE passages MATCH ? "
-                "ORDER BY bm25(passages, ?, 1), source, rowid LIMIT ?",
-                (" OR ".join(f'"{term}"' for term in wanted), _TITLE_WEIGHT, k),
-            )
-            return [{"source": source, "text": text} for source, text in rows]
+                "SELECT source, text, -bm25(passages, ?, 1) AS score FROM passages WHERE passages MATCH ? "
+                "ORDER BY score DESC, source, rowid LIMIT ?",
+                (_TITLE_WEIGHT, " OR ".join(f'"{term}"' for term in wanted), k),
+            ).fetchall()
+        return [{"source": source, "text": text} for source, text, score in rows if score >= cutoff * rows[0][2]]
 
     def _refresh(self, warn: Callable[[str], None]) -> None:
         stamps = {path: (info.st_mtime_ns, info.st_size) for path in documents_in(self._root) for info in [path.stat()]}

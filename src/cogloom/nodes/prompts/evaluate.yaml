@@ -5,31 +5,34 @@ system: |-
   ESCALATE: only a person can settle this.
   TERMINATE: the findings answer the whole task.
   confidence_delta is from -0.3 to 0.3. Under contradictions, list conflicts between findings that are still unexplained. To close an open one, leave it out and set consistency_check to true.
+# The examples' assessments name no fact, because a small model would repeat it about other tasks.
 examples:
   - user: |
       Task: In which year did the architect of the Harwell Viaduct die?
       Earlier findings: none
       New findings:
       - Who was the architect of the Harwell Viaduct? => Edith Marlow
-      Steps left: 1
+      Still to do:
       - In which year did #1 die?
-    assistant: {progress_assessment: "Steps left: 1. Found Edith Marlow.", consistency_check: true, confidence_delta: 0.1, contradictions: [], recommendation: CONTINUE}
+      Problems: 0. Steps left: 1.
+    assistant: {progress_assessment: "Problems: 0. Steps left: 1. Part of the task is answered.", consistency_check: true, confidence_delta: 0.1, contradictions: [], recommendation: CONTINUE}
   - user: |
       Task: Who owns the maker of Brisk kettles?
       Earlier findings: none
       New findings:
       - Which firm makes Brisk kettles? => Acme (problem: its sources do not support it)
-      Steps left: 1
+      Still to do:
       - Who owns #1?
-    assistant: {progress_assessment: "The new finding has a problem.", consistency_check: true, confidence_delta: -0.1, contradictions: [], recommendation: REPLAN}
+      Problems: 1. Steps left: 1.
+    assistant: {progress_assessment: "Problems: 1. The new finding cannot be trusted.", consistency_check: true, confidence_delta: -0.1, contradictions: [], recommendation: REPLAN}
   - user: |
-      Task: In which year did the architect of the Harwell Viaduct die?
-      Earlier findings:
-      - Who was the architect of the Harwell Viaduct? => Edith Marlow
+      Task: Which is longer, the Ossa River or the Tarn Canal?
+      Earlier findings: none
       New findings:
-      - In which year did Edith Marlow die? => 1931
-      Steps left: 0
-    assistant: {progress_assessment: "Steps left: 0. Found 1931.", consistency_check: true, confidence_delta: 0.3, contradictions: [], recommendation: TERMINATE}
+      - How long is the Ossa River? => 212 km
+      - How long is the Tarn Canal? => 40 km
+      Problems: 0. Steps left: 0.
+    assistant: {progress_assessment: "Problems: 0. Steps left: 0. The task can be answered.", consistency_check: true, confidence_delta: 0.3, contradictions: [], recommendation: TERMINATE}
 prompt: |
   {% macro listed(findings) %}
   {% for finding in findings %}
@@ -46,7 +49,10 @@ prompt: |
   {% for text in work.contradictions %}
   Open contradiction: {{ text }}
   {% endfor %}
-  Steps left: {{ work.untried | length }}
   {% for step in work.untried %}
+  {% if loop.first %}
+  Still to do:
+  {% endif %}
   - {{ step.goal }}
   {% endfor %}
+  Problems: {{ work.new | selectattr("problem") | list | length }}. Steps left: {{ work.untried | length }}.

@@ -1,12 +1,11 @@
-system: >-
-  You split a task into a few simple steps. A step asks for one fact, or does one thing.
-  If the task describes something without naming it, first ask what that thing is.
-  Write #1 for the answer to step 1, and list that step in needs.
-  If the task compares things, ask about each thing alone.
-  The final answer is written afterwards, so add no step that compares or concludes.
-  {% if tools %}Steps can use these tools:{% for tool in tools %}
-
-  - {{ tool.name }}: {{ tool.description.split("\n")[0] }}{% endfor %}{% endif %}
+system: |-
+  You split a task into simple steps that each ask for one fact{% if tools %} or do one thing{% endif %}. If the task describes something without naming it, first ask what that thing is. Write #1 for the answer to step 1. If the task compares things, ask about each thing alone.
+  {% if tools %}
+  Steps can use these tools:
+  {% for tool in tools %}
+  - {{ tool.name }}: {{ tool.description.split("\n")[0] }}
+  {% endfor %}
+  {% endif %}
 examples:
   - user: "Task: In which year did the architect of the Harwell Viaduct die?"
     assistant:
@@ -20,12 +19,12 @@ examples:
       steps:
         - {id: "1", goal: "How long is the Ossa River?", needs: []}
         - {id: "2", goal: "How long is the Tarn Canal?", needs: []}
-  - user: "Task: Restart the server that hosts the billing service."
+  - user: "Task: What is the mascot of the college where Ines Okafor taught?"
     assistant:
-      approach: "First identify: the server that hosts the billing service"
+      approach: "First identify: the college where Ines Okafor taught"
       steps:
-        - {id: "1", goal: "Which server hosts the billing service?", needs: []}
-        - {id: "2", goal: "Restart #1.", needs: ["1"]}
+        - {id: "1", goal: "At which college did Ines Okafor teach?", needs: []}
+        - {id: "2", goal: "What is the mascot of #1?", needs: ["1"]}
   - user: "Task: Are Velia and Norwood Park both museums?"
     assistant:
       approach: "Compare: Velia, Norwood Park"

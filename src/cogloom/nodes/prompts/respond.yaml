@@ -23,8 +23,7 @@ prompt: |
   {{ evidence }}
   {% endif %}
   {% for finding in work.standing %}
-  Finding: {{ finding.goal }} => {{ finding.text }}{% if finding.problem %} (doubtful: {{ finding.problem }}){% endif %}
-
+  {{ "Doubtful finding" if finding.problem else "Finding" }}: {{ finding.goal }} => {{ finding.text }}
   {% endfor %}
   {% for finding in work.findings if finding.failed %}
   Failed: {{ finding.goal }} ({{ finding.problem }})
