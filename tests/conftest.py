@@ -14,7 +14,7 @@ settings.load_profile("seeded")
 @pytest.fixture(autouse=True)
 def _isolated(tmp_path, monkeypatch):
     """Each test has a folder and a store of its own, and no way to reach a real endpoint."""
-    for name in ("OPENAI_API_KEY", "OPENAI_BASE_URL", "COGLOOM_MODEL", "DOCS", "LOGS", "RUNBOOKS"):
+    for name in ("OPENAI_API_KEY", "OPENAI_BASE_URL", "COGLOOM_MODEL", "COGLOOM_OTEL", "DOCS", "LOGS", "RUNBOOKS"):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("COGLOOM_HOME", str(tmp_path / "home"))
     monkeypatch.chdir(tmp_path)

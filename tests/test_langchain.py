@@ -65,7 +65,7 @@ def test_a_graph_file_can_name_a_function_that_makes_the_model():
 
 
 def test_a_compiled_graph_is_langgraphs_own_with_the_declared_edges_and_is_recorded():
-    compiled = agent().compile(
+    compiled = agent(asks=True).compile(
         model=ScriptedModel(Plan=plan("a"), text=echo, EvaluationResult=verdict("TERMINATE", 0.3))
     )
 

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from cogloom.core.run import Run
     from cogloom.core.state import State, Update
     from cogloom.core.verdict import EvaluationResult, Proposal
-    from cogloom.graphs.graph import Graph, load
+    from cogloom.graphs.graph import Graph, load, load_run
     from cogloom.models.scripted import ScriptedModel
 
 __all__ = [
@@ -30,6 +30,7 @@ __all__ = [
     "ToolError",
     "Update",
     "load",
+    "load_run",
     "node",
 ]
 
@@ -41,7 +42,7 @@ _HOMES = {
     "core.run": ["Run"],
     "core.state": ["State", "Update"],
     "core.verdict": ["EvaluationResult", "Proposal"],
-    "graphs.graph": ["Graph", "load"],
+    "graphs.graph": ["Graph", "load", "load_run"],
     "models.scripted": ["ScriptedModel"],
 }
 

@@ -10,8 +10,8 @@ def search(query: str) -> list[dict]:
     return [{"source": f"{key}.txt", "text": text} for key, text in FACTS.items() if key in query.lower()]
 
 
-def agent(tools=None, limits=None, models=None, **settings):
-    """Each further keyword is the `with` of the node of that name."""
+def agent(tools=None, limits=None, models=None, asks=False, **settings):
+    """Each further keyword is the `with` of the node of that name. Unless it `asks`, it escalates to `respond`."""
     routes = {"continue": "execute", "replan": "plan", "escalate": "escalate", "terminate": "respond"}
     edges = {
         "plan": {"next": "execute"},
@@ -20,6 +20,9 @@ def agent(tools=None, limits=None, models=None, **settings):
         "escalate": {"routes": {"answered": "plan", "give_up": "respond"}},
         "respond": {"next": "end"},
     }
+    if not asks:
+        routes["escalate"] = "respond"
+        del edges["escalate"]
     nodes = {name: {"use": name, "with": settings.get(name), **ways} for name, ways in edges.items()}
     return Graph(start="plan", nodes=nodes, tools=tools, limits=limits, models=models)
 

@@ -12,7 +12,7 @@ import click
 from cogloom.cli.output import BAD_INPUT, FAILED, INTERRUPTED, prepare_streams, print_error
 from cogloom.core.errors import CogloomError, InputError, describe
 
-COMMANDS = ("init", "check", "run", "runs", "draw", "doctor", "schema")
+COMMANDS = ("init", "check", "run", "resume", "fork", "runs", "draw", "doctor", "schema")
 
 
 class _Commands(click.Group):
@@ -46,6 +46,9 @@ def main() -> None:
     except click.UsageError as error:
         help_command = error.ctx.command_path if error.ctx else "cogloom"
         print_error(InputError(f"{error.format_message()} See `{help_command} --help`.", "usage"), "--json" in flags)
+        code = BAD_INPUT
+    except click.FileError as error:
+        print_error(InputError(f"{error.format_message()}. Choose another place."), "--json" in flags)
         code = BAD_INPUT
     except (click.Abort, KeyboardInterrupt):
         code = INTERRUPTED

@@ -10,9 +10,8 @@ import click
 from cogloom.cli.output import BAD_INPUT, common_options, counted, print_json, say
 from cogloom.core.errors import GraphError, Problem
 from cogloom.graphs.bounds import worst_case
-from cogloom.graphs.loading import load_program
+from cogloom.graphs.loading import load_file
 from cogloom.graphs.program import Program
-from cogloom.graphs.yamlfile import read_source
 from cogloom.models.opening import override
 
 
@@ -25,7 +24,7 @@ def command(graph: Path, model: str | None, as_json: bool) -> int:
     replacement = override(model)
     try:
         with redirect_stdout(sys.stderr):  # The graph's own files may print as they are imported.
-            program = load_program(read_source(graph))
+            program = load_file(graph)
         problems = [] if replacement else _unusable_models(program)
         worst = worst_case(program, replacement)
     except GraphError as error:

@@ -20,9 +20,8 @@ def command(graph: Path | None, model: str | None, as_json: bool) -> None:
     from cogloom.cli.progress import announce_embedded
     from cogloom.core.concurrency import blocking
     from cogloom.core.errors import GraphError, Problem
-    from cogloom.graphs.loading import load_program
+    from cogloom.graphs.loading import load_file
     from cogloom.graphs.roles import Roles, embedded
-    from cogloom.graphs.yamlfile import read_source
     from cogloom.models.opening import open_model, override
     from cogloom.models.probing import probe
     from cogloom.stores.database import home
@@ -30,7 +29,7 @@ def command(graph: Path | None, model: str | None, as_json: bool) -> None:
     chosen = override(model)
     specs = [chosen or embedded()]
     if graph and not chosen:
-        program = load_program(read_source(graph))
+        program = load_file(graph)
         found = [*Roles(None).within(program).in_use(program), *program.models.values()]
         if problems := [each for each in found if isinstance(each, Problem)]:
             raise GraphError(problems)

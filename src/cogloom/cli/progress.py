@@ -78,6 +78,21 @@ def _lines(event: events.Event) -> Iterator[Line]:
                 (f"     item {event.index + 1} of {event.total}: ", "dim"),
                 (shorten(event.error or as_text(event.result), _WIDTH), "red" if event.error else ""),
             ]
+        case events.RunStarted():
+            fork = f", forked from {event.fork_of.run_id} at visit {event.fork_of.visit}" if event.fork_of else ""
+            yield [(f"Run {event.run_id}{fork}", "dim")]
+        case events.Asked():
+            yield [
+                (f"     waits ({event.pending.id}): ", "dim"),
+                (shorten(event.pending.question.strip().rpartition("\n")[2], _WIDTH), "yellow"),
+            ]
+        case events.RunResumed():
+            for decision in event.decisions:
+                detail = decision.text or (as_text(decision.arguments) if decision.arguments else "")
+                yield [
+                    (f"     {decision.by} ({decision.id}): ", "dim"),
+                    (f"{decision.choice} {shorten(detail, _WIDTH)}", "green"),
+                ]
         case events.Noted():
             yield [(f"     {event.text}", "yellow")]
         case events.VisitFinished() if "i" not in event.scope:

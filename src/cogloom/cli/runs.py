@@ -1,16 +1,19 @@
 from __future__ import annotations
 
+import json
+import re
 import time
 from dataclasses import asdict
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, TextIO
 
 import click
 
-from cogloom.cli.output import common_options, print_json, say
+from cogloom.cli.output import common_options, counted, print_json, say
 from cogloom.core.errors import InputError
 
 if TYPE_CHECKING:
     from cogloom.core.events import ModelCalled
+    from cogloom.core.run import Run
     from cogloom.stores.record import Record
 
 
@@ -20,25 +23,32 @@ def command() -> None:
 
 
 def _record() -> Record | None:
-    """None if nothing was ever recorded here. Looking should not leave a data folder behind."""
-    from cogloom.stores.database import FILE_NAME, home, open_database
+    """None if nothing was ever recorded here."""
+    from cogloom.stores.database import has_database, open_database
     from cogloom.stores.record import Record
 
-    return Record(open_database()) if (home() / FILE_NAME).exists() else None
+    return Record(open_database()) if has_database() else None
+
+
+def _whole(run: Run) -> dict[str, Any]:
+    return {**run.model_dump(mode="json"), "events": [event.model_dump(mode="json") for event in run.events]}
 
 
 @command.command("list")
 @click.option("--user", help="Only this user's.")
+@click.option(
+    "--status", type=click.Choice(["running", "waiting", "completed", "escalated", "limit", "failed", "interrupted"])
+)
 @click.option("--limit", default=50, type=click.IntRange(1, 10**9), help="How many at most.", show_default=True)
 @common_options
-def list_runs(user: str | None, limit: int, as_json: bool) -> None:
+def list_runs(user: str | None, status: str | None, limit: int, as_json: bool) -> None:
     """List runs, newest first."""
     record = _record()
-    runs = record.newest(limit, user) if record else []
+    runs = record.newest(limit, user, status) if record else []
     if as_json:
         print_json({"runs": [asdict(run) for run in runs]})
     elif not runs:
-        say("No runs yet. Start one with `cogloom run GRAPH INPUT`.", err=True)
+        say("No runs found. Start one with `cogloom run GRAPH INPUT`.", err=True)
     else:
         rows = [("RUN", "STARTED", "GRAPH", "USER", "STATUS", "INPUT")]
         rows += [
@@ -65,17 +75,12 @@ def show(name: str, prompts: bool, as_json: bool) -> None:
     from cogloom.cli.progress import Narrator
     from cogloom.cli.results import print_result, summary
     from cogloom.core.events import ModelCalled, RunStarted
-    from cogloom.core.run import Run
     from cogloom.core.values import as_text
-    from cogloom.stores.database import home
+    from cogloom.graphs.graph import load_run
 
-    if not (record := _record()):
-        raise InputError(
-            f'There is no run "{name}": nothing is recorded in {home()}. COGLOOM_HOME names the data folder.'
-        )
-    run = Run.of(record.events(record.find(name)))
+    run = load_run(name)
     if as_json:
-        print_json({**run.model_dump(mode="json"), "events": [event.model_dump(mode="json") for event in run.events]})
+        print_json(_whole(run))
         return
     narrator = Narrator(err=False, is_live=False)
     for event in run.events:
@@ -95,6 +100,44 @@ def show(name: str, prompts: bool, as_json: bool) -> None:
     say()
     print_result(run)
     say(summary(run))
+
+
+@command.command("export")
+@click.argument("names", metavar="[RUN]...", nargs=-1)
+@click.option("--user", help="Only this user's.")
+@click.option("-o", "--output", type=click.File("w", encoding="utf-8", atomic=True), default="-", help="A file.")
+@common_options
+def export(names: tuple[str, ...], user: str | None, output: TextIO, as_json: bool) -> None:
+    """Write runs whole, oldest first, one JSON object a line. With --json, as one object."""
+    from cogloom.graphs.graph import load_run
+
+    record = _record()
+    everything = [run.run_id for run in reversed(record.newest(None, user))] if record and not names else []
+    runs = (_whole(load_run(name)) for name in names or everything)
+    for item in [{"runs": list(runs)}] if as_json else runs:
+        print(json.dumps(item), file=output)
+
+
+@command.command("prune")
+@click.option("--older-than", metavar="AGE", help="Such as 12h or 90d. By default 30d, or 0 with --keep.")
+@click.option("--keep", type=click.IntRange(0), help="Keep this many of the newest, however old.")
+@click.option("--user", help="Only this user's.")
+@click.option("--dry-run", is_flag=True, help="Say what would go, and remove nothing.")
+@common_options
+def prune(older_than: str | None, keep: int | None, user: str | None, dry_run: bool, as_json: bool) -> None:
+    """Remove old runs. Those that wait or are running stay, and so do threads' conversations."""
+    from cogloom.stores import pruning
+
+    age = re.fullmatch(r"(\d+(?:\.\d+)?) ?([smhdw]?)", (older_than or ("30d" if keep is None else "0")).lower())
+    if not age:
+        raise InputError(f'--older-than takes a number and one of s, m, h, d and w, as in 30d, not "{older_than}".')
+    before = time.time() - float(age[1]) * {"s": 1, "m": 60, "h": 3600, "w": 604800}.get(age[2], 86400)
+    record = _record()
+    removed = pruning.prune(record.database, before, keep or 0, user, dry_run) if record else []
+    if as_json:
+        print_json({"removed": removed, "dry_run": dry_run})
+    else:
+        say(f"{'Would remove' if dry_run else 'Removed'} {counted(len(removed), 'run')}.")
 
 
 def _transcript(call: ModelCalled) -> str:

@@ -12,6 +12,8 @@ from concurrent.futures import Future
 from functools import cache
 from typing import Any, TypeVar
 
+from cogloom.core.errors import Waiting, most_pressing
+
 T = TypeVar("T")
 R = TypeVar("R")
 
@@ -83,14 +85,14 @@ async def invoke(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> 
 
 
 async def in_parallel(work: Callable[[T], Awaitable[R]], items: Sequence[T], width: int) -> list[R]:
-    """The results in the items' order. After an error nothing more starts, but what has started ends."""
+    """The results in the items' order. After an error, but not a pause, nothing more starts."""
     results: dict[int, R] = {}
     errors: list[BaseException] = []
     queue = iter(enumerate(items))
 
     async def worker() -> None:
         for index, item in queue:
-            if errors:
+            if errors and not isinstance(most_pressing(errors), Waiting):
                 return
             try:
                 results[index] = await work(item)
@@ -103,5 +105,5 @@ async def in_parallel(work: Callable[[T], Awaitable[R]], items: Sequence[T], wid
         for _ in range(min(width, len(items))):
             group.create_task(worker())
     if errors:
-        raise errors[0]
+        raise most_pressing(errors)
     return [results[index] for index in range(len(items))]

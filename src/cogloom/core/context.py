@@ -18,13 +18,14 @@ if TYPE_CHECKING:
 
 
 class Context(ABC):
-    """In an `async def`, await `model` and `call`. In a plain `def` they return their result directly."""
+    """In an `async def`, await `model`, `call` and `ask`. In a plain `def` they return their result directly."""
 
     run_id: str
     user: str
     thread: str | None
     node: str
     tool_context: Mapping[str, Any]
+    idempotency_key: str | None = None  # In a tool: the same each time that this one call is attempted.
     limits: Limits
     routes: Sequence[str]
     tools: Sequence[ToolInfo]
@@ -40,6 +41,13 @@ class Context(ABC):
     def call(self, tool: str, /, **arguments: Any) -> Any:
         """Runs one of the graph's tools and gives its result as JSON data. Raises ToolError if it fails."""
         return self._wait(self._call(tool, arguments))
+
+    def ask(self, question: str) -> Any:
+        """Pauses the run until a person answers. Gives None if they give up, or the run is unattended."""
+        return self._wait(self._ask(question))
+
+    async def _call(self, tool: str, arguments: dict[str, Any]) -> Any:
+        return (await self.use_tool(tool, arguments))[0]
 
     def _wait(self, work: Coroutine[Any, Any, Any]) -> Any:
         if running_loop() is self._loop:
@@ -80,4 +88,8 @@ class Context(ABC):
     def emit(self, event: Event) -> None: ...
 
     @abstractmethod
-    async def _call(self, tool: str, arguments: dict[str, Any]) -> Any: ...
+    async def use_tool(self, tool: str, arguments: dict[str, Any]) -> tuple[Any, dict[str, Any] | None]:
+        """The result and, if a person changed them, the arguments that the tool ran with."""
+
+    @abstractmethod
+    async def _ask(self, question: str) -> str | None: ...

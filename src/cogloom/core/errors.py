@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 
@@ -49,6 +49,19 @@ class Halt(BaseException):
 
 class LimitReached(Halt):
     """The run has met one of its limits."""
+
+
+class Waiting(Halt):
+    """The run needs a person before it can go on."""
+
+
+def most_pressing(errors: Sequence[BaseException]) -> BaseException:
+    """Of several things that went wrong side by side, the one to report. A pause can wait."""
+    return next((error for error in errors if not isinstance(error, Waiting)), errors[0])
+
+
+def first_in(error: BaseException) -> BaseException:
+    return first_in(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
 
 
 @dataclass(frozen=True)

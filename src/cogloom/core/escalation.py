@@ -16,13 +16,13 @@ def escalation_in(state: Mapping[str, Any]) -> str | None:
 
 def verdict_doubt(state: Mapping[str, Any]) -> str | None:
     verdict = Verdict.model_validate(state["verdict"]) if "verdict" in state else None
-    if verdict is None or verdict.recommendation != "ESCALATE":
+    progress = Progress.model_validate(state["progress"])
+    if verdict is None or verdict.recommendation != "ESCALATE" or progress.is_answered:
         return None
     if "unreadable" in verdict.rules:
         return "The evaluator gave no readable verdict."
     if "replans_spent" not in verdict.rules:
         return f"The evaluator asked for a person. {verdict.progress_assessment}".strip()
-    progress = Progress.model_validate(state["progress"])
     if progress.barren:
         return "The task is not settled, and the planner found no new step."
     return f"The task is not settled, and its replans ({progress.replans}) are spent."

@@ -9,10 +9,12 @@ from typing import Annotated, Any, Literal
 from pydantic import ConfigDict, Field, TypeAdapter
 
 from cogloom.core.chat import Reply
+from cogloom.core.decisions import Decision, Pending
 from cogloom.core.frozen import Frozen
+from cogloom.core.origin import Origin
 from cogloom.core.work import Finding
 
-Status = Literal["running", "completed", "escalated", "limit", "failed", "interrupted"]
+Status = Literal["running", "completed", "waiting", "escalated", "limit", "failed", "interrupted"]
 
 
 class BaseEvent(Frozen):
@@ -26,6 +28,12 @@ class BaseEvent(Frozen):
     scope: str = ""
 
 
+class ForkOf(Frozen):
+    run_id: str
+    visit: int
+    thread: str | None  # Where its earlier conversation is.
+
+
 class RunStarted(BaseEvent):
     type: Literal["run_started"] = "run_started"
     run_id: str
@@ -34,6 +42,25 @@ class RunStarted(BaseEvent):
     thread: str | None
     values: dict[str, Any]  # The input, and the keys that the thread carried in.
     history: int = 0  # How many of the thread's messages came before it.
+    waiting: list[Pending] = []  # What earlier runs of the thread were waiting for.
+    origin: Origin | None = None  # None for a graph that was built in Python.
+    shape: str = ""
+    model: str | None = None  # What replaced the graph's models. Empty if that was an object.
+    unattended: bool = False
+    fork_of: ForkOf | None = None
+
+
+class RunResumed(BaseEvent):
+    type: Literal["run_resumed"] = "run_resumed"
+    decisions: list[Decision] = []
+    limits: dict[str, int | float] = {}
+    update: dict[str, Any] = {}  # What a fork changed.
+
+
+class Asked(BaseEvent):
+    type: Literal["asked"] = "asked"
+    pending: Pending
+    call: str
 
 
 class VisitStarted(BaseEvent):
@@ -52,6 +79,7 @@ class ItemFinished(BaseEvent):
     type: Literal["item_finished"] = "item_finished"
     index: int
     total: int
+    escalation: str | None = None
     result: Any = None
     error: str | None = None
 
@@ -83,6 +111,7 @@ class ToolStarted(BaseEvent):
     call: str
     tool: str
     arguments: dict[str, Any]
+    idempotent: bool
 
 
 class ToolFinished(BaseEvent):
@@ -109,6 +138,7 @@ class RunFinished(BaseEvent):
     sources: list[str]
     confidence: float | None
     unresolved: list[str]
+    pending: list[Pending] = []
     seconds: float
 
 
@@ -122,6 +152,8 @@ class TextArrived(BaseEvent):
 
 Event = (
     RunStarted
+    | RunResumed
+    | Asked
     | VisitStarted
     | VisitFinished
     | ItemFinished

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+from urllib.parse import urlsplit
 
-from pydantic import BaseModel, ConfigDict, PlainValidator, ValidationError, ValidationInfo
+from pydantic import AfterValidator, BaseModel, ConfigDict, PlainValidator, ValidationError, ValidationInfo
 from pydantic_core import PydanticCustomError
 
 from cogloom.core.errors import InputError
@@ -48,3 +49,22 @@ def summarise(error: ValidationError) -> str:
         for detail in error.errors()[:5]
     ]
     return "; ".join(parts).replace("Value error, ", "")
+
+
+def address_fault(url: str) -> str | None:
+    try:
+        parts = urlsplit(url.strip())
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
+            return None
+    except ValueError:
+        pass
+    return "that is not an HTTP address. Write it like http://localhost:11434/v1."
+
+
+def _address(url: str) -> str:
+    if fault := address_fault(url):
+        raise invalid("bad-value", fault)
+    return url.strip()
+
+
+Address = Annotated[str, AfterValidator(_address)]

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 from typing import Any, Protocol
 
+from cogloom.core.decisions import Decision, Pending
 from cogloom.core.events import Event
 from cogloom.core.limits import Budget
+from cogloom.core.past import Past
 from cogloom.core.secrets import Secrets
 
 
 class Journal(Protocol):
-    @property
-    def budget(self) -> Budget: ...
-    @property
-    def secrets(self) -> Secrets: ...
+    budget: Budget
+    secrets: Secrets
+    past: Past
+
     def emit(self, event: Event) -> None: ...
     def note(self, text: str) -> None: ...
     def count_call(self) -> None:
@@ -21,3 +23,13 @@ class Journal(Protocol):
 
     def name_call(self, *content: Any) -> str:
         """An id for a call that depends on its place and content, and not on what runs beside it."""
+
+
+class ToolJournal(Journal, Protocol):
+    scope: str
+
+    def decision(self, pending: Pending, call: str) -> Decision:
+        """What a person decided. Raises Waiting if nobody has."""
+
+    def refuse_if_pending(self, tool: str, arguments: dict[str, Any]) -> None:
+        """Raises ToolError if an earlier run of the thread is waiting on this very call."""

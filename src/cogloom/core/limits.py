@@ -37,21 +37,24 @@ class Limits(Frozen):
 
 
 def limit_reached(name: str, value: float, detail: str = "") -> LimitReached:
-    return LimitReached(f"The limit on {name} ({value:.12g}) was reached{detail}. Raise limits.{name} to go further.")
+    return LimitReached(
+        f"The limit on {name} ({value:.12g}) was reached{detail}. Raise limits.{name}, or resume with --limit {name}=N."
+    )
 
 
 class Budget:
     """What is left of calls, tokens and time. A subgraph's budget also draws on its parent's."""
 
-    def __init__(self, limits: Limits, parent: Budget | None = None) -> None:
+    def __init__(
+        self, limits: Limits, parent: Budget | None = None, calls: int = 0, tokens: int = 0, seconds: float = 0
+    ) -> None:
         self.limits = limits
-        self.calls = 0
-        self.tokens = 0
+        self.calls, self.tokens = calls, tokens
         self._held = 0
         self._chain: list[Budget] = [self, *parent._chain] if parent else [self]
         self._settled: asyncio.Event = parent._settled if parent else asyncio.Event()
         self._timer: asyncio.Timeout | None = None
-        self._started = self._stopped_at = time.monotonic()
+        self._started = self._stopped_at = time.monotonic() - seconds
         self._stops = 0
 
     async def reserve(self, prompt: int, output: int, calls: int) -> int:

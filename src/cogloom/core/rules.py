@@ -54,13 +54,16 @@ def decide(proposal: Proposal | None, work: Workspace, policy: Policy) -> tuple[
     if fires("plan_exhausted", choice == "CONTINUE" and bool(work.plan) and not work.ready):
         choice = "TERMINATE" if settled else "REPLAN"
     before = work.progress
-    if fires("replans_spent", choice == "REPLAN" and (before.replans >= policy.max_replans or before.barren)):
+    if fires(
+        "replans_spent", choice == "REPLAN" and (before.replans >= policy.max_replans + before.answers or before.barren)
+    ):
         choice = "ESCALATE"
 
     # Code that has checked the work and sends it back has turned those steps down, so they may run again.
     turned_down = said.recommendation == "REPLAN" and (said.verified or said.feedback is not None)
     progress = before.model_copy(
         update={
+            "is_answered": False,
             "judged": len(work.findings),
             "stalls": 0 if choice == "REPLAN" else stalls,
             "replans": before.replans + (choice == "REPLAN"),

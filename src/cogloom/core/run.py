@@ -7,8 +7,10 @@ from typing import Any
 
 from pydantic import Field
 
+from cogloom.core.decisions import Pending
 from cogloom.core.events import (
     Event,
+    ForkOf,
     ModelCalled,
     RunFinished,
     RunStarted,
@@ -19,6 +21,7 @@ from cogloom.core.events import (
     VisitStarted,
 )
 from cogloom.core.frozen import Frozen
+from cogloom.core.past import Past
 from cogloom.core.verdict import Verdict
 from cogloom.core.work import Finding
 
@@ -50,7 +53,8 @@ class Run(Frozen):
     path: list[str]
     verdicts: list[Verdict]
     findings: list[Finding]
-    pending: list[Any] = []
+    pending: list[Pending] = []
+    fork_of: ForkOf | None = None
     usage: Usage
     events: list[Event] = Field(exclude=True, repr=False)
 
@@ -59,16 +63,18 @@ class Run(Frozen):
         start, last = events[0], events[-1]
         assert isinstance(start, RunStarted)
         ending: dict[str, Any] = {}
-        seconds = last.time - start.time
         if isinstance(last, RunFinished):
             ending = {name: value for name, value in last if name in cls.model_fields}
             seconds = last.seconds
+        else:
+            seconds = Past(events).seconds
         updates = [event.update for event in events if isinstance(event, VisitFinished)]
         return cls.model_construct(
             run_id=start.run_id,
             graph=start.graph,
             user=start.user,
             thread=start.thread,
+            fork_of=start.fork_of,
             path=[str(e.node) for e in events if isinstance(e, VisitStarted) and "/" not in e.scope],
             verdicts=[Verdict.model_validate(update["verdict"]) for update in updates if "verdict" in update],
             findings=findings_in(events),

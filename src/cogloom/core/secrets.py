@@ -29,6 +29,21 @@ def secrets_in(value: Any, name: str = "") -> Iterator[str]:
             yield value.strip().removeprefix("Bearer ")
 
 
+def without_secrets(value: Any, name: str = "") -> Any:
+    """A copy that is safe to store: what has a secret's name, or is not plain JSON, is masked."""
+    if _SECRET_NAME.search(name):
+        return MASK
+    if isinstance(value, Mapping) and all(isinstance(key, str) for key in value):
+        return {key: without_secrets(item, key) for key, item in value.items()}
+    if isinstance(value, list):
+        return [without_secrets(item) for item in value]
+    return value if isinstance(value, str | int | float | None) else MASK
+
+
+def is_masked_form(masked: str, text: str) -> bool:
+    return re.fullmatch(".+".join(map(re.escape, masked.split(MASK))), text) is not None
+
+
 class Secrets:
     def __init__(self, values: Iterable[str] = ()) -> None:
         self._values: list[str] = []

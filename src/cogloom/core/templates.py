@@ -16,7 +16,7 @@ from pydantic import BaseModel, WithJsonSchema
 from cogloom.core.errors import InputError, NodeError, describe
 from cogloom.core.frozen import parsed_by
 from cogloom.core.imports import locate
-from cogloom.core.textfiles import read_text
+from cogloom.core.origin import kept_text
 from cogloom.core.values import as_text, shorten, to_json
 
 
@@ -97,7 +97,7 @@ class Template:
 
 def _text(value: Any, folder: Path) -> Template:
     if isinstance(value, dict) and list(value) == ["file"]:
-        value = read_text(locate(str(value["file"]), folder))
+        value = kept_text(locate(str(value["file"]), folder))
     if not isinstance(value, str):
         raise InputError("expected text, or {file: PATH}. Text that starts with { needs quotes around it.")
     return Template(value)

@@ -53,6 +53,8 @@ class Progress(Frozen):
     judged: int = 0  # Findings that have had a verdict.
     stalls: int = 0  # Visits in a row that brought nothing new.
     replans: int = 0
+    answers: int = 0  # Each grants one more replan.
+    is_answered: bool = False  # A person has answered since the last verdict.
     barren: bool = False  # The last replan found no new step.
     rejected: list[str] = []  # Steps whose findings were turned down.
 

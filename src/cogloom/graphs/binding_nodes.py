@@ -94,7 +94,11 @@ class NodeBinder:
             return None
         reads = _template_reads(settings, (*at, "with"), getattr(settings, "variables", ()))
         if isinstance(settings, Settings):
-            tools = {tool: info for tool, info in self.tools.items() if spec.tools is None or tool in spec.tools}
+            tools = {
+                tool: info
+                for tool, info in self.tools.items()
+                if spec.tools is None or {tool, tool.partition("__")[0]} & set(spec.tools)
+            }
             for keys, code, message in settings.complaints(tools, list(routes)):
                 self.source.report((*at, "with", *keys), code, message)
 

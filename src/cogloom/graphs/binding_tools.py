@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 
 from pydantic import BaseModel, ValidationError
 
@@ -11,18 +11,19 @@ from cogloom.core.errors import InputError, suggest
 from cogloom.core.imports import load_object
 from cogloom.graphs.parsing import explain
 from cogloom.graphs.source import At, Source
+from cogloom.graphs.spec import GraphSpec
 from cogloom.tools.base import Tool
 from cogloom.tools.function import FunctionTool
 from cogloom.tools.langchain_tool import LangChainTool
-from cogloom.tools.spec import ToolSpec
-
-BUILT_IN = {"search_documents": "cogloom.tools.search:search_documents"}
+from cogloom.tools.spec import BUILT_IN, ToolSpec
 
 
 def bind_tool(name: str, spec: ToolSpec, source: Source, from_environment: Collection[At]) -> Tool | None:
     at = ("tools", name)
     if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name):
         source.report(at, "bad-name", f'model servers refuse the tool name "{name}". Use A-Z, a-z, 0-9, _ and -.')
+    if spec.mcp:
+        return None  # Its tools are known only once a run has connected to it.
     try:
         tool = _tool(name, spec, source)
     except InputError as error:
@@ -42,6 +43,17 @@ def bind_tool(name: str, spec: ToolSpec, source: Source, from_environment: Colle
             for detail in error.errors():
                 explain(BaseModel, detail, (*at, "with"), detail["loc"][:1], source)
     return tool
+
+
+def server_tools_named(spec: GraphSpec) -> Iterator[str]:
+    """The names such as `files__read` in nodes' settings that could be tools of the graph's MCP servers."""
+    for node in spec.nodes.values():
+        for value in (node.tools, *node.settings.values()):
+            for name in value if isinstance(value, list) else [value]:
+                key, _, own_name = str(name).partition("__")
+                server = spec.tools.get(key)
+                if own_name and server and server.mcp and (server.allow is None or own_name in server.allow):
+                    yield str(name)
 
 
 def _tool(name: str, spec: ToolSpec, source: Source) -> Tool:

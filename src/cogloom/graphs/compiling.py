@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypedDict
+from typing import Any, TypedDict
 
 from langgraph.graph import END as LANGGRAPH_END
 from langgraph.graph import START, StateGraph
@@ -12,11 +12,12 @@ from langgraph.runtime import Runtime
 from langgraph.types import Command
 
 from cogloom.core.errors import Halt
+from cogloom.core.state import Values
+from cogloom.graphs.frame import Frame
 from cogloom.graphs.program import Program
 from cogloom.graphs.spec import END
 
-if TYPE_CHECKING:
-    from cogloom.graphs.frame import Frame
+Visit = Callable[[Frame], Awaitable[Values]]
 
 
 def state_type(keys: Iterable[str]) -> Any:
@@ -39,13 +40,14 @@ def add_nodes(graph: StateGraph[Any, Any, Any, Any], program: Program, action: C
 @dataclass
 class _Walk:
     frame: Frame
+    visit: Visit
     stopped_by: BaseException | None = None
 
 
 async def _step(state: Any, runtime: Runtime[_Walk]) -> Command[Any]:
     walking = runtime.context
     try:
-        changed = await walking.frame.visit()
+        changed = await walking.visit(walking.frame)
     except (Exception, Halt) as error:  # Carried around LangGraph, which would add notes of its own.
         walking.stopped_by = error
         return Command()
@@ -56,18 +58,18 @@ async def _entry(state: Any, runtime: Runtime[_Walk]) -> str:
     return runtime.context.frame.next
 
 
-async def walk(frame: Frame) -> None:
+async def walk(frame: Frame, visit: Visit) -> None:
     """Visits nodes from the frame's next one to the end."""
     program = frame.program
+    if frame.next == END:
+        return
     if "compiled" not in program.cache:
         graph: StateGraph[Any, Any, Any, Any] = StateGraph(state_type(program.keys), context_schema=_Walk)
         add_nodes(graph, program, lambda _: _step)
         graph.add_conditional_edges(START, _entry, list(program.nodes))
         # The record is the checkpoint: it has every update, in linear space and in a format that we version.
         program.cache["compiled"] = graph.compile(checkpointer=False, name=program.name)
-    walking = _Walk(frame)
-    await program.cache["compiled"].ainvoke(
-        frame.values, {"recursion_limit": program.spec.limits.visits + 5}, context=walking
-    )
+    walking = _Walk(frame, visit)
+    await program.cache["compiled"].ainvoke(frame.values, {"recursion_limit": frame.limits.visits + 5}, context=walking)
     if walking.stopped_by:
         raise walking.stopped_by

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import os
 import re
 from dataclasses import dataclass, field
 from typing import Any
 
 from cogloom.core.errors import Problem
-from cogloom.core.secrets import secrets_in
+from cogloom.core.origin import kept_variable
+from cogloom.core.secrets import secrets_in, without_secrets
 from cogloom.graphs.source import At, Source
 
 _VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_]\w*)(?::-([^}]*))?\}")
@@ -41,7 +41,13 @@ def fill_in(source: Source) -> Environment:
         escape, name, default = variable.groups()
         if escape:
             return variable[0][1:]
-        if value := os.environ.get(name):
+
+        def may_keep(value: str) -> bool:
+            # An endpoint may have moved by the time that a run is resumed, and a secret is never stored.
+            is_secret = without_secrets({name: value, str(at[-1]): value}) != {name: value, str(at[-1]): value}
+            return at[0] != "models" and "mcp" not in at and not is_secret and not any(secrets_in(value))
+
+        if value := kept_variable(name, may_keep):
             found.filled.add(at)
             found.secrets += secrets_in(value, name)
             return value

@@ -5,14 +5,15 @@ from __future__ import annotations
 import asyncio
 import os
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 from cogloom.core.concurrency import blocking
+from cogloom.core.decisions import Said
 from cogloom.graphs.bounds import WorstCase, worst_case
-from cogloom.graphs.loading import load_program
+from cogloom.graphs.loading import load_file, load_program
 from cogloom.graphs.source import Source
-from cogloom.graphs.yamlfile import read_source
 from cogloom.models.opening import override
 
 if TYPE_CHECKING:
@@ -27,9 +28,30 @@ Input = str | Mapping[str, Any]
 class RunArguments(TypedDict, total=False):
     model: Any
     tool_context: Mapping[str, Any] | None
-    user: str
+    user: str | None
     thread: str | None
     run_id: str | None
+    unattended: bool
+
+
+class ResumeArguments(TypedDict, total=False):
+    answer: str | Mapping[str, str] | None
+    give_up: bool
+    approve: Sequence[str]
+    reject: Sequence[str] | Mapping[str, str]
+    edit: Mapping[str, Mapping[str, Any]]
+    limits: Mapping[str, float]
+    model: Any
+    tool_context: Mapping[str, Any] | None
+    user: str | None
+
+
+class ForkArguments(TypedDict, total=False):
+    route: str | None
+    values: Mapping[str, Any]
+    model: Any
+    tool_context: Mapping[str, Any] | None
+    unattended: bool
 
 
 class Graph:
@@ -83,21 +105,60 @@ class Graph:
             task.cancel()
             await asyncio.wait([task])
 
+    def resume(self, run_id: str, **arguments: Unpack[ResumeArguments]) -> Run:
+        """Goes on with a run that waits, stopped at a limit, failed or was killed."""
+        return blocking(self.aresume(run_id, **arguments))
+
+    async def aresume(self, run_id: str, **arguments: Unpack[ResumeArguments]) -> Run:
+        from cogloom.graphs.frame import Frame
+        from cogloom.graphs.resuming import resume
+        from cogloom.graphs.running import carry_on
+        from cogloom.graphs.session import Options
+
+        rest: dict[str, Any] = dict(arguments)
+        said = Said(**{field.name: rest.pop(field.name) for field in fields(Said) if field.name in rest})
+        opened = await resume(run_id, self._program, said, rest.pop("limits", {}), Options(**rest))
+        return await carry_on(opened) if isinstance(opened, Frame) else opened
+
+    def fork(self, run_id: str, at: int | str, **arguments: Unpack[ForkArguments]) -> Run:
+        """Branches a past run at a visit, with another route or changed state, as a new run."""
+        return blocking(self.afork(run_id, at, **arguments))
+
+    async def afork(self, run_id: str, at: int | str, **arguments: Unpack[ForkArguments]) -> Run:
+        from cogloom.graphs.forking import fork
+        from cogloom.graphs.running import carry_on
+        from cogloom.graphs.session import Options
+
+        rest: dict[str, Any] = dict(arguments)
+        route, values = rest.pop("route", None), rest.pop("values", {})
+        return await carry_on(await fork(run_id, self._program, at, route, lambda _: values, Options(**rest)))
+
     def compile(self, **arguments: Unpack[RunArguments]) -> CompiledStateGraph[Any, Any, Any, Any]:
         """A LangGraph graph, to invoke or to use as a node of one's own."""
         from cogloom.graphs.hosting import hosted
-        from cogloom.graphs.running import Options
+        from cogloom.graphs.session import Options
 
         return hosted(self._program, Options(**arguments))
 
     async def _run(self, input: Input, arguments: RunArguments, listener: Callable[[Event], None] | None) -> Run:
-        from cogloom.graphs.running import Options, run
+        from cogloom.graphs.running import begin, carry_on
+        from cogloom.graphs.session import Options
 
-        return await run(self._program, input, Options(**arguments, listener=listener, streams=listener is not None))
+        options = Options(**arguments, listener=listener, streams=listener is not None)
+        return await carry_on(await begin(self._program, input, options))
 
 
 def load(path: str | os.PathLike[str]) -> Graph:
     """Reads and checks a graph file. Raises GraphError, with every problem, if it has any."""
     graph = Graph.__new__(Graph)
-    graph._program = load_program(read_source(Path(path)))
+    graph._program = load_file(Path(path))
     return graph
+
+
+def load_run(run_id: str) -> Run:
+    """Reads a run from the record, by its id or the start of it."""
+    from cogloom.stores.database import existing_database
+    from cogloom.stores.record import Record
+
+    record = Record(existing_database(run_id))
+    return record.run(record.find(run_id))

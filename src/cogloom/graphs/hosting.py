@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 from typing import Any
 
 from langchain_core.runnables import RunnableLambda
@@ -11,14 +10,16 @@ from langgraph.graph.state import CompiledStateGraph
 from langgraph.types import Command
 
 from cogloom.core.concurrency import blocking
-from cogloom.core.errors import CogloomError, Halt
+from cogloom.core.errors import Halt
 from cogloom.core.run import Run
 from cogloom.graphs.binding_state import RUN_KEY
 from cogloom.graphs.compiling import add_nodes, goto, state_type
 from cogloom.graphs.frame import Frame
 from cogloom.graphs.program import Program
-from cogloom.graphs.running import Options, begin, finish
+from cogloom.graphs.running import STOPS, begin, finish
+from cogloom.graphs.session import Options
 from cogloom.graphs.spec import END
+from cogloom.graphs.visiting import visit
 
 
 def hosted(program: Program, options: Options) -> CompiledStateGraph[Any, Any, Any, Any]:
@@ -35,14 +36,14 @@ def hosted(program: Program, options: Options) -> CompiledStateGraph[Any, Any, A
             changed = dict(frame.values)
         frame.next = name
         try:
-            changed |= await frame.visit()
-        except (CogloomError, Halt, asyncio.CancelledError) as error:
-            finish(frame, error)
+            changed |= await visit(frame)
+        except STOPS as error:
+            await finish(frame, error)
             if not isinstance(error, Halt):
                 raise
         else:
             if frame.next == END:
-                finish(frame, None)
+                await finish(frame, None)
         changed = {key: value for key, value in changed.items() if key in shown}
         if frame.session.is_over:
             return Command(update=changed | {RUN_KEY: Run.of(frame.session.events).model_dump(mode="json")})

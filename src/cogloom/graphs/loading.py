@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from cogloom.core.errors import GraphError, InputError, Problem, suggest
 from cogloom.core.imports import locate
+from cogloom.core.origin import Origin, reading_from
 from cogloom.graphs.binding_nodes import NodeBinder
 from cogloom.graphs.binding_state import bind_state
-from cogloom.graphs.binding_tools import bind_tool
+from cogloom.graphs.binding_tools import bind_tool, server_tools_named
 from cogloom.graphs.dataflow import check_dataflow
 from cogloom.graphs.environment import fill_in
 from cogloom.graphs.outline import declared, outline_of, require_graph
@@ -35,6 +36,13 @@ class _Lineage:
     loaded: dict[tuple[Path, frozenset[str]], Program | GraphError] = field(default_factory=dict)
 
 
+def load_file(path: Path, origin: Origin | None = None) -> Program:
+    """With an origin, the graph as it was when that was taken."""
+    origin = origin or Origin(file=os.path.abspath(path), folder=str(Path.cwd()))  # noqa: PTH100
+    with reading_from(origin):
+        return replace(load_program(read_source(path)), origin=origin)
+
+
 def load_program(source: Source, lineage: _Lineage | None = None) -> Program:
     """Raises GraphError, with all of the problems, if there are any."""
     lineage = lineage or _Lineage()
@@ -45,6 +53,7 @@ def load_program(source: Source, lineage: _Lineage | None = None) -> Program:
     keys = bind_state(spec, source)
     tools = {name: bind_tool(name, tool, source, environment.filled) for name, tool in spec.tools.items()}
     infos = {name: tool.info if (tool := tools.get(name)) else None for name in declared(source, "tools", tools)}
+    infos |= dict.fromkeys(server_tools_named(spec))
     roles = lineage.roles.union(declared(source, "models", spec.models))
     files = (*lineage.files, source.file.resolve()) if source.file else lineage.files
     below = _Lineage(files, roles, lineage.loaded)
@@ -52,7 +61,7 @@ def load_program(source: Source, lineage: _Lineage | None = None) -> Program:
     nodes = {name: binder.bind(name, node) for name, node in spec.nodes.items()}
     program = Program(
         name=spec.name or (source.file.stem if source.file else "graph"),
-        file=source.file,
+        folder=source.folder,
         spec=spec,
         keys=keys,
         nodes={name: node for name, node in nodes.items() if node},

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from cogloom.core.errors import Problem
 from cogloom.core.node import Node
+from cogloom.core.origin import Origin
 from cogloom.core.state import Key
+from cogloom.core.values import digest
 from cogloom.graphs.source import At
 from cogloom.graphs.spec import GraphSpec, NodeSpec
 from cogloom.models.spec import ModelSpec
@@ -43,13 +46,14 @@ class BoundNode:
 @dataclass(frozen=True, eq=False)
 class Program:
     name: str
-    file: Path | None
     spec: GraphSpec
     keys: dict[str, Key]
     nodes: dict[str, BoundNode]
     tools: dict[str, Tool]
     models: Mapping[str, ModelSpec | Problem]  # By role, and by name where a node names one directly.
     secrets: list[str]
+    folder: Path
+    origin: Origin | None = None
     cache: dict[Any, Any] = field(default_factory=dict)  # Opened models, and the compiled graph.
 
     @property
@@ -67,3 +71,16 @@ class Program:
     @property
     def subgraphs(self) -> list[Program]:
         return [node.body for node in self.nodes.values() if isinstance(node.body, Program)]
+
+    @cached_property
+    def shape(self) -> str:
+        """The same for two graphs that have the same nodes and edges."""
+        ways = {name: (node.spec.edges, getattr(node.body, "shape", None)) for name, node in self.nodes.items()}
+        return digest(self.start, ways)
+
+    def holding(self, path: str) -> Program:
+        """The graph or subgraph that the node at a path such as "outer/inner" is in."""
+        for name, node in self.nodes.items():
+            if isinstance(node.body, Program) and path not in self.nodes and path.startswith(f"{name}/"):
+                return node.body.holding(path.removeprefix(f"{name}/"))
+        return self

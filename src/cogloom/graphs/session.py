@@ -1,64 +1,99 @@
-"""What all the parts of one run share: its record, its models and its secrets."""
+"""What all the parts of one run share while a process holds it: its record, models, tools and secrets."""
 
 from __future__ import annotations
 
 import os
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
+from cogloom.core.decisions import Pending
 from cogloom.core.errors import Problem, SetupError
-from cogloom.core.events import Event, RunFinished, RunStarted, TextArrived
-from cogloom.core.secrets import Secrets, secrets_in
+from cogloom.core.events import Event, RunStarted, TextArrived
+from cogloom.core.past import Past
+from cogloom.core.secrets import Secrets, secrets_in, without_secrets
 from cogloom.core.state import Update
 from cogloom.graphs.program import Program
+from cogloom.graphs.roles import Roles
+from cogloom.graphs.toolbox import Toolbox
+from cogloom.graphs.tracing import tracer_for
 from cogloom.models.base import Model
-from cogloom.models.opening import open_model
+from cogloom.models.opening import open_model, override
 from cogloom.models.spec import ModelSpec
+from cogloom.stores.leases import Lease
 from cogloom.stores.record import Record
 
-Listener = Callable[[Event], None]
 _PROVIDER_VARIABLES = ("OPENAI_BASE_URL", "OPENAI_API_KEY")
 
 
-class Session:
-    def __init__(
-        self,
-        program: Program,
-        record: Record,
-        start: RunStarted,
-        tool_context: Mapping[str, Any],
-        listener: Listener | None,
-        streams: bool,
-    ) -> None:
-        self.program, self.start, self.tool_context = program, start, tool_context
-        self.streams = streams
-        self.events: list[Event] = []
-        self.error: BaseException | None = None  # What stopped the run, for those who want its traceback.
-        self.secrets = Secrets(
-            [*_declared_secrets(program), *secrets_in(tool_context), os.environ.get("OPENAI_API_KEY", "")]
-        )
-        self._record, self._listener = record, listener
+@dataclass(frozen=True)
+class Options:
+    model: Any = None
+    tool_context: Mapping[str, Any] | None = None
+    user: str | None = None
+    thread: str | None = None
+    run_id: str | None = None
+    unattended: bool = False
+    listener: Callable[[Event], None] | None = None
+    streams: bool = False
+    announce: Callable[[list[ModelSpec | Problem]], None] | None = None  # Told the models before any is loaded.
 
-    @property
-    def is_over(self) -> bool:
-        return bool(self.events) and isinstance(self.events[-1], RunFinished)
+
+class Session:
+    def __init__(self, program: Program, record: Record, lease: Lease, start: RunStarted, options: Options) -> None:
+        self.program, self.start, self.options = program, start, options
+        self.tool_context = options.tool_context or {}
+        self.roles = Roles(override(options.model)).within(program)
+        self.toolbox = Toolbox()
+        self.events: list[Event] = []
+        self.past = Past()
+        self.pending: dict[str, Pending] = {}
+        self.error: BaseException | None = None  # What stopped the run, for those who want its traceback.
+        self.is_over = False
+        key = os.environ.get("OPENAI_API_KEY", "")
+        self.secrets = Secrets([*_declared_secrets(program), *secrets_in(self.tool_context), key])
+        self._record, self._lease = record, lease
+        self._listeners = [listener for listener in (tracer_for(start), options.listener) if listener]
+
+    async def prepare(self) -> None:
+        """Finds what is set up wrongly before anything is recorded or paid for."""
+        specs = list(self.roles.in_use(self.program))
+        if self.options.announce:
+            self.options.announce(specs)
+        models = [self.model(spec) for spec in specs]
+        await self.toolbox.open(self.program)
+        for model in models:
+            if not model.ready:
+                await model.prepare()
+
+    def create(self, opening: Sequence[Event], for_thread: Update) -> None:
+        """Records a new run: its start and, for a fork, the events that it inherits."""
+        self.events = [self._stamped(event, event.node, event.scope, seq) for seq, event in enumerate(opening, 1)]
+        kept = self.secrets.scrub(without_secrets(self.tool_context))
+        self._record.create(self.events, kept, self.secrets.scrub(for_thread))
+        for listener in self._listeners:
+            listener(self.events[0])
 
     def emit(self, event: Event, node: str | None = None, scope: str = "", for_thread: Update | None = None) -> None:
         if self.is_over:
             return  # From a thread that was given up on.
-        event = event.model_copy(
-            update={"node": node, "scope": scope, "time": time.time(), "seq": len(self.events) + 1}
-        )
-        if self.secrets:
-            data = event.model_dump()
-            if (clean := self.secrets.scrub(data)) != data:
-                event = type(event).model_validate(clean)
+        event = self._stamped(event, node, scope, len(self.events) + 1)
+        if self.past.was_told(event):
+            return
         if not isinstance(event, TextArrived):
             self._record.append(self.start, event, self.secrets.scrub(for_thread))
             self.events.append(event)
-        if self._listener:
-            self._listener(event)
+        for listener in self._listeners:
+            listener(event)
+
+    def _stamped(self, event: Event, node: str | None, scope: str, seq: int) -> Event:
+        event = event.model_copy(update={"node": node, "scope": scope, "time": time.time(), "seq": seq})
+        if self.secrets:
+            data = event.model_dump()
+            if (clean := self.secrets.scrub(data)) != data:
+                return type(event).model_validate(clean)
+        return event
 
     def model(self, spec: ModelSpec | Problem) -> Model:
         """Models outlive the run, so that what was learned about a server is learned once."""
@@ -70,6 +105,13 @@ class Session:
         model: Model = self.program.cache[key][0]
         self.secrets.add(model.secrets)
         return model
+
+    async def close(self) -> None:
+        self.is_over = True
+        try:
+            await self.toolbox.close()
+        finally:
+            self._lease.release()
 
 
 def _declared_secrets(program: Program) -> Iterator[str]:

@@ -14,7 +14,7 @@ from ruamel.yaml.events import CollectionEndEvent, CollectionStartEvent
 from ruamel.yaml.nodes import MappingNode, ScalarNode, SequenceNode
 
 from cogloom.core.errors import GraphError, InputError, Problem
-from cogloom.core.textfiles import read_text
+from cogloom.core.origin import kept_text
 from cogloom.core.values import well_formed
 from cogloom.graphs.source import At, Source
 
@@ -27,7 +27,7 @@ _PASTED_INDENT = re.compile(r"^[ \u00a0]*\u00a0[ \u00a0]*", re.M)
 def read_source(path: Path) -> Source:
     """Raises GraphError if nothing can be made of the file."""
     try:
-        text = read_text(path)
+        text = kept_text(path)
     except InputError as error:
         raise GraphError([Problem(error.code, str(error), str(path))]) from None
     # Web pages indent with no-break spaces, which look the same and mean the same to whoever pasted them.

@@ -22,15 +22,11 @@ TYPED_ATTEMPTS = 3  # The first, and two repairs.
 
 
 async def converse(model: Model, request: Request, journal: Journal) -> Reply:
-    is_emulated = False
-
     def phrasing() -> Request:
-        nonlocal is_emulated
-        is_emulated = bool(request.tools) and not model.abilities.tools
-        return json_tools.emulated(request) if is_emulated else request
+        return json_tools.emulated(request) if request.tools and not model.abilities.tools else request
 
-    reply = await exchange(model, phrasing, journal)
-    if is_emulated and request.choice != "none":
+    reply, sent = await exchange(model, request.messages, phrasing, journal)
+    if request.tools and "tools" not in sent and request.choice != "none":
         reply = json_tools.interpret(reply)
     return reply.model_copy(update={"tool_calls": _with_own_ids(reply.tool_calls, request.messages)})
 
@@ -61,7 +57,7 @@ async def typed(
     shape = schema if is_object else _boxed(schema)
     messages = request.messages
     for _ in range(TYPED_ATTEMPTS):
-        reply = await exchange(model, partial(replace, request, messages=messages, schema=shape), journal)
+        reply, _ = await exchange(model, messages, partial(replace, request, messages=messages, schema=shape), journal)
         data: dict[str, Any] = {}
         try:
             if reply.fault:

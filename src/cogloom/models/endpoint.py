@@ -13,11 +13,12 @@ import openai
 
 from cogloom.core.chat import Reply
 from cogloom.core.errors import ModelError, SetupError, describe
+from cogloom.core.frozen import address_fault
 from cogloom.core.secrets import secrets_in
 from cogloom.core.values import shorten
 from cogloom.models.base import Body, Model, OnText, Transient
 from cogloom.models.faults import fault, fault_in_reply
-from cogloom.models.spec import ModelSpec, address_fault
+from cogloom.models.spec import ModelSpec
 from cogloom.models.wire import Completion
 
 OPENAI_URL = "https://api.openai.com/v1"

@@ -7,8 +7,8 @@ import random
 import time
 from collections.abc import Callable
 
-from cogloom.core.chat import Reply
-from cogloom.core.errors import ModelError
+from cogloom.core.chat import Message, Reply
+from cogloom.core.errors import LimitReached, ModelError
 from cogloom.core.events import ModelCalled, TextArrived
 from cogloom.core.journal import Journal
 from cogloom.core.limits import MIN_OUTPUT_TOKENS
@@ -40,12 +40,21 @@ class _Streamed:
             self.shown = len(visible)
 
 
-async def exchange(model: Model, phrasing: Phrasing, journal: Journal) -> Reply:
+async def exchange(model: Model, messages: list[Message], phrasing: Phrasing, journal: Journal) -> tuple[Reply, Body]:
+    """The reply, and the request as it was sent. `messages` identify the call, however it is phrased."""
     journal.count_call()
-    if not model.ready:
-        with journal.budget.clock_stopped():
-            await model.prepare()
-    return await _Call(model, phrasing, journal).make()
+    call = journal.name_call(to_json(messages))
+    if (earlier := journal.past.replies.get(call)) and earlier.reply:
+        reply, body = earlier.reply, earlier.request
+    else:
+        if not model.ready:
+            with journal.budget.clock_stopped():
+                await model.prepare()
+        live = _Call(model, phrasing, journal)
+        reply, body = await live.make(call), live.body
+    # As it is in the record, so that a visit which runs again sees just what it saw before.
+    clean = Reply.model_validate(journal.secrets.scrub(reply.model_dump())) if journal.secrets else reply
+    return clean.model_copy(update={"text": without_thinking(clean.text)}), body
 
 
 class _Call:
@@ -56,13 +65,17 @@ class _Call:
         self.is_counted = False
         self.is_short_of_budget = False
 
-    async def make(self) -> Reply:
-        call = self.journal.name_call(to_json(self.phrasing().messages))
+    async def make(self, call: str) -> Reply:
         started = time.monotonic()
-        reply, failure = None, "it was cancelled"
+        reply: Reply | None = None
+        failure: str | None = "it was cancelled"
         try:
             reply = await self._with_retries()
-        except ModelError as error:
+            if reply.finish == "length" and self.is_short_of_budget:
+                raise self.journal.budget.out_of_tokens()
+            failure = None
+            return reply
+        except (ModelError, LimitReached) as error:
             failure = str(error)
             raise
         finally:
@@ -73,14 +86,11 @@ class _Call:
                         model=self.model.name,
                         request=self.body,
                         reply=reply,
-                        error=None if reply else failure,
+                        error=failure,
                         cost=self.model.cost(reply.tokens) if reply and reply.tokens else None,
                         seconds=round(time.monotonic() - started, 3),
                     )
                 )
-        if reply.finish == "length" and self.is_short_of_budget:
-            raise self.journal.budget.out_of_tokens()
-        return reply.model_copy(update={"text": without_thinking(reply.text)})
 
     async def _with_retries(self) -> Reply:
         retries = fallbacks = 0

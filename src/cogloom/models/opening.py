@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
@@ -15,13 +16,25 @@ from cogloom.models.spec import ModelSpec
 
 def override(model: Any) -> ModelSpec | None:
     """The model that replaces every role of a graph: the caller's, or else COGLOOM_MODEL."""
-    chosen = os.environ.get("COGLOOM_MODEL", "").strip() or None if model is None else model
+    chosen = _chosen(model)
     try:
         return None if chosen is None else ModelSpec.model_validate(chosen)
     except ValidationError as error:
         place = "COGLOOM_MODEL" if model is None else "The model"
         reason = summarise(error).removeprefix("model: ").removeprefix("use: ")
         raise InputError(f"{place} is wrong: {reason}", "unknown-model") from None
+
+
+def override_name(model: Any) -> str | None:
+    """The same choice as text that means the same in any folder. Empty if no text can name it."""
+    chosen, spec = _chosen(model), override(model)
+    if spec is None or not isinstance(chosen, str):
+        return None if spec is None else ""
+    return spec.model or str(Path(chosen).absolute())
+
+
+def _chosen(model: Any) -> Any:
+    return (os.environ.get("COGLOOM_MODEL", "").strip() or None) if model is None else model
 
 
 def open_model(spec: ModelSpec) -> Model:

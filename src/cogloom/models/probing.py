@@ -11,6 +11,7 @@ from cogloom.core.chat import ToolInfo
 from cogloom.core.errors import ModelError
 from cogloom.core.events import Event, TextArrived
 from cogloom.core.limits import Budget, Limits
+from cogloom.core.past import Past
 from cogloom.core.schemas import Schema
 from cogloom.core.secrets import Secrets
 from cogloom.models import asking
@@ -42,6 +43,7 @@ class Ability:
 class _Unrecorded:
     secrets: Secrets
     budget: Budget = field(default_factory=lambda: Budget(Limits()))
+    past: Past = field(default_factory=Past)
     pieces: int = 0
 
     def emit(self, event: Event) -> None:

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
-from urllib.parse import urlsplit
 
-from pydantic import Field, WithJsonSchema, field_validator, model_validator
+from pydantic import Field, WithJsonSchema, model_validator
 
 from cogloom.core.errors import InputError, closest
-from cogloom.core.frozen import Frozen, invalid, parsed_by
+from cogloom.core.frozen import Address, Frozen, invalid, parsed_by
 from cogloom.core.imports import load_object, locate
 from cogloom.core.limits import Count, Positive, Seconds
 
@@ -70,7 +69,7 @@ class ModelSpec(Frozen):
     use: Annotated[Any, parsed_by(_object), WithJsonSchema({"type": "string"})] = Field(
         None, description="file.py:name of a LangChain chat model"
     )
-    base_url: str | None = None
+    base_url: Address | None = None
     api_key: str | None = Field(None, repr=False)
     headers: dict[str, str] = Field({}, repr=False)
     context_window: Positive | None = None
@@ -91,25 +90,8 @@ class ModelSpec(Frozen):
             return value
         return {"model": value} if isinstance(value, str | int | float) and ".py:" not in str(value) else {"use": value}
 
-    @field_validator("base_url")
-    @classmethod
-    def _is_an_address(cls, value: str | None) -> str | None:
-        if value is not None and (fault := address_fault(value)):
-            raise invalid("bad-value", fault)
-        return value
-
     @model_validator(mode="after")
     def _names_one_model(self) -> Self:
         if (self.model is None) == (self.use is None):
             raise invalid("unknown-model", 'give either "model" (such as openai:NAME) or "use" (file.py:name).')
         return self
-
-
-def address_fault(url: str) -> str | None:
-    try:
-        parts = urlsplit(url.strip())
-        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
-            return None
-    except ValueError:
-        pass
-    return "that is not an HTTP address. Write it like http://localhost:11434/v1."

@@ -1,16 +1,50 @@
-"""`escalate`: says why the agent cannot settle the task, and sends the run on to its best answer."""
+"""`escalate`: stops to ask a person, with what is known and what is not."""
 
 from __future__ import annotations
 
+from pydantic import Field
+
+from cogloom.core.context import Context
 from cogloom.core.escalation import verdict_doubt
-from cogloom.core.node import node
+from cogloom.core.node import Settings, node
 from cogloom.core.state import State, Update
+from cogloom.core.templates import Text
+from cogloom.core.work import Finding, Passage, Workspace
+from cogloom.nodes.prompting import fragment
+
+PERSON = "a person's answer"
 
 
-@node(writes=["escalation"], routes=["answered", "give_up"])
-async def escalate(state: State) -> Update:
+class EscalateSettings(Settings):
+    variables = ("work", "reason")
+
+    prompt: Text | None = Field(None, description="Replaces the question that the person is asked.")
+
+
+@node(writes=["escalation", "findings", "contradictions", "progress"], routes=["answered", "give_up"], model_calls=0)
+async def escalate(state: State, ctx: Context, settings: EscalateSettings) -> Update:
+    work = Workspace.of(state)
     failure = state["error"]["message"] if "error" in state else None
+    reason = verdict_doubt(state) or failure or "The graph asked for a person."
+    variables = {"work": work, "reason": reason}
+    question = (
+        settings.prompt.render(state, **variables) if settings.prompt else fragment("escalate", state, **variables)
+    )
+    answer = await ctx.ask(question)
+    if answer is None:
+        return {"escalation": reason, "route": "give_up"}
+    asked = question.strip().rpartition("\n")[2]
+    finding = Finding(
+        step=f"person{work.progress.answers + 1}",
+        goal=f"A person was asked: {asked}",
+        text=answer,
+        sources=[PERSON],
+        evidence=[Passage(source=PERSON, text=answer)],
+    )
+    cleared = {"stalls": 0, "barren": False, "answers": work.progress.answers + 1, "is_answered": True}
     return {
-        "escalation": verdict_doubt(state) or failure or "The graph asked for a person.",
-        "route": "give_up",
+        "findings": [finding],
+        "contradictions": [],
+        "progress": work.progress.model_copy(update=cleared),
+        "route": "answered",
     }

@@ -28,6 +28,7 @@ class Outcome:
     arguments: Any
     result: Any = None
     error: str | None = None
+    was_edited: bool = False
 
     @property
     def passages(self) -> list[Passage] | None:
@@ -68,6 +69,8 @@ class Outcome:
             text = quoted(self.passages or []) if is_bare else as_text(self.result)
             if is_bare and len(text) > characters:
                 return f"[{len(text) - characters} characters of weaker matches are left out]\n{text[-characters:]}"
+        if self.was_edited:
+            text = f"A person changed the arguments to {as_text(self.arguments)}. The result: {text}"
         cut = len(text) - characters
         return text if cut <= 0 else f"{text[:characters]}\n[{cut} more characters are left out]"
 

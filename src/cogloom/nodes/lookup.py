@@ -49,7 +49,8 @@ async def look_up(ctx: Context, names: list[str], question: str, known: Sequence
 
 async def outcome_of(ctx: Context, tool: str, arguments: dict[str, Any]) -> Outcome:
     try:
-        return Outcome(tool, arguments, await ctx.call(tool, **arguments))
+        result, edited = await ctx.use_tool(tool, arguments)
+        return Outcome(tool, edited or arguments, result, was_edited=edited is not None)
     except ToolError as error:
         return Outcome(tool, arguments, error=str(error))
 

@@ -7,14 +7,14 @@ import sqlite3
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from sqlalchemy import Connection, create_engine, insert, inspect, select
+from sqlalchemy import Connection, create_engine, delete, insert, inspect, select
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.pool import StaticPool
 
-from cogloom.core.errors import StoreError
+from cogloom.core.errors import InputError, StoreError
 from cogloom.stores import tables
 
 FILE_NAME = "cogloom.db"
@@ -31,6 +31,7 @@ class Database:
     def __init__(self, folder: Path) -> None:
         self.path = folder / FILE_NAME
         self._lock = threading.RLock()
+        self._flushes = False
         with self._explained():
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # It holds people's prompts.
             engine = create_engine("sqlite://", creator=self._connect, poolclass=StaticPool)
@@ -42,18 +43,37 @@ class Database:
 
     def _require_format(self) -> None:
         with self.reading() as connection:
-            version = _version(connection)
-        if version is not None and version > tables.FORMAT:
+            version = self._version(connection)
+        self._use_write_ahead_log()
+        if version == tables.current_format():
+            return
+        # One transaction, so that an upgrade which fails or is killed leaves the old format whole.
+        with self.writing() as connection:
+            version = self._version(connection)
+            if version is None:
+                tables.metadata.create_all(connection)
+            else:
+                for migrate in tables.MIGRATIONS[version - 1 :]:
+                    migrate(connection)
+            connection.execute(delete(tables.store_format))
+            connection.execute(insert(tables.store_format).values(version=tables.current_format()))
+
+    def _version(self, connection: Connection) -> int | None:
+        """None for a new database."""
+        names = inspect(connection).get_table_names()
+        if not names:
+            return None
+        version = (
+            connection.scalar(select(tables.store_format.c.version)) if tables.store_format.name in names else None
+        )
+        if not isinstance(version, int) or version < 1:
+            raise StoreError(f"{self.path} is not a Cogloom store, or is damaged. Set COGLOOM_HOME to another folder.")
+        if version > tables.current_format():
             raise StoreError(
                 f"{self.path} was written by a newer Cogloom (format {version}; this one reads up to "
-                f"{tables.FORMAT}). It has not been touched. Upgrade Cogloom, or set COGLOOM_HOME to another folder."
+                f"{tables.current_format()}). It has not been touched. Upgrade Cogloom, or use another COGLOOM_HOME."
             )
-        self._use_write_ahead_log()
-        if version is None:
-            with self.writing() as connection:
-                if _version(connection) is None:
-                    tables.metadata.create_all(connection)
-                    connection.execute(insert(tables.store_format).values(version=tables.FORMAT))
+        return version
 
     def _use_write_ahead_log(self) -> None:
         # SQLite does not wait its turn for this switch, and processes may open a new folder together.
@@ -75,17 +95,27 @@ class Database:
         return driver
 
     @contextmanager
-    def _transaction(self, begin: str) -> Iterator[Connection]:
+    def reading(self) -> Iterator[Connection]:
         with self._lock, self._explained(), self._connection.begin():
-            self._driver.execute(begin)
+            self._driver.execute("BEGIN")
             yield self._connection
 
-    def reading(self) -> AbstractContextManager[Connection]:
-        return self._transaction("BEGIN")
+    @contextmanager
+    def writing(self, *, flush: bool = False) -> Iterator[Connection]:
+        """With `flush`, the commit waits for the disk."""
+        with self._lock, self._explained(), self._connection.begin():
+            if flush != self._flushes:
+                self._driver.execute(f"PRAGMA synchronous = {'FULL' if flush else 'NORMAL'}")
+                self._flushes = flush
+            # IMMEDIATE, because a reader that turns writer is refused at once if another process got there first.
+            self._driver.execute("BEGIN IMMEDIATE")
+            yield self._connection
 
-    def writing(self) -> AbstractContextManager[Connection]:
-        # IMMEDIATE, because a reader that turns writer is refused at once if another process got there first.
-        return self._transaction("BEGIN IMMEDIATE")
+    def shrink(self) -> None:
+        """Gives the space of deleted rows back to the disk, if there is room and no other process objects."""
+        with self._lock, suppress(sqlite3.OperationalError):
+            self._driver.execute("VACUUM")
+            self._driver.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -94,13 +124,6 @@ class Database:
         except (DBAPIError, sqlite3.Error, OSError) as error:
             cause = str(error.orig if isinstance(error, DBAPIError) else error)
             raise StoreError(f"{self.path} cannot be used: {cause}. {_advice(cause)}") from error
-
-
-def _version(connection: Connection) -> int | None:
-    if not inspect(connection).has_table(tables.store_format.name):
-        return None
-    version: int | None = connection.scalar(select(tables.store_format.c.version))
-    return version
 
 
 def _advice(cause: str) -> str:
@@ -131,3 +154,14 @@ def open_database() -> Database:
             _open.clear()
             _open[folder] = identity(), database
         return _open[folder][1]
+
+
+def has_database() -> bool:
+    return (home() / FILE_NAME).exists()
+
+
+def existing_database(run: str) -> Database:
+    """For looking a run up, which should not leave a new data folder behind."""
+    if not has_database():
+        raise InputError(f'There is no run "{run}": nothing is recorded in {home()}. COGLOOM_HOME names the folder.')
+    return open_database()

@@ -2,16 +2,22 @@
 
 from __future__ import annotations
 
+import json
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from sqlalchemy import Connection, insert, select, update
 
+from cogloom.core.decisions import Pending
 from cogloom.core.errors import InputError, StoreError, describe, suggest
-from cogloom.core.events import Event, RunFinished, RunStarted, parse_event
+from cogloom.core.events import Event, RunFinished, RunResumed, RunStarted, ToolStarted, parse_event
+from cogloom.core.run import Run
 from cogloom.core.state import Values
 from cogloom.core.values import shorten
 from cogloom.stores import threads
 from cogloom.stores.database import Database
+from cogloom.stores.leases import Lease
 from cogloom.stores.packing import pack, unpack
 from cogloom.stores.tables import events, runs
 
@@ -31,84 +37,122 @@ class Listed:
 
 class Record:
     def __init__(self, database: Database) -> None:
-        self._database = database
+        self.database = database
+
+    def lease(self, run_id: str) -> Lease:
+        return Lease(self.database.path.parent, run_id)
+
+    def create(self, opening: Sequence[Event], tool_context: dict[str, Any], for_thread: Values) -> None:
+        """Adds a run with its first events, all at once."""
+        start = opening[0]
+        assert isinstance(start, RunStarted)
+        with self.database.writing() as connection:
+            _register(connection, start, tool_context)
+            _add(connection, start, opening, for_thread)
 
     def append(self, start: RunStarted, event: Event, for_thread: Values | None = None) -> None:
         """Adds an event to the run that `start` began and, at the same instant, values to its thread."""
-        with self._database.writing() as connection:
-            if isinstance(event, RunStarted):
-                _register(connection, event)
-            elif isinstance(event, RunFinished):
-                connection.execute(update(runs).where(runs.c.run_id == start.run_id).values(status=event.status))
-            data = pack(connection, start.user, event.model_dump(exclude={"seq", "type"}))
-            row = {
-                "run_id": start.run_id,
-                "seq": event.seq,
-                "owner": start.user,
-                "type": event.type,
-                "data": data,
-            }
-            connection.execute(_ADD_EVENT, row)
-            if for_thread and start.thread is not None:
-                threads.save(connection, start.user, start.thread, start.run_id, for_thread)
+        # Any commit survives a kill. The one before a side effect must survive a power cut too.
+        with self.database.writing(flush=isinstance(event, ToolStarted) and not event.idempotent) as connection:
+            if isinstance(event, RunFinished | RunResumed):
+                status = event.status if isinstance(event, RunFinished) else "running"
+                connection.execute(
+                    update(runs).filter_by(run_id=start.run_id).values(status=status, updated=event.time)
+                )
+            _add(connection, start, [event], for_thread)
 
     def thread(self, user: str, thread: str) -> Values:
-        with self._database.reading() as connection:
+        with self.database.reading() as connection:
             return threads.load(connection, user, thread)
 
+    def waiting_in(self, user: str, thread: str) -> list[Pending]:
+        query = select(runs.c.run_id).filter_by(owner=user, thread=thread, status="waiting").order_by(runs.c.started)
+        with self.database.reading() as connection:
+            waiting = connection.scalars(query).all()
+        return [pending for run_id in waiting for pending in self.run(run_id).pending]
+
+    def tool_context(self, run_id: str) -> dict[str, Any]:
+        with self.database.reading() as connection:
+            return dict(json.loads(connection.scalar(select(runs.c.tool_context).filter_by(run_id=run_id)) or "{}"))
+
     def events(self, run_id: str) -> list[Event]:
-        with self._database.reading() as connection:
-            rows = connection.execute(select(events).where(events.c.run_id == run_id).order_by(events.c.seq)).all()
+        with self.database.reading() as connection:
+            rows = connection.execute(select(events).filter_by(run_id=run_id).order_by(events.c.seq)).all()
             try:
-                unpacked = unpack(connection, rows[0].owner, [row.data for row in rows])
-                return [
-                    parse_event({**data, "seq": row.seq, "type": row.type})
-                    for row, data in zip(rows, unpacked, strict=True)
-                ]
+                if rows[0].type != "run_started" or rows[-1].seq != len(rows):
+                    raise ValueError("some of its events are missing")
+                pairs = zip(rows, unpack(connection, rows[0].owner, [row.data for row in rows]), strict=True)
+                return [parse_event({**data, "seq": row.seq, "type": row.type}) for row, data in pairs]
             except (ValueError, LookupError, TypeError) as error:
-                raise StoreError(f"The record of run {run_id} is damaged ({shorten(describe(error), 120)}).") from error
+                reason = shorten(describe(error), 120)
+                raise StoreError(
+                    f"The record of run {run_id} is damaged ({reason}). Restore it from a backup."
+                ) from error
+
+    def run(self, run_id: str) -> Run:
+        is_alive = self.lease(run_id).is_held  # Asked first, so that a run which ends now is not taken for dead.
+        run = Run.of(self.events(run_id))
+        if run.status == "running" and not is_alive:
+            return run.model_copy(update={"status": "interrupted", "reason": "Its process ended before it did."})
+        return run
 
     def find(self, name: str) -> str:
         """The id of the run that `name` means: its id, the start of its id, or "last"."""
-        with self._database.reading() as connection:
+        with self.database.reading() as connection:
             newest = select(runs.c.run_id).order_by(runs.c.started.desc())
             if connection.scalar(newest.where(runs.c.run_id == name)):
                 return name
-            matching = (
-                newest.limit(1)
-                if name == "last"
-                else newest.where(runs.c.run_id.startswith(name, autoescape=True)).limit(5)
-            )
-            found = list(connection.scalars(matching))
+            beginning = newest.where(runs.c.run_id.startswith(name, autoescape=True))
+            found = list(connection.scalars(newest.limit(1) if name == "last" else beginning.limit(5)))
             if len(found) == 1 and name:
                 return str(found[0])
             if found:
                 raise InputError(f'"{name}" could be any of {", ".join(found)}. Give more of the id.')
             fix = suggest(name, connection.scalars(newest.limit(200)), "See `cogloom runs list`.")
-        raise InputError(f'There is no run "{name}" in {self._database.path.parent}. {fix}')
+        raise InputError(f'There is no run "{name}" in {self.database.path.parent}. {fix}')
 
-    def newest(self, limit: int, user: str | None = None, status: str | None = None) -> list[Listed]:
-        query = select(runs).order_by(runs.c.started.desc()).limit(limit)
-        for column, wanted in ((runs.c.owner, user), (runs.c.status, status)):
-            query = query if wanted is None else query.where(column == wanted)
-        with self._database.reading() as connection:
-            return [
-                Listed(row.run_id, row.owner, row.thread, row.graph, row.input, row.status, row.started)
-                for row in connection.execute(query)
-            ]
+    def newest(self, limit: int | None, user: str | None = None, status: str | None = None) -> list[Listed]:
+        query = select(runs).order_by(runs.c.started.desc())
+        if user is not None:
+            query = query.where(runs.c.owner == user)
+        if status is not None:
+            query = query.where(runs.c.status.in_([status, "running"]))
+        with self.database.reading() as connection:
+            rows = connection.execute(query if status else query.limit(limit)).all()
+        listed = [Listed(r.run_id, r.owner, r.thread, r.graph, r.input, self._status(r), r.started) for r in rows]
+        return [run for run in listed if status in (None, run.status)][:limit]
+
+    def _status(self, row: Any) -> str:
+        if row.status != "running" or self.lease(row.run_id).is_held:
+            return str(row.status)
+        with self.database.reading() as connection:
+            now = connection.scalar(select(runs.c.status).filter_by(run_id=row.run_id))
+        return "interrupted" if now == "running" else str(now)
 
 
-def _register(connection: Connection, start: RunStarted) -> None:
+def _add(connection: Connection, start: RunStarted, new: Sequence[Event], for_thread: Values | None) -> None:
+    for event in new:
+        data = pack(connection, start.user, event.model_dump(exclude={"seq", "type"}))
+        row = {"run_id": start.run_id, "seq": event.seq, "owner": start.user, "type": event.type, "data": data}
+        connection.execute(_ADD_EVENT, row)
+    if for_thread and start.thread is not None:
+        threads.save(connection, start.user, start.thread, start.run_id, for_thread)
+
+
+def _register(connection: Connection, start: RunStarted, tool_context: dict[str, Any]) -> None:
     if connection.scalar(select(runs.c.run_id).where(runs.c.run_id == start.run_id)):
-        raise InputError(f'There is already a run "{start.run_id}". Choose another id, or leave it out.')
+        raise InputError(f'There is already a run "{start.run_id}". Resume it, or choose another id.')
     connection.execute(
-        insert(runs).values(
-            run_id=start.run_id,
-            owner=start.user,
-            thread=start.thread,
-            graph=start.graph,
-            input=shorten(str(start.values.get("input", ""))[:1000].replace("\0", ""), 100),
-            status="running",
-            started=start.time,
-        )
+        insert(runs),
+        {
+            "run_id": start.run_id,
+            "owner": start.user,
+            "thread": start.thread,
+            "graph": start.graph,
+            "input": shorten(str(start.values.get("input", ""))[:1000].replace("\0", ""), 100),
+            "status": "running",
+            "started": start.time,
+            "updated": start.time,
+            "tool_context": json.dumps(tool_context),
+        },
     )

@@ -2,9 +2,17 @@
 
 from __future__ import annotations
 
-from sqlalchemy import BigInteger, Column, Double, Index, Integer, MetaData, Table, Text
+from collections.abc import Callable
 
-FORMAT = 1
+from sqlalchemy import BigInteger, Column, Connection, Double, Index, Integer, MetaData, Table, Text
+
+# Each takes the format before it to its own. Add to the end, and never change one that was released.
+MIGRATIONS: list[Callable[[Connection], None]] = []
+
+
+def current_format() -> int:
+    return 1 + len(MIGRATIONS)
+
 
 metadata = MetaData()
 
@@ -20,6 +28,9 @@ runs = Table(
     Column("input", Text, nullable=False),  # Its opening words, for lists.
     Column("status", Text, nullable=False),
     Column("started", Double, nullable=False),
+    Column("updated", Double, nullable=False),
+    Column("tool_context", Text, nullable=False),  # Without its secrets, and in no event or export.
+    Index("runs_by_thread", "owner", "thread", "status"),
     Index("runs_by_owner", "owner", "started"),
 )
 

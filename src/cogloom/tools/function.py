@@ -17,9 +17,10 @@ from cogloom.core.context import Context
 from cogloom.core.errors import InputError
 from cogloom.core.frozen import summarise
 from cogloom.core.imports import locate
+from cogloom.core.origin import kept_folder
 from cogloom.core.parameters import arguments_of, model_of, parameters_of
 from cogloom.core.schemas import subschemas
-from cogloom.tools.base import Action, Tool
+from cogloom.tools.base import Bound, Tool
 from cogloom.tools.spec import ToolSpec
 
 SETTING = object()  # `Annotated[T, SETTING]` marks a parameter that only the graph may set.
@@ -54,11 +55,11 @@ class FunctionTool(Tool):
         values = dict(self.spec.settings)
         for parameter in self._fixed:
             if _is(parameter.annotation, Path) and isinstance(value := values.get(parameter.name), str | Path):
-                base = Path.cwd() if parameter.name in from_environment else folder
+                base = kept_folder() if parameter.name in from_environment else folder
                 values[parameter.name] = Path(os.path.normpath(locate(str(value), base)))
         self._fixed_values = arguments_of(model_of(self._fixed).model_validate(values))
 
-    def bind(self, arguments: dict[str, Any]) -> Action:
+    def bind(self, arguments: dict[str, Any]) -> Bound:
         try:
             values = arguments_of(self._arguments.model_validate(arguments)) | self._fixed_values
         except ValidationError as error:
@@ -68,7 +69,7 @@ class FunctionTool(Tool):
             named = values | dict.fromkeys(self._contexts, ctx)
             return await invoke(self._function, *[named.pop(name) for name in self._positional], **named)
 
-        return act
+        return Bound(values, act)
 
 
 def _is(annotation: Any, wanted: type) -> bool:

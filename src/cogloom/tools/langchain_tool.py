@@ -8,7 +8,7 @@ from cogloom.core.chat import ToolInfo
 from cogloom.core.concurrency import invoke
 from cogloom.core.context import Context
 from cogloom.core.schemas import Schema
-from cogloom.tools.base import Action, Tool
+from cogloom.tools.base import Bound, Tool
 from cogloom.tools.spec import ToolSpec
 
 
@@ -25,13 +25,13 @@ class LangChainTool(Tool):
         self._schema = Schema(schema)
         self.info = ToolInfo(name, spec.description or tool.description, schema)
 
-    def bind(self, arguments: dict[str, Any]) -> Action:
+    def bind(self, arguments: dict[str, Any]) -> Bound:
         values = self._schema.parse(arguments) | self.spec.settings
 
         async def act(ctx: Context) -> Any:
             # LangChain would put a blocking tool in a small pool that the process must wait for at exit.
             is_blocking = getattr(self._tool, "coroutine", True) is None
-            config = {"configurable": {"tool_context": ctx.tool_context}}
+            config = {"configurable": {"tool_context": ctx.tool_context, "idempotency_key": ctx.idempotency_key}}
             return await invoke(self._tool.invoke if is_blocking else self._tool.ainvoke, values, config)
 
-        return act
+        return Bound(values, act)

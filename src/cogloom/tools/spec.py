@@ -2,24 +2,76 @@
 
 from __future__ import annotations
 
-from typing import Annotated, Any
+import shlex
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, WithJsonSchema, model_validator
+from pydantic import BeforeValidator, Field, WithJsonSchema, model_validator
 
-from cogloom.core.frozen import Frozen
+from cogloom.core.frozen import Address, Frozen, invalid
+from cogloom.core.imports import Function
 from cogloom.core.limits import Seconds
 
+BUILT_IN = {"search_documents": "cogloom.tools.search:search_documents"}
 
-class ToolSpec(Frozen):
-    use: Annotated[Any, WithJsonSchema({"type": "string"})] = Field(
-        description="search_documents, file.py:name or package.module:name"
-    )
-    settings: dict[str, Any] = Field({}, alias="with", description="Arguments fixed here and hidden from the model.")
-    description: str | None = Field(None, description="What the model is told, in place of the docstring.")
-    timeout: Seconds = 120
-    idempotent: bool | None = Field(None, description="Whether running it twice does no harm.")
+
+class Approval(Frozen):
+    by: Literal["operator", "user"] = "operator"
+    when: Function | None = Field(None, description="file.py:name of a function that says whether to ask.")
+    tools: list[str] | None = Field(None, description="For an MCP server: only these of its tools.")
 
     @model_validator(mode="before")
     @classmethod
     def _from_short_form(cls, value: Any) -> Any:
-        return value if isinstance(value, dict) or value is None else {"use": value}
+        if isinstance(value, dict):
+            return value
+        if value is True or str(value).lower() == "required":
+            return {}
+        raise invalid("bad-value", "write `approval: required`, or {by: user, when: file.py:name}, or leave it out.")
+
+
+class McpSpec(Frozen):
+    command: Annotated[list[str], BeforeValidator(lambda v: shlex.split(v) if isinstance(v, str) else v)] = []
+    env: dict[str, str] = Field({}, description="The command gets these variables, and of ours only PATH and the like.")
+    url: Address | None = None
+    headers: dict[str, str] = {}
+
+    @model_validator(mode="after")
+    def _names_one_server(self) -> Self:
+        if bool(self.command) == bool(self.url):
+            raise invalid("bad-value", 'give an MCP server either a "command" or a "url".')
+        return self
+
+
+class ToolSpec(Frozen):
+    use: Annotated[Any, WithJsonSchema({"type": "string"})] = Field(
+        None, description="search_documents, file.py:name or package.module:name"
+    )
+    mcp: McpSpec | None = None
+    allow: list[str] | None = Field(None, description="For an MCP server: the only tools that are offered.")
+    settings: dict[str, Any] = Field({}, alias="with", description="Arguments fixed here and hidden from the model.")
+    description: str | None = Field(None, description="What the model is told, in place of the docstring.")
+    timeout: Seconds = 120
+    approval: Approval | None = None
+    idempotent: bool | list[str] = Field(False, description="Running it twice does no harm. For MCP, or which tools.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_short_form(cls, value: Any) -> Any:
+        value = value if isinstance(value, dict) or value is None else {"use": value}
+        is_built_in = value is not None and isinstance(value.get("use"), str) and value["use"] in BUILT_IN
+        return {"idempotent": True, **value} if is_built_in else value
+
+    @model_validator(mode="after")
+    def _is_of_one_kind(self) -> Self:
+        if (self.use is None) == (self.mcp is None):
+            raise invalid("missing-key", 'give a tool either "use" (file.py:name) or "mcp".')
+        if self.mcp is None and self.named_on_server:
+            raise invalid("bad-value", "lists of tool names are for MCP servers. Remove the list.")
+        if self.mcp and (self.settings or self.description):
+            raise invalid("bad-value", "an MCP server describes its own tools. Remove `with` and `description`.")
+        return self
+
+    @property
+    def named_on_server(self) -> list[str]:
+        idempotent = self.idempotent if isinstance(self.idempotent, list) else []
+        return [*(self.allow or ()), *idempotent, *((self.approval and self.approval.tools) or ())]

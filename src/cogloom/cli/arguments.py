@@ -1,0 +1,57 @@
+"""Flags that several commands share, and the reading of their values."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from cogloom.cli.output import F
+from cogloom.core.errors import InputError
+
+if TYPE_CHECKING:
+    from cogloom.graphs.program import Program
+
+
+def running_options(command: F) -> F:
+    def parse(ctx: object, parameter: object, text: str | None) -> Any:
+        return None if text is None else from_json(text, "--tool-context", '\'{"tenant": "acme"}\'')
+
+    for option in (
+        click.option("--unattended", is_flag=True, help="Ask nobody: give up on questions. Approvals still wait."),
+        click.option("--model", help="Use this model for every role, such as openai:gpt-5-mini."),
+        click.option("--tool-context", metavar="JSON", callback=parse, help="What tools can read and models cannot."),
+    ):
+        command = option(command)
+    return command
+
+
+def pairs(given: Iterable[str], flag: str, form: str) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for text in given:
+        name, equals, value = text.partition("=")
+        if not equals or not name.strip():
+            raise InputError(f'{flag} takes {form}, not "{text}".')
+        if found.setdefault(name.strip(), value) != value:
+            raise InputError(f'{flag} is given twice for "{name.strip()}". Keep one.')
+    return found
+
+
+def state_values(settings: Iterable[str], program: Program) -> dict[str, Any]:
+    def parsed(name: str, text: str) -> Any:
+        if name in program.keys and program.keys[name].schema.json.get("type") == "string" and text[:1] != '"':
+            return text  # The shell has eaten the quotes, and the key can hold nothing but text.
+        return from_json(text, f"--set {name}", f'--set \'{name}="text"\' or --set \'{name}=["a", "b"]\'')
+
+    return {name: parsed(name, text) for name, text in pairs(settings, "--set", "KEY=JSON, as in count=3").items()}
+
+
+def from_json(text: str, flag: str, example: str) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise InputError(
+            f"The value of {flag} is not JSON ({error}). Quote it for the shell, as in {example}."
+        ) from None

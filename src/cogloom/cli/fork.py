@@ -1,0 +1,28 @@
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+
+import click
+
+from cogloom.cli.arguments import running_options, state_values
+from cogloom.cli.output import common_options
+
+
+@click.command("fork")
+@click.argument("name", metavar="RUN")
+@click.option(
+    "--at", required=True, metavar="VISIT", help="A visit's number, as `runs show` gives it, or a node's name."
+)
+@click.option("--route", help="Leave that visit by this route. Without it, the visit runs again.")
+@click.option("--set", "settings", multiple=True, metavar="KEY=JSON", help="Change a state key. Repeatable.")
+@click.option("--run-id", help="The new run's id.")
+@running_options
+@common_options
+def command(name: str, at: str, route: str | None, settings: tuple[str, ...], as_json: bool, **options: Any) -> int:
+    """Branch a past run into a new one. Its tools really run."""
+    from cogloom.cli.watching import watch
+    from cogloom.graphs.forking import fork
+    from cogloom.graphs.session import Options
+
+    return watch(partial(fork, name, None, at, route, partial(state_values, settings)), Options(**options), as_json)

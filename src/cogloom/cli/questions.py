@@ -1,0 +1,60 @@
+"""Puts what a run is waiting for to the person at the terminal."""
+
+from __future__ import annotations
+
+import json
+import sys
+from collections.abc import Sequence
+
+from cogloom.cli.output import say
+from cogloom.core.decisions import Pending, Said
+from cogloom.core.values import as_text
+
+_CHOICES = {
+    "approval": "[a]pprove, [r]eject, [e]dit or [l]ater",
+    "unknown_outcome": "run it [a]gain, [r]eject it, it is [d]one, [e]dit or [l]ater",
+}
+
+
+def shown(pending: Pending) -> str:
+    """The question and, where it had to shorten them, the whole of the arguments."""
+    arguments = as_text(pending.arguments) if pending.arguments else ""
+    return pending.question + ("" if arguments in pending.question else f"\nArguments: {arguments}")
+
+
+def ask_in_place(waiting: Sequence[Pending]) -> Said | None:
+    """What the person says to the first thing that they decide. None leaves the run waiting."""
+    try:
+        return next(filter(None, map(_ask, waiting)), None)
+    except (EOFError, KeyboardInterrupt):
+        say(err=True)
+        return None
+
+
+def _ask(pending: Pending) -> Said | None:
+    say(f"\n{shown(pending)}", err=True)
+    if pending.kind == "question":
+        text = _line("Your answer (/giveup for the best guess, nothing for later)")
+        return Said(give_up=True) if text == "/giveup" else Said(answer={pending.id: text}) if text else None
+    while True:
+        match _line(_CHOICES[pending.kind]).lower():
+            case "a" | "approve" | "again":
+                return Said(approve=[pending.id])
+            case "r" | "reject":
+                return Said(reject={pending.id: _line("Why (optional)")})
+            case "d" | "done" if pending.kind == "unknown_outcome":
+                return Said(answer={pending.id: _line("What came of it (optional)") or "done"})
+            case "e" | "edit":
+                try:
+                    return Said(edit={pending.id: json.loads(_line("The arguments to change, as JSON"))})
+                except ValueError as error:
+                    say(f"That is not JSON ({error}).", err=True)
+            case "l" | "later":
+                return None
+
+
+def _line(prompt: str) -> str:
+    print(f"{prompt}: ", end="", file=sys.stderr, flush=True)
+    if not (line := sys.stdin.readline()):
+        raise EOFError
+    return line.strip()

@@ -1,0 +1,61 @@
+from __future__ import annotations
+
+import re
+from functools import partial
+from typing import Any
+
+import click
+
+from cogloom.cli.arguments import from_json, pairs, running_options
+from cogloom.cli.output import common_options
+from cogloom.core.errors import InputError
+
+_ADDRESSED = re.compile(r"[0-9a-f]{8}=")
+
+
+@click.command("resume")
+@click.argument("name", metavar="RUN")
+@click.option("--answer", multiple=True, metavar="[ID=]TEXT", help="Answer a question, or say what came of a call.")
+@click.option("--give-up", is_flag=True, help="Go on to the best answer, marked as uncertain.")
+@click.option("--approve", multiple=True, metavar="ID", help="Let a call run.")
+@click.option("--reject", multiple=True, metavar="ID[=WHY]", help="Do not run a call.")
+@click.option("--edit", multiple=True, metavar="ID=JSON", help="Change some of a call's arguments, and let it run.")
+@click.option("--limit", multiple=True, metavar="KEY=N", help="Give the run a new limit.")
+@click.option("--user", help="Decide as this end user. Without it, you decide as the operator.")
+@running_options
+@common_options
+def command(
+    name: str,
+    answer: tuple[str, ...],
+    give_up: bool,
+    approve: tuple[str, ...],
+    reject: tuple[str, ...],
+    edit: tuple[str, ...],
+    limit: tuple[str, ...],
+    as_json: bool,
+    **options: Any,
+) -> int:
+    """Go on with a run that waits, stopped at a limit, failed or was killed."""
+    from cogloom.cli.watching import watch
+    from cogloom.core.decisions import Said
+    from cogloom.graphs.resuming import resume
+    from cogloom.graphs.session import Options
+
+    edits = pairs(edit, "--edit", "ID=JSON")
+    said = Said(
+        answer=_answers(answer),
+        give_up=give_up,
+        approve=approve,
+        reject=pairs((text if "=" in text else f"{text}=" for text in reject), "--reject", "ID or ID=WHY"),
+        edit={key: from_json(text, "--edit", f"--edit '{key}={{\"name\": 1}}'") for key, text in edits.items()},
+    )
+    limits = pairs(limit, "--limit", "KEY=N, as in visits=100")
+    return watch(partial(resume, name, None, said, limits), Options(**options), as_json)
+
+
+def _answers(given: tuple[str, ...]) -> str | dict[str, str]:
+    if all(_ADDRESSED.match(text) for text in given):
+        return pairs(given, "--answer", "ID=TEXT")
+    if len(given) > 1:
+        raise InputError("With several answers, say what each is for: --answer ID=TEXT.")
+    return given[0]

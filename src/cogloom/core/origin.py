@@ -1,0 +1,65 @@
+"""The files and variables that a graph was read from, so that a run can keep the graph it started with."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from pathlib import Path
+
+from cogloom.core.errors import InputError
+from cogloom.core.frozen import Frozen
+from cogloom.core.secrets import MASK, is_masked_form
+from cogloom.core.textfiles import read_text
+
+
+class Origin(Frozen):
+    file: str
+    folder: str  # The working directory, to which paths in variables are relative.
+    texts: dict[str, str] = {}
+    variables: dict[str, str] = {}
+
+
+# Templates are read deep inside validation, where no argument reaches.
+_current: ContextVar[Origin | None] = ContextVar("origin", default=None)
+
+
+@contextmanager
+def reading_from(origin: Origin) -> Iterator[None]:
+    """Inside, what `origin` holds is used in place of the real thing, and what it lacks is added to it."""
+    token = _current.set(origin)
+    try:
+        yield
+    finally:
+        _current.reset(token)
+
+
+def kept_text(path: Path) -> str:
+    origin, name = _current.get(), os.path.abspath(path)  # noqa: PTH100  Links may point elsewhere tomorrow.
+    if origin is None:
+        return read_text(path)
+    if name not in origin.texts:
+        origin.texts[name] = read_text(path)
+    elif MASK in (kept := origin.texts[name]):
+        if not is_masked_form(kept, now := read_text(path)):
+            raise InputError(
+                f"{path} has changed, and the run's own copy lacks a secret that was written in it. "
+                "Undo the change. To avoid this, write secrets as ${NAME}."
+            )
+        return now
+    return origin.texts[name]
+
+
+def kept_variable(name: str, may_keep: Callable[[str], bool]) -> str:
+    origin, value = _current.get(), os.environ.get(name, "")
+    if origin and MASK not in origin.variables.get(name, MASK):
+        return origin.variables[name]
+    if origin and may_keep(value):
+        origin.variables[name] = value
+    return value
+
+
+def kept_folder() -> Path:
+    origin = _current.get()
+    return Path(origin.folder) if origin else Path.cwd()

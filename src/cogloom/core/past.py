@@ -1,0 +1,99 @@
+"""A run's earlier events, indexed so that going on from them repeats nothing."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+from cogloom.core import events as kinds
+from cogloom.core.decisions import Decision, Pending
+from cogloom.core.events import Event
+
+_TOLD_ONCE = (kinds.VisitStarted, kinds.StepStarted, kinds.StepFinished, kinds.Noted, kinds.Asked)
+
+
+class Past:
+    """A visit that did not end runs again from its top, and finds the results of its calls here."""
+
+    def __init__(self, events: Sequence[Event] = ()) -> None:
+        self.moves: dict[str, list[kinds.VisitFinished | kinds.RunResumed]] = defaultdict(list)  # By graph pass.
+        self.items: dict[str, kinds.ItemFinished] = {}
+        self.replies: dict[str, kinds.ModelCalled] = {}
+        self.results: dict[str, kinds.ToolFinished] = {}
+        self.attempts: Counter[str] = Counter()
+        self.asked: dict[str, Pending] = {}
+        self.decided: dict[str, Decision] = {}
+        self.limits: dict[str, float] = {}
+        self.seconds = 0.0
+        self._model_calls: list[kinds.ModelCalled] = []
+        self._unclaimed: dict[tuple[str, str], dict[str, None]] = defaultdict(dict)
+        self._told: set[tuple[str, ...]] = set()
+        self._last_call: kinds.ModelCalled | kinds.ToolFinished | None = None
+        for before, event in zip([*events[:1], *events], events, strict=False):
+            if not isinstance(event, kinds.RunResumed):  # The gap before one is a wait, which is free.
+                self.seconds += max(0, event.time - before.time)
+            self._add(event)
+
+    def _add(self, event: Event) -> None:
+        if isinstance(event, _TOLD_ONCE):
+            self._told.add(_telling(event))
+        match event:
+            case kinds.VisitFinished():
+                self.moves[event.scope.rstrip("0123456789")].append(event)
+                self._last_call = None
+            case kinds.ItemFinished():
+                self.items[event.scope] = event
+            case kinds.ModelCalled():
+                self._model_calls.append(event)
+                if event.error is None:
+                    self.replies[event.call] = event
+                if not (self._last_call and self._last_call.type == event.type and self._last_call.error):
+                    self._last_call = event
+            case kinds.ToolStarted():
+                self.attempts[event.call] += 1
+                self._unclaimed[event.scope, event.tool][event.call] = None
+            case kinds.ToolFinished():
+                self.results[event.call] = self._last_call = event
+            case kinds.Asked():
+                self.asked[event.pending.id] = event.pending
+                if event.pending.tool:
+                    self._unclaimed[event.scope, event.pending.tool][event.call] = None
+            case kinds.RunResumed():
+                self.decided |= {decision.id: decision for decision in event.decisions}
+                self.limits |= event.limits
+                self.moves[""].append(event)
+            case kinds.RunFinished():
+                self.seconds = event.seconds
+                if event.status == "failed":
+                    self._forget_what_failed()
+
+    def _forget_what_failed(self) -> None:
+        """Replaying the call that a run failed on could only fail it again."""
+        call, self._last_call = self._last_call, None
+        if isinstance(call, kinds.ModelCalled):
+            self.replies.pop(call.call, None)
+        elif call and call.error:
+            del self.results[call.call]
+
+    def was_told(self, event: Event) -> bool:
+        return bool(self._told) and isinstance(event, _TOLD_ONCE) and _telling(event) in self._told
+
+    def claim(self, scope: str, tool: str, call: str | None = None) -> bool:
+        """Ticks off an earlier call of the tool at this place, or any one. False if there is none left."""
+        unclaimed = self._unclaimed.get((scope, tool), {})
+        call = call or next(iter(unclaimed), None)
+        if call not in unclaimed:
+            return False
+        del unclaimed[call]
+        return True
+
+    def spent(self, scope: str) -> tuple[int, int]:
+        """Model calls and tokens within a scope."""
+        calls = [call for call in self._model_calls if call.scope.startswith(scope)]
+        counts = [call.reply.tokens for call in calls if call.reply and call.reply.tokens]
+        return len(calls), sum(count.input + count.output for count in counts)
+
+
+def _telling(event: Event) -> tuple[str, ...]:
+    detail = event.pending.id if isinstance(event, kinds.Asked) else getattr(event, "text", "")
+    return event.type, event.scope, detail

@@ -1,0 +1,95 @@
+"""Starts a new run from a visit of a past one, which stays as it was."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from cogloom.core.errors import InputError, suggest
+from cogloom.core.events import Event, ForkOf, RunFinished, RunResumed, RunStarted, VisitFinished, VisitStarted
+from cogloom.core.past import Past
+from cogloom.core.state import Update
+from cogloom.graphs import inputs, recalling
+from cogloom.graphs.frame import Frame
+from cogloom.graphs.program import Program
+from cogloom.graphs.running import first_frame, new_run_id, opening
+from cogloom.graphs.session import Options
+from cogloom.models.opening import override_name
+from cogloom.stores.database import existing_database
+from cogloom.stores.record import Record
+
+
+async def fork(
+    name: str,
+    offered: Program | None,
+    at: int | str,
+    route: str | None,
+    values: Callable[[Program], Mapping[str, Any]],
+    options: Options,
+) -> Frame:
+    """With a route, the visit's work stands and only its exit changes. Without one, the visit runs again."""
+    record = Record(existing_database(name))
+    original, *events = record.events(record.find(name))
+    assert isinstance(original, RunStarted)
+    program, options = recalling.its_program(original, offered), recalling.its_options(record, original, options)
+    update = inputs.accepted(program, values(program))
+    visit = _visit(events, at)
+    if route is None:
+        inherited = events[: visit.seq - 2]
+    else:
+        exits = [event for event in events if isinstance(event, VisitFinished) and event.scope == visit.scope]
+        if not exits:
+            raise InputError(
+                f'Visit {visit.scope} ("{visit.node}") did not end, so it took no route. Leave --route out.'
+            )
+        inherited = [*events[: exits[0].seq - 2], _rerouted(exits[0], route, program)]
+    start = original.model_copy(
+        update={
+            "run_id": options.run_id or new_run_id(),
+            "thread": None,  # What might have been said is no part of the real conversation.
+            "fork_of": ForkOf(
+                run_id=original.run_id, visit=int(visit.scope), thread=(original.fork_of or original).thread
+            ),
+            "model": override_name(options.model),
+            "unattended": original.unattended or options.unattended,
+        }
+    )
+    async with opening(program, record, record.lease(start.run_id), start, options) as session:
+        inherited = [event for event in inherited if not isinstance(event, RunFinished)]
+        session.create([start, *inherited, RunResumed(update=update, limits=Past(events).limits)], {})
+        session.past = Past(session.events)
+        return first_frame(session, recalling.its_history(record, start))
+
+
+def _visit(events: Sequence[Event], at: int | str) -> VisitStarted:
+    visits = [event for event in events if isinstance(event, VisitStarted) and "/" not in event.scope]
+    numbered = [visit for visit in visits if visit.scope == str(at)]
+    matching = numbered or [visit for visit in visits if visit.node == at]
+    if len(matching) == 1:
+        return matching[0]
+    listed = ", ".join(f"{visit.scope} ({visit.node})" for visit in (matching or visits)[:30]) or "none"
+    what = f'"{at}" was visited more than once' if matching else f'The run has no visit "{at}"'
+    raise InputError(f"{what}. Choose by number from: {listed}.")
+
+
+def _rerouted(finished: VisitFinished, route: str, program: Program) -> VisitFinished:
+    routes = program.nodes[str(finished.node)].routes
+    chosen = route if route in routes else next((name for name in routes if name.casefold() == route.casefold()), None)
+    if chosen is None:
+        fix = suggest(route, routes) if routes else "Fork at a node that has routes, or leave --route out."
+        raise InputError(f'"{finished.node}" has no route "{route}". {fix}')
+    update = finished.update if chosen == finished.route else _as_if(finished.update, chosen)
+    return finished.model_copy(update={"route": chosen, "next": routes[chosen], "update": update, "error": None})
+
+
+def _as_if(update: Update, route: str) -> Update:
+    """What follows reads the verdict and its counters, so they must agree with the route."""
+    update = {key: value for key, value in update.items() if key != "escalation"}
+    if "verdict" not in update or "progress" not in update:
+        return update
+    verdict, progress = update["verdict"], update["progress"]
+    replans = progress["replans"] - (verdict["recommendation"] == "REPLAN") + (route == "replan")
+    return update | {
+        "verdict": verdict | {"recommendation": route.upper(), "rules": ["forked"]},
+        "progress": progress | {"replans": replans},
+    }

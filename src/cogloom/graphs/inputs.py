@@ -1,0 +1,73 @@
+"""Checks what a run is given, before it starts."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from cogloom.core.errors import InputError, suggest
+from cogloom.core.state import UNSET, Values
+from cogloom.core.values import to_json
+from cogloom.graphs.program import Program
+from cogloom.graphs.session import Options
+
+MAX_INPUT_CHARACTERS = 10_000_000
+
+
+def accepted(program: Program, given: str | Mapping[str, Any]) -> Values:
+    if not isinstance(given, str | Mapping):
+        raise InputError(f"The input is {type(given).__name__}. Give text, or a dict of state keys.")
+    values = {}
+    for name, value in ({"input": given} if isinstance(given, str) else given).items():
+        if name not in program.keys:
+            raise InputError(
+                f'The graph has no state key "{name}". {suggest(str(name), [*program.spec.state, "input"])}'
+            )
+        if isinstance(value, str) and len(value) > MAX_INPUT_CHARACTERS:
+            raise InputError(
+                f'"{name}" is longer than {MAX_INPUT_CHARACTERS:,} characters. Let a tool read it from a file.'
+            )
+        try:
+            values[name] = program.keys[name].accept(value)
+        except (ValueError, RecursionError) as error:
+            raise InputError(f'The value for "{name}" does not fit: {error}.') from None
+    return values
+
+
+def carried_in(program: Program, stored: Values, options: Options) -> Values:
+    kept = {
+        name: value for name, value in stored.items() if name in program.keys and program.keys[name].scope == "thread"
+    }
+    try:
+        return accepted(program, kept)
+    except InputError as error:
+        raise InputError(
+            f'The thread "{options.thread}" was begun with another schema. {error} Start a new thread.'
+        ) from None
+
+
+def require_inputs(program: Program, values: Values) -> None:
+    for name in program.spec.inputs:
+        if name not in values and program.keys[name].default is UNSET:
+            raise InputError(
+                f'The graph needs the input "{name}". Give it with --set {name}=JSON, or in Python as a dict.'
+            )
+    reads_input = any(read.key == "input" and read.is_required for read in program.nodes[program.start].reads)
+    if reads_input and not values.get("input", "").strip() and not program.spec.inputs:
+        raise InputError("The graph needs an input, such as a question. Give it after the graph's name.")
+
+
+def check_options(options: Options) -> None:
+    if options.run_id is not None and not re.fullmatch(r"\w[\w.:-]{0,127}", options.run_id):
+        raise InputError(f'"{options.run_id}" cannot be a run id. Use up to 128 letters, digits and . : _ -')
+    for label, name in (
+        ("user", options.user),
+        ("thread", "-" if options.thread is None else options.thread),
+    ):
+        if name is not None and not (
+            isinstance(name, str) and name.strip() and name.isprintable() and len(name) <= 256
+        ):
+            raise InputError(f"The {label} must be 1 to 256 printable characters, not {to_json(name, str)!r}.")
+    if not isinstance(options.tool_context, Mapping | None):
+        raise InputError('The tool context must be an object, such as {"tenant": "acme"}.')

@@ -1,0 +1,54 @@
+"""Gets back what a past run had: its graph, its model, its tool context and its conversation."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from cogloom.core.errors import InputError
+from cogloom.core.events import RunStarted
+from cogloom.core.secrets import MASK
+from cogloom.core.values import as_text
+from cogloom.graphs import inputs
+from cogloom.graphs.loading import load_file
+from cogloom.graphs.program import Program
+from cogloom.graphs.session import Options
+from cogloom.stores.record import Record
+
+
+def its_program(start: RunStarted, offered: Program | None) -> Program:
+    """A graph from a file is read from the run's own copy. One built in Python has to be offered again."""
+    if offered and offered.name != start.graph:
+        raise InputError(f'The run "{start.run_id}" belongs to the graph "{start.graph}", not to "{offered.name}".')
+    if start.origin:
+        if offered and offered.origin == start.origin:
+            return offered
+        return load_file(Path(start.origin.file), start.origin.model_copy(deep=True))
+    if offered is None:
+        raise InputError(f'The graph of run "{start.run_id}" was built in Python. Go on from there, with its Graph.')
+    if offered.shape != start.shape:
+        raise InputError(f'The run "{start.run_id}" began with other nodes or edges. Go on with the graph as it was.')
+    return offered
+
+
+def its_options(record: Record, start: RunStarted, options: Options) -> Options:
+    inputs.check_options(options)
+    if options.user not in (None, start.user):
+        raise InputError(f'The run "{start.run_id}" does not belong to the user "{options.user}".')
+    if options.model is None and start.model == "":
+        raise InputError("The run was given its model as an object, which cannot be stored. Pass `model` again.")
+    stored, given = record.tool_context(start.run_id), options.tool_context or {}
+    if missing := [key for key, value in stored.items() if key not in given and MASK in as_text(value)]:
+        raise InputError(
+            f"The run's tool context had {', '.join(missing)}, and secrets and objects are not stored. "
+            "Give them again with --tool-context."
+        )
+    return replace(
+        options, model=start.model if options.model is None else options.model, tool_context={**stored, **given}
+    )
+
+
+def its_history(record: Record, start: RunStarted) -> list[Any]:
+    thread = start.fork_of.thread if start.fork_of else start.thread
+    return [] if thread is None else list(record.thread(start.user, thread)["messages"])

@@ -1,0 +1,82 @@
+"""Takes a run up again: after a pause, a limit, a failure or a crash."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import ValidationError
+
+from cogloom.core.decisions import Decision, Pending, Said, decisions_in
+from cogloom.core.errors import InputError, ToolError, suggest
+from cogloom.core.events import RunResumed, RunStarted
+from cogloom.core.frozen import summarise
+from cogloom.core.limits import Limits
+from cogloom.core.past import Past
+from cogloom.core.run import Run
+from cogloom.graphs import recalling
+from cogloom.graphs.frame import Frame
+from cogloom.graphs.program import Program
+from cogloom.graphs.running import first_frame, opening
+from cogloom.graphs.session import Options, Session
+from cogloom.graphs.toolbox import named
+from cogloom.stores.database import existing_database
+from cogloom.stores.record import Record
+
+
+async def resume(
+    name: str, offered: Program | None, said: Said, limits: Mapping[str, Any], options: Options
+) -> Frame | Run:
+    """The frame to carry on with, or the run itself if it is waiting and nothing was decided.
+
+    Raises InputError, and leaves the run as it was, if anything that was given is wrong.
+    """
+    record = Record(existing_database(name))
+    run_id = record.find(name)
+    lease = record.lease(run_id)
+    lease.take()
+    try:
+        events = record.events(run_id)
+        start, run, past = events[0], Run.of(events), Past(events)
+        assert isinstance(start, RunStarted)
+        if run.status in ("completed", "escalated"):
+            raise InputError(f'The run "{run_id}" has ended ({run.status}). To go another way, use `cogloom fork`.')
+        options = recalling.its_options(record, start, options)
+        # After a crash there is no list of what it waits for, but what it had asked still stands.
+        waiting = run.pending or [pending for pending in past.asked.values() if pending.id not in past.decided]
+        decisions = decisions_in(said, waiting, past.decided, past.asked, "user" if options.user else "operator")
+        resumed = RunResumed(decisions=decisions, limits=_raised(limits))
+        if run.status == "waiting" and not decisions and not limits:
+            lease.release()
+            return run
+        program = recalling.its_program(start, offered)
+        async with opening(program, record, lease, start, options) as session:
+            for decision in decisions:
+                _check_edit(session, past.asked[decision.id], decision)
+            session.events = events
+            session.emit(resumed)
+            session.past = Past([*events[:-1], resumed])  # The record's copy has any secret masked.
+            return first_frame(session, recalling.its_history(record, start))
+    except BaseException:
+        lease.release()
+        raise
+
+
+def _raised(limits: Mapping[str, Any]) -> dict[str, Any]:
+    for key in limits:
+        if key not in Limits.model_fields:
+            raise InputError(f'There is no limit "{key}". {suggest(key, Limits.model_fields)}')
+    try:
+        return Limits.model_validate(limits).model_dump(exclude_unset=True)
+    except ValidationError as error:
+        raise InputError(f"The new limit is wrong: {summarise(error)}.") from None
+
+
+def _check_edit(session: Session, pending: Pending, decision: Decision) -> None:
+    if decision.arguments is None:
+        return
+    try:
+        tools = session.toolbox.of(session.program.holding(pending.node))
+        named(str(pending.tool), tools).bind(decision.arguments)
+    except (ValueError, ToolError) as error:
+        raise InputError(f"The edit of {pending.id} does not fit the tool: {error}. The call still waits.") from None

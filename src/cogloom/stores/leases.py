@@ -1,0 +1,51 @@
+"""Keeps two processes off one run. The system frees a file lock when its holder dies, so none goes stale."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from cogloom.core.errors import InputError, StoreError
+from cogloom.core.values import digest
+
+# Long enough to outlast someone who is only looking at whether the lease is held.
+_PATIENCE_SECONDS = 0.2
+
+
+class Lease:
+    def __init__(self, folder: Path, run_id: str) -> None:
+        self._run_id = run_id
+        self._path = folder / "leases" / digest(run_id)
+        self._lock = FileLock(self._path, thread_local=False)
+
+    def try_to_take(self, seconds: float = 0) -> bool:
+        try:
+            if not self._lock.is_locked:
+                self._lock.acquire(timeout=seconds, poll_interval=0.01)
+        except Timeout:
+            return False
+        except OSError as error:
+            raise StoreError(f"{self._path} cannot be locked: {error}. Check the disk and its permissions.") from error
+        return True
+
+    def take(self) -> None:
+        if not self.try_to_take(_PATIENCE_SECONDS):
+            raise InputError(
+                f'The run "{self._run_id}" is being run by another process. Let it end, or stop it.', "busy"
+            )
+
+    def release(self) -> None:
+        if self._lock.is_locked:
+            with suppress(OSError):  # While it is held, so that nobody locks a file that is about to go.
+                self._path.unlink()
+            self._lock.release()
+
+    @property
+    def is_held(self) -> bool:
+        if not self._path.exists():
+            return False
+        is_free = self.try_to_take()
+        self.release()
+        return not is_free

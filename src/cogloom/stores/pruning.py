@@ -1,0 +1,53 @@
+"""Removes old runs, and the texts that only they used."""
+
+from __future__ import annotations
+
+from sqlalchemy import Connection, bindparam, delete, select
+
+from cogloom.stores.database import Database
+from cogloom.stores.leases import Lease
+from cogloom.stores.packing import references
+from cogloom.stores.tables import events, messages, runs, texts, thread_values
+
+
+def prune(database: Database, before: float, keep: int, user: str | None, dry_run: bool) -> list[str]:
+    """Of the runs last active before then, all but the `keep` newest, those that wait and those being run."""
+    query = select(runs).order_by(runs.c.updated.desc())
+    with database.reading() as connection:
+        rows = connection.execute(query if user is None else query.where(runs.c.owner == user)).all()
+    removed, owners = [], set()
+    for row in rows[keep:]:
+        lease = Lease(database.path.parent, row.run_id)
+        if row.updated >= before or row.status == "waiting" or not lease.try_to_take():
+            continue
+        try:
+            if dry_run or _remove(database, row.run_id, row.updated):
+                removed.append(row.run_id)
+                owners.add(row.owner)
+        finally:
+            lease.release()
+    if removed and not dry_run:
+        for owner in owners:
+            with database.writing() as connection:
+                _sweep_texts(connection, owner)
+        database.shrink()
+    return removed
+
+
+def _remove(database: Database, run_id: str, updated: float) -> bool:
+    with database.writing() as connection:
+        # It may have been resumed since it was listed.
+        if not connection.execute(delete(runs).filter_by(run_id=run_id, updated=updated)).rowcount:
+            return False
+        connection.execute(delete(events).filter_by(run_id=run_id))
+        return True
+
+
+def _sweep_texts(connection: Connection, owner: str) -> None:
+    unused = set(connection.scalars(select(texts.c.digest).filter_by(owner=owner)))
+    for table in (events, messages, thread_values):
+        for data in connection.scalars(select(table.c.data).filter_by(owner=owner)):
+            unused.difference_update(references(data))
+    if unused:
+        removal = delete(texts).where(texts.c.owner == owner, texts.c.digest == bindparam("unused"))
+        connection.execute(removal, [{"unused": digest} for digest in unused])

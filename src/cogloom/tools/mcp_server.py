@@ -1,0 +1,137 @@
+"""An MCP server's tools, over stdio or streamable HTTP, on one connection for the whole run."""
+
+from __future__ import annotations
+
+import asyncio
+import re
+import sys
+import tempfile
+from contextlib import AsyncExitStack
+from pathlib import Path
+from typing import IO, Any
+
+import httpx2
+from mcp import Client, StdioServerParameters
+from mcp.client.stdio import stdio_client
+from mcp.client.streamable_http import streamable_http_client
+
+from cogloom.core.chat import ToolInfo
+from cogloom.core.context import Context
+from cogloom.core.errors import InputError, ToolError, describe, first_in, suggest
+from cogloom.core.schemas import Schema
+from cogloom.core.values import digest, shorten
+from cogloom.tools.base import Bound, Tool
+from cogloom.tools.spec import ToolSpec
+
+_STARTUP_SECONDS = 30
+_CLOSING_SECONDS = 10
+_MAX_PAGES = 100
+
+
+class McpServer:
+    def __init__(self, key: str, spec: ToolSpec, folder: Path) -> None:
+        assert spec.mcp is not None
+        self._key, self._spec, self._mcp, self._folder = key, spec, spec.mcp, folder
+        self._closing = asyncio.Event()
+        self._errors: IO[str] = tempfile.TemporaryFile("a+", encoding="utf-8", errors="replace")  # noqa: SIM115
+        self._holder: asyncio.Task[None] | None = None
+        self._client: Client
+
+    async def open(self) -> dict[str, Tool]:
+        """Raises InputError if the server does not start, or lacks a tool that the graph names."""
+        listed: asyncio.Future[list[Any]] = asyncio.get_running_loop().create_future()
+        # The client's cancel scopes must be entered and left by one task, which a run's visits are not.
+        self._holder = asyncio.create_task(self._hold(listed))
+        seconds = max(self._spec.timeout, 10) if "timeout" in self._spec.model_fields_set else _STARTUP_SECONDS
+        either: list[asyncio.Future[Any]] = [listed, self._holder]
+        await asyncio.wait(either, timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
+        if not listed.done():
+            failure = self._holder.exception() if self._holder.done() else None
+            how = describe(first_in(failure)) if failure else f"no answer in {seconds:g} s"
+            self._holder.cancel()
+            fix = "Check its command." if self._mcp.command else "Check its url and headers, and that it is running."
+            raise InputError(f'The MCP server "{self._key}" did not start ({how}).{self._last_words()} {fix}')
+        offered = {tool.name: tool for tool in listed.result()}
+        for name in self._spec.named_on_server:
+            if name not in offered:
+                raise InputError(f'The MCP server "{self._key}" has no tool "{name}". {suggest(name, offered)}')
+        allowed = offered if self._spec.allow is None else self._spec.allow
+        tools = [_McpTool(self._shown_name(name), offered[name], self._spec, self) for name in allowed]
+        return {tool.info.name: tool for tool in tools}
+
+    def _shown_name(self, name: str) -> str:
+        """Under its server's key, so that two servers can share a name, and in the form that models accept."""
+        whole = f"{self._key}__{name}"
+        return (
+            whole
+            if re.fullmatch(r"[\w-]{1,64}", whole, re.A)
+            else f"{re.sub(r'[^A-Za-z0-9_-]', '_', whole)[:57]}_{digest(whole)[:6]}"
+        )
+
+    async def _hold(self, listed: asyncio.Future[list[Any]]) -> None:
+        async with AsyncExitStack() as stack:
+            if self._mcp.url:
+                http = httpx2.AsyncClient(headers=self._mcp.headers, timeout=httpx2.Timeout(None, connect=10))
+                transport = streamable_http_client(self._mcp.url, http_client=await stack.enter_async_context(http))
+            else:
+                program, *arguments = self._mcp.command
+                program = sys.executable if program in ("python", "python3") else program
+                parameters = StdioServerParameters(command=program, args=arguments, env=self._mcp.env, cwd=self._folder)
+                transport = stdio_client(parameters, self._errors)  # type: ignore[arg-type]
+            self._client = await stack.enter_async_context(Client(transport))
+            pages = [await self._client.list_tools()]
+            while pages[-1].next_cursor and len(pages) < _MAX_PAGES:
+                pages.append(await self._client.list_tools(cursor=pages[-1].next_cursor))
+            listed.set_result([tool for page in pages for tool in page.tools])
+            await self._closing.wait()
+
+    async def call(self, name: str, arguments: dict[str, Any], key: str | None) -> Any:
+        try:
+            result = await self._client.call_tool(name, arguments, meta={"cogloom/idempotency_key": key})  # type: ignore[arg-type]
+        except Exception as error:
+            raise ToolError(
+                f'its MCP server "{self._key}" said {describe(first_in(error))}.{self._last_words()}'
+            ) from error
+        text = "\n".join(_text(part) for part in result.content)
+        if result.is_error:
+            raise ToolError(text or "its MCP server gave no details.")
+        data = result.structured_content
+        if isinstance(data, dict) and list(data) == ["result"]:  # How servers wrap what is not an object.
+            return data["result"]
+        return text if data is None else data
+
+    async def close(self) -> None:
+        self._closing.set()
+        if self._holder:
+            await asyncio.wait([self._holder], timeout=_CLOSING_SECONDS)
+            self._holder.cancel()
+            await asyncio.gather(self._holder, return_exceptions=True)
+        self._errors.close()
+
+    def _last_words(self) -> str:
+        self._errors.seek(0)
+        written = self._errors.read()[-400:]
+        return f" It last wrote: {shorten(written, 400)}" if written.strip() else ""
+
+
+def _text(part: Any) -> str:
+    text = getattr(part, "text", None) or getattr(getattr(part, "resource", None), "text", None)
+    return str(text or getattr(part, "uri", None) or ("" if part.type == "text" else f"[{part.type}, not shown]"))
+
+
+class _McpTool(Tool):
+    def __init__(self, name: str, listed: Any, spec: ToolSpec, server: McpServer) -> None:
+        super().__init__(spec)
+        self.own_name, self._server = listed.name, server
+        self.info = ToolInfo(name, listed.description or listed.name, {"properties": {}, **listed.input_schema})
+        self._schema = Schema(listed.input_schema)
+
+    def bind(self, arguments: dict[str, Any]) -> Bound:
+        self._schema.parse(arguments)
+        fields = self.info.parameters["properties"].items()
+        defaults = {name: field["default"] for name, field in fields if isinstance(field, dict) and "default" in field}
+
+        async def act(ctx: Context) -> Any:
+            return await self._server.call(str(self.own_name), arguments, ctx.idempotency_key)
+
+        return Bound(defaults | arguments, act)
