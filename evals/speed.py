@@ -11,6 +11,7 @@ from collections.abc import Callable
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from statistics import median
+from unittest import mock
 
 import cogloom
 
@@ -87,7 +88,36 @@ def check() -> None:
         print(f"check {graph.name} {seconds:.2f} s, importing LangGraph {importing:.2f} s: {seconds / importing:.2f}")
 
 
-BENCHMARKS = {"steps": steps, "check": check}
+@cogloom.node(reads=["count"], writes=["count", "messages"], routes=["again", "done"])
+async def talk(state: cogloom.State, ctx: cogloom.Context, until: int) -> cogloom.Update:
+    count = state["count"] + 1
+    message = {"role": "assistant", "content": os.urandom(512).hex()}  # 1 KB that is never repeated.
+    return {"count": count, "messages": [message], "route": "again" if count < until else "done"}
+
+
+def storage() -> None:
+    sizes = {}
+
+    def run(visits: int) -> None:
+        nodes = {"talk": {"use": talk, "with": {"until": visits}, "routes": {"again": "talk", "done": "end"}}}
+        graph = cogloom.Graph(start="talk", nodes=nodes, state={"count": {"default": 0}}, limits={"visits": visits})
+        with tempfile.TemporaryDirectory() as home, mock.patch.dict(os.environ, COGLOOM_HOME=home):
+            assert len(graph.run(thread="long").path) == visits
+            sizes[visits] = [
+                sum(file.stat().st_size for file in Path(home).glob(name)) / 1e6 for name in ("*.db*", "*-wal")
+            ]
+
+    short, long = timed(lambda: run(1000), lambda: run(10_000), repeats=3)
+    for visits, seconds in ((1000, short), (10_000, long)):
+        print(
+            f"{visits:,} visits: {seconds:.2f} s and {sizes[visits][0]:.1f} MB, with a write-ahead log of {sizes[visits][1]:.1f}"
+        )
+    print(
+        f"Ten times the visits: {long / short:.1f} times the time and {sizes[10_000][0] / sizes[1000][0]:.1f} times the disk"
+    )
+
+
+BENCHMARKS = {"steps": steps, "check": check, "storage": storage}
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as home:

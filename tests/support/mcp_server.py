@@ -1,0 +1,51 @@
+"""A real MCP server that keeps state, and can fail, hang and die. With a port, it serves HTTP."""
+
+import os
+import sys
+import time
+from pathlib import Path
+
+from mcp.server import MCPServer
+from mcp.server.mcpserver.exceptions import ToolError
+
+server = MCPServer("test")
+total = 0
+
+
+@server.tool()
+def add(n: int) -> int:
+    """Adds to a running total."""
+    global total
+    total += n
+    return total
+
+
+@server.tool()
+def environment(name: str) -> dict[str, str | None]:
+    return {name: os.environ.get(name)}
+
+
+@server.tool()
+def fail() -> str:
+    raise ToolError("the ledger is closed")
+
+
+@server.tool()
+async def hang() -> str:
+    time.sleep(600)  # Blocks the server's loop, so that only a signal ends it.
+    return "late"
+
+
+@server.tool()
+def die() -> str:
+    print("out of memory", file=sys.stderr, flush=True)
+    os._exit(1)
+
+
+if __name__ == "__main__":
+    if len(sys.argv) > 1:
+        server.run("streamable-http", host="127.0.0.1", port=int(sys.argv[1]))
+    else:
+        with Path("pids").open("a") as file:
+            print(os.getpid(), file=file)
+        server.run()

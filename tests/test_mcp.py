@@ -1,0 +1,143 @@
+"""MCP tools, against real servers."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+from cogloom import GraphError, InputError, ScriptedModel, node
+from support.agents import agent, one_node, plan, step_of, verdict
+from support.endpoint import tool_calls
+from support.shell import ROOT, cli_json
+
+SERVER = str(ROOT / "tests/support/mcp_server.py")
+STDIO = {"mcp": {"command": ["python", SERVER]}}
+
+
+@pytest.fixture(autouse=True)
+def _no_child_is_left_behind():
+    yield
+    for pid in Path("pids").read_text().split() if Path("pids").exists() else ():
+        with pytest.raises(ProcessLookupError):
+            os.kill(int(pid), 0)
+
+
+@pytest.fixture
+def served():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    with subprocess.Popen([sys.executable, SERVER, str(port)]) as process:
+        while process.poll() is None:
+            with socket.socket() as probe:
+                if probe.connect_ex(("127.0.0.1", port)) == 0:
+                    break
+            time.sleep(0.05)
+        yield {"mcp": {"url": f"http://127.0.0.1:{port}/mcp"}}, process
+        process.kill()
+
+
+def calling(*calls, **tools):
+    work = node(writes=["result"])(lambda state, ctx: {"result": [ctx.call(name, **args) for name, args in calls]})
+    return one_node(work, tools=tools, output="result")
+
+
+def test_a_run_has_one_connection_so_a_server_keeps_its_state():
+    graph = calling(("s__add", {"n": 1}), ("add", {"n": 2}), s=STDIO)
+
+    assert [graph.run().output, graph.run().output] == [[1, 3], [1, 3]]
+    assert len(Path("pids").read_text().split()) == 2
+
+
+def test_two_servers_may_share_a_tools_name_over_either_transport(served):
+    graph = calling(("near__add", {"n": 1}), ("far__add", {"n": 5}), ("near__add", {"n": 1}), near=STDIO, far=served[0])
+
+    assert graph.run().output == [1, 5, 2]
+    assert "near__add" in calling(("add", {"n": 1}), near=STDIO, far=served[0]).run().reason
+
+
+def test_the_model_is_offered_only_the_allowed_tools():
+    model = ScriptedModel(text=[ScriptedModel.call("s__die"), "No.", "No."], EvaluationResult=verdict("ESCALATE"))
+
+    run = agent({"s": STDIO | {"allow": ["add"]}}, plan={"strategy": "direct"}).run("Go.", model=model)
+
+    assert [(tool["function"]["name"], tool["function"]["description"]) for tool in model.requests[0]["tools"]] == [
+        ("s__add", "Adds to a running total.")
+    ]
+    assert run.usage.tool_calls == 0
+    with pytest.raises(GraphError, match="unknown-tool"):
+        one_node("call", {"tool": "s__die"}, tools={"s": STDIO | {"allow": ["add"]}})
+
+
+@pytest.mark.parametrize(
+    ("tool", "words"),
+    [
+        ("fail", "the ledger is closed"),
+        ("hang", "timed out after 1 s"),
+        ("die", "out of memory"),
+        ("add", "was not run"),
+    ],
+)
+def test_a_server_that_fails_hangs_or_dies_gives_an_error_with_its_details(tool, words):
+    run = calling((tool, {}), s=STDIO | {"timeout": 1}).run()
+
+    assert (run.status, words in run.reason) == ("failed", True), run.reason
+
+
+def test_an_http_server_that_dies_or_is_not_there_is_an_error(served):
+    spec, process = served
+
+    run = calling(("die", {}), s=spec).run()
+    process.wait()
+
+    assert (run.status, "timed out" in run.reason) == ("failed", False)
+    with pytest.raises(InputError, match="did not start"):
+        calling(s=spec).run()
+
+
+@pytest.mark.parametrize(
+    ("spec", "words"),
+    [
+        ({"mcp": {"command": ["no-such-program"]}}, "no-such-program"),
+        ({"mcp": {"command": ["python", "-c", "import nothing_here"]}}, "nothing_here"),
+        (STDIO | {"approval": {"tools": ["ad"]}}, 'Did you mean "add"'),
+    ],
+)
+def test_a_server_that_is_set_up_wrongly_is_found_before_the_run_starts(spec, words):
+    with pytest.raises(InputError, match=words):
+        calling(s=spec).run()
+
+
+def test_a_server_gets_only_the_variables_that_it_is_given(monkeypatch):
+    monkeypatch.setenv("OURS", "private")
+    spec = {"mcp": STDIO["mcp"] | {"env": {"GIVEN": "yes"}}}
+
+    assert calling(("environment", {"name": "OURS"}), ("environment", {"name": "GIVEN"}), s=spec).run().output == [
+        {"OURS": None},
+        {"GIVEN": "yes"},
+    ]
+
+
+def test_the_help_desk_closes_a_ticket_only_once_that_is_approved(endpoint, tmp_path, monkeypatch):
+    def act(request):
+        if request["messages"][-1]["role"] == "tool" or not step_of(request):
+            return request["messages"][-1]["content"]
+        is_closing = step_of(request).startswith("Close")
+        return tool_calls(
+            ("a", "desk__close_ticket", {"number": 102}) if is_closing else ("a", "desk__find_ticket", {"topic": "VPN"})
+        )
+
+    monkeypatch.setenv("TICKETS", str(tmp_path / "tickets.json"))
+    endpoint.script(Plan=plan("Find it", ("Close #1", "1")), text=act, EvaluationResult=verdict("CONTINUE", 0.1))
+
+    waiting = cli_json("run", ROOT / "graphs/helpdesk.yaml", "Close the VPN ticket.", code=3)
+    assert not Path("tickets.json").exists()
+    run = cli_json("resume", waiting["run_id"], "--approve", waiting["pending"][0]["id"])
+
+    assert json.loads(Path("tickets.json").read_text())["102"]["status"] == "closed"
+    assert (run["usage"]["tool_calls"], run["usage"]["model_calls"]) == (2, len(endpoint.requests))

@@ -1,0 +1,292 @@
+"""Questions and approvals: a run stops for the right person, and nothing is implied or done twice."""
+
+import asyncio
+import contextlib
+import uuid
+
+import pytest
+
+from cogloom import Context, Graph, InputError, ScriptedModel, ToolError, load_run, node
+from support.agents import agent, echo, one_node, plan, prompt_of, step_of, verdict
+from support.endpoint import tool_calls
+
+
+@pytest.fixture
+def paid():
+    return []
+
+
+@pytest.fixture
+def tools(paid):
+    def pay(to: str, amount: int = 10) -> str:
+        paid.append((to, amount))
+        return f"paid {to} {amount}"
+
+    async def note(text: str) -> str:
+        await asyncio.sleep(0.05)
+        paid.append(text)
+        return "noted"
+
+    return {"pay": {"use": pay, "approval": "required"}, "note": note}
+
+
+def payer(tools, **arguments):
+    return one_node("call", {"tool": "pay", "arguments": arguments or {"to": "ana"}}, tools=tools, output="result")
+
+
+def stuck_agent(*verdicts, **keys):
+    plans = [plan("find the code"), plan("open the door"), plan("knock")]
+    model = ScriptedModel(Plan=plans, text=echo, EvaluationResult=list(verdicts))
+    return agent(asks=True, models={"default": model}, **keys), model
+
+
+def test_escalation_asks_with_what_is_known_and_an_answer_is_evidence_and_grants_a_replan():
+    conflicted = verdict("REPLAN", contradictions=["1234 or 4321"], consistent=False)
+    graph, model = stuck_agent(conflicted, verdict("REPLAN"), verdict("TERMINATE", 0.3), limits={"replans": 0})
+
+    waiting = graph.run("Get in.")
+    run = graph.resume(waiting.run_id, answer="It is 4321.")
+
+    (pending,) = waiting.pending
+    assert (waiting.status, pending.kind) == ("waiting", "question")
+    assert all(words in pending.question for words in ("Known: find the code", "Which is right? 1234 or 4321"))
+    assert "It is 4321." in prompt_of(model.requests[3])
+    assert [(each.recommendation, each.contradictions) for each in run.verdicts[1:]] == [
+        ("REPLAN", []),
+        ("TERMINATE", []),
+    ]
+    assert (run.status, run.path.count("escalate"), run.sources, run.pending) == (
+        "completed",
+        1,
+        ["a person's answer"],
+        [],
+    )
+
+
+@pytest.mark.parametrize("unattended", [True, False])
+def test_giving_up_goes_on_to_an_answer_marked_as_uncertain(unattended):
+    graph, _ = stuck_agent(verdict("ESCALATE"))
+
+    run = graph.run("Get in.", unattended=unattended)
+    run = run if unattended else graph.resume(run.run_id, give_up=True)
+
+    assert (run.status, run.answer, run.path[-2:]) == ("escalated", "Done.", ["escalate", "respond"])
+    assert "asked for a person" in run.unresolved[0]
+
+
+def test_a_users_node_can_ask_and_waiting_costs_no_seconds():
+    ask = node(writes=["answer"])(lambda state, ctx: {"answer": ctx.ask("Name?") + ctx.ask("Town?")})
+    graph = one_node(ask)
+
+    run = graph.run()
+    asyncio.run(asyncio.sleep(0.5))
+    second = graph.resume(run.run_id, answer="Ana")
+    done = graph.resume(run.run_id, answer="Lyon")
+
+    assert (second.pending[0].question, done.answer) == ("Town?", "AnaLyon")
+    assert done.usage.seconds <= done.events[-1].time - done.events[0].time - 0.5
+
+
+def test_an_unattended_run_that_needs_an_approval_stays_waiting(tools, paid):
+    graph = payer(tools)
+
+    run = graph.run(unattended=True)
+
+    assert (run.status, run.pending[0].kind, run.pending[0].arguments) == ("waiting", "approval", {"to": "ana"})
+    assert graph.resume(run.run_id).events == run.events
+    assert paid == []
+    assert (graph.resume(run.run_id, approve=[run.pending[0].id]).output, paid) == ("paid ana 10", [("ana", 10)])
+
+
+def test_three_approvals_each_reach_their_own_call_and_the_tool_beside_them_runs_once(endpoint, tools, paid):
+    calls = [("same", "pay", {"to": name}) for name in ("ana", "bo", "cy")]
+    endpoint.script(
+        text=[tool_calls(*calls, ("n", "note", {"text": "beside"})), "paid"], EvaluationResult=verdict("TERMINATE", 0.3)
+    )
+    graph = agent(tools, plan={"strategy": "direct"})
+
+    waiting = graph.run("Pay them.")
+    ana, bo, cy = (pending.id for pending in waiting.pending)
+    partly = graph.resume(waiting.run_id, approve=[ana])
+    run = graph.resume(waiting.run_id, reject={bo: "not bo"}, edit={cy: {"amount": 3}})
+
+    assert [pending.id for pending in partly.pending] == [bo, cy]
+    assert paid == ["beside", ("ana", 10), ("cy", 3)]
+    told = [message["content"] for message in endpoint.requests[1]["messages"][3:]]
+    assert [told[0], "rejected" in told[1], "not bo" in told[1], "changed the arguments" in told[2]] == [
+        "paid ana 10",
+        True,
+        True,
+        True,
+    ]
+    assert (run.status, run.usage.model_calls, len(endpoint.requests)) == ("completed", 4, 4)
+
+
+def test_steps_and_items_go_on_beside_one_that_waits(tools, paid):
+    each = {"in": "sources", "into": "result", "parallel": 1}
+    child = Graph(
+        start="a",
+        tools=tools,
+        state={"item": {}},
+        inputs=["item"],
+        output="result",
+        nodes={
+            "a": {"use": "call", "with": {"tool": "note", "arguments": {"text": "{{ item }}"}}, "next": "b"},
+            "b": {"use": "call", "with": {"tool": "pay", "arguments": {"to": "{{ item }}"}}, "next": "end"},
+        },
+    )
+    graph = Graph(start="all", nodes={"all": {"use": child, "each": each, "next": "end"}}, output="result")
+
+    waiting = graph.run({"sources": ["ana", "bo"]})
+    run = graph.resume(waiting.run_id, edit={waiting.pending[0].id: {"amount": 1}}, reject=[waiting.pending[1].id])
+
+    assert paid == ["ana", "bo", ("ana", 1)]
+    assert (run.output[0], "rejected" in run.output[1]["error"]) == ("paid ana 1", True)
+
+
+async def gathered(ctx):
+    await asyncio.gather(ctx.call("note", text="beside"), ctx.call("pay", to="ana"))
+
+
+async def swallowed(ctx):
+    await asyncio.gather(ctx.call("note", text="beside"), ctx.call("pay", to="ana"), return_exceptions=True)
+
+
+async def grouped(ctx):
+    async with asyncio.TaskGroup() as group:
+        group.create_task(ctx.call("note", text="beside"))
+        group.create_task(ctx.call("pay", to="ana"))
+
+
+@pytest.mark.parametrize("both", [gathered, swallowed, grouped])
+def test_however_a_node_gathers_its_calls_each_runs_once(tools, paid, both):
+    @node
+    async def work(state, ctx):
+        with contextlib.suppress(Exception):
+            await both(ctx)
+
+    graph = one_node(work, tools=tools)
+
+    waiting = graph.run()
+    run = graph.resume(waiting.run_id, approve=[waiting.pending[0].id])
+
+    assert (run.status, paid) == ("completed", ["beside", ("ana", 10)])
+
+
+def test_a_call_whose_arguments_change_each_time_runs_once_and_as_it_was_shown(tools, paid):
+    graph = one_node(node(lambda state, ctx: ctx.call("pay", to=uuid.uuid4().hex) and None), tools=tools)
+
+    first = graph.run()
+    second = graph.resume(first.run_id, approve=[first.pending[0].id])
+    run = graph.resume(first.run_id, approve=[second.pending[0].id])
+
+    assert "other arguments" in second.pending[0].question
+    assert (run.status, paid) == ("completed", [(second.pending[0].arguments["to"], 10)])
+
+
+@pytest.mark.parametrize(
+    ("when", "amount", "status"),
+    [
+        (lambda amount: amount > 100, 5, "completed"),
+        (lambda amount: amount > 100, "500", "waiting"),
+        (lambda arguments, ctx: arguments["to"] != ctx.user, 5, "waiting"),
+        (lambda missing: False, 5, "waiting"),
+    ],
+)
+def test_a_condition_sees_the_real_arguments_and_a_broken_one_asks(tools, when, amount, status):
+    tools["pay"]["approval"] = {"when": when}
+
+    assert payer(tools, to="ana", amount=amount).run().status == status
+
+
+def test_only_the_right_person_decides(tools, paid):
+    strict = payer(tools)
+    lenient = payer({"pay": tools["pay"] | {"approval": {"by": "user"}}})
+    first, second = strict.run(user="ana"), lenient.run(user="ana")
+
+    with pytest.raises(InputError, match="operator"):
+        strict.resume(first.run_id, approve=[first.pending[0].id], user="ana")
+    with pytest.raises(InputError, match="does not belong"):
+        lenient.resume(second.run_id, approve=[second.pending[0].id], user="bo")
+    assert paid == []
+    assert lenient.resume(second.run_id, approve=[second.pending[0].id], user="ana").status == "completed"
+
+
+@pytest.mark.parametrize(
+    ("said", "words"),
+    [
+        (lambda id: {"answer": "yes"}, "approves nothing"),
+        (lambda id: {"answer": {id: "yes"}}, "--approve"),
+        (lambda id: {"give_up": True}, "not waiting for an answer"),
+        (lambda id: {"approve": [id[:-1]]}, "Did you mean"),
+        (lambda id: {"approve": [id], "reject": [id]}, "decided twice"),
+        (lambda id: {"edit": {id: {"amount": "lots"}}}, "does not fit the tool"),
+        (lambda id: {"edit": {id: [1]}}, "object"),
+        (lambda id: {"approve": [id], "limits": {"vists": 5}}, '"visits"'),
+    ],
+)
+def test_a_wrong_decision_is_refused_and_changes_nothing(tools, paid, said, words):
+    graph = payer(tools)
+    run = graph.run()
+
+    with pytest.raises(InputError, match=words):
+        graph.resume(run.run_id, **said(run.pending[0].id))
+
+    assert (paid, load_run(run.run_id).events) == ([], run.events)
+
+
+def test_an_empty_answer_an_unknown_run_and_a_finished_run_are_plain_errors():
+    graph, _ = stuck_agent(verdict("ESCALATE"))
+    run_id = graph.run("Get in.").run_id
+
+    for name, said, words in ((run_id, {"answer": " "}, "empty"), ("nope", {}, "no run")):
+        with pytest.raises(InputError, match=words):
+            graph.resume(name, **said)
+    graph.resume(run_id, give_up=True)
+    with pytest.raises(InputError, match="has ended"):
+        graph.resume(run_id, answer="Late.")
+
+
+def test_a_new_message_knows_of_a_pending_call_and_neither_loses_nor_doubles_it(tools, paid):
+    def eager(request):
+        last = request["messages"][-1]
+        return (
+            last["content"] if last["role"] == "tool" or not step_of(request) else ScriptedModel.call("pay", to="ana")
+        )
+
+    model = ScriptedModel(text=eager, EvaluationResult=verdict("ESCALATE"))
+    graph = agent(tools, models={"default": model}, plan={"strategy": "direct"})
+
+    first = graph.run("Pay Ana.", thread="t")
+    second = graph.run("Did you pay Ana?", thread="t")
+    graph.resume(first.run_id, approve=[first.pending[0].id])
+
+    assert (second.pending, "already waits" in second.findings[0].text) == ([], True)
+    assert f"waits for a person ({first.pending[0].id})" in second.answer
+    assert paid == [("ana", 10)]
+
+
+def test_the_tool_context_is_kept_but_its_secrets_must_be_given_again():
+    def whoami(ctx: Context) -> str:
+        return f"{ctx.tool_context['tenant']} {len(ctx.tool_context['token'])}"
+
+    graph = one_node("call", {"tool": "it"}, tools={"it": {"use": whoami, "approval": "required"}}, output="result")
+    run = graph.run(tool_context={"tenant": "acme", "token": "abc"})
+
+    with pytest.raises(InputError, match="had token"):
+        graph.resume(run.run_id, approve=[run.pending[0].id])
+    assert graph.resume(run.run_id, approve=[run.pending[0].id], tool_context={"token": "abcd"}).output == "acme 4"
+
+
+def test_a_rejection_is_a_tool_error_that_a_node_can_handle(tools):
+    @node(writes=["answer"])
+    def polite(state, ctx):
+        try:
+            return {"answer": ctx.call("pay", to="ana")}
+        except ToolError:
+            return {"answer": "Not paid."}
+
+    graph = one_node(polite, tools=tools)
+    run = graph.run()
+
+    assert graph.resume(run.run_id, reject=[run.pending[0].id]).answer == "Not paid."
