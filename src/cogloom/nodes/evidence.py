@@ -137,10 +137,14 @@ def is_supported(text: str, asked: str, grounds: Sequence[Passage]) -> bool:
         return False
     present = {term for passage in grounds for term in _terms_of(passage)}
     said, given = set(terms(text)), set(terms(asked))
-    specifics = set(terms(" ".join(_SPECIFIC.findall(text.strip())))) - given
+    specifics = specifics_in(text) - given
     if specifics:
         return share(specifics, present) > 0.5
     return said <= given or share(said, present) >= 1 / 3
+
+
+def specifics_in(text: str) -> set[str]:
+    return set(terms(" ".join(_SPECIFIC.findall(text.strip()))))
 
 
 def best_passages(question: str, answer: str, passages: Sequence[Passage]) -> list[Passage]:

@@ -15,8 +15,9 @@ from cogloom.core.node import node
 from cogloom.core.planning import with_references
 from cogloom.core.state import State, Update
 from cogloom.core.values import shorten
+from cogloom.core.words import terms
 from cogloom.core.work import Finding, Step, Workspace
-from cogloom.nodes.evidence import Outcome, weigh
+from cogloom.nodes.evidence import Outcome, specifics_in, weigh
 from cogloom.nodes.lookup import SHORT_ANSWER, LookupSettings, look_up, outcome_of
 
 _PARALLEL_CALLS = 8
@@ -78,7 +79,10 @@ class _Attempt:
         return finding
 
     async def _read(self, goal: str, needed: list[Finding]) -> Reply:
-        self.outcomes = await look_up(self.ctx, self.settings.lookup, goal, needed)
+        # A step that names nothing, such as "Which firm made it?", has left its subject behind in the task.
+        is_adrift = not needed and (not specifics_in(goal) or len(terms(goal)) < 2)
+        question = f"{goal} {self.state['input']}" if is_adrift and goal != self.state["input"] else goal
+        self.outcomes = await look_up(self.ctx, self.settings.lookup, question, needed)
         if all(outcome.error or outcome.is_empty for outcome in self.outcomes):
             return Reply(text="unknown")  # With nothing to read, a model could only make something up.
         results = "\n".join(each.shown(self.settings.max_result_characters) for each in self.outcomes)

@@ -4,6 +4,7 @@ system: |-
   REPLAN: they brought nothing useful, or the plan cannot reach the goal.
   ESCALATE: only a person can settle this.
   TERMINATE: the findings answer the whole task.
+  Status is only a count: judge for yourself whether the findings are right and enough.
   confidence_delta is from -0.3 to 0.3. Under contradictions, list conflicts between findings that are still unexplained. To close an open one, leave it out and set consistency_check to true.
 # The examples' assessments name no fact, because a small model would repeat it about other tasks.
 examples:
@@ -14,8 +15,8 @@ examples:
       - Who was the architect of the Harwell Viaduct? => Edith Marlow
       Still to do:
       - In which year did #1 die?
-      Problems: 0. Steps left: 1.
-    assistant: {progress_assessment: "Problems: 0. Steps left: 1. Part of the task is answered.", consistency_check: true, confidence_delta: 0.1, contradictions: [], recommendation: CONTINUE}
+      Status: More steps remain.
+    assistant: {progress_assessment: "More steps remain.", consistency_check: true, confidence_delta: 0.1, contradictions: [], recommendation: CONTINUE}
   - user: |
       Task: Who owns the maker of Brisk kettles?
       Earlier findings: none
@@ -23,16 +24,16 @@ examples:
       - Which firm makes Brisk kettles? => Acme (problem: its sources do not support it)
       Still to do:
       - Who owns #1?
-      Problems: 1. Steps left: 1.
-    assistant: {progress_assessment: "Problems: 1. The new finding cannot be trusted.", consistency_check: true, confidence_delta: -0.1, contradictions: [], recommendation: REPLAN}
+      Status: Every new finding has a problem.
+    assistant: {progress_assessment: "Every new finding has a problem.", consistency_check: true, confidence_delta: -0.1, contradictions: [], recommendation: REPLAN}
   - user: |
       Task: Which is longer, the Ossa River or the Tarn Canal?
       Earlier findings: none
       New findings:
       - How long is the Ossa River? => 212 km
       - How long is the Tarn Canal? => 40 km
-      Problems: 0. Steps left: 0.
-    assistant: {progress_assessment: "Problems: 0. Steps left: 0. The task can be answered.", consistency_check: true, confidence_delta: 0.3, contradictions: [], recommendation: TERMINATE}
+      Status: All steps are done.
+    assistant: {progress_assessment: "All steps are done.", consistency_check: true, confidence_delta: 0.3, contradictions: [], recommendation: TERMINATE}
 prompt: |
   {% macro listed(findings) %}
   {% for finding in findings %}
@@ -55,4 +56,10 @@ prompt: |
   {% endif %}
   - {{ step.goal }}
   {% endfor %}
-  Problems: {{ work.new | selectattr("problem") | list | length }}. Steps left: {{ work.untried | length }}.
+  {% if work.new and not work.new | rejectattr("problem") | list %}
+  Status: Every new finding has a problem.
+  {% elif work.untried %}
+  Status: More steps remain.
+  {% elif work.plan %}
+  Status: All steps are done.
+  {% endif %}

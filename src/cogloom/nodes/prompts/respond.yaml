@@ -4,15 +4,20 @@ system: >-
   write more only if the task asks for more. Do not list sources.
 examples:
   - user: |
-      [viaduct.txt] The Harwell Viaduct was designed by Edith Marlow.
-      [marlow.txt] Edith Marlow (1850 to 1931) was a Welsh engineer.
-      Task: In which year did the architect of the Harwell Viaduct die?
-    assistant: "1931"
-  - user: |
       [velia.txt] Velia is a Danish museum of glass art.
       [norwood.txt] Norwood Park is a railway station in Kent.
       Task: Are Velia and Norwood Park both museums?
     assistant: "no"
+  - user: |
+      [ossa.txt] The Ossa is a river in Norway.
+      [tarn.txt] The Tarn is a short river in Finland.
+      Task: Are the Ossa and the Tarn both rivers?
+    assistant: "yes"
+  - user: |
+      [viaduct.txt] The Harwell Viaduct was designed by Edith Marlow.
+      [marlow.txt] Edith Marlow (1850 to 1931) was a Welsh engineer.
+      Task: In which year did the architect of the Harwell Viaduct die?
+    assistant: "1931"
 prompt: |
   {% if conversation %}
   Conversation so far:
