@@ -82,6 +82,8 @@ def test_every_problem_is_reported_at_once_with_its_line():
         ("use: respond, with: {lookup: t}, next: end", "tools: {t: 'textwrap:indent'}", "bad-value", "one argument"),
         ("use: plan, with: {strategy: guess}, next: end", "", "bad-value", "'hypotheses'"),
         (f"{ASK}, each: {{in: sources}}, next: end", "", "missing-key", '"into"'),
+        (f"{ASK}, each: {{in: input, into: result}}, next: end", "", "bad-each", "not a list"),
+        (f"{ASK}, each: {{in: sources, into: findings}}, next: end", "", "bad-each", "of your own"),
         (f"{ASK}, next: end", "limits: {visits: 0}", "bad-value", "greater than or equal to 1"),
         (f"{ASK}, next: end", "limits: {seconds: .inf}", "bad-value", "finite"),
         (f"{ASK}, next: end", "limits: {tokens: null}", "bad-value", "integer"),

@@ -3,9 +3,9 @@
 import re
 
 import pytest
-from support.shell import ROOT, write
 
 import cogloom
+from support.shell import ROOT, write
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
@@ -30,7 +30,11 @@ def test_the_readme_shows_the_research_agent_as_it_is():
 
 
 def test_every_public_name_is_in_the_reference():
-    assert [name for name in cogloom.__all__ if not getattr(cogloom, name) or name not in (ROOT / "docs/python.md").read_text("utf-8")] == []
+    assert [
+        name
+        for name in cogloom.__all__
+        if not getattr(cogloom, name) or name not in (ROOT / "docs/python.md").read_text("utf-8")
+    ] == []
 
 
 def test_every_link_leads_to_a_file_and_heading():

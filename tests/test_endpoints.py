@@ -127,8 +127,9 @@ def test_built_in_schemas_keep_their_names_and_suit_strict_servers(endpoint):
     assert all(each["schema"]["additionalProperties"] is False for each in asked)
 
 
-def test_a_list_can_be_asked_for(endpoint):
-    endpoint.script(any={"value": [1, 2]})
+@pytest.mark.parametrize("reply", [{"value": [1, 2]}, "```json\n[1, 2]\n```"])
+def test_a_list_can_be_asked_for(endpoint, reply):
+    endpoint.script(any=reply)
     schema = {"type": "array", "items": {"type": "integer"}}
 
     assert one_node("prompt", {"prompt": "Hi", "schema": schema}, output="result").run().output == [1, 2]
@@ -367,3 +368,16 @@ def test_a_server_that_is_not_there_is_named(monkeypatch):
         run = asker().run("Hi", model="openai:m")
 
     assert f"{address} cannot be reached" in run.reason
+
+
+def test_an_object_with_none_of_the_fields_is_not_an_empty_result(endpoint):
+    endpoint.script(any=[{"error": "overloaded"}, 'Here: {"facts": ["a"]}. With none I would give {}.'])
+    schema = {"type": "object", "properties": {"facts": {"type": "array"}}}
+
+    assert one_node("prompt", {"prompt": "Hi", "schema": schema}, output="result").run().output == {"facts": ["a"]}
+
+
+def test_half_an_answer_that_ends_in_an_error_is_not_an_answer(endpoint):
+    endpoint.script(text=[completion("The answer is par", "error"), "hmm\n</think>\n\nParis"])
+
+    assert asker().run("Hi").answer == "Paris"

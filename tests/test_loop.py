@@ -284,3 +284,49 @@ def test_prompts_can_be_added_to_or_replaced():
 
     assert model.requests[0]["messages"][0]["content"].endswith("Plan for Go.")
     assert [message["content"] for message in model.requests[-1]["messages"]] == ["Be terse.", "Go. 1"]
+
+
+def test_a_step_whose_last_call_failed_may_run_again_and_is_told_what_it_already_did():
+    outcomes = iter([ConnectionError("503"), "ok"])
+
+    def deploy() -> str:
+        if isinstance(outcome := next(outcomes), Exception):
+            raise outcome
+        return outcome
+
+    call = ScriptedModel.call
+    replies = [call("build"), call("deploy"), "It failed.", call("deploy"), "Deployed successfully.", "Done."]
+    model = ScriptedModel(Plan=plan("Ship it"), text=replies, EvaluationResult=verdict("CONTINUE", 0.3))
+
+    run = agent({"build": lambda: "built", "deploy": deploy}).run("Go.", model=model)
+
+    assert ([finding.failed for finding in run.findings], run.status, run.unresolved) == (
+        [True, False],
+        "completed",
+        [],
+    )
+    assert "build({}) gave built" in prompt_of(model.requests[-3])
+
+
+def test_a_search_that_finds_nothing_holds_back_the_steps_that_need_it():
+    model = ScriptedModel(
+        Plan=plan("Who is king?", ("Where was #1 born?", "1")), text="No.", EvaluationResult=verdict("CONTINUE")
+    )
+
+    run = agent({"search": search}, {"replans": 0}, execute={"lookup": "search"}).run("Go.", model=model)
+
+    assert (goals(run), run.status) == (["Who is king?"], "escalated")
+
+
+@pytest.mark.parametrize(
+    ("text", "is_flagged"),
+    [("Berlin is the capital of Freedonia.", True), ("Marxburg is the capital of Freedonia.", False), ("Yes.", False)],
+)
+def test_an_invented_name_is_flagged_wherever_it_stands(text, is_flagged):
+    model = ScriptedModel(
+        Plan=plan("What is the capital of Freedonia?"), text=text, EvaluationResult=verdict("ESCALATE")
+    )
+
+    run = agent({"search": search}, execute={"lookup": "search"}).run("Capital of Freedonia?", model=model)
+
+    assert (bool(run.findings[0].problem), "sources do not." in run.unresolved[-1]) == (is_flagged, is_flagged)

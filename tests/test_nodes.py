@@ -143,10 +143,13 @@ def test_call_passes_values_from_the_state_with_their_types():
     def total(numbers: list[int], label: str) -> str:
         return f"{label} {sum(numbers)}"
 
-    settings = {"tool": "total", "arguments": {"numbers": "{{ order.items }}", "label": "Sum of {{ order.id }}:"}}
+    settings = {
+        "tool": "total",
+        "arguments": {"numbers": "{{ order.items }}", "label": '{{ order.id }} {"a": {"b": 1}}'},
+    }
     graph = one_node("call", settings, tools={"total": total}, state={"order": {}}, inputs=["order"], output="result")
 
-    assert graph.run({"order": {"id": 7, "items": [1, 2]}}).output == "Sum of 7: 3"
+    assert graph.run({"order": {"id": 7, "items": [1, 2]}}).output == '7 {"a": {"b": 1}} 3'
 
 
 def mapper(use, settings=None, **each):
@@ -245,3 +248,20 @@ def test_blocking_calls_work_inside_a_running_loop_and_inside_a_node():
         return one_node(nested, output="result").run().output, (await counter().arun()).output
 
     assert asyncio.run(notebook()) == (3, 3)
+
+
+def test_each_fits_results_to_the_items_schema_and_says_how_many_failed():
+    state = {"rows": {"type": "array", "minItems": 2, "items": {"type": "integer"}}}
+    number = node(reads=["item"], writes=["n"])(lambda state: {"n": int(state["item"])})
+    nodes = {"map": {"use": number, "each": {"in": "sources", "into": "rows"}, "next": "end"}}
+
+    run = Graph(start="map", nodes=nodes, state=state, output="rows").run({"sources": ["1", "x", "3"]})
+
+    assert (run.output[::2], run.unresolved[0][:12]) == ([1, 3], "1 of 3 items")
+
+
+def test_a_subgraph_has_its_parents_limits_unless_it_states_its_own():
+    def outer(visits):
+        return one_node(counter(until=300), limits={"visits": visits}, state=COUNT, output="count").run()
+
+    assert (outer(300).output, outer(5).status) == (300, "limit")

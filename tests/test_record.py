@@ -90,3 +90,14 @@ def test_a_store_from_a_newer_release_is_refused_untouched(endpoint):
 
     assert (result.returncode, "newer Cogloom" in result.stderr) == (1, True)
     assert Path("home/cogloom.db").read_bytes() == before
+
+
+def test_ordinary_words_are_not_taken_for_secrets(monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "anything")
+    text = "Is anything open in PLATFORM-2?"
+
+    run = one_node("prompt", ASK).run(
+        text, tool_context={"project_key": "PLATFORM-2"}, model=ScriptedModel(text=prompt_of)
+    )
+
+    assert run.answer == text

@@ -34,7 +34,8 @@ def command(graph: Path | None, model: str | None, as_json: bool) -> None:
         if problems := [each for each in found if isinstance(each, Problem)]:
             raise GraphError(problems)
         specs = list({id(each): each for each in found if not isinstance(each, Problem)}.values())
-    announce_embedded(specs)
+    for spec in specs:
+        announce_embedded(spec)
     setting = {"version": version("cogloom"), "python": platform.python_version(), "home": str(home())}
     if not as_json:
         say("Cogloom {version} on Python {python}, with its data in {home}".format(**setting))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from rich.console import Console
@@ -21,8 +21,8 @@ _COLOURS = {"CONTINUE": "blue", "REPLAN": "yellow", "ESCALATE": "red", "TERMINAT
 _WIDTH = 160
 
 
-def announce_embedded(models: Iterable[object]) -> None:
-    if any(model is embedded() for model in models):
+def announce_embedded(model: object) -> None:
+    if model is embedded():
         say(
             f"No model is named, so the small embedded one runs: {embedded().model}.\n"
             "For a stronger one, pass --model openai:NAME with OPENAI_API_KEY or OPENAI_BASE_URL set.",

@@ -67,7 +67,7 @@ def decide(proposal: Proposal | None, work: Workspace, policy: Policy) -> tuple[
             "judged": len(work.findings),
             "stalls": 0 if choice == "REPLAN" else stalls,
             "replans": before.replans + (choice == "REPLAN"),
-            "rejected": before.rejected + [finding.step for finding in work.new if turned_down],
+            "rejected": before.rejected + [at for at in range(before.judged, len(work.findings)) if turned_down],
         }
     )
     verdict = Verdict(

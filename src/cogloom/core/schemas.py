@@ -64,6 +64,20 @@ class Schema:
             raise ValueError(f"{place}: {words}" if place else words)
         return data
 
+    @property
+    def may_be_list(self) -> bool:
+        return "array" in self.json.get("type", "array")
+
+    def parse_item(self, item: Any) -> Any:
+        """As `parse`, for one item of a list. What is said of the list as a whole, such as its length, is left out."""
+        if not isinstance(self._source, Mapping):
+            return self.parse([item])[0]
+        return self._for_items.parse([item])[0]
+
+    @cached_property
+    def _for_items(self) -> Schema:
+        return Schema({key: self._source[key] for key in ("items", "$defs", "definitions") if key in self._source})
+
     @cached_property
     def _adapter(self) -> TypeAdapter[Any]:
         return TypeAdapter(self._source)

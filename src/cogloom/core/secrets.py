@@ -9,9 +9,14 @@ from typing import Any
 from cogloom.core.values import map_strings
 
 MASK = "[secret]"
-# Masking a shorter value, such as the placeholder key "ollama", would mangle ordinary text.
+# Masking a shorter value would mangle ordinary text.
 MIN_LENGTH = 8
-_SECRET_NAME = re.compile(r"(key|token|secret|passw(or)?d|pass|pwd|credentials?|auth|authorization|dsn)$|secret", re.I)
+# A bare "key", as in project_key, is usually no secret. In a variable's name, as in STRIPE_KEY, it usually is.
+_SECRET_NAME = re.compile(
+    r"(?i:((api|access|private|auth|license|signing|encryption|subscription)[_-]?key|token|passw(or)?d|credentials?"
+    r"|(^|[_-])(pass|pwd|auth|authorization|dsn))$|secret)|(^|_)KEY$"
+)
+_PLACEHOLDER = re.compile(r"[A-Za-z]{,15}")  # Such as "anything", for a server that wants no key.
 _URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/\s]+)@")
 
 
@@ -25,7 +30,7 @@ def secrets_in(value: Any, name: str = "") -> Iterator[str]:
             yield from secrets_in(item, name)
     elif isinstance(value, str):
         yield from _URL_PASSWORD.findall(value)
-        if _SECRET_NAME.search(name):
+        if _SECRET_NAME.search(name) and not (name.lower().endswith("key") and _PLACEHOLDER.fullmatch(value)):
             yield value.strip().removeprefix("Bearer ")
 
 

@@ -90,7 +90,9 @@ class Template:
     @cached_property
     def _expression(self) -> Any:
         text = self.source.strip()
-        if text.startswith("{{") and text.endswith("}}") and text.count("{{") == 1:
+        body = _environment().parse(text).body
+        is_lone = len(body) == 1 and isinstance(body[0], nodes.Output) and len(body[0].nodes) == 1
+        if is_lone and text.startswith("{{") and text.endswith("}}"):
             return _environment().compile_expression(text[2:-2].strip("-"), undefined_to_none=False)
         return None
 

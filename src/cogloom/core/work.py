@@ -56,7 +56,7 @@ class Progress(Frozen):
     answers: int = 0  # Each grants one more replan.
     is_answered: bool = False  # A person has answered since the last verdict.
     barren: bool = False  # The last replan found no new step.
-    rejected: list[str] = []  # Steps whose findings were turned down.
+    rejected: list[int] = []  # The positions of findings that were turned down.
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,7 @@ class Workspace:
     @property
     def standing(self) -> list[Finding]:
         """The findings that neither failed nor were turned down."""
-        return [each for each in self.findings if not each.failed and each.step not in self.progress.rejected]
+        return [each for at, each in enumerate(self.findings) if not each.failed and at not in self.progress.rejected]
 
     @property
     def done(self) -> dict[str, Finding]:

@@ -22,8 +22,8 @@ class WorstCase:
 
 def worst_case(program: Program, override: ModelSpec | None) -> WorstCase:
     roles, limits = Roles(override).within(program), program.spec.limits
-    calls = int(_most(program, roles, "model_calls", lambda _: 1, limits.model_calls))
-    tokens = _most(program, roles, "tokens", _window, limits.tokens) if calls else 0
+    calls = int(_most(program, roles, "model_calls", lambda _: 1, limits.model_calls, limits.visits))
+    tokens = _most(program, roles, "tokens", _window, limits.tokens, limits.visits) if calls else 0
     windows = [_window(model) for model in _models(program, roles)]
     return WorstCase(calls, int(min(tokens, calls * max(windows, default=0))) if calls else 0)
 
@@ -43,13 +43,22 @@ def _models(program: Program, roles: Roles) -> list[object]:
     return found
 
 
-def _most(program: Program, roles: Roles, limit: str, per_call: Callable[[object], float], cap: float) -> float:
+def _most(
+    program: Program, roles: Roles, limit: str, per_call: Callable[[object], float], cap: float, visits: int
+) -> float:
     """The dearest walk from the start that the limit on visits allows."""
 
     def price(node: BoundNode) -> float:
         if isinstance(child := node.body, Program):
-            own = getattr(child.spec.limits, limit) if limit in child.spec.limits.model_fields_set else cap
-            once = _most(child, roles.within(child, node), limit, per_call, min(own, cap))
+            own = child.spec.limits.model_dump(exclude_unset=True)
+            once = _most(
+                child,
+                roles.within(child, node),
+                limit,
+                per_call,
+                min(own.get(limit, cap), cap),
+                own.get("visits", visits),
+            )
         elif node.model_calls == 0:
             once = 0
         else:
@@ -58,7 +67,6 @@ def _most(program: Program, roles: Roles, limit: str, per_call: Callable[[object
 
     prices = {name: price(node) for name, node in program.nodes.items()}
     successors = {name: {t for _, t in node.spec.edges if t in prices} for name, node in program.nodes.items()}
-    visits = program.spec.limits.visits
     steps = min(visits, max(len(prices) + 1, _WORK // (1 + sum(map(len, successors.values())))))
     dearest = {program.start: prices[program.start]}  # For each node, the dearest walk so far that ends on it.
     for _ in range(steps - 1):

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from cogloom.core.errors import suggest
-from cogloom.core.state import UNSET
+from cogloom.core.state import BUILT_IN_KEYS, UNSET
 from cogloom.graphs.binding_state import unknown_key
 from cogloom.graphs.outline import Outline, predecessors, reachable
 from cogloom.graphs.program import BoundNode, Program, Read
-from cogloom.graphs.source import Source
-from cogloom.graphs.spec import END
+from cogloom.graphs.source import At, Source
+from cogloom.graphs.spec import END, Each
 
 
 def check_dataflow(program: Program, outline: Outline, source: Source) -> None:
@@ -25,6 +25,8 @@ def check_dataflow(program: Program, outline: Outline, source: Source) -> None:
         for key in node.state_writes:
             if key not in keys:
                 source.report(place, "unknown-state-key", unknown_key(f'"{name}" writes', key, keys))
+        if each:
+            _check_lists(each, (*at, "each"), program, source)
         for read in _reads(name, node):
             if read.key not in keys and read.is_in_template:
                 fix = suggest(read.key, [*keys, *([each.name] if each else [])], "Declare it under `state`.")
@@ -52,6 +54,17 @@ def check_dataflow(program: Program, outline: Outline, source: Source) -> None:
     output = program.spec.output
     if can_trace and output in keys and output not in given and _is_unwritten(str(output), END, program, outline):
         source.report(("output",), "read-before-write", f'no path writes the output, "{output}". Add a node that does.')
+
+
+def _check_lists(each: Each, at: At, program: Program, source: Source) -> None:
+    for word, name in (("in", each.source), ("into", each.into)):
+        if name in program.keys and not program.keys[name].schema.may_be_list:
+            source.report((*at, word), "bad-each", f'"{name}" is not a list. Name a key of type array.')
+    into = program.keys.get(each.into)
+    is_strict = into and (into.scope == "thread" or each.into in BUILT_IN_KEYS.keys() - {"result"})
+    if is_strict and not source.is_faulty(*at, "into"):
+        message = f'"{each.into}" cannot hold the entries of failed items. Declare a key of your own for this run.'
+        source.report((*at, "into"), "bad-each", message)
 
 
 def _reads(name: str, node: BoundNode) -> Iterator[Read]:

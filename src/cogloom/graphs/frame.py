@@ -23,7 +23,11 @@ class Frame:
         self, session: Session, program: Program, values: Values, within: tuple[Frame, str, str] | None = None
     ) -> None:
         self.session, self.program = session, program
-        self.limits = program.spec.limits.model_copy(update=session.past.limits)
+        # A subgraph has its parent's limits but for those that it states.
+        inherited = within[0].limits if within else program.spec.limits
+        self.limits = inherited.model_copy(
+            update=program.spec.limits.model_dump(exclude_unset=True) | session.past.limits
+        )
         self.prefix = self.scope = ""
         self.roles = session.roles
         if within is None:
@@ -32,9 +36,7 @@ class Frame:
             parent, name, scope = within
             self.prefix, self.scope = f"{parent.prefix}{name}/", f"{scope}/"
             self.roles = parent.roles.within(program, parent.program.nodes[name])
-            # Only the limits that a subgraph states apply to it. The run's own always do.
-            limits = parent.budget.limits.model_copy(update=self.limits.model_dump(exclude_unset=True))
-            self.budget = Budget(limits, parent.budget, *session.past.spent(self.scope))
+            self.budget = Budget(self.limits, parent.budget, *session.past.spent(self.scope))
         self.values = defaults(program.keys) | values
         self.written: Update = {}  # All of its updates as one.
         self.next = program.start

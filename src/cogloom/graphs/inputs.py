@@ -49,7 +49,7 @@ def carried_in(program: Program, stored: Values, options: Options) -> Values:
 
 def require_inputs(program: Program, values: Values) -> None:
     for name in program.spec.inputs:
-        if name not in values and program.keys[name].default is UNSET:
+        if (name not in values and program.keys[name].default is UNSET) or (name == "input" and not values.get(name)):
             raise InputError(
                 f'The graph needs the input "{name}". Give it with --set {name}=JSON, or in Python as a dict.'
             )

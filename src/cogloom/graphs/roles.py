@@ -30,9 +30,9 @@ class Roles:
         return self.override or self.models.get(node.spec.model or "default") or embedded()
 
     def in_use(self, program: Program) -> Iterator[ModelSpec | Problem]:
-        """The models of the nodes that are known to call one."""
+        """The models of the nodes that are known to call one, and any that another node might and could not."""
         for node in program.nodes.values():
             if isinstance(node.body, Program):
                 yield from self.within(node.body, node).in_use(node.body)
-            elif node.model_calls:
+            elif node.model_calls or (node.model_calls is None and isinstance(self.of(node), Problem)):
                 yield self.of(node)

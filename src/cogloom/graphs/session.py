@@ -37,7 +37,7 @@ class Options:
     unattended: bool = False
     listener: Callable[[Event], None] | None = None
     streams: bool = False
-    announce: Callable[[list[ModelSpec | Problem]], None] | None = None  # Told the models before any is loaded.
+    announce: Callable[[ModelSpec], None] | None = None  # Told of each model before it is loaded.
 
 
 class Session:
@@ -51,17 +51,14 @@ class Session:
         self.pending: dict[str, Pending] = {}
         self.error: BaseException | None = None  # What stopped the run, for those who want its traceback.
         self.is_over = False
-        key = os.environ.get("OPENAI_API_KEY", "")
-        self.secrets = Secrets([*_declared_secrets(program), *secrets_in(self.tool_context), key])
+        key = secrets_in(os.environ.get("OPENAI_API_KEY", ""), "api_key")
+        self.secrets = Secrets([*_declared_secrets(program), *secrets_in(self.tool_context), *key])
         self._record, self._lease = record, lease
         self._listeners = [listener for listener in (tracer_for(start), options.listener) if listener]
 
     async def prepare(self) -> None:
         """Finds what is set up wrongly before anything is recorded or paid for."""
-        specs = list(self.roles.in_use(self.program))
-        if self.options.announce:
-            self.options.announce(specs)
-        models = [self.model(spec) for spec in specs]
+        models = [self.model(spec) for spec in self.roles.in_use(self.program)]
         await self.toolbox.open(self.program)
         for model in models:
             if not model.ready:
@@ -101,6 +98,8 @@ class Session:
             raise SetupError(str(spec))
         key = (spec.model_dump_json(exclude={"use"}), id(spec.use), *map(os.environ.get, _PROVIDER_VARIABLES))
         if key not in self.program.cache:
+            if self.options.announce:
+                self.options.announce(spec)
             self.program.cache[key] = open_model(spec), spec  # The spec is kept so that its id stays its own.
         model: Model = self.program.cache[key][0]
         self.secrets.add(model.secrets)

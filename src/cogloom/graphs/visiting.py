@@ -107,7 +107,10 @@ async def _each(frame: Frame, name: str, each: Each, scope: str) -> Update:
             update = await _once(frame, name, frame.values | {each.name: items[index]}, place)
             doubt = update.pop("escalation", None)
             result = update.get(node.writes[0]) if len(node.writes) == 1 else update
-            (result,) = frame.accepted(each.into, [result], frame.program.keys[each.into])
+            try:
+                result = to_json(frame.program.keys[each.into].schema.parse_item(result))
+            except ValueError as error:
+                raise NodeError(f'The result does not fit "{each.into}": {error}.') from None
             outcome = {"result": result, "escalation": doubt}
         except (StoreError, SetupError):
             raise  # Every other item would fail in the same way.
@@ -120,7 +123,11 @@ async def _each(frame: Frame, name: str, each: Each, scope: str) -> Update:
     done = await in_parallel(one, range(len(items)), each.parallel)
     rows = [item.result if item.error is None else {"error": item.error, "item": items[item.index]} for item in done]
     doubts = [f"Item {item.index + 1}: {item.escalation}" for item in done if item.escalation]
-    return {each.into: rows, **({"escalation": " ".join(doubts[:5])} if doubts else {})}
+    update: Update = {each.into: rows, **({"escalation": " ".join(doubts[:5])} if doubts else {})}
+    if errors := [item.error for item in done if item.error is not None]:
+        summary = f'{len(errors)} of {len(items)} items of "{each.source}" failed. The first: {errors[0]}'
+        update["unresolved"] = [*frame.values["unresolved"], summary]
+    return update
 
 
 def _failure(name: str, error: Exception) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -16,7 +17,7 @@ from cogloom.models import json_tools
 from cogloom.models.base import Model
 from cogloom.models.dialect import Request
 from cogloom.models.exchange import exchange
-from cogloom.models.reading import final_object
+from cogloom.models.reading import final_object, whole_value
 
 TYPED_ATTEMPTS = 3  # The first, and two repairs.
 
@@ -55,21 +56,23 @@ async def typed(
 ) -> Any:
     is_object = schema.json.get("type") == "object" or "properties" in schema.json
     shape = schema if is_object else _boxed(schema)
-    messages = request.messages
+    messages, fields = request.messages, list(shape.json.get("properties", ()))
     for _ in range(TYPED_ATTEMPTS):
         reply, _ = await exchange(model, messages, partial(replace, request, messages=messages, schema=shape), journal)
         data: dict[str, Any] = {}
         try:
             if reply.fault:
                 raise ValueError(reply.fault)
-            data = final_object(reply.text)
+            data = final_object(reply.text) if is_object else _box(reply.text)
+            if data and fields and not data.keys() & fields and not shape.json.get("additionalProperties"):
+                raise ValueError(f"it has none of the fields {', '.join(fields)}")
             value = schema.parse(data if is_object else shape.parse(data)["value"])
             return check(value) if check else value
         except ValueError as error:
             fault = str(error)
         if reply.finish == "refusal":
             break
-        if not reply.fault and not data.keys() & shape.json.get("properties", {}).keys():
+        if not reply.fault and not data.keys() & fields:
             model.abilities.follows_schema = False
         journal.note(f"The reply is not a valid {schema.name}: {shorten(fault, 200)}")
         advice = "a shorter" if reply.finish == "length" else "the corrected"
@@ -82,6 +85,14 @@ async def typed(
             },
         ]
     raise UnreadableReply(f"{model.name} gave no valid {schema.name}: {fault.rstrip('.')}.")
+
+
+def _box(text: str) -> dict[str, Any]:
+    """A server that ignores the schema gives the list or the number as it is."""
+    with suppress(ValueError):
+        if not isinstance(bare := whole_value(text), dict):
+            return {"value": bare}
+    return final_object(text)
 
 
 def _boxed(schema: Schema) -> Schema:

@@ -34,7 +34,7 @@ class Endpoint(Model):
         self.url = url.strip().rstrip("/").removesuffix("/chat/completions")
         self.key = (os.environ.get("OPENAI_API_KEY", "") if spec.api_key is None else spec.api_key).strip()
         self.timeout = spec.timeout or 180
-        self.secrets = [self.key, *secrets_in({"url": self.url, **spec.headers})]
+        self.secrets = list(secrets_in({"api_key": self.key, "url": self.url, **spec.headers}))
         self.ready = False
         self._headers = spec.headers
         self._has_answered = False
@@ -102,10 +102,12 @@ class Endpoint(Model):
                 async for piece in stream:
                     timer.reschedule(asyncio.get_running_loop().time() + self.timeout)
                     on_text(completion.add(piece))
-                if completion.reason is None:
+                if completion.reason is None and not completion.error:
                     raise Transient(f"{self._label} closed its stream before the reply ended.")
             else:
                 completion.add(self._whole(await stream.response.aread(), body))
+        if completion.error:
+            raise fault_in_reply(self._label, completion.error, body)
         self._has_answered = True
         return completion.reply()
 

@@ -10,6 +10,7 @@ from cogloom.core.values import to_json
 
 _THINK_TAGS = ("think", "thinking", "reasoning")
 _OPENING = re.compile(rf"\s*<({'|'.join(_THINK_TAGS)})>")
+_CLOSING = re.compile(r"^</think>[ \t]*\n\s*", re.M)
 _OBJECT_START = re.compile(r'\{\s*["}]')
 _STRING_OR_BRACE = re.compile(r'"(?:[^"\\]|\\.)*+"|[{}]', re.S)
 _MAX_CANDIDATES = 2000
@@ -19,7 +20,8 @@ def without_thinking(text: str) -> str:
     """Drops a leading think block. Tags further in are content, and stay."""
     if opened := _OPENING.match(text):
         return text[opened.end() :].partition(f"</{opened[1]}>")[2].lstrip()
-    return text
+    # Some chat templates open the block themselves, so that the reply only closes it.
+    return _CLOSING.split(text, maxsplit=1)[-1] if "<think>" not in text else text
 
 
 def may_be_thinking(text: str) -> bool:
@@ -43,7 +45,8 @@ def final_object(text: str) -> dict[str, Any]:
         if not (start := _OBJECT_START.search(text, position)):
             break
         try:
-            found, position = _decoder.raw_decode(text, start.start())
+            latest, position = _decoder.raw_decode(text, start.start())
+            found = latest or found or {}  # A bare {} in the prose that follows is no correction.
         except (ValueError, RecursionError) as error:
             # An object inside a broken one, or a draft before it, must not pass for the answer.
             found, fault = None, f"its JSON is broken ({error})"
@@ -53,6 +56,14 @@ def final_object(text: str) -> dict[str, Any]:
     if found is None:
         raise ValueError(fault)
     return dict(to_json(found))
+
+
+def whole_value(text: str) -> Any:
+    """The reply as one JSON value of any kind, bare or fenced. Raises ValueError if it is anything more."""
+    try:
+        return to_json(_decoder.decode(re.sub(r"\A```\w*\n(.*)```\Z", r"\1", text.strip(), flags=re.S)))
+    except RecursionError:
+        raise ValueError("it is nested too deeply") from None
 
 
 def _end_of_braces(text: str, start: int) -> int:

@@ -13,6 +13,7 @@ class Completion:
 
     def __init__(self) -> None:
         self.reason: str | None = None
+        self.error: Any = None
         self._text: list[str] = []
         self._refusal: list[str] = []
         self._calls: list[dict[str, Any]] = []
@@ -25,6 +26,7 @@ class Completion:
             return ""
         choice = piece["choices"][0]
         self.reason = choice.get("finish_reason") or self.reason
+        self.error = choice.get("error") or self.error or ("it gave no details" if self.reason == "error" else None)
         message = choice.get("delta") or choice.get("message") or {}
         for call in message.get("tool_calls") or ():
             self._add_call(call, is_part="delta" in choice)

@@ -64,11 +64,12 @@ class Outcome:
             text = f"Error: {self.error}"
         elif self.is_empty:
             text = "Nothing was found."
+        elif isinstance(self.result, list) and (passages := self.passages) and all(len(p) == 2 for p in self.result):
+            while len(passages) > 1 and len(quoted(passages)) > characters:
+                passages.pop()  # The weakest.
+            text = quoted(passages)
         else:
-            is_bare = isinstance(self.result, list) and self.passages and all(len(item) == 2 for item in self.result)
-            text = quoted(self.passages or []) if is_bare else as_text(self.result)
-            if is_bare and len(text) > characters:
-                return f"[{len(text) - characters} characters of weaker matches are left out]\n{text[-characters:]}"
+            text = as_text(self.result)
         if self.was_edited:
             text = f"A person changed the arguments to {as_text(self.arguments)}. The result: {text}"
         cut = len(text) - characters
@@ -103,13 +104,16 @@ def weigh(
         relevance = round(share(set(terms(goal)), {term for passage in retrieved for term in _terms_of(passage)}), 2)
         relevance = relevance if retrieved else 0.0
     quality = None
+    # A failed step may run again, so one that only found nothing is failed only if it cannot have done anything.
+    has_only_read = all(outcome.passages is not None for outcome in worked)
+    failed = False
     if outcomes and outcomes[-1].error:
-        quality = shorten(outcomes[-1].error, 300)
+        quality, failed = shorten(outcomes[-1].error, 300), True
     elif worked and not retrieved and not acted:
-        quality = "its tools found nothing"
+        quality, failed = "its tools found nothing", has_only_read
     elif _GAVE_UP.match(text):
-        quality, cited = "it found no answer", []
-    elif task is not None and not is_supported(text, f"{task} {goal}", grounds):
+        quality, failed, cited = "it found no answer", has_only_read, acted
+    elif task is not None and not is_supported(text, f"{task} {goal}", grounds, bool(acted)):
         quality = UNSUPPORTED
     if not outcomes and not quality:
         sources = [
@@ -125,22 +129,22 @@ def weigh(
         evidence=[Passage(source=p.source, text=p.text[:EVIDENCE_CHARACTERS]) for p in cited[:4]],
         relevance=relevance,
         quality=quality,
-        failed=bool(outcomes) and not worked,
+        failed=failed,
         calls=[outcome.fingerprint for outcome in worked],
         results=[digest(outcome.result) for outcome in worked],
     )
 
 
-def is_supported(text: str, asked: str, grounds: Sequence[Passage]) -> bool:
-    """Whether the names and numbers that `text` adds to the question, or else its words, are in the grounds."""
-    if not grounds:
-        return False
+def is_supported(text: str, asked: str, grounds: Sequence[Passage], has_acted: bool) -> bool:
+    """Whether the names and numbers that `text` adds to the question, or else its other words, are in the grounds.
+
+    An action's result, such as "ok", shares no words with the report of it, so there only names and numbers count.
+    """
     present = {term for passage in grounds for term in _terms_of(passage)}
-    said, given = set(terms(text)), set(terms(asked))
-    specifics = specifics_in(text) - given
-    if specifics:
+    given = set(terms(asked))
+    if specifics := specifics_in(text) - given:
         return share(specifics, present) > 0.5
-    return said <= given or share(said, present) >= 1 / 3
+    return bool(grounds) and (has_acted or share(set(terms(text)) - given, present) >= 1 / 3)
 
 
 def specifics_in(text: str) -> set[str]:

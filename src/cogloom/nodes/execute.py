@@ -18,9 +18,10 @@ from cogloom.core.values import shorten
 from cogloom.core.words import terms
 from cogloom.core.work import Finding, Step, Workspace
 from cogloom.nodes.evidence import Outcome, specifics_in, weigh
-from cogloom.nodes.lookup import SHORT_ANSWER, LookupSettings, look_up, outcome_of
+from cogloom.nodes.lookup import LookupSettings, look_up, outcome_of
 
 _PARALLEL_CALLS = 8
+_NAME_LENGTH = 60  # A longer answer is a description, which would garble the goal that it was put into.
 
 
 class ExecuteSettings(LookupSettings):
@@ -57,7 +58,7 @@ class _Attempt:
     async def finding(self) -> Finding:
         done = self.work.done
         needed = [done[need] for need in self.step.needs]
-        short = {each.step: each.text.rstrip(".") for each in needed if len(each.text) <= SHORT_ANSWER}
+        short = {each.step: each.text.rstrip(".") for each in needed if len(each.text) <= _NAME_LENGTH}
         goal = with_references(self.step.goal, short, short.__getitem__)
         self.ctx.emit(StepStarted(step=self.step.id, goal=goal))
         reply = await (self._read(goal, needed) if self.settings.lookup else self._act(goal, needed))
@@ -72,8 +73,8 @@ class _Attempt:
             text = self.outcomes[-1].shown(1000)  # What the tools did is kept, though the model said nothing.
         task = self.state["input"] if self.ctx.tools else None
         finding = weigh(self.step.id, goal, text, self.outcomes, self.work.standing, task)
-        if trouble and not finding.failed:
-            finding = finding.model_copy(update={"quality": trouble, "failed": not text})
+        if trouble and not (self.outcomes and self.outcomes[-1].error):
+            finding = finding.model_copy(update={"quality": trouble, "failed": finding.failed or not text})
         finding = finding.model_copy(update={"stalled": self.is_stalled})
         self.ctx.emit(StepFinished(finding=finding))
         return finding

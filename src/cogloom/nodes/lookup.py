@@ -17,7 +17,7 @@ from cogloom.core.work import Finding
 from cogloom.nodes.evidence import Outcome
 from cogloom.nodes.prompting import PromptSettings
 
-SHORT_ANSWER = 120
+_ANSWER_LENGTH = 120
 
 
 class LookupSettings(PromptSettings):
@@ -38,7 +38,7 @@ class LookupSettings(PromptSettings):
 async def look_up(ctx: Context, names: list[str], question: str, known: Sequence[Finding]) -> list[Outcome]:
     # "Who directed the film?" finds nothing. The answers that it builds on say which film.
     answers = [each.text for each in known if not each.problem and each.text.rstrip(".") not in question]
-    query = " ".join([question, *(shorten(answer, SHORT_ANSWER) for answer in answers)])
+    query = " ".join([question, *(shorten(answer, _ANSWER_LENGTH) for answer in answers)])
     tools = {tool.name: tool for tool in ctx.tools}
 
     async def ask(name: str) -> Outcome:

@@ -34,13 +34,14 @@ async def respond(state: State, ctx: Context, settings: RespondSettings) -> Upda
         raise UnreadableReply(f"No answer: {reply.fault}.")
     sources = [source for finding in work.standing if not finding.problem for source in finding.sources]
     sources += [passage.source for passage in best_passages(state["input"], answer, evidence)]
-    unresolved = _unresolved(state, work)
+    unresolved = state["unresolved"] + _unresolved(state, work)
     if reply.fault:
         unresolved.append(f"The answer is incomplete: {reply.fault}.")
     grounds = evidence + [Passage(source="", text=finding.text) for finding in work.standing if not finding.problem]
-    if evidence and not is_supported(answer, state["input"], grounds):
+    has_acted = any(passage.source == tool.name for passage in evidence for tool in ctx.tools)
+    if evidence and not is_supported(answer, state["input"], grounds, has_acted):
         unresolved.append("The answer says things that its sources do not.")
-    return {"answer": answer, "sources": list(dict.fromkeys(sources)), "unresolved": unresolved}
+    return {"answer": answer, "sources": list(dict.fromkeys(sources)), "unresolved": list(dict.fromkeys(unresolved))}
 
 
 def _unresolved(state: State, work: Workspace) -> list[str]:

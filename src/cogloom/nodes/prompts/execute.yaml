@@ -7,4 +7,9 @@ prompt: |
   {% for finding in needed %}
   Known (#{{ finding.step }}): {{ finding.goal }} => {{ finding.text }}
   {% endfor %}
+  {% for finding in work.findings if finding.failed %}
+  {% for passage in finding.evidence %}
+  Already done, in an attempt that then failed: {{ passage.text | truncate(300) }}
+  {% endfor %}
+  {% endfor %}
   Your step: {{ step }}

@@ -32,5 +32,8 @@ prompt: |
   {% endfor %}
   {% for finding in work.findings if finding.failed %}
   Failed: {{ finding.goal }} ({{ finding.problem }})
+  {% for passage in finding.evidence %}
+  Before it failed: {{ passage.text }}
+  {% endfor %}
   {% endfor %}
   Task: {{ input }}
