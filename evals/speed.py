@@ -109,12 +109,9 @@ def storage() -> None:
 
     short, long = timed(lambda: run(1000), lambda: run(10_000), repeats=3)
     for visits, seconds in ((1000, short), (10_000, long)):
-        print(
-            f"{visits:,} visits: {seconds:.2f} s and {sizes[visits][0]:.1f} MB, with a write-ahead log of {sizes[visits][1]:.1f}"
-        )
-    print(
-        f"Ten times the visits: {long / short:.1f} times the time and {sizes[10_000][0] / sizes[1000][0]:.1f} times the disk"
-    )
+        total, log = sizes[visits]
+        print(f"{visits:,} visits: {seconds:.2f} s and {total:.1f} MB, of which the write-ahead log is {log:.1f}")
+    print(f"Ratios: time {long / short:.1f}, disk {sizes[10_000][0] / sizes[1000][0]:.1f}")
 
 
 BENCHMARKS = {"steps": steps, "check": check, "storage": storage}

@@ -13,7 +13,7 @@ import pytest
 from cogloom import GraphError, InputError, ScriptedModel, node
 from support.agents import agent, one_node, plan, step_of, verdict
 from support.endpoint import tool_calls
-from support.shell import ROOT, cli_json
+from support.shell import ROOT, at_a_terminal, cli_json, write
 
 SERVER = str(ROOT / "tests/support/mcp_server.py")
 STDIO = {"mcp": {"command": ["python", SERVER]}}
@@ -141,3 +141,13 @@ def test_the_help_desk_closes_a_ticket_only_once_that_is_approved(endpoint, tmp_
 
     assert json.loads(Path("tickets.json").read_text())["102"]["status"] == "closed"
     assert (run["usage"]["tool_calls"], run["usage"]["model_calls"]) == (2, len(endpoint.requests))
+
+
+def test_a_server_keeps_its_state_while_a_person_decides_at_the_terminal():
+    add = {"use": "call", "with": {"tool": "s__add", "arguments": {"n": 2}}}
+    nodes = {"a": add | {"next": "b"}, "b": add | {"next": "end"}}
+    graph = {"tools": {"s": STDIO | {"approval": "required"}}, "output": "result", "start": "a", "nodes": nodes}
+
+    run, _ = at_a_terminal("run", write("graph.json", json.dumps(graph)), typed="a\na\n")
+
+    assert run["output"] == 4

@@ -3,8 +3,10 @@
 import asyncio
 import contextlib
 import uuid
+from pathlib import Path
 
 import pytest
+from pydantic import FilePath
 
 from cogloom import Context, Graph, InputError, ScriptedModel, ToolError, load_run, node
 from support.agents import agent, echo, one_node, plan, prompt_of, step_of, verdict
@@ -173,15 +175,59 @@ def test_however_a_node_gathers_its_calls_each_runs_once(tools, paid, both):
     assert (run.status, paid) == ("completed", ["beside", ("ana", 10)])
 
 
-def test_a_call_whose_arguments_change_each_time_runs_once_and_as_it_was_shown(tools, paid):
+def test_an_approval_never_reaches_a_call_with_other_arguments(tools, paid):
     graph = one_node(node(lambda state, ctx: ctx.call("pay", to=uuid.uuid4().hex) and None), tools=tools)
 
     first = graph.run()
     second = graph.resume(first.run_id, approve=[first.pending[0].id])
-    run = graph.resume(first.run_id, approve=[second.pending[0].id])
 
-    assert "other arguments" in second.pending[0].question
-    assert (run.status, paid) == ("completed", [(second.pending[0].arguments["to"], 10)])
+    assert ("other arguments" in second.pending[0].question, paid) == (True, [])
+
+
+def test_a_node_whose_own_effects_change_its_work_gets_each_decision_on_the_right_item():
+    for name in "abcd":
+        Path(f"{name}.old").touch()
+
+    def remove(path: FilePath) -> None:
+        path.unlink()
+
+    @node
+    def sweep(state, ctx):
+        for path in sorted(Path().glob("*.old")):
+            if ctx.ask(f"Delete {path}?") == "yes":
+                ctx.call("remove", path=str(path))
+
+    graph = one_node(sweep, tools={"remove": {"use": remove, "approval": "required"}})
+
+    run = graph.run()
+    while run.pending:
+        (pending,) = run.pending
+        said = {"approve": [pending.id]} if pending.tool else {"answer": "no" if "b.old" in pending.question else "yes"}
+        run = graph.resume(run.run_id, **said)
+
+    assert (run.status, [path.name for path in Path().glob("*.old")]) == ("completed", ["b.old"])
+
+
+def test_an_edit_leaves_a_secret_argument_as_it_was(tools, paid):
+    graph = one_node(node(lambda state, ctx: ctx.call("pay", to=ctx.tool_context["token"]) and None), tools=tools)
+    context = {"token": "tok-12345678"}
+    run = graph.run(tool_context=context)
+
+    graph.resume(run.run_id, edit={run.pending[0].id: {"amount": 2}}, tool_context=context)
+
+    assert (run.pending[0].arguments, paid) == ({"to": "[secret]"}, [("tok-12345678", 2)])
+
+
+def test_what_a_resume_is_given_holds_for_the_rest_of_the_run():
+    ask = node(writes=["answer"])(
+        lambda state, ctx: {"answer": f"{ctx.ask('1?')} {ctx.ask('2?')} {ctx.tool_context['site']}"}
+    )
+    graph = one_node(ask)
+    run = graph.run(tool_context={"site": "live"})
+
+    graph.resume(run.run_id, answer="a", tool_context={"site": "staging"})
+
+    assert graph.resume(run.run_id, unattended=True).answer == "a None staging"
 
 
 @pytest.mark.parametrize(

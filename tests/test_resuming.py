@@ -1,8 +1,7 @@
 """Going on after a limit, a failure or a kill, from any process, with the graph that the run began with."""
 
+import asyncio
 import json
-import os
-import pty
 import subprocess
 import sys
 import time
@@ -10,10 +9,10 @@ from pathlib import Path
 
 import pytest
 
-from cogloom import InputError, ScriptedModel
+from cogloom import InputError, ScriptedModel, node
 from support.agents import agent, echo, one_node, plan, verdict
 from support.endpoint import error
-from support.shell import COMMAND, ROOT, cli, cli_json, write
+from support.shell import COMMAND, ROOT, at_a_terminal, cli, cli_json, write
 
 OPS = """
     import os, pathlib, signal, time
@@ -156,14 +155,9 @@ def test_a_graph_built_in_python_must_be_the_same_and_be_given_its_model_again()
 
 
 def test_at_a_terminal_the_person_answers_in_place():
-    keyboard, terminal = pty.openpty()
-    arguments = [*COMMAND, "run", sender("approval: required"), "hi", "--json"]
-    with subprocess.Popen(arguments, stdin=terminal, stderr=terminal, stdout=subprocess.PIPE) as process:
-        os.write(keyboard, b'\nyes please\ne\n{"text": [1]}\ne\n{"text": "ho"}\n')
-        run = json.loads(process.communicate(timeout=120)[0])
-    screen = os.read(keyboard, 65536).decode()
-    os.close(keyboard)
-    os.close(terminal)
+    typed = '\nyes please\ne\n{"text": [1]}\ne\n{"text": "ho"}\n'
+
+    run, screen = at_a_terminal("run", sender("approval: required"), "hi", typed=typed)
 
     assert (run["output"], len(sent())) == ("sent ho", 1)
     assert all(words in screen for words in ('Run send({"text": "hi"})?', "does not fit the tool"))
@@ -174,3 +168,34 @@ def test_a_short_soak_of_kills_loses_and_repeats_nothing():
 
     assert result.returncode == 0, result.stdout + result.stderr
     assert (json.loads(result.stdout)["kills"], json.loads(result.stdout)["faults"]) == (20, [])
+
+
+def test_the_call_that_failed_is_tried_again_though_another_ended_after_it():
+    calls = []
+
+    async def work(name: str) -> str:
+        calls.append(name)
+        await asyncio.sleep(0.05 * (name == "slow"))
+        return 1 / (len(calls) > 2 or name == "slow")
+
+    @node
+    async def both(state, ctx):
+        await asyncio.gather(ctx.call("work", name="flaky"), ctx.call("work", name="slow"))
+
+    graph = one_node(both, tools={"work": {"use": work, "idempotent": True}})
+    failed = graph.run()
+
+    assert (failed.status, graph.resume(failed.run_id).status, calls) == (
+        "failed",
+        "completed",
+        ["flaky", "slow", "flaky"],
+    )
+
+
+def test_a_variable_that_might_be_a_secret_is_not_stored_and_must_not_change():
+    graph = sender("approval: required, timeout: '${WAIT}'")
+    name = cli_json("run", graph, "hi", "--run-id", "r", code=3, WAIT="12.000000789")["pending"][0]["id"]
+
+    assert "12.000000789" not in cli("runs", "export").stdout
+    assert "WAIT had another value" in cli("resume", "r", "--approve", name).stderr
+    assert cli_json("resume", "r", "--approve", name, WAIT="12.000000789")["output"] == "sent hi"

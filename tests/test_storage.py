@@ -29,7 +29,8 @@ def talker():
         async def talk(state, ctx):
             answer = await ctx.ask("Go on?") if state["input"].startswith("ask") else "done"
             said = [{"role": "assistant", "content": os.urandom(512).hex()}]
-            return {"left": state["left"] - 1, "messages": said, "answer": answer + state["input"], "route": "again" if state["left"] > 1 else "done"}
+            route = "again" if state["left"] > 1 else "done"
+            return {"left": state["left"] - 1, "messages": said, "answer": answer + state["input"], "route": route}
         """,
     )
     nodes = "nodes: {talk: {use: 'talk.py:talk', routes: {again: talk, done: end}}}"
@@ -42,7 +43,8 @@ def sql(statement):
 
 
 def test_eight_processes_share_a_new_folder_and_a_thread_and_lose_nothing(talker):
-    script = "import cogloom, sys\nfor n in range(5): cogloom.load('talk.yaml').run({'left': 10}, thread='t', run_id=f'{sys.argv[1]}-{n}')"
+    script = "import cogloom, sys; graph = cogloom.load('talk.yaml')\n"
+    script += "for n in range(5): graph.run({'left': 10}, thread='t', run_id=f'{sys.argv[1]}-{n}')"
 
     processes = [subprocess.Popen([sys.executable, "-c", script, str(number)]) for number in range(8)]
 

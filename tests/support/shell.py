@@ -1,7 +1,9 @@
 """Files and the command, as a user meets them."""
 
+import contextlib
 import json
 import os
+import pty
 import subprocess
 import sys
 import textwrap
@@ -37,6 +39,22 @@ def cli_json(*arguments, code=0, **environment):
     result = cli(*arguments, "--json", **environment)
     assert result.returncode == code, result.stderr
     return json.loads(result.stdout)
+
+
+def at_a_terminal(*arguments, typed):
+    """The run, and what the screen showed."""
+    keyboard, terminal = pty.openpty()
+    with subprocess.Popen(
+        [*COMMAND, *arguments, "--json"], stdin=terminal, stderr=terminal, stdout=subprocess.PIPE
+    ) as process:
+        os.close(terminal)
+        os.write(keyboard, typed.encode())
+        screen = b""
+        with contextlib.suppress(OSError):  # Linux's way to say that the other end has closed.
+            while piece := os.read(keyboard, 65536):
+                screen += piece
+        os.close(keyboard)
+        return json.loads(process.communicate()[0]), screen.decode()
 
 
 def problems_in(text):

@@ -50,7 +50,7 @@ def command(
         edit={key: from_json(text, "--edit", f"--edit '{key}={{\"name\": 1}}'") for key, text in edits.items()},
     )
     limits = pairs(limit, "--limit", "KEY=N, as in visits=100")
-    return watch(partial(resume, name, None, said, limits), Options(**options), as_json)
+    return watch(partial(resume, name, None, said, limits), Options(**options), as_json, deciding_as=options["user"])
 
 
 def _answers(given: tuple[str, ...]) -> str | dict[str, str]:

@@ -20,9 +20,11 @@ from cogloom.core.errors import InputError
 from cogloom.core.events import Event, RunFinished, TextArrived, VisitFinished
 from cogloom.core.run import Run
 from cogloom.graphs.frame import Frame
+from cogloom.graphs.program import Program
 from cogloom.graphs.resuming import resume
 from cogloom.graphs.running import carry_on
 from cogloom.graphs.session import Options
+from cogloom.graphs.toolbox import Toolbox
 
 Opening = Callable[[Options], Coroutine[Any, Any, Frame | Run]]
 
@@ -45,18 +47,26 @@ class _Screen:
             print(plain(event.text), end="", file=self._stdout, flush=True)
 
 
-def watch(opening: Opening, options: Options, as_json: bool) -> int:
+def watch(opening: Opening, options: Options, as_json: bool, *, deciding_as: str | None = None) -> int:
     screen = _Screen(sys.stdout)
     options = replace(options, listener=screen, streams=sys.stdout.isatty() and not as_json)
     has_a_person = sys.stdin is not None and sys.stdin.isatty() and sys.stderr.isatty() and not options.unattended
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for name in signal.Signals.__members__.keys() & {"SIGTERM", "SIGHUP"}:
+        if signal.getsignal(signal.Signals[name]) is signal.SIG_DFL:  # Under nohup it is ignored, and stays so.
+            signal.signal(signal.Signals[name], signal.default_int_handler)
+    toolbox = Toolbox()  # Stays open while the person decides, so that MCP servers keep their state.
+    options = replace(options, toolbox=toolbox, announce=announce_embedded)
     with redirect_stdout(sys.stderr):  # What a tool prints is not the result.
-        run = _stretch(opening, replace(options, announce=announce_embedded), screen)
-        while run.status == "waiting" and has_a_person and (said := ask_in_place(run.pending)):
-            try:
-                run = _stretch(partial(resume, run.run_id, None, said, {}), replace(options, user=None), screen)
-            except InputError as error:
-                say(f"error: {error}", err=True)
+        try:
+            run, program = _stretch(opening, options, screen)
+            while run.status == "waiting" and has_a_person and (said := ask_in_place(run.pending)):
+                try:
+                    opening = partial(resume, run.run_id, program, said, {})
+                    run, program = _stretch(opening, replace(options, user=deciding_as), screen)
+                except InputError as error:
+                    say(f"error: {error}", err=True)
+        finally:
+            blocking(toolbox.close())
     if as_json:
         print_json(run.model_dump(mode="json"))
     else:
@@ -65,11 +75,11 @@ def watch(opening: Opening, options: Options, as_json: bool) -> int:
     return exit_code(run)
 
 
-def _stretch(opening: Opening, options: Options, screen: _Screen) -> Run:
+def _stretch(opening: Opening, options: Options, screen: _Screen) -> tuple[Run, Program | None]:
     """Runs until the run ends or stops."""
     frame = blocking(opening(options))
     if isinstance(frame, Run):
-        return frame
+        return frame, None
     session = frame.session
     try:
         blocking(carry_on(frame))
@@ -81,4 +91,4 @@ def _stretch(opening: Opening, options: Options, screen: _Screen) -> Run:
     run = Run.of(session.events)
     if session.error and run.status == "failed" and is_debugging():
         say(session.secrets.scrub("".join(traceback.format_exception(session.error))), err=True)
-    return run
+    return run, session.program

@@ -6,6 +6,8 @@ import json
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from pydantic import Field
+
 from cogloom.core.frozen import Frozen
 from cogloom.core.values import as_text, to_json
 
@@ -57,6 +59,7 @@ class Reply(Frozen):
     tool_calls: list[ToolCall] = []
     finish: Literal["stop", "length", "refusal"] = "stop"
     tokens: Tokens | None = None
+    call: str = Field("", exclude=True)
 
     @property
     def fault(self) -> str | None:

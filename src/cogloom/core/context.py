@@ -58,7 +58,7 @@ class Context(ABC):
     async def text(self, messages: list[Message], *, stream: bool = False) -> str:
         reply = await self.converse(messages, stream=stream)
         if reply.fault:
-            raise UnreadableReply(f"No usable text: {reply.fault}.")
+            raise UnreadableReply(f"No usable text: {reply.fault}.").of(reply.call)
         return reply.text
 
     @abstractmethod

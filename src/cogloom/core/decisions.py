@@ -27,7 +27,7 @@ class Decision(Frozen):
     id: str
     choice: Literal["answer", "give_up", "approve", "reject"]
     text: str | None = None  # The answer, or the reason for a rejection.
-    arguments: dict[str, Any] | None = None  # All of the call's arguments, if the person changed any.
+    arguments: dict[str, Any] | None = None  # Those that the person changed.
     by: Who = "operator"
 
 
@@ -72,10 +72,9 @@ def _addressed(said: Said, waiting: Sequence[Pending]) -> list[tuple[str, dict[s
     questions = [pending.id for pending in waiting if pending.kind == "question"]
     answers = said.answer or {}
     if isinstance(said.answer, str):
-        takers = questions or [pending.id for pending in waiting if pending.kind == "unknown_outcome"]
-        if len(takers) > 1:
-            raise InputError(f"Several things wait for an answer: {', '.join(takers)}. Write --answer ID=TEXT.")
-        answers = dict.fromkeys(takers, said.answer)
+        if len(questions) > 1:
+            raise InputError(f"Several questions wait for an answer: {', '.join(questions)}. Write --answer ID=TEXT.")
+        answers = dict.fromkeys(questions, said.answer)
     if (said.give_up and not questions) or (isinstance(said.answer, str) and not answers):
         fix = " An answer approves nothing: use --approve, --reject or --edit." if waiting else ""
         raise InputError(f"The run is not waiting for an answer.{fix}")
@@ -102,8 +101,6 @@ def _decision(pending: Pending, fields: dict[str, Any], by: Who) -> Decision:
         raise InputError(f"{pending.id} needs an operator's decision, not the user's.")
     if fields["choice"] == "answer" and not str(fields["text"]).strip():
         raise InputError("The answer is empty. Give one, or use --give-up.")
-    if "arguments" in fields:
-        if not isinstance(fields["arguments"], Mapping):
-            raise InputError(f'An edit is an object of the arguments to change, such as {pending.id}={{"name": 1}}.')
-        fields = fields | {"arguments": {**(pending.arguments or {}), **fields["arguments"]}}
+    if not isinstance(fields.get("arguments", {}), Mapping):
+        raise InputError(f'An edit is an object of the arguments to change, such as {pending.id}={{"name": 1}}.')
     return Decision(id=pending.id, by=by, **to_json(fields, fallback=str))

@@ -5,10 +5,18 @@ from __future__ import annotations
 import difflib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Self
 
 
 class CogloomError(Exception):
     """Any fault that Cogloom can explain. Its message is fit to show to a person."""
+
+    call: str | None = None
+
+    def of(self, call: str) -> Self:
+        """Blames a model or tool call, which a resumed run then makes again instead of replaying."""
+        self.call = call
+        return self
 
 
 class InputError(CogloomError):
@@ -58,6 +66,12 @@ class Waiting(Halt):
 def most_pressing(errors: Sequence[BaseException]) -> BaseException:
     """Of several things that went wrong side by side, the one to report. A pause can wait."""
     return next((error for error in errors if not isinstance(error, Waiting)), errors[0])
+
+
+def blamed_call(error: BaseException | None) -> str | None:
+    while error and not (isinstance(error, CogloomError) and error.call):
+        error = error.__cause__ or error.__context__
+    return error.call if isinstance(error, CogloomError) else None
 
 
 def first_in(error: BaseException) -> BaseException:

@@ -55,6 +55,8 @@ class RunResumed(BaseEvent):
     decisions: list[Decision] = []
     limits: dict[str, int | float] = {}
     update: dict[str, Any] = {}  # What a fork changed.
+    model: str | None = None
+    unattended: bool = False
 
 
 class Asked(BaseEvent):
@@ -133,6 +135,7 @@ class RunFinished(BaseEvent):
     status: Status
     reason: str | None
     bad_input: bool = False  # It failed because of how it was set up.
+    failed_call: str | None = None
     answer: str | None
     output: Any
     sources: list[str]

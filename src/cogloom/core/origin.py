@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 
 from cogloom.core.errors import InputError
 from cogloom.core.frozen import Frozen
-from cogloom.core.secrets import MASK, is_masked_form
+from cogloom.core.secrets import MASK, MIN_LENGTH, is_masked_form
 from cogloom.core.textfiles import read_text
+from cogloom.core.values import digest
 
 
 class Origin(Frozen):
@@ -19,6 +20,7 @@ class Origin(Frozen):
     folder: str  # The working directory, to which paths in variables are relative.
     texts: dict[str, str] = {}
     variables: dict[str, str] = {}
+    digests: dict[str, str] = {}  # Of the variables that are not kept, to notice a change.
 
 
 # Templates are read deep inside validation, where no argument reaches.
@@ -51,12 +53,19 @@ def kept_text(path: Path) -> str:
     return origin.texts[name]
 
 
-def kept_variable(name: str, may_keep: Callable[[str], bool]) -> str:
+def kept_variable(name: str) -> str:
+    """Any variable may be a secret, whatever its name. So only a path or a short value is kept as it is."""
     origin, value = _current.get(), os.environ.get(name, "")
-    if origin and MASK not in origin.variables.get(name, MASK):
+    if origin is None:
+        return value
+    if MASK not in origin.variables.get(name, MASK):
         return origin.variables[name]
-    if origin and may_keep(value):
+    if origin.digests.get(name, digest(value)) != digest(value):
+        raise InputError(f"The variable {name} had another value when the run began. Set it as it was.")
+    if len(value) < MIN_LENGTH or os.path.exists(os.path.expanduser(value)):  # noqa: PTH110, PTH111  They never raise.
         origin.variables[name] = value
+    else:
+        origin.digests[name] = digest(value)
     return value
 
 

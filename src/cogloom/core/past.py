@@ -24,11 +24,12 @@ class Past:
         self.asked: dict[str, Pending] = {}
         self.decided: dict[str, Decision] = {}
         self.limits: dict[str, float] = {}
+        self.model: str | None = None
+        self.unattended = False
         self.seconds = 0.0
         self._model_calls: list[kinds.ModelCalled] = []
         self._unclaimed: dict[tuple[str, str], dict[str, None]] = defaultdict(dict)
         self._told: set[tuple[str, ...]] = set()
-        self._last_call: kinds.ModelCalled | kinds.ToolFinished | None = None
         for before, event in zip([*events[:1], *events], events, strict=False):
             if not isinstance(event, kinds.RunResumed):  # The gap before one is a wait, which is free.
                 self.seconds += max(0, event.time - before.time)
@@ -37,23 +38,23 @@ class Past:
     def _add(self, event: Event) -> None:
         if isinstance(event, _TOLD_ONCE):
             self._told.add(_telling(event))
+        if isinstance(event, kinds.RunStarted | kinds.RunResumed):
+            self.model = self.model if event.model is None else event.model
+            self.unattended |= event.unattended
         match event:
             case kinds.VisitFinished():
                 self.moves[event.scope.rstrip("0123456789")].append(event)
-                self._last_call = None
             case kinds.ItemFinished():
                 self.items[event.scope] = event
             case kinds.ModelCalled():
                 self._model_calls.append(event)
                 if event.error is None:
                     self.replies[event.call] = event
-                if not (self._last_call and self._last_call.type == event.type and self._last_call.error):
-                    self._last_call = event
             case kinds.ToolStarted():
                 self.attempts[event.call] += 1
                 self._unclaimed[event.scope, event.tool][event.call] = None
             case kinds.ToolFinished():
-                self.results[event.call] = self._last_call = event
+                self.results[event.call] = event
             case kinds.Asked():
                 self.asked[event.pending.id] = event.pending
                 if event.pending.tool:
@@ -64,22 +65,19 @@ class Past:
                 self.moves[""].append(event)
             case kinds.RunFinished():
                 self.seconds = event.seconds
-                if event.status == "failed":
-                    self._forget_what_failed()
+                # Replaying the call that a run failed on could only fail it again.
+                self.replies.pop(event.failed_call or "", None)
+                self.results.pop(event.failed_call or "", None)
 
-    def _forget_what_failed(self) -> None:
-        """Replaying the call that a run failed on could only fail it again."""
-        call, self._last_call = self._last_call, None
-        if isinstance(call, kinds.ModelCalled):
-            self.replies.pop(call.call, None)
-        elif call and call.error:
-            del self.results[call.call]
+    @property
+    def undecided(self) -> list[Pending]:
+        return [pending for pending in self.asked.values() if pending.id not in self.decided]
 
     def was_told(self, event: Event) -> bool:
         return bool(self._told) and isinstance(event, _TOLD_ONCE) and _telling(event) in self._told
 
     def claim(self, scope: str, tool: str, call: str | None = None) -> bool:
-        """Ticks off an earlier call of the tool at this place, or any one. False if there is none left."""
+        """Ticks off that earlier call of the tool at this place, or else any one. False if there is none."""
         unclaimed = self._unclaimed.get((scope, tool), {})
         call = call or next(iter(unclaimed), None)
         if call not in unclaimed:

@@ -99,8 +99,8 @@ class RunContext(Context):
 
     async def _ask(self, question: str) -> str | None:
         async def answer() -> str | None:
-            call = self.name_call()  # By position, since the wording may differ when the visit runs again.
-            if self._session.start.unattended:
+            call = self.name_call(question)
+            if self.past.unattended and call[:8] not in self.past.decided:
                 return None
             return self.decision(Pending(id=call[:8], kind="question", question=question, by="user"), call).text
 

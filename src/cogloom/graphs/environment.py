@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import os
 import re
 from dataclasses import dataclass, field
 from typing import Any
 
 from cogloom.core.errors import Problem
 from cogloom.core.origin import kept_variable
-from cogloom.core.secrets import secrets_in, without_secrets
+from cogloom.core.secrets import is_secret_name, secrets_in
 from cogloom.graphs.source import At, Source
 
 _VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_]\w*)(?::-([^}]*))?\}")
@@ -42,12 +43,11 @@ def fill_in(source: Source) -> Environment:
         if escape:
             return variable[0][1:]
 
-        def may_keep(value: str) -> bool:
-            # An endpoint may have moved by the time that a run is resumed, and a secret is never stored.
-            is_secret = without_secrets({name: value, str(at[-1]): value}) != {name: value, str(at[-1]): value}
-            return at[0] != "models" and "mcp" not in at and not is_secret and not any(secrets_in(value))
-
-        if value := kept_variable(name, may_keep):
+        # By the time that a run is resumed, an endpoint may have moved and a secret may have been renewed.
+        may_change = (
+            at[0] == "models" or at[-2:] == ("mcp", "url") or is_secret_name(name) or is_secret_name(str(at[-1]))
+        )
+        if value := os.environ.get(name) if may_change else kept_variable(name):
             found.filled.add(at)
             found.secrets += secrets_in(value, name)
             return value

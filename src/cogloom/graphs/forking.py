@@ -31,7 +31,8 @@ async def fork(
     record = Record(existing_database(name))
     original, *events = record.events(record.find(name))
     assert isinstance(original, RunStarted)
-    program, options = recalling.its_program(original, offered), recalling.its_options(record, original, options)
+    past = Past([original, *events])
+    program, options = recalling.its_program(original, offered), recalling.its_options(record, original, past, options)
     update = inputs.accepted(program, values(program))
     visit = _visit(events, at)
     if route is None:
@@ -56,7 +57,7 @@ async def fork(
     )
     async with opening(program, record, record.lease(start.run_id), start, options) as session:
         inherited = [event for event in inherited if not isinstance(event, RunFinished)]
-        session.create([start, *inherited, RunResumed(update=update, limits=Past(events).limits)], {})
+        session.create([start, *inherited, RunResumed(update=update, limits=past.limits, model=start.model)], {})
         session.past = Past(session.events)
         return first_frame(session, recalling.its_history(record, start))
 

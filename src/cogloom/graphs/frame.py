@@ -6,7 +6,7 @@ from typing import Any
 
 from cogloom.core.errors import NodeError
 from cogloom.core.events import RunResumed, VisitFinished
-from cogloom.core.limits import Budget
+from cogloom.core.limits import Budget, Limits
 from cogloom.core.state import Key, Update, Values, changes, defaults
 from cogloom.core.values import to_json
 from cogloom.graphs.program import Program
@@ -25,7 +25,7 @@ class Frame:
         self.session, self.program = session, program
         # A subgraph has its parent's limits but for those that it states.
         inherited = within[0].limits if within else program.spec.limits
-        self.limits = inherited.model_copy(
+        self.limits: Limits = inherited.model_copy(
             update=program.spec.limits.model_dump(exclude_unset=True) | session.past.limits
         )
         self.prefix = self.scope = ""

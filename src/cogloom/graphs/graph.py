@@ -41,6 +41,7 @@ class ResumeArguments(TypedDict, total=False):
     reject: Sequence[str] | Mapping[str, str]
     edit: Mapping[str, Mapping[str, Any]]
     limits: Mapping[str, float]
+    unattended: bool
     model: Any
     tool_context: Mapping[str, Any] | None
     user: str | None

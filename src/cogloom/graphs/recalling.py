@@ -8,6 +8,7 @@ from typing import Any
 
 from cogloom.core.errors import InputError
 from cogloom.core.events import RunStarted
+from cogloom.core.past import Past
 from cogloom.core.secrets import MASK
 from cogloom.core.values import as_text
 from cogloom.graphs import inputs
@@ -32,11 +33,11 @@ def its_program(start: RunStarted, offered: Program | None) -> Program:
     return offered
 
 
-def its_options(record: Record, start: RunStarted, options: Options) -> Options:
+def its_options(record: Record, start: RunStarted, past: Past, options: Options) -> Options:
     inputs.check_options(options)
     if options.user not in (None, start.user):
         raise InputError(f'The run "{start.run_id}" does not belong to the user "{options.user}".')
-    if options.model is None and start.model == "":
+    if options.model is None and past.model == "":
         raise InputError("The run was given its model as an object, which cannot be stored. Pass `model` again.")
     stored, given = record.tool_context(start.run_id), options.tool_context or {}
     if missing := [key for key, value in stored.items() if key not in given and MASK in as_text(value)]:
@@ -45,7 +46,7 @@ def its_options(record: Record, start: RunStarted, options: Options) -> Options:
             "Give them again with --tool-context."
         )
     return replace(
-        options, model=start.model if options.model is None else options.model, tool_context={**stored, **given}
+        options, model=past.model if options.model is None else options.model, tool_context={**stored, **given}
     )
 
 

@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from cogloom.core.decisions import Decision, Pending, Said, decisions_in
 from cogloom.core.errors import InputError, ToolError, suggest
-from cogloom.core.events import RunResumed, RunStarted
+from cogloom.core.events import Noted, RunResumed, RunStarted
 from cogloom.core.frozen import summarise
 from cogloom.core.limits import Limits
 from cogloom.core.past import Past
@@ -20,6 +20,7 @@ from cogloom.graphs.program import Program
 from cogloom.graphs.running import first_frame, opening
 from cogloom.graphs.session import Options, Session
 from cogloom.graphs.toolbox import named
+from cogloom.models.opening import override_name
 from cogloom.stores.database import existing_database
 from cogloom.stores.record import Record
 
@@ -41,12 +42,17 @@ async def resume(
         assert isinstance(start, RunStarted)
         if run.status in ("completed", "escalated"):
             raise InputError(f'The run "{run_id}" has ended ({run.status}). To go another way, use `cogloom fork`.')
-        options = recalling.its_options(record, start, options)
+        options = recalling.its_options(record, start, past, options)
         # After a crash there is no list of what it waits for, but what it had asked still stands.
-        waiting = run.pending or [pending for pending in past.asked.values() if pending.id not in past.decided]
+        waiting = run.pending or past.undecided
         decisions = decisions_in(said, waiting, past.decided, past.asked, "user" if options.user else "operator")
-        resumed = RunResumed(decisions=decisions, limits=_raised(limits))
-        if run.status == "waiting" and not decisions and not limits:
+        resumed = RunResumed(
+            decisions=decisions,
+            limits=_raised(limits),
+            model=override_name(options.model),
+            unattended=options.unattended,
+        )
+        if run.status == "waiting" and not (decisions or limits or options.unattended):
             lease.release()
             return run
         program = recalling.its_program(start, offered)
@@ -54,8 +60,13 @@ async def resume(
             for decision in decisions:
                 _check_edit(session, past.asked[decision.id], decision)
             session.events = events
+            session.keep_tool_context()
             session.emit(resumed)
             session.past = Past([*events[:-1], resumed])  # The record's copy has any secret masked.
+            for key in session.toolbox.started if past.attempts else ():
+                session.emit(
+                    Noted(text=f'The MCP server "{key}" has a new connection, and may have forgotten the old one.')
+                )
             return first_frame(session, recalling.its_history(record, start))
     except BaseException:
         lease.release()
@@ -77,6 +88,6 @@ def _check_edit(session: Session, pending: Pending, decision: Decision) -> None:
         return
     try:
         tools = session.toolbox.of(session.program.holding(pending.node))
-        named(str(pending.tool), tools).bind(decision.arguments)
+        named(str(pending.tool), tools).bind((pending.arguments or {}) | decision.arguments)
     except (ValueError, ToolError) as error:
         raise InputError(f"The edit of {pending.id} does not fit the tool: {error}. The call still waits.") from None

@@ -37,6 +37,7 @@ class Options:
     unattended: bool = False
     listener: Callable[[Event], None] | None = None
     streams: bool = False
+    toolbox: Toolbox | None = None  # One that its owner keeps open across a pause, and closes.
     announce: Callable[[ModelSpec], None] | None = None  # Told of each model before it is loaded.
 
 
@@ -45,7 +46,7 @@ class Session:
         self.program, self.start, self.options = program, start, options
         self.tool_context = options.tool_context or {}
         self.roles = Roles(override(options.model)).within(program)
-        self.toolbox = Toolbox()
+        self.toolbox = options.toolbox or Toolbox()
         self.events: list[Event] = []
         self.past = Past()
         self.pending: dict[str, Pending] = {}
@@ -59,7 +60,7 @@ class Session:
     async def prepare(self) -> None:
         """Finds what is set up wrongly before anything is recorded or paid for."""
         models = [self.model(spec) for spec in self.roles.in_use(self.program)]
-        await self.toolbox.open(self.program)
+        await self.toolbox.open(self.program, self.secrets)
         for model in models:
             if not model.ready:
                 await model.prepare()
@@ -67,10 +68,16 @@ class Session:
     def create(self, opening: Sequence[Event], for_thread: Update) -> None:
         """Records a new run: its start and, for a fork, the events that it inherits."""
         self.events = [self._stamped(event, event.node, event.scope, seq) for seq, event in enumerate(opening, 1)]
-        kept = self.secrets.scrub(without_secrets(self.tool_context))
-        self._record.create(self.events, kept, self.secrets.scrub(for_thread))
+        self._record.create(self.events, self._storable_context, self.secrets.scrub(for_thread))
         for listener in self._listeners:
             listener(self.events[0])
+
+    def keep_tool_context(self) -> None:
+        self._record.keep_tool_context(self.start.run_id, self._storable_context)
+
+    @property
+    def _storable_context(self) -> dict[str, Any]:
+        return dict(self.secrets.scrub(without_secrets(self.tool_context)))
 
     def emit(self, event: Event, node: str | None = None, scope: str = "", for_thread: Update | None = None) -> None:
         if self.is_over:
@@ -108,7 +115,8 @@ class Session:
     async def close(self) -> None:
         self.is_over = True
         try:
-            await self.toolbox.close()
+            if not self.options.toolbox:
+                await self.toolbox.close()
         finally:
             self._lease.release()
 

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from cogloom.core.errors import ToolError, suggest
+from cogloom.core.secrets import Secrets
 from cogloom.graphs.program import Program
 from cogloom.tools.base import Tool
 
@@ -18,8 +19,13 @@ class Toolbox:
     def __init__(self) -> None:
         self._tools: dict[Program, dict[str, dict[str, Tool]]] = {}  # By graph, then by key in `tools`.
         self._servers: list[McpServer] = []
+        self.started: list[str] = []  # The servers that the last `open` had to connect to.
 
-    async def open(self, program: Program) -> None:
+    async def open(self, program: Program, secrets: Secrets) -> None:
+        self.started = []
+        await self._open(program, secrets)
+
+    async def _open(self, program: Program, secrets: Secrets) -> None:
         if program in self._tools:
             return
         by_key = self._tools[program] = {key: {key: tool} for key, tool in program.tools.items()}
@@ -27,10 +33,11 @@ class Toolbox:
             if spec.mcp:
                 from cogloom.tools.mcp_server import McpServer
 
-                self._servers.append(McpServer(key, spec, program.folder))
+                self._servers.append(McpServer(key, spec, program.folder, secrets))
+                self.started.append(key)
                 by_key[key] = await self._servers[-1].open()
         for child in program.subgraphs:
-            await self.open(child)
+            await self._open(child, secrets)
 
     def of(self, program: Program, allowed: Sequence[str] | None = None) -> dict[str, Tool]:
         return {

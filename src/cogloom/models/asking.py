@@ -84,7 +84,7 @@ async def typed(
                 "content": f"That cannot be used: {fault}\nReply with {advice} JSON object alone.",
             },
         ]
-    raise UnreadableReply(f"{model.name} gave no valid {schema.name}: {fault.rstrip('.')}.")
+    raise UnreadableReply(f"{model.name} gave no valid {schema.name}: {fault.rstrip('.')}.").of(reply.call)
 
 
 def _box(text: str) -> dict[str, Any]:

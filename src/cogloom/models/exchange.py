@@ -54,7 +54,7 @@ async def exchange(model: Model, messages: list[Message], phrasing: Phrasing, jo
         reply, body = await live.make(call), live.body
     # As it is in the record, so that a visit which runs again sees just what it saw before.
     clean = Reply.model_validate(journal.secrets.scrub(reply.model_dump())) if journal.secrets else reply
-    return clean.model_copy(update={"text": without_thinking(clean.text)}), body
+    return clean.model_copy(update={"text": without_thinking(clean.text), "call": call}), body
 
 
 class _Call:

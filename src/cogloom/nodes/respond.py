@@ -31,7 +31,7 @@ async def respond(state: State, ctx: Context, settings: RespondSettings) -> Upda
     reply = await ctx.converse(messages, stream=True)
     answer = reply.text.strip()
     if reply.finish == "refusal" or not answer:
-        raise UnreadableReply(f"No answer: {reply.fault}.")
+        raise UnreadableReply(f"No answer: {reply.fault}.").of(reply.call)
     sources = [source for finding in work.standing if not finding.problem for source in finding.sources]
     sources += [passage.source for passage in best_passages(state["input"], answer, evidence)]
     unresolved = state["unresolved"] + _unresolved(state, work)

@@ -7,6 +7,7 @@ from sqlalchemy import Connection, bindparam, delete, select
 from cogloom.stores.database import Database
 from cogloom.stores.leases import Lease
 from cogloom.stores.packing import references
+from cogloom.stores.record import Record
 from cogloom.stores.tables import events, messages, runs, texts, thread_values
 
 
@@ -18,7 +19,7 @@ def prune(database: Database, before: float, keep: int, user: str | None, dry_ru
     removed, owners = [], set()
     for row in rows[keep:]:
         lease = Lease(database.path.parent, row.run_id)
-        if row.updated >= before or row.status == "waiting" or not lease.try_to_take():
+        if row.updated >= before or Record(database).undecided(row.run_id) or not lease.try_to_take():
             continue
         try:
             if dry_run or _remove(database, row.run_id, row.updated):

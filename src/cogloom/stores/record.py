@@ -12,6 +12,7 @@ from sqlalchemy import Connection, insert, select, update
 from cogloom.core.decisions import Pending
 from cogloom.core.errors import InputError, StoreError, describe, suggest
 from cogloom.core.events import Event, RunFinished, RunResumed, RunStarted, ToolStarted, parse_event
+from cogloom.core.past import Past
 from cogloom.core.run import Run
 from cogloom.core.state import Values
 from cogloom.core.values import shorten
@@ -22,6 +23,7 @@ from cogloom.stores.packing import pack, unpack
 from cogloom.stores.tables import events, runs
 
 _ADD_EVENT = insert(events)
+_UNENDED = runs.c.status.not_in(["completed", "escalated"])
 
 
 @dataclass(frozen=True)
@@ -66,10 +68,23 @@ class Record:
             return threads.load(connection, user, thread)
 
     def waiting_in(self, user: str, thread: str) -> list[Pending]:
-        query = select(runs.c.run_id).filter_by(owner=user, thread=thread, status="waiting").order_by(runs.c.started)
+        query = select(runs.c.run_id).filter_by(owner=user, thread=thread).where(_UNENDED).order_by(runs.c.started)
         with self.database.reading() as connection:
-            waiting = connection.scalars(query).all()
-        return [pending for run_id in waiting for pending in self.run(run_id).pending]
+            unended = connection.scalars(query).all()
+        return [pending for run_id in unended for pending in self.undecided(run_id)]
+
+    def undecided(self, run_id: str) -> list[Pending]:
+        """What a run has asked and nobody has decided, even if it then met a limit or was killed."""
+        asking = (
+            select(events.c.seq).filter_by(run_id=run_id, type="asked").join(runs, runs.c.run_id == events.c.run_id)
+        )
+        with self.database.reading() as connection:
+            has_asked = connection.scalar(asking.where(_UNENDED).limit(1))
+        return Past(self.events(run_id)).undecided if has_asked else []
+
+    def keep_tool_context(self, run_id: str, tool_context: dict[str, Any]) -> None:
+        with self.database.writing() as connection:
+            connection.execute(update(runs).filter_by(run_id=run_id).values(tool_context=json.dumps(tool_context)))
 
     def tool_context(self, run_id: str) -> dict[str, Any]:
         with self.database.reading() as connection:

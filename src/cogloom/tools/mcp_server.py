@@ -19,6 +19,7 @@ from cogloom.core.chat import ToolInfo
 from cogloom.core.context import Context
 from cogloom.core.errors import InputError, ToolError, describe, first_in, suggest
 from cogloom.core.schemas import Schema
+from cogloom.core.secrets import Secrets
 from cogloom.core.values import digest, shorten
 from cogloom.tools.base import Bound, Tool
 from cogloom.tools.spec import ToolSpec
@@ -29,9 +30,10 @@ _MAX_PAGES = 100
 
 
 class McpServer:
-    def __init__(self, key: str, spec: ToolSpec, folder: Path) -> None:
+    def __init__(self, key: str, spec: ToolSpec, folder: Path, secrets: Secrets) -> None:
         assert spec.mcp is not None
         self._key, self._spec, self._mcp, self._folder = key, spec, spec.mcp, folder
+        self._secrets = secrets
         self._closing = asyncio.Event()
         self._errors: IO[str] = tempfile.TemporaryFile("a+", encoding="utf-8", errors="replace")  # noqa: SIM115
         self._holder: asyncio.Task[None] | None = None
@@ -47,7 +49,7 @@ class McpServer:
         await asyncio.wait(either, timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
         if not listed.done():
             failure = self._holder.exception() if self._holder.done() else None
-            how = describe(first_in(failure)) if failure else f"no answer in {seconds:g} s"
+            how = self._secrets.scrub(describe(first_in(failure))) if failure else f"no answer in {seconds:g} s"
             self._holder.cancel()
             fix = "Check its command." if self._mcp.command else "Check its url and headers, and that it is running."
             raise InputError(f'The MCP server "{self._key}" did not start ({how}).{self._last_words()} {fix}')
@@ -110,7 +112,7 @@ class McpServer:
 
     def _last_words(self) -> str:
         self._errors.seek(0)
-        written = self._errors.read()[-400:]
+        written = self._secrets.scrub(self._errors.read())[-400:]
         return f" It last wrote: {shorten(written, 400)}" if written.strip() else ""
 
 

@@ -6,6 +6,8 @@ examples:
   - user: |
       [velia.txt] Velia is a Danish museum of glass art.
       [norwood.txt] Norwood Park is a railway station in Kent.
+      Finding: What is Velia? => a Danish museum of glass art
+      Finding: What is Norwood Park? => a railway station
       Task: Are Velia and Norwood Park both museums?
     assistant: "no"
   - user: |
@@ -16,6 +18,8 @@ examples:
   - user: |
       [viaduct.txt] The Harwell Viaduct was designed by Edith Marlow.
       [marlow.txt] Edith Marlow (1850 to 1931) was a Welsh engineer.
+      Finding: Who was the architect of the Harwell Viaduct? => Edith Marlow
+      Finding: In which year did Edith Marlow die? => 1931
       Task: In which year did the architect of the Harwell Viaduct die?
     assistant: "1931"
 prompt: |
