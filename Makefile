@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-QUESTION ?= What is the default mode of the function that opens a gzip-compressed file?
+QUESTION ?= What is the default cutoff of the function that returns close matches for a word?
 
 .PHONY: demo test lint bench pins
 

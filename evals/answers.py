@@ -56,7 +56,7 @@ def interval(values: list[float]) -> str:
 
 
 def measure(graph: cogloom.Graph, question: dict, model: str | None) -> dict:
-    run = graph.run(question["question"].strip(), model=model)
+    run = graph.run(question["question"].strip(), model=model, unattended=True)
     truths = [question["answer"], *question.get("answer_aliases", [])]
     return {
         "run_id": run.run_id,

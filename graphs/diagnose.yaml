@@ -3,7 +3,7 @@ name: diagnose
 description: Tests competing causes of an intermittent failure against logs and runbooks, and ranks them.
 tools:
   runbooks: {use: search_documents, with: {path: "${RUNBOOKS:-../stores/incident/runbooks}", k: 4}}
-  logs: {use: "../nodes/logs.py:check_logs", with: {path: "${LOGS:-../stores/incident/logs}", window: 10}}
+  logs: {use: "../nodes/logs.py:check_logs", with: {path: "${LOGS:-../stores/incident/logs}", window: 10}, idempotent: true}
 limits: {visits: 40, replans: 1, model_calls: 50}
 state:
   known_causes: {type: array}
@@ -35,7 +35,7 @@ nodes:
     next: evaluate
   evaluate:
     use: evaluate
-    with: {instructions: Ruling a cause out is progress. Test every cause before you terminate.}
+    with: {propose: "../nodes/diagnosis.py:judge"}
     routes: {continue: test, replan: plan, escalate: ask, terminate: rank}
   ask: {use: escalate, routes: {answered: plan, give_up: rank}}
   rank: {use: "../nodes/diagnosis.py:rank", next: end}

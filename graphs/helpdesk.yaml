@@ -22,7 +22,7 @@ nodes:
               - {id: "1", goal: Find the ticket about the broken chair., needs: []}
               - {id: "2", goal: "Close this ticket: #1", needs: ["1"]}
     next: execute
-  execute: {use: execute, with: {rounds: 1}, next: evaluate}
+  execute: {use: execute, with: {rounds: 1, require_tool: true}, next: evaluate}
   evaluate:
     use: evaluate
     routes: {continue: execute, replan: plan, escalate: ask, terminate: respond}

@@ -1,8 +1,11 @@
-"""Ranks the causes that were tested. The logs decide the order, and the model words the next steps."""
+"""Judges and ranks suspected causes by the logs. The model suggests them, and words the next steps."""
 
 from pydantic import BaseModel
 
-from cogloom import Context, State, Update, node
+from cogloom import Context, Proposal, State, Update, node
+
+
+ENOUGH = 0.5  # The share of failures that a cause must come before, to count as found.
 
 
 class Cause(BaseModel):
@@ -17,6 +20,26 @@ class Diagnosis(BaseModel):
     causes: list[Cause]
 
 
+async def judge(state: State, ctx: Context) -> Proposal:
+    """Every cause gets its test. If none of them fits, the planner is asked once for others."""
+    shares = [_share((await ctx.call("logs", cause=finding["goal"]))[0]) or 0 for finding in state["findings"]]
+    latest = shares[-1] if len(shares) > state["progress"].get("judged", 0) else 0
+    is_all_tested = {step["id"] for step in state["plan"]} <= {finding["step"] for finding in state["findings"]}
+    recommendation = "TERMINATE" if is_all_tested else "CONTINUE"
+    if is_all_tested and max(shares, default=0) < ENOUGH and not state["progress"].get("replans"):
+        recommendation = "REPLAN"
+    return Proposal(
+        progress_assessment=f"It comes before {latest:.0%} of the failures; the best, {max(shares, default=0):.0%}.",
+        confidence_delta=round(0.3 * latest, 2),
+        recommendation=recommendation,
+        verified=recommendation == "TERMINATE",
+    )
+
+
+def _share(logged: dict) -> float | None:
+    return logged["explained"] / logged["failures"] if "explained" in logged else None
+
+
 @node(reads=["findings"], writes=["diagnosis", "answer", "sources", "unresolved"])
 async def rank(state: State, ctx: Context) -> Update:
     hypotheses = dict.fromkeys(finding["goal"] for finding in state["findings"] if not finding["failed"])
@@ -25,7 +48,7 @@ async def rank(state: State, ctx: Context) -> Update:
     unresolved = [
         f"The logs say nothing about: {cause.hypothesis}" for cause in causes if cause.share_of_failures is None
     ]
-    if not causes or (causes[0].share_of_failures or 0) < 0.5:
+    if not causes or (causes[0].share_of_failures or 0) < ENOUGH:
         unresolved.append("No tested cause comes before even half of the failures.")
     return {
         "diagnosis": Diagnosis(causes=causes),
@@ -38,7 +61,7 @@ async def rank(state: State, ctx: Context) -> Update:
 
 async def _weigh(hypothesis: str, ctx: Context) -> Cause:
     (logged,) = await ctx.call("logs", cause=hypothesis)
-    share = logged["explained"] / logged["failures"] if "explained" in logged else None
+    share = _share(logged)
     runbooks = (await ctx.call("runbooks", query=hypothesis))[:1] if share != 0 else []
     next_step = None
     if runbooks:
@@ -55,4 +78,4 @@ async def _weigh(hypothesis: str, ctx: Context) -> Cause:
 
 
 def _described(place: int, cause: Cause) -> str:
-    return f"{place}. {cause.hypothesis} {cause.evidence}" + (f" Next: {cause.next_step}" if cause.next_step else "")
+    return f"{place}. {cause.hypothesis}: {cause.evidence}" + (f" Next: {cause.next_step}" if cause.next_step else "")

@@ -33,7 +33,7 @@ def check_logs(cause: str, path: Path, window: float = 10) -> list[dict]:
     wanted = _words(cause) - {word for failure in failures for word in _words(failure.message)}
     best = max(kinds, key=lambda kind: len(wanted & _words(kind)), default="")
     if not wanted & _words(best):
-        return [{"source": path.name, "text": "No log message mentions this cause.", "failures": len(failures)}]
+        return [{"source": path.name, "text": "No log message mentions this cause."}]
     seen = kinds[best]
     explained = _followers([entry.time for entry in failures], [entry.time for entry in seen], window)
     text = (

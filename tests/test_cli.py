@@ -190,7 +190,7 @@ def test_diagnose_ranks_causes_by_the_logs_and_gives_next_steps(endpoint):
     def reader(request):
         return prompt_of(request).partition("Next step: ")[2].partition("\n")[0] or prompt_of(request)
 
-    endpoint.script(Plan=plan(*causes), text=reader, EvaluationResult=verdict("CONTINUE", 0.1))
+    endpoint.script(Plan=plan(*causes), text=reader)
 
     run = cli_json("run", ROOT / "graphs/diagnose.yaml", "Why do uploads time out now and then?")
 
@@ -202,4 +202,4 @@ def test_diagnose_ranks_causes_by_the_logs_and_gives_next_steps(endpoint):
         (1, None),
     ]
     assert ("pg_stat_activity" in ranked[0]["next_step"], ranked[0]["sources"][1]) == (True, "connection-pool.md")
-    assert len(run["verdicts"]) == 4
+    assert [each["confidence"] for each in run["verdicts"]] == [0.5, 0.5, 0.76, 0.8]

@@ -9,7 +9,7 @@ from cogloom.cli.output import common_options, print_json, say
 from cogloom.core.errors import InputError
 
 _STARTER = Path(__file__).parent / "starter"
-QUESTION = "Which city is the warehouse that stocks the Aurora lamp in?"
+QUESTION = "Which warehouse stocks the Aurora lamp?"
 
 
 @click.command("init")

@@ -59,7 +59,7 @@ def summary(run: Run) -> str:
     line = f"Run {run.run_id}: {', '.join([run.status, *confidence, _usage(run.usage)])}."
     if run.status == "interrupted":
         return f"{line}\nGo on with: cogloom resume {shlex.quote(run.run_id)}"
-    return f"{line}\n{run.reason}" if run.reason and run.reason not in run.unresolved else line
+    return f"{line}\n{run.reason}" if run.reason and not run.pending and run.reason not in run.unresolved else line
 
 
 def _usage(usage: Usage) -> str:

@@ -78,7 +78,7 @@ class Context(ABC):
         choice: str = "auto",
         stream: bool = False,
     ) -> Reply:
-        """One turn. `choice` is "auto", "none", or "expected" where a tool is the only way to an answer."""
+        """One turn. `choice` is "auto", "none", "required", or "expected", which binds only JSON tool calls."""
 
     @abstractmethod
     def branch(self, name: str) -> Context:

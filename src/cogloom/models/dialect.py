@@ -38,8 +38,8 @@ def phrase(request: Request, abilities: Abilities) -> Body:
             messages = [*messages, {"role": "system", "content": told}]
     if request.tools:
         body["tools"] = [{"type": "function", "function": vars(tool)} for tool in request.tools]
-        if request.choice == "none" and abilities.tool_choice:
-            body["tool_choice"] = "none"
+        if request.choice in ("none", "required") and abilities.tool_choice:
+            body["tool_choice"] = request.choice
     if request.stream and abilities.stream:
         body["stream"] = True
         if abilities.stream_options:

@@ -19,7 +19,7 @@ def emulated(request: Request) -> Request:
     messages = [_plain(message) for message in request.messages]
     if request.choice == "none":
         return replace(request, messages=messages, tools=())
-    may_answer = request.choice != "expected"
+    may_answer = request.choice == "auto"
     lines = [f"- {tool.name}({_signature(tool)}): {tool.description}" for tool in request.tools]
     guide = "Tools:\n" + "\n".join(lines) + '\nTo use one, reply {"tool": NAME, "arguments": {...}}.'
     guide += ' When you have the answer, reply {"answer": TEXT}.'

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import huggingface_hub as hub
 from filelock import FileLock
+from huggingface_hub import constants
 from platformdirs import user_cache_path
 from rich.console import Console
 from rich.progress import Progress
@@ -51,8 +52,7 @@ def fetch(name: str) -> Path:
 def _download(repository: str, work: Path) -> Path:
     from cogloom.models import convert
 
-    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-    hub.constants.HF_HUB_DISABLE_TELEMETRY = True
+    constants.HF_HUB_DISABLE_TELEMETRY = True
     console = Console(stderr=True, markup=False, highlight=False)
     files = hub.list_repo_files(repository)
     console.print(f"Fetching {repository} into {work.parent}. This happens once.", soft_wrap=True)

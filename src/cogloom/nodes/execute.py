@@ -28,6 +28,7 @@ class ExecuteSettings(LookupSettings):
     variables = ("work", "step", "needed", "results")
 
     parallel: Positive = Field(8, description="Steps in one visit. With 1, each step gets its own verdict.")
+    require_tool: bool = Field(False, description="Every step must begin with a tool call, as small models need.")
     rounds: Positive = Field(6, description="Turns in which the model may call tools, in one step.")
 
 
@@ -92,7 +93,7 @@ class _Attempt:
     async def _act(self, goal: str, needed: list[Finding]) -> Reply:
         messages = self._messages("execute", goal, needed, "")
         for turn in range(self.settings.rounds):
-            choice = "auto" if turn or needed else "expected"
+            choice = "auto" if turn else "required" if self.settings.require_tool else "auto" if needed else "expected"
             reply = await self.ctx.converse(messages, tools=self.ctx.tools, choice=choice)
             if not reply.tool_calls or reply.fault:
                 return reply

@@ -59,6 +59,8 @@ async def plan(state: State, ctx: Context, settings: PlanSettings) -> Update:
         return joined([Step(**dict(step)) for step in proposed.steps], work, state["input"])
 
     prompt = "hypotheses" if settings.strategy == "hypotheses" else "plan"
+    if is_replan and prompt == "hypotheses" and settings.examples is None:
+        settings = settings.model_copy(update={"examples": []})  # Asked for more, a small model offers the example's.
     messages = settings.messages(prompt, state, **variables)
     steps = await ctx.typed(messages, _plan_schema(settings.max_steps), check)
     is_barren = all(step.id in work.done for step in steps)

@@ -11,7 +11,8 @@ limits: {visits: 30, replans: 1, model_calls: 40}
 start: plan
 nodes:
   plan:    {use: plan, with: {max_steps: 4}, next: execute}
-  execute: {use: execute, with: {rounds: 1}, next: evaluate}   # A stronger model can use more rounds.
+  # One tool call a step suits the small model. A stronger one needs neither setting.
+  execute: {use: execute, with: {rounds: 1, require_tool: true}, next: evaluate}
   evaluate:
     use: evaluate
     routes: {continue: execute, replan: plan, escalate: ask, terminate: respond}
