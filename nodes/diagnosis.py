@@ -4,7 +4,6 @@ from pydantic import BaseModel
 
 from cogloom import Context, Proposal, State, Update, node
 
-
 ENOUGH = 0.5  # The share of failures that a cause must come before, to count as found.
 
 
