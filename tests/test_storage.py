@@ -92,7 +92,9 @@ def test_one_damaged_run_does_not_harm_another(talker):
     sql("DELETE FROM events WHERE run_id = 'bad' AND seq = 2")
 
     assert "damaged" in cli("runs", "show", "bad").stderr
-    assert cli_json("runs", "show", "good")["status"] == "completed"
+    assert [(run["run_id"], run["status"]) for run in cli_json("runs", "export", code=1)["runs"]] == [
+        ("good", "completed")
+    ]
 
 
 def test_prune_keeps_waiting_runs_resumable_and_threads_whole_and_frees_the_rest(talker):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import importlib
 import os
 import sys
@@ -36,6 +37,7 @@ def _cogloom() -> None:
 
 
 def main() -> None:
+    gc.set_threshold(50_000)  # Starting up makes many objects and no garbage.
     prepare_streams()
     flags = sys.argv[1 : sys.argv.index("--")] if "--" in sys.argv else sys.argv[1:]
     try:

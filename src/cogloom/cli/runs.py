@@ -3,13 +3,14 @@ from __future__ import annotations
 import json
 import re
 import time
+from collections.abc import Iterator
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any, TextIO
 
 import click
 
-from cogloom.cli.output import common_options, counted, print_json, say
-from cogloom.core.errors import InputError
+from cogloom.cli.output import FAILED, common_options, counted, print_json, say
+from cogloom.core.errors import InputError, StoreError
 
 if TYPE_CHECKING:
     from cogloom.core.events import ModelCalled
@@ -86,15 +87,8 @@ def show(name: str, prompts: bool, as_json: bool) -> None:
     for event in run.events:
         narrator(event)
         if isinstance(event, RunStarted):
-            say(
-                "\n".join(
-                    [
-                        f"graph: {event.graph}",
-                        *(f"{key}: {as_text(value)}" for key, value in event.values.items()),
-                        "",
-                    ]
-                )
-            )
+            given = "".join(f"{key}: {as_text(value)}\n" for key, value in event.values.items())
+            say(f"graph: {event.graph}\n{given}")
         elif prompts and isinstance(event, ModelCalled):
             say(_transcript(event))
     say()
@@ -107,15 +101,25 @@ def show(name: str, prompts: bool, as_json: bool) -> None:
 @click.option("--user", help="Only this user's.")
 @click.option("-o", "--output", type=click.File("w", encoding="utf-8", atomic=True), default="-", help="A file.")
 @common_options
-def export(names: tuple[str, ...], user: str | None, output: TextIO, as_json: bool) -> None:
+def export(names: tuple[str, ...], user: str | None, output: TextIO, as_json: bool) -> int:
     """Write runs whole, oldest first, one JSON object a line. With --json, as one object."""
     from cogloom.graphs.graph import load_run
 
     record = _record()
     everything = [run.run_id for run in reversed(record.newest(None, user))] if record and not names else []
-    runs = (_whole(load_run(name)) for name in names or everything)
-    for item in [{"runs": list(runs)}] if as_json else runs:
+    damaged = []
+
+    def runs() -> Iterator[dict[str, Any]]:
+        for name in names or everything:
+            try:
+                yield _whole(load_run(name))
+            except StoreError as error:  # Exporting is how the others are rescued.
+                damaged.append(name)
+                say(f"error: {error}", err=True)
+
+    for item in [{"runs": list(runs())}] if as_json else runs():
         print(json.dumps(item), file=output)
+    return FAILED if damaged else 0
 
 
 @command.command("prune")

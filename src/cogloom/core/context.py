@@ -71,12 +71,7 @@ class Context(ABC):
 
     @abstractmethod
     async def converse(
-        self,
-        messages: list[Message],
-        *,
-        tools: Sequence[ToolInfo] = (),
-        choice: str = "auto",
-        stream: bool = False,
+        self, messages: list[Message], *, tools: Sequence[ToolInfo] = (), choice: str = "auto", stream: bool = False
     ) -> Reply:
         """One turn. `choice` is "auto", "none", "required", or "expected", which binds only JSON tool calls."""
 

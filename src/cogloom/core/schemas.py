@@ -16,20 +16,19 @@ from cogloom.core.frozen import parsed_by, summarise
 from cogloom.core.imports import load_object
 from cogloom.core.values import shorten
 
-_TYPES = ("string", "integer", "number", "boolean", "array", "object", "null")
+_TYPES: dict[str, tuple[type, ...]] = {
+    "string": (str,),
+    "integer": (int,),
+    "number": (int, float),
+    "boolean": (bool,),
+    "array": (list,),
+    "object": (dict,),
+    "null": (type(None),),
+}
 _PYTHON_NAMES = {"str": "string", "text": "string", "int": "integer", "float": "number", "bool": "boolean"}
 _PYTHON_NAMES |= {"list": "array", "dict": "object"}
 _ONE_SCHEMA = ("items", "additionalProperties", "not", "if", "then", "else", "contains", "propertyNames")
-_MANY_SCHEMAS = (
-    "properties",
-    "patternProperties",
-    "$defs",
-    "definitions",
-    "anyOf",
-    "allOf",
-    "oneOf",
-    "prefixItems",
-)
+_MANY_SCHEMAS = ("properties", "patternProperties", "$defs", "definitions", "anyOf", "allOf", "oneOf", "prefixItems")
 _NOTES = ("title", "description", "default", "examples", "deprecated", "readOnly", "writeOnly", "minContains")
 
 
@@ -56,9 +55,11 @@ class Schema:
                 return self._adapter.validate_json(json.dumps(data))
             except ValidationError as error:
                 raise ValueError(summarise(error)) from None
+        if not self._source or type(data) in _bare_type(self._source):
+            return data
         from jsonschema.exceptions import best_match
 
-        if self._source and (mismatch := best_match(self._validator.iter_errors(data))):
+        if mismatch := best_match(self._validator.iter_errors(data)):
             place = ".".join(map(str, mismatch.absolute_path))
             words = mismatch.message if len(mismatch.message) < 300 else "..." + mismatch.message[-200:]
             raise ValueError(f"{place}: {words}" if place else words)
@@ -88,6 +89,11 @@ class Schema:
         from referencing import Registry
 
         return Draft202012Validator(self._source, registry=Registry())  # Empty, so no $ref is ever fetched.
+
+
+def _bare_type(schema: Mapping[str, Any]) -> tuple[type, ...]:
+    """The Python types of a schema that names a type and no more. Most do, and jsonschema is slow to import."""
+    return _TYPES.get(str(schema.get("type")), ()) if schema.keys() <= {"type", "description"} else ()
 
 
 _for_type = cache(Schema)
@@ -138,7 +144,7 @@ def load_schema(value: Any, folder: Path) -> Schema:
 
 
 def _require_valid(schema: dict[str, Any]) -> None:
-    if not schema:
+    if not schema or _bare_type(schema):
         return
     from jsonschema import Draft202012Validator, SchemaError
     from referencing import Registry

@@ -147,9 +147,7 @@ class NodeBinder:
             )
         elif written and not offered:
             self.source.report(
-                at,
-                "unknown-route",
-                f'"{name}" offers no routes. Use `next`, or declare them in @node(routes=[...]).',
+                at, "unknown-route", f'"{name}" offers no routes. Use `next`, or declare them in @node(routes=[...]).'
             )
         elif offered and not written and spec.next is not None:
             example = ", ".join(f"{route}: ..." for route in offered)
@@ -162,16 +160,12 @@ class NodeBinder:
             unknown = [route for route in routes if route not in offered]
             for route in unknown:
                 self.source.report(
-                    (*at, route),
-                    "unknown-route",
-                    f'"{name}" has no route "{route}". {suggest(route, offered)}',
+                    (*at, route), "unknown-route", f'"{name}" has no route "{route}". {suggest(route, offered)}'
                 )
             for route in offered:
                 if route not in routes and not closest(route, unknown) and not self.source.is_faulty(*at, route):
                     self.source.report(
-                        at,
-                        "missing-route",
-                        f'"{name}" can decide "{route}", which has no route. Add `{route}: NODE`.',
+                        at, "missing-route", f'"{name}" can decide "{route}", which has no route. Add `{route}: NODE`.'
                     )
         return routes
 

@@ -32,9 +32,7 @@ def bind_tool(name: str, spec: ToolSpec, source: Source, from_environment: Colle
     for key in spec.settings:
         if key not in tool.parameter_names:
             source.report(
-                (*at, "with", key),
-                "unknown-key",
-                f'the tool takes no "{key}". {suggest(key, tool.parameter_names)}',
+                (*at, "with", key), "unknown-key", f'the tool takes no "{key}". {suggest(key, tool.parameter_names)}'
             )
     if isinstance(tool, FunctionTool) and not source.is_faulty(*at, "with"):
         try:

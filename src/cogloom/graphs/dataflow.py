@@ -31,9 +31,7 @@ def check_dataflow(program: Program, outline: Outline, source: Source) -> None:
             if read.key not in keys and read.is_in_template:
                 fix = suggest(read.key, [*keys, *([each.name] if each else [])], "Declare it under `state`.")
                 source.report(
-                    read.at,
-                    "undefined-variable",
-                    f'the template uses "{read.key}", which is not defined. {fix}',
+                    read.at, "undefined-variable", f'the template uses "{read.key}", which is not defined. {fix}'
                 )
             elif read.key not in keys:
                 source.report(read.at, "unknown-state-key", unknown_key(f'"{name}" reads', read.key, keys))
@@ -47,9 +45,7 @@ def check_dataflow(program: Program, outline: Outline, source: Source) -> None:
                     ", give it a default, or list it in `inputs`." if read.key in program.spec.state else "."
                 )
                 source.report(
-                    read.at,
-                    "read-before-write",
-                    f'"{name}" reads "{read.key}" before any path writes it. {fix}',
+                    read.at, "read-before-write", f'"{name}" reads "{read.key}" before any path writes it. {fix}'
                 )
     output = program.spec.output
     if can_trace and output in keys and output not in given and _is_unwritten(str(output), END, program, outline):

@@ -61,10 +61,7 @@ def require_inputs(program: Program, values: Values) -> None:
 def check_options(options: Options) -> None:
     if options.run_id is not None and not re.fullmatch(r"\w[\w.:-]{0,127}", options.run_id):
         raise InputError(f'"{options.run_id}" cannot be a run id. Use up to 128 letters, digits and . : _ -')
-    for label, name in (
-        ("user", options.user),
-        ("thread", "-" if options.thread is None else options.thread),
-    ):
+    for label, name in (("user", options.user), ("thread", "-" if options.thread is None else options.thread)):
         if name is not None and not (
             isinstance(name, str) and name.strip() and name.isprintable() and len(name) <= 256
         ):

@@ -116,14 +116,10 @@ def _check_paths(outline: Outline, names: list[str], source: Source) -> None:
     for name in names:
         if name not in reached:
             source.report(
-                ("nodes", name),
-                "unreachable",
-                f'no path from the start reaches "{name}". Route to it, or remove it.',
+                ("nodes", name), "unreachable", f'no path from the start reaches "{name}". Route to it, or remove it.'
             )
     if stuck:
         listed = ", ".join(f'"{name}"' for name in stuck[:8])
         source.report(
-            ("nodes", stuck[-1]),
-            "no-end",
-            f"no path leads from {listed} to the end. Add `next: end` or a route out.",
+            ("nodes", stuck[-1]), "no-end", f"no path leads from {listed} to the end. Add `next: end` or a route out."
         )

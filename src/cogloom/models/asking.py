@@ -48,11 +48,7 @@ def _with_own_ids(calls: list[ToolCall], earlier: list[Message]) -> list[ToolCal
 
 
 async def typed(
-    model: Model,
-    request: Request,
-    schema: Schema,
-    journal: Journal,
-    check: Callable[[Any], Any] | None = None,
+    model: Model, request: Request, schema: Schema, journal: Journal, check: Callable[[Any], Any] | None = None
 ) -> Any:
     is_object = schema.json.get("type") == "object" or "properties" in schema.json
     shape = schema if is_object else _boxed(schema)
@@ -79,10 +75,7 @@ async def typed(
         messages = [
             *request.messages,
             {"role": "assistant", "content": reply.text[:4000] or "(nothing)"},
-            {
-                "role": "user",
-                "content": f"That cannot be used: {fault}\nReply with {advice} JSON object alone.",
-            },
+            {"role": "user", "content": f"That cannot be used: {fault}\nReply with {advice} JSON object alone."},
         ]
     raise UnreadableReply(f"{model.name} gave no valid {schema.name}: {fault.rstrip('.')}.").of(reply.call)
 
@@ -101,11 +94,5 @@ def _boxed(schema: Schema) -> Schema:
     definitions = {key: inner.pop(key) for key in ("$defs", "definitions") if key in inner}
     properties = {"value": inner}
     return Schema(
-        {
-            "title": schema.name,
-            "type": "object",
-            "properties": properties,
-            "required": ["value"],
-            **definitions,
-        }
+        {"title": schema.name, "type": "object", "properties": properties, "required": ["value"], **definitions}
     )

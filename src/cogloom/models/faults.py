@@ -17,14 +17,8 @@ _OVERFLOW = re.compile(r"context[ _](length|size|window)|too many tokens|prompt 
 # The first that the error names, and that the request used, is the one to do without.
 _FEATURES: list[tuple[Feature, str]] = [
     ("stream_options", r"stream_options|include_usage"),
-    (
-        "response_format",
-        r"response.format|json.schema|json.object|json mode|structured output|grammar|schema",
-    ),
-    (
-        "max_tokens",
-        r"(?=.*max_(completion_)?tokens)(?=.*(unsupported|not supported|unknown|unrecogni|extra|instead))",
-    ),
+    ("response_format", r"response.format|json.schema|json.object|json mode|structured output|grammar|schema"),
+    ("max_tokens", r"(?=.*max_(completion_)?tokens)(?=.*(unsupported|not supported|unknown|unrecogni|extra|instead))"),
     ("tool_choice", r"tool_choice"),
     ("tools", r"\btools\b|tool.(call|use|choice)|function.call"),
     ("system", r"system (role|message|prompt|instruction)s? (is |are )?not|not support.{0,20}system"),

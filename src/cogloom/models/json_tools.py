@@ -55,12 +55,7 @@ def _signature(tool: ToolInfo) -> str:
 
 def _action_schema(tools: Sequence[ToolInfo], may_answer: bool) -> dict[str, Any]:
     def record(**properties: Any) -> dict[str, Any]:
-        return {
-            "type": "object",
-            "properties": properties,
-            "required": [*properties],
-            "additionalProperties": False,
-        }
+        return {"type": "object", "properties": properties, "required": [*properties], "additionalProperties": False}
 
     definitions: dict[str, Any] = {}
     actions = []

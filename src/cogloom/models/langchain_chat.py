@@ -94,11 +94,7 @@ def _reply(message: Any, is_typed: bool) -> Reply:
     reasons = {
         str(message.response_metadata.get(key)).lower() for key in ("finish_reason", "stop_reason", "done_reason")
     }
-    if (refusal := message.additional_kwargs.get("refusal")) or reasons & {
-        "refusal",
-        "content_filter",
-        "safety",
-    }:
+    if (refusal := message.additional_kwargs.get("refusal")) or reasons & {"refusal", "content_filter", "safety"}:
         return Reply(text=refusal or text, finish="refusal", tokens=tokens)
     is_cut = bool(reasons & {"length", "max_tokens"})
     return Reply(text=text, tool_calls=calls, finish="length" if is_cut else "stop", tokens=tokens)

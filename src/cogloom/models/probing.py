@@ -24,12 +24,7 @@ _WEATHER = ToolInfo(
     {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]},
 )
 # Nothing in the prompt names the field, so only a server that applies the schema gets it right at once.
-_CAPITAL = {
-    "title": "Capital",
-    "type": "object",
-    "properties": {"seat": {"type": "string"}},
-    "required": ["seat"],
-}
+_CAPITAL = {"title": "Capital", "type": "object", "properties": {"seat": {"type": "string"}}, "required": ["seat"]}
 
 
 @dataclass(frozen=True)
@@ -67,10 +62,7 @@ async def probe(model: Model) -> list[Ability]:
         if believed.typed == "json_schema" and believed.follows_schema:
             return True, "the server applies JSON Schemas"
         how = "ignores" if believed.typed == "json_schema" else "refuses"
-        return (
-            False,
-            f"the server {how} JSON Schemas, so they go in the prompt and replies are validated here",
-        )
+        return (False, f"the server {how} JSON Schemas, so they go in the prompt and replies are validated here")
 
     async def tools() -> tuple[bool, str]:
         asked = replace(request("Use the tool to get the weather in Lyon."), tools=[_WEATHER], choice="expected")
@@ -81,10 +73,7 @@ async def probe(model: Model) -> list[Ability]:
 
     async def streaming() -> tuple[bool, str]:
         await asking.converse(model, replace(request("Count from one to five."), stream=True), journal)
-        return (
-            journal.pieces > 1,
-            "text arrives in pieces" if journal.pieces > 1 else "text arrives all at once",
-        )
+        return (journal.pieces > 1, "text arrives in pieces" if journal.pieces > 1 else "text arrives all at once")
 
     async def attempt(name: str, test: Callable[[], Awaitable[tuple[bool, str]]]) -> Ability:
         try:

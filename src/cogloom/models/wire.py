@@ -48,15 +48,11 @@ class Completion:
         refusal = "".join(self._refusal)
         if refusal or self.reason == "content_filter":
             return Reply(
-                text=well_formed(refusal) or "a content filter stopped it",
-                finish="refusal",
-                tokens=self._tokens,
+                text=well_formed(refusal) or "a content filter stopped it", finish="refusal", tokens=self._tokens
             )
         calls = [
             ToolCall(
-                id=call["id"] or "",
-                name=call["name"] or "",
-                arguments=well_formed(call["arguments"]).strip() or "{}",
+                id=call["id"] or "", name=call["name"] or "", arguments=well_formed(call["arguments"]).strip() or "{}"
             )
             for call in self._calls
         ]

@@ -32,11 +32,7 @@ class CallSettings(Settings):
                         f'"{self.tool}" takes no "{name}". {suggest(name, known)}',
                     )
             elif missing := [name for name in tool.parameters.get("required", ()) if name not in self.arguments]:
-                yield (
-                    ("arguments",),
-                    "missing-key",
-                    f'"{self.tool}" needs "{missing[0]}". Add it under `arguments`.',
-                )
+                yield (("arguments",), "missing-key", f'"{self.tool}" needs "{missing[0]}". Add it under `arguments`.')
 
 
 @node(writes=lambda settings: [settings.into], model_calls=0)

@@ -38,10 +38,7 @@ class Outcome:
             if not isinstance(item, dict):
                 return None
             if "page_content" in item:
-                item = {
-                    "text": item["page_content"],
-                    "source": (item.get("metadata") or {}).get("source", self.tool),
-                }
+                item = {"text": item["page_content"], "source": (item.get("metadata") or {}).get("source", self.tool)}
             if not (isinstance(item.get("text"), str) and "source" in item):
                 return None
             found.append(Passage(source=str(item["source"]), text=item["text"]))
@@ -93,11 +90,7 @@ def weigh(
     retrieved = [passage for outcome in worked for passage in outcome.passages or ()]
     acted = [passage for each in worked if each.passages is None for passage in each.as_evidence()]
     cited = best_passages(goal, text, retrieved) + acted
-    grounds = [
-        *retrieved,
-        *acted,
-        *(p for f in earlier for p in [Passage(source="", text=f.text), *f.evidence]),
-    ]
+    grounds = [*retrieved, *acted, *(p for f in earlier for p in [Passage(source="", text=f.text), *f.evidence])]
 
     relevance = None
     if worked and not acted:

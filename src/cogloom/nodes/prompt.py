@@ -25,10 +25,7 @@ class PromptNodeSettings(Settings):
         return self.into or ("result" if self.shape else "answer")
 
 
-@node(
-    writes=lambda settings: [settings.key],
-    model_calls=lambda settings: TYPED_ATTEMPTS if settings.shape else 1,
-)
+@node(writes=lambda settings: [settings.key], model_calls=lambda settings: TYPED_ATTEMPTS if settings.shape else 1)
 async def prompt(state: State, ctx: Context, settings: PromptNodeSettings) -> Update:
     messages: list[Message] = [{"role": "system", "content": settings.system.render(state)}] if settings.system else []
     if settings.history:
