@@ -38,6 +38,8 @@ nodes:
         CLEAN.replace("\n", "\r\n").encode(),
         CLEAN.replace("\n", "\r").encode(),
         CLEAN.replace("  ", "\u00a0\u00a0").encode(),
+        CLEAN.replace(": ", ":\u00a0").encode(),
+        f"```yaml\n{CLEAN}```\n".encode(),
         f"# A comment\n---\n{CLEAN}tools:\n...\n---\n".encode(),
         json.dumps(YAML(typ="safe").load(CLEAN), indent="\t").encode(),
     ],

@@ -145,12 +145,14 @@ def test_text_markdown_and_pdf_are_searched_in_any_encoding():
     Path("docs/NOTES.TXT").write_bytes("Le café ferme à minuit.".encode("utf-16"))
     Path("docs/old.txt").write_bytes("Die Brücke über den Fluss".encode("cp1252"))
     Path("docs/东京.txt").write_bytes("东京塔高三百三十三米。".encode())
+    Path("docs/app.log").write_bytes(b"\0" * 500 + b"The watchdog restarted the service.")
     Path("docs/manual.pdf").write_bytes(pdf("Welcome", "The warranty lasts two years"))
 
     assert search("which port is listened on?").output == [
         {"source": "guide/setup.md", "text": "Ports: The server listens on 8443."}
     ]
     assert search("CAFE").output[0]["text"] == "Le café ferme à minuit."
+    assert search("watchdog").output[0]["source"] == "app.log"
     assert search("Brücke").output[0]["source"] == "old.txt"
     assert search("东京塔有多高").output[0]["source"] == "东京.txt"
     assert search("warranty").output[0]["source"] == "manual.pdf#page=2"

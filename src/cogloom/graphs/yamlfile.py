@@ -21,7 +21,8 @@ from cogloom.graphs.source import At, Source
 MAX_DEPTH = 50
 MAX_VALUES = 100_000
 _TAG = "tag:yaml.org,2002:"
-_PASTED_INDENT = re.compile(r"^[ \u00a0]*\u00a0[ \u00a0]*", re.M)
+_PASTED_SPACES = re.compile(r"^[ \u00a0]*\u00a0[ \u00a0]*|(?<=\w:)\u00a0", re.M)
+_FENCED = re.compile(r"\A(\s*)```\w*(\n.*\n)```\s*\Z", re.S)
 
 
 def read_source(path: Path) -> Source:
@@ -30,8 +31,9 @@ def read_source(path: Path) -> Source:
         text = kept_text(path)
     except InputError as error:
         raise GraphError([Problem(error.code, str(error), str(path))]) from None
-    # Web pages indent with no-break spaces, which look the same and mean the same to whoever pasted them.
-    text = _PASTED_INDENT.sub(lambda indent: " " * len(indent[0]), text)
+    # Web pages use no-break spaces, which look the same and mean the same to whoever pasted them.
+    text = _PASTED_SPACES.sub(lambda spaces: " " * len(spaces[0]), text)
+    text = _FENCED.sub(r"\1\2", text)  # As copied from a chat.
     if text.lstrip().startswith("{") and _is_json(text):
         text = text.replace("\t", " ")  # In JSON a real tab can only be spacing.
     source = Source(None, path)
@@ -82,7 +84,9 @@ def _syntax_problem(error: Any, text: str, path: Path) -> Problem:
     if opened and "block" not in (error.context or "") and "token" not in (error.context or ""):
         number = opened.line  # An unclosed quote or bracket is noticed far from where it is.
     line = [*text.split("\n"), ""][number]
-    if "\t" in line:
+    if re.search(r"^\s*//", text, re.M):
+        fix = "A comment begins with #, not //."
+    elif "\t" in line:
         fix = "Use spaces, not tabs."
     elif re.search(r"[\u201c\u201d\u2018\u2019]", line):
         fix = "Use straight quotes, not curly ones."
