@@ -84,7 +84,7 @@ def test_the_model_is_offered_only_the_allowed_tools():
     ],
 )
 def test_a_server_that_fails_hangs_or_dies_gives_an_error_with_its_details(tool, words):
-    run = calling((tool, {}), s=STDIO | {"timeout": 1}).run()
+    run = calling((tool, {}), s=STDIO | {"timeout": 1 if tool == "hang" else 60}).run()
 
     assert (run.status, words in run.reason) == ("failed", True), run.reason
 
