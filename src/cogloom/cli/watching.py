@@ -82,13 +82,13 @@ def _stretch(opening: Opening, options: Options, screen: _Screen) -> tuple[Run, 
         return frame, None
     session = frame.session
     try:
-        blocking(carry_on(frame))
+        run = blocking(carry_on(frame))
     except KeyboardInterrupt:
         if not isinstance(session.events[-1], RunFinished):
             raise
+        run = Run.of(session.events)
     finally:
         screen.narrator.stop()
-    run = Run.of(session.events)
     if session.error and run.status == "failed" and is_debugging():
         say(session.secrets.scrub("".join(traceback.format_exception(session.error))), err=True)
     return run, session.program

@@ -36,17 +36,18 @@ def read_bytes(path: Path, max_bytes: int) -> bytes:
 
 def read_text(path: Path, max_bytes: int = 2**20) -> str:
     """The file's text with Unix line ends, whatever its encoding and this machine's locale."""
-    data = read_bytes(path, max_bytes)
-    # A crash leaves stray NULs in a log. UTF-16 has far more, and mostly not side by side.
-    is_stray = not data.startswith(tuple(mark for mark, _ in _MARKS)) and len(re.findall(b"\0+", data)) * 50 < len(data)
-    text = _decode(data.replace(b"\0", b"") if is_stray and _is_utf8(data) else data)
+    text = _decode(_without_stray_nuls(read_bytes(path, max_bytes)))
     if text is None or "\0" in text:
         raise InputError(f"{path} is not text in a known encoding. Save it as UTF-8.", "not-text")
     return text.replace("\ufeff", "").removesuffix("\x1a").replace("\r\n", "\n").replace("\r", "\n")
 
 
-def _is_utf8(data: bytes) -> bool:
-    return data.decode(errors="ignore").encode() == data
+def _without_stray_nuls(data: bytes) -> bytes:
+    """A crash leaves stray NULs in a UTF-8 log. UTF-16 has far more, and mostly not side by side."""
+    if b"\0" not in data or data.startswith(tuple(mark for mark, _ in _MARKS)):
+        return data
+    is_stray = len(re.findall(b"\0+", data)) * 50 < len(data) and data.decode(errors="ignore").encode() == data
+    return data.replace(b"\0", b"") if is_stray else data
 
 
 def _decode(data: bytes) -> str | None:

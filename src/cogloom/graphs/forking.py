@@ -58,7 +58,6 @@ async def fork(
     async with opening(program, record, record.lease(start.run_id), start, options) as session:
         inherited = [event for event in inherited if not isinstance(event, RunFinished)]
         session.create([start, *inherited, RunResumed(update=update, limits=past.limits, model=start.model)], {})
-        session.past = Past(session.events)
         return first_frame(session, recalling.its_history(record, start))
 
 

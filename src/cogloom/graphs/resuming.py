@@ -59,10 +59,10 @@ async def resume(
         async with opening(program, record, lease, start, options) as session:
             for decision in decisions:
                 _check_edit(session, past.asked[decision.id], decision)
-            session.events = events
+            session.events = list(events)
             session.keep_tool_context()
             session.emit(resumed)
-            session.past = Past([*events[:-1], resumed])  # The record's copy has any secret masked.
+            session.past = Past([*events, resumed])  # The record's copy has any secret masked.
             for key in session.toolbox.started if past.attempts else ():
                 session.emit(
                     Noted(text=f'The MCP server "{key}" has a new connection, and may have forgotten the old one.')

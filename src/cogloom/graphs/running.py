@@ -11,7 +11,6 @@ from typing import Any
 from cogloom.core.errors import CogloomError, Halt, InputError, StoreError, Waiting, blamed_call
 from cogloom.core.escalation import escalation_in
 from cogloom.core.events import RunFinished, RunResumed, RunStarted, Status
-from cogloom.core.past import Past
 from cogloom.core.run import Run, findings_in
 from cogloom.core.state import Values
 from cogloom.graphs import inputs
@@ -55,7 +54,6 @@ async def begin(program: Program, given: str | Mapping[str, Any], options: Optio
     inputs.require_inputs(program, start.values)
     async with opening(program, record, record.lease(start.run_id), start, options) as session:
         kept = {key: value for key, value in values.items() if program.keys[key].scope == "thread"}
-        session.past = Past([start])
         session.create([start], kept | {"messages": _said(start.values)})
         return first_frame(session, history)
 

@@ -69,6 +69,7 @@ class Session:
         """Records a new run: its start and, for a fork, the events that it inherits."""
         self.events = [self._stamped(event, event.node, event.scope, seq) for seq, event in enumerate(opening, 1)]
         self._record.create(self.events, self._storable_context, self.secrets.scrub(for_thread))
+        self.past = Past(self.events)
         for listener in self._listeners:
             listener(self.events[0])
 
