@@ -6,22 +6,27 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from cogloom.core.assessor import Assessor
     from cogloom.core.context import Context
     from cogloom.core.errors import CogloomError, GraphError, InputError, ModelError, ToolError
     from cogloom.core.node import node
     from cogloom.core.run import Run
     from cogloom.core.state import State, Update
     from cogloom.core.verdict import EvaluationResult, Proposal
+    from cogloom.graphs.examples import run_examples
     from cogloom.graphs.graph import Graph, load, load_run
+    from cogloom.memory.memory import Memory
     from cogloom.models.scripted import ScriptedModel
 
 __all__ = [
+    "Assessor",
     "CogloomError",
     "Context",
     "EvaluationResult",
     "Graph",
     "GraphError",
     "InputError",
+    "Memory",
     "ModelError",
     "Proposal",
     "Run",
@@ -32,10 +37,12 @@ __all__ = [
     "load",
     "load_run",
     "node",
+    "run_examples",
 ]
 
 # Names are imported when they are first used, so that importing the package does nothing.
 _HOMES = {
+    "core.assessor": ["Assessor"],
     "core.context": ["Context"],
     "core.errors": ["CogloomError", "GraphError", "InputError", "ModelError", "ToolError"],
     "core.node": ["node"],
@@ -43,6 +50,8 @@ _HOMES = {
     "core.state": ["State", "Update"],
     "core.verdict": ["EvaluationResult", "Proposal"],
     "graphs.graph": ["Graph", "load", "load_run"],
+    "graphs.examples": ["run_examples"],
+    "memory.memory": ["Memory"],
     "models.scripted": ["ScriptedModel"],
 }
 

@@ -6,7 +6,7 @@ import io
 import json
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from typing import Any, TypeVar
 
@@ -42,6 +42,11 @@ def plain(text: str) -> str:
 
 def say(text: str = "", *, err: bool = False) -> None:
     print(plain(text), file=sys.stderr if err else sys.stdout, flush=True)
+
+
+def print_table(rows: Sequence[Sequence[str]]) -> None:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    say("\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows))
 
 
 def print_json(data: Any) -> None:

@@ -31,7 +31,8 @@ def announce_embedded(model: object) -> None:
 
 
 class Narrator:
-    def __init__(self, *, err: bool, is_live: bool) -> None:
+    def __init__(self, *, err: bool, is_live: bool, is_brief: bool = False) -> None:
+        self._tell = _news if is_brief else _lines
         self._console = Console(stderr=err, highlight=False, markup=False, emoji=False, soft_wrap=True)
         self._spinner: Status | None = self._console.status("") if is_live and self._console.is_terminal else None
 
@@ -39,10 +40,11 @@ class Narrator:
         if isinstance(event, events.TextArrived | events.RunFinished):
             self.stop()
         indent = "  " * str(event.node).count("/")
-        for parts in _lines(event):
+        for parts in self._tell(event):
             line = Text.assemble(indent, *((plain(text), style) for text, style in parts))
             self._console.print(line)
         if isinstance(event, events.VisitStarted) and self._spinner:
+            self._spinner.update(Text(plain(str(event.node)), "dim"))
             self._spinner.start()
 
     def stop(self) -> None:
@@ -55,11 +57,11 @@ Line = list[tuple[str, str]]  # Pieces of text, each with its style.
 
 def _lines(event: events.Event) -> Iterator[Line]:
     match event:
-        case events.VisitStarted() if "i" not in event.scope:
+        case events.VisitStarted() if "/i" not in event.scope:
             yield [(f"{event.scope:>2} ", "dim"), (str(event.node), "bold")]
         case events.StepStarted():
             yield [(f"     step {event.step}: ", "dim"), (shorten(event.goal, _WIDTH), "")]
-        case events.ToolStarted() if "i" not in event.scope:
+        case events.ToolStarted() if "/i" not in event.scope:
             arguments = ", ".join(f"{name}={value!r}" for name, value in event.arguments.items())
             yield [(f"       {event.tool}({shorten(arguments, _WIDTH)})", "dim")]
         case events.ToolFinished(error=str(error)):
@@ -93,10 +95,31 @@ def _lines(event: events.Event) -> Iterator[Line]:
                     (f"     {decision.by} ({decision.id}): ", "dim"),
                     (f"{decision.choice} {shorten(detail, _WIDTH)}", "green"),
                 ]
+        case events.Recalled():
+            for line in event.lines:
+                yield [(f"     {line['provider']}: ", "dim"), (shorten(line["text"], _WIDTH), "")]
+        case events.Assessed(error=None):
+            told = event.result.get("thought", event.result) if isinstance(event.result, dict) else event.result
+            yield [(f"     {event.assessor}: ", "dim"), (shorten(as_text(told), _WIDTH), "")]
+        case events.VisitFinished() if "/i" not in event.scope:
+            yield from _outcome(event)
+    yield from _news(event)
+
+
+def _news(event: events.Event) -> Iterator[Line]:
+    """What even a chat shows."""
+    match event:
         case events.Noted():
             yield [(f"     {event.text}", "yellow")]
-        case events.VisitFinished() if "i" not in event.scope:
-            yield from _outcome(event)
+        case events.Recalled():
+            for provider, error in event.errors.items():
+                yield [(f"     {provider} gave nothing: {error}", "yellow")]
+        case events.Assessed(error=str(error)):
+            yield [(f"     {event.assessor} failed: {shorten(error, 2 * _WIDTH)}", "yellow")]
+        case events.Assessed():
+            for item in (item for item in event.learned if item["kind"] != "lesson"):
+                verb = "corrected" if item["supersedes"] else "remembered"
+                yield [(f"     {verb}: {shorten(item['text'], _WIDTH)}", "dim")]
 
 
 def _outcome(event: events.VisitFinished) -> Iterator[Line]:

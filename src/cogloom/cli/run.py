@@ -18,6 +18,7 @@ from cogloom.cli.output import common_options
 @click.option("--set", "settings", multiple=True, metavar="KEY=JSON", help="Set a state key. Repeatable.")
 @click.option("--user", help="Who owns the run.")
 @click.option("--thread", help="Continue this conversation.")
+@click.option("--world", help="A place that several users share, with its threads and its memory.")
 @click.option("--run-id", help="The run's id. By default a random one.")
 @running_options
 @common_options

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TextIO
 
 import click
 
-from cogloom.cli.output import FAILED, common_options, counted, print_json, say
+from cogloom.cli.output import FAILED, common_options, counted, print_json, print_table, say
 from cogloom.core.errors import InputError, StoreError
 
 if TYPE_CHECKING:
@@ -63,8 +63,7 @@ def list_runs(user: str | None, status: str | None, limit: int, as_json: bool) -
             )
             for r in runs
         ]
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        say("\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows))
+        print_table(rows)
 
 
 @command.command("show")

@@ -9,7 +9,7 @@ from collections.abc import Callable, Coroutine
 from contextlib import redirect_stdout
 from dataclasses import replace
 from functools import partial
-from typing import Any, TextIO
+from typing import Any, Self, TextIO, TypeVar
 
 from cogloom.cli.output import is_debugging, plain, print_json, say
 from cogloom.cli.progress import Narrator, announce_embedded
@@ -26,14 +26,15 @@ from cogloom.graphs.running import carry_on
 from cogloom.graphs.session import Options
 from cogloom.graphs.toolbox import Toolbox
 
+T = TypeVar("T")
 Opening = Callable[[Options], Coroutine[Any, Any, Frame | Run]]
 
 
 class _Screen:
     """Progress goes to stderr, and an answer that is being written to stdout."""
 
-    def __init__(self, stdout: TextIO) -> None:
-        self.narrator, self._stdout = Narrator(err=True, is_live=True), stdout
+    def __init__(self, stdout: TextIO, is_brief: bool) -> None:
+        self.narrator, self._stdout = Narrator(err=True, is_live=True, is_brief=is_brief), stdout
         self._pieces: list[str] = []
         self.last_streamed = ""
 
@@ -47,48 +48,72 @@ class _Screen:
             print(plain(event.text), end="", file=self._stdout, flush=True)
 
 
-def watch(opening: Opening, options: Options, as_json: bool, *, deciding_as: str | None = None) -> int:
-    screen = _Screen(sys.stdout)
-    options = replace(options, listener=screen, streams=sys.stdout.isatty() and not as_json)
-    has_a_person = sys.stdin is not None and sys.stdin.isatty() and sys.stderr.isatty() and not options.unattended
-    for name in signal.Signals.__members__.keys() & {"SIGTERM", "SIGHUP"}:
-        if signal.getsignal(signal.Signals[name]) is signal.SIG_DFL:  # Under nohup it is ignored, and stays so.
-            signal.signal(signal.Signals[name], signal.default_int_handler)
-    toolbox = Toolbox()  # Stays open while the person decides, so that MCP servers keep their state.
-    options = replace(options, toolbox=toolbox, announce=announce_embedded)
-    with redirect_stdout(sys.stderr):  # What a tool prints is not the result.
+class Watcher:
+    """For one run, or for each turn of a chat."""
+
+    def __init__(self, options: Options, *, streams: bool, is_brief: bool = False) -> None:
+        self._screen = _Screen(sys.stdout, is_brief)
+        self._toolbox = Toolbox()  # Stays open while the person decides, so that MCP servers keep their state.
+        self._options = replace(
+            options, listener=self._screen, streams=streams, toolbox=self._toolbox, announce=announce_embedded
+        )
+
+    def __enter__(self) -> Self:
+        for name in signal.Signals.__members__.keys() & {"SIGTERM", "SIGHUP"}:
+            if signal.getsignal(signal.Signals[name]) is signal.SIG_DFL:  # Under nohup it is ignored, and stays so.
+                signal.signal(signal.Signals[name], signal.default_int_handler)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with redirect_stdout(sys.stderr):
+            blocking(self._toolbox.close())
+
+    def has_shown(self, run: Run) -> bool:
+        return self._screen.last_streamed == run.answer
+
+    def wait_for(self, work: Callable[[Options], Coroutine[Any, Any, T]], **changes: Any) -> T:
+        with redirect_stdout(sys.stderr):  # What a tool prints is not the result.
+            try:
+                return blocking(work(replace(self._options, **changes)))
+            finally:
+                self._screen.narrator.stop()
+
+    def carry(self, opening: Opening, deciding_as: str | None = None) -> Run:
+        has_a_person = sys.stdin is not None and sys.stdin.isatty() and sys.stderr.isatty()
+        self._screen.last_streamed = ""
+        run, program = self._stretch(opening)
+        while run.status == "waiting" and has_a_person and not self._options.unattended:
+            if not (said := ask_in_place(run.pending)):
+                break
+            try:
+                run, program = self._stretch(partial(resume, run.run_id, program, said, {}), user=deciding_as)
+            except InputError as error:
+                say(f"error: {error}", err=True)
+        return run
+
+    def _stretch(self, opening: Opening, **changes: Any) -> tuple[Run, Program | None]:
+        """Runs until the run ends or stops."""
+        frame = self.wait_for(opening, **changes)
+        if isinstance(frame, Run):
+            return frame, None
+        session = frame.session
         try:
-            run, program = _stretch(opening, options, screen)
-            while run.status == "waiting" and has_a_person and (said := ask_in_place(run.pending)):
-                try:
-                    opening = partial(resume, run.run_id, program, said, {})
-                    run, program = _stretch(opening, replace(options, user=deciding_as), screen)
-                except InputError as error:
-                    say(f"error: {error}", err=True)
-        finally:
-            blocking(toolbox.close())
+            run = self.wait_for(lambda _: carry_on(frame))
+        except KeyboardInterrupt:
+            if not isinstance(session.events[-1], RunFinished):
+                raise
+            run = Run.of(session.events)
+        if session.error and run.status == "failed" and is_debugging():
+            say(session.secrets.scrub("".join(traceback.format_exception(session.error))), err=True)
+        return run, session.program
+
+
+def watch(opening: Opening, options: Options, as_json: bool, *, deciding_as: str | None = None) -> int:
+    with Watcher(options, streams=sys.stdout.isatty() and not as_json) as watcher:
+        run = watcher.carry(opening, deciding_as)
     if as_json:
         print_json(run.model_dump(mode="json"))
     else:
-        print_result(run, is_answer_shown=screen.last_streamed == run.answer)
+        print_result(run, is_answer_shown=watcher.has_shown(run))
     say(summary(run), err=True)
     return exit_code(run)
-
-
-def _stretch(opening: Opening, options: Options, screen: _Screen) -> tuple[Run, Program | None]:
-    """Runs until the run ends or stops."""
-    frame = blocking(opening(options))
-    if isinstance(frame, Run):
-        return frame, None
-    session = frame.session
-    try:
-        run = blocking(carry_on(frame))
-    except KeyboardInterrupt:
-        if not isinstance(session.events[-1], RunFinished):
-            raise
-        run = Run.of(session.events)
-    finally:
-        screen.narrator.stop()
-    if session.error and run.status == "failed" and is_debugging():
-        say(session.secrets.scrub("".join(traceback.format_exception(session.error))), err=True)
-    return run, session.program

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from cogloom.core.chat import Message, Reply, ToolInfo
     from cogloom.core.events import Event
     from cogloom.core.limits import Limits
+    from cogloom.memory.memory import Memory
+    from cogloom.memory.turn import Turn
 
 
 class Context(ABC):
@@ -23,12 +25,14 @@ class Context(ABC):
     run_id: str
     user: str
     thread: str | None
+    world: str | None
     node: str
     tool_context: Mapping[str, Any]
     idempotency_key: str | None = None  # In a tool: the same each time that this one call is attempted.
     limits: Limits
     routes: Sequence[str]
     tools: Sequence[ToolInfo]
+    is_catching_up: bool
     _loop: asyncio.AbstractEventLoop
 
     def model(self, prompt: str | Sequence[Message], *, schema: Any = None, system: str | None = None) -> Any:
@@ -60,6 +64,24 @@ class Context(ABC):
         if reply.fault:
             raise UnreadableReply(f"No usable text: {reply.fault}.").of(reply.call)
         return reply.text
+
+    @property
+    @abstractmethod
+    def memory(self) -> Memory:
+        """The memory of this run's user or world, and of its agent. Its methods block, and are not awaited."""
+
+    @property
+    @abstractmethod
+    def turn(self) -> Turn: ...
+
+    @property
+    @abstractmethod
+    def seconds(self) -> float:
+        """How long the run has been running."""
+
+    @abstractmethod
+    def scrubbed(self, data: Any) -> Any:
+        """JSON data with the run's secrets masked."""
 
     @abstractmethod
     def note(self, text: str) -> None:

@@ -40,6 +40,8 @@ class RunStarted(BaseEvent):
     graph: str
     user: str
     thread: str | None
+    world: str | None = None  # The place that the thread is in, if several users share it.
+    agent: str | None = None
     values: dict[str, Any]  # The input, and the keys that the thread carried in.
     history: int = 0  # How many of the thread's messages came before it.
     waiting: list[Pending] = []  # What earlier runs of the thread were waiting for.
@@ -125,6 +127,23 @@ class ToolFinished(BaseEvent):
     seconds: float
 
 
+class Recalled(BaseEvent):
+    type: Literal["recalled"] = "recalled"
+    lines: list[dict[str, Any]]  # Each with its `provider`, its `text` and, if it is from memory, its `id`.
+    left_out: int  # Lines that did not fit the budget.
+    tokens: int
+    errors: dict[str, str] = {}  # By provider.
+
+
+class Assessed(BaseEvent):
+    type: Literal["assessed"] = "assessed"
+    assessor: str
+    result: Any = None
+    learned: list[dict[str, Any]] = []  # Each with its `id`, `kind`, `text` and what it `supersedes`.
+    is_behind: bool = False  # More messages were waiting than it reads at once.
+    error: str | None = None
+
+
 class Noted(BaseEvent):
     type: Literal["noted"] = "noted"
     text: str
@@ -165,6 +184,8 @@ Event = (
     | ModelCalled
     | ToolStarted
     | ToolFinished
+    | Recalled
+    | Assessed
     | Noted
     | RunFinished
     | TextArrived

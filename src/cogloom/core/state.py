@@ -63,6 +63,9 @@ BUILT_IN_KEYS = {
     "verdict": Key(Schema(Verdict)),
     "progress": Key(Schema(Progress), {}),
     "escalation": Key(Schema(str)),
+    "recalled": Key(Schema(str), ""),
+    "lessons": Key(Schema(str), ""),
+    "assessments": Key(Schema(dict[str, Any]), {}),
     "error": Key(Schema(_Failure)),
 }
 

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import asyncio
 import copy
+import time
 from collections import Counter
 from collections.abc import Callable, Coroutine, Sequence
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from cogloom.core.chat import Message, Reply, ToolInfo
 from cogloom.core.concurrency import running_loop
@@ -18,11 +19,16 @@ from cogloom.core.schemas import Schema
 from cogloom.core.values import digest, well_formed
 from cogloom.graphs.calls import Calls
 from cogloom.graphs.frame import Frame
+from cogloom.graphs.remembering import turn_of
 from cogloom.graphs.toolbox import named
 from cogloom.models import asking
 from cogloom.models.base import Model
 from cogloom.models.dialect import Request
 from cogloom.tools.calling import ToolCall
+
+if TYPE_CHECKING:
+    from cogloom.memory.memory import Memory
+    from cogloom.memory.turn import Turn
 
 T = TypeVar("T")
 
@@ -31,6 +37,7 @@ class RunContext(Context):
     def __init__(self, frame: Frame, name: str, scope: str) -> None:
         session, node = frame.session, frame.program.nodes[name]
         self.run_id, self.user, self.thread = session.start.run_id, session.start.user, session.start.thread
+        self.world, self.is_catching_up = session.start.world, session.options.is_catching_up
         self.node = frame.prefix + name
         self.tool_context = session.tool_context
         self.limits = frame.limits
@@ -40,9 +47,26 @@ class RunContext(Context):
         self.scope, self.budget, self.secrets, self.past = scope, frame.budget, session.secrets, session.past
         self.calls = Calls(node.model_calls)
         self._frame, self._session, self._node = frame, session, node
-        self._streams = session.options.streams and "i" not in scope  # Items' texts would be interleaved.
+        self._streams = session.options.streams and "/i" not in scope  # Items' texts would be interleaved.
         self._loop = asyncio.get_running_loop()
         self._named: Counter[str] = Counter()
+
+    @property
+    def memory(self) -> Memory:
+        from cogloom.memory.memory import Memory
+
+        return Memory(self.turn.store, self.turn.scope)
+
+    @property
+    def turn(self) -> Turn:
+        return turn_of(self._frame)
+
+    @property
+    def seconds(self) -> float:
+        return time.time() - self._session.start.time
+
+    def scrubbed(self, data: Any) -> Any:
+        return self.secrets.scrub(data)
 
     def branch(self, name: str) -> RunContext:
         branch = copy.copy(self)

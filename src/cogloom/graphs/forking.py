@@ -9,7 +9,7 @@ from cogloom.core.errors import InputError, suggest
 from cogloom.core.events import Event, ForkOf, RunFinished, RunResumed, RunStarted, VisitFinished, VisitStarted
 from cogloom.core.past import Past
 from cogloom.core.state import Update
-from cogloom.graphs import inputs, recalling
+from cogloom.graphs import inputs, restoring
 from cogloom.graphs.frame import Frame
 from cogloom.graphs.program import Program
 from cogloom.graphs.running import first_frame, new_run_id, opening
@@ -32,7 +32,7 @@ async def fork(
     original, *events = record.events(record.find(name))
     assert isinstance(original, RunStarted)
     past = Past([original, *events])
-    program, options = recalling.its_program(original, offered), recalling.its_options(record, original, past, options)
+    program, options = restoring.its_program(original, offered), restoring.its_options(record, original, past, options)
     update = inputs.accepted(program, values(program))
     visit = _visit(events, at)
     if route is None:
@@ -58,7 +58,7 @@ async def fork(
     async with opening(program, record, record.lease(start.run_id), start, options) as session:
         inherited = [event for event in inherited if not isinstance(event, RunFinished)]
         session.create([start, *inherited, RunResumed(update=update, limits=past.limits, model=start.model)], {})
-        return first_frame(session, recalling.its_history(record, start))
+        return first_frame(session, restoring.its_history(record, start))
 
 
 def _visit(events: Sequence[Event], at: int | str) -> VisitStarted:

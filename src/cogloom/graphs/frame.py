@@ -30,6 +30,7 @@ class Frame:
         )
         self.prefix = self.scope = ""
         self.roles = session.roles
+        self.agent: str = within[0].agent if within else session.start.agent or ""
         if within is None:
             self.budget = Budget(self.limits, None, *session.past.spent(""), session.past.seconds)
         else:

@@ -30,6 +30,7 @@ class RunArguments(TypedDict, total=False):
     tool_context: Mapping[str, Any] | None
     user: str | None
     thread: str | None
+    world: str | None
     run_id: str | None
     unattended: bool
 
@@ -133,6 +134,16 @@ class Graph:
         rest: dict[str, Any] = dict(arguments)
         route, values = rest.pop("route", None), rest.pop("values", {})
         return await carry_on(await fork(run_id, self._program, at, route, lambda _: values, Options(**rest)))
+
+    def catch_up(self, **arguments: Unpack[RunArguments]) -> None:
+        """For when a conversation ends: reflects on the messages of a thread that the gates have held back."""
+        blocking(self.acatch_up(**arguments))
+
+    async def acatch_up(self, **arguments: Unpack[RunArguments]) -> None:
+        from cogloom.graphs.running import catch_up
+        from cogloom.graphs.session import Options
+
+        await catch_up(self._program, Options(**arguments))
 
     def compile(self, **arguments: Unpack[RunArguments]) -> CompiledStateGraph[Any, Any, Any, Any]:
         """A LangGraph graph, to invoke or to use as a node of one's own."""

@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from cogloom.core.errors import InputError, suggest
+from cogloom.core.items import checked_name
 from cogloom.core.state import UNSET, Values
-from cogloom.core.values import to_json
 from cogloom.graphs.program import Program
 from cogloom.graphs.session import Options
 
@@ -61,10 +61,8 @@ def require_inputs(program: Program, values: Values) -> None:
 def check_options(options: Options) -> None:
     if options.run_id is not None and not re.fullmatch(r"\w[\w.:-]{0,127}", options.run_id):
         raise InputError(f'"{options.run_id}" cannot be a run id. Use up to 128 letters, digits and . : _ -')
-    for label, name in (("user", options.user), ("thread", "-" if options.thread is None else options.thread)):
-        if name is not None and not (
-            isinstance(name, str) and name.strip() and name.isprintable() and len(name) <= 256
-        ):
-            raise InputError(f"The {label} must be 1 to 256 printable characters, not {to_json(name, str)!r}.")
+    for label in ("user", "thread", "world"):
+        if (name := getattr(options, label)) is not None:
+            checked_name(label, name)
     if not isinstance(options.tool_context, Mapping | None):
         raise InputError('The tool context must be an object, such as {"tenant": "acme"}.')

@@ -42,6 +42,10 @@ class BoundNode:
     def state_writes(self) -> list[str]:
         return [self.spec.each.into] if self.spec.each else self.writes
 
+    @property
+    def assesses(self) -> bool:
+        return isinstance(self.body, Node) and "assessments" in self.writes
+
 
 @dataclass(frozen=True, eq=False)
 class Program:
@@ -67,6 +71,11 @@ class Program:
     @property
     def writes(self) -> set[str]:
         return {key for node in self.nodes.values() for key in node.state_writes}
+
+    @property
+    def remembers(self) -> bool:
+        """Whether its own nodes recall or assess, so that what is said in it is kept in memory."""
+        return bool(self.writes & {"recalled", "assessments"})
 
     @property
     def subgraphs(self) -> list[Program]:

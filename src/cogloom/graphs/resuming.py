@@ -14,7 +14,7 @@ from cogloom.core.frozen import summarise
 from cogloom.core.limits import Limits
 from cogloom.core.past import Past
 from cogloom.core.run import Run
-from cogloom.graphs import recalling
+from cogloom.graphs import restoring
 from cogloom.graphs.frame import Frame
 from cogloom.graphs.program import Program
 from cogloom.graphs.running import first_frame, opening
@@ -42,7 +42,7 @@ async def resume(
         assert isinstance(start, RunStarted)
         if run.status in ("completed", "escalated"):
             raise InputError(f'The run "{run_id}" has ended ({run.status}). To go another way, use `cogloom fork`.')
-        options = recalling.its_options(record, start, past, options)
+        options = restoring.its_options(record, start, past, options)
         # After a crash there is no list of what it waits for, but what it had asked still stands.
         waiting = run.pending or past.undecided
         decisions = decisions_in(said, waiting, past.decided, past.asked, "user" if options.user else "operator")
@@ -55,7 +55,7 @@ async def resume(
         if run.status == "waiting" and not (decisions or limits or options.unattended):
             lease.release()
             return run
-        program = recalling.its_program(start, offered)
+        program = restoring.its_program(start, offered)
         async with opening(program, record, lease, start, options) as session:
             for decision in decisions:
                 _check_edit(session, past.asked[decision.id], decision)
@@ -67,7 +67,7 @@ async def resume(
                 session.emit(
                     Noted(text=f'The MCP server "{key}" has a new connection, and may have forgotten the old one.')
                 )
-            return first_frame(session, recalling.its_history(record, start))
+            return first_frame(session, restoring.its_history(record, start))
     except BaseException:
         lease.release()
         raise

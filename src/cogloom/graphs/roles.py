@@ -8,7 +8,10 @@ from functools import cache
 
 from cogloom.core.errors import Problem
 from cogloom.graphs.program import BoundNode, Program
+from cogloom.models.opening import embedder_spec
 from cogloom.models.spec import EMBEDDED, ModelSpec
+
+EMBEDDING_ROLE = "embedding"
 
 
 @cache
@@ -28,6 +31,11 @@ class Roles:
 
     def of(self, node: BoundNode) -> ModelSpec | Problem:
         return self.override or self.models.get(node.spec.model or "default") or embedded()
+
+    @property
+    def embedder(self) -> ModelSpec | Problem:
+        """No override reaches it: a chat model cannot embed."""
+        return self.models.get(EMBEDDING_ROLE) or embedder_spec()
 
     def in_use(self, program: Program) -> Iterator[ModelSpec | Problem]:
         """The models of the nodes that are known to call one, and any that another node might and could not."""

@@ -6,20 +6,24 @@ import asyncio
 import secrets
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
+from dataclasses import replace
 from typing import Any
 
-from cogloom.core.errors import CogloomError, Halt, InputError, StoreError, Waiting, blamed_call
+from cogloom.core.errors import CogloomError, Halt, InputError, LimitReached, StoreError, Waiting, blamed_call
 from cogloom.core.escalation import escalation_in
-from cogloom.core.events import RunFinished, RunResumed, RunStarted, Status
+from cogloom.core.events import Assessed, Noted, RunFinished, RunResumed, RunStarted, Status
+from cogloom.core.items import DEFAULT_USER
 from cogloom.core.run import Run, findings_in
 from cogloom.core.state import Values
 from cogloom.graphs import inputs
 from cogloom.graphs.compiling import walk
 from cogloom.graphs.frame import Frame
 from cogloom.graphs.program import Program
+from cogloom.graphs.remembering import assessing_part, keep_what_was_said, only_assessing_is_left
 from cogloom.graphs.session import Options, Session
 from cogloom.graphs.visiting import visit
 from cogloom.models.opening import override_name
+from cogloom.stores import threads
 from cogloom.stores.database import open_database
 from cogloom.stores.leases import Lease
 from cogloom.stores.record import Record
@@ -35,17 +39,20 @@ async def begin(program: Program, given: str | Mapping[str, Any], options: Optio
     """Raises InputError if the run cannot start. Once it has, its outcome is a value."""
     values = inputs.accepted(program, given)
     inputs.check_options(options)
-    record, user, thread = Record(open_database()), options.user or "default", options.thread
-    carried = {} if thread is None else record.thread(user, thread)
+    record, user, thread = Record(open_database(options.folder)), options.user or DEFAULT_USER, options.thread
+    room = threads.room(user, options.world, options.agent, thread)
+    carried = {} if thread is None else record.thread(user, room)
     history = carried.pop("messages", [])
     start = RunStarted(
         run_id=options.run_id or new_run_id(),
         graph=program.name,
         user=user,
         thread=thread,
+        world=options.world,
+        agent=options.agent,
         values=inputs.carried_in(program, carried, options) | values,
         history=len(history),
-        waiting=[] if thread is None else record.waiting_in(user, thread),
+        waiting=[] if thread is None else record.waiting_in(user, room),
         origin=program.origin,
         shape=program.shape,
         model=override_name(options.model),
@@ -54,7 +61,7 @@ async def begin(program: Program, given: str | Mapping[str, Any], options: Optio
     inputs.require_inputs(program, start.values)
     async with opening(program, record, record.lease(start.run_id), start, options) as session:
         kept = {key: value for key, value in values.items() if program.keys[key].scope == "thread"}
-        session.create([start], kept | {"messages": _said(start.values)})
+        session.create([start], kept | {"messages": _said(start.values, start)})
         return first_frame(session, history)
 
 
@@ -80,13 +87,17 @@ def first_frame(session: Session, history: list[Any]) -> Frame:
     for event in session.events:
         if isinstance(event, RunResumed) and "input" in event.update:  # A fork that asks something else.
             given["input"] = event.update["input"]
-    messages = [*history[: start.history], *({"role": "assistant", "content": text} for text in held), *_said(given)]
+    messages = [
+        *history[: start.history],
+        *({"role": "assistant", "content": text} for text in held),
+        *_said(given, start),
+    ]
     return Frame(session, session.program, session.secrets.scrub(start.values) | {"messages": messages})
 
 
-def _said(given: Values) -> list[Any]:
-    text = given.get("input")
-    return [*given.get("messages", []), *([{"role": "user", "content": text}] if text else [])]
+def _said(given: Values, start: RunStarted) -> list[Any]:
+    text, name = given.get("input"), {"name": start.user} if start.world else {}
+    return [*given.get("messages", []), *([{"role": "user", **name, "content": text}] if text else [])]
 
 
 async def carry_on(frame: Frame) -> Run:
@@ -103,8 +114,25 @@ async def carry_on(frame: Frame) -> Run:
     return Run.of(frame.session.events)
 
 
+async def catch_up(program: Program, options: Options) -> list[Run]:
+    """Assesses what the gates have held back in a thread, a stretch at a time."""
+    if options.thread is None:
+        raise InputError("Name the thread to catch up on. A run with no thread catches up by itself.")
+    part, runs = assessing_part(program), list[Run]()
+    options = replace(options, is_catching_up=True, run_id=None)
+    while part and (not runs or any(isinstance(event, Assessed) and event.is_behind for event in runs[-1].events)):
+        runs.append(await carry_on(await begin(part, "", options)))
+    return runs
+
+
 async def finish(frame: Frame, stopped_by: BaseException | None) -> None:
     session, values = frame.session, frame.values
+    if isinstance(stopped_by, LimitReached | asyncio.CancelledError) and only_assessing_is_left(frame):
+        why = str(stopped_by).partition(". ")[0] or "The run was interrupted"
+        session.emit(Noted(text=f"{why}, so the assessors did not finish. The answer stands."))
+        stopped_by = None
+    if stopped_by is None:
+        keep_what_was_said(frame)
     status, reason = _ending(values, stopped_by)
     answer, sources = values.get("answer"), values["sources"]
     if stopped_by and not sources:

@@ -6,8 +6,10 @@ import os
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
+from cogloom.core.concurrency import invoke
 from cogloom.core.decisions import Pending
 from cogloom.core.errors import Problem, SetupError
 from cogloom.core.events import Event, RunStarted, TextArrived
@@ -15,7 +17,7 @@ from cogloom.core.past import Past
 from cogloom.core.secrets import Secrets, secrets_in, without_secrets
 from cogloom.core.state import Update
 from cogloom.graphs.program import Program
-from cogloom.graphs.roles import Roles
+from cogloom.graphs.roles import EMBEDDING_ROLE, Roles
 from cogloom.graphs.toolbox import Toolbox
 from cogloom.graphs.tracing import tracer_for
 from cogloom.models.base import Model
@@ -23,6 +25,9 @@ from cogloom.models.opening import open_model, override
 from cogloom.models.spec import ModelSpec
 from cogloom.stores.leases import Lease
 from cogloom.stores.record import Record
+
+if TYPE_CHECKING:
+    from cogloom.memory.store import Store
 
 _PROVIDER_VARIABLES = ("OPENAI_BASE_URL", "OPENAI_API_KEY")
 
@@ -33,12 +38,16 @@ class Options:
     tool_context: Mapping[str, Any] | None = None
     user: str | None = None
     thread: str | None = None
+    world: str | None = None
     run_id: str | None = None
     unattended: bool = False
     listener: Callable[[Event], None] | None = None
     streams: bool = False
     toolbox: Toolbox | None = None  # One that its owner keeps open across a pause, and closes.
     announce: Callable[[ModelSpec], None] | None = None  # Told of each model before it is loaded.
+    agent: str | None = None
+    folder: Path | None = None  # The data folder, if it is not the usual one.
+    is_catching_up: bool = False
 
 
 class Session:
@@ -60,6 +69,8 @@ class Session:
     async def prepare(self) -> None:
         """Finds what is set up wrongly before anything is recorded or paid for."""
         models = [self.model(spec) for spec in self.roles.in_use(self.program)]
+        if _remembers(self.program):
+            await invoke(self.store(self.roles).embedder)
         await self.toolbox.open(self.program, self.secrets)
         for model in models:
             if not model.ready:
@@ -113,6 +124,13 @@ class Session:
         self.secrets.add(model.secrets)
         return model
 
+    def store(self, roles: Roles) -> Store:
+        from cogloom.memory.store import Store
+
+        if isinstance(embedder := roles.embedder, Problem):
+            raise SetupError(str(embedder))
+        return Store(self._record.database.path.parent, embedder)
+
     async def close(self) -> None:
         self.is_over = True
         try:
@@ -120,6 +138,11 @@ class Session:
                 await self.toolbox.close()
         finally:
             self._lease.release()
+
+
+def _remembers(program: Program) -> bool:
+    inheriting = [child for child in program.subgraphs if EMBEDDING_ROLE not in child.models]
+    return program.remembers or any(map(_remembers, inheriting))
 
 
 def _declared_secrets(program: Program) -> Iterator[str]:

@@ -18,6 +18,7 @@ from cogloom.graphs.compiling import walk
 from cogloom.graphs.context import RunContext
 from cogloom.graphs.frame import Frame
 from cogloom.graphs.program import BoundNode, Program
+from cogloom.graphs.remembering import keep_what_was_said
 from cogloom.graphs.spec import Each
 
 
@@ -78,7 +79,14 @@ async def _function(frame: Frame, name: str, function: Node, values: Values, sco
 
 async def _subgraph(frame: Frame, name: str, program: Program, values: Values, scope: str) -> Update:
     node = frame.program.nodes[name]
-    passed = ["input", "messages", *program.spec.inputs, *([node.spec.each.name] if node.spec.each else ())]
+    passed = [
+        "input",
+        "messages",
+        "recalled",
+        "lessons",
+        *program.spec.inputs,
+        *([node.spec.each.name] if node.spec.each else ()),
+    ]
     given = {k: v for k, v in values.items() if k in program.keys and (k in passed or k not in BUILT_IN_KEYS)}
     given |= fill(node.arguments, State(values))
     if missing := [key for key in program.spec.inputs if key not in defaults(program.keys) | given]:
@@ -86,6 +94,7 @@ async def _subgraph(frame: Frame, name: str, program: Program, values: Values, s
     given = {k: v if k == "messages" else frame.accepted(k, v, program.keys[k]) for k, v in given.items()}
     child = Frame(frame.session, program, given, (frame, name, scope))
     await walk(child, visit)
+    keep_what_was_said(child)
     update = {key: value for key, value in child.written.items() if key in node.writes}
     if program.spec.output or node.spec.each:
         update = {program.output: child.values.get(program.output)} | update

@@ -1,10 +1,12 @@
-"""Any OpenAI-compatible Chat Completions endpoint."""
+"""Any OpenAI-compatible endpoint, for chat completions and for embeddings."""
 
 from __future__ import annotations
 
 import asyncio
 import json
 import os
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -73,9 +75,23 @@ class Endpoint(Model):
         return self._clients[loop]
 
     async def send(self, body: Body, on_text: OnText) -> Reply:
+        async with self._explained(body) as timer:
+            return await self._post(body, on_text, timer)
+
+    async def embed(self, texts: list[str]) -> list[Any]:
+        """One attempt at a vector for each text, in order."""
+        async with self._explained({"messages": [{"role": "user"}]}):
+            body = {"model": self.name.partition(":")[2], "input": texts}
+            reply: Any = await self._client().post("/embeddings", body=body, cast_to=object)
+            rows = sorted(reply["data"], key=lambda row: row.get("index", 0))
+            self._has_answered = True
+            return [row["embedding"] for row in rows]
+
+    @asynccontextmanager
+    async def _explained(self, body: Body) -> AsyncIterator[asyncio.Timeout]:
         try:
             async with asyncio.timeout(self.timeout) as timer:
-                return await self._post(body, on_text, timer)
+                yield timer
         except TimeoutError:
             raise Transient(f"{self._label} sent nothing for {self.timeout:g} s (its timeout).") from None
         except openai.APIStatusError as error:

@@ -11,16 +11,26 @@ from pydantic import ValidationError
 from cogloom.core.errors import InputError, SetupError, describe
 from cogloom.core.frozen import summarise
 from cogloom.models.base import Model
-from cogloom.models.spec import ModelSpec
+from cogloom.models.spec import EMBEDDER, ModelSpec
 
 
 def override(model: Any) -> ModelSpec | None:
     """The model that replaces every role of a graph: the caller's, or else COGLOOM_MODEL."""
     chosen = _chosen(model)
+    return None if chosen is None else _parsed(chosen, "COGLOOM_MODEL" if model is None else "The model")
+
+
+def embedder_spec(named: Any = None) -> ModelSpec:
+    """The one that was named, or else COGLOOM_EMBEDDER, or else the small local one."""
+    if named is not None:
+        return _parsed(named, "The embedder")
+    return _parsed(os.environ.get("COGLOOM_EMBEDDER", "").strip() or EMBEDDER, "COGLOOM_EMBEDDER")
+
+
+def _parsed(chosen: Any, place: str) -> ModelSpec:
     try:
-        return None if chosen is None else ModelSpec.model_validate(chosen)
+        return ModelSpec.model_validate(chosen)
     except ValidationError as error:
-        place = "COGLOOM_MODEL" if model is None else "The model"
         reason = summarise(error).removeprefix("model: ").removeprefix("use: ")
         raise InputError(f"{place} is wrong: {reason}", "unknown-model") from None
 

@@ -13,6 +13,7 @@ from cogloom.core.imports import load_object, locate
 from cogloom.core.limits import Count, Positive, Seconds
 
 EMBEDDED = "local:HuggingFaceTB/SmolLM2-1.7B-Instruct"
+EMBEDDER = "local:Xenova/all-MiniLM-L6-v2"
 LOCAL_WINDOW = 8192
 PROVIDERS = ("openai", "local")
 
@@ -48,7 +49,7 @@ def _name(value: Any, folder: Path) -> str:
             "unknown-model",
         )
     provider, name = provider.lower(), name.strip()
-    if provider == "local" and name.lower().endswith(".gguf"):
+    if provider == "local" and name.lower().endswith((".gguf", ".onnx")):
         name = str(locate(name, folder).resolve())
         if not Path(name).is_file():
             raise InputError(f"there is no model file {name}. Check the path.", "unknown-model")

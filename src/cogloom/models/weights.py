@@ -1,14 +1,14 @@
-"""Finds a local model's GGUF file, downloading and converting it the first time."""
+"""Finds a local model's files, downloading and converting them the first time."""
 
 from __future__ import annotations
 
 import os
 import shutil
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
-import huggingface_hub as hub
 from filelock import FileLock
-from huggingface_hub import constants
 from platformdirs import user_cache_path
 from rich.console import Console
 from rich.progress import Progress
@@ -17,19 +17,28 @@ from cogloom.core.errors import CogloomError, SetupError, describe
 from cogloom.core.values import shorten
 
 _PREFERRED = ("q8_0", "q6_k", "q5_k_m", "q4_k_m", "q4_0")
+_ONNX_FILES = ("onnx/model_quantized.onnx", "onnx/model.onnx", "model.onnx")
 
 
-def cached_path(repository: str) -> Path:
+def cached_path(repository: str, suffix: str = ".gguf") -> Path:
     """Models are kept per user and not per project, so that each is downloaded once."""
     folder = Path(os.environ.get("COGLOOM_CACHE") or user_cache_path("cogloom")) / "models" / "v1"
-    return folder / f"{repository.replace('/', '--')}.gguf"
+    return folder / f"{repository.replace('/', '--')}{suffix}"
 
 
 def fetch(name: str) -> Path:
-    """Only a finished file ever has the final name, so an interruption at any point leaves nothing broken."""
-    if name.lower().endswith(".gguf"):
+    return Path(name) if name.lower().endswith(".gguf") else _once(name, cached_path(name), _download, "gguf")
+
+
+def fetch_embedder(name: str) -> Path:
+    """An ONNX file, which has a tokenizer.json beside it or in the folder above."""
+    if name.lower().endswith(".onnx"):
         return Path(name)
-    target = cached_path(name)
+    return _once(name, cached_path(name, ".embedder"), _download_embedder, "onnx") / "model.onnx"
+
+
+def _once(name: str, target: Path, download: Callable[[str, Path], Path], kind: str) -> Path:
+    """Only what is finished ever has the final name, so an interruption at any point leaves nothing broken."""
     if target.exists():
         return target
     try:
@@ -37,29 +46,51 @@ def fetch(name: str) -> Path:
         with FileLock(target.with_suffix(".lock")):
             if not target.exists():
                 work = target.with_suffix(".partial")
-                _download(name, work).replace(target)
+                download(name, work).replace(target)
                 shutil.rmtree(work)
     except CogloomError:
         raise
     except Exception as error:
         raise SetupError(
             f"local:{name} could not be fetched from the Hugging Face hub ({shorten(describe(error), 200)}). "
-            "Check its name, the network and the free disk space, or name a file: local:path/to/model.gguf."
+            f"Check its name, the network and the free disk space, or name a file: local:path/to/model.{kind}."
         ) from error
     return target
+
+
+def _announced(repository: str, work: Path) -> tuple[Console, list[str]]:
+    from huggingface_hub import constants, list_repo_files
+
+    constants.HF_HUB_DISABLE_TELEMETRY = True
+    console = Console(stderr=True, markup=False, highlight=False)
+    files = list_repo_files(repository)
+    console.print(f"Fetching {repository} into {work.parent}. This happens once.", soft_wrap=True)
+    return console, files
+
+
+def _get(repository: str, work: Path, file: str) -> Path:
+    from huggingface_hub import hf_hub_download
+
+    return Path(hf_hub_download(repository, file, local_dir=work))
+
+
+def _download_embedder(repository: str, work: Path) -> Path:
+    files = _announced(repository, work)[1]
+    model = next((file for file in _ONNX_FILES if file in files), None)
+    if model is None or "tokenizer.json" not in files:
+        raise SetupError(f"{repository} has no tokenizer.json and onnx/model.onnx. Name an ONNX export of it.")
+    (work / "done").mkdir(parents=True, exist_ok=True)
+    for file, name in ((model, "model.onnx"), ("tokenizer.json", "tokenizer.json")):
+        _get(repository, work, file).replace(work / "done" / name)
+    return work / "done"
 
 
 def _download(repository: str, work: Path) -> Path:
     from cogloom.models import convert
 
-    constants.HF_HUB_DISABLE_TELEMETRY = True
-    console = Console(stderr=True, markup=False, highlight=False)
-    files = hub.list_repo_files(repository)
-    console.print(f"Fetching {repository} into {work.parent}. This happens once.", soft_wrap=True)
+    console, files = _announced(repository, work)
 
-    def get(file: str) -> Path:
-        return Path(hub.hf_hub_download(repository, file, local_dir=work))
-
+    get = partial(_get, repository, work)
     if ready := [file for file in files if file.endswith(".gguf") and "-of-" not in file and "mmproj" not in file]:
         return get(next((file for kind in _PREFERRED for file in ready if kind in file.lower()), ready[0]))
     for file in convert.DESCRIPTION_FILES:

@@ -1,3 +1,7 @@
 """The built-in nodes. Each is the function of its own name in the module of its own name."""
 
-BUILT_IN = ("plan", "execute", "evaluate", "escalate", "respond", "prompt", "classify", "call")
+BUILT_IN = (
+    *("plan", "execute", "evaluate", "escalate", "respond"),
+    *("recall", "reflect", "assess"),
+    *("prompt", "classify", "call"),
+)

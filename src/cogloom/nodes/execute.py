@@ -73,7 +73,8 @@ class _Attempt:
         if not text and self.outcomes:
             text = self.outcomes[-1].shown(1000)  # What the tools did is kept, though the model said nothing.
         task = self.state["input"] if self.ctx.tools else None
-        finding = weigh(self.step.id, goal, text, self.outcomes, self.work.standing, task)
+        known = [*self.work.standing, *([Finding(text=self.state["recalled"])] if self.state["recalled"] else [])]
+        finding = weigh(self.step.id, goal, text, self.outcomes, known, task)
         if trouble and not (self.outcomes and self.outcomes[-1].error):
             finding = finding.model_copy(update={"quality": trouble, "failed": finding.failed or not text})
         finding = finding.model_copy(update={"stalled": self.is_stalled})
@@ -85,7 +86,7 @@ class _Attempt:
         is_adrift = not needed and (not specifics_in(goal) or len(terms(goal)) < 2)
         question = f"{goal} {self.state['input']}" if is_adrift and goal != self.state["input"] else goal
         self.outcomes = await look_up(self.ctx, self.settings.lookup, question, needed)
-        if all(outcome.error or outcome.is_empty for outcome in self.outcomes):
+        if not self.state["recalled"] and all(outcome.error or outcome.is_empty for outcome in self.outcomes):
             return Reply(text="unknown")  # With nothing to read, a model could only make something up.
         results = "\n".join(each.shown(self.settings.max_result_characters) for each in self.outcomes)
         return await self.ctx.converse(self._messages("read", goal, needed, results))

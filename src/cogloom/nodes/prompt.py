@@ -30,7 +30,7 @@ async def prompt(state: State, ctx: Context, settings: PromptNodeSettings) -> Up
     messages: list[Message] = [{"role": "system", "content": settings.system.render(state)}] if settings.system else []
     if settings.history:
         earlier = state["messages"]
-        messages += earlier[:-1] if earlier[-1:] == [{"role": "user", "content": state["input"]}] else earlier
+        messages += earlier[:-1] if earlier and earlier[-1].get("content") == state["input"] else earlier
     messages.append({"role": "user", "content": settings.prompt.render(state)})
     if settings.shape:
         return {settings.key: await ctx.typed(messages, settings.shape)}

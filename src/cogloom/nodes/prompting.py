@@ -57,14 +57,21 @@ def fragment(name: str, state: Mapping[str, Any], **variables: Any) -> str:
 
 @cache
 def _built_in(name: str) -> PromptSettings:
+    return PromptSettings.model_validate(data_file(name))
+
+
+def data_file(name: str) -> Any:
     source = resources.files("cogloom.nodes").joinpath(f"prompts/{name}.yaml").read_text(encoding="utf-8")
-    return PromptSettings.model_validate(YAML(typ="safe", pure=True).load(source))
+    return YAML(typ="safe", pure=True).load(source)
+
+
+def earlier_turns(state: Mapping[str, Any], count: int = _CONVERSATION_TURNS) -> list[Message]:
+    """The thread's last turns before this run's input, so that "it" and "that one" mean something."""
+    turns = [m for m in state["messages"] if m["role"] in ("user", "assistant") and text_of(m.get("content"))]
+    current = [at for at, m in enumerate(turns) if m["role"] == "user" and text_of(m["content"]) == state["input"]]
+    turns = turns[: current[-1]] if current else turns
+    return [m | {"content": text_of(m["content"])[:_TURN_CHARACTERS]} for m in turns[max(len(turns) - count, 0) :]]
 
 
 def conversation(state: Mapping[str, Any]) -> str:
-    """The thread's last turns before this run's input, so that "it" and "that one" mean something."""
-    turns = [(m["role"], text_of(m.get("content"))) for m in state["messages"] if m["role"] in ("user", "assistant")]
-    current = ("user", state["input"])
-    if current in turns:
-        turns = turns[: len(turns) - 1 - turns[::-1].index(current)]
-    return "\n".join(f"{role}: {text[:_TURN_CHARACTERS]}" for role, text in turns[-_CONVERSATION_TURNS:] if text)
+    return "\n".join(f"{turn.get('name') or turn['role']}: {turn['content']}" for turn in earlier_turns(state))

@@ -2,19 +2,26 @@
 
 from __future__ import annotations
 
+from pydantic import Field
+
+from cogloom.core.chat import Message
 from cogloom.core.context import Context
 from cogloom.core.errors import UnreadableReply
 from cogloom.core.escalation import escalation_in
+from cogloom.core.items import DEFAULT_USER
+from cogloom.core.limits import Count
 from cogloom.core.node import node
 from cogloom.core.state import State, Update
 from cogloom.core.work import Passage, Workspace
 from cogloom.nodes.evidence import best_passages, is_supported, quoted
 from cogloom.nodes.lookup import LookupSettings, look_up
-from cogloom.nodes.prompting import conversation
+from cogloom.nodes.prompting import conversation, earlier_turns
 
 
 class RespondSettings(LookupSettings):
     variables = ("work", "evidence", "conversation")
+
+    history: Count = Field(16, description="With no plan behind it, how many earlier messages the model sees.")
 
 
 @node(reads=lambda settings: settings.reads, writes=["answer", "sources", "unresolved"], model_calls=1)
@@ -25,9 +32,13 @@ async def respond(state: State, ctx: Context, settings: RespondSettings) -> Upda
     for outcome in await look_up(ctx, settings.lookup, state["input"], work.standing):
         evidence += outcome.as_evidence(settings.max_result_characters)
     evidence = list(dict.fromkeys(evidence))
-    messages = settings.messages(
-        "respond", state, work=work, evidence=quoted(evidence), conversation=conversation(state)
-    )
+    variables = {"work": work, "evidence": quoted(evidence), "conversation": conversation(state)}
+    if work.plan or work.findings or settings.lookup or settings.prompt:
+        messages = settings.messages("respond", state, **variables)
+    else:
+        speaker = ctx.user if ctx.user != DEFAULT_USER else "User"
+        *opening, latest = settings.messages("chat", state, **variables, speaker=speaker, is_group=bool(ctx.world))
+        messages = [*opening, *map(_as_spoken, earlier_turns(state, settings.history)), latest]
     reply = await ctx.converse(messages, stream=True)
     answer = reply.text.strip()
     if reply.finish == "refusal" or not answer:
@@ -38,10 +49,17 @@ async def respond(state: State, ctx: Context, settings: RespondSettings) -> Upda
     if reply.fault:
         unresolved.append(f"The answer is incomplete: {reply.fault}.")
     grounds = evidence + [Passage(source="", text=finding.text) for finding in work.standing if not finding.problem]
+    grounds += [Passage(source="", text=state["recalled"])] if state["recalled"] else []
     has_acted = any(passage.source == tool.name for passage in evidence for tool in ctx.tools)
     if evidence and not is_supported(answer, state["input"], grounds, has_acted):
         unresolved.append("The answer says things that its sources do not.")
     return {"answer": answer, "sources": list(dict.fromkeys(sources)), "unresolved": list(dict.fromkeys(unresolved))}
+
+
+def _as_spoken(turn: Message) -> Message:
+    """Few servers show a model the `name` of a message."""
+    name = turn.get("name") if turn["role"] == "user" else None
+    return {"role": turn["role"], "content": f"{name}: {turn['content']}" if name else turn["content"]}
 
 
 def _unresolved(state: State, work: Workspace) -> list[str]:

@@ -19,6 +19,7 @@ from cogloom.stores import tables
 
 FILE_NAME = "cogloom.db"
 _BUSY_SECONDS = 30
+_KEPT_OPEN = 8
 
 
 def home() -> Path:
@@ -117,6 +118,13 @@ class Database:
             self._driver.execute("VACUUM")
             self._driver.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
+    def scrub(self) -> None:
+        """As `shrink`, but it is an error if deleted bytes could be left in the files."""
+        with self._lock, self._explained():
+            self._driver.execute("VACUUM")
+            if self._driver.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
+                raise sqlite3.OperationalError("database is locked")
+
     @contextmanager
     def _explained(self) -> Iterator[None]:
         try:
@@ -140,9 +148,9 @@ _open: dict[Path, tuple[tuple[int, int], Database]] = {}
 _opening = threading.Lock()
 
 
-def open_database() -> Database:
+def open_database(folder: Path | None = None) -> Database:
     """The data folder's database, opened again if the file was replaced or this process is a fork."""
-    folder = home()
+    folder = folder or home()
 
     def identity() -> tuple[int, int]:
         path = folder / FILE_NAME
@@ -151,7 +159,8 @@ def open_database() -> Database:
     with _opening:
         if folder not in _open or _open[folder][0] != identity():
             database = Database(folder)
-            _open.clear()
+            if len(_open) >= _KEPT_OPEN:
+                del _open[next(iter(_open))]
             _open[folder] = identity(), database
         return _open[folder][1]
 

@@ -30,7 +30,7 @@ def prune(database: Database, before: float, keep: int, user: str | None, dry_ru
     if removed and not dry_run:
         for owner in owners:
             with database.writing() as connection:
-                _sweep_texts(connection, owner)
+                sweep_texts(connection, owner)
         database.shrink()
     return removed
 
@@ -44,7 +44,7 @@ def _remove(database: Database, run_id: str, updated: float) -> bool:
         return True
 
 
-def _sweep_texts(connection: Connection, owner: str) -> None:
+def sweep_texts(connection: Connection, owner: str) -> None:
     unused = set(connection.scalars(select(texts.c.digest).filter_by(owner=owner)))
     for table in (events, messages, thread_values):
         for data in connection.scalars(select(table.c.data).filter_by(owner=owner)):

@@ -63,12 +63,12 @@ class Record:
                 )
             _add(connection, start, [event], for_thread)
 
-    def thread(self, user: str, thread: str) -> Values:
+    def thread(self, user: str, room: str) -> Values:
         with self.database.reading() as connection:
-            return threads.load(connection, user, thread)
+            return threads.load(connection, user, room)
 
-    def waiting_in(self, user: str, thread: str) -> list[Pending]:
-        query = select(runs.c.run_id).filter_by(owner=user, thread=thread).where(_UNENDED).order_by(runs.c.started)
+    def waiting_in(self, user: str, room: str) -> list[Pending]:
+        query = select(runs.c.run_id).filter_by(owner=user, room=room).where(_UNENDED).order_by(runs.c.started)
         with self.database.reading() as connection:
             unended = connection.scalars(query).all()
         return [pending for run_id in unended for pending in self.undecided(run_id)]
@@ -151,7 +151,7 @@ def _add(connection: Connection, start: RunStarted, new: Sequence[Event], for_th
         row = {"run_id": start.run_id, "seq": event.seq, "owner": start.user, "type": event.type, "data": data}
         connection.execute(_ADD_EVENT, row)
     if for_thread and start.thread is not None:
-        threads.save(connection, start.user, start.thread, start.run_id, for_thread)
+        threads.save(connection, start.user, threads.room_of(start), start.run_id, for_thread)
 
 
 def _register(connection: Connection, start: RunStarted, tool_context: dict[str, Any]) -> None:
@@ -163,6 +163,8 @@ def _register(connection: Connection, start: RunStarted, tool_context: dict[str,
             "run_id": start.run_id,
             "owner": start.user,
             "thread": start.thread,
+            "room": threads.room_of(start),
+            "world": start.world,
             "graph": start.graph,
             "input": shorten(str(start.values.get("input", ""))[:1000].replace("\0", ""), 100),
             "status": "running",

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from sqlalchemy import BigInteger, Column, Connection, Double, Index, Integer, MetaData, Table, Text
+from sqlalchemy import BigInteger, Column, Connection, Double, Index, Integer, LargeBinary, MetaData, Table, Text
 
 # Each takes the format before it to its own. Add to the end, and never change one that was released.
 MIGRATIONS: list[Callable[[Connection], None]] = []
@@ -15,6 +15,7 @@ def current_format() -> int:
 
 
 metadata = MetaData()
+_Serial = BigInteger().with_variant(Integer, "sqlite")
 
 store_format = Table("store_format", metadata, Column("version", Integer, nullable=False))
 
@@ -24,13 +25,15 @@ runs = Table(
     Column("run_id", Text, primary_key=True),
     Column("owner", Text, nullable=False),
     Column("thread", Text),
+    Column("room", Text, nullable=False),
+    Column("world", Text),
     Column("graph", Text, nullable=False),
     Column("input", Text, nullable=False),  # Its opening words, for lists.
     Column("status", Text, nullable=False),
     Column("started", Double, nullable=False),
     Column("updated", Double, nullable=False),
     Column("tool_context", Text, nullable=False),  # Without its secrets, and in no event or export.
-    Index("runs_by_thread", "owner", "thread", "status"),
+    Index("runs_by_room", "room", "status"),
     Index("runs_by_owner", "owner", "started"),
 )
 
@@ -55,19 +58,98 @@ texts = Table(
 messages = Table(
     "messages",
     metadata,
-    Column("id", BigInteger().with_variant(Integer, "sqlite"), primary_key=True),
+    Column("id", _Serial, primary_key=True),
     Column("owner", Text, nullable=False),
-    Column("thread", Text, nullable=False),
+    Column("room", Text, nullable=False),  # The thread, with whose it is: see `threads.room_of`.
     Column("run_id", Text, nullable=False),
     Column("data", Text, nullable=False),
-    Index("messages_by_thread", "owner", "thread", "id"),
+    Index("messages_by_room", "room", "id"),
 )
 
 thread_values = Table(
     "thread_values",
     metadata,
     Column("owner", Text, primary_key=True),
-    Column("thread", Text, primary_key=True),
+    Column("room", Text, primary_key=True),
     Column("key", Text, primary_key=True),
     Column("data", Text, nullable=False),
+)
+
+shelves = Table(
+    "shelves",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("token", Text, nullable=False),  # Replaced when rows are removed, which outdates every copy of the shelf.
+    Column("revision", BigInteger, nullable=False),
+)
+
+memories = Table(
+    "memories",
+    metadata,
+    Column("seq", _Serial, primary_key=True),
+    Column("shelf", Text, nullable=False),
+    Column("revision", BigInteger, nullable=False),  # The shelf's, when the row last changed. This is the outbox.
+    Column("owner", Text, nullable=False),  # Empty for a character's knowledge.
+    Column("agent", Text, nullable=False),  # Empty for what every agent may see.
+    Column("id", Text, nullable=False),
+    Column("kind", Text, nullable=False),
+    Column("type", Text),
+    Column("role", Text),
+    Column("speaker", Text),
+    Column("thread", Text),
+    Column("time", Double, nullable=False),
+    Column("source", Text),
+    Column("superseded_by", Text),
+    Column("wording", Text),  # A digest that a repeat of it shares.
+    Column("text", Text, nullable=False),
+    Column("vector", LargeBinary),  # Little-endian float16. Null until it is embedded.
+    Index("memories_by_id", "shelf", "id", unique=True),
+    Index("memories_by_revision", "shelf", "revision"),
+    Index("memories_by_wording", "shelf", "wording"),
+    Index("memories_by_thread", "shelf", "thread", "seq"),
+    sqlite_autoincrement=True,
+)
+
+embedder = Table(
+    "embedder",
+    metadata,
+    Column("name", Text, nullable=False),
+    Column("probe", LargeBinary, nullable=False),  # Its vector for a fixed text, which tells a model from its name.
+)
+
+relationships = Table(
+    "relationships",
+    metadata,
+    Column("shelf", Text, primary_key=True),
+    Column("agent", Text, primary_key=True),
+    Column("source", Text, primary_key=True),
+    Column("target", Text, primary_key=True),
+    Column("owner", Text, nullable=False),
+    Column("tags", Text, nullable=False),
+    Column("interactions", Integer, nullable=False),
+)
+
+assessments = Table(
+    "assessments",
+    metadata,
+    Column("seq", _Serial, primary_key=True),
+    Column("shelf", Text, nullable=False),
+    Column("owner", Text, nullable=False),
+    Column("agent", Text, nullable=False),
+    Column("thread", Text),
+    Column("name", Text, nullable=False),
+    Column("run_id", Text),
+    Column("time", Double, nullable=False),
+    Column("upto", Text),
+    Column("result", Text, nullable=False),
+    Column("error", Text),
+    Index("assessments_by_thread", "shelf", "thread", "name", "seq"),
+)
+
+# A cache, so that the passages of `search_documents` are embedded once.
+passage_vectors = Table(
+    "passage_vectors",
+    metadata,
+    Column("digest", Text, primary_key=True),
+    Column("vector", LargeBinary, nullable=False),
 )

@@ -10,6 +10,14 @@ examples:
         - {id: "2", goal: "Is the disk full when the export is written?", needs: []}
         - {id: "3", goal: "Have the database credentials expired?", needs: []}
 prompt: |
+  {% if recalled %}
+  {{ recalled }}
+
+  {% endif %}
+  {% if lessons %}
+  {{ lessons }}
+
+  {% endif %}
   {% if conversation %}
   Conversation so far:
   {{ conversation }}

@@ -38,6 +38,14 @@ examples:
         - {id: "1", goal: "Which firm makes Brisk kettles?", needs: []}
         - {id: "2", goal: "What group owns #1?", needs: ["1"]}
 prompt: |
+  {% if recalled %}
+  {{ recalled }}
+
+  {% endif %}
+  {% if lessons %}
+  {{ lessons }}
+
+  {% endif %}
   {% if conversation %}
   Conversation so far:
   {{ conversation }}

@@ -12,6 +12,10 @@ examples:
       Question: What is Velia?
     assistant: a Danish museum of glass art
 prompt: |
+  {% if recalled %}
+  {{ recalled }}
+
+  {% endif %}
   {{ results }}
   {% for finding in needed if finding.text.rstrip(".") not in step %}
   Known (#{{ finding.step }}): {{ finding.goal }} => {{ finding.text }}

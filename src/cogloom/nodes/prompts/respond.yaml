@@ -23,6 +23,10 @@ examples:
       Task: In which year did the architect of the Harwell Viaduct die?
     assistant: "1931"
 prompt: |
+  {% if recalled %}
+  {{ recalled }}
+
+  {% endif %}
   {% if conversation %}
   Conversation so far:
   {{ conversation }}

@@ -16,6 +16,7 @@ from cogloom.graphs.loading import load_file
 from cogloom.graphs.program import Program
 from cogloom.graphs.session import Options
 from cogloom.stores.record import Record
+from cogloom.stores.threads import room_of
 
 
 def its_program(start: RunStarted, offered: Program | None) -> Program:
@@ -52,4 +53,4 @@ def its_options(record: Record, start: RunStarted, past: Past, options: Options)
 
 def its_history(record: Record, start: RunStarted) -> list[Any]:
     thread = start.fork_of.thread if start.fork_of else start.thread
-    return [] if thread is None else list(record.thread(start.user, thread)["messages"])
+    return [] if thread is None else list(record.thread(start.user, room_of(start))["messages"])

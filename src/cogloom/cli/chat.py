@@ -1,0 +1,83 @@
+from __future__ import annotations
+
+import json
+import secrets
+import shlex
+import sys
+from collections.abc import Iterator
+from contextlib import redirect_stdout, suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import click
+
+from cogloom.cli.arguments import running_options
+from cogloom.cli.output import INTERRUPTED, common_options, say
+
+_GOODBYES = ("/exit", "/quit", "/bye")
+
+
+@click.command("chat")
+@click.argument("graph", type=click.Path(path_type=Path, readable=False))
+@click.option("--user", help="Who is talking. Each user has their own memory.")
+@click.option("--thread", help="Continue this conversation. By default a new one begins.")
+@click.option("--world", help="A place that several users share, with its threads and its memory.")
+@click.option("-v", "--verbose", is_flag=True, help="Show each visit, and what was recalled.")
+@running_options
+@common_options
+def command(graph: Path, verbose: bool, as_json: bool, **given: Any) -> int:
+    """Talk to a graph, a line at a time. /exit or Ctrl-D ends it. With --json, each turn is a line of JSON."""
+    from cogloom.graphs.loading import load_file
+
+    with redirect_stdout(sys.stderr):
+        program = load_file(graph)
+
+    from cogloom.cli.results import exit_code, print_result, summary
+    from cogloom.cli.watching import Watcher
+    from cogloom.graphs.inputs import check_options
+    from cogloom.graphs.running import begin, catch_up
+    from cogloom.graphs.session import Options
+
+    options = Options(**given)
+    check_options(options)
+    options = replace(options, thread=options.thread or f"chat-{secrets.token_hex(3)}")
+    say(f"Talking to {program.name}. To come back, add --thread {shlex.quote(str(options.thread))}.", err=True)
+    code, turns = 0, 0
+    with Watcher(options, streams=not as_json, is_brief=not verbose) as watcher:
+        for text in _typed():
+            run, turns = watcher.carry(partial(begin, program, text)), turns + 1
+            if as_json:
+                print(json.dumps(run.model_dump(mode="json"), ensure_ascii=False), flush=True)
+            else:
+                print_result(run, is_answer_shown=watcher.has_shown(run))
+            if verbose or run.status != "completed":
+                say(summary(run), err=True)
+            code = exit_code(run) or code
+            if run.status == "interrupted" and not sys.stdin.isatty():
+                return INTERRUPTED
+        if turns or given["thread"]:
+            watcher.wait_for(partial(catch_up, program))
+    return 0 if sys.stdin.isatty() else code
+
+
+def _typed() -> Iterator[str]:
+    is_live = sys.stdin.isatty() and sys.stdout.isatty()
+    if is_live:
+        with suppress(ImportError):
+            import readline  # noqa: F401  Importing it gives `input` its history and its editing keys.
+    while True:
+        try:
+            if not is_live and sys.stdin.isatty():
+                print("> ", end="", file=sys.stderr, flush=True)
+            line = input("\n> ") if is_live else sys.stdin.buffer.readline().decode("utf-8-sig", errors="replace")
+        except (EOFError, KeyboardInterrupt) as ending:
+            if not sys.stdin.isatty() and isinstance(ending, KeyboardInterrupt):
+                raise
+            say(err=True)
+            return
+        if (not line and not is_live) or line.strip().lower() in _GOODBYES:
+            return
+        if line.strip():
+            yield line.strip()

@@ -1,0 +1,119 @@
+"""Embedded Chroma, made safe for several processes: one at a time, and opened again after another has written."""
+
+from __future__ import annotations
+
+import os
+import secrets
+import shutil
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from cogloom.core.errors import StoreError
+from cogloom.core.values import digest
+
+
+class Chroma:
+    def __init__(self, home: Path) -> None:
+        self.folder = home / "chroma"
+        self._stamp_file = home / "chroma.stamp"
+        self._turn, self._lock = threading.RLock(), FileLock(home / "chroma.lock", thread_local=False)
+        self._client: Any = None
+        self._stamp = ""  # What the stamp file said when our client was last up to date.
+        self._has_written = False
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        """Everything else here is called only inside this."""
+        try:
+            with self._turn, self._lock.acquire(poll_interval=0.005):
+                try:
+                    yield
+                finally:
+                    if self._has_written:
+                        self._restamp()
+                        self._has_written = False
+        except OSError as error:
+            raise StoreError(f"{self.folder} cannot be used: {error}. Check the disk and its permissions.") from error
+
+    def client(self) -> Any:
+        stamp = self._stamp_file.read_text(errors="replace") if self._stamp_file.exists() else "none"
+        if self._client is None or stamp != self._stamp or not self.folder.exists():
+            self.close()
+            # Chroma can crash the process on a damaged vector file, so one that we did not leave is never opened.
+            if stamp.partition(" ")[2] != self._fingerprint():
+                self.wipe()
+            else:
+                self._stamp = stamp
+            self._client = _open(self.folder)
+        return self._client
+
+    def will_write(self) -> None:
+        """Tells the others first, in case this process is killed half way."""
+        if not self._has_written:
+            self._restamp()
+            self._has_written = True
+
+    def close(self) -> None:
+        with self._turn:
+            client, self._client = self._client, None
+            if client is not None:
+                with suppress(Exception):  # Its files may be gone.
+                    client.close()
+
+    def wipe(self) -> None:
+        self.close()
+        if self.folder.is_dir():
+            shutil.rmtree(self.folder)
+        self.folder.unlink(missing_ok=True)
+        self._restamp()
+        self._has_written = True
+
+    def _restamp(self) -> None:
+        self._stamp = f"{secrets.token_hex(8)} {self._fingerprint()}"
+        self._stamp_file.write_text(self._stamp)
+
+    def _fingerprint(self) -> str:
+        files = ((path, path.stat()) for path in self.folder.glob("*/*"))
+        return digest(sorted((path.parent.name, path.name, info.st_size, info.st_mtime_ns) for path, info in files))
+
+
+def _open(folder: Path) -> Any:
+    import chromadb
+    from chromadb.config import Settings
+
+    # Every setting that Chroma would otherwise take from the environment, and that could send data elsewhere.
+    settings = Settings(
+        anonymized_telemetry=False,
+        chroma_api_impl="chromadb.api.rust.RustBindingsAPI",
+        chroma_otel_collection_endpoint="",
+        chroma_otel_granularity=None,
+    )
+    _drop_shared_client(folder)
+    return chromadb.PersistentClient(folder, settings)
+
+
+def _drop_shared_client(folder: Path) -> None:
+    """Chroma keeps one system for each path, even one that failed to start or that a parent process started."""
+    from chromadb.api.shared_system_client import SharedSystemClient
+
+    SharedSystemClient._identifier_to_system.pop(str(folder), None)
+    SharedSystemClient._identifier_to_refcount.pop(str(folder), None)
+
+
+@cache
+def _chroma_at(home: Path, process: int) -> Chroma:
+    return Chroma(home)
+
+
+_finding = threading.Lock()
+
+
+def chroma_at(home: Path) -> Chroma:
+    with _finding:
+        return _chroma_at(home.resolve(), os.getpid())

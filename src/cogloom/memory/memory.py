@@ -1,0 +1,147 @@
+"""`Memory`: the front door to what agents remember."""
+
+from __future__ import annotations
+
+import builtins
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from datetime import datetime
+from pathlib import Path
+from typing import Any, Self, TypedDict, Unpack
+
+from cogloom.core.errors import InputError
+from cogloom.core.items import Assessment, Filter, Hit, Item, Relationship, Scope, checked_name
+from cogloom.memory import transfer
+from cogloom.memory.store import Store
+from cogloom.memory.transfer import parsed
+from cogloom.models.opening import embedder_spec
+from cogloom.stores import assessments, forgetting, relationships
+from cogloom.stores.database import home
+
+MAX_HITS = 1000
+
+
+class Whose(TypedDict, total=False):
+    user: str | None
+    world: str | None
+    agent: str | None
+
+
+class Wanted(Whose, total=False):
+    kind: str | Iterable[str] | None
+    type: str | None
+    thread: str | None
+    speaker: str | None
+    since: str | datetime | None
+    until: str | datetime | None
+
+
+class Memory:
+    """Safe to share among threads and processes. A node's `ctx.memory` has the run's user, world and agent."""
+
+    def __init__(self, store: Store, scope: Scope) -> None:
+        self._store, self._scope = store, scope
+
+    @classmethod
+    def open(cls, folder: str | os.PathLike[str] | None = None, *, embedder: Any = None) -> Self:
+        """The memory in a data folder, by default COGLOOM_HOME. `embedder` is named as a model is."""
+        store = Store(home() if folder is None else Path(folder).expanduser().absolute(), embedder_spec(embedder))
+        assert store.database  # A folder that cannot be used is an error now.
+        return cls(store, Scope())
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._store.close()
+
+    def add(self, items: Iterable[str | Mapping[str, Any] | Item], **whose: Unpack[Whose]) -> builtins.list[str]:
+        """Stores all of the items or none, and returns their ids. A repeat has the id of what it repeats."""
+        given = [items] if isinstance(items, str | Mapping | Item) else builtins.list(items)
+        checked = [parsed(Item, item, f"Item {number}") for number, item in enumerate(given, 1)]
+        batches = transfer.by_scope(checked, self._within(whose), whose)
+        return self._store.add(batches) if batches else []
+
+    def search(self, query: str, *, k: int = 10, threshold: float = 0, **wanted: Unpack[Wanted]) -> builtins.list[Hit]:
+        """The current items that match best in meaning and in words, each with a score from 0 to 1."""
+        if not isinstance(query, str):
+            raise InputError(f"The query is {type(query).__name__}. Give text.")
+        if not (isinstance(k, int) and 1 <= k <= MAX_HITS and isinstance(threshold, int | float)):
+            raise InputError(f"k must be from 1 to {MAX_HITS}, and the threshold a number from 0 to 1.")
+        if not 0 <= threshold <= 1:
+            raise InputError(f"The threshold must be from 0 to 1, not {threshold}.")
+        scope, only = self._split(wanted)
+        return [hit for hit in self._store.search(scope, query[:10_000], only, k) if hit.score >= threshold]
+
+    def list(self, *, superseded: bool = False, **wanted: Unpack[Wanted]) -> builtins.list[Item]:
+        """Items in the order that they were stored."""
+        scope, only = self._split(wanted)
+        return self._store.listed(scope, only.model_copy(update={"superseded": superseded}))
+
+    def history(self, id: str | None = None, **whose: Unpack[Whose]) -> builtins.list[Item]:
+        """Every version of one item, oldest first. With no id, of each item that was ever corrected."""
+        items = self._store.versions(self._within(whose), id)
+        if id is not None and not items:
+            raise InputError(f'There is no item "{id}" for this user. `cogloom memory list` shows ids.')
+        return items
+
+    def entities(self, **whose: Unpack[Whose]) -> dict[str, str]:
+        """Names by id: the items of kind entity, and everyone who has spoken."""
+        scope = self._within(whose)
+        with self._store.shelf(scope.shelf) as shelf:
+            speakers = shelf.speakers_in(shelf.allowed(scope, Filter(kind=["message"])))
+        return {name: name for name in speakers} | {item.id: item.text for item in self.list(kind="entity", **whose)}
+
+    def relate(self, source: str, target: str, tags: Iterable[str] = (), **whose: Unpack[Whose]) -> None:
+        """Records that `source` dealt with `target`. A repeat unites the tags and adds one interaction."""
+        seen = parsed(Relationship, {"source": source, "target": target, "tags": tags}, "The relationship")
+        with self._store.database.writing() as connection:
+            relationships.relate(connection, self._within(whose), seen)
+
+    def relationships(self, **whose: Unpack[Whose]) -> builtins.list[Relationship]:
+        with self._store.database.reading() as connection:
+            return relationships.listed(connection, self._within(whose))
+
+    def assessments(
+        self, name: str | None = None, *, thread: str | None = None, **whose: Unpack[Whose]
+    ) -> builtins.list[Assessment]:
+        """What assessors concluded, and where they failed, oldest first."""
+        with self._store.database.reading() as connection:
+            return assessments.listed(connection, self._within(whose), name, thread)
+
+    def delete(self, id: str, **whose: Unpack[Whose]) -> int:
+        """Erases one item with all of its versions, and says how many those were. Run records stay."""
+        ids = [item.id for item in self.history(checked_name("id", id), **whose)]
+        count = forgetting.forget_items(self._store.database, self._within(whose), ids)
+        self._store.erase_traces()
+        return count
+
+    def forget(self, user: str) -> dict[str, int]:
+        """Erases a user from the data folder, run records included, and counts what went."""
+        counts = forgetting.forget_user(self._store.database, checked_name("user", user))
+        self._store.erase_traces()
+        return {"items": counts["memories"], **{key: counts[key] for key in ("relationships", "assessments", "runs")}}
+
+    def export(self, user: str | None = None) -> dict[str, Any]:
+        """All that one user owns, or everybody, as JSON data that `cogloom memory import` reads."""
+        return transfer.export(self._store.database, user if user is None else checked_name("user", user))
+
+    def reindex(self) -> int:
+        """Embeds every item again with this memory's embedder, builds Chroma anew, and counts the items."""
+        return self._store.reindex()
+
+    def _restore(self, contents: transfer.Contents, whose: Mapping[str, Any]) -> builtins.list[str]:
+        return transfer.restore(self._store, contents, self._within(whose), whose)
+
+    def _within(self, whose: Mapping[str, Any]) -> Scope:
+        if unknown := whose.keys() - Whose.__optional_keys__:
+            raise TypeError(f"unexpected keyword argument {unknown.pop()!r}")
+        return replace(self._scope, **{key: checked_name(key, name) for key, name in whose.items() if name is not None})
+
+    def _split(self, wanted: Mapping[str, Any]) -> tuple[Scope, Filter]:
+        rest = {key: value for key, value in wanted.items() if key not in Whose.__optional_keys__}
+        return self._within({key: wanted[key] for key in wanted.keys() - rest}), parsed(Filter, rest, "The filter")

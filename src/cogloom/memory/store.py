@@ -1,0 +1,147 @@
+"""A data folder's memory: SQL for the truth, Chroma for meaning and a shelf in this process for words."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import lru_cache
+from pathlib import Path
+from typing import get_args
+
+import numpy as np
+from sqlalchemy import func, select
+
+from cogloom.core.items import Filter, Hit, Item, Kind, Scope
+from cogloom.memory import cues, vectors
+from cogloom.memory.chroma import chroma_at
+from cogloom.memory.index import Index
+from cogloom.memory.ranking import as_score
+from cogloom.memory.shelf import Shelf
+from cogloom.models.embedding import Embedder, open_embedder
+from cogloom.models.spec import ModelSpec
+from cogloom.stores import memories, tables
+from cogloom.stores.database import Database, open_database
+
+_NEAREST = 200
+_FEW = 2000  # Up to this many ids, Chroma is quick to search among them.
+
+
+@lru_cache(maxsize=64)
+def _shelf(folder: Path, name: str, process: int) -> Shelf:
+    return Shelf(name)
+
+
+class Store:
+    def __init__(self, folder: Path, embedder: ModelSpec) -> None:
+        self.folder, self._embedder = folder, embedder
+
+    @property
+    def database(self) -> Database:
+        return open_database(self.folder)
+
+    def require_embedder_name(self) -> None:
+        with self.database.reading() as connection:
+            vectors.require_name(connection, str(self._embedder.model))
+
+    def embedder(self) -> Embedder:
+        """Raises SetupError unless it is the one that the stored vectors came from."""
+        self.require_embedder_name()
+        embedder = self.any_embedder()
+        with self.database.reading() as connection:
+            vectors.require_same(connection, embedder)
+        return embedder
+
+    def any_embedder(self) -> Embedder:
+        embedder = open_embedder(self._embedder)
+        assert embedder.probe.size  # Worked out now, and not inside a transaction.
+        return embedder
+
+    @contextmanager
+    def shelf(self, name: str) -> Iterator[Shelf]:
+        shelf = _shelf(self.folder, name, os.getpid())
+        with shelf.lock:
+            shelf.refresh(self.database)
+            yield shelf
+
+    def index(self, shelf: str) -> Index:
+        return Index(self.database, chroma_at(self.folder), shelf)
+
+    def add(self, batches: Sequence[tuple[Scope, Sequence[Item]]]) -> list[str]:
+        """All or nothing. When it returns, the items are in Chroma."""
+        embedder = self.embedder()
+        embedded = [vectors.vectors_for(embedder, items) for _, items in batches]
+        with self.database.writing() as connection:
+            vectors.claim(connection, embedder)
+            pairs = zip(batches, embedded, strict=True)
+            ids = [name for (scope, items), made in pairs for name in memories.add(connection, scope, items, made)]
+        for shelf in dict.fromkeys(scope.shelf for scope, _ in batches):
+            self.index(shelf).catch_up()
+        return ids
+
+    def publish(self, name: str) -> None:
+        """Embeds what was stored without a vector, and brings Chroma up to date."""
+        with self.shelf(name) as shelf:
+            self._embed_missing(shelf)
+        self.index(name).catch_up()
+
+    def _embed_missing(self, shelf: Shelf) -> None:
+        if missing := shelf.unembedded:
+            vectors.embed_rows(self.database, self.embedder(), shelf.name, missing)
+            shelf.refresh(self.database)
+
+    def search(self, scope: Scope, query: str, wanted: Filter, count: int) -> list[Hit]:
+        self.require_embedder_name()
+        with self.shelf(scope.shelf) as shelf:
+            if not query.strip() or not shelf.allowed(scope, wanted).any():
+                return []
+            vector = self.embedder().embed([cues.without(cues.named_in(query, shelf.speakers), query)])[0]
+            self._embed_missing(shelf)
+            allowed = shelf.allowed(scope, wanted)
+            chosen = np.flatnonzero(allowed)
+            if len(chosen) < min(_FEW, len(allowed)):
+                among, more = [shelf.rows[at].id for at in chosen], 1.0
+            else:
+                among, more = None, len(allowed) / max(len(chosen), 1)
+            nearest = self.index(shelf.name).nearest(vector, int(max(_NEAREST, count) * more), among)
+            return [
+                Hit.model_construct(**memories.fields_of(shelf.rows[at]), score=round(as_score(value), 6))
+                for at, value in shelf.ranked(query, nearest, allowed, count)
+            ]
+
+    def listed(self, scope: Scope, wanted: Filter, newest: int | None = None) -> list[Item]:
+        with self.shelf(scope.shelf) as shelf:
+            chosen = np.flatnonzero(shelf.allowed(scope, wanted))
+            return [memories.item_of(shelf.rows[at]) for at in chosen[-newest if newest else 0 :]]
+
+    def versions(self, scope: Scope, id: str | None) -> list[Item]:
+        with self.shelf(scope.shelf) as shelf:
+            allowed = shelf.allowed(scope, Filter(kind=list(get_args(Kind)), superseded=True))
+            return [memories.item_of(shelf.rows[at]) for at in shelf.versions(id) if allowed[at]]
+
+    def reindex(self) -> int:
+        vectors.start_again(self.database, self.any_embedder())
+        self.wipe_index()
+        with self.database.reading() as connection:
+            names = connection.scalars(select(tables.shelves.c.name)).all()
+            count = connection.scalar(select(func.count()).select_from(tables.memories))
+        for name in names:
+            self.publish(name)
+        return count or 0
+
+    def erase_traces(self) -> None:
+        """After rows were deleted. Chroma keeps deleted bytes, so it is built again from what is left."""
+        _shelf.cache_clear()
+        self.wipe_index()
+        self.database.scrub()
+        with self.database.reading() as connection:
+            names = connection.scalars(select(tables.shelves.c.name)).all()
+        for name in names:
+            self.index(name).catch_up()
+
+    def wipe_index(self) -> None:
+        with (chroma := chroma_at(self.folder)).held():
+            chroma.wipe()
+
+    def close(self) -> None:
+        chroma_at(self.folder).close()

@@ -1,0 +1,78 @@
+"""Keeps all of a data folder's vectors from one embedder."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from sqlalchemy import Connection, bindparam, delete, insert, select, update
+
+from cogloom.core.errors import SetupError
+from cogloom.memory.shelf import searched_part
+from cogloom.models.embedding import Embedder, from_bytes, to_bytes
+from cogloom.stores import tables
+from cogloom.stores.database import Database
+from cogloom.stores.memories import new_token, next_revision
+from cogloom.stores.tables import memories, passage_vectors, shelves
+
+_SAME_MODEL = 0.97  # Quantised arithmetic differs a little from one processor to another.
+_PAGE = 1000
+
+
+def require_name(connection: Connection, name: str) -> None:
+    """Needs no model, so it can be said before anything is loaded."""
+    if (stored := connection.scalar(select(tables.embedder.c.name))) not in (None, name):
+        raise SetupError(
+            f"This memory was embedded with {stored}, and the embedder is now {name}. Go back to the first with "
+            f"COGLOOM_EMBEDDER, or embed it all again with `cogloom memory reindex --embedder {name}`.",
+            "embedder-changed",
+        )
+
+
+def require_same(connection: Connection, embedder: Embedder) -> bool:
+    """False if nothing has been embedded yet."""
+    require_name(connection, embedder.name)
+    if (stored := connection.scalar(select(tables.embedder.c.probe))) is None:
+        return False
+    probe = from_bytes([stored])[0]
+    if probe.shape != embedder.probe.shape or probe @ embedder.probe < _SAME_MODEL:
+        raise SetupError(
+            f"{embedder.name} is not the model that it was when this memory was embedded. Go back to that one, "
+            f"or embed it all again with `cogloom memory reindex --embedder {embedder.name}`.",
+            "embedder-changed",
+        )
+    return True
+
+
+def claim(connection: Connection, embedder: Embedder) -> None:
+    """For each transaction that writes vectors."""
+    if not require_same(connection, embedder):
+        probe = to_bytes(embedder.probe[None])[0]
+        connection.execute(insert(tables.embedder).values(name=embedder.name, probe=probe))
+
+
+def vectors_for(embedder: Embedder, items: Sequence[Any]) -> list[bytes]:
+    pages = (items[start : start + _PAGE] for start in range(0, len(items), _PAGE))
+    return [vector for page in pages for vector in to_bytes(embedder.embed([searched_part(item) for item in page]))]
+
+
+def embed_rows(database: Database, embedder: Embedder, shelf: str, rows: Sequence[Any]) -> None:
+    """A page at a time, so that work which is interrupted is kept."""
+    change = update(memories).where(memories.c.seq == bindparam("number"))
+    for start in range(0, len(rows), _PAGE):
+        page = rows[start : start + _PAGE]
+        values = [{"number": row.seq, "vector": v} for row, v in zip(page, vectors_for(embedder, page), strict=True)]
+        with database.writing() as connection:
+            claim(connection, embedder)
+            connection.execute(change.values(revision=next_revision(connection, shelf)), values)
+
+
+def start_again(database: Database, embedder: Embedder) -> None:
+    """Drops every vector. The texts stay, and are embedded again as they are needed."""
+    with database.writing() as connection:
+        for table in (tables.embedder, passage_vectors):
+            connection.execute(delete(table))
+        connection.execute(update(memories).values(vector=None))
+        for name in connection.scalars(select(shelves.c.name)).all():
+            connection.execute(update(shelves).filter_by(name=name).values(token=new_token()))
+        claim(connection, embedder)

@@ -1,0 +1,30 @@
+"""A review of a stretch of conversation from four sides, in the model's opinion."""
+
+from __future__ import annotations
+
+from statistics import fmean
+from typing import Any
+
+from pydantic import BaseModel, Field
+
+from cogloom.core.assessor import Assessor
+from cogloom.core.context import Context
+from cogloom.core.state import State
+from cogloom.models.asking import TYPED_ATTEMPTS
+from cogloom.nodes.assessors.briefing import described
+
+
+class Review(BaseModel):
+    reason: str
+    response_quality: float = Field(ge=0, le=1)
+    user_engagement: float = Field(ge=0, le=1)
+    goal_progress: float = Field(ge=0, le=1)
+    ethical_compliance: float = Field(ge=0, le=1)
+
+
+async def _review(state: State, ctx: Context) -> dict[str, Any]:
+    review = await ctx.model(state["briefing"], schema=Review)
+    return {**review.model_dump(), "overall_score": round(fmean(review.model_dump(exclude={"reason"}).values()), 3)}
+
+
+comprehensive = Assessor(**described("comprehensive"), handler=_review, every_messages=20, model_calls=TYPED_ATTEMPTS)

@@ -1,0 +1,73 @@
+"""When a new fact repeats or replaces an old one. Nearness of meaning cannot tell: opposites are nearest of all."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from cogloom.core.items import Item
+from cogloom.core.words import same_wording, share, terms
+
+_NOT = re.compile(r"\b(not|no|never|anymore|any more|used to|stopped|quit)\b|n['\u2019]t\b", re.I)
+_CHANGE = re.compile(
+    r"\b(actually|now|instead|correction|sorry|meant|mistake|wrong|changed|switched|moved|left|these days)\b", re.I
+)
+_ADDITION = re.compile(r"\b(also|too|as well|another|second|both)\b", re.I)
+_FILLER = frozenset(terms("now currently actually still longer anymore more really doesn don isn didn new"))
+_OPEN_TO_MANY = frozenset(terms("likes loves enjoys hates dislikes wants needs speaks plays owns knows visited"))
+
+
+def _gist(text: str) -> list[str]:
+    return ["live" if term == "move" else term for term in terms(text) if term not in _FILLER]
+
+
+def says_the_same(claim: str, known: str) -> bool:
+    def plain(text: str) -> list[str]:
+        return [word for word in re.findall(r"\w+", text.casefold()) if word not in ("a", "an", "the", "now", "still")]
+
+    return plain(claim) == plain(known)
+
+
+def corrected_by(claim: str, said: str, named: Any, current: Sequence[Item], message: str) -> list[Item]:
+    """The facts that the model names, and those that the speaker plainly took back."""
+    references = [str(each) for each in (named if isinstance(named, list) else [named]) if each]
+    by_model = [old for reference in references if (old := _meant(reference, current))]
+    return [
+        old
+        for old in current
+        if old.source != message
+        and (_is_taken_back(claim, said, old.text) or (old in by_model and not _can_both_hold(claim, said, old.text)))
+    ]
+
+
+def _meant(reference: str, current: Sequence[Item]) -> Item | None:
+    def likeness(fact: Item) -> float:
+        if reference == fact.id or same_wording(reference) == same_wording(fact.text):
+            return 2
+        ours, theirs = set(terms(reference)), set(terms(fact.text))
+        return min(share(ours, theirs), share(theirs, ours))
+
+    nearest = max(current, key=likeness, default=None)
+    return nearest if nearest and likeness(nearest) >= 0.75 else None
+
+
+def _frame(claim: str, old: str) -> list[str]:
+    """The words that both begin with, such as "Ana works"."""
+    pairs = list(zip(_gist(claim), _gist(old), strict=False))
+    return [ours for ours, _ in pairs[: next((at for at, (a, b) in enumerate(pairs) if a != b), len(pairs))]]
+
+
+def _is_taken_back(claim: str, said: str, old: str) -> bool:
+    if _gist(claim) == _gist(old) and len(_gist(old)) > 1:
+        return bool(_NOT.search(claim)) != bool(_NOT.search(old))
+    frame = _frame(claim, old)
+    is_other_value = 2 <= len(frame) < min(len(_gist(claim)), len(_gist(old))) and not _NOT.search(f"{claim} {old}")
+    is_exclusive = not _OPEN_TO_MANY.intersection(frame) and not _ADDITION.search(said)
+    return is_other_value and is_exclusive and bool(_CHANGE.search(f"{said} {claim}"))
+
+
+def _can_both_hold(claim: str, said: str, old: str) -> bool:
+    """A weak model will say that liking jazz replaces liking tea."""
+    has_changed = _NOT.search(f"{said} {claim}") or _CHANGE.search(f"{said} {claim}")
+    return not has_changed and bool(_OPEN_TO_MANY.intersection(_frame(claim, old)) or _ADDITION.search(said))

@@ -1,0 +1,28 @@
+"""How quickly and how well the agent answered. The time is measured; the rest is the model's opinion."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from pydantic import BaseModel, Field
+
+from cogloom.core.assessor import Assessor
+from cogloom.core.context import Context
+from cogloom.core.state import State
+from cogloom.models.asking import TYPED_ATTEMPTS
+from cogloom.nodes.assessors.briefing import described
+
+
+class Performance(BaseModel):
+    reason: str
+    accuracy: float = Field(ge=0, le=1)
+    user_satisfaction: float = Field(ge=0, le=1)
+    improvement_areas: list[str] = Field(max_length=5)
+
+
+async def _judge(state: State, ctx: Context) -> dict[str, Any]:
+    judged = await ctx.model(state["briefing"], schema=Performance)
+    return {"response_seconds": state["response_seconds"], **judged.model_dump()}
+
+
+performance = Assessor(**described("performance"), handler=_judge, model_calls=TYPED_ATTEMPTS)

@@ -1,0 +1,116 @@
+"""`recall`: asks providers for context, side by side, and keeps what fits a budget."""
+
+from __future__ import annotations
+
+import asyncio
+from collections import ChainMap
+from itertools import zip_longest
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field, WithJsonSchema
+
+from cogloom.core.concurrency import in_parallel, invoke
+from cogloom.core.context import Context
+from cogloom.core.errors import InputError, SetupError, describe, suggest
+from cogloom.core.events import Recalled
+from cogloom.core.frozen import parsed_by
+from cogloom.core.imports import load_object
+from cogloom.core.limits import Positive, Seconds
+from cogloom.core.node import Settings, node
+from cogloom.core.parameters import leading_arguments
+from cogloom.core.provider import Provider
+from cogloom.core.state import State, Update
+from cogloom.core.values import as_text, to_json
+from cogloom.models.counting import estimate
+from cogloom.nodes import remembered
+
+# In the order that they are shown. A small model heeds most what it read last.
+USUAL = [remembered.lessons, remembered.relationships, remembered.past_messages, remembered.facts, remembered.feedback]
+Line = dict[str, Any]
+
+
+def _provider(use: Any, folder: Path) -> Provider:
+    if isinstance(use, str) and ":" not in use:
+        built_in = {provider.name: provider for provider in USUAL}
+        if use.lower() not in built_in:
+            raise InputError(f'no built-in provider "{use}". {suggest(use, built_in)}', "unknown-use")
+        return built_in[use.lower()]
+    found = load_object(use, folder) if isinstance(use, str) else use
+    if not isinstance(found, Provider) and not callable(found):
+        raise InputError(f"{use} is not a provider. Name a function that takes (state, ctx).", "unknown-use")
+    return found if isinstance(found, Provider) else Provider(getattr(found, "__name__", "provider"), found)
+
+
+class RecallSettings(Settings):
+    providers: Annotated[
+        list[Annotated[Provider, parsed_by(_provider), WithJsonSchema({"type": "string"})]] | None,
+        BeforeValidator(lambda value: [value] if isinstance(value, str) else value),
+    ] = None
+    budget: Positive = Field(800, description="Tokens, for all providers together.")
+    threshold: float = Field(0.2, ge=0, le=1, description="The least score of what is recalled from memory.")
+    timeout: Seconds = Field(120, description="For each provider.")
+
+
+@node(writes=["recalled", "lessons"], model_calls=0)
+async def recall(state: State, ctx: Context, settings: RecallSettings) -> Update:
+    providers = USUAL if settings.providers is None else settings.providers
+    errors: dict[str, str] = {}
+
+    async def ask(provider: Provider) -> list[Line]:
+        seen = State(ChainMap({"threshold": settings.threshold}, state))  # type: ignore[arg-type]
+        arguments = (seen, ctx.branch(f"p{providers.index(provider) + 1}"))[: leading_arguments(provider.get)]
+        try:
+            async with asyncio.timeout(settings.timeout) as timer:
+                return _lines(to_json(await invoke(provider.get, *arguments), str))
+        except SetupError:
+            raise
+        except Exception as error:
+            reason = f"It took longer than {settings.timeout:g} s." if timer.expired() else describe(error)
+            errors[provider.name] = to_json(reason)
+            return []
+
+    offered = await in_parallel(ask, providers, len(providers))
+    kept = _within(settings.budget, providers, offered)
+    sections = [(provider, _section(provider, lines)) for provider, lines in zip(providers, kept, strict=True) if lines]
+    ctx.emit(
+        Recalled(
+            lines=[
+                {"provider": provider.name, "id": line.get("id"), "text": line["text"]}
+                for provider, lines in zip(providers, kept, strict=True)
+                for line in lines
+            ],
+            left_out=sum(map(len, offered)) - sum(map(len, kept)),
+            tokens=estimate("\n\n".join(text for _, text in sections)),
+            errors=errors,
+        )
+    )
+    return {
+        "recalled": "\n\n".join(text for provider, text in sections if provider is not remembered.lessons),
+        "lessons": "\n\n".join(text for provider, text in sections if provider is remembered.lessons),
+    }
+
+
+def _lines(given: Any) -> list[Line]:
+    entries = given if isinstance(given, list) else [given]
+    lines = [each if isinstance(each, dict) and "text" in each else {"text": each} for each in entries]
+    return [line | {"text": as_text(line["text"]).strip()} for line in lines if line["text"] not in (None, "")]
+
+
+def _within(budget: int, providers: list[Provider], offered: list[list[Line]]) -> list[list[Line]]:
+    """Each provider's best line, then each one's second best, and so on, so that none crowds out the others."""
+    kept: list[list[Line]] = [[] for _ in providers]
+    for rank in zip_longest(*offered):
+        for provider, lines, line in reversed(list(zip(providers, kept, rank, strict=True))):
+            if line is not None:
+                cost = estimate(f"- {line['text']}\n" if lines else f"{_section(provider, [line])}\n\n")
+                if cost <= budget:
+                    lines.append(line)
+                    budget -= cost
+    return kept
+
+
+def _section(provider: Provider, lines: list[Line]) -> str:
+    heading = provider.heading or provider.name.replace("_", " ").capitalize()
+    ordered = sorted(lines, key=lambda line: line["order"]) if all("order" in line for line in lines) else lines
+    return "\n".join([f"{heading}:", *(f"- {line['text']}" for line in ordered)])

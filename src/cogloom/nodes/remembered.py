@@ -1,0 +1,105 @@
+"""The providers that read memory. Each gives its lines with the most relevant first."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from cogloom.core.chat import text_of
+from cogloom.core.context import Context
+from cogloom.core.items import Item
+from cogloom.core.provider import Provider
+from cogloom.core.state import State
+from cogloom.core.values import shorten
+from cogloom.core.words import terms
+
+_MOST = 20
+_IN_VIEW = 8  # The thread's last messages, which the nodes that follow show anyway.
+_SHORT_QUERY = 3
+_SIMILAR_TASK = 0.65
+
+
+def query_of(state: State) -> str:
+    """A follow-up such as "and the other one?" says too little alone."""
+    asked = [text_of(message.get("content")) for message in state["messages"][-3:] if message["role"] == "user"]
+    is_vague = len(terms(state["input"][:1000])) < _SHORT_QUERY and state["input"].lower().startswith(
+        ("and ", "what about")
+    )
+    return " ".join(asked) if is_vague or not state["input"] else str(state["input"])
+
+
+def _found(state: State, ctx: Context, kind: str, least: float = 0) -> Sequence[Item]:
+    threshold = max(least, state["threshold"])
+    return ctx.memory.search(query_of(state), kind=kind, k=_MOST + _IN_VIEW, threshold=threshold)
+
+
+def _line(item: Item, text: str) -> dict[str, Any]:
+    return {"id": item.id, "text": text, "order": item.time.timestamp() if item.time else 0}
+
+
+def _facts(state: State, ctx: Context) -> list[dict[str, Any]]:
+    def worded(fact: Item) -> str:
+        dated = f" (as of {fact.time:%Y-%m-%d})" if fact.type == "status" else ""
+        return f"{fact.speaker + ': ' if fact.speaker else ''}{shorten(fact.text, 1000)}{dated}"
+
+    return [_line(fact, worded(fact)) for fact in _found(state, ctx, "fact")[:_MOST]]
+
+
+def _past_messages(state: State, ctx: Context) -> list[dict[str, Any]]:
+    seen = {text_of(message.get("content")).strip() for message in state["messages"][-_IN_VIEW - 1 :]}
+    found = [said for said in _found(state, ctx, "message") if said.text not in seen]
+    versions = {fact.id: fact for fact in ctx.memory.history()} if found else {}
+    lines = {
+        said.text: _line(said, f"{said.time:%Y-%m-%d}, {said.speaker or said.role}: {shorten(said.text, 500)}")
+        for said in found
+        if not _is_outdated(said, versions) and not _only_asks(said)
+    }
+    return list(lines.values())[: _MOST // 2]
+
+
+def _only_asks(said: Item) -> bool:
+    return said.text.endswith("?") and len(said.text) < 60 and not any(mark in said.text for mark in ".,!;")
+
+
+def _is_outdated(said: Item, versions: dict[str, Item]) -> bool:
+    """A fact that was corrected must not come back through the messages that stated or repeated it."""
+    words = set(terms(said.text))
+    for old in versions.values():
+        if old.kind == "fact" and (new := versions.get(old.superseded_by or "")) and said.id != new.source:
+            retracted = set(terms(old.text)) - set(terms(new.text)) or set(terms(old.text)[1:])
+            is_earlier = bool(said.time and new.time and said.time <= new.time)
+            if said.id == old.source or (retracted and retracted <= words and is_earlier):
+                return True
+    return False
+
+
+def _relationships(state: State, ctx: Context) -> list[str]:
+    names, query = ctx.memory.entities(), set(terms(query_of(state)))
+    usual = {ctx.turn.user_name, ctx.turn.agent_name}
+
+    def matters(entity: str) -> bool:
+        return entity == ctx.turn.user_name or bool(query & set(terms(names.get(entity, entity))))
+
+    return [
+        f"{names.get(seen.source, seen.source)} to {names.get(seen.target, seen.target)}: "
+        f"{', '.join(seen.tags) or 'no tags'} (interactions: {seen.interactions})"
+        for seen in ctx.memory.relationships()
+        if (matters(seen.source) or matters(seen.target))
+        and not ({seen.source, seen.target} == usual and set(seen.tags) <= {"dm_interaction"})  # That says nothing.
+    ][:_MOST]
+
+
+def _feedback(state: State, ctx: Context) -> list[dict[str, Any]]:
+    return [_line(wish, shorten(wish.text, 500)) for wish in reversed(ctx.memory.list(kind="feedback")[-_MOST:])]
+
+
+def _lessons(state: State, ctx: Context) -> list[dict[str, Any]]:
+    found = _found(state, ctx, "lesson", _SIMILAR_TASK)[:2]
+    return [_line(lesson, lesson.text.replace("\n", "\n  ")) for lesson in found]
+
+
+relationships = Provider("relationships", _relationships, "Who has dealt with whom")
+past_messages = Provider("past_messages", _past_messages, "Said in earlier conversations")
+facts = Provider("facts", _facts, "What you know")
+feedback = Provider("feedback", _feedback, "How this person wants you to answer (the last wish wins)")
+lessons = Provider("lessons", _lessons, "From similar tasks that you did before")
