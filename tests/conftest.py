@@ -3,6 +3,7 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
+import cogloom
 from support.endpoint import Endpoint
 
 settings.register_profile(
@@ -14,7 +15,8 @@ settings.load_profile("seeded")
 @pytest.fixture(autouse=True)
 def _isolated(tmp_path, monkeypatch):
     """Each test has a folder and a store of its own, and no way to reach a real endpoint."""
-    for name in ("OPENAI_API_KEY", "OPENAI_BASE_URL", "COGLOOM_MODEL", "COGLOOM_OTEL", "DOCS", "LOGS", "RUNBOOKS"):
+    ours = ("COGLOOM_MODEL", "COGLOOM_EMBEDDER", "COGLOOM_OTEL", "DOCS", "LOGS", "RUNBOOKS")
+    for name in ("OPENAI_API_KEY", "OPENAI_BASE_URL", *ours):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("COGLOOM_HOME", str(tmp_path / "home"))
     monkeypatch.chdir(tmp_path)
@@ -27,6 +29,12 @@ def endpoint(monkeypatch):
         monkeypatch.setenv("OPENAI_BASE_URL", server.url)
         monkeypatch.setenv("COGLOOM_MODEL", "openai:scripted")
         yield server
+
+
+@pytest.fixture
+def memory():
+    with cogloom.Memory.open() as opened:
+        yield opened
 
 
 @pytest.hookimpl(wrapper=True)

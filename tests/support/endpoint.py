@@ -1,7 +1,9 @@
 """A scripted Chat Completions server, which can also misbehave as real ones do."""
 
 import json
+import re
 import threading
+import zlib
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -56,6 +58,7 @@ class Endpoint(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         self.requests, self.headers = [], []
+        self.embedded, self.embedding_faults, self.weights = [], [], "first"
         self.closing = threading.Event()
         self._replies, self._lock = {}, threading.Lock()
 
@@ -73,6 +76,17 @@ class Endpoint(ThreadingHTTPServer):
 
     def script(self, **replies):
         self._replies = {kind: list(each) if isinstance(each, list) else [each] for kind, each in replies.items()}
+
+    def embeddings(self, request):
+        """Words hashed into 384 places, differently for each model. They come last first, as their index allows."""
+        self.embedded += request["input"]
+        if self.embedding_faults:
+            return self.embedding_faults.pop(0)
+        rows = [{"index": index, "embedding": [0.0] * 384} for index in range(len(request["input"]))]
+        for row, text in zip(rows, request["input"], strict=True):
+            for word in re.findall(r"\w+", text.lower()):
+                row["embedding"][zlib.crc32(f"{request['model']}{self.weights}{word}".encode()) % 384] += 1
+        return Raw({"data": rows[::-1]})
 
     def reply_to(self, request, headers):
         with self._lock:
@@ -95,6 +109,8 @@ class _Handler(BaseHTTPRequestHandler):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         found = self.path == "/v1/chat/completions"
         reply = self.server.reply_to(request, self.headers) if found else Raw("Not Found", 404)
+        if self.path == "/v1/embeddings":
+            reply = self.server.embeddings(request)
         if isinstance(reply, Stream):
             self._head(200, {"Content-Type": "text/event-stream"})
             for piece in reply.pieces:

@@ -48,5 +48,6 @@ def _allow_short_forms(definitions: dict[str, Any]) -> None:
             part["anyOf"] = [kind, _VARIABLE]
         elif part.get("type") == "array" and part.get("items") == _TEXT:
             part["type"] = ["array", "string"]
-    for name in ("ModelSpec", "ToolSpec", "Approval"):
+    definitions["AssessSettings"]["properties"]["assessors"]["type"] = ["array", "string"]
+    for name in ("ModelSpec", "ToolSpec", "Approval", "Entry"):
         definitions[name] = {"anyOf": [_TEXT, definitions[name]]}

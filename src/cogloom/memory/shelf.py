@@ -18,6 +18,8 @@ from cogloom.core.words import terms
 from cogloom.memory import cues
 from cogloom.memory.keywords import Keywords, Scores
 from cogloom.memory.ranking import WEIGHTS, best, relevance
+from cogloom.memory.strays import Strays
+from cogloom.models.embedding import Vectors
 from cogloom.stores.database import Database
 from cogloom.stores.memories import WITHOUT_VECTOR, StoredRow, version_of
 from cogloom.stores.tables import memories
@@ -43,6 +45,7 @@ class Shelf:
         self._columns: dict[str, array[Any]] = defaultdict(lambda: array("i"), time=array("d"))
         self._last_in_thread: dict[tuple[str, str | None], int] = {}
         self._unembedded: set[int] = set()
+        self._strays = Strays(self.name)
         self._keywords = Keywords(length_penalty=0.3)
 
     def refresh(self, database: Database) -> None:
@@ -128,14 +131,20 @@ class Shelf:
         wanted = [chain for chain in chains.values() if id is None or id in chain]
         return [at for chain in wanted for at in sorted(self.positions[name] for name in chain & self.positions.keys())]
 
-    def ranked(self, query: str, nearest: Mapping[str, float], allowed: Mask, count: int) -> list[tuple[int, float]]:
-        """The best positions, each with its relevance. `nearest` has the cosines of the items nearest in meaning."""
+    def cosines(self, database: Database, query: Vectors, nearest: Mapping[str, float]) -> Scores:
+        """For every row. `nearest` is what Chroma found, and the rest are taken to be as far as its farthest."""
+        self._strays.catch_up(database, self._revision)
+        cosines = np.full(len(self.rows), min(nearest.values(), default=0.0))
+        found = {**nearest, **self._strays.cosines(query)}
+        known = {self.positions[name]: cosine for name, cosine in found.items() if name in self.positions}
+        cosines[list(known)] = list(known.values())
+        return cosines
+
+    def ranked(self, query: str, cosines: Scores, allowed: Mask, count: int) -> list[tuple[int, float]]:
+        """The best positions, each with its relevance."""
         for row in self.rows[len(self._keywords) :]:
             self._keywords.append(terms(searched_part(row)))
         named = cues.named_in(query, self.speakers)
-        known = {self.positions[name]: cosine for name, cosine in nearest.items() if name in self.positions}
-        cosines = np.full(len(self.rows), min(known.values(), default=0.0))  # The rest are no nearer than that.
-        cosines[list(known)] = list(known.values())
         values = self._with_neighbours(relevance(cosines, self._keywords.scores(terms(cues.without(named, query)))))
         if (in_period := cues.in_period(query, self._column("time")))[allowed].any():
             values += WEIGHTS["other_period"] * (~in_period & self._among("kind", ["message"]))

@@ -106,7 +106,7 @@ class Store:
             nearest = self.index(shelf.name).nearest(vector, int(max(_NEAREST, count) * more), among)
             return [
                 Hit.model_construct(**memories.fields_of(shelf.rows[at]), score=round(as_score(value), 6))
-                for at, value in shelf.ranked(query, nearest, allowed, count)
+                for at, value in shelf.ranked(query, shelf.cosines(self.database, vector, nearest), allowed, count)
             ]
 
     def listed(self, scope: Scope, wanted: Filter, newest: int | None = None) -> list[Item]:

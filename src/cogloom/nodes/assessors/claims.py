@@ -8,7 +8,7 @@ from typing import Any, get_args
 
 from cogloom.core.items import FactType, Item
 from cogloom.core.values import as_text, digest, shorten
-from cogloom.core.words import share, terms
+from cogloom.core.words import same_wording, share, terms
 from cogloom.nodes.assessors.corrections import corrected_by, says_the_same
 
 _MAX_CLAIM = 1000
@@ -80,6 +80,7 @@ def _source(claim: str, cited: Any, lines: Sequence[Line], examples: str) -> int
     def support(at: int) -> tuple[bool, float, int]:
         is_speaker = set(terms(lines[at]["name"])) <= words
         overlap = share(content, stated[at]) + 0.1 * share(content, set(terms(lines[at]["text"])))
-        return lines[at]["id"] == cited, overlap + 0.2 * is_speaker, -at if overlap else at
+        is_cited = isinstance(cited, str) and len(cited) > 3 and same_wording(cited) in same_wording(lines[at]["text"])
+        return is_cited, overlap + 0.2 * is_speaker, -at if overlap else at
 
     return max(people, key=support)

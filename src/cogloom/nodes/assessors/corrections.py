@@ -11,15 +11,24 @@ from cogloom.core.words import same_wording, share, terms
 
 _NOT = re.compile(r"\b(not|no|never|anymore|any more|used to|stopped|quit)\b|n['\u2019]t\b", re.I)
 _CHANGE = re.compile(
-    r"\b(actually|now|instead|correction|sorry|meant|mistake|wrong|changed|switched|moved|left|these days)\b", re.I
+    r"\b(actually|now|instead|correction|sorry|meant|mistake|wrong|changed|switched|moved|left|these days|wait)\b", re.I
 )
 _ADDITION = re.compile(r"\b(also|too|as well|another|second|both)\b", re.I)
 _FILLER = frozenset(terms("now currently actually still longer anymore more really doesn don isn didn new"))
 _OPEN_TO_MANY = frozenset(terms("likes loves enjoys hates dislikes wants needs speaks plays owns knows visited"))
+_ONE_AT_A_TIME = {
+    "employer": r"(works?|working|employed) (at|for|by)|employer is",
+    "trade": r"(works?|working) as|job is",
+    "home": r"(lives?|living|based) in|moved to",
+    "name": r"is (called|named)|name is",
+    "age": r"is(?= \d{1,3}( years old|\.?$))",
+    "car": r"drives? an?",
+    "favourite": r"(?<=s )favou?rite \w+ is",
+}
 
 
 def _gist(text: str) -> list[str]:
-    return ["live" if term == "move" else term for term in terms(text) if term not in _FILLER]
+    return [term for term in terms(text) if term not in _FILLER]
 
 
 def says_the_same(claim: str, known: str) -> bool:
@@ -52,22 +61,25 @@ def _meant(reference: str, current: Sequence[Item]) -> Item | None:
     return nearest if nearest and likeness(nearest) >= 0.75 else None
 
 
-def _frame(claim: str, old: str) -> list[str]:
-    """The words that both begin with, such as "Ana works"."""
-    pairs = list(zip(_gist(claim), _gist(old), strict=False))
-    return [ours for ours, _ in pairs[: next((at for at, (a, b) in enumerate(pairs) if a != b), len(pairs))]]
+def _slot(text: str) -> tuple[str, list[str], list[str]] | None:
+    """For a claim about something that a person has one of: which it is, whose, and its value."""
+    for name, pattern in _ONE_AT_A_TIME.items():
+        if found := re.search(rf"\b(?:{pattern})\b", text, re.I):
+            which = found[0].split()[1].lower() if name == "favourite" else ""
+            return name + which, _gist(text[: found.start()]), _gist(text[found.end() :])
+    return None
 
 
 def _is_taken_back(claim: str, said: str, old: str) -> bool:
     if _gist(claim) == _gist(old) and len(_gist(old)) > 1:
         return bool(_NOT.search(claim)) != bool(_NOT.search(old))
-    frame = _frame(claim, old)
-    is_other_value = 2 <= len(frame) < min(len(_gist(claim)), len(_gist(old))) and not _NOT.search(f"{claim} {old}")
-    is_exclusive = not _OPEN_TO_MANY.intersection(frame) and not _ADDITION.search(said)
-    return is_other_value and is_exclusive and bool(_CHANGE.search(f"{said} {claim}"))
+    ours, theirs = _slot(claim), _slot(old)
+    if not ours or not theirs or ours[:2] != theirs[:2] or set(ours[2]) <= set(theirs[2]):
+        return False
+    return bool(_CHANGE.search(f"{said} {claim}")) and not _ADDITION.search(said) and not _NOT.search(f"{claim} {old}")
 
 
 def _can_both_hold(claim: str, said: str, old: str) -> bool:
     """A weak model will say that liking jazz replaces liking tea."""
     has_changed = _NOT.search(f"{said} {claim}") or _CHANGE.search(f"{said} {claim}")
-    return not has_changed and bool(_OPEN_TO_MANY.intersection(_frame(claim, old)) or _ADDITION.search(said))
+    return not has_changed and bool(_OPEN_TO_MANY.intersection(_gist(old)) or _ADDITION.search(said))

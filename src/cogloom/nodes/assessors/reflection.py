@@ -30,7 +30,9 @@ class _Reflection(Schema):
     def __init__(self) -> None:
         text, flag = {"type": "string"}, {"type": "boolean"}
         kinds = {"type": "string", "enum": list(get_args(FactType))}
-        fact = _object(claim=text, type=kinds, supersedes={"type": ["string", "null"]}, in_bio=flag, already_known=flag)
+        older = {"type": ["string", "null"]}
+        # The quotation is first, because a small model that has not copied it restates a known fact instead.
+        fact = _object(source=text, claim=text, type=kinds, supersedes=older, in_bio=flag, already_known=flag)
         relationship = _object(sourceEntityId=text, targetEntityId=text, tags={"type": "array", "items": text})
         lists = {"facts": fact, "relationships": relationship}
         fields = {name: {"type": "array", "items": item} for name, item in lists.items()}

@@ -1,0 +1,182 @@
+"""`reflect` and `recall`: what is learned, and what comes back."""
+
+import pytest
+
+from cogloom import Graph, InputError, ScriptedModel, node
+from support.agents import events_of, plan, prompt_of, verdict
+from support.chats import asked_for, chat, fact, reflection, seen_by_model, stored_bytes, tell, texts
+
+
+def facts_of(memory, **whose):
+    return texts(memory.list(kind="fact", **{"user": "ana", **whose}))
+
+
+@pytest.mark.parametrize(
+    ("said", "claim"),
+    [
+        ("Birch hired me.", fact("Ana is employed by Birch.", supersedes="Ana works at Acme")),
+        ("I now work at Birch.", "Ana now works at Birch."),
+    ],
+    ids=["named by the model", "missed by the model"],
+)
+def test_a_correction_is_what_comes_back_and_history_keeps_the_first(memory, said, claim):
+    tell("I work at Acme.", "Ana works at Acme.", reply="Acme is a fine place to work.")
+    tell(said, claim)
+    shown = seen_by_model("Where do I work?", thread="new")
+    assert "Birch" in shown
+    assert "Acme" not in shown
+    first, second = memory.history(user="ana")
+    assert (first.text, first.superseded_by) == ("Ana works at Acme.", second.id)
+
+
+@pytest.mark.parametrize(
+    ("first", "said", "second"),
+    [
+        ("Ana likes tea.", "I like jazz.", fact("Ana likes jazz.", supersedes="Ana likes tea.")),
+        ("Ana likes tea.", "Actually, now I like jazz.", fact("Ana likes jazz.")),
+        ("Ana works at Acme.", "I now also work at Birch.", fact("Ana works at Birch.")),
+        ("Ana's sister lives in Oslo.", "My sister now works in Rome.", fact("Ana's sister works in Rome.")),
+        ("Ana has a cat.", "I now have a dog.", fact("Ana has a dog.")),
+    ],
+)
+def test_facts_that_can_both_hold_both_stay(memory, first, said, second):
+    memory.add(first, user="ana")
+    tell(said, second)
+    assert facts_of(memory) == [first, second["claim"]]
+
+
+def test_a_fact_said_thrice_and_recalled_twenty_times_is_one_record_that_cites_its_message(memory):
+    graph = chat(every_messages=1)
+    for _ in range(3):
+        tell("Hello. I live in Lyon.", "Ana lives in Lyon.", graph=graph, thread="t")
+    for number in range(20):
+        echo = f"Ana's home number {number} is Lyon."
+        tell("Where do I live?", echo, "Ana lives in Lyon", graph=graph, thread="t", reply=echo)
+    (kept,) = memory.list(kind="fact", user="ana")
+    assert kept.source == memory.list(kind="message", user="ana")[0].id
+
+
+def test_reflection_waits_for_its_gate_and_its_cursor_moves_only_on_success(memory):
+    model = ScriptedModel(text="Go on.", Reflection=["no", "nope", "never", reflection("Ana counts."), reflection()])
+    graph, calls = chat(), []
+    for turn in range(1, 12):
+        run = graph.run(f"I count {turn}.", model=model, user="ana", thread="t")
+        assert (run.status, run.answer) == ("completed", "Go on.")
+        calls.append(len(asked_for(model, "Reflection")))
+        assert facts_of(memory) == (["Ana counts."] if turn >= 6 else [])
+    assert calls == [0, 0, 0, 0, 3, 4, 4, 4, 4, 4, 5]
+    retried, later = map(prompt_of, asked_for(model, "Reflection")[3:])
+    assert ("I count 1." in retried, "I count 6." in later, "I count 7." in later) == (True, False, True)
+    assert [bool(made.error) for made in memory.assessments("reflection", user="ana")] == [True, False, False]
+
+
+def test_catching_up_reads_a_long_backlog_a_stretch_at_a_time(memory):
+    memory.add([{"kind": "message", "text": f"Note {n}.", "speaker": "ana", "thread": "t"} for n in range(5)])
+    model = ScriptedModel(Reflection=reflection())
+    for _ in range(2):
+        chat(conversation_length=2).catch_up(thread="t", model=model)
+    assert [prompt_of(request).count("Note") for request in model.requests] == [2, 2, 1]
+
+
+def test_bad_items_are_dropped_and_the_rest_is_kept_with_its_type_and_thought(memory):
+    memory.add({"kind": "entity", "id": "u7", "text": "Alice"}, user="ana")
+    bad = [fact(" "), None, {"claim": 7}, fact("A.", type="rumour"), fact("B.", in_bio=True)]
+    bad += [fact("C.", already_known=True), "Tobias keeps bees."]
+    pairs = [("ana", "alice", "friend"), ("ana", "Al", "boss"), ("3f2b8c1e-0000-4000-8000-000000000000", "ana")]
+    run = tell("Alice and I are tired.", *bad, fact("Ana is tired.", type="status"), relationships=pairs)
+    assert [(item.text, item.type) for item in memory.list(kind="fact", user="ana")] == [("Ana is tired.", "status")]
+    assert [(r.source, r.target, r.tags) for r in memory.relationships(user="ana")] == [("ana", "u7", ["friend"])]
+    (made,) = memory.assessments("reflection", user="ana")
+    assert (made.result["thought"], len(made.result["dropped"]), run.answer) == ("I did well enough.", 9, "I see.")
+    tell("Alice again.", relationships=[("user", "u7", "tennis")])
+    assert "ana to Alice: friend, tennis (interactions: 2)" in seen_by_model("Who is Alice?")
+
+
+def test_of_many_facts_reflection_is_shown_the_thirty_that_matter(memory):
+    memory.add(["Ana works at Acme.", *(f"Box {n} is empty." for n in range(60))], user="ana")
+    model = ScriptedModel(text="Oh.", Reflection=reflection())
+    chat().run("I have a new employer.", model=model, user="ana")
+    shown = prompt_of(model.requests[-1])
+    assert (shown.count("Known fact:"), "Acme" in shown) == (30, True)
+
+
+def test_a_group_shares_its_thread_and_its_facts_and_nothing_private(memory):
+    tell("My salary is 91000.", "Ana has a salary of 91000.")
+    club = {"world": "club", "thread": "general"}
+    tell("I play the cello.", **club)
+    assert "ana: I play the cello." in (shown := seen_by_model("What is Ana's salary?", user="bo", **club))
+    assert "91000" not in shown + seen_by_model("What is my salary?", user="ana", **club)
+    claims = reflection("Ana plays the cello.", relationships=[("bo", "ana", "group_interaction")])
+    chat().catch_up(model=ScriptedModel(Reflection=claims), user="bo", **club)
+    assert [(item.text, item.user) for item in memory.list(kind="fact", world="club")] == [
+        ("Ana plays the cello.", "ana")
+    ]
+    assert "Ana plays the cello." in seen_by_model("Who plays the cello?", user="cy", world="club")
+    assert "cello" not in seen_by_model("Who plays an instrument?", user="bo", thread="general")
+
+
+def test_forgetting_leaves_no_byte_of_a_user_and_all_of_another(memory):
+    long = "My locker code is xylophone-marmot. " + "It matters a great deal. " * 20
+    for where in ({}, {"thread": "t"}, {"thread": "general", "world": "club"}):
+        tell(long, "Zsofia has the code xylophone-marmot.", user="zsofia", relationships=[("zsofia", "agent")], **where)
+    tell("Hello all.", user="bo", thread="general", world="club")
+    kept = tell("I keep quails.", "Bo keeps quails.", user="bo")
+    assert b"xylophone" in stored_bytes()
+    assert memory.forget("zsofia")["runs"] == 4
+    assert [word for word in (b"xylophone", b"marmot", b"zsofia") if word in stored_bytes().lower()] == []
+    assert memory.search("birds", user="bo", kind="fact")[0].text == "Bo keeps quails."
+    assert chat().fork(kept.run_id, 2, model=ScriptedModel(text="Again.")).answer == "Again."
+
+
+def test_a_user_is_not_forgotten_under_a_run_that_is_going_on(memory):
+    @node
+    def erase(state, ctx):
+        with pytest.raises(InputError, match="is going on"):
+            ctx.memory.forget(ctx.user)
+
+    assert Graph(start="a", nodes={"a": {"use": erase, "next": "end"}}).run().status == "completed"
+
+
+def test_recall_keeps_to_its_budget_and_shares_it(memory):
+    memory.add([f"Ana's garden has {n} tulips in row {n}." for n in range(40)], user="ana")
+    memory.add({"kind": "message", "speaker": "ana", "text": "I planted tulips in my garden today."}, user="ana")
+    run = tell("What grows in my garden?", graph=chat(recall={"budget": 60}))
+    (recalled,) = events_of(run, "recalled")
+    assert {line["provider"] for line in recalled.lines} == {"facts", "past_messages"}
+    assert recalled.left_out
+    assert len(events_of(run, "visit_finished")[0].update["recalled"]) <= 60 * 4
+
+
+def test_a_fork_adds_nothing_to_memory(memory):
+    run, before = tell("Hello."), memory.export()
+    model = ScriptedModel(text="Hm.", Reflection=reflection("Ana is a spy."))
+    assert chat().fork(run.run_id, 1, values={"input": "I am a spy."}, model=model).status == "completed"
+    assert memory.export() == before
+
+
+def test_a_changed_embedder_stops_a_run_before_any_model_call(memory, monkeypatch):
+    memory.add("Anything.")
+    monkeypatch.setenv("COGLOOM_EMBEDDER", "openai:other")
+    with pytest.raises(InputError, match="reindex"):
+        chat().run("Hello.", model=ScriptedModel())
+
+
+def test_the_planner_sees_the_lesson_of_that_users_similar_task():
+    def archive(query: str) -> str:
+        """Looks in the archive."""
+        raise OSError("the archive is offline")
+
+    names = ["recall", "plan", "execute", "respond", "reflect"]
+    nodes = {name: {"use": name, "next": after} for name, after in zip(names, [*names[1:], "end"], strict=True)}
+    nodes["execute"]["with"] = {"lookup": "archive"}
+    graph = Graph(start="recall", nodes=nodes, tools={"archive": {"use": archive}})
+
+    def planner_prompt(task, user):
+        model = ScriptedModel(Plan=plan("Search the archive"), text="No.", EvaluationResult=verdict("TERMINATE"))
+        assert graph.run(task, model=model, user=user, thread=task).status == "completed"
+        return prompt_of(asked_for(model, "Plan")[0])
+
+    planner_prompt("Find the sales figures for March.", "ana")
+    assert "Failed: Search the archive" in planner_prompt("Look up April's sales figures.", "ana")
+    assert "offline" not in planner_prompt("Write a poem about otters.", "ana")
+    assert "offline" not in planner_prompt("Find the sales figures for March.", "bo")
