@@ -6,10 +6,13 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from cogloom.agents.agent import Agent
     from cogloom.core.assessor import Assessor
     from cogloom.core.context import Context
     from cogloom.core.errors import CogloomError, GraphError, InputError, ModelError, ToolError
     from cogloom.core.node import node
+    from cogloom.core.plugin import Plugin
+    from cogloom.core.provider import Provider
     from cogloom.core.run import Run
     from cogloom.core.state import State, Update
     from cogloom.core.verdict import EvaluationResult, Proposal
@@ -19,6 +22,7 @@ if TYPE_CHECKING:
     from cogloom.models.scripted import ScriptedModel
 
 __all__ = [
+    "Agent",
     "Assessor",
     "CogloomError",
     "Context",
@@ -28,7 +32,9 @@ __all__ = [
     "InputError",
     "Memory",
     "ModelError",
+    "Plugin",
     "Proposal",
+    "Provider",
     "Run",
     "ScriptedModel",
     "State",
@@ -42,10 +48,13 @@ __all__ = [
 
 # Names are imported when they are first used, so that importing the package does nothing.
 _HOMES = {
+    "agents.agent": ["Agent"],
     "core.assessor": ["Assessor"],
     "core.context": ["Context"],
     "core.errors": ["CogloomError", "GraphError", "InputError", "ModelError", "ToolError"],
     "core.node": ["node"],
+    "core.plugin": ["Plugin"],
+    "core.provider": ["Provider"],
     "core.run": ["Run"],
     "core.state": ["State", "Update"],
     "core.verdict": ["EvaluationResult", "Proposal"],

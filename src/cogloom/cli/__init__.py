@@ -13,7 +13,21 @@ import click
 from cogloom.cli.output import BAD_INPUT, FAILED, INTERRUPTED, prepare_streams, print_error
 from cogloom.core.errors import CogloomError, InputError, describe
 
-COMMANDS = ("init", "check", "run", "chat", "resume", "fork", "runs", "memory", "draw", "doctor", "schema")
+COMMANDS = (
+    "init",
+    "check",
+    "run",
+    "chat",
+    "resume",
+    "fork",
+    "runs",
+    "memory",
+    "character",
+    "agents",
+    "draw",
+    "doctor",
+    "schema",
+)
 
 
 class _Commands(click.Group):

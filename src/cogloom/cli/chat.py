@@ -14,7 +14,7 @@ from typing import Any
 import click
 
 from cogloom.cli.arguments import running_options
-from cogloom.cli.output import INTERRUPTED, common_options, say
+from cogloom.cli.output import INTERRUPTED, common_options, print_warnings, say
 
 _GOODBYES = ("/exit", "/quit", "/bye")
 
@@ -28,11 +28,12 @@ _GOODBYES = ("/exit", "/quit", "/bye")
 @running_options
 @common_options
 def command(graph: Path, verbose: bool, as_json: bool, **given: Any) -> int:
-    """Talk to a graph, a line at a time. /exit or Ctrl-D ends it. With --json, each turn is a line of JSON."""
+    """Talk to a graph or a character file, a line at a time. /exit or Ctrl-D ends it."""
     from cogloom.graphs.loading import load_file
 
     with redirect_stdout(sys.stderr):
         program = load_file(graph)
+    print_warnings(program.warnings)
 
     from cogloom.cli.results import exit_code, print_result, summary
     from cogloom.cli.watching import Watcher
@@ -43,7 +44,8 @@ def command(graph: Path, verbose: bool, as_json: bool, **given: Any) -> int:
     options = Options(**given)
     check_options(options)
     options = replace(options, thread=options.thread or f"chat-{secrets.token_hex(3)}")
-    say(f"Talking to {program.name}. To come back, add --thread {shlex.quote(str(options.thread))}.", err=True)
+    name = (program.character or program).name
+    say(f"Talking to {name}. To come back, add --thread {shlex.quote(str(options.thread))}.", err=True)
     code, turns = 0, 0
     with Watcher(options, streams=not as_json, is_brief=not verbose) as watcher:
         for text in _typed():

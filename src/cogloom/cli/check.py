@@ -7,7 +7,7 @@ from pathlib import Path
 
 import click
 
-from cogloom.cli.output import BAD_INPUT, common_options, counted, print_json, say
+from cogloom.cli.output import BAD_INPUT, common_options, counted, print_json, print_warnings, say
 from cogloom.core.errors import GraphError, Problem
 from cogloom.graphs.bounds import worst_case
 from cogloom.graphs.loading import load_file
@@ -25,6 +25,7 @@ def command(graph: Path, model: str | None, as_json: bool) -> int:
     try:
         with redirect_stdout(sys.stderr):  # The graph's own files may print as they are imported.
             program = load_file(graph)
+        print_warnings(program.warnings)
         problems = [] if replacement else _unusable_models(program)
         worst = worst_case(program, replacement)
     except GraphError as error:

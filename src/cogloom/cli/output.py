@@ -49,6 +49,11 @@ def print_table(rows: Sequence[Sequence[str]]) -> None:
     say("\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows))
 
 
+def print_warnings(problems: Sequence[object]) -> None:
+    for problem in problems:
+        say(f"warning: {problem}", err=True)
+
+
 def print_json(data: Any) -> None:
     print(json.dumps(data, indent=2, ensure_ascii=False), flush=True)
 

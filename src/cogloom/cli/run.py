@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from cogloom.cli.arguments import running_options, state_values
-from cogloom.cli.output import common_options
+from cogloom.cli.output import common_options, print_warnings
 
 
 @click.command("run")
@@ -28,6 +28,7 @@ def command(graph: Path, text: str, settings: tuple[str, ...], as_json: bool, **
 
     with redirect_stdout(sys.stderr):
         program = load_file(graph)
+    print_warnings(program.warnings)
     if text == "-":
         text = sys.stdin.buffer.read().decode("utf-8-sig", errors="replace").strip()
     given = {"input": text, **state_values(settings, program)}

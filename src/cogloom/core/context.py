@@ -12,11 +12,14 @@ from cogloom.core.errors import UnreadableReply
 from cogloom.core.schemas import Schema, schema_of
 
 if TYPE_CHECKING:
+    from cogloom.core.acting import Action
+    from cogloom.core.character import Character
     from cogloom.core.chat import Message, Reply, ToolInfo
     from cogloom.core.events import Event
     from cogloom.core.limits import Limits
     from cogloom.memory.memory import Memory
     from cogloom.memory.turn import Turn
+    from cogloom.runtime.runtime import Runtime
 
 
 class Context(ABC):
@@ -32,6 +35,9 @@ class Context(ABC):
     limits: Limits
     routes: Sequence[str]
     tools: Sequence[ToolInfo]
+    character: Character | None
+    agent: Runtime | None  # None in a graph that has neither a character nor plugins.
+    action: Action | None = None  # In a tool: this call.
     is_catching_up: bool
     _loop: asyncio.AbstractEventLoop
 

@@ -6,6 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from cogloom.core.errors import InputError
+
 
 @dataclass(frozen=True)
 class Provider:
@@ -14,3 +16,10 @@ class Provider:
     name: str
     get: Callable[..., Any]
     heading: str | None = None
+
+    @classmethod
+    def of(cls, given: Any) -> Provider:
+        """A plain function is a provider of its own name."""
+        if not isinstance(given, Provider) and not callable(given):
+            raise InputError(f"{given} is not a provider. Give a function that takes (state, ctx).", "unknown-use")
+        return given if isinstance(given, Provider) else cls(getattr(given, "__name__", "provider"), given)

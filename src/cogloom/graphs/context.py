@@ -7,16 +7,20 @@ import copy
 import time
 from collections import Counter
 from collections.abc import Callable, Coroutine, Sequence
+from itertools import compress
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from cogloom.core.chat import Message, Reply, ToolInfo
-from cogloom.core.concurrency import running_loop
+from cogloom.core.concurrency import in_parallel, invoke, running_loop
 from cogloom.core.context import Context
 from cogloom.core.decisions import Decision, Pending
-from cogloom.core.errors import NodeError, ToolError, Waiting
+from cogloom.core.errors import NodeError, ToolError, Waiting, describe
 from cogloom.core.events import Asked, Event, Noted
+from cogloom.core.parameters import leading_arguments
 from cogloom.core.schemas import Schema
+from cogloom.core.state import State, Values
 from cogloom.core.values import digest, well_formed
+from cogloom.graphs.attending import pass_on
 from cogloom.graphs.calls import Calls
 from cogloom.graphs.frame import Frame
 from cogloom.graphs.remembering import turn_of
@@ -38,6 +42,7 @@ class RunContext(Context):
         session, node = frame.session, frame.program.nodes[name]
         self.run_id, self.user, self.thread = session.start.run_id, session.start.user, session.start.thread
         self.world, self.is_catching_up = session.start.world, session.options.is_catching_up
+        self.character, self.agent = frame.character, frame.runtime
         self.node = frame.prefix + name
         self.tool_context = session.tool_context
         self.limits = frame.limits
@@ -68,6 +73,26 @@ class RunContext(Context):
     def scrubbed(self, data: Any) -> Any:
         return self.secrets.scrub(data)
 
+    async def offer_tools(self, values: Values) -> None:
+        """Withholds, for this visit, the tools whose `validate` says no or fails."""
+
+        async def is_offered(name: str) -> bool:
+            if (validate := self._tools[name].spec.validator) is None:
+                return True
+            try:
+                async with asyncio.timeout(self._tools[name].spec.timeout):
+                    arguments = (State(values), self._for_tool(name))[: leading_arguments(validate)]
+                    return bool(await invoke(validate, *arguments))
+            except Exception as error:
+                self.note(f'The tool "{name}" is withheld, because its validate failed: {describe(error)}')
+                return False
+
+        if self._node.takes == 2 and any(tool.spec.validator for tool in self._tools.values()):
+            names = list(self._tools)
+            offered = await in_parallel(is_offered, names, len(names))
+            self._tools = {name: self._tools[name] for name in compress(names, offered)}
+            self.tools = [tool.info for tool in self._tools.values()]
+
     def branch(self, name: str) -> RunContext:
         branch = copy.copy(self)
         branch.scope, branch._named, branch._streams = f"{self.scope}/{name}", Counter(), False
@@ -76,6 +101,7 @@ class RunContext(Context):
     def emit(self, event: Event) -> None:
         if running_loop() is self._loop:
             self._session.emit(event, self.node, self.scope)
+            pass_on(self._frame, event)
         elif not self._loop.is_closed():
             self._loop.call_soon_threadsafe(self.emit, event)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from cogloom.core.errors import NodeError
 from cogloom.core.events import RunResumed, VisitFinished
@@ -11,6 +11,10 @@ from cogloom.core.state import Key, Update, Values, changes, defaults
 from cogloom.core.values import to_json
 from cogloom.graphs.program import Program
 from cogloom.graphs.session import Session
+
+if TYPE_CHECKING:
+    from cogloom.core.character import Character
+    from cogloom.runtime.runtime import Runtime
 
 
 class Frame:
@@ -30,7 +34,9 @@ class Frame:
         )
         self.prefix = self.scope = ""
         self.roles = session.roles
-        self.agent: str = within[0].agent if within else session.start.agent or ""
+        # A subgraph with no character or plugins of its own is part of its parent's agent.
+        self.character: Character | None = program.character or (within[0].character if within else None)
+        self.runtime: Runtime | None = session.toolbox.running(program) or (within[0].runtime if within else None)
         if within is None:
             self.budget = Budget(self.limits, None, *session.past.spent(""), session.past.seconds)
         else:

@@ -13,6 +13,7 @@ from cogloom.core.concurrency import blocking
 from cogloom.core.decisions import Said
 from cogloom.graphs.bounds import WorstCase, worst_case
 from cogloom.graphs.loading import load_file, load_program
+from cogloom.graphs.program import Program
 from cogloom.graphs.source import Source
 from cogloom.models.opening import override
 
@@ -66,6 +67,8 @@ class Graph:
         nodes: Mapping[str, Mapping[str, Any]],
         name: str | None = None,
         description: str | None = None,
+        character: str | Path | Mapping[str, Any] | None = None,
+        plugins: Sequence[Any] | None = None,
         models: Mapping[str, Any] | None = None,
         tools: Mapping[str, Any] | None = None,
         limits: Mapping[str, float] | None = None,
@@ -75,6 +78,12 @@ class Graph:
         version: int = 1,
     ) -> None:
         self._program = load_program(Source({key: value for key, value in locals().items() if key != "self"}))
+
+    @classmethod
+    def _of(cls, program: Program) -> Graph:
+        graph = cls.__new__(cls)
+        graph._program = program
+        return graph
 
     @property
     def name(self) -> str:
@@ -162,9 +171,7 @@ class Graph:
 
 def load(path: str | os.PathLike[str]) -> Graph:
     """Reads and checks a graph file. Raises GraphError, with every problem, if it has any."""
-    graph = Graph.__new__(Graph)
-    graph._program = load_file(Path(path))
-    return graph
+    return Graph._of(load_file(Path(path)))
 
 
 def load_run(run_id: str) -> Run:

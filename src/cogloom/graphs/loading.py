@@ -11,9 +11,12 @@ from typing import Any
 from cogloom.core.errors import GraphError, InputError, Problem, suggest
 from cogloom.core.imports import locate
 from cogloom.core.origin import Origin, reading_from
+from cogloom.core.plugin import offering
+from cogloom.graphs.binding_agent import bind_character, bind_plugins, source_for_character, tools_of
 from cogloom.graphs.binding_nodes import NodeBinder
 from cogloom.graphs.binding_state import bind_state
 from cogloom.graphs.binding_tools import bind_tool, server_tools_named
+from cogloom.graphs.characters import is_character_file
 from cogloom.graphs.dataflow import check_dataflow
 from cogloom.graphs.environment import fill_in
 from cogloom.graphs.outline import declared, outline_of, require_graph
@@ -40,16 +43,24 @@ def load_file(path: Path, origin: Origin | None = None) -> Program:
     """With an origin, the graph as it was when that was taken."""
     origin = origin or Origin(file=os.path.abspath(path), folder=str(Path.cwd()))  # noqa: PTH100
     with reading_from(origin):
-        return replace(load_program(read_source(path)), origin=origin)
+        return replace(load_program(source_at(path)), origin=origin)
+
+
+def source_at(path: Path) -> Source:
+    """A character's file will do for a graph."""
+    return source_for_character(path) if is_character_file(path) else read_source(path)
 
 
 def load_program(source: Source, lineage: _Lineage | None = None) -> Program:
     """Raises GraphError, with all of the problems, if there are any."""
     lineage = lineage or _Lineage()
     require_graph(source)
+    as_declared = Source(source.data, source.file and source.file.absolute(), source.lines, base=source.folder)
     environment = fill_in(source)
     outline = outline_of(source)
-    spec = outline.spec
+    reading = bind_character(outline.spec, source)
+    plugins = bind_plugins(outline.spec, reading, source)
+    spec = outline.spec.model_copy(update={"tools": tools_of(plugins, source) | outline.spec.tools})
     keys = bind_state(spec, source)
     tools = {name: bind_tool(name, tool, source, environment.filled) for name, tool in spec.tools.items()}
     infos = {name: tool.info if (tool := tools.get(name)) else None for name in declared(source, "tools", tools)}
@@ -58,7 +69,8 @@ def load_program(source: Source, lineage: _Lineage | None = None) -> Program:
     files = (*lineage.files, source.file.resolve()) if source.file else lineage.files
     below = _Lineage(files, roles, lineage.loaded)
     binder = NodeBinder(source, keys, infos, lambda use: _subgraph(use, source, below))
-    nodes = {name: binder.bind(name, node) for name, node in spec.nodes.items()}
+    with offering(plugins):
+        nodes = {name: binder.bind(name, node) for name, node in spec.nodes.items()}
     program = Program(
         name=spec.name or (source.file.stem if source.file else "graph"),
         folder=source.folder,
@@ -67,7 +79,10 @@ def load_program(source: Source, lineage: _Lineage | None = None) -> Program:
         nodes={name: node for name, node in nodes.items() if node},
         tools={name: tool for name, tool in tools.items() if tool},
         models={**_named_models(spec, roles, source), **spec.models, **environment.unusable_models},
-        secrets=environment.secrets,
+        secrets=[*environment.secrets, *(reading.masked if reading else ())],
+        source=as_declared,
+        reading=reading,
+        plugins=plugins,
     )
     check_dataflow(program, outline, source)
     if source.problems:
@@ -103,7 +118,7 @@ def _subgraph(use: Any, parent: Source, lineage: _Lineage) -> Program | None:
     key = path.resolve(), lineage.roles
     if key not in lineage.loaded:
         try:
-            lineage.loaded[key] = load_program(read_source(path), lineage)
+            lineage.loaded[key] = load_program(source_at(path), lineage)
         except GraphError as error:
             lineage.loaded[key] = error
     loaded = lineage.loaded[key]

@@ -2,21 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from cogloom.core.character import Character
 from cogloom.core.errors import Problem
 from cogloom.core.node import Node
 from cogloom.core.origin import Origin
+from cogloom.core.plugin import Plugin
 from cogloom.core.state import Key
 from cogloom.core.values import digest
-from cogloom.graphs.source import At
+from cogloom.graphs.characters import Reading
+from cogloom.graphs.source import At, Source
 from cogloom.graphs.spec import GraphSpec, NodeSpec
 from cogloom.models.spec import ModelSpec
 from cogloom.tools.base import Tool
+
+if TYPE_CHECKING:
+    from cogloom.runtime.runtime import Runtime
 
 
 @dataclass(frozen=True)
@@ -57,6 +63,12 @@ class Program:
     models: Mapping[str, ModelSpec | Problem]  # By role, and by name where a node names one directly.
     secrets: list[str]
     folder: Path
+    source: Source  # As it was declared, for building it again around another character.
+    reading: Reading | None = None
+    plugins: Sequence[Plugin] = ()
+    runtime: Runtime | None = None  # The Agent that it belongs to.
+    override: ModelSpec | None = None  # That Agent's model.
+    whole: Program | None = None  # The graph that this is a part of, and whose agent it shares.
     origin: Origin | None = None
     cache: dict[Any, Any] = field(default_factory=dict)  # Opened models, and the compiled graph.
 
@@ -71,6 +83,24 @@ class Program:
     @property
     def writes(self) -> set[str]:
         return {key for node in self.nodes.values() for key in node.state_writes}
+
+    @property
+    def character(self) -> Character | None:
+        return self.reading.character if self.reading else None
+
+    @property
+    def is_agent(self) -> bool:
+        return bool(self.reading or self.plugins)
+
+    @property
+    def latest(self) -> Program:
+        """An Agent's graph is built again when the agent is updated."""
+        return self if self.whole else getattr(self.runtime, "_program", self)
+
+    @property
+    def warnings(self) -> list[Problem]:
+        below = [problem for child in self.subgraphs for problem in child.warnings]
+        return list(dict.fromkeys([*(self.reading.warnings if self.reading else ()), *below]))
 
     @property
     def remembers(self) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from cogloom.core.events import Noted
 from cogloom.core.items import Scope
 from cogloom.graphs.program import Program
 from cogloom.graphs.spec import END
@@ -20,7 +21,8 @@ def turn_of(frame: Frame) -> Turn:
     session = frame.session
     start = session.start
     is_last = start.thread is None or session.options.is_catching_up
-    return Turn(session.store(frame.roles), Scope(start.user, start.world, frame.agent), start, is_last)
+    agent = frame.character.name if frame.character else ""
+    return Turn(session.store(frame.roles), Scope(start.user, start.world, agent), start, is_last)
 
 
 def keep_what_was_said(frame: Frame) -> None:
@@ -28,13 +30,17 @@ def keep_what_was_said(frame: Frame) -> None:
         turn_of(frame).keep(frame.values)
 
 
-def only_assessing_is_left(frame: Frame) -> bool:
-    """Whether the agent has replied, and nothing but assessors stands between here and the end."""
+def is_excused(frame: Frame, stopped_by: BaseException) -> bool:
+    """A limit or Ctrl-C costs no answer if nothing but assessors stands between here and the end."""
     name, seen = frame.next, set()
     while name != END and name not in seen and frame.program.nodes[name].assesses:
         seen.add(name)
         name = frame.program.nodes[name].spec.next or name
-    return name == END and bool(frame.values.get("answer"))
+    if name != END or not frame.values.get("answer"):
+        return False
+    why = str(stopped_by).partition(". ")[0] or "The run was interrupted"
+    frame.session.emit(Noted(text=f"{why}, so the assessors did not finish. The answer stands."))
+    return True
 
 
 def assessing_part(program: Program) -> Program | None:
@@ -42,7 +48,7 @@ def assessing_part(program: Program) -> Program | None:
     parts = {
         name: replace(node, body=inner, arguments={}) if inner else node
         for name, node in program.nodes.items()
-        for inner in [assessing_part(node.body) if isinstance(node.body, Program) else None]
+        for inner in [assessing_part(node.body.latest) if isinstance(node.body, Program) else None]
         if (inner or node.assesses) and not node.spec.each
     }
     if not parts:
@@ -53,4 +59,4 @@ def assessing_part(program: Program) -> Program | None:
     }
     spec = program.spec.model_copy(update={"start": next(iter(nodes)), "inputs": [], "output": None})
     models = {key: model for key, model in program.cache.items() if key != "compiled"}
-    return replace(program, spec=spec, nodes=nodes, origin=None, cache=models)
+    return replace(program, spec=spec, nodes=nodes, origin=None, cache=models, whole=program)

@@ -27,7 +27,7 @@ class Roles:
     def within(self, program: Program, node: BoundNode | None = None) -> Roles:
         """A subgraph has its own roles over its parent's. `model` on its node sets its default."""
         chosen = {"default": self.of(node)} if node and node.spec.model else {}
-        return Roles(self.override, {**self.models, **program.models, **chosen})
+        return Roles(self.override or program.override, {**self.models, **program.models, **chosen})
 
     def of(self, node: BoundNode) -> ModelSpec | Problem:
         return self.override or self.models.get(node.spec.model or "default") or embedded()

@@ -11,15 +11,16 @@ from typing import Any
 
 from cogloom.core.errors import CogloomError, Halt, InputError, LimitReached, StoreError, Waiting, blamed_call
 from cogloom.core.escalation import escalation_in
-from cogloom.core.events import Assessed, Noted, RunFinished, RunResumed, RunStarted, Status
+from cogloom.core.events import Assessed, RunFinished, RunResumed, RunStarted, Status
 from cogloom.core.items import DEFAULT_USER
 from cogloom.core.run import Run, findings_in
 from cogloom.core.state import Values
 from cogloom.graphs import inputs
+from cogloom.graphs.attending import announce_processed
 from cogloom.graphs.compiling import walk
 from cogloom.graphs.frame import Frame
 from cogloom.graphs.program import Program
-from cogloom.graphs.remembering import assessing_part, keep_what_was_said, only_assessing_is_left
+from cogloom.graphs.remembering import assessing_part, is_excused, keep_what_was_said
 from cogloom.graphs.session import Options, Session
 from cogloom.graphs.visiting import visit
 from cogloom.models.opening import override_name
@@ -40,7 +41,8 @@ async def begin(program: Program, given: str | Mapping[str, Any], options: Optio
     values = inputs.accepted(program, given)
     inputs.check_options(options)
     record, user, thread = Record(open_database(options.folder)), options.user or DEFAULT_USER, options.thread
-    room = threads.room(user, options.world, options.agent, thread)
+    agent = program.character.name if program.character else None
+    room = threads.room(user, options.world, agent, thread)
     carried = {} if thread is None else record.thread(user, room)
     history = carried.pop("messages", [])
     start = RunStarted(
@@ -49,7 +51,7 @@ async def begin(program: Program, given: str | Mapping[str, Any], options: Optio
         user=user,
         thread=thread,
         world=options.world,
-        agent=options.agent,
+        agent=agent,
         values=inputs.carried_in(program, carried, options) | values,
         history=len(history),
         waiting=[] if thread is None else record.waiting_in(user, room),
@@ -127,9 +129,7 @@ async def catch_up(program: Program, options: Options) -> list[Run]:
 
 async def finish(frame: Frame, stopped_by: BaseException | None) -> None:
     session, values = frame.session, frame.values
-    if isinstance(stopped_by, LimitReached | asyncio.CancelledError) and only_assessing_is_left(frame):
-        why = str(stopped_by).partition(". ")[0] or "The run was interrupted"
-        session.emit(Noted(text=f"{why}, so the assessors did not finish. The answer stands."))
+    if isinstance(stopped_by, LimitReached | asyncio.CancelledError) and is_excused(frame, stopped_by):
         stopped_by = None
     if stopped_by is None:
         keep_what_was_said(frame)
@@ -155,6 +155,8 @@ async def finish(frame: Frame, stopped_by: BaseException | None) -> None:
     session.error = stopped_by
     try:
         session.emit(finished, for_thread={} if is_said else {"messages": [reply]})
+        if not isinstance(stopped_by, asyncio.CancelledError | Waiting):
+            await announce_processed(frame, status)
     finally:
         await session.close()
 

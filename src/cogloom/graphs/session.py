@@ -4,21 +4,22 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from cogloom.core.concurrency import invoke
 from cogloom.core.decisions import Pending
-from cogloom.core.errors import Problem, SetupError
+from cogloom.core.errors import InputError, Problem, SetupError
 from cogloom.core.events import Event, RunStarted, TextArrived
 from cogloom.core.past import Past
 from cogloom.core.secrets import Secrets, secrets_in, without_secrets
 from cogloom.core.state import Update
 from cogloom.graphs.program import Program
 from cogloom.graphs.roles import EMBEDDING_ROLE, Roles
-from cogloom.graphs.toolbox import Toolbox
+from cogloom.graphs.toolbox import Toolbox, store_for
 from cogloom.graphs.tracing import tracer_for
 from cogloom.models.base import Model
 from cogloom.models.opening import open_model, override
@@ -45,7 +46,6 @@ class Options:
     streams: bool = False
     toolbox: Toolbox | None = None  # One that its owner keeps open across a pause, and closes.
     announce: Callable[[ModelSpec], None] | None = None  # Told of each model before it is loaded.
-    agent: str | None = None
     folder: Path | None = None  # The data folder, if it is not the usual one.
     is_catching_up: bool = False
 
@@ -63,7 +63,7 @@ class Session:
         self.is_over = False
         key = secrets_in(os.environ.get("OPENAI_API_KEY", ""), "api_key")
         self.secrets = Secrets([*_declared_secrets(program), *secrets_in(self.tool_context), *key])
-        self._record, self._lease = record, lease
+        self._record, self._lease, self._engagement = record, lease, AsyncExitStack()
         self._listeners = [listener for listener in (tracer_for(start), options.listener) if listener]
 
     async def prepare(self) -> None:
@@ -71,7 +71,9 @@ class Session:
         models = [self.model(spec) for spec in self.roles.in_use(self.program)]
         if _remembers(self.program):
             await invoke(self.store(self.roles).embedder)
+        await self._engagement.enter_async_context(self.agent_at_work(self.program, self.roles))
         await self.toolbox.open(self.program, self.secrets)
+        await self._start_agents_in(self.program, self.roles)
         for model in models:
             if not model.ready:
                 await model.prepare()
@@ -125,15 +127,33 @@ class Session:
         return model
 
     def store(self, roles: Roles) -> Store:
-        from cogloom.memory.store import Store
+        return store_for(roles, self._record.database.path.parent)
 
-        if isinstance(embedder := roles.embedder, Problem):
-            raise SetupError(str(embedder))
-        return Store(self._record.database.path.parent, embedder)
+    @asynccontextmanager
+    async def agent_at_work(self, program: Program, roles: Roles) -> AsyncIterator[None]:
+        """Raises InputError if the graph has an agent that takes no work now."""
+        if not program.is_agent:
+            yield
+            return
+        self.secrets.add(_declared_secrets(program))
+        async with (await self.toolbox.runtime_for(program, roles, self._record.database.path.parent))._working():
+            yield
+
+    async def _start_agents_in(self, program: Program, roles: Roles) -> None:
+        """Their tasks run even if no message is routed to them. One that cannot start says so when one is."""
+        for node in program.nodes.values():
+            if isinstance(child := node.body, Program):
+                if child.is_agent:
+                    with suppress(InputError):
+                        await self.toolbox.runtime_for(
+                            child, roles.within(child, node), self._record.database.path.parent
+                        )
+                await self._start_agents_in(child, roles.within(child, node))
 
     async def close(self) -> None:
         self.is_over = True
         try:
+            await self._engagement.aclose()
             if not self.options.toolbox:
                 await self.toolbox.close()
         finally:

@@ -17,11 +17,12 @@ class Source:
     file: Path | None = None
     lines: dict[At, int] = field(default_factory=dict)
     problems: list[Problem] = field(default_factory=list)
+    base: Path | None = None  # Where its paths start from, if it has no file.
     _faulty: list[At] = field(default_factory=list)
 
     @property
     def folder(self) -> Path:
-        return (self.file.parent if self.file else Path()).absolute()
+        return (self.file.parent if self.file else self.base or Path()).absolute()
 
     def problem(self, at: At, code: str, message: str) -> Problem:
         if self.file is None:

@@ -63,6 +63,10 @@ class GraphSpec(_Section):
     version: Annotated[Literal[1], BeforeValidator(lambda value: 1 if value == "1" else value)] = 1
     name: str | None = None
     description: str | None = None
+    character: Annotated[Any, WithJsonSchema({"type": ["string", "object"]})] = Field(
+        None, description="A character's file, or its keys."
+    )
+    plugins: Annotated[list[Any], BeforeValidator(lambda value: value if isinstance(value, list) else [value])] = []
     models: dict[str, ModelSpec] = Field({}, description="Role to model. A node without `model` uses `default`.")
     tools: dict[str, ToolSpec] = {}
     limits: Limits = Field(default_factory=Limits)

@@ -1,17 +1,22 @@
-"""The tools that a run can reach, with its connections to MCP servers."""
+"""What a run can reach and must close again: its tools, its MCP servers and its agents' runtimes."""
 
 from __future__ import annotations
 
 import asyncio
+import os
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING
 
-from cogloom.core.errors import ToolError, suggest
-from cogloom.core.secrets import Secrets
+from cogloom.core.errors import Problem, SetupError, ToolError, suggest
+from cogloom.core.secrets import Secrets, secrets_in
 from cogloom.graphs.program import Program
+from cogloom.graphs.roles import Roles
 from cogloom.tools.base import Tool
 
 if TYPE_CHECKING:
+    from cogloom.memory.store import Store
+    from cogloom.runtime.runtime import Outfit, Runtime
     from cogloom.tools.mcp_server import McpServer
 
 
@@ -19,6 +24,7 @@ class Toolbox:
     def __init__(self) -> None:
         self._tools: dict[Program, dict[str, dict[str, Tool]]] = {}  # By graph, then by key in `tools`.
         self._servers: list[McpServer] = []
+        self._runtimes: dict[Program, Runtime] = {}
         self.started: list[str] = []  # The servers that the last `open` had to connect to.
 
     async def open(self, program: Program, secrets: Secrets) -> None:
@@ -39,6 +45,26 @@ class Toolbox:
         for child in program.subgraphs:
             await self._open(child, secrets)
 
+    async def runtime_for(self, program: Program, roles: Roles, folder: Path) -> Runtime:
+        """The Agent that the graph belongs to, or else a runtime that lasts as long as this toolbox."""
+        from cogloom.runtime.runtime import Runtime
+
+        program = program.whole or program
+        if not program.runtime and program not in self._runtimes:
+            outfit = outfit_of(program, roles, folder)
+            runtime = Runtime(outfit)
+            runtime._admit()
+            self._runtimes[program] = runtime
+            try:
+                await runtime._wear(outfit)
+            except BaseException:
+                await self._runtimes.pop(program)._close()
+                raise
+        return program.runtime or self._runtimes[program]
+
+    def running(self, program: Program) -> Runtime | None:
+        return program.runtime or self._runtimes.get(program.whole or program)
+
     def of(self, program: Program, allowed: Sequence[str] | None = None) -> dict[str, Tool]:
         return {
             name: tool
@@ -49,7 +75,25 @@ class Toolbox:
 
     async def close(self) -> None:
         servers, self._servers = self._servers, []
-        await asyncio.gather(*(server.close() for server in servers))
+        runtimes, self._runtimes = self._runtimes.values(), {}
+        await asyncio.gather(*(server.close() for server in servers), *(runtime._close() for runtime in runtimes))
+
+
+def store_for(roles: Roles, folder: Path) -> Store:
+    from cogloom.memory.store import Store
+
+    if isinstance(embedder := roles.embedder, Problem):
+        raise SetupError(str(embedder))
+    return Store(folder, embedder)
+
+
+def outfit_of(program: Program, roles: Roles, folder: Path) -> Outfit:
+    from cogloom.runtime.runtime import Outfit
+
+    name = program.character.name if program.character else program.name
+    masked = [*program.secrets, *secrets_in(os.environ.get("OPENAI_API_KEY", ""), "api_key")]
+    secrets = program.reading.secrets if program.reading else {}
+    return Outfit(name, program.character, program.plugins, store_for(roles, folder), secrets, masked)
 
 
 def named(name: str, tools: Mapping[str, Tool]) -> Tool:

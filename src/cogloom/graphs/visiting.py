@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+from cogloom.core.acting import current_user, setting
 from cogloom.core.concurrency import in_parallel, invoke
-from cogloom.core.errors import CogloomError, NodeError, SetupError, StoreError, describe, suggest
+from cogloom.core.errors import CogloomError, LimitReached, NodeError, SetupError, StoreError, describe, suggest
 from cogloom.core.escalation import escalation_in
 from cogloom.core.events import ItemFinished, VisitFinished, VisitStarted
 from cogloom.core.limits import limit_reached
@@ -14,11 +15,12 @@ from cogloom.core.node import Node
 from cogloom.core.state import BUILT_IN_KEYS, State, Update, Values, defaults
 from cogloom.core.templates import fill
 from cogloom.core.values import to_json
+from cogloom.graphs.attending import announce_processed
 from cogloom.graphs.compiling import walk
 from cogloom.graphs.context import RunContext
 from cogloom.graphs.frame import Frame
 from cogloom.graphs.program import BoundNode, Program
-from cogloom.graphs.remembering import keep_what_was_said
+from cogloom.graphs.remembering import is_excused, keep_what_was_said
 from cogloom.graphs.spec import Each
 
 
@@ -55,7 +57,7 @@ async def visit(frame: Frame) -> Values:
 async def _once(frame: Frame, name: str, values: Values, scope: str) -> Update:
     node = frame.program.nodes[name]
     if isinstance(node.body, Program):
-        update = await _subgraph(frame, name, node.body, values, scope)
+        update = await _subgraph(frame, name, node.body.latest, values, scope)
     else:
         update = await _function(frame, name, node.body, values, scope)
     # Under `each` what is written is one item's result, which has no key of its own to fit.
@@ -66,8 +68,10 @@ async def _once(frame: Frame, name: str, values: Values, scope: str) -> Update:
 async def _function(frame: Frame, name: str, function: Node, values: Values, scope: str) -> Update:
     node = frame.program.nodes[name]
     ctx = RunContext(frame, name, scope)
-    async with ctx.calls:
-        update = await invoke(function.function, *(State(values), ctx)[: node.takes], **node.arguments)
+    with setting(current_user, ctx.user):
+        async with ctx.calls:
+            await ctx.offer_tools(values)
+            update = await invoke(function.function, *(State(values), ctx)[: node.takes], **node.arguments)
     if not isinstance(update, Mapping | None):
         raise NodeError(f"It returned {type(update).__name__}. Return a dict of the keys to write, or nothing.")
     for key in update or ():
@@ -79,22 +83,23 @@ async def _function(frame: Frame, name: str, function: Node, values: Values, sco
 
 async def _subgraph(frame: Frame, name: str, program: Program, values: Values, scope: str) -> Update:
     node = frame.program.nodes[name]
-    passed = [
-        "input",
-        "messages",
-        "recalled",
-        "lessons",
-        *program.spec.inputs,
-        *([node.spec.each.name] if node.spec.each else ()),
-    ]
+    recalled = [] if program.character else ["recalled", "lessons"]  # Another agent has a memory of its own.
+    passed = ["input", "messages", *recalled, *program.spec.inputs, *([node.spec.each.name] if node.spec.each else ())]
     given = {k: v for k, v in values.items() if k in program.keys and (k in passed or k not in BUILT_IN_KEYS)}
     given |= fill(node.arguments, State(values))
     if missing := [key for key in program.spec.inputs if key not in defaults(program.keys) | given]:
         raise NodeError(f'Its subgraph needs "{missing[0]}", which nothing has written on this path.')
     given = {k: v if k == "messages" else frame.accepted(k, v, program.keys[k]) for k, v in given.items()}
-    child = Frame(frame.session, program, given, (frame, name, scope))
-    await walk(child, visit)
-    keep_what_was_said(child)
+    async with frame.session.agent_at_work(program, frame.roles.within(program, node)):
+        await frame.session.toolbox.open(program, frame.session.secrets)  # It is new if its agent was updated.
+        child = Frame(frame.session, program, given, (frame, name, scope))
+        try:
+            await walk(child, visit)
+        except LimitReached as limit:
+            if not is_excused(child, limit):
+                raise
+        keep_what_was_said(child)
+        await announce_processed(child, "completed")
     update = {key: value for key, value in child.written.items() if key in node.writes}
     if program.spec.output or node.spec.each:
         update = {program.output: child.values.get(program.output)} | update

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import re
 import warnings
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -25,10 +26,10 @@ _PASTED_SPACES = re.compile(r"^[ \u00a0]*\u00a0[ \u00a0]*|(?<=\w:)\u00a0", re.M)
 _FENCED = re.compile(r"\A(\s*)```\w*(\n.*\n)```\s*\Z", re.S)
 
 
-def read_source(path: Path) -> Source:
+def read_source(path: Path, read: Callable[[Path], str] = kept_text) -> Source:
     """Raises GraphError if nothing can be made of the file."""
     try:
-        text = kept_text(path)
+        text = read(path)
     except InputError as error:
         raise GraphError([Problem(error.code, str(error), str(path))]) from None
     # Web pages use no-break spaces, which look the same and mean the same to whoever pasted them.

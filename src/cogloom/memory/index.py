@@ -13,7 +13,7 @@ from cogloom.memory.chroma import Chroma
 from cogloom.models.embedding import Vectors, from_bytes
 from cogloom.stores.database import Database
 from cogloom.stores.memories import version_of
-from cogloom.stores.tables import memories
+from cogloom.stores.tables import memories, shelves
 
 T = TypeVar("T")
 _BATCH = 2000
@@ -66,6 +66,7 @@ class Index:
             collection = client.get_collection(token, embedding_function=None)
         except NotFoundError:
             self._chroma.will_write()
+            self._drop_outdated(client)
             collection = client.create_collection(
                 token, configuration={"hnsw": {"space": "cosine"}}, metadata={"revision": 0}, embedding_function=None
             )
@@ -77,6 +78,13 @@ class Index:
             self._feed(collection, fed)
             collection.modify(metadata={"revision": revision})
         return collection
+
+    def _drop_outdated(self, client: Any) -> None:
+        with self._database.reading() as connection:
+            tokens = set(connection.scalars(select(shelves.c.token)))
+        if client.count_collections() >= len(tokens):
+            for name in {collection.name for collection in client.list_collections()} - tokens:
+                client.delete_collection(name)
 
     def _feed(self, collection: Any, fed: int) -> None:
         waiting = (memories.c.shelf == self._shelf) & (memories.c.revision > fed) & memories.c.vector.is_not(None)

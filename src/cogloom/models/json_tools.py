@@ -28,6 +28,7 @@ def emulated(request: Request) -> Request:
         messages=[*messages, {"role": "system", "content": guide}],
         tools=(),
         schema=Schema(_action_schema(request.tools, may_answer)),
+        stream=False,  # Its text is JSON, and not the answer.
     )
 
 

@@ -9,7 +9,6 @@ from collections import ChainMap
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, WithJsonSchema, model_validator
@@ -17,10 +16,9 @@ from pydantic import BeforeValidator, Field, WithJsonSchema, model_validator
 from cogloom.core.assessor import Assessor, Learned
 from cogloom.core.concurrency import in_parallel, invoke
 from cogloom.core.context import Context
-from cogloom.core.errors import CogloomError, InputError, StoreError, describe, suggest
+from cogloom.core.errors import CogloomError, StoreError, describe
 from cogloom.core.events import Assessed
 from cogloom.core.frozen import Frozen, parsed_by
-from cogloom.core.imports import load_object
 from cogloom.core.items import Assessment, Item
 from cogloom.core.limits import Positive, Seconds
 from cogloom.core.node import Settings, node
@@ -28,21 +26,8 @@ from cogloom.core.parameters import leading_arguments
 from cogloom.core.state import State, Update
 from cogloom.core.templates import Text
 from cogloom.core.values import to_json
-from cogloom.nodes.assessors import BUILT_IN
 from cogloom.nodes.assessors.briefing import briefing
-
-
-def _assessor(use: Any, folder: Path) -> Assessor:
-    if isinstance(use, str) and ":" not in use:
-        built_in = [load_object(f"cogloom.nodes.assessors.{name}:{name}", folder) for name in BUILT_IN]
-        by_name = {name.casefold(): each for each in built_in for name in (each.name, *each.similes)}
-        if use.casefold() not in by_name:
-            raise InputError(f'no built-in assessor "{use}". {suggest(use, BUILT_IN)}', "unknown-use")
-        use = by_name[use.casefold()]
-    found = load_object(use, folder) if isinstance(use, str) else use
-    if not isinstance(found, Assessor):
-        raise InputError(f"{use} is not an assessor. Make one with cogloom.Assessor(...).", "unknown-use")
-    return found
+from cogloom.nodes.bootstrap import assessor_named, usual_assessors
 
 
 class Gates(Frozen):
@@ -54,7 +39,7 @@ class Gates(Frozen):
 
 
 class Entry(Gates):
-    use: Annotated[Assessor, parsed_by(_assessor), WithJsonSchema({"type": "string"})]
+    use: Annotated[Assessor, parsed_by(assessor_named), WithJsonSchema({"type": "string"})]
 
     @model_validator(mode="before")
     @classmethod
@@ -68,7 +53,9 @@ class Pace(Settings):
 
 
 class AssessSettings(Pace):
-    assessors: Annotated[list[Entry], BeforeValidator(lambda v: v if isinstance(v, list | tuple) else [v])]
+    assessors: Annotated[list[Entry], BeforeValidator(lambda v: v if isinstance(v, list | tuple) else [v])] = Field(
+        default_factory=lambda: [Entry(use=assessor) for assessor in usual_assessors()]
+    )
 
 
 def most_calls(settings: AssessSettings) -> int | None:

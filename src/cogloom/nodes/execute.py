@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from pydantic import Field
 
-from cogloom.core.chat import Message, Reply, ToolCall
+from cogloom.core.chat import Message, Reply
 from cogloom.core.concurrency import in_parallel
 from cogloom.core.context import Context
 from cogloom.core.events import StepFinished, StepStarted
@@ -14,13 +14,12 @@ from cogloom.core.limits import Positive
 from cogloom.core.node import node
 from cogloom.core.planning import with_references
 from cogloom.core.state import State, Update
-from cogloom.core.values import shorten
 from cogloom.core.words import terms
 from cogloom.core.work import Finding, Step, Workspace
 from cogloom.nodes.evidence import Outcome, specifics_in, weigh
-from cogloom.nodes.lookup import LookupSettings, look_up, outcome_of
+from cogloom.nodes.lookup import LookupSettings, look_up
+from cogloom.nodes.tool_loop import ToolLoop
 
-_PARALLEL_CALLS = 8
 _NAME_LENGTH = 60  # A longer answer is a description, which would garble the goal that it was put into.
 
 
@@ -92,32 +91,11 @@ class _Attempt:
         return await self.ctx.converse(self._messages("read", goal, needed, results))
 
     async def _act(self, goal: str, needed: list[Finding]) -> Reply:
-        messages = self._messages("execute", goal, needed, "")
-        for turn in range(self.settings.rounds):
-            choice = "auto" if turn else "required" if self.settings.require_tool else "auto" if needed else "expected"
-            reply = await self.ctx.converse(messages, tools=self.ctx.tools, choice=choice)
-            if not reply.tool_calls or reply.fault:
-                return reply
-            seen = {outcome.fingerprint for outcome in self.outcomes}
-            outcomes = await in_parallel(self._obey, reply.tool_calls, _PARALLEL_CALLS)
-            self.outcomes += outcomes
-            messages.append(reply.message())
-            for call, outcome in zip(reply.tool_calls, outcomes, strict=True):
-                content = outcome.shown(self.settings.max_result_characters)
-                messages.append({"role": "tool", "tool_call_id": call.id, "content": content})
-            if all(outcome.fingerprint in seen for outcome in outcomes):
-                self.is_stalled = True
-                return reply
-        return await self.ctx.converse(messages, tools=self.ctx.tools, choice="none")
+        loop = ToolLoop(self.ctx, self.settings.rounds, self.settings.max_result_characters)
+        first_choice = "required" if self.settings.require_tool else "auto" if needed else "expected"
+        reply = await loop.run(self._messages("execute", goal, needed, ""), first_choice)
+        self.outcomes, self.is_stalled = loop.outcomes, loop.is_stalled
+        return reply
 
     def _messages(self, prompt: str, goal: str, needed: list[Finding], results: str) -> list[Message]:
         return self.settings.messages(prompt, self.state, work=self.work, step=goal, needed=needed, results=results)
-
-    async def _obey(self, call: ToolCall) -> Outcome:
-        try:
-            arguments = call.parsed()
-        except ValueError as error:
-            written = shorten(call.arguments, 300)
-            message = f'The tool "{call.name}" was not run. Its arguments are not a JSON object ({error}): {written}'
-            return Outcome(call.name, call.arguments, error=message)
-        return await outcome_of(self.ctx, call.name, arguments)

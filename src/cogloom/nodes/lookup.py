@@ -44,7 +44,7 @@ async def look_up(ctx: Context, names: list[str], question: str, known: Sequence
     async def ask(name: str) -> Outcome:
         return await outcome_of(ctx, name, {_query_parameters(tools[name])[0]: query})
 
-    return await in_parallel(ask, names, len(names))
+    return await in_parallel(ask, [name for name in names if name in tools], len(names))  # Some may be withheld.
 
 
 async def outcome_of(ctx: Context, tool: str, arguments: dict[str, Any]) -> Outcome:

@@ -48,7 +48,12 @@ async def plan(state: State, ctx: Context, settings: PlanSettings) -> Update:
     work = Workspace.of(state)
     is_replan = bool(work.plan)
     history = fragment("replan", state, work=work)
-    variables = {"work": work, "tools": ctx.tools, "conversation": conversation(state), "history": history}
+    variables: dict[str, Any] = {
+        "work": work,
+        "tools": ctx.tools,
+        "conversation": conversation(state),
+        "history": history,
+    }
     if settings.strategy == "direct" and not is_replan:
         task = settings.prompt.render(state, **variables) if settings.prompt else state["input"]
         return {"plan": [Step(id="1", goal=task)]}

@@ -7,6 +7,7 @@ from pydantic import Field
 from cogloom.core.chat import Message
 from cogloom.core.context import Context
 from cogloom.core.node import Settings, node
+from cogloom.core.persona import system_prompt
 from cogloom.core.schemas import SchemaSetting
 from cogloom.core.state import State, Update
 from cogloom.core.templates import Text
@@ -28,6 +29,8 @@ class PromptNodeSettings(Settings):
 @node(writes=lambda settings: [settings.key], model_calls=lambda settings: TYPED_ATTEMPTS if settings.shape else 1)
 async def prompt(state: State, ctx: Context, settings: PromptNodeSettings) -> Update:
     messages: list[Message] = [{"role": "system", "content": settings.system.render(state)}] if settings.system else []
+    if ctx.character and settings.key == "answer" and not settings.shape:
+        messages.insert(0, {"role": "system", "content": system_prompt(ctx.character)})
     if settings.history:
         earlier = state["messages"]
         messages += earlier[:-1] if earlier and earlier[-1].get("content") == state["input"] else earlier

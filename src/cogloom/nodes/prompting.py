@@ -35,12 +35,19 @@ class PromptSettings(Settings):
     def reads(self) -> list[str]:
         return [] if self.prompt else ["input"]
 
-    def messages(self, default: str, state: Mapping[str, Any], **variables: Any) -> list[Message]:
-        """What is the same in every call comes first, so that a server can reuse its work on it."""
+    def messages(
+        self, default: str, state: Mapping[str, Any], *, voice: str | None = None, **variables: Any
+    ) -> list[Message]:
+        """What is the same in every call comes first, so that a server can reuse its work on it.
+
+        A character's `voice` takes the place of the built-in system prompt and examples.
+        """
         built_in = _built_in(default)
-        parts = [self.system or built_in.system, self.instructions]
-        system = "\n\n".join(part.render(state, **variables).rstrip("\n") for part in parts if part)
-        is_standard = self.examples is None and not self.system and not self.prompt
+        parts = [self.system or (built_in.in_character if voice else built_in.system), self.instructions]
+        system = "\n\n".join(
+            filter(None, [voice, *(part.render(state, **variables).rstrip("\n") for part in parts if part)])
+        )
+        is_standard = self.examples is None and not (self.system or self.prompt or voice)
         messages: list[Message] = [{"role": "system", "content": system}]
         for example in (built_in.examples if is_standard else self.examples) or ():
             messages.append({"role": "user", "content": example.user.rstrip("\n")})
@@ -55,9 +62,13 @@ def fragment(name: str, state: Mapping[str, Any], **variables: Any) -> str:
     return prompt.render(state, **variables).rstrip("\n")
 
 
+class _BuiltIn(PromptSettings):
+    in_character: Text | None = None
+
+
 @cache
-def _built_in(name: str) -> PromptSettings:
-    return PromptSettings.model_validate(data_file(name))
+def _built_in(name: str) -> _BuiltIn:
+    return _BuiltIn.model_validate(data_file(name))
 
 
 def data_file(name: str) -> Any:

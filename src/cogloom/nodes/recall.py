@@ -5,17 +5,15 @@ from __future__ import annotations
 import asyncio
 from collections import ChainMap
 from itertools import zip_longest
-from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, WithJsonSchema
 
 from cogloom.core.concurrency import in_parallel, invoke
 from cogloom.core.context import Context
-from cogloom.core.errors import InputError, SetupError, describe, suggest
+from cogloom.core.errors import describe
 from cogloom.core.events import Recalled
 from cogloom.core.frozen import parsed_by
-from cogloom.core.imports import load_object
 from cogloom.core.limits import Positive, Seconds
 from cogloom.core.node import Settings, node
 from cogloom.core.parameters import leading_arguments
@@ -24,29 +22,16 @@ from cogloom.core.state import State, Update
 from cogloom.core.values import as_text, to_json
 from cogloom.models.counting import estimate
 from cogloom.nodes import remembered
+from cogloom.nodes.bootstrap import provider_named, usual_providers
 
-# In the order that they are shown. A small model heeds most what it read last.
-USUAL = [remembered.lessons, remembered.relationships, remembered.past_messages, remembered.facts, remembered.feedback]
 Line = dict[str, Any]
-
-
-def _provider(use: Any, folder: Path) -> Provider:
-    if isinstance(use, str) and ":" not in use:
-        built_in = {provider.name: provider for provider in USUAL}
-        if use.lower() not in built_in:
-            raise InputError(f'no built-in provider "{use}". {suggest(use, built_in)}', "unknown-use")
-        return built_in[use.lower()]
-    found = load_object(use, folder) if isinstance(use, str) else use
-    if not isinstance(found, Provider) and not callable(found):
-        raise InputError(f"{use} is not a provider. Name a function that takes (state, ctx).", "unknown-use")
-    return found if isinstance(found, Provider) else Provider(getattr(found, "__name__", "provider"), found)
 
 
 class RecallSettings(Settings):
     providers: Annotated[
-        list[Annotated[Provider, parsed_by(_provider), WithJsonSchema({"type": "string"})]] | None,
+        list[Annotated[Provider, parsed_by(provider_named), WithJsonSchema({"type": "string"})]],
         BeforeValidator(lambda value: [value] if isinstance(value, str) else value),
-    ] = None
+    ] = Field(default_factory=usual_providers)
     budget: Positive = Field(800, description="Tokens, for all providers together.")
     threshold: float = Field(0.2, ge=0, le=1, description="The least score of what is recalled from memory.")
     timeout: Seconds = Field(120, description="For each provider.")
@@ -54,7 +39,7 @@ class RecallSettings(Settings):
 
 @node(writes=["recalled", "lessons"], model_calls=0)
 async def recall(state: State, ctx: Context, settings: RecallSettings) -> Update:
-    providers = USUAL if settings.providers is None else settings.providers
+    providers = settings.providers
     errors: dict[str, str] = {}
 
     async def ask(provider: Provider) -> list[Line]:
@@ -63,9 +48,9 @@ async def recall(state: State, ctx: Context, settings: RecallSettings) -> Update
         try:
             async with asyncio.timeout(settings.timeout) as timer:
                 return _lines(to_json(await invoke(provider.get, *arguments), str))
-        except SetupError:
-            raise
         except Exception as error:
+            if getattr(error, "code", None) == "embedder-changed":
+                raise
             reason = f"It took longer than {settings.timeout:g} s." if timer.expired() else describe(error)
             errors[provider.name] = to_json(reason)
             return []

@@ -4,27 +4,33 @@ from __future__ import annotations
 
 from pydantic import Field
 
-from cogloom.core.chat import Message
 from cogloom.core.context import Context
 from cogloom.core.errors import UnreadableReply
 from cogloom.core.escalation import escalation_in
-from cogloom.core.items import DEFAULT_USER
 from cogloom.core.limits import Count
 from cogloom.core.node import node
+from cogloom.core.persona import Medium, system_prompt
 from cogloom.core.state import State, Update
 from cogloom.core.work import Passage, Workspace
 from cogloom.nodes.evidence import best_passages, is_supported, quoted
 from cogloom.nodes.lookup import LookupSettings, look_up
-from cogloom.nodes.prompting import conversation, earlier_turns
+from cogloom.nodes.prompting import conversation
+from cogloom.nodes.talking import talk
 
 
 class RespondSettings(LookupSettings):
     variables = ("work", "evidence", "conversation")
 
     history: Count = Field(16, description="With no plan behind it, how many earlier messages the model sees.")
+    rounds: Count = Field(0, description="With no plan behind it, turns in which the model may call tools.")
+    style: Medium = Field("chat", description="Which of a character's styles and examples to use.")
 
 
-@node(reads=lambda settings: settings.reads, writes=["answer", "sources", "unresolved"], model_calls=1)
+@node(
+    reads=lambda settings: settings.reads,
+    writes=["answer", "sources", "unresolved"],
+    model_calls=lambda settings: 1 + settings.rounds,
+)
 async def respond(state: State, ctx: Context, settings: RespondSettings) -> Update:
     work = Workspace.of(state)
     evidence = [passage for finding in reversed(work.standing) for passage in finding.evidence]
@@ -34,12 +40,10 @@ async def respond(state: State, ctx: Context, settings: RespondSettings) -> Upda
     evidence = list(dict.fromkeys(evidence))
     variables = {"work": work, "evidence": quoted(evidence), "conversation": conversation(state)}
     if work.plan or work.findings or settings.lookup or settings.prompt:
-        messages = settings.messages("respond", state, **variables)
+        voice = system_prompt(ctx.character, settings.style) if ctx.character else None
+        reply = await ctx.converse(settings.messages("respond", state, voice=voice, **variables), stream=True)
     else:
-        speaker = ctx.user if ctx.user != DEFAULT_USER else "User"
-        *opening, latest = settings.messages("chat", state, **variables, speaker=speaker, is_group=bool(ctx.world))
-        messages = [*opening, *map(_as_spoken, earlier_turns(state, settings.history)), latest]
-    reply = await ctx.converse(messages, stream=True)
+        reply = await talk(state, ctx, settings, variables)
     answer = reply.text.strip()
     if reply.finish == "refusal" or not answer:
         raise UnreadableReply(f"No answer: {reply.fault}.").of(reply.call)
@@ -54,12 +58,6 @@ async def respond(state: State, ctx: Context, settings: RespondSettings) -> Upda
     if evidence and not is_supported(answer, state["input"], grounds, has_acted):
         unresolved.append("The answer says things that its sources do not.")
     return {"answer": answer, "sources": list(dict.fromkeys(sources)), "unresolved": list(dict.fromkeys(unresolved))}
-
-
-def _as_spoken(turn: Message) -> Message:
-    """Few servers show a model the `name` of a message."""
-    name = turn.get("name") if turn["role"] == "user" else None
-    return {"role": turn["role"], "content": f"{name}: {turn['content']}" if name else turn["content"]}
 
 
 def _unresolved(state: State, work: Workspace) -> list[str]:

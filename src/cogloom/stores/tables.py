@@ -4,7 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from sqlalchemy import BigInteger, Column, Connection, Double, Index, Integer, LargeBinary, MetaData, Table, Text
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Connection,
+    Double,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+)
 
 # Each takes the format before it to its own. Add to the end, and never change one that was released.
 MIGRATIONS: list[Callable[[Connection], None]] = []
@@ -152,4 +164,58 @@ passage_vectors = Table(
     metadata,
     Column("digest", Text, primary_key=True),
     Column("vector", LargeBinary, nullable=False),
+)
+
+agents = Table(
+    "agents",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("enabled", Boolean, nullable=False),
+    Column("status", Text, nullable=False),
+    Column("run_id", Text),
+    Column("created", Double, nullable=False),
+    Column("updated", Double, nullable=False),
+    Column("metadata", Text, nullable=False),
+    Column("definition", Text),  # JSON: its character without the secrets, and where its files are.
+)
+
+# In these three, the owner is the user in whose run the row was made, or empty.
+agent_log = Table(
+    "agent_log",
+    metadata,
+    Column("seq", _Serial, primary_key=True),
+    Column("agent", Text, nullable=False),
+    Column("owner", Text, nullable=False),
+    Column("time", Double, nullable=False),
+    Column("source", Text, nullable=False),
+    Column("text", Text, nullable=False),
+    Column("is_error", Boolean, nullable=False),
+    Index("agent_log_by_agent", "agent", "seq"),
+)
+
+cache = Table(
+    "cache",
+    metadata,
+    Column("agent", Text, primary_key=True),
+    Column("key", Text, primary_key=True),
+    Column("owner", Text, nullable=False),
+    Column("value", Text, nullable=False),
+    Column("expires", Double),
+    Index("cache_by_expiry", "expires"),
+)
+
+tasks = Table(
+    "tasks",
+    metadata,
+    Column("agent", Text, primary_key=True),
+    Column("id", Text, primary_key=True),
+    Column("owner", Text, nullable=False),
+    Column("worker", Text, nullable=False),
+    Column("data", Text, nullable=False),
+    Column("due", Double),  # Null once a one-off task has run.
+    Column("every", Double),
+    Column("runs", Integer, nullable=False),
+    Column("result", Text, nullable=False),
+    Column("error", Text),
+    Index("tasks_by_due", "agent", "due"),
 )

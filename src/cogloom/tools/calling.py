@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from cogloom.core.acting import Action, current_action, setting
 from cogloom.core.context import Context
 from cogloom.core.decisions import Decision, Pending
 from cogloom.core.errors import ToolError, describe
@@ -101,9 +102,12 @@ class ToolCall:
             journal.emit(ToolFinished(call=call, tool=name, seconds=round(time.monotonic() - started, 3), **outcome))
 
         timer = asyncio.timeout(tool.spec.timeout)
+        ctx, outer = self.context_for(call), current_action.get()
+        ctx.action = Action(name, call, ctx.run_id, time.time(), outer.id if outer else None)
         try:
             async with timer:
-                result = journal.secrets.scrub(to_json(await bound.act(self.context_for(call)), fallback=str))
+                with setting(current_action, ctx.action):
+                    result = journal.secrets.scrub(to_json(await bound.act(ctx), fallback=str))
         except Exception as error:
             reason = f"failed: {describe(error)}"
             if timer.expired():

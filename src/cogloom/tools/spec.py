@@ -52,6 +52,7 @@ class ToolSpec(Frozen):
     description: str | None = Field(None, description="What the model is told, in place of the docstring.")
     timeout: Seconds = 120
     approval: Approval | None = None
+    validator: Function | None = Field(None, alias="validate", description="A function that says when to offer it.")
     idempotent: bool | list[str] = Field(False, description="Running it twice does no harm. For MCP, or which tools.")
 
     @model_validator(mode="before")

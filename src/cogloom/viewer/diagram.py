@@ -8,9 +8,9 @@ from typing import Literal
 
 from cogloom.core.errors import GraphError
 from cogloom.graphs.binding_nodes import GRAPH_SUFFIXES
+from cogloom.graphs.loading import source_at
 from cogloom.graphs.outline import outline_of, require_graph
 from cogloom.graphs.spec import END, NodeSpec
-from cogloom.graphs.yamlfile import read_source
 
 # Dark enough to read as text on white, and told apart by their labels too.
 VERDICT_COLOURS = {"continue": "#0b62b8", "replan": "#b45f06", "escalate": "#c0204a", "terminate": "#157347"}
@@ -43,7 +43,7 @@ class Diagram:
 
 def diagram_of(path: Path) -> Diagram:
     """Only the nodes and edges are read, so drawing imports no code and needs no key."""
-    source = read_source(path)
+    source = source_at(path)
     require_graph(source)
     source.data = _shape_only(source.data)
     spec = outline_of(source).spec

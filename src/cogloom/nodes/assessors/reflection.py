@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, get_args
 
+from cogloom.core import persona
 from cogloom.core.assessor import Assessor, Learned
+from cogloom.core.character import Character
 from cogloom.core.concurrency import invoke
 from cogloom.core.context import Context
 from cogloom.core.items import FactType, Item, Relationship
@@ -13,7 +15,7 @@ from cogloom.core.schemas import Schema
 from cogloom.core.state import State
 from cogloom.core.values import as_text, shorten
 from cogloom.models.asking import TYPED_ATTEMPTS
-from cogloom.nodes.assessors.briefing import described, with_setting
+from cogloom.nodes.assessors.briefing import described, transcript, with_setting
 from cogloom.nodes.assessors.claims import accepted_facts
 
 KNOWN_FACTS = 30
@@ -48,7 +50,10 @@ async def _reflect(state: State, ctx: Context) -> Learned:
     lines = state["new_messages"]
     known, entities, related = await invoke(_background, lines, ctx)
     setting = _setting(state, ctx, known, entities, related)
-    reply = await ctx.typed(with_setting(state["briefing"], setting), _Reflection())
+    messages = with_setting(state["briefing"], setting)
+    if ctx.character and (template := persona.template_for(ctx.character, "reflection")):
+        messages[-1]["content"] = _from_template(template, ctx.character, setting, lines, ctx)
+    reply = await ctx.typed(messages, _Reflection())
     examples = " ".join(as_text(message["content"]) for message in state["briefing"][1:-1])
     facts, dropped = accepted_facts(reply["facts"][:_MAX_ITEMS], lines, known, examples, str(ctx.turn.thread))
     pairs: dict[tuple[str, str], Relationship] = {}
@@ -92,11 +97,27 @@ def _setting(
     speakers = {line["name"] for line in state["new_messages"] if line["role"] == "user"}
     room = "group" if ctx.world or len(speakers) > 1 else "private"
     lines = [f"You are {ctx.turn.agent_name}, in a {room} thread. People: {', '.join(people)}."]
+    lines += [f"Your bio: {shorten(' '.join(ctx.character.bio), 600)}"] if ctx.character else []
     lines += [
         f"Known relationship: {seen.source} to {seen.target} ({', '.join(seen.tags)})"
         for seen in [seen for seen in related if seen.source in present and seen.target in present][:10]
     ]
     return "\n".join([*lines, *(f"Known fact: {shorten(fact.text, 300)}" for fact in known)])
+
+
+def _from_template(template: str, character: Character, setting: str, lines: list[Any], ctx: Context) -> str:
+    def starting(words: str) -> str:
+        return "\n".join(line.removeprefix(words) for line in setting.split("\n") if line.startswith(words))
+
+    recent = transcript(lines)
+    values = {"recentMessages": recent, "providers": setting, "entitiesInRoom": setting.partition("\n")[0]}
+    values |= {"knownFacts": starting("Known fact: "), "existingRelationships": starting("Known relationship: ")}
+    values |= {
+        "roomType": "group" if ctx.world else "DM",
+        **dict.fromkeys(("senderName", "senderId"), ctx.turn.user_name),
+    }
+    prompt = persona.filled(template, character, values)
+    return prompt if "recentMessages" in persona.mentions(template) else f"{prompt}\n\n{recent}"
 
 
 def _relationship(proposed: Any, entities: Mapping[str, str], ctx: Context) -> Relationship:

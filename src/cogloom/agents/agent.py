@@ -1,0 +1,223 @@
+"""`Agent`: a character, a graph and its stores, with a life that outlasts one run."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import secrets
+import time
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, Self, Unpack
+
+from cogloom.agents.defining import Definition
+from cogloom.core.character import Character
+from cogloom.core.concurrency import blocking
+from cogloom.core.errors import InputError, describe
+from cogloom.core.run import Run
+from cogloom.core.values import to_json
+from cogloom.graphs.graph import Graph, Input, RunArguments
+from cogloom.graphs.program import Program
+from cogloom.graphs.roles import Roles
+from cogloom.graphs.toolbox import outfit_of
+from cogloom.runtime.runtime import Runtime
+from cogloom.stores.agents import Status, find_agent
+from cogloom.stores.database import home, open_database
+
+_MOVES: dict[Status, tuple[Status, ...]] = {
+    "inactive": ("starting",),
+    "starting": ("active", "error"),
+    "active": ("maintenance", "stopping"),
+    "maintenance": ("active", "stopping"),
+    "stopping": ("inactive", "error"),
+    "error": ("starting", "stopping"),
+}
+_DRAIN_SECONDS = 30
+
+
+class Agent(Runtime):
+    """`character` is a file or a dict. `graph` is a file or a Graph, and `model` replaces all of its models."""
+
+    def __init__(
+        self,
+        character: str | os.PathLike[str] | Mapping[str, Any],
+        graph: str | os.PathLike[str] | Graph | None = None,
+        *,
+        model: Any = None,
+        metadata: Mapping[str, Any] | None = None,
+    ) -> None:
+        self._definition = character if isinstance(character, Definition) else Definition.of(character, graph, model)
+        self._program = self._built(self._definition)
+        super().__init__(outfit_of(self._program, Roles(None).within(self._program), home()))
+        self._status: Status = "inactive"
+        self._lease = self._stored.lease()
+        self._changing = asyncio.Lock()
+        kept = self._stored.read().metadata | self._secrets.scrub(to_json(metadata or {}))
+        self._stored.change(metadata=kept, definition=self._secrets.scrub(self._definition.stored()))
+
+    @classmethod
+    def load(cls, name: str, graph: str | os.PathLike[str] | Graph | None = None, *, model: Any = None) -> Self:
+        """A stored agent, with the updates that were made to it."""
+        stored = find_agent(open_database(), name).read().definition
+        return cls(Definition.restored(name, stored, graph, model))  # type: ignore[arg-type]
+
+    def __repr__(self) -> str:
+        return f"<Agent {self.name}: {self._status}>"
+
+    @property
+    def character(self) -> Character:
+        return self._definition.reading.character
+
+    @property
+    def graph(self) -> Graph:
+        """For streaming, resuming and catching up. Its runs are this agent's."""
+        return Graph._of(self._program)
+
+    @property
+    def status(self) -> Status:
+        return self._status
+
+    @property
+    def enabled(self) -> bool:
+        return self._stored.read().enabled
+
+    @enabled.setter
+    def enabled(self, value: bool) -> None:
+        self._stored.set_enabled(bool(value))
+
+    def start(self) -> Self:
+        """Also ends maintenance."""
+        return blocking(self.astart())
+
+    async def astart(self) -> Self:
+        async with self._changing:
+            if self._status != "maintenance":
+                await self._start_up()
+            self._move("active")
+        await self._told()
+        return self
+
+    async def _start_up(self) -> None:
+        self._require_move("starting")
+        if not self.enabled:
+            super()._admit()
+        if not self._lease.try_to_take(0.2):
+            raise InputError(f'The agent "{self.name}" is already running elsewhere. Stop it there.', "busy")
+        self._stored.change(run_id=secrets.token_hex(6))
+        self._move("starting")
+        try:
+            await self._wear(self._outfit)
+        except BaseException as error:
+            self._record_failure("start", describe(error))
+            await self._close()
+            self._move("error")
+            self._lease.release()
+            raise
+
+    def stop(self) -> None:
+        """Refuses new work at once, and gives what is under way 30 seconds."""
+        blocking(self.astop())
+
+    async def astop(self) -> None:
+        async with self._changing:
+            if self._status == "inactive":
+                return
+            self._move("stopping")
+            try:
+                deadline = time.monotonic() + _DRAIN_SECONDS
+                while self._at_work and time.monotonic() < deadline:
+                    await asyncio.sleep(0.02)
+                await self._close()
+                self._move("inactive")
+            except BaseException:
+                self._move("error")
+                raise
+            finally:
+                self._lease.release()
+        await self._told()
+
+    def maintain(self) -> None:
+        """Refuses messages and holds tasks back, while services stay up."""
+        blocking(self.amaintain())
+
+    async def amaintain(self) -> None:
+        async with self._changing:
+            self._move("maintenance")
+        await self._told()
+
+    def update(self, *, metadata: Mapping[str, Any] | None = None, **fields: Any) -> None:
+        """Replaces fields of the character, `plugins` among them. If any is wrong, nothing changes."""
+        blocking(self.aupdate(metadata=metadata, **fields))
+
+    async def aupdate(self, *, metadata: Mapping[str, Any] | None = None, **fields: Any) -> None:
+        async with self._changing:
+            definition = self._definition.changed(fields)
+            program = self._built(definition)
+            outfit = outfit_of(program, Roles(None).within(program), self._folder)
+            self._secrets.add(outfit.masked)
+            kept = self._stored.read().metadata | self._secrets.scrub(to_json(metadata or {}))
+            if self._status in ("active", "maintenance"):
+                await self._wear(outfit)
+            self._definition, self._program, self._outfit = definition, program, outfit
+            self._stored.change(metadata=kept, definition=self._secrets.scrub(definition.stored()))
+            changed = [*fields, *(["metadata"] if metadata else [])]
+            self._stored.note("update", ", ".join(changed))
+        await self.aemit("agent:updated", fields=changed)
+
+    def health(self) -> dict[str, Any]:
+        return blocking(self.ahealth())
+
+    async def ahealth(self) -> dict[str, Any]:
+        standing, services = self._stored.read(), await self._services.health()
+        return {
+            "name": self.name,
+            "healthy": standing.enabled and self._status == "active" and all(each["healthy"] for each in services),
+            "enabled": standing.enabled,
+            "status": self._status,
+            **{key: getattr(standing, key) for key in ("run_id", "created", "updated", "metadata")},
+            "checked": time.time(),
+            "capabilities": list(self._program.spec.tools),
+            "plugins": [plugin.name for plugin in self._plugins],
+            "services": services,
+            "errors": [entry for entry in self.log() if entry["is_error"]][-10:],
+        }
+
+    def handle(self, message: Input, **arguments: Unpack[RunArguments]) -> Run:
+        """Runs the graph on a message, in the thread "default" unless another is named."""
+        return blocking(self.ahandle(message, **arguments))
+
+    async def ahandle(self, message: Input, **arguments: Unpack[RunArguments]) -> Run:
+        arguments.setdefault("thread", "default")
+        return await self.graph.arun(message, **arguments)
+
+    def __enter__(self) -> Self:
+        return self.start()
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+    async def __aenter__(self) -> Self:
+        return await self.astart()
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.astop()
+
+    def _built(self, definition: Definition) -> Program:
+        return replace(definition.program(), runtime=self)
+
+    def _admit(self) -> None:
+        super()._admit()
+        if self._status != "active":
+            raise InputError(f'The agent "{self.name}" is {self._status}. Start it first.', "agent-unavailable")
+
+    def _require_move(self, status: Status) -> None:
+        if status not in (legal := _MOVES[self._status]):
+            message = f'The agent "{self.name}" is {self._status}, and can only become {" or ".join(legal)}.'
+            raise InputError(message, "bad-status")
+
+    def _move(self, status: Status) -> None:
+        self._require_move(status)
+        before, self._status = self._status, status
+        self._stored.change(status=status)
+        self._stored.note("status", status)
+        self._tell("agent:status_changed", before=before, status=status)

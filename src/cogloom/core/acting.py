@@ -1,0 +1,34 @@
+"""On whose behalf, and inside which tool call, the current code runs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Action:
+    name: str
+    id: str
+    run_id: str
+    started: float  # Seconds since 1970.
+    parent: str | None  # The id of the tool call inside which this run was started.
+
+
+current_action: ContextVar[Action | None] = ContextVar("action", default=None)
+# What a plugin caches, schedules or logs during a user's run is that user's, and is forgotten with them.
+current_user: ContextVar[str] = ContextVar("user", default="")
+
+
+@contextmanager
+def setting(variable: ContextVar[T], value: T) -> Iterator[None]:
+    token = variable.set(value)
+    try:
+        yield
+    finally:
+        variable.reset(token)

@@ -1,0 +1,57 @@
+"""A bundle of what an agent can be given. The built-in providers and assessors are one."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+from cogloom.core.assessor import Assessor
+from cogloom.core.errors import InputError
+from cogloom.core.items import checked_name
+from cogloom.core.provider import Provider
+
+_BY_NAME = ("tools", "services", "workers", "events")
+
+
+@dataclass(frozen=True, eq=False)
+class Plugin:
+    name: str
+    description: str = ""
+    tools: Mapping[str, Any] = field(default_factory=dict)  # As in a graph's `tools`.
+    providers: Sequence[Any] = ()
+    assessors: Sequence[Assessor] = ()
+    services: Mapping[str, Callable[[], Any]] = field(default_factory=dict)
+    events: Mapping[str, Any] = field(default_factory=dict)  # A handler or a list of them, by event.
+    workers: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
+    tasks: Sequence[Mapping[str, Any]] = ()
+
+    def __post_init__(self) -> None:
+        checked_name("name of a plugin", self.name)
+        for part in (each.name for each in fields(self)[2:]):
+            if not isinstance(getattr(self, part), Mapping if part in _BY_NAME else list | tuple):
+                wanted = "a dict, by name" if part in _BY_NAME else "a list"
+                raise InputError(f'The {part} of the plugin "{self.name}" must be {wanted}.')
+        if not all(isinstance(assessor, Assessor) for assessor in self.assessors):
+            raise InputError(f'Each assessor of the plugin "{self.name}" must be a cogloom.Assessor.')
+        object.__setattr__(self, "providers", [Provider.of(provider) for provider in self.providers])
+
+
+# A node's settings name providers and assessors deep inside validation, where no argument reaches.
+_loaded: ContextVar[Sequence[Plugin]] = ContextVar("plugins", default=())
+
+
+@contextmanager
+def offering(plugins: Sequence[Plugin]) -> Iterator[None]:
+    token = _loaded.set(plugins)
+    try:
+        yield
+    finally:
+        _loaded.reset(token)
+
+
+def on_offer() -> Sequence[Plugin]:
+    """The plugins of the graph that is being read."""
+    return _loaded.get()

@@ -1,0 +1,52 @@
+"""`respond` with no plan behind it: the next turn of a conversation, in character if there is one."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from cogloom.core import persona
+from cogloom.core.chat import Message, Reply
+from cogloom.core.concurrency import invoke
+from cogloom.core.context import Context
+from cogloom.core.items import DEFAULT_USER
+from cogloom.core.state import State
+from cogloom.nodes import surroundings
+from cogloom.nodes.prompting import conversation, earlier_turns
+from cogloom.nodes.tool_loop import ToolLoop
+
+if TYPE_CHECKING:
+    from cogloom.nodes.respond import RespondSettings
+
+
+async def talk(state: State, ctx: Context, settings: RespondSettings, variables: dict[str, Any]) -> Reply:
+    character, speaker = ctx.character, ctx.user if ctx.user != DEFAULT_USER else "User"
+    recalled = state["recalled"]
+    if character and character.knowledge and not recalled:  # The graph may have no `recall`.
+        recalled = "\n".join(line["text"] for line in await invoke(surroundings.knowledge.get, state, ctx))
+    voice = persona.system_prompt(character, settings.style) if character else None
+    said = {"speaker": speaker, "is_group": bool(ctx.world), "recalled": recalled}
+    *opening, latest = settings.messages("chat", state, voice=voice, **variables, **said)
+    messages = [*opening, *map(_as_spoken, earlier_turns(state, settings.history)), latest]
+    if character and (template := persona.template_for(character, settings.style)):
+        recent = f"{conversation(state)}\n{speaker}: {state['input']}".strip()
+        values = {"providers": f"{recalled}\n\n{recent}".strip(), "recentMessages": recent, "knowledge": recalled}
+        values |= {"senderName": speaker, "actionNames": ", ".join(tool.name for tool in ctx.tools)}
+        prompt = persona.filled(template, character, values)
+        is_whole = persona.mentions(template) & {"providers", "recentMessages"}
+        messages = [*opening, {"role": "user", "content": prompt if is_whole else f"{prompt}\n\n{values['providers']}"}]
+        reply = await _reply(messages, ctx, settings, stream=False)
+        return reply.model_copy(update={"text": persona.unwrapped(reply.text)})
+    return await _reply(messages, ctx, settings, stream=True)
+
+
+async def _reply(messages: list[Message], ctx: Context, settings: RespondSettings, *, stream: bool) -> Reply:
+    ctx = ctx if stream else ctx.branch("t")  # A branch streams nothing.
+    if ctx.tools and settings.rounds:
+        return await ToolLoop(ctx, settings.rounds, settings.max_result_characters).run(messages, is_answer=True)
+    return await ctx.converse(messages, stream=True)
+
+
+def _as_spoken(turn: Message) -> Message:
+    """Few servers show a model the `name` of a message."""
+    name = turn.get("name") if turn["role"] == "user" else None
+    return {"role": turn["role"], "content": f"{name}: {turn['content']}" if name else turn["content"]}

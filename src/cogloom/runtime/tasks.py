@@ -1,0 +1,190 @@
+"""Work for later, kept in SQL so that it outlives the process."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+import secrets
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+from typing import TYPE_CHECKING, Any, Literal
+
+from sqlalchemy import delete, select, update
+from sqlalchemy.dialects.sqlite import insert
+
+from cogloom.core.acting import current_user, setting
+from cogloom.core.errors import InputError, StoreError, suggest
+from cogloom.core.items import checked_name
+from cogloom.core.values import to_json
+from cogloom.stores.leases import Lease
+from cogloom.stores.memories import StoredRow
+from cogloom.stores.tables import tasks
+
+if TYPE_CHECKING:
+    from cogloom.runtime.runtime import Runtime
+
+_POLL_SECONDS, _GRACE_SECONDS, _TASK_SECONDS, _AT_ONCE = 0.1, 10, 3600, 8
+_SAME: Any = object()
+
+
+@dataclass(frozen=True)
+class Task:
+    id: str
+    worker: str
+    data: Any
+    due: float | None  # Seconds since 1970.
+    every: float | None
+    runs: int
+    result: Any
+    error: str | None
+
+    @property
+    def status(self) -> Literal["pending", "done", "failed"]:
+        return "pending" if self.due is not None else "failed" if self.error else "done"
+
+
+class Tasks:
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+        self._own_workers: dict[str, Callable[..., Any]] = {}
+        self._running: dict[str, asyncio.Task[None]] = {}
+        self._watching: asyncio.Task[None] | None = None
+
+    @property
+    def _workers(self) -> dict[str, Callable[..., Any]]:
+        return {
+            name: work for each in self._runtime._plugins for name, work in each.workers.items()
+        } | self._own_workers
+
+    def register(self, name: str, worker: Callable[..., Any]) -> None:
+        """`worker(task, agent)` does each task that names it."""
+        self._own_workers[checked_name("name of a worker", name)] = worker
+
+    def add(
+        self,
+        worker: str,
+        data: Any = None,
+        *,
+        after: float | datetime = 0,
+        every: float | None = None,
+        id: str | None = None,
+    ) -> Task:
+        """A task whose id is there already keeps its place in time, so this can be called at each start."""
+        if worker not in self._workers:
+            fix = suggest(worker, self._workers, "Register it, or give the agent its plugin.")
+            raise InputError(f'There is no worker "{worker}". {fix}')
+        id = secrets.token_hex(6) if id is None else checked_name("id of a task", id)
+        given = {"worker": worker, **self._columns(data, _SAME, every)}
+        new = {"owner": current_user.get(), "runs": 0, "result": "null", **self._columns(_SAME, after, _SAME)}
+        with self._runtime._database.writing() as connection:
+            adding = insert(tasks).values(agent=self._runtime.name, id=id, **given, **new)
+            connection.execute(adding.on_conflict_do_update(index_elements=["agent", "id"], set_=given))
+        return self.get(id)
+
+    def update(
+        self, id: str, *, data: Any = _SAME, after: float | datetime = _SAME, every: float | None = _SAME
+    ) -> Task:
+        """`after` also makes a task that has ended run again."""
+        if changes := self._columns(data, after, every):
+            self._change(id, changes)
+        return self.get(id)
+
+    def delete(self, id: str) -> None:
+        with self._runtime._database.writing() as connection:
+            connection.execute(delete(tasks).filter_by(agent=self._runtime.name, id=id))
+
+    def get(self, id: str) -> Task:
+        if not (rows := self._rows(tasks.c.id == id)):
+            raise InputError(f'The agent "{self._runtime.name}" has no task "{id}".')
+        return _task(rows[0])
+
+    def list(self) -> tuple[Task, ...]:
+        return tuple(map(_task, self._rows()))
+
+    def _columns(self, data: Any, after: Any, every: Any) -> dict[str, Any]:
+        found: dict[str, Any] = {} if data is _SAME else {"data": self._runtime._storable(data, "The task's data")}
+        if isinstance(after, datetime):
+            found["due"] = after.timestamp()
+        elif after is not _SAME:
+            found["due"] = time.time() + _seconds("after", after, 0)
+        return found if every is _SAME else found | {"every": None if every is None else _seconds("every", every, 0.01)}
+
+    def _rows(self, *conditions: Any) -> tuple[StoredRow, ...]:
+        query = select(tasks).filter_by(agent=self._runtime.name).where(*conditions).order_by(tasks.c.due, tasks.c.id)
+        with self._runtime._database.reading() as connection:
+            return tuple(connection.execute(query))
+
+    def _change(self, id: str, values: dict[str, Any], **unless_changed: Any) -> None:
+        with self._runtime._database.writing() as connection:
+            connection.execute(
+                update(tasks).filter_by(agent=self._runtime.name, id=id, **unless_changed).values(values)
+            )
+
+    def _begin(self) -> None:
+        self._watching = self._watching or asyncio.create_task(self._watch())
+
+    async def _end(self) -> None:
+        """A task that is cut off stays due."""
+        watching, self._watching = self._watching, None
+        if watching:
+            watching.cancel()
+        if others := set(self._running.values()) - {asyncio.current_task()}:
+            for late in (await asyncio.wait(others, timeout=_GRACE_SECONDS))[1]:
+                late.cancel()
+
+    async def _watch(self) -> None:
+        while True:
+            with suppress(StoreError, InputError):  # The store may come back, and the agent be enabled again.
+                workers = self._workers
+                for row in self._rows(tasks.c.due <= time.time(), tasks.c.worker.in_(workers)) if workers else ():
+                    if row.id not in self._running and len(self._running) < _AT_ONCE:
+                        self._runtime._admit()
+                        self._running[row.id] = asyncio.create_task(self._attempt(row.id))
+            await asyncio.sleep(_POLL_SECONDS)
+
+    async def _attempt(self, id: str) -> None:
+        lease = Lease(self._runtime._folder, f"task {self._runtime.name}\n{id}")
+        try:
+            with suppress(StoreError):
+                # Read again under the lease, since another process may just have done it.
+                for row in self._rows(tasks.c.id == id, tasks.c.due <= time.time()) if lease.try_to_take() else ():
+                    with setting(current_user, row.owner):
+                        await self._do(_task(row))
+        finally:
+            lease.release()
+            del self._running[id]
+
+    async def _do(self, task: Task) -> None:
+        runtime, worker = self._runtime, self._workers.get(task.worker)
+        if worker is None:
+            return
+        result, error = await runtime._guarded(f"task {task.id}", worker, task, runtime, seconds=_TASK_SECONDS)
+        stored = json.dumps(runtime._secrets.scrub(_as_data(result)))
+        self._change(task.id, {"runs": tasks.c.runs + 1, "result": stored, "error": error})
+        for row in self._rows(tasks.c.id == task.id):
+            # Beats that were missed are not made up for.
+            on_the_beat = row.every and (task.due or 0) + row.every
+            due = on_the_beat and (on_the_beat if on_the_beat > time.time() else time.time() + row.every)
+            self._change(task.id, {"due": due}, due=task.due)
+
+
+def _as_data(result: Any) -> Any:
+    try:
+        return to_json(result, str)
+    except (ValueError, RecursionError):
+        return None
+
+
+def _seconds(name: str, value: Any, least: float) -> float:
+    if not isinstance(value, int | float) or not least <= value < 1e10:
+        raise InputError(f"A task's `{name}` is a number of seconds, at least {least}, not {value!r}.")
+    return value
+
+
+def _task(row: StoredRow) -> Task:
+    return Task(
+        row.id, row.worker, json.loads(row.data), row.due, row.every, row.runs, json.loads(row.result), row.error
+    )

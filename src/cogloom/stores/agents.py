@@ -1,0 +1,86 @@
+"""What is stored about an agent: how it stands, and a log of its changes and failures."""
+
+from __future__ import annotations
+
+import json
+import time
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from sqlalchemy import delete, select, update
+from sqlalchemy.dialects.sqlite import insert
+
+from cogloom.core.errors import InputError, suggest
+from cogloom.stores.database import Database
+from cogloom.stores.leases import Lease
+from cogloom.stores.tables import agent_log, agents
+
+Status = Literal["inactive", "starting", "active", "maintenance", "stopping", "error"]
+_LOG_LENGTH = 1000
+
+
+@dataclass(frozen=True)
+class Standing:
+    name: str
+    enabled: bool
+    status: Status
+    run_id: str | None
+    created: float
+    updated: float
+    metadata: dict[str, Any]
+    definition: dict[str, Any] | None
+
+
+class StoredAgent:
+    def __init__(self, database: Database, name: str) -> None:
+        self._database, self._name = database, name
+
+    def lease(self) -> Lease:
+        return Lease(self._database.path.parent, f"agent {self._name}")
+
+    def read(self) -> Standing:
+        """An agent is stored when it is first asked about."""
+        with self._database.reading() as connection:
+            row = connection.execute(select(agents).filter_by(name=self._name)).mappings().first()
+        if row is None:
+            new = {"enabled": True, "status": "inactive", "metadata": "{}", "created": (now := time.time())}
+            with self._database.writing() as connection:
+                connection.execute(insert(agents).values(name=self._name, updated=now, **new).on_conflict_do_nothing())
+            return self.read()
+        parsed = {key: json.loads(row[key] or "null") for key in ("metadata", "definition")}
+        has_died = row["status"] not in ("inactive", "error") and not self.lease().is_held
+        return Standing(**{**row, **parsed, "status": "error" if has_died else row["status"]})
+
+    def change(self, **values: Any) -> None:
+        values |= {key: json.dumps(values[key]) for key in values.keys() & {"metadata", "definition"}}
+        with self._database.writing() as connection:
+            connection.execute(update(agents).filter_by(name=self._name).values(updated=time.time(), **values))
+
+    def set_enabled(self, is_enabled: bool) -> None:
+        self.change(enabled=is_enabled)
+        self.note("switch", "enabled" if is_enabled else "disabled")
+
+    def note(self, source: str, text: str, *, owner: str = "", is_error: bool = False) -> None:
+        row = {"owner": owner, "time": time.time(), "source": source, "text": text, "is_error": is_error}
+        newest = select(agent_log.c.seq).filter_by(agent=self._name).order_by(agent_log.c.seq.desc())
+        with self._database.writing() as connection:
+            connection.execute(insert(agent_log).values(agent=self._name, **row))
+            oldest = newest.offset(_LOG_LENGTH).limit(1).scalar_subquery()
+            connection.execute(delete(agent_log).filter_by(agent=self._name).where(agent_log.c.seq <= oldest))
+
+    def log(self) -> list[dict[str, Any]]:
+        columns = [agent_log.c[name] for name in ("time", "source", "text", "is_error")]
+        with self._database.reading() as connection:
+            rows = connection.execute(select(*columns).filter_by(agent=self._name).order_by(agent_log.c.seq))
+            return [dict(row) for row in rows.mappings()]
+
+
+def agent_names(database: Database) -> list[str]:
+    with database.reading() as connection:
+        return list(connection.scalars(select(agents.c.name).order_by(agents.c.name)))
+
+
+def find_agent(database: Database, name: str) -> StoredAgent:
+    if name not in (names := agent_names(database)):
+        raise InputError(f'There is no agent "{name}". {suggest(name, names, "See `cogloom agents list`.")}')
+    return StoredAgent(database, name)
