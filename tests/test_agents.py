@@ -305,10 +305,10 @@ def test_stopping_waits_for_the_message_in_hand():
 def test_a_plugin_is_found_by_its_entry_point(monkeypatch, tmp_path):
     write(
         "site/greeter.py",
-        "from cogloom import *\nplugin = Plugin('g', assessors=[Assessor(name='n', description='', handler=lambda: 7)])",
+        "from cogloom import *\np = Plugin('g', assessors=[Assessor(name='n', description='', handler=lambda: 7)])",
     )
     write("site/greeter-1.dist-info/METADATA", "Name: greeter\nVersion: 1")
-    write("site/greeter-1.dist-info/entry_points.txt", "[cogloom.plugins]\ngreeter = greeter:plugin")
+    write("site/greeter-1.dist-info/entry_points.txt", "[cogloom.plugins]\ngreeter = greeter:p")
     monkeypatch.syspath_prepend(tmp_path / "site")
     with Agent({"name": "Ada", "bio": "", "plugins": ["greeter"]}, model=scripted()) as agent:
         agent.handle("Hi")

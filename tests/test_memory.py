@@ -1,5 +1,6 @@
 """Memory from Python, with real Chroma and the real small embedder."""
 
+import multiprocessing
 import shutil
 import subprocess
 import sys
@@ -227,3 +228,27 @@ def test_eight_processes_add_and_search_at_once_and_chroma_finds_every_fact(memo
         nearest = collection.query(query_embeddings=stored["embeddings"], n_results=1)["ids"]
     assert sorted(id for (id,) in nearest) == sorted(item.id for item in memory.list(user="ana"))
     assert len(nearest) == 97
+
+
+def add_and_find(text):
+    with Memory.open() as memory:
+        memory.add(text)
+        assert memory.search("a musical instrument")[0].text == text
+
+
+def test_a_forked_child_works_without_chroma_and_the_parent_catches_up(memory):
+    memory.add(FACTS)
+    child = multiprocessing.get_context("fork").Process(target=add_and_find, args=["Bo plays the oboe."], daemon=True)
+    child.start()
+    child.join(120)
+    assert (child.exitcode, memory.search("woodwind")[0].text) == (0, "Bo plays the oboe.")
+
+
+def test_a_later_export_brings_its_corrections_and_a_common_fact_is_corrected_for_all(memory):
+    (first,) = memory.add("Ana lives in Nantes.")
+    earlier = memory.export()["items"]
+    memory.add({"text": "Ana lives in Lyon.", "supersedes": first}, agent="sales")
+    other = Memory.open("other")
+    other.add(earlier)
+    other.add(memory.export()["items"])
+    assert texts(other.list(agent="support")) == ["Ana lives in Lyon."]

@@ -180,3 +180,76 @@ def test_the_planner_sees_the_lesson_of_that_users_similar_task():
     assert "Failed: Search the archive" in planner_prompt("Look up April's sales figures.", "ana")
     assert "offline" not in planner_prompt("Write a poem about otters.", "ana")
     assert "offline" not in planner_prompt("Find the sales figures for March.", "bo")
+
+
+@pytest.mark.parametrize(
+    ("first", "said", "second", "is_replaced"),
+    [
+        (
+            "Ana's blood type is A+.",
+            "Sorry, it is A-.",
+            fact("Ana's blood type is A-.", supersedes="Ana's blood type is A+"),
+            True,
+        ),
+        ("Ana can swim.", "I cannot swim.", fact("Ana cannot swim."), True),
+        ("Ana lives in New York.", "Sorry, I meant York.", fact("Ana lives in York."), True),
+        ("Ana knows C++.", "I know C#.", fact("Ana knows C#."), False),
+        ("Ana lives in Lyon.", "I moved to Bonn in 2005.", fact("Ana moved to Bonn in 2005."), False),
+        ("Ana's girl is called Mia.", "My girl is called Zoe, she is 3 now.", fact("Ana's girl is called Zoe."), False),
+    ],
+)
+def test_small_differences_decide_what_is_a_correction(memory, first, said, second, is_replaced):
+    memory.add(first, user="ana")
+    tell(said, second)
+    assert facts_of(memory) == [first, second["claim"]][is_replaced:]
+
+
+def test_what_was_said_last_stands_whichever_thread_is_reflected_on_first(memory):
+    said = {"Nantes": "I just moved to Nantes.", "Lyon": "Now I live in Lyon."}
+    for town, text in said.items():
+        tell(text, thread=town)
+    for town in reversed(said):
+        chat().catch_up(user="ana", thread=town, model=ScriptedModel(Reflection=reflection(f"Ana lives in {town}.")))
+    assert (facts_of(memory), len(memory.history(user="ana"))) == (["Ana lives in Lyon."], 2)
+
+
+def test_reflection_works_before_the_reply_and_catches_up_through_a_gate_on_the_answer(memory):
+    settings = {"every_messages": 3, "when": "{{ answer | default('') | length > 1 }}"}
+    nodes = {"a": {"use": "reflect", "with": settings, "next": "b"}, "b": {"use": "respond", "next": "end"}}
+    graph, model = Graph(start="a", nodes=nodes), ScriptedModel(text="Yes.", Reflection=reflection())
+    for text in ("One.", "Two."):
+        graph.run(text, model=model, thread="t")
+    graph.catch_up(model=model, thread="t")
+    assert [made.error for made in memory.assessments()] == [None, None]
+
+
+def test_forgetting_one_user_of_a_world_leaves_the_others_theirs(memory):
+    club = {"world": "club", "thread": "general"}
+    (standup,) = memory.add("Standup is at 9.", user="bo", world="club")
+    memory.add({"text": "Standup is at 10.", "supersedes": standup}, user="ana", world="club")
+    for user in ("ana", "bo", "cy"):
+        memory.add(["The door code is 1234.", {"kind": "feedback", "text": "Be brief."}], user=user, world="club")
+        tell("Hello.", user=user, **club)
+    pairs = [("bo", "cy", "friend"), ("bo", "ana")]
+    chat().catch_up(model=ScriptedModel(Reflection=reflection(relationships=pairs)), user="ana", **club)
+    memory.forget("ana")
+    assert set(texts(memory.list(user="bo", world="club", kind=["fact", "feedback"]))) == {
+        "Standup is at 9.",
+        "The door code is 1234.",
+        "Be brief.",
+    }
+    assert [(seen.source, seen.target) for seen in memory.relationships(world="club")] == [("bo", "cy")]
+    chat().catch_up(model=(model := ScriptedModel()), user="bo", **club)
+    assert model.requests == []
+
+
+def test_an_erased_fact_does_not_come_back_through_its_message(memory):
+    tell("My PIN is zq4471.", "Ana's PIN is zq4471.")
+    memory.delete(memory.list(kind="fact", user="ana")[0].id, user="ana")
+    assert "zq4471" not in seen_by_model("What is my PIN?") + str(memory.export())
+
+
+def test_a_correction_of_half_a_claim_leaves_the_other_half(memory):
+    tell("I work at Acme and I like tea.", "Ana works at Acme and likes tea.")
+    tell("I now work at Birch.", "Ana works at Birch.")
+    assert facts_of(memory) == ["Ana likes tea.", "Ana works at Birch."]

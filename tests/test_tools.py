@@ -14,7 +14,7 @@ from pydantic import Field
 
 import cogloom
 from cogloom import Context, Graph, ScriptedModel
-from cogloom.tools.documents import PASSAGE_CHARACTERS, split
+from cogloom.core.passages import PASSAGE_CHARACTERS, split
 from support.agents import agent, events_of, one_node, verdict
 from support.shell import write
 

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from cogloom.core.verdict import EvaluationResult, Proposal
     from cogloom.graphs.examples import run_examples
     from cogloom.graphs.graph import Graph, load, load_run
+    from cogloom.graphs.trying import compact
     from cogloom.memory.memory import Memory
     from cogloom.models.scripted import ScriptedModel
 
@@ -40,6 +41,7 @@ __all__ = [
     "State",
     "ToolError",
     "Update",
+    "compact",
     "load",
     "load_run",
     "node",
@@ -60,6 +62,7 @@ _HOMES = {
     "core.verdict": ["EvaluationResult", "Proposal"],
     "graphs.graph": ["Graph", "load", "load_run"],
     "graphs.examples": ["run_examples"],
+    "graphs.trying": ["compact"],
     "memory.memory": ["Memory"],
     "models.scripted": ["ScriptedModel"],
 }

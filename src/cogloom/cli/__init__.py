@@ -22,6 +22,7 @@ COMMANDS = (
     "fork",
     "runs",
     "memory",
+    "compact",
     "character",
     "agents",
     "draw",

@@ -81,5 +81,7 @@ def _typed() -> Iterator[str]:
             return
         if (not line and not is_live) or line.strip().lower() in _GOODBYES:
             return
-        if line.strip():
+        if line.strip().lower() in ("/help", "/?"):
+            say("Each line is a message. /exit or Ctrl-D ends the chat. `cogloom memory list` shows facts.", err=True)
+        elif line.strip():
             yield line.strip()

@@ -119,6 +119,9 @@ def search(query: str, kind: tuple[str, ...], embedder: str | None, as_json: boo
 def list_items(kind: str | None, as_json: bool, **wanted: Any) -> None:
     """List facts, lessons and feedback, oldest first. --kind picks anything else."""
     memory, whose = _memory(), {key: wanted[key] for key in ("user", "world", "agent")}
+    takes = {"relationship": (), "assessment": ("thread",)}.get(kind or "", wanted)
+    if unused := [key for key, value in wanted.items() if value and key not in (*whose, *takes)]:
+        raise InputError(f"--{unused[0]} does not apply to --kind {kind}. Leave it out.")
     if kind == "relationship":
         related = memory.relationships(**whose)
         rows = [(seen.source, seen.target, str(seen.interactions), ", ".join(seen.tags)) for seen in related]

@@ -114,6 +114,10 @@ def _news(event: events.Event) -> Iterator[Line]:
         case events.Recalled():
             for provider, error in event.errors.items():
                 yield [(f"     {provider} gave nothing: {error}", "yellow")]
+        case events.Compacted():
+            lost = f", {len(event.lost)} exact values are out of reach" if event.lost else ""
+            sizes = f"{event.original_tokens:,} tokens to {event.compacted_tokens:,}"
+            yield [(f"     compacted {sizes}{lost}. ", "dim"), (event.error or "", "yellow")]
         case events.Assessed(error=str(error)):
             yield [(f"     {event.assessor} failed: {shorten(error, 2 * _WIDTH)}", "yellow")]
         case events.Assessed():

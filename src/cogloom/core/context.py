@@ -39,6 +39,8 @@ class Context(ABC):
     agent: Runtime | None  # None in a graph that has neither a character nor plugins.
     action: Action | None = None  # In a tool: this call.
     is_catching_up: bool
+    recalls: bool  # Whether the graph has such nodes.
+    compacts: bool
     _loop: asyncio.AbstractEventLoop
 
     def model(self, prompt: str | Sequence[Message], *, schema: Any = None, system: str | None = None) -> Any:

@@ -43,7 +43,7 @@ class RunStarted(BaseEvent):
     world: str | None = None  # The place that the thread is in, if several users share it.
     agent: str | None = None
     values: dict[str, Any]  # The input, and the keys that the thread carried in.
-    history: int = 0  # How many of the thread's messages came before it.
+    history: int = 0  # The number of the last row of its thread that came before it.
     waiting: list[Pending] = []  # What earlier runs of the thread were waiting for.
     origin: Origin | None = None  # None for a graph that was built in Python.
     shape: str = ""
@@ -144,6 +144,20 @@ class Assessed(BaseEvent):
     error: str | None = None
 
 
+class Compacted(BaseEvent):
+    type: Literal["compacted"] = "compacted"
+    strategy: str
+    trigger: str  # "tokens", "turns", or "overflow" for one request that did not fit its model.
+    original_tokens: int
+    compacted_tokens: int
+    kept: int = 0  # Messages, findings and passages that stay as they were,
+    moved: int = 0  # and those that went to memory.
+    in_context: int = 0  # Of the exact values in what went, how many are still in context,
+    by_recall: int = 0  # how many only in memory,
+    lost: list[str] = []  # and which are in neither.
+    error: str | None = None
+
+
 class Noted(BaseEvent):
     type: Literal["noted"] = "noted"
     text: str
@@ -186,6 +200,7 @@ Event = (
     | ToolFinished
     | Recalled
     | Assessed
+    | Compacted
     | Noted
     | RunFinished
     | TextArrived

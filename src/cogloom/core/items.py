@@ -80,7 +80,7 @@ class Item(_Row):
     id: Name = ""
     kind: Annotated[Kind, _Folded] = "fact"
     type: Annotated[FactType, _Folded] | None = None  # Facts alone have one.
-    role: Annotated[Literal["user", "assistant"], _Folded] | None = None  # Messages alone have one.
+    role: Annotated[Literal["user", "assistant", "tool"], _Folded] | None = None  # Messages alone have one.
     speaker: Name | None = None
     thread: Name | None = None
     time: Time | None = None

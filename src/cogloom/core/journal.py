@@ -12,6 +12,7 @@ from cogloom.core.secrets import Secrets
 
 
 class Journal(Protocol):
+    compacts: bool
     budget: Budget
     secrets: Secrets
     past: Past

@@ -66,6 +66,8 @@ BUILT_IN_KEYS = {
     "recalled": Key(Schema(str), ""),
     "lessons": Key(Schema(str), ""),
     "assessments": Key(Schema(dict[str, Any]), {}),
+    "compacted": Key(Schema(dict[str, Any]), scope="thread"),
+    "rewritten": Key(Schema(dict[Literal["messages", "findings"], list[dict[str, Any]]])),
     "error": Key(Schema(_Failure)),
 }
 
@@ -75,8 +77,8 @@ def defaults(keys: Mapping[str, Key]) -> Values:
 
 
 def changes(values: Mapping[str, Any], update: Update) -> Values:
-    """The new value of each key that `update` writes."""
-    return {
+    """The new value of each key that `update` writes. Keys that append can be replaced only through `rewritten`."""
+    return dict(update.get("rewritten", ())) | {
         name: values.get(name, []) + value if name in BUILT_IN_KEYS and BUILT_IN_KEYS[name].appends else value
         for name, value in update.items()
     }

@@ -60,7 +60,8 @@ def csv_rows(text: str, path: Path) -> Iterator[Placed]:
         line = offset + reader.line_num + 1
         for cells in reader:
             if any(cell.strip() for at, cell in enumerate(cells) if at >= len(names) or not names[at]):
-                message = f'a cell has no column name. Put quotes around text that holds "{separator}".'
+                message = f'a cell has no column name. Put quotes around text that holds "{separator}",'
+                message += " and keep one row of names at the top, with no title above it."
                 raise InputError(f"{path}:{line}: {message}", "bad-csv")
             if any(cell.strip() for cell in cells):
                 yield f"{path}:{line}", {name: cell.strip() for name, cell in zip(names, cells, strict=False) if name}

@@ -43,6 +43,7 @@ class RunContext(Context):
         self.run_id, self.user, self.thread = session.start.run_id, session.start.user, session.start.thread
         self.world, self.is_catching_up = session.start.world, session.options.is_catching_up
         self.character, self.agent = frame.character, frame.runtime
+        self.recalls, self.compacts = (session.program.anywhere_writes(key) for key in ("lessons", "compacted"))
         self.node = frame.prefix + name
         self.tool_context = session.tool_context
         self.limits = frame.limits

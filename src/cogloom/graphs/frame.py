@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from cogloom.core.errors import NodeError
@@ -24,7 +25,12 @@ class Frame:
     """
 
     def __init__(
-        self, session: Session, program: Program, values: Values, within: tuple[Frame, str, str] | None = None
+        self,
+        session: Session,
+        program: Program,
+        values: Values,
+        within: tuple[Frame, str, str] | None = None,
+        said: Sequence[Any] = (),
     ) -> None:
         self.session, self.program = session, program
         # A subgraph has its parent's limits but for those that it states.
@@ -46,6 +52,9 @@ class Frame:
             self.budget = Budget(self.limits, parent.budget, *session.past.spent(self.scope))
         self.values = defaults(program.keys) | values
         self.written: Update = {}  # All of its updates as one.
+        self.said: list[Any] = list(
+            within[0].said if within else said
+        )  # The messages of this run, whatever is compacted.
         self.next = program.start
         self.visits = 0
         for move in session.past.moves.get(self.scope, ()):
@@ -55,7 +64,8 @@ class Frame:
         """Returns the keys that changed."""
         changed = changes(self.values, move.update)
         self.values = self.values | changed
-        self.written |= changes(self.written, move.update)
+        self.written |= changes(self.written, {key: value for key, value in move.update.items() if key != "rewritten"})
+        self.said += move.update.get("messages", ())
         if isinstance(move, VisitFinished):
             self.visits, self.next = self.visits + 1, move.next
         return changed

@@ -36,6 +36,7 @@ def accepted(program: Program, given: str | Mapping[str, Any]) -> Values:
 
 
 def carried_in(program: Program, stored: Values, options: Options) -> Values:
+    stored = {name: value for name, value in stored.items() if name != "compacted" or name in program.writes}
     kept = {
         name: value for name, value in stored.items() if name in program.keys and program.keys[name].scope == "thread"
     }

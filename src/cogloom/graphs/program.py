@@ -80,7 +80,7 @@ class Program:
     def output(self) -> str:
         return self.spec.output or "answer"
 
-    @property
+    @cached_property
     def writes(self) -> set[str]:
         return {key for node in self.nodes.values() for key in node.state_writes}
 
@@ -104,8 +104,11 @@ class Program:
 
     @property
     def remembers(self) -> bool:
-        """Whether its own nodes recall or assess, so that what is said in it is kept in memory."""
-        return bool(self.writes & {"recalled", "assessments"})
+        """Whether its own nodes recall, assess or compact, so that what is said in it is kept in memory."""
+        return bool(self.writes & {"lessons", "assessments", "compacted"})
+
+    def anywhere_writes(self, key: str) -> bool:
+        return key in self.writes or any(child.anywhere_writes(key) for child in self.subgraphs)
 
     @property
     def subgraphs(self) -> list[Program]:

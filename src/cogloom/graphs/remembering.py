@@ -22,7 +22,7 @@ def turn_of(frame: Frame) -> Turn:
     start = session.start
     is_last = start.thread is None or session.options.is_catching_up
     agent = frame.character.name if frame.character else ""
-    return Turn(session.store(frame.roles), Scope(start.user, start.world, agent), start, is_last)
+    return Turn(session.store(frame.roles), Scope(start.user, start.world, agent), start, is_last, frame.said)
 
 
 def keep_what_was_said(frame: Frame) -> None:

@@ -53,4 +53,4 @@ def its_options(record: Record, start: RunStarted, past: Past, options: Options)
 
 def its_history(record: Record, start: RunStarted) -> list[Any]:
     thread = start.fork_of.thread if start.fork_of else start.thread
-    return [] if thread is None else list(record.thread(start.user, room_of(start))["messages"])
+    return [] if thread is None else record.conversation(room_of(start), start.history)[0]

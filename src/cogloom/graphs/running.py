@@ -43,8 +43,8 @@ async def begin(program: Program, given: str | Mapping[str, Any], options: Optio
     record, user, thread = Record(open_database(options.folder)), options.user or DEFAULT_USER, options.thread
     agent = program.character.name if program.character else None
     room = threads.room(user, options.world, agent, thread)
-    carried = {} if thread is None else record.thread(user, room)
-    history = carried.pop("messages", [])
+    carried = {} if thread is None else record.thread_values(user, room)
+    history, last_row = ([], 0) if thread is None else record.conversation(room)
     start = RunStarted(
         run_id=options.run_id or new_run_id(),
         graph=program.name,
@@ -53,7 +53,7 @@ async def begin(program: Program, given: str | Mapping[str, Any], options: Optio
         world=options.world,
         agent=agent,
         values=inputs.carried_in(program, carried, options) | values,
-        history=len(history),
+        history=last_row,
         waiting=[] if thread is None else record.waiting_in(user, room),
         origin=program.origin,
         shape=program.shape,
@@ -84,17 +84,18 @@ async def opening(
 
 def first_frame(session: Session, history: list[Any]) -> Frame:
     start = session.start
-    held = [f"This is not done yet. It waits for a person ({each.id}): {each.question}" for each in start.waiting]
+    held = [f"{threads.NOT_DONE} ({each.id}): {each.question}" for each in start.waiting]
     given = dict(start.values)
     for event in session.events:
         if isinstance(event, RunResumed) and "input" in event.update:  # A fork that asks something else.
             given["input"] = event.update["input"]
     messages = [
-        *history[: start.history],
+        *history,
         *({"role": "assistant", "content": text} for text in held),
         *_said(given, start),
     ]
-    return Frame(session, session.program, session.secrets.scrub(start.values) | {"messages": messages})
+    values = session.secrets.scrub(start.values | {"messages": messages})
+    return Frame(session, session.program, values, said=session.secrets.scrub(_said(given, start)))
 
 
 def _said(given: Values, start: RunStarted) -> list[Any]:
@@ -138,7 +139,7 @@ async def finish(frame: Frame, stopped_by: BaseException | None) -> None:
     if stopped_by and not sources:
         sources = list(dict.fromkeys(source for found in findings_in(session.events) for source in found.sources))
     reply = {"role": "assistant", "content": answer}
-    is_said = not answer or stopped_by or reply in frame.written.get("messages", [])
+    is_said = not answer or stopped_by or reply in frame.said
     finished = RunFinished(
         status=status,
         reason=reason,

@@ -49,6 +49,7 @@ async def visit(frame: Frame) -> Values:
             raise (SetupError if isinstance(error, SetupError) else _Failed)(failure) from error
         update, target = {"error": {"node": name, "message": failure}}, node.spec.on_error
     for_thread = {key: value for key, value in update.items() if frame.program.keys[key].scope == "thread"}
+    for_thread |= {"rewritten": new} if (new := update.get("rewritten", {}).get("messages")) else {}
     finished = VisitFinished(update=update, route=route, next=target, error=failure)
     session.emit(finished, path, scope, None if frame.scope else for_thread)
     return frame.apply(finished)
@@ -84,7 +85,14 @@ async def _function(frame: Frame, name: str, function: Node, values: Values, sco
 async def _subgraph(frame: Frame, name: str, program: Program, values: Values, scope: str) -> Update:
     node = frame.program.nodes[name]
     recalled = [] if program.character else ["recalled", "lessons"]  # Another agent has a memory of its own.
-    passed = ["input", "messages", *recalled, *program.spec.inputs, *([node.spec.each.name] if node.spec.each else ())]
+    passed = [
+        "input",
+        "messages",
+        "compacted",
+        *recalled,
+        *program.spec.inputs,
+        *([node.spec.each.name] if node.spec.each else ()),
+    ]
     given = {k: v for k, v in values.items() if k in program.keys and (k in passed or k not in BUILT_IN_KEYS)}
     given |= fill(node.arguments, State(values))
     if missing := [key for key in program.spec.inputs if key not in defaults(program.keys) | given]:

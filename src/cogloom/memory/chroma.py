@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import secrets
 import shutil
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -16,6 +17,15 @@ from filelock import FileLock
 
 from cogloom.core.errors import StoreError
 from cogloom.core.values import digest
+
+_forked: list[bool] = []
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=lambda: _forked.append("chromadb_rust_bindings" in sys.modules))
+
+
+def is_usable() -> bool:
+    """In a fork of a process that has used it, Chroma waits for ever on threads that were not copied."""
+    return not any(_forked)
 
 
 class Chroma:
@@ -99,7 +109,7 @@ def _open(folder: Path) -> Any:
 
 
 def _drop_shared_client(folder: Path) -> None:
-    """Chroma keeps one system for each path, even one that failed to start or that a parent process started."""
+    """Chroma keeps one system for each path, even one that failed to start."""
     from chromadb.api.shared_system_client import SharedSystemClient
 
     SharedSystemClient._identifier_to_system.pop(str(folder), None)

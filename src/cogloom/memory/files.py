@@ -15,7 +15,7 @@ from cogloom.memory.transfer import VERSION, Contents, parsed
 
 MAX_FILE_BYTES = 256 * 2**20
 _SECTIONS: dict[str, Any] = {"items": Item, "relationships": Relationship, "assessments": Assessment}
-_BULLET = re.compile(r"\s*([-*\u2022]\s+)?")
+_BULLET = re.compile(r"\s*(([-*\u2022]|\d{1,3}[.)])\s+(\[[ xX]\]\s+)?)?")
 
 
 def contents_of(path: Path) -> Contents:
@@ -41,7 +41,7 @@ def _values(text: str, path: Path) -> Iterator[Placed]:
     if suffix not in ("", ".txt", ".text", ".md"):
         raise InputError(f"{path} is of no kind that can be imported. Save it as .json, .jsonl, .csv or .txt.")
     lines = ((number, _BULLET.sub("", line, count=1)) for number, line in enumerate(text.split("\n"), 1))
-    return ((f"{path}:{n}", line) for n, line in lines if line.strip() and not re.match(r"#+ ", line))
+    return ((f"{path}:{n}", line) for n, line in lines if line.strip() and not re.match(r"#+ |```|[-*_=\s]+$", line))
 
 
 def _add_export(contents: Contents, export: dict[str, Any], place: str) -> None:

@@ -9,7 +9,7 @@ from sqlalchemy import select
 
 from cogloom.core.errors import CogloomError, StoreError, describe
 from cogloom.core.values import shorten
-from cogloom.memory.chroma import Chroma
+from cogloom.memory.chroma import Chroma, is_usable
 from cogloom.models.embedding import Vectors, from_bytes
 from cogloom.stores.database import Database
 from cogloom.stores.memories import version_of
@@ -24,7 +24,8 @@ class Index:
         self._database, self._chroma, self._shelf = database, chroma, shelf
 
     def catch_up(self) -> None:
-        self._mended(lambda collection: None)
+        if is_usable():  # Or else the rows wait in the outbox, for the next process that looks.
+            self._mended(lambda collection: None)
 
     def nearest(self, vector: Vectors, count: int, among: Sequence[str] | None) -> dict[str, float]:
         """Cosines by id."""
@@ -35,7 +36,16 @@ class Index:
             found = collection.query(query_embeddings=[vector], n_results=count, ids=among, include=["distances"])
             return {name: 1 - distance for name, distance in zip(found["ids"][0], found["distances"][0], strict=True)}
 
-        return self._mended(ask)
+        return self._mended(ask) if is_usable() else self._one_by_one(vector)
+
+    def _one_by_one(self, vector: Vectors) -> dict[str, float]:
+        stored = select(memories.c.id, memories.c.vector).filter_by(shelf=self._shelf, superseded_by=None)
+        found: dict[str, float] = {}
+        with self._database.reading() as connection:
+            for rows in connection.execute(stored.where(memories.c.vector.is_not(None))).partitions(_BATCH):
+                cosines = (from_bytes([row.vector for row in rows]) * vector).sum(axis=1)
+                found |= dict(zip([row.id for row in rows], cosines.tolist(), strict=True))
+        return found
 
     def _mended(self, use: Callable[[Any], T]) -> T:
         """Whatever goes wrong in Chroma, SQL has all that it takes to build it again."""

@@ -114,9 +114,9 @@ class Memory:
             return assessments.listed(connection, self._within(whose), name, thread)
 
     def delete(self, id: str, **whose: Unpack[Whose]) -> int:
-        """Erases one item with all of its versions, and says how many those were. Run records stay."""
-        ids = [item.id for item in self.history(checked_name("id", id), **whose)]
-        count = forgetting.forget_items(self._store.database, self._within(whose), ids)
+        """Erases one item with its versions and their source messages, and counts them."""
+        items = self.history(checked_name("id", id), **whose)
+        count = forgetting.forget_items(self._store.database, self._within(whose), items)
         self._store.erase_traces()
         return count
 

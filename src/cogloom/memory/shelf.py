@@ -40,6 +40,7 @@ class Shelf:
     def _empty(self, token: str | None) -> None:
         self._token, self._revision = token, 0
         self.rows: list[StoredRow] = []
+        self.said: set[tuple[str, str]] = set()  # The agent and the text of each message.
         self.positions: dict[str, int] = {}
         self._codes: dict[str, dict[str | None, int]] = {label: {} for label in _LABELS}
         self._columns: dict[str, array[Any]] = defaultdict(lambda: array("i"), time=array("d"))
@@ -77,6 +78,7 @@ class Shelf:
             columns[label].append(codes.setdefault(getattr(row, label), len(codes)))
         before = at  # What has no neighbour stands in for one.
         if row.kind == "message":
+            self.said.add((row.agent, row.text))
             before = self._last_in_thread.get((row.agent, row.thread), at)
             self._last_in_thread[row.agent, row.thread] = at
         asks = row.kind == "message" and "?" in row.text

@@ -99,7 +99,7 @@ class Store:
             self._embed_missing(shelf)
             allowed = shelf.allowed(scope, wanted)
             chosen = np.flatnonzero(allowed)
-            if len(chosen) < min(_FEW, len(allowed)):
+            if len(chosen) < min(_FEW, len(allowed) / 2):
                 among, more = [shelf.rows[at].id for at in chosen], 1.0
             else:
                 among, more = None, len(allowed) / max(len(chosen), 1)
@@ -113,6 +113,10 @@ class Store:
         with self.shelf(scope.shelf) as shelf:
             chosen = np.flatnonzero(shelf.allowed(scope, wanted))
             return [memories.item_of(shelf.rows[at]) for at in chosen[-newest if newest else 0 :]]
+
+    def held(self, scope: Scope, texts: Sequence[str]) -> set[str]:
+        with self.shelf(scope.shelf) as shelf:
+            return {text for text in texts if (scope.agent or "", text) in shelf.said}
 
     def versions(self, scope: Scope, id: str | None) -> list[Item]:
         with self.shelf(scope.shelf) as shelf:

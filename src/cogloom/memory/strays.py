@@ -19,9 +19,9 @@ _KEPT = 2000
 class Strays:
     def __init__(self, shelf: str) -> None:
         self._shelf, self._revision = shelf, 0
-        self._vectors: dict[str, Vectors] = {}
+        self._ids: list[str] = []
+        self._vectors: Vectors = np.empty((0, 0), np.float32)  # With rows to spare.
         self._total: Vectors | float = 0.0
-        self._matrix: Vectors | None = None
 
     def catch_up(self, database: Database, revision: int) -> None:
         if revision == self._revision:
@@ -34,16 +34,17 @@ class Strays:
         self._revision = revision
 
     def _add(self, ids: list[str], vectors: Vectors) -> None:
-        self._total, self._matrix = self._total + vectors.sum(axis=0), None
-        self._vectors |= {name: vector.copy() for name, vector in zip(ids, vectors, strict=True)}
-        if len(self._vectors) > 1.5 * _KEPT:
-            names, likeness = list(self._vectors), np.stack(list(self._vectors.values())) @ np.asarray(self._total)
-            self._vectors = {names[at]: self._vectors[names[at]] for at in np.argsort(likeness)[:_KEPT]}
+        if not self._ids:
+            self._vectors = np.empty((3 * _KEPT, vectors.shape[1]), np.float32)
+        self._vectors[len(self._ids) : len(self._ids) + len(ids)] = vectors
+        self._ids, self._total = self._ids + ids, self._total + vectors.sum(axis=0)
+        if len(self._ids) > 1.5 * _KEPT:
+            oddest = np.argsort(self._products(np.asarray(self._total)))[:_KEPT]
+            self._ids, self._vectors[:_KEPT] = [self._ids[at] for at in oddest], self._vectors[oddest]
 
     def cosines(self, query: Vectors) -> dict[str, float]:
-        if not self._vectors:
-            return {}
-        if self._matrix is None:
-            self._matrix = np.stack(list(self._vectors.values()))
+        return dict(zip(self._ids, self._products(query).tolist(), strict=True)) if self._ids else {}
+
+    def _products(self, vector: Vectors) -> Vectors:
         # Not `@`: waking BLAS's threads for so little costs more than it saves.
-        return dict(zip(self._vectors, np.einsum("ij,j->i", self._matrix, query).tolist(), strict=True))
+        return np.einsum("ij,j->i", self._vectors[: len(self._ids)], vector)  # type: ignore[no-any-return]

@@ -64,7 +64,9 @@ def by_scope(rows: Sequence[Owned], usual: Scope, insisted: Mapping[str, Any]) -
 def export(database: Database, user: str | None) -> dict[str, Any]:
     def rows(table: Table, *columns: Any) -> Sequence[Any]:
         query = select(*(columns or table.c)).order_by(table.c.shelf, *table.primary_key)
-        return connection.execute(query.where(table.c.owner != "" if user is None else table.c.owner == user)).all()
+        return connection.execute(
+            query.where(table.c.shelf != Scope(user="").shelf if user is None else table.c.owner == user)
+        ).all()
 
     with database.reading() as connection:
         found: dict[str, Any] = {

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any
 
 from cogloom.core.assessor import Learned
-from cogloom.core.chat import text_of
+from cogloom.core.chat import Message, text_of
 from cogloom.core.events import RunStarted
 from cogloom.core.items import DEFAULT_USER, MAX_TEXT_CHARACTERS, Assessment, Item, Scope
+from cogloom.core.passages import split
 from cogloom.core.values import digest
 from cogloom.memory.store import Store
 from cogloom.stores import assessments, memories, relationships
+
+_ROLES: dict[str, Any] = {"user": "user", "assistant": "assistant"}
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,7 @@ class Turn:
     scope: Scope
     start: RunStarted
     is_last: bool  # Nothing will follow in its thread for now.
+    new: Sequence[Message]
 
     @property
     def thread(self) -> str:
@@ -42,8 +46,7 @@ class Turn:
 
     def said(self, state: Mapping[str, Any]) -> list[Item]:
         """The messages of this run so far. Their ids do not change if it is resumed."""
-        new = state["messages"][self.start.history + len(self.start.waiting) :]
-        told = [(message["role"], message.get("name"), text_of(message.get("content"))) for message in new]
+        told = [(message["role"], message.get("name"), text_of(message.get("content"))) for message in self.new]
         if (answer := state.get("answer")) and not any(
             role == "assistant" and text == answer for role, _, text in told
         ):
@@ -67,13 +70,33 @@ class Turn:
             with self.store.database.writing() as connection:
                 memories.add(connection, self.scope, said)
 
+    def shelve(self, pieces: Sequence[tuple[str, str, str]]) -> list[str]:
+        """Stores each role, speaker and text in passages, unless it is stored. Gives those that memory now has."""
+        if self.is_hypothetical:
+            return []
+        thread = f"{self.thread[:240]} (compacted)"  # Apart, so that no assessor takes them for new messages.
+        items = [
+            Item(
+                kind="message",
+                role=_ROLES.get(role, "tool"),
+                speaker=who.strip()[:256] or None,
+                text=part,
+                thread=thread,
+            )
+            for role, who, text in pieces
+            for part in split(text.replace("\0", ""))
+        ]
+        held = self.store.held(self.scope, [item.text for item in items])
+        if new := {item.text: item for item in items if item.text not in held}:
+            with self.store.database.writing() as connection:
+                memories.add(connection, self.scope, list(new.values()))
+        return list(self.store.held(self.scope, [item.text for item in items]))
+
     def unread(self, assessor: str, limit: int, oldest: bool) -> tuple[Assessment | None, list[Item]]:
         """Its last success in this thread, and the oldest or else the newest of the messages since."""
         with self.store.database.reading() as connection:
             last = assessments.last_success(connection, self.scope, self.thread, assessor)
-            return last, memories.said_after(
-                connection, self.scope, self.thread, last.upto if last else None, limit, oldest
-            )
+            return last, memories.said_after(connection, self.scope, self.thread, last, limit, oldest)
 
     def conclude(self, assessor: str, last: Assessment | None, read: list[Item], learned: Learned) -> bool:
         """False, with nothing stored, if another run has read those messages in the meantime."""

@@ -24,6 +24,14 @@ class Transient(ModelError):
         self.wait = wait
 
 
+class Overflow(ModelError):
+    """The request may work if it is shorter."""
+
+    def __init__(self, message: str, window: int | None) -> None:
+        super().__init__(message)
+        self.window = window
+
+
 class Unsupported(ModelError):
     """The request may work without one of its features."""
 

@@ -11,15 +11,14 @@ from cogloom.core.chat import Message, Reply
 from cogloom.core.errors import LimitReached, ModelError
 from cogloom.core.events import ModelCalled, TextArrived
 from cogloom.core.journal import Journal
-from cogloom.core.limits import MIN_OUTPUT_TOKENS
 from cogloom.core.values import to_json
-from cogloom.models import counting
-from cogloom.models.base import Body, Model, Transient, Unsupported
-from cogloom.models.dialect import Request, phrase
+from cogloom.models import counting, fitting
+from cogloom.models.base import Body, Model, Overflow, Transient, Unsupported
+from cogloom.models.dialect import Request
 from cogloom.models.reading import may_be_thinking, without_thinking
 
 MAX_WAIT = 120
-_MAX_FALLBACKS = 8
+_MAX_FALLBACKS, _MAX_OVERFLOWS, _SHRINK = 8, 6, 0.6
 
 Phrasing = Callable[[], Request]  # Asked again after a refusal, since the model's abilities have changed.
 
@@ -64,6 +63,8 @@ class _Call:
         self.streamed = _Streamed(journal, restart=False)
         self.is_counted = False
         self.is_short_of_budget = False
+        self.overflow: Overflow | None = None
+        self.room: int | None = None  # For the prompt, once a server has found it too long.
 
     async def make(self, call: str) -> Reply:
         started = time.monotonic()
@@ -93,7 +94,7 @@ class _Call:
                 )
 
     async def _with_retries(self) -> Reply:
-        retries = fallbacks = 0
+        retries = fallbacks = overflows = 0
         while True:
             try:
                 return await self._attempt()
@@ -102,6 +103,15 @@ class _Call:
                     raise
                 self.model.abilities.drop(refusal.feature, self.body)
                 self.journal.note(f"{self.model.name} does not take this {refusal.feature}; asking another way.")
+            except Overflow as overflow:
+                if (overflows := overflows + 1) > _MAX_OVERFLOWS:
+                    raise
+                # The first time that a server names its window, that is enough to go by.
+                if overflow.window and overflow.window < (self.model.context_window or overflow.window + 1):
+                    self.model.context_window = overflow.window
+                else:
+                    self.room = int(fitting.size_of(self.body) * _SHRINK)
+                self.overflow = overflow
             except Transient as fault:
                 if retries >= self.model.retries:
                     raise ModelError(f"{fault} Gave up after {retries + 1} attempt{'s' * bool(retries)}.") from fault
@@ -114,16 +124,13 @@ class _Call:
 
     async def _attempt(self) -> Reply:
         model, budget, request = self.model, self.journal.budget, self.phrasing()
-        body = self.journal.secrets.scrub(to_json(phrase(request, model.abilities)))
+        try:
+            body = self.journal.secrets.scrub(to_json(fitting.fitted(request, model, self.room, self.journal)))
+        except ModelError as error:
+            raise self.overflow or error from None
         most_input, wanted = counting.largest_prompt(body), request.settings["max_tokens"]
         if window := model.context_window:
-            likely = counting.likely_prompt(body)
-            if likely + MIN_OUTPUT_TOKENS > window:
-                raise ModelError(
-                    f"The prompt is about {likely} tokens and the window of {model.name} is {window}. "
-                    "Shorten it, or use a model with a larger window."
-                )
-            most_input, wanted = min(most_input, window), min(wanted, window - likely)
+            most_input, wanted = min(most_input, window), min(wanted, window - fitting.size_of(body))
         most_output = await budget.reserve(most_input, wanted, calls=0 if self.is_counted else 1)
         self.is_counted, self.is_short_of_budget = True, most_output < wanted
         self.body = {**body, model.abilities.length_field: most_output}

@@ -11,9 +11,10 @@ from typing import Any
 
 from cogloom.core.errors import ModelError, SetupError
 from cogloom.core.values import as_text, shorten
-from cogloom.models.base import Body, Feature, Transient, Unsupported
+from cogloom.models.base import Body, Feature, Overflow, Transient, Unsupported
 
 _OVERFLOW = re.compile(r"context[ _](length|size|window)|too many tokens|prompt is too long", re.I)
+_WINDOW = re.compile(r"context (?:length|size|window)(?: is| of)?(?: only)? \(?(\d{3,8})|> (\d{3,8}) maximum", re.I)
 # The first that the error names, and that the request used, is the one to do without.
 _FEATURES: list[tuple[Feature, str]] = [
     ("stream_options", r"stream_options|include_usage"),
@@ -26,14 +27,20 @@ _FEATURES: list[tuple[Feature, str]] = [
 ]
 
 
+def is_overflow(words: str) -> bool:
+    return _OVERFLOW.search(words) is not None
+
+
 def fault(name: str, status: int, detail: Any, sent: Body, headers: Mapping[str, str]) -> ModelError:
     """`name` says which model at which address; `detail` is the error's body."""
     words = _words(detail)
     said = f"{name} answered {status}: {shorten(words, 300).rstrip('.') or 'no details'}."
     if status in (401, 403):
         return SetupError(f"{said} Check OPENAI_API_KEY, or the model's api_key.")
-    if _OVERFLOW.search(words) and status != 429:
-        return ModelError(f"{said} Shorten the prompt, or set the model's context_window and request.max_tokens.")
+    if (is_overflow(as_text(detail)) or status == 413) and status != 429:
+        window = _WINDOW.search(words.replace(",", ""))
+        fix = "Shorten the prompt, add a `compact` node, or set the model's context_window and request.max_tokens."
+        return Overflow(f"{said} {fix}", int(window[1] or window[2]) if window else None)
     if status in (400, 404, 422, 501) or (status == 500 and re.search("support|requires", words)):
         for feature, pattern in _FEATURES:
             if _uses(sent, feature) and re.search(pattern, as_text(detail), re.I | re.S):
@@ -49,6 +56,7 @@ def fault(name: str, status: int, detail: Any, sent: Body, headers: Mapping[str,
 def fault_in_reply(name: str, detail: Any, sent: Body) -> ModelError:
     """For an error that came inside a 200. It is taken for a passing one unless it says otherwise."""
     code = detail.get("code") if isinstance(detail, dict) else None
+    code = 400 if is_overflow(as_text(detail)) and not str(code).isdigit() else code
     if str(code).isdigit() and 400 <= int(str(code)) < 600:
         return fault(name, int(str(code)), detail, sent, {})
     return Transient(f"{name} sent an error in place of a reply: {shorten(_words(detail), 300).rstrip('.')}.")

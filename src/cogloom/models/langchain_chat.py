@@ -12,7 +12,7 @@ from langchain_core.messages import AIMessage, BaseMessage, convert_to_messages
 from cogloom.core.chat import Reply, Tokens, ToolCall
 from cogloom.core.errors import ModelError, describe
 from cogloom.models.base import Body, Model, OnText, Transient, Unsupported
-from cogloom.models.faults import fault
+from cogloom.models.faults import fault, is_overflow
 
 _OURS = ("messages", "tools", "tool_choice", "response_format", "stream", "stream_options", "max_tokens")
 
@@ -36,6 +36,8 @@ class LangChainModel(Model):
             if isinstance(status := getattr(error, "status_code", None), int):
                 headers = getattr(getattr(error, "response", None), "headers", {})
                 raise fault(self.name, status, str(error), body, headers) from error
+            if is_overflow(describe(error)):
+                raise fault(self.name, 400, str(error), body, {}) from error
             raise ModelError(f"{self.name} failed: {describe(error)}") from error
         return _reply(message, is_typed="response_format" in body)
 

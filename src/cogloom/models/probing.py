@@ -37,6 +37,7 @@ class Ability:
 @dataclass
 class _Unrecorded:
     secrets: Secrets
+    compacts = False
     budget: Budget = field(default_factory=lambda: Budget(Limits()))
     past: Past = field(default_factory=Past)
     pieces: int = 0

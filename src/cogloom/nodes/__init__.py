@@ -2,6 +2,6 @@
 
 BUILT_IN = (
     *("plan", "execute", "evaluate", "escalate", "respond"),
-    *("recall", "reflect", "assess"),
+    *("recall", "reflect", "assess", "compact"),
     *("prompt", "classify", "call"),
 )

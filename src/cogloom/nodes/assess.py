@@ -35,6 +35,7 @@ class Gates(Frozen):
 
     every_messages: Positive | None = Field(None, description="New messages since its last success in the thread.")
     every_seconds: Annotated[float, Field(ge=0)] | None = Field(None, description="Time since that success.")
+    always_run: bool | None = Field(None, description="Even if the agent has not replied.")
     when: Text | None = Field(None, description="A template over the state, such as {{ confidence < 0.5 }}.")
 
 
@@ -110,7 +111,8 @@ class _Attempt:
     async def is_due(self) -> bool:
         entry, assessor, turn = self.entry, self.entry.use, self.ctx.turn
         is_catching_up = turn.is_last and assessor.catches_up
-        if not (assessor.always_run or self.state.get("answer") or is_catching_up):
+        has_cause = (assessor.always_run if entry.always_run is None else entry.always_run) or self.state.get("answer")
+        if not (has_cause or assessor.catches_up):
             return False
         if self.ctx.is_catching_up and not assessor.catches_up:
             return False
@@ -118,13 +120,17 @@ class _Attempt:
         count = entry.every_messages or assessor.every_messages or 0
         count = count or (math.ceil(length / 4) + 1 if assessor.name == "reflection" else 0)
         self.last, unread = await invoke(turn.unread, assessor.name, max(count, length + 1), assessor.catches_up)
+        replies = [said.text for said in unread if said.role == "assistant"]
+        if not (has_cause or is_catching_up or replies):  # What reads a backlog counts the replies in it.
+            return False
         wait = assessor.every_seconds if entry.every_seconds is None else entry.every_seconds
         is_early = len(unread) < count or (self.last and time.time() - self.last.time.timestamp() < (wait or 0))
         if (is_early and not is_catching_up) or (self.last and self.last.run_id == self.ctx.run_id and not unread):
             return False
         self.read = tuple(unread[:length] if assessor.catches_up else unread[-length:])
         self.is_behind = assessor.catches_up and len(unread) > length
-        if entry.when and str(entry.when.value(self.state) or "").strip().lower() in ("", "false", "no", "none", "0"):
+        state = {"answer": "".join(replies[-1:]), **self.state} if entry.when else {}
+        if entry.when and str(entry.when.value(state) or "").strip().lower() in ("", "false", "no", "none", "0"):
             return False
         return assessor.validate is None or bool(await self._call(assessor.validate))
 

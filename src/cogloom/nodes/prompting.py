@@ -71,6 +71,7 @@ def _built_in(name: str) -> _BuiltIn:
     return _BuiltIn.model_validate(data_file(name))
 
 
+@cache
 def data_file(name: str) -> Any:
     source = resources.files("cogloom.nodes").joinpath(f"prompts/{name}.yaml").read_text(encoding="utf-8")
     return YAML(typ="safe", pure=True).load(source)
@@ -81,6 +82,8 @@ def earlier_turns(state: Mapping[str, Any], count: int = _CONVERSATION_TURNS) ->
     turns = [m for m in state["messages"] if m["role"] in ("user", "assistant") and text_of(m.get("content"))]
     current = [at for at, m in enumerate(turns) if m["role"] == "user" and text_of(m["content"]) == state["input"]]
     turns = turns[: current[-1]] if current else turns
+    if "compacted" in state:  # Then the thread is kept to a budget already.
+        return [m | {"content": text_of(m["content"])} for m in turns]
     return [m | {"content": text_of(m["content"])[:_TURN_CHARACTERS]} for m in turns[max(len(turns) - count, 0) :]]
 
 

@@ -9,6 +9,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, WithJsonSchema
 
+from cogloom.compaction.sizes import tokens_in
 from cogloom.core.concurrency import in_parallel, invoke
 from cogloom.core.context import Context
 from cogloom.core.errors import describe
@@ -20,7 +21,6 @@ from cogloom.core.parameters import leading_arguments
 from cogloom.core.provider import Provider
 from cogloom.core.state import State, Update
 from cogloom.core.values import as_text, to_json
-from cogloom.models.counting import estimate
 from cogloom.nodes import remembered
 from cogloom.nodes.bootstrap import provider_named, usual_providers
 
@@ -56,7 +56,9 @@ async def recall(state: State, ctx: Context, settings: RecallSettings) -> Update
             return []
 
     offered = await in_parallel(ask, providers, len(providers))
-    kept = _within(settings.budget, providers, offered)
+    compacted = state.get("compacted", {})
+    room = compacted["room"] if compacted.get("run_id") == ctx.run_id else None
+    kept = _within(settings.budget if room is None else min(settings.budget, room), providers, offered)
     sections = [(provider, _section(provider, lines)) for provider, lines in zip(providers, kept, strict=True) if lines]
     ctx.emit(
         Recalled(
@@ -66,7 +68,7 @@ async def recall(state: State, ctx: Context, settings: RecallSettings) -> Update
                 for line in lines
             ],
             left_out=sum(map(len, offered)) - sum(map(len, kept)),
-            tokens=estimate("\n\n".join(text for _, text in sections)),
+            tokens=tokens_in("\n\n".join(text for _, text in sections)),
             errors=errors,
         )
     )
@@ -88,7 +90,7 @@ def _within(budget: int, providers: list[Provider], offered: list[list[Line]]) -
     for rank in zip_longest(*offered):
         for provider, lines, line in reversed(list(zip(providers, kept, rank, strict=True))):
             if line is not None:
-                cost = estimate(f"- {line['text']}\n" if lines else f"{_section(provider, [line])}\n\n")
+                cost = tokens_in(f"- {line['text']}\n" if lines else f"{_section(provider, [line])}\n\n")
                 if cost <= budget:
                     lines.append(line)
                     budget -= cost

@@ -8,12 +8,15 @@ from typing import Any
 from cogloom.core.chat import text_of
 from cogloom.core.context import Context
 from cogloom.core.items import Item
+from cogloom.core.passages import excerpt
 from cogloom.core.provider import Provider
 from cogloom.core.state import State
 from cogloom.core.values import shorten
 from cogloom.core.words import terms
+from cogloom.core.work import Workspace
 
 _MOST = 20
+_CANDIDATES = 100  # Many are repeats, in view already, or outdated.
 _IN_VIEW = 8  # The thread's last messages, which the nodes that follow show anyway.
 _SHORT_QUERY = 3
 _SIMILAR_TASK = 0.65
@@ -25,12 +28,13 @@ def query_of(state: State) -> str:
     is_vague = len(terms(state["input"][:1000])) < _SHORT_QUERY and state["input"].lower().startswith(
         ("and ", "what about")
     )
-    return " ".join(asked) if is_vague or not state["input"] else str(state["input"])
+    steps = [step.goal for step in Workspace.of(state).ready] if "plan" in state else []
+    return " ".join(steps or (asked if is_vague or not state["input"] else [state["input"]]))
 
 
 def _found(state: State, ctx: Context, kind: str, least: float = 0) -> Sequence[Item]:
     threshold = max(least, state["threshold"])
-    return ctx.memory.search(query_of(state), kind=kind, k=_MOST + _IN_VIEW, threshold=threshold)
+    return ctx.memory.search(query_of(state), kind=kind, k=_CANDIDATES, threshold=threshold)
 
 
 def _line(item: Item, text: str) -> dict[str, Any]:
@@ -42,19 +46,21 @@ def _facts(state: State, ctx: Context) -> list[dict[str, Any]]:
         dated = f" (as of {fact.time:%Y-%m-%d})" if fact.type == "status" else ""
         return f"{fact.speaker + ': ' if fact.speaker else ''}{shorten(fact.text, 1000)}{dated}"
 
-    return [_line(fact, worded(fact)) for fact in _found(state, ctx, "fact")[:_MOST]]
+    return list({worded(fact): _line(fact, worded(fact)) for fact in _found(state, ctx, "fact")}.values())[:_MOST]
 
 
 def _past_messages(state: State, ctx: Context) -> list[dict[str, Any]]:
-    seen = {text_of(message.get("content")).strip() for message in state["messages"][-_IN_VIEW - 1 :]}
+    is_settled = state.get("compacted", {}).get("run_id") == ctx.run_id  # Else a `compact` may yet evict them.
+    in_view = state["messages"] if is_settled else state["messages"][-1 if ctx.compacts else -_IN_VIEW - 1 :]
+    seen, query = {state["input"].strip(), *(text_of(m.get("content")).strip() for m in in_view)}, query_of(state)
     found = [said for said in _found(state, ctx, "message") if said.text not in seen]
     versions = {fact.id: fact for fact in ctx.memory.history()} if found else {}
     lines = {
-        said.text: _line(said, f"{said.time:%Y-%m-%d}, {said.speaker or said.role}: {shorten(said.text, 500)}")
+        said.text: _line(said, f"{said.time:%Y-%m-%d}, {said.speaker or said.role}: {excerpt(said.text, query)}")
         for said in found
         if not _is_outdated(said, versions) and not _only_asks(said)
     }
-    return list(lines.values())[: _MOST // 2]
+    return list(lines.values())[:_MOST]
 
 
 def _only_asks(said: Item) -> bool:

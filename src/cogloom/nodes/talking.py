@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+from cogloom.compaction.transcripts import is_system
 from cogloom.core import persona
-from cogloom.core.chat import Message, Reply
+from cogloom.core.chat import Message, Reply, text_of
 from cogloom.core.concurrency import invoke
 from cogloom.core.context import Context
 from cogloom.core.items import DEFAULT_USER
@@ -25,8 +26,10 @@ async def talk(state: State, ctx: Context, settings: RespondSettings, variables:
         recalled = "\n".join(line["text"] for line in await invoke(surroundings.knowledge.get, state, ctx))
     voice = persona.system_prompt(character, settings.style) if character else None
     said = {"speaker": speaker, "is_group": bool(ctx.world), "recalled": recalled}
+    if "compacted" in state:  # The input may have been cut to fit.
+        said["input"] = next((text_of(m.get("content")) for m in state["messages"][::-1] if m["role"] == "user"), "")
     *opening, latest = settings.messages("chat", state, voice=voice, **variables, **said)
-    messages = [*opening, *map(_as_spoken, earlier_turns(state, settings.history)), latest]
+    messages = [*opening, *_around(latest, state, settings.history)]
     if character and (template := persona.template_for(character, settings.style)):
         recent = f"{conversation(state)}\n{speaker}: {state['input']}".strip()
         values = {"providers": f"{recalled}\n\n{recent}".strip(), "recentMessages": recent, "knowledge": recalled}
@@ -44,6 +47,16 @@ async def _reply(messages: list[Message], ctx: Context, settings: RespondSetting
     if ctx.tools and settings.rounds:
         return await ToolLoop(ctx, settings.rounds, settings.max_result_characters).run(messages, is_answer=True)
     return await ctx.converse(messages, stream=True)
+
+
+def _around(latest: Message, state: State, count: int) -> list[Message]:
+    """The thread, with `latest` in the place of this run's input."""
+    if "compacted" not in state:
+        told = [message for message in state["messages"] if is_system(message)]
+        return [*told, *map(_as_spoken, earlier_turns(state, count)), latest]
+    messages = [m if m["role"] != "user" or not m.get("name") else _as_spoken(m) for m in state["messages"]]
+    asked = [at for at, message in enumerate(messages) if message["role"] == "user"]
+    return [*messages[: asked[-1]], latest, *messages[asked[-1] + 1 :]] if asked else [*messages, latest]
 
 
 def _as_spoken(turn: Message) -> Message:

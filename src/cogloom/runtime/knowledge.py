@@ -9,11 +9,12 @@ from pathlib import Path
 from cogloom.core.character import Character, Knowledge
 from cogloom.core.errors import InputError
 from cogloom.core.items import Filter, Item, Scope
+from cogloom.core.passages import split
 from cogloom.core.secrets import Secrets
 from cogloom.core.values import digest, well_formed
 from cogloom.memory.store import Store
 from cogloom.stores import forgetting, memories
-from cogloom.tools.documents import chunks_of, documents_in, split
+from cogloom.tools.documents import chunks_of, documents_in
 
 
 def passages_of(piece: Knowledge) -> Iterator[tuple[str | None, str]]:
@@ -42,8 +43,8 @@ def load_knowledge(store: Store, character: Character, secrets: Secrets) -> None
             item = Item(id=id, text=secrets.scrub(text), source=source and source[-256:], thread=character.name)
             wanted[id] = piece.shared, item
     everything = Scope(user="")
-    stored = {item.id for item in store.listed(everything, Filter(thread=character.name))}
-    if stale := stored - wanted.keys():
+    stored = {item.id: item for item in store.listed(everything, Filter(thread=character.name))}
+    if stale := [item for id, item in stored.items() if id not in wanted]:
         forgetting.forget_items(store.database, everything, stale)
     if missing := [wanted[id] for id in wanted if id not in stored]:
         with store.database.writing() as connection:

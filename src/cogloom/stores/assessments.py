@@ -27,6 +27,8 @@ def last_success(connection: Connection, scope: Scope, thread: str, name: str) -
 def listed(connection: Connection, scope: Scope, name: str | None, thread: str | None) -> list[Assessment]:
     wanted = {key: value for key, value in {"name": name, "thread": thread}.items() if value is not None}
     query = select(assessments).filter_by(**wanted).where(in_reach(assessments, scope)).order_by(assessments.c.seq)
+    # As the wishes and lessons that they made, these are one user's own, even in a world.
+    query = query.where(assessments.c.name.not_in(["learning", "lesson"]) | (assessments.c.owner == scope.user))
     return [assessment_of(row) for row in connection.execute(query)]
 
 

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import json
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 
 from sqlalchemy import ColumnElement, Connection, delete, false, func, select, update
 
 from cogloom.core.errors import InputError
-from cogloom.core.items import Scope
+from cogloom.core.items import Item, Scope
 from cogloom.stores import tables
 from cogloom.stores.database import Database
 from cogloom.stores.leases import Lease
 from cogloom.stores.memories import new_token
 from cogloom.stores.pruning import sweep_texts
-from cogloom.stores.tables import assessments, events, memories, relationships, runs, shelves
+from cogloom.stores.tables import assessments, events, memories, messages, relationships, runs, shelves
 
 
 def forget_user(database: Database, user: str) -> dict[str, int]:
@@ -30,11 +31,13 @@ def forget_user(database: Database, user: str) -> dict[str, int]:
                 raise InputError(f'The run "{row.run_id}" is going on. Let it end, or stop it. Nothing was erased.')
             leases.callback(lease.release)
         connection.execute(delete(events).where(events.c.run_id.in_(select(runs.c.run_id).where(doomed))))
+        _leave_worlds(connection, user, touched, reflecting)
+        rooms = connection.scalars(select(messages.c.room).filter_by(owner=user).distinct()).all()
         names = [user, *connection.scalars(select(memories.c.speaker).filter_by(owner=user, role="user").distinct())]
         involved = relationships.c.source.in_(names) | relationships.c.target.in_(names)
         besides = {
             runs: quoting,
-            assessments: reflecting,
+            messages: messages.c.room.in_(rooms) & messages.c.replaces.is_not(None),  # Others' compactions quote them.
             relationships: involved & relationships.c.shelf.in_(touched),
         }
         counts = {
@@ -51,10 +54,32 @@ def forget_user(database: Database, user: str) -> dict[str, int]:
     return counts
 
 
-def forget_items(database: Database, scope: Scope, ids: Iterable[str]) -> int:
+def _leave_worlds(connection: Connection, user: str, touched: set[str], reflecting: ColumnElement[bool]) -> None:
+    """What the others there depend on stays: assessors' cursors, their own relationships, and their own facts."""
+    connection.execute(update(assessments).where(reflecting, assessments.c.error.is_(None)).values(result="null"))
+    connection.execute(delete(assessments).where(reflecting, assessments.c.error.is_not(None)))
+    worlds = touched - {Scope(user).shelf}
+    for table in (assessments, relationships):
+        connection.execute(update(table).filter_by(owner=user).where(table.c.shelf.in_(worlds)).values(owner=""))
+    for shelf in worlds:
+        theirs = select(memories.c.id, memories.c.superseded_by).filter_by(shelf=shelf, owner=user)
+        for (id,) in connection.execute(theirs.with_only_columns(memories.c.id).filter_by(kind="fact")).all():
+            successor = connection.execute(theirs.filter_by(id=id)).one().superseded_by
+            connection.execute(
+                update(memories).filter_by(shelf=shelf, superseded_by=id).values(superseded_by=successor)
+            )
+
+
+def forget_items(database: Database, scope: Scope, items: Sequence[Item]) -> int:
+    """With the messages that they came from, and what assessors concluded about those."""
+    ids = {item.id for item in items}
+    sources = memories.c.id.in_({item.source for item in items if item.source}) & (memories.c.kind == "message")
     with database.writing() as connection:
-        removal = delete(memories).filter_by(shelf=scope.shelf).where(memories.c.id.in_(ids))
+        removal = delete(memories).filter_by(shelf=scope.shelf).where(memories.c.id.in_(ids) | sources)
         count = connection.execute(removal).rowcount
+        for item in items if scope.user else ():
+            quoting = assessments.c.result.contains(json.dumps(item.text, ensure_ascii=False)[1:-1], autoescape=True)
+            connection.execute(update(assessments).filter_by(shelf=scope.shelf).where(quoting).values(result="null"))
         _outdate(connection, [scope.shelf])
     return count
 

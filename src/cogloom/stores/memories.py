@@ -11,7 +11,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, Row, Table, insert, select, true, update
 
 from cogloom.core.errors import InputError
-from cogloom.core.items import Item, Scope
+from cogloom.core.items import Assessment, Item, Scope
 from cogloom.core.values import digest, shorten
 from cogloom.core.words import same_wording
 from cogloom.stores.tables import memories, shelves
@@ -56,18 +56,20 @@ def item_of(row: StoredRow) -> Item:
 
 
 def said_after(
-    connection: Connection, scope: Scope, thread: str, message: str | None, limit: int, oldest: bool
+    connection: Connection, scope: Scope, thread: str, last: Assessment | None, limit: int, oldest: bool
 ) -> list[Item]:
-    """The oldest or else the newest of the thread's messages after the one with that id, in order."""
-    after = connection.scalar(select(memories.c.seq).filter_by(shelf=scope.shelf, id=message)) if message else None
+    """The oldest or else the newest of the thread's messages since an assessment, in order."""
+    after = connection.scalar(select(memories.c.seq).filter_by(shelf=scope.shelf, id=last.upto)) if last else None
     query = select(*WITHOUT_VECTOR).filter_by(thread=thread, kind="message").where(in_reach(memories, scope))
+    if last and last.upto and after is None:  # The last message that it saw has been erased.
+        query = query.where(memories.c.time > last.time.timestamp())
     query = query.where(memories.c.seq > (after or 0)).order_by(memories.c.seq if oldest else memories.c.seq.desc())
     return [item_of(row) for row in sorted(connection.execute(query.limit(limit)), key=lambda row: row.seq)]
 
 
 def add(connection: Connection, scope: Scope, items: Sequence[Item], vectors: Sequence[bytes] = ()) -> list[str]:
     """The id of each item. A repeat is not stored again, and has the id of what it repeats."""
-    wordings = [_wording(item) for item in items]
+    wordings = [_wording(item, scope.user) for item in items]
     named = [name for item in items for name in (item.id, *item.supersedes) if name]
     known = {found["id"]: found for found in _found(connection, scope, memories.c.id, named)}
     for found in _found(connection, scope, memories.c.wording, [wording for wording in wordings if wording]):
@@ -89,9 +91,13 @@ def add(connection: Connection, scope: Scope, items: Sequence[Item], vectors: Se
             new.append(known.setdefault(row["id"], row))
             if not item.superseded_by:
                 current[wording] = row
+        if item.superseded_by and row["id"] == item.id and not row["superseded_by"]:  # From a later export.
+            row["superseded_by"] = outdated[row["id"]] = item.superseded_by
         for old in (_old(known, name, scope) for name in item.supersedes):
             if old is not row and not old["superseded_by"] and not row["superseded_by"]:
                 old["superseded_by"] = outdated[old["id"]] = row["id"]
+                if not old["agent"] and "shelf" in row:  # What replaces a common fact is common too.
+                    row["agent"] = ""
         ids.append(row["id"])
     if new or outdated:
         revision = next_revision(connection, scope.shelf)
@@ -103,13 +109,13 @@ def add(connection: Connection, scope: Scope, items: Sequence[Item], vectors: Se
     return ids
 
 
-def _wording(item: Item) -> str | None:
+def _wording(item: Item, owner: str) -> str | None:
     """Messages may repeat, unless they are dated alike. Anything else that is worded alike is the same thing."""
     if item.kind == "entity" and item.id:
         return None
     if item.kind == "message":
         return digest(item.text, item.speaker, item.thread, str(item.time)) if item.time and not item.id else None
-    return digest(item.kind, item.speaker, same_wording(item.text))
+    return digest(owner, item.kind, item.speaker, same_wording(item.text))
 
 
 def _found(connection: Connection, scope: Scope, column: Any, values: list[str]) -> list[dict[str, Any]]:

@@ -63,9 +63,13 @@ class Record:
                 )
             _add(connection, start, [event], for_thread)
 
-    def thread(self, user: str, room: str) -> Values:
+    def conversation(self, room: str, upto: int | None = None) -> tuple[list[Any], int]:
         with self.database.reading() as connection:
-            return threads.load(connection, user, room)
+            return threads.conversation(connection, room, upto)
+
+    def thread_values(self, user: str, room: str) -> Values:
+        with self.database.reading() as connection:
+            return threads.values(connection, user, room)
 
     def waiting_in(self, user: str, room: str) -> list[Pending]:
         query = select(runs.c.run_id).filter_by(owner=user, room=room).where(_UNENDED).order_by(runs.c.started)
@@ -151,7 +155,7 @@ def _add(connection: Connection, start: RunStarted, new: Sequence[Event], for_th
         row = {"run_id": start.run_id, "seq": event.seq, "owner": start.user, "type": event.type, "data": data}
         connection.execute(_ADD_EVENT, row)
     if for_thread and start.thread is not None:
-        threads.save(connection, start.user, threads.room_of(start), start.run_id, for_thread)
+        threads.save(connection, start, for_thread)
 
 
 def _register(connection: Connection, start: RunStarted, tool_context: dict[str, Any]) -> None:

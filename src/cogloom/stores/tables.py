@@ -75,7 +75,10 @@ messages = Table(
     Column("room", Text, nullable=False),  # The thread, with whose it is: see `threads.room_of`.
     Column("run_id", Text, nullable=False),
     Column("data", Text, nullable=False),
+    Column("replaces", BigInteger),  # If set, `data` is a list that stands for the rows up to that one and its run's.
     Index("messages_by_room", "room", "id"),
+    Index("compactions_by_room", "room", "replaces"),
+    sqlite_autoincrement=True,
 )
 
 thread_values = Table(

@@ -5,7 +5,7 @@ from __future__ import annotations
 from itertools import groupby
 from typing import Any
 
-from sqlalchemy import Connection, delete, insert, select
+from sqlalchemy import Connection, delete, insert, select, true
 
 from cogloom.core.events import RunStarted
 from cogloom.core.items import Scope
@@ -13,6 +13,8 @@ from cogloom.core.state import Update, Values
 from cogloom.core.values import digest
 from cogloom.stores.packing import pack, unpack
 from cogloom.stores.tables import messages, thread_values
+
+NOT_DONE = "This is not done yet. It waits for a person"  # Shown in a thread for as long as it holds.
 
 
 def room(user: str, world: str | None, agent: str | None, thread: str | None) -> str:
@@ -24,24 +26,42 @@ def room_of(start: RunStarted) -> str:
     return room(start.user, start.world, start.agent, start.fork_of.thread if start.fork_of else start.thread)
 
 
-def load(connection: Connection, owner: str, room: str) -> Values:
-    said = connection.execute(select(messages).filter_by(room=room).order_by(messages.c.id)).all()
-    conversation: list[Any] = []
-    for teller, rows in groupby(said, lambda row: row.owner):
-        conversation += unpack(connection, teller, [row.data for row in rows])
+def conversation(connection: Connection, room: str, upto: int | None = None) -> tuple[list[Any], int]:
+    """As it stood at a row, or now: its last compaction and what came after. With the number of its last row."""
+    within = select(messages).filter_by(room=room).where(true() if upto is None else messages.c.id <= upto)
+    compactions = within.where(messages.c.replaces >= 0).order_by(messages.c.replaces.desc(), messages.c.id.desc())
+    last = connection.execute(compactions.limit(1)).first()
+    rows = connection.execute(
+        within.where(messages.c.id > (last.replaces if last else 0)).order_by(messages.c.id)
+    ).all()
+    # Another run may have spoken while that one compacted.
+    after = [r for r in rows if r.replaces is None and not (last and r.run_id == last.run_id and r.id < last.id)]
+    said: list[Any] = unpack(connection, last.owner, [last.data])[0] if last else []
+    for teller, group in groupby(after, lambda row: row.owner):
+        said += unpack(connection, teller, [row.data for row in group])
+    return said, rows[-1].id if rows else 0
+
+
+def values(connection: Connection, owner: str, room: str) -> Values:
     kept = connection.execute(select(thread_values).filter_by(owner=owner, room=room)).all()
-    values = unpack(connection, owner, [row.data for row in kept])
-    return {"messages": conversation, **{row.key: value for row, value in zip(kept, values, strict=True)}}
+    return dict(zip([row.key for row in kept], unpack(connection, owner, [row.data for row in kept]), strict=True))
 
 
-def save(connection: Connection, owner: str, room: str, run_id: str, update: Update) -> None:
-    place = {"owner": owner, "room": room}
+def save(connection: Connection, start: RunStarted, update: Update) -> None:
+    place = {"owner": start.user, "room": room_of(start)}
+
+    def add(data: Any, replaces: int | None = None) -> None:
+        row = {"run_id": start.run_id, "data": pack(connection, start.user, data), "replaces": replaces}
+        connection.execute(insert(messages), place | row)
+
     for key, value in update.items():
         if key == "messages":
             for message in value:
-                connection.execute(
-                    insert(messages), {**place, "run_id": run_id, "data": pack(connection, owner, message)}
-                )
+                add(message)
+        elif key == "rewritten":  # The originals stay where they are.
+            add([message for message in value if not str(message.get("content")).startswith(NOT_DONE)], start.history)
         else:
             connection.execute(delete(thread_values).filter_by(**place, key=key))
-            connection.execute(insert(thread_values), {**place, "key": key, "data": pack(connection, owner, value)})
+            connection.execute(
+                insert(thread_values), {**place, "key": key, "data": pack(connection, start.user, value)}
+            )

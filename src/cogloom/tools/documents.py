@@ -11,20 +11,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cogloom.core.errors import InputError, describe
+from cogloom.core.passages import split
 from cogloom.core.textfiles import read_bytes, read_text
 from cogloom.core.values import well_formed
 
 SUFFIXES = (".txt", ".text", ".md", ".markdown", ".mdx", ".rst", ".log", ".pdf")
 MAX_FILE_BYTES = 50 * 2**20
-PASSAGE_CHARACTERS = 900
 _HEADING = re.compile(r"#{1,6}[ \t]+(\S.*)")
-# Where a text that is too long is best cut, in order of preference.
-_SEAMS = (
-    re.compile(r"\n\s*\n"),
-    re.compile(r"(?<=[.!?])\s+|(?<=[。\uff01\uff1f])"),
-    re.compile(r"\n"),
-    re.compile(r"\s"),
-)
 
 
 @dataclass(frozen=True)
@@ -58,23 +51,6 @@ def chunks_of(path: Path, source: str) -> list[Chunk]:
         for heading, body in sections
         for passage in split(body)
     ]
-
-
-def split(text: str, level: int = 0) -> list[str]:
-    """Passages of at most PASSAGE_CHARACTERS that together hold all of the text's words, in order."""
-    text = text.strip()
-    if len(text) <= PASSAGE_CHARACTERS:
-        return [text] if text else []
-    if level == len(_SEAMS):
-        return [text[start : start + PASSAGE_CHARACTERS] for start in range(0, len(text), PASSAGE_CHARACTERS)]
-    passages: list[str] = []
-    start = end = 0
-    for cut in [*(seam.end() for seam in _SEAMS[level].finditer(text)), len(text)]:
-        if cut - start > PASSAGE_CHARACTERS:
-            passages += split(text[start:end], level + 1)
-            start = end
-        end = cut
-    return passages + split(text[start:], level + 1)
 
 
 def _sections(markdown: str) -> Iterator[tuple[str, str]]:

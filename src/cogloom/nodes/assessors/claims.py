@@ -13,6 +13,7 @@ from cogloom.nodes.assessors.corrections import corrected_by, says_the_same
 
 _MAX_CLAIM = 1000
 _QUESTION = re.compile(r"[^.!?\n,;]*\?")
+_VERB = r"(?:is|has|works|lives|likes|loves|hates|enjoys|prefers|owns|drives|speaks|plays|wants|needs|keeps) "
 Line = Mapping[str, Any]
 
 
@@ -23,8 +24,8 @@ def accepted_facts(
     sourced, dropped = [], []
     for proposed in proposals:
         try:
-            claim = _claim(proposed)
-            sourced.append((_source(claim, proposed.get("source"), lines, examples), claim, proposed))
+            for claim in _parts(_claim(proposed)):
+                sourced.append((_source(claim, proposed.get("source"), lines, examples), claim, proposed))
         except ValueError as error:
             shown = proposed.get("claim") if isinstance(proposed, dict) else proposed
             dropped.append(f"{shorten(as_text(shown), 120)}: {error}")
@@ -44,7 +45,11 @@ def accepted_facts(
             time=line["time"],
             supersedes=[old.id for old in outdated],
         )
-        current = [*(old for old in current if old not in outdated), fact]
+        # Threads are reflected on in any order, so this may be the older of the two.
+        if later := [old for old in outdated if old.source and old.time and fact.time and old.time > fact.time]:
+            fact = fact.model_copy(update={"supersedes": [], "superseded_by": later[0].id})
+        else:
+            current = [*(old for old in current if old not in outdated), fact]
         facts.append(fact)
     return facts, dropped
 
@@ -61,6 +66,15 @@ def _claim(proposed: Any) -> str:
     return " ".join(claim.split())
 
 
+def _parts(claim: str) -> list[str]:
+    """Else a correction of "Ana works at Acme and likes tea" would take the tea away too."""
+    subject = re.match(rf"((?:[^\W_]+ ){{1,3}}?)(?:now )?{_VERB}", claim)
+    first, *others = re.split(rf",? and (?={_VERB})", claim)
+    if not subject or not others or re.search(r"\b(that|who|which|because|if|when)\b", claim):
+        return [claim]
+    return [f"{part.rstrip('.')}." for part in (first, *(subject[1] + other for other in others))]
+
+
 def _type(proposed: Mapping[str, Any]) -> Any:
     return str(proposed.get("type") or "fact").strip().lower()
 
@@ -72,7 +86,8 @@ def _source(claim: str, cited: Any, lines: Sequence[Line], examples: str) -> int
     content = words - {term for line in lines for term in terms(line["name"])}
     stated = {at: set(terms(_QUESTION.sub(" ", lines[at]["text"]))) for at in people}
     heard = {term for at in people for term in terms(lines[at]["text"])}
-    echoed = set(terms(" ".join([examples, *(line["text"] for line in lines if line["role"] != "user")])))
+    echoed = {term for line in lines if line["role"] != "user" for term in terms(line["text"])}
+    echoed |= content if content and share(content, set(terms(examples))) > 0.5 else set()
     # The agent repeats what it recalls and sometimes invents, and a small model copies the examples.
     if not people or ((content - heard) & echoed and not any(content & said for said in stated.values())):
         raise ValueError("no person said it")

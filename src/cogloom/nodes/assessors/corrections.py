@@ -9,12 +9,13 @@ from typing import Any
 from cogloom.core.items import Item
 from cogloom.core.words import same_wording, share, terms
 
-_NOT = re.compile(r"\b(not|no|never|anymore|any more|used to|stopped|quit)\b|n['\u2019]t\b", re.I)
+_NOT = re.compile(r"\b(not|cannot|no|never|anymore|any more|used to|stopped|quit)\b|n['\u2019]t\b", re.I)
 _CHANGE = re.compile(
     r"\b(actually|now|instead|correction|sorry|meant|mistake|wrong|changed|switched|moved|left|these days|wait)\b", re.I
 )
 _ADDITION = re.compile(r"\b(also|too|as well|another|second|both)\b", re.I)
-_FILLER = frozenset(terms("now currently actually still longer anymore more really doesn don isn didn new"))
+_LONG_AGO = re.compile(r"\b((19|20)\d\d|years ago|as a (child|student)|once|when)\b", re.I)
+_FILLER = frozenset(terms("now currently actually still longer anymore more really doesn don isn didn cannot"))
 _OPEN_TO_MANY = frozenset(terms("likes loves enjoys hates dislikes wants needs speaks plays owns knows visited"))
 _ONE_AT_A_TIME = {
     "employer": r"(works?|working|employed) (at|for|by)|employer is",
@@ -33,7 +34,11 @@ def _gist(text: str) -> list[str]:
 
 def says_the_same(claim: str, known: str) -> bool:
     def plain(text: str) -> list[str]:
-        return [word for word in re.findall(r"\w+", text.casefold()) if word not in ("a", "an", "the", "now", "still")]
+        return [
+            word
+            for word in re.findall(r"\w+|[-+#%$€£<>]", text.casefold())
+            if word not in ("a", "an", "the", "now", "still")
+        ]
 
     return plain(claim) == plain(known)
 
@@ -74,9 +79,15 @@ def _is_taken_back(claim: str, said: str, old: str) -> bool:
     if _gist(claim) == _gist(old) and len(_gist(old)) > 1:
         return bool(_NOT.search(claim)) != bool(_NOT.search(old))
     ours, theirs = _slot(claim), _slot(old)
-    if not ours or not theirs or ours[:2] != theirs[:2] or set(ours[2]) <= set(theirs[2]):
+    if not ours or not theirs or ours[:2] != theirs[:2] or ours[2] == theirs[2]:
         return False
-    return bool(_CHANGE.search(f"{said} {claim}")) and not _ADDITION.search(said) and not _NOT.search(f"{claim} {old}")
+    # A word of change counts if it comes before the end of the clause that gives the new value.
+    clauses = re.split(r"(?<=[.,;!?])\s", said)
+    last = max((at for at, clause in enumerate(clauses) if set(ours[2]) & set(terms(clause))), default=len(clauses))
+    has_changed = _CHANGE.search(" ".join(clauses[: last + 1])) or re.search(r"\bnow\b", claim)
+    return bool(has_changed) and not (
+        _ADDITION.search(said) or _NOT.search(f"{claim} {old}") or _LONG_AGO.search(claim)
+    )
 
 
 def _can_both_hold(claim: str, said: str, old: str) -> bool:

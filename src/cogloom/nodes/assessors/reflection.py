@@ -54,7 +54,7 @@ async def _reflect(state: State, ctx: Context) -> Learned:
     if ctx.character and (template := persona.template_for(ctx.character, "reflection")):
         messages[-1]["content"] = _from_template(template, ctx.character, setting, lines, ctx)
     reply = await ctx.typed(messages, _Reflection())
-    examples = " ".join(as_text(message["content"]) for message in state["briefing"][1:-1])
+    examples = " ".join(as_text(message["content"]) for message in state["briefing"][1:-1:2])
     facts, dropped = accepted_facts(reply["facts"][:_MAX_ITEMS], lines, known, examples, str(ctx.turn.thread))
     pairs: dict[tuple[str, str], Relationship] = {}
     for proposed in (reply.get("relationships") or [])[:_MAX_ITEMS]:

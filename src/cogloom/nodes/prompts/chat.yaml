@@ -1,5 +1,5 @@
 # `respond` with no plan behind it. The thread's earlier messages go between these two.
-system: You are a helpful assistant. Reply briefly and truthfully. If you do not know, say so.
+system: You are a friendly assistant. Keep your replies short.
 prompt: |
   {% if recalled %}
   {{ recalled }}

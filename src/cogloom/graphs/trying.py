@@ -1,0 +1,75 @@
+"""Tries a compaction strategy on a transcript, outside any graph."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from pydantic import ValidationError
+
+from cogloom.compaction.outcome import Compaction, absent, all_texts, values_of
+from cogloom.compaction.sizes import total
+from cogloom.compaction.transcripts import checked_messages, flattened, units_of
+from cogloom.core.chat import Message
+from cogloom.core.concurrency import blocking
+from cogloom.core.context import Context
+from cogloom.core.errors import CogloomError, InputError
+from cogloom.core.frozen import summarise
+from cogloom.core.node import node
+from cogloom.models.opening import override
+from cogloom.nodes.compacting import CHECKED, StrategySettings, with_checked, with_plain_strategy
+
+
+def compact(
+    messages: Sequence[Message],
+    *,
+    strategy: Any = CHECKED,
+    budget: int = 4000,
+    keep_last: int = 6,
+    pin: str | Sequence[str] = (),
+    model: Any = None,
+) -> Compaction:
+    """`checked` uses a model only if one is named. Nothing is stored."""
+    given = checked_messages(messages)
+    try:
+        keys = {"strategy": strategy, "budget": budget, "keep_last": keep_last, "pin": pin}
+        settings = StrategySettings.model_validate(keys | {"summary": override(model) is not None})
+    except ValidationError as error:
+        raise InputError(f"The compaction's {summarise(error)}") from None
+
+    async def work(ctx: Any) -> tuple[list[Message], str | None]:
+        if settings.strategy.name != CHECKED:
+            return await with_plain_strategy(given, ctx, settings, budget)
+        if total(paired := flattened(units_of(given))) <= budget:
+            return paired, None
+        return await with_checked(given, ctx, settings, budget)
+
+    new, trouble = blocking(work(None) if settings.model_calls == 0 else _in_a_run(work, model))
+    missing = absent(values_of(all_texts(given)), all_texts(new))
+    sizes = {"original_tokens": total(given), "compacted_tokens": total(new)}
+    return Compaction(messages=new, missing=missing, error=trouble, **sizes)
+
+
+async def _in_a_run(work: Any, model: Any) -> Any:
+    """A model is asked through a run's context, so there is one, in a folder that is thrown away."""
+    from cogloom.graphs.graph import Graph
+    from cogloom.graphs.running import begin, carry_on
+    from cogloom.graphs.session import Options
+
+    outcomes: list[Any] = []
+
+    @node
+    async def only(state: Any, ctx: Context) -> None:
+        try:
+            outcomes.append(await work(ctx))
+        except InputError as error:
+            outcomes.append(error)
+
+    graph = Graph(start="compact", nodes={"compact": {"use": only, "next": "end"}})
+    with TemporaryDirectory() as folder:
+        run = await carry_on(await begin(graph._program, "", Options(model=model, folder=Path(folder))))
+    if not outcomes or isinstance(outcomes[0], InputError):
+        raise outcomes[0] if outcomes else CogloomError(run.reason)
+    return outcomes[0]

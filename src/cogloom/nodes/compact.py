@@ -1,0 +1,109 @@
+"""`compact`: keeps the conversation and the findings within a budget, and moves the rest to memory."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from pydantic import Field
+
+from cogloom.compaction.findings import fitted, size_of_findings
+from cogloom.compaction.notes import Notes
+from cogloom.compaction.outcome import absent, all_texts, values_of
+from cogloom.compaction.sizes import clipped, tokens_in, total
+from cogloom.compaction.transcripts import checked_messages, speakers_in, units_of
+from cogloom.core.chat import Message
+from cogloom.core.concurrency import invoke
+from cogloom.core.context import Context
+from cogloom.core.events import Compacted
+from cogloom.core.limits import Positive
+from cogloom.core.node import node
+from cogloom.core.persona import system_prompt
+from cogloom.core.state import State, Update
+from cogloom.core.work import Finding, Workspace
+from cogloom.nodes.compacting import CHECKED, StrategySettings, with_checked, with_plain_strategy
+
+_AROUND = 40  # Tokens for the plain system prompt and the words around what is recalled.
+_FOR_RECALL = 800
+_REST = 0.7  # The share of the budget to come down to, so that the next turns need no compaction.
+
+
+class CompactSettings(StrategySettings):
+    every: Positive | None = Field(None, description="Also compact on every Nth visit in a thread, whatever the size.")
+
+
+@node(writes=["compacted", "rewritten", "recalled"], model_calls=lambda settings: settings.model_calls)
+async def compact(state: State, ctx: Context, settings: CompactSettings) -> Update:
+    messages, work = checked_messages(state["messages"], "The thread"), Workspace.of(state)
+    visits = state.get("compacted", {}).get("visits", 0) + 1
+    is_forced = visits >= (settings.every or visits + 1)
+    whole = settings.budget - _AROUND - (tokens_in(system_prompt(ctx.character)) if ctx.character else 0)
+    # What was recalled counts. If `recall` is yet to come, room is kept for it.
+    recalled = (
+        state["recalled"] if tokens_in(state["recalled"]) <= whole // 2 else _end_of(state["recalled"], whole // 2)
+    )
+    budget = whole - (tokens_in(recalled) or (min(_FOR_RECALL, whole // 3) if ctx.recalls else 0))
+    before = total(messages) + size_of_findings(work.findings)
+    new, findings, update = messages, work.findings, dict[str, Any]()
+    if settings.strategy.name != "none" and (before > budget or is_forced):
+        for_talk = budget - min(size_of_findings(findings), budget - min(total(messages), budget // 2))
+        trouble = None
+        if total(messages) > for_talk or is_forced:
+            new, trouble = await _conversation(messages, ctx, settings, for_talk, is_forced)
+        findings = fitted(work, state["input"], budget - total(new))
+        update = {"messages": new} if new != messages else {}
+        update |= {"findings": findings} if findings != work.findings else {}
+        visits = 0
+        report = await invoke(_move, state, ctx, _pieces(messages, work.findings), _pieces(new, findings))
+        sizes = {"original_tokens": before, "compacted_tokens": total(new) + size_of_findings(findings)}
+        trigger = "tokens" if before > budget else "turns"
+        ctx.emit(Compacted(strategy=settings.strategy.name, trigger=trigger, error=trouble, **sizes, **report))
+    room = None if settings.strategy.name == "none" else whole - total(new) - size_of_findings(findings)
+    changes: Update = {"rewritten": update} if update else {}
+    changes |= {"recalled": recalled} if recalled != state["recalled"] and room is not None else {}
+    return {"compacted": {"visits": visits, "room": room, "run_id": ctx.run_id}, **changes}
+
+
+def _end_of(recalled: str, tokens: int) -> str:
+    return clipped(recalled, tokens, from_end=True).partition("\n")[2]
+
+
+async def _conversation(
+    messages: list[Message], ctx: Context, settings: CompactSettings, budget: int, is_forced: bool
+) -> tuple[list[Message], str | None]:
+    target = int(budget * _REST)
+    if settings.strategy.name == CHECKED:
+        return await with_checked(messages, ctx, settings, budget, target=target, is_forced=is_forced)
+    new, trouble = await with_plain_strategy(messages, ctx, settings, target)
+    if total(new) > budget:
+        new, _ = await with_checked(new, None, settings, budget, target=target)
+        trouble = f"{trouble or 'The result was over the budget.'} `checked` did the rest."
+    return new, trouble
+
+
+Piece = tuple[str, str, str]  # A role, a speaker and a text.
+
+
+def _pieces(messages: list[Message], findings: list[Finding]) -> list[Piece]:
+    pieces = [
+        (message["role"], who, text)
+        for unit in units_of(messages)
+        for who, message in zip(speakers_in(unit), unit, strict=True)
+        for text in all_texts([message])
+    ]
+    pieces += [("assistant", "finding", f"{finding.goal} => {finding.text}") for finding in findings]
+    return pieces + [("tool", passage.source, passage.text) for finding in findings for passage in finding.evidence]
+
+
+def _move(state: State, ctx: Context, before: list[Piece], after: list[Piece]) -> dict[str, Any]:
+    """Stores what has left the context, and looks for each of its exact values where `recall` will."""
+    staying = set(after)
+    gone = [
+        piece for piece in before if piece not in staying and not Notes.read({"role": piece[0], "content": piece[2]})
+    ]
+    ctx.turn.keep(state)
+    stored = ctx.turn.shelve(gone)
+    values = values_of(text for _, _, text in gone)
+    missing = absent(values, (text for _, _, text in after))
+    lost = absent(missing, stored) if ctx.recalls else missing
+    counts = {"in_context": len(values) - len(missing), "by_recall": len(missing) - len(lost), "lost": lost[:100]}
+    return {"kept": sum(piece in staying for piece in before), "moved": len(gone) if stored else 0, **counts}

@@ -1,0 +1,92 @@
+"""The plain strategies. Each takes the old messages, and gives the text or the messages that replace them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+from pydantic import BaseModel
+
+from cogloom.compaction.sizes import tokens_in
+from cogloom.compaction.transcripts import as_lines
+from cogloom.core.chat import Message
+from cogloom.core.context import Context
+from cogloom.nodes.prompting import data_file
+
+_CHUNK, _FAN_IN, _LEDGER_LENGTH = 10, 4, 10
+_ANNOTATION = re.compile(
+    r"<(think|thinking|thought|actions?)>.*?</\1>|[\[(](?:internal )?(?:thought|actions?|plan)s?:[^\])\n]*[\])]"
+    r"|^[ \t]*(?:internal )?(?:thought|action)s?:[^\n]*$",
+    re.I | re.S | re.M,
+)
+_GREETING = re.compile(
+    r"^(?:(?:hi|hello|hey|greetings|good (?:morning|afternoon|evening)|thanks|thank you)(?: there)?[!.,]+\s*)+", re.I
+)
+
+
+def none(messages: list[Message]) -> list[Message]:
+    return messages
+
+
+def prompt_stripping(messages: list[Message]) -> list[Message]:
+    def stripped(message: Message) -> Message:
+        if not isinstance(text := message.get("content"), str):
+            return message
+        text = text if message["role"] == "tool" else _GREETING.sub("", _ANNOTATION.sub("", text).strip()) or text
+        return message | {"content": re.sub(r"\s+", lambda run: "\n" if "\n" in run[0] else " ", text).strip()}
+
+    return [stripped(message) for message in messages]
+
+
+async def ask(ctx: Context, what: str, lines: list[str], budget: int, schema: Any = None) -> Any:
+    words = min(max(budget * 2 // 3, 40), 400)
+    instructions = data_file("compact")[what].format(words=words)
+    return await ctx.model("\n".join([*lines, "", instructions]), schema=schema, system=data_file("compact")["system"])
+
+
+async def naive_summary(messages: list[Message], ctx: Context, budget: int) -> str:
+    return str(await ask(ctx, "summary", as_lines(messages), budget))
+
+
+class ConversationState(BaseModel):
+    facts: list[str]
+    decisions: list[str]
+    pending_actions: list[str]
+    forbidden_behaviours: list[str]
+    entities: list[str]
+
+
+class Ledger(ConversationState):
+    ledger: list[str]
+
+
+def _sections(state: BaseModel) -> str:
+    parts = [(name.replace("_", " ").capitalize(), [line for line in lines if line.strip()]) for name, lines in state]
+    return "\n".join(f"{name}:\n" + "\n".join(f"* {line}" for line in lines) for name, lines in parts if lines)
+
+
+async def structured_state(messages: list[Message], ctx: Context, budget: int) -> str:
+    return _sections(await ask(ctx, "state", as_lines(messages), budget, ConversationState))
+
+
+async def hybrid_ledger(messages: list[Message], ctx: Context, budget: int) -> str:
+    made = await ask(ctx, "ledger", as_lines(messages), budget, Ledger)
+    return _sections(made.model_copy(update={"ledger": made.ledger[-_LEDGER_LENGTH:]}))
+
+
+async def hierarchical_summary(messages: list[Message], ctx: Context, budget: int) -> str:
+    async def level(lines: list[str], size: int) -> list[str]:
+        groups = [lines[start : start + size] for start in range(0, len(lines), size)]
+        return [await ask(ctx, "summary", group, min(budget, 150) if len(groups) > 1 else budget) for group in groups]
+
+    summaries = await level(as_lines(messages), _CHUNK)
+    while len(summaries) > 1 and tokens_in("\n".join(summaries)) > budget:
+        summaries = await level(summaries, _FAN_IN)
+    return "\n".join(summaries)
+
+
+PLAIN: dict[str, Callable[..., Any]] = {
+    each.__name__.replace("_", "-"): each
+    for each in (none, prompt_stripping, naive_summary, structured_state, hierarchical_summary, hybrid_ledger)
+}
