@@ -349,3 +349,45 @@ def test_the_front_desk_routes_and_its_plugin_serves_provides_and_recurs():
         assert sales.tasks.get("recount").status == "pending"
         sales.enabled = False
     assert desk.run("Price?", model=scripted(Route={"route": "sales"})).path == ["route", "sales", "support"]
+
+
+def test_a_key_is_rotated_and_the_other_secrets_stay_and_a_name_is_no_secret():
+    settings = {"API_KEY": "old-key-123456", "secrets": {"HANDLE": "AdaLovelace"}}
+    agent = Agent({"name": "AdaLovelace", "bio": "b", "settings": settings, "secrets": {"X": "x-123456789"}})
+    agent.update(settings=settings | {"API_KEY": "new-key-123456"})
+    agent.update(secrets={"X": "y-123456789"})
+    assert [agent.name, *map(agent.setting, ("API_KEY", "X"))] == ["AdaLovelace", "new-key-123456", "y-123456789"]
+
+
+def test_a_service_that_cancels_its_own_task_does_not_break_the_stop():
+    class Ticker:
+        async def start(self):
+            self.ticking = asyncio.create_task(asyncio.sleep(60))
+
+        async def stop(self):
+            self.ticking.cancel()
+            await self.ticking
+
+    with ada(services={"ticker": Ticker}) as agent:
+        pass
+    assert agent.status == "inactive"
+
+
+def test_declared_tasks_follow_the_plugin():
+    with ada(
+        workers={"w": list},
+        tasks=[{"worker": "w", "after": 9000, "every": 9000}, {"worker": "w", "id": "old", "after": 9000}],
+    ):
+        pass
+    with ada(workers={"w": lambda: 1}, tasks=[{"worker": "w", "every": 60}]) as agent:
+        until(lambda: agent.tasks.get("w").runs)
+        assert [task.id for task in agent.tasks.list()] == ["w"]
+
+
+def test_an_approved_call_that_an_updated_agent_does_not_repeat_is_named():
+    model = scripted(text=[ScriptedModel.call("refund"), "Never mind."])
+    with ada(model=model, tools={"refund": {"use": lambda: "done", "approval": "required"}}) as agent:
+        waiting = agent.handle("Refund it.")
+        agent.update(adjectives=["kind"])
+        run = agent.graph.resume(waiting.run_id, approve=[waiting.pending[0].id])
+    assert "refund was never made" in run.unresolved[0]

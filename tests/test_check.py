@@ -12,7 +12,11 @@ import cogloom
 from support.shell import ROOT, cli, cli_json, problems_in, write
 
 ASK = "use: prompt, with: {prompt: Hi}"
-SHIPPED = [*ROOT.glob("graphs/*.yaml"), *ROOT.glob("evals/*.yaml"), *ROOT.glob("src/cogloom/cli/starter/graphs/*.yaml")]
+SHIPPED = [
+    *ROOT.glob("graphs/*.yaml"),
+    ROOT / "evals/one_search.yaml",
+    *ROOT.glob("src/cogloom/cli/starter/graphs/*.yaml"),
+]
 
 
 def test_every_problem_is_reported_at_once_with_its_line():

@@ -169,3 +169,12 @@ def test_with_one_result_five_times_the_window_every_request_fits(endpoint, monk
         for r in endpoint.requests
     )
     assert "TK-88231" in endpoint.requests[2]["messages"][-1]["content"]
+
+
+def test_a_value_that_is_later_squeezed_out_of_the_notes_is_reported():
+    graph, model = in_a_row("compact", "respond", compact={"budget": 400, "summary": False}), ScriptedModel(text="Yes.")
+    runs = [graph.run(f"the parcel is PX-{n}0{n}", model=model, thread="t") for n in range(10, 70)]
+    lost = {value for run in runs for made in events_of(run, "compacted") for value in made.lost}
+    gone = {f"PX-{n}0{n}" for n in range(10, 70) if f"PX-{n}0{n}" not in text_in(model.requests[-1]["messages"])}
+    assert gone
+    assert gone <= lost

@@ -9,6 +9,7 @@ from langchain.agents import create_agent
 from langchain_openai import ChatOpenAI
 
 from cogloom import InputError, ModelError, ScriptedModel, compact
+from cogloom.compaction.exact import Value, listing, read_listing
 from cogloom.middleware import CompactionMiddleware
 from support.endpoint import error, tool_calls
 from support.shell import cli, cli_json, write
@@ -82,7 +83,7 @@ def test_old_tool_output_is_masked_before_anything_is_summarised():
     messages, model = [SYSTEM, said("user", "Lamps?"), *calling(("a", "", rows)), *chatter(3)], summariser()
     made = compact(messages, budget=600, model=model)
     assert (model.requests, made.missing, len(made.messages)) == ([], [], len(messages))
-    assert made.messages[3]["content"].startswith("[Masked. It held: sku LMP-0, LMP-1")
+    assert made.messages[3]["content"].startswith("[Masked. It held: sku: LMP-0, LMP-1")
 
 
 @pytest.mark.parametrize("reply", ["", ModelError("the server is on fire")], ids=["nothing", "failure"])
@@ -191,3 +192,48 @@ def test_a_plain_langchain_agent_stays_in_budget_and_survives_an_overflow(endpoi
         len(json.dumps(r["messages"] + r["tools"])) / 4 <= 900 and is_paired(r["messages"]) for r in endpoint.requests
     )
     assert all(f"PG-{page}77" in text_in(endpoint.requests[-1]["messages"]) for page in (1, 2, 3))
+
+
+@given(
+    st.lists(
+        st.tuples(st.text("ab: ;,", max_size=6), st.text("a1-: ;,=$", min_size=1).map(str.strip).filter(bool)),
+        max_size=6,
+    )
+)
+def test_a_listing_of_values_reads_back_as_it_was(pairs):
+    values = [Value(" ".join(text.split()), label, 0) for label, text in pairs]
+    assert sorted(value.text for value in read_listing(listing(values))) == sorted(value.text for value in values)
+
+
+@pytest.mark.parametrize(
+    "value",
+    ["-1250.00", "-$45.10", "1.234,56 €", "350 CHF", "2.5 mg", "/home/me/My Files/a b.txt", "Иван Петров", "ZX4471"],
+)
+def test_a_value_survives_whole_through_a_mask_and_two_evictions(value):
+    text = f"订单号为{value}已发货" if value == "ZX4471" else f"it was {value} then"
+    messages = [SYSTEM, said("user", "look it up for me now"), *calling(("a", "", f"{text} {'and so on ' * 300}"))]
+    for turns in (2, 30, 30):
+        made = compact([*messages, *chatter(turns)], budget=500)
+        messages = made.messages
+        assert (value in text_in(messages), made.missing) == (True, [])
+
+
+def test_rules_in_a_long_task_are_pinned_however_they_are_laid_out():
+    rules = ["Never push to main", "**Always** run the tests.", "no new deps", "You can't touch prod."]
+    filler = "The service has grown over the years and it shows. " * 60
+    task = f"Fix the build. {filler}\n- {rules[0]}\n{rules[1]}\nConstraints:\n- {rules[2]}\n\n{rules[3]} {filler}"
+    work = [message for _ in range(12) for message in calling(("a", "ls", "some files " * 40))]
+    made = compact([SYSTEM, said("user", task), *work], budget=900)
+    assert [rule for rule in rules if rule not in text_in(made.messages)] == []
+
+
+def test_pictures_go_before_the_question_does():
+    picture = {"type": "image_url", "image_url": {"url": "data:,"}}
+    made = compact([said("user", [{"type": "text", "text": "compare these"}, picture, picture, picture])], budget=2000)
+    assert [part["type"] for part in made.messages[-1]["content"]] == ["text", "image_url", "image_url", "text"]
+    assert made.compacted_tokens <= 2000
+
+
+def test_what_is_pinned_stays_when_masking_is_enough():
+    messages = [said("user", "Go."), *calling(("a", "", "deploy on tuesdays " + "la " * 3000)), *chatter(1)]
+    assert "deploy on tuesdays" in text_in(compact(messages, budget=400, pin="deploy on tuesdays").messages)

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from cogloom.core.run import Run
     from cogloom.core.state import State, Update
     from cogloom.core.verdict import EvaluationResult, Proposal
+    from cogloom.evals.evaluating import aevaluate, evaluate
     from cogloom.graphs.examples import run_examples
     from cogloom.graphs.graph import Graph, load, load_run
     from cogloom.graphs.trying import compact
@@ -41,7 +42,9 @@ __all__ = [
     "State",
     "ToolError",
     "Update",
+    "aevaluate",
     "compact",
+    "evaluate",
     "load",
     "load_run",
     "node",
@@ -61,6 +64,7 @@ _HOMES = {
     "core.state": ["State", "Update"],
     "core.verdict": ["EvaluationResult", "Proposal"],
     "graphs.graph": ["Graph", "load", "load_run"],
+    "evals.evaluating": ["aevaluate", "evaluate"],
     "graphs.examples": ["run_examples"],
     "graphs.trying": ["compact"],
     "memory.memory": ["Memory"],

@@ -63,7 +63,7 @@ class CompactionMiddleware(AgentMiddleware[Any, Any]):
         fixed = [{"role": "system", "content": request.system_message.text}] if request.system_message else []
         fixed += [{"role": "system", "content": json.dumps(tools, default=str)}] if tools else []
         # One message with several results in it becomes several, so each is converted alone.
-        pairs = [(each, old) for old in request.messages for each in convert_to_openai_messages([old])]
+        pairs = [(each, old) for old in request.messages for each in _converted(old)]
         given = checked_messages([each for each, _ in pairs])
         if (size := total([*fixed, *given])) <= budget:
             return request, size
@@ -73,3 +73,11 @@ class CompactionMiddleware(AgentMiddleware[Any, Any]):
         originals = {id(each): old for each, (_, old) in zip(given, pairs, strict=True) if is_one_to_one}
         messages: list[Any] = [originals.get(id(each)) or convert_to_messages([each])[0] for each in new[len(fixed) :]]
         return request.override(messages=messages), total(new)
+
+
+def _converted(message: Any) -> Any:
+    try:
+        return convert_to_openai_messages([message])
+    except ValueError:  # It has a block that OpenAI's format cannot carry, and only its size matters here.
+        (plain,) = convert_to_openai_messages([message.model_copy(update={"content": ""})])
+        return [plain | {"content": message.content}]

@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 import asyncio
+import json
 import os
 import secrets
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Coroutine, Mapping
 from dataclasses import replace
-from typing import Any, Self, Unpack
+from typing import Any, Self, TypeVar, Unpack
 
 from cogloom.agents.defining import Definition
 from cogloom.core.character import Character
-from cogloom.core.concurrency import blocking
+from cogloom.core.concurrency import blocking, is_on_shared_loop
 from cogloom.core.errors import InputError, describe
 from cogloom.core.run import Run
-from cogloom.core.values import to_json
 from cogloom.graphs.graph import Graph, Input, RunArguments
 from cogloom.graphs.program import Program
 from cogloom.graphs.roles import Roles
@@ -33,6 +33,13 @@ _MOVES: dict[Status, tuple[Status, ...]] = {
     "error": ("starting", "stopping"),
 }
 _DRAIN_SECONDS = 30
+T = TypeVar("T")
+
+
+def _waited(work: Callable[[], Coroutine[Any, Any, T]], awaited_form: str) -> T:
+    if is_on_shared_loop():  # What it started would die with the loop that was made for the wait.
+        raise InputError(f"Inside an async handler, node or task, write `await agent.{awaited_form}(...)`.")
+    return blocking(work())
 
 
 class Agent(Runtime):
@@ -52,8 +59,9 @@ class Agent(Runtime):
         self._status: Status = "inactive"
         self._lease = self._stored.lease()
         self._changing = asyncio.Lock()
-        kept = self._stored.read().metadata | self._secrets.scrub(to_json(metadata or {}))
-        self._stored.change(metadata=kept, definition=self._secrets.scrub(self._definition.stored()))
+        self._stored.change(metadata=self._with_metadata(metadata))
+        if not self._lease.is_held:  # Or else the stored one is that of an agent which is running.
+            self._keep_definition()
 
     @classmethod
     def load(cls, name: str, graph: str | os.PathLike[str] | Graph | None = None, *, model: Any = None) -> Self:
@@ -87,7 +95,7 @@ class Agent(Runtime):
 
     def start(self) -> Self:
         """Also ends maintenance."""
-        return blocking(self.astart())
+        return _waited(self.astart, "astart")
 
     async def astart(self) -> Self:
         async with self._changing:
@@ -104,6 +112,7 @@ class Agent(Runtime):
         if not self._lease.try_to_take(0.2):
             raise InputError(f'The agent "{self.name}" is already running elsewhere. Stop it there.', "busy")
         self._stored.change(run_id=secrets.token_hex(6))
+        self._keep_definition()
         self._move("starting")
         try:
             await self._wear(self._outfit)
@@ -116,7 +125,7 @@ class Agent(Runtime):
 
     def stop(self) -> None:
         """Refuses new work at once, and gives what is under way 30 seconds."""
-        blocking(self.astop())
+        _waited(self.astop, "astop")
 
     async def astop(self) -> None:
         async with self._changing:
@@ -147,7 +156,7 @@ class Agent(Runtime):
 
     def update(self, *, metadata: Mapping[str, Any] | None = None, **fields: Any) -> None:
         """Replaces fields of the character, `plugins` among them. If any is wrong, nothing changes."""
-        blocking(self.aupdate(metadata=metadata, **fields))
+        _waited(lambda: self.aupdate(metadata=metadata, **fields), "aupdate")
 
     async def aupdate(self, *, metadata: Mapping[str, Any] | None = None, **fields: Any) -> None:
         async with self._changing:
@@ -155,11 +164,12 @@ class Agent(Runtime):
             program = self._built(definition)
             outfit = outfit_of(program, Roles(None).within(program), self._folder)
             self._secrets.add(outfit.masked)
-            kept = self._stored.read().metadata | self._secrets.scrub(to_json(metadata or {}))
+            kept = self._with_metadata(metadata)
             if self._status in ("active", "maintenance"):
                 await self._wear(outfit)
             self._definition, self._program, self._outfit = definition, program, outfit
-            self._stored.change(metadata=kept, definition=self._secrets.scrub(definition.stored()))
+            self._stored.change(metadata=kept)
+            self._keep_definition()
             changed = [*fields, *(["metadata"] if metadata else [])]
             self._stored.note("update", ", ".join(changed))
         await self.aemit("agent:updated", fields=changed)
@@ -201,6 +211,12 @@ class Agent(Runtime):
 
     async def __aexit__(self, *_: object) -> None:
         await self.astop()
+
+    def _with_metadata(self, new: Mapping[str, Any] | None) -> dict[str, Any]:
+        return self._stored.read().metadata | dict(json.loads(self._storable(dict(new or {}), "The metadata")))
+
+    def _keep_definition(self) -> None:
+        self._stored.change(definition=self._secrets.scrub(self._definition.stored()))
 
     def _built(self, definition: Definition) -> Program:
         return replace(definition.program(), runtime=self)

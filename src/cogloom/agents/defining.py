@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -45,20 +46,25 @@ class Definition:
         if graph is None and stored["graph"] == _IN_PYTHON:
             raise InputError(f'The graph of the agent "{name}" was built in Python. Pass it to Agent.load.')
         file = Path(stored["file"]) if stored["file"] else None
-        secrets = read_character(file).secrets if file and file.exists() else {}
+        given = read_character(file).given if file and file.exists() else {}
         written = dict(stored["character"])
+        written["settings"] = (given.get("settings") or {}) | written["settings"]
         if _IN_PYTHON in written.get("plugins", ()):
             written["plugins"] = [plugin for plugin in written["plugins"] if plugin != _IN_PYTHON]
             warnings.warn(f'The agent "{name}" had plugins that were objects. Give them to `update`.', stacklevel=3)
-        reading = character_in(Source(written | {"secrets": secrets}, base=Path(stored["folder"])))
+        reading = character_in(Source(written | {"secrets": given.get("secrets")}, base=Path(stored["folder"])))
         return cls(replace(reading, file=file), _source(graph or stored["graph"]), model)
 
     def stored(self) -> dict[str, Any]:
         reading, graph = self.reading, self.graph
         plugins = [name if isinstance(name, str) else _IN_PYTHON for name in reading.character.plugins]
+        settings = (reading.given.get("settings") or {}).items()
+        variables = {key: text for key, text in settings if isinstance(text, str) and re.fullmatch(r"\$\{\w+\}", text)}
         return {
             "version": VERSION,
-            "character": to_json(reading.written | {"plugins": plugins}, str),
+            "character": to_json(
+                reading.written | {"plugins": plugins, "settings": reading.written["settings"] | variables}, str
+            ),
             "file": reading.file and str(reading.file),
             "folder": str(reading.folder),
             "graph": graph and (str(graph.file.absolute()) if graph.file else _IN_PYTHON),
@@ -66,8 +72,15 @@ class Definition:
 
     def changed(self, fields: Mapping[str, Any]) -> Definition:
         old = self.reading
-        new = character_in(Source({**old.written, "secrets": old.secrets, **fields}, base=old.folder))
-        if unknown := [key for key in fields if key in new.ignored]:
+        new = character_in(
+            Source(
+                {key: value for key, value in old.given.items() if key not in map(_camel, fields)} | dict(fields),
+                base=old.folder,
+            )
+        )
+        if unknown := [
+            key for key in new.ignored if key.partition(".")[0] in fields and not key.startswith("templates.")
+        ]:
             raise InputError(f'A character has no field "{unknown[0]}". Nothing was changed.')
         if new.character.name != old.character.name:
             raise InputError("An agent's name is its identity, and names its memory. Make a new agent instead.")
@@ -80,6 +93,10 @@ class Definition:
         data = graph.data | {"character": self.reading} if isinstance(graph.data, dict) else graph.data
         program = load_program(Source(data, graph.file, graph.lines, list(graph.problems), base=graph.base))
         return program if self.model is None else replace(program, override=override(self.model))
+
+
+def _camel(name: str) -> str:
+    return re.sub(r"_(\w)", lambda found: found[1].upper(), name)
 
 
 def _source(graph: Any) -> Source | None:

@@ -22,6 +22,7 @@ COMMANDS = (
     "fork",
     "runs",
     "memory",
+    "eval",
     "compact",
     "character",
     "agents",

@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import json
 import re
+import signal
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
@@ -33,6 +34,13 @@ def prepare_streams() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="replace")
+
+
+def stop_on_signals() -> None:
+    """Being told to end is then the same as Ctrl-C."""
+    for name in signal.Signals.__members__.keys() & {"SIGTERM", "SIGHUP"}:
+        if signal.getsignal(signal.Signals[name]) is signal.SIG_DFL:  # Under nohup it is ignored, and stays so.
+            signal.signal(signal.Signals[name], signal.default_int_handler)
 
 
 def plain(text: str) -> str:

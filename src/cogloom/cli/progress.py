@@ -95,6 +95,12 @@ def _lines(event: events.Event) -> Iterator[Line]:
                     (f"     {decision.by} ({decision.id}): ", "dim"),
                     (f"{decision.choice} {shorten(detail, _WIDTH)}", "green"),
                 ]
+        case events.Probed() if event.error or event.passed is not None or event.value is not None:
+            outcome = event.error or {True: "passed", False: "failed", None: ""}[event.passed]
+            yield [
+                (f"     {outcome} ", "magenta"),
+                ("" if event.value is None else shorten(as_text(event.value), _WIDTH), ""),
+            ]
         case events.Recalled():
             for line in event.lines:
                 yield [(f"     {line['provider']}: ", "dim"), (shorten(line["text"], _WIDTH), "")]

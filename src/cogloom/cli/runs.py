@@ -5,6 +5,7 @@ import re
 import time
 from collections.abc import Iterator
 from dataclasses import asdict
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
 import click
@@ -43,9 +44,9 @@ def _whole(run: Run) -> dict[str, Any]:
 @click.option("--limit", default=50, type=click.IntRange(1, 10**9), help="How many at most.", show_default=True)
 @common_options
 def list_runs(user: str | None, status: str | None, limit: int, as_json: bool) -> None:
-    """List runs, newest first."""
+    """List runs, newest first. An eval's report names its own."""
     record = _record()
-    runs = record.newest(limit, user, status) if record else []
+    runs = record.newest(limit, user, status, of_evals=False) if record else []
     if as_json:
         print_json({"runs": [asdict(run) for run in runs]})
     elif not runs:
@@ -152,3 +153,35 @@ def _transcript(call: ModelCalled) -> str:
         parts = [as_text(message[key]) for key in ("content", "tool_calls") if message.get(key)]
         lines.append(f"[{message['role']}] {' '.join(parts)}")
     return "\n".join([*lines, *([f"[error] {call.error}"] if call.error else []), "-----"])
+
+
+@command.command("scenario")
+@click.argument("name", metavar="RUN")
+@click.option("-o", "--output", type=click.Path(path_type=Path), help="A .jsonl file to add it to.")
+@common_options
+def scenario(name: str, output: Path | None, as_json: bool) -> None:
+    """Turn a run into a scenario that expects the same answer, path and tool calls."""
+    from cogloom.evals.harvesting import scenario_of
+    from cogloom.stores.database import existing_database
+    from cogloom.stores.record import Record
+
+    record = Record(existing_database(name))
+    made = scenario_of(record, record.find(name))
+    if output:
+        _append(made, output)
+    if as_json or not output:
+        say(json.dumps(made, ensure_ascii=False))
+
+
+def _append(scenario: dict[str, Any], path: Path) -> None:
+    from cogloom.core.textfiles import read_text
+
+    if path.suffix.lower() != ".jsonl":
+        raise InputError(f"A scenario can be added only to a .jsonl file, and not to {path}.")
+    earlier = read_text(path, 2**28).rstrip() if path.exists() else ""
+    if json.dumps(scenario["id"]) in earlier:
+        raise InputError(f"{path} has the run {scenario['id']} already.")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with click.open_file(path, "w", encoding="utf-8", atomic=True) as file:
+        file.write(f"{earlier}\n{json.dumps(scenario, ensure_ascii=False)}\n".lstrip())
+    say(f"Added {scenario['id']} to {path}. Check its ground_truth, which is just what the run answered.", err=True)

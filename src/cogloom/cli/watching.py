@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import signal
 import sys
 import traceback
 from collections.abc import Callable, Coroutine
@@ -11,7 +10,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, Self, TextIO, TypeVar
 
-from cogloom.cli.output import is_debugging, plain, print_json, say
+from cogloom.cli.output import is_debugging, plain, print_json, say, stop_on_signals
 from cogloom.cli.progress import Narrator, announce_embedded
 from cogloom.cli.questions import ask_in_place
 from cogloom.cli.results import exit_code, print_result, summary
@@ -59,9 +58,7 @@ class Watcher:
         )
 
     def __enter__(self) -> Self:
-        for name in signal.Signals.__members__.keys() & {"SIGTERM", "SIGHUP"}:
-            if signal.getsignal(signal.Signals[name]) is signal.SIG_DFL:  # Under nohup it is ignored, and stays so.
-                signal.signal(signal.Signals[name], signal.default_int_handler)
+        stop_on_signals()
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from cogloom.compaction import exact
 from cogloom.compaction.exact import ESSENTIAL, MINOR, USEFUL, Value, condensed, texts_of, values_in
 from cogloom.compaction.notes import Notes, constraints_in, is_a_plan, sentences_in
-from cogloom.compaction.sizes import size_of, tokens_in, total
+from cogloom.compaction.sizes import is_attachment, size_of, tokens_in, total
 from cogloom.compaction.transcripts import Unit, flattened, is_system, speakers_in, start_of_last, units_of
 from cogloom.core.chat import Message, text_of
 from cogloom.core.errors import InputError
@@ -56,10 +56,11 @@ def draft(
     units = units_of(message for message in messages if not is_system(message))
     earlier = Notes.read(units[0][0]) if units else None
     target, base = target or budget, total(system)
-    if not is_forced and (masked := _with_masks(units, target - base)):
-        return Draft(
-            system, flattened(masked), budget, masked=[a for a, b in zip(units, masked, strict=True) if a != b]
-        )
+    pins = Notes(pinned=[text for text in pinned if not (earlier and text in earlier.pinned)])
+    base_with_pins = base + total(pins.messages())
+    if not is_forced and not (earlier and pins.pinned) and (masked := _with_masks(units, target - base_with_pins)):
+        changed = [old for old, new in zip(units, masked, strict=True) if old != new]
+        return Draft(system, flattened(masked), budget, pins, masked=changed)
 
     units, earlier = (units[1:], earlier) if earlier else (units, Notes())
     notes = Notes(pinned=list(dict.fromkeys([*earlier.pinned, *pinned])))
@@ -73,7 +74,11 @@ def draft(
             f"and the budget is {budget:,}. Raise the budget, or shorten them.",
             "too-large",
         )
-    _pin(notes, earlier, [unit for at, unit in enumerate(units) if at != asked], min(free // 2, free - least))
+    may_be_cut = asked is not None and may_cut_last and total(units[asked]) > free // 4
+    pinnable = [unit for at, unit in enumerate(units) if at != asked]
+    _pin(
+        notes, earlier, pinnable, units[asked] if may_be_cut and asked is not None else [], min(free // 2, free - least)
+    )
     free = budget - base - total(notes.messages())
     kept = _last_words(units, musts, asked if not may_cut_last else None, free, earlier)
     room = min(free, max(free - budget + target, free // 2))
@@ -110,10 +115,12 @@ def _with_masks(units: list[Unit], room: int) -> list[Unit] | None:
 
 def _cut(unit: Unit, tokens: int) -> Unit:
     """The unit in `tokens`, or as near to that as its shape allows. Its longest texts give way first."""
+    while total(unit) > tokens and (lighter := [_lighter(message) for message in unit]) != unit:
+        unit = lighter
     sizes = sorted(tokens_in(text) for message in unit for text in texts_of(message))
     cap = max(sizes, default=0)
     while True:
-        smaller = unit if cap == max(sizes, default=0) and tokens else [_capped(message, cap) for message in unit]
+        smaller = [_capped(message, cap) for message in unit]
         if (excess := total(smaller) - tokens) <= 0 or cap <= _LEAST:
             return smaller
         cap = (
@@ -123,25 +130,37 @@ def _cut(unit: Unit, tokens: int) -> Unit:
         )
 
 
+def _lighter(message: Message) -> Message:
+    """Without its last picture or file, or else without a model's long reasoning."""
+    parts = message["content"] if isinstance(message.get("content"), list) else []
+    if at := [at for at, part in enumerate(parts) if is_attachment(part)][-1:]:
+        gap = {"type": "text", "text": " [An attachment was left out.]"}
+        return message | {"content": [*parts[: at[0]], gap, *parts[at[0] + 1 :]]}
+    return {key: value for key, value in message.items() if "reasoning" not in key or len(str(value)) < 2000}
+
+
 def _capped(message: Message, cap: int) -> Message:
     def arguments(text: str) -> str:
         shorter = json.dumps({"shortened": condensed(text, cap)}, ensure_ascii=False)
         return shorter if tokens_in(shorter) < tokens_in(text) else text
 
     content, calls = message.get("content"), message.get("tool_calls")
-    changes: Message = {"content": condensed(text_of(content), cap) or "(cut)"} if content else {}
+    changes: Message = (
+        {"content": condensed(text_of(content), cap) or "(cut)"} if tokens_in(text_of(content)) > cap else {}
+    )
     if calls:
         functions = [call["function"] | {"arguments": arguments(call["function"]["arguments"])} for call in calls]
         changes["tool_calls"] = [call | {"function": each} for call, each in zip(calls, functions, strict=True)]
     return message | changes
 
 
-def _pin(notes: Notes, earlier: Notes, units: list[Unit], room: int) -> None:
+def _pin(notes: Notes, earlier: Notes, units: list[Unit], latest: Unit, room: int) -> None:
     """The goal, the standing instructions and the plan, word for word as far as `room` allows."""
     said = {
         role: [text_of(u[0].get("content")) for u in units if u[0]["role"] == role] for role in ("user", "assistant")
     }
     opening = [text for text in said["user"][:3] if len(terms(text[:500])) > 2] or said["user"]
+    said["user"] = said["user"] + [text_of(message.get("content")) for message in latest]
     limit = total(notes.messages()) + room
 
     def add(section: list[str], text: str) -> None:

@@ -17,23 +17,29 @@ ESSENTIAL, USEFUL, MINOR = 0, 1, 2
 _LONGEST = 300
 _MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]{0,6}\.?"
 _DAY = r"\d{1,2}(?:st|nd|rd|th)?"
-_NUMBER = r"\d[\d,]{0,20}(?:\.\d{1,9})?(?<!,)"
+_NUMBER = r"(?:\d{1,3}(?:[ .]\d{3}){1,5},\d\d?(?!\d)|\d[\d,]{0,20}(?:\.\d{1,9})?(?<!,))"
+_UNIT = r"USD|EUR|GBP|CHF|JPY|CAD|AUD|INR|dollars|euros|pounds|[mk]?g|ml|[ckm]m|[KMGT]B|ms"
+_UPPER, _LOWER = ("".join(filter(kind, map(chr, range(0x41, 0x530)))) for kind in (str.isupper, str.islower))
+_UNSPACED = re.compile("[\u3000-\u30ff\u3400-\u9fff\uac00-\ud7af\u0e00-\u0e7f\uff00-\uffef]")  # They end a value.
 _VALUE = re.compile(
     rf"""(?<![\w])(?:
       (?P<exact>
           [a-z]{{2,9}}://[^\s"'<>)\]]{{1,300}}(?<![.,;:!?]) | [A-Za-z]:\\[^\s"'<>]{{1,300}}(?<![.,;:!?])
-        | [$€£¥]\s?{_NUMBER}(?:\s(?:million|billion|thousand)|[kKmM]\b)?
-        | {_NUMBER}\s?(?:%|€|(?:USD|EUR|GBP|dollars|euros|pounds)\b)
+        | ~?(?:/[\w.-]{{1,60}}(?:\ [\w.-]{{1,40}})?){{2,12}}(?<=\w)\.[a-z]{{2,4}}\b(?!/)
+        | -?[$€£¥]\s?-?{_NUMBER}(?:\s(?:million|billion|thousand)|[kKmM]\b)?
+        | -?{_NUMBER}\s?(?:%|€|(?:{_UNIT})\b)
         | {_MONTH}\ {_DAY}\b(?:,?\ \d{{4}})? | {_DAY}\ (?:of\ )?{_MONTH}(?<!\.)\b(?:,?\ \d{{4}})?
-        | \d{{4}}-\d\d-\d\d(?=T) | \d{{1,3}}(?:,\d{{3}})+(?:\.\d+)?(?!\w)
+        | -?\d{{1,3}}(?:,\d{{3}})+(?:\.\d+)?(?!\w) | -\d{{2,20}}(?:\.\d+)?(?![\w-])
         | \+\d[\d\ ()-]{{6,18}}\d | \(\d{{3}}\)\ ?\d{{3}}-\d{{4}} | \d{{1,5}}(?:\ [A-Z][a-z]{{2,20}}){{2,3}}\b)
     | (?P<time>\d\d?:\d\d(?::\d\d)?(?:\ ?[AaPp][Mm]\b)?(?![\w:]))
-    | (?P<name>[A-ZÀ-Þ][a-zß-ÿ]{{1,30}}(?:[ '-]?[A-ZÀ-Þ][a-zß-ÿ]{{1,30}}){{0,3}}(?![\w@/]|[-.]\w)
+    | (?P<name>[{_UPPER}][{_LOWER}]{{1,30}}(?:[ '-]?[{_UPPER}][{_LOWER}]{{1,30}}){{0,3}}(?![\w@/]|[-.]\w)
         (?:\ \d{{1,4}}\b(?![-.,:/]\w))?)
     | (?P<token>(?:~?/|\.\.?/|\#)?\w(?:[\w.@/+:=-]{{0,300}}\w)?)
     )""",
     re.X,
 )
+_LISTED = re.compile(r"(?:([^:;,«\n]*): )?(?:«([^»]*)»|([^«\n]+?))(, |; |$)")
+_OUR_LISTING = re.compile(r"\[Masked\. It held: (.*)\]$|\[\.\.\. cut, but for: (.*?) \.\.\.\]")
 _STARTS_SENTENCE = re.compile(r"""(?:^|[.!?\n]|^[-*\d.]+)[\s"*(-]*$""")
 
 
@@ -51,11 +57,16 @@ def _rank(token: str) -> int | None:
         return MINOR if re.fullmatch(r"\d{1,2}(st|nd|rd|th)|[\d:+]+", token) else ESSENTIAL
     if re.search(r"@|/.*[/.]|^[~.]*/|\w\w\.[a-z]{2,4}$", token) or (token.isupper() and len(token) >= 3):
         return ESSENTIAL
-    return USEFUL if re.search(r"\w_\w|[a-z][A-Z]|\w-\w+-\w", token) else None
+    return USEFUL if re.search(r"\w_\w|\w{4}/\w{4}|[a-z][A-Z]|\w-\w+-\w", token) else None
 
 
 def _in_prose(text: str, key: str | None = None) -> Iterator[Value]:
+    for ours in _OUR_LISTING.finditer(text):
+        yield from read_listing(ours[1] or ours[2] or "")
+    text = _UNSPACED.sub(" ", _OUR_LISTING.sub(" ", text))
     for found in _VALUE.finditer(text):
+        if found["token"] and found[0].isalpha() and found[0].islower():
+            continue  # Most words, so it is decided first.
         before = text[max(found.start() - 40, 0) : found.start()]
         rank: int | None = MINOR if found["time"] else ESSENTIAL if found["exact"] else None
         if found["name"]:
@@ -110,23 +121,41 @@ def is_in(value: str, text: str) -> bool:
     """As itself: 47 is not in 1947."""
     at = text.find(value)
     while at >= 0:
-        if not (text[at - 1 : at].isalnum() or text[at + len(value) : at + len(value) + 1].isalnum()):
+        beside = text[at - 1 : at] + text[at + len(value) : at + len(value) + 1]
+        if not any(map(str.isalnum, _UNSPACED.sub("", beside))):
             return True
         at = text.find(value, at + 1)
     return False
 
 
 def listing(values: Iterable[Value]) -> str:
-    """Such as "id A1, B2; city Lyon"."""
+    """Such as "id: A1, B2; city: Lyon"."""
     values = list(values)
     first = {value.label: at for at, value in reversed(list(enumerate(values)))}
     groups = groupby(sorted(values, key=lambda value: first[value.label]), lambda value: value.label)
-    return "; ".join(f"{label} {', '.join(value.text for value in group)}".strip() for label, group in groups)
+    parts = [
+        (re.sub(r"[:;,«\s]+", " ", label).strip(), ", ".join(_quoted(v.text) for v in each)) for label, each in groups
+    ]
+    return "; ".join(f"{label}: {listed}" if label else listed for label, listed in parts)
+
+
+def _quoted(text: str) -> str:
+    return f"«{' '.join(text.replace('»', ' ').split())}»" if re.search(r"[:;,](\s|$)|[«\n]|^\s|\s$", text) else text
+
+
+def read_listing(text: str) -> list[Value]:
+    values, label = [], ""
+    for found in _LISTED.finditer(text):
+        label, own = label if found[1] is None else found[1], found[2] or found[3] or " "
+        ranks = [value.rank for value in _in_prose(own, label) if value.rank < MINOR]
+        values.append(Value(own, label, min(ranks, default=ESSENTIAL)))
+        label = label if found[4] == ", " else ""
+    return values
 
 
 def cost_of(value: Value, labels: set[str]) -> int:
     """What it adds to a listing that has those labels."""
-    return tokens_in(f"{value.text}, ") + (0 if value.label in labels else tokens_in(f"{value.label} "))
+    return tokens_in(f"{_quoted(value.text)}, ") + (0 if value.label in labels else tokens_in(f"{value.label}: "))
 
 
 def chosen(values: list[Value], room: int) -> list[Value]:

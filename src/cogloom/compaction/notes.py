@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass, field
 
-from cogloom.compaction.exact import ESSENTIAL, Value, listing, values_in
+from cogloom.compaction.exact import Value, listing, read_listing
 from cogloom.core.chat import Message, text_of
 
 OPENING = "[Notes on the earlier conversation]"
@@ -18,13 +18,15 @@ _HEADINGS = {
     "remarks": "Said earlier:",
     "values": "Exact values:",
 }
-_SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n+")
+_SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n+|(?<=[。\uff01\uff1f])")
 _CONSTRAINT = re.compile(
     r"(^|[:;,] |\b(please|and|but|you should) )(never|always|do not|don['\u2019]t|avoid|only|make sure|stick to|keep)\b"
-    r"|^(constraints?|rules?|important|requirements?)\b|\b(must|under no circumstances|from now on|at all times"
+    r"|^no \w+( \w+){1,3}\.?$|\byou (should not|shouldn.t|can.t|cannot|may not)\b"
+    r"|^(constraints?|rules?|important|requirements?): *\w|\b(must|under no circumstances|from now on|at all times"
     r"|not allowed|forbidden|no more than|(do not|don['\u2019]t) want|not exceed)\b",
     re.I,
 )
+_RULES = re.compile(r"^\W*(?:constraints|rules|requirements)\W*\n((?:[ \t]*(?:[-*]|\d+[.)]) .*\n?)+)", re.I | re.M)
 _PLAN = re.compile(r"\bplan\b.{0,200}?(?:^|\s)(?:1[.)]|-) .+?\s(?:2[.)]|-) ", re.I | re.S)
 
 
@@ -60,7 +62,9 @@ class Notes:
         for heading, body in zip(parts[1::2], parts[2::2], strict=True):
             entries = [entry.replace("\n\u2060", "\n") for entry in body.split("\n- ")[1:]]
             if by_heading[heading] == "values":
-                notes.values += [(who, _listed(rest)) for who, _, rest in (each.partition(": ") for each in entries)]
+                notes.values += [
+                    (who, read_listing(rest)) for who, _, rest in (each.partition(": ") for each in entries)
+                ]
             else:
                 getattr(notes, by_heading[heading]).extend(entries)
         return notes
@@ -71,26 +75,18 @@ def _inert(text: str) -> str:
     return re.sub(f"\n(?={'|'.join(_HEADINGS.values())})", "\n\u2060", text)
 
 
-def _listed(text: str) -> list[Value]:
-    values = []
-    for group in text.split("; "):
-        found = values_in(group.rpartition(" ")[2] if not values_in(group) else group)
-        first = found[0].text if found else group
-        if "_" in first and group.startswith(f"{first} ") and found[0].rank > ESSENTIAL:  # That is the label.
-            found = found[1:]
-        label = group[: group.rfind(found[0].text, 0, len(group.partition(", ")[0]) + 12)].strip() if found else ""
-        values += [Value(value.text, label[:40], value.rank) for value in found]
-    return values
-
-
 def sentences_in(text: str) -> list[str]:
     return [sentence.strip() for sentence in _SENTENCE_END.split(text) if sentence.strip()]
 
 
 def constraints_in(text: str) -> list[str]:
     """Sentences that tell the agent what it may not do, or always must, by their English wording."""
+    listed = "\n".join(_RULES.findall(text))
+    sentences = (re.sub(r"^[-*•]\s+", "", each) for each in sentences_in(text) if len(each) < 400)
     return [
-        each for each in sentences_in(text) if len(each) < 400 and not each.endswith("?") and _CONSTRAINT.search(each)
+        each
+        for each in sentences
+        if (len(each) > 4 and each in listed) or (not each.endswith("?") and _CONSTRAINT.search(each.replace("*", "")))
     ]
 
 

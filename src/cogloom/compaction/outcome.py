@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-from cogloom.compaction.exact import MINOR, is_in, texts_of, values_in
+from cogloom.compaction.exact import MINOR, Value, is_in, texts_of, values_in
+from cogloom.compaction.notes import Notes
 from cogloom.core.chat import Message
 from cogloom.core.frozen import Frozen
 
@@ -18,7 +19,12 @@ class Compaction(Frozen):
 
 
 def values_of(texts: Iterable[str]) -> list[str]:
-    return list(dict.fromkeys(value.text for text in texts for value in values_in(text) if value.rank < MINOR))
+    return list(dict.fromkeys(value.text for text in texts for value in _values_in(text) if value.rank < MINOR))
+
+
+def _values_in(text: str) -> list[Value]:
+    notes = Notes.read({"role": "user", "content": text})
+    return [value for _, values in notes.values for value in values] if notes else values_in(text)
 
 
 def all_texts(messages: Sequence[Message]) -> list[str]:

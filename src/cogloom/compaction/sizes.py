@@ -25,12 +25,16 @@ def _counted(text: str) -> int:
 _remembered = lru_cache(maxsize=4096)(_counted)
 
 
+def is_attachment(part: object) -> bool:
+    return isinstance(part, dict) and any(kind in str(part.get("type")) for kind in ("image", "file", "audio", "video"))
+
+
 def size_of(message: Message) -> int:
     content = message.get("content")
-    pictures = (
-        sum(isinstance(part, dict) and "text" not in part for part in content) if isinstance(content, list) else 0
-    )
-    frame = json.dumps({**message, "content": ""}, ensure_ascii=False, default=str)
+    parts = content if isinstance(content, list) else []
+    pictures = sum(map(is_attachment, parts))
+    others = [part for part in parts if isinstance(part, dict) and "text" not in part and not is_attachment(part)]
+    frame = json.dumps({**message, "content": others or ""}, ensure_ascii=False, default=str)
     calls = " ".join(
         call["function"]["name"] + call["function"]["arguments"] for call in message.get("tool_calls") or ()
     )

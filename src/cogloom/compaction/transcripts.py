@@ -10,7 +10,7 @@ from cogloom.core.errors import InputError
 from cogloom.core.values import as_text
 
 Unit = list[Message]
-_ROLES = ("system", "developer", "user", "assistant", "tool", "function")
+_ROLES = ("system", "developer", "user", "assistant", "tool")
 
 
 def is_system(message: Message) -> bool:
@@ -25,7 +25,9 @@ def checked_messages(given: Any, place: str = "The transcript") -> list[Message]
     for number, message in enumerate(given, 1):
         here = f"{place}: message {number}"
         if not isinstance(message, dict) or message.get("role") not in _ROLES:
-            raise InputError(f'{here} needs a "role", which is one of {", ".join(_ROLES[:-1])}.')
+            raise InputError(f'{here} needs a "role", which is one of {", ".join(_ROLES)}.')
+        if message.get("function_call"):
+            raise InputError(f'{here} has the old "function_call". Convert it to "tool_calls".')
         content, calls = message.get("content"), message.get("tool_calls") or []
         if isinstance(content, list) and all(isinstance(part, dict | str) for part in content):
             if any(isinstance(part, dict) and part.get("type") in ("tool_use", "tool_result") for part in content):

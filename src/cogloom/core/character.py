@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -61,7 +62,8 @@ class Knowledge(Frozen):
             is_path = value.lower().endswith(_DOCUMENTS) and (
                 len(value.split()) == 1 or value.startswith(("./", "../"))
             )
-            is_folder = len(value.split()) == 1 and value.startswith(("./", "../"))
+            is_folder = len(value.split()) == 1 and value.startswith(("./", "../", "knowledge/"))
+            is_path |= re.fullmatch(r"[\w.-]+/[^\n.]{1,80}\.(md|txt|pdf)|[\w./-]+\.(csv|json)", value) is not None
             return {"path": value} if (is_path or is_folder) and "://" not in value else {"text": value}
         if isinstance(value, dict) and isinstance(inner := value.get("item"), dict):  # As version 2 serialises it.
             given = inner.get("value")

@@ -33,6 +33,10 @@ def running_loop() -> asyncio.AbstractEventLoop | None:
         return None
 
 
+def is_on_shared_loop() -> bool:
+    return threading.current_thread().name == "cogloom"
+
+
 def blocking(work: Coroutine[Any, Any, T]) -> T:
     """Runs `work` to its end, from a script or a notebook. Ctrl-C cancels it and lets it tidy up."""
     loop = _shared_loop(os.getpid())

@@ -12,12 +12,16 @@ from cogloom.core.errors import UnreadableReply
 from cogloom.core.schemas import Schema, schema_of
 
 if TYPE_CHECKING:
+    from datetime import datetime
+
     from cogloom.core.acting import Action
     from cogloom.core.character import Character
     from cogloom.core.chat import Message, Reply, ToolInfo
     from cogloom.core.events import Event
     from cogloom.core.limits import Limits
+    from cogloom.core.run import Run
     from cogloom.memory.memory import Memory
+    from cogloom.memory.store import Store
     from cogloom.memory.turn import Turn
     from cogloom.runtime.runtime import Runtime
 
@@ -86,6 +90,18 @@ class Context(ABC):
     @abstractmethod
     def seconds(self) -> float:
         """How long the run has been running."""
+
+    @property
+    @abstractmethod
+    def documents(self) -> Store:
+        """Where the vectors of documents are kept, which the cases of an eval share."""
+
+    @abstractmethod
+    def now(self) -> datetime:
+        """The local time. Unlike the system's, it is recorded and replayed with a suite."""
+
+    @abstractmethod
+    async def ask_a_fork(self, question: str, start: str | None, tools: Sequence[str]) -> Run: ...
 
     @abstractmethod
     def scrubbed(self, data: Any) -> Any:

@@ -50,6 +50,7 @@ class RunStarted(BaseEvent):
     model: str | None = None  # What replaced the graph's models. Empty if that was an object.
     unattended: bool = False
     fork_of: ForkOf | None = None
+    eval_id: str | None = None
 
 
 class RunResumed(BaseEvent):
@@ -69,6 +70,7 @@ class Asked(BaseEvent):
 
 class VisitStarted(BaseEvent):
     type: Literal["visit_started"] = "visit_started"
+    probe: str | None = None  # Its name, if the node is a probe.
 
 
 class VisitFinished(BaseEvent):
@@ -77,6 +79,7 @@ class VisitFinished(BaseEvent):
     route: str | None  # None for `next`, and for `on_error`, where `error` is set.
     next: str
     error: str | None = None
+    injected_by: str | None = None  # The probe that chose the route.
 
 
 class ItemFinished(BaseEvent):
@@ -124,6 +127,7 @@ class ToolFinished(BaseEvent):
     tool: str
     result: Any = None
     error: str | None = None
+    injected_by: str | None = None  # The probe that stood in for the tool.
     seconds: float
 
 
@@ -156,6 +160,16 @@ class Compacted(BaseEvent):
     by_recall: int = 0  # how many only in memory,
     lost: list[str] = []  # and which are in neither.
     error: str | None = None
+
+
+class Probed(BaseEvent):
+    type: Literal["probed"] = "probed"
+    probe: str = ""
+    passed: bool | None = None
+    value: Any = None
+    error: str | None = None
+    run_id: str | None = None  # Of the fork that it asked.
+    arms: dict[str, Any] | None = None  # What it will do to a later tool call or route.
 
 
 class Noted(BaseEvent):
@@ -201,6 +215,7 @@ Event = (
     | Recalled
     | Assessed
     | Compacted
+    | Probed
     | Noted
     | RunFinished
     | TextArrived

@@ -9,10 +9,13 @@ from cogloom.core.events import Event
 from cogloom.core.limits import Budget
 from cogloom.core.past import Past
 from cogloom.core.secrets import Secrets
+from cogloom.core.tape import Tape
 
 
 class Journal(Protocol):
     compacts: bool
+    node: str
+    tape: Tape | None
     budget: Budget
     secrets: Secrets
     past: Past
@@ -31,6 +34,9 @@ class ToolJournal(Journal, Protocol):
 
     def decision(self, pending: Pending, call: str) -> Decision:
         """What a person decided. Raises Waiting if nobody has."""
+
+    def stand_in(self, tool: str, arguments: dict[str, Any]) -> dict[str, Any] | None:
+        """The `result` or `error` to use in place of running the tool, if a probe or a recording gives one."""
 
     def refuse_if_pending(self, tool: str, arguments: dict[str, Any]) -> None:
         """Raises ToolError if an earlier run of the thread is waiting on this very call."""

@@ -29,6 +29,8 @@ class Past:
         self.seconds = 0.0
         self._model_calls: list[kinds.ModelCalled] = []
         self._unclaimed: dict[tuple[str, str], dict[str, None]] = defaultdict(dict)
+        self._asked_calls: dict[str, str] = {}
+        self._probes: set[str | None] = set()
         self._told: set[tuple[str, ...]] = set()
         for before, event in zip([*events[:1], *events], events, strict=False):
             if not isinstance(event, kinds.RunResumed):  # The gap before one is a wait, which is free.
@@ -42,6 +44,8 @@ class Past:
             self.model = self.model if event.model is None else event.model
             self.unattended |= event.unattended
         match event:
+            case kinds.VisitStarted(probe=str()):
+                self._probes.add(event.node)
             case kinds.VisitFinished():
                 self.moves[event.scope.rstrip("0123456789")].append(event)
             case kinds.ItemFinished():
@@ -56,7 +60,7 @@ class Past:
             case kinds.ToolFinished():
                 self.results[event.call] = event
             case kinds.Asked():
-                self.asked[event.pending.id] = event.pending
+                self.asked[event.pending.id], self._asked_calls[event.pending.id] = event.pending, event.call
                 if event.pending.tool:
                     self._unclaimed[event.scope, event.pending.tool][event.call] = None
             case kinds.RunResumed():
@@ -73,6 +77,17 @@ class Past:
     def undecided(self) -> list[Pending]:
         return [pending for pending in self.asked.values() if pending.id not in self.decided]
 
+    @property
+    def approved_and_unmade(self) -> list[Pending]:
+        """Calls that a person approved, and that the resumed node has not come back to."""
+        unclaimed = {call for calls in self._unclaimed.values() for call in calls}
+        approved = {id for id, decision in self.decided.items() if decision.choice == "approve"}
+        return [
+            self.asked[id]
+            for id, call in self._asked_calls.items()
+            if id in approved and call in unclaimed and not self.attempts[call]
+        ]
+
     def was_told(self, event: Event) -> bool:
         return bool(self._told) and isinstance(event, _TOLD_ONCE) and _telling(event) in self._told
 
@@ -87,7 +102,7 @@ class Past:
 
     def spent(self, scope: str) -> tuple[int, int]:
         """Model calls and tokens within a scope."""
-        calls = [call for call in self._model_calls if call.scope.startswith(scope)]
+        calls = [call for call in self._model_calls if call.scope.startswith(scope) and call.node not in self._probes]
         counts = [call.reply.tokens for call in calls if call.reply and call.reply.tokens]
         return len(calls), sum(count.input + count.output for count in counts)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import html
 import json
 import re
 from collections.abc import Mapping, Sequence
@@ -107,7 +108,8 @@ def mentions(template: str) -> set[str]:
 def unwrapped(reply: str) -> str:
     """ElizaOS's templates ask for the words inside XML or JSON."""
     if tagged := re.findall(r"<(text|post|message)>(.*?)(?:</\1>|\Z)", reply, re.S):
-        return str(tagged[-1][1]).strip()
-    with suppress(ValueError, RecursionError, KeyError):
-        return str(json.loads(reply[reply.index("{") : reply.rindex("}") + 1])["text"]).strip()
+        return html.unescape(str(tagged[-1][1])).strip()
+    if whole := re.fullmatch(r"\s*(?:```\w*)?\s*(\{.*\})\s*(?:```)?\s*", reply, re.S):
+        with suppress(ValueError, RecursionError, KeyError):
+            return str(json.loads(re.sub(r",\s*\}$", "}", whole[1]), strict=False)["text"]).strip()
     return re.sub(r"<(thought|actions|providers)>.*?</\1>|</?response>", "", reply, flags=re.S).strip()

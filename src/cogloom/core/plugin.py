@@ -34,6 +34,11 @@ class Plugin:
             if not isinstance(getattr(self, part), Mapping if part in _BY_NAME else list | tuple):
                 wanted = "a dict, by name" if part in _BY_NAME else "a list"
                 raise InputError(f'The {part} of the plugin "{self.name}" must be {wanted}.')
+        if not all(map(callable, [*self.services.values(), *self.workers.values()])):
+            raise InputError(f'Each service of the plugin "{self.name}" must be a class, and each worker a function.')
+        ids = [task.get("id", task.get("worker")) if isinstance(task, Mapping) else None for task in self.tasks]
+        if None in ids or len(set(ids)) < len(ids):
+            raise InputError(f'Each task of the plugin "{self.name}" needs a "worker", and an "id" if two share one.')
         if not all(isinstance(assessor, Assessor) for assessor in self.assessors):
             raise InputError(f'Each assessor of the plugin "{self.name}" must be a cogloom.Assessor.')
         object.__setattr__(self, "providers", [Provider.of(provider) for provider in self.providers])

@@ -75,7 +75,7 @@ class Run(Frozen):
             user=start.user,
             thread=start.thread,
             fork_of=start.fork_of,
-            path=[str(e.node) for e in events if isinstance(e, VisitStarted) and "/" not in e.scope],
+            path=[str(e.node) for e in events if isinstance(e, VisitStarted) and "/" not in e.scope and not e.probe],
             verdicts=[Verdict.model_validate(update["verdict"]) for update in updates if "verdict" in update],
             findings=findings_in(events),
             usage=_usage(events, seconds),
@@ -97,7 +97,13 @@ def findings_in(events: Sequence[Event]) -> list[Finding]:
     return found + [finding for group in unfinished.values() for finding in group]
 
 
+def probe_nodes(events: Sequence[Event]) -> set[str | None]:
+    return {event.node for event in events if isinstance(event, VisitStarted) and event.probe}
+
+
 def _usage(events: Sequence[Event], seconds: float) -> Usage:
+    probes = probe_nodes(events)
+    events = [event for event in events if event.node not in probes]
     calls = [event for event in events if isinstance(event, ModelCalled)]
     counts = [call.reply.tokens for call in calls if call.reply and call.reply.tokens]
     costs = [call.cost for call in calls if call.reply]

@@ -6,12 +6,13 @@ import csv
 import io
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
 from cogloom.core.errors import InputError
 
+_TITLE_ROWS = 20
 Placed = tuple[str, Any]
 
 
@@ -43,25 +44,33 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return found
 
 
-def csv_rows(text: str, path: Path) -> Iterator[Placed]:
-    """By lower-case column name. The separator is the one that the header has most of."""
-    skipped = re.match(r"(?:(?:sep=(.)|[\s,;]*)\n)*", text)
-    assert skipped
-    body, offset = text[skipped.end() :], skipped[0].count("\n")
-    header = body.partition("\n")[0]
-    separator = skipped[1] or max(",;\t|", key=header.count)
+def _column(name: str) -> str:
+    return re.sub(r"[\s-]+", "_", name.strip().strip('"').strip().lower())
+
+
+def csv_rows(text: str, path: Path, columns: Collection[str]) -> Iterator[Placed]:
+    """By lower-case column name. The header is the first row that has one of `columns`, after any title."""
+    lines = text.split("\n", _TITLE_ROWS)
+    starts = (
+        at for at, line in enumerate(lines[:_TITLE_ROWS]) if {*map(_column, re.split(r"[,;\t|]", line))} & {*columns}
+    )
+    if (offset := next(starts, None)) is None:
+        if not text.strip():
+            return
+        raise InputError(f"{path} has no header row with a column named {next(iter(columns))}. Add one.", "bad-csv")
+    body, header = "\n".join(lines[offset:]), lines[offset]
+    separator = max(",;\t|", key=header.count)
     csv.field_size_limit(max(csv.field_size_limit(), 2**24))
     reader = csv.reader(io.StringIO(body), delimiter=separator, skipinitialspace=True, strict=True)
     line = offset + 1
     try:
-        names = [re.sub(r"[\s-]+", "_", name.strip().lower()) for name in next(reader, [])]
+        names = [_column(name) for name in next(reader, [])]
         if repeated := [name for name in names if name and names.count(name) > 1]:
             raise InputError(f'{path}:{line}: the column "{repeated[0]}" is there twice. Keep one.', "bad-csv")
         line = offset + reader.line_num + 1
         for cells in reader:
             if any(cell.strip() for at, cell in enumerate(cells) if at >= len(names) or not names[at]):
-                message = f'a cell has no column name. Put quotes around text that holds "{separator}",'
-                message += " and keep one row of names at the top, with no title above it."
+                message = f'a cell has no column name. Put quotes around text that holds "{separator}".'
                 raise InputError(f"{path}:{line}: {message}", "bad-csv")
             if any(cell.strip() for cell in cells):
                 yield f"{path}:{line}", {name: cell.strip() for name, cell in zip(names, cells, strict=False) if name}

@@ -113,6 +113,11 @@ def _data(value: Any, folder: Path) -> Any:
     return Template(value) if isinstance(value, str) and ("{{" in value or "{%" in value) else value
 
 
+def is_true(value: Any) -> bool:
+    """Of a template's value, which may be the text of one."""
+    return bool(value) and str(value).strip().lower() not in ("", "false", "no", "none", "0")
+
+
 def fill(data: Any, state: Mapping[str, Any]) -> Any:
     """Templated data with each template replaced by its value."""
     if isinstance(data, dict):

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 def pass_on(frame: Frame, event: Event) -> None:
     runtime, start = frame.runtime, frame.session.start
-    if runtime is None:
+    if runtime is None or frame.session.options.may_call is not None:
         return
     run = {"run_id": start.run_id, "user": start.user, "thread": start.thread}
     match event:
@@ -35,6 +35,8 @@ async def announce_processed(frame: Frame, status: str) -> None:
     session, start = frame.session, frame.session.start
     if frame.runtime is None or not frame.program.is_agent or session.options.is_catching_up:
         return
+    if session.options.may_call is not None:
+        return
     events = [event for event in session.events if event.scope.startswith(frame.scope)]
     with setting(current_user, start.user):
         frame.runtime._tell(
@@ -48,4 +50,4 @@ async def announce_processed(frame: Frame, status: str) -> None:
             action_count=sum(isinstance(event, ToolStarted) for event in events),
             seconds=round(time.time() - (events[0].time if events else start.time), 3),
         )
-    await frame.runtime._told()
+    await frame.runtime._told(start.run_id)

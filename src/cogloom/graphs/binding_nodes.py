@@ -33,6 +33,16 @@ def built_in(name: str) -> Node:
     return found
 
 
+def _probe(use: Any) -> Any:
+    from cogloom.nodes import probes
+
+    if not isinstance(use, str) or ":" in use:
+        return use
+    if use not in probes.BUILT_IN:
+        raise InputError(f'no built-in probe "{use}". {suggest(use, probes.BUILT_IN)}', "unknown-use")
+    return getattr(probes, use)
+
+
 def settings_type(node: Node) -> tuple[int, str | None, type[BaseModel]]:
     """How many of `state` and `ctx` it takes, the parameter that gets all of `with` if one does, and its type."""
     parameters = parameters_of(node.function)
@@ -59,7 +69,7 @@ class NodeBinder:
                     (*at, "tools", index), "unknown-tool", f'no tool "{tool}". {suggest(tool, self.tools)}'
                 )
         try:
-            body = self._body(spec.use)
+            body = self._body(_probe(spec.use) if spec.probe else spec.use)
             if isinstance(body, Node):
                 return self._function(name, spec, body)
             return self._subgraph(name, spec, body) if body else None

@@ -41,6 +41,7 @@ class Reading:
     written: dict[str, Any] = field(repr=False)  # As it was given, but for its secrets.
     secrets: dict[str, Any] = field(repr=False)
     masked: list[str] = field(repr=False)
+    given: dict[str, Any] = field(repr=False)  # With them.
 
 
 def is_character_file(path: Path) -> bool:
@@ -48,10 +49,14 @@ def is_character_file(path: Path) -> bool:
         text = read_text(path, MAX_FILE_BYTES)
     except InputError:
         return False
-    key = r"""(?:^|[{,])[ \t]*["']?(?:%s)["']?[ \t]*:"""
-    return bool(re.search(key % "bio|messageExamples|adjectives|topics", text, re.M)) and not re.search(
-        key % "nodes|start", text, re.M
-    )
+    if not re.search(r"bio|messageExamples|adjectives|topics", text):
+        return False
+    try:
+        keys = set(next(json_values(text, path))[1])
+    except (InputError, TypeError, StopIteration):  # In YAML, and in broken JSON, the least indented keys.
+        found = re.findall(r"""^(?:[{][ \t]*|([ \t]*))["']?(\w+)["']?[ \t]*:""", text, re.M)
+        keys = {key for indent, key in found if len(indent) == min(len(each) for each, _ in found[:50])}
+    return bool(keys & {"bio", "messageExamples", "adjectives", "topics"}) and not keys & {"nodes", "start"}
 
 
 def read_character(path: Path) -> Reading:
@@ -61,7 +66,11 @@ def read_character(path: Path) -> Reading:
         reading = character_in(Source(map_strings(data, well_formed), path))
         if not reading.warnings or path.stat().st_size > 2**18:
             return reading
-    return character_in(read_source(path, read_text))
+    return character_in(read_source(path, _without_comment_lines if path.suffix.lower() == ".json" else read_text))
+
+
+def _without_comment_lines(path: Path) -> str:
+    return re.sub(r"^[ \t]*//.*", "", read_text(path), flags=re.M)
 
 
 def character_in(source: Source) -> Reading:
@@ -70,7 +79,8 @@ def character_in(source: Source) -> Reading:
         raise GraphError([source.problem((), "not-a-character", message)])
     data, ignored, warnings = _known_keys(source)
     secrets, masked = _take_secrets(data, source, warnings)
-    written = Secrets(masked).scrub(data)
+    masked = [text for text in masked if text not in (data.get("name"), data.get("username"))]  # Those are public.
+    written = Secrets(masked).scrub(data) | {key: data[key] for key in data.keys() & {"name"}}
     character = parse(Character, written, (), source)
     plugins = plugins_in(character.plugins if character else [], source, warnings)
     if source.problems or character is None:
@@ -78,7 +88,9 @@ def character_in(source: Source) -> Reading:
         raise GraphError(Problem(each.code, scrub(each.message), each.file, each.line) for each in source.problems)
     used = [name for names in TEMPLATES.values() for name in names]
     ignored += [f"templates.{name}" for name in character.templates if name not in used]
-    return Reading(character, plugins, ignored, warnings, source.file, source.folder, written, secrets, masked)
+    return Reading(
+        character, plugins, ignored, warnings, source.file, source.folder, written, secrets, masked, source.data
+    )
 
 
 def _known_keys(source: Source) -> tuple[dict[str, Any], list[str], list[Problem]]:

@@ -70,6 +70,8 @@ async def walk(frame: Frame, visit: Visit) -> None:
         # The record is the checkpoint: it has every update, in linear space and in a format that we version.
         program.cache["compiled"] = graph.compile(checkpointer=False, name=program.name)
     walking = _Walk(frame, visit)
-    await program.cache["compiled"].ainvoke(frame.values, {"recursion_limit": frame.limits.visits + 5}, context=walking)
+    await program.cache["compiled"].ainvoke(
+        frame.values, {"recursion_limit": frame.limits.visits * len(program.nodes) + 5}, context=walking
+    )
     if walking.stopped_by:
         raise walking.stopped_by

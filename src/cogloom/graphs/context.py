@@ -7,6 +7,7 @@ import copy
 import time
 from collections import Counter
 from collections.abc import Callable, Coroutine, Sequence
+from datetime import datetime
 from itertools import compress
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -15,16 +16,19 @@ from cogloom.core.concurrency import in_parallel, invoke, running_loop
 from cogloom.core.context import Context
 from cogloom.core.decisions import Decision, Pending
 from cogloom.core.errors import NodeError, ToolError, Waiting, describe
-from cogloom.core.events import Asked, Event, Noted
+from cogloom.core.events import Asked, Event, Noted, Probed
+from cogloom.core.limits import Budget, Limits
 from cogloom.core.parameters import leading_arguments
+from cogloom.core.run import Run
 from cogloom.core.schemas import Schema
 from cogloom.core.state import State, Values
 from cogloom.core.values import digest, well_formed
+from cogloom.graphs import probing
 from cogloom.graphs.attending import pass_on
 from cogloom.graphs.calls import Calls
 from cogloom.graphs.frame import Frame
 from cogloom.graphs.remembering import turn_of
-from cogloom.graphs.toolbox import named
+from cogloom.graphs.toolbox import named, store_for
 from cogloom.models import asking
 from cogloom.models.base import Model
 from cogloom.models.dialect import Request
@@ -32,6 +36,7 @@ from cogloom.tools.calling import ToolCall
 
 if TYPE_CHECKING:
     from cogloom.memory.memory import Memory
+    from cogloom.memory.store import Store
     from cogloom.memory.turn import Turn
 
 T = TypeVar("T")
@@ -51,6 +56,9 @@ class RunContext(Context):
         self._tools = session.toolbox.of(frame.program, node.spec.tools)
         self.tools = [tool.info for tool in self._tools.values()]
         self.scope, self.budget, self.secrets, self.past = scope, frame.budget, session.secrets, session.past
+        self.tape = session.options.tape
+        if node.spec.probe:  # What a probe spends is not the agent's.
+            self.budget = Budget(Limits())
         self.calls = Calls(node.model_calls)
         self._frame, self._session, self._node = frame, session, node
         self._streams = session.options.streams and "/i" not in scope  # Items' texts would be interleaved.
@@ -61,7 +69,7 @@ class RunContext(Context):
     def memory(self) -> Memory:
         from cogloom.memory.memory import Memory
 
-        return Memory(self.turn.store, self.turn.scope)
+        return Memory(self.turn.store, self.turn.scope, is_hypothetical=self.turn.is_hypothetical)
 
     @property
     def turn(self) -> Turn:
@@ -70,6 +78,31 @@ class RunContext(Context):
     @property
     def seconds(self) -> float:
         return time.time() - self._session.start.time
+
+    @property
+    def documents(self) -> Store:
+        return store_for(self._frame.roles, self._session.record.database.path.parent)
+
+    def now(self) -> datetime:
+        return self._session.now()
+
+    async def ask_a_fork(self, question: str, start: str | None, tools: Sequence[str]) -> Run:
+        return await probing.ask_a_fork(self._frame, question, start, tools)
+
+    def stand_in(self, tool: str, arguments: dict[str, Any]) -> dict[str, Any] | None:
+        session, names = self._session, (tool, tool.partition("__")[0])
+        if session.options.may_call is not None and not set(names) & set(session.options.may_call):
+            return {"error": f'The tool "{tool}" was not run, because this is only a question about the run.'}
+        for name in names if session.has_probes else ():
+            if (probe := probing.armed(session.events, tool=name)) and probe.arms:
+                failure = probe.arms.get("error") and f'The tool "{tool}" failed: {probe.arms["error"]}'
+                return {"result": probe.arms.get("result"), "error": failure, "injected_by": probe.probe}
+        if self.tape is None or "tool" not in self.tape.replays:
+            return None
+        try:
+            return self.tape.replay("tool", {"tool": tool, "arguments": arguments}, self.node)
+        except ToolError as miss:
+            return {"error": str(miss)}
 
     def scrubbed(self, data: Any) -> Any:
         return self.secrets.scrub(data)
@@ -100,6 +133,9 @@ class RunContext(Context):
         return branch
 
     def emit(self, event: Event) -> None:
+        if isinstance(event, Probed) and (marks := self._node.spec.probe):
+            arms = event.arms and event.arms | ({"node": marks.node} if "route" in event.arms else {})
+            event = event.model_copy(update={"probe": marks.name, "arms": arms})
         if running_loop() is self._loop:
             self._session.emit(event, self.node, self.scope)
             pass_on(self._frame, event)

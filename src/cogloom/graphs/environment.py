@@ -47,7 +47,7 @@ def fill_in(source: Source) -> Environment:
         may_change = (
             at[0] == "models" or at[-2:] == ("mcp", "url") or is_secret_name(name) or is_secret_name(str(at[-1]))
         )
-        if value := os.environ.get(name) if may_change else kept_variable(name):
+        if value := source.variables.get(name) or (os.environ.get(name) if may_change else kept_variable(name)):
             found.filled.add(at)
             found.secrets += secrets_in(value, name)
             return value

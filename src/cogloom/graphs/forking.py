@@ -8,9 +8,9 @@ from typing import Any
 from cogloom.core.errors import InputError, suggest
 from cogloom.core.events import Event, ForkOf, RunFinished, RunResumed, RunStarted, VisitFinished, VisitStarted
 from cogloom.core.past import Past
-from cogloom.core.state import Update
 from cogloom.graphs import inputs, restoring
 from cogloom.graphs.frame import Frame
+from cogloom.graphs.probing import rerouted
 from cogloom.graphs.program import Program
 from cogloom.graphs.running import first_frame, new_run_id, opening
 from cogloom.graphs.session import Options
@@ -47,6 +47,7 @@ async def fork(
     start = original.model_copy(
         update={
             "run_id": options.run_id or new_run_id(),
+            "eval_id": None,
             "thread": None,  # What might have been said is no part of the real conversation.
             "fork_of": ForkOf(
                 run_id=original.run_id, visit=int(visit.scope), thread=(original.fork_of or original).thread
@@ -78,18 +79,4 @@ def _rerouted(finished: VisitFinished, route: str, program: Program) -> VisitFin
     if chosen is None:
         fix = suggest(route, routes) if routes else "Fork at a node that has routes, or leave --route out."
         raise InputError(f'"{finished.node}" has no route "{route}". {fix}')
-    update = finished.update if chosen == finished.route else _as_if(finished.update, chosen)
-    return finished.model_copy(update={"route": chosen, "next": routes[chosen], "update": update, "error": None})
-
-
-def _as_if(update: Update, route: str) -> Update:
-    """What follows reads the verdict and its counters, so they must agree with the route."""
-    update = {key: value for key, value in update.items() if key != "escalation"}
-    if "verdict" not in update or "progress" not in update:
-        return update
-    verdict, progress = update["verdict"], update["progress"]
-    replans = progress["replans"] - (verdict["recommendation"] == "REPLAN") + (route == "replan")
-    return update | {
-        "verdict": verdict | {"recommendation": route.upper(), "rules": ["forked"]},
-        "progress": progress | {"replans": replans},
-    }
+    return rerouted(finished, chosen, routes, "forked")

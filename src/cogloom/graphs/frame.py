@@ -57,6 +57,7 @@ class Frame:
         )  # The messages of this run, whatever is compacted.
         self.next = program.start
         self.visits = 0
+        self.probed = 0  # Those of its visits that were to probes, which count against no limit.
         for move in session.past.moves.get(self.scope, ()):
             self.apply(move)
 
@@ -67,6 +68,7 @@ class Frame:
         self.written |= changes(self.written, {key: value for key, value in move.update.items() if key != "rewritten"})
         self.said += move.update.get("messages", ())
         if isinstance(move, VisitFinished):
+            self.probed += bool(self.program.nodes[self.next].spec.probe)
             self.visits, self.next = self.visits + 1, move.next
         return changed
 

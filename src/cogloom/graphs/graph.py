@@ -15,6 +15,7 @@ from cogloom.graphs.bounds import WorstCase, worst_case
 from cogloom.graphs.loading import load_file, load_program
 from cogloom.graphs.program import Program
 from cogloom.graphs.source import Source
+from cogloom.graphs.wrapping import with_probes
 from cogloom.models.opening import override
 
 if TYPE_CHECKING:
@@ -91,6 +92,10 @@ class Graph:
 
     def __repr__(self) -> str:
         return f"<Graph {self.name}: {', '.join(self._program.nodes)}>"
+
+    def with_probes(self, probes: Sequence[Mapping[str, Any]]) -> Graph:
+        """Another graph, which has the probes as nodes."""
+        return Graph._of(load_program(with_probes(self._program.source, Source({}), [dict(each) for each in probes])))
 
     def worst_case(self, model: Any = None) -> WorstCase:
         """The most model calls and tokens that one run can take."""

@@ -60,4 +60,6 @@ def hosted(program: Program, options: Options) -> CompiledStateGraph[Any, Any, A
     graph: StateGraph[Any, Any, Any, Any] = StateGraph(state_type([*shown, RUN_KEY]), input_schema=inputs)
     add_nodes(graph, program, action)
     graph.add_edge(START, program.start)
-    return graph.compile(name=program.name).with_config(recursion_limit=program.spec.limits.visits + 5)
+    return graph.compile(name=program.name).with_config(
+        recursion_limit=program.spec.limits.visits * len(program.nodes) + 5
+    )

@@ -24,6 +24,7 @@ from cogloom.graphs.parsing import parse
 from cogloom.graphs.program import Program
 from cogloom.graphs.source import Source
 from cogloom.graphs.spec import GraphSpec
+from cogloom.graphs.wrapping import named_object, with_probes, with_variables
 from cogloom.graphs.yamlfile import read_source
 from cogloom.models.spec import ModelSpec
 
@@ -47,15 +48,33 @@ def load_file(path: Path, origin: Origin | None = None) -> Program:
 
 
 def source_at(path: Path) -> Source:
-    """A character's file will do for a graph."""
-    return source_for_character(path) if is_character_file(path) else read_source(path)
+    """A character's file will do for a graph, and so will a suite, which stands for its graph with the probes in."""
+    source = source_for_character(path) if is_character_file(path) else read_source(path)
+    if not isinstance(source.data, dict) or "nodes" in source.data or not {"graph", "scenarios"} <= source.data.keys():
+        return source
+    if named := named_object(source.data["graph"], source):
+        if not hasattr(named, "_program"):
+            raise InputError(f"The graph of {path} is not a Cogloom graph, so it can only be evaluated.")
+        graph = named._program.source
+    else:
+        inner = locate(str(source.data["graph"]), path.parent)
+        graph = source_for_character(inner) if is_character_file(inner) else read_source(inner)
+    graph = with_variables(graph, source)
+    probes = source.data.get("probes") or []
+    return with_probes(graph, source, probes if isinstance(probes, list) else [probes])
 
 
 def load_program(source: Source, lineage: _Lineage | None = None) -> Program:
     """Raises GraphError, with all of the problems, if there are any."""
     lineage = lineage or _Lineage()
     require_graph(source)
-    as_declared = Source(source.data, source.file and source.file.absolute(), source.lines, base=source.folder)
+    as_declared = Source(
+        source.data,
+        source.file and source.file.absolute(),
+        source.lines,
+        base=source.folder,
+        variables=source.variables,
+    )
     environment = fill_in(source)
     outline = outline_of(source)
     reading = bind_character(outline.spec, source)

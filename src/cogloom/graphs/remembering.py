@@ -22,7 +22,9 @@ def turn_of(frame: Frame) -> Turn:
     start = session.start
     is_last = start.thread is None or session.options.is_catching_up
     agent = frame.character.name if frame.character else ""
-    return Turn(session.store(frame.roles), Scope(start.user, start.world, agent), start, is_last, frame.said)
+    return Turn(
+        session.store(frame.roles), Scope(start.user, start.world, agent), start, is_last, frame.said, session.now
+    )
 
 
 def keep_what_was_said(frame: Frame) -> None:
@@ -33,7 +35,11 @@ def keep_what_was_said(frame: Frame) -> None:
 def is_excused(frame: Frame, stopped_by: BaseException) -> bool:
     """A limit or Ctrl-C costs no answer if nothing but assessors stands between here and the end."""
     name, seen = frame.next, set()
-    while name != END and name not in seen and frame.program.nodes[name].assesses:
+    while (
+        name != END
+        and name not in seen
+        and (frame.program.nodes[name].assesses or frame.program.nodes[name].spec.probe)
+    ):
         seen.add(name)
         name = frame.program.nodes[name].spec.next or name
     if name != END or not frame.values.get("answer"):

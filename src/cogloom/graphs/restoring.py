@@ -27,6 +27,11 @@ def its_program(start: RunStarted, offered: Program | None) -> Program:
         if offered and offered.origin == start.origin:
             return offered
         return load_file(Path(start.origin.file), start.origin.model_copy(deep=True))
+    if offered is None and start.agent:
+        raise InputError(
+            f'The run "{start.run_id}" was begun in Python, by the agent "{start.agent}". Go on from there, as in '
+            f'cogloom.Agent.load("{start.agent}").start().graph.resume(...).'
+        )
     if offered is None:
         raise InputError(f'The graph of run "{start.run_id}" was built in Python. Go on from there, with its Graph.')
     if offered.shape != start.shape:

@@ -52,6 +52,7 @@ async def begin(program: Program, given: str | Mapping[str, Any], options: Optio
         thread=thread,
         world=options.world,
         agent=agent,
+        eval_id=options.eval_id,
         values=inputs.carried_in(program, carried, options) | values,
         history=last_row,
         waiting=[] if thread is None else record.waiting_in(user, room),
@@ -138,6 +139,10 @@ async def finish(frame: Frame, stopped_by: BaseException | None) -> None:
     answer, sources = values.get("answer"), values["sources"]
     if stopped_by and not sources:
         sources = list(dict.fromkeys(source for found in findings_in(session.events) for source in found.sources))
+    unmade = [
+        f"The approved call of {pending.tool} was never made, because the model did not ask for it again."
+        for pending in (() if stopped_by else session.past.approved_and_unmade)
+    ]
     reply = {"role": "assistant", "content": answer}
     is_said = not answer or stopped_by or reply in frame.said
     finished = RunFinished(
@@ -149,7 +154,7 @@ async def finish(frame: Frame, stopped_by: BaseException | None) -> None:
         output=values.get(frame.program.output),
         sources=sources,
         confidence=frame.written.get("confidence"),  # The starting value says nothing about this run.
-        unresolved=values["unresolved"],
+        unresolved=[*values["unresolved"], *unmade],
         pending=list(session.pending.values()) if status == "waiting" else [],
         seconds=frame.budget.seconds,
     )

@@ -7,6 +7,7 @@ import time
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -17,12 +18,14 @@ from cogloom.core.events import Event, RunStarted, TextArrived
 from cogloom.core.past import Past
 from cogloom.core.secrets import Secrets, secrets_in, without_secrets
 from cogloom.core.state import Update
+from cogloom.core.tape import Tape
 from cogloom.graphs.program import Program
 from cogloom.graphs.roles import EMBEDDING_ROLE, Roles
 from cogloom.graphs.toolbox import Toolbox, store_for
 from cogloom.graphs.tracing import tracer_for
 from cogloom.models.base import Model
 from cogloom.models.opening import open_model, override
+from cogloom.models.scripted import ScriptedModel
 from cogloom.models.spec import ModelSpec
 from cogloom.stores.leases import Lease
 from cogloom.stores.record import Record
@@ -48,6 +51,11 @@ class Options:
     announce: Callable[[ModelSpec], None] | None = None  # Told of each model before it is loaded.
     folder: Path | None = None  # The data folder, if it is not the usual one.
     is_catching_up: bool = False
+    eval_id: str | None = None
+    memory_folder: Path | None = None  # For a case of an eval, which has a memory of its own.
+    tape: Tape | None = None
+    turn: int = 1
+    may_call: Sequence[str] | None = None  # For a fork that a probe asks: its only tools.
 
 
 class Session:
@@ -63,7 +71,9 @@ class Session:
         self.is_over = False
         key = secrets_in(os.environ.get("OPENAI_API_KEY", ""), "api_key")
         self.secrets = Secrets([*_declared_secrets(program), *secrets_in(self.tool_context), *key])
-        self._record, self._lease, self._engagement = record, lease, AsyncExitStack()
+        self.record, self._lease, self._engagement = record, lease, AsyncExitStack()
+        self._memory_folder = options.memory_folder or record.database.path.parent
+        self.has_probes = any(node.spec.probe for node in program.nodes.values())
         self._listeners = [listener for listener in (tracer_for(start), options.listener) if listener]
 
     async def prepare(self) -> None:
@@ -74,20 +84,18 @@ class Session:
         await self._engagement.enter_async_context(self.agent_at_work(self.program, self.roles))
         await self.toolbox.open(self.program, self.secrets)
         await self._start_agents_in(self.program, self.roles)
-        for model in models:
-            if not model.ready:
-                await model.prepare()
+        await _load(models)
 
     def create(self, opening: Sequence[Event], for_thread: Update) -> None:
         """Records a new run: its start and, for a fork, the events that it inherits."""
         self.events = [self._stamped(event, event.node, event.scope, seq) for seq, event in enumerate(opening, 1)]
-        self._record.create(self.events, self._storable_context, self.secrets.scrub(for_thread))
+        self.record.create(self.events, self._storable_context, self.secrets.scrub(for_thread))
         self.past = Past(self.events)
         for listener in self._listeners:
             listener(self.events[0])
 
     def keep_tool_context(self) -> None:
-        self._record.keep_tool_context(self.start.run_id, self._storable_context)
+        self.record.keep_tool_context(self.start.run_id, self._storable_context)
 
     @property
     def _storable_context(self) -> dict[str, Any]:
@@ -100,7 +108,7 @@ class Session:
         if self.past.was_told(event):
             return
         if not isinstance(event, TextArrived):
-            self._record.append(self.start, event, self.secrets.scrub(for_thread))
+            self.record.append(self.start, event, self.secrets.scrub(for_thread))
             self.events.append(event)
         for listener in self._listeners:
             listener(event)
@@ -114,20 +122,15 @@ class Session:
         return event
 
     def model(self, spec: ModelSpec | Problem) -> Model:
-        """Models outlive the run, so that what was learned about a server is learned once."""
-        if isinstance(spec, Problem):
-            raise SetupError(str(spec))
-        key = (spec.model_dump_json(exclude={"use"}), id(spec.use), *map(os.environ.get, _PROVIDER_VARIABLES))
-        if key not in self.program.cache:
-            if self.options.announce:
-                self.options.announce(spec)
-            self.program.cache[key] = open_model(spec), spec  # The spec is kept so that its id stays its own.
-        model: Model = self.program.cache[key][0]
+        model = _opened(spec, self.program, self.options)
         self.secrets.add(model.secrets)
         return model
 
+    def now(self) -> datetime:
+        return self.options.tape.now() if self.options.tape else datetime.now().astimezone()
+
     def store(self, roles: Roles) -> Store:
-        return store_for(roles, self._record.database.path.parent)
+        return store_for(roles, self._memory_folder)
 
     @asynccontextmanager
     async def agent_at_work(self, program: Program, roles: Roles) -> AsyncIterator[None]:
@@ -136,7 +139,7 @@ class Session:
             yield
             return
         self.secrets.add(_declared_secrets(program))
-        async with (await self.toolbox.runtime_for(program, roles, self._record.database.path.parent))._working():
+        async with (await self.toolbox.runtime_for(program, roles, self._memory_folder))._working():
             yield
 
     async def _start_agents_in(self, program: Program, roles: Roles) -> None:
@@ -145,9 +148,7 @@ class Session:
             if isinstance(child := node.body, Program):
                 if child.is_agent:
                     with suppress(InputError):
-                        await self.toolbox.runtime_for(
-                            child, roles.within(child, node), self._record.database.path.parent
-                        )
+                        await self.toolbox.runtime_for(child, roles.within(child, node), self._memory_folder)
                 await self._start_agents_in(child, roles.within(child, node))
 
     async def close(self) -> None:
@@ -158,6 +159,37 @@ class Session:
                 await self.toolbox.close()
         finally:
             self._lease.release()
+
+
+def _is_replayed(options: Options) -> bool:
+    return options.tape is not None and "model" in options.tape.replays
+
+
+def _opened(spec: ModelSpec | Problem, program: Program, options: Options) -> Model:
+    """Models outlive the run, so that what was learned about a server is learned once."""
+    if _is_replayed(options):
+        return ScriptedModel()  # It is never asked, so no key, package or download is needed.
+    if isinstance(spec, Problem):
+        raise SetupError(str(spec))
+    key = (spec.model_dump_json(exclude={"use"}), id(spec.use), *map(os.environ.get, _PROVIDER_VARIABLES))
+    if key not in program.cache:
+        if options.announce:
+            options.announce(spec)
+        program.cache[key] = open_model(spec), spec  # The spec is kept so that its id stays its own.
+    model: Model = program.cache[key][0]
+    return model
+
+
+async def _load(models: Sequence[Model]) -> None:
+    for model in models:
+        if not model.ready:
+            await model.prepare()
+
+
+async def prepare_models(program: Program, options: Options) -> None:
+    await _load(
+        [_opened(spec, program, options) for spec in Roles(override(options.model)).within(program).in_use(program)]
+    )
 
 
 def _remembers(program: Program) -> bool:

@@ -18,6 +18,8 @@ class Source:
     lines: dict[At, int] = field(default_factory=dict)
     problems: list[Problem] = field(default_factory=list)
     base: Path | None = None  # Where its paths start from, if it has no file.
+    elsewhere: dict[str, tuple[Source, At]] = field(default_factory=dict)  # Where each probe was declared.
+    variables: dict[str, str] = field(default_factory=dict)  # A suite's, which stand in for the environment's.
     _faulty: list[At] = field(default_factory=list)
 
     @property
@@ -25,6 +27,9 @@ class Source:
         return (self.file.parent if self.file else self.base or Path()).absolute()
 
     def problem(self, at: At, code: str, message: str) -> Problem:
+        if at[:1] == ("nodes",) and at[1:] and at[1] in self.elsewhere:
+            suite, place = self.elsewhere[str(at[1])]
+            return suite.problem(place + at[2:], code, message)
         if self.file is None:
             return Problem(code, f"{'.'.join(map(str, at))}: {message}" if at else message)
         line = next((self.lines[at[:size]] for size in range(len(at), 0, -1) if at[:size] in self.lines), 1)

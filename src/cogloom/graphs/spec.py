@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, WithJsonSchema, model_validator
+from pydantic.json_schema import SkipJsonSchema
 
 from cogloom.core.frozen import Frozen
 from cogloom.core.limits import Limits, Positive
@@ -37,6 +38,13 @@ class Each(_Section):
     max: Positive = Field(100, description="A longer list is an error.")
 
 
+class ProbeMarks(_Section):
+    name: str
+    node: str | None = None
+    visit: Positive | None = None
+    turn: Positive | None = None
+
+
 class NodeSpec(_Section):
     use: Annotated[Any, WithJsonSchema({"type": "string"})] = Field(
         None, description="A built-in node, file.py:name, package.module:name, or another graph file."
@@ -50,6 +58,7 @@ class NodeSpec(_Section):
     request: RequestSettings | None = None
     tools: Names | None = Field(None, description="The only tools that this node may use.")
     description: str | None = None
+    probe: SkipJsonSchema[ProbeMarks | None] = None  # Set by wrapping, and no key for people to write.
 
     @property
     def edges(self) -> list[tuple[tuple[str, ...], str]]:

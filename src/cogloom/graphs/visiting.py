@@ -9,12 +9,13 @@ from cogloom.core.acting import current_user, setting
 from cogloom.core.concurrency import in_parallel, invoke
 from cogloom.core.errors import CogloomError, LimitReached, NodeError, SetupError, StoreError, describe, suggest
 from cogloom.core.escalation import escalation_in
-from cogloom.core.events import ItemFinished, VisitFinished, VisitStarted
+from cogloom.core.events import ItemFinished, Probed, VisitFinished, VisitStarted
 from cogloom.core.limits import limit_reached
 from cogloom.core.node import Node
 from cogloom.core.state import BUILT_IN_KEYS, State, Update, Values, defaults
 from cogloom.core.templates import fill
 from cogloom.core.values import to_json
+from cogloom.graphs import probing
 from cogloom.graphs.attending import announce_processed
 from cogloom.graphs.compiling import walk
 from cogloom.graphs.context import RunContext
@@ -32,7 +33,9 @@ async def visit(frame: Frame) -> Values:
     """Runs the node that is next, records it, and returns the keys that changed."""
     name, session = frame.next, frame.session
     node, path, scope = frame.program.nodes[name], frame.prefix + name, f"{frame.scope}{frame.visits + 1}"
-    if frame.visits >= frame.limits.visits:
+    if node.spec.probe:
+        return await _probe(frame, name, scope)
+    if frame.visits - frame.probed >= frame.limits.visits:
         raise limit_reached("visits", frame.limits.visits, f' before "{path}"')
     session.emit(VisitStarted(), path, scope)
     route = failure = None
@@ -48,9 +51,38 @@ async def visit(frame: Frame) -> Values:
         if node.spec.on_error is None:
             raise (SetupError if isinstance(error, SetupError) else _Failed)(failure) from error
         update, target = {"error": {"node": name, "message": failure}}, node.spec.on_error
+    finished = probing.as_forced(frame, name, VisitFinished(update=update, route=route, next=target, error=failure))
+    return _finish(frame, finished, path, scope)
+
+
+async def _probe(frame: Frame, name: str, scope: str) -> Values:
+    """Whatever becomes of it, the run goes on, and its time is not the agent's."""
+    node, session, update = frame.program.nodes[name], frame.session, {}
+    assert node.spec.probe
+    probe, path, told = node.spec.probe.name, frame.prefix + name, len(session.events)
+    session.emit(VisitStarted(probe=probe), path, scope)
+    if probing.fires(frame, node):
+        outcome = Probed(probe=probe)
+        try:
+            with frame.budget.clock_stopped():
+                update = await _once(frame, name, frame.values, scope)
+        except StoreError:
+            raise
+        except AssertionError as error:
+            outcome = Probed(probe=probe, passed=False, value=to_json(str(error)) or None)
+        except (Exception, LimitReached) as error:
+            outcome = Probed(probe=probe, error=to_json(describe(error)))
+        else:
+            outcome = Probed(probe=probe, passed=None if update else True)
+        if not any(isinstance(event, Probed) for event in session.events[told:]):
+            session.emit(outcome, path, scope)
+    return _finish(frame, VisitFinished(update=update, route=None, next=str(node.spec.next)), path, scope)
+
+
+def _finish(frame: Frame, finished: VisitFinished, path: str, scope: str) -> Values:
+    session, update = frame.session, finished.update
     for_thread = {key: value for key, value in update.items() if frame.program.keys[key].scope == "thread"}
     for_thread |= {"rewritten": new} if (new := update.get("rewritten", {}).get("messages")) else {}
-    finished = VisitFinished(update=update, route=route, next=target, error=failure)
     session.emit(finished, path, scope, None if frame.scope else for_thread)
     return frame.apply(finished)
 

@@ -98,6 +98,8 @@ def _syntax_problem(error: Any, text: str, path: Path) -> Problem:
     else:
         fix = 'Check its indentation, quotes and brackets, and quote text that holds ": ".'
     what = getattr(error, "problem", None) or getattr(error, "reason", "it cannot be read")
+    if "alias" in what:  # Its name is not quoted, since it may be a password.
+        what, fix = "an alias that is not defined", "Put quotes around text that begins with *."
     return Problem("syntax", f"this is not valid YAML ({what}). {fix}", str(path), number + 1)
 
 
@@ -135,7 +137,7 @@ class _Builder:
             except (ValueError, KeyError, IndexError):
                 pass
         elif kind not in ("str", "int", "timestamp", "value", "merge"):
-            self._source.report(at, "syntax", f"the tag {kind} has no meaning here. Remove it, or quote the text.")
+            self._source.report(at, "syntax", "YAML reads text that begins with ! as a tag. Put quotes around it.")
         return well_formed(node.value)
 
     def _mapping(self, node: Any, at: At, depth: int) -> dict[str, Any]:

@@ -37,7 +37,7 @@ def _values(text: str, path: Path) -> Iterator[Placed]:
     if suffix in (".json", ".jsonl", ".ndjson") or re.match(r'\s*(\[\s*)?\{\s*"', text):
         return json_values(text, path)
     if suffix in (".csv", ".tsv"):
-        return csv_rows(text, path)
+        return csv_rows(text, path, ["text"])
     if suffix not in ("", ".txt", ".text", ".md"):
         raise InputError(f"{path} is of no kind that can be imported. Save it as .json, .jsonl, .csv or .txt.")
     lines = ((number, _BULLET.sub("", line, count=1)) for number, line in enumerate(text.split("\n"), 1))

@@ -40,8 +40,8 @@ class Wanted(Whose, total=False):
 class Memory:
     """Safe to share among threads and processes. A node's `ctx.memory` has the run's user, world and agent."""
 
-    def __init__(self, store: Store, scope: Scope) -> None:
-        self._store, self._scope = store, scope
+    def __init__(self, store: Store, scope: Scope, *, is_hypothetical: bool = False) -> None:
+        self._store, self._scope, self._is_hypothetical = store, scope, is_hypothetical
 
     @classmethod
     def open(cls, folder: str | os.PathLike[str] | None = None, *, embedder: Any = None) -> Self:
@@ -64,7 +64,7 @@ class Memory:
         given = [items] if isinstance(items, str | Mapping | Item) else builtins.list(items)
         checked = [parsed(Item, item, f"Item {number}") for number, item in enumerate(given, 1)]
         batches = transfer.by_scope(checked, self._within(whose), whose)
-        return self._store.add(batches) if batches else []
+        return self._store.add(batches) if batches and not self._is_hypothetical else []
 
     def search(self, query: str, *, k: int = 10, threshold: float = 0, **wanted: Unpack[Wanted]) -> builtins.list[Hit]:
         """The current items that match best in meaning and in words, each with a score from 0 to 1."""
@@ -99,6 +99,8 @@ class Memory:
     def relate(self, source: str, target: str, tags: Iterable[str] = (), **whose: Unpack[Whose]) -> None:
         """Records that `source` dealt with `target`. A repeat unites the tags and adds one interaction."""
         seen = parsed(Relationship, {"source": source, "target": target, "tags": tags}, "The relationship")
+        if self._is_hypothetical:
+            return
         with self._store.database.writing() as connection:
             relationships.relate(connection, self._within(whose), seen)
 

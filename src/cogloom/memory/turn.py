@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any
@@ -26,6 +26,7 @@ class Turn:
     start: RunStarted
     is_last: bool  # Nothing will follow in its thread for now.
     new: Sequence[Message]
+    now: Callable[[], datetime]
 
     @property
     def thread(self) -> str:
@@ -59,6 +60,7 @@ class Turn:
                 speaker=str(name or "").strip()[:256] or (self.user_name if role == "user" else self.agent_name),
                 text=text.strip()[:MAX_TEXT_CHARACTERS],
                 thread=self.thread,
+                time=self.now(),
             )
             for index, (role, name, text) in enumerate(told)
             if role in ("user", "assistant") and text.replace("\0", "").strip()
@@ -82,6 +84,7 @@ class Turn:
                 speaker=who.strip()[:256] or None,
                 text=part,
                 thread=thread,
+                time=self.now(),
             )
             for role, who, text in pieces
             for part in split(text.replace("\0", ""))

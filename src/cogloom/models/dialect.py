@@ -21,6 +21,7 @@ class Request:
     tools: Sequence[ToolInfo] = ()
     choice: str = "auto"
     stream: bool = False
+    offered: Sequence[ToolInfo] = ()  # The tools, once they are described in the prompt instead.
 
 
 def phrase(request: Request, abilities: Abilities) -> Body:

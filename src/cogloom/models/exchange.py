@@ -6,6 +6,7 @@ import asyncio
 import random
 import time
 from collections.abc import Callable
+from typing import Any
 
 from cogloom.core.chat import Message, Reply
 from cogloom.core.errors import LimitReached, ModelError
@@ -45,19 +46,44 @@ async def exchange(model: Model, messages: list[Message], phrasing: Phrasing, jo
     call = journal.name_call(to_json(messages))
     if (earlier := journal.past.replies.get(call)) and earlier.reply:
         reply, body = earlier.reply, earlier.request
+    elif journal.tape and "model" in journal.tape.replays:
+        reply, body = await _replayed(call, phrasing(), messages, journal)
     else:
         if not model.ready:
             with journal.budget.clock_stopped():
                 await model.prepare()
-        live = _Call(model, phrasing, journal)
+        live = _Call(model, phrasing, journal, messages)
         reply, body = await live.make(call), live.body
     # As it is in the record, so that a visit which runs again sees just what it saw before.
     clean = Reply.model_validate(journal.secrets.scrub(reply.model_dump())) if journal.secrets else reply
     return clean.model_copy(update={"text": without_thinking(clean.text), "call": call}), body
 
 
+def _asked(request: Request, messages: list[Message], journal: Journal) -> Any:
+    """A request as a recording knows it: by what it asks, and not by how one server wants that put."""
+    tools = [vars(tool) for tool in request.offered or request.tools]
+    schema = request.schema.json if request.schema and not tools else None
+    return journal.secrets.scrub(to_json({"messages": messages, "schema": schema, "tools": tools}))
+
+
+async def _replayed(call: str, request: Request, messages: list[Message], journal: Journal) -> tuple[Reply, Body]:
+    assert journal.tape
+    asked = _asked(request, messages, journal)
+    outcome = journal.tape.replay("model", asked, journal.node)
+    body = {"messages": asked["messages"], **({"tools": asked["tools"]} if outcome.pop("had_tools") else {})}
+    event = ModelCalled(call=call, request=body, seconds=0, **outcome)
+    held = await journal.budget.reserve(0, 1, calls=1)
+    tokens = event.reply and event.reply.tokens
+    journal.budget.settle(held, tokens.input + tokens.output if tokens else 0)
+    journal.emit(event)
+    if event.reply is None or event.error:
+        raise ModelError(event.error)
+    return event.reply, body
+
+
 class _Call:
-    def __init__(self, model: Model, phrasing: Phrasing, journal: Journal) -> None:
+    def __init__(self, model: Model, phrasing: Phrasing, journal: Journal, messages: list[Message]) -> None:
+        self.messages = messages
         self.model, self.phrasing, self.journal = model, phrasing, journal
         self.body: Body = {}
         self.streamed = _Streamed(journal, restart=False)
@@ -81,17 +107,22 @@ class _Call:
             raise
         finally:
             if self.is_counted:
-                self.journal.emit(
-                    ModelCalled(
-                        call=call,
-                        model=self.model.name,
-                        request=self.body,
-                        reply=reply,
-                        error=failure,
-                        cost=self.model.cost(reply.tokens) if reply and reply.tokens else None,
-                        seconds=round(time.monotonic() - started, 3),
-                    )
+                event = ModelCalled(
+                    call=call,
+                    model=self.model.name,
+                    request=self.body,
+                    reply=reply,
+                    error=failure,
+                    cost=self.model.cost(reply.tokens) if reply and reply.tokens else None,
+                    seconds=round(time.monotonic() - started, 3),
                 )
+                self.journal.emit(event)
+                if self.journal.tape:
+                    outcome = event.model_dump(include={"model", "reply", "error", "cost"}) | {
+                        "had_tools": "tools" in self.body
+                    }
+                    asked = _asked(self.phrasing(), self.messages, self.journal)
+                    self.journal.tape.record("model", asked, self.journal.secrets.scrub(outcome))
 
     async def _with_retries(self) -> Reply:
         retries = fallbacks = overflows = 0

@@ -18,7 +18,7 @@ def emulated(request: Request) -> Request:
     """The same request with its tools described in the prompt."""
     messages = [_plain(message) for message in request.messages]
     if request.choice == "none":
-        return replace(request, messages=messages, tools=())
+        return replace(request, messages=messages, tools=(), offered=request.tools)
     may_answer = request.choice == "auto"
     lines = [f"- {tool.name}({_signature(tool)}): {tool.description}" for tool in request.tools]
     guide = "Tools:\n" + "\n".join(lines) + '\nTo use one, reply {"tool": NAME, "arguments": {...}}.'
@@ -27,6 +27,7 @@ def emulated(request: Request) -> Request:
         request,
         messages=[*messages, {"role": "system", "content": guide}],
         tools=(),
+        offered=request.tools,
         schema=Schema(_action_schema(request.tools, may_answer)),
         stream=False,  # Its text is JSON, and not the answer.
     )

@@ -14,6 +14,7 @@ from cogloom.core.limits import Budget, Limits
 from cogloom.core.past import Past
 from cogloom.core.schemas import Schema
 from cogloom.core.secrets import Secrets
+from cogloom.core.tape import Tape
 from cogloom.models import asking
 from cogloom.models.base import Model
 from cogloom.models.dialect import Request
@@ -37,7 +38,9 @@ class Ability:
 @dataclass
 class _Unrecorded:
     secrets: Secrets
-    compacts = False
+    compacts: bool = False
+    node: str = "doctor"
+    tape: Tape | None = None
     budget: Budget = field(default_factory=lambda: Budget(Limits()))
     past: Past = field(default_factory=Past)
     pieces: int = 0

@@ -24,7 +24,7 @@ from cogloom.core.limits import Positive, Seconds
 from cogloom.core.node import Settings, node
 from cogloom.core.parameters import leading_arguments
 from cogloom.core.state import State, Update
-from cogloom.core.templates import Text
+from cogloom.core.templates import Text, is_true
 from cogloom.core.values import to_json
 from cogloom.nodes.assessors.briefing import briefing
 from cogloom.nodes.bootstrap import assessor_named, usual_assessors
@@ -130,7 +130,7 @@ class _Attempt:
         self.read = tuple(unread[:length] if assessor.catches_up else unread[-length:])
         self.is_behind = assessor.catches_up and len(unread) > length
         state = {"answer": "".join(replies[-1:]), **self.state} if entry.when else {}
-        if entry.when and str(entry.when.value(state) or "").strip().lower() in ("", "false", "no", "none", "0"):
+        if entry.when and not is_true(entry.when.value(state)):
             return False
         return assessor.validate is None or bool(await self._call(assessor.validate))
 

@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import Field
 
 from cogloom.compaction.findings import fitted, size_of_findings
-from cogloom.compaction.notes import Notes
+from cogloom.compaction.notes import OPENING
 from cogloom.compaction.outcome import absent, all_texts, values_of
 from cogloom.compaction.sizes import clipped, tokens_in, total
 from cogloom.compaction.transcripts import checked_messages, speakers_in, units_of
@@ -31,7 +31,7 @@ class CompactSettings(StrategySettings):
     every: Positive | None = Field(None, description="Also compact on every Nth visit in a thread, whatever the size.")
 
 
-@node(writes=["compacted", "rewritten", "recalled"], model_calls=lambda settings: settings.model_calls)
+@node(writes=["compacted", "rewritten", "recalled", "unresolved"], model_calls=lambda settings: settings.model_calls)
 async def compact(state: State, ctx: Context, settings: CompactSettings) -> Update:
     messages, work = checked_messages(state["messages"], "The thread"), Workspace.of(state)
     visits = state.get("compacted", {}).get("visits", 0) + 1
@@ -60,6 +60,8 @@ async def compact(state: State, ctx: Context, settings: CompactSettings) -> Upda
     room = None if settings.strategy.name == "none" else whole - total(new) - size_of_findings(findings)
     changes: Update = {"rewritten": update} if update else {}
     changes |= {"recalled": recalled} if recalled != state["recalled"] and room is not None else {}
+    if state["input"] in all_texts(messages) and state["input"] not in all_texts(new):
+        changes["unresolved"] = [*state["unresolved"], "The input was too long for the budget, and was cut."]
     return {"compacted": {"visits": visits, "room": room, "run_id": ctx.run_id}, **changes}
 
 
@@ -97,13 +99,13 @@ def _pieces(messages: list[Message], findings: list[Finding]) -> list[Piece]:
 def _move(state: State, ctx: Context, before: list[Piece], after: list[Piece]) -> dict[str, Any]:
     """Stores what has left the context, and looks for each of its exact values where `recall` will."""
     staying = set(after)
-    gone = [
-        piece for piece in before if piece not in staying and not Notes.read({"role": piece[0], "content": piece[2]})
-    ]
+    left = [piece for piece in before if piece not in staying]
+    gone = [piece for piece in left if not piece[2].startswith(OPENING)]
+    notes = [text for _, _, text in left if text.startswith(OPENING)]  # What they list was stored when it first left.
     ctx.turn.keep(state)
     stored = ctx.turn.shelve(gone)
-    values = values_of(text for _, _, text in gone)
+    values = values_of(text for _, _, text in left)
     missing = absent(values, (text for _, _, text in after))
-    lost = absent(missing, stored) if ctx.recalls else missing
+    lost = absent(missing, [*stored, *notes]) if ctx.recalls else missing
     counts = {"in_context": len(values) - len(missing), "by_recall": len(missing) - len(lost), "lost": lost[:100]}
     return {"kept": sum(piece in staying for piece in before), "moved": len(gone) if stored else 0, **counts}

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from datetime import datetime
 from typing import Any
 
 from cogloom.core.context import Context
@@ -38,7 +37,7 @@ def _recent_messages(state: State, ctx: Context) -> list[dict[str, Any]]:
 
 
 def _time(state: State, ctx: Context) -> str:
-    return f"It is {datetime.now().astimezone():%A, %Y-%m-%d %H:%M %Z}."
+    return f"It is {ctx.now():%A, %Y-%m-%d %H:%M %Z}."
 
 
 def _capabilities(state: State, ctx: Context) -> list[str]:

@@ -30,6 +30,7 @@ from cogloom.stores.agents import StoredAgent
 from cogloom.stores.database import Database
 
 _HOOK_SECONDS, _MAX_ECHOES = 60, 20
+_DECLARED = "cogloom: tasks that plugins declared"
 _echoes: ContextVar[int] = ContextVar("echoes", default=0)  # Handlers that emit, within handlers that emit.
 
 
@@ -51,7 +52,7 @@ class Runtime:
         self._outfit, self._secrets = outfit, Secrets(outfit.masked)
         self.cache, self.tasks, self._services = Cache(self), Tasks(self), Services(self)
         self._handlers: list[tuple[str, Callable[..., Any]]] = []
-        self._telling: set[asyncio.Task[None]] = set()
+        self._telling: dict[asyncio.Task[None], str | None] = {}
         self._at_work = 0
 
     @property
@@ -101,11 +102,13 @@ class Runtime:
         """Emits without holding the run up."""
         if self._handlers_of(event):
             telling = asyncio.create_task(self.aemit(event, **self._secrets.scrub(payload)))
-            self._telling.add(telling)
-            telling.add_done_callback(self._telling.discard)
+            self._telling[telling] = payload.get("run_id")
+            telling.add_done_callback(self._telling.pop)
 
-    async def _told(self) -> None:
-        ours = [task for task in self._telling if task.get_loop() is asyncio.get_running_loop()]
+    async def _told(self, run_id: str | None = None) -> None:
+        """Waits for the handlers of one run's events, or of all."""
+        loop = asyncio.get_running_loop()
+        ours = [task for task, run in list(self._telling.items()) if task.get_loop() is loop and run_id in (None, run)]
         if ours and not _echoes.get():  # A handler must not wait for itself.
             await asyncio.wait(ours)
 
@@ -117,7 +120,9 @@ class Runtime:
         try:
             async with timer:
                 return await invoke(function, *arguments[: leading_arguments(function) if arguments else 0]), None
-        except Exception as error:
+        except (Exception, asyncio.CancelledError) as error:
+            if isinstance(error, asyncio.CancelledError) and (task := asyncio.current_task()) and task.cancelling():
+                raise  # Otherwise it came from a task that the function itself had cancelled.
             reason = f"It took longer than {seconds:g} s." if timer.expired() else describe(error)
             return None, self._record_failure(source, reason)
 
@@ -157,6 +162,7 @@ class Runtime:
     @asynccontextmanager
     async def _working(self) -> AsyncIterator[None]:
         self._admit()
+        self.tasks._begin()  # Again, if the loop that it was started on has ended.
         self._at_work += 1
         try:
             yield
@@ -171,9 +177,13 @@ class Runtime:
         self._outfit = outfit
         with setting(current_user, ""):
             await self._services.become({name: make for each in outfit.plugins for name, make in each.services.items()})
-            for plugin in outfit.plugins:
-                for task in plugin.tasks:
-                    await self._guarded(f"plugin {plugin.name}", self._declare, task)
+            declared = {task.get("id", task.get("worker")): task for each in outfit.plugins for task in each.tasks}
+            for id, task in declared.items():
+                await self._guarded(f"task {id}", self._declare, task)
+            for id in set(self.cache.get(_DECLARED, [])) - declared.keys():
+                self.tasks.delete(id)
+            if declared or self.cache.get(_DECLARED):
+                self.cache.set(_DECLARED, list(declared))
             self.tasks._begin()
 
     def _declare(self, task: dict[str, Any]) -> None:

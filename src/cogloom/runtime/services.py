@@ -54,6 +54,7 @@ class Services:
             said, error = None, started.error
             if not error:
                 said, error = await self._call(name, started.instance, "health", seconds=_HEALTH_SECONDS)
+            error = error or (self._runtime._secrets.scrub(said.get("error")) if isinstance(said, dict) else None)
             is_well = said is None or bool(said.get("healthy", True) if isinstance(said, dict) else said)
             return {
                 "name": name,

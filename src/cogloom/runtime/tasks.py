@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import contextvars
 import json
 import secrets
 import time
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 
 _POLL_SECONDS, _GRACE_SECONDS, _TASK_SECONDS, _AT_ONCE = 0.1, 10, 3600, 8
 _SAME: Any = object()
+_doing: contextvars.ContextVar[str | None] = contextvars.ContextVar("task", default=None)
 
 
 @dataclass(frozen=True)
@@ -82,6 +84,11 @@ class Tasks:
         with self._runtime._database.writing() as connection:
             adding = insert(tasks).values(agent=self._runtime.name, id=id, **given, **new)
             connection.execute(adding.on_conflict_do_update(index_elements=["agent", "id"], set_=given))
+            if every is not None:  # It may have been set to recur more slowly.
+                late = tasks.c.due.is_(None) | (tasks.c.due > max(new["due"], time.time() + every))
+                connection.execute(
+                    update(tasks).filter_by(agent=self._runtime.name, id=id).where(late).values(due=new["due"])
+                )
         return self.get(id)
 
     def update(
@@ -124,16 +131,16 @@ class Tasks:
             )
 
     def _begin(self) -> None:
-        self._watching = self._watching or asyncio.create_task(self._watch())
+        if self._watching is None or self._watching.done():
+            self._watching = asyncio.create_task(self._watch(), context=contextvars.Context())
 
     async def _end(self) -> None:
-        """A task that is cut off stays due."""
+        """A task that outlasts the grace goes on and keeps its lease, since a blocking one cannot be stopped."""
         watching, self._watching = self._watching, None
         if watching:
             watching.cancel()
-        if others := set(self._running.values()) - {asyncio.current_task()}:
-            for late in (await asyncio.wait(others, timeout=_GRACE_SECONDS))[1]:
-                late.cancel()
+        if others := [task for id, task in self._running.items() if id != _doing.get() and not task.done()]:
+            await asyncio.wait(others, timeout=_GRACE_SECONDS)
 
     async def _watch(self) -> None:
         while True:
@@ -151,7 +158,7 @@ class Tasks:
             with suppress(StoreError):
                 # Read again under the lease, since another process may just have done it.
                 for row in self._rows(tasks.c.id == id, tasks.c.due <= time.time()) if lease.try_to_take() else ():
-                    with setting(current_user, row.owner):
+                    with setting(current_user, row.owner), setting(_doing, id):
                         await self._do(_task(row))
         finally:
             lease.release()

@@ -122,7 +122,9 @@ class Record:
             if connection.scalar(newest.where(runs.c.run_id == name)):
                 return name
             beginning = newest.where(runs.c.run_id.startswith(name, autoescape=True))
-            found = list(connection.scalars(newest.limit(1) if name == "last" else beginning.limit(5)))
+            found = list(
+                connection.scalars(newest.filter_by(eval_id=None).limit(1) if name == "last" else beginning.limit(5))
+            )
             if len(found) == 1 and name:
                 return str(found[0])
             if found:
@@ -130,8 +132,12 @@ class Record:
             fix = suggest(name, connection.scalars(newest.limit(200)), "See `cogloom runs list`.")
         raise InputError(f'There is no run "{name}" in {self.database.path.parent}. {fix}')
 
-    def newest(self, limit: int | None, user: str | None = None, status: str | None = None) -> list[Listed]:
+    def newest(
+        self, limit: int | None, user: str | None = None, status: str | None = None, *, of_evals: bool = True
+    ) -> list[Listed]:
         query = select(runs).order_by(runs.c.started.desc())
+        if not of_evals:
+            query = query.filter_by(eval_id=None)
         if user is not None:
             query = query.where(runs.c.owner == user)
         if status is not None:
@@ -169,6 +175,7 @@ def _register(connection: Connection, start: RunStarted, tool_context: dict[str,
             "thread": start.thread,
             "room": threads.room_of(start),
             "world": start.world,
+            "eval_id": start.eval_id,
             "graph": start.graph,
             "input": shorten(str(start.values.get("input", ""))[:1000].replace("\0", ""), 100),
             "status": "running",

@@ -39,6 +39,7 @@ runs = Table(
     Column("thread", Text),
     Column("room", Text, nullable=False),
     Column("world", Text),
+    Column("eval_id", Text),
     Column("graph", Text, nullable=False),
     Column("input", Text, nullable=False),  # Its opening words, for lists.
     Column("status", Text, nullable=False),
@@ -221,4 +222,22 @@ tasks = Table(
     Column("result", Text, nullable=False),
     Column("error", Text),
     Index("tasks_by_due", "agent", "due"),
+)
+
+evals = Table(
+    "evals",
+    metadata,
+    Column("eval_id", Text, primary_key=True),
+    Column("name", Text, nullable=False),
+    Column("started", Double, nullable=False),
+    Column("summary", Text),  # JSON: its figures, once it has ended. The cases' words are in their own rows.
+)
+
+eval_cases = Table(
+    "eval_cases",
+    metadata,
+    Column("eval_id", Text, primary_key=True),
+    Column("key", Text, primary_key=True),
+    Column("owner", Text, nullable=False),
+    Column("data", Text, nullable=False),
 )

@@ -100,7 +100,15 @@ class ToolCall:
 
         def finish(**outcome: Any) -> None:
             journal.emit(ToolFinished(call=call, tool=name, seconds=round(time.monotonic() - started, 3), **outcome))
+            if journal.tape:
+                journal.tape.record("tool", asked, outcome)
 
+        asked = journal.secrets.scrub({"tool": name, "arguments": self._written})
+        if given := journal.stand_in(name, asked["arguments"]):
+            journal.emit(ToolFinished(call=call, tool=name, seconds=0, **given))
+            if given.get("error"):
+                raise ToolError(given["error"]).of(call)
+            return given.get("result")
         timer = asyncio.timeout(tool.spec.timeout)
         ctx, outer = self.context_for(call), current_action.get()
         ctx.action = Action(name, call, ctx.run_id, time.time(), outer.id if outer else None)

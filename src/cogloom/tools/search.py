@@ -44,7 +44,7 @@ def search_documents(
     chunks, passages = folder.current(ctx.note)
     if not query.strip():
         return []
-    store = ctx.turn.store
+    store = ctx.documents
     try:
         with folder.lock:
             ranked = passages.ranked(query, k, store.database, store.any_embedder())

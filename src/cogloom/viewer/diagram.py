@@ -22,7 +22,7 @@ class Box:
     id: str
     label: str
     caption: str = ""
-    kind: Literal["terminal", "step", "choice", "subgraph"] = "step"
+    kind: Literal["terminal", "step", "choice", "subgraph", "probe"] = "step"
 
 
 @dataclass(frozen=True)
@@ -76,6 +76,8 @@ def _shape_only(data: dict[str, object]) -> dict[str, object]:
 
 
 def _box(identity: str, name: str, node: NodeSpec) -> Box:
+    if node.probe:
+        return Box(identity, node.probe.name, "probe", "probe")
     use = str(node.use or "").replace("\\", "/").rpartition("/")[2]
     notes = [use if use != name else "", f"each of {node.each.source}" if node.each else ""]
     caption = ", ".join(note for note in notes if note)

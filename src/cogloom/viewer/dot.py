@@ -15,6 +15,7 @@ _STYLES = {
     "terminal": 'fillcolor="#2b3440", fontcolor=white, height=0.3, width=0.6, fontsize=11',
     "step": 'fillcolor="#f1f4f9"',
     "choice": 'fillcolor="#fff6dc", penwidth=1.6',
+    "probe": 'style="filled,dashed", fillcolor="#f6eefc", color="#7a3db8"',
     "subgraph": 'style=filled, fillcolor="#eef7f1", peripheries=2',
 }
 

@@ -4,7 +4,13 @@ from __future__ import annotations
 
 from cogloom.viewer.diagram import PLAIN_COLOUR, Diagram
 
-_BRACKETS = {"terminal": ("([", "])"), "step": ("(", ")"), "choice": ("{{", "}}"), "subgraph": ("[[", "]]")}
+_BRACKETS = {
+    "terminal": ("([", "])"),
+    "step": ("(", ")"),
+    "choice": ("{{", "}}"),
+    "probe": ("[/", "/]"),
+    "subgraph": ("[[", "]]"),
+}
 
 
 def to_mermaid(diagram: Diagram) -> str:

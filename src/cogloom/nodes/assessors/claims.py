@@ -58,6 +58,8 @@ def _claim(proposed: Any) -> str:
     claim = proposed.get("claim") if isinstance(proposed, dict) else None
     if not isinstance(claim, str) or not re.search(r"\w", claim) or len(claim) > _MAX_CLAIM:
         raise ValueError("it has no claim of a usable length")
+    if re.match(r"(\w+ ){1,2}ask(ed|s) (what|who|when|where|why|how|whether|if|about)\b", claim):
+        raise ValueError("a question is no fact")
     if _type(proposed) not in get_args(FactType):
         raise ValueError("its type is not fact, opinion or status")
     for flag, reason in (("already_known", "it is already known"), ("in_bio", "it is in the agent's bio")):

@@ -23,6 +23,7 @@ _ONE_AT_A_TIME = {
     "home": r"(lives?|living|based) in|moved to",
     "name": r"is (called|named)|name is",
     "age": r"is(?= \d{1,3}( years old|\.?$))",
+    "day": r"is on(?= (\w+day\b|(the )?\d))",
     "car": r"drives? an?",
     "favourite": r"(?<=s )favou?rite \w+ is",
 }

@@ -1,0 +1,96 @@
+from __future__ import annotations
+
+import shlex
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
+from pathlib import Path
+from typing import Any
+
+import click
+
+from cogloom.cli.output import FAILED, common_options, say, stop_on_signals
+
+
+@click.command("eval")
+@click.argument("file", metavar="SUITE", type=click.Path(path_type=Path, readable=False))
+@click.option("--model", help="Use this model for every role of the graph, but not as the judge.")
+@click.option("--judge-model", help="In place of the suite's judge.")
+@click.option("--concurrency", type=int, help="Cases at once. By default 8, or 1 on a local model.")
+@click.option("--repeats", type=int, help="In place of the suite's.")
+@click.option("--resume", metavar="EVAL", help="Reuse its cases that still hold, and score them again if need be.")
+@click.option("--baseline", metavar="EVAL-or-FILE", help="Compare with it, scenario by scenario.")
+@click.option("--without", metavar="NODE[=ROUTE]", multiple=True, help="Also run without it, and compare. Repeatable.")
+@click.option("--record", is_flag=True, help="Save every model and tool call, beside the suite.")
+@click.option("--replay", type=click.Choice(["all", "tools"]), help="Take those calls from the recording.")
+@click.option(
+    "-o",
+    "--output",
+    "outputs",
+    multiple=True,
+    type=click.Path(path_type=Path),
+    help="FILE.json, .md, .csv or .xml (JUnit). Repeatable.",
+)
+@common_options
+def command(
+    file: Path, judge_model: str | None, repeats: int | None, outputs: tuple[Path, ...], as_json: bool, **how: Any
+) -> int:
+    """Run a suite's scenarios on its graph, and score them."""
+    from cogloom.cli.progress import announce_embedded
+    from cogloom.core.concurrency import blocking
+    from cogloom.evals import reports
+    from cogloom.evals.evaluating import run_suite
+    from cogloom.evals.suites import read_suite
+
+    for path in outputs:
+        reports.writer_for(path)
+    started: list[str] = []
+
+    def on_start(eval_id: str) -> None:
+        started.append(eval_id)
+        say(f"Eval {eval_id}", err=True)
+
+    stop_on_signals()
+    judge = judge_model and (str(Path(judge_model).absolute()) if ".py:" in judge_model else judge_model)
+    try:
+        with redirect_stdout(sys.stderr):  # What a tool prints is not the result.
+            suite = read_suite(file, {"judge": judge, "repeats": repeats})
+            with _progress() as progress:
+                made = blocking(
+                    run_suite(suite, **how, progress=progress, announce=announce_embedded, on_start=on_start)
+                )
+    except KeyboardInterrupt:
+        for eval_id in started:
+            say(
+                f"\nFinished cases are saved. Go on with: cogloom eval {shlex.quote(str(file))} --resume {eval_id}",
+                err=True,
+            )
+        raise
+    if as_json:
+        print(reports.as_json(made), end="", flush=True)
+    else:
+        say(reports.as_text(made))
+    for warning in made.warnings if as_json else ():
+        say(f"warning: {warning}", err=True)
+    for path in outputs:
+        reports.write_report(made, path)
+    return 0 if made.passed else FAILED
+
+
+@contextmanager
+def _progress() -> Iterator[Any]:
+    """A bar at a terminal, and else a line for each tenth."""
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
+
+    console = Console(stderr=True)
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task("Cases", total=None)
+
+        def tell(case: Any, done: int, total: int) -> None:
+            bar.update(task, completed=done, total=total)
+            if not console.is_terminal and 10 * done // total > 10 * (done - 1) // total:
+                say(f"{done:,} of {total:,} cases", err=True)
+
+        yield tell

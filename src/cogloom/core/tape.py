@@ -1,0 +1,59 @@
+"""One case's recorded calls and clock, which stand in for the real ones when they are replayed."""
+
+from __future__ import annotations
+
+import difflib
+from collections import Counter
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from typing import Any, Literal
+
+from cogloom.core.errors import ModelError, ToolError
+from cogloom.core.values import as_text, digest, shorten
+
+Kind = Literal["model", "tool"]
+_AGAIN = "Record it again with --record."
+
+
+@dataclass
+class Tape:
+    replays: tuple[Kind, ...] = ()  # Any other kind of call is made, and recorded.
+    started: str = field(default_factory=lambda: datetime.now().astimezone().isoformat(timespec="seconds"))
+    calls: list[dict[str, Any]] = field(default_factory=list)  # Each with its `kind`, `asked` and `outcome`.
+    misses: list[str] = field(default_factory=list)
+    _used: Counter[str] = field(default_factory=Counter)
+    _ticks: int = 0
+
+    def now(self) -> datetime:
+        """It moves only enough to keep things in order, so that a prompt that tells the time is the same each time."""
+        self._ticks += 1
+        return datetime.fromisoformat(self.started) + timedelta(microseconds=100 * self._ticks)
+
+    def record(self, kind: Kind, asked: Any, outcome: dict[str, Any]) -> None:
+        self.calls.append({"kind": kind, "asked": asked, "outcome": outcome})
+
+    def replay(self, kind: Kind, asked: Any, node: str) -> dict[str, Any]:
+        """A call that was made several times has its outcomes in order, and then the last again."""
+        same = [call["outcome"] for call in self.calls if call["kind"] == kind and call["asked"] == asked]
+        if not same:
+            self.misses.append(self._missed(kind, asked, node))
+            raise (ModelError if kind == "model" else ToolError)(self.misses[-1])
+        self._used[name := digest(kind, asked)] += 1
+        return dict(same[min(self._used[name], len(same)) - 1])
+
+    def _missed(self, kind: Kind, asked: Any, node: str) -> str:
+        if kind == "tool":
+            shown = f"{asked['tool']}({shorten(as_text(asked['arguments']), 200)})"
+            return f"The recording has no call {shown}, so it was not run. {_AGAIN}"
+        now, recorded = _lines(asked), [_lines(call["asked"]) for call in self.calls if call["kind"] == kind]
+        if not recorded:
+            return f'The recording has no model call for this case, and "{node}" made one. {_AGAIN}'
+        nearest = max(recorded, key=lambda lines: len(set(lines) & set(now)) / len(set(lines) | set(now)))
+        changed = [line for line in difflib.unified_diff(nearest, now, n=0) if line[:1] in "+-"][2:]
+        shown = " ".join(f'{"Was" if line[0] == "-" else "Now"}: "{shorten(line[1:], 120)}".' for line in changed[:4])
+        return f'The recording has no such prompt from "{node}". {shown} {_AGAIN}'
+
+
+def _lines(asked: dict[str, Any]) -> list[str]:
+    said = [line for message in asked["messages"] for line in as_text(message.get("content") or "").split("\n")]
+    return [*said, *(f"{key}: {as_text(value)}" for key, value in asked.items() if key != "messages")]

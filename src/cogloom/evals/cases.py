@@ -1,0 +1,48 @@
+"""One try at one scenario: what the subject did, and how that was scored."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from pydantic import ConfigDict, Field
+
+from cogloom.core.frozen import Frozen
+
+
+class Result(Frozen):
+    name: str
+    score: float | None = None  # None is unscored: neither a pass nor a zero.
+    reason: str | None = None
+    error: str | None = None
+    applies: bool = True  # False if the scenario has no expectation for it.
+    fingerprint: str = Field("", repr=False)  # Of all that went into it, to know when it must be scored again.
+
+
+class Case(Frozen):
+    model_config = ConfigDict(extra="ignore")
+
+    id: str
+    repeat: int = 1
+    without: str | None = None
+    input: Any = None
+    ground_truth: Any = None
+    metadata: dict[str, Any] = {}
+    output: Any = None
+    status: str = "failed"
+    error: str | None = None  # Set if there is nothing fair to score.
+    is_miss: bool = False
+    path: list[str] = []
+    edges: list[tuple[str, str]] = []  # Each a node, and the route or else the key that it left by.
+    tool_calls: list[dict[str, Any]] = []
+    verdicts: list[str] = []
+    sources: list[str] = []
+    evidence: list[str] = []
+    probes: list[dict[str, Any]] = []
+    usage: dict[str, Any] = {}
+    run_ids: list[str] = []
+    results: list[Result] = []
+    asked: str = Field("", repr=False)  # A digest of the scenario's turns.
+    fingerprint: str = Field("", repr=False)
+
+    def score(self, name: str) -> float | None:
+        return next((result.score for result in self.results if result.name == name), None)

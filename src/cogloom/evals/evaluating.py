@@ -1,0 +1,139 @@
+"""`evaluate`: the front door to evals."""
+
+from __future__ import annotations
+
+import os
+import secrets
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal, TypedDict, Unpack
+
+from pydantic import ValidationError
+
+from cogloom.core.concurrency import blocking
+from cogloom.core.errors import InputError, Problem, SetupError
+from cogloom.core.tabular import json_values
+from cogloom.core.tape import Kind
+from cogloom.core.textfiles import read_text
+from cogloom.evals.cases import Case
+from cogloom.evals.recordings import Recording
+from cogloom.evals.runner import Progress, Runner, usual_concurrency
+from cogloom.evals.scoring import Scorer
+from cogloom.evals.suites import Suite, read_suite, suite_in
+from cogloom.evals.summaries import VERSION, Evaluation, summarised
+from cogloom.graphs.roles import Roles, embedded
+from cogloom.graphs.session import Options
+from cogloom.graphs.source import Source
+from cogloom.models.opening import override
+from cogloom.models.spec import ModelSpec
+from cogloom.stores.database import open_database
+from cogloom.stores.evals import StoredEval
+
+_REPLAYS: dict[str, tuple[Kind, ...]] = {"all": ("model", "tool"), "tools": ("tool",)}
+
+
+class HowToRun(TypedDict, total=False):
+    model: Any
+    concurrency: int | None
+    resume: str | None
+    baseline: str | os.PathLike[str] | Evaluation | None
+    without: str | Sequence[str]
+    record: bool
+    replay: Literal["all", "tools"] | None
+    progress: Progress | None
+
+
+class Arguments(HowToRun, total=False):
+    probes: Sequence[Mapping[str, Any]]
+    gate: Mapping[str, Mapping[str, float]]
+    judge: Any
+    repeats: int
+    timeout: float
+    recording: str | os.PathLike[str]
+
+
+def evaluate(
+    graph: Any, scenarios: Any = None, evaluators: Any = None, tool_context: Any = None, **arguments: Unpack[Arguments]
+) -> Evaluation:
+    """Runs each scenario on the graph, and scores it with each evaluator. Given a suite's file alone, runs that."""
+    return blocking(aevaluate(graph, scenarios, evaluators, tool_context, **arguments))
+
+
+async def aevaluate(
+    graph: Any, scenarios: Any = None, evaluators: Any = None, tool_context: Any = None, **arguments: Unpack[Arguments]
+) -> Evaluation:
+    keys: dict[str, Any] = {"evaluators": evaluators, "tool_context": tool_context, **arguments}
+    how = {key: keys.pop(key) for key in HowToRun.__optional_keys__ if key in keys}
+    if scenarios is None and isinstance(graph, str | os.PathLike):
+        return await run_suite(read_suite(Path(graph), keys), **how)
+    return await run_suite(suite_in(Source({"graph": graph, "scenarios": scenarios, **keys})), **how)
+
+
+async def run_suite(
+    suite: Suite,
+    *,
+    model: Any = None,
+    concurrency: int | None = None,
+    resume: str | None = None,
+    baseline: Any = None,
+    without: str | Sequence[str] = (),
+    record: bool = False,
+    replay: str | None = None,
+    progress: Progress | None = None,
+    announce: Callable[[ModelSpec], None] | None = None,
+    on_start: Callable[[str], None] | None = None,
+) -> Evaluation:
+    _check(suite, model, concurrency, record, replay)
+    ablations = {what: suite.ablated(what) for what in ([without] if isinstance(without, str) else without)}
+    replayed = Recording(suite.recording, _REPLAYS[replay]) if replay else None
+    before, database = _baseline(baseline), open_database()
+    stored = StoredEval.find(database, resume) if resume else StoredEval(database, secrets.token_hex(6))
+    roles = Roles(override(model)).within(suite.bare) if suite.bare else Roles(override(model))
+    own = roles.override or roles.models.get("default") or embedded()
+    options = Options(model=model, eval_id=stored.eval_id, announce=None if replay == "all" else announce)
+    judge = suite.spec.judge or (embedded() if isinstance(own, Problem) else own)
+    scorer, warnings = Scorer(suite, judge, options), []
+    if scorer.needs_judge and not suite.spec.judge:
+        if isinstance(own, Problem) and replay != "all":
+            raise SetupError(str(own))
+        warnings.append("No judge is named, so the graph's own model judges it, and may favour itself. Set `judge`.")
+    await scorer.prepare(replayed.tape_for("") if replayed else None)
+    if on_start:
+        on_start(stored.eval_id)
+    models = [*(roles.in_use(suite.bare) if suite.bare else ()), *([judge] if scorer.needs_judge else [])]
+    runner = Runner(suite, stored, options, scorer, replayed, record, progress)
+    cases = await runner.run(ablations, concurrency or usual_concurrency(models * (replay != "all")), roles.override)
+    if resume and runner.reused < len(cases):
+        warnings.append(
+            f"{runner.reused} of {len(cases)} cases were reused. The rest had not ended well, or have changed."
+        )
+    made = summarised(suite, stored.eval_id, cases, before, warnings)
+    stored.end(made.model_dump(mode="json", exclude={"scenarios"}))
+    return made
+
+
+def _check(suite: Suite, model: Any, concurrency: Any, record: bool, replay: str | None) -> None:
+    if concurrency is not None and not (isinstance(concurrency, int) and 1 <= concurrency <= 1000):
+        raise InputError(f"The concurrency must be from 1 to 1,000, not {concurrency!r}.")
+    if replay not in (None, *_REPLAYS) or (record and replay):
+        raise InputError('Either record, or replay "all" or "tools".')
+    if suite.bare is None and (record or replay or model is not None):
+        raise InputError("Only a Cogloom graph can be recorded, replayed or given another model.")
+    if record and suite.recording.is_dir():
+        raise InputError(f"{suite.recording} is a folder. Name a file under `recording`.")
+
+
+def _baseline(given: Any) -> list[Case] | None:
+    if given is None or isinstance(given, Evaluation):
+        return given.scenarios if given else None
+    path = Path(given)
+    if not path.suffix and not path.exists():
+        saved = StoredEval.find(open_database(), str(given)).cases().values()
+        return [Case.model_validate(case) for case in saved if case["without"] is None]
+    data: Any = next((value for _, value in json_values(read_text(path, 2**30), path)), None)
+    try:
+        if data["version"] > VERSION:
+            raise InputError(f"{path} was written by a newer Cogloom. Upgrade, or make the baseline again.")
+        return [Case.model_validate(case) for case in data["scenarios"]]
+    except (LookupError, TypeError, ValidationError):
+        raise InputError(f"{path} is not an eval's report. Make one with `cogloom eval SUITE -o FILE.json`.") from None

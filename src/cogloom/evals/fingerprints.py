@@ -1,0 +1,64 @@
+"""A digest of all that a result depends on, so that a resumed eval reuses nothing stale."""
+
+from __future__ import annotations
+
+import inspect
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import lru_cache, partial
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
+
+from cogloom.core.node import Node
+from cogloom.core.plugin import Plugin
+from cogloom.core.templates import Template
+from cogloom.core.values import digest
+from cogloom.graphs.program import Program
+from cogloom.tools.base import Tool
+from cogloom.tools.documents import documents_in
+
+_DEPTH = 40
+
+
+def fingerprint(value: Any) -> str:
+    return digest(_described(value, _DEPTH))
+
+
+def _described(value: Any, depth: int) -> Any:
+    if isinstance(value, str | int | float | None) or not depth:
+        return value if depth else None
+    inner = partial(_described, depth=depth - 1)
+    if isinstance(value, Program):
+        nodes = {name: [node.body, node.arguments, node.spec] for name, node in value.nodes.items()}
+        spec = {key: item for key, item in value.spec if key not in ("nodes", "character", "plugins")}
+        return inner([spec, nodes, value.tools, value.character, value.plugins, value.override])
+    if isinstance(value, Mapping | BaseModel):
+        return {str(key): inner(item) for key, item in dict(value).items()}
+    if isinstance(value, list | tuple):
+        return [inner(item) for item in value]
+    if isinstance(value, Template):
+        return value.source
+    if isinstance(value, Path):
+        return [str(value), [(str(path), path.stat().st_size, path.stat().st_mtime_ns) for path in documents_in(value)]]
+    if isinstance(value, Node | Tool | Plugin) or type(value).__name__ in ("Assessor", "Provider", "Strategy"):
+        return inner({key: item for key, item in vars(value).items() if key != "_arguments"})
+    if isinstance(value, partial):
+        return inner([value.func, value.args, value.keywords])
+    return _code_of(value if inspect.isroutine(value) or inspect.isclass(value) else type(value))
+
+
+def _code_of(thing: Any) -> list[Any]:
+    """Its whole file, since what it calls there may have changed. Other files that it imports are not seen."""
+    file = getattr(inspect.getmodule(thing), "__file__", None)
+    code = getattr(thing, "__code__", None)
+    with suppress(OSError, TypeError):
+        return [getattr(thing, "__qualname__", ""), _contents(str(file), os.stat(str(file)).st_mtime_ns)]  # noqa: PTH116
+    return [getattr(thing, "__qualname__", ""), code and [code.co_code.hex(), repr(code.co_consts)]]
+
+
+@lru_cache(maxsize=512)
+def _contents(file: str, stamp: int) -> str:
+    return digest(Path(file).read_bytes().decode("latin-1"))

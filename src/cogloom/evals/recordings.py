@@ -1,0 +1,57 @@
+"""A suite's recording: one JSON file, in which each long text stands once."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from cogloom.core.errors import InputError
+from cogloom.core.tabular import json_values
+from cogloom.core.tape import Kind, Tape
+from cogloom.core.textfiles import read_text
+from cogloom.core.values import digest, map_strings
+
+VERSION = 1
+_LONG, _MARK = 200, "text:"
+
+
+def write_recording(path: Path, tapes: Mapping[str, dict[str, Any]]) -> None:
+    texts: dict[str, str] = {}
+
+    def refer(text: str) -> str:
+        if len(text) < _LONG and not text.startswith(_MARK):
+            return text
+        texts[name := _MARK + digest(text)] = text
+        return name
+
+    cases = map_strings(dict(sorted(tapes.items())), refer)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        whole = path.with_name(f"{path.name}.partial")
+        whole.write_text(json.dumps({"version": VERSION, "cases": cases, "texts": texts}, indent=1) + "\n", "utf-8")
+        whole.replace(path)
+    except OSError as error:
+        raise InputError(f"{path} cannot be written: {error.strerror}. Name another with `recording`.") from error
+
+
+class Recording:
+    def __init__(self, path: Path, replays: tuple[Kind, ...]) -> None:
+        if not path.exists():
+            raise InputError(f"There is no recording at {path}. Make one with --record.", "no-file")
+        data: Any = next((value for _, value in json_values(read_text(path, 2**30), path)), None)
+        try:
+            if data["version"] > VERSION:
+                raise InputError(f"{path} was recorded by a newer Cogloom. Upgrade, or record it again.")
+            texts = data["texts"]
+            cases = map_strings(data["cases"], lambda text: texts[text] if text.startswith(_MARK) else text)
+            self._cases = {key: (str(case["started"]), list(case["calls"])) for key, case in cases.items()}
+        except (LookupError, TypeError, AttributeError):
+            raise InputError(f"{path} is not a recording, or is damaged. Record it again with --record.") from None
+        self._replays, self.fingerprint = replays, digest(replays, data)
+
+    def tape_for(self, key: str) -> Tape:
+        if key not in self._cases:
+            return Tape(self._replays)
+        return Tape(self._replays, self._cases[key][0], list(self._cases[key][1]))

@@ -1,0 +1,197 @@
+"""Scenarios, from a list or from a file as other tools and spreadsheets write it."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import ValidationError, model_validator
+
+from cogloom.core.errors import GraphError, InputError, closest, suggest
+from cogloom.core.frozen import Frozen, invalid, summarise
+from cogloom.core.items import Name
+from cogloom.core.tabular import Placed, csv_rows, json_values
+from cogloom.core.textfiles import read_text
+from cogloom.core.values import digest, to_json
+from cogloom.graphs.yamlfile import read_source
+
+MAX_FILE_BYTES = 256 * 2**20
+_NAMES = {
+    "id": ("id", "_id", "case_id", "name"),
+    "input": ("input", "inputs", "question", "prompt", "query", "user_input", "problem", "messages"),
+    "ground_truth": (
+        "ground_truth",
+        "expected",
+        "expected_output",
+        "expected_answer",
+        "ideal",
+        "target",
+        "reference",
+        "answer",
+    ),
+}
+_AS_JSON = ("turns", "tool_context", "expect")
+
+
+class Turn(Frozen):
+    """A message, or a decision on what the run is waiting for."""
+
+    input: Any = None
+    new_thread: bool = False
+    answer: str | None = None
+    give_up: bool = False
+    approve: bool | str = False  # A string names the tool.
+    reject: bool | str = False  # A string gives the reason.
+    edit: dict[str, Any] | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_short_form(cls, value: Any) -> Any:
+        if not isinstance(value, Mapping):
+            return {"input": str(value)}
+        if value.get("role") == "user":
+            return {"input": value.get("content")}
+        if value.get("approve") is False:
+            return {"reject": True}
+        return {"input" if key in ("message", "user") else key: item for key, item in value.items()}
+
+    @model_validator(mode="after")
+    def _does_one_thing(self) -> Self:
+        if (
+            sum(bool(each) for each in (self.input, self.answer, self.give_up, self.approve, self.reject, self.edit))
+            != 1
+        ):
+            raise invalid("bad-value", "a turn is a message, or one of answer, give_up, approve, reject and edit")
+        return self
+
+
+class Scenario(Frozen):
+    id: Name = ""
+    input: Any = None
+    turns: list[Turn] = []
+    ground_truth: Any = None
+    tool_context: dict[str, Any] | None = None
+    expect: dict[str, Any] = {}
+    user: Name | None = None
+    metadata: dict[str, Any] = {}
+
+    @model_validator(mode="after")
+    def _has_something_to_say(self) -> Self:
+        if self.input in (None, "", [], {}) and not (self.turns and self.turns[0].input):
+            raise invalid("missing-key", 'it needs an "input", or "turns" that begin with a message')
+        return self
+
+    @property
+    def script(self) -> list[Turn]:
+        first = (
+            []
+            if self.input in (None, "")
+            else [Turn(input=self.input if isinstance(self.input, dict | list) else str(self.input))]
+        )
+        return [*first, *self.turns]
+
+    @property
+    def last_input(self) -> Any:
+        return next(turn.input for turn in reversed(self.script) if turn.input)
+
+    @property
+    def fingerprint(self) -> str:
+        return digest(to_json(self.script, str))
+
+
+def scenarios_in(rows: Iterable[Placed], *, is_foreign: bool = False) -> list[Scenario]:
+    """In a file that other tools may have made, unknown columns are metadata. Anywhere else they are mistakes."""
+    found, places, repeats = [], dict[str, str](), Counter[str]()
+    for place, row in rows:
+        scenario = _scenario(row, place, is_foreign)
+        if not scenario.id:  # From what it asks, so that adding a row does not change the others'.
+            repeats[name := digest(scenario.fingerprint, to_json(scenario.tool_context, str))[:8]] += 1
+            scenario = scenario.model_copy(update={"id": name if repeats[name] == 1 else f"{name}-{repeats[name]}"})
+        if scenario.id in places:
+            raise InputError(f'{place}: the id "{scenario.id}" is already used at {places[scenario.id]}. Change one.')
+        places[scenario.id] = place
+        found.append(scenario)
+    return found
+
+
+def _scenario(row: Any, place: str, is_foreign: bool) -> Scenario:
+    if not isinstance(row, str | Mapping):
+        raise InputError(f'{place}: a scenario is text, or keys and values such as {{"input": "Hello"}}.')
+    given = {"input": row} if isinstance(row, str) else {str(k): v for k, v in row.items() if v is not None and v != ""}
+    data: dict[str, Any] = {}
+    for field, names in _NAMES.items():
+        present = [name for name in names if name in given]
+        if len(present) > 1 and field != "id" and present[0] != field:
+            raise InputError(
+                f'{place}: both "{present[0]}" and "{present[1]}" could be the {field}. Rename one to {field}.'
+            )
+        if present:
+            data[field] = given.pop(present[0])
+    data |= {key: given.pop(key) for key in Scenario.model_fields if key in given}
+    known = [*Scenario.model_fields, *(name for names in _NAMES.values() for name in names)]
+    for key in given:
+        meant = closest(key, known)
+        its = next((field for field, names in _NAMES.items() if meant in names), meant)
+        if not is_foreign or (meant and its not in data and its not in ("id", "user") and key not in known):
+            raise InputError(f'{place}: no key "{key}" is known. {suggest(key, known, "Put it under metadata.")}')
+    if given and isinstance(data.setdefault("metadata", {}), dict):
+        data["metadata"] = data["metadata"] | given
+    try:
+        return Scenario.model_validate(data)
+    except ValidationError as error:
+        raise InputError(f"{place}: {summarise(error)}.") from None
+
+
+def read_scenarios(path: Path) -> list[Scenario]:
+    suffix = path.suffix.lower()
+    if suffix in (".yaml", ".yml"):
+        rows = _yaml_rows(path)
+    elif suffix in (".json", ".jsonl", ".ndjson"):
+        rows = (
+            row for place, value in json_values(read_text(path, MAX_FILE_BYTES), path) for row in _listed(place, value)
+        )
+    elif suffix in (".csv", ".tsv", ".txt"):
+        rows = map(_from_cells, csv_rows(read_text(path, MAX_FILE_BYTES), path, (*_NAMES["input"], "turns")))
+    else:
+        raise InputError(f"{path} is of no kind that scenarios are read from. Save it as .csv, .jsonl, .json or .yaml.")
+    return scenarios_in(rows, is_foreign=True)
+
+
+def _section(value: Any) -> str | None:
+    return next(
+        (key for key in ("cases", "scenarios") if isinstance(value, dict) and isinstance(value.get(key), list)), None
+    )
+
+
+def _listed(place: str, value: Any) -> Iterator[Placed]:
+    value = value[key] if (key := _section(value)) else value
+    if isinstance(value, list):
+        yield from ((f"{place.rpartition(':')[0]}: scenario {number}", row) for number, row in enumerate(value, 1))
+    else:
+        yield place, value
+
+
+def _yaml_rows(path: Path) -> Iterator[Placed]:
+    source = read_source(path, read_text)
+    if source.problems:
+        raise GraphError(source.problems)
+    at = (key,) if (key := _section(source.data)) else ()
+    rows = source.data[key] if key else source.data or []
+    if not isinstance(rows, list):
+        raise InputError(f"{path} should hold a list of scenarios, or one under `scenarios` or `cases`.")
+    yield from ((f"{path}:{source.lines[*at, index]}", row) for index, row in enumerate(rows))
+
+
+def _from_cells(placed: Placed) -> Placed:
+    """Cells are text, so that 007 and NA stay as they are, but for the columns that can only be JSON."""
+    place, row = placed
+    for key in (key for key in _AS_JSON if row.get(key)):
+        try:
+            row[key] = json.loads(re.sub("[\u201c\u201d]", '"', row[key]))
+        except (ValueError, RecursionError) as error:
+            raise InputError(f'{place}: the cell under "{key}" is not JSON ({error}).') from None
+    return place, row

@@ -1,0 +1,196 @@
+"""A suite, from its file or from Python's arguments, checked whole before anything runs."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field
+
+from cogloom.core.errors import GraphError, InputError, suggest
+from cogloom.core.frozen import Frozen
+from cogloom.core.imports import locate
+from cogloom.core.limits import Positive, Seconds
+from cogloom.core.textfiles import read_text
+from cogloom.evals.evaluators import BUILT_IN, Evaluator, EvaluatorSpec
+from cogloom.evals.foreign import Foreign, is_foreign
+from cogloom.evals.playing import as_state, edges_of
+from cogloom.evals.scenarios import Scenario, read_scenarios, scenarios_in
+from cogloom.graphs import inputs
+from cogloom.graphs.environment import fill_in
+from cogloom.graphs.loading import load_file, load_program, source_at
+from cogloom.graphs.parsing import parse
+from cogloom.graphs.program import Program
+from cogloom.graphs.source import Source
+from cogloom.graphs.wrapping import named_object, with_probes, with_variables, without
+from cogloom.graphs.yamlfile import read_source
+from cogloom.models.spec import ModelSpec
+
+Share = Annotated[float, Field(ge=0, le=1)]
+_Listed = BeforeValidator(lambda value: list(value) if isinstance(value, list | tuple) else [value])
+
+
+class Gate(Frozen):
+    min: Share | None = None
+    max: Share | None = None
+    max_drop: Share | None = None
+    min_scored: Share = 0.9
+
+
+class SuiteSpec(Frozen):
+    version: Literal[1] = 1
+    name: str | None = None
+    description: str | None = None
+    graph: Any
+    scenarios: Any
+    evaluators: Annotated[list[EvaluatorSpec], _Listed] = []
+    probes: Annotated[list[dict[str, Any]], _Listed] = []
+    gate: dict[str, Gate] = {}
+    judge: ModelSpec | None = None
+    repeats: Annotated[Positive, Field(le=1000)] = 1
+    tool_context: dict[str, Any] | None = None
+    timeout: Seconds = Field(900, description="For each case, and for each evaluator on it.")
+    recording: Any = None
+    variables: dict[str, str] = {}
+
+
+@dataclass(frozen=True)
+class Suite:
+    name: str
+    spec: SuiteSpec
+    source: Source
+    subject: Program | Foreign  # With its probes.
+    bare: Program | None
+    scenarios: list[Scenario]
+    evaluators: list[Evaluator]
+    probes: dict[str, bool]  # By name, whether it gives a score.
+
+    @property
+    def edges(self) -> list[tuple[str, str, str]]:
+        return self.subject.edges if isinstance(self.subject, Foreign) else edges_of(self.bare or self.subject)
+
+    @property
+    def recording(self) -> Path:
+        if self.spec.recording is None and self.source.file is None:
+            raise InputError("Name the recording's file, with recording=PATH.")
+        usual = self.source.file and self.source.file.with_suffix(".recording.json").name
+        return locate(str(self.spec.recording or usual), self.source.folder)
+
+    def ablated(self, what: str) -> Program:
+        if self.bare is None:
+            raise InputError("Only a Cogloom graph can have a node left out.")
+        smaller = with_probes(without(self.bare.source, what), self.source, self.spec.probes, skips_absent=True)
+        return replace(load_program(smaller), override=self.bare.override)
+
+
+def read_suite(path: Path, changes: Mapping[str, Any]) -> Suite:
+    source = read_source(path, read_text)
+    if not isinstance(source.data, dict) or "nodes" in source.data:
+        message = "this is not a suite, which has the keys `graph`, `scenarios` and `evaluators`."
+        raise GraphError([source.problem((), "not-a-suite", message)])
+    if isinstance(source.data.get("judge"), dict | str) and changes.get("judge") is None:
+        judge = Source({"tools": {"judge": source.data["judge"]}}, path, {("tools",): source.lines["judge",]})
+        fill_in(judge)
+        source.data["judge"], source.problems = judge.data["tools"]["judge"], source.problems + judge.problems
+    source.data |= {key: value for key, value in changes.items() if value is not None}
+    return suite_in(source)
+
+
+def suite_in(source: Source) -> Suite:
+    """Raises InputError, before any model is called, for whatever is wrong."""
+    source.data = {key: value for key, value in source.data.items() if value is not None}
+    if (spec := parse(SuiteSpec, source.data, (), source)) is None or source.problems:
+        raise GraphError(source.problems)
+    subject, bare = _subject(spec, source)
+    scenarios, probes = _scenarios(spec, source), dict[str, bool]()
+    for node in subject.nodes.values() if isinstance(subject, Program) else ():
+        if marks := node.spec.probe:
+            is_own = not isinstance(node.spec.use, str) or ":" in node.spec.use
+            probes[marks.name] = is_own or bool(node.spec.settings.keys() & {"that", "expect"})
+    evaluators = _evaluators(spec, scenarios, source)
+    names = [*(each.name for each in evaluators), *(name for name, is_scored in probes.items() if is_scored)]
+    if not names and not source.problems:
+        source.report(("evaluators",), "missing-key", "there are no evaluators. Add one, such as `contains`.")
+    for name in {name for name in names if names.count(name) > 1}:
+        source.report(
+            ("evaluators",), "duplicate-key", f'two evaluators or probes are called "{name}". Give one a `name`.'
+        )
+    for name, gate in spec.gate.items():
+        if name not in names and not source.is_faulty("evaluators"):
+            source.report(("gate", name), "unknown-key", f'no evaluator "{name}". {suggest(name, names)}')
+        elif not gate.model_fields_set:
+            source.report(("gate", name), "missing-key", "a gate needs `min`, `max` or `max_drop`.")
+    if source.problems:
+        raise GraphError(source.problems)
+    for scenario in scenarios:
+        _check(scenario, subject, evaluators)
+    name = spec.name or (source.file.stem if source.file else bare.name if bare else "graph")
+    return Suite(name, spec, source, subject, bare, scenarios, evaluators, probes)
+
+
+def _subject(spec: SuiteSpec, source: Source) -> tuple[Program | Foreign, Program | None]:
+    try:
+        graph = named_object(spec.graph, source) or spec.graph
+    except InputError as error:
+        raise GraphError([source.problem(("graph",), error.code, str(error))]) from None
+    if is_foreign(graph):
+        if spec.probes:
+            raise GraphError([source.problem(("probes",), "bad-value", "probes need a Cogloom graph. Remove them.")])
+        return Foreign(graph), None
+    if isinstance(graph, str | os.PathLike):
+        path = locate(str(graph), source.file.parent if source.file else Path())
+        bare = load_program(with_variables(source_at(path), source)) if spec.variables else load_file(path)
+    elif isinstance(getattr(graph, "_program", None), Program):
+        bare = replace(graph._program, runtime=None)  # An Agent's own cache and tasks are not touched.
+    else:
+        message = (
+            f"{type(graph).__name__} is not a graph. Give a Cogloom graph or its file, or a compiled LangGraph one."
+        )
+        raise GraphError([source.problem(("graph",), "not-a-graph", message)])
+    if not spec.probes:
+        return bare, bare
+    return replace(load_program(with_probes(bare.source, source, spec.probes)), override=bare.override), bare
+
+
+def _scenarios(spec: SuiteSpec, source: Source) -> list[Scenario]:
+    given = spec.scenarios
+    if isinstance(given, str | os.PathLike):
+        found = read_scenarios(locate(str(given), source.file.parent if source.file else Path()))
+    elif isinstance(given, Mapping) or not hasattr(given, "__iter__"):
+        raise GraphError([source.problem(("scenarios",), "bad-value", "give a list of scenarios, or a file of them.")])
+    else:
+        lines = {at[1]: f"{source.file}:{line}" for at, line in source.lines.items() if at[:-1] == ("scenarios",)}
+        found = scenarios_in((lines.get(number, f"Scenario {number + 1}"), row) for number, row in enumerate(given))
+    if not found:
+        source.report(("scenarios",), "missing-key", "there are no scenarios. Add one, with an `input`.")
+    return found
+
+
+def _evaluators(spec: SuiteSpec, scenarios: list[Scenario], source: Source) -> list[Evaluator]:
+    found = []
+    for index, given in enumerate(spec.evaluators):
+        try:
+            found.append(Evaluator(given, source.folder))
+        except InputError as error:
+            source.report(("evaluators", index), error.code, str(error))
+    expected = dict.fromkeys(name for scenario in scenarios for name in scenario.expect)
+    unlisted = [name for name in expected if name in BUILT_IN and name not in [each.name for each in found]]
+    return found + [Evaluator(EvaluatorSpec(use=name), source.folder, only_if_expected=True) for name in unlisted]
+
+
+def _check(scenario: Scenario, subject: Program | Foreign, evaluators: list[Evaluator]) -> None:
+    try:
+        for name in scenario.expect.keys() - (names := {each.name for each in evaluators}):
+            raise InputError(f'it expects "{name}", which is no evaluator. {suggest(name, [*names, *BUILT_IN])}')
+        for evaluator in evaluators:
+            evaluator.arguments_for(scenario)
+        for number, turn in enumerate(turn for turn in scenario.script if turn.input):
+            if isinstance(subject, Foreign):
+                subject.as_state(turn.input)
+            elif (values := inputs.accepted(subject, as_state(turn.input, subject))) and not number:
+                inputs.require_inputs(subject, values)
+    except InputError as error:
+        raise InputError(f'The scenario "{scenario.id}" is wrong: {error}', error.code) from None

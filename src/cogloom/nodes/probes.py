@@ -1,0 +1,108 @@
+"""The built-in probes. Each is a node, which a suite puts before or after one of the agent's own."""
+
+from __future__ import annotations
+
+from typing import Annotated, Any, Literal
+
+from pydantic import AliasChoices, BeforeValidator, Field
+
+from cogloom.core.concurrency import invoke
+from cogloom.core.context import Context
+from cogloom.core.errors import suggest
+from cogloom.core.events import Probed
+from cogloom.core.limits import Positive
+from cogloom.core.matching import states
+from cogloom.core.node import Settings, node
+from cogloom.core.state import State, Update
+from cogloom.core.templates import Text, is_true
+from cogloom.core.values import to_json
+from cogloom.nodes.compact import CompactSettings, compact
+
+BUILT_IN = ("observe", "plant_fact", "fail_tool", "fake_tool", "force_verdict", "force_compaction", "ask")
+_Names = Annotated[list[str], BeforeValidator(lambda value: value if isinstance(value, list) else [value])]
+
+
+class ObserveSettings(Settings):
+    that: Text | None = Field(None, description="A template over the state that should be true.")
+    value: Text | None = Field(None, description="A template whose value is reported.")
+
+
+@node(model_calls=0)
+async def observe(state: State, ctx: Context, settings: ObserveSettings) -> None:
+    passed = is_true(settings.that.value(state)) if settings.that else None
+    ctx.emit(Probed(passed=passed, value=settings.value.value(state) if settings.value else None))
+
+
+class PlantSettings(Settings):
+    text: str = Field(validation_alias=AliasChoices("text", "fact"), min_length=1)
+    into: Literal["memory", "findings", "messages"] = "memory"
+
+
+@node(writes=lambda settings: [] if settings.into == "memory" else [settings.into], model_calls=0)
+async def plant_fact(state: State, ctx: Context, settings: PlantSettings) -> Update:
+    if settings.into == "memory":
+        await invoke(ctx.memory.add, {"text": settings.text, "time": ctx.now()})
+        return {}
+    planted = {"text": settings.text} if settings.into == "findings" else {"role": "user", "content": settings.text}
+    is_there = any(each.items() >= planted.items() for each in state[settings.into])
+    return {} if is_there else {settings.into: [planted]}
+
+
+class _ToolSettings(Settings):
+    tool: str
+    times: Positive | None = Field(None, description="How many calls. By default, all that follow.")
+
+    def complaints(self, tools: Any, routes: Any) -> Any:
+        if self.tool not in tools:
+            yield ("tool",), "unknown-tool", f'no tool "{self.tool}". {suggest(self.tool, tools)}'
+
+
+class FailSettings(_ToolSettings):
+    error: str = "The service is unavailable."
+
+
+class FakeSettings(_ToolSettings):
+    result: Any
+
+
+@node(model_calls=0)
+async def fail_tool(state: State, ctx: Context, settings: FailSettings) -> None:
+    ctx.emit(Probed(arms=settings.model_dump()))
+
+
+@node(model_calls=0)
+async def fake_tool(state: State, ctx: Context, settings: FakeSettings) -> None:
+    ctx.emit(Probed(arms=to_json(settings)))
+
+
+class VerdictSettings(Settings):
+    route: str = Field(validation_alias=AliasChoices("route", "recommendation", "verdict"))
+    times: Positive | None = 1
+
+
+@node(model_calls=0)
+async def force_verdict(state: State, ctx: Context, settings: VerdictSettings) -> None:
+    ctx.emit(Probed(arms=settings.model_dump()))
+
+
+@node(writes=compact.writes)
+async def force_compaction(state: State, ctx: Context, settings: CompactSettings) -> Update:
+    update: Update = await compact(state, ctx, settings.model_copy(update={"every": 1}))
+    return update
+
+
+class AskSettings(Settings):
+    question: Text
+    expect: _Names = Field([], description="What the answer should state. Any one will do.")
+    start: str | None = Field(None, description="The node at which the fork starts.")
+    tools: _Names = Field([], description="Tools with no side effects, which the fork may call.")
+
+
+@node(model_calls=0)
+async def ask(state: State, ctx: Context, settings: AskSettings) -> None:
+    run = await ctx.ask_a_fork(settings.question.render(state), settings.start, settings.tools)
+    if run.answer is None:
+        ctx.emit(Probed(error=run.reason or "The fork gave no answer.", run_id=run.run_id))
+    else:
+        passed = any(states(run.answer, truth) for truth in settings.expect) if settings.expect else None
+        ctx.emit(Probed(passed=passed, value=run.answer, run_id=run.run_id))

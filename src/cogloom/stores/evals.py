@@ -1,0 +1,58 @@
+"""Evals and their cases, each saved as it ends."""
+
+from __future__ import annotations
+
+import json
+import time
+from typing import Any
+
+from sqlalchemy import delete, select, update
+from sqlalchemy.dialects.sqlite import insert
+
+from cogloom.core.errors import InputError, suggest
+from cogloom.core.values import well_formed
+from cogloom.stores.database import Database
+from cogloom.stores.tables import eval_cases, evals
+
+_ADD = insert(eval_cases)
+_SAVE = _ADD.on_conflict_do_update(index_elements=["eval_id", "key"], set_={"data": _ADD.excluded.data})
+
+
+class StoredEval:
+    def __init__(self, database: Database, eval_id: str) -> None:
+        self.database, self.eval_id = database, eval_id
+
+    @classmethod
+    def find(cls, database: Database, name: str) -> StoredEval:
+        """By its id, the start of its id, or "last"."""
+        with database.reading() as connection:
+            ids = list(connection.scalars(select(evals.c.eval_id).order_by(evals.c.started.desc())))
+        found = ids[:1] if name == "last" else [each for each in ids if name and each.startswith(name)]
+        if len(found) != 1:
+            fix = suggest(name, found or ids, "" if ids else "None has been run here.")
+            raise InputError(f'There is no single eval or file "{name}". {fix}')
+        return cls(database, found[0])
+
+    def begin(self, name: str) -> None:
+        with self.database.writing() as connection:
+            row = {"eval_id": self.eval_id, "name": name, "started": time.time()}
+            connection.execute(insert(evals).values(row).on_conflict_do_nothing())
+
+    def save(self, key: str, owner: str, data: dict[str, Any]) -> None:
+        with self.database.writing() as connection:
+            row = {"eval_id": self.eval_id, "key": key, "owner": owner, "data": well_formed(json.dumps(data))}
+            connection.execute(_SAVE, row)
+
+    def cases(self) -> dict[str, dict[str, Any]]:
+        with self.database.reading() as connection:
+            rows = connection.execute(select(eval_cases.c.key, eval_cases.c.data).filter_by(eval_id=self.eval_id))
+            return {key: json.loads(data) for key, data in rows}
+
+    def drop(self, keys: list[str]) -> None:
+        with self.database.writing() as connection:
+            for key in keys:
+                connection.execute(delete(eval_cases).filter_by(eval_id=self.eval_id, key=key))
+
+    def end(self, summary: dict[str, Any]) -> None:
+        with self.database.writing() as connection:
+            connection.execute(update(evals).filter_by(eval_id=self.eval_id).values(summary=json.dumps(summary)))
