@@ -92,7 +92,7 @@ def test_a_conversation_and_an_object_both_reach_the_model(endpoint):
 
 
 def test_gates_set_the_exit_code_and_every_report_keeps_text_as_text(endpoint):
-    hostile = '=cmd|<b>x</b> [a](http://x) \x1b[31m "q"'
+    hostile = '=cmd|<b>x</b> [z](http://x) \x1b[31m "q"'
     endpoint.script(text=hostile)
     file = suite(rest="evaluators: [contains]\ngate: {contains: {min: 0.5}}")
     made = cli_json(
@@ -101,7 +101,7 @@ def test_gates_set_the_exit_code_and_every_report_keeps_text_as_text(endpoint):
     assert (made["passed"], made["scores"], made["scenarios"][0]["output"]) == (False, {"contains": 0}, hostile)
     assert json.loads(Path("r.json").read_text("utf-8")) == made
     assert next(csv.DictReader(Path("r.csv").read_text("utf-8-sig").splitlines()))["output"] == f"'{hostile}"
-    assert ("<b>" in Path("r.md").read_text("utf-8"), "[a](" in Path("r.md").read_text("utf-8")) == (False, False)
+    assert ("<b>" in Path("r.md").read_text("utf-8"), "[z](" in Path("r.md").read_text("utf-8")) == (False, False)
     assert ElementTree.parse("r.xml").getroot()[0].attrib["failures"] == "2"
     endpoint.script(text="A")
     result = cli("eval", file, "--baseline", "r.json")

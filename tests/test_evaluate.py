@@ -8,14 +8,16 @@ from typing import TypedDict
 
 import pytest
 from langchain.agents import create_agent
+from langchain.agents.middleware import HumanInTheLoopMiddleware
 from langchain_openai import ChatOpenAI
+from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import StateGraph
 
 from cogloom import Context, InputError, ModelError, ScriptedModel, evaluate, node
 from cogloom.evals.statistics import interval, paired
 from support.agents import agent, echo, one_node, plan, prompt_of, search, searcher, verdict
 from support.chats import chat, home, reflection
-from support.endpoint import tool_calls
+from support.endpoint import completion, tool_calls
 
 
 @node(writes=["answer"])
@@ -68,6 +70,8 @@ def test_each_scenario_meets_each_evaluator_and_a_score_is_the_plain_mean():
         ({"scenarios": [{"input": "b", "expect": {"pth": ["a"]}}]}, 'Did you mean "path"'),
         ({"gate": {"exatc": {"min": 1}}}, 'Did you mean "exact"'),
         ({"probes": [{"before": "onyl", "use": "observe"}]}, 'Did you mean "only"'),
+        ({"scenarios": ["a"]}, "no scenario has a ground truth"),
+        ({"evaluators": [{"use": "path", "with": {"excludes": "onyl"}}]}, 'Did you mean "only"'),
         ({"without": "nobody"}, 'no node "nobody"'),
         ({"baseline": "gone.json"}, "no file"),
     ],
@@ -75,13 +79,17 @@ def test_each_scenario_meets_each_evaluator_and_a_score_is_the_plain_mean():
 def test_a_mistake_is_an_error_before_any_model_call(changes, words):
     model = ScriptedModel(text="a")
     with pytest.raises(InputError, match=re.escape(words)):
-        evaluate(**{"graph": one_node("respond"), "scenarios": ["a"], "evaluators": ["exact"]} | changes, model=model)
+        evaluate(
+            **{"graph": one_node("respond"), "scenarios": asked(("a", "a")), "evaluators": ["exact"]} | changes,
+            model=model,
+        )
     assert model.requests == []
 
 
 def test_a_case_that_crashes_or_hangs_costs_only_itself_and_is_no_zero():
     made = evaluate(PARROT, asked(("a", "a"), ("crash", "x"), ("hang", "x")), ["exact"], timeout=3)
     assert (made.scores, [case.score("exact") for case in made.scenarios]) == ({"exact": 1}, [1, None, None])
+    assert (made.scenarios[2].path, made.passed) == (["only"], False)
     assert ("as asked" in made.scenarios[1].error, "longer than 3 s" in made.scenarios[2].error) == (True, True)
 
 
@@ -130,6 +138,14 @@ def test_the_judge_is_not_replaced_with_the_model_and_sees_what_it_should():
         ("Building 17", "Building 7", False),
         ("a good question", "A", False),
         ("-5", "5", False),
+        ("The limit is 50MB, so split or compress the file.", "50 MB", True),
+        ("It's 30 days or so.", "30 days", True),
+        ("Paris, Lyon, Marseille, Nice", "Paris", False),
+        ("Vitamin C", "Vitamin A", False),
+        ("A good guess is B.", "A", False),
+        ("The answer is A.", "A", True),
+        ("Version 1.10", "1.1", False),
+        ("It costs $2.50.", "2.5", True),
     ],
 )
 def test_a_right_answer_in_other_words_passes_and_a_list_of_guesses_does_not(output, truth, is_right):
@@ -188,12 +204,14 @@ def test_each_case_has_its_own_memory_and_the_users_is_untouched(memory):
     )
     scenarios = [{"turns": ["I live in Lyon.", {"input": "Where do I live?", "new_thread": True}]}, "Where do I live?"]
     before = memory.export()
-    told, untold = evaluate(chat(), scenarios, ["f1"], model=model, concurrency=1).scenarios
+    told, untold = evaluate(
+        chat(), scenarios, [{"use": "regex", "with": {"pattern": "Lyon"}}], model=model, concurrency=1
+    ).scenarios
     assert ("User lives in Lyon." in told.output, untold.output, memory.export()) == (True, "Where do I live?", before)
 
 
 def test_a_graph_that_does_not_remember_makes_no_memory():
-    evaluate(PARROT, ["a"], ["f1"])
+    evaluate(PARROT, asked(("a", "a")), ["f1"])
     assert not (home() / "chroma").exists()
 
 
@@ -280,3 +298,55 @@ def test_any_langgraph_graph_has_its_path_and_coverage():
         2,
         4,
     )
+
+
+@pytest.mark.parametrize(
+    ("output", "truth"),
+    [("x > 5", "x < 5"), ("-$5", "$5"), (".5", "5"), ("$5", "€5"), ("Plan", "Plan A"), ("दिन", "दान")],
+)
+def test_answers_that_differ_in_a_sign_are_not_exact(output, truth):
+    assert evaluate(PARROT, asked((output, truth)), ["exact"]).scores == {"exact": 0}
+
+
+def test_a_case_cannot_change_the_next_ones_tool_context():
+    @node(writes=["answer"])
+    def shop(state, ctx):
+        ctx.tool_context["cart"].append("lamp")
+        return {"answer": str(len(ctx.tool_context["cart"]))}
+
+    assert evaluate(one_node(shop), asked(("a", "1"), ("b", "1")), ["exact"], {"cart": []}).scores == {"exact": 1}
+
+
+def test_a_baseline_that_shares_few_scenarios_is_inconclusive():
+    scenarios = asked(*((f"q{n}", f"q{n}") for n in range(10)))
+    before = evaluate(PARROT, scenarios[:2], ["exact"])
+    made = evaluate(PARROT, scenarios, ["exact"], baseline=before, gate={"exact": {"max_drop": 0}})
+    assert made.gates[0]["reason"].startswith("inconclusive: 2 of 10")
+
+
+def test_an_evaluator_that_was_made_with_another_number_scores_again():
+    def shorter_than(length):
+        return lambda output: len(output) < length
+
+    first = evaluate(PARROT, ["four"], [shorter_than(9)])
+    assert list(evaluate(PARROT, ["four"], [shorter_than(2)], resume=first.eval_id).scores.values()) == [0]
+
+
+def test_a_prompt_that_the_server_silently_cut_is_flagged(endpoint):
+    endpoint.script(text=completion("a", usage=(2048, 1)))
+    made = evaluate(one_node("respond"), asked(("word " * 8000, "a"), ("word " * 1600, "a")), ["exact"])
+    assert ([case.truncated for case in made.scenarios], "truncated" in made.warnings[0]) == ([True, False], True)
+
+
+def test_a_langchain_agents_approvals_are_scripted(endpoint):
+    endpoint.script(
+        text=lambda r: "Done." if r["messages"][-1]["role"] == "tool" else tool_calls(("c", "search", '{"query": "x"}'))
+    )
+    model, asking = (
+        ChatOpenAI(model="m", base_url=endpoint.url, api_key="none"),
+        HumanInTheLoopMiddleware({"search": True}),
+    )
+    graph = create_agent(model, [search], middleware=[asking], checkpointer=InMemorySaver())
+    scenarios = [{"turns": ["Go.", {decision: True}]} for decision in ("approve", "reject")]
+    made = evaluate(graph, scenarios, [{"use": "tool_calls", "with": {"includes": "search"}}])
+    assert [(case.output, case.score("tool_calls")) for case in made.scenarios] == [("Done.", 1), ("Done.", 0)]

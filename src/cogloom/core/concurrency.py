@@ -8,7 +8,7 @@ import inspect
 import os
 import threading
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
 from typing import Any, TypeVar
 
@@ -18,10 +18,18 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 
+class _ThreadEach(ThreadPoolExecutor):
+    """So that blocking work which has hung, as in another library's nodes, cannot use up a pool."""
+
+    def submit(self, fn: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
+        return _spawn(fn, *args, **kwargs)
+
+
 @cache
 def _shared_loop(process: int) -> asyncio.AbstractEventLoop:
     """One loop for all blocking calls of a process, so that they reuse their HTTP connections."""
     loop = asyncio.new_event_loop()
+    loop.set_default_executor(_ThreadEach())
     threading.Thread(target=loop.run_forever, name="cogloom", daemon=True).start()
     return loop
 

@@ -20,6 +20,7 @@ class Tape:
     replays: tuple[Kind, ...] = ()  # Any other kind of call is made, and recorded.
     started: str = field(default_factory=lambda: datetime.now().astimezone().isoformat(timespec="seconds"))
     calls: list[dict[str, Any]] = field(default_factory=list)  # Each with its `kind`, `asked` and `outcome`.
+    seconds: float | None = None  # What the case took when it was recorded.
     misses: list[str] = field(default_factory=list)
     _used: Counter[str] = field(default_factory=Counter)
     _ticks: int = 0

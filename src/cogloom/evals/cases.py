@@ -38,6 +38,8 @@ class Case(Frozen):
     sources: list[str] = []
     evidence: list[str] = []
     probes: list[dict[str, Any]] = []
+    injected: list[str] = []  # The probes that stood in for a tool or chose a route.
+    truncated: bool = False
     usage: dict[str, Any] = {}
     run_ids: list[str] = []
     results: list[Result] = []

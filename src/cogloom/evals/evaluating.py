@@ -87,7 +87,7 @@ async def run_suite(
     ablations = {what: suite.ablated(what) for what in ([without] if isinstance(without, str) else without)}
     replayed = Recording(suite.recording, _REPLAYS[replay]) if replay else None
     before, database = _baseline(baseline), open_database()
-    stored = StoredEval.find(database, resume) if resume else StoredEval(database, secrets.token_hex(6))
+    stored = StoredEval.find(database, resume, suite.name) if resume else StoredEval(database, secrets.token_hex(6))
     roles = Roles(override(model)).within(suite.bare) if suite.bare else Roles(override(model))
     own = roles.override or roles.models.get("default") or embedded()
     options = Options(model=model, eval_id=stored.eval_id, announce=None if replay == "all" else announce)
@@ -97,6 +97,8 @@ async def run_suite(
         if isinstance(own, Problem) and replay != "all":
             raise SetupError(str(own))
         warnings.append("No judge is named, so the graph's own model judges it, and may favour itself. Set `judge`.")
+    if resume and getattr(suite.subject, "is_opaque", False):
+        warnings.append("A change to this graph's model or prompt may not have been noticed. Name it as file.py:name.")
     await scorer.prepare(replayed.tape_for("") if replayed else None)
     if on_start:
         on_start(stored.eval_id)

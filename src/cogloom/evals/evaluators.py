@@ -82,6 +82,16 @@ class Evaluator:
         return function
 
     @property
+    def built_in(self) -> str | None:
+        return next((name for name, function in BUILT_IN.items() if function is self._function), None)
+
+    def needs_truth(self, scenarios: list[Scenario]) -> bool:
+        is_given = self._settings.keys() & {"value", "pattern", "none_of"} or any(
+            self.name in s.expect for s in scenarios
+        )
+        return self.built_in in ("exact", "contains", "f1", "similarity", "regex") and not is_given
+
+    @property
     def is_quick(self) -> bool:
         return self._function in _QUICK
 

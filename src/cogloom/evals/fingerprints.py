@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import lru_cache, partial
 from pathlib import Path
@@ -47,7 +47,18 @@ def _described(value: Any, depth: int) -> Any:
         return inner({key: item for key, item in vars(value).items() if key != "_arguments"})
     if isinstance(value, partial):
         return inner([value.func, value.args, value.keywords])
-    return _code_of(value if inspect.isroutine(value) or inspect.isclass(value) else type(value))
+    if inspect.isclass(value):
+        return _code_of(value)
+    if not inspect.isroutine(value):
+        return [_code_of(type(value)), _settings(getattr(value, "_replies", getattr(value, "__dict__", {})).values())]
+    with suppress(ValueError):  # A cell that is not filled yet.
+        return [_code_of(value), _settings(cell.cell_contents for cell in getattr(value, "__closure__", None) or ())]
+    return _code_of(value)
+
+
+def _settings(values: Iterable[Any]) -> list[Any]:
+    """What an object or a closure was made with. Its lists and dicts are left out, since running it may change them."""
+    return [value for value in values if isinstance(value, str | int | float)]
 
 
 def _code_of(thing: Any) -> list[Any]:

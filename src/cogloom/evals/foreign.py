@@ -59,9 +59,12 @@ class _Watcher(AsyncCallbackHandler):
 
 
 class Foreign:
-    def __init__(self, graph: Any) -> None:
+    def __init__(self, graph: Any, text: str | None) -> None:
+        """`text` is that of the file that makes the graph, if it is known."""
+        self.is_opaque = text is None
         self._graph, self.edges = graph, edges_of(graph)
-        self.code = [getattr(getattr(node, "bound", None), "func", None) for node in graph.nodes.values()], self.edges
+        bound = [getattr(node, "bound", None) for node in graph.nodes.values()]
+        self.code = [[getattr(each, name, None) for each in bound for name in ("func", "afunc")], self.edges, text]
         self._keys = list(graph.builder.schemas[graph.builder.input_schema])
 
     def as_state(self, given: Any, earlier: Sequence[Any] = ()) -> Any:
@@ -82,6 +85,7 @@ class Foreign:
         return {(usual or self._keys)[0]: given}
 
     async def play(self, script: Sequence[Turn], thread: str, context: Mapping[str, Any] | None) -> dict[str, Any]:
+        from langgraph.store.memory import InMemoryStore
         from langgraph.types import Command
 
         watcher, started, state, status = _Watcher(), time.monotonic(), dict[str, Any](), "completed"
@@ -91,14 +95,14 @@ class Foreign:
         }
         passed = {"context": context} if context and getattr(self._graph, "context_schema", None) else {}
         steps: list[list[str]] = []
+        graph = self._graph.copy({"store": InMemoryStore()}) if self._graph.store is not None else self._graph
         for turn in script:
             if not turn.input and status != "waiting":
                 continue
             earlier = () if self._graph.checkpointer else state.get("messages", ())
-            decision = turn.answer or turn.edit or bool(turn.approve)
-            given = self.as_state(turn.input, earlier) if turn.input else Command(resume=decision)
+            given = self.as_state(turn.input, earlier) if turn.input else Command(resume=_decision(turn, state))
             status, last_step = "completed", None
-            async for mode, piece in self._graph.astream(given, config, stream_mode=["debug", "values"], **passed):
+            async for mode, piece in graph.astream(given, config, stream_mode=["debug", "values"], **passed):
                 if mode == "values":
                     state = piece if isinstance(piece, dict) else {"output": piece}
                     status = "waiting" if "__interrupt__" in state else status
@@ -120,6 +124,20 @@ class Foreign:
             "evidence": watcher.evidence[-40:],
             "usage": counts | {"cost": None, "seconds": round(time.monotonic() - started, 3)},
         }
+
+
+def _decision(turn: Turn, state: Mapping[str, Any]) -> Any:
+    """In the form that LangChain's middleware for approvals takes, if that is what is asking."""
+    asking = next((each.value for each in state.get("__interrupt__", ())), None)
+    if not isinstance(asking, dict) or "action_requests" not in asking:
+        return turn.answer or turn.edit or bool(turn.approve)
+
+    def on(call: dict[str, Any]) -> dict[str, Any]:
+        if turn.edit:
+            return {"type": "edit", "edited_action": {"name": call["name"], "args": call["args"] | turn.edit}}
+        return {"type": "approve" if turn.approve in (True, call["name"]) else "reject"}
+
+    return {"decisions": [on(call) for call in asking["action_requests"]]}
 
 
 def _output(state: Mapping[str, Any]) -> Any:

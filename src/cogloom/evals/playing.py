@@ -18,8 +18,9 @@ from cogloom.graphs.program import Program
 from cogloom.graphs.resuming import resume
 from cogloom.graphs.running import begin, carry_on, catch_up
 from cogloom.graphs.session import Options
+from cogloom.models.counting import likely_prompt
 
-_EVIDENCE, _PIECE = 40, 4000
+_EVIDENCE, _PIECE, _FEW = 40, 4000, 256
 
 
 def as_state(given: Any, program: Program) -> Any:
@@ -40,14 +41,23 @@ async def play(program: Program, script: Sequence[Turn], options: Options, runs:
             await catch_up(program, options)
             options = replace(options, thread=f"{options.thread}+")
         options = replace(options, turn=len(runs) + 1)
-        runs.append(await carry_on(await begin(program, as_state(turn.input, program), options)))
+        await _carry_on(await begin(program, as_state(turn.input, program), options), runs)
         while runs[-1].status == "waiting" and (said := _decision(turns, runs[-1].pending)):
             opened = await resume(runs[-1].run_id, program, said, {}, replace(options, user=None))
-            runs[-1] = await carry_on(opened) if isinstance(opened, Frame) else opened
+            assert isinstance(opened, Frame)
+            runs.pop()
+            await _carry_on(opened, runs)
         if runs[-1].status == "failed":
             raise (InputError if getattr(runs[-1].events[-1], "bad_input", False) else CogloomError)(
                 str(runs[-1].reason)
             )
+
+
+async def _carry_on(frame: Frame, runs: list[Run]) -> None:
+    try:
+        await carry_on(frame)
+    finally:  # A run that is cut off still shows where it got to, and what it spent.
+        runs.append(Run.of(frame.session.events))
 
 
 def _decision(turns: list[Turn], waiting: list[Pending]) -> Said | None:
@@ -96,16 +106,24 @@ def observed(runs: Sequence[Run]) -> dict[str, Any]:
         "sources": last.sources,
         "evidence": _evidence([event for event in last.events if event.node not in probes]),
         "probes": [
-            event.model_dump(include={"probe", "passed", "value", "error", "run_id"})
+            event.model_dump(include={"probe", "passed", "value", "error", "run_id", "arms"})
             for event in events
             if isinstance(event, kinds.Probed)
         ],
+        "injected": sorted({name for event in own if (name := getattr(event, "injected_by", None))}),
+        "truncated": any(_was_truncated(event) for event in own if isinstance(event, kinds.ModelCalled)),
         "usage": {
             key: None if any(usage[key] is None for usage in usages) else sum(usage[key] for usage in usages)
             for key in ("model_calls", "tool_calls", "tokens", "cost", "seconds")
         },
         "run_ids": [run.run_id for run in runs],
     }
+
+
+def _was_truncated(call: kinds.ModelCalled) -> bool:
+    """Some servers cut a long prompt and say nothing. Their count of its tokens gives them away."""
+    counted = call.reply and call.reply.tokens
+    return bool(counted and not counted.estimated and _FEW <= counted.input < likely_prompt(call.request) / 2)
 
 
 def _evidence(events: Sequence[kinds.Event]) -> list[str]:

@@ -46,12 +46,16 @@ class Recording:
                 raise InputError(f"{path} was recorded by a newer Cogloom. Upgrade, or record it again.")
             texts = data["texts"]
             cases = map_strings(data["cases"], lambda text: texts[text] if text.startswith(_MARK) else text)
-            self._cases = {key: (str(case["started"]), list(case["calls"])) for key, case in cases.items()}
+            self._cases = {
+                key: (c["setting"], c["started"], list(c["calls"]), c["seconds"]) for key, c in cases.items()
+            }
         except (LookupError, TypeError, AttributeError):
             raise InputError(f"{path} is not a recording, or is damaged. Record it again with --record.") from None
         self._replays, self.fingerprint = replays, digest(replays, data)
 
-    def tape_for(self, key: str) -> Tape:
-        if key not in self._cases:
+    def tape_for(self, key: str, setting: str = "") -> Tape:
+        """Calls that were made for another user, or with another tool context, do not count."""
+        if key not in self._cases or self._cases[key][0] != setting:
             return Tape(self._replays)
-        return Tape(self._replays, self._cases[key][0], list(self._cases[key][1]))
+        _, started, calls, seconds = self._cases[key]
+        return Tape(self._replays, started, list(calls), seconds if "model" in self._replays else None)

@@ -109,7 +109,7 @@ def _notes(made: Evaluation) -> list[str]:
         f"Gate {gate['name']}: {'passed' if gate['passed'] else 'FAILED, ' + gate['reason']}." for gate in made.gates
     ]
     is_unexplained = not made.passed and all(gate["passed"] for gate in made.gates)
-    why = ": nothing was scored, or a call was not in the recording" * is_unexplained
+    why = ": nothing was scored, most cases failed, or a call was not in the recording" * is_unexplained
     return [*notes, "Passed." if made.passed else f"Failed{why}."]
 
 

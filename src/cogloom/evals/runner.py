@@ -27,6 +27,7 @@ from cogloom.evals.recordings import Recording, write_recording
 from cogloom.evals.scenarios import Scenario
 from cogloom.evals.scoring import Scorer
 from cogloom.evals.suites import Suite
+from cogloom.graphs.parsing import copied
 from cogloom.graphs.program import Program
 from cogloom.graphs.session import Options, prepare_models
 from cogloom.stores.evals import StoredEval
@@ -100,21 +101,32 @@ class Runner:
         known |= to_json(
             {"input": scenario.last_input, "ground_truth": scenario.ground_truth, "metadata": scenario.metadata}, str
         )
+        setting = fingerprint([without_secrets(context), scenario.user])
         saved, owner = earlier.pop(key, {}), scenario.user or DEFAULT_USER
-        tape = self.replayed.tape_for(key) if self.replayed else Tape() if self.is_recording else None
+        tape = self.replayed.tape_for(key, setting) if self.replayed else Tape() if self.is_recording else None
 
         def save(case: Case) -> Case:
             if self.is_recording and tape:
-                self._tapes[key] = {"started": tape.started, "calls": tape.calls}
+                self._tapes[key] = {
+                    "started": tape.started,
+                    "setting": setting,
+                    "calls": tape.calls,
+                    "seconds": case.usage.get("seconds"),
+                }
             self.stored.save(key, owner, case.model_dump(mode="json") | {"tape": self._tapes.get(key)})
             return case
 
         if saved.get("fingerprint") == stamp and not saved["error"]:
-            case, tape = Case.model_validate(saved | known), Tape((), **saved["tape"]) if saved["tape"] else tape
+            case, tape = (
+                Case.model_validate(saved | known),
+                Tape((), saved["tape"]["started"], saved["tape"]["calls"]) if saved["tape"] else tape,
+            )
             self.reused += 1
         else:
-            options = replace(self.options, tool_context=context, user=scenario.user, tape=tape)
+            options = replace(self.options, tool_context=copied(context), user=scenario.user, tape=tape)
             case = Case(**await self._played(variant.subject, scenario, options), **known, fingerprint=stamp)
+            if tape and tape.seconds is not None and case.usage:
+                case = case.model_copy(update={"usage": case.usage | {"seconds": tape.seconds}})
             if not self.scorer.is_instant:  # What was paid for is kept, whatever becomes of its scoring.
                 save(case)
         case = await self.scorer.scored(case, scenario, tape)

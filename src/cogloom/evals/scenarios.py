@@ -136,7 +136,13 @@ def _scenario(row: Any, place: str, is_foreign: bool) -> Scenario:
     for key in given:
         meant = closest(key, known)
         its = next((field for field, names in _NAMES.items() if meant in names), meant)
-        if not is_foreign or (meant and its not in data and its not in ("id", "user") and key not in known):
+        if not is_foreign or (
+            meant
+            and its not in data
+            and its not in ("id", "user")
+            and key not in ("context", "contexts", "output")
+            and key not in known
+        ):
             raise InputError(f'{place}: no key "{key}" is known. {suggest(key, known, "Put it under metadata.")}')
     if given and isinstance(data.setdefault("metadata", {}), dict):
         data["metadata"] = data["metadata"] | given
@@ -189,7 +195,7 @@ def _yaml_rows(path: Path) -> Iterator[Placed]:
 def _from_cells(placed: Placed) -> Placed:
     """Cells are text, so that 007 and NA stay as they are, but for the columns that can only be JSON."""
     place, row = placed
-    for key in (key for key in _AS_JSON if row.get(key)):
+    for key in (key for key in (*_AS_JSON, "metadata") if row.get(key)):
         try:
             row[key] = json.loads(re.sub("[\u201c\u201d]", '"', row[key]))
         except (ValueError, RecursionError) as error:

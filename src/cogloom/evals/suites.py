@@ -127,6 +127,9 @@ def suite_in(source: Source) -> Suite:
         raise GraphError(source.problems)
     for scenario in scenarios:
         _check(scenario, subject, evaluators)
+    has_no_truth = all(scenario.ground_truth is None for scenario in scenarios)
+    if has_no_truth and not any(probes.values()) and all(each.needs_truth(scenarios) for each in evaluators):
+        raise InputError("Nothing could be scored, since no scenario has a ground truth. Name that column `expected`.")
     name = spec.name or (source.file.stem if source.file else bare.name if bare else "graph")
     return Suite(name, spec, source, subject, bare, scenarios, evaluators, probes)
 
@@ -139,7 +142,8 @@ def _subject(spec: SuiteSpec, source: Source) -> tuple[Program | Foreign, Progra
     if is_foreign(graph):
         if spec.probes:
             raise GraphError([source.problem(("probes",), "bad-value", "probes need a Cogloom graph. Remove them.")])
-        return Foreign(graph), None
+        file = str(spec.graph).rpartition(":")[0] if isinstance(spec.graph, str) else ""
+        return Foreign(graph, read_text(locate(file, source.folder), 2**24) if file.endswith(".py") else None), None
     if isinstance(graph, str | os.PathLike):
         path = locate(str(graph), source.file.parent if source.file else Path())
         bare = load_program(with_variables(source_at(path), source)) if spec.variables else load_file(path)
@@ -181,12 +185,26 @@ def _evaluators(spec: SuiteSpec, scenarios: list[Scenario], source: Source) -> l
     return found + [Evaluator(EvaluatorSpec(use=name), source.folder, only_if_expected=True) for name in unlisted]
 
 
+def _check_names(evaluator: Evaluator, arguments: dict[str, Any], subject: Program | Foreign) -> None:
+    """A name that is misspelt under `excludes` would always pass."""
+    known: list[str] | None = None
+    if evaluator.built_in == "path":
+        known = [node for node, _, _ in subject.edges] if isinstance(subject, Foreign) else list(subject.nodes)
+    elif evaluator.built_in == "tool_calls" and isinstance(subject, Program) and not subject.subgraphs:
+        known = None if any(tool.mcp for tool in subject.spec.tools.values()) else list(subject.tools)
+    for name in arguments.get("excludes") or () if known is not None else ():
+        if isinstance(name, str) and name not in (known or ()):
+            raise InputError(
+                f'"{evaluator.name}" excludes "{name}", which the graph does not have. {suggest(name, known or ())}'
+            )
+
+
 def _check(scenario: Scenario, subject: Program | Foreign, evaluators: list[Evaluator]) -> None:
     try:
         for name in scenario.expect.keys() - (names := {each.name for each in evaluators}):
             raise InputError(f'it expects "{name}", which is no evaluator. {suggest(name, [*names, *BUILT_IN])}')
         for evaluator in evaluators:
-            evaluator.arguments_for(scenario)
+            _check_names(evaluator, evaluator.arguments_for(scenario), subject)
         for number, turn in enumerate(turn for turn in scenario.script if turn.input):
             if isinstance(subject, Foreign):
                 subject.as_state(turn.input)

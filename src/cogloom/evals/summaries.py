@@ -96,7 +96,9 @@ def _ablation(what: str, full: Sequence[Case], cut: Sequence[Case], figures: dic
     }
 
 
-def _gate(name: str, gate: Gate, figures: dict[str, Any], against: dict[str, Any] | None) -> dict[str, Any]:
+def _gate(
+    name: str, gate: Gate, figures: dict[str, Any], against: dict[str, Any] | None, scenarios: int
+) -> dict[str, Any]:
     mean, scored, due = figures["mean"], figures["scored"], figures["scored"] + figures["unscored"]
     faults = [f"only {scored} of {due} scored"] if not scored or scored < gate.min_scored * due - 1e-9 else []
     if mean is not None and gate.min is not None and mean < gate.min - 1e-9:
@@ -106,8 +108,8 @@ def _gate(name: str, gate: Gate, figures: dict[str, Any], against: dict[str, Any
     if gate.max_drop is not None and against is not None:
         sign = -1 if figures["higher_is_better"] else 1
         worst = max(sign * bound for bound in against["interval"]) if against["interval"] else None
-        if worst is None:
-            faults.append(f"inconclusive: {against['pairs']} scenarios pair with the baseline's")
+        if worst is None or against["pairs"] < gate.min_scored * scenarios:
+            faults.append(f"inconclusive: {against['pairs']} of {scenarios} scenarios pair with the baseline's")
         elif worst > gate.max_drop + 1e-9:
             how = "it dropped" if sign * against["change"] > gate.max_drop else "inconclusive: it dropped"
             faults.append(
@@ -128,21 +130,29 @@ def summarised(
 ) -> Evaluation:
     cases = [case for case in everything if case.without is None]
     figures = {result.name: _figures(suite, cases, result.name) for result in cases[0].results}
-    asked, warnings = {case.id: case.asked for case in cases}, list(warnings)
-    alike = [case for case in before or () if case.asked in ("", asked.get(case.id))]
+    asked, warnings = {case.id: (case.asked, case.ground_truth) for case in cases}, list(warnings)
+    alike = [case for case in before or () if (case.asked, case.ground_truth) == asked.get(case.id)]
     if changed := {case.id for case in before or () if case.id in asked} - {case.id for case in alike}:
         warnings.append(
-            f"Left out of the comparison, because their input has changed: {', '.join(sorted(changed)[:5])}."
+            f"Not compared, since their input or ground truth has changed: {', '.join(sorted(changed)[:5])}."
         )
     baseline = None if before is None else _compared(cases, alike, figures)
     if before is None and any(gate.max_drop is not None for gate in suite.spec.gate.values()):
         warnings.append("No --baseline was given, so max_drop was not checked.")
     gates = [
-        _gate(name, gate, figures[name], baseline[name] if baseline else None) for name, gate in suite.spec.gate.items()
+        _gate(name, gate, figures[name], baseline[name] if baseline else None, len(_scores(cases, name)))
+        for name, gate in suite.spec.gate.items()
     ]
-    fired = Counter(name for case in cases for name in {each["probe"] for each in case.probes})
+    # One that arms something has fired only once that has taken effect.
+    fired = Counter(
+        name for case in cases for name in {*case.injected, *(p["probe"] for p in case.probes if not p["arms"])}
+    )
+    if cut := sum(case.truncated for case in cases):
+        warnings.append(f"In {cut} cases the server seems to have truncated a prompt, by its own count of tokens.")
     warnings += [f'The probe "{name}" never fired.' for name in suite.probes if not fired[name]]
-    has_a_score = any(each["scored"] for each in figures.values())
+    has_a_score = any(each["scored"] for each in figures.values()) and 2 * sum(bool(c.error) for c in cases) <= len(
+        cases
+    )
     return Evaluation(
         eval_id=eval_id,
         name=suite.name,

@@ -88,7 +88,8 @@ async def ask_a_fork(frame: Frame, question: str, start: str | None, tools: Sequ
         session.options, listener=None, streams=False, toolbox=session.toolbox, may_call=(*harmless, *tools)
     )
     async with opening(program, session.record, session.record.lease(started.run_id), started, options) as asked:
-        asked.create([started], {})
+        fakes = [event for event in session.events if isinstance(event, Probed) and "result" in (event.arms or ())]
+        asked.create([started, *fakes], {})
         fork = first_frame(asked, [])
     fork.next = start or program.start
     return await carry_on(fork)

@@ -73,7 +73,9 @@ async def _probe(frame: Frame, name: str, scope: str) -> Values:
         except (Exception, LimitReached) as error:
             outcome = Probed(probe=probe, error=to_json(describe(error)))
         else:
-            outcome = Probed(probe=probe, passed=None if update else True)
+            outcome = Probed(
+                probe=probe, passed=None if isinstance(node.spec.use, str) and ":" not in node.spec.use else True
+            )
         if not any(isinstance(event, Probed) for event in session.events[told:]):
             session.emit(outcome, path, scope)
     return _finish(frame, VisitFinished(update=update, route=None, next=str(node.spec.next)), path, scope)

@@ -35,6 +35,8 @@ class ProbeSpec(Frozen):
     def _has_one_place(self) -> Self:
         if (self.before is None) == (self.after is None) or (self.route and self.before):
             raise invalid("bad-value", "give a probe either `before: NODE`, or `after: NODE` and perhaps a `route`.")
+        if self.route and self.use == "force_verdict":
+            raise invalid("bad-value", "the route that is to be forced goes under `with`.")
         return self
 
 

@@ -104,9 +104,11 @@ def _syntax_problem(error: Any, text: str, path: Path) -> Problem:
 
 
 def _is_a_name(at: At) -> bool:
-    """A node may be called `true` or `1.10`, so where one is named the text is taken as it is."""
+    """A node may be called `true`, and a right answer be `1.10`, so there the text is taken as it is."""
     match at:
         case ("start" | "name",) | ("nodes", _, "next" | "on_error") | ("nodes", _, "routes", _):
+            return True
+        case ("scenarios" | "cases", int(), "ground_truth" | "expected" | "expected_output" | "ideal" | "id" | "input"):
             return True
     return False
 

@@ -23,14 +23,15 @@ class StoredEval:
         self.database, self.eval_id = database, eval_id
 
     @classmethod
-    def find(cls, database: Database, name: str) -> StoredEval:
-        """By its id, the start of its id, or "last"."""
+    def find(cls, database: Database, name: str, suite: str | None = None) -> StoredEval:
+        """By its id, the start of its id, or "last". With a suite's name, only among that suite's."""
+        query = select(evals.c.eval_id).order_by(evals.c.started.desc())
         with database.reading() as connection:
-            ids = list(connection.scalars(select(evals.c.eval_id).order_by(evals.c.started.desc())))
+            ids = list(connection.scalars(query if suite is None else query.filter_by(name=suite)))
         found = ids[:1] if name == "last" else [each for each in ids if name and each.startswith(name)]
         if len(found) != 1:
             fix = suggest(name, found or ids, "" if ids else "None has been run here.")
-            raise InputError(f'There is no single eval or file "{name}". {fix}')
+            raise InputError(f'There is no single eval "{name}"{f" of the suite {suite}" if suite else ""}. {fix}')
         return cls(database, found[0])
 
     def begin(self, name: str) -> None:
