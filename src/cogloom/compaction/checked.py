@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
-import json
 import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from cogloom.compaction import exact
-from cogloom.compaction.exact import ESSENTIAL, MINOR, USEFUL, Value, condensed, texts_of, values_in
+from cogloom.compaction.exact import ESSENTIAL, USEFUL, Value, condensed, texts_of, values_in
 from cogloom.compaction.notes import Notes, constraints_in, is_a_plan, sentences_in
-from cogloom.compaction.sizes import is_attachment, size_of, tokens_in, total
+from cogloom.compaction.shrinking import cut, mask_results
+from cogloom.compaction.sizes import tokens_in, total
 from cogloom.compaction.transcripts import Unit, flattened, is_system, speakers_in, start_of_last, units_of
 from cogloom.core.chat import Message, text_of
 from cogloom.core.errors import InputError
 from cogloom.core.words import terms
 
-_BULKY, _MASK, _LEAST, _HEADINGS = 100, 400, 12, 40
+_HEADINGS = 40
 
 
 @dataclass
@@ -67,7 +67,7 @@ def draft(
     free = budget - base - total(notes.messages())
     asked = next((at for at in reversed(range(len(units))) if units[at][0]["role"] == "user"), None)
     musts = sorted({at for at in (asked, len(units) - 1) if at is not None and at >= 0})
-    least = sum(total(units[at] if at == asked and not may_cut_last else _cut(units[at], 0)) for at in musts)
+    least = sum(total(units[at] if at == asked and not may_cut_last else cut(units[at], 0)) for at in musts)
     if free < least:
         raise InputError(
             f"The system prompt, what is pinned and the last message need {budget - free + least:,} tokens, "
@@ -91,16 +91,6 @@ def draft(
     return made
 
 
-def _masked(unit: Unit) -> Unit:
-    def mask(result: Message) -> Message:
-        text = text_of(result.get("content"))
-        values = exact.chosen([value for value in values_in(text) if value.rank < MINOR], _MASK)
-        short = result | {"content": f"[Masked. It held: {exact.listing(values)}]" if values else "[Masked.]"}
-        return short if size_of(short) < size_of(result) > _BULKY else result
-
-    return [unit[0], *map(mask, unit[1:])]
-
-
 def _with_masks(units: list[Unit], room: int) -> list[Unit] | None:
     """None if masking every result but the last call's is not enough."""
     excess, masked = total(flattened(units)) - room, list(units)
@@ -108,50 +98,9 @@ def _with_masks(units: list[Unit], room: int) -> list[Unit] | None:
         return None
     for at in range(len(units) - 1):
         if excess > 0:
-            masked[at] = _masked(units[at])
+            masked[at] = mask_results(units[at])
             excess -= total(units[at]) - total(masked[at])
     return masked if excess <= 0 else None
-
-
-def _cut(unit: Unit, tokens: int) -> Unit:
-    """The unit in `tokens`, or as near to that as its shape allows. Its longest texts give way first."""
-    while total(unit) > tokens and (lighter := [_lighter(message) for message in unit]) != unit:
-        unit = lighter
-    sizes = sorted(tokens_in(text) for message in unit for text in texts_of(message))
-    cap = max(sizes, default=0)
-    while True:
-        smaller = [_capped(message, cap) for message in unit]
-        if (excess := total(smaller) - tokens) <= 0 or cap <= _LEAST:
-            return smaller
-        cap = (
-            max(_LEAST, cap - max(math.ceil(excess / sum(size >= cap for size in sizes)), cap // 20))
-            if tokens
-            else _LEAST
-        )
-
-
-def _lighter(message: Message) -> Message:
-    """Without its last picture or file, or else without a model's long reasoning."""
-    parts = message["content"] if isinstance(message.get("content"), list) else []
-    if at := [at for at, part in enumerate(parts) if is_attachment(part)][-1:]:
-        gap = {"type": "text", "text": " [An attachment was left out.]"}
-        return message | {"content": [*parts[: at[0]], gap, *parts[at[0] + 1 :]]}
-    return {key: value for key, value in message.items() if "reasoning" not in key or len(str(value)) < 2000}
-
-
-def _capped(message: Message, cap: int) -> Message:
-    def arguments(text: str) -> str:
-        shorter = json.dumps({"shortened": condensed(text, cap)}, ensure_ascii=False)
-        return shorter if tokens_in(shorter) < tokens_in(text) else text
-
-    content, calls = message.get("content"), message.get("tool_calls")
-    changes: Message = (
-        {"content": condensed(text_of(content), cap) or "(cut)"} if tokens_in(text_of(content)) > cap else {}
-    )
-    if calls:
-        functions = [call["function"] | {"arguments": arguments(call["function"]["arguments"])} for call in calls]
-        changes["tool_calls"] = [call | {"function": each} for call, each in zip(calls, functions, strict=True)]
-    return message | changes
 
 
 def _pin(notes: Notes, earlier: Notes, units: list[Unit], latest: Unit, room: int) -> None:
@@ -200,12 +149,12 @@ def _last_words(units: list[Unit], musts: list[int], whole: int | None, free: in
     """The latest question and the last unit stay. They leave room for the essential values, or a third of it."""
     others = (unit for at, unit in enumerate(units) if at not in musts)
     wanted = sum(_essentials(others, earlier).values())
-    spare = free - sum(total(units[at] if at == whole else _cut(units[at], 0)) for at in musts)
+    spare = free - sum(total(units[at] if at == whole else cut(units[at], 0)) for at in musts)
     spare -= min(wanted and wanted + _HEADINGS, spare // 3)
     kept = {}
     for number, at in enumerate(sorted(musts, key=lambda at: total(units[at]))):
-        least = total(units[at] if at == whole else _cut(units[at], 0))
-        kept[at] = units[at] if at == whole else _cut(units[at], least + spare // (len(musts) - number))
+        least = total(units[at] if at == whole else cut(units[at], 0))
+        kept[at] = units[at] if at == whole else cut(units[at], least + spare // (len(musts) - number))
         spare -= total(kept[at]) - least
     return kept
 
@@ -223,7 +172,7 @@ def _keep_recent(units: list[Unit], kept: dict[int, Unit], room: int, oldest: in
     for unit in kept.values():
         costs = owed_with(unit)
     for at in (at for at in reversed(range(oldest, len(units))) if at not in kept):
-        for form in (units[at], _masked(units[at])):
+        for form in (units[at], mask_results(units[at])):
             owed = owed_with(form)
             if used + total(form) + min(sum(owed.values()) + _HEADINGS + room // 5, room * 3 // 5) <= room:
                 kept[at], used, costs = form, used + total(form), owed

@@ -14,6 +14,7 @@ from xml.etree import ElementTree
 from cogloom.core import values
 from cogloom.core.errors import InputError
 from cogloom.core.values import shorten
+from cogloom.evals.statistics import FEWEST
 
 if TYPE_CHECKING:
     from cogloom.evals.cases import Case, Result
@@ -33,6 +34,10 @@ def _range(bounds: Sequence[float] | None, form: str = ".2f") -> str:
 
 def _change(pair: dict[str, Any], form: str = "+.2f") -> list[str]:
     return [_number(pair["change"], form), _range(pair["interval"], form), str(pair["pairs"])]
+
+
+def _verdict(pair: dict[str, Any], verdict: str) -> str:
+    return f"{verdict} (too few pairs to tell)" if pair["pairs"] < FEWEST else verdict
 
 
 def _falls_short(made: Evaluation, result: Result) -> bool:
@@ -66,13 +71,13 @@ def _sections(made: Evaluation) -> Iterator[tuple[str, Table]]:
     if made.baseline:
         yield (
             "Against the baseline",
-            [head, *([name, *_change(pair), pair["verdict"]] for name, pair in made.baseline.items())],
+            [head, *([name, *_change(pair), _verdict(pair, pair["verdict"])] for name, pair in made.baseline.items())],
         )
     for cut in made.ablations:
-        rows = [[name, *_change(pair), pair["verdict"]] for name, pair in cut["scores"].items()]
+        rows = [[name, *_change(pair), _verdict(pair, pair["verdict"])] for name, pair in cut["scores"].items()]
         for key in ("model_calls", "tokens"):
             verdict = "noise" if cut[key]["is_noise"] else "more" if cut[key]["change"] > 0 else "fewer"
-            rows.append([f"{key.replace('_', ' ')} a case", *_change(cut[key], "+,.1f"), verdict])
+            rows.append([f"{key.replace('_', ' ')} a case", *_change(cut[key], "+,.1f"), _verdict(cut[key], verdict)])
         yield f"Without {cut['without']}" + (f" ({cut['errors']} cases failed)" if cut["errors"] else ""), [head, *rows]
     if failing := [(case, faults) for case in made.scenarios if (faults := _faults(made, case))]:
         rows = [

@@ -9,7 +9,7 @@ from typing import Any
 
 _Z = 1.959964
 _T = {1: 12.706, 2: 4.303, 3: 3.182, 4: 2.776}
-_FEWEST = 6  # Five changes, all one way, still come by chance once in sixteen times.
+FEWEST = 6  # Five changes, all one way, still come by chance once in sixteen times.
 
 
 def _t(degrees: int) -> float:
@@ -41,6 +41,6 @@ def paired(now: Mapping[str, Sequence[float]], before: Mapping[str, Sequence[flo
             "is_noise": True,
         }
     change, margin = fmean(changes), _t(len(changes) - 1) * stdev(changes) / math.sqrt(len(changes))
-    is_noise = abs(change) <= margin or sum(abs(each) > 1e-9 for each in changes) < _FEWEST
+    is_noise = abs(change) <= margin or sum(abs(each) > 1e-9 for each in changes) < FEWEST
     bounds = round(change - margin, 4), round(change + margin, 4)
     return {"change": round(change, 4), "interval": bounds, "pairs": len(changes), "is_noise": is_noise}
