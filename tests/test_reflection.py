@@ -253,3 +253,10 @@ def test_a_correction_of_half_a_claim_leaves_the_other_half(memory):
     tell("I work at Acme and I like tea.", "Ana works at Acme and likes tea.")
     tell("I now work at Birch.", "Ana works at Birch.")
     assert facts_of(memory) == ["Ana likes tea.", "Ana works at Birch."]
+
+
+def test_the_agents_own_reply_comes_back_only_if_it_bears_on_the_question():
+    tell("I work at Birch.", reply="I have no personal experiences.")
+    tell("Suggest a novel.", reply="Try the novel Middlemarch.")
+    assert "experiences" not in seen_by_model("Where do I work?")
+    assert "Middlemarch" in seen_by_model("Which novel did you suggest?")

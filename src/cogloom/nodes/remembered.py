@@ -20,6 +20,7 @@ _CANDIDATES = 100  # Many are repeats, in view already, or outdated.
 _IN_VIEW = 8  # The thread's last messages, which the nodes that follow show anyway.
 _SHORT_QUERY = 3
 _SIMILAR_TASK = 0.65
+_SURELY_RELEVANT = 0.7
 
 
 def query_of(state: State) -> str:
@@ -58,9 +59,15 @@ def _past_messages(state: State, ctx: Context) -> list[dict[str, Any]]:
     lines = {
         said.text: _line(said, f"{said.time:%Y-%m-%d}, {said.speaker or said.role}: {excerpt(said.text, query)}")
         for said in found
-        if not _is_outdated(said, versions) and not _only_asks(said)
+        if not _is_outdated(said, versions) and not _only_asks(said) and not _is_idle_reply(said, query)
     }
     return list(lines.values())[:_MOST]
+
+
+def _is_idle_reply(said: Item, query: str) -> bool:
+    """A reply ranks high beside the message that it answered, and a small model repeats it whatever it says."""
+    is_close = getattr(said, "score", 0) >= _SURELY_RELEVANT or set(terms(said.text)) & set(terms(query))
+    return said.role == "assistant" and not is_close
 
 
 def _only_asks(said: Item) -> bool:
