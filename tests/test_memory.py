@@ -135,8 +135,8 @@ def test_one_item_is_erased_with_its_versions(memory):
     first, _ = memory.add(["The PIN is quokka.", "The door is blue."])
     (second,) = memory.add({"text": "The PIN is wombat.", "supersedes": first})
     assert memory.delete(second) == 2
-    assert texts(memory.search("PIN")) == ["The door is blue."]
     assert [word for word in (b"quokka", b"wombat") if word in stored_bytes()] == []
+    assert texts(memory.search("PIN")) == ["The door is blue."]
 
 
 def test_relationships_are_directed_and_a_repeat_unites_tags(memory):

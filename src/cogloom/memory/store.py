@@ -134,14 +134,13 @@ class Store:
         return count or 0
 
     def erase_traces(self) -> None:
-        """After rows were deleted. Chroma keeps deleted bytes, so it is built again from what is left."""
+        """After rows were deleted. Chroma keeps deleted bytes, so all of it goes, to be built again when it is used.
+
+        Not now: it pads new files with uncleared memory, which in this process may hold what was just erased.
+        """
         _shelf.cache_clear()
         self.wipe_index()
         self.database.scrub()
-        with self.database.reading() as connection:
-            names = connection.scalars(select(tables.shelves.c.name)).all()
-        for name in names:
-            self.index(name).catch_up()
 
     def wipe_index(self) -> None:
         with (chroma := chroma_at(self.folder)).held():
