@@ -23,6 +23,7 @@ COMMANDS = (
     "runs",
     "memory",
     "eval",
+    "bench",
     "compact",
     "character",
     "agents",

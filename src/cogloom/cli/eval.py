@@ -2,8 +2,7 @@ from __future__ import annotations
 
 import shlex
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
@@ -36,7 +35,7 @@ def command(
     file: Path, judge_model: str | None, repeats: int | None, outputs: tuple[Path, ...], as_json: bool, **how: Any
 ) -> int:
     """Run a suite's scenarios on its graph, and score them."""
-    from cogloom.cli.progress import announce_embedded
+    from cogloom.cli.progress import announce_embedded, counting_cases
     from cogloom.core.concurrency import blocking
     from cogloom.evals import reports
     from cogloom.evals.evaluating import run_suite
@@ -55,7 +54,7 @@ def command(
     try:
         with redirect_stdout(sys.stderr):  # What a tool prints is not the result.
             suite = read_suite(file, {"judge": judge, "repeats": repeats})
-            with _progress() as progress:
+            with counting_cases() as progress:
                 made = blocking(
                     run_suite(suite, **how, progress=progress, announce=announce_embedded, on_start=on_start)
                 )
@@ -75,22 +74,3 @@ def command(
     for path in outputs:
         reports.write_report(made, path)
     return 0 if made.passed else FAILED
-
-
-@contextmanager
-def _progress() -> Iterator[Any]:
-    """A bar at a terminal, and else a line for each tenth."""
-    from rich.console import Console
-    from rich.progress import MofNCompleteColumn, Progress
-
-    console = Console(stderr=True)
-    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
-        task = bar.add_task("Cases", total=None)
-
-        def tell(case: Any, done: int, total: int) -> None:
-            bar.update(task, completed=done, total=total)
-            if not console.is_terminal and 10 * done // total > 10 * (done - 1) // total:
-                say(f"{done:,} of {total:,} cases", err=True)
-
-        yield tell

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from rich.console import Console
@@ -153,3 +154,22 @@ def _outcome(event: events.VisitFinished) -> Iterator[Line]:
         yield [(f"     {event.error}", "red"), (f" -> {event.next}", "dim")]
     elif event.route:
         yield [(f"     {event.route} -> {event.next}", "dim")]
+
+
+@contextmanager
+def counting_cases() -> Iterator[Any]:
+    """A bar at a terminal, and else a line for each tenth."""
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
+
+    console = Console(stderr=True)
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task("Cases", total=None)
+
+        def tell(case: Any, done: int, total: int) -> None:
+            bar.update(task, completed=done, total=total)
+            if not console.is_terminal and 10 * done // total > 10 * (done - 1) // total:
+                say(f"{done:,} of {total:,} cases", err=True)
+
+        yield tell

@@ -7,12 +7,13 @@ import contextvars
 import inspect
 import os
 import threading
-from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import asynccontextmanager
 from functools import cache
 from typing import Any, TypeVar
 
-from cogloom.core.errors import Waiting, most_pressing
+from cogloom.core.errors import CogloomError, Waiting, most_pressing
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -94,6 +95,18 @@ async def invoke(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> 
         return await result if inspect.isawaitable(result) else result
     except SystemExit as error:
         raise RuntimeError(f"it raised {error!r}") from error
+
+
+@asynccontextmanager
+async def time_limit(seconds: float) -> AsyncIterator[None]:
+    """Its error says so, unlike a TimeoutError, which the work may also raise for reasons of its own."""
+    try:
+        async with asyncio.timeout(seconds) as timer:
+            yield
+    except Exception as error:
+        if timer.expired():
+            raise CogloomError(f"It took longer than {seconds:g} s.") from error
+        raise
 
 
 async def in_parallel(work: Callable[[T], Awaitable[R]], items: Sequence[T], width: int) -> list[R]:

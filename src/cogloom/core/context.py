@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Coroutine, Mapping, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from cogloom.core.concurrency import running_loop
@@ -24,6 +25,16 @@ if TYPE_CHECKING:
     from cogloom.memory.store import Store
     from cogloom.memory.turn import Turn
     from cogloom.runtime.runtime import Runtime
+
+
+@dataclass(frozen=True)
+class Asking:
+    """How a probe puts a question to a fork of the run."""
+
+    start: str | None = None
+    tools: Sequence[str] = ()
+    is_next_turn: bool = False  # And so not a question about the task in hand.
+    max_tokens: int | None = None
 
 
 class Context(ABC):
@@ -101,7 +112,7 @@ class Context(ABC):
         """The local time. Unlike the system's, it is recorded and replayed with a suite."""
 
     @abstractmethod
-    async def ask_a_fork(self, question: str, start: str | None, tools: Sequence[str]) -> Run: ...
+    async def ask_a_fork(self, question: str, how: Asking) -> Run: ...
 
     @abstractmethod
     def scrubbed(self, data: Any) -> Any:

@@ -42,6 +42,14 @@ def read_text(path: Path, max_bytes: int = 2**20) -> str:
     return text.replace("\ufeff", "").removesuffix("\x1a").replace("\r\n", "\n").replace("\r", "\n")
 
 
+def write_file(path: Path, content: str | bytes, advice: str = "Choose another place.") -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content.encode(errors="replace") if isinstance(content, str) else content)
+    except OSError as error:
+        raise InputError(f"{path} cannot be written: {error.strerror}. {advice}") from error
+
+
 def _without_stray_nuls(data: bytes) -> bytes:
     """A crash leaves stray NULs in a UTF-8 log. UTF-16 has far more, and mostly not side by side."""
     if b"\0" not in data or data.startswith(tuple(mark for mark, _ in _MARKS)):

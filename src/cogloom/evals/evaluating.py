@@ -17,7 +17,7 @@ from cogloom.core.tape import Kind
 from cogloom.core.textfiles import read_text
 from cogloom.evals.cases import Case
 from cogloom.evals.recordings import Recording
-from cogloom.evals.runner import Progress, Runner, usual_concurrency
+from cogloom.evals.runner import Progress, Runner, Watch, usual_concurrency
 from cogloom.evals.scoring import Scorer
 from cogloom.evals.suites import Suite, read_suite, suite_in
 from cogloom.evals.summaries import VERSION, Evaluation, summarised
@@ -82,6 +82,7 @@ async def run_suite(
     progress: Progress | None = None,
     announce: Callable[[ModelSpec], None] | None = None,
     on_start: Callable[[str], None] | None = None,
+    watch: Watch | None = None,
 ) -> Evaluation:
     _check(suite, model, concurrency, record, replay)
     ablations = {what: suite.ablated(what) for what in ([without] if isinstance(without, str) else without)}
@@ -103,7 +104,7 @@ async def run_suite(
     if on_start:
         on_start(stored.eval_id)
     models = [*(roles.in_use(suite.bare) if suite.bare else ()), *([judge] if scorer.needs_judge else [])]
-    runner = Runner(suite, stored, options, scorer, replayed, record, progress)
+    runner = Runner(suite, stored, options, scorer, replayed, record, progress, watch)
     cases = await runner.run(ablations, concurrency or usual_concurrency(models * (replay != "all")), roles.override)
     if resume and runner.reused < len(cases):
         warnings.append(

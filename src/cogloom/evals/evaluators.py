@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import inspect
 import numbers
 from collections.abc import Mapping
@@ -11,7 +10,7 @@ from typing import Any
 
 from pydantic import Field, ValidationError, model_validator
 
-from cogloom.core.concurrency import invoke
+from cogloom.core.concurrency import invoke, time_limit
 from cogloom.core.context import Context
 from cogloom.core.errors import InputError, describe, suggest
 from cogloom.core.frozen import Frozen, summarise
@@ -133,14 +132,12 @@ class Evaluator:
             "ctx": ctx,
         }
         arguments = {name: available[name] for name in self._given} | self.arguments_for(scenario)
-        timer = asyncio.timeout(seconds)
         try:
-            async with timer:
+            async with time_limit(seconds):
                 made = self._function(**arguments) if self.is_quick else await invoke(self._function, **arguments)
             return _result(self.name, made)
         except Exception as error:
-            reason = f"It took longer than {seconds:g} s." if timer.expired() else describe(error)
-            return Result(name=self.name, error=well_formed(reason))
+            return Result(name=self.name, error=well_formed(describe(error)))
 
     def passes(self, score: float) -> bool:
         return score >= self.threshold if self.higher_is_better else score <= self.threshold

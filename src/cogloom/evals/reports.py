@@ -6,34 +6,28 @@ import csv
 import io
 import json
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from xml.etree import ElementTree
 
 from cogloom.core import values
 from cogloom.core.errors import InputError
+from cogloom.core.textfiles import write_file
 from cogloom.core.values import shorten
+from cogloom.evals import tables
 from cogloom.evals.statistics import FEWEST
+from cogloom.evals.tables import Section, number, span
 
 if TYPE_CHECKING:
     from cogloom.evals.cases import Case, Result
     from cogloom.evals.summaries import Evaluation
 
-Table = list[list[str]]
 _SHOWN = 10
 
 
-def _number(value: float | None, form: str = ".2f") -> str:
-    return "-" if value is None else format(value, form)
-
-
-def _range(bounds: Sequence[float] | None, form: str = ".2f") -> str:
-    return f"{bounds[0]:{form}} to {bounds[1]:{form}}" if bounds else "-"
-
-
 def _change(pair: dict[str, Any], form: str = "+.2f") -> list[str]:
-    return [_number(pair["change"], form), _range(pair["interval"], form), str(pair["pairs"])]
+    return [number(pair["change"], form), span(pair["interval"], form), str(pair["pairs"])]
 
 
 def _verdict(pair: dict[str, Any], verdict: str) -> str:
@@ -58,14 +52,14 @@ def _label(made: Evaluation, case: Case) -> str:
     return f"{case.id} #{case.repeat}" if any(each["k"] > 1 for each in made.evaluators.values()) else case.id
 
 
-def _sections(made: Evaluation) -> Iterator[tuple[str, Table]]:
+def _sections(made: Evaluation) -> Iterator[Section]:
     repeats = max((each["k"] for each in made.evaluators.values()), default=1)
     rows = [["Evaluator", "Mean", "95% interval", "Scored", *([f"pass@{repeats}", f"pass^{repeats}"] * (repeats > 1))]]
     for name, each in made.evaluators.items():
         counts = f"{each['scored']} of {each['scored'] + each['unscored']}"
-        passes = [_number(each["pass_at_k"]), _number(each["pass_hat_k"])] * (repeats > 1)
+        passes = [number(each["pass_at_k"]), number(each["pass_hat_k"])] * (repeats > 1)
         label = name if each["higher_is_better"] else f"{name} (lower is better)"
-        rows.append([label, _number(made.scores[name]), _range(each["interval"]), counts, *passes])
+        rows.append([label, number(made.scores[name]), span(each["interval"]), counts, *passes])
     yield f"{made.name}: {len(made.scenarios):,} cases, eval {made.eval_id}", rows
     head = ["", "Change", "95% interval", "Pairs", "Verdict"]
     if made.baseline:
@@ -119,26 +113,11 @@ def _notes(made: Evaluation) -> list[str]:
 
 
 def as_text(made: Evaluation) -> str:
-    parts = []
-    for title, rows in _sections(made):
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        parts.append("\n".join([title, *("  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)]))
-    return "\n\n".join([*parts, "\n".join(_notes(made))])
+    return tables.as_text(_sections(made), _notes(made))
 
 
 def as_markdown(made: Evaluation) -> str:
-    def plain(text: str) -> str:
-        return (
-            re.sub(r"([\\`*_\[\]|~$#!]|:(?=//)|(?<=www)\.)", r"\\\1", " ".join(text.split()))
-            .replace("&", "&amp;")
-            .replace("<", "&lt;")
-        )
-
-    parts = []
-    for title, (head, *rows) in _sections(made):
-        lines = [f"| {' | '.join(map(plain, row))} |" for row in (head, *rows)]
-        parts.append("\n".join([f"## {plain(title)}", "", lines[0], "|---" * len(head) + "|", *lines[1:]]))
-    return "\n\n".join([*parts, "\n".join(f"- {plain(note)}" for note in _notes(made))]) + "\n"
+    return tables.as_markdown(_sections(made), _notes(made))
 
 
 def as_csv(made: Evaluation) -> str:
@@ -211,10 +190,4 @@ def writer_for(path: Path) -> Callable[[Evaluation], str]:
 
 
 def write_report(made: Evaluation, path: Path) -> None:
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(writer_for(path)(made).encode(errors="replace"))
-    except OSError as error:
-        raise InputError(
-            f"{path} cannot be written: {error.strerror}. The eval is saved, as {made.eval_id}."
-        ) from error
+    write_file(path, writer_for(path)(made), f"The eval is saved, as {made.eval_id}.")

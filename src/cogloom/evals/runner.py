@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-import asyncio
 import secrets
 import shutil
 import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
-from cogloom.core.concurrency import in_parallel, invoke
+from cogloom.core.concurrency import in_parallel, invoke, time_limit
 from cogloom.core.errors import InputError, StoreError, describe
+from cogloom.core.events import Event
 from cogloom.core.items import DEFAULT_USER
 from cogloom.core.run import Run
 from cogloom.core.secrets import Secrets, secrets_in, without_secrets
@@ -34,6 +34,7 @@ from cogloom.stores.evals import StoredEval
 from cogloom.stores.leases import Lease
 
 Progress = Callable[[Case, int, int], None]  # The case that ended, how many have, and how many there are.
+Watch = Callable[[Scenario, Event], None]
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,7 @@ class Runner:
     replayed: Recording | None = None
     is_recording: bool = False
     progress: Progress | None = None
+    watch: Watch | None = None
     reused: int = 0
     _has_worked: bool = False
     _done: int = 0
@@ -124,6 +126,7 @@ class Runner:
             self.reused += 1
         else:
             options = replace(self.options, tool_context=copied(context), user=scenario.user, tape=tape)
+            options = replace(options, listener=partial(self.watch, scenario)) if self.watch else options
             case = Case(**await self._played(variant.subject, scenario, options), **known, fingerprint=stamp)
             if tape and tape.seconds is not None and case.usage:
                 case = case.model_copy(update={"usage": case.usage | {"seconds": tape.seconds}})
@@ -135,12 +138,12 @@ class Runner:
     async def _played(self, subject: Program | Foreign, scenario: Scenario, options: Options) -> dict[str, Any]:
         runs, seen, trouble = list[Run](), dict[str, Any](), None
         name = secrets.token_hex(6)
-        folder, timer = self._scratch / name, asyncio.timeout(self.suite.spec.timeout)
+        folder = self._scratch / name
         thread = f"eval-{name}" if len(scenario.script) > 1 else None
         try:
             if isinstance(subject, Program):
                 await prepare_models(subject, options)  # Loading one is no part of a case's time.
-            async with (timer := asyncio.timeout(self.suite.spec.timeout)):
+            async with time_limit(self.suite.spec.timeout):
                 if isinstance(subject, Foreign):
                     seen = await subject.play(scenario.script, f"eval-{name}", options.tool_context)
                 else:
@@ -151,7 +154,7 @@ class Runner:
         except (Exception, SystemExit) as error:
             if isinstance(error, InputError) and not self._has_worked and not (options.tape and options.tape.misses):
                 raise  # Such as a wrong key, on which every other case would fail too.
-            trouble = f"It took longer than {self.suite.spec.timeout:g} s." if timer.expired() else describe(error)
+            trouble = describe(error)
         finally:
             if folder.exists():
                 await invoke(_discard, folder)

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from cogloom.core.chat import Message, Reply, ToolInfo
 from cogloom.core.concurrency import in_parallel, invoke, running_loop
-from cogloom.core.context import Context
+from cogloom.core.context import Asking, Context
 from cogloom.core.decisions import Decision, Pending
 from cogloom.core.errors import NodeError, ToolError, Waiting, describe
 from cogloom.core.events import Asked, Event, Noted, Probed
@@ -86,8 +86,8 @@ class RunContext(Context):
     def now(self) -> datetime:
         return self._session.now()
 
-    async def ask_a_fork(self, question: str, start: str | None, tools: Sequence[str]) -> Run:
-        return await probing.ask_a_fork(self._frame, question, start, tools)
+    async def ask_a_fork(self, question: str, how: Asking) -> Run:
+        return await probing.ask_a_fork(self._frame, question, how)
 
     def stand_in(self, tool: str, arguments: dict[str, Any]) -> dict[str, Any] | None:
         session, names = self._session, (tool, tool.partition("__")[0])
@@ -208,4 +208,5 @@ class RunContext(Context):
         return self._session.model(self._frame.roles.of(self._node))
 
     def _settings(self, model: Model) -> dict[str, Any]:
-        return {**model.request, **(self._node.spec.request.body() if self._node.spec.request else {})}
+        length = {"max_tokens": most} if (most := self._session.options.max_tokens) else {}
+        return {**model.request, **(self._node.spec.request.body() if self._node.spec.request else {}), **length}

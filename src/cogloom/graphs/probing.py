@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+from cogloom.core.context import Asking
 from cogloom.core.errors import InputError, suggest
 from cogloom.core.events import Event, ForkOf, Probed, RunStarted, VisitFinished, VisitStarted
 from cogloom.core.run import Run
@@ -63,12 +64,12 @@ def as_forced(frame: Frame, name: str, finished: VisitFinished) -> VisitFinished
     return rerouted(finished, route, routes, "forced").model_copy(update={"injected_by": probe.probe})
 
 
-async def ask_a_fork(frame: Frame, question: str, start: str | None, tools: Sequence[str]) -> Run:
+async def ask_a_fork(frame: Frame, question: str, how: Asking) -> Run:
     """A run of its own on a copy of the state. It has its own limits, and adds nothing to the thread or to memory."""
     from cogloom.graphs.running import carry_on, first_frame, new_run_id, opening
 
-    program, session, values = frame.program, frame.session, frame.values
-    if start is None and values["findings"]:  # In the middle of a task, the node that answers is asked what it knows.
+    program, session, values, start = frame.program, frame.session, frame.values, how.start
+    if start is None and values["findings"] and not how.is_next_turn:  # The node that answers is asked what it knows.
         start = next((name for name, node in program.nodes.items() if "answer" in node.state_writes), None)
     if start is not None and start not in program.nodes:
         raise InputError(f'There is no node "{start}" to start at. {suggest(start, program.nodes)}')
@@ -85,7 +86,12 @@ async def ask_a_fork(frame: Frame, question: str, start: str | None, tools: Sequ
     )
     harmless = [name for name, spec in program.spec.tools.items() if isinstance(spec.use, str) and spec.use in BUILT_IN]
     options = replace(
-        session.options, listener=None, streams=False, toolbox=session.toolbox, may_call=(*harmless, *tools)
+        session.options,
+        listener=None,
+        streams=False,
+        toolbox=session.toolbox,
+        may_call=(*harmless, *how.tools),
+        max_tokens=how.max_tokens,
     )
     async with opening(program, session.record, session.record.lease(started.run_id), started, options) as asked:
         fakes = [event for event in session.events if isinstance(event, Probed) and "result" in (event.arms or ())]

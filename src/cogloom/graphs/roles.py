@@ -30,7 +30,8 @@ class Roles:
         return Roles(self.override or program.override, {**self.models, **program.models, **chosen})
 
     def of(self, node: BoundNode) -> ModelSpec | Problem:
-        return self.override or self.models.get(node.spec.model or "default") or embedded()
+        override = None if node.spec.probe and node.spec.model else self.override
+        return override or self.models.get(node.spec.model or "default") or embedded()
 
     @property
     def embedder(self) -> ModelSpec | Problem:

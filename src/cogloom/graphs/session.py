@@ -55,7 +55,8 @@ class Options:
     memory_folder: Path | None = None  # For a case of an eval, which has a memory of its own.
     tape: Tape | None = None
     turn: int = 1
-    may_call: Sequence[str] | None = None  # For a fork that a probe asks: its only tools.
+    may_call: Sequence[str] | None = None  # For a fork that a probe asks: its only tools,
+    max_tokens: int | None = None  # and the length of its replies.
 
 
 class Session:

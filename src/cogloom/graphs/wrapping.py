@@ -28,6 +28,7 @@ class ProbeSpec(Frozen):
     after: str | None = None
     route: str | None = Field(None, description="With `after`: only on this edge.")
     name: str | None = None
+    model: str | None = Field(None, description="For the probe's own calls. No override of the graph's reaches it.")
     visit: Positive | None = Field(None, description="Only the Nth time that a run passes it.")
     turn: Positive | None = Field(None, description="Only in the Nth message of a scenario.")
 
@@ -79,7 +80,7 @@ def with_probes(graph: Source, suite: Source, given: Sequence[Any], *, skips_abs
     probes = [parse(ProbeSpec, probe, ("probes", index), suite) for index, probe in enumerate(given)]
     placed = []
     for index, probe in enumerate(probes):
-        if probe and (where := str(probe.before or probe.after)) not in nodes:
+        if probe and (where := str(probe.before or probe.after)) not in nodes and not _is_at_the_exit(probe):
             if not skips_absent:
                 suite.report(
                     ("probes", index), "unknown-node", f'the graph has no node "{where}". {suggest(where, nodes)}'
@@ -101,6 +102,7 @@ def with_probes(graph: Source, suite: Source, given: Sequence[Any], *, skips_abs
         marks = {"name": name, "visit": probe.visit, "turn": probe.turn, "node": probe.before or probe.after}
         key = f"probe {name}{label}".replace(":", " ").replace("|", " ")
         data["nodes"][key] = {"use": use, "with": dict(probe.settings), "probe": marks, "next": target}
+        data["nodes"][key] |= {"model": probe.model} if probe.model else {}
         wrapped.elsewhere[key] = suite, ("probes", index)
         return key
 
@@ -123,6 +125,10 @@ def with_probes(graph: Source, suite: Source, given: Sequence[Any], *, skips_abs
     if suite.problems:
         raise GraphError(suite.problems)
     return wrapped
+
+
+def _is_at_the_exit(probe: ProbeSpec) -> bool:
+    return probe.before == END and probe.use != "force_verdict"
 
 
 def _check_verdict(probe: ProbeSpec, target: NodeSpec, suite: Source, index: int) -> None:

@@ -13,7 +13,9 @@ from cogloom.models.spec import Price
 
 Body = dict[str, Any]  # A Chat Completions request.
 OnText = Callable[[str], None]
-Feature = Literal["response_format", "tools", "tool_choice", "max_tokens", "stream_options", "stream", "system"]
+Feature = Literal[
+    "response_format", "tools", "tool_choice", "max_tokens", "stream_options", "stream", "system", "reasoning_effort"
+]
 
 
 class Transient(ModelError):
@@ -51,6 +53,7 @@ class Abilities:
     system: bool = True
     stream: bool = True
     stream_options: bool = True
+    reasoning_effort: bool = True
     length_field: str = "max_tokens"
 
     def drop(self, feature: Feature, sent: Body) -> None:

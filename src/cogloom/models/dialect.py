@@ -26,7 +26,8 @@ class Request:
 
 def phrase(request: Request, abilities: Abilities) -> Body:
     """The request's body, but for its length limit, which the budget has a say in."""
-    body = {key: value for key, value in request.settings.items() if key != "max_tokens"}
+    unsent = ["max_tokens", *([] if abilities.reasoning_effort else ["reasoning_effort"])]
+    body = {key: value for key, value in request.settings.items() if key not in unsent}
     messages = request.messages
     if schema := request.schema:
         if abilities.typed == "json_schema":

@@ -18,6 +18,7 @@ _WINDOW = re.compile(r"context (?:length|size|window)(?: is| of)?(?: only)? \(?(
 # The first that the error names, and that the request used, is the one to do without.
 _FEATURES: list[tuple[Feature, str]] = [
     ("stream_options", r"stream_options|include_usage"),
+    ("reasoning_effort", r"(?=.*(reasoning|thinking))(?=.*(not support|unknown|unrecogni|unsupported param|extra))"),
     ("response_format", r"response.format|json.schema|json.object|json mode|structured output|grammar|schema"),
     ("max_tokens", r"(?=.*max_(completion_)?tokens)(?=.*(unsupported|not supported|unknown|unrecogni|extra|instead))"),
     ("tool_choice", r"tool_choice"),

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import math
 import time
 from collections import ChainMap
@@ -14,7 +13,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field, WithJsonSchema, model_validator
 
 from cogloom.core.assessor import Assessor, Learned
-from cogloom.core.concurrency import in_parallel, invoke
+from cogloom.core.concurrency import in_parallel, invoke, time_limit
 from cogloom.core.context import Context
 from cogloom.core.errors import CogloomError, StoreError, describe
 from cogloom.core.events import Assessed
@@ -98,11 +97,10 @@ class _Attempt:
     async def guarded(self, step: Callable[[], Any]) -> Any:
         """An assessor that fails is recorded, and never fails the turn."""
         try:
-            async with asyncio.timeout(self.settings.timeout) as timer:
+            async with time_limit(self.settings.timeout):
                 return await step()
         except Exception as error:
-            reason = f"It took longer than {self.settings.timeout:g} s." if timer.expired() else describe(error)
-            reason = self.ctx.scrubbed(to_json(reason))
+            reason = self.ctx.scrubbed(to_json(describe(error)))
             self.ctx.emit(Assessed(assessor=self.entry.use.name, error=reason))
             with suppress(StoreError):
                 await invoke(self.ctx.turn.fail, self.entry.use.name, reason)

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AliasChoices, BeforeValidator, Field
 
 from cogloom.core.concurrency import invoke
-from cogloom.core.context import Context
+from cogloom.core.context import Asking, Context
 from cogloom.core.errors import suggest
 from cogloom.core.events import Probed
 from cogloom.core.limits import Positive
@@ -100,7 +100,7 @@ class AskSettings(Settings):
 
 @node(model_calls=0)
 async def ask(state: State, ctx: Context, settings: AskSettings) -> None:
-    run = await ctx.ask_a_fork(settings.question.render(state), settings.start, settings.tools)
+    run = await ctx.ask_a_fork(settings.question.render(state), Asking(settings.start, settings.tools))
     if run.answer is None:
         ctx.emit(Probed(error=run.reason or "The fork gave no answer.", run_id=run.run_id))
     else:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 from collections import ChainMap
 from itertools import zip_longest
 from typing import Annotated, Any
@@ -10,7 +9,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field, WithJsonSchema
 
 from cogloom.compaction.sizes import tokens_in
-from cogloom.core.concurrency import in_parallel, invoke
+from cogloom.core.concurrency import in_parallel, invoke, time_limit
 from cogloom.core.context import Context
 from cogloom.core.errors import describe
 from cogloom.core.events import Recalled
@@ -46,13 +45,12 @@ async def recall(state: State, ctx: Context, settings: RecallSettings) -> Update
         seen = State(ChainMap({"threshold": settings.threshold}, state))  # type: ignore[arg-type]
         arguments = (seen, ctx.branch(f"p{providers.index(provider) + 1}"))[: leading_arguments(provider.get)]
         try:
-            async with asyncio.timeout(settings.timeout) as timer:
+            async with time_limit(settings.timeout):
                 return _lines(to_json(await invoke(provider.get, *arguments), str))
         except Exception as error:
             if getattr(error, "code", None) == "embedder-changed":
                 raise
-            reason = f"It took longer than {settings.timeout:g} s." if timer.expired() else describe(error)
-            errors[provider.name] = to_json(reason)
+            errors[provider.name] = to_json(describe(error))
             return []
 
     offered = await in_parallel(ask, providers, len(providers))

@@ -13,7 +13,7 @@ from typing import Any
 
 from cogloom.core.acting import current_user, setting
 from cogloom.core.character import Character
-from cogloom.core.concurrency import blocking, invoke
+from cogloom.core.concurrency import blocking, invoke, time_limit
 from cogloom.core.errors import InputError, StoreError, describe
 from cogloom.core.items import Scope
 from cogloom.core.parameters import leading_arguments
@@ -116,15 +116,13 @@ class Runtime:
         self, source: str, function: Callable[..., Any], *arguments: Any, seconds: float = _HOOK_SECONDS
     ) -> tuple[Any, str | None]:
         """The result, or else the error, which is logged."""
-        timer = asyncio.timeout(seconds)
         try:
-            async with timer:
+            async with time_limit(seconds):
                 return await invoke(function, *arguments[: leading_arguments(function) if arguments else 0]), None
         except (Exception, asyncio.CancelledError) as error:
             if isinstance(error, asyncio.CancelledError) and (task := asyncio.current_task()) and task.cancelling():
                 raise  # Otherwise it came from a task that the function itself had cancelled.
-            reason = f"It took longer than {seconds:g} s." if timer.expired() else describe(error)
-            return None, self._record_failure(source, reason)
+            return None, self._record_failure(source, describe(error))
 
     def _record_failure(self, source: str, reason: str) -> str:
         source, reason = (shorten(self._secrets.scrub(well_formed(text)), 2000) for text in (source, reason))

@@ -54,6 +54,11 @@ class StoredEval:
             for key in keys:
                 connection.execute(delete(eval_cases).filter_by(eval_id=self.eval_id, key=key))
 
+    def summary(self) -> dict[str, Any] | None:
+        with self.database.reading() as connection:
+            text = connection.scalar(select(evals.c.summary).filter_by(eval_id=self.eval_id))
+        return json.loads(text) if text else None
+
     def end(self, summary: dict[str, Any]) -> None:
         with self.database.writing() as connection:
             connection.execute(update(evals).filter_by(eval_id=self.eval_id).values(summary=json.dumps(summary)))

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from cogloom.core.errors import GraphError
 from cogloom.graphs.binding_nodes import GRAPH_SUFFIXES
-from cogloom.graphs.loading import source_at
 from cogloom.graphs.outline import outline_of, require_graph
+from cogloom.graphs.source import Source
 from cogloom.graphs.spec import END, NodeSpec
 
 # Dark enough to read as text on white, and told apart by their labels too.
@@ -41,11 +40,10 @@ class Diagram:
     arrows: list[Arrow]
 
 
-def diagram_of(path: Path) -> Diagram:
+def diagram_of(source: Source) -> Diagram:
     """Only the nodes and edges are read, so drawing imports no code and needs no key."""
-    source = source_at(path)
     require_graph(source)
-    source.data = _shape_only(source.data)
+    source = replace(source, data=_shape_only(source.data))
     spec = outline_of(source).spec
     # A node that is cut off, or a loop with no way out, is just what a picture helps to find.
     if problems := [problem for problem in source.problems if problem.code not in ("unreachable", "no-end")]:
@@ -59,7 +57,9 @@ def diagram_of(path: Path) -> Diagram:
             label = keys[1] if keys[0] == "routes" else "on error" if keys[0] == "on_error" else ""
             colour = VERDICT_COLOURS.get(label.lower(), PLAIN_COLOUR)
             arrows.append(Arrow(ids[name], ids[target], label, colour, is_for_errors=keys == ("on_error",)))
-    return Diagram(spec.name or path.stem, [*boxes, Box("exit", END, kind="terminal")], arrows)
+    return Diagram(
+        spec.name or (source.file.stem if source.file else "graph"), [*boxes, Box("exit", END, kind="terminal")], arrows
+    )
 
 
 def _shape_only(data: dict[str, object]) -> dict[str, object]:
@@ -78,7 +78,7 @@ def _shape_only(data: dict[str, object]) -> dict[str, object]:
 def _box(identity: str, name: str, node: NodeSpec) -> Box:
     if node.probe:
         return Box(identity, node.probe.name, "probe", "probe")
-    use = str(node.use or "").replace("\\", "/").rpartition("/")[2]
+    use = (node.use if isinstance(node.use, str) else "").replace("\\", "/").rpartition("/")[2]
     notes = [use if use != name else "", f"each of {node.each.source}" if node.each else ""]
     caption = ", ".join(note for note in notes if note)
     if use.lower().endswith(GRAPH_SUFFIXES):

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 
 from cogloom.viewer.diagram import PLAIN_COLOUR, Arrow, Box, Diagram
 
-_FONT = "Helvetica,Arial,sans-serif"
+FONT = "Helvetica,Arial,sans-serif"
 _STYLES = {
     "terminal": 'fillcolor="#2b3440", fontcolor=white, height=0.3, width=0.6, fontsize=11',
     "step": 'fillcolor="#f1f4f9"',
@@ -24,20 +24,20 @@ def to_dot(diagram: Diagram) -> str:
     lines = [
         f"digraph {_quoted(diagram.name)} {{",
         "  graph [rankdir=TB, nodesep=0.55, ranksep=0.4, pad=0.2, bgcolor=white];",
-        f'  node [fontname="{_FONT}", fontsize=13, color="{PLAIN_COLOUR}", fontcolor="#1b2330"];',
+        f'  node [fontname="{FONT}", fontsize=13, color="{PLAIN_COLOUR}", fontcolor="#1b2330"];',
         '  node [shape=box, style="rounded,filled", margin="0.22,0.08", height=0.45];',
-        f'  edge [fontname="{_FONT}", fontsize=11, arrowsize=0.75, penwidth=1.2];',
+        f'  edge [fontname="{FONT}", fontsize=11, arrowsize=0.75, penwidth=1.2];',
         *(f"  {box.id} [label={_label(box)}, {_STYLES[box.kind]}];" for box in diagram.boxes),
         *(f"  {arrow.source} -> {arrow.target} [{_attributes(arrow)}];" for arrow in diagram.arrows),
     ]
     return "\n".join([*lines, "}\n"])
 
 
-def render(diagram: Diagram, kind: str) -> bytes:
+def render(dot: str, kind: str) -> bytes:
     import pygraphviz
 
     with _quiet():
-        graph = pygraphviz.AGraph(string=to_dot(diagram))
+        graph = pygraphviz.AGraph(string=dot)
         if kind == "png":
             graph.graph_attr.update(dpi="144", size="100,100")
         return bytes(graph.draw(format=kind, prog="dot"))
@@ -46,9 +46,7 @@ def render(diagram: Diagram, kind: str) -> bytes:
 def _label(box: Box) -> str:
     if not box.caption:
         return _quoted(box.label)
-    name, caption = (
-        html.escape(_printable(text)).replace("\\", "\\\\").replace("]", "&#93;") for text in (box.label, box.caption)
-    )
+    name, caption = as_markup(box.label), as_markup(box.caption)
     return f'<{name}<br/><font point-size="10" color="{PLAIN_COLOUR}">{caption}</font>>'
 
 
@@ -57,6 +55,11 @@ def _attributes(arrow: Arrow) -> str:
     return f'{label}color="{arrow.colour}", fontcolor="{arrow.colour}"' + (
         ", style=dashed" if arrow.is_for_errors else ""
     )
+
+
+def as_markup(text: str) -> str:
+    """For inside one of Graphviz's HTML-like labels."""
+    return html.escape(_printable(text)).replace("\\", "\\\\").replace("]", "&#93;")
 
 
 def _quoted(text: str) -> str:

@@ -1,0 +1,82 @@
+"""What every benchmark is: settings that wrap a subject in probes, and turn the cases into figures."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from importlib import resources
+from typing import Any, ClassVar
+
+from pydantic import Field, ValidationError
+from ruamel.yaml import YAML
+
+from cogloom.bench.subjects import Subject
+from cogloom.core.errors import InputError, suggest
+from cogloom.core.frozen import Frozen, summarise
+from cogloom.core.limits import Seconds
+from cogloom.evals.cases import Case
+from cogloom.evals.runner import Watch
+from cogloom.evals.tables import Section
+from cogloom.graphs.source import Source
+from cogloom.viewer.grids import Grid
+
+Figures = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Trial:
+    """What the eval runner is given."""
+
+    graph: Source
+    scenarios: list[dict[str, Any]]
+    evaluators: list[Any]
+    model: Any
+    timeout: float
+    skipped: list[dict[str, Any]] = field(default_factory=list)
+    watch: Watch | None = None
+
+
+class Benchmark(Frozen, ABC):
+    name: ClassVar[str]
+
+    seed: int = 1337
+    timeout: Seconds = Field(900, description="For each task, turn or situation.")
+
+    def __init__(self, **settings: Any) -> None:
+        known = type(self).model_fields
+        for key in settings.keys() - known.keys():
+            raise InputError(f'{type(self).__name__} has no setting "{key}". {suggest(key, known)}', "unknown-key")
+        try:
+            super().__init__(**settings)
+        except ValidationError as error:
+            raise InputError(f"The benchmark's settings are wrong: {summarise(error).rstrip('.')}.") from None
+
+    @abstractmethod
+    def _trial(self, subject: Subject) -> Trial: ...
+
+    @abstractmethod
+    def _figures(self, cases: Sequence[Case], trial: Trial) -> Figures:
+        """With `headline`, the figures to compare, and `items`, each with an `id`, a `digest` and `correct`."""
+
+    @staticmethod
+    @abstractmethod
+    def _sections(figures: Figures) -> Iterator[Section]: ...
+
+    @staticmethod
+    @abstractmethod
+    def _grids(figures: Figures) -> list[Grid]: ...
+
+
+def trouble_in(case: Case) -> str | None:
+    """Why the case says nothing of its subject, if it does not."""
+    stopped = f"The run ended as {case.status}." if case.status not in ("completed", "escalated") else None
+    return case.error or next((probe["error"] for probe in case.probes if probe["error"]), stopped)
+
+
+@cache
+def material(path: str) -> Any:
+    """One of this package's data files."""
+    text = resources.files("cogloom.bench").joinpath(path).read_text(encoding="utf-8")
+    return YAML(typ="safe", pure=True).load(text)

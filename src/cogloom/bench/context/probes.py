@@ -1,0 +1,43 @@
+"""The nodes of the context benchmark: the probe that builds the haystack, and subjects that are not graphs."""
+
+from __future__ import annotations
+
+import secrets
+from typing import Any
+
+from cogloom.bench.context.tasks import Task
+from cogloom.core.concurrency import invoke
+from cogloom.core.context import Context
+from cogloom.core.node import node
+from cogloom.core.state import State, Update
+from cogloom.core.values import as_text
+from cogloom.evals.foreign import Foreign, is_foreign
+from cogloom.evals.scenarios import Turn
+
+KEY = "bench_task"
+_QUESTION = "\n\nQuestion: "
+_SYSTEM = "Answer the question from the text before it. Reply with the answer alone: a name or a number."
+
+
+@node(writes=["input", "messages"], model_calls=0)
+def haystack(state: State, ctx: Context, filler: Any) -> Update:
+    task = Task.model_validate(state[KEY])
+    text = f"{task.context(filler)}{_QUESTION}{task.question}"
+    return {"input": text, "messages": [{"role": "user", "content": text}]}
+
+
+@node(writes=["answer"], model_calls=1)
+async def ask_the_model(state: State, ctx: Context) -> Update:
+    return {"answer": await ctx.model(state["input"], system=_SYSTEM)}
+
+
+@node(writes=["answer"], model_calls=0)
+async def call_the_function(state: State, ctx: Context, function: Any) -> Update:
+    if is_foreign(function):
+        said = (await Foreign(function, None).play([Turn(input=state["input"])], secrets.token_hex(6), None))["output"]
+    else:
+        context, _, question = state["input"].rpartition(_QUESTION)
+        said = await invoke(function, context, question)
+    if said is None:
+        raise ValueError("the subject returned None. Return its answer as text")
+    return {"answer": said if isinstance(said, str) else as_text(getattr(said, "content", said))}

@@ -1,0 +1,104 @@
+"""Hands a benchmark's probed graph to the eval runner, and makes a report of the cases."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any, TypedDict, Unpack
+
+from cogloom.bench.benchmark import Benchmark, Trial
+from cogloom.bench.comparing import Baseline, compared, read_baselines
+from cogloom.bench.context.config import ContextConfig
+from cogloom.bench.report import Report
+from cogloom.bench.subjects import subject_of
+from cogloom.core.concurrency import blocking
+from cogloom.core.errors import InputError
+from cogloom.core.values import to_json
+from cogloom.evals.evaluating import run_suite
+from cogloom.evals.runner import Progress
+from cogloom.evals.suites import Suite, suite_in
+from cogloom.graphs.graph import Graph
+from cogloom.graphs.loading import load_program
+from cogloom.graphs.source import Source
+from cogloom.stores.database import open_database
+from cogloom.stores.evals import StoredEval
+
+File = str | os.PathLike[str]
+
+
+class Arguments(TypedDict, total=False):
+    model: Any
+    progress: Progress | None
+    concurrency: int | None
+    resume: str | None
+    record: File | None
+    replay: File | None
+    compare: File | Sequence[File]
+
+
+def run(config: Benchmark, subject: Any = None, **arguments: Unpack[Arguments]) -> Report:
+    """Measures a graph or, in the context benchmark, a function of (context, question). With neither, the model."""
+    return blocking(arun(config, subject, **arguments))
+
+
+async def arun(config: Benchmark, subject: Any = None, **arguments: Unpack[Arguments]) -> Report:
+    return await measure(config, subject, **arguments)
+
+
+def quick_test(subject: Any = None, **arguments: Unpack[Arguments]) -> Report:
+    """The context benchmark in twelve tasks."""
+    config = ContextConfig(
+        lengths=[1024, 2048], positions=["start", "middle", "end"], kinds=["basic"], similarity=False
+    )
+    return run(config, subject, **arguments)
+
+
+async def measure(
+    config: Benchmark,
+    given: Any,
+    *,
+    model: Any = None,
+    record: File | None = None,
+    replay: File | None = None,
+    compare: File | Sequence[File] = (),
+    announce: Callable[[Any], None] | None = None,
+    **how: Any,
+) -> Report:
+    if not isinstance(config, Benchmark):
+        raise InputError("Give a ContextConfig, a DriftConfig or a VerdictsConfig first, and then the subject.")
+    files = [compare] if isinstance(compare, str | os.PathLike) else compare
+    baselines = [baseline for file in files for baseline in read_baselines(file, config.name)]
+    subject = subject_of(given, model)
+    trial = config._trial(subject)
+    suite = _suite(config.name, trial, record or replay)
+    replays = "all" if replay else None
+    made = await run_suite(
+        suite, model=trial.model, record=bool(record), replay=replays, watch=trial.watch, announce=announce, **how
+    )
+    figures = config._figures(made.scenarios, trial)
+    settings = to_json(dict(config), lambda value: getattr(value, "__name__", type(value).__name__))
+    # The runner's other warnings are of what a benchmark has its own figures for.
+    warnings = [*figures.pop("warnings", ()), *(each for each in made.warnings if "were reused" in each)]
+    known = {"benchmark": config.name, "subject": subject.name, "eval_id": made.eval_id, "config": settings}
+    report = beside(Report(**known | figures, warnings=warnings), baselines)
+    stored = StoredEval(open_database(), made.eval_id)
+    shown = {"sections": list(report._sections(with_grids=False)), "grids": report._grids(), "notes": report._notes}
+    stored.end((stored.summary() or {}) | {"benchmark": to_json(shown | {"name": config.name})})
+    return report
+
+
+def beside(report: Report, baselines: Sequence[Baseline]) -> Report:
+    comparisons = compared(dict(report), baselines)
+    differences = {c["name"]: {name: pair["difference"] for name, pair in c["figures"].items()} for c in comparisons}
+    more = {"comparison_to_leaderboard": differences} if report.benchmark == "context" else {}
+    return Report(**dict(report) | {"comparisons": comparisons, **more})
+
+
+def _suite(name: str, trial: Trial, recording: File | None) -> Suite:
+    if not trial.scenarios:
+        raise InputError(f"Nothing can be run. {trial.skipped[0]['reason']}")
+    keys = {"scenarios": trial.scenarios, "evaluators": trial.evaluators, "timeout": trial.timeout}
+    graph = Graph._of(load_program(trial.graph))
+    suite = suite_in(Source({"name": f"bench {name}", "graph": graph, "recording": recording, **keys}))
+    return replace(suite, probes={})  # They are the instrument, and get no score.

@@ -1,0 +1,131 @@
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from cogloom.cli.output import FAILED, F, common_options, print_json, say, stop_on_signals
+from cogloom.core.errors import InputError
+
+if TYPE_CHECKING:
+    from cogloom.bench.benchmark import Benchmark
+    from cogloom.bench.report import Report
+
+_FILE = click.Path(path_type=Path, readable=False)
+_REPORTING = (
+    click.option(
+        "--compare", multiple=True, metavar="FILE", help="A saved result, a baselines file, or `leaderboard`."
+    ),
+    click.option(
+        "-o", "--output", "outputs", multiple=True, type=_FILE, help="FILE.json, .md, .svg or .png. Repeatable."
+    ),
+    common_options,
+)
+_RUNNING = (
+    click.option("--graph", help="Measure your own graph: its file, or file.py:name. Without it, the model alone."),
+    click.option("--model", help="The model, or the one for every role of the graph."),
+    click.option("--base-url", help="Of an OpenAI-compatible server, which has the models that are named."),
+    click.option("--seed", type=int, help="By default 1337."),
+    click.option("--timeout", type=float, help="Seconds for each task, turn or situation. By default 900."),
+    click.option("--concurrency", type=int, help="Cases at once. By default 8, or 1 on a local model."),
+    click.option("--resume", metavar="EVAL", help="Reuse its cases that still hold."),
+    click.option("--record", type=_FILE, help="Save every model call in this file."),
+    click.option("--replay", type=_FILE, help="Take every model call from this file."),
+    click.option("--draw", type=_FILE, help="Draw the graph with its probes to this file, and run nothing."),
+    *_REPORTING,
+)
+
+
+def _options(options: Sequence[Callable[..., Any]]) -> Callable[[F], F]:
+    def add(function: F) -> F:
+        for option in reversed(options):
+            function = option(function)
+        return function
+
+    return add
+
+
+@click.group("bench")
+def command() -> None:
+    """Measure long context, drift over compactions, or the evaluator."""
+
+
+@command.command()
+@click.option("--lengths", multiple=True, help="In tokens, such as 1k,8k,128k. By default 1k,2k,4k.")
+@click.option("--positions", multiple=True, help="Of start, early, middle, late and end. By default, all.")
+@click.option("--kinds", multiple=True, help="Of basic, semantic and multi-hop. By default, all.")
+@click.option("--hops", multiple=True, help="For multi-hop tasks. By default 1,2,3.")
+@click.option("--tasks-per-position", type=int, help="For each length and kind. By default 2.")
+@click.option("--haystack", type=_FILE, help="A long text to use as the filler.")
+@click.option("--no-similarity", "similarity", flag_value=False, default=None, help="Do not embed the answers.")
+@_options(_RUNNING)
+def context(**flags: Any) -> int:
+    """Find, recognise and join facts in a long text."""
+    from cogloom.bench import ContextConfig
+
+    return _measure(ContextConfig, flags)
+
+
+def _on_server(model: str | None, base_url: str | None) -> Any:
+    """With a server's address, a bare name is enough."""
+    if not (model and base_url) or model.startswith("local:") or ".py:" in model:
+        return model
+    return {"model": model if model.startswith("openai:") else f"openai:{model}", "base_url": base_url}
+
+
+def _measure(benchmark: type[Benchmark], flags: dict[str, Any]) -> int:
+    from cogloom.bench.report import format_of
+    from cogloom.bench.running import measure
+    from cogloom.cli.progress import announce_embedded, counting_cases
+    from cogloom.core.concurrency import blocking
+
+    settings = {key: flags.pop(key) for key in benchmark.model_fields if key in flags}
+    config = benchmark(**{key: value for key, value in settings.items() if value not in (None, ())})
+    outputs, as_json, graph, url = (flags.pop(key) for key in ("outputs", "as_json", "graph", "base_url"))
+    if url and not flags["model"]:
+        raise InputError("Name the server's model too, with --model.")
+    flags["model"] = _on_server(flags["model"], url)
+    if picture := flags.pop("draw"):
+        return _draw(config, graph, flags["model"], picture, as_json)
+    for path in outputs:
+        format_of(path)
+    started: list[str] = []
+
+    def on_start(eval_id: str) -> None:
+        started.append(eval_id)
+        say(f"Eval {eval_id}", err=True)
+
+    stop_on_signals()
+    try:
+        with redirect_stdout(sys.stderr), counting_cases() as progress:
+            made = blocking(
+                measure(config, graph, **flags, progress=progress, announce=announce_embedded, on_start=on_start)
+            )
+    except KeyboardInterrupt:
+        for eval_id in started:
+            say(f"\nFinished cases are saved. To go on, give the same command with --resume {eval_id}", err=True)
+        raise
+    return _show(made, outputs, as_json)
+
+
+def _draw(config: Benchmark, graph: str | None, model: Any, path: Path, as_json: bool) -> int:
+    from cogloom.bench.subjects import subject_of
+    from cogloom.core.textfiles import write_file
+    from cogloom.viewer.diagram import diagram_of
+    from cogloom.viewer.drawing import drawn, format_of
+
+    kind = format_of(path)
+    write_file(path, drawn(diagram_of(config._trial(subject_of(graph, model)).graph), kind))
+    print_json({"format": kind, "file": str(path)}) if as_json else say(f"Wrote {path}")
+    return 0
+
+
+def _show(report: Report, outputs: Sequence[Path], as_json: bool) -> int:
+    print_json(report.model_dump(mode="json")) if as_json else say(str(report))
+    for path in outputs:
+        report.save(path)
+    return 0 if any(item["correct"] is not None for item in report.items) else FAILED

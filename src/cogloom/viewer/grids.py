@@ -1,0 +1,52 @@
+"""A grid of shares, such as a heatmap or a confusion matrix, as shaded text or as a picture."""
+
+from __future__ import annotations
+
+from cogloom.core.frozen import Frozen
+from cogloom.viewer.dot import FONT, as_markup, render
+
+_SHADES = " ░▒▓█"
+_PALE, _DEEP = (244, 247, 251), (11, 84, 160)
+
+
+class Cell(Frozen):
+    share: float | None  # None where there are no data.
+    text: str
+
+
+class Grid(Frozen):
+    title: str
+    corner: str = ""
+    columns: list[str]
+    rows: dict[str, list[Cell]]
+
+    def shaded(self) -> list[list[str]]:
+        def cell(each: Cell) -> str:
+            return "-" if each.share is None else f"{_SHADES[round(each.share * 4)] * 3} {each.text}"
+
+        return [[self.corner, *self.columns], *([name, *map(cell, cells)] for name, cells in self.rows.items())]
+
+
+def picture_of(grids: list[Grid], caption: str, kind: str) -> bytes:
+    tables = "".join(f"<tr><td>{_table(grid)}</td></tr>" for grid in grids)
+    foot = f'<tr><td><font point-size="10" color="#566070">{as_markup(caption)}</font></td></tr>'
+    label = f'<table border="0" cellspacing="8">{tables}{foot}</table>'
+    return render(f'digraph {{ bgcolor=white; grid [shape=plain, fontname="{FONT}", label=<{label}>] }}', kind)
+
+
+def _table(grid: Grid) -> str:
+    title = f'<tr><td colspan="{len(grid.columns) + 1}"><b>{as_markup(grid.title)}</b></td></tr>'
+    head = "".join(f"<td>{as_markup(name)}</td>" for name in (grid.corner, *grid.columns))
+    rows = "".join(
+        f'<tr><td align="right">{as_markup(name)}</td>{"".join(map(_cell, cells))}</tr>'
+        for name, cells in grid.rows.items()
+    )
+    return f'<table border="0" cellspacing="3" cellpadding="8">{title}<tr>{head}</tr>{rows}</table>'
+
+
+def _cell(cell: Cell) -> str:
+    if cell.share is None:
+        return '<td width="90"><font color="#566070">no data</font></td>'
+    fill = "".join(f"{round(pale + (deep - pale) * cell.share):02x}" for pale, deep in zip(_PALE, _DEEP, strict=True))
+    ink = "white" if cell.share > 0.6 else "#1b2330"
+    return f'<td width="90" bgcolor="#{fill}"><font color="{ink}">{as_markup(cell.text)}</font></td>'
