@@ -73,6 +73,7 @@ def decide(proposal: Proposal | None, work: Workspace, policy: Policy) -> tuple[
     verdict = Verdict(
         recommendation=choice,
         proposed=proposal.recommendation if proposal else None,
+        proposed_delta=proposal.confidence_delta if proposal else None,
         rules=fired,
         confidence=confidence,
         confidence_delta=round(confidence - work.confidence, 6),

@@ -43,6 +43,7 @@ class Proposal(EvaluationResult):
 class Verdict(Frozen):
     recommendation: Recommendation
     proposed: Recommendation | None  # None if no proposal could be read.
+    proposed_delta: float | None = None
     rules: list[str]
     confidence: float
     confidence_delta: float  # As applied, which may be less than was proposed.
