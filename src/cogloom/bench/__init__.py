@@ -1,7 +1,10 @@
 """Benchmarks: a model or a graph, wrapped in probes and run as an eval."""
 
 from cogloom.bench.context.config import ContextConfig
+from cogloom.bench.drift.config import DriftConfig
+from cogloom.bench.reading import read
 from cogloom.bench.report import Report
 from cogloom.bench.running import arun, quick_test, run
+from cogloom.bench.verdicts.config import VerdictsConfig
 
-__all__ = ["ContextConfig", "Report", "arun", "quick_test", "run"]
+__all__ = ["ContextConfig", "DriftConfig", "Report", "VerdictsConfig", "arun", "quick_test", "read", "run"]

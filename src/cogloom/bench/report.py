@@ -13,6 +13,8 @@ from pydantic import ConfigDict
 from cogloom.bench import comparing
 from cogloom.bench.benchmark import Benchmark
 from cogloom.bench.context.config import ContextConfig
+from cogloom.bench.drift.config import DriftConfig
+from cogloom.bench.verdicts.config import VerdictsConfig
 from cogloom.core.errors import InputError
 from cogloom.core.frozen import Frozen
 from cogloom.core.textfiles import write_file
@@ -21,7 +23,7 @@ from cogloom.evals import tables
 from cogloom.viewer.grids import Grid, picture_of
 
 VERSION = 1
-BENCHMARKS: dict[str, type[Benchmark]] = {each.name: each for each in (ContextConfig,)}
+BENCHMARKS: dict[str, type[Benchmark]] = {each.name: each for each in (ContextConfig, DriftConfig, VerdictsConfig)}
 _FORMATS = (".json", ".md", ".svg", ".png")
 
 

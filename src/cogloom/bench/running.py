@@ -77,7 +77,7 @@ async def measure(
         suite, model=trial.model, record=bool(record), replay=replays, watch=trial.watch, announce=announce, **how
     )
     figures = config._figures(made.scenarios, trial)
-    settings = to_json(dict(config), lambda value: getattr(value, "__name__", type(value).__name__))
+    settings = config.model_dump(mode="json")
     # The runner's other warnings are of what a benchmark has its own figures for.
     warnings = [*figures.pop("warnings", ()), *(each for each in made.warnings if "were reused" in each)]
     known = {"benchmark": config.name, "subject": subject.name, "eval_id": made.eval_id, "config": settings}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -40,7 +40,7 @@ class Subject:
     def own_model(self) -> ModelSpec:
         return self.model or embedded()
 
-    def source(self, otherwise: Callable[..., Any], **keys: Any) -> Source:
+    def source(self, otherwise: Any, **keys: Any) -> Source:
         """A copy of the user's graph, or else a graph of that one node."""
         if self.program:
             return replace(self.program.source, data=copied(self.program.source.data), problems=[])

@@ -70,6 +70,59 @@ def context(**flags: Any) -> int:
     return _measure(ContextConfig, flags)
 
 
+@command.command()
+@click.option("--strategy", multiple=True, help="One or more, or `all`. By default checked.")
+@click.option("--turns", type=int, help="By default 50.")
+@click.option("--compact-every", type=int, help="Turns. By default 10.")
+@click.option("--plant-facts", type=int, help="By default 5.")
+@click.option(
+    "--budget", type=int, help="Tokens that a compaction may leave, besides the system prompt. By default 1000."
+)
+@click.option("--with-tool-calls", is_flag=True, help="Add a tool's call and result every five turns, and probe those.")
+@click.option("--realistic-system-prompt", is_flag=True, help="Of about 5 KB, with actions and plugins.")
+@click.option("--dry-run", is_flag=True, help="With a stand-in for the model.")
+@click.option("--judge-model", help="It may accept a name, place or date that is given in other words.")
+@click.option("--probe-max-tokens", type=int, help="By default 600.")
+@click.option("--agent-reasoning-effort", help="By default medium.")
+@click.option("--judge-reasoning-effort", help="By default medium.")
+@click.option("--compactor-reasoning-effort", help="By default low.")
+@_options(_RUNNING)
+def drift(**flags: Any) -> int:
+    """Plant facts in a conversation, compact it, and see which survive. -o FILE.jsonl writes its log."""
+    from cogloom.bench import DriftConfig
+
+    logs = [path for path in flags["outputs"] if path.suffix.lower() == ".jsonl"]
+    flags |= {"log": logs[0] if logs else None, "outputs": [path for path in flags["outputs"] if path not in logs[:1]]}
+    return _measure(DriftConfig, flags | {"judge_model": _on_server(flags["judge_model"], flags["base_url"])})
+
+
+@command.command()
+@click.option("--situations", type=int, help="By default 100.")
+@click.option("--questions", multiple=True, type=_FILE, help="In MuSiQue's or HotpotQA's format. Repeatable.")
+@click.option("--skip", type=int, help="Leave out each file's first questions, such as those that you tuned on.")
+@click.option("--take", type=int, help="Use only so many of each file's questions.")
+@_options(_RUNNING)
+def verdicts(**flags: Any) -> int:
+    """Put the evaluator in situations whose right verdict is known."""
+    from cogloom.bench import VerdictsConfig
+
+    return _measure(VerdictsConfig, flags)
+
+
+@command.command()
+@click.argument("files", nargs=-1, required=True, type=_FILE)
+@_options(_REPORTING)
+def report(files: tuple[Path, ...], compare: tuple[str, ...], outputs: tuple[Path, ...], as_json: bool) -> int:
+    """Show a saved result again, or work out the figures of drift logs."""
+    from cogloom.bench import read
+    from cogloom.bench.comparing import read_baselines
+    from cogloom.bench.running import beside
+
+    made = read(*files)
+    baselines = [baseline for file in compare for baseline in read_baselines(file, made.benchmark)]
+    return _show(beside(made, baselines) if compare else made, outputs, as_json)
+
+
 def _on_server(model: str | None, base_url: str | None) -> Any:
     """With a server's address, a bare name is enough."""
     if not (model and base_url) or model.startswith("local:") or ".py:" in model:

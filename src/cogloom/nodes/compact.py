@@ -30,9 +30,21 @@ _REST = 0.7  # The share of the budget to come down to, so that the next turns n
 class CompactSettings(StrategySettings):
     every: Positive | None = Field(None, description="Also compact on every Nth visit in a thread, whatever the size.")
 
+    async def made_to_fit(
+        self, messages: list[Message], budget: int, target: int, trouble: str | None
+    ) -> tuple[list[Message], str | None]:
+        """For when a plain strategy has left too much."""
+        new, _ = await with_checked(messages, None, self, budget, target=target)
+        return new, f"{trouble or 'The result was over the budget.'} `checked` did the rest."
+
 
 @node(writes=["compacted", "rewritten", "recalled", "unresolved"], model_calls=lambda settings: settings.model_calls)
 async def compact(state: State, ctx: Context, settings: CompactSettings) -> Update:
+    return (await compacted(state, ctx, settings))[0]
+
+
+async def compacted(state: State, ctx: Context, settings: CompactSettings) -> tuple[Update, Compacted | None]:
+    event = None
     messages, work = checked_messages(state["messages"], "The thread"), Workspace.of(state)
     visits = state.get("compacted", {}).get("visits", 0) + 1
     is_forced = visits >= (settings.every or visits + 1)
@@ -56,13 +68,13 @@ async def compact(state: State, ctx: Context, settings: CompactSettings) -> Upda
         report = await invoke(_move, state, ctx, _pieces(messages, work.findings), _pieces(new, findings))
         sizes = {"original_tokens": before, "compacted_tokens": total(new) + size_of_findings(findings)}
         trigger = "tokens" if before > budget else "turns"
-        ctx.emit(Compacted(strategy=settings.strategy.name, trigger=trigger, error=trouble, **sizes, **report))
+        ctx.emit(event := Compacted(strategy=settings.strategy.name, trigger=trigger, error=trouble, **sizes, **report))
     room = None if settings.strategy.name == "none" else whole - total(new) - size_of_findings(findings)
     changes: Update = {"rewritten": update} if update else {}
     changes |= {"recalled": recalled} if recalled != state["recalled"] and room is not None else {}
     if state["input"] in all_texts(messages) and state["input"] not in all_texts(new):
         changes["unresolved"] = [*state["unresolved"], "The input was too long for the budget, and was cut."]
-    return {"compacted": {"visits": visits, "room": room, "run_id": ctx.run_id}, **changes}
+    return {"compacted": {"visits": visits, "room": room, "run_id": ctx.run_id}, **changes}, event
 
 
 def _end_of(recalled: str, tokens: int) -> str:
@@ -76,10 +88,7 @@ async def _conversation(
     if settings.strategy.name == CHECKED:
         return await with_checked(messages, ctx, settings, budget, target=target, is_forced=is_forced)
     new, trouble = await with_plain_strategy(messages, ctx, settings, target)
-    if total(new) > budget:
-        new, _ = await with_checked(new, None, settings, budget, target=target)
-        trouble = f"{trouble or 'The result was over the budget.'} `checked` did the rest."
-    return new, trouble
+    return await settings.made_to_fit(new, budget, target, trouble) if total(new) > budget else (new, trouble)
 
 
 Piece = tuple[str, str, str]  # A role, a speaker and a text.

@@ -1,0 +1,38 @@
+"""Reads results back: a report that was saved as JSON, or drift logs."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import Any
+
+from cogloom.bench.drift import logs, metrics
+from cogloom.bench.report import VERSION, Report
+from cogloom.core.errors import InputError
+from cogloom.core.tabular import json_values
+from cogloom.core.textfiles import read_text
+
+
+def read(file: str | os.PathLike[str], *more: str | os.PathLike[str]) -> Report:
+    """One saved report, or any number of drift logs, whose figures are worked out again."""
+    paths = [Path(each) for each in (file, *more)]
+    if saved := [path for path in paths if path.suffix.lower() == ".json"]:
+        if more:
+            raise InputError(f"{saved[0]} is a report, and only logs are put together. Set it beside with --compare.")
+        return _saved(saved[0])
+    found = [lines for path in paths for lines in logs.read(path)]
+    subjects = dict.fromkeys(str(lines[0].get("subject", "an unnamed model")) for lines in found)
+    return Report(benchmark="drift", subject=", ".join(subjects), **metrics.figures_of(found))
+
+
+def _saved(path: Path) -> Report:
+    data: Any = next((value for _, value in json_values(read_text(path, 2**30), path)), None)
+    try:
+        if data["version"] > VERSION:
+            raise InputError(f"{path} was written by a newer Cogloom. Upgrade.")
+        str(report := Report(**data))  # Showing it reads every figure.
+    except (LookupError, TypeError, ValueError, AttributeError):
+        raise InputError(
+            f"{path} is not a benchmark's report. Save one with `cogloom bench ... -o FILE.json`."
+        ) from None
+    return report
