@@ -17,7 +17,7 @@ from cogloom.core.chat import Message, text_of
 from cogloom.core.errors import InputError
 from cogloom.core.words import terms
 
-_HEADINGS = 40
+_HEADINGS, _PER_LINE, _MOST_REMARKS = 40, 3, 60
 
 
 @dataclass
@@ -51,7 +51,7 @@ def draft(
     is_forced: bool = False,
     may_cut_last: bool = True,
 ) -> Draft:
-    """Aims for `target`, and uses the rest of `budget` only for what is pinned and for the last messages."""
+    """Aims for `target`, and uses the rest of `budget` only for pins, the last messages and users' values."""
     system = [message for message in messages if is_system(message)]
     units = units_of(message for message in messages if not is_system(message))
     earlier = Notes.read(units[0][0]) if units else None
@@ -88,6 +88,7 @@ def draft(
     masked = [units[at] for at in sorted(kept) if kept[at] != units[at]]
     made = Draft(system, recent, budget, notes, earlier, evicted, masked)
     made.budget = min(budget, max(budget - free + room, total(made.messages) + free // 5))
+    _quote_users(made, max(made.budget, budget - (budget - target) // 3))
     return made
 
 
@@ -181,23 +182,57 @@ def _keep_recent(units: list[Unit], kept: dict[int, Unit], room: int, oldest: in
             return
 
 
-def finish(made: Draft, summary: str = "") -> list[Message]:
-    """Checks which exact values the draft has lost, and puts them back, the most important and the newest first."""
-    notes, groups = made.notes, list(made.earlier.values)
+def _values_that_left(made: Draft) -> list[tuple[str, list[Value]]]:
+    """By who gave them, oldest first."""
+    remarks = (remark.partition(": ") for remark in made.earlier.remarks)
+    groups = [*made.earlier.values, *((who[:40], values_in(text)) for who, _, text in remarks)]
     for unit in [*made.evicted, *made.masked]:
         for who, message in zip(speakers_in(unit), unit, strict=True):
             groups.append((who[:40], [value for text in texts_of(message) for value in values_in(text)]))
+    return groups
+
+
+def _quote_users(made: Draft, most: int) -> None:
+    """A value says more in its sentence than in a list. So those stay whole that leave room to list the rest."""
+    present = "\n".join(text for message in made.messages for text in texts_of(message))
+    said = {
+        text: found
+        for text, is_users in _sentences(made)
+        if is_users and (found := [v for v in values_in(text.partition(": ")[2]) if v.rank <= USEFUL])
+    }
+    owed = {
+        value.text: exact.cost_of(value, set()) + _PER_LINE * (who == "user")
+        for who, values in (_values_that_left(made) if said else ())
+        for value in values
+        if value.rank <= (USEFUL if who == "user" else ESSENTIAL) and not exact.is_in(value.text, present)
+    }
+    made.budget = min(most, made.budget + max(tokens_in("\n- ".join(said)) - made.room // 2, 0))
+    for text in sorted(said, key=lambda text: min((v.rank, -len(v.text)) for v in said[text]))[:_MOST_REMARKS]:
+        rest = {value: cost for value, cost in owed.items() if not exact.is_in(value, text)}
+        if len(rest) < len(owed):
+            made.notes.remarks.append(text)
+            if made.room >= sum(rest.values()) + _HEADINGS // 2 * bool(rest):
+                owed = rest
+            else:
+                made.notes.remarks.pop()
+
+
+def finish(made: Draft, summary: str = "") -> list[Message]:
+    """Checks which exact values the draft has lost, and puts them back, the most important and the newest first."""
+    notes, groups = made.notes, _values_that_left(made)
     notes.values = [(who, []) for who, _ in groups]
     summary = summary or " ".join(made.earlier.summary)
     _add_values(made, groups, ESSENTIAL, made.room * (4 if summary else 5) // 5)
+    _add_values(made, [(who, values * (who == "user")) for who, values in groups], USEFUL, made.room * 2 // 3)
     _add_text(
         made, notes.summary, [condensed(summary, made.room * 2 // 3)] if summary and made.room > _HEADINGS else []
     )
     _add_values(made, groups, ESSENTIAL, made.room)
     _add_values(made, groups, USEFUL, made.room * 2 // 3)
     remarks = _remarks(made)
-    _add_text(made, notes.remarks, sorted(remarks, key=remarks.__getitem__, reverse=True)[:60])
-    notes.remarks.sort(key=list(remarks).index)
+    best = [text for text in sorted(remarks, key=remarks.__getitem__, reverse=True) if text not in notes.remarks]
+    _add_text(made, notes.remarks, best[:_MOST_REMARKS])
+    notes.remarks.sort(key=[text for text, _ in _sentences(made)].index)
     _add_values(made, groups, USEFUL, made.room)
     return made.messages
 
@@ -226,10 +261,8 @@ def _add_values(made: Draft, groups: list[tuple[str, list[Value]]], rank: int, r
         added.pop().pop()
 
 
-def _remarks(made: Draft) -> dict[str, float]:
-    """What people said in the evicted messages, in order, by how much it bears on the latest question."""
-    asked = [text_of(message.get("content")) for message in made.recent if message["role"] == "user"]
-    wanted = set(terms(" ".join(asked[-1:])[:2000]))
+def _sentences(made: Draft) -> list[tuple[str, bool]]:
+    """What was said in the evicted messages, in order, and whether a user said it."""
     fixed = " ".join([*made.notes.goal, *made.notes.constraints, *made.notes.plan])
     said = [(remark, True) for remark in made.earlier.remarks]
     for unit in made.evicted:
@@ -237,6 +270,13 @@ def _remarks(made: Draft) -> dict[str, float]:
         said += [
             (f"{who}: {each}", unit[0]["role"] == "user") for each in sentences if len(each) < 300 and each not in fixed
         ]
+    return said
+
+
+def _remarks(made: Draft) -> dict[str, float]:
+    """By how much each bears on the latest question."""
+    asked = [text_of(message.get("content")) for message in made.recent if message["role"] == "user"]
+    wanted, said = set(terms(" ".join(asked[-1:])[:2000])), _sentences(made)
     words = {text: set(terms(text.partition(": ")[2])) for text, _ in said}
     counts = Counter(term for each in words.values() for term in each)
     weights = {}
