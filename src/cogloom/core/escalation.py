@@ -21,6 +21,10 @@ def verdict_doubt(state: Mapping[str, Any]) -> str | None:
         return None
     if "unreadable" in verdict.rules:
         return "The evaluator gave no readable verdict."
+    if "dead_end" in verdict.rules:
+        return "A step failed in the same way before and after a replan."
+    if "conflict" in verdict.rules and "replans_spent" not in verdict.rules:
+        return "The sources disagree, and a replan did not settle it."
     if "replans_spent" not in verdict.rules:
         return f"The evaluator asked for a person. {verdict.progress_assessment}".strip()
     if progress.barren:

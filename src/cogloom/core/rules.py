@@ -7,11 +7,23 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Literal
 
+from cogloom.core import signs
 from cogloom.core.verdict import Proposal, Recommendation, Verdict
 from cogloom.core.words import same_wording
 from cogloom.core.work import Finding, Progress, Workspace
 
-Rule = Literal["unreadable", "weak_evidence", "premature", "no_progress", "plan_exhausted", "replans_spent"]
+Rule = Literal[
+    "unreadable",
+    "weak_evidence",
+    "conflict",
+    "premature",
+    "no_progress",
+    "plan_exhausted",
+    "echo",
+    "unanswered",
+    "dead_end",
+    "replans_spent",
+]
 STALLS_TO_REPLAN = 2
 _NO_CONTRADICTION = re.compile(r"(none|n/a|no|no (known )?(contradictions?|conflicts?))( (were |was )?found)?|")
 
@@ -42,8 +54,12 @@ def decide(proposal: Proposal | None, work: Workspace, policy: Policy) -> tuple[
     is_weak = all(finding.problem for finding in work.new) if work.new else has_steps and delta > 0
     if fires("weak_evidence", proposal is not None and is_weak):
         delta = min(delta, 0)
-    confidence = round(min(1.0, max(0.0, work.confidence + delta)), 6)
     contradictions = _still_open(said, work.contradictions)
+    is_unchecked = not said.verified and choice != "ESCALATE"
+    if fires("conflict", is_unchecked and bool(conflicts := signs.conflicts(work))):
+        contradictions = list(dict.fromkeys([*work.contradictions, *contradictions, *conflicts]))
+        choice, delta = "ESCALATE" if work.contradictions and work.progress.replans else "REPLAN", min(delta, 0)
+    confidence = round(min(1.0, max(0.0, work.confidence + delta)), 6)
     settled = confidence >= policy.min_confidence and not contradictions
     stalls = _stalls(work) if has_steps else 0
 
@@ -53,7 +69,14 @@ def decide(proposal: Proposal | None, work: Workspace, policy: Policy) -> tuple[
         choice = "REPLAN"
     if fires("plan_exhausted", choice == "CONTINUE" and bool(work.plan) and not work.ready):
         choice = "TERMINATE" if settled else "REPLAN"
-    before = work.progress
+    before, feedback = work.progress, said.feedback
+    if fires("echo", is_unchecked and choice in ("CONTINUE", "TERMINATE") and signs.echoes(work)):
+        choice, confidence = "REPLAN", min(confidence, work.confidence)
+    may_ask = is_unchecked and choice == "TERMINATE" and before.replans == 0 < policy.max_replans
+    if fires("unanswered", may_ask and bool(unasked := signs.unasked(work))):
+        choice, feedback = "REPLAN", f"No step has covered this part of the task: {', '.join(unasked[:12])}."
+    if fires("dead_end", is_unchecked and choice != "ESCALATE" and signs.fails_again(work)):
+        choice = "ESCALATE"
     if fires(
         "replans_spent", choice == "REPLAN" and (before.replans >= policy.max_replans + before.answers or before.barren)
     ):
@@ -81,7 +104,7 @@ def decide(proposal: Proposal | None, work: Workspace, policy: Policy) -> tuple[
         consistency_check=proposal.consistency_check if proposal else None,
         contradictions=contradictions,
         verified=said.verified,
-        feedback=said.feedback,
+        feedback=feedback,
     )
     return verdict, progress
 

@@ -19,6 +19,8 @@ _COMMON = frozenset(
     should so some such t than that the their them then there these they this those to us was we were
     what when where which while who whom whose why will with would yes you your""".split()  # noqa: SIM905
 )
+# Numbers, and capitalised words that do not merely open a sentence.
+_SPECIFIC = re.compile(r"\w*\d[\w,]*|(?<![.!?:\n] )(?<!\n)(?<!^)\b[A-Z]\w+")
 _stemming = threading.Lock()
 
 
@@ -32,6 +34,10 @@ def terms(text: str) -> list[str]:
         elif word not in _COMMON:
             found.append(_stem(word))
     return found
+
+
+def specifics_in(text: str) -> set[str]:
+    return set(terms(" ".join(_SPECIFIC.findall(text.strip()))))
 
 
 def share(wanted: set[str], present: set[str]) -> float:

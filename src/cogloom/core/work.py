@@ -68,6 +68,7 @@ class Workspace:
     progress: Progress
     confidence: float
     contradictions: list[str]
+    task: str = ""
 
     @classmethod
     def of(cls, state: Mapping[str, Any]) -> Workspace:
@@ -77,6 +78,7 @@ class Workspace:
             progress=Progress.model_validate(state["progress"]),
             confidence=state["confidence"],
             contradictions=state["contradictions"],
+            task=state["input"],
         )
 
     @property

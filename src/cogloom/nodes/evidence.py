@@ -8,13 +8,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from cogloom.core.values import as_text, digest, shorten
-from cogloom.core.words import share, terms
+from cogloom.core.words import share, specifics_in, terms
 from cogloom.core.work import Finding, Passage
 
 EVIDENCE_CHARACTERS = 1000
 UNSUPPORTED = "its sources do not support it"
-# Numbers, and capitalised words that do not merely open a sentence.
-_SPECIFIC = re.compile(r"\w*\d[\w,]*|(?<![.!?:\n] )(?<!\n)(?<!^)\b[A-Z]\w+")
 _GAVE_UP = re.compile(
     r"\W*(unknown|not found|no (relevant )?(answer|information|results?)( was| were)?( found)?)\W*$", re.I
 )
@@ -138,10 +136,6 @@ def is_supported(text: str, asked: str, grounds: Sequence[Passage], has_acted: b
     if specifics := specifics_in(text) - given:
         return share(specifics, present) > 0.5
     return bool(grounds) and (has_acted or share(set(terms(text)) - given, present) >= 1 / 3)
-
-
-def specifics_in(text: str) -> set[str]:
-    return set(terms(" ".join(_SPECIFIC.findall(text.strip()))))
 
 
 def best_passages(question: str, answer: str, passages: Sequence[Passage]) -> list[Passage]:

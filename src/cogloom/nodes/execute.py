@@ -14,9 +14,9 @@ from cogloom.core.limits import Positive
 from cogloom.core.node import node
 from cogloom.core.planning import with_references
 from cogloom.core.state import State, Update
-from cogloom.core.words import terms
+from cogloom.core.words import specifics_in, terms
 from cogloom.core.work import Finding, Step, Workspace
-from cogloom.nodes.evidence import Outcome, specifics_in, weigh
+from cogloom.nodes.evidence import Outcome, weigh
 from cogloom.nodes.lookup import LookupSettings, look_up
 from cogloom.nodes.tool_loop import ToolLoop
 

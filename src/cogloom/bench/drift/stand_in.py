@@ -31,7 +31,9 @@ class StandIn(Model):
             told = [line.removeprefix("user: ") for line in lines if line and not line.startswith("assistant: ")]
             lists = [name for name, part in schema.get("properties", {}).items() if part.get("type") == "array"]
             facts = _first(told, int(limit[1]) // (1 + ("ledger" in lists))) if limit else []
-            made: dict[str, list[str]] = {name: [] for name in lists} | ({"facts": facts, "ledger": told[-10:]} if limit else {})
+            made: dict[str, list[str]] = {name: [] for name in lists} | (
+                {"facts": facts, "ledger": told[-10:]} if limit else {}
+            )
             return Reply(text=json.dumps(made))
         return Reply(text=" ".join(_first(lines, int(limit[1]))) or "Nothing." if limit else _REPLY)
 

@@ -1,0 +1,81 @@
+"""Signs of trouble that code can see in the findings, whatever the evaluator says of them.
+
+All but the last look only at findings that were read from passages. An action's result may rightly change or repeat.
+"""
+
+from __future__ import annotations
+
+import re
+
+from cogloom.core.values import shorten
+from cogloom.core.words import same_wording, specifics_in, terms
+from cogloom.core.work import Finding, Workspace
+
+_FEWEST_UNASKED, _SHARE_UNASKED = 2, 0.3
+
+
+def _was_read(finding: Finding) -> bool:
+    return finding.relevance is not None and not finding.problem
+
+
+def _asks_again(later: Finding, earlier: Finding) -> bool:
+    """Its goal quotes the earlier one whole, and names nothing more."""
+    quoted, whole = (" ".join(each.goal.casefold().split()) for each in (earlier, later))
+    return bool(quoted) and whole.endswith(quoted) and specifics_in(later.goal) <= set(terms(earlier.goal))
+
+
+def _differ(one: Finding, other: Finding) -> bool:
+    """Each has a name or a number that the other's sources lack. One that only says more does not differ."""
+
+    def adds(this: Finding, that: Finding) -> bool:
+        known = set(terms(" ".join([that.text, *(passage.text for passage in that.evidence)])))
+        return bool(specifics_in(f"is {this.text}") - known)
+
+    says_more = any(set(terms(a.text)) <= set(terms(b.text)) for a, b in ((one, other), (other, one)))
+    return not says_more and (adds(one, other) or adds(other, one))
+
+
+def conflicts(work: Workspace) -> list[str]:
+    """For each new finding that answers an earlier question otherwise, and that no other answer bears out."""
+    found = []
+    for new in filter(_was_read, work.new):
+        others = [each for each in work.standing if each in work.earlier and _was_read(each) and _asks_again(new, each)]
+        if others and all(_differ(new, other) for other in others):
+            answers = " and ".join(f'"{shorten(each.text, 200)}"' for each in (others[0], new))
+            found.append(f"{shorten(others[0].goal, 200)} has two answers: {answers}.")
+    return found
+
+
+def echoes(work: Workspace) -> bool:
+    """Whether each new finding gave, from the same results, the answer to another question."""
+
+    def is_echo(new: Finding, old: Finding) -> bool:
+        return (same_wording(new.text), new.results) == (same_wording(old.text), old.results) and not _asks_again(
+            new, old
+        )
+
+    return bool(work.new) and all(
+        new.relevance is not None and any(is_echo(new, old) for old in work.earlier if not old.failed)
+        for new in work.new
+    )
+
+
+def unasked(work: Workspace) -> list[str]:
+    """The task's words that no step, finding or cited passage has, if they are a large part of it."""
+    if not work.standing or any(finding.relevance is None for finding in work.standing):
+        return []
+    texts = [text for f in work.standing for text in (f.goal, f.text, *(f"{p.source} {p.text}" for p in f.evidence))]
+    present = set(terms(" ".join(texts)))
+    words = {stems[0]: word for word in re.findall(r"\w+", work.task[:2000]) if (stems := terms(word))}
+    missing = [word for stem, word in words.items() if stem not in present]
+    return missing if len(missing) >= max(_FEWEST_UNASKED, _SHARE_UNASKED * len(words)) else []
+
+
+def fails_again(work: Workspace) -> bool:
+    """Whether no call has worked since a replan, and the error is the one that came before it."""
+
+    def error_of(finding: Finding) -> str | None:
+        return re.sub(r"\w*\d\w*", "", finding.quality or "") if finding.failed and not finding.calls else None
+
+    before = work.earlier and error_of(work.earlier[-1])
+    return bool(work.progress.replans and work.new and before) and all(error_of(each) == before for each in work.new)
