@@ -1,5 +1,7 @@
 """The verdict rules, with no model and no graph."""
 
+from dataclasses import replace
+
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -91,3 +93,73 @@ def test_every_verdict_is_safe_to_follow(proposed, delta, confidence, findings, 
     assert verdict.recommendation != "CONTINUE" or work.ready
     assert verdict.recommendation != "TERMINATE" or (verdict.confidence >= 0.7 and not contradictions)
     assert verdict.recommendation == proposed or verdict.rules
+
+
+def read(goal, text, **fields):
+    """A finding from a search, whose passage says what it says."""
+    return {
+        "goal": goal,
+        "text": text,
+        "relevance": 1,
+        "evidence": [{"source": "s", "text": f"{goal} {text}"}],
+        **fields,
+    }
+
+
+def test_two_answers_to_one_question_replan_and_escalate_if_that_does_not_settle_it():
+    first, second = read("When did Velia open?", "1975"), read("Verify: when did Velia open?", "1981")
+    third = read("When did Velia open?", "1990")
+    still_open = {"judged": 2, "replans": 1, "contradictions": ["x"]}
+
+    assert outcome(workspace(first, second, judged=1), "CONTINUE", confidence_delta=0.2) == (
+        "REPLAN",
+        ["conflict"],
+        0.5,
+    )
+    assert outcome(workspace(first, second, third, **still_open), "TERMINATE")[:2] == ("ESCALATE", ["conflict"])
+    settled = workspace(first, second, third | {"text": "in 1975", "evidence": []}, **still_open)
+    assert outcome(settled, "TERMINATE", confidence_delta=0.2)[0] == "TERMINATE"
+
+
+def test_a_fuller_answer_another_question_and_a_changed_status_are_no_conflict():
+    first = read("Who built Velia?", "Marlow")
+    polled = [{"goal": "Check the job", "text": text} for text in ("Job 7 is Queued", "Job 8 is Done")]
+
+    for pair in (
+        [first, read("Who built Velia?", "Edith Marlow")],
+        [first, read("Who built Velia 2?", "Okafor")],
+        polled,
+    ):
+        assert outcome(workspace(*pair, judged=1), "CONTINUE")[:2] == ("CONTINUE", [])
+
+
+def test_the_last_answer_given_again_to_another_question_replans():
+    first = read("Who built Velia?", "Marlow", results=["a"])
+    second = read("Where was Marlow born?", "Marlow", results=["a"])
+
+    assert outcome(workspace(first, second, judged=1), "TERMINATE", confidence_delta=0.3) == ("REPLAN", ["echo"], 0.5)
+    assert outcome(workspace(first, second | {"results": ["b"]}, judged=1), "CONTINUE")[0] == "CONTINUE"
+
+
+def test_a_plan_that_left_out_much_of_the_task_is_sent_back_once():
+    work = replace(
+        workspace(read("Who built Velia?", "Marlow"), plan=STEPS[:1]),
+        task="Which prize did the man who built Velia win?",
+    )
+
+    verdict, progress = decide(Proposal(recommendation="TERMINATE", confidence_delta=0.3), work, POLICY)
+
+    assert (verdict.recommendation, verdict.rules, progress.rejected) == ("REPLAN", ["unanswered"], [])
+    assert verdict.feedback.endswith("prize, man, win.")
+    assert outcome(replace(work, progress=progress, confidence=0.8), "TERMINATE")[0] == "TERMINATE"
+    assert outcome(work, "TERMINATE", verified=True)[0] == "TERMINATE"
+
+
+def test_the_same_failure_before_and_after_a_replan_escalates():
+    down = [{"failed": True, "quality": f"Request {id} was refused."} for id in ("a1", "b2")]
+
+    assert outcome(workspace(*down, judged=1, replans=1), "REPLAN")[:2] == ("ESCALATE", ["weak_evidence", "dead_end"])
+    assert (
+        outcome(workspace(down[0], down[1] | {"quality": "No such order."}, judged=1, replans=1), "REPLAN")[0]
+        == "REPLAN"
+    )
