@@ -11,7 +11,7 @@ from cogloom import ScriptedModel, bench
 from cogloom.bench.drift.facts import VALUES, Fact
 from cogloom.bench.drift.script import script, system_prompt
 from support.endpoint import completion, error
-from support.shell import cli, cli_json, write
+from support.shell import ROOT, cli, cli_json, write
 
 FACTS = {line.fact.question: line.fact for line in script(1337, 8, 3, 4, False) if line.fact}
 
@@ -279,3 +279,32 @@ def test_impossible_settings_are_refused(flags, words):
     result = cli("bench", "drift", "--dry-run", *flags)
 
     assert (result.returncode, words in result.stderr) == (2, True), result.stderr
+
+
+@pytest.mark.parametrize("graph", ["graphs/research.yaml", "graphs/front_desk.yaml", "stores/characters/support.yaml"])
+def test_a_dry_run_walks_the_example_graphs(graph, monkeypatch):
+    monkeypatch.setenv("DOCS", str(ROOT / "stores/handbook"))
+
+    (run,) = bench.run(small(turns=3, compact_every=2, plant_facts=1, budget=600, dry_run=True), ROOT / graph).runs
+
+    assert (run["is_complete"], run["answers"]["total"]) == (True, 2)
+
+
+def test_a_prompt_that_the_server_truncated_is_unscored(endpoint):
+    endpoint.script(text=completion("No idea.", usage=(300, 3)))
+
+    made = bench.run(small(strategy="none", realistic_system_prompt=True))
+
+    assert made.runs[0]["overall_accuracy"] is None
+    assert "truncated" in made.warnings[0]
+
+
+def test_one_strategy_is_set_beside_several_and_resuming_with_other_settings_is_refused():
+    both = bench.run(small(strategy="none,checked", dry_run=True))
+    both.save("both.json")
+
+    (beside,) = bench.run(small(dry_run=True), compare="both.json").comparisons
+
+    assert (beside["figures"]["checked overall_accuracy"]["difference"], beside["paired"]["pairs"]) == (0, 3)
+    with pytest.raises(cogloom.InputError, match="had turns 8, and this has 9"):
+        bench.run(small(strategy="none,checked", dry_run=True, turns=9), resume=both.eval_id)

@@ -9,8 +9,7 @@ import pygraphviz
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cogloom.viewer.diagram import diagram_of
-from cogloom.viewer.dot import render
+import cogloom
 from support.shell import ROOT, cli, write
 
 SVG = "{http://www.w3.org/2000/svg}"
@@ -50,7 +49,7 @@ def route_tables(draw):
 def test_drawn_edges_equal_declared_edges_with_exact_labels(routes):
     declared = [(name, route, target) for name, ways in routes.items() for route, target in ways.items()]
 
-    assert drawn(render(diagram_of(graph_file(routes)), "svg")) == sorted(
+    assert drawn(cogloom.draw(graph_file(routes))._repr_svg_()) == sorted(
         [("start", "", next(iter(routes))), *declared]
     )
 

@@ -128,6 +128,7 @@ def test_a_fuller_answer_another_question_and_a_changed_status_are_no_conflict()
     for pair in (
         [first, read("Who built Velia?", "Edith Marlow")],
         [first, read("Who built Velia 2?", "Okafor")],
+        [read("Founder of Acme", "Jo Penn"), read("Spouse of the founder of Acme", "Al Roy")],
         polled,
     ):
         assert outcome(workspace(*pair, judged=1), "CONTINUE")[:2] == ("CONTINUE", [])
@@ -135,10 +136,12 @@ def test_a_fuller_answer_another_question_and_a_changed_status_are_no_conflict()
 
 def test_the_last_answer_given_again_to_another_question_replans():
     first = read("Who built Velia?", "Marlow", results=["a"])
-    second = read("Where was Marlow born?", "Marlow", results=["a"])
+    second = first | {"goal": "Where was Marlow born?"}
 
-    assert outcome(workspace(first, second, judged=1), "TERMINATE", confidence_delta=0.3) == ("REPLAN", ["echo"], 0.5)
+    assert outcome(workspace(first, second, judged=1), "TERMINATE", confidence_delta=0.3) == ("REPLAN", ["echo"], 0.8)
     assert outcome(workspace(first, second | {"results": ["b"]}, judged=1), "CONTINUE")[0] == "CONTINUE"
+    covered = read("Who painted Velia?", "Marlow", results=["a"])
+    assert outcome(workspace(first, covered, judged=1), "CONTINUE")[0] == "CONTINUE"
 
 
 def test_a_plan_that_left_out_much_of_the_task_is_sent_back_once():
@@ -153,10 +156,14 @@ def test_a_plan_that_left_out_much_of_the_task_is_sent_back_once():
     assert verdict.feedback.endswith("prize, man, win.")
     assert outcome(replace(work, progress=progress, confidence=0.8), "TERMINATE")[0] == "TERMINATE"
     assert outcome(work, "TERMINATE", verified=True)[0] == "TERMINATE"
+    polite = replace(work, task="Could you please tell me who built Velia? Keep it brief, and cite pages.")
+    assert outcome(polite, "TERMINATE", confidence_delta=0.3)[0] == "TERMINATE"
 
 
 def test_the_same_failure_before_and_after_a_replan_escalates():
-    down = [{"failed": True, "quality": f"Request {id} was refused."} for id in ("a1", "b2")]
+    down = [
+        {"failed": True, "quality": f"Request {id} was refused."} for id in ("req-81f3a09c77d2", "req-00b7e4415c9a")
+    ]
 
     assert outcome(workspace(*down, judged=1, replans=1), "REPLAN")[:2] == ("ESCALATE", ["weak_evidence", "dead_end"])
     assert (

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from cogloom.graphs.trying import compact
     from cogloom.memory.memory import Memory
     from cogloom.models.scripted import ScriptedModel
+    from cogloom.viewer.drawing import draw
 
 __all__ = [
     "Agent",
@@ -44,6 +45,7 @@ __all__ = [
     "Update",
     "aevaluate",
     "compact",
+    "draw",
     "evaluate",
     "load",
     "load_run",
@@ -69,6 +71,7 @@ _HOMES = {
     "graphs.trying": ["compact"],
     "memory.memory": ["Memory"],
     "models.scripted": ["ScriptedModel"],
+    "viewer.drawing": ["draw"],
 }
 
 

@@ -9,7 +9,7 @@ from functools import cache
 from importlib import resources
 from typing import Any, ClassVar
 
-from pydantic import Field, ValidationError
+from pydantic import ValidationError
 from ruamel.yaml import YAML
 
 from cogloom.bench.subjects import Subject
@@ -42,7 +42,7 @@ class Benchmark(Frozen, ABC):
     name: ClassVar[str]
 
     seed: int = 1337
-    timeout: Seconds = Field(900, description="For each task, turn or situation.")
+    timeout: Seconds = 900
 
     def __init__(self, **settings: Any) -> None:
         known = type(self).model_fields

@@ -13,7 +13,7 @@ from pydantic import BeforeValidator, Field
 
 from cogloom.bench.benchmark import Figures, material
 from cogloom.core.errors import GraphError, InputError, suggest
-from cogloom.core.frozen import Frozen
+from cogloom.core.frozen import Frozen, invalid
 from cogloom.core.tabular import json_values
 from cogloom.core.textfiles import read_text
 from cogloom.evals.statistics import paired
@@ -32,6 +32,8 @@ _SHORT = {"overall": "overall_accuracy", "lost_in_middle": "lost_in_middle_score
 
 
 def _share(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise invalid("bad-value", "expected a number, not true or false.")
     percent = re.fullmatch(r"(-?\d+(?:\.\d+)?) ?%", str(value).strip())
     return float(percent[1]) / 100 if percent else value
 
@@ -66,20 +68,22 @@ def read_baselines(given: str | os.PathLike[str], benchmark: str) -> list[Baseli
         figures = data.get("headline") or {key: data.get(key) for key in _METRICS[benchmark]}
         numbers = {key: None if value is None else float(value) for key, value in figures.items()}
         name = f"{path.name} ({data['subject']})" if "subject" in data else path.name
+        if len(data.get("runs", ())) == 1:  # So that one strategy can be set beside another.
+            numbers = {key.rpartition(" ")[2]: value for key, value in numbers.items()}
         return [Baseline(path.name, name, numbers, outcomes=_outcomes(data.get("items", ())))]
     except (LookupError, TypeError, ValueError, AttributeError):
         raise InputError(f"{path} is damaged. Save the result again, with -o FILE.json.") from None
 
 
 def _listed(source: Source, file: str, benchmark: str) -> list[Baseline]:
-    if not isinstance(source.data, dict) or "models" not in source.data:
+    if not isinstance(source.data, dict) or not source.data.get("models"):
         raise InputError(f"{file} is neither a saved result nor a baselines file, which has figures under `models`.")
     read, found = parse(_Baselines, source.data, (), source), []
     for name, given in read.models.items() if read else ():
         keys = {key: re.sub(r"[ -]", "_", key.strip().lower()) for key in given}
         figures = {_SHORT.get(keys[key], keys[key]): value for key, value in given.items()}
         for key, meant in zip(given, figures, strict=False):
-            if meant not in _METRICS[benchmark] and not (benchmark == "context" and re.fullmatch(r"niah_\d+k?", meant)):
+            if meant not in _METRICS[benchmark] and not (benchmark == "context" and re.fullmatch(r"niah_\d+k", meant)):
                 message = f'`bench {benchmark}` has no figure "{key}". {suggest(meant, _METRICS[benchmark])}'
                 source.report(("models", name, key), "unknown-key", message)
         found.append(Baseline(file, name, figures, read.source if read else None))
@@ -98,6 +102,15 @@ def _outcomes(items: Sequence[Mapping[str, Any]]) -> dict[str, list[float]]:
 
 
 def compared(figures: Figures, baselines: Sequence[Baseline]) -> list[dict[str, Any]]:
+    def named(baseline: Baseline) -> dict[str, float | None]:
+        """Drift's figures are by strategy. One that names none stands beside each."""
+        strategies = [run["name"] for run in figures.get("runs", ())]
+        found = {}
+        for name, value in baseline.figures.items():
+            for key in [f"{each} {name}" for each in strategies if " " not in name] or [name]:
+                found[key] = value
+        return found
+
     def beside(name: str, theirs: float | None) -> dict[str, float | None]:
         ours = figures["headline"].get(name)
         difference = None if ours is None or theirs is None else round(ours - theirs, 4)
@@ -108,7 +121,7 @@ def compared(figures: Figures, baselines: Sequence[Baseline]) -> list[dict[str, 
             "name": each.name,
             "file": each.file,
             "source": each.source,
-            "figures": {name: beside(name, value) for name, value in each.figures.items()},
+            "figures": {name: beside(name, value) for name, value in named(each).items()},
             "paired": paired(_outcomes(figures["items"]), each.outcomes) if each.outcomes else None,
         }
         for each in baselines

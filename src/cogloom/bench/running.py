@@ -14,7 +14,7 @@ from cogloom.bench.report import Report
 from cogloom.bench.subjects import subject_of
 from cogloom.core.concurrency import blocking
 from cogloom.core.errors import InputError
-from cogloom.core.values import to_json
+from cogloom.core.values import as_text, to_json
 from cogloom.evals.evaluating import run_suite
 from cogloom.evals.runner import Progress
 from cogloom.evals.suites import Suite, suite_in
@@ -63,6 +63,7 @@ async def measure(
     replay: File | None = None,
     compare: File | Sequence[File] = (),
     announce: Callable[[Any], None] | None = None,
+    on_start: Callable[[str], None] | None = None,
     **how: Any,
 ) -> Report:
     if not isinstance(config, Benchmark):
@@ -72,20 +73,46 @@ async def measure(
     subject = subject_of(given, model)
     trial = config._trial(subject)
     suite = _suite(config.name, trial, record or replay)
-    replays = "all" if replay else None
+    replays, settings = "all" if replay else None, config.model_dump(mode="json")
+    same = {key: value for key, value in settings.items() if key not in ("log", "timeout")} | {"subject": subject.name}
+    if how.get("resume"):
+        _require_same(StoredEval.find(open_database(), how["resume"], suite.name), same)
+
+    def begun(eval_id: str) -> None:
+        (stored := StoredEval(open_database(), eval_id)).begin(suite.name)
+        stored.end((stored.summary() or {}) | {"settings": same})
+        if on_start:
+            on_start(eval_id)
+
     made = await run_suite(
-        suite, model=trial.model, record=bool(record), replay=replays, watch=trial.watch, announce=announce, **how
+        suite,
+        model=trial.model,
+        record=bool(record),
+        replay=replays,
+        watch=trial.watch,
+        announce=announce,
+        on_start=begun,
+        **how,
     )
     figures = config._figures(made.scenarios, trial)
-    settings = config.model_dump(mode="json")
     # The runner's other warnings are of what a benchmark has its own figures for.
     warnings = [*figures.pop("warnings", ()), *(each for each in made.warnings if "were reused" in each)]
     known = {"benchmark": config.name, "subject": subject.name, "eval_id": made.eval_id, "config": settings}
     report = beside(Report(**known | figures, warnings=warnings), baselines)
     stored = StoredEval(open_database(), made.eval_id)
     shown = {"sections": list(report._sections(with_grids=False)), "grids": report._grids(), "notes": report._notes}
-    stored.end((stored.summary() or {}) | {"benchmark": to_json(shown | {"name": config.name})})
+    stored.end((stored.summary() or {}) | {"settings": same, "benchmark": to_json(shown | {"name": config.name})})
     return report
+
+
+def _require_same(stored: StoredEval, settings: dict[str, Any]) -> None:
+    """A flag that was forgotten must not cost the finished cases."""
+    for key, was in (stored.summary() or {}).get("settings", {}).items():
+        if settings.get(key) != was:
+            raise InputError(
+                f"The eval {stored.eval_id} had {key} {as_text(was)}, and this has {as_text(settings.get(key))}. "
+                "Give the same settings to resume it, or leave --resume out."
+            )
 
 
 def beside(report: Report, baselines: Sequence[Baseline]) -> Report:

@@ -28,6 +28,7 @@ COMMANDS = (
     "character",
     "agents",
     "draw",
+    "view",
     "doctor",
     "schema",
 )

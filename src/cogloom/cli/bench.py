@@ -30,7 +30,11 @@ _RUNNING = (
     click.option("--model", help="The model, or the one for every role of the graph."),
     click.option("--base-url", help="Of an OpenAI-compatible server, which has the models that are named."),
     click.option("--seed", type=int, help="By default 1337."),
-    click.option("--timeout", type=float, help="Seconds for each task, turn or situation. By default 900."),
+    click.option(
+        "--timeout",
+        type=float,
+        help="Seconds for each task or situation, or times the turns for a conversation. By default 900.",
+    ),
     click.option("--concurrency", type=int, help="Cases at once. By default 8, or 1 on a local model."),
     click.option("--resume", metavar="EVAL", help="Reuse its cases that still hold."),
     click.option("--record", type=_FILE, help="Save every model call in this file."),
@@ -167,12 +171,12 @@ def _measure(benchmark: type[Benchmark], flags: dict[str, Any]) -> int:
 
 def _draw(config: Benchmark, graph: str | None, model: Any, path: Path, as_json: bool) -> int:
     from cogloom.bench.subjects import subject_of
-    from cogloom.core.textfiles import write_file
     from cogloom.viewer.diagram import diagram_of
-    from cogloom.viewer.drawing import drawn, format_of
+    from cogloom.viewer.drawing import Picture, format_of
+    from cogloom.viewer.files import sketch_of_source
 
     kind = format_of(path)
-    write_file(path, drawn(diagram_of(config._trial(subject_of(graph, model)).graph), kind))
+    Picture(diagram_of(sketch_of_source(config._trial(subject_of(graph, model)).graph))).save(path)
     print_json({"format": kind, "file": str(path)}) if as_json else say(f"Wrote {path}")
     return 0
 

@@ -1,33 +1,36 @@
 from __future__ import annotations
 
+import sys
+from contextlib import redirect_stdout
 from pathlib import Path
 
 import click
 
-from cogloom.cli.output import common_options, print_json, say
+from cogloom.cli.output import common_options, print_json, print_warnings, say
 
 
 @click.command("draw")
-@click.argument("graph", type=click.Path(path_type=Path, readable=False))
+@click.argument("graph", required=False)
+@click.option("--run", metavar="RUN", help="Show its path, with the number of visits. GRAPH can then be left out.")
 @click.option(
     "-o",
     "--output",
     type=click.Path(path_type=Path),
-    help="FILE.svg, .png, .mmd or .dot. Without it, Mermaid is printed.",
+    help="FILE.svg, .png, .mmd, .dot or .html. Without it, Mermaid is printed.",
 )
 @common_options
-def command(graph: Path, output: Path | None, as_json: bool) -> None:
-    """Draw a graph, offline."""
-    from cogloom.core.textfiles import write_file
-    from cogloom.graphs.loading import source_at
-    from cogloom.viewer.diagram import diagram_of
-    from cogloom.viewer.drawing import drawn, format_of
+def command(graph: str | None, run: str | None, output: Path | None, as_json: bool) -> None:
+    """Draw a graph, offline. GRAPH is its file, or file.py:name, which may be a plain LangGraph graph."""
+    from cogloom.viewer.drawing import draw, format_of
 
     kind = format_of(output) if output else "mmd"
-    content = drawn(diagram_of(source_at(graph)), kind)
+    with redirect_stdout(sys.stderr):
+        picture = draw(graph, run=run)
+    print_warnings([picture.warning] if picture.warning else [])
     if output:
-        write_file(output, content)
+        picture.save(output)
+    result = {"file": str(output)} if output else {"text": picture._as(kind).decode()}
     if as_json:
-        print_json({"format": kind, **({"file": str(output)} if output else {"text": content.decode()})})
+        print_json({"format": kind, **result})
     else:
-        say(f"Wrote {output}" if output else content.decode().rstrip())
+        say(f"Wrote {output}" if output else result["text"].rstrip())

@@ -47,6 +47,7 @@ class RunStarted(BaseEvent):
     waiting: list[Pending] = []  # What earlier runs of the thread were waiting for.
     origin: Origin | None = None  # None for a graph that was built in Python.
     shape: str = ""
+    sketch: str = ""  # Its nodes and edges, as JSON.
     model: str | None = None  # What replaced the graph's models. Empty if that was an object.
     unattended: bool = False
     fork_of: ForkOf | None = None

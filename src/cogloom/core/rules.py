@@ -70,12 +70,13 @@ def decide(proposal: Proposal | None, work: Workspace, policy: Policy) -> tuple[
     if fires("plan_exhausted", choice == "CONTINUE" and bool(work.plan) and not work.ready):
         choice = "TERMINATE" if settled else "REPLAN"
     before, feedback = work.progress, said.feedback
-    if fires("echo", is_unchecked and choice in ("CONTINUE", "TERMINATE") and signs.echoes(work)):
-        choice, confidence = "REPLAN", min(confidence, work.confidence)
-    may_ask = is_unchecked and choice == "TERMINATE" and before.replans == 0 < policy.max_replans
-    if fires("unanswered", may_ask and bool(unasked := signs.unasked(work))):
+    # These two are only doubts. They ask the planner once, and never lead straight to a person.
+    may_ask = is_unchecked and before.replans == 0 < policy.max_replans
+    if fires("echo", may_ask and choice in ("CONTINUE", "TERMINATE") and signs.echoes(work)):
+        choice, feedback = "REPLAN", "The last step only gave an earlier answer again."
+    if fires("unanswered", may_ask and choice == "TERMINATE" and bool(unasked := signs.unasked(work))):
         choice, feedback = "REPLAN", f"No step has covered this part of the task: {', '.join(unasked[:12])}."
-    if fires("dead_end", is_unchecked and choice != "ESCALATE" and signs.fails_again(work)):
+    if fires("dead_end", is_unchecked and choice in ("CONTINUE", "REPLAN") and signs.fails_again(work)):
         choice = "ESCALATE"
     if fires(
         "replans_spent", choice == "REPLAN" and (before.replans >= policy.max_replans + before.answers or before.barren)

@@ -12,6 +12,10 @@ from cogloom.core.words import same_wording, specifics_in, terms
 from cogloom.core.work import Finding, Workspace
 
 _FEWEST_UNASKED, _SHARE_UNASKED = 2, 0.3
+_REQUEST = re.compile(
+    r"\b(please|kindly|tell|explain|briefly|exactly|know|find|give|let|help|want|like|thanks?)\b", re.I
+)
+_REQUEST_ID = re.compile(r"\b(?=[\w-]*\d)[\w-]{12,}")
 
 
 def _was_read(finding: Finding) -> bool:
@@ -19,9 +23,10 @@ def _was_read(finding: Finding) -> bool:
 
 
 def _asks_again(later: Finding, earlier: Finding) -> bool:
-    """Its goal quotes the earlier one whole, and names nothing more."""
-    quoted, whole = (" ".join(each.goal.casefold().split()) for each in (earlier, later))
-    return bool(quoted) and whole.endswith(quoted) and specifics_in(later.goal) <= set(terms(earlier.goal))
+    """Its goal is the earlier one, perhaps after a clause that names nothing. "The spouse of" is no clause."""
+    quoted, whole = (same_wording(each.goal) for each in (earlier, later))
+    is_quoted = bool(quoted) and whole.endswith(quoted) and whole.removesuffix(quoted).rstrip()[-1:] in ":;,."
+    return is_quoted and specifics_in(later.goal) <= set(terms(earlier.goal))
 
 
 def _differ(one: Finding, other: Finding) -> bool:
@@ -46,17 +51,20 @@ def conflicts(work: Workspace) -> list[str]:
     return found
 
 
+def _cited(finding: Finding) -> set[str]:
+    return set(terms(" ".join(f"{passage.source} {passage.text}" for passage in finding.evidence)))
+
+
 def echoes(work: Workspace) -> bool:
-    """Whether each new finding gave, from the same results, the answer to another question."""
+    """Whether each new finding gave the answer to another question, from results that do not cover its own."""
 
     def is_echo(new: Finding, old: Finding) -> bool:
-        return (same_wording(new.text), new.results) == (same_wording(old.text), old.results) and not _asks_again(
-            new, old
-        )
+        is_same = (same_wording(new.text), new.results) == (same_wording(old.text), old.results)
+        return is_same and not _asks_again(new, old) and not set(terms(new.goal)) - set(terms(old.goal)) <= _cited(new)
 
+    earlier = [finding for finding in work.earlier if not finding.failed]
     return bool(work.new) and all(
-        new.relevance is not None and any(is_echo(new, old) for old in work.earlier if not old.failed)
-        for new in work.new
+        new.relevance is not None and any(is_echo(new, old) for old in earlier) for new in work.new
     )
 
 
@@ -64,9 +72,9 @@ def unasked(work: Workspace) -> list[str]:
     """The task's words that no step, finding or cited passage has, if they are a large part of it."""
     if not work.standing or any(finding.relevance is None for finding in work.standing):
         return []
-    texts = [text for f in work.standing for text in (f.goal, f.text, *(f"{p.source} {p.text}" for p in f.evidence))]
-    present = set(terms(" ".join(texts)))
-    words = {stems[0]: word for word in re.findall(r"\w+", work.task[:2000]) if (stems := terms(word))}
+    present = {term for f in work.standing for term in (*terms(f"{f.goal} {f.text}"), *_cited(f))}
+    task = " ".join(re.findall(r"(?:[^.!?]|\.(?! [A-Z]))*\?", work.task[:2000])) or work.task[:2000]
+    words = {stems[0]: word for word in re.findall(r"[A-Za-z]+|\d+", _REQUEST.sub("", task)) if (stems := terms(word))}
     missing = [word for stem, word in words.items() if stem not in present]
     return missing if len(missing) >= max(_FEWEST_UNASKED, _SHARE_UNASKED * len(words)) else []
 
@@ -75,7 +83,7 @@ def fails_again(work: Workspace) -> bool:
     """Whether no call has worked since a replan, and the error is the one that came before it."""
 
     def error_of(finding: Finding) -> str | None:
-        return re.sub(r"\w*\d\w*", "", finding.quality or "") if finding.failed and not finding.calls else None
+        return _REQUEST_ID.sub("", finding.quality or "") if finding.failed and not finding.calls else None
 
     before = work.earlier and error_of(work.earlier[-1])
     return bool(work.progress.replans and work.new and before) and all(error_of(each) == before for each in work.new)

@@ -111,7 +111,7 @@ async def run_suite(
             f"{runner.reused} of {len(cases)} cases were reused. The rest had not ended well, or have changed."
         )
     made = summarised(suite, stored.eval_id, cases, before, warnings)
-    stored.end(made.model_dump(mode="json", exclude={"scenarios"}))
+    stored.end(made.model_dump(mode="json", exclude={"scenarios"}) | {"sketch": suite.subject.sketch.model_dump()})
     return made
 
 

@@ -13,6 +13,7 @@ from langchain_core.messages import BaseMessage
 from cogloom.core.errors import InputError
 from cogloom.core.values import as_text, shorten, to_json
 from cogloom.evals.scenarios import Turn
+from cogloom.graphs.sketching import sketch_of_langgraph
 
 _START, _END = "__start__", "__end__"
 
@@ -62,7 +63,7 @@ class Foreign:
     def __init__(self, graph: Any, text: str | None) -> None:
         """`text` is that of the file that makes the graph, if it is known."""
         self.is_opaque = text is None
-        self._graph, self.edges = graph, edges_of(graph)
+        self._graph, self.edges, self.sketch = graph, edges_of(graph), sketch_of_langgraph(graph)
         bound = [getattr(node, "bound", None) for node in graph.nodes.values()]
         self.code = [[getattr(each, name, None) for each in bound for name in ("func", "afunc")], self.edges, text]
         self._keys = list(graph.builder.schemas[graph.builder.input_schema])

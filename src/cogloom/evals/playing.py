@@ -20,6 +20,7 @@ from cogloom.graphs.running import begin, carry_on, catch_up
 from cogloom.graphs.session import Options
 from cogloom.models.counting import likely_prompt
 
+TRUNCATED = "By its own count of tokens, the server truncated the prompt."
 _EVIDENCE, _PIECE, _FEW = 40, 4000, 256
 
 
@@ -111,7 +112,7 @@ def observed(runs: Sequence[Run]) -> dict[str, Any]:
             if isinstance(event, kinds.Probed)
         ],
         "injected": sorted({name for event in own if (name := getattr(event, "injected_by", None))}),
-        "truncated": any(_was_truncated(event) for event in own if isinstance(event, kinds.ModelCalled)),
+        "truncated": any(was_truncated(event) for event in own if isinstance(event, kinds.ModelCalled)),
         "usage": {
             key: None if any(usage[key] is None for usage in usages) else sum(usage[key] for usage in usages)
             for key in ("model_calls", "tool_calls", "tokens", "cost", "seconds")
@@ -120,7 +121,7 @@ def observed(runs: Sequence[Run]) -> dict[str, Any]:
     }
 
 
-def _was_truncated(call: kinds.ModelCalled) -> bool:
+def was_truncated(call: kinds.ModelCalled) -> bool:
     """Some servers cut a long prompt and say nothing. Their count of its tokens gives them away."""
     counted = call.reply and call.reply.tokens
     return bool(counted and not counted.estimated and _FEW <= counted.input < likely_prompt(call.request) / 2)

@@ -93,6 +93,11 @@ class Graph:
     def __repr__(self) -> str:
         return f"<Graph {self.name}: {', '.join(self._program.nodes)}>"
 
+    def _repr_svg_(self) -> str:
+        import cogloom
+
+        return cogloom.draw(self)._repr_svg_()
+
     def with_probes(self, probes: Sequence[Mapping[str, Any]]) -> Graph:
         """Another graph, which has the probes as nodes."""
         return Graph._of(load_program(with_probes(self._program.source, Source({}), [dict(each) for each in probes])))

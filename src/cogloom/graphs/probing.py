@@ -77,7 +77,7 @@ async def ask_a_fork(frame: Frame, question: str, how: Asking) -> Run:
     messages = values["messages"] + ([reply] if reply["content"] and reply not in frame.said else [])
     kept = {k: v for k, v in values.items() if k != "answer" and (start or k not in BUILT_IN_KEYS or k == "compacted")}
     started = RunStarted(
-        **session.start.model_dump(include={"graph", "user", "world", "agent", "shape", "eval_id"}),
+        **session.start.model_dump(include={"graph", "user", "world", "agent", "shape", "sketch", "eval_id"}),
         run_id=new_run_id(),
         thread=None,
         values=kept | {"messages": messages, "input": question},

@@ -13,9 +13,11 @@ from cogloom.core.errors import Problem
 from cogloom.core.node import Node
 from cogloom.core.origin import Origin
 from cogloom.core.plugin import Plugin
+from cogloom.core.sketch import Sketch
 from cogloom.core.state import Key
 from cogloom.core.values import digest
 from cogloom.graphs.characters import Reading
+from cogloom.graphs.sketching import sketch_of_program
 from cogloom.graphs.source import At, Source
 from cogloom.graphs.spec import GraphSpec, NodeSpec
 from cogloom.models.spec import ModelSpec
@@ -119,6 +121,15 @@ class Program:
         """The same for two graphs that have the same nodes and edges."""
         ways = {name: (node.spec.edges, getattr(node.body, "shape", None)) for name, node in self.nodes.items()}
         return digest(self.start, ways)
+
+    @cached_property
+    def sketch(self) -> Sketch:
+        return sketch_of_program(self)
+
+    @cached_property
+    def sketch_text(self) -> str:
+        """As one string, which the record stores once for all of the graph's runs."""
+        return self.sketch.model_dump_json(exclude_defaults=True)
 
     def holding(self, path: str) -> Program:
         """The graph or subgraph that the node at a path such as "outer/inner" is in."""

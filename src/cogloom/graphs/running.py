@@ -58,6 +58,7 @@ async def begin(program: Program, given: str | Mapping[str, Any], options: Optio
         waiting=[] if thread is None else record.waiting_in(user, room),
         origin=program.origin,
         shape=program.shape,
+        sketch=program.sketch_text,
         model=override_name(options.model),
         unattended=options.unattended,
     )

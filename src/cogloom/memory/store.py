@@ -109,10 +109,10 @@ class Store:
                 for at, value in shelf.ranked(query, shelf.cosines(self.database, vector, nearest), allowed, count)
             ]
 
-    def listed(self, scope: Scope, wanted: Filter, newest: int | None = None) -> list[Item]:
+    def listed(self, scope: Scope, wanted: Filter) -> list[Item]:
         with self.shelf(scope.shelf) as shelf:
             chosen = np.flatnonzero(shelf.allowed(scope, wanted))
-            return [memories.item_of(shelf.rows[at]) for at in chosen[-newest if newest else 0 :]]
+            return [memories.item_of(shelf.rows[at]) for at in chosen]
 
     def held(self, scope: Scope, texts: Sequence[str]) -> set[str]:
         with self.shelf(scope.shelf) as shelf:

@@ -67,7 +67,8 @@ async def _proposal(state: State, ctx: Context, settings: EvaluateSettings, work
         except ValidationError as error:
             raise UnreadableReply(f"The propose function gave no valid proposal: {summarise(error)}.") from None
     if work.progress.barren and not work.new:
-        if "unanswered" in state.get("verdict", {}).get("rules", ()):
+        last = state.get("verdict", {"rules": []})
+        if "unanswered" in last["rules"] or ("echo" in last["rules"] and last["proposed"] == "TERMINATE"):
             return Proposal(progress_assessment="The planner found nothing more to ask.", recommendation="TERMINATE")
         # Nothing has changed since the last verdict, so that verdict stands and costs no second call.
         return Proposal(

@@ -34,6 +34,17 @@ class StoredEval:
             raise InputError(f'There is no single eval "{name}"{f" of the suite {suite}" if suite else ""}. {fix}')
         return cls(database, found[0])
 
+    @staticmethod
+    def newest(database: Database, limit: int) -> list[dict[str, Any]]:
+        with database.reading() as connection:
+            return [
+                row._asdict() for row in connection.execute(select(evals).order_by(evals.c.started.desc()).limit(limit))
+            ]
+
+    def row(self) -> dict[str, Any]:
+        with self.database.reading() as connection:
+            return connection.execute(select(evals).filter_by(eval_id=self.eval_id)).one()._asdict()
+
     def begin(self, name: str) -> None:
         with self.database.writing() as connection:
             row = {"eval_id": self.eval_id, "name": name, "started": time.time()}
@@ -45,9 +56,12 @@ class StoredEval:
             connection.execute(_SAVE, row)
 
     def cases(self) -> dict[str, dict[str, Any]]:
+        return {key: json.loads(text) for key, text in self.case_texts().items()}
+
+    def case_texts(self) -> dict[str, str]:
         with self.database.reading() as connection:
             rows = connection.execute(select(eval_cases.c.key, eval_cases.c.data).filter_by(eval_id=self.eval_id))
-            return {key: json.loads(data) for key, data in rows}
+            return {key: data for key, data in rows}  # noqa: C416
 
     def drop(self, keys: list[str]) -> None:
         with self.database.writing() as connection:
@@ -55,9 +69,7 @@ class StoredEval:
                 connection.execute(delete(eval_cases).filter_by(eval_id=self.eval_id, key=key))
 
     def summary(self) -> dict[str, Any] | None:
-        with self.database.reading() as connection:
-            text = connection.scalar(select(evals.c.summary).filter_by(eval_id=self.eval_id))
-        return json.loads(text) if text else None
+        return json.loads(text) if (text := self.row()["summary"]) else None
 
     def end(self, summary: dict[str, Any]) -> None:
         with self.database.writing() as connection:

@@ -38,14 +38,20 @@ def pack(connection: Connection, owner: str, data: Any) -> str:
 
 
 def unpack(connection: Connection, owner: str, rows: Sequence[str]) -> list[Any]:
+    known = {reference: json.loads(text) for reference, text in texts_in(connection, owner, rows).items()}
+    return [map_strings(json.loads(row), lambda text: known[text] if text.startswith(_MARK) else text) for row in rows]
+
+
+def texts_in(connection: Connection, owner: str, rows: Sequence[str]) -> dict[str, str]:
+    """Each as JSON, by its reference."""
     wanted = sorted({digest for row in rows for digest in references(row)})
     known: dict[str, str] = {}
     for start in range(0, len(wanted), 500):
         query = select(texts.c.digest, texts.c.text).where(
             texts.c.owner == owner, texts.c.digest.in_(wanted[start : start + 500])
         )
-        known |= {_MARK + digest: json.loads(text) for digest, text in connection.execute(query)}
-    return [map_strings(json.loads(row), lambda text: known[text] if text.startswith(_MARK) else text) for row in rows]
+        known |= {_MARK + digest: text for digest, text in connection.execute(query)}
+    return known
 
 
 def references(row: str) -> list[str]:

@@ -19,7 +19,7 @@ from cogloom.core.values import shorten
 from cogloom.stores import threads
 from cogloom.stores.database import Database
 from cogloom.stores.leases import Lease
-from cogloom.stores.packing import pack, unpack
+from cogloom.stores.packing import pack, texts_in, unpack
 from cogloom.stores.tables import events, runs
 
 _ADD_EVENT = insert(events)
@@ -108,6 +108,16 @@ class Record:
                     f"The record of run {run_id} is damaged ({reason}). Restore it from a backup."
                 ) from error
 
+    def as_stored(self, run_id: str, after: int) -> tuple[Listed, list[tuple[int, str, str]], dict[str, str]]:
+        """The run, each later event's number, type and JSON, and the texts that those refer to. Nothing is checked."""
+        later = select(events.c.seq, events.c.type, events.c.data).filter_by(run_id=run_id).where(events.c.seq > after)
+        with self.database.reading() as connection:
+            row = connection.execute(select(runs).filter_by(run_id=run_id)).one()
+        listed = self._listed(row)  # First, so that a run which is said to have ended comes with all of its events.
+        with self.database.reading() as connection:
+            rows = [(seq, kind, str(data)) for seq, kind, data in connection.execute(later.order_by(events.c.seq))]
+            return listed, rows, texts_in(connection, row.owner, [data for _, _, data in rows])
+
     def run(self, run_id: str) -> Run:
         is_alive = self.lease(run_id).is_held  # Asked first, so that a run which ends now is not taken for dead.
         run = Run.of(self.events(run_id))
@@ -144,8 +154,10 @@ class Record:
             query = query.where(runs.c.status.in_([status, "running"]))
         with self.database.reading() as connection:
             rows = connection.execute(query if status else query.limit(limit)).all()
-        listed = [Listed(r.run_id, r.owner, r.thread, r.graph, r.input, self._status(r), r.started) for r in rows]
-        return [run for run in listed if status in (None, run.status)][:limit]
+        return [run for run in map(self._listed, rows) if status in (None, run.status)][:limit]
+
+    def _listed(self, row: Any) -> Listed:
+        return Listed(row.run_id, row.owner, row.thread, row.graph, row.input, self._status(row), row.started)
 
     def _status(self, row: Any) -> str:
         if row.status != "running" or self.lease(row.run_id).is_held:

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
-from typing import Literal
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 
-from cogloom.core.errors import GraphError
-from cogloom.graphs.binding_nodes import GRAPH_SUFFIXES
-from cogloom.graphs.outline import outline_of, require_graph
-from cogloom.graphs.source import Source
-from cogloom.graphs.spec import END, NodeSpec
+from cogloom.core.events import Event, VisitFinished, VisitStarted
+from cogloom.core.sketch import Sketch, Way
 
 # Dark enough to read as text on white, and told apart by their labels too.
 VERDICT_COLOURS = {"continue": "#0b62b8", "replan": "#b45f06", "escalate": "#c0204a", "terminate": "#157347"}
@@ -21,16 +19,28 @@ class Box:
     id: str
     label: str
     caption: str = ""
-    kind: Literal["terminal", "step", "choice", "subgraph", "probe"] = "step"
+    kind: str = "step"  # Or a part's other kinds, "terminal", "port" for a subgraph's own, or "missing".
+    node: str | None = None  # As the record names it, such as "outer/inner".
+    depth: int = 0
+    inside: list[Box] = field(default_factory=list)  # An open subgraph's.
 
 
 @dataclass(frozen=True)
 class Arrow:
+    id: str
     source: str
     target: str
     label: str = ""
-    colour: str = PLAIN_COLOUR
-    is_for_errors: bool = False
+    owner: str | None = None  # The box that it leaves, or whose subgraph it enters. None enters the whole graph.
+    way: str | None = None  # None for an entrance.
+
+    @property
+    def verdict(self) -> str | None:
+        return self.label.lower() if self.label.lower() in VERDICT_COLOURS else None
+
+    @property
+    def colour(self) -> str:
+        return VERDICT_COLOURS.get(self.label.lower(), PLAIN_COLOUR)
 
 
 @dataclass(frozen=True)
@@ -38,49 +48,71 @@ class Diagram:
     name: str
     boxes: list[Box]
     arrows: list[Arrow]
+    counts: Counter[str] | None = None  # By id, how often a run passed there.
+
+    @property
+    def all_boxes(self) -> list[Box]:
+        found = list(self.boxes)
+        for box in found:
+            found += box.inside
+        return found
+
+    def times(self, id: str) -> str:
+        return f" \u00d7{self.counts[id]:,}" if self.counts and self.counts[id] else ""
 
 
-def diagram_of(source: Source) -> Diagram:
-    """Only the nodes and edges are read, so drawing imports no code and needs no key."""
-    require_graph(source)
-    source = replace(source, data=_shape_only(source.data))
-    spec = outline_of(source).spec
-    # A node that is cut off, or a loop with no way out, is just what a picture helps to find.
-    if problems := [problem for problem in source.problems if problem.code not in ("unreachable", "no-end")]:
-        raise GraphError(problems)
-    ids = {name: f"n{index}" for index, name in enumerate(spec.nodes)} | {END: "exit"}
-    boxes = [Box("entry", "start", kind="terminal")]
-    arrows = [Arrow("entry", ids[str(spec.start)])]
-    for name, node in spec.nodes.items():
-        boxes.append(_box(ids[name], name, node))
-        for keys, target in node.edges:
-            label = keys[1] if keys[0] == "routes" else "on error" if keys[0] == "on_error" else ""
-            colour = VERDICT_COLOURS.get(label.lower(), PLAIN_COLOUR)
-            arrows.append(Arrow(ids[name], ids[target], label, colour, is_for_errors=keys == ("on_error",)))
-    return Diagram(
-        spec.name or (source.file.stem if source.file else "graph"), [*boxes, Box("exit", END, kind="terminal")], arrows
-    )
+def diagram_of(sketch: Sketch) -> Diagram:
+    arrows: list[Arrow] = []
+    return Diagram(sketch.name, _boxes(sketch, None, "", 0, arrows), arrows)
 
 
-def _shape_only(data: dict[str, object]) -> dict[str, object]:
-    def stripped(node: object) -> object:
-        if not isinstance(node, dict):
-            return node
-        each = node.get("each")
-        each = {k: v for k, v in each.items() if k not in ("parallel", "max")} if isinstance(each, dict) else each
-        return node | {"request": None, "each": each}
+def _boxes(sketch: Sketch, parent: str | None, prefix: str, depth: int, arrows: list[Arrow]) -> list[Box]:
+    base, kind = f"{parent}_" if parent else "", "port" if parent else "terminal"
+    ids = {part.name: f"{base}n{at}" for at, part in enumerate(sketch.parts)}
+    is_open = {ids[part.name] for part in sketch.parts if part.inner}
+    boxes = [Box(f"{base}entry", "start", kind=kind)]
 
-    nodes = data.get("nodes")
-    kept = {key: value for key, value in data.items() if key not in ("models", "tools", "limits")}
-    return kept | ({"nodes": {name: stripped(node) for name, node in nodes.items()}} if isinstance(nodes, dict) else {})
+    def join(source: str, way: Way, owner: str | None, name: str | None) -> None:
+        if way.to is not None and way.to not in ids:
+            ids[way.to] = f"{base}n{len(ids)}"
+            boxes.append(Box(ids[way.to], way.to, "no such node", "missing"))
+        target = f"{base}exit" if way.to is None else ids[way.to] + "_entry" * (ids[way.to] in is_open)
+        arrows.append(Arrow(f"e{len(arrows)}", source, target, way.label, owner, name))
+
+    for way in sketch.starts:
+        join(f"{base}entry", way, parent, None)
+    for part in sketch.parts:
+        id, node = ids[part.name], prefix + part.name
+        inside = _boxes(part.inner, id, f"{node}/", depth + 1, arrows) if part.inner else []
+        boxes.append(Box(id, part.label, part.caption, part.kind, node, depth, inside))
+        for way in part.ways:
+            join(f"{id}_exit" if inside else id, way, id, way.name)
+    return [*boxes, Box(f"{base}exit", "end", kind=kind)]
 
 
-def _box(identity: str, name: str, node: NodeSpec) -> Box:
-    if node.probe:
-        return Box(identity, node.probe.name, "probe", "probe")
-    use = (node.use if isinstance(node.use, str) else "").replace("\\", "/").rpartition("/")[2]
-    notes = [use if use != name else "", f"each of {node.each.source}" if node.each else ""]
-    caption = ", ".join(note for note in notes if note)
-    if use.lower().endswith(GRAPH_SUFFIXES):
-        return Box(identity, name, caption, "subgraph")
-    return Box(identity, name, caption, "choice" if node.routes else "step")
+def with_path(diagram: Diagram, events: Sequence[Event]) -> Diagram | None:
+    """None if the run took an edge that the diagram lacks. Visits within a closed subgraph are not shown."""
+    boxes, counts = {(box.node, box.depth): box for box in diagram.all_boxes}, Counter[str]()
+    leaving = {(arrow.owner, str(arrow.way).casefold()): arrow for arrow in diagram.arrows if arrow.way}
+    leaving |= {(arrow.owner, arrow.way): arrow for arrow in diagram.arrows if arrow.way}
+    entering = {arrow.target.removesuffix("_entry"): arrow for arrow in diagram.arrows if arrow.way is None}
+    leads_to = {box.id + "_entry" * bool(box.inside): box.node for box in diagram.all_boxes}
+    for event in events:
+        if not isinstance(event, VisitStarted | VisitFinished):
+            continue
+        places = [part for part in event.scope.split("/") if part.isdigit()]
+        if (box := boxes.get((event.node, len(places) - 1))) is None:
+            if places[1:]:
+                continue
+            return None
+        if isinstance(event, VisitStarted):
+            counts[box.id] += 1
+            if places[-1] == "1" and (arrow := entering.get(box.id)):
+                counts.update([arrow.id, arrow.source])
+            continue
+        way = event.route or ("on_error" if event.error else "next")
+        arrow = leaving.get((box.id, way)) or leaving.get((box.id, way.casefold()))
+        if arrow is None or not (leads_to[arrow.target] or "end").endswith(event.next):
+            return None
+        counts.update([arrow.id, *[arrow.target] * (leads_to[arrow.target] is None)])
+    return Diagram(diagram.name, diagram.boxes, diagram.arrows, counts)

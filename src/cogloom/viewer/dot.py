@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import html
 import os
+import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,44 +18,69 @@ _STYLES = {
     "choice": 'fillcolor="#fff6dc", penwidth=1.6',
     "probe": 'style="filled,dashed", fillcolor="#f6eefc", color="#7a3db8"',
     "subgraph": 'style=filled, fillcolor="#eef7f1", peripheries=2',
+    "port": 'shape=circle, style=filled, fillcolor="#566070", width=0.12, height=0.12, margin=0',
+    "missing": 'style="rounded,dashed", color="#c0204a", fontcolor="#c0204a"',
 }
+_drawing = threading.Lock()  # Graphviz has global state.
+_FADED, _FADED_TEXT = "#c3c9d3", "#7b8494"
+_CROWDED = 150  # Edges, past which Graphviz is told to stop improving the layout early.
 
 
 def to_dot(diagram: Diagram) -> str:
+    hurry = ", nslimit=2, nslimit1=2, mclimit=0.2, splines=line" * (len(diagram.arrows) > _CROWDED)
     lines = [
         f"digraph {_quoted(diagram.name)} {{",
-        "  graph [rankdir=TB, nodesep=0.55, ranksep=0.4, pad=0.2, bgcolor=white];",
+        f"  graph [rankdir=TB, nodesep=0.55, ranksep=0.4, pad=0.2, bgcolor=white{hurry}];",
         f'  node [fontname="{FONT}", fontsize=13, color="{PLAIN_COLOUR}", fontcolor="#1b2330"];',
         '  node [shape=box, style="rounded,filled", margin="0.22,0.08", height=0.45];',
         f'  edge [fontname="{FONT}", fontsize=11, arrowsize=0.75, penwidth=1.2];',
-        *(f"  {box.id} [label={_label(box)}, {_STYLES[box.kind]}];" for box in diagram.boxes),
-        *(f"  {arrow.source} -> {arrow.target} [{_attributes(arrow)}];" for arrow in diagram.arrows),
+        *(line for box in diagram.boxes for line in _box(box, diagram)),
+        *(f"  {arrow.source} -> {arrow.target} [{_attributes(arrow, diagram)}];" for arrow in diagram.arrows),
     ]
     return "\n".join([*lines, "}\n"])
+
+
+def _box(box: Box, diagram: Diagram) -> Iterator[str]:
+    common = f"id={box.id}, label={_label(box, diagram.times(box.id) * (box.node is not None))}"
+    if box.inside:
+        style = f'style="rounded,filled", fillcolor="#f5faf7", color="#8fb8a0", fontname="{FONT}", fontsize=13'
+        yield f"  subgraph cluster_{box.id} {{ graph [{common.replace('=subgraph', '=open', 1)}, {style}, labeljust=l];"
+        yield from (line for each in box.inside for line in _box(each, diagram))
+        yield "  }"
+    else:
+        is_unvisited = diagram.counts is not None and not diagram.counts[box.id]
+        faded = f', fillcolor=white, color="{_FADED}", fontcolor="{_FADED_TEXT}"' * is_unvisited
+        yield f"  {box.id} [{common}, {_STYLES[box.kind]}{faded}];"
 
 
 def render(dot: str, kind: str) -> bytes:
     import pygraphviz
 
-    with _quiet():
+    with _drawing, _quiet():
         graph = pygraphviz.AGraph(string=dot)
         if kind == "png":
             graph.graph_attr.update(dpi="144", size="100,100")
         return bytes(graph.draw(format=kind, prog="dot"))
 
 
-def _label(box: Box) -> str:
+def _label(box: Box, times: str) -> str:
+    if box.kind == "port":
+        return '""'
     if not box.caption:
-        return _quoted(box.label)
-    name, caption = as_markup(box.label), as_markup(box.caption)
+        return _quoted(box.label + times)
+    name, caption = as_markup(box.label + times), as_markup(box.caption)
     return f'<{name}<br/><font point-size="10" color="{PLAIN_COLOUR}">{caption}</font>>'
 
 
-def _attributes(arrow: Arrow) -> str:
-    label = f"label={_quoted(arrow.label)}, " if arrow.label else ""
-    return f'{label}color="{arrow.colour}", fontcolor="{arrow.colour}"' + (
-        ", style=dashed" if arrow.is_for_errors else ""
-    )
+def _attributes(arrow: Arrow, diagram: Diagram) -> str:
+    parts, colour = [f"id={arrow.id}"], arrow.colour
+    if label := (arrow.label + diagram.times(arrow.id)):
+        parts.append(f"label={_quoted(label)}")
+    if arrow.way == "on_error":
+        parts.append("style=dashed")
+    if diagram.counts is not None:
+        parts.append("penwidth=2.6" if diagram.counts[arrow.id] else "penwidth=0.8, style=dotted")
+    return ", ".join([*parts, f'color="{colour}"', f'fontcolor="{colour}"'])
 
 
 def as_markup(text: str) -> str:

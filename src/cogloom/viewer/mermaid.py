@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
-from cogloom.viewer.diagram import PLAIN_COLOUR, Diagram
+from collections.abc import Iterator
+
+from cogloom.viewer.diagram import Box, Diagram
 
 _BRACKETS = {
     "terminal": ("([", "])"),
+    "port": ("([", "])"),
+    "missing": ("[", "]"),
     "step": ("(", ")"),
     "choice": ("{{", "}}"),
     "probe": ("[/", "/]"),
@@ -14,18 +18,27 @@ _BRACKETS = {
 
 
 def to_mermaid(diagram: Diagram) -> str:
-    lines = ["flowchart TD"]
-    for box in diagram.boxes:
-        opening, closing = _BRACKETS[box.kind]
-        caption = f"<br/><small>{_escaped(box.caption)}</small>" if box.caption else ""
-        lines.append(f'  {box.id}{opening}"{_escaped(box.label)}{caption}"{closing}')
+    lines = ["flowchart TD", *(line for box in diagram.boxes for line in _box(box, diagram))]
     for arrow in diagram.arrows:
-        label = f'|"{_escaped(arrow.label)}"|' if arrow.label else ""
-        lines.append(f"  {arrow.source} {'-.->' if arrow.is_for_errors else '-->'}{label} {arrow.target}")
+        text = (arrow.label + diagram.times(arrow.id)).strip()
+        line = "==>" if diagram.times(arrow.id) else "-.->" if arrow.way == "on_error" else "-->"
+        lines.append(f"  {arrow.source} {line}" + f'|"{_escaped(text)}"|' * bool(text) + f" {arrow.target}")
     for index, arrow in enumerate(diagram.arrows):
-        if arrow.colour != PLAIN_COLOUR:
+        if arrow.verdict:
             lines.append(f"  linkStyle {index} stroke:{arrow.colour},color:{arrow.colour}")
     return "\n".join(lines) + "\n"
+
+
+def _box(box: Box, diagram: Diagram) -> Iterator[str]:
+    caption = f"<br/><small>{_escaped(box.caption)}</small>" if box.caption else ""
+    text = f'"{_escaped(box.label + diagram.times(box.id) * (box.node is not None))}{caption}"'
+    if box.inside:
+        yield f"  subgraph {box.id} [{text}]"
+        yield from (f"  {line}" for each in box.inside for line in _box(each, diagram))
+        yield "  end"
+    else:
+        opening, closing = _BRACKETS[box.kind]
+        yield f"  {box.id}{opening}{text}{closing}"
 
 
 def _escaped(text: str) -> str:

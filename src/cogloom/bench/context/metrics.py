@@ -16,12 +16,12 @@ from cogloom.bench.context.tasks import BANDS
 from cogloom.bench.estimates import DRAWS, Interval, counted, grouped, middle_of, resampled, share
 from cogloom.core.values import as_text, digest, shorten
 from cogloom.evals.cases import Case
+from cogloom.evals.playing import TRUNCATED
 from cogloom.evals.tables import Section, number, span
 from cogloom.models.faults import is_overflow
 from cogloom.viewer.grids import Cell, Grid
 
 Item = dict[str, Any]
-_TRUNCATED = "By its own count of tokens, the server truncated the prompt."
 
 
 def lost_in_middle(accuracy: Mapping[str, float]) -> float | None:
@@ -46,9 +46,9 @@ def _derived(figure: Callable[[Mapping[str, float]], float | None], groups: Figu
 
 
 def _item(case: Case) -> Item:
-    reason = trouble_in(case) or (_TRUNCATED if case.truncated else None)
+    reason = trouble_in(case) or (TRUNCATED if case.truncated else None)
     is_too_long = reason and (is_overflow(reason) or "and the window of" in reason)
-    unscored = "skipped" if is_too_long else "truncated" if reason == _TRUNCATED else "error"
+    unscored = "skipped" if is_too_long else "truncated" if reason == TRUNCATED else "error"
     return {
         "id": case.id,
         **case.metadata,

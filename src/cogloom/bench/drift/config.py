@@ -17,6 +17,7 @@ from cogloom.bench.drift.stand_in import StandIn
 from cogloom.bench.listing import Several
 from cogloom.bench.subjects import Subject, probed
 from cogloom.compaction.sizes import tokens_in
+from cogloom.core import persona
 from cogloom.core.events import Event, Probed
 from cogloom.core.frozen import invalid
 from cogloom.core.limits import Positive
@@ -87,6 +88,7 @@ class DriftConfig(Benchmark):
         start = {"event": "start", "version": logs.VERSION, "subject": Subject(model, subject.program).name}
         start |= {"seed": self.seed, "turns": self.turns, "compactEvery": self.compact_every}
         start |= {"plantFacts": self.plant_facts, "budget": self.budget, "dryRun": self.dry_run}
+        start |= {"judge": Subject(self.judge_model).name} if self.judge_model else {}
         scenarios = [
             {"id": name, "turns": list(self._turns(lines, name, system)), "metadata": start | {"strategy": name}}
             for name in self._strategies
@@ -101,7 +103,10 @@ class DriftConfig(Benchmark):
                 if isinstance(event, Probed) and _is_a_line(event.value):
                     logs.append(path, event.value)
 
-        graph = self._graph(subject, tokens_in(system))
+        character = subject.program and subject.program.character
+        graph = self._graph(
+            subject, tokens_in(system) + (tokens_in(persona.system_prompt(character)) if character else 0)
+        )
         return Trial(graph, scenarios, [_recalled], model, self.timeout * self.turns, watch=watch)
 
     def _turns(self, lines: list[Line], strategy: str, system: str) -> Iterator[dict[str, Any]]:

@@ -15,6 +15,7 @@ from cogloom.core.matching import mentions, states
 
 TOOL_CALL = "tool_call"
 IN_WORDS = ("person_name", "address", "book_title", "project_codename", "date_iso", "birthday")
+_SHORT_STREETS = {"Street": "St", "Road": "Rd", "Avenue": "Ave", "Lane": "Ln"}
 _MONTHS = "January February March April May June July August September October November December".split()  # noqa: SIM905
 
 
@@ -30,10 +31,12 @@ class Fact(Frozen):
         return tidy is not None and any(mentions(tidy, form) for form in self.forms)
 
     def is_given_by(self, answer: str, others: Sequence[Fact]) -> bool:
-        """An answer that also offers another fact of this kind is a guess."""
         tidy = self._tidied(answer)
-        is_a_guess = any(other.kind == self.kind and other.id != self.id and other.is_in(answer) for other in others)
-        return tidy is not None and not is_a_guess and any(states(tidy, form) for form in self.forms)
+        return bool(tidy and not self.is_rivalled_in(answer, others) and any(states(tidy, each) for each in self.forms))
+
+    def is_rivalled_in(self, answer: str, others: Sequence[Fact]) -> bool:
+        """An answer that offers another fact of this kind is a guess, whatever else it has."""
+        return any(other.kind == self.kind and other.id != self.id and other.is_in(answer) for other in others)
 
     def _tidied(self, text: str) -> str | None:
         """An identifier may be grouped differently, but not be part of a longer one. None if it is not there."""
@@ -67,7 +70,8 @@ def _worded(template: str) -> Callable[[Inventor], list[str]]:
 
 def _address(inventor: Inventor) -> list[str]:
     (whole,) = _worded("{count} {name} {street}")(inventor)
-    return [whole, whole.rpartition(" ")[0]]
+    place, _, street = whole.rpartition(" ")
+    return [whole, f"{place} {_SHORT_STREETS[street]}"]
 
 
 VALUES: dict[str, Callable[[Inventor], list[str]]] = {

@@ -108,8 +108,8 @@ def read(path: Path) -> list[list[Line]]:
         if line["event"] == "summary":
             _check_totals(place, line, of_kind(found[-1], "probe"))
             found.append([])
-    if not (logs := [lines for lines in found if lines]):
-        raise InputError(f"{path} is empty. Name a log that `cogloom bench drift` wrote.")
+    if not (logs := [lines for lines in found if any(line["event"] in (*_SHAPES, "turn") for line in lines)]):
+        raise InputError(f"{path} has no line of a drift log. Name a log that `cogloom bench drift` wrote.")
     return logs
 
 

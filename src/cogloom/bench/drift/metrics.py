@@ -101,7 +101,7 @@ def figures_of(logs: Sequence[Sequence[Line]]) -> Figures:
         names[run["strategy"]] += 1
         run["name"] = run["strategy"] + f" ({names[run['strategy']]})" * (names[run["strategy"]] > 1)
         for probe in of_kind(lines, "probe"):
-            same = digest(probe["factId"], probe["expected"], run["name"] if runs[1:] else None)
+            same = digest(probe["factId"], probe["expected"], run["name"])
             name = f"{run['name']} {probe['factId']} at {probe['atTurn']}"
             items.append({"id": name, "digest": same, "correct": probe["correct"], "run_id": probe.get("runId")})
         if stopped := next((line.get("error") for line in of_kind(lines, "stopped")), None) or not run["is_complete"]:
@@ -116,7 +116,7 @@ def figures_of(logs: Sequence[Sequence[Line]]) -> Figures:
     if any(run["is_dry_run"] for run in runs):
         warnings.append("This is a DRY RUN. A stand-in answered and summarised, so it says nothing of any model.")
     headline = {
-        f"{run['name']} " * bool(runs[1:]) + key: value
+        f"{run['name']} {key}": value
         for run in runs
         for key, value in (("overall_accuracy", run["overall_accuracy"]), ("in_prompt", run["in_prompt"]["accuracy"]))
     }
@@ -127,13 +127,24 @@ def sections(figures: Figures) -> Iterator[Section]:
     runs = figures["runs"]
     head = ["Strategy", "Right", "95% interval", "Probes", "In the prompt", "95% interval", "Probes"]
     yield "Summary", [head, *([run["name"], *counted(run["answers"]), *counted(run["in_prompt"])] for run in runs)]
-    head = ["Strategy", "Times", "Right before", "After", "Change", "Drift each", "Tokens saved", "Most left"]
+    head = [
+        "Strategy",
+        "Times",
+        "Right before",
+        "After",
+        "Change",
+        "95% interval",
+        "Drift each",
+        "Tokens saved",
+        "Most left",
+    ]
     rows = [
         [
             run["name"],
             str(run["total_compactions"]),
             number(run["pre_compact_accuracy"], ".0%"),
             number(run["post_compact_accuracy"], ".0%"),
+            number(run["change_at_compaction"]["change"], "+.0%"),
             span(run["change_at_compaction"]["interval"], "+.0%"),
             number(run["drift_per_compaction"]),
             number(run["total_tokens_saved"], ","),

@@ -18,6 +18,7 @@ from cogloom.core.node import Settings, node
 from cogloom.core.run import Run
 from cogloom.core.state import State, Update
 from cogloom.evals.judges import judge
+from cogloom.evals.playing import TRUNCATED, was_truncated
 from cogloom.nodes.compact import compact, compacted
 
 KEY = "bench_turn"
@@ -116,7 +117,9 @@ async def _outcome(fact: Fact, facts: list[Fact], run: Run, ctx: Context, is_jud
     why = "The answer gives the value." if is_right else "The answer does not give the value alone."
     if not is_right and calls and calls[-1].reply and calls[-1].reply.finish == "length":
         raise ModelError("The answer was cut off before it gave the value. Raise --probe-max-tokens.")
-    if not is_right and is_judged and fact.kind in IN_WORDS:
+    if not is_right and any(map(was_truncated, calls)):
+        raise ModelError(TRUNCATED)
+    if not is_right and is_judged and fact.kind in IN_WORDS and not fact.is_rivalled_in(run.answer, facts):
         judged = await judge(fact.question, run.answer, fact.forms[0], ctx, _JUDGING)
         is_right, why = judged["score"] > 0.5, f"The judge: {judged['reason']}"
     shown = "\n".join(text for call in calls for text in all_texts(call.request["messages"]))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Sequence
+from typing import Any
 
 from cogloom.bench.drift.facts import Fact
 from cogloom.core.chat import Reply, text_of
@@ -23,19 +24,34 @@ class StandIn(Model):
 
     async def send(self, body: Body, on_text: OnText) -> Reply:
         texts = [text_of(message.get("content")) for message in body["messages"]]
-        if asked := next((fact for fact in self._facts if texts[-1].endswith(fact.question)), None):
-            return Reply(text=asked.forms[0] if asked.is_in("\n".join(texts)) else "I do not know.")
         *lines, instructions = texts[-1].splitlines() or [""]
-        limit = re.search(r"at most (\d+) words", instructions)
+        limit = int(found[1]) if (found := re.search(r"at most (\d+) words", instructions)) else 0
         if schema := body.get("response_format", {}).get("json_schema", {}).get("schema"):
-            told = [line.removeprefix("user: ") for line in lines if line and not line.startswith("assistant: ")]
-            lists = [name for name, part in schema.get("properties", {}).items() if part.get("type") == "array"]
-            facts = _first(told, int(limit[1]) // (1 + ("ledger" in lists))) if limit else []
-            made: dict[str, list[str]] = {name: [] for name in lists} | (
-                {"facts": facts, "ledger": told[-10:]} if limit else {}
-            )
+            made = _least(schema, schema, instructions)
+            if limit:
+                told = [line.removeprefix("user: ") for line in lines if line and not line.startswith("assistant: ")]
+                made |= {"facts": _first(told, limit // (1 + ("ledger" in made))), "ledger": told[-10:]}
             return Reply(text=json.dumps(made))
-        return Reply(text=" ".join(_first(lines, int(limit[1]))) or "Nothing." if limit else _REPLY)
+        if asked := next((fact for fact in self._facts if fact.question in instructions), None):
+            return Reply(text=asked.forms[0] if asked.is_in("\n".join(texts)) else "I do not know.")
+        return Reply(text=" ".join(_first(lines, limit)) or _REPLY)
+
+
+def _least(schema: dict[str, Any], root: dict[str, Any], text: str) -> Any:
+    """Something that fits, so that a user's graph can be walked."""
+    if "$ref" in schema:
+        return _least(root["$defs"][schema["$ref"].rpartition("/")[2]], root, text)
+    if choices := schema.get("enum") or schema.get("anyOf"):
+        return choices[0] if "enum" in schema else _least(choices[0], root, text)
+    if schema.get("type") == "object":
+        return {name: _least(part, root, text) for name, part in schema.get("properties", {}).items()}
+    if schema.get("type") == "array":
+        return (
+            [_least(schema["items"], root, text)]
+            if "steps" in root.get("properties", ()) and "$ref" in schema["items"]
+            else []
+        )
+    return {"boolean": True, "string": text or "none"}.get(str(schema.get("type")), schema.get("maximum", 0))
 
 
 def _first(lines: list[str], words: int) -> list[str]:

@@ -14,6 +14,7 @@ from cogloom.bench.verdicts.probes import KEY
 from cogloom.core.values import digest, shorten
 from cogloom.core.verdict import ROUTES
 from cogloom.evals.cases import Case
+from cogloom.evals.playing import TRUNCATED
 from cogloom.evals.tables import Section, number, span
 from cogloom.viewer.grids import Cell, Grid
 
@@ -32,7 +33,7 @@ def right(case: Case) -> bool:
 
 
 def _item(case: Case) -> Item:
-    reason, before = trouble_in(case), case.input[KEY]["confidence"]
+    reason, before = trouble_in(case) or (TRUNCATED if case.truncated else None), case.input[KEY]["confidence"]
     verdict = {} if reason else case.probes[-1]["value"]
     if "unreadable" in verdict.get("rules", ()):
         reason, verdict = "The model gave no readable proposal.", {}

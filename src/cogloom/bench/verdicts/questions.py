@@ -94,9 +94,9 @@ def _musique(row: dict[str, Any]) -> Question:
             goal=re.sub(r"(.*) >> (.*)", r"Find, for \1: \2", step["question"]),
             answer=step["answer"],
             passage=passages[step["paragraph_support_idx"]],
-            needs=re.findall(r"#(\d)", step["question"]),
+            needs=[number for number in re.findall(r"#(\d+)", step["question"]) if 0 < int(number) <= at],
         )
-        for step in row["question_decomposition"]
+        for at, step in enumerate(row["question_decomposition"])
     ]
     others = [each for each in passages.values() if each not in [hop.passage for hop in hops]]
     return _question(row, hops, [Distractor(passage=each, reading=each.source) for each in others])

@@ -52,7 +52,8 @@ class _Story:
         self.replans, self.gains = 0, list[float]()
 
     def goal(self, at: int) -> str:
-        return re.sub(r"#(\d)", lambda found: self.question.hops[int(found[1]) - 1].answer, self.question.hops[at].goal)
+        answers = {f"#{number}": hop.answer for number, hop in enumerate(self.question.hops[:at], 1)}
+        return re.sub(r"#\d+", lambda found: answers.get(found[0], found[0]), self.question.hops[at].goal)
 
     def reach(self, at: int) -> int:
         for earlier in range(at):

@@ -1,0 +1,53 @@
+from __future__ import annotations
+
+import os
+import sys
+import webbrowser
+from contextlib import redirect_stdout, suppress
+from pathlib import Path
+
+import click
+
+from cogloom.cli.output import common_options, print_json, say, stop_on_signals
+from cogloom.core.errors import InputError
+
+
+@click.command("view")
+@click.argument("names", metavar="[RUN | RUN RUN | EVAL | GRAPH...]", nargs=-1)
+@click.option(
+    "-o", "--output", type=click.Path(path_type=Path), help="Write the page as one FILE.html, and serve nothing."
+)
+@click.option("--port", type=click.IntRange(0, 65535), default=0, help="On 127.0.0.1. By default, any that is free.")
+@click.option("--no-open", is_flag=True, help="Only print the address.")
+@common_options
+def command(names: tuple[str, ...], output: Path | None, port: int, no_open: bool, as_json: bool) -> None:
+    """Look at runs, evals, memory or a graph file in a browser, offline."""
+    from cogloom.core.concurrency import blocking
+    from cogloom.core.textfiles import write_file
+    from cogloom.viewer.opening import as_one_file, view_of
+
+    if output and output.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"The page is HTML. End the name {output} in .html.")
+    view, stdout = view_of(names or ["last"] * bool(output)), sys.stdout
+    if output:
+        with redirect_stdout(sys.stderr):
+            write_file(output, as_one_file(view))
+        print_json({"file": str(output)}) if as_json else say(f"Wrote {output}")
+        return
+    from cogloom.viewer.serving import serve
+
+    def on_ready(url: str) -> None:
+        with redirect_stdout(stdout):
+            print_json({"url": url}) if as_json else say(url)
+        say("Whoever has this address can read the record and approve calls. Ctrl-C stops it.", err=True)
+        if stdout.isatty() and not no_open and _has_a_screen():
+            webbrowser.open(url)
+
+    stop_on_signals()
+    with suppress(KeyboardInterrupt), redirect_stdout(sys.stderr):
+        blocking(serve(view.address, view.files, port, on_ready))
+
+
+def _has_a_screen() -> bool:
+    """Without one, Linux would start a text browser in this terminal."""
+    return sys.platform != "linux" or bool(os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY"))

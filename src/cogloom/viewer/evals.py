@@ -1,0 +1,87 @@
+"""An eval as the page reads it."""
+
+from __future__ import annotations
+
+import json
+from contextlib import suppress
+from typing import Any
+
+from cogloom.core.sketch import Sketch
+from cogloom.core.values import as_text, shorten
+from cogloom.stores.database import Database
+from cogloom.stores.evals import StoredEval
+from cogloom.stores.leases import Lease
+from cogloom.viewer.diagram import diagram_of
+from cogloom.viewer.page import picture_for
+
+MOST_CASES = 2000
+
+
+def _summary(row: dict[str, Any]) -> dict[str, Any] | None:
+    with suppress(ValueError):
+        return found if isinstance(found := json.loads(row["summary"] or "null"), dict) and "scores" in found else None
+    return None
+
+
+def _heading(database: Database, row: dict[str, Any], summary: dict[str, Any] | None) -> dict[str, Any]:
+    if Lease(database.path.parent, f"eval {row['eval_id']}").is_held:
+        status = "running"
+    else:
+        status = (
+            "interrupted"
+            if not summary
+            else "completed"
+            if "benchmark" in summary
+            else "passed"
+            if summary["passed"]
+            else "failed"
+        )
+    return {key: row[key] for key in ("eval_id", "name", "started")} | {"status": status}
+
+
+def evals_for(database: Database, limit: int) -> list[dict[str, Any]]:
+    pairs = [(row, _summary(row)) for row in StoredEval.newest(database, limit)]
+    return [
+        _heading(database, row, summary) | {"scores": summary["scores"] if summary else {}} for row, summary in pairs
+    ]
+
+
+def eval_for(database: Database, name: str) -> dict[str, Any]:
+    """Its cases come worst first, so that a limit on them hides only those that passed."""
+    stored = StoredEval.find(database, name)
+    summary, cases, unreadable = _summary(row := stored.row()), [], 0
+    for text in stored.case_texts().values():
+        try:
+            if (case := json.loads(text))["without"] is None:
+                cases.append(_case(case, summary["evaluators"] if summary else {}))
+        except (ValueError, LookupError, TypeError):
+            unreadable += 1
+    cases.sort(key=lambda case: (not case["falls_short"], len(case["id"]), case["id"], case["repeat"]))
+    picture = picture_for(diagram_of(Sketch.model_validate(summary.pop("sketch")))) if summary else None
+    counts = {"total": len(cases), "short": sum(case["falls_short"] for case in cases), "unreadable": unreadable}
+    return (
+        _heading(database, row, summary)
+        | counts
+        | {"summary": summary, "picture": picture, "cases": cases[:MOST_CASES]}
+    )
+
+
+def _case(case: dict[str, Any], evaluators: dict[str, Any]) -> dict[str, Any]:
+    results = []
+    for result in (each for each in case["results"] if each["applies"]):
+        figures = evaluators.get(result["name"], {"higher_is_better": True, "threshold": 0.5})
+        sign = 1 if figures["higher_is_better"] else -1
+        is_short = result["score"] is None or sign * result["score"] < sign * figures["threshold"]
+        results.append({key: result[key] for key in ("name", "score", "reason", "error")} | {"falls_short": is_short})
+    given = (
+        case["input"].get("input", "")
+        if isinstance(case["input"], dict) and "input" in case["input"]
+        else case["input"]
+    )
+    texts = {"input": given, "output": case["output"], "ground_truth": case["ground_truth"]}
+    return {
+        **{key: case[key] for key in ("id", "repeat", "error", "run_ids")},
+        **{key: "" if value is None else shorten(as_text(value), 300) for key, value in texts.items()},
+        "results": results,
+        "falls_short": bool(case["error"]) or any(result["falls_short"] for result in results),
+    }
