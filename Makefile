@@ -20,6 +20,7 @@ lint: .venv/installed
 
 bench: .venv/installed
 	$(BIN)/python evals/speed.py
+	$(BIN)/python evals/viewer_speed.py
 
 pins:  ## Move every pin to the newest version that pyproject.toml allows.
 	$(PYTHON) -m venv --clear .venv

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -32,7 +33,7 @@ def drawn(svg):
         for group in ElementTree.fromstring(svg).iter(f"{SVG}g")
         if group.get("class") in ("node", "edge")
     ]
-    names = {title: texts[0] for kind, title, texts in groups if kind == "node"}
+    names = {title: "".join(texts[:1]) for kind, title, texts in groups if kind == "node"}
     ends = [(title.split("->"), "".join(texts)) for kind, title, texts in groups if kind == "edge"]
     return sorted((names[source], label, names[target]) for (source, target), label in ends)
 
@@ -86,3 +87,70 @@ def test_an_unknown_format_or_target_is_bad_input():
 
     assert [cli("draw", "graph.yaml", "-o", name).returncode for name in ("a.jpg", "a.svg")] == [2, 2]
     assert not Path("a.svg").exists()
+
+
+@given(route_tables(), st.randoms(), st.booleans())
+@settings(max_examples=30)
+def test_every_recorded_transition_is_in_the_picture_with_its_count(routes, rng, is_nested):
+    names = list(routes)
+    for name, after in zip(names, [*names[1:], "end"], strict=True):
+        routes[name]["onward"] = after
+
+    @cogloom.node(routes="any")
+    def wander(state, ctx):
+        return {"route": rng.choice(ctx.routes)}
+
+    nodes = {name: {"use": wander, "routes": ways} for name, ways in routes.items()}
+    graph = cogloom.Graph(start=names[0], nodes=nodes, limits={"visits": 12})
+    graph = cogloom.Graph(start="outer", nodes={"outer": {"use": graph, "next": "end"}}) if is_nested else graph
+    run = graph.run()
+
+    moves = [event for event in run.events if event.type == "visit_finished" and event.route]
+    taken = Counter((move.node.removeprefix("outer/"), move.route, move.next) for move in moves)
+    counted = [
+        (source.partition(" \u00d7")[0], label.partition(" \u00d7")[0], target.partition(" \u00d7")[0] or "end", label)
+        for source, label, target in drawn(cogloom.draw(run=run.run_id)._repr_svg_())
+        if re.match(r".+ \u00d7", label)
+    ]
+    assert {tuple(edge): int(label.partition("\u00d7")[2]) for *edge, label in counted} == taken
+
+
+def test_a_run_is_drawn_on_its_own_graph_if_the_file_has_lost_its_edges():
+    run = cogloom.load(graph_file({"a": {"x": "end", "y": "end"}})).run(
+        "?", model=cogloom.ScriptedModel(Route={"route": "x"})
+    )
+    assert '==>|"x \u00d71"|' in cli("draw", "graph.yaml", "--run", run.run_id).stdout
+
+    result = cli("draw", graph_file({"a": {"y": "end", "z": "end"}}), "--run", "last")
+
+    assert ('"x \u00d71"' in result.stdout, "is drawn as it was" in result.stderr) == (True, True)
+
+
+def test_subgraphs_are_boxed_and_one_that_contains_itself_stays_closed():
+    assert cli("draw", ROOT / "graphs/front_desk.yaml").stdout.count("  subgraph ") == 3
+    write("loop.yaml", "start: a\nnodes:\n  a: {use: loop.yaml, next: end}")
+
+    assert '[["a<br/>' in cli("draw", "loop.yaml").stdout
+
+
+def test_a_plain_langgraph_graph_is_drawn_and_a_graph_shows_itself_in_a_notebook():
+    write(
+        "app.py",
+        """
+        from langgraph.graph import END, MessagesState, StateGraph
+
+        def idle(state):
+            return {}
+
+        inner = StateGraph(MessagesState).add_node("deep", idle).set_entry_point("deep").compile()
+        graph = StateGraph(MessagesState).add_node("think", idle).add_node("act", inner).set_entry_point("think")
+        graph.add_conditional_edges("think", idle, {"tool": "act", "retry": "act", "done": END}).add_edge("act", "think")
+        """,
+    )
+
+    assert cli("draw", "app.py:graph", "-o", "app.svg").returncode == 0
+
+    edges = drawn(Path("app.svg").read_bytes())
+    assert {label for source, label, _ in edges if source == "think"} == {"tool", "retry", "done"}
+    assert ("", "", "deep") in edges
+    assert ("evaluate", "replan", "plan") in drawn(cogloom.load(ROOT / "graphs/research.yaml")._repr_svg_())

@@ -142,7 +142,7 @@ def _evidence(events: Sequence[kinds.Event]) -> list[str]:
 def edges_of(program: Program, prefix: str = "") -> list[tuple[str, str, str]]:
     """Each a node, the way out, and where it leads."""
     found = []
-    for name, node in program.nodes.items():
+    for name, node in ((name, node) for name, node in program.nodes.items() if not node.spec.probe):
         spelling = {route.casefold(): route for route in node.routes}
         for keys, target in node.spec.edges:
             way = spelling.get(keys[-1].casefold(), keys[-1]) if keys[0] == "routes" else keys[0]

@@ -69,7 +69,8 @@ def _label(box: Box, times: str) -> str:
     if not box.caption:
         return _quoted(box.label + times)
     name, caption = as_markup(box.label + times), as_markup(box.caption)
-    return f'<{name}<br/><font point-size="10" color="{PLAIN_COLOUR}">{caption}</font>>'
+    rows = f'<tr><td>{name}</td></tr><tr><td><font point-size="10" color="{PLAIN_COLOUR}">{caption}</font></td></tr>'
+    return f'<<table border="0" cellspacing="0" cellpadding="1">{rows}</table>>'
 
 
 def _attributes(arrow: Arrow, diagram: Diagram) -> str:

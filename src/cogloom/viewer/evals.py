@@ -57,7 +57,11 @@ def eval_for(database: Database, name: str) -> dict[str, Any]:
         except (ValueError, LookupError, TypeError):
             unreadable += 1
     cases.sort(key=lambda case: (not case["falls_short"], len(case["id"]), case["id"], case["repeat"]))
-    picture = picture_for(diagram_of(Sketch.model_validate(summary.pop("sketch")))) if summary else None
+    picture = (
+        picture_for(diagram_of(Sketch.model_validate(sketch)))
+        if (sketch := summary and summary.pop("sketch", None))
+        else None
+    )
     counts = {"total": len(cases), "short": sum(case["falls_short"] for case in cases), "unreadable": unreadable}
     return (
         _heading(database, row, summary)

@@ -21,7 +21,9 @@ _MOST, _MOST_DRAWN = 200, 60
 def shelves_for(database: Database) -> list[dict[str, Any]]:
     with database.reading() as connection:
         counts = dict.fromkeys(connection.scalars(select(relationships.c.shelf).distinct()), 0)
-        for name, count in connection.execute(select(memories.c.shelf, func.count()).group_by(memories.c.shelf)):
+        for name, count in connection.execute(
+            select(memories.c.shelf, func.count()).filter_by(superseded_by=None).group_by(memories.c.shelf)
+        ):
             counts[name] = count
     return [{"name": name, "items": count} for name, count in sorted(counts.items()) if ":" in name]
 

@@ -57,7 +57,8 @@ def picture_for(diagram: Diagram) -> dict[str, Any]:
         "svg": render(to_dot(replace(diagram, counts=None)), "svg").decode(),
         "boxes": [{"id": box.id, "node": box.node, "depth": box.depth, "kind": box.kind} for box in diagram.all_boxes],
         "arrows": [
-            {key: getattr(arrow, key) for key in ("id", "source", "target", "owner", "way", "verdict")} for arrow in diagram.arrows
+            {key: getattr(arrow, key) for key in ("id", "source", "target", "owner", "way", "verdict")}
+            for arrow in diagram.arrows
         ],
         "counts": diagram.counts,
     }

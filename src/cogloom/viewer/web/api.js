@@ -1,0 +1,44 @@
+// Where data come from: the viewer's server or, in a saved page, the page itself.
+
+const contents = JSON.parse(document.getElementById("contents").textContent);
+const token = new URLSearchParams(location.search).get("token");
+
+export const home = contents.home;
+export const isLive = contents.answers === null;
+
+export function has(path) {
+  return isLive || Object.hasOwn(contents.answers, path);
+}
+
+async function ask(path, options = {}) {
+  let response;
+  try {
+    response = await fetch(`/api/${path}`, { ...options, headers: { Authorization: `Bearer ${token}` } });
+  } catch {
+    throw new Error("The viewer's server has stopped. Start it again with `cogloom view`.");
+  }
+  const data = await response.json().catch(() => ({ error: `The server answered ${response.status}.` }));
+  if (data.error) throw new Error(data.error);
+  return data;
+}
+
+export async function get(path, query) {
+  if (isLive) return ask(query ? `${path}?${new URLSearchParams(query)}` : path);
+  if (!has(path)) throw new Error("That is not part of this saved page. Open it with `cogloom view`.");
+  return contents.answers[path];
+}
+
+export function post(path, body) {
+  return ask(path, { method: "POST", body: JSON.stringify(body) });
+}
+
+/** Calls `look` again and again until the view is left, and tells the page while the server cannot be reached. */
+export async function keepLooking(signal, milliseconds, look) {
+  while (isLive) {
+    await new Promise((resolve) => setTimeout(resolve, milliseconds));
+    if (signal.aborted) return;
+    if (document.hidden) continue;
+    const trouble = await look().then(() => null, (error) => error.message);
+    if (!signal.aborted) dispatchEvent(new CustomEvent("trouble", { detail: trouble }));
+  }
+}

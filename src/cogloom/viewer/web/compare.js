@@ -1,0 +1,57 @@
+// Two runs side by side, and where they part.
+import { fill, h, link } from "dom";
+import { keepLooking } from "api";
+import { empty } from "parts";
+import { Picture } from "picture";
+import { catchUp, headline, lightUp, storyOf } from "run";
+import { Timeline, visitRow } from "timeline";
+import { visitDetail } from "visit";
+
+// `compacted` holds the run's own id.
+const written = ({ update: { compacted, ...rest } }) => rest;
+
+function difference(one, other) {
+  if (!one || !other) return `only the ${one ? "first" : "second"} goes on, to ${(one ?? other).node}`;
+  if (one.node !== other.node) return `one is at ${one.node} and the other at ${other.node}`;
+  if (one.way !== other.way) return `${one.node} left by ${one.way ?? "no route yet"} in the first, and by ${other.way ?? "no route yet"} in the second`;
+  const [left, right] = [written(one), written(other)];
+  const keys = Object.keys({ ...left, ...right }).filter((key) => JSON.stringify(left[key]) !== JSON.stringify(right[key]));
+  return keys.length ? `${one.node} wrote a different ${keys.join(", ")}` : null;
+}
+
+export async function compareView(signal, ...ids) {
+  const stories = await Promise.all(ids.slice(0, 2).map(storyOf));
+  const sides = stories.map((story) => ({ story, head: h("header.head"), picture: new Picture().show(story.picture), detail: h(".detail") }));
+  const pairAt = (at) => stories.map((story) => story.visits[at]);
+  const parting = h("button.parting", { onclick: () => timeline.select(Math.max(first, 0)) });
+  let first = -1;
+  const row = (at) => h(".pair", { class: [at === first && "parts", (first < 0 || at < first) && "alike"] },
+    stories.map((story) => (story.visits[at] ? visitRow(story.visits[at], story.status) : h(".visit"))));
+  const timeline = new Timeline(signal, row, (at) => {
+    for (const { story, picture, detail } of sides) {
+      lightUp(picture, story.visits[at]);
+      fill(detail, story.visits[at] ? visitDetail(story, story.visits[at]) : empty("It had no such visit"));
+    }
+  });
+
+  function draw() {
+    timeline.length = Math.max(...stories.map((story) => story.visits.length));
+    const places = Array.from({ length: timeline.length }, (_, at) => at);
+    const route = places.find((at) => new Set(pairAt(at).map((visit) => `${visit?.node} ${visit?.way}`)).size > 1);
+    first = places.findIndex((at) => difference(...pairAt(at)));
+    const told = (at) => `visit ${pairAt(at).find(Boolean).scope}: ${difference(...pairAt(at))}.`;
+    fill(parting, first < 0 ? "They took the same path, and wrote the same." : [h("b", "They part at "), told(first),
+      route === undefined ? " Their paths are the same." : route > first && ` Their paths part at ${told(route)}`]);
+    for (const { story, head, picture } of sides) {
+      fill(head, headline(story, link(["run", story.id], "Open")));
+      picture.count(picture.countsOf(story.visits));
+    }
+    timeline.select(timeline.selected < 0 ? first : timeline.selected);
+  }
+
+  draw();
+  keepLooking(signal, 1000, async () => (await Promise.all(stories.map(catchUp))).some(Boolean) && draw());
+  document.title = "Two runs";
+  const column = ({ picture, detail }) => h(".side", picture.element, detail);
+  return h(".workspace.compare", h(".heads", sides.map((side) => side.head)), parting, h(".panes.sides", column(sides[0]), timeline.element, column(sides[1])));
+}

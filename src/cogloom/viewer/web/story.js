@@ -1,0 +1,112 @@
+// A run, worked out from its events: its visits, its plans and what it is waiting for.
+
+const APPENDED = ["messages", "findings"];
+
+export class Story {
+  visits = [];
+  verdicts = [];
+  plans = [];
+  usage = { calls: 0, tools: 0, tokens: 0, isEstimated: false };
+  unreadable = 0;
+  #byScope = new Map();
+  #asked = new Map();
+  #texts = new Map();
+
+  constructor(data) {
+    Object.assign(this, { id: data.run_id, graph: data.graph, picture: data.picture, hasFile: data.has_file });
+    this.add(data);
+  }
+
+  add({ events, texts, status, last, unreadable }) {
+    Object.entries(texts).forEach(([reference, text]) => this.#texts.set(reference, text));
+    Object.assign(this, { status, last, unreadable: this.unreadable + unreadable });
+    for (const event of events) this.#take(this.#resolved(event));
+  }
+
+  #resolved(value) {
+    if (typeof value === "string") {
+      return value[0] === "\x01" ? this.#texts.get(value) ?? "[This text is missing from the record.]" : value;
+    }
+    if (value === null || typeof value !== "object") return value;
+    if (Array.isArray(value)) return value.map((item) => this.#resolved(item));
+    return Object.fromEntries(Object.entries(value).map(([key, item]) => [key, this.#resolved(item)]));
+  }
+
+  #take(event) {
+    if (event.type === "run_started") this.start = event;
+    else if (event.type === "run_finished") this.end = event;
+    else if (event.type === "run_resumed") this.#resume(event);
+    else if (event.type === "visit_finished") this.#finish(event);
+    else if (event.type === "visit_started") this.#begin(event);
+    else this.#happen(event);
+  }
+
+  #begin({ scope, node, probe, time }) {
+    const places = scope.split("/").filter((part) => /^\d+$/.test(part));
+    const place = { depth: Math.max(places.length - 1, 0), isFirst: places.at(-1) === "1", pass: scope.replace(/\d+$/, "") };
+    const visit = { scope, node: node ?? "?", probe, time, ...place, at: this.visits.length, events: [], tokens: 0, update: {}, waited: 0 };
+    this.#byScope.set(scope, visit);
+    this.visits.push(visit);
+    return visit;
+  }
+
+  #finish(event) {
+    const visit = this.#byScope.get(event.scope) ?? this.#begin(event);
+    const { update, route, next, error, injected_by: injectedBy } = event;
+    const seconds = Math.max(event.time - visit.time - visit.waited, 0);
+    Object.assign(visit, { update, route, next, error, injectedBy, seconds, way: route ?? (error ? "on_error" : "next") });
+    if (typeof update.verdict?.recommendation === "string") this.verdicts.push(Object.assign(visit, { verdict: update.verdict }));
+    if (Array.isArray(update.plan)) this.plans.push(visit);
+  }
+
+  #resume(event) {
+    for (const visit of this.visits.filter((each) => !each.way)) visit.waited += this.end ? event.time - this.end.time : 0;
+    this.end = null;
+    for (const decision of event.decisions) Object.assign(this.#asked.get(decision.id) ?? {}, { decision });
+    if (Object.keys(event.update).length) this.changed = { at: this.visits.length, update: event.update };
+  }
+
+  #happen(event) {
+    let scope = event.scope;
+    while (scope && !this.#byScope.has(scope)) scope = scope.slice(0, Math.max(scope.lastIndexOf("/"), 0));
+    const visit = this.#byScope.get(scope) ?? this.visits.at(-1);
+    visit?.events.push(event);
+    if (event.type === "asked") this.#asked.set(event.pending.id, event);
+    const spent = event.reply?.tokens;
+    if (visit && spent) visit.tokens += spent.input + spent.output;
+    if (visit?.probe) return;
+    this.usage.calls += event.type === "model_called";
+    this.usage.tools += event.type === "tool_started";
+    this.usage.tokens += spent ? spent.input + spent.output : 0;
+    this.usage.isEstimated ||= Boolean(spent?.estimated);
+  }
+
+  get pending() {
+    if (["running", "completed", "escalated"].includes(this.status)) return [];
+    return this.end?.pending.length ? this.end.pending : [...this.#asked.values()].filter((each) => !each.decision).map((each) => each.pending);
+  }
+
+  /** The visit that most needs explaining. */
+  get telling() {
+    const last = this.visits.at(-1);
+    if (!["completed", "escalated"].includes(this.status)) return last;
+    const overridden = this.verdicts.findLast(({ verdict }) => verdict.proposed !== verdict.recommendation);
+    return overridden ?? this.verdicts.findLast(({ route }) => ["replan", "escalate"].includes(route)) ?? this.verdicts.at(-1) ?? last;
+  }
+
+  /** What a key held before a visit, if the record says. Of a key that is added to, nothing is replaced. */
+  before(visit, key) {
+    if (APPENDED.includes(key)) return undefined;
+    for (let at = visit.at - 1; at >= 0; at--) {
+      if (this.changed?.at === at + 1 && !visit.depth && Object.hasOwn(this.changed.update, key)) return this.changed.update[key];
+      const other = this.visits[at];
+      if (other.pass === visit.pass && Object.hasOwn(other.update, key)) return other.update[key];
+    }
+    return visit.depth || !Object.hasOwn(this.start?.values ?? {}, key) ? undefined : this.start.values[key];
+  }
+
+  findingsUpTo(visit) {
+    const earlier = this.visits.slice(0, visit.at + 1).filter((each) => each.pass === visit.pass);
+    return earlier.flatMap((each) => each.update.findings ?? []);
+  }
+}

@@ -1,0 +1,89 @@
+"""The viewer's server, a small project for it to show, and a page that notes all that goes wrong in it."""
+
+import json
+import subprocess
+from contextlib import contextmanager
+
+from support.agents import plan, prompt_of, step_of, verdict
+from support.endpoint import tool_calls
+from support.shell import COMMAND, write
+
+MARKUP = '<img src=x onerror="document.title=1"></script><b>&amp;'
+
+
+@contextmanager
+def viewer(*names, page=None):
+    with subprocess.Popen([*COMMAND, "view", *map(str, names)], stdout=subprocess.PIPE, text=True) as process:
+        try:
+            yield process.stdout.readline().strip()
+        finally:
+            if page:
+                page.goto("about:blank")  # Or it would ask a server that has gone.
+            process.terminate()
+    assert process.returncode == 0
+
+
+@contextmanager
+def watched_page(browser, **settings):
+    """Fails if the console had an error, or anything but the viewer's own server was asked for."""
+    faults = []
+    with browser.new_context(viewport={"width": 1366, "height": 768}, **settings) as context:
+        page = context.new_page()
+        page.set_default_timeout(20_000)
+        page.faults = faults
+        page.on("console", lambda message: message.type in ("error", "warning") and faults.append(message.text))
+        page.on("pageerror", lambda error: faults.append(str(error)))
+        ours = ("http://127.0.0.1:", "file:", "data:")
+        page.on("request", lambda request: request.url.startswith(ours) or faults.append(request.url))
+        yield page
+    assert not faults, faults
+
+
+def desk(endpoint):
+    """An agent that looks an order up and then refunds it, which needs approval. Its first verdict is too hasty."""
+    write(
+        "tools.py",
+        """
+        from pathlib import Path
+
+        def lookup(order: str) -> str:
+            "Finds an order."
+            return f"Order {order} cost 40 euros."
+
+        def refund(order: str, euros: int) -> str:
+            "Pays an order back."
+            with Path("refunds.txt").open("a") as file:
+                file.write(f"{order} {euros}\\n")
+            return f"Refunded {euros} euros."
+        """,
+    )
+
+    def act(request):
+        last, step = request["messages"][-1], step_of(request)
+        if last["role"] == "tool" or not step:
+            return last["content"] if step else "It is refunded."
+        call = ("refund", {"order": "A7", "euros": 40}) if step.startswith("Refund") else ("lookup", {"order": "A7"})
+        return tool_calls(("1", call[0], json.dumps(call[1])))
+
+    endpoint.script(
+        Plan=lambda request: plan("Look up order A7", *[("Refund it", "1")] * ("Refund" in prompt_of(request))),
+        EvaluationResult=lambda request: verdict("TERMINATE", 0.1 if "Still to do" in prompt_of(request) else 0.3),
+        text=act,
+    )
+    return write(
+        "desk.yaml",
+        """
+        tools:
+          lookup: {use: "tools.py:lookup"}
+          refund: {use: "tools.py:refund", approval: required}
+        start: plan
+        nodes:
+          plan:    {use: plan, next: execute}
+          execute: {use: execute, next: evaluate}
+          evaluate:
+            use: evaluate
+            routes: {continue: execute, replan: plan, escalate: ask, terminate: respond}
+          ask:     {use: escalate, routes: {answered: plan, give_up: respond}}
+          respond: {use: respond, next: end}
+        """,
+    )

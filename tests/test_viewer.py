@@ -1,0 +1,261 @@
+"""The viewer's page, in a real Chromium."""
+
+import json
+import os
+import shutil
+import sqlite3
+import subprocess
+import threading
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+import cogloom
+from cogloom import ScriptedModel, bench
+from cogloom.viewer.diagram import VERDICT_COLOURS
+from support.agents import verdict
+from support.browsing import MARKUP, desk, viewer, watched_page
+from support.shell import COMMAND, cli, write
+
+expect.set_options(timeout=20_000)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    names = (os.environ.get("CHROMIUM", "chromium"), "chromium-browser", "google-chrome")
+    if not (program := next(filter(None, map(shutil.which, names)), None)):
+        pytest.skip("Chromium is not installed. Install it, or set CHROMIUM to its path.")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program)
+
+
+@pytest.fixture
+def page(browser):
+    with watched_page(browser) as opened:
+        yield opened
+
+
+def saved(*names):
+    assert cli("view", *names, "-o", "page.html").returncode == 0
+    return Path("page.html").absolute().as_uri()
+
+
+def refunded(endpoint):
+    graph = cogloom.load(desk(endpoint))
+    run = graph.run("Refund order A7.")
+    return graph.resume(run.run_id, approve=[run.pending[0].id])
+
+
+def test_a_saved_run_opens_on_the_overridden_verdict_and_is_stepped_through_by_keyboard(page, endpoint):
+    page.goto(saved(refunded(endpoint).run_id))
+
+    expect(page.locator(".verdict")).to_contain_text("Proposed■terminate→Overridden to→continue")
+    expect(page.locator(".verdict .rule")).to_contain_text("premature Confidence is too low")
+    expect(page.locator(".node.selected")).to_have_attribute("data-node", "evaluate")
+    expect(page.locator(".plan li")).to_have_class(["done", "not-run"])
+    expect(page.locator(".curve .point")).to_have_count(2)
+    expect(page.locator(".badge")).to_have_text(["\u00d71", "\u00d72", "\u00d72", "\u00d71"])
+    for name, colour in VERDICT_COLOURS.items():
+        expect(page.locator(f".edge.{name} path")).to_have_css("stroke", f"rgb{tuple(bytes.fromhex(colour[1:]))}")
+
+    page.keyboard.press("ArrowDown")
+    expect(page.locator(".detail")).to_contain_text("operator: approve")
+    expect(page.locator(".card", has_text="Tool refund")).to_contain_text('"euros": 40')
+    page.keyboard.press("Home")
+    page.get_by_text("earlier messages in the prompt").click()
+    expect(page.locator(".detail pre").first).to_have_text(endpoint.requests[0]["messages"][0]["content"])
+    page.locator("[data-node=respond]").click()
+    expect(page.locator(".detail h2")).to_contain_text("respond visit 6")
+    expect(page.get_by_role("button", name="Fork here")).to_have_count(0)
+
+
+def test_the_graph_pans_and_zooms_and_the_theme_switches(page, endpoint):
+    assert cli("draw", desk(endpoint), "-o", "graph.html").returncode == 0
+    page.goto(Path("graph.html").absolute().as_uri())
+    node = page.locator("[data-node=plan]")
+    before = node.bounding_box()
+
+    page.mouse.move(100, 300)
+    page.mouse.down()
+    page.mouse.move(150, 300)
+    page.mouse.up()
+    assert node.bounding_box()["x"] == pytest.approx(before["x"] + 50, abs=1)
+    page.get_by_label("Zoom in").click()
+    assert node.bounding_box()["width"] == pytest.approx(before["width"] * 1.25, abs=1)
+    page.get_by_label("Switch between light and dark").click()
+    expect(page.locator("body")).to_have_css("background-color", "rgb(23, 28, 37)")
+
+
+def test_a_live_run_lights_up_and_is_approved_with_an_edit_from_the_page(page, endpoint):
+    graph, may_plan = desk(endpoint), threading.Event()
+    planner = endpoint._replies["Plan"][0]
+    endpoint._replies["Plan"] = [lambda request: may_plan.wait(60) and planner(request)]
+    with viewer(page=page) as url:
+        page.goto(url)
+        expect(page.get_by_text("No runs yet")).to_be_visible()
+        with subprocess.Popen([*COMMAND, "run", graph, "Refund order A7."], stdin=subprocess.DEVNULL):
+            page.get_by_role("link", name="Refund order A7.").click()
+            expect(page.locator(".node.active")).to_have_attribute("data-node", "plan")
+            may_plan.set()
+            expect(page.locator(".pending")).to_contain_text("Approve refund?")
+
+        page.get_by_label("Arguments").fill('{"order": "A7", "euros": 25}')
+        page.get_by_role("button", name="Approve").click()
+
+        expect(page.locator(".head")).to_contain_text("It is refunded.")
+        expect(page.locator(".row")).to_have_count(6)
+    assert Path("refunds.txt").read_text() == "A7 25\n"
+
+
+def test_a_fork_is_made_answered_and_set_beside_its_original(page, endpoint):
+    run = refunded(endpoint)
+    with viewer(run.run_id, page=page) as url:
+        page.goto(url)
+        page.get_by_role("button", name="Fork here").click()
+        page.get_by_label("Route").select_option("escalate")
+        page.get_by_role("button", name="Start the fork").click()
+        page.get_by_role("button", name="Answer").click()
+        expect(page.get_by_role("alert").last).to_contain_text("The answer is empty")
+        assert "400" in page.faults.pop()
+        page.get_by_label("Your answer").fill("Go ahead.")
+        page.get_by_role("button", name="Answer").click()
+        page.get_by_role("button", name="Reject").click()
+        expect(page.locator(".head .pill")).to_contain_text("completed")
+
+        page.get_by_role("link", name="Compare with the original").click()
+
+        expect(page.locator(".parting")).to_contain_text(
+            "visit 3: evaluate left by continue in the first, and by escalate"
+        )
+        expect(page.locator(".verdict").last).to_contain_text("A person chose this route")
+    assert Path("refunds.txt").read_text() == "A7 40\n"
+
+
+def test_a_failing_case_of_a_saved_eval_leads_to_its_run(page, endpoint):
+    cases = [
+        {"id": "kind", "input": "Where is A7?", "ground_truth": "refunded"},
+        {"id": "harsh", "input": "And?", "ground_truth": "lost"},
+    ]
+    made = cogloom.evaluate(desk(endpoint), cases, ["contains"], without="evaluate", gate={"contains": {"min": 0.9}})
+
+    page.goto(saved(made.eval_id))
+
+    expect(page.locator("section", has_text="Scores").first).to_contain_text("0.09 to 0.91")
+    expect(page.get_by_role("heading", name="Without evaluate")).to_be_visible()
+    expect(page.locator(".coverage h3")).to_contain_text("4 of 9 edges taken")
+    expect(page.locator(".edge.taken text")).to_have_text(["terminate"])
+    expect(page.locator("tr.leads a")).to_have_text(["harsh", "kind"])
+    page.locator("tr.leads").first.click()
+    expect(page.locator(".head")).to_contain_text("And?")
+    page.get_by_role("link", name="Its eval").click()
+    expect(page.locator(".coverage")).to_be_visible()
+
+
+def test_each_benchmark_shows_its_picture(page):
+    bench.quick_test(lambda context, question: "?")
+    bench.run(bench.DriftConfig(dry_run=True, strategy="none,checked", turns=4, compact_every=2, plant_facts=2))
+    bench.run(bench.VerdictsConfig(situations=20), model=ScriptedModel(EvaluationResult=verdict("CONTINUE")))
+    with viewer(page=page) as url:
+        for name, selector, number in [
+            ("context", ".heat", 6),
+            ("drift", ".lines > svg .series", 2),
+            ("verdicts", ".heat", 32),
+        ]:
+            page.goto(f"{url}#/evals")
+            page.get_by_role("link", name=f"bench {name}").click()
+            expect(page.locator(selector)).to_have_count(number)
+            expect(page.locator(".node.probe").first).to_be_visible()
+
+
+def test_memory_is_searched_and_a_fact_shows_its_source_and_history(page, memory):
+    said = {"id": "m1", "kind": "message", "text": f"I have joined Bolt. {MARKUP}", "speaker": "Ana"}
+    memory.add([{"id": "f1", "text": "Ana works at Acme."}, "Ana likes jazz.", said], user="ana")
+    memory.add({"text": "Ana works at Bolt.", "supersedes": "f1", "source": "m1"}, user="ana")
+    memory.relate("Ana", MARKUP, ["colleague"], user="ana")
+    with viewer(page=page) as url:
+        page.goto(f"{url}#/memory")
+        page.get_by_label("Kind").select_option("fact")
+        page.get_by_label("Search").fill("music")
+        page.keyboard.press("Enter")
+        expect(page.locator(".item").first).to_contain_text("Ana likes jazz.")
+
+        page.get_by_role("button", name="Ana works at Bolt.").click()
+
+        expect(page.locator(".superseded")).to_contain_text("Ana works at Acme.")
+        expect(page.locator("blockquote")).to_contain_text(said["text"])
+        expect(page.locator(".node text")).to_have_text(["Ana", MARKUP])
+
+
+def test_editing_a_graph_file_redraws_it_with_its_problems(page, endpoint):
+    graph = desk(endpoint)
+    text = graph.read_text()
+    with viewer(graph, page=page) as url:
+        page.goto(url)
+        expect(page.get_by_text("No problems")).to_be_visible()
+        graph.write_text(text.replace("next: evaluate", "next: evaluat"))
+        expect(page.locator(".card").first).to_contain_text('desk.yaml:7 unknown-nodeno node "evaluat". Did you mean')
+        expect(page.locator(".node.missing")).to_contain_text("evaluat")
+        graph.write_text("nodes: [")
+        expect(page.get_by_text("this is its last picture")).to_be_visible()
+
+
+def test_markup_stays_text_and_subgraphs_are_boxed(page):
+    inner = cogloom.Graph(start="开始", nodes={"开始": {"use": "respond", "next": "end"}})
+    graph = cogloom.Graph(name=MARKUP, start=MARKUP, nodes={MARKUP: {"use": inner, "next": "end"}})
+
+    page.goto(saved(graph.run(MARKUP, model=ScriptedModel(text=MARKUP * 9)).run_id))
+
+    expect(page.locator("h1")).to_have_text(MARKUP)
+    expect(page.locator(".cluster text")).to_have_text(MARKUP)
+    expect(page.locator(".node.selected")).to_contain_text("开始")
+    expect(page.locator(".detail pre").last).to_have_text(MARKUP * 9)
+    assert page.locator("img").count() == 0
+
+
+def test_a_damaged_and_unfinished_record_shows_what_there_is(page, endpoint):
+    run = refunded(endpoint)
+    with sqlite3.connect("home/cogloom.db") as database:
+        database.execute("UPDATE events SET data = '{broken' WHERE seq IN (1, 3)")
+        database.execute("DELETE FROM events WHERE seq > ?", [len(run.events) - 3])
+        database.execute("DELETE FROM texts")
+        database.execute("UPDATE runs SET status = 'running'")
+
+    page.goto(saved(run.run_id))
+
+    expect(page.locator(".head")).to_contain_text("2 events could not be read")
+    expect(page.locator(".head .pill")).to_contain_text("interrupted")
+    expect(page.locator(".row").last).to_contain_text("Did not end")
+    expect(page.locator(".node[data-node]")).to_have_count(4)
+    page.get_by_text("Did not end").click()
+    page.keyboard.press("ArrowUp")
+    page.get_by_text("earlier messages in the prompt").click()
+    expect(page.locator(".detail")).to_contain_text("missing from the record")
+
+
+def test_only_the_rows_in_sight_exist_in_a_long_run(page):
+    write(
+        "tick.py",
+        """
+        import cogloom
+
+        @cogloom.node(writes=["n"], routes=["on", "off"])
+        async def tick(state):
+            return {"n": state["n"] + 1, "route": "on" if state["n"] < 499 else "off"}
+        """,
+    )
+    nodes = {"tick": {"use": "tick.py:tick", "routes": {"on": "tick", "off": "end"}}}
+    graph = {
+        "start": "tick",
+        "nodes": nodes,
+        "limits": {"visits": 500},
+        "state": {"n": {"type": "integer", "default": 0}},
+    }
+    cogloom.load(write("long.json", json.dumps(graph))).run()
+
+    page.goto(saved())
+    page.locator(".row").last.wait_for()
+    page.keyboard.press("PageUp")
+
+    expect(page.locator(".detail")).to_contain_text("n 489 → 490")
+    assert page.locator(".row").count() < 40
