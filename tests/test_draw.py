@@ -144,7 +144,8 @@ def test_a_plain_langgraph_graph_is_drawn_and_a_graph_shows_itself_in_a_notebook
 
         inner = StateGraph(MessagesState).add_node("deep", idle).set_entry_point("deep").compile()
         graph = StateGraph(MessagesState).add_node("think", idle).add_node("act", inner).set_entry_point("think")
-        graph.add_conditional_edges("think", idle, {"tool": "act", "retry": "act", "done": END}).add_edge("act", "think")
+        graph.add_conditional_edges("think", idle, {"tool": "act", "retry": "act", "done": END})
+        graph.add_edge("act", "think")
         """,
     )
 

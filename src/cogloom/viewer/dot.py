@@ -59,7 +59,7 @@ def render(dot: str, kind: str) -> bytes:
     with _drawing, _quiet():
         graph = pygraphviz.AGraph(string=dot)
         if kind == "png":
-            graph.graph_attr.update(dpi="144", size="100,100")
+            graph.graph_attr.update(dpi="144", size="45,45")
         return bytes(graph.draw(format=kind, prog="dot"))
 
 
