@@ -4,20 +4,16 @@ Times are of whole processes, and each saves every result. PYTHON is an interpre
 """
 
 import argparse
-import asyncio
 import json
 import os
 import subprocess
 import sys
 import tempfile
-import threading
 import time
 from pathlib import Path
 
-MESSAGE = {"role": "assistant", "content": "It is 42."}
-REPLY = {"id": "c", "object": "chat.completion", "created": 1, "model": "m"}
-REPLY |= {"choices": [{"index": 0, "message": MESSAGE, "finish_reason": "stop"}]}
-REPLY |= {"usage": {"prompt_tokens": 9, "completion_tokens": 4, "total_tokens": 13}}
+from slow_endpoint import serve
+
 GRAPH = 'start: answer\nnodes: {answer: {use: prompt, with: {prompt: "{{ input }}"}, next: end}}'
 INSPECT = """
 from inspect_ai import Task, eval
@@ -28,26 +24,6 @@ task = Task(dataset=json_dataset("cases.jsonl"), scorer=includes())
 (log,) = eval(task, model="openai-api/bench/m", max_connections=32, display="none")
 assert log.status == "success" and log.results.completed_samples == len(task.dataset)
 """
-
-
-async def answer(reader, writer):
-    body = json.dumps(REPLY).encode()
-    try:
-        while head := (await reader.readuntil(b"\r\n\r\n")).lower():
-            await reader.readexactly(int(head.partition(b"content-length:")[2].split()[0]))
-            await asyncio.sleep(0.05)
-            writer.write(
-                b"HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n%s" % (len(body), body)
-            )
-    except (asyncio.IncompleteReadError, ConnectionError):
-        writer.close()
-
-
-def serve():
-    loop = asyncio.new_event_loop()
-    server = loop.run_until_complete(asyncio.start_server(answer, "127.0.0.1", 0))
-    threading.Thread(target=loop.run_forever, daemon=True).start()
-    return f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}/v1"
 
 
 def timed(command, cases, url):
@@ -73,7 +49,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--inspect", metavar="PYTHON")
     parser.add_argument("--cases", type=int, nargs="+", default=[1000, 10_000])
-    arguments, url = parser.parse_args(), serve()
+    arguments, url = parser.parse_args(), serve(0.05)
     ours = [sys.executable, "-m", "cogloom", "eval", "suite.yaml", "--model", "openai:m", "--concurrency", "32"]
     runs = [("Cogloom", ours, cases) for cases in arguments.cases]
     runs += [("Inspect AI", [arguments.inspect, "-c", INSPECT], arguments.cases[0])] if arguments.inspect else []

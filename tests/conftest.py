@@ -1,9 +1,14 @@
 import os
+import secrets
+import tempfile
+from pathlib import Path
 
+import psycopg
 import pytest
 from hypothesis import HealthCheck, settings
 
 import cogloom
+from cogloom.server.stack import Stack
 from support.endpoint import Endpoint
 
 settings.register_profile(
@@ -15,8 +20,13 @@ settings.load_profile("seeded")
 @pytest.fixture(autouse=True)
 def _isolated(tmp_path, monkeypatch):
     """Each test has a folder and a store of its own, and no way to reach a real endpoint."""
-    ours = ("COGLOOM_MODEL", "COGLOOM_EMBEDDER", "COGLOOM_OTEL", "DOCS", "LOGS", "RUNBOOKS")
-    for name in ("OPENAI_API_KEY", "OPENAI_BASE_URL", *ours):
+    ours = ("DOCS", "LOGS", "RUNBOOKS")
+    for name in (
+        "OPENAI_API_KEY",
+        "OPENAI_BASE_URL",
+        *ours,
+        *(name for name in os.environ if name.startswith("COGLOOM_")),
+    ):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("COGLOOM_HOME", str(tmp_path / "home"))
     monkeypatch.chdir(tmp_path)
@@ -35,6 +45,36 @@ def endpoint(monkeypatch):
 def memory():
     with cogloom.Memory.open() as opened:
         yield opened
+
+
+@pytest.fixture(scope="session")
+def stack():
+    """A real Postgres, Chroma server and Temporal. Not under pytest's folder, which only its owner may enter."""
+    with tempfile.TemporaryDirectory() as folder:
+        try:
+            servers = Stack(Path(folder))
+        except cogloom.InputError as missing:
+            pytest.skip(str(missing))
+        with servers:
+            yield servers
+
+
+@pytest.fixture
+def shared(stack, monkeypatch):
+    """Every command then uses a new database in Postgres, and the Chroma server."""
+    address, name = stack.settings["COGLOOM_DATABASE"], f"test_{secrets.token_hex(4)}"
+    with psycopg.connect(address, autocommit=True) as connection:
+        connection.execute(f"CREATE DATABASE {name}")
+    monkeypatch.setenv("COGLOOM_DATABASE", f"{address.rpartition('/')[0]}/{name}")
+    monkeypatch.setenv("COGLOOM_CHROMA", stack.settings["COGLOOM_CHROMA"])
+    return stack
+
+
+@pytest.fixture
+def fleet(shared, monkeypatch):
+    monkeypatch.setenv("COGLOOM_TEMPORAL", shared.settings["COGLOOM_TEMPORAL"])
+    monkeypatch.setenv("COGLOOM_LEASE_SECONDS", "3")
+    return shared
 
 
 @pytest.hookimpl(wrapper=True)

@@ -124,6 +124,8 @@ def test_a_run_is_drawn_on_its_own_graph_if_the_file_has_lost_its_edges():
     result = cli("draw", graph_file({"a": {"y": "end", "z": "end"}}), "--run", "last")
 
     assert ('"x \u00d71"' in result.stdout, "is drawn as it was" in result.stderr) == (True, True)
+    for changed in ({"a": {"x": "send"}, "send": {"x": "end"}}, {"z": {"x": "a"}, "a": {"x": "end"}}):
+        assert cogloom.draw(graph_file(changed), run=run).warning
 
 
 def test_subgraphs_are_boxed_and_one_that_contains_itself_stays_closed():
@@ -152,6 +154,6 @@ def test_a_plain_langgraph_graph_is_drawn_and_a_graph_shows_itself_in_a_notebook
     assert cli("draw", "app.py:graph", "-o", "app.svg").returncode == 0
 
     edges = drawn(Path("app.svg").read_bytes())
-    assert {label for source, label, _ in edges if source == "think"} == {"tool", "retry", "done"}
+    assert {label for source, label, _ in edges if source == "think"} == {"tool, retry", "done"}
     assert ("", "", "deep") in edges
     assert ("evaluate", "replan", "plan") in drawn(cogloom.load(ROOT / "graphs/research.yaml")._repr_svg_())

@@ -47,7 +47,7 @@ def test_every_row_has_its_owner_and_a_long_text_is_stored_once_for_each():
         name for (name,) in query("SELECT name FROM sqlite_master WHERE type = 'table' AND name != 'store_format'")
     ]
     # These hold nothing that a user said.
-    tables = set(tables) - {"sqlite_sequence", "shelves", "embedder", "passage_vectors", "agents", "evals"}
+    tables = set(tables) - {"sqlite_sequence", "shelves", "embedder", "passage_vectors", "agents", "evals", "leases"}
     assert {owner for table in tables for (owner,) in query(f"SELECT owner FROM {table}")} == {"a", "a.b"}
     assert query("SELECT owner, count(*) FROM texts GROUP BY owner") == [("a", 1), ("a.b", 1)]
     assert [run["user"] for run in cli_json("runs", "list", "--user", "a")["runs"]] == ["a", "a"]

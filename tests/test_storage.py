@@ -13,7 +13,7 @@ import pytest
 
 import cogloom
 from cogloom.stores import tables
-from cogloom.stores.database import Database
+from cogloom.stores.sqlite import Sqlite
 from support.shell import COMMAND, cli, cli_json, write
 
 
@@ -133,7 +133,7 @@ def test_an_upgrade_happens_once_and_one_that_fails_leaves_the_old_format_whole(
     def upgrade(*statements):
         steps = [lambda connection, text=text: connection.exec_driver_sql(text) for text in statements]
         monkeypatch.setattr(tables, "MIGRATIONS", steps)
-        Database(Path("home"))
+        Sqlite(Path("home"))
 
     with pytest.raises(cogloom.CogloomError):
         upgrade("ALTER TABLE runs ADD COLUMN extra TEXT", "NONSENSE")

@@ -1,5 +1,6 @@
 """The viewer's page, in a real Chromium."""
 
+import asyncio
 import json
 import os
 import shutil
@@ -100,12 +101,12 @@ def test_a_live_run_lights_up_and_is_approved_with_an_edit_from_the_page(page, e
             may_plan.set()
             expect(page.locator(".pending")).to_contain_text("Approve refund?")
 
-        page.get_by_label("Arguments").fill('{"order": "A7", "euros": 25}')
+        page.get_by_label("Arguments").fill('{"order": "A7", "euros": 9007199254740993}')
         page.get_by_role("button", name="Approve").click()
 
         expect(page.locator(".head")).to_contain_text("It is refunded.")
         expect(page.locator(".row")).to_have_count(6)
-    assert Path("refunds.txt").read_text() == "A7 25\n"
+    assert Path("refunds.txt").read_text() == "A7 9007199254740993\n"
 
 
 def test_a_fork_is_made_answered_and_set_beside_its_original(page, endpoint):
@@ -231,6 +232,29 @@ def test_a_damaged_and_unfinished_record_shows_what_there_is(page, endpoint):
     page.keyboard.press("ArrowUp")
     page.get_by_text("earlier messages in the prompt").click()
     expect(page.locator(".detail")).to_contain_text("missing from the record")
+
+
+def test_parallel_items_stand_in_their_order_and_a_failure_shows_on_its_visit(page):
+    @cogloom.node(reads=["item"], writes=["answer"])
+    async def slow(state):
+        await asyncio.sleep(state["item"])
+        return {"answer": "ok"}
+
+    steps = {"one": {"use": slow, "next": "two"}, "two": {"use": slow, "next": "end"}}
+    inner = cogloom.Graph(start="one", nodes=steps, state={"item": {"default": 0.0}})
+    each = {"use": inner, "each": {"in": "waits", "into": "rows"}, "next": "boom"}
+    nodes = {"all": each, "boom": {"use": cogloom.node(lambda state: 1 / 0), "next": "end"}}
+    graph = cogloom.Graph(start="all", nodes=nodes, state={"waits": {"default": []}, "rows": {"default": []}})
+    first, second = graph.run({"waits": [0.05, 0]}), graph.run({"waits": [0, 0.05]})
+
+    page.goto(saved(first.run_id))
+    expect(page.locator(".visit .title")).to_have_text(
+        ["all", "oneitem 1", "twoitem 1", "oneitem 2", "twoitem 2", "boom"]
+    )
+    expect(page.locator(".detail .problem")).to_contain_text("ZeroDivisionError")
+    page.goto("about:blank")
+    page.goto(saved(first.run_id, second.run_id))
+    expect(page.locator(".parting")).to_have_text("They took the same path, and wrote the same.")
 
 
 def test_only_the_rows_in_sight_exist_in_a_long_run(page):

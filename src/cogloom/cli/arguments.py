@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -23,6 +24,24 @@ def running_options(command: F) -> F:
         click.option("--unattended", is_flag=True, help="Ask nobody: give up on questions. Approvals still wait."),
         click.option("--model", help="Use this model for every role, such as openai:gpt-5-mini."),
         click.option("--tool-context", metavar="JSON", callback=parse, help="What tools can read and models cannot."),
+    ):
+        command = option(command)
+    return command
+
+
+def serving_options(command: F) -> F:
+    for option in (
+        click.option(
+            "--drain",
+            type=click.FloatRange(0, 3600),
+            default=30,
+            show_default=True,
+            help="Seconds that runs get to end, once it is told to stop.",
+        ),
+        click.option("--model", help="Use this model for every role, such as openai:gpt-5-mini."),
+        click.argument(
+            "graphs", metavar="GRAPH...", nargs=-1, required=True, type=click.Path(path_type=Path, readable=False)
+        ),
     ):
         command = option(command)
     return command

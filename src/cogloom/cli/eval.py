@@ -3,6 +3,7 @@ from __future__ import annotations
 import shlex
 import sys
 from contextlib import redirect_stdout
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -56,7 +57,14 @@ def command(
             suite = read_suite(file, {"judge": judge, "repeats": repeats})
             with counting_cases() as progress:
                 made = blocking(
-                    run_suite(suite, **how, progress=progress, announce=announce_embedded, on_start=on_start)
+                    run_suite(
+                        suite,
+                        **how,
+                        progress=progress,
+                        announce=announce_embedded,
+                        on_start=on_start,
+                        tell=partial(say, err=True),
+                    )
                 )
     except KeyboardInterrupt:
         for eval_id in started:

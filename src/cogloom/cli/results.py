@@ -16,6 +16,7 @@ _CODES = {
     "escalated": NEEDS_A_PERSON,
     "limit": AT_A_LIMIT,
     "interrupted": INTERRUPTED,
+    "cancelled": INTERRUPTED,
 }
 
 

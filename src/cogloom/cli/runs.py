@@ -39,7 +39,8 @@ def _whole(run: Run) -> dict[str, Any]:
 @command.command("list")
 @click.option("--user", help="Only this user's.")
 @click.option(
-    "--status", type=click.Choice(["running", "waiting", "completed", "escalated", "limit", "failed", "interrupted"])
+    "--status",
+    type=click.Choice(["running", "waiting", "completed", "escalated", "limit", "failed", "interrupted", "cancelled"]),
 )
 @click.option("--limit", default=50, type=click.IntRange(1, 10**9), help="How many at most.", show_default=True)
 @common_options

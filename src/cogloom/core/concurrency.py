@@ -68,6 +68,11 @@ def blocking(work: Coroutine[Any, Any, T]) -> T:
         raise
 
 
+async def on_shared_loop(work: Coroutine[Any, Any, T]) -> T:
+    """For a server, whose own loop must stay free while runs wait for a store."""
+    return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, _shared_loop(os.getpid())))
+
+
 def _spawn(function: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
     # A daemon thread each: a pool would cap parallel steps, and a hung tool would keep the process alive.
     future: Future[T] = Future()

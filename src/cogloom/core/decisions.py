@@ -98,7 +98,7 @@ def _decision(pending: Pending, fields: dict[str, Any], by: Who) -> Decision:
     if fields["choice"] not in choices:
         raise InputError(f"{pending.id} is a pending {pending.kind}. {fix}")
     if pending.by == "operator" and by != "operator":
-        raise InputError(f"{pending.id} needs an operator's decision, not the user's.")
+        raise InputError(f"{pending.id} needs an operator's decision, not the user's.", "needs-operator")
     if fields["choice"] == "answer" and not str(fields["text"]).strip():
         raise InputError("The answer is empty. Give one, or use --give-up.")
     if not isinstance(fields.get("arguments", {}), Mapping):

@@ -51,6 +51,10 @@ class StoreError(CogloomError):
     """The data folder cannot be read or written."""
 
 
+class Unavailable(StoreError):
+    """A shared store has gone away, and may come back."""
+
+
 class Halt(BaseException):
     """Unwinds a run that has to stop early. Like cancellation, it passes through `except Exception`."""
 

@@ -14,7 +14,8 @@ from cogloom.core.frozen import Frozen
 from cogloom.core.origin import Origin
 from cogloom.core.work import Finding
 
-Status = Literal["running", "completed", "waiting", "escalated", "limit", "failed", "interrupted"]
+Status = Literal["running", "completed", "waiting", "escalated", "limit", "failed", "interrupted", "cancelled"]
+ENDED = ("completed", "escalated", "cancelled")  # For good.
 
 
 class BaseEvent(Frozen):
@@ -43,6 +44,7 @@ class RunStarted(BaseEvent):
     world: str | None = None  # The place that the thread is in, if several users share it.
     agent: str | None = None
     values: dict[str, Any]  # The input, and the keys that the thread carried in.
+    earlier: list[Any] = []  # A conversation that its client keeps, in place of a thread.
     history: int = 0  # The number of the last row of its thread that came before it.
     waiting: list[Pending] = []  # What earlier runs of the thread were waiting for.
     origin: Origin | None = None  # None for a graph that was built in Python.

@@ -17,6 +17,7 @@ from cogloom.core.tape import Kind
 from cogloom.core.textfiles import read_text
 from cogloom.evals.cases import Case
 from cogloom.evals.recordings import Recording
+from cogloom.evals.remote import CONCURRENCY, Remote, why_local
 from cogloom.evals.runner import Progress, Runner, Watch, usual_concurrency
 from cogloom.evals.scoring import Scorer
 from cogloom.evals.suites import Suite, read_suite, suite_in
@@ -28,6 +29,7 @@ from cogloom.models.opening import override
 from cogloom.models.spec import ModelSpec
 from cogloom.stores.database import open_database
 from cogloom.stores.evals import StoredEval
+from cogloom.stores.temporal import temporal_address
 
 _REPLAYS: dict[str, tuple[Kind, ...]] = {"all": ("model", "tool"), "tools": ("tool",)}
 
@@ -83,6 +85,7 @@ async def run_suite(
     announce: Callable[[ModelSpec], None] | None = None,
     on_start: Callable[[str], None] | None = None,
     watch: Watch | None = None,
+    tell: Callable[[str], None] | None = None,
 ) -> Evaluation:
     _check(suite, model, concurrency, record, replay)
     ablations = {what: suite.ablated(what) for what in ([without] if isinstance(without, str) else without)}
@@ -104,8 +107,14 @@ async def run_suite(
     if on_start:
         on_start(stored.eval_id)
     models = [*(roles.in_use(suite.bare) if suite.bare else ()), *([judge] if scorer.needs_judge else [])]
-    runner = Runner(suite, stored, options, scorer, replayed, record, progress, watch)
-    cases = await runner.run(ablations, concurrency or usual_concurrency(models * (replay != "all")), roles.override)
+    remote = None
+    if temporal_address() and (reason := why_local(suite, model, bool(record or replay))):
+        warnings.append(f"It ran here and not on workers, since {reason}.")
+    elif temporal_address():
+        await (remote := Remote(suite, database, tell or warnings.append)).prepare()
+    usual = CONCURRENCY if remote else usual_concurrency(models * (replay != "all"))
+    runner = Runner(suite, stored, options, scorer, replayed, record, progress, watch, remote)
+    cases = await runner.run(ablations, concurrency or usual, roles.override)
     if resume and runner.reused < len(cases):
         warnings.append(
             f"{runner.reused} of {len(cases)} cases were reused. The rest had not ended well, or have changed."

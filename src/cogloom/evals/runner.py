@@ -11,27 +11,28 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
-from cogloom.core.concurrency import in_parallel, invoke, time_limit
-from cogloom.core.errors import InputError, StoreError, describe
+from cogloom.core.acting import setting
+from cogloom.core.concurrency import in_parallel, invoke
+from cogloom.core.errors import InputError, SetupError
 from cogloom.core.events import Event
 from cogloom.core.items import DEFAULT_USER
-from cogloom.core.run import Run
-from cogloom.core.secrets import Secrets, secrets_in, without_secrets
+from cogloom.core.secrets import without_secrets
 from cogloom.core.tape import Tape
-from cogloom.core.values import to_json, well_formed
+from cogloom.core.values import digest, to_json
 from cogloom.evals.cases import Case
 from cogloom.evals.fingerprints import fingerprint
 from cogloom.evals.foreign import Foreign
-from cogloom.evals.playing import observed, play
+from cogloom.evals.playing import discard_memory, played
 from cogloom.evals.recordings import Recording, write_recording
+from cogloom.evals.remote import Remote
 from cogloom.evals.scenarios import Scenario
 from cogloom.evals.scoring import Scorer
 from cogloom.evals.suites import Suite
 from cogloom.graphs.parsing import copied
 from cogloom.graphs.program import Program
-from cogloom.graphs.session import Options, prepare_models
+from cogloom.graphs.session import Options
+from cogloom.stores.database import RUN_PATIENCE, patience
 from cogloom.stores.evals import StoredEval
-from cogloom.stores.leases import Lease
 
 Progress = Callable[[Case, int, int], None]  # The case that ended, how many have, and how many there are.
 Watch = Callable[[Scenario, Event], None]
@@ -54,6 +55,7 @@ class Runner:
     is_recording: bool = False
     progress: Progress | None = None
     watch: Watch | None = None
+    remote: Remote | None = None
     reused: int = 0
     _has_worked: bool = False
     _done: int = 0
@@ -67,7 +69,7 @@ class Runner:
         ]
         repeats = range(1, self.suite.spec.repeats + 1)
         work = [(variant, each, repeat) for each in self.suite.scenarios for repeat in repeats for variant in variants]
-        lease = Lease(self.stored.database.path.parent, f"eval {self.stored.eval_id}")
+        lease = self.stored.database.lease(f"eval {self.stored.eval_id}")
         if not lease.try_to_take(0.2):
             raise InputError(f'The eval "{self.stored.eval_id}" is being run by another process.', "busy")
         try:
@@ -81,7 +83,8 @@ class Runner:
                     self.progress(case, self._done, len(work))
                 return case
 
-            cases = await in_parallel(one, work, concurrency)
+            with setting(patience, RUN_PATIENCE):
+                cases = await in_parallel(one, work, concurrency)
             self.stored.drop(list(earlier))  # Of scenarios that the suite no longer has.
         finally:
             lease.release()
@@ -103,15 +106,15 @@ class Runner:
         known |= to_json(
             {"input": scenario.last_input, "ground_truth": scenario.ground_truth, "metadata": scenario.metadata}, str
         )
-        setting = fingerprint([without_secrets(context), scenario.user])
+        given = fingerprint([without_secrets(context), scenario.user])
         saved, owner = earlier.pop(key, {}), scenario.user or DEFAULT_USER
-        tape = self.replayed.tape_for(key, setting) if self.replayed else Tape() if self.is_recording else None
+        tape = self.replayed.tape_for(key, given) if self.replayed else Tape() if self.is_recording else None
 
         def save(case: Case) -> Case:
             if self.is_recording and tape:
                 self._tapes[key] = {
                     "started": tape.started,
-                    "setting": setting,
+                    "setting": given,
                     "calls": tape.calls,
                     "seconds": case.usage.get("seconds"),
                 }
@@ -127,47 +130,33 @@ class Runner:
         else:
             options = replace(self.options, tool_context=copied(context), user=scenario.user, tape=tape)
             options = replace(options, listener=partial(self.watch, scenario)) if self.watch else options
-            case = Case(**await self._played(variant.subject, scenario, options), **known, fingerprint=stamp)
+            name = digest(self.stored.eval_id, key, stamp, saved.get("run_ids"))  # A failed case is run afresh.
+            case = Case(**await self._played(variant, scenario, options, name), **known, fingerprint=stamp)
             if tape and tape.seconds is not None and case.usage:
                 case = case.model_copy(update={"usage": case.usage | {"seconds": tape.seconds}})
-            if not self.scorer.is_instant:  # What was paid for is kept, whatever becomes of its scoring.
+            if self.remote or not self.scorer.is_instant:  # What was paid for is kept, whatever becomes of its scoring.
                 save(case)
+            if self.remote:
+                self.remote.forget(name)
         case = await self.scorer.scored(case, scenario, tape)
         return save(case.model_copy(update={"is_miss": True}) if tape and tape.misses else case)
 
-    async def _played(self, subject: Program | Foreign, scenario: Scenario, options: Options) -> dict[str, Any]:
-        runs, seen, trouble = list[Run](), dict[str, Any](), None
-        name = secrets.token_hex(6)
-        folder = self._scratch / name
-        thread = f"eval-{name}" if len(scenario.script) > 1 else None
-        try:
-            if isinstance(subject, Program):
-                await prepare_models(subject, options)  # Loading one is no part of a case's time.
-            async with time_limit(self.suite.spec.timeout):
-                if isinstance(subject, Foreign):
-                    seen = await subject.play(scenario.script, f"eval-{name}", options.tool_context)
-                else:
-                    await play(subject, scenario.script, replace(options, thread=thread, memory_folder=folder), runs)
-            self._has_worked = True
-        except StoreError:
-            raise
-        except (Exception, SystemExit) as error:
-            if isinstance(error, InputError) and not self._has_worked and not (options.tape and options.tape.misses):
-                raise  # Such as a wrong key, on which every other case would fail too.
-            trouble = describe(error)
-        finally:
-            if folder.exists():
-                await invoke(_discard, folder)
-        trouble = options.tape.misses[0] if options.tape and options.tape.misses else trouble
-        scrub = Secrets(secrets_in(options.tool_context or {})).scrub
-        return dict(scrub(to_json(seen or observed(runs), str) | {"error": trouble and well_formed(trouble)}))
-
-
-def _discard(folder: Path) -> None:
-    from cogloom.memory.chroma import chroma_at
-
-    chroma_at(folder).close()
-    shutil.rmtree(folder, ignore_errors=True)
+    async def _played(self, variant: _Variant, scenario: Scenario, options: Options, name: str) -> dict[str, Any]:
+        if self.remote:
+            found = await self.remote.play(name, variant.without, scenario, options)
+        else:
+            folder = self._scratch / secrets.token_hex(6)
+            try:
+                found = await played(variant.subject, scenario, options, folder, self.suite.spec.timeout)
+            finally:
+                if folder.exists():
+                    await invoke(discard_memory, folder)
+        if found.pop("is_set_up_wrongly") and not self._has_worked:
+            if self.remote:
+                self.remote.forget(name)
+            raise SetupError(found["error"])  # Such as a wrong key, on which every other case would fail too.
+        self._has_worked |= not found["error"]
+        return found
 
 
 def usual_concurrency(models: Sequence[Any]) -> int:

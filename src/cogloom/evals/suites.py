@@ -17,7 +17,8 @@ from cogloom.core.limits import Positive, Seconds
 from cogloom.core.textfiles import read_text
 from cogloom.evals.evaluators import BUILT_IN, Evaluator, EvaluatorSpec
 from cogloom.evals.foreign import Foreign, is_foreign
-from cogloom.evals.playing import as_state, edges_of
+from cogloom.evals.observing import edges_of
+from cogloom.evals.playing import as_state
 from cogloom.evals.scenarios import Scenario, read_scenarios, scenarios_in
 from cogloom.graphs import inputs
 from cogloom.graphs.environment import fill_in

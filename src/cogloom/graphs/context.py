@@ -81,7 +81,7 @@ class RunContext(Context):
 
     @property
     def documents(self) -> Store:
-        return store_for(self._frame.roles, self._session.record.database.path.parent)
+        return store_for(self._frame.roles, self._session.record.database.folder)
 
     def now(self) -> datetime:
         return self._session.now()

@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from cogloom.core.decisions import Decision, Pending, Said, decisions_in
 from cogloom.core.errors import InputError, ToolError, suggest
-from cogloom.core.events import Noted, RunResumed, RunStarted
+from cogloom.core.events import ENDED, Noted, RunResumed, RunStarted
 from cogloom.core.frozen import summarise
 from cogloom.core.limits import Limits
 from cogloom.core.past import Past
@@ -40,7 +40,7 @@ async def resume(
         events = record.events(run_id)
         start, run, past = events[0], Run.of(events), Past(events)
         assert isinstance(start, RunStarted)
-        if run.status in ("completed", "escalated"):
+        if run.status in ENDED:
             raise InputError(f'The run "{run_id}" has ended ({run.status}). To go another way, use `cogloom fork`.')
         options = restoring.its_options(record, start, past, options)
         # After a crash there is no list of what it waits for, but what it had asked still stands.
@@ -48,7 +48,7 @@ async def resume(
         decisions = decisions_in(said, waiting, past.decided, past.asked, "user" if options.user else "operator")
         resumed = RunResumed(
             decisions=decisions,
-            limits=_raised(limits),
+            limits=raised_limits(limits),
             model=override_name(options.model),
             unattended=options.unattended,
         )
@@ -61,7 +61,8 @@ async def resume(
                 _check_edit(session, past.asked[decision.id], decision)
             session.events = list(events)
             session.keep_tool_context()
-            session.emit(resumed)
+            with session.at_work():
+                session.emit(resumed)
             session.past = Past([*events, resumed])  # The record's copy has any secret masked.
             for key in session.toolbox.started if past.attempts else ():
                 session.emit(
@@ -73,7 +74,7 @@ async def resume(
         raise
 
 
-def _raised(limits: Mapping[str, Any]) -> dict[str, Any]:
+def raised_limits(limits: Mapping[str, Any]) -> dict[str, Any]:
     for key in limits:
         if key not in Limits.model_fields:
             raise InputError(f'There is no limit "{key}". {suggest(key, Limits.model_fields)}')

@@ -9,7 +9,16 @@ from contextlib import asynccontextmanager
 from dataclasses import replace
 from typing import Any
 
-from cogloom.core.errors import CogloomError, Halt, InputError, LimitReached, StoreError, Waiting, blamed_call
+from cogloom.core.errors import (
+    CogloomError,
+    Halt,
+    InputError,
+    LimitReached,
+    StoreError,
+    Unavailable,
+    Waiting,
+    blamed_call,
+)
 from cogloom.core.escalation import escalation_in
 from cogloom.core.events import Assessed, RunFinished, RunResumed, RunStarted, Status
 from cogloom.core.items import DEFAULT_USER
@@ -54,6 +63,7 @@ async def begin(program: Program, given: str | Mapping[str, Any], options: Optio
         agent=agent,
         eval_id=options.eval_id,
         values=inputs.carried_in(program, carried, options) | values,
+        earlier=list(options.earlier),
         history=last_row,
         waiting=[] if thread is None else record.waiting_in(user, room),
         origin=program.origin,
@@ -93,6 +103,7 @@ def first_frame(session: Session, history: list[Any]) -> Frame:
             given["input"] = event.update["input"]
     messages = [
         *history,
+        *start.earlier,
         *({"role": "assistant", "content": text} for text in held),
         *_said(given, start),
     ]
@@ -106,16 +117,17 @@ def _said(given: Values, start: RunStarted) -> list[Any]:
 
 
 async def carry_on(frame: Frame) -> Run:
-    try:
-        await walk(frame, visit)
-    except STOPS as error:
-        await finish(frame, error)
-        if isinstance(error, asyncio.CancelledError | StoreError):
-            raise
-    else:
-        await finish(frame, None)
-    finally:
-        await frame.session.close()
+    with frame.session.at_work():
+        try:
+            await walk(frame, visit)
+        except STOPS as error:
+            await finish(frame, error)
+            if isinstance(error, asyncio.CancelledError | StoreError):
+                raise
+        else:
+            await finish(frame, None)
+        finally:
+            await frame.session.close()
     return Run.of(frame.session.events)
 
 
@@ -176,4 +188,6 @@ def _ending(values: Values, stopped_by: BaseException | None) -> tuple[Status, s
         return "waiting", "The run is waiting for a person."
     if isinstance(stopped_by, asyncio.CancelledError):
         return "interrupted", "The run was interrupted."
+    if isinstance(stopped_by, Unavailable):
+        return "interrupted", str(stopped_by)
     return "limit" if isinstance(stopped_by, Halt) else "failed", str(stopped_by)

@@ -5,12 +5,13 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from cogloom.core.acting import setting
 from cogloom.core.concurrency import invoke
 from cogloom.core.decisions import Pending
 from cogloom.core.errors import InputError, Problem, SetupError
@@ -27,7 +28,8 @@ from cogloom.models.base import Model
 from cogloom.models.opening import open_model, override
 from cogloom.models.scripted import ScriptedModel
 from cogloom.models.spec import ModelSpec
-from cogloom.stores.leases import Lease
+from cogloom.stores.database import RUN_PATIENCE, patience
+from cogloom.stores.leases import Lease, fences
 from cogloom.stores.record import Record
 
 if TYPE_CHECKING:
@@ -44,6 +46,7 @@ class Options:
     thread: str | None = None
     world: str | None = None
     run_id: str | None = None
+    earlier: Sequence[Any] = ()
     unattended: bool = False
     listener: Callable[[Event], None] | None = None
     streams: bool = False
@@ -72,8 +75,8 @@ class Session:
         self.is_over = False
         key = secrets_in(os.environ.get("OPENAI_API_KEY", ""), "api_key")
         self.secrets = Secrets([*_declared_secrets(program), *secrets_in(self.tool_context), *key])
-        self.record, self._lease, self._engagement = record, lease, AsyncExitStack()
-        self._memory_folder = options.memory_folder or record.database.path.parent
+        self.record, self.lease, self._engagement = record, lease, AsyncExitStack()
+        self._memory_folder = options.memory_folder or record.database.folder
         self.has_probes = any(node.spec.probe for node in program.nodes.values())
         self._listeners = [listener for listener in (tracer_for(start), options.listener) if listener]
 
@@ -86,6 +89,12 @@ class Session:
         await self.toolbox.open(self.program, self.secrets)
         await self._start_agents_in(self.program, self.roles)
         await _load(models)
+
+    @contextmanager
+    def at_work(self) -> Iterator[None]:
+        """Inside, a store that has gone away is waited for, and nothing is written once the run is another's."""
+        with setting(patience, RUN_PATIENCE), setting(fences, (*fences.get(), self.lease)):
+            yield
 
     def create(self, opening: Sequence[Event], for_thread: Update) -> None:
         """Records a new run: its start and, for a fork, the events that it inherits."""
@@ -159,7 +168,7 @@ class Session:
             if not self.options.toolbox:
                 await self.toolbox.close()
         finally:
-            self._lease.release()
+            self.lease.release()
 
 
 def _is_replayed(options: Options) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -51,25 +52,35 @@ def sketch_of_program(program: Program) -> Sketch:
 
 
 def sketch_of_langgraph(graph: Any) -> Sketch:
-    """An edge has no name there, so its target stands for one. `get_graph` keeps one label for each target."""
-    drawn, inner, ways = graph.get_graph(), dict(graph.get_subgraphs()), dict[str, list[Way]]()
-    for edge in drawn.edges:
-        branches = graph.builder.branches.get(edge.source, {}).values()
-        labels = [str(key) for each in branches for key, to in (each.ends or {}).items() if to == edge.target != key]
-        to = None if edge.target == _END else edge.target
-        ways.setdefault(edge.source, []).extend(
-            Way(name=to or END, label=label, to=to) for label in labels or [str(edge.data or "")]
-        )
-    choices = {edge.source for edge in drawn.edges if edge.conditional}
+    """From its builder, since `get_graph` leaves out what follows a router that does not declare its targets."""
+    builder, inner = graph.builder, dict(graph.get_subgraphs())
+    branches = defaultdict(dict, builder.branches)
+
+    def ways_from(name: str) -> list[Way]:
+        """An edge has no name there, so its target stands for one."""
+        fixed = [to for source, to in builder.edges if source == name]
+        fixed += [to for sources, to in builder.waiting_edges if name in sources]
+        labels: dict[str, list[str]] = {to: [] for to in sorted(fixed)}
+        ends = getattr(builder.nodes.get(name), "ends", None) or ()
+        chosen = [(ends[to] if isinstance(ends, dict) else to, to) for to in ends]
+        for key, to in chosen + [pair for each in branches[name].values() for pair in (each.ends or {}).items()]:
+            labels.setdefault(to, []).extend([str(key)] * (key != to))
+        if not labels and not branches[name]:
+            labels[_END] = []
+        return [
+            Way(name=END if to == _END else to, label=", ".join(said), to=None if to == _END else to)
+            for to, said in labels.items()
+        ]
+
     parts = [
         Part(
             name=name,
             label=name,
-            kind="subgraph" if name in inner else "choice" if name in choices else "step",
-            ways=ways.get(name, []),
+            caption="its targets are not declared" * any(each.ends is None for each in branches[name].values()),
+            kind="subgraph" if name in inner else "choice" if branches[name] or node.ends else "step",
+            ways=ways_from(name),
             inner=_if_small(sketch_of_langgraph(inner[name])) if hasattr(inner.get(name), "builder") else None,
         )
-        for name in drawn.nodes
-        if name not in (_START, _END)
+        for name, node in builder.nodes.items()
     ]
-    return Sketch(name=graph.name, starts=ways.get(_START, []), parts=parts)
+    return Sketch(name=graph.name, starts=ways_from(_START), parts=parts)

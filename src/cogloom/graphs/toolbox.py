@@ -21,7 +21,9 @@ if TYPE_CHECKING:
 
 
 class Toolbox:
-    def __init__(self) -> None:
+    def __init__(self, keeper: Toolbox | None = None) -> None:
+        """With a keeper, agents' runtimes are that one's, and outlast this toolbox."""
+        self._keeper = keeper
         self._tools: dict[Program, dict[str, dict[str, Tool]]] = {}  # By graph, then by key in `tools`.
         self._servers: list[McpServer] = []
         self._runtimes: dict[Program, Runtime] = {}
@@ -49,6 +51,8 @@ class Toolbox:
         """The Agent that the graph belongs to, or else a runtime that lasts as long as this toolbox."""
         from cogloom.runtime.runtime import Runtime
 
+        if self._keeper and (kept := self._keeper.running(program)):
+            return kept
         program = program.whole or program
         if not program.runtime and program not in self._runtimes:
             outfit = outfit_of(program, roles, folder)
@@ -63,7 +67,8 @@ class Toolbox:
         return program.runtime or self._runtimes[program]
 
     def running(self, program: Program) -> Runtime | None:
-        return program.runtime or self._runtimes.get(program.whole or program)
+        kept = self._keeper.running(program) if self._keeper else None
+        return kept or program.runtime or self._runtimes.get(program.whole or program)
 
     def of(self, program: Program, allowed: Sequence[str] | None = None) -> dict[str, Tool]:
         return {

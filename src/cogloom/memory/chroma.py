@@ -23,11 +23,6 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=lambda: _forked.append("chromadb_rust_bindings" in sys.modules))
 
 
-def is_usable() -> bool:
-    """In a fork of a process that has used it, Chroma waits for ever on threads that were not copied."""
-    return not any(_forked)
-
-
 class Chroma:
     def __init__(self, home: Path) -> None:
         self.folder = home / "chroma"
@@ -36,11 +31,18 @@ class Chroma:
         self._client: Any = None
         self._stamp = ""  # What the stamp file said when our client was last up to date.
         self._has_written = False
+        self.name = str(self.folder)
+
+    @property
+    def is_usable(self) -> bool:
+        """In a fork of a process that has used it, Chroma waits for ever on threads that were not copied."""
+        return not any(_forked)
 
     @contextmanager
     def held(self) -> Iterator[None]:
         """Everything else here is called only inside this."""
         try:
+            self.folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             with self._turn, self._lock.acquire(poll_interval=0.005):
                 try:
                     yield

@@ -6,14 +6,13 @@ from collections.abc import Sequence
 
 import numpy as np
 from sqlalchemy import select
-from sqlalchemy.dialects.sqlite import insert
 
 from cogloom.core.values import digest
 from cogloom.core.words import terms
 from cogloom.memory.keywords import Keywords, Scores
 from cogloom.memory.ranking import best, relevance
 from cogloom.models.embedding import Embedder, Vectors, from_bytes, to_bytes
-from cogloom.stores.database import Database
+from cogloom.stores.database import Database, inserting
 from cogloom.stores.tables import passage_vectors
 
 ALL_EMBEDDED = 2000  # A larger folder would take minutes, so there only the best by words are embedded.
@@ -55,6 +54,6 @@ class Passages:
                 stored |= dict(zip(new, to_bytes(embedder.embed(list(new.values()))), strict=True))
                 with database.writing() as connection:
                     rows = [{"digest": name, "vector": stored[name]} for name in new]
-                    connection.execute(insert(passage_vectors).on_conflict_do_nothing(), rows)
+                    connection.execute(inserting(connection, passage_vectors), rows)
             known |= dict(zip(names, from_bytes([stored[name] for name in names.values()]), strict=True))
         return np.stack([known[at] for at in chosen])

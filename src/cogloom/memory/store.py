@@ -12,16 +12,19 @@ from typing import get_args
 import numpy as np
 from sqlalchemy import func, select
 
+from cogloom.core.errors import Unavailable, describe
 from cogloom.core.items import Filter, Hit, Item, Kind, Scope
+from cogloom.core.values import shorten
 from cogloom.memory import cues, vectors
 from cogloom.memory.chroma import chroma_at
+from cogloom.memory.chroma_server import ChromaServer, chroma_server
 from cogloom.memory.index import Index
 from cogloom.memory.ranking import as_score
 from cogloom.memory.shelf import Shelf
 from cogloom.models.embedding import Embedder, open_embedder
 from cogloom.models.spec import ModelSpec
 from cogloom.stores import memories, tables
-from cogloom.stores.database import Database, open_database
+from cogloom.stores.database import Database, home, open_database
 
 _NEAREST = 200
 _FEW = 2000  # Up to this many ids, Chroma is quick to search among them.
@@ -64,8 +67,12 @@ class Store:
             shelf.refresh(self.database)
             yield shelf
 
+    @property
+    def _server(self) -> ChromaServer | None:
+        return chroma_server() if self.folder == home() else None
+
     def index(self, shelf: str) -> Index:
-        return Index(self.database, chroma_at(self.folder), shelf)
+        return Index(self.database, self._server or chroma_at(self.folder), shelf)
 
     def add(self, batches: Sequence[tuple[Scope, Sequence[Item]]]) -> list[str]:
         """All or nothing. When it returns, the items are in Chroma."""
@@ -126,12 +133,14 @@ class Store:
     def reindex(self) -> int:
         vectors.start_again(self.database, self.any_embedder())
         self.wipe_index()
-        with self.database.reading() as connection:
-            names = connection.scalars(select(tables.shelves.c.name)).all()
-            count = connection.scalar(select(func.count()).select_from(tables.memories))
-        for name in names:
+        for name in self.shelf_names():
             self.publish(name)
-        return count or 0
+        with self.database.reading() as connection:
+            return connection.scalar(select(func.count()).select_from(tables.memories)) or 0
+
+    def shelf_names(self) -> list[str]:
+        with self.database.reading() as connection:
+            return list(connection.scalars(select(tables.shelves.c.name)))
 
     def erase_traces(self) -> None:
         """After rows were deleted. Chroma keeps deleted bytes, so all of it goes, to be built again when it is used.
@@ -145,6 +154,14 @@ class Store:
     def wipe_index(self) -> None:
         with (chroma := chroma_at(self.folder)).held():
             chroma.wipe()
+        try:
+            if self._server:
+                self.index("").drop_outdated()
+        except Exception as error:
+            raise Unavailable(
+                f"The database is done, and {self._server and self._server.name} still has old copies "
+                f"({shorten(describe(error), 100)}). When it is back, run `cogloom memory reindex`."
+            ) from error
 
     def close(self) -> None:
         chroma_at(self.folder).close()

@@ -11,7 +11,7 @@ from pydantic import BeforeValidator, Field, WithJsonSchema
 from cogloom.compaction.sizes import tokens_in
 from cogloom.core.concurrency import in_parallel, invoke, time_limit
 from cogloom.core.context import Context
-from cogloom.core.errors import describe
+from cogloom.core.errors import Unavailable, describe
 from cogloom.core.events import Recalled
 from cogloom.core.frozen import parsed_by
 from cogloom.core.limits import Positive, Seconds
@@ -48,7 +48,7 @@ async def recall(state: State, ctx: Context, settings: RecallSettings) -> Update
             async with time_limit(settings.timeout):
                 return _lines(to_json(await invoke(provider.get, *arguments), str))
         except Exception as error:
-            if getattr(error, "code", None) == "embedder-changed":
+            if getattr(error, "code", None) == "embedder-changed" or isinstance(error, Unavailable):
                 raise
             errors[provider.name] = to_json(describe(error))
             return []

@@ -14,13 +14,12 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Any, Literal
 
 from sqlalchemy import delete, select, update
-from sqlalchemy.dialects.sqlite import insert
 
 from cogloom.core.acting import current_user, setting
 from cogloom.core.errors import InputError, StoreError, suggest
 from cogloom.core.items import checked_name
 from cogloom.core.values import to_json
-from cogloom.stores.leases import Lease
+from cogloom.stores.database import inserting
 from cogloom.stores.memories import StoredRow
 from cogloom.stores.tables import tasks
 
@@ -82,8 +81,8 @@ class Tasks:
         given = {"worker": worker, **self._columns(data, _SAME, every)}
         new = {"owner": current_user.get(), "runs": 0, "result": "null", **self._columns(_SAME, after, _SAME)}
         with self._runtime._database.writing() as connection:
-            adding = insert(tasks).values(agent=self._runtime.name, id=id, **given, **new)
-            connection.execute(adding.on_conflict_do_update(index_elements=["agent", "id"], set_=given))
+            adding = inserting(connection, tasks, tuple(given))
+            connection.execute(adding, {"agent": self._runtime.name, "id": id, **given, **new})
             if every is not None:  # It may have been set to recur more slowly.
                 late = tasks.c.due.is_(None) | (tasks.c.due > max(new["due"], time.time() + every))
                 connection.execute(
@@ -153,7 +152,7 @@ class Tasks:
             await asyncio.sleep(_POLL_SECONDS)
 
     async def _attempt(self, id: str) -> None:
-        lease = Lease(self._runtime._folder, f"task {self._runtime.name}\n{id}")
+        lease = self._runtime._database.lease(f"task {self._runtime.name}\n{id}")
         try:
             with suppress(StoreError):
                 # Read again under the lease, since another process may just have done it.

@@ -7,11 +7,10 @@ import time
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from sqlalchemy import delete, select, update
-from sqlalchemy.dialects.sqlite import insert
+from sqlalchemy import delete, insert, select, update
 
 from cogloom.core.errors import InputError, suggest
-from cogloom.stores.database import Database
+from cogloom.stores.database import Database, inserting
 from cogloom.stores.leases import Lease
 from cogloom.stores.tables import agent_log, agents
 
@@ -36,7 +35,7 @@ class StoredAgent:
         self._database, self._name = database, name
 
     def lease(self) -> Lease:
-        return Lease(self._database.path.parent, f"agent {self._name}")
+        return self._database.lease(f"agent {self._name}")
 
     def read(self) -> Standing:
         """An agent is stored when it is first asked about."""
@@ -45,7 +44,7 @@ class StoredAgent:
         if row is None:
             new = {"enabled": True, "status": "inactive", "metadata": "{}", "created": (now := time.time())}
             with self._database.writing() as connection:
-                connection.execute(insert(agents).values(name=self._name, updated=now, **new).on_conflict_do_nothing())
+                connection.execute(inserting(connection, agents).values(name=self._name, updated=now, **new))
             return self.read()
         parsed = {key: json.loads(row[key] or "null") for key in ("metadata", "definition")}
         has_died = row["status"] not in ("inactive", "error") and not self.lease().is_held

@@ -1,172 +1,159 @@
-"""Opens the data folder's SQLite database, and turns its failures into plain errors."""
+"""What the embedded database and the shared one both offer, and which of them a process uses."""
 
 from __future__ import annotations
 
+import importlib
 import os
-import sqlite3
+import secrets
 import threading
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from contextvars import ContextVar
+from functools import cache
 from pathlib import Path
+from typing import Any, TypeVar
 
-from sqlalchemy import Connection, create_engine, delete, insert, inspect, select
-from sqlalchemy.exc import DBAPIError
-from sqlalchemy.pool import StaticPool
+from sqlalchemy import Connection, Table, insert, inspect, select, update
 
 from cogloom.core.errors import InputError, StoreError
 from cogloom.stores import tables
+from cogloom.stores.leases import Lease
 
-FILE_NAME = "cogloom.db"
-_BUSY_SECONDS = 30
-_KEPT_OPEN = 8
+T = TypeVar("T")
+FILE_NAME, CASES = "cogloom.db", "cases"
+_KEPT_OPEN, RUN_PATIENCE = 8, 600
+# Seconds to wait for a store that has gone away. A run waits long, and someone who is only looking does not.
+patience: ContextVar[float] = ContextVar("patience", default=0)
 
 
 def home() -> Path:
     return Path(os.environ.get("COGLOOM_HOME") or ".cogloom").expanduser().absolute()
 
 
-class Database:
-    """One connection, which the threads of a process take turns on."""
+def shared_address() -> str:
+    return os.environ.get("COGLOOM_DATABASE", "").strip()
 
-    def __init__(self, folder: Path) -> None:
-        self.path = folder / FILE_NAME
-        self._lock = threading.RLock()
-        self._flushes = False
-        with self._explained():
-            folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # It holds people's prompts.
-            engine = create_engine("sqlite://", creator=self._connect, poolclass=StaticPool)
-            self._connection = engine.connect()
-            self._require_format()
 
-    def _connect(self) -> sqlite3.Connection:
-        return sqlite3.connect(self.path, timeout=_BUSY_SECONDS, check_same_thread=False, isolation_level=None)
+class Database(ABC):
+    folder: Path  # For what stays on this machine.
+    name: str  # For messages.
+    identity: str
+    is_shared = False
 
-    def _require_format(self) -> None:
+    @abstractmethod
+    def reading(self) -> AbstractContextManager[Connection]:
+        """All that is read inside is as of one instant."""
+
+    @abstractmethod
+    def writing(self, *, flush: bool = False, turn: str | None = "memory") -> AbstractContextManager[Connection]:
+        """Writers that name one `turn` take turns, and "alone" waits for all. `flush` waits for the disk."""
+
+    def write(self, work: Callable[[Connection, bool], T], *, flush: bool = False, turn: str | None = None) -> T:
+        """For work that can be tried again. It is told whether it is, since the last try may have been committed."""
+        with self.writing(flush=flush, turn=turn) as connection:
+            return work(connection, False)
+
+    @abstractmethod
+    def lease(self, name: str) -> Lease: ...
+
+    @abstractmethod
+    def shrink(self) -> None:
+        """Gives the space of deleted rows back, if it can."""
+
+    @abstractmethod
+    def scrub(self) -> None:
+        """As `shrink`, but it is an error if it cannot."""
+
+    def discard(self) -> None:  # noqa: B027
+        """Removes what a case's database has outside its folder."""
+
+    def _require_format(self, schema: str | None = None) -> None:
         with self.reading() as connection:
-            version = self._version(connection)
-        self._use_write_ahead_log()
-        if version == tables.current_format():
-            return
-        # One transaction, so that an upgrade which fails or is killed leaves the old format whole.
-        with self.writing() as connection:
-            version = self._version(connection)
-            if version is None:
-                tables.metadata.create_all(connection)
-            else:
-                for migrate in tables.MIGRATIONS[version - 1 :]:
+            version = self._version(connection, schema)
+        if version != tables.current_format():
+            # One transaction, so that an upgrade which fails or is killed leaves the old format whole.
+            with self.writing(turn="alone") as connection:
+                if (version := self._version(connection, schema)) is None:
+                    self._create(connection)
+                    connection.execute(insert(tables.store_format).values(version=0, identity=secrets.token_hex(6)))
+                for migrate in tables.MIGRATIONS[version - 1 :] if version else ():
                     migrate(connection)
-            connection.execute(delete(tables.store_format))
-            connection.execute(insert(tables.store_format).values(version=tables.current_format()))
+                connection.execute(update(tables.store_format).values(version=tables.current_format()))
+        with self.reading() as connection:
+            self.identity = str(connection.scalar(select(tables.store_format.c.identity)))
 
-    def _version(self, connection: Connection) -> int | None:
+    def _create(self, connection: Connection) -> None:
+        tables.metadata.create_all(connection)
+
+    def _version(self, connection: Connection, schema: str | None) -> int | None:
         """None for a new database."""
-        names = inspect(connection).get_table_names()
-        if not names:
+        if not (names := inspect(connection).get_table_names(schema)):
             return None
-        version = (
-            connection.scalar(select(tables.store_format.c.version)) if tables.store_format.name in names else None
-        )
+        version = connection.scalar(select(tables.store_format.c.version)) if "store_format" in names else None
+        setting = "COGLOOM_DATABASE" if self.is_shared else "COGLOOM_HOME"
         if not isinstance(version, int) or version < 1:
-            raise StoreError(f"{self.path} is not a Cogloom store, or is damaged. Set COGLOOM_HOME to another folder.")
+            raise StoreError(f"{self.name} is not a Cogloom store, or is damaged. Set {setting} to another.")
         if version > tables.current_format():
             raise StoreError(
-                f"{self.path} was written by a newer Cogloom (format {version}; this one reads up to "
-                f"{tables.current_format()}). It has not been touched. Upgrade Cogloom, or use another COGLOOM_HOME."
+                f"{self.name} was written by a newer Cogloom (format {version}; this one reads up to "
+                f"{tables.current_format()}). It has not been touched. Upgrade Cogloom, or use another {setting}."
             )
         return version
 
-    def _use_write_ahead_log(self) -> None:
-        # SQLite does not wait its turn for this switch, and processes may open a new folder together.
-        deadline = time.monotonic() + _BUSY_SECONDS
-        while True:
-            try:
-                self._driver.execute("PRAGMA journal_mode = WAL")
-                break
-            except sqlite3.OperationalError as error:
-                if "locked" not in str(error) or time.monotonic() > deadline:
-                    raise
-                time.sleep(0.02)
-        self._driver.execute("PRAGMA synchronous = NORMAL")
 
-    @property
-    def _driver(self) -> sqlite3.Connection:
-        driver = self._connection.connection.driver_connection
-        assert isinstance(driver, sqlite3.Connection)
-        return driver
-
-    @contextmanager
-    def reading(self) -> Iterator[Connection]:
-        with self._lock, self._explained(), self._connection.begin():
-            self._driver.execute("BEGIN")
-            yield self._connection
-
-    @contextmanager
-    def writing(self, *, flush: bool = False) -> Iterator[Connection]:
-        """With `flush`, the commit waits for the disk."""
-        with self._lock, self._explained(), self._connection.begin():
-            if flush != self._flushes:
-                self._driver.execute(f"PRAGMA synchronous = {'FULL' if flush else 'NORMAL'}")
-                self._flushes = flush
-            # IMMEDIATE, because a reader that turns writer is refused at once if another process got there first.
-            self._driver.execute("BEGIN IMMEDIATE")
-            yield self._connection
-
-    def shrink(self) -> None:
-        """Gives the space of deleted rows back to the disk, if there is room and no other process objects."""
-        with self._lock, suppress(sqlite3.OperationalError):
-            self._driver.execute("VACUUM")
-            self._driver.execute("PRAGMA wal_checkpoint(TRUNCATE)")
-
-    def scrub(self) -> None:
-        """As `shrink`, but it is an error if deleted bytes could be left in the files."""
-        with self._lock, self._explained():
-            self._driver.execute("VACUUM")
-            if self._driver.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
-                raise sqlite3.OperationalError("database is locked")
-
-    @contextmanager
-    def _explained(self) -> Iterator[None]:
-        try:
-            yield
-        except (DBAPIError, sqlite3.Error, OSError) as error:
-            cause = str(error.orig if isinstance(error, DBAPIError) else error)
-            raise StoreError(f"{self.path} cannot be used: {cause}. {_advice(cause)}") from error
+def inserting(connection: Connection, table: Table, replacing: tuple[str, ...] = ()) -> Any:
+    """An insert that leaves a row with the same key as it is, but for the columns that it is `replacing`."""
+    return _inserting(connection.dialect.name, table, replacing)
 
 
-def _advice(cause: str) -> str:
-    if "full" in cause or "No space" in cause or "I/O error" in cause:
-        return "Free some disk space. What was already recorded is safe."
-    if "malformed" in cause or "not a database" in cause:
-        return "It is damaged: restore it from a backup, or move it away to start afresh."
-    if "locked" in cause:
-        return "Another program is holding it open for writing. Close that one."
-    return "Check the folder's permissions, or set COGLOOM_HOME to another."
+@cache
+def _inserting(dialect: str, table: Table, replacing: tuple[str, ...]) -> Any:
+    adding = importlib.import_module(f"sqlalchemy.dialects.{dialect}").insert(table)
+    if not replacing:
+        return adding.on_conflict_do_nothing()
+    return adding.on_conflict_do_update(
+        index_elements=list(table.primary_key), set_={key: adding.excluded[key] for key in replacing}
+    )
 
 
-_open: dict[Path, tuple[tuple[int, int], Database]] = {}
-_opening = threading.Lock()
+_open: dict[tuple[Path, str], tuple[tuple[int, int], Database]] = {}
+_opening = threading.RLock()
 
 
 def open_database(folder: Path | None = None) -> Database:
-    """The data folder's database, opened again if the file was replaced or this process is a fork."""
+    """Opened again if its file was replaced or this process is a fork. Only the data folder's can be the shared one."""
     folder = folder or home()
+    address = (
+        shared_address() if home() in (folder, folder.parent.parent if folder.parent.name == CASES else None) else ""
+    )
 
-    def identity() -> tuple[int, int]:
+    def stamp() -> tuple[int, int]:
         path = folder / FILE_NAME
-        return os.getpid(), path.stat().st_ino if path.exists() else -1
+        return os.getpid(), path.stat().st_ino if not address and path.exists() else -1
 
     with _opening:
-        if folder not in _open or _open[folder][0] != identity():
-            database = Database(folder)
-            if len(_open) >= _KEPT_OPEN:
-                del _open[next(iter(_open))]
-            _open[folder] = identity(), database
-        return _open[folder][1]
+        if (found := _open.pop((folder, address), None)) is None or found[0] != stamp():
+            database = _opened(folder, address)
+            found = stamp(), database
+        if len(_open) >= _KEPT_OPEN:
+            del _open[next(iter(_open))]
+        _open[folder, address] = found  # Last, as the one most lately used.
+        return found[1]
+
+
+def _opened(folder: Path, address: str) -> Database:
+    if not address:
+        from cogloom.stores.sqlite import Sqlite
+
+        return Sqlite(folder)
+    from cogloom.stores.postgres import Postgres
+
+    return Postgres(address, folder, case=None if folder == home() else folder.name)
 
 
 def has_database() -> bool:
-    return (home() / FILE_NAME).exists()
+    return bool(shared_address()) or (home() / FILE_NAME).exists()
 
 
 def existing_database(run: str) -> Database:

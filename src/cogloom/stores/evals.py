@@ -7,15 +7,11 @@ import time
 from typing import Any
 
 from sqlalchemy import delete, select, update
-from sqlalchemy.dialects.sqlite import insert
 
 from cogloom.core.errors import InputError, suggest
 from cogloom.core.values import well_formed
-from cogloom.stores.database import Database
+from cogloom.stores.database import Database, inserting
 from cogloom.stores.tables import eval_cases, evals
-
-_ADD = insert(eval_cases)
-_SAVE = _ADD.on_conflict_do_update(index_elements=["eval_id", "key"], set_={"data": _ADD.excluded.data})
 
 
 class StoredEval:
@@ -48,12 +44,11 @@ class StoredEval:
     def begin(self, name: str) -> None:
         with self.database.writing() as connection:
             row = {"eval_id": self.eval_id, "name": name, "started": time.time()}
-            connection.execute(insert(evals).values(row).on_conflict_do_nothing())
+            connection.execute(inserting(connection, evals), row)
 
     def save(self, key: str, owner: str, data: dict[str, Any]) -> None:
-        with self.database.writing() as connection:
-            row = {"eval_id": self.eval_id, "key": key, "owner": owner, "data": well_formed(json.dumps(data))}
-            connection.execute(_SAVE, row)
+        row = {"eval_id": self.eval_id, "key": key, "owner": owner, "data": well_formed(json.dumps(data))}
+        self.database.write(lambda connection, _: connection.execute(inserting(connection, eval_cases, ("data",)), row))
 
     def cases(self) -> dict[str, dict[str, Any]]:
         return {key: json.loads(text) for key, text in self.case_texts().items()}

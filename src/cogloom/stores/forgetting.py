@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable, Sequence
-from contextlib import ExitStack
 
 from sqlalchemy import ColumnElement, Connection, delete, false, func, select, update
 
@@ -12,7 +11,6 @@ from cogloom.core.errors import InputError
 from cogloom.core.items import Item, Scope
 from cogloom.stores import tables
 from cogloom.stores.database import Database
-from cogloom.stores.leases import Lease
 from cogloom.stores.memories import new_token
 from cogloom.stores.pruning import sweep_texts
 from cogloom.stores.tables import assessments, events, memories, messages, relationships, runs, shelves
@@ -20,16 +18,14 @@ from cogloom.stores.tables import assessments, events, memories, messages, relat
 
 def forget_user(database: Database, user: str) -> dict[str, int]:
     """How many rows left each table."""
-    with ExitStack() as leases, database.writing() as connection:
+    with database.writing(turn="alone") as connection:
         touched = set(connection.scalars(select(memories.c.shelf).filter_by(owner=user).distinct()))
         quoting, reflecting = _in_shared_worlds(connection, user)
         doomed = (runs.c.owner == user) | quoting
         rows = connection.execute(select(runs.c.run_id, runs.c.owner, runs.c.status).where(doomed)).all()
         for row in rows:
-            lease = Lease(database.path.parent, row.run_id)
-            if row.status == "running" and not lease.try_to_take():
+            if row.status == "running" and database.lease(row.run_id).is_held:
                 raise InputError(f'The run "{row.run_id}" is going on. Let it end, or stop it. Nothing was erased.')
-            leases.callback(lease.release)
         connection.execute(delete(events).where(events.c.run_id.in_(select(runs.c.run_id).where(doomed))))
         _leave_worlds(connection, user, touched, reflecting)
         rooms = connection.scalars(select(messages.c.room).filter_by(owner=user).distinct()).all()

@@ -1,8 +1,10 @@
-"""Keeps two processes off one run. The system frees a file lock when its holder dies, so none goes stale."""
+"""Keeps two processes off one run, eval, agent or task."""
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from contextlib import suppress
+from contextvars import ContextVar
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -14,10 +16,38 @@ from cogloom.core.values import digest
 _PATIENCE_SECONDS = 0.2
 
 
-class Lease:
-    def __init__(self, folder: Path, run_id: str) -> None:
-        self._run_id = run_id
-        self._path = folder / "leases" / digest(run_id)
+class LeaseLost(StoreError):
+    """Another process has taken the work over."""
+
+
+class Lease(ABC):
+    name: str
+
+    @abstractmethod
+    def try_to_take(self, seconds: float = 0) -> bool: ...
+
+    def take(self) -> None:
+        if not self.try_to_take(_PATIENCE_SECONDS):
+            raise InputError(f'The run "{self.name}" is being run by another process. Let it end, or stop it.', "busy")
+
+    @abstractmethod
+    def release(self) -> None: ...
+
+    @property
+    @abstractmethod
+    def is_held(self) -> bool: ...
+
+
+# The leases that the work in hand depends on. A shared database refuses its writes once one has passed to another.
+fences: ContextVar[tuple[Lease, ...]] = ContextVar("fences", default=())
+
+
+class FileLease(Lease):
+    """The system frees a file lock when its holder dies, so none goes stale."""
+
+    def __init__(self, folder: Path, name: str) -> None:
+        self.name = name
+        self._path = folder / "leases" / digest(name)
         self._lock = FileLock(self._path, thread_local=False)
 
     def try_to_take(self, seconds: float = 0) -> bool:
@@ -29,12 +59,6 @@ class Lease:
         except OSError as error:
             raise StoreError(f"{self._path} cannot be locked: {error}. Check the disk and its permissions.") from error
         return True
-
-    def take(self) -> None:
-        if not self.try_to_take(_PATIENCE_SECONDS):
-            raise InputError(
-                f'The run "{self._run_id}" is being run by another process. Let it end, or stop it.', "busy"
-            )
 
     def release(self) -> None:
         if self._lock.is_locked:

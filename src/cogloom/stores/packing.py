@@ -9,15 +9,14 @@ from collections.abc import Sequence
 from typing import Any
 
 from sqlalchemy import Connection, select
-from sqlalchemy.dialects.sqlite import insert
 
 from cogloom.core.values import map_strings, well_formed
+from cogloom.stores.database import inserting
 from cogloom.stores.tables import texts
 
 _LONG = 200
 _MARK = "\x01"  # A string that begins with it is always stored apart, so a reference is never ambiguous.
 _REFERENCE = re.compile(r'"\\u0001([0-9a-f]{32})"')
-_ADD_TEXT = insert(texts).on_conflict_do_nothing()
 
 
 def pack(connection: Connection, owner: str, data: Any) -> str:
@@ -32,8 +31,8 @@ def pack(connection: Connection, owner: str, data: Any) -> str:
 
     packed = _dumps(map_strings(data, refer))
     if found:
-        rows = [{"owner": owner, "digest": digest, "text": _dumps(text)} for digest, text in found.items()]
-        connection.execute(_ADD_TEXT, rows)
+        rows = [{"owner": owner, "digest": digest, "text": _dumps(text)} for digest, text in sorted(found.items())]
+        connection.execute(inserting(connection, texts), rows)
     return packed
 
 

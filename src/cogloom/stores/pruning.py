@@ -5,7 +5,6 @@ from __future__ import annotations
 from sqlalchemy import Connection, bindparam, delete, select
 
 from cogloom.stores.database import Database
-from cogloom.stores.leases import Lease
 from cogloom.stores.packing import references
 from cogloom.stores.record import Record
 from cogloom.stores.tables import events, messages, runs, texts, thread_values
@@ -18,7 +17,7 @@ def prune(database: Database, before: float, keep: int, user: str | None, dry_ru
         rows = connection.execute(query if user is None else query.where(runs.c.owner == user)).all()
     removed, owners = [], set()
     for row in rows[keep:]:
-        lease = Lease(database.path.parent, row.run_id)
+        lease = database.lease(row.run_id)
         if row.updated >= before or Record(database).undecided(row.run_id) or not lease.try_to_take():
             continue
         try:
@@ -29,7 +28,7 @@ def prune(database: Database, before: float, keep: int, user: str | None, dry_ru
             lease.release()
     if removed and not dry_run:
         for owner in owners:
-            with database.writing() as connection:
+            with database.writing(turn="alone") as connection:
                 sweep_texts(connection, owner)
         database.shrink()
     return removed

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import Connection, insert, select, update
+from sqlalchemy import Connection, func, insert, select, update
 
 from cogloom.core.decisions import Pending
 from cogloom.core.errors import InputError, StoreError, describe, suggest
-from cogloom.core.events import Event, RunFinished, RunResumed, RunStarted, ToolStarted, parse_event
+from cogloom.core.events import ENDED, Event, RunFinished, RunResumed, RunStarted, ToolStarted, parse_event
 from cogloom.core.past import Past
 from cogloom.core.run import Run
 from cogloom.core.state import Values
@@ -23,7 +23,7 @@ from cogloom.stores.packing import pack, texts_in, unpack
 from cogloom.stores.tables import events, runs
 
 _ADD_EVENT = insert(events)
-_UNENDED = runs.c.status.not_in(["completed", "escalated"])
+_UNENDED = runs.c.status.not_in(ENDED)
 
 
 @dataclass(frozen=True)
@@ -42,26 +42,50 @@ class Record:
         self.database = database
 
     def lease(self, run_id: str) -> Lease:
-        return Lease(self.database.path.parent, run_id)
+        return self.database.lease(run_id)
 
     def create(self, opening: Sequence[Event], tool_context: dict[str, Any], for_thread: Values) -> None:
         """Adds a run with its first events, all at once."""
         start = opening[0]
         assert isinstance(start, RunStarted)
-        with self.database.writing() as connection:
-            _register(connection, start, tool_context)
-            _add(connection, start, opening, for_thread)
+
+        def add(connection: Connection, is_again: bool) -> None:
+            if not (is_again and _has(connection, start, start)):
+                _register(connection, start, tool_context)
+                _add(connection, start, opening, for_thread)
+
+        self.database.write(add, turn=_turn_of(start, for_thread))
 
     def append(self, start: RunStarted, event: Event, for_thread: Values | None = None) -> None:
         """Adds an event to the run that `start` began and, at the same instant, values to its thread."""
-        # Any commit survives a kill. The one before a side effect must survive a power cut too.
-        with self.database.writing(flush=isinstance(event, ToolStarted) and not event.idempotent) as connection:
+
+        def add(connection: Connection, is_again: bool) -> None:
+            if is_again and _has(connection, start, event):
+                return
             if isinstance(event, RunFinished | RunResumed):
                 status = event.status if isinstance(event, RunFinished) else "running"
                 connection.execute(
                     update(runs).filter_by(run_id=start.run_id).values(status=status, updated=event.time)
                 )
             _add(connection, start, [event], for_thread)
+
+        # Any commit survives a kill. The one before a side effect must survive a power cut too.
+        is_risky = isinstance(event, ToolStarted) and not event.idempotent
+        self.database.write(add, flush=is_risky, turn=_turn_of(start, for_thread))
+
+    def has(self, run_id: str) -> bool:
+        return self.listing(run_id) is not None
+
+    def listing(self, run_id: str) -> Listed | None:
+        with self.database.reading() as connection:
+            row = connection.execute(select(runs).filter_by(run_id=run_id)).first()
+        return self._listed(row) if row else None
+
+    def lengths(self, run_ids: Collection[str]) -> dict[str, int]:
+        last = select(func.max(events.c.seq)).where(events.c.run_id == runs.c.run_id).scalar_subquery()
+        with self.database.reading() as connection:
+            rows = connection.execute(select(runs.c.run_id, last).where(runs.c.run_id.in_(run_ids)))
+            return {run_id: int(length or 0) for run_id, length in rows}
 
     def conversation(self, room: str, upto: int | None = None) -> tuple[list[Any], int]:
         with self.database.reading() as connection:
@@ -94,11 +118,13 @@ class Record:
         with self.database.reading() as connection:
             return dict(json.loads(connection.scalar(select(runs.c.tool_context).filter_by(run_id=run_id)) or "{}"))
 
-    def events(self, run_id: str) -> list[Event]:
+    def events(self, run_id: str, after: int = 0) -> list[Event]:
         with self.database.reading() as connection:
-            rows = connection.execute(select(events).filter_by(run_id=run_id).order_by(events.c.seq)).all()
+            later = select(events).filter_by(run_id=run_id).where(events.c.seq > after)
+            if not (rows := connection.execute(later.order_by(events.c.seq)).all()) and after:
+                return []
             try:
-                if rows[0].type != "run_started" or rows[-1].seq != len(rows):
+                if (not after and rows[0].type != "run_started") or rows[-1].seq != after + len(rows):
                     raise ValueError("some of its events are missing")
                 pairs = zip(rows, unpack(connection, rows[0].owner, [row.data for row in rows]), strict=True)
                 return [parse_event({**data, "seq": row.seq, "type": row.type}) for row, data in pairs]
@@ -140,12 +166,20 @@ class Record:
             if found:
                 raise InputError(f'"{name}" could be any of {", ".join(found)}. Give more of the id.')
             fix = suggest(name, connection.scalars(newest.limit(200)), "See `cogloom runs list`.")
-        raise InputError(f'There is no run "{name}" in {self.database.path.parent}. {fix}')
+        raise InputError(f'There is no run "{name}" in {self.database.name}. {fix}')
 
     def newest(
-        self, limit: int | None, user: str | None = None, status: str | None = None, *, of_evals: bool = True
+        self,
+        limit: int | None,
+        user: str | None = None,
+        status: str | None = None,
+        *,
+        of_evals: bool = True,
+        graphs: Collection[str] = (),
     ) -> list[Listed]:
         query = select(runs).order_by(runs.c.started.desc())
+        if graphs:
+            query = query.where(runs.c.graph.in_(graphs))
         if not of_evals:
             query = query.filter_by(eval_id=None)
         if user is not None:
@@ -165,6 +199,16 @@ class Record:
         with self.database.reading() as connection:
             now = connection.scalar(select(runs.c.status).filter_by(run_id=row.run_id))
         return "interrupted" if now == "running" else str(now)
+
+
+def _turn_of(start: RunStarted, for_thread: Values | None) -> str | None:
+    """A thread's rows must be committed in the order of their numbers."""
+    return threads.room_of(start) if for_thread and start.thread is not None else None
+
+
+def _has(connection: Connection, start: RunStarted, event: Event) -> bool:
+    data = connection.scalar(select(events.c.data).filter_by(run_id=start.run_id, seq=event.seq))
+    return data is not None and json.loads(data)["time"] == event.time
 
 
 def _add(connection: Connection, start: RunStarted, new: Sequence[Event], for_thread: Values | None) -> None:

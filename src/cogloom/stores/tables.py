@@ -15,7 +15,8 @@ from sqlalchemy import (
     LargeBinary,
     MetaData,
     Table,
-    Text,
+    TypeDecorator,
+    UnicodeText,
 )
 
 # Each takes the format before it to its own. Add to the end, and never change one that was released.
@@ -26,10 +27,21 @@ def current_format() -> int:
     return 1 + len(MIGRATIONS)
 
 
+class Text(TypeDecorator[str]):
+    """Postgres cannot store a NUL. In JSON one is escaped, so only names and messages are touched."""
+
+    impl, cache_ok = UnicodeText, True
+
+    def process_bind_param(self, value: str | None, dialect: object) -> str | None:
+        return value.replace("\0", "\ufffd") if isinstance(value, str) else value
+
+
 metadata = MetaData()
 _Serial = BigInteger().with_variant(Integer, "sqlite")
 
-store_format = Table("store_format", metadata, Column("version", Integer, nullable=False))
+store_format = Table(
+    "store_format", metadata, Column("version", Integer, nullable=False), Column("identity", Text, nullable=False)
+)
 
 runs = Table(
     "runs",
@@ -240,4 +252,37 @@ eval_cases = Table(
     Column("key", Text, primary_key=True),
     Column("owner", Text, nullable=False),
     Column("data", Text, nullable=False),
+)
+
+jobs = Table(
+    "jobs",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("owner", Text, nullable=False),
+    Column("graph", Text, nullable=False),
+    Column("kind", Text, nullable=False),
+    Column("request", Text, nullable=False),  # JSON, without secrets.
+    Column("ticket", Text, nullable=False),
+    Column("created", Double, nullable=False),
+    Column("takeovers", Integer, nullable=False),
+    Column("is_cancelled", Boolean, nullable=False),
+    Column("outcome", Text),
+)
+
+api_keys = Table(
+    "api_keys",
+    metadata,
+    Column("digest", Text, primary_key=True),
+    Column("id", Text, nullable=False),
+    Column("owner", Text, nullable=False),  # Empty for an operator's.
+    Column("created", Double, nullable=False),
+)
+
+# Used by a shared database alone.
+leases = Table(
+    "leases",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("token", Text, nullable=False),
+    Column("expires", Double, nullable=False),
 )

@@ -90,13 +90,18 @@ def _boxes(sketch: Sketch, parent: str | None, prefix: str, depth: int, arrows: 
     return [*boxes, Box(f"{base}exit", "end", kind=kind)]
 
 
-def with_path(diagram: Diagram, events: Sequence[Event]) -> Diagram | None:
-    """None if the run took an edge that the diagram lacks. Visits within a closed subgraph are not shown."""
+def with_path(diagram: Diagram, events: Sequence[Event], *, is_strict: bool) -> Diagram | None:
+    """None if the run took an edge that the diagram lacks. Visits within a closed subgraph are not shown.
+
+    A probe's fork may begin anywhere, so on a run's own graph the entrance is not held to.
+    """
     boxes, counts = {(box.node, box.depth): box for box in diagram.all_boxes}, Counter[str]()
     leaving = {(arrow.owner, str(arrow.way).casefold()): arrow for arrow in diagram.arrows if arrow.way}
     leaving |= {(arrow.owner, arrow.way): arrow for arrow in diagram.arrows if arrow.way}
     entering = {arrow.target.removesuffix("_entry"): arrow for arrow in diagram.arrows if arrow.way is None}
     leads_to = {box.id + "_entry" * bool(box.inside): box.node for box in diagram.all_boxes}
+    prefixes = {box.id: "" for box in diagram.boxes}
+    prefixes |= {each.id: f"{box.node}/" for box in diagram.all_boxes for each in box.inside}
     for event in events:
         if not isinstance(event, VisitStarted | VisitFinished):
             continue
@@ -109,10 +114,12 @@ def with_path(diagram: Diagram, events: Sequence[Event]) -> Diagram | None:
             counts[box.id] += 1
             if places[-1] == "1" and (arrow := entering.get(box.id)):
                 counts.update([arrow.id, arrow.source])
+            elif places[-1] == "1" and is_strict:
+                return None
             continue
         way = event.route or ("on_error" if event.error else "next")
         arrow = leaving.get((box.id, way)) or leaving.get((box.id, way.casefold()))
-        if arrow is None or not (leads_to[arrow.target] or "end").endswith(event.next):
+        if arrow is None or leads_to[arrow.target] != (None if event.next == "end" else prefixes[box.id] + event.next):
             return None
         counts.update([arrow.id, *[arrow.target] * (leads_to[arrow.target] is None)])
     return Diagram(diagram.name, diagram.boxes, diagram.arrows, counts)

@@ -30,7 +30,7 @@ def to_dot(diagram: Diagram) -> str:
     hurry = ", nslimit=2, nslimit1=2, mclimit=0.2, splines=line" * (len(diagram.arrows) > _CROWDED)
     lines = [
         f"digraph {_quoted(diagram.name)} {{",
-        f"  graph [rankdir=TB, nodesep=0.55, ranksep=0.4, pad=0.2, bgcolor=white{hurry}];",
+        f"  graph [rankdir=TB, nodesep=0.55, ranksep=0.4, pad=0.2, bgcolor=white, compound=true{hurry}];",
         f'  node [fontname="{FONT}", fontsize=13, color="{PLAIN_COLOUR}", fontcolor="#1b2330"];',
         '  node [shape=box, style="rounded,filled", margin="0.22,0.08", height=0.45];',
         f'  edge [fontname="{FONT}", fontsize=11, arrowsize=0.75, penwidth=1.2];',
@@ -44,7 +44,7 @@ def _box(box: Box, diagram: Diagram) -> Iterator[str]:
     common = f"id={box.id}, label={_label(box, diagram.times(box.id) * (box.node is not None))}"
     if box.inside:
         style = f'style="rounded,filled", fillcolor="#f5faf7", color="#8fb8a0", fontname="{FONT}", fontsize=13'
-        yield f"  subgraph cluster_{box.id} {{ graph [{common.replace('=subgraph', '=open', 1)}, {style}, labeljust=l];"
+        yield f"  subgraph cluster_{box.id} {{ graph [{common}, {style}, labeljust=l];"
         yield from (line for each in box.inside for line in _box(each, diagram))
         yield "  }"
     else:
@@ -77,6 +77,8 @@ def _attributes(arrow: Arrow, diagram: Diagram) -> str:
     parts, colour = [f"id={arrow.id}"], arrow.colour
     if label := (arrow.label + diagram.times(arrow.id)):
         parts.append(f"label={_quoted(label)}")
+    if arrow.target.endswith("_entry") and not arrow.source.startswith(frame := arrow.target.removesuffix("entry")):
+        parts.append(f"lhead=cluster_{frame[:-1]}")  # It stops at the frame, short of the subgraph's name.
     if arrow.way == "on_error":
         parts.append("style=dashed")
     if diagram.counts is not None:

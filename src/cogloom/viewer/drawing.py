@@ -10,10 +10,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from cogloom.core.errors import InputError
-from cogloom.core.events import RunStarted
 from cogloom.core.sketch import Sketch
 from cogloom.core.textfiles import write_file
-from cogloom.graphs.graph import load_run
 from cogloom.graphs.loading import source_at
 from cogloom.graphs.sketching import sketch_of_langgraph
 from cogloom.graphs.source import Source
@@ -66,14 +64,20 @@ def draw(graph: Any = None, *, run: Run | str | None = None) -> Picture:
     """Takes a Graph, its file, or a LangGraph graph. With a run, or its id, the graph can be left out."""
     if run is None:
         return Picture(diagram_of(_sketch(graph)))
-    events = (load_run(run) if isinstance(run, str) else run).events
-    start = events[0]
-    assert isinstance(start, RunStarted)
-    if graph is not None and (diagram := with_path(diagram_of(_sketch(graph)), events)):
-        return Picture(diagram)
-    own = diagram_of(Sketch.model_validate_json(start.sketch))
-    warning = f'The run took edges that this graph lacks, so its own graph, "{start.graph}", is drawn as it was.'
-    return Picture(with_path(own, events) or own, None if graph is None else warning)
+    from cogloom.stores.database import existing_database
+    from cogloom.stores.record import Record
+    from cogloom.viewer.runs import salvaged
+
+    found = salvaged(Record(existing_database(run)), run) if isinstance(run, str) else None
+    events = found.events if found else getattr(run, "events", [])
+    warnings = ["Some of the run's record is damaged, and is left out."] if found and found.unreadable else []
+    if graph is None or (diagram := with_path(diagram_of(_sketch(graph)), events, is_strict=True)) is None:
+        own = diagram_of(found.sketch if found else Sketch.model_validate_json(getattr(events[0], "sketch", "")))
+        diagram = with_path(own, events, is_strict=False) or own
+        warnings += [f'The run took edges that this graph lacks, so its own, "{own.name}", is drawn as it was.'] * (
+            graph is not None
+        )
+    return Picture(diagram, " ".join(warnings) or None)
 
 
 def _sketch(graph: Any) -> Sketch:

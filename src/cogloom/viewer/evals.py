@@ -10,7 +10,6 @@ from cogloom.core.sketch import Sketch
 from cogloom.core.values import as_text, shorten
 from cogloom.stores.database import Database
 from cogloom.stores.evals import StoredEval
-from cogloom.stores.leases import Lease
 from cogloom.viewer.diagram import diagram_of
 from cogloom.viewer.page import picture_for
 
@@ -24,14 +23,14 @@ def _summary(row: dict[str, Any]) -> dict[str, Any] | None:
 
 
 def _heading(database: Database, row: dict[str, Any], summary: dict[str, Any] | None) -> dict[str, Any]:
-    if Lease(database.path.parent, f"eval {row['eval_id']}").is_held:
+    if database.lease(f"eval {row['eval_id']}").is_held:
         status = "running"
     else:
         status = (
             "interrupted"
             if not summary
             else "completed"
-            if "benchmark" in summary
+            if summary["passed"] and not summary["gates"]
             else "passed"
             if summary["passed"]
             else "failed"

@@ -5,18 +5,41 @@ from __future__ import annotations
 import json
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from typing import Any
 
 from cogloom.core.events import Event, RunStarted, VisitFinished, VisitStarted, parse_event
 from cogloom.core.sketch import Part, Sketch, Way
-from cogloom.stores.record import Record
+from cogloom.stores.record import Listed, Record
 from cogloom.viewer.diagram import diagram_of
 from cogloom.viewer.page import picture_for
 
 
-def run_for(record: Record, name: str, after: int = 0) -> dict[str, Any]:
+@dataclass(frozen=True)
+class Salvaged:
     """Long strings stay references into `texts`, since a conversation's prompts repeat each other."""
+
+    listed: Listed
+    events: list[Event]
+    texts: dict[str, str]
+    last: int
+    unreadable: int
+
+    @property
+    def start(self) -> RunStarted | None:
+        return self.events[0] if self.events and isinstance(self.events[0], RunStarted) else None
+
+    @property
+    def sketch(self) -> Sketch:
+        try:
+            return Sketch.model_validate_json(
+                self.texts.get(self.start.sketch, self.start.sketch) if self.start else ""
+            )
+        except ValueError:
+            return _as_walked(self.listed.graph, self.events)
+
+
+def salvaged(record: Record, name: str, after: int = 0) -> Salvaged:
     listed, rows, stored = record.as_stored(record.find(name), after)
     events, texts, last = list[Event](), dict[str, str](), rows[-1][0] if rows else after
     for seq, kind, data in rows:
@@ -25,18 +48,23 @@ def run_for(record: Record, name: str, after: int = 0) -> dict[str, Any]:
     for reference, text in stored.items():
         with suppress(ValueError):
             texts[reference] = str(json.loads(text))
-    found = asdict(listed) | {"last": last, "unreadable": last - after - len(events)}
-    if not after:
-        start = events[0] if events and isinstance(events[0], RunStarted) else None
-        try:
-            sketch = Sketch.model_validate_json(texts.pop(start.sketch, start.sketch) if start else "")
-        except ValueError:
-            sketch = _as_walked(listed.graph, events)
-        for reference in start.origin.texts.values() if start and start.origin else ():
-            texts.pop(reference, None)  # The page is for sending on, and has no use for the graph's files.
-        found |= {"picture": picture_for(diagram_of(sketch)), "has_file": bool(start and start.origin)}
-    shown = [event.model_dump(mode="json", exclude={"origin", "sketch", "shape", "version"}) for event in events]
-    return found | {"events": shown, "texts": texts}
+    return Salvaged(listed, events, texts, last, last - after - len(events))
+
+
+def run_for(record: Record, name: str, after: int = 0) -> dict[str, Any]:
+    found = salvaged(record, name, after)
+    origin = found.start and found.start.origin
+    # The page is for sending on, and has no use for the graph's files.
+    private = {*(origin.texts.values() if origin else ()), found.start and found.start.sketch}
+    return asdict(found.listed) | {
+        **({} if after else {"picture": picture_for(diagram_of(found.sketch)), "has_file": bool(origin)}),
+        "last": found.last,
+        "unreadable": found.unreadable,
+        "events": [
+            each.model_dump(mode="json", exclude={"origin", "sketch", "shape", "version"}) for each in found.events
+        ],
+        "texts": {reference: text for reference, text in found.texts.items() if reference not in private},
+    }
 
 
 def _as_walked(name: str, events: Sequence[Event]) -> Sketch:

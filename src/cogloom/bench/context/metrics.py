@@ -16,7 +16,7 @@ from cogloom.bench.context.tasks import BANDS
 from cogloom.bench.estimates import DRAWS, Interval, counted, grouped, middle_of, resampled, share
 from cogloom.core.values import as_text, digest, shorten
 from cogloom.evals.cases import Case
-from cogloom.evals.playing import TRUNCATED
+from cogloom.evals.observing import TRUNCATED
 from cogloom.evals.tables import Section, number, span
 from cogloom.models.faults import is_overflow
 from cogloom.viewer.grids import Cell, Grid

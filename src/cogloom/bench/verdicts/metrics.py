@@ -14,7 +14,7 @@ from cogloom.bench.verdicts.probes import KEY
 from cogloom.core.values import digest, shorten
 from cogloom.core.verdict import ROUTES
 from cogloom.evals.cases import Case
-from cogloom.evals.playing import TRUNCATED
+from cogloom.evals.observing import TRUNCATED
 from cogloom.evals.tables import Section, number, span
 from cogloom.viewer.grids import Cell, Grid
 

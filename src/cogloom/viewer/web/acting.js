@@ -1,12 +1,12 @@
 // What a person can do to a run: answer it, decide on a call, or fork it.
 import { address, fill, h } from "dom";
-import { isLive, post } from "api";
+import { isLive, parse, post } from "api";
 import { asText, exact } from "parts";
 
 function object(text) {
   let value;
   try {
-    value = JSON.parse(text.trim() || "{}");
+    value = parse(text.trim() || "{}");
   } catch (error) {
     throw new Error(`That is not JSON: ${error.message}`);
   }
@@ -73,6 +73,7 @@ export function forkAt(story, visit, routes) {
       buttons([["Start the fork", fork], ["Cancel", () => dialog.close()]]));
     document.body.append(dialog);
     dialog.showModal();
+    addEventListener("hashchange", () => dialog.close(), { once: true });
   }
   return h("button", { onclick: open }, "Fork here");
 }

@@ -1,6 +1,12 @@
 // Where data come from: the viewer's server or, in a saved page, the page itself.
 
-const contents = JSON.parse(document.getElementById("contents").textContent);
+/** An integer that is too large for a number stays as it was written. */
+export function parse(text) {
+  const whole = (key, value, { source }) => (/^-?\d{16,}$/.test(source) ? JSON.rawJSON(source) : value);
+  return JSON.parse(text, /[:,[]\s*-?\d{16}/.test(text) ? whole : undefined);
+}
+
+const contents = parse(document.getElementById("contents").textContent);
 const token = new URLSearchParams(location.search).get("token");
 
 export const home = contents.home;
@@ -17,7 +23,7 @@ async function ask(path, options = {}) {
   } catch {
     throw new Error("The viewer's server has stopped. Start it again with `cogloom view`.");
   }
-  const data = await response.json().catch(() => ({ error: `The server answered ${response.status}.` }));
+  const data = await response.text().then(parse).catch(() => ({ error: `The server answered ${response.status}.` }));
   if (data.error) throw new Error(data.error);
   return data;
 }

@@ -4,6 +4,7 @@ import { keepLooking } from "api";
 import { empty } from "parts";
 import { Picture } from "picture";
 import { catchUp, headline, lightUp, storyOf } from "run";
+import { inOrder } from "story";
 import { Timeline, visitRow } from "timeline";
 import { visitDetail } from "visit";
 
@@ -19,23 +20,32 @@ function difference(one, other) {
   return keys.length ? `${one.node} wrote a different ${keys.join(", ")}` : null;
 }
 
+function paired(stories) {
+  const byScope = stories.map((story) => new Map(story.visits.map((visit) => [visit.scope, visit])));
+  const all = [...new Map([...byScope[0], ...byScope[1]]).values()].sort(inOrder);
+  return all.map(({ scope }) => byScope.map((visits) => visits.get(scope)));
+}
+
 export async function compareView(signal, ...ids) {
   const stories = await Promise.all(ids.slice(0, 2).map(storyOf));
   const sides = stories.map((story) => ({ story, head: h("header.head"), picture: new Picture().show(story.picture), detail: h(".detail") }));
-  const pairAt = (at) => stories.map((story) => story.visits[at]);
+  const pairAt = (at) => pairs[at];
+  let pairs = [];
   const parting = h("button.parting", { onclick: () => timeline.select(Math.max(first, 0)) });
   let first = -1;
   const row = (at) => h(".pair", { class: [at === first && "parts", (first < 0 || at < first) && "alike"] },
-    stories.map((story) => (story.visits[at] ? visitRow(story.visits[at], story.status) : h(".visit"))));
+    pairAt(at).map((visit, side) => (visit ? visitRow(visit, stories[side].status) : h(".visit"))));
   const timeline = new Timeline(signal, row, (at) => {
-    for (const { story, picture, detail } of sides) {
-      lightUp(picture, story.visits[at]);
-      fill(detail, story.visits[at] ? visitDetail(story, story.visits[at]) : empty("It had no such visit"));
+    for (const [side, { story, picture, detail }] of sides.entries()) {
+      const visit = pairAt(at)[side];
+      lightUp(picture, visit);
+      fill(detail, visit ? visitDetail(story, visit) : empty("It had no such visit"));
     }
   });
 
   function draw() {
-    timeline.length = Math.max(...stories.map((story) => story.visits.length));
+    pairs = paired(stories);
+    timeline.length = pairs.length;
     const places = Array.from({ length: timeline.length }, (_, at) => at);
     const route = places.find((at) => new Set(pairAt(at).map((visit) => `${visit?.node} ${visit?.way}`)).size > 1);
     first = places.findIndex((at) => difference(...pairAt(at)));
@@ -52,6 +62,7 @@ export async function compareView(signal, ...ids) {
   draw();
   keepLooking(signal, 1000, async () => (await Promise.all(stories.map(catchUp))).some(Boolean) && draw());
   document.title = "Two runs";
-  const column = ({ picture, detail }) => h(".side", picture.element, detail);
-  return h(".workspace.compare", h(".heads", sides.map((side) => side.head)), parting, h(".panes.sides", column(sides[0]), timeline.element, column(sides[1])));
+  const side = ({ detail }) => h(".side", detail);
+  const middle = h(".middle", h(".graphs", sides.map(({ picture }) => picture.element)), timeline.element);
+  return h(".workspace.compare", h(".heads", sides.map((side) => side.head)), parting, h(".panes.sides", side(sides[0]), middle, side(sides[1])));
 }

@@ -2,11 +2,10 @@
 import { fill, h, link } from "dom";
 import { get, has, keepLooking } from "api";
 import { heatmap, interval, lines } from "charts";
-import { count, empty, figure, linkedRow, notice, pill, section, table, when } from "parts";
+import { count, empty, figure, linkedRow, notice, pill, section, signed, table, when } from "parts";
 import { Picture } from "picture";
 
 const PAGE = 100;
-const signed = (number, digits = 2) => (number == null ? "–" : `${number < 0 ? "−" : "+"}${Math.abs(number).toFixed(digits)}`);
 const range = (bounds, form) => (bounds ? `${form(bounds[0])} to ${form(bounds[1])}` : "–");
 
 function scores({ scores: means, evaluators, gates }) {

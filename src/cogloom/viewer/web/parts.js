@@ -3,12 +3,13 @@ import { h } from "dom";
 
 const MARKS = {
   continue: "→", replan: "↺", escalate: "!", terminate: "■",
-  completed: "✓", passed: "✓", running: "●", waiting: "?", escalated: "!", failed: "✕", limit: "■", interrupted: "–",
+  completed: "✓", passed: "✓", running: "●", waiting: "?", escalated: "!", failed: "✕", limit: "■", interrupted: "–", cancelled: "–",
 };
 const LONG = 1200;
 
 export const count = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
 export const figure = (number) => (number == null ? "–" : number.toFixed(2));
+export const signed = (number, digits = 2) => (number == null ? "–" : `${number < 0 ? "−" : "+"}${Math.abs(number).toFixed(digits)}`);
 export const asText = (value) => (typeof value === "string" ? value : JSON.stringify(value, null, 2) ?? "");
 export const oneLine = (value) => (typeof value === "string" ? value : JSON.stringify(value) ?? "").slice(0, 300);
 

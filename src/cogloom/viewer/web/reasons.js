@@ -1,6 +1,6 @@
 // Why a run went the way that it did: a verdict with its rules, and the plan as it then stood.
 import { h } from "dom";
-import { figure, folded, pill, section } from "parts";
+import { figure, folded, pill, section, signed } from "parts";
 
 const RULES = {
   unreadable: "No valid proposal could be read, so a person is asked.",
@@ -16,7 +16,6 @@ const RULES = {
   forced: "A probe chose this route.",
   forked: "A person chose this route when they forked the run.",
 };
-const signed = (number) => `${number < 0 ? "−" : "+"}${figure(Math.abs(number))}`;
 
 export function verdictOf({ verdict }) {
   if (!verdict) return null;

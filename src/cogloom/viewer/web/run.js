@@ -36,7 +36,8 @@ export function headline(story, ...links) {
       end?.reason && story.status !== "waiting" && line("Stopped", end.reason),
       end?.unresolved.length > 0 && line("Unsure", end.unresolved.filter((each) => each !== end.reason).join(" ") || "See above.")),
     story.unreadable > 0 && notice(`The record is damaged: ${count(story.unreadable, "event")} could not be read. This is what is left.`),
-    story.status === "interrupted" && !end && notice(`Its process ended before it did. Go on with: cogloom resume ${story.id}`),
+    ["interrupted", "failed"].includes(story.status) && story.hasFile && !start.eval_id &&
+      h("p.muted", !end && "Its process ended before it did. ", "Go on with ", h("code", `cogloom resume ${story.id}`)),
   ];
 }
 
@@ -82,6 +83,7 @@ export async function runView(signal, id, scope) {
     picture.count(picture.countsOf(story.visits));
     const open = ["running", "waiting"].includes(story.status) ? story.visits.filter((visit) => !visit.way) : [];
     picture.light("active", ...open.map((visit) => picture.boxOf(visit.node, visit.depth)));
+    picture.light("broken", ...story.visits.filter((visit) => visit.error).map((visit) => picture.boxOf(visit.node, visit.depth)));
     if (asked !== (asked = story.pending.map((each) => each.id).join())) {
       fill(waiting, story.pending.map((each) => decisionOn(story, each, refresh)));
     }

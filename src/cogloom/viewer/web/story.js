@@ -1,6 +1,13 @@
 // A run, worked out from its events: its visits, its plans and what it is waiting for.
 
-const APPENDED = ["messages", "findings"];
+export const APPENDED = ["messages", "findings"];
+const numbers = (scope) => scope.split("/").map((part) => Number(part.replace(/^\D/, "")));
+
+/** As they stand in the run, and not as parallel items happened to arrive. */
+export function inOrder(one, other) {
+  const at = one.place.findIndex((number, index) => number !== other.place[index]);
+  return at < 0 ? one.place.length - other.place.length : one.place[at] - (other.place[at] ?? -1);
+}
 
 export class Story {
   visits = [];
@@ -21,13 +28,16 @@ export class Story {
     Object.entries(texts).forEach(([reference, text]) => this.#texts.set(reference, text));
     Object.assign(this, { status, last, unreadable: this.unreadable + unreadable });
     for (const event of events) this.#take(this.#resolved(event));
+    this.visits.sort(inOrder).forEach((visit, at) => (visit.at = at));
+    this.verdicts.sort(inOrder);
+    for (const visit of this.visits.filter((each) => !each.way)) visit.error = status === "failed" ? this.end?.reason : null;
   }
 
   #resolved(value) {
     if (typeof value === "string") {
       return value[0] === "\x01" ? this.#texts.get(value) ?? "[This text is missing from the record.]" : value;
     }
-    if (value === null || typeof value !== "object") return value;
+    if (value === null || typeof value !== "object" || JSON.isRawJSON?.(value)) return value;
     if (Array.isArray(value)) return value.map((item) => this.#resolved(item));
     return Object.fromEntries(Object.entries(value).map(([key, item]) => [key, this.#resolved(item)]));
   }
@@ -43,8 +53,9 @@ export class Story {
 
   #begin({ scope, node, probe, time }) {
     const places = scope.split("/").filter((part) => /^\d+$/.test(part));
-    const place = { depth: Math.max(places.length - 1, 0), isFirst: places.at(-1) === "1", pass: scope.replace(/\d+$/, "") };
-    const visit = { scope, node: node ?? "?", probe, time, ...place, at: this.visits.length, events: [], tokens: 0, update: {}, waited: 0 };
+    const position = { depth: Math.max(places.length - 1, 0), isFirst: places.at(-1) === "1", pass: scope.replace(/\d+$/, "") };
+    const item = Number(scope.match(/i(\d+)\/\d+$/)?.[1] ?? -1) + 1 || null;
+    const visit = { scope, node: node ?? "?", probe, time, ...position, item, place: numbers(scope), events: [], tokens: 0, update: {}, waited: 0 };
     this.#byScope.set(scope, visit);
     this.visits.push(visit);
     return visit;
@@ -82,7 +93,7 @@ export class Story {
   }
 
   get pending() {
-    if (["running", "completed", "escalated"].includes(this.status)) return [];
+    if (["running", "completed", "escalated", "cancelled"].includes(this.status)) return [];
     return this.end?.pending.length ? this.end.pending : [...this.#asked.values()].filter((each) => !each.decision).map((each) => each.pending);
   }
 
@@ -91,7 +102,7 @@ export class Story {
     const last = this.visits.at(-1);
     if (!["completed", "escalated"].includes(this.status)) return last;
     const overridden = this.verdicts.findLast(({ verdict }) => verdict.proposed !== verdict.recommendation);
-    return overridden ?? this.verdicts.findLast(({ route }) => ["replan", "escalate"].includes(route)) ?? this.verdicts.at(-1) ?? last;
+    return overridden ?? this.verdicts.findLast(({ route }) => ["replan", "escalate"].includes(route)) ?? this.verdicts.at(-1) ?? this.visits.findLast((visit) => visit.update.answer) ?? last;
   }
 
   /** What a key held before a visit, if the record says. Of a key that is added to, nothing is replaced. */

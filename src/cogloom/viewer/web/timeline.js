@@ -15,7 +15,7 @@ export class Timeline {
     new ResizeObserver(() => this.#reveal()).observe(this.element);
     addEventListener("keydown", (event) => {
       const isOurs = !event.defaultPrevented && !event.altKey && !event.ctrlKey && !event.metaKey;
-      if (!isOurs || !Object.hasOwn(STEPS, event.key) || event.target.closest?.("input, textarea, select")) return;
+      if (!isOurs || !Object.hasOwn(STEPS, event.key) || event.target.closest?.("input, textarea, select, dialog")) return;
       event.preventDefault();
       this.select(this.selected + STEPS[event.key]);
     }, { signal });
@@ -74,7 +74,8 @@ export function visitRow(visit, status) {
   const cost = [visit.tokens > 0 && `${visit.tokens.toLocaleString("en")} tok`, visit.seconds != null && duration(visit.seconds)];
   return h(".visit", { class: [visit.probe && "is-probe", visit.error && "has-failed"], style: { marginLeft: `${visit.depth * 14}px` } },
     h("span.number", visit.scope.split("/").at(-1)),
-    h(".title", h("b", visit.probe ?? visit.node.split("/").slice(visit.depth).join("/")), visit.probe && h("span.tag", "probe"), visit.route && pill(visit.route)),
+    h(".title", h("b", visit.probe ?? visit.node.split("/").slice(visit.depth).join("/")), visit.item && h("span.tag", `item ${visit.item}`),
+      visit.probe && h("span.tag", "probe"), visit.route && pill(visit.route)),
     h("span.cost", cost.filter(Boolean).join(" · ")),
     h("span.gist", oneLine(gist(visit, status))));
 }

@@ -3,6 +3,7 @@ import { h, link } from "dom";
 import { has } from "api";
 import { count, duration, exact, folded, notice, oneLine, section } from "parts";
 import { planAt, verdictOf } from "reasons";
+import { APPENDED } from "story";
 
 const MOST_EVENTS = 100;
 const labelled = (label, value) => h(".labelled", h("h4", label), exact(value));
@@ -64,7 +65,7 @@ function changes(story, visit) {
     const before = story.before(visit, key);
     const isSame = JSON.stringify(before) === JSON.stringify(value);
     const brief = isSame ? "unchanged" : before === undefined || typeof before === "object" ? oneLine(value) : `${oneLine(before)} → ${oneLine(value)}`;
-    const whole = () => [before !== undefined && labelled("before", before), labelled(["messages", "findings"].includes(key) ? "added" : "after", value)];
+    const whole = () => [before !== undefined && labelled("before", before), labelled(APPENDED.includes(key) ? "added" : "after", value)];
     return folded([h("code", key), " ", h("span.muted", brief)], whole);
   });
 }
@@ -82,5 +83,6 @@ export function visitDetail(story, visit, ...actions) {
     events.length > 0 && section("What happened", cards(events.slice(0, MOST_EVENTS)),
       events.length > MOST_EVENTS && folded(`${events.length - MOST_EVENTS} more`, () => cards(events.slice(MOST_EVENTS)))),
     Object.keys(visit.update).length > 0 && section("State changes", changes(story, visit)),
+    visit.way && !events.length && !Object.keys(visit.update).length && h("p.muted", "It called nothing, and changed no state."),
   ];
 }

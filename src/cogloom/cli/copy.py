@@ -1,0 +1,29 @@
+from __future__ import annotations
+
+import click
+
+from cogloom.cli.output import common_options, counted, print_json, say
+from cogloom.core.errors import InputError
+
+_TOLD = {"runs": "run", "memories": "remembered item", "evals": "eval"}
+
+
+@click.command("copy")
+@common_options
+def command(as_json: bool) -> None:
+    """Copy the data folder into the shared stores that COGLOOM_DATABASE and COGLOOM_CHROMA name."""
+    from cogloom.memory.store import Store
+    from cogloom.models.opening import embedder_spec
+    from cogloom.stores.copying import copy
+    from cogloom.stores.database import FILE_NAME, home, open_database, shared_address
+    from cogloom.stores.sqlite import Sqlite
+
+    if not shared_address():
+        raise InputError("Set COGLOOM_DATABASE to the Postgres database to copy into. `cogloom stack` starts one.")
+    if not (home() / FILE_NAME).exists():
+        raise InputError(f"Nothing is stored in {home()}. COGLOOM_HOME names the folder to copy.")
+    rows, store = copy(Sqlite(home()), target := open_database()), Store(home(), embedder_spec())
+    for shelf in store.shelf_names():
+        store.index(shelf).catch_up()
+    copied = ", ".join(counted(rows[table], noun) for table, noun in _TOLD.items())
+    print_json({"rows": rows}) if as_json else say(f"Copied {copied} into {target.name}. {home()} is as it was.")

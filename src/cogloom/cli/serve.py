@@ -1,0 +1,47 @@
+from __future__ import annotations
+
+import asyncio
+import json
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
+
+import click
+
+from cogloom.cli.arguments import serving_options
+from cogloom.cli.output import common_options, say
+
+
+@click.command("serve")
+@serving_options
+@click.option("--host", default="127.0.0.1", show_default=True, help="Any address but loopback needs a key.")
+@click.option("--port", type=click.IntRange(0, 65535), default=8420, show_default=True)
+@click.option(
+    "--max-runs",
+    type=click.IntRange(1, 10_000),
+    default=256,
+    show_default=True,
+    help="Under way at once. More get 429.",
+)
+@common_options
+def command(
+    graphs: tuple[Path, ...], model: str | None, drain: float, host: str, port: int, max_runs: int, as_json: bool
+) -> None:
+    """Serve graphs over HTTP, also as OpenAI-compatible chat models."""
+    from cogloom.cli.progress import announce_embedded
+    from cogloom.graphs.session import Options
+    from cogloom.server.loading import programs_in
+    from cogloom.server.serving import serve
+
+    stdout = sys.stdout
+
+    def on_ready(url: str) -> None:
+        with redirect_stdout(stdout):
+            print(json.dumps({"url": url, "graphs": list(programs)}), flush=True) if as_json else say(url)
+        say(f"Serving {', '.join(programs)}. Chat clients take {url}/v1 as their base URL. Ctrl-C stops it.", err=True)
+
+    with redirect_stdout(sys.stderr):
+        programs = programs_in(graphs)
+        asyncio.run(
+            serve(programs, Options(model=model, announce=announce_embedded), host, port, max_runs, drain, on_ready)
+        )

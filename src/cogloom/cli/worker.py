@@ -1,0 +1,43 @@
+from __future__ import annotations
+
+import asyncio
+import json
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
+
+import click
+
+from cogloom.cli.arguments import serving_options
+from cogloom.cli.output import common_options, say
+
+
+@click.command("worker")
+@serving_options
+@click.option(
+    "--slots", type=click.IntRange(1, 10_000), default=32, show_default=True, help="Runs of each graph at once."
+)
+@common_options
+def command(graphs: tuple[Path, ...], model: str | None, drain: float, slots: int, as_json: bool) -> None:
+    """Take runs and eval cases of these graphs from Temporal."""
+    from cogloom.cli.progress import announce_embedded
+    from cogloom.graphs.session import Options
+    from cogloom.server.loading import programs_in
+    from cogloom.stores.temporal import Temporal
+
+    Temporal()  # Says what is missing, before its package is imported.
+    from cogloom.server.worker import work
+
+    stdout = sys.stdout
+
+    def on_ready() -> None:
+        with redirect_stdout(stdout):
+            say(
+                json.dumps({"graphs": list(programs)})
+                if as_json
+                else f"Working on {', '.join(programs)}. Ctrl-C stops it."
+            )
+
+    with redirect_stdout(sys.stderr):
+        programs = programs_in(graphs)
+        asyncio.run(work(programs, Options(model=model, announce=announce_embedded), slots, drain, on_ready))

@@ -1,0 +1,127 @@
+"""Has a suite's cases played by workers. Scoring and saving them stay with the process that was asked for the eval."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+import os
+from collections.abc import Callable
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from cogloom.core.errors import InputError, Unavailable
+from cogloom.core.items import DEFAULT_USER
+from cogloom.core.secrets import without_secrets
+from cogloom.core.values import as_text, digest, to_json
+from cogloom.evals.playing import played
+from cogloom.evals.scenarios import Scenario
+from cogloom.evals.suites import Suite
+from cogloom.graphs.loading import load_program
+from cogloom.graphs.program import Program
+from cogloom.graphs.session import Options
+from cogloom.graphs.source import Source
+from cogloom.graphs.wrapping import with_probes, with_variables, without
+from cogloom.models.opening import override_name
+from cogloom.stores import jobs
+from cogloom.stores.database import CASES, Database, home
+from cogloom.stores.jobs import Job, Jobs
+from cogloom.stores.temporal import Temporal, queue_of, temporal_address
+from cogloom.stores.watching import Watcher
+
+CONCURRENCY = 256
+
+
+def version_of(program: Program) -> str:
+    return digest(to_json(program.source.data, str))
+
+
+def why_local(suite: Suite, model: Any, is_taped: bool) -> str | None:
+    """What keeps a suite from the workers, if anything does."""
+    contexts = [suite.spec.tool_context, *(each.tool_context for each in suite.scenarios)]
+    reasons = {
+        "its graph is not a file": not isinstance(suite.spec.graph, str | os.PathLike)
+        or not (suite.bare and suite.bare.source.file),
+        "it is recorded or replayed": is_taped,
+        "its model or a probe is an object": override_name(model) == ""
+        or any(not isinstance(p.get("use"), str) for p in suite.spec.probes),
+        "its tool context has a secret or an object": any(without_secrets(each) != each for each in contexts),
+    }
+    return next((reason for reason, holds in reasons.items() if holds), None)
+
+
+class Remote:
+    def __init__(self, suite: Suite, database: Database, tell: Callable[[str], None]) -> None:
+        assert suite.bare
+        self._suite, self._graph, self._version, self._tell = suite, suite.bare.name, version_of(suite.bare), tell
+        self._temporal, self._jobs, self._watcher = Temporal(), Jobs(database), Watcher(database)
+        self._queue = queue_of(database.identity, self._graph)
+
+    async def prepare(self) -> None:
+        if not await self._temporal.workers_on(self._queue):
+            self._tell(
+                f'No worker has "{self._graph}" yet. The cases wait at {temporal_address()} for `cogloom worker`.'
+            )
+
+    async def play(self, name: str, ablation: str | None, scenario: Scenario, options: Options) -> dict[str, Any]:
+        """With the same name, it finds the job that an earlier process left."""
+        spec = self._suite.spec
+        variant = {
+            "probes": spec.probes,
+            "variables": spec.variables,
+            "without": ablation,
+            "folder": str(self._suite.source.folder),
+        }
+        request = {"variant": variant, "version": self._version, "timeout": spec.timeout, "eval_id": options.eval_id}
+        request |= {"model": override_name(options.model), "tool_context": options.tool_context}
+        request |= {"scenario": scenario.model_dump(include={"input", "turns", "user"}, exclude_defaults=True)}
+        job = Job(
+            f"case {name}", scenario.user or DEFAULT_USER, self._graph, "case", to_json(request, str), ticket=name
+        )
+        self._jobs.database.write(lambda connection, _: jobs.add(connection, job))
+        while True:
+            try:
+                await self._temporal.send(self._queue, job.id, job.ticket)
+                if await self._watcher.until(job.id, seconds=60):  # Sent again then, in case Temporal has lost it.
+                    break
+            except Unavailable:
+                await asyncio.sleep(1)
+        outcome = done.outcome if (done := self._jobs.get(job.id)) else None
+        if outcome is None or "refusal" in outcome:
+            self._jobs.remove(job)
+            raise InputError(outcome["refusal"] if outcome else f"The case {scenario.id} was erased while it ran.")
+        return outcome
+
+    def forget(self, name: str) -> None:
+        """Once its case is saved."""
+        self._jobs.remove(Job(f"case {name}", "", self._graph, "case", {}, ticket=name))
+
+
+async def play_job(job: Job, program: Program, model: Any) -> dict[str, Any]:
+    """On a worker. If another began it, this goes on from where that one stopped."""
+    request = job.request
+    if request["version"] != version_of(program):
+        raise InputError(f'A worker has another version of the graph "{program.name}". Start the workers again.')
+    scenario = Scenario.model_validate(request["scenario"])
+    options = Options(
+        model=request["model"] or model,
+        tool_context=request["tool_context"],
+        user=scenario.user,
+        eval_id=request["eval_id"],
+    )
+    subject = _variant(program, as_text(request["variant"]))
+    return await played(subject, scenario, options, home() / CASES / job.ticket, request["timeout"], is_resumable=True)
+
+
+@lru_cache(maxsize=32)
+def _variant(program: Program, described: str) -> Program:
+    variant = json.loads(described)
+    if not (variant["probes"] or variant["variables"] or variant["without"]):
+        return program
+    suite = Source({"variables": variant["variables"]}, base=Path(variant["folder"]))
+    graph = with_variables(program.source, suite)
+    graph = without(graph, variant["without"]) if variant["without"] else graph
+    return replace(
+        load_program(with_probes(graph, suite, variant["probes"], skips_absent=True)), override=program.override
+    )

@@ -1,0 +1,187 @@
+"""Carries jobs out, in a server or on a worker. Any of them can be done again after a crash, and repeats nothing."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+from cogloom.core.acting import setting
+from cogloom.core.concurrency import invoke
+from cogloom.core.decisions import Said
+from cogloom.core.errors import InputError, StoreError
+from cogloom.core.events import ENDED, Event, RunFinished, RunStarted
+from cogloom.core.run import Run
+from cogloom.core.secrets import MASK
+from cogloom.core.values import as_text
+from cogloom.evals.playing import discard_memory
+from cogloom.evals.remote import play_job
+from cogloom.graphs.frame import Frame
+from cogloom.graphs.program import Program
+from cogloom.graphs.resuming import resume
+from cogloom.graphs.roles import Roles
+from cogloom.graphs.running import begin, carry_on
+from cogloom.graphs.session import Options, prepare_models
+from cogloom.graphs.toolbox import Toolbox
+from cogloom.models.opening import override
+from cogloom.stores.database import CASES, RUN_PATIENCE, Database, patience
+from cogloom.stores.jobs import Job, Jobs
+from cogloom.stores.leases import fences
+from cogloom.stores.record import Record
+
+MOST_TAKEOVERS = 10
+_LOOK_SECONDS = 0.25
+
+
+@dataclass(frozen=True)
+class Unstored:
+    """What only the process that accepted a job has."""
+
+    tool_context: Mapping[str, Any] | None = None
+    listener: Callable[[Event], None] | None = None
+
+
+class Crew:
+    """Use it on the shared loop."""
+
+    def __init__(self, database: Database, programs: Mapping[str, Program], options: Options) -> None:
+        self._programs, self._options = programs, options
+        self._jobs, self._record, self._keeper = Jobs(database), Record(database), Toolbox()
+        self._at_work: dict[str, asyncio.Task[Any]] = {}
+        self._cancelled: set[str] = set()
+        self._looking: asyncio.Task[None] | None = None
+
+    async def open(self) -> None:
+        """Models are loaded, and agents' services and tasks started, before any work is taken."""
+        for program in self._programs.values():
+            await prepare_models(program, self._options)
+            await self._start_agents(program, Roles(override(self._options.model)).within(program))
+        self._looking = asyncio.create_task(self._look_for_cancellations())
+
+    async def _start_agents(self, program: Program, roles: Roles) -> None:
+        with suppress(InputError):  # A disabled one says so to each run.
+            if program.is_agent:
+                await self._keeper.runtime_for(program, roles, self._jobs.database.folder)
+        for node in program.nodes.values():
+            if isinstance(node.body, Program):
+                await self._start_agents(node.body, roles.within(node.body, node))
+
+    async def services_of(self, graph: str) -> list[dict[str, Any]]:
+        runtime = self._keeper.running(self._programs[graph])
+        return await runtime._services.health() if runtime else []
+
+    async def close(self, seconds: float) -> None:
+        """What has not ended by then is interrupted, and its job stays for the next process."""
+        if self._at_work:
+            await asyncio.wait(self._at_work.values(), timeout=seconds)
+        if left := list(self._at_work.values()):
+            for task in left:
+                task.cancel()
+            await asyncio.wait(left, timeout=10)
+        if self._looking:
+            self._looking.cancel()
+        await self._keeper.close()
+
+    async def _look_for_cancellations(self) -> None:
+        while True:
+            await asyncio.sleep(_LOOK_SECONDS)
+            with suppress(StoreError):
+                for id in await invoke(self._jobs.cancelled_among, list(self._at_work)) if self._at_work else ():
+                    if id in self._at_work and id not in self._cancelled:
+                        self._cancelled.add(id)
+                        self._at_work[id].cancel()
+
+    async def carry_out(self, id: str, ticket: str, unstored: Unstored | None = None) -> bool:
+        """False if another process has it, so that it should be tried again later."""
+        lease, task = self._jobs.database.lease(f"job {id}"), asyncio.current_task()
+        assert task
+        with setting(patience, RUN_PATIENCE), setting(fences, (lease,)):
+            if id in self._at_work or not lease.try_to_take():
+                return False
+            self._at_work[id] = task
+            try:
+                if (job := self._jobs.get(id)) and job.ticket == ticket and job.outcome is None:
+                    await self._do(job, unstored or Unstored())
+            except InputError as error:
+                if error.code == "busy":
+                    return False
+                assert job
+                self._jobs.change(job, outcome={"refusal": str(error), "code": error.code})
+            finally:
+                del self._at_work[id]
+                self._cancelled.discard(id)
+                lease.release()
+        return True
+
+    async def _do(self, job: Job, unstored: Unstored) -> None:
+        program = self._programs[job.graph]
+        if job.takeovers >= MOST_TAKEOVERS:
+            raise InputError(f"Its process died {MOST_TAKEOVERS} times. Find the cause, and then resume it.", "gave-up")
+        if job.kind == "case":
+            self._count_takeover(job, self._record.has(f"{job.ticket}-1"))
+            self._jobs.change(job, outcome=await play_job(job, program, self._options.model))
+            if (folder := self._jobs.database.folder / CASES / job.ticket).exists():
+                await invoke(discard_memory, folder)
+            return
+        toolbox = Toolbox(self._keeper)
+        options = replace(self._options, toolbox=toolbox, listener=unstored.listener, streams=bool(unstored.listener))
+        try:
+            if not job.is_cancelled and (frame := await self._opened(job, program, options, unstored.tool_context)):
+                await carry_on(frame)
+        except asyncio.CancelledError:
+            if job.id not in self._cancelled:
+                raise
+            self._at_work[job.id].uncancel()
+        finally:
+            await toolbox.close()
+        if job.is_cancelled or job.id in self._cancelled:
+            end_as_cancelled(self._record, job)
+        else:
+            self._jobs.remove(job)
+
+    def _count_takeover(self, job: Job, has_begun: bool) -> None:
+        if has_begun:
+            self._jobs.change(job, takeovers=job.takeovers + 1)
+
+    async def _opened(
+        self, job: Job, program: Program, options: Options, context: Mapping[str, Any] | None
+    ) -> Frame | None:
+        request, length = job.request, self._record.lengths([job.id]).get(job.id, 0)
+        has_begun = length > request.get("after", 0)
+        if context is None and not has_begun and MASK in as_text(context := request["tool_context"]):
+            raise InputError("The server stopped before it began, and its tool context had a secret. Ask again.")
+        options = replace(options, tool_context=context, unattended=request["unattended"])
+        if not length:
+            given = {key: request[key] for key in ("thread", "world", "earlier")}
+            return await begin(program, request["input"], replace(options, run_id=job.id, user=job.owner, **given))
+        if has_begun and getattr(self._record.events(job.id, length - 1)[-1], "status", "interrupted") != "interrupted":
+            return None
+        self._count_takeover(job, has_begun)
+        said, limits = (Said(), {}) if has_begun else (Said(**request["said"]), request["limits"])
+        opened = await resume(job.id, program, said, limits, replace(options, user=request.get("as_user")))
+        return opened if isinstance(opened, Frame) else None
+
+
+def end_as_cancelled(record: Record, job: Job) -> None:
+    if record.has(job.id):
+        cancel_in_record(record, job.id)
+        Jobs(record.database).remove(job)
+    else:
+        Jobs(record.database).change(job, outcome={"refusal": "It was cancelled before it began.", "code": "cancelled"})
+
+
+def cancel_in_record(record: Record, run_id: str) -> None:
+    """Ends for good a run that nobody is running."""
+    lease = record.lease(run_id)
+    lease.take()
+    try:
+        run = Run.of(record.events(run_id))
+        if isinstance(start := run.events[0], RunStarted) and run.status not in ENDED:
+            kept = run.model_dump(include={"answer", "output", "sources", "confidence", "unresolved"})
+            place = {"seq": len(run.events) + 1, "time": time.time(), "seconds": run.usage.seconds}
+            record.append(start, RunFinished(status="cancelled", reason="It was cancelled.", **kept, **place))
+    finally:
+        lease.release()

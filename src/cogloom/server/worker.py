@@ -1,0 +1,79 @@
+"""A worker. One activity carries a job until its run ends or waits, so a waiting run holds no worker."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable, Mapping
+from datetime import timedelta
+
+from temporalio import activity, workflow
+from temporalio.common import RetryPolicy
+from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
+from temporalio.worker import UnsandboxedWorkflowRunner, Worker
+
+from cogloom.core.concurrency import on_shared_loop
+from cogloom.core.errors import StoreError
+from cogloom.graphs.program import Program
+from cogloom.graphs.session import Options
+from cogloom.server.crew import Crew
+from cogloom.server.loading import allow_many_files, stop_signal
+from cogloom.stores.database import open_database
+from cogloom.stores.temporal import WORKFLOW, Temporal, queue_of
+from cogloom.stores.timed_leases import lease_seconds
+
+_ACTIVITY = "carry out"
+_RETRIES = RetryPolicy(initial_interval=timedelta(seconds=0.5), maximum_interval=timedelta(seconds=5))
+
+
+@workflow.defn(name=WORKFLOW)
+class _JobWorkflow:
+    @workflow.run
+    async def run(self, id: str, ticket: str, silence: float) -> None:
+        # A run has limits of its own. Here only a worker's silence counts.
+        limits = {"start_to_close_timeout": timedelta(days=365), "heartbeat_timeout": timedelta(seconds=silence)}
+        await workflow.execute_activity(_ACTIVITY, args=[id, ticket], retry_policy=_RETRIES, **limits)  # type: ignore[call-overload]
+
+
+async def work(
+    programs: Mapping[str, Program], options: Options, slots: int, drain: float, on_ready: Callable[[], None]
+) -> None:
+    """Until it is told to stop. Heartbeats come from this loop, which no run can hold up."""
+    allow_many_files()
+    client, database = await Temporal().client(), open_database()
+    crew = Crew(database, programs, options)
+    await on_shared_loop(crew.open())
+
+    @activity.defn(name=_ACTIVITY)
+    async def carry_out(id: str, ticket: str) -> None:
+        working = asyncio.ensure_future(on_shared_loop(crew.carry_out(id, ticket)))
+        try:
+            while not (await asyncio.wait([working], timeout=lease_seconds() / 4))[0]:
+                activity.heartbeat()
+            trouble = None if working.result() else "Another process has it."
+        except StoreError as error:
+            trouble = str(error)
+        finally:
+            working.cancel()
+        if trouble:
+            raise ApplicationError(trouble, category=ApplicationErrorCategory.BENIGN)
+
+    workers = [
+        Worker(
+            client,
+            task_queue=queue_of(database.identity, name),
+            workflows=[_JobWorkflow],
+            activities=[carry_out],
+            workflow_runner=UnsandboxedWorkflowRunner(),
+            max_cached_workflows=0,  # Or else a dead worker's workflows would wait for it in vain.
+            max_concurrent_activities=slots,
+            graceful_shutdown_timeout=timedelta(seconds=drain),
+        )
+        for name in programs
+    ]
+    stopping, running = asyncio.create_task(stop_signal().wait()), [asyncio.create_task(each.run()) for each in workers]
+    on_ready()
+    try:
+        await asyncio.wait([stopping, *running], return_when=asyncio.FIRST_COMPLETED)
+        await asyncio.gather(*(each.shutdown() for each in workers), *running)
+    finally:
+        await on_shared_loop(crew.close(1))

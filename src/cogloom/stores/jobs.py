@@ -1,0 +1,89 @@
+"""Work that has been accepted and is not done yet. It is stored first, so that no crash loses it."""
+
+from __future__ import annotations
+
+import json
+import secrets
+import time
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from sqlalchemy import Connection, delete, func, select, update
+
+from cogloom.core.values import well_formed
+from cogloom.stores.database import Database, inserting
+from cogloom.stores.tables import jobs
+
+Kind = Literal["start", "resume", "case"]
+_OPEN = jobs.c.outcome.is_(None)
+
+
+@dataclass(frozen=True)
+class Job:
+    id: str  # The run's, or the case's.
+    owner: str
+    graph: str
+    kind: Kind
+    request: dict[str, Any]
+    ticket: str = field(default_factory=lambda: secrets.token_hex(8))  # Tells it from a later job of the same run.
+    created: float = field(default_factory=time.time)
+    takeovers: int = 0
+    is_cancelled: bool = False
+    outcome: dict[str, Any] | None = None  # What a case did, or why a run did not get under way.
+
+
+def _job(row: Any) -> Job:
+    return Job(**row._asdict() | {"request": json.loads(row.request), "outcome": json.loads(row.outcome or "null")})
+
+
+def find(connection: Connection, id: str) -> Job | None:
+    return _job(row) if (row := connection.execute(select(jobs).filter_by(id=id)).first()) else None
+
+
+def add(connection: Connection, job: Job) -> None:
+    connection.execute(inserting(connection, jobs), vars(job) | {"request": well_formed(json.dumps(job.request))})
+
+
+def count_open(connection: Connection) -> int:
+    return connection.scalar(select(func.count()).select_from(jobs).where(_OPEN, jobs.c.kind != "case")) or 0
+
+
+class Jobs:
+    def __init__(self, database: Database) -> None:
+        self.database = database
+
+    def get(self, id: str) -> Job | None:
+        with self.database.reading() as connection:
+            return find(connection, id)
+
+    def open_runs(self, graphs: Collection[str], age: float) -> list[tuple[str, str, str]]:
+        """Each an id, a ticket and a graph, oldest first. The youngest are left to whoever has just accepted them."""
+        query = select(jobs.c.id, jobs.c.ticket, jobs.c.graph).where(
+            _OPEN, jobs.c.kind != "case", jobs.c.graph.in_(graphs)
+        )
+        with self.database.reading() as connection:
+            return [
+                (id, ticket, graph)
+                for id, ticket, graph in connection.execute(
+                    query.where(jobs.c.created < time.time() - age).order_by(jobs.c.created)
+                )
+            ]
+
+    def cancelled_among(self, ids: Collection[str]) -> list[str]:
+        with self.database.reading() as connection:
+            return list(connection.scalars(select(jobs.c.id).filter_by(is_cancelled=True).where(jobs.c.id.in_(ids))))
+
+    def open_among(self, ids: Collection[str]) -> set[str]:
+        with self.database.reading() as connection:
+            return set(connection.scalars(select(jobs.c.id).where(_OPEN, jobs.c.id.in_(ids))))
+
+    def change(self, job: Job, **values: Any) -> None:
+        values |= {"outcome": well_formed(json.dumps(values["outcome"]))} if "outcome" in values else {}
+        change = update(jobs).filter_by(id=job.id, ticket=job.ticket).where(_OPEN).values(values)
+        self.database.write(lambda connection, _: connection.execute(change))
+
+    def remove(self, job: Job) -> None:
+        self.database.write(
+            lambda connection, _: connection.execute(delete(jobs).filter_by(id=job.id, ticket=job.ticket))
+        )
