@@ -162,10 +162,11 @@ def test_an_error_or_a_cut_off_answer_is_unscored_and_a_failed_summary_loses_not
 
     endpoint.script(text=answering(reply), ConversationState="not JSON")
 
-    made = bench.run(small(strategy="structured-state", log="d.jsonl"))
+    made = bench.run(small(strategy="structured-state", budget=200, log="d.jsonl"))
 
     (run,) = made.runs
     assert (run["overall_accuracy"], run["answers"]["total"], sum(run["errors"].values())) == (1, 2, 6)
+    assert run["is_complete"]
     assert (run["failed_compactions"], lines_in("d.jsonl", "compact")[0]["unavailable"]) == (1, True)
     assert any("Raise --probe-max-tokens" in warning for warning in made.warnings)
 

@@ -120,7 +120,7 @@ def test_a_users_key_reaches_only_what_is_theirs(memory):
             {"user": "ben"},
             {"tool_context": {"tenant": "b"}},
             {"world": "w"},
-            {"input": {"input": "x", "confidence": 1}},
+            {"input": {"input": "x", "world": 1}},
         ]
         assert [run(ana, **{"input": "x"} | body).status_code for body in forbidden] == [403] * 4
         assert [
@@ -155,30 +155,18 @@ def test_bad_requests_get_the_right_status_and_overload_gets_429():
         def post(content, **headers):
             return api.post("/v1/runs", content=content, headers={"Content-Type": "application/json"} | headers)
 
-        replies = [
-            post("{"), post('{"input": NaN}'), post('{"input": "\\ud800"}'),
-            post('{"inptu": "x"}'), post('{"input": ""}'),
-            post('{"input": "x", "graph": "shop.yaml"}'), post(" " * 5 * 2**20), post("[" * 99 + "]" * 99),
-            post("x", **{"Content-Type": "text/plain"}), post("{}", Host="rebound.example"),
-            post("{}", Origin="http://other.example"),
-            api.get("/v1/runs/last"), api.delete("/v1/runs"),
-        ]  # fmt: skip
-        assert [reply.status_code for reply in replies] == [
-            400,
-            400,
-            400,
-            422,
-            422,
-            404,
-            413,
-            413,
-            415,
-            403,
-            403,
-            404,
-            405,
-        ]
-        assert all(reply.json()["error"]["message"].endswith((".", "?")) for reply in replies)
+        expected = {
+            400: [post("{"), post('{"input": NaN}'), post('{"input": "\\ud800"}')],
+            403: [post("{}", Host="rebound.example"), post("{}", Origin="http://other.example")],
+            404: [post('{"input": "x", "graph": "shop.yaml"}'), api.get("/v1/runs/last")],
+            405: [api.delete("/v1/runs")],
+            413: [post(" " * 5 * 2**20), post("[" * 99 + "]" * 99)],
+            415: [post("x", **{"Content-Type": "text/plain"})],
+            422: [post('{"inptu": "x"}'), post('{"input": {"self": 1}}'), post('{"input": ""}')],
+        }
+        for status, replies in expected.items():
+            assert {reply.status_code for reply in replies} == {status}
+            assert all(reply.json()["error"]["message"].endswith((".", "?")) for reply in replies)
 
         Path("hold").touch()
         *accepted, refused = (run(api, wait=0, input=f"pen{n}", run_id=f"r{n}") for n in range(3))

@@ -23,6 +23,7 @@ def test_a_waiting_run_holds_no_worker_and_a_queued_one_can_be_cancelled(fleet):
         assert api.post("/v1/runs", json={"input": "never", "run_id": "early"}).json()["status"] == "queued"
         assert api.get("/v1/agents/shop").json()["workers"] == 0
         assert api.post("/v1/runs/early/cancel").json()["status"] == "cancelled"
+        assert api.post("/v1/runs", json={"input": "never", "run_id": "early"}).json()["status"] == "cancelled"
         with started("worker", "shop.yaml", "--slots", 1) as (worker, _):
             (pending,) = api.post("/v1/runs?wait=60", json={"input": "big-box", "run_id": "r"}).json()["pending"]
             chat = {"model": "shop", "messages": [{"role": "user", "content": "pen"}], "stream": True}
@@ -60,6 +61,23 @@ def test_a_frozen_workers_run_is_taken_over_and_it_writes_nothing_when_it_wakes(
         assert api.get("/v1/runs/r?wait=60").json()["answer"] == "shipped pen"
     kinds = Counter(event.type for event in cogloom.load_run("r").events)
     assert (kinds["visit_finished"], kinds["run_finished"], effects()) == (1, 1, ["pen"])
+
+
+def test_a_run_goes_on_while_temporal_is_away(fleet):
+    Path("hold").touch()
+    with served(shop()) as api, started("worker", "shop.yaml") as (worker, _):
+        api.post("/v1/runs", json={"input": "pen", "run_id": "r"})
+        busy_one([worker])
+        fleet.stop("temporal")
+        try:
+            assert api.post("/v1/runs", json={"input": "ink", "run_id": "later"}).json()["status"] == "queued"
+            time.sleep(4)
+        finally:
+            fleet.start("temporal")
+        Path("hold").unlink()
+
+        assert [api.get(f"/v1/runs/{id}?wait=80").json()["status"] for id in ("r", "later")] == ["completed"] * 2
+    assert "run_resumed" not in [event.type for event in cogloom.load_run("r").events]
 
 
 def test_an_eval_outlives_a_kill_a_freeze_and_a_restart_of_postgres(fleet, endpoint):

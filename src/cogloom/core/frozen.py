@@ -2,12 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Annotated, Any
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, PlainValidator, ValidationError, ValidationInfo
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    PlainValidator,
+    ValidationError,
+    ValidationInfo,
+)
 from pydantic_core import PydanticCustomError
 
 from cogloom.core.errors import InputError
@@ -67,4 +75,9 @@ def _address(url: str) -> str:
     return url.strip()
 
 
+def _listed(value: Any) -> Any:
+    return list(value) if isinstance(value, list | tuple | set | frozenset | Iterator) else [value]
+
+
+OneOrMore = BeforeValidator(_listed)  # For a list, of which one item may be given bare.
 Address = Annotated[str, AfterValidator(_address)]

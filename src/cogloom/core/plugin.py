@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from dataclasses import dataclass, field, fields
 from typing import Any
 
+from cogloom.core.acting import setting
 from cogloom.core.assessor import Assessor
 from cogloom.core.errors import InputError
 from cogloom.core.items import checked_name
@@ -48,13 +49,8 @@ class Plugin:
 _loaded: ContextVar[Sequence[Plugin]] = ContextVar("plugins", default=())
 
 
-@contextmanager
-def offering(plugins: Sequence[Plugin]) -> Iterator[None]:
-    token = _loaded.set(plugins)
-    try:
-        yield
-    finally:
-        _loaded.reset(token)
+def offering(plugins: Sequence[Plugin]) -> AbstractContextManager[None]:
+    return setting(_loaded, plugins)
 
 
 def on_offer() -> Sequence[Plugin]:

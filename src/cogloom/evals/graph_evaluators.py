@@ -5,12 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator
-
+from cogloom.core.frozen import OneOrMore
 from cogloom.core.values import as_text, shorten
 from cogloom.evals.cases import Case
 
-Wanted = Annotated[list[Any], BeforeValidator(lambda value: value if isinstance(value, list) else [value])] | None
+Wanted = Annotated[list[Any], OneOrMore] | None
 
 
 def _judged(seen: Sequence[Any], fits: Callable[[Any, Any], bool], shown: str, **wanted: Any) -> dict[str, Any] | None:

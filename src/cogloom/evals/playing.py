@@ -94,7 +94,7 @@ async def play(program: Program, script: Sequence[Turn], options: Options, runs:
         options = replace(options, turn=len(runs) + 1, run_id=name and f"{name}-{len(runs) + 1}")
         if options.run_id and (record := Record(open_database())).has(options.run_id):
             runs.append(_with_its_decisions_made(Run.of(record.events(options.run_id)), turns))
-            if runs[-1].status in ("running", "interrupted"):
+            if runs[-1].status in ("running", "interrupted") or getattr(runs[-1].events[-1], "bad_input", False):
                 await _resume(program, Said(), options, runs)
         else:
             await _carry_on(await begin(program, as_state(turn.input, program), options), runs)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import json
 import os
+import re
 from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache
@@ -12,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from cogloom.core.errors import InputError, Unavailable
+from cogloom.core.imports import locate
 from cogloom.core.items import DEFAULT_USER
 from cogloom.core.secrets import without_secrets
 from cogloom.core.values import as_text, digest, to_json
@@ -33,8 +35,13 @@ from cogloom.stores.watching import Watcher
 CONCURRENCY = 256
 
 
+@lru_cache(maxsize=256)
 def version_of(program: Program) -> str:
-    return digest(to_json(program.source.data, str))
+    """Its declaration, the Python files that this names, its character and its subgraphs."""
+    declared = as_text(to_json(program.source.data, str))
+    files = [locate(name, program.folder) for name in sorted(set(re.findall(r'"([^"]+\.py):', declared)))]
+    code = [file.read_bytes().hex() for file in files if file.is_file()]
+    return digest(declared, code, to_json(program.character, str), [version_of(each) for each in program.subgraphs])
 
 
 def why_local(suite: Suite, model: Any, is_taped: bool) -> str | None:
@@ -80,18 +87,25 @@ class Remote:
             f"case {name}", scenario.user or DEFAULT_USER, self._graph, "case", to_json(request, str), ticket=name
         )
         self._jobs.database.write(lambda connection, _: jobs.add(connection, job))
-        while True:
-            try:
-                await self._temporal.send(self._queue, job.id, job.ticket)
-                if await self._watcher.until(job.id, seconds=60):  # Sent again then, in case Temporal has lost it.
-                    break
-            except Unavailable:
-                await asyncio.sleep(1)
+        try:
+            await self._until_done(job)
+        except asyncio.CancelledError:
+            self._jobs.change(job, is_cancelled=True)
+            raise
         outcome = done.outcome if (done := self._jobs.get(job.id)) else None
         if outcome is None or "refusal" in outcome:
             self._jobs.remove(job)
             raise InputError(outcome["refusal"] if outcome else f"The case {scenario.id} was erased while it ran.")
         return outcome
+
+    async def _until_done(self, job: Job) -> None:
+        while True:
+            try:
+                await self._temporal.send(self._queue, job.id, job.ticket)
+                if await self._watcher.until(job.id, seconds=60):  # Sent again then, in case Temporal has lost it.
+                    return
+            except Unavailable:
+                await asyncio.sleep(1)
 
     def forget(self, name: str) -> None:
         """Once its case is saved."""

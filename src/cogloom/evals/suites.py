@@ -8,10 +8,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import Field
 
 from cogloom.core.errors import GraphError, InputError, suggest
-from cogloom.core.frozen import Frozen
+from cogloom.core.frozen import Frozen, OneOrMore
 from cogloom.core.imports import locate
 from cogloom.core.limits import Positive, Seconds
 from cogloom.core.textfiles import read_text
@@ -31,7 +31,6 @@ from cogloom.graphs.yamlfile import read_source
 from cogloom.models.spec import ModelSpec
 
 Share = Annotated[float, Field(ge=0, le=1)]
-_Listed = BeforeValidator(lambda value: list(value) if isinstance(value, list | tuple) else [value])
 
 
 class Gate(Frozen):
@@ -47,8 +46,8 @@ class SuiteSpec(Frozen):
     description: str | None = None
     graph: Any
     scenarios: Any
-    evaluators: Annotated[list[EvaluatorSpec], _Listed] = []
-    probes: Annotated[list[dict[str, Any]], _Listed] = []
+    evaluators: Annotated[list[EvaluatorSpec], OneOrMore] = []
+    probes: Annotated[list[dict[str, Any]], OneOrMore] = []
     gate: dict[str, Gate] = {}
     judge: ModelSpec | None = None
     repeats: Annotated[Positive, Field(le=1000)] = 1

@@ -7,13 +7,12 @@ import re
 from contextlib import suppress
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator
-
 from cogloom.core import matching
 from cogloom.core.errors import InputError
+from cogloom.core.frozen import OneOrMore
 from cogloom.core.values import as_text
 
-Texts = Annotated[list[str], BeforeValidator(lambda value: value if isinstance(value, list) else [value])]
+Texts = Annotated[list[str], OneOrMore]
 
 
 def text_of(output: Any) -> str:

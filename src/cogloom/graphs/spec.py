@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, WithJsonSchema, model_validator
 from pydantic.json_schema import SkipJsonSchema
 
-from cogloom.core.frozen import Frozen
+from cogloom.core.frozen import Frozen, OneOrMore
 from cogloom.core.limits import Limits, Positive
 from cogloom.models.spec import ModelSpec, RequestSettings
 from cogloom.tools.spec import ToolSpec
@@ -16,7 +16,7 @@ END = "end"
 VERSION = 1
 
 
-Names = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
+Names = Annotated[list[str], OneOrMore]
 
 
 class _Section(Frozen):
@@ -75,7 +75,7 @@ class GraphSpec(_Section):
     character: Annotated[Any, WithJsonSchema({"type": ["string", "object"]})] = Field(
         None, description="A character's file, or its keys."
     )
-    plugins: Annotated[list[Any], BeforeValidator(lambda value: value if isinstance(value, list) else [value])] = []
+    plugins: Annotated[list[Any], OneOrMore] = []
     models: dict[str, ModelSpec] = Field({}, description="Role to model. A node without `model` uses `default`.")
     tools: dict[str, ToolSpec] = {}
     limits: Limits = Field(default_factory=Limits)

@@ -10,14 +10,14 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field, WithJsonSchema, model_validator
+from pydantic import Field, WithJsonSchema, model_validator
 
 from cogloom.core.assessor import Assessor, Learned
 from cogloom.core.concurrency import in_parallel, invoke, time_limit
 from cogloom.core.context import Context
 from cogloom.core.errors import CogloomError, StoreError, describe
 from cogloom.core.events import Assessed
-from cogloom.core.frozen import Frozen, parsed_by
+from cogloom.core.frozen import Frozen, OneOrMore, parsed_by
 from cogloom.core.items import Assessment, Item
 from cogloom.core.limits import Positive, Seconds
 from cogloom.core.node import Settings, node
@@ -53,7 +53,7 @@ class Pace(Settings):
 
 
 class AssessSettings(Pace):
-    assessors: Annotated[list[Entry], BeforeValidator(lambda v: v if isinstance(v, list | tuple) else [v])] = Field(
+    assessors: Annotated[list[Entry], OneOrMore] = Field(
         default_factory=lambda: [Entry(use=assessor) for assessor in usual_assessors()]
     )
 

@@ -61,7 +61,7 @@ async def compacted(state: State, ctx: Context, settings: CompactSettings) -> tu
         trouble = None
         if total(messages) > for_talk or is_forced:
             new, trouble = await _conversation(messages, ctx, settings, for_talk, is_forced)
-        findings = fitted(work, state["input"], budget - total(new))
+        findings = findings and fitted(work, state["input"], budget - total(new))
         update = {"messages": new} if new != messages else {}
         update |= {"findings": findings} if findings != work.findings else {}
         visits = 0

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field, WithJsonSchema
+from pydantic import Field, WithJsonSchema
 
 from cogloom.compaction import checked
 from cogloom.compaction.exact import ESSENTIAL, condensed, values_in
@@ -20,7 +20,7 @@ from cogloom.core.chat import Message
 from cogloom.core.concurrency import invoke
 from cogloom.core.context import Context
 from cogloom.core.errors import InputError, ModelError, StoreError, describe, suggest
-from cogloom.core.frozen import parsed_by
+from cogloom.core.frozen import OneOrMore, parsed_by
 from cogloom.core.imports import load_object
 from cogloom.core.limits import Positive
 from cogloom.core.node import Settings
@@ -53,9 +53,7 @@ class StrategySettings(Settings):
     )
     budget: Positive = Field(4000, description="Tokens.")
     keep_last: Positive = Field(6, description="Messages that a plain strategy leaves alone.")
-    pin: Annotated[list[str], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)] = Field(
-        [], description="Text that `checked` keeps word for word."
-    )
+    pin: Annotated[list[str], OneOrMore] = Field([], description="Text that `checked` keeps word for word.")
     summary: bool = Field(True, description="Whether `checked` also asks the model for a summary.")
 
     @property

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field
+from pydantic import Field
 
 from cogloom.core.chat import ToolInfo
 from cogloom.core.concurrency import in_parallel
 from cogloom.core.context import Context
 from cogloom.core.errors import ToolError, suggest
+from cogloom.core.frozen import OneOrMore
 from cogloom.core.node import Complaint
 from cogloom.core.values import shorten
 from cogloom.core.work import Finding
@@ -21,7 +22,7 @@ _ANSWER_LENGTH = 120
 
 
 class LookupSettings(PromptSettings):
-    lookup: Annotated[list[str], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)] = Field(
+    lookup: Annotated[list[str], OneOrMore] = Field(
         [], description="Tools that take a query. They are called by code, and the model reads their results."
     )
     max_result_characters: int = Field(8000, ge=1, description="How much of one tool result the model sees.")

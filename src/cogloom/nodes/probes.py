@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from typing import Annotated, Any, Literal
 
-from pydantic import AliasChoices, BeforeValidator, Field
+from pydantic import AliasChoices, Field
 
 from cogloom.core.concurrency import invoke
 from cogloom.core.context import Asking, Context
 from cogloom.core.errors import suggest
 from cogloom.core.events import Probed
+from cogloom.core.frozen import OneOrMore
 from cogloom.core.limits import Positive
 from cogloom.core.matching import states
 from cogloom.core.node import Settings, node
@@ -19,7 +20,7 @@ from cogloom.core.values import to_json
 from cogloom.nodes.compact import CompactSettings, compact
 
 BUILT_IN = ("observe", "plant_fact", "fail_tool", "fake_tool", "force_verdict", "force_compaction", "ask")
-_Names = Annotated[list[str], BeforeValidator(lambda value: value if isinstance(value, list) else [value])]
+_Names = Annotated[list[str], OneOrMore]
 
 
 class ObserveSettings(Settings):

@@ -6,14 +6,14 @@ from collections import ChainMap
 from itertools import zip_longest
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field, WithJsonSchema
+from pydantic import Field, WithJsonSchema
 
 from cogloom.compaction.sizes import tokens_in
 from cogloom.core.concurrency import in_parallel, invoke, time_limit
 from cogloom.core.context import Context
 from cogloom.core.errors import Unavailable, describe
 from cogloom.core.events import Recalled
-from cogloom.core.frozen import parsed_by
+from cogloom.core.frozen import OneOrMore, parsed_by
 from cogloom.core.limits import Positive, Seconds
 from cogloom.core.node import Settings, node
 from cogloom.core.parameters import leading_arguments
@@ -29,7 +29,7 @@ Line = dict[str, Any]
 class RecallSettings(Settings):
     providers: Annotated[
         list[Annotated[Provider, parsed_by(provider_named), WithJsonSchema({"type": "string"})]],
-        BeforeValidator(lambda value: [value] if isinstance(value, str) else value),
+        OneOrMore,
     ] = Field(default_factory=usual_providers)
     budget: Positive = Field(800, description="Tokens, for all providers together.")
     threshold: float = Field(0.2, ge=0, le=1, description="The least score of what is recalled from memory.")

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from cogloom.compaction.sizes import tokens_in
 from cogloom.compaction.transcripts import as_lines
@@ -58,7 +58,7 @@ class ConversationState(BaseModel):
 
 
 class Ledger(ConversationState):
-    ledger: list[str]
+    ledger: list[str] = Field(json_schema_extra={"maxItems": _LEDGER_LENGTH})  # Asked for, and a longer one is cut.
 
 
 def _sections(state: BaseModel) -> str:

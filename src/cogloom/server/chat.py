@@ -10,7 +10,7 @@ from fastapi import APIRouter, Header, Response
 from sse_starlette import EventSourceResponse
 
 from cogloom.core.chat import text_of
-from cogloom.core.errors import InputError
+from cogloom.core.errors import InputError, StoreError
 from cogloom.core.events import Event, TextArrived
 from cogloom.core.values import as_text, digest
 from cogloom.server.gate import Caller
@@ -66,10 +66,17 @@ async def complete_chat(
     if asked.stream:
         with_usage = bool((asked.stream_options or {}).get("include_usage"))
         return EventSourceResponse(_chunks(service, caller, run_id, head, pieces, with_usage), sep="\n")
-    view = await service.view(caller, run_id, None)
+    view = await _ended(service, caller, run_id)
     choice = {"index": 0, "message": {"role": "assistant", "content": _reply(view)}, "finish_reason": _finish(view)}
     body = head | {"object": "chat.completion", "choices": [choice], "usage": _usage(view), "cogloom": _about(view)}
     return Response(json.dumps(body), media_type="application/json")
+
+
+async def _ended(service: Service, caller: Caller, run_id: str) -> RunView:
+    try:
+        return await service.view(caller, run_id, None)
+    except StoreError:  # The run has been accepted, so this must not make the client ask again.
+        raise Refusal(424, "unavailable", f"The run {run_id} cannot be read now. Ask for it by its id.") from None
 
 
 def _reply(view: RunView) -> str:
@@ -112,7 +119,7 @@ async def _chunks(
         choices = [] if delta is None else [{"index": 0, "delta": delta, "finish_reason": finish}]
         return json.dumps(head | {"object": "chat.completion.chunk", "choices": choices, **more})
 
-    ending, sent, is_whole = asyncio.ensure_future(service.view(caller, run_id, None)), "", True
+    ending, sent, is_whole = asyncio.ensure_future(_ended(service, caller, run_id)), "", True
     ending.add_done_callback(lambda _: pieces.put_nowait(None))
     try:
         yield chunk({"role": "assistant", "content": ""})

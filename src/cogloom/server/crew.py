@@ -10,15 +10,15 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from cogloom.core.acting import setting
-from cogloom.core.concurrency import invoke
+from cogloom.core.concurrency import invoke, on_shared_loop
 from cogloom.core.decisions import Said
-from cogloom.core.errors import InputError, StoreError
+from cogloom.core.errors import InputError, StoreError, Unavailable
 from cogloom.core.events import ENDED, Event, RunFinished, RunStarted
 from cogloom.core.run import Run
 from cogloom.core.secrets import MASK
 from cogloom.core.values import as_text
 from cogloom.evals.playing import discard_memory
-from cogloom.evals.remote import play_job
+from cogloom.evals.remote import play_job, version_of
 from cogloom.graphs.frame import Frame
 from cogloom.graphs.program import Program
 from cogloom.graphs.resuming import resume
@@ -29,11 +29,11 @@ from cogloom.graphs.toolbox import Toolbox
 from cogloom.models.opening import override
 from cogloom.stores.database import CASES, RUN_PATIENCE, Database, patience
 from cogloom.stores.jobs import Job, Jobs
-from cogloom.stores.leases import fences
+from cogloom.stores.leases import LeaseLost, fences
 from cogloom.stores.record import Record
 
 MOST_TAKEOVERS = 10
-_LOOK_SECONDS = 0.25
+_LOOK_SECONDS, _TIDYING_SECONDS = 0.25, 10
 
 
 @dataclass(frozen=True)
@@ -57,6 +57,7 @@ class Crew:
     async def open(self) -> None:
         """Models are loaded, and agents' services and tasks started, before any work is taken."""
         for program in self._programs.values():
+            version_of(program)  # Kept as it is now, whatever becomes of its files.
             await prepare_models(program, self._options)
             await self._start_agents(program, Roles(override(self._options.model)).within(program))
         self._looking = asyncio.create_task(self._look_for_cancellations())
@@ -73,14 +74,19 @@ class Crew:
         runtime = self._keeper.running(self._programs[graph])
         return await runtime._services.health() if runtime else []
 
-    async def close(self, seconds: float) -> None:
+    async def closed(self, seconds: float) -> None:
+        """From another loop, which keeps the deadline even if a store that is away is holding this one up."""
+        with suppress(TimeoutError):
+            await asyncio.wait_for(on_shared_loop(self._close(seconds)), seconds + _TIDYING_SECONDS)
+
+    async def _close(self, seconds: float) -> None:
         """What has not ended by then is interrupted, and its job stays for the next process."""
         if self._at_work:
             await asyncio.wait(self._at_work.values(), timeout=seconds)
         if left := list(self._at_work.values()):
             for task in left:
                 task.cancel()
-            await asyncio.wait(left, timeout=10)
+            await asyncio.wait(left)
         if self._looking:
             self._looking.cancel()
         await self._keeper.close()
@@ -103,47 +109,60 @@ class Crew:
                 return False
             self._at_work[id] = task
             try:
-                if (job := self._jobs.get(id)) and job.ticket == ticket and job.outcome is None:
-                    await self._do(job, unstored or Unstored())
-            except InputError as error:
-                if error.code == "busy":
-                    return False
-                assert job
-                self._jobs.change(job, outcome={"refusal": str(error), "code": error.code})
+                job = self._jobs.get(id)
+                return (
+                    await self._attempt(job, unstored or Unstored())
+                    if job and job.ticket == ticket and not job.outcome
+                    else True
+                )
             finally:
                 del self._at_work[id]
                 self._cancelled.discard(id)
                 lease.release()
-        return True
 
-    async def _do(self, job: Job, unstored: Unstored) -> None:
-        program = self._programs[job.graph]
-        if job.takeovers >= MOST_TAKEOVERS:
-            raise InputError(f"Its process died {MOST_TAKEOVERS} times. Find the cause, and then resume it.", "gave-up")
-        if job.kind == "case":
-            self._count_takeover(job, self._record.has(f"{job.ticket}-1"))
-            self._jobs.change(job, outcome=await play_job(job, program, self._options.model))
-            if (folder := self._jobs.database.folder / CASES / job.ticket).exists():
-                await invoke(discard_memory, folder)
-            return
-        toolbox = Toolbox(self._keeper)
-        options = replace(self._options, toolbox=toolbox, listener=unstored.listener, streams=bool(unstored.listener))
+    async def _attempt(self, job: Job, unstored: Unstored) -> bool:
         try:
-            if not job.is_cancelled and (frame := await self._opened(job, program, options, unstored.tool_context)):
-                await carry_on(frame)
+            if job.takeovers >= MOST_TAKEOVERS:
+                raise InputError(f"It was cut short {MOST_TAKEOVERS} times. Find the cause, and resume it.", "gave-up")
+            if not job.is_cancelled:
+                await (self._play(job) if job.kind == "case" else self._run(job, unstored))
         except asyncio.CancelledError:
             if job.id not in self._cancelled:
                 raise
             self._at_work[job.id].uncancel()
+        except InputError as error:
+            if error.code == "busy":
+                return False
+            self._jobs.change(job, outcome={"refusal": str(error), "code": error.code})
+            return True
+        except Exception as error:
+            self._count_takeover(job, not isinstance(error, Unavailable | LeaseLost))
+            raise
+        is_cancelled = job.is_cancelled or job.id in self._cancelled
+        if job.kind != "case" and is_cancelled:
+            end_as_cancelled(self._record, job)
+        elif job.kind != "case" or is_cancelled:  # A case's outcome stays until its eval has saved it.
+            self._jobs.remove(job)
+        return True
+
+    async def _play(self, job: Job) -> None:
+        self._count_takeover(job, self._record.has(f"{job.ticket}-1"))
+        outcome = await play_job(job, self._programs[job.graph], self._options.model)
+        if (folder := self._jobs.database.folder / CASES / job.ticket).exists():
+            await invoke(discard_memory, folder)
+        self._jobs.change(job, outcome=outcome)
+
+    async def _run(self, job: Job, unstored: Unstored) -> None:
+        toolbox = Toolbox(self._keeper)
+        options = replace(self._options, toolbox=toolbox, listener=unstored.listener, streams=bool(unstored.listener))
+        try:
+            if frame := await self._opened(job, self._programs[job.graph], options, unstored.tool_context):
+                await carry_on(frame)
         finally:
             await toolbox.close()
-        if job.is_cancelled or job.id in self._cancelled:
-            end_as_cancelled(self._record, job)
-        else:
-            self._jobs.remove(job)
 
-    def _count_takeover(self, job: Job, has_begun: bool) -> None:
-        if has_begun:
+    def _count_takeover(self, job: Job, counts: bool) -> None:
+        if counts:
             self._jobs.change(job, takeovers=job.takeovers + 1)
 
     async def _opened(
@@ -159,9 +178,9 @@ class Crew:
             return await begin(program, request["input"], replace(options, run_id=job.id, user=job.owner, **given))
         if has_begun and getattr(self._record.events(job.id, length - 1)[-1], "status", "interrupted") != "interrupted":
             return None
-        self._count_takeover(job, has_begun)
         said, limits = (Said(), {}) if has_begun else (Said(**request["said"]), request["limits"])
         opened = await resume(job.id, program, said, limits, replace(options, user=request.get("as_user")))
+        self._count_takeover(job, has_begun)
         return opened if isinstance(opened, Frame) else None
 
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from sqlalchemy import Connection, delete, select
@@ -28,6 +30,9 @@ from cogloom.stores.database import Database
 from cogloom.stores.jobs import Job, Jobs
 from cogloom.stores.record import Record
 
+_USERS_SHARE = 4  # So that one user cannot keep the others out.
+_WITHHELD = "It could not go on. An operator can see why."
+
 
 class Desk:
     """Its methods block."""
@@ -51,12 +56,9 @@ class Desk:
     def start(self, caller: Caller, asked: Start, earlier: Sequence[Any] = ()) -> tuple[str, Job | None]:
         """The run's id, and its job unless the run was there already."""
         program, user = self.program(asked.graph), caller.acting_for(asked.user) or DEFAULT_USER
-        undeclared = (
-            {key: True for key in asked.input if key not in ("input", *program.spec.inputs)}
-            if isinstance(asked.input, dict)
-            else {}
-        )
-        caller.require_operator(**undeclared | {"tool_context": asked.tool_context, "world": asked.world})
+        keys = asked.input if isinstance(asked.input, dict) else ()
+        caller.require_operator(key for key in keys if key not in ("input", *program.spec.inputs))
+        caller.require_operator(name for name in ("tool_context", "world") if getattr(asked, name))
         inputs.check_options(Options(user=user, thread=asked.thread, world=asked.world))
         values = inputs.accepted(program, asked.input)
         inputs.require_inputs(
@@ -70,7 +72,7 @@ class Desk:
         job = Job(
             asked.run_id or new_run_id(), user, program.name, "start", request | self._context(asked.tool_context)
         )
-        if self._add(job):
+        if self._add(job, caller):
             return job.id, job
         if not self._is_repeat(job):
             raise Refusal(409, "run-id-taken", f'The run id "{job.id}" was used for something else. Choose another.')
@@ -83,16 +85,20 @@ class Desk:
             )
         return {"tool_context": to_json(stored)}
 
-    def _add(self, job: Job) -> bool:
+    def _add(self, job: Job, caller: Caller) -> bool:
         def add(connection: Connection, _: bool) -> bool:
             earlier = jobs.find(connection, job.id)
             exists = job.kind == "start" and connection.scalar(select(tables.runs.c.run_id).filter_by(run_id=job.id))
-            if exists or (earlier and (earlier.outcome is None or earlier.owner != job.owner)):
+            stands = earlier and (earlier.outcome is None or earlier.outcome["code"] == "cancelled")
+            if exists or stands or (earlier and earlier.owner != job.owner):
                 return bool(earlier and earlier.ticket == job.ticket)
-            if jobs.count_open(connection) >= self.most_runs:
+            if jobs.count_open(connection, self.programs) >= self.most_runs:
                 raise Refusal(429, "overloaded", f"{self.most_runs:,} runs are under way already. Try again soon.")
+            share = max(self.most_runs // _USERS_SHARE, 1)
+            if caller.user and jobs.count_open(connection, self.programs, caller.user) >= share:
+                raise Refusal(429, "overloaded", f"This user has {share:,} runs under way already. Try again soon.")
             connection.execute(delete(tables.jobs).filter_by(id=job.id))  # One that was refused can be asked again.
-            jobs.add(connection, job)
+            jobs.add(connection, replace(job, created=time.time()))
             return True
 
         return self.jobs.database.write(add, turn="jobs")
@@ -115,6 +121,15 @@ class Desk:
         return job, listed is not None
 
     def view(self, caller: Caller, run_id: str) -> RunView:
+        """An error's text can name hosts and files, so a user is not shown it."""
+        view = self._view(caller, run_id)
+        return (
+            view.model_copy(update={"reason": _WITHHELD})
+            if caller.user and view.status in ("failed", "interrupted")
+            else view
+        )
+
+    def _view(self, caller: Caller, run_id: str) -> RunView:
         job, has_begun = self._find(caller, run_id)
         refusal = job.outcome if job else None
         if job and not has_begun:
@@ -131,7 +146,7 @@ class Desk:
     def resume(self, caller: Caller, run_id: str, asked: Resume) -> Job | None:
         """None if all that was said had been said before."""
         job, has_begun = self._find(caller, run_id)
-        caller.require_operator(tool_context=asked.tool_context, limits=asked.limits)
+        caller.require_operator(name for name in ("tool_context", "limits") if getattr(asked, name))
         if not has_begun:
             raise Refusal(409, "not-begun", "The run has not begun, so there is nothing to resume.")
         run, said = (
@@ -155,7 +170,7 @@ class Desk:
             "as_user": caller.user,
         }
         request |= {"unattended": asked.unattended} | self._context(asked.tool_context)
-        if not self._add(job := Job(run_id, run.user, run.graph, "resume", request)):
+        if not self._add(job := Job(run_id, run.user, run.graph, "resume", request), caller):
             raise Refusal(409, "bad-status", "The run is being resumed by another request.")
         return job
 

@@ -17,7 +17,7 @@ from cogloom.stores.database import Database
 from cogloom.stores.jobs import Jobs
 from cogloom.stores.temporal import Temporal, queue_of, temporal_address
 
-_SWEEP_SECONDS, _RESEND_SECONDS = 1, 60
+_SWEEP_SECONDS, _GRACE_SECONDS, _RESEND_SECONDS = 1, 3, 60
 _log = logging.getLogger("cogloom")
 
 
@@ -38,7 +38,7 @@ class Dispatcher:
         if self._sweeping:
             self._sweeping.cancel()
         if isinstance(self._doer, Crew):
-            await on_shared_loop(self._doer.close(seconds))
+            await self._doer.closed(seconds)
 
     def dispatch(self, id: str, ticket: str, graph: str, unstored: Unstored | None = None) -> None:
         if ticket not in self._in_hand and not self.is_draining:
@@ -59,7 +59,7 @@ class Dispatcher:
     async def _sweep(self) -> None:
         while True:
             with suppress(StoreError):
-                for job in await asyncio.to_thread(self._jobs.open_runs, self._graphs, _SWEEP_SECONDS):
+                for job in await asyncio.to_thread(self._jobs.open_runs, self._graphs, _GRACE_SECONDS):
                     self.dispatch(*job)
             await asyncio.sleep(_SWEEP_SECONDS)
 

@@ -7,6 +7,7 @@ import ipaddress
 import json
 import os
 import secrets
+from collections.abc import Iterable
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
@@ -33,8 +34,8 @@ class Caller:
             raise Refusal(403, "forbidden", f'This key is for the user "{self.user}". Leave `user` out.')
         return self.user or named
 
-    def require_operator(self, **given: object) -> None:
-        for name in (name for name, value in given.items() if value and self.user):
+    def require_operator(self, names: Iterable[str]) -> None:
+        for name in names if self.user else ():
             raise Refusal(
                 403, "forbidden", f"A user's key cannot set `{name}`. Leave it out, or use an operator's key."
             )

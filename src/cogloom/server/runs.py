@@ -48,7 +48,7 @@ async def get_run(run_id: RunId, service: Served, caller: Calling, wait: Wait = 
 
 @router.post("/{run_id}/resume")
 async def resume_run(run_id: RunId, asked: Resume, service: Served, caller: Calling, wait: Wait = 0) -> RunView:
-    """Saying the same again is harmless."""
+    """Giving the same decision again, by its id, is harmless."""
     service.require_room(for_work=True)
     if job := await asyncio.to_thread(service.desk.resume, caller, run_id, asked):
         service.dispatcher.dispatch(job.id, job.ticket, job.graph, Unstored(asked.tool_context))
@@ -62,7 +62,7 @@ async def resume_run(run_id: RunId, asked: Resume, service: Served, caller: Call
 
 @router.post("/{run_id}/cancel")
 async def cancel_run(run_id: RunId, service: Served, caller: Calling) -> RunView:
-    """It ends for good. A run that has ended stays as it is."""
+    """It ends for good. A run that has completed stays as it is."""
     await asyncio.to_thread(service.desk.cancel, caller, run_id)
     if await service.watcher.until(run_id, seconds=_SETTLING_SECONDS):
         await asyncio.to_thread(service.desk.cancel, caller, run_id)  # It may have paused before it was told.
@@ -87,8 +87,8 @@ async def stream_events(
 
 async def _events(service: Service, caller: Caller, run_id: str, after: int) -> AsyncIterator[dict[str, str]]:
     while True:
-        progress = await service.watcher.until(run_id, past=after)
-        assert progress
+        if (progress := await service.watcher.until(run_id, past=after)) is None:
+            return  # The server is stopping, and the client can pick up at another.
         with suppress(StoreError):  # The stream waits for it, as the run does.
             view = None if progress.is_open else await service.view(caller, run_id)
             for event in await asyncio.to_thread(service.desk.record.events, run_id, after) if progress.events else ():
@@ -103,7 +103,6 @@ async def _events(service: Service, caller: Caller, run_id: str, after: int) -> 
 
 
 def _shown(event: Event, caller: Caller) -> str:
-    """A graph's files are nobody's to read here, and its prompts are not a user's."""
-    return json.dumps(
-        event.model_dump(mode="json", exclude={"origin", "sketch", *(["request"] if caller.user else [])})
-    )
+    """A graph's files are nobody's to read here. Its prompts, and the texts of errors, are not a user's."""
+    withheld = ["request", "error", "errors", "reason", "text"] if caller.user else []
+    return json.dumps(event.model_dump(mode="json", exclude={"origin", "sketch", *withheld}))

@@ -114,5 +114,7 @@ async def serve(
         on_ready(f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}")
         await asyncio.wait([stopping, serving], return_when=asyncio.FIRST_COMPLETED)
         await service.dispatcher.close(drain)
+        await asyncio.sleep(0.1)  # For those whose runs have just ended to be told.
+        service.watcher.let_go()
         server.should_exit = True
         await serving

@@ -21,7 +21,11 @@ def health(service: Served) -> dict[str, Any]:
     if service.dispatcher.is_draining:
         raise Refusal(503, "draining", "The server is stopping.")
     with service.desk.jobs.database.reading() as connection:
-        return {"healthy": True, "runs": jobs.count_open(connection), "max_runs": service.desk.most_runs}
+        return {
+            "healthy": True,
+            "runs": jobs.count_open(connection, service.desk.programs),
+            "max_runs": service.desk.most_runs,
+        }
 
 
 @router.get("/v1/agents")

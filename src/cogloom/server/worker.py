@@ -45,6 +45,7 @@ async def work(
 
     @activity.defn(name=_ACTIVITY)
     async def carry_out(id: str, ticket: str) -> None:
+        # It goes on if this activity is cancelled, as when Temporal is away. The lease decides whose the job is.
         working = asyncio.ensure_future(on_shared_loop(crew.carry_out(id, ticket)))
         try:
             while not (await asyncio.wait([working], timeout=lease_seconds() / 4))[0]:
@@ -52,8 +53,6 @@ async def work(
             trouble = None if working.result() else "Another process has it."
         except StoreError as error:
             trouble = str(error)
-        finally:
-            working.cancel()
         if trouble:
             raise ApplicationError(trouble, category=ApplicationErrorCategory.BENIGN)
 
@@ -76,4 +75,4 @@ async def work(
         await asyncio.wait([stopping, *running], return_when=asyncio.FIRST_COMPLETED)
         await asyncio.gather(*(each.shutdown() for each in workers), *running)
     finally:
-        await on_shared_loop(crew.close(1))
+        await crew.closed(1)

@@ -13,7 +13,7 @@ from sqlalchemy import Connection, delete, func, select, update
 
 from cogloom.core.values import well_formed
 from cogloom.stores.database import Database, inserting
-from cogloom.stores.tables import jobs
+from cogloom.stores.tables import jobs, leases
 
 Kind = Literal["start", "resume", "case"]
 _OPEN = jobs.c.outcome.is_(None)
@@ -42,11 +42,15 @@ def find(connection: Connection, id: str) -> Job | None:
 
 
 def add(connection: Connection, job: Job) -> None:
-    connection.execute(inserting(connection, jobs), vars(job) | {"request": well_formed(json.dumps(job.request))})
+    """One that is there already stays, and is wanted again if it was cancelled."""
+    connection.execute(
+        inserting(connection, jobs, ("is_cancelled",)), vars(job) | {"request": well_formed(json.dumps(job.request))}
+    )
 
 
-def count_open(connection: Connection) -> int:
-    return connection.scalar(select(func.count()).select_from(jobs).where(_OPEN, jobs.c.kind != "case")) or 0
+def count_open(connection: Connection, graphs: Collection[str], owner: str | None = None) -> int:
+    query = select(func.count()).select_from(jobs).where(_OPEN, jobs.c.kind != "case", jobs.c.graph.in_(list(graphs)))
+    return connection.scalar(query if owner is None else query.filter_by(owner=owner)) or 0
 
 
 class Jobs:
@@ -62,6 +66,8 @@ class Jobs:
         query = select(jobs.c.id, jobs.c.ticket, jobs.c.graph).where(
             _OPEN, jobs.c.kind != "case", jobs.c.graph.in_(graphs)
         )
+        held = select(leases.c.name).where(leases.c.expires > time.time())
+        query = query.where(("job " + jobs.c.id).not_in(held))
         with self.database.reading() as connection:
             return [
                 (id, ticket, graph)

@@ -7,7 +7,7 @@ from sqlalchemy import Connection, bindparam, delete, select
 from cogloom.stores.database import Database
 from cogloom.stores.packing import references
 from cogloom.stores.record import Record
-from cogloom.stores.tables import events, messages, runs, texts, thread_values
+from cogloom.stores.tables import events, jobs, messages, runs, texts, thread_values
 
 
 def prune(database: Database, before: float, keep: int, user: str | None, dry_run: bool) -> list[str]:
@@ -15,6 +15,10 @@ def prune(database: Database, before: float, keep: int, user: str | None, dry_ru
     query = select(runs).order_by(runs.c.updated.desc())
     with database.reading() as connection:
         rows = connection.execute(query if user is None else query.where(runs.c.owner == user)).all()
+    if not dry_run:
+        with database.writing() as connection:
+            ended = delete(jobs).where(jobs.c.outcome.is_not(None), jobs.c.created < before)
+            connection.execute(ended if user is None else ended.filter_by(owner=user))
     removed, owners = [], set()
     for row in rows[keep:]:
         lease = database.lease(row.run_id)

@@ -27,6 +27,11 @@ class Watcher:
         self._waiting: dict[asyncio.Future[Progress], tuple[str, int | None]] = {}
         self._looking: asyncio.Task[None] | None = None
 
+    def let_go(self) -> None:
+        """Everyone who is waiting is told that the time has run out."""
+        for future in (each for each in self._waiting if not each.done()):
+            future.set_exception(TimeoutError())
+
     def __len__(self) -> int:
         return len(self._waiting)
 

@@ -18,17 +18,18 @@ from cogloom.bench.listing import Several
 from cogloom.bench.subjects import Subject, probed
 from cogloom.compaction.sizes import tokens_in
 from cogloom.core import persona
-from cogloom.core.events import Event, Probed
+from cogloom.core.events import Event, Probed, RunFinished
 from cogloom.core.frozen import invalid
 from cogloom.core.limits import Positive
 from cogloom.evals.cases import Case
+from cogloom.evals.runner import Watch
 from cogloom.evals.scenarios import Scenario
 from cogloom.graphs.source import Source
 from cogloom.models.spec import ModelSpec
 from cogloom.nodes.compacting import CHECKED
 from cogloom.nodes.strategies import PLAIN
 
-MOST_PROBES = 20_000
+MOST_PROBES, _SUMMARY_TOKENS = 20_000, 4096
 
 
 class DriftConfig(Benchmark):
@@ -93,21 +94,27 @@ class DriftConfig(Benchmark):
             {"id": name, "turns": list(self._turns(lines, name, system)), "metadata": start | {"strategy": name}}
             for name in self._strategies
         ]
-        begun = set[str]()
-
-        def watch(scenario: Scenario, event: Event) -> None:
-            if path := self._log_of(scenario.id):
-                if scenario.id not in begun:
-                    begun.add(scenario.id)
-                    logs.write(path, [scenario.metadata])
-                if isinstance(event, Probed) and _is_a_line(event.value):
-                    logs.append(path, event.value)
-
         character = subject.program and subject.program.character
         graph = self._graph(
             subject, tokens_in(system) + (tokens_in(persona.system_prompt(character)) if character else 0)
         )
-        return Trial(graph, scenarios, [_recalled], model, self.timeout * self.turns, watch=watch)
+        return Trial(graph, scenarios, [_recalled], model, self.timeout * self.turns, watch=self._logger())
+
+    def _logger(self) -> Watch:
+        so_far: dict[str, list[logs.Line]] = {}
+
+        def watch(scenario: Scenario, event: Event) -> None:
+            if (path := self._log_of(scenario.id)) is None:
+                return
+            if (lines := so_far.get(scenario.id)) is None:
+                logs.write(path, lines := so_far.setdefault(scenario.id, [scenario.metadata]))
+            if isinstance(event, Probed) and _is_a_line(event.value):
+                lines.append(event.value)
+                logs.append(path, event.value)
+            elif isinstance(event, RunFinished) and lines[-1].get("phase") == "final":
+                logs.append(path, metrics.summary_line(lines))
+
+        return watch
 
     def _turns(self, lines: list[Line], strategy: str, system: str) -> Iterator[dict[str, Any]]:
         planted: list[Fact] = []
@@ -149,13 +156,15 @@ class DriftConfig(Benchmark):
         graph = probed(graph, self.name, state, [probe | {"before": "end"} for probe in placed])
         for name, role in (("ask before", "judge"), ("compact", "compactor"), ("ask after", "judge")):
             graph.data["nodes"][f"probe {name}"]["request"] = effort(role)
+        if not subject.program:  # The embedded model's usual limit would cut a structured summary off.
+            graph.data["nodes"]["probe compact"]["request"] |= {"max_tokens": _SUMMARY_TOKENS}
         return graph
 
     def _figures(self, cases: Sequence[Case], trial: Trial) -> Figures:
         whole = [_lines_of(case) for case in cases]
         for case, lines in zip(cases, whole, strict=True):
             if path := self._log_of(case.id):
-                logs.write(path, lines)  # With its summary, and also for a case that was reused.
+                logs.write(path, lines)  # Also for a case that was reused, or that stopped.
         return metrics.figures_of(whole) | {"subject": whole[0][0]["subject"]}
 
     _sections = staticmethod(metrics.sections)

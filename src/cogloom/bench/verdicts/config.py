@@ -9,7 +9,7 @@ from pathlib import Path
 from random import Random
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field
+from pydantic import Field
 
 from cogloom.bench.benchmark import Benchmark, Figures, Trial
 from cogloom.bench.subjects import Subject, probed
@@ -17,6 +17,7 @@ from cogloom.bench.verdicts import metrics, probes
 from cogloom.bench.verdicts.questions import Question, built_in, read_questions
 from cogloom.bench.verdicts.situations import ROUND, Unsuitable, situation_of
 from cogloom.core.errors import InputError
+from cogloom.core.frozen import OneOrMore
 from cogloom.core.limits import Count, Positive
 from cogloom.core.verdict import ROUTES
 from cogloom.evals.cases import Case
@@ -29,7 +30,7 @@ class VerdictsConfig(Benchmark):
     name = "verdicts"
 
     situations: Annotated[Positive, Field(le=20_000)] = 100
-    questions: Annotated[list[Path], BeforeValidator(lambda v: list(v) if isinstance(v, list | tuple) else [v])] = []
+    questions: Annotated[list[Path], OneOrMore] = []
     skip: Count = 0
     take: Positive | None = None
 
