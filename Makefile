@@ -9,7 +9,7 @@ demo: .venv/installed  ## Answer a question from Python's own documentation, on 
 	$(BIN)/cogloom run graphs/research.yaml "$(QUESTION)"
 
 test: lint  ## Everything that CI runs.
-	$(BIN)/pytest -n 2 -m "not live"
+	$(BIN)/pytest -n 3 -m "not live"
 	$(BIN)/pytest -m live
 
 lint: .venv/installed

@@ -108,7 +108,8 @@ def test_prune_keeps_waiting_runs_resumable_and_threads_whole_and_frees_the_rest
     assert cli_json("runs", "prune", "--keep", "1", "--dry-run")["removed"] == ["big", "old"]
     assert cli_json("runs", "prune", "--keep", "1")["removed"] == ["big", "old"]
 
-    assert sql("SELECT count(*) FROM texts") == [(5,)]  # The waiting run's input, the thread's three and the newest's.
+    # The waiting run's input, the thread's three, the newest's, and the graph's sketch.
+    assert sql("SELECT count(*) FROM texts") == [(6,)]
     assert graph.resume(waiting.run_id, answer="yes ").answer == f"yes {long}"
     assert graph.run(thread="t").events[0].history == 5
     assert cli("runs", "prune", "--older-than", "soon").returncode == 2
