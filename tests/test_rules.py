@@ -1,13 +1,14 @@
-"""The verdict rules, with no model and no graph."""
+"""The verdict rules, mostly with no model and no graph."""
 
 from dataclasses import replace
 
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cogloom import Proposal
+from cogloom import Proposal, ScriptedModel
 from cogloom.core.rules import Policy, decide
 from cogloom.core.work import Finding, Progress, Step, Workspace
+from support import agents
 
 POLICY = Policy(min_confidence=0.7, max_replans=2)
 STEPS = [Step(id="1", goal="one"), Step(id="2", goal="two"), Step(id="3", goal="three", needs=["2"])]
@@ -19,8 +20,8 @@ def workspace(*findings, confidence=0.5, contradictions=(), plan=STEPS, **progre
 
 
 def outcome(work, recommendation, **fields):
-    verdict, _ = decide(Proposal(recommendation=recommendation, **fields), work, POLICY)
-    return verdict.recommendation, verdict.rules, verdict.confidence
+    made, _ = decide(Proposal(recommendation=recommendation, **fields), work, POLICY)
+    return made.recommendation, made.rules, made.confidence
 
 
 def test_weak_findings_can_lower_confidence_but_not_raise_it():
@@ -170,3 +171,17 @@ def test_the_same_failure_before_and_after_a_replan_escalates():
         outcome(workspace(down[0], down[1] | {"quality": "No such order."}, judged=1, replans=1), "REPLAN")[0]
         == "REPLAN"
     )
+
+
+def test_a_doubted_ending_stands_if_the_planner_has_nothing_to_add():
+    plans = [agents.plan("What is the capital of Freedonia?"), {"steps": []}]
+    model = ScriptedModel(Plan=plans, text="Marxburg", EvaluationResult=agents.verdict("TERMINATE", 0.3))
+    graph = agents.agent({"search": {"use": agents.search}}, execute={"lookup": "search"})
+
+    run = graph.run("Which seat and capital does sunny Freedonia boast?", model=model)
+
+    assert [(each.recommendation, each.rules) for each in run.verdicts] == [
+        ("REPLAN", ["unanswered"]),
+        ("TERMINATE", []),
+    ]
+    assert run.status == "completed"

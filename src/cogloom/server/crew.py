@@ -110,11 +110,9 @@ class Crew:
             self._at_work[id] = task
             try:
                 job = self._jobs.get(id)
-                return (
-                    await self._attempt(job, unstored or Unstored())
-                    if job and job.ticket == ticket and not job.outcome
-                    else True
-                )
+                if job is None or job.ticket != ticket or job.outcome:
+                    return True
+                return await self._attempt(job, unstored or Unstored())
             finally:
                 del self._at_work[id]
                 self._cancelled.discard(id)
@@ -178,9 +176,9 @@ class Crew:
             return await begin(program, request["input"], replace(options, run_id=job.id, user=job.owner, **given))
         if has_begun and getattr(self._record.events(job.id, length - 1)[-1], "status", "interrupted") != "interrupted":
             return None
+        self._count_takeover(job, has_begun and not self._record.lease(job.id).is_held)
         said, limits = (Said(), {}) if has_begun else (Said(**request["said"]), request["limits"])
         opened = await resume(job.id, program, said, limits, replace(options, user=request.get("as_user")))
-        self._count_takeover(job, has_begun)
         return opened if isinstance(opened, Frame) else None
 
 
