@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, create_model
 
 from cogloom.compaction.sizes import tokens_in
 from cogloom.compaction.transcripts import as_lines
@@ -57,8 +58,12 @@ class ConversationState(BaseModel):
     entities: list[str]
 
 
-class Ledger(ConversationState):
-    ledger: list[str] = Field(json_schema_extra={"maxItems": _LEDGER_LENGTH})  # Asked for, and a longer one is cut.
+@lru_cache(maxsize=64)
+def _ledger(most: int) -> type[BaseModel]:
+    """A small model fills six open lists without end. The bounds are asked for, and a longer list is not refused."""
+    bounds = dict.fromkeys(ConversationState.model_fields, most) | {"facts": 4 * most, "ledger": _LEDGER_LENGTH}
+    fields: dict[str, Any] = {name: (list[str], Field(json_schema_extra={"maxItems": n})) for name, n in bounds.items()}
+    return create_model("Ledger", **fields)
 
 
 def _sections(state: BaseModel) -> str:
@@ -71,7 +76,7 @@ async def structured_state(messages: list[Message], ctx: Context, budget: int) -
 
 
 async def hybrid_ledger(messages: list[Message], ctx: Context, budget: int) -> str:
-    made = await ask(ctx, "ledger", as_lines(messages), budget, Ledger)
+    made = await ask(ctx, "ledger", as_lines(messages), budget, _ledger(max(budget // 40, 3)))
     return _sections(made.model_copy(update={"ledger": made.ledger[-_LEDGER_LENGTH:]}))
 
 
