@@ -80,6 +80,9 @@ def _serve(name: str, window: int) -> _Server:
             settings.api_keys = [key]
             settings.hostnames = ["127.0.0.1"]
             settings.cache_ram_mib = 1536  # Keeps each node's stable prefix while the others run.
+            # Replies copy much from the prompt. Such runs of tokens are guessed, and checked in one pass.
+            settings.speculative.types = [xllamacpp.common_speculative_type.COMMON_SPECULATIVE_TYPE_NGRAM_SIMPLE]
+            settings.speculative.ngram_simple.size_n, settings.speculative.ngram_simple.size_m = 3, 4
             settings.ui = settings.warmup = False
             settings.verbosity = 0
             settings.cpuparams.n_threads = settings.cpuparams_batch.n_threads = _threads()
