@@ -5,4 +5,4 @@ scenarios:
   - Uploads time out now and then. Why?
 evaluators:
   - {name: blames_the_pool, use: regex, with: {pattern: '(?i)^[^}]*pool'}}
-  - {use: cost, with: {max_calls: 12}}
+  - {use: cost, with: {max_model_calls: 12}}

@@ -145,7 +145,7 @@ def test_a_fact_that_has_left_memory_too_counts_as_never_stored():
 
 def test_a_users_own_compact_node_takes_the_strategy_that_is_measured():
     nodes = {
-        "compact": {"use": "compact", "with": {"every": 1}, "next": "respond"},
+        "compact": {"use": "compact", "with": {"every_visits": 1}, "next": "respond"},
         "respond": {"use": "respond", "next": "end"},
     }
 

@@ -62,7 +62,7 @@ def test_the_record_shows_what_was_kept_moved_and_saved_and_memory_has_the_origi
 
 
 def test_every_n_turns_compacts_whatever_the_size():
-    graph = in_a_row("compact", "respond", compact={"every": 5, "strategy": "naive-summary"})
+    graph = in_a_row("compact", "respond", compact={"every_visits": 5, "strategy": "naive-summary"})
     model = ScriptedModel(text=lambda request: "A summary." if "Summarise" in prompt_of(request) else "Yes.")
     runs = [graph.run(text, model=model, thread="t") for text in lines(11)]
     assert [n for n, run in enumerate(runs, 1) if events_of(run, "compacted")] == [5, 10]
@@ -145,7 +145,7 @@ def test_a_long_tasks_findings_are_compacted_and_the_run_keeps_the_originals(mem
 def test_a_servers_overflow_error_compacts_and_retries(endpoint, complaint):
     endpoint.script(text=lambda request: error(400, complaint) if size(request) > 1200 else "Fits.")
     given = {"input": "Which order?", "messages": [said("user", "It is order ZX-4471."), *chatter(120)]}
-    run = one_node("prompt", {"prompt": "{{ input }}", "history": True}).run(given)
+    run = one_node("prompt", {"prompt": "{{ input }}", "history": 100}).run(given)
     assert (run.answer, run.usage.model_calls, events_of(run, "compacted")[0].trigger) == ("Fits.", 1, "overflow")
     assert "ZX-4471" in text_in(endpoint.requests[-1]["messages"])
 

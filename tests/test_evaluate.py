@@ -163,7 +163,7 @@ def test_the_other_evaluators_of_the_answer():
 
 def test_evaluators_of_the_graph_take_each_scenarios_own_expectations_and_coverage_counts_edges():
     model = ScriptedModel(Plan=plan("Find the river"), text=searcher, EvaluationResult=verdict("TERMINATE", 0.3))
-    met = {"path": ["plan", "respond"], "verdicts": {"exact": ["terminate"]}, "cost": {"max_calls": 5}}
+    met = {"path": ["plan", "respond"], "verdicts": {"exact": ["terminate"]}, "cost": {"max_model_calls": 5}}
     met["tool_calls"] = [{"tool": "search", "arguments": {"query": "Find the river"}}]
     missed = {
         "path": {"excludes": "plan"},

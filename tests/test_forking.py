@@ -40,7 +40,7 @@ def test_changed_state_runs_the_visit_again_and_a_fork_can_be_forked(model):
 
 def test_a_fork_sees_the_conversation_and_adds_nothing_to_it():
     model = ScriptedModel(text=prompt_of)
-    graph = one_node("prompt", {"prompt": "{{ input }}", "history": True}, models={"default": model})
+    graph = one_node("prompt", {"prompt": "{{ input }}", "history": 100}, models={"default": model})
     graph.run("one", thread="t")
 
     graph.fork(graph.run("two", thread="t").run_id, 1, values={"input": "other"})

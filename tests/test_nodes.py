@@ -45,7 +45,7 @@ def test_state_starts_afresh_unless_its_scope_is_the_thread():
 
 def test_a_thread_carries_its_conversation():
     model = ScriptedModel(text=["Hello, Ana.", "Ana."])
-    graph = one_node("prompt", {"prompt": "{{ input }}", "history": True})
+    graph = one_node("prompt", {"prompt": "{{ input }}", "history": 100})
 
     graph.run("I am Ana.", thread="t", model=model)
     graph.run("Who am I?", thread="t", model=model)

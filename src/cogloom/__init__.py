@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from cogloom.agents.agent import Agent
     from cogloom.core.assessor import Assessor
     from cogloom.core.context import Context
-    from cogloom.core.errors import CogloomError, GraphError, InputError, ModelError, ToolError
+    from cogloom.core.errors import CogloomError, GraphError, InputError, ModelError, StoreError, ToolError
     from cogloom.core.node import node
     from cogloom.core.plugin import Plugin
     from cogloom.core.provider import Provider
@@ -17,9 +17,9 @@ if TYPE_CHECKING:
     from cogloom.core.state import State, Update
     from cogloom.core.verdict import EvaluationResult, Proposal
     from cogloom.evals.evaluating import aevaluate, evaluate
+    from cogloom.graphs.compacting import compact
     from cogloom.graphs.examples import run_examples
     from cogloom.graphs.graph import Graph, load, load_run
-    from cogloom.graphs.trying import compact
     from cogloom.memory.memory import Memory
     from cogloom.models.scripted import ScriptedModel
     from cogloom.viewer.drawing import draw
@@ -41,6 +41,7 @@ __all__ = [
     "Run",
     "ScriptedModel",
     "State",
+    "StoreError",
     "ToolError",
     "Update",
     "aevaluate",
@@ -58,7 +59,7 @@ _HOMES = {
     "agents.agent": ["Agent"],
     "core.assessor": ["Assessor"],
     "core.context": ["Context"],
-    "core.errors": ["CogloomError", "GraphError", "InputError", "ModelError", "ToolError"],
+    "core.errors": ["CogloomError", "GraphError", "InputError", "ModelError", "StoreError", "ToolError"],
     "core.node": ["node"],
     "core.plugin": ["Plugin"],
     "core.provider": ["Provider"],
@@ -68,7 +69,7 @@ _HOMES = {
     "graphs.graph": ["Graph", "load", "load_run"],
     "evals.evaluating": ["aevaluate", "evaluate"],
     "graphs.examples": ["run_examples"],
-    "graphs.trying": ["compact"],
+    "graphs.compacting": ["compact"],
     "memory.memory": ["Memory"],
     "models.scripted": ["ScriptedModel"],
     "viewer.drawing": ["draw"],

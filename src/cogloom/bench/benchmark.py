@@ -22,6 +22,7 @@ from cogloom.evals.tables import Section
 from cogloom.graphs.source import Source
 from cogloom.viewer.grids import Grid
 
+VERSION = 1  # Of a saved report.
 Figures = dict[str, Any]
 
 

@@ -11,10 +11,10 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
-from cogloom.bench.benchmark import Figures, material
+from cogloom.bench.benchmark import VERSION, Figures, material
 from cogloom.core.errors import GraphError, InputError, suggest
 from cogloom.core.frozen import Frozen, invalid
-from cogloom.core.tabular import json_values
+from cogloom.core.tabular import read_saved
 from cogloom.core.textfiles import read_text
 from cogloom.evals.statistics import paired
 from cogloom.evals.tables import Section, number, span
@@ -59,7 +59,7 @@ def read_baselines(given: str | os.PathLike[str], benchmark: str) -> list[Baseli
         return _listed(Source(material("context/leaderboard.yaml")), LEADERBOARD, benchmark)
     if path.suffix.lower() != ".json":
         return _listed(read_source(path, read_text), path.name, benchmark)
-    data: Any = next((value for _, value in json_values(read_text(path, 2**30), path)), None)
+    data = read_saved(path, VERSION)
     if not isinstance(data, dict) or not data.keys() & {"headline", "overall_accuracy"}:
         return _listed(Source(data, path), path.name, benchmark)
     if (made_by := data.get("benchmark", "context")) != benchmark:

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import os
 from pathlib import Path
-from typing import Any
 
+from cogloom.bench.benchmark import VERSION
 from cogloom.bench.drift import logs, metrics
-from cogloom.bench.report import VERSION, Report
+from cogloom.bench.report import Report
 from cogloom.core.errors import InputError
-from cogloom.core.tabular import json_values
-from cogloom.core.textfiles import read_text
+from cogloom.core.tabular import read_saved
 
 
 def read(file: str | os.PathLike[str], *more: str | os.PathLike[str]) -> Report:
@@ -26,10 +25,8 @@ def read(file: str | os.PathLike[str], *more: str | os.PathLike[str]) -> Report:
 
 
 def _saved(path: Path) -> Report:
-    data: Any = next((value for _, value in json_values(read_text(path, 2**30), path)), None)
+    data = read_saved(path, VERSION)
     try:
-        if data["version"] > VERSION:
-            raise InputError(f"{path} was written by a newer Cogloom. Upgrade.")
         str(report := Report(**data))  # Showing it reads every figure.
     except (LookupError, TypeError, ValueError, AttributeError):
         raise InputError(

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from pydantic import ConfigDict
 
 from cogloom.bench import comparing
-from cogloom.bench.benchmark import Benchmark
+from cogloom.bench.benchmark import VERSION, Benchmark
 from cogloom.bench.context.config import ContextConfig
 from cogloom.bench.drift.config import DriftConfig
 from cogloom.bench.verdicts.config import VerdictsConfig
@@ -22,7 +22,6 @@ from cogloom.core.values import as_text
 from cogloom.evals import tables
 from cogloom.viewer.grids import Grid, picture_of
 
-VERSION = 1
 BENCHMARKS: dict[str, type[Benchmark]] = {each.name: each for each in (ContextConfig, DriftConfig, VerdictsConfig)}
 _FORMATS = (".json", ".md", ".svg", ".png")
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any, TypedDict, Unpack
+from typing import Any, Literal, TypedDict, Unpack
 
 from cogloom.bench.benchmark import Benchmark, Trial
 from cogloom.bench.comparing import Baseline, compared, read_baselines
@@ -14,8 +14,9 @@ from cogloom.bench.report import Report
 from cogloom.bench.subjects import subject_of
 from cogloom.core.concurrency import blocking
 from cogloom.core.errors import InputError
+from cogloom.core.parameters import require_known
 from cogloom.core.values import as_text, to_json
-from cogloom.evals.evaluating import run_suite
+from cogloom.evals.evaluating import PARTLY_REUSED, run_suite
 from cogloom.evals.runner import Progress
 from cogloom.evals.suites import Suite, suite_in
 from cogloom.graphs.graph import Graph
@@ -32,8 +33,9 @@ class Arguments(TypedDict, total=False):
     progress: Progress | None
     concurrency: int | None
     resume: str | None
-    record: File | None
-    replay: File | None
+    record: bool
+    replay: Literal["all"] | None
+    recording: File | None
     compare: File | Sequence[File]
 
 
@@ -43,6 +45,7 @@ def run(config: Benchmark, subject: Any = None, **arguments: Unpack[Arguments]) 
 
 
 async def arun(config: Benchmark, subject: Any = None, **arguments: Unpack[Arguments]) -> Report:
+    require_known(arguments, Arguments)
     return await measure(config, subject, **arguments)
 
 
@@ -59,8 +62,7 @@ async def measure(
     given: Any,
     *,
     model: Any = None,
-    record: File | None = None,
-    replay: File | None = None,
+    recording: File | None = None,
     compare: File | Sequence[File] = (),
     announce: Callable[[Any], None] | None = None,
     on_start: Callable[[str], None] | None = None,
@@ -72,8 +74,8 @@ async def measure(
     baselines = [baseline for file in files for baseline in read_baselines(file, config.name)]
     subject = subject_of(given, model)
     trial = config._trial(subject)
-    suite = _suite(config.name, trial, record or replay)
-    replays, settings = "all" if replay else None, config.model_dump(mode="json")
+    suite = _suite(config.name, trial, recording)
+    settings = config.model_dump(mode="json")
     same = {key: value for key, value in settings.items() if key not in ("log", "timeout")} | {"subject": subject.name}
     if how.get("resume"):
         _require_same(StoredEval.find(open_database(), how["resume"], suite.name), same)
@@ -87,8 +89,6 @@ async def measure(
     made = await run_suite(
         suite,
         model=trial.model,
-        record=bool(record),
-        replay=replays,
         watch=trial.watch,
         announce=announce,
         on_start=begun,
@@ -96,7 +96,7 @@ async def measure(
     )
     figures = config._figures(made.scenarios, trial)
     # The runner's other warnings are of what a benchmark has its own figures for.
-    warnings = [*figures.pop("warnings", ()), *(each for each in made.warnings if "were reused" in each)]
+    warnings = [*figures.pop("warnings", ()), *(each for each in made.warnings if PARTLY_REUSED in each)]
     known = {"benchmark": config.name, "subject": subject.name, "eval_id": made.eval_id, "config": settings}
     report = beside(Report(**known | figures, warnings=warnings), baselines)
     stored = StoredEval(open_database(), made.eval_id)

@@ -1,14 +1,12 @@
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable, Sequence
-from contextlib import redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from cogloom.cli.output import FAILED, F, common_options, print_json, say, stop_on_signals
+from cogloom.cli.output import FAILED, F, common_options, print_json, say
 from cogloom.core.errors import InputError
 
 if TYPE_CHECKING:
@@ -37,8 +35,9 @@ _RUNNING = (
     ),
     click.option("--concurrency", type=int, help="Cases at once. By default 8, or 1 on a local model."),
     click.option("--resume", metavar="EVAL", help="Reuse its cases that still hold."),
-    click.option("--record", type=_FILE, help="Save every model call in this file."),
-    click.option("--replay", type=_FILE, help="Take every model call from this file."),
+    click.option("--record", is_flag=True, help="Save every model call in the recording."),
+    click.option("--replay", type=click.Choice(["all"]), help="Take every model call from the recording."),
+    click.option("--recording", type=_FILE, help="Its file."),
     click.option("--draw", type=_FILE, help="Draw the graph with its probes to this file, and run nothing."),
     *_REPORTING,
 )
@@ -137,7 +136,7 @@ def _on_server(model: str | None, base_url: str | None) -> Any:
 def _measure(benchmark: type[Benchmark], flags: dict[str, Any]) -> int:
     from cogloom.bench.report import format_of
     from cogloom.bench.running import measure
-    from cogloom.cli.progress import announce_embedded, counting_cases
+    from cogloom.cli.progress import following_an_eval
     from cogloom.core.concurrency import blocking
 
     settings = {key: flags.pop(key) for key in benchmark.model_fields if key in flags}
@@ -150,22 +149,8 @@ def _measure(benchmark: type[Benchmark], flags: dict[str, Any]) -> int:
         return _draw(config, graph, flags["model"], picture, as_json)
     for path in outputs:
         format_of(path)
-    started: list[str] = []
-
-    def on_start(eval_id: str) -> None:
-        started.append(eval_id)
-        say(f"Eval {eval_id}", err=True)
-
-    stop_on_signals()
-    try:
-        with redirect_stdout(sys.stderr), counting_cases() as progress:
-            made = blocking(
-                measure(config, graph, **flags, progress=progress, announce=announce_embedded, on_start=on_start)
-            )
-    except KeyboardInterrupt:
-        for eval_id in started:
-            say(f"\nFinished cases are saved. To go on, give the same command with --resume {eval_id}", err=True)
-        raise
+    with following_an_eval() as hooks:
+        made = blocking(measure(config, graph, **flags, **hooks))
     return _show(made, outputs, as_json)
 
 

@@ -28,8 +28,8 @@ def command(file: Path, as_json: bool, **settings: Any) -> int:
     """Try a compaction strategy on OpenAI-format messages, and print the result. Nothing is stored."""
     from cogloom.cli.progress import announce_embedded
     from cogloom.compaction.transcripts import checked_messages
+    from cogloom.graphs.compacting import compact
     from cogloom.graphs.roles import embedded
-    from cogloom.graphs.trying import compact
     from cogloom.models.opening import override
 
     messages = checked_messages(map_strings(_messages_in(file), well_formed), str(file))

@@ -1,15 +1,12 @@
 from __future__ import annotations
 
-import shlex
-import sys
-from contextlib import redirect_stdout
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 
-from cogloom.cli.output import FAILED, common_options, say, stop_on_signals
+from cogloom.cli.output import FAILED, common_options, say
 
 
 @click.command("eval")
@@ -36,7 +33,7 @@ def command(
     file: Path, judge_model: str | None, repeats: int | None, outputs: tuple[Path, ...], as_json: bool, **how: Any
 ) -> int:
     """Run a suite's scenarios on its graph, and score them."""
-    from cogloom.cli.progress import announce_embedded, counting_cases
+    from cogloom.cli.progress import following_an_eval
     from cogloom.core.concurrency import blocking
     from cogloom.evals import reports
     from cogloom.evals.evaluating import run_suite
@@ -44,35 +41,10 @@ def command(
 
     for path in outputs:
         reports.writer_for(path)
-    started: list[str] = []
-
-    def on_start(eval_id: str) -> None:
-        started.append(eval_id)
-        say(f"Eval {eval_id}", err=True)
-
-    stop_on_signals()
     judge = judge_model and (str(Path(judge_model).absolute()) if ".py:" in judge_model else judge_model)
-    try:
-        with redirect_stdout(sys.stderr):  # What a tool prints is not the result.
-            suite = read_suite(file, {"judge": judge, "repeats": repeats})
-            with counting_cases() as progress:
-                made = blocking(
-                    run_suite(
-                        suite,
-                        **how,
-                        progress=progress,
-                        announce=announce_embedded,
-                        on_start=on_start,
-                        tell=partial(say, err=True),
-                    )
-                )
-    except KeyboardInterrupt:
-        for eval_id in started:
-            say(
-                f"\nFinished cases are saved. Go on with: cogloom eval {shlex.quote(str(file))} --resume {eval_id}",
-                err=True,
-            )
-        raise
+    with following_an_eval() as hooks:
+        suite = read_suite(file, {"judge": judge, "repeats": repeats})
+        made = blocking(run_suite(suite, **how, **hooks, tell=partial(say, err=True)))
     if as_json:
         print(reports.as_json(made), end="", flush=True)
     else:

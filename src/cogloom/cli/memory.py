@@ -99,7 +99,7 @@ def import_file(file: Path, embedder: str | None, as_json: bool, **whose: Any) -
 
 @command.command("search")
 @click.argument("query")
-@click.option("-k", "--limit", "k", default=10, show_default=True, help="How many at most.")
+@click.option("-k", default=10, show_default=True, help="How many at most.")
 @click.option("--threshold", default=0.0, help="The least score, from 0 to 1.")
 @click.option("--kind", type=click.Choice(_KINDS, case_sensitive=False), multiple=True)
 @_filters
@@ -148,27 +148,32 @@ def history(id: str | None, as_json: bool, **whose: Any) -> None:
     _show("items", items, as_json, _standing(items), ("FROM", sources))
 
 
+@command.command("delete")
+@click.argument("id")
+@_whose
+def delete(id: str, as_json: bool, **whose: Any) -> None:
+    """Erase one item with its versions. This cannot be undone."""
+    _say_erased({"items": _memory().delete(id, **whose)}, as_json)
+
+
 @command.command("forget")
 @click.argument("name", metavar="[USER]", required=False)
-@click.option("--id", help="Erase only this item and its versions.")
-@_whose
-def forget(name: str | None, id: str | None, as_json: bool, **whose: Any) -> None:
+@click.option("--user", help="The same as USER.")
+@common_options
+def forget(name: str | None, user: str | None, as_json: bool) -> None:
     """Erase a user everywhere: memory, threads and run records. This cannot be undone."""
-    user = whose["user"] or name
-    if name not in (None, user):
-        raise InputError(f'Two users are named, "{name}" and "{user}". Name one.')
-    if id is not None:
-        counts = {"items": _memory().delete(id, **(whose | {"user": user}))}
-    elif user is None or whose["world"] or whose["agent"]:
-        raise InputError("Name the user to erase, with no --world or --agent. For one item, give its --id.")
-    else:
-        counts = _memory().forget(user)
+    if len(users := {name, user} - {None}) != 1:
+        raise InputError("Name one user to erase. For a single item there is `cogloom memory delete ID`.")
+    _say_erased(_memory().forget(str(users.pop())), as_json)
+
+
+def _say_erased(counts: dict[str, int], as_json: bool) -> None:
     if as_json:
         print_json({"erased": counts})
     elif any(counts.values()):
         say(f"Erased {', '.join(counted(number, noun[:-1]) for noun, number in counts.items())}.")
     else:
-        say(f'Nothing was stored for the user "{user}".')
+        say("Nothing was stored for that user.")
 
 
 @command.command("export")

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from typing import TYPE_CHECKING, Any
 
 from rich.console import Console
 from rich.text import Text
 
-from cogloom.cli.output import plain, say
+from cogloom.cli.output import plain, say, stop_on_signals
 from cogloom.core import events
 from cogloom.core.values import as_text, shorten
 from cogloom.core.verdict import Verdict
@@ -157,7 +158,7 @@ def _outcome(event: events.VisitFinished) -> Iterator[Line]:
 
 
 @contextmanager
-def counting_cases() -> Iterator[Any]:
+def _counting_cases() -> Iterator[Any]:
     """A bar at a terminal, and else a line for each tenth."""
     from rich.console import Console
     from rich.progress import MofNCompleteColumn, Progress
@@ -173,3 +174,22 @@ def counting_cases() -> Iterator[Any]:
                 say(f"{done:,} of {total:,} cases", err=True)
 
         yield tell
+
+
+@contextmanager
+def following_an_eval() -> Iterator[dict[str, Any]]:
+    """The hooks that show an eval's progress. Inside, what a tool prints goes to stderr, since it is not the result."""
+    started: list[str] = []
+
+    def on_start(eval_id: str) -> None:
+        started.append(eval_id)
+        say(f"Eval {eval_id}", err=True)
+
+    stop_on_signals()
+    try:
+        with redirect_stdout(sys.stderr), _counting_cases() as progress:
+            yield {"progress": progress, "announce": announce_embedded, "on_start": on_start}
+    except KeyboardInterrupt:
+        for eval_id in started:
+            say(f"\nFinished cases are saved. To go on, give the same command with --resume {eval_id}", err=True)
+        raise

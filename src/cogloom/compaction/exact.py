@@ -11,7 +11,7 @@ from typing import Any
 
 from cogloom.compaction.sizes import clipped, tokens_in
 from cogloom.core.chat import Message, text_of
-from cogloom.core.words import terms
+from cogloom.core.words import UNSPACED, terms
 
 ESSENTIAL, USEFUL, MINOR = 0, 1, 2
 _LONGEST = 300
@@ -20,7 +20,7 @@ _DAY = r"\d{1,2}(?:st|nd|rd|th)?"
 _NUMBER = r"(?:\d{1,3}(?:[ .]\d{3}){1,5},\d\d?(?!\d)|\d[\d,]{0,20}(?:\.\d{1,9})?(?<!,))"
 _UNIT = r"USD|EUR|GBP|CHF|JPY|CAD|AUD|INR|dollars|euros|pounds|[mk]?g|ml|[ckm]m|[KMGT]B|ms"
 _UPPER, _LOWER = ("".join(filter(kind, map(chr, range(0x41, 0x530)))) for kind in (str.isupper, str.islower))
-_UNSPACED = re.compile("[\u3000-\u30ff\u3400-\u9fff\uac00-\ud7af\u0e00-\u0e7f\uff00-\uffef]")  # They end a value.
+_UNSPACED = re.compile(f"[{UNSPACED}\u3000-\u303f\uff00-\uffef]")  # They end a value.
 _VALUE = re.compile(
     rf"""(?<![\w])(?:
       (?P<exact>
@@ -40,6 +40,7 @@ _VALUE = re.compile(
     re.X,
 )
 _LISTED = re.compile(r"(?:([^:;,«\n]*): )?(?:«([^»]*)»|([^«\n]+?))(, |; |$)")
+# Stored threads hold these words, so they are part of the stored format.
 _OUR_LISTING = re.compile(r"\[Masked\. It held: (.*)\]$|\[\.\.\. cut, but for: (.*?) \.\.\.\]")
 _STARTS_SENTENCE = re.compile(r"""(?:^|[.!?\n]|^[-*\d.]+)[\s"*(-]*$""")
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from cogloom.core.errors import InputError, suggest
-from cogloom.core.frozen import Frozen
+from cogloom.core.frozen import Frozen, as_list
 from cogloom.core.values import to_json
 
 Who = Literal["operator", "user"]
@@ -79,18 +79,14 @@ def _addressed(said: Said, waiting: Sequence[Pending]) -> list[tuple[str, dict[s
         fix = " An answer approves nothing: use --approve, --reject or --edit." if waiting else ""
         raise InputError(f"The run is not waiting for an answer.{fix}")
     assert not isinstance(answers, str)
-    reasons = said.reject if isinstance(said.reject, Mapping) else dict.fromkeys(_listed(said.reject), "")
+    reasons = said.reject if isinstance(said.reject, Mapping) else dict.fromkeys(as_list(said.reject), "")
     return [
         *((name, {"choice": "answer", "text": text}) for name, text in answers.items()),
         *((name, {"choice": "give_up"}) for name in questions if said.give_up),
-        *((name, {"choice": "approve"}) for name in _listed(said.approve) if name not in said.edit),
+        *((name, {"choice": "approve"}) for name in as_list(said.approve) if name not in said.edit),
         *((name, {"choice": "approve", "arguments": changed}) for name, changed in said.edit.items()),
         *((name, {"choice": "reject", "text": reason or None}) for name, reason in reasons.items()),
     ]
-
-
-def _listed(names: Sequence[str]) -> Sequence[str]:
-    return [names] if isinstance(names, str) else names
 
 
 def _decision(pending: Pending, fields: dict[str, Any], by: Who) -> Decision:

@@ -10,18 +10,20 @@ from pydantic import ConfigDict, Field, TypeAdapter
 
 from cogloom.core.chat import Reply
 from cogloom.core.decisions import Decision, Pending
+from cogloom.core.errors import StoreError
 from cogloom.core.frozen import Frozen
 from cogloom.core.origin import Origin
 from cogloom.core.work import Finding
 
 Status = Literal["running", "completed", "waiting", "escalated", "limit", "failed", "interrupted", "cancelled"]
+VERSION = 1
 ENDED = ("completed", "escalated", "cancelled")  # For good.
 
 
 class BaseEvent(Frozen):
     model_config = ConfigDict(extra="ignore")
 
-    version: int = 1
+    version: int = VERSION
     seq: int = 0  # Its place in the run, from 1.
     time: float = 0  # Seconds since 1970.
     node: str | None = None
@@ -83,6 +85,10 @@ class VisitFinished(BaseEvent):
     next: str
     error: str | None = None
     injected_by: str | None = None  # The probe that chose the route.
+
+    @property
+    def way(self) -> str:
+        return self.route or ("on_error" if self.error else "next")
 
 
 class ItemFinished(BaseEvent):
@@ -227,7 +233,10 @@ Emit = Callable[[Event], None]
 
 
 def parse_event(data: dict[str, Any]) -> Event:
-    return _adapter().validate_python(data)
+    """Fields that a later release has added or this one has dropped are passed over, at any depth."""
+    if data.get("version", VERSION) > VERSION:
+        raise StoreError("This run was recorded by a newer Cogloom. Upgrade Cogloom to read it.")
+    return _adapter().validate_python(data, extra="ignore")
 
 
 @cache

@@ -59,14 +59,14 @@ def summarise(error: ValidationError) -> str:
     return "; ".join(parts).replace("Value error, ", "")
 
 
-def address_fault(url: str) -> str | None:
+def address_fault(url: str, example: str = "http://localhost:11434/v1") -> str | None:
     try:
         parts = urlsplit(url.strip())
         if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
             return None
     except ValueError:
         pass
-    return "that is not an HTTP address. Write it like http://localhost:11434/v1."
+    return f"that is not an HTTP address. Write it like {example}."
 
 
 def _address(url: str) -> str:
@@ -75,9 +75,9 @@ def _address(url: str) -> str:
     return url.strip()
 
 
-def _listed(value: Any) -> Any:
+def as_list(value: Any) -> list[Any]:
     return list(value) if isinstance(value, list | tuple | set | frozenset | Iterator) else [value]
 
 
-OneOrMore = BeforeValidator(_listed)  # For a list, of which one item may be given bare.
+OneOrMore = BeforeValidator(as_list)  # For a list, of which one item may be given bare.
 Address = Annotated[str, AfterValidator(_address)]

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from cogloom.core.errors import InputError
-from cogloom.core.frozen import Frozen, invalid
+from cogloom.core.frozen import Frozen, OneOrMore, invalid
 from cogloom.core.values import shorten, well_formed
 
 DEFAULT_USER = "default"
@@ -55,10 +55,6 @@ def _in_utc(time: datetime) -> datetime:
     return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
 
 
-def _listed(value: Any) -> Any:
-    return [value] if isinstance(value, str | int) else value
-
-
 _WellFormed = BeforeValidator(lambda value: well_formed(value) if isinstance(value, str) else value)
 _Folded = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
 Name = Annotated[str, _WellFormed, AfterValidator(_name)]
@@ -85,7 +81,7 @@ class Item(_Row):
     thread: Name | None = None
     time: Time | None = None
     source: Name | None = None  # The id of the message that it came from, or a file's name.
-    supersedes: Annotated[list[Name], BeforeValidator(_listed)] = Field([], exclude=True)
+    supersedes: Annotated[list[Name], OneOrMore] = Field([], exclude=True)
     superseded_by: Name | None = None
     user: str | None = None
     agent: str | None = None
@@ -99,7 +95,7 @@ class Hit(Item):
 class Relationship(_Row):
     source: Name
     target: Name
-    tags: Annotated[list[Name], BeforeValidator(_listed)] = []
+    tags: Annotated[list[Name], OneOrMore] = []
     interactions: int = Field(1, ge=1, lt=2**31)
     user: str | None = None
     agent: str | None = None
@@ -120,7 +116,7 @@ class Assessment(_Row):
 
 
 class Filter(_Row):
-    kind: Annotated[list[Kind], BeforeValidator(_listed)] = ["fact", "message", "lesson", "feedback"]
+    kind: Annotated[list[Kind], OneOrMore] = ["fact", "message", "lesson", "feedback"]
     type: FactType | None = None
     thread: Name | None = None
     speaker: Name | None = None

@@ -9,7 +9,7 @@ from typing import Annotated, Any, get_type_hints
 
 from pydantic import BaseModel, ConfigDict, Field, create_model
 
-from cogloom.core.errors import InputError, describe
+from cogloom.core.errors import InputError, describe, suggest
 
 
 def parameters_of(function: Callable[..., Any]) -> list[inspect.Parameter]:
@@ -54,3 +54,9 @@ def leading_arguments(function: Callable[..., Any]) -> int:
     if inspect.Parameter.VAR_POSITIONAL in kinds:
         return 2
     return min(2, sum(kind <= inspect.Parameter.POSITIONAL_OR_KEYWORD for kind in kinds))
+
+
+def require_known(arguments: Iterable[str], declared: Any) -> None:
+    """Refuses keywords that the TypedDict `declared` lacks, so that private options cannot be reached through them."""
+    for name in set(arguments) - declared.__optional_keys__:
+        raise TypeError(f'There is no argument "{name}". {suggest(name, sorted(declared.__optional_keys__))}')

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from cogloom.core.errors import InputError
+from cogloom.core.textfiles import read_text
 
 _TITLE_ROWS = 20
 Placed = tuple[str, Any]
@@ -35,6 +36,14 @@ def json_values(text: str, path: Path) -> Iterator[Placed]:
             reason = "it is nested too deeply" if isinstance(error, RecursionError) else error
             raise InputError(f"{path}:{line}: {reason}.", "bad-json") from None
         yield f"{path}:{line}", value
+
+
+def read_saved(path: Path, newest: int) -> Any:
+    """A JSON file that Cogloom may have written, unless a newer Cogloom did."""
+    data = next((value for _, value in json_values(read_text(path, 2**30), path)), None)
+    if isinstance(data, dict) and isinstance(data.get("version"), int) and data["version"] > newest:
+        raise InputError(f"{path} was written by a newer Cogloom. Upgrade, or make the file again.", "bad-version")
+    return data
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -50,7 +50,7 @@ def as_text(value: Any) -> str:
 
 
 def digest(*values: Any) -> str:
-    """A short name that equal values share."""
+    """A short name that equal values share. Stored keys are made with it, so it must never change."""
     return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:16]
 
 

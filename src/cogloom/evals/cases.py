@@ -12,6 +12,7 @@ from cogloom.core.frozen import Frozen
 class Result(Frozen):
     name: str
     score: float | None = None  # None is unscored: neither a pass nor a zero.
+    passed: bool | None = None  # By its evaluator's threshold.
     reason: str | None = None
     error: str | None = None
     applies: bool = True  # False if the scenario has no expectation for it.
@@ -43,7 +44,7 @@ class Case(Frozen):
     usage: dict[str, Any] = {}
     run_ids: list[str] = []
     results: list[Result] = []
-    asked: str = Field("", repr=False)  # A digest of the scenario's turns.
+    digest: str = Field("", repr=False)  # Of the scenario's turns.
     fingerprint: str = Field("", repr=False)
 
     def score(self, name: str) -> float | None:

@@ -12,9 +12,8 @@ from pydantic import ValidationError
 
 from cogloom.core.concurrency import blocking
 from cogloom.core.errors import InputError, Problem, SetupError
-from cogloom.core.tabular import json_values
+from cogloom.core.tabular import read_saved
 from cogloom.core.tape import Kind
-from cogloom.core.textfiles import read_text
 from cogloom.evals.cases import Case
 from cogloom.evals.recordings import Recording
 from cogloom.evals.remote import CONCURRENCY, Remote, why_local
@@ -31,6 +30,7 @@ from cogloom.stores.database import open_database
 from cogloom.stores.evals import StoredEval
 from cogloom.stores.temporal import temporal_address
 
+PARTLY_REUSED = "cases were reused. The rest had not ended well, or have changed."
 _REPLAYS: dict[str, tuple[Kind, ...]] = {"all": ("model", "tool"), "tools": ("tool",)}
 
 
@@ -116,9 +116,7 @@ async def run_suite(
     runner = Runner(suite, stored, options, scorer, replayed, record, progress, watch, remote)
     cases = await runner.run(ablations, concurrency or usual, roles.override)
     if resume and runner.reused < len(cases):
-        warnings.append(
-            f"{runner.reused} of {len(cases)} cases were reused. The rest had not ended well, or have changed."
-        )
+        warnings.append(f"{runner.reused} of {len(cases)} {PARTLY_REUSED}")
     made = summarised(suite, stored.eval_id, cases, before, warnings)
     stored.end(made.model_dump(mode="json", exclude={"scenarios"}) | {"sketch": suite.subject.sketch.model_dump()})
     return made
@@ -142,10 +140,8 @@ def _baseline(given: Any) -> list[Case] | None:
     if not path.suffix and not path.exists():
         saved = StoredEval.find(open_database(), str(given)).cases().values()
         return [Case.model_validate(case) for case in saved if case["without"] is None]
-    data: Any = next((value for _, value in json_values(read_text(path, 2**30), path)), None)
+    data = read_saved(path, VERSION)
     try:
-        if data["version"] > VERSION:
-            raise InputError(f"{path} was written by a newer Cogloom. Upgrade, or make the baseline again.")
         return [Case.model_validate(case) for case in data["scenarios"]]
     except (LookupError, TypeError, ValidationError):
         raise InputError(f"{path} is not an eval's report. Make one with `cogloom eval SUITE -o FILE.json`.") from None

@@ -26,7 +26,7 @@ from cogloom.evals.scenarios import Scenario
 
 _QUICK = (text.exact, text.contains, text.f1, graph.path, graph.tool_calls, graph.verdicts, graph.cost)
 _SLOW = (text.regex, text.similarity, judges.judge, judges.answer_relevancy, judges.faithfulness)
-BUILT_IN: dict[str, Any] = {each.__name__: each for each in (*_QUICK, *_SLOW)} | {"relevancy": judges.answer_relevancy}
+BUILT_IN: dict[str, Any] = {each.__name__: each for each in (*_QUICK, *_SLOW)}
 _GIVEN = ("input", "output", "ground_truth", "case", "ctx")
 
 
@@ -51,7 +51,9 @@ class Evaluator:
         if isinstance(found, str):
             found = load_object(found, folder) if ":" in found else BUILT_IN[found.lower()]
         own_name = getattr(found, "name", None) or getattr(found, "__name__", type(found).__name__)
-        self.name = spec.name or (spec.use.rpartition(":")[2] if isinstance(spec.use, str) else str(own_name))
+        self.name = spec.name or (
+            spec.use.rpartition(":")[2] if isinstance(spec.use, str) and ":" in spec.use else str(own_name)
+        )
         self.higher_is_better = (
             getattr(found, "higher_is_better", True) if spec.higher_is_better is None else spec.higher_is_better
         )
@@ -146,8 +148,6 @@ class Evaluator:
 def _result(name: str, made: Any) -> Result:
     if made is None:
         return Result(name=name, applies=False)
-    if isinstance(made, tuple) and len(made) == 2:
-        made = {"score": made[0], "reason": made[1]}
     fields = made if isinstance(made, Mapping) else {key: getattr(made, key, None) for key in ("score", "reason")}
     score, reason = made if fields.get("score") is None else fields["score"], fields.get("reason")
     score = getattr(score, "item", lambda: score)()  # As numpy gives it.

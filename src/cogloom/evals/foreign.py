@@ -15,21 +15,11 @@ from cogloom.core.values import as_text, shorten, to_json
 from cogloom.evals.scenarios import Turn
 from cogloom.graphs.sketching import sketch_of_langgraph
 
-_START, _END = "__start__", "__end__"
+_START = "__start__"
 
 
 def is_foreign(graph: Any) -> bool:
     return hasattr(graph, "astream") and hasattr(graph, "builder") and hasattr(graph, "get_graph")
-
-
-def edges_of(graph: Any) -> list[tuple[str, str, str]]:
-    """An edge has no name there, so its target stands for one."""
-    pairs = dict.fromkeys((edge.source, edge.target) for edge in graph.get_graph().edges if edge.source != _START)
-    return [(source, _shown(target), _shown(target)) for source, target in pairs]
-
-
-def _shown(name: str) -> str:
-    return "end" if name == _END else name
 
 
 class _Watcher(AsyncCallbackHandler):
@@ -63,7 +53,8 @@ class Foreign:
     def __init__(self, graph: Any, text: str | None) -> None:
         """`text` is that of the file that makes the graph, if it is known."""
         self.is_opaque = text is None
-        self._graph, self.edges, self.sketch = graph, edges_of(graph), sketch_of_langgraph(graph)
+        self._graph, self.sketch = graph, sketch_of_langgraph(graph)
+        self.edges = [(part.name, way.name, way.name) for part in self.sketch.parts for way in part.ways]
         bound = [getattr(node, "bound", None) for node in graph.nodes.values()]
         self.code = [[getattr(each, name, None) for each in bound for name in ("func", "afunc")], self.edges, text]
         self._keys = list(graph.builder.schemas[graph.builder.input_schema])

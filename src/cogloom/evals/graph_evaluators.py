@@ -52,9 +52,9 @@ def tool_calls(
 
     def fits(each: Any, call: dict[str, Any]) -> bool:
         each = each if isinstance(each, dict) else {"tool": each}
-        if unknown := each.keys() - {"tool", "name", "arguments"}:
+        if unknown := each.keys() - {"tool", "arguments"}:
             raise ValueError(f'an expected call has "tool" and "arguments", not "{unknown.pop()}"')
-        is_named = each.get("tool", each.get("name")) in (call["tool"], call["tool"].partition("__")[2])
+        is_named = each.get("tool") in (call["tool"], call["tool"].partition("__")[2])
         return is_named and all(call["arguments"].get(key) == value for key, value in each.get("arguments", {}).items())
 
     wanted = {"in_order": in_order, "exact": exact, "includes": includes, "excludes": excludes}
@@ -64,12 +64,12 @@ def tool_calls(
 
 def cost(
     case: Case,
-    max_calls: int | None = None,
+    max_model_calls: int | None = None,
     max_tokens: int | None = None,
     max_cost: float | None = None,
     max_seconds: float | None = None,
 ) -> Any:
-    limits = {"model_calls": max_calls, "tokens": max_tokens, "cost": max_cost, "seconds": max_seconds}
+    limits = {"model_calls": max_model_calls, "tokens": max_tokens, "cost": max_cost, "seconds": max_seconds}
     if not (given := {key: most for key, most in limits.items() if most is not None}):
         return None
     if unknown := [key for key in given if case.usage.get(key) is None]:

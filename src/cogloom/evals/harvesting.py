@@ -17,7 +17,7 @@ def scenario_of(record: Record, run_id: str) -> dict[str, Any]:
     start, past = run.events[0], Past(run.events)
     assert isinstance(start, kinds.RunStarted)
     given = {key: value for key, value in start.values.items() if key != "compacted"}
-    if earlier := [*its_history(record, start), *given.get("messages", ())]:
+    if earlier := [*its_history(record, start), *start.earlier, *given.get("messages", ())]:
         given["messages"] = earlier
     turns = []
     for decision in past.decided.values():

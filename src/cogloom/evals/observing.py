@@ -28,11 +28,7 @@ def observed(runs: Sequence[Run]) -> dict[str, Any]:
         "output": last.answer if last.output is None else last.output,
         "status": last.status,
         "path": [name for run in runs for name in run.path],
-        "edges": [
-            (str(event.node), event.route or ("on_error" if event.error else "next"))
-            for event in own
-            if isinstance(event, kinds.VisitFinished)
-        ],
+        "edges": [(str(event.node), event.way) for event in own if isinstance(event, kinds.VisitFinished)],
         "tool_calls": [
             {"tool": event.tool, "arguments": event.arguments, "error": errors.get(event.call)}
             for event in own
@@ -51,7 +47,8 @@ def observed(runs: Sequence[Run]) -> dict[str, Any]:
         "usage": {
             key: None if any(usage[key] is None for usage in usages) else sum(usage[key] for usage in usages)
             for key in ("model_calls", "tool_calls", "tokens", "cost", "seconds")
-        },
+        }
+        | {"estimated": any(run.usage.estimated for run in runs)},
         "run_ids": [run.run_id for run in runs],
     }
 

@@ -8,9 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from cogloom.core.errors import InputError
-from cogloom.core.tabular import json_values
+from cogloom.core.tabular import read_saved
 from cogloom.core.tape import Kind, Tape
-from cogloom.core.textfiles import read_text
 from cogloom.core.values import digest, map_strings
 
 VERSION = 1
@@ -40,10 +39,8 @@ class Recording:
     def __init__(self, path: Path, replays: tuple[Kind, ...]) -> None:
         if not path.exists():
             raise InputError(f"There is no recording at {path}. Make one with --record.", "no-file")
-        data: Any = next((value for _, value in json_values(read_text(path, 2**30), path)), None)
+        data = read_saved(path, VERSION)
         try:
-            if data["version"] > VERSION:
-                raise InputError(f"{path} was recorded by a newer Cogloom. Upgrade, or record it again.")
             texts = data["texts"]
             cases = map_strings(data["cases"], lambda text: texts[text] if text.startswith(_MARK) else text)
             self._cases = {

@@ -20,11 +20,11 @@ from cogloom.core.values import as_text, digest, to_json
 from cogloom.evals.playing import played
 from cogloom.evals.scenarios import Scenario
 from cogloom.evals.suites import Suite
-from cogloom.graphs.loading import load_program
+from cogloom.graphs.loading import variant_of
 from cogloom.graphs.program import Program
 from cogloom.graphs.session import Options
 from cogloom.graphs.source import Source
-from cogloom.graphs.wrapping import with_probes, with_variables, without
+from cogloom.graphs.wrapping import with_variables
 from cogloom.models.opening import override_name
 from cogloom.stores import jobs
 from cogloom.stores.database import CASES, Database, home
@@ -80,7 +80,12 @@ class Remote:
             "without": ablation,
             "folder": str(self._suite.source.folder),
         }
-        request = {"variant": variant, "version": self._version, "timeout": spec.timeout, "eval_id": options.eval_id}
+        request = {
+            "variant": variant,
+            "graph_digest": self._version,
+            "timeout": spec.timeout,
+            "eval_id": options.eval_id,
+        }
         request |= {"model": override_name(options.model), "tool_context": options.tool_context}
         request |= {"scenario": scenario.model_dump(include={"input", "turns", "user"}, exclude_defaults=True)}
         job = Job(
@@ -115,7 +120,7 @@ class Remote:
 async def play_job(job: Job, program: Program, model: Any) -> dict[str, Any]:
     """On a worker. If another began it, this goes on from where that one stopped."""
     request = job.request
-    if request["version"] != version_of(program):
+    if request["graph_digest"] != version_of(program):
         raise InputError(f'A worker has another version of the graph "{program.name}". Start the workers again.')
     scenario = Scenario.model_validate(request["scenario"])
     options = Options(
@@ -134,8 +139,5 @@ def _variant(program: Program, described: str) -> Program:
     if not (variant["probes"] or variant["variables"] or variant["without"]):
         return program
     suite = Source({"variables": variant["variables"]}, base=Path(variant["folder"]))
-    graph = with_variables(program.source, suite)
-    graph = without(graph, variant["without"]) if variant["without"] else graph
-    return replace(
-        load_program(with_probes(graph, suite, variant["probes"], skips_absent=True)), override=program.override
-    )
+    program = replace(program, source=with_variables(program.source, suite))
+    return variant_of(program, suite, variant["probes"], variant["without"])

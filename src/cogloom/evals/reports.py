@@ -20,7 +20,7 @@ from cogloom.evals.statistics import FEWEST
 from cogloom.evals.tables import Section, number, span
 
 if TYPE_CHECKING:
-    from cogloom.evals.cases import Case, Result
+    from cogloom.evals.cases import Case
     from cogloom.evals.summaries import Evaluation
 
 _SHOWN = 10
@@ -34,17 +34,11 @@ def _verdict(pair: dict[str, Any], verdict: str) -> str:
     return f"{verdict} (too few pairs to tell)" if pair["pairs"] < FEWEST else verdict
 
 
-def _falls_short(made: Evaluation, result: Result) -> bool:
-    figures = made.evaluators[result.name]
-    sign = 1 if figures["higher_is_better"] else -1
-    return result.score is not None and sign * result.score < sign * figures["threshold"]
-
-
-def _faults(made: Evaluation, case: Case) -> list[str]:
+def _faults(case: Case) -> list[str]:
     if case.error:
         return [case.error]
     unscored = [f"{result.name} is unscored: {result.error}" for result in case.results if result.error]
-    low = [result for result in case.results if _falls_short(made, result)]
+    low = [result for result in case.results if result.passed is False]
     return unscored + [f"{each.name} {each.score:.2f}{f' ({each.reason})' if each.reason else ''}" for each in low]
 
 
@@ -73,7 +67,7 @@ def _sections(made: Evaluation) -> Iterator[Section]:
             verdict = "noise" if cut[key]["is_noise"] else "more" if cut[key]["change"] > 0 else "fewer"
             rows.append([f"{key.replace('_', ' ')} a case", *_change(cut[key], "+,.1f"), _verdict(cut[key], verdict)])
         yield f"Without {cut['without']}" + (f" ({cut['errors']} cases failed)" if cut["errors"] else ""), [head, *rows]
-    if failing := [(case, faults) for case in made.scenarios if (faults := _faults(made, case))]:
+    if failing := [(case, faults) for case in made.scenarios if (faults := _faults(case))]:
         rows = [
             [
                 _label(made, case),
@@ -155,7 +149,7 @@ def as_junit(made: Evaluation) -> str:
 
     for case in made.scenarios:
         kind = "error" if case.error or any(result.error for result in case.results) else "failure"
-        add(_label(made, case), kind, _faults(made, case), case.usage.get("seconds") or 0, case.output)
+        add(_label(made, case), kind, _faults(case), case.usage.get("seconds") or 0, case.output)
     for gate in made.gates:
         add(f"gate {gate['name']}", "failure", [] if gate["passed"] else [gate["reason"]])
     suite.attrib |= {
@@ -168,17 +162,8 @@ def as_junit(made: Evaluation) -> str:
 
 
 def as_json(made: Evaluation) -> str:
-    private: Any = {
-        "scenarios": {
-            "__all__": {
-                "fingerprint": True,
-                "evidence": True,
-                "edges": True,
-                "without": True,
-                "results": {"__all__": {"fingerprint"}},
-            }
-        }
-    }
+    of_a_case: Any = dict.fromkeys(("fingerprint", "evidence", "edges", "without", "is_miss", "injected"), True)
+    private: Any = {"scenarios": {"__all__": of_a_case | {"results": {"__all__": {"fingerprint"}}}}}
     return json.dumps(made.model_dump(mode="json", exclude=private), indent=1, ensure_ascii=False) + "\n"
 
 

@@ -69,7 +69,7 @@ class Runner:
         ]
         repeats = range(1, self.suite.spec.repeats + 1)
         work = [(variant, each, repeat) for each in self.suite.scenarios for repeat in repeats for variant in variants]
-        lease = self.stored.database.lease(f"eval {self.stored.eval_id}")
+        lease = self.stored.lease()
         if not lease.try_to_take(0.2):
             raise InputError(f'The eval "{self.stored.eval_id}" is being run by another process.', "busy")
         try:
@@ -102,7 +102,7 @@ class Runner:
         key = f"{scenario.id} #{repeat}{f' without {variant.without}' if variant.without else ''}"
         context = self.suite.spec.tool_context if scenario.tool_context is None else scenario.tool_context
         stamp = fingerprint([variant.fingerprint, scenario.fingerprint, without_secrets(context), scenario.user])
-        known = {"id": scenario.id, "repeat": repeat, "without": variant.without, "asked": scenario.fingerprint}
+        known = {"id": scenario.id, "repeat": repeat, "without": variant.without, "digest": scenario.fingerprint}
         known |= to_json(
             {"input": scenario.last_input, "ground_truth": scenario.ground_truth, "metadata": scenario.metadata}, str
         )

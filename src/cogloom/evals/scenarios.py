@@ -57,7 +57,7 @@ class Turn(Frozen):
             return {"input": value.get("content")}
         if value.get("approve") is False:
             return {"reject": True}
-        return {"input" if key in ("message", "user") else key: item for key, item in value.items()}
+        return {"input" if key == "message" else key: item for key, item in value.items()}
 
     @model_validator(mode="after")
     def _does_one_thing(self) -> Self:

@@ -22,11 +22,11 @@ from cogloom.evals.playing import as_state
 from cogloom.evals.scenarios import Scenario, read_scenarios, scenarios_in
 from cogloom.graphs import inputs
 from cogloom.graphs.environment import fill_in
-from cogloom.graphs.loading import load_file, load_program, source_at
+from cogloom.graphs.loading import load_file, load_program, source_at, variant_of
 from cogloom.graphs.parsing import parse
 from cogloom.graphs.program import Program
 from cogloom.graphs.source import Source
-from cogloom.graphs.wrapping import named_object, with_probes, with_variables, without
+from cogloom.graphs.wrapping import named_object, with_variables
 from cogloom.graphs.yamlfile import read_source
 from cogloom.models.spec import ModelSpec
 
@@ -75,15 +75,14 @@ class Suite:
     @property
     def recording(self) -> Path:
         if self.spec.recording is None and self.source.file is None:
-            raise InputError("Name the recording's file, with recording=PATH.")
+            raise InputError("Name the recording's file, with --recording FILE, or recording=PATH in Python.")
         usual = self.source.file and self.source.file.with_suffix(".recording.json").name
         return locate(str(self.spec.recording or usual), self.source.folder)
 
     def ablated(self, what: str) -> Program:
         if self.bare is None:
             raise InputError("Only a Cogloom graph can have a node left out.")
-        smaller = with_probes(without(self.bare.source, what), self.source, self.spec.probes, skips_absent=True)
-        return replace(load_program(smaller), override=self.bare.override)
+        return variant_of(self.bare, self.source, self.spec.probes, what)
 
 
 def read_suite(path: Path, changes: Mapping[str, Any]) -> Suite:
@@ -129,7 +128,9 @@ def suite_in(source: Source) -> Suite:
         _check(scenario, subject, evaluators)
     has_no_truth = all(scenario.ground_truth is None for scenario in scenarios)
     if has_no_truth and not any(probes.values()) and all(each.needs_truth(scenarios) for each in evaluators):
-        raise InputError("Nothing could be scored, since no scenario has a ground truth. Name that column `expected`.")
+        raise InputError(
+            "Nothing could be scored, since no scenario has a ground truth. Name that column `ground_truth`."
+        )
     name = spec.name or (source.file.stem if source.file else bare.name if bare else "graph")
     return Suite(name, spec, source, subject, bare, scenarios, evaluators, probes)
 
@@ -154,9 +155,7 @@ def _subject(spec: SuiteSpec, source: Source) -> tuple[Program | Foreign, Progra
             f"{type(graph).__name__} is not a graph. Give a Cogloom graph or its file, or a compiled LangGraph one."
         )
         raise GraphError([source.problem(("graph",), "not-a-graph", message)])
-    if not spec.probes:
-        return bare, bare
-    return replace(load_program(with_probes(bare.source, source, spec.probes)), override=bare.override), bare
+    return variant_of(bare, source, spec.probes) if spec.probes else bare, bare
 
 
 def _scenarios(spec: SuiteSpec, source: Source) -> list[Scenario]:

@@ -130,8 +130,8 @@ def summarised(
 ) -> Evaluation:
     cases = [case for case in everything if case.without is None]
     figures = {result.name: _figures(suite, cases, result.name) for result in cases[0].results}
-    asked, warnings = {case.id: (case.asked, case.ground_truth) for case in cases}, list(warnings)
-    alike = [case for case in before or () if (case.asked, case.ground_truth) == asked.get(case.id)]
+    asked, warnings = {case.id: (case.digest, case.ground_truth) for case in cases}, list(warnings)
+    alike = [case for case in before or () if (case.digest, case.ground_truth) == asked.get(case.id)]
     if changed := {case.id for case in before or () if case.id in asked} - {case.id for case in alike}:
         warnings.append(
             f"Not compared, since their input or ground truth has changed: {', '.join(sorted(changed)[:5])}."
@@ -149,6 +149,8 @@ def summarised(
     )
     if cut := sum(case.truncated for case in cases):
         warnings.append(f"In {cut} cases the server seems to have truncated a prompt, by its own count of tokens.")
+    if guessed := sum(bool(case.usage.get("estimated")) for case in everything):
+        warnings.append(f"In {guessed} cases the tokens are estimates, since the model gave no count.")
     warnings += [f'The probe "{name}" never fired.' for name in suite.probes if not fired[name]]
     has_a_score = any(each["scored"] for each in figures.values()) and 2 * sum(bool(c.error) for c in cases) <= len(
         cases

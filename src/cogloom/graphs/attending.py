@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 def pass_on(frame: Frame, event: Event) -> None:
     runtime, start = frame.runtime, frame.session.start
-    if runtime is None or frame.session.options.may_call is not None:
+    if runtime is None or frame.session.options.asking:
         return
     run = {"run_id": start.run_id, "user": start.user, "thread": start.thread}
     match event:
@@ -35,7 +35,7 @@ async def announce_processed(frame: Frame, status: str) -> None:
     session, start = frame.session, frame.session.start
     if frame.runtime is None or not frame.program.is_agent or session.options.is_catching_up:
         return
-    if session.options.may_call is not None:
+    if session.options.asking:
         return
     events = [event for event in session.events if event.scope.startswith(frame.scope)]
     with setting(current_user, start.user):

@@ -18,7 +18,9 @@ def bind_state(spec: GraphSpec, source: Source) -> dict[str, Key]:
     keys = dict(BUILT_IN_KEYS)
     for name, declared in spec.state.items():
         at = ("state", name)
-        if name in (*BUILT_IN_KEYS, "route", RUN_KEY):
+        if name.startswith("cogloom_"):
+            source.report(at, "bad-name", f'"{name}" begins with cogloom_, which is kept for built-in keys. Rename it.')
+        elif name in (*BUILT_IN_KEYS, "route"):
             source.report(at, "bad-name", f'"{name}" is built in. Use it without declaring it, or choose another name.')
         elif not name.isidentifier() or name.startswith("__"):
             source.report(at, "bad-name", f'a template could not name "{name}". Use letters, digits and _.')

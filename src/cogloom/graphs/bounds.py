@@ -24,23 +24,13 @@ def worst_case(program: Program, override: ModelSpec | None) -> WorstCase:
     roles, limits = Roles(override).within(program), program.spec.limits
     calls = int(_most(program, roles, "model_calls", lambda _: 1, limits.model_calls, limits.visits))
     tokens = _most(program, roles, "tokens", _window, limits.tokens, limits.visits) if calls else 0
-    windows = [_window(model) for model in _models(program, roles)]
+    windows = [_window(model) for _, model in roles.callers(program)]
     return WorstCase(calls, int(min(tokens, calls * max(windows, default=0))) if calls else 0)
 
 
 def _window(model: object) -> float:
     """A call's prompt and reply together fit its model's window."""
     return (model.window if isinstance(model, ModelSpec) else None) or math.inf
-
-
-def _models(program: Program, roles: Roles) -> list[object]:
-    found: list[object] = []
-    for node in program.nodes.values():
-        if isinstance(node.body, Program):
-            found += _models(node.body, roles.within(node.body, node))
-        elif node.model_calls != 0:
-            found.append(roles.of(node))
-    return found
 
 
 def _most(

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import copy
-import time
 from collections import Counter
 from collections.abc import Callable, Coroutine, Sequence
 from datetime import datetime
@@ -13,10 +12,10 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from cogloom.core.chat import Message, Reply, ToolInfo
 from cogloom.core.concurrency import in_parallel, invoke, running_loop
-from cogloom.core.context import Asking, Context
 from cogloom.core.decisions import Decision, Pending
 from cogloom.core.errors import NodeError, ToolError, Waiting, describe
 from cogloom.core.events import Asked, Event, Noted, Probed
+from cogloom.core.inner_context import Asking, InnerContext
 from cogloom.core.limits import Budget, Limits
 from cogloom.core.parameters import leading_arguments
 from cogloom.core.run import Run
@@ -32,7 +31,7 @@ from cogloom.graphs.toolbox import named, store_for
 from cogloom.models import asking
 from cogloom.models.base import Model
 from cogloom.models.dialect import Request
-from cogloom.tools.calling import ToolCall
+from cogloom.tools.calling import Invocation
 
 if TYPE_CHECKING:
     from cogloom.memory.memory import Memory
@@ -42,7 +41,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
-class RunContext(Context):
+class RunContext(InnerContext):
     def __init__(self, frame: Frame, name: str, scope: str) -> None:
         session, node = frame.session, frame.program.nodes[name]
         self.run_id, self.user, self.thread = session.start.run_id, session.start.user, session.start.thread
@@ -77,7 +76,7 @@ class RunContext(Context):
 
     @property
     def seconds(self) -> float:
-        return time.time() - self._session.start.time
+        return self._frame.budget.seconds
 
     @property
     def documents(self) -> Store:
@@ -91,7 +90,7 @@ class RunContext(Context):
 
     def stand_in(self, tool: str, arguments: dict[str, Any]) -> dict[str, Any] | None:
         session, names = self._session, (tool, tool.partition("__")[0])
-        if session.options.may_call is not None and not set(names) & set(session.options.may_call):
+        if session.options.asking and not set(names) & set(session.options.asking.tools):
             return {"error": f'The tool "{tool}" was not run, because this is only a question about the run.'}
         for name in names if session.has_probes else ():
             if (probe := probing.armed(session.events, tool=name)) and probe.arms:
@@ -181,7 +180,7 @@ class RunContext(Context):
         return await self._run(asking.converse(model, request, self))
 
     async def use_tool(self, tool: str, arguments: dict[str, Any]) -> tuple[Any, dict[str, Any] | None]:
-        call = ToolCall(named(tool, self._tools), arguments, self, self._for_tool)
+        call = Invocation(named(tool, self._tools), arguments, self, self._for_tool)
         return await self._run(call.make()), call.arguments if call.was_edited else None
 
     async def _ask(self, question: str) -> str | None:
@@ -208,5 +207,6 @@ class RunContext(Context):
         return self._session.model(self._frame.roles.of(self._node))
 
     def _settings(self, model: Model) -> dict[str, Any]:
-        length = {"max_tokens": most} if (most := self._session.options.max_tokens) else {}
+        how = self._session.options.asking
+        length = {"max_tokens": how.max_tokens} if how and how.max_tokens else {}
         return {**model.request, **(self._node.spec.request.body() if self._node.spec.request else {}), **length}

@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 from cogloom.core.concurrency import blocking
 from cogloom.core.decisions import Said
+from cogloom.core.parameters import require_known
 from cogloom.graphs.bounds import WorstCase, worst_case
-from cogloom.graphs.loading import load_file, load_program
+from cogloom.graphs.loading import load_file, load_program, variant_of
 from cogloom.graphs.program import Program
 from cogloom.graphs.source import Source
-from cogloom.graphs.wrapping import with_probes
 from cogloom.models.opening import override
 
 if TYPE_CHECKING:
@@ -27,14 +27,17 @@ if TYPE_CHECKING:
 Input = str | Mapping[str, Any]
 
 
-class RunArguments(TypedDict, total=False):
+class ThreadArguments(TypedDict, total=False):
     model: Any
     tool_context: Mapping[str, Any] | None
     user: str | None
     thread: str | None
     world: str | None
-    run_id: str | None
     unattended: bool
+
+
+class RunArguments(ThreadArguments, total=False):
+    run_id: str | None
 
 
 class ResumeArguments(TypedDict, total=False):
@@ -100,7 +103,7 @@ class Graph:
 
     def with_probes(self, probes: Sequence[Mapping[str, Any]]) -> Graph:
         """Another graph, which has the probes as nodes."""
-        return Graph._of(load_program(with_probes(self._program.source, Source({}), [dict(each) for each in probes])))
+        return Graph._of(variant_of(self._program, Source({}), [dict(each) for each in probes]))
 
     def worst_case(self, model: Any = None) -> WorstCase:
         """The most model calls and tokens that one run can take."""
@@ -136,6 +139,7 @@ class Graph:
         from cogloom.graphs.running import carry_on
         from cogloom.graphs.session import Options
 
+        require_known(arguments, ResumeArguments)
         rest: dict[str, Any] = dict(arguments)
         said = Said(**{field.name: rest.pop(field.name) for field in fields(Said) if field.name in rest})
         opened = await resume(run_id, self._program, said, rest.pop("limits", {}), Options(**rest))
@@ -150,31 +154,35 @@ class Graph:
         from cogloom.graphs.running import carry_on
         from cogloom.graphs.session import Options
 
+        require_known(arguments, ForkArguments)
         rest: dict[str, Any] = dict(arguments)
         route, values = rest.pop("route", None), rest.pop("values", {})
         return await carry_on(await fork(run_id, self._program, at, route, lambda _: values, Options(**rest)))
 
-    def catch_up(self, **arguments: Unpack[RunArguments]) -> None:
+    def catch_up(self, **arguments: Unpack[ThreadArguments]) -> None:
         """For when a conversation ends: reflects on the messages of a thread that the gates have held back."""
         blocking(self.acatch_up(**arguments))
 
-    async def acatch_up(self, **arguments: Unpack[RunArguments]) -> None:
+    async def acatch_up(self, **arguments: Unpack[ThreadArguments]) -> None:
         from cogloom.graphs.running import catch_up
         from cogloom.graphs.session import Options
 
+        require_known(arguments, ThreadArguments)
         await catch_up(self._program, Options(**arguments))
 
-    def compile(self, **arguments: Unpack[RunArguments]) -> CompiledStateGraph[Any, Any, Any, Any]:
+    def compile(self, **arguments: Unpack[ThreadArguments]) -> CompiledStateGraph[Any, Any, Any, Any]:
         """A LangGraph graph, to invoke or to use as a node of one's own."""
         from cogloom.graphs.hosting import hosted
         from cogloom.graphs.session import Options
 
+        require_known(arguments, ThreadArguments)
         return hosted(self._program, Options(**arguments))
 
     async def _run(self, input: Input, arguments: RunArguments, listener: Callable[[Event], None] | None) -> Run:
         from cogloom.graphs.running import begin, carry_on
         from cogloom.graphs.session import Options
 
+        require_known(arguments, RunArguments)
         options = Options(**arguments, listener=listener, streams=listener is not None)
         return await carry_on(await begin(self._program, input, options))
 

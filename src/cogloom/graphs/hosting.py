@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 from typing import Any
 
 from langchain_core.runnables import RunnableLambda
@@ -28,22 +29,30 @@ def hosted(program: Program, options: Options) -> CompiledStateGraph[Any, Any, A
     # A host's `messages` has a reducer and objects of its own, so the conversation stays on our side.
     shown = [key for key in program.keys if key != "messages"]
 
+    async def end_abandoned() -> None:
+        """A host that stops between two nodes does not say so."""
+        for run_id, frame in list(frames.items()):
+            if frame.budget.seconds > frame.limits.seconds and frames.pop(run_id, None) is frame:
+                await finish(frame, asyncio.CancelledError())
+
     async def step(name: str, state: dict[str, Any]) -> Command[Any]:
         frame = frames.pop(state.get(RUN_KEY, {}).get("run_id"), None)
         changed: dict[str, Any] = {}
         if frame is None:  # The first node, or a host that has resumed from its own checkpoint elsewhere.
+            await end_abandoned()
             frame = await begin(program, {key: state[key] for key in shown if state.get(key) is not None}, options)
             changed = dict(frame.values)
         frame.next = name
-        try:
-            changed |= await visit(frame)
-        except STOPS as error:
-            await finish(frame, error)
-            if not isinstance(error, Halt):
-                raise
-        else:
-            if frame.next == END:
-                await finish(frame, None)
+        with frame.session.at_work():
+            try:
+                changed |= await visit(frame)
+            except STOPS as error:
+                await finish(frame, error)
+                if not isinstance(error, Halt):
+                    raise
+            else:
+                if frame.next == END:
+                    await finish(frame, None)
         changed = {key: value for key, value in changed.items() if key in shown}
         if frame.session.is_over:
             return Command(update=changed | {RUN_KEY: Run.of(frame.session.events).model_dump(mode="json")})

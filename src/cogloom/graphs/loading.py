@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -24,7 +24,7 @@ from cogloom.graphs.parsing import parse
 from cogloom.graphs.program import Program
 from cogloom.graphs.source import Source
 from cogloom.graphs.spec import GraphSpec
-from cogloom.graphs.wrapping import named_object, with_probes, with_variables
+from cogloom.graphs.wrapping import named_object, with_probes, with_variables, without
 from cogloom.graphs.yamlfile import read_source
 from cogloom.models.spec import ModelSpec
 
@@ -109,6 +109,14 @@ def load_program(source: Source, lineage: _Lineage | None = None) -> Program:
     return program
 
 
+def variant_of(program: Program, suite: Source, probes: Sequence[Any], left_out: str | None = None) -> Program:
+    """The program with a suite's probes in it, and perhaps with a node left out."""
+    graph = without(program.source, left_out) if left_out else program.source
+    return replace(
+        load_program(with_probes(graph, suite, probes, skips_absent=bool(left_out))), override=program.override
+    )
+
+
 def _named_models(spec: GraphSpec, roles: frozenset[str], source: Source) -> Mapping[str, ModelSpec | Problem]:
     """The models that nodes name directly, in place of a role."""
     found = {}
@@ -137,7 +145,7 @@ def _subgraph(use: Any, parent: Source, lineage: _Lineage) -> Program | None:
     key = path.resolve(), lineage.roles
     if key not in lineage.loaded:
         try:
-            lineage.loaded[key] = load_program(source_at(path), lineage)
+            lineage.loaded[key] = load_program(replace(source_at(path), variables=parent.variables), lineage)
         except GraphError as error:
             lineage.loaded[key] = error
     loaded = lineage.loaded[key]

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from cogloom.core.context import Asking
 from cogloom.core.errors import InputError, suggest
 from cogloom.core.events import Event, ForkOf, Probed, RunStarted, VisitFinished, VisitStarted
+from cogloom.core.inner_context import Asking
 from cogloom.core.run import Run
 from cogloom.core.state import BUILT_IN_KEYS, Update
 from cogloom.tools.spec import BUILT_IN
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 def fires(frame: Frame, node: BoundNode) -> bool:
     marks, options = node.spec.probe, frame.session.options
-    if marks is None or options.may_call is not None or marks.turn not in (None, options.turn):
+    if marks is None or options.asking or marks.turn not in (None, options.turn):
         return False
     passes = (event for event in frame.session.events if isinstance(event, VisitStarted) and event.probe == marks.name)
     return marks.visit is None or marks.visit == len({event.scope for event in passes})
@@ -90,8 +90,7 @@ async def ask_a_fork(frame: Frame, question: str, how: Asking) -> Run:
         listener=None,
         streams=False,
         toolbox=session.toolbox,
-        may_call=(*harmless, *how.tools),
-        max_tokens=how.max_tokens,
+        asking=replace(how, tools=(*harmless, *how.tools)),
     )
     async with opening(program, session.record, session.record.lease(started.run_id), started, options) as asked:
         fakes = [event for event in session.events if isinstance(event, Probed) and "result" in (event.arms or ())]

@@ -129,7 +129,7 @@ class Program:
     @cached_property
     def sketch_text(self) -> str:
         """As one string, which the record stores once for all of the graph's runs."""
-        return self.sketch.model_dump_json(exclude_defaults=True)
+        return self.sketch.model_dump_json()
 
     def holding(self, path: str) -> Program:
         """The graph or subgraph that the node at a path such as "outer/inner" is in."""

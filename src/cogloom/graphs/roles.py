@@ -38,10 +38,20 @@ class Roles:
         """No override reaches it: a chat model cannot embed."""
         return self.models.get(EMBEDDING_ROLE) or embedder_spec()
 
-    def in_use(self, program: Program) -> Iterator[ModelSpec | Problem]:
-        """The models of the nodes that are known to call one, and any that another node might and could not."""
+    def walk(self, program: Program) -> Iterator[tuple[Program, Roles]]:
+        """The graph and each subgraph, with its roles."""
+        yield program, self
         for node in program.nodes.values():
             if isinstance(node.body, Program):
-                yield from self.within(node.body, node).in_use(node.body)
-            elif node.model_calls or (node.model_calls is None and isinstance(self.of(node), Problem)):
-                yield self.of(node)
+                yield from self.within(node.body, node).walk(node.body)
+
+    def callers(self, program: Program) -> Iterator[tuple[BoundNode, ModelSpec | Problem]]:
+        """The nodes, at any depth, that may call a model, each with that model."""
+        for each, roles in self.walk(program):
+            for node in each.nodes.values():
+                if node.model_calls != 0 and not isinstance(node.body, Program):
+                    yield node, roles.of(node)
+
+    def in_use(self, program: Program) -> list[ModelSpec | Problem]:
+        """The models of the nodes that are known to call one, and any that another node might and could not."""
+        return [model for node, model in self.callers(program) if node.model_calls or isinstance(model, Problem)]

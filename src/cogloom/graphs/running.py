@@ -96,17 +96,11 @@ async def opening(
 
 def first_frame(session: Session, history: list[Any]) -> Frame:
     start = session.start
-    held = [f"{threads.NOT_DONE} ({each.id}): {each.question}" for each in start.waiting]
     given = dict(start.values)
     for event in session.events:
         if isinstance(event, RunResumed) and "input" in event.update:  # A fork that asks something else.
             given["input"] = event.update["input"]
-    messages = [
-        *history,
-        *start.earlier,
-        *({"role": "assistant", "content": text} for text in held),
-        *_said(given, start),
-    ]
+    messages = [*history, *start.earlier, *threads.notices_of(start), *_said(given, start)]
     values = session.secrets.scrub(start.values | {"messages": messages})
     return Frame(session, session.program, values, said=session.secrets.scrub(_said(given, start)))
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -14,8 +14,9 @@ from typing import TYPE_CHECKING, Any
 from cogloom.core.acting import setting
 from cogloom.core.concurrency import invoke
 from cogloom.core.decisions import Pending
-from cogloom.core.errors import InputError, Problem, SetupError
+from cogloom.core.errors import Problem, SetupError
 from cogloom.core.events import Event, RunStarted, TextArrived
+from cogloom.core.inner_context import Asking
 from cogloom.core.past import Past
 from cogloom.core.secrets import Secrets, secrets_in, without_secrets
 from cogloom.core.state import Update
@@ -58,8 +59,7 @@ class Options:
     memory_folder: Path | None = None  # For a case of an eval, which has a memory of its own.
     tape: Tape | None = None
     turn: int = 1
-    may_call: Sequence[str] | None = None  # For a fork that a probe asks: its only tools,
-    max_tokens: int | None = None  # and the length of its replies.
+    asking: Asking | None = None  # For a fork that a probe asks.
 
 
 class Session:
@@ -87,7 +87,7 @@ class Session:
             await invoke(self.store(self.roles).embedder)
         await self._engagement.enter_async_context(self.agent_at_work(self.program, self.roles))
         await self.toolbox.open(self.program, self.secrets)
-        await self._start_agents_in(self.program, self.roles)
+        await self.toolbox.start_agents(self.program, self.roles, self._memory_folder)
         await _load(models)
 
     @contextmanager
@@ -100,7 +100,7 @@ class Session:
         """Records a new run: its start and, for a fork, the events that it inherits."""
         self.events = [self._stamped(event, event.node, event.scope, seq) for seq, event in enumerate(opening, 1)]
         self.record.create(self.events, self._storable_context, self.secrets.scrub(for_thread))
-        self.past = Past(self.events)
+        self.past, self.start = Past(self.events), self.start.model_copy(update={"time": self.events[0].time})
         for listener in self._listeners:
             listener(self.events[0])
 
@@ -151,15 +151,6 @@ class Session:
         self.secrets.add(_declared_secrets(program))
         async with (await self.toolbox.runtime_for(program, roles, self._memory_folder))._working():
             yield
-
-    async def _start_agents_in(self, program: Program, roles: Roles) -> None:
-        """Their tasks run even if no message is routed to them. One that cannot start says so when one is."""
-        for node in program.nodes.values():
-            if isinstance(child := node.body, Program):
-                if child.is_agent:
-                    with suppress(InputError):
-                        await self.toolbox.runtime_for(child, roles.within(child, node), self._memory_folder)
-                await self._start_agents_in(child, roles.within(child, node))
 
     async def close(self) -> None:
         self.is_over = True

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, WithJsonSchema, model_validator
 from pydantic.json_schema import SkipJsonSchema
 
-from cogloom.core.frozen import Frozen, OneOrMore
+from cogloom.core.frozen import Frozen, OneOrMore, invalid
 from cogloom.core.limits import Limits, Positive
 from cogloom.models.spec import ModelSpec, RequestSettings
 from cogloom.tools.spec import ToolSpec
@@ -38,11 +39,18 @@ class Each(_Section):
     max: Positive = Field(100, description="A longer list is an error.")
 
 
-class ProbeMarks(_Section):
+@dataclass(frozen=True)
+class ProbeMarks:
     name: str
     node: str | None = None
-    visit: Positive | None = None
-    turn: Positive | None = None
+    visit: int | None = None
+    turn: int | None = None
+
+
+def _set_by_wrapping(value: Any) -> Any:
+    if not isinstance(value, ProbeMarks):
+        raise invalid("unknown-key", 'no key "probe" is known here. Probes are listed in a suite, under `probes`.')
+    return value
 
 
 class NodeSpec(_Section):
@@ -58,7 +66,7 @@ class NodeSpec(_Section):
     request: RequestSettings | None = None
     tools: Names | None = Field(None, description="The only tools that this node may use.")
     description: str | None = None
-    probe: SkipJsonSchema[ProbeMarks | None] = None  # Set by wrapping, and no key for people to write.
+    probe: SkipJsonSchema[Annotated[ProbeMarks | None, BeforeValidator(_set_by_wrapping)]] = None
 
     @property
     def edges(self) -> list[tuple[tuple[str, ...], str]]:

@@ -5,10 +5,11 @@ from __future__ import annotations
 import asyncio
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from cogloom.core.errors import Problem, SetupError, ToolError, suggest
+from cogloom.core.errors import InputError, Problem, SetupError, ToolError, suggest
 from cogloom.core.secrets import Secrets, secrets_in
 from cogloom.graphs.program import Program
 from cogloom.graphs.roles import Roles
@@ -65,6 +66,13 @@ class Toolbox:
                 await self._runtimes.pop(program)._close()
                 raise
         return program.runtime or self._runtimes[program]
+
+    async def start_agents(self, program: Program, roles: Roles, folder: Path) -> None:
+        """Their tasks run even if no message is routed to them. One that cannot start says so when one is."""
+        for each, its_roles in roles.walk(program):
+            with suppress(InputError):
+                if each.is_agent:
+                    await self.runtime_for(each, its_roles, folder)
 
     def running(self, program: Program) -> Runtime | None:
         kept = self._keeper.running(program) if self._keeper else None

@@ -18,7 +18,7 @@ from cogloom.core.work import Workspace
 from cogloom.graphs.outline import outline_of, reachable, require_graph
 from cogloom.graphs.parsing import copied, parse
 from cogloom.graphs.source import Source
-from cogloom.graphs.spec import END, NodeSpec
+from cogloom.graphs.spec import END, NodeSpec, ProbeMarks
 
 
 class ProbeSpec(Frozen):
@@ -99,7 +99,7 @@ def with_probes(graph: Source, suite: Source, given: Sequence[Any], *, skips_abs
         if isinstance(use, str) and ".py:" in use:
             where, _, function = use.rpartition(":")
             use = f"{suite.folder / where}:{function}"
-        marks = {"name": name, "visit": probe.visit, "turn": probe.turn, "node": probe.before or probe.after}
+        marks = ProbeMarks(name, probe.before or probe.after, probe.visit, probe.turn)
         key = f"probe {name}{label}".replace(":", " ").replace("|", " ")
         data["nodes"][key] = {"use": use, "with": dict(probe.settings), "probe": marks, "next": target}
         data["nodes"][key] |= {"model": probe.model} if probe.model else {}
@@ -133,10 +133,9 @@ def _is_at_the_exit(probe: ProbeSpec) -> bool:
 
 def _check_verdict(probe: ProbeSpec, target: NodeSpec, suite: Source, index: int) -> None:
     routes = [route.casefold() for route in target.routes or ()]
-    for route in (str(probe.settings[key]) for key in probe.settings.keys() & {"route", "recommendation", "verdict"}):
-        if route.casefold() not in routes:
-            fix = suggest(route, routes, "" if routes else "Put the probe before a node that has routes.")
-            suite.report(("probes", index), "unknown-route", f'that node has no route "{route}". {fix}')
+    if "route" in probe.settings and (route := str(probe.settings["route"])).casefold() not in routes:
+        fix = suggest(route, routes, "" if routes else "Put the probe before a node that has routes.")
+        suite.report(("probes", index), "unknown-route", f'that node has no route "{route}". {fix}')
 
 
 @node(routes=["continue", "terminate"], model_calls=0)

@@ -18,8 +18,8 @@ _TIMEOUT_SECONDS, _REST_SECONDS = 10, 5
 
 class ChromaServer:
     def __init__(self, address: str) -> None:
-        if fault := address_fault(address):
-            raise InputError(f"COGLOOM_CHROMA is wrong: {fault.replace('11434/v1', '8000')}")
+        if fault := address_fault(address, "http://localhost:8000"):
+            raise InputError(f"COGLOOM_CHROMA is wrong: {fault}")
         self._address, self._client, self._failed = urlsplit(address), None, -float("inf")
         self.name = f"Chroma at {self._address.hostname}:{self._address.port or ''}".rstrip(":")
 
@@ -46,14 +46,14 @@ class ChromaServer:
 
     def _connect(self) -> Any:
         import chromadb
-        import httpx
+        import httpx2
         from chromadb.config import Settings
 
         is_secure, token = self._address.scheme == "https", os.environ.get("COGLOOM_CHROMA_TOKEN", "").strip()
         host, port = str(self._address.hostname), self._address.port or (443 if is_secure else 80)
         headers = {"Authorization": f"Bearer {token}"} if token else {}
         # Its client has no timeout, and makes requests as it is built.
-        httpx.get(
+        httpx2.get(
             f"{self._address.scheme}://{self._address.netloc}/api/v2/heartbeat", headers=headers, timeout=2
         ).raise_for_status()
         settings = Settings(

@@ -45,7 +45,7 @@ def _values(text: str, path: Path) -> Iterator[Placed]:
 
 
 def _add_export(contents: Contents, export: dict[str, Any], place: str) -> None:
-    if (version := export.get("version", VERSION)) != VERSION:
+    if (version := export.get("version", VERSION)) not in range(1, VERSION + 1):
         raise InputError(f"{place}: this export has version {version}, and this Cogloom reads {VERSION}. Upgrade it.")
     for name in export.keys() - {"version"}:
         if name not in _SECTIONS or not isinstance(export[name], list):

@@ -12,6 +12,7 @@ from typing import Any, Self, TypedDict, Unpack
 
 from cogloom.core.errors import InputError
 from cogloom.core.items import Assessment, Filter, Hit, Item, Relationship, Scope, checked_name
+from cogloom.core.parameters import require_known
 from cogloom.memory import transfer
 from cogloom.memory.store import Store
 from cogloom.memory.transfer import parsed
@@ -38,7 +39,9 @@ class Wanted(Whose, total=False):
 
 
 class Memory:
-    """Safe to share among threads and processes. A node's `ctx.memory` has the run's user, world and agent."""
+    """Made by `open`, and safe to share among threads and processes.
+
+    A node's `ctx.memory` has the run's user, world and agent."""
 
     def __init__(self, store: Store, scope: Scope, *, is_hypothetical: bool = False) -> None:
         self._store, self._scope, self._is_hypothetical = store, scope, is_hypothetical
@@ -118,12 +121,16 @@ class Memory:
     def delete(self, id: str, **whose: Unpack[Whose]) -> int:
         """Erases one item with its versions and their source messages, and counts them."""
         items = self.history(checked_name("id", id), **whose)
+        if self._is_hypothetical:
+            return 0
         count = forgetting.forget_items(self._store.database, self._within(whose), items)
         self._store.erase_traces()
         return count
 
     def forget(self, user: str) -> dict[str, int]:
         """Erases a user from the data folder, run records included, and counts what went."""
+        if self._is_hypothetical:
+            return dict.fromkeys(("items", "relationships", "assessments", "runs"), 0)
         counts = forgetting.forget_user(self._store.database, checked_name("user", user))
         self._store.erase_traces()
         return {"items": counts["memories"], **{key: counts[key] for key in ("relationships", "assessments", "runs")}}
@@ -140,8 +147,7 @@ class Memory:
         return transfer.restore(self._store, contents, self._within(whose), whose)
 
     def _within(self, whose: Mapping[str, Any]) -> Scope:
-        if unknown := whose.keys() - Whose.__optional_keys__:
-            raise TypeError(f"unexpected keyword argument {unknown.pop()!r}")
+        require_known(whose, Whose)
         return replace(self._scope, **{key: checked_name(key, name) for key, name in whose.items() if name is not None})
 
     def _split(self, wanted: Mapping[str, Any]) -> tuple[Scope, Filter]:

@@ -11,7 +11,6 @@ from typing import Any
 from urllib.parse import urlsplit
 
 import httpx2
-import openai
 
 from cogloom.core.chat import Reply
 from cogloom.core.errors import ModelError, SetupError, describe
@@ -25,6 +24,7 @@ from cogloom.models.wire import Completion
 
 OPENAI_URL = "https://api.openai.com/v1"
 _CONNECT_SECONDS = 10
+_ACCOUNT = {"OpenAI-Organization": "OPENAI_ORG_ID", "OpenAI-Project": "OPENAI_PROJECT_ID"}
 
 
 class Endpoint(Model):
@@ -38,9 +38,10 @@ class Endpoint(Model):
         self.timeout = spec.timeout or 180
         self.secrets = list(secrets_in({"api_key": self.key, "url": self.url, **spec.headers}))
         self.ready = False
-        self._headers = spec.headers
+        account = {header: os.environ[name] for header, name in _ACCOUNT.items() if os.environ.get(name)}
+        self._headers = (account if self.url == OPENAI_URL else {}) | spec.headers
         self._has_answered = False
-        self._clients: dict[asyncio.AbstractEventLoop, openai.AsyncOpenAI] = {}
+        self._clients: dict[asyncio.AbstractEventLoop, httpx2.AsyncClient] = {}
         if self.url == OPENAI_URL:
             self.abilities.length_field = "max_completion_tokens"
 
@@ -59,85 +60,76 @@ class Endpoint(Model):
         parts = urlsplit(self.url)
         return f"{self.name} at {parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
 
-    def _client(self) -> openai.AsyncOpenAI:
+    def _client(self) -> httpx2.AsyncClient:
         """A client is slow to build and belongs to one loop."""
         loop = asyncio.get_running_loop()
         if loop not in self._clients:
             self._clients = {other: client for other, client in self._clients.items() if not other.is_closed()}
-            self._clients[loop] = openai.AsyncOpenAI(
-                base_url=self.url,
-                api_key=self.key or "none",
-                default_headers=self._headers,
-                max_retries=0,  # Retries happen in one place, where they are recorded.
+            self._clients[loop] = httpx2.AsyncClient(
+                headers=self._headers,
                 timeout=httpx2.Timeout(None, connect=_CONNECT_SECONDS),
-                http_client=openai.DefaultAsyncHttpxClient(trust_env=self.use_proxies, follow_redirects=False),
+                limits=httpx2.Limits(max_connections=1000, max_keepalive_connections=100),
+                trust_env=self.use_proxies,
             )
+            self._clients[loop].headers.setdefault("Authorization", f"Bearer {self.key or 'none'}")
         return self._clients[loop]
 
     async def send(self, body: Body, on_text: OnText) -> Reply:
-        async with self._explained(body) as timer:
-            return await self._post(body, on_text, timer)
-
-    async def embed(self, texts: list[str]) -> list[Any]:
-        """One attempt at a vector for each text, in order."""
-        async with self._explained({"messages": [{"role": "user"}]}):
-            body = {"model": self.name.partition(":")[2], "input": texts}
-            reply: Any = await self._client().post("/embeddings", body=body, cast_to=object)
-            rows = sorted(reply["data"], key=lambda row: row.get("index", 0))
-            self._has_answered = True
-            return [row["embedding"] for row in rows]
-
-    @asynccontextmanager
-    async def _explained(self, body: Body) -> AsyncIterator[asyncio.Timeout]:
-        try:
-            async with asyncio.timeout(self.timeout) as timer:
-                yield timer
-        except TimeoutError:
-            raise Transient(f"{self._label} sent nothing for {self.timeout:g} s (its timeout).") from None
-        except openai.APIStatusError as error:
-            raise fault(self._label, error.status_code, error.body, body, error.response.headers) from error
-        except (openai.APIConnectionError, httpx2.TransportError) as error:
-            raise self._lost(error.__cause__ or error) from error
-        except openai.APIError as error:
-            raise fault_in_reply(self._label, error.body, body) from error
-        except (ValueError, TypeError, AttributeError, LookupError) as error:
-            raise Transient(f"{self._label} sent a reply that cannot be read ({describe(error)}).") from error
-
-    async def _post(self, body: Body, on_text: OnText, timer: asyncio.Timeout) -> Reply:
-        # Raw JSON, because the SDK's own types lose what a careless server sends.
-        stream: Any = await self._client().post(
-            "/chat/completions",
-            body={"model": self.name.partition(":")[2], **body},
-            cast_to=object,
-            stream=True,
-            stream_cls=openai.AsyncStream[object],
-        )
         completion = Completion()
-        async with stream:
-            if "event-stream" in stream.response.headers.get("content-type", ""):
-                async for piece in stream:
+        async with self._posted("chat/completions", body, body) as (response, timer):
+            if response.headers.get("content-type", "").lower().startswith("text/event-stream"):
+                async for event in httpx2.EventSource(response, max_event_size=None):
+                    if event.data.startswith("[DONE]"):
+                        break
                     timer.reschedule(asyncio.get_running_loop().time() + self.timeout)
-                    on_text(completion.add(piece))
+                    on_text(completion.add(json.loads(event.data or "{}")))
+                    if completion.error:
+                        break
                 if completion.reason is None and not completion.error:
                     raise Transient(f"{self._label} closed its stream before the reply ended.")
             else:
-                completion.add(self._whole(await stream.response.aread(), body))
+                completion.add(self._whole(await response.aread(), body))
         if completion.error:
             raise fault_in_reply(self._label, completion.error, body)
         self._has_answered = True
         return completion.reply()
 
-    def _whole(self, content: bytes, sent: Body) -> dict[str, Any]:
+    async def embed(self, texts: list[str]) -> list[Any]:
+        """One attempt at a vector for each text, in order."""
+        async with self._posted("embeddings", {"input": texts}, {"messages": [{"role": "user"}]}) as (response, _):
+            rows = sorted(json.loads(await response.aread())["data"], key=lambda row: row.get("index", 0))
+            self._has_answered = True
+            return [row["embedding"] for row in rows]
+
+    @asynccontextmanager
+    async def _posted(
+        self, path: str, body: Body, asked: Body
+    ) -> AsyncIterator[tuple[httpx2.Response, asyncio.Timeout]]:
+        """A response that has begun well. Whatever goes wrong inside becomes a fault, explained by what was `asked`."""
+        address = urlsplit(self.url)
+        url = address._replace(path=f"{address.path}/{path}").geturl()
+        request = self._client().stream("POST", url, json={"model": self.name.partition(":")[2], **body})
         try:
-            data = json.loads(content)
-        except ValueError:
-            data = None
-        if isinstance(data, dict) and data.get("error"):
+            async with asyncio.timeout(self.timeout) as timer, request as response:
+                if not response.is_success:
+                    raise fault(
+                        self._label, response.status_code, _data(await response.aread()), asked, response.headers
+                    )
+                yield response, timer
+        except TimeoutError:
+            raise Transient(f"{self._label} sent nothing for {self.timeout:g} s (its timeout).") from None
+        except (httpx2.TransportError, OSError) as error:
+            raise self._lost(error) from error
+        except (httpx2.HTTPError, ValueError, TypeError, AttributeError, LookupError) as error:
+            raise Transient(f"{self._label} sent a reply that cannot be read ({describe(error)}).") from error
+
+    def _whole(self, content: bytes, sent: Body) -> dict[str, Any]:
+        if isinstance(data := _data(content), dict) and data.get("error"):
             raise fault_in_reply(self._label, data["error"], sent)
         if isinstance(data, dict) and data.get("choices"):
             return data
         said = f"{self._label} sent no chat completion, but: {shorten(content.decode(errors='replace'), 80)}"
-        if self._has_answered or data is not None or content.startswith(b"{") or not content:
+        if self._has_answered or not isinstance(data, str) or content.startswith(b"{") or not content:
             raise Transient(f"{said}.")
         raise SetupError(f"{said}. Check the base URL, which usually ends in /v1.")
 
@@ -148,3 +140,10 @@ class Endpoint(Model):
             f"{self._label} cannot be reached ({describe(error)}). "
             "Start the server, or correct OPENAI_BASE_URL or the model's base_url."
         )
+
+
+def _data(content: bytes) -> Any:
+    try:
+        return json.loads(content)
+    except ValueError:
+        return content.decode(errors="replace").strip()

@@ -35,7 +35,7 @@ def fitted(request: Request, model: Model, room: int | None, journal: Journal) -
         if window and not room and size + MIN_OUTPUT_TOKENS <= window:
             return body  # With less room for the reply than was wished for.
         raise ModelError(
-            f"The prompt is about {size} tokens and the window of {model.name} is {window}. "
+            f"The prompt is about {size} tokens and the context window of {model.name} is {window}. "
             "Shorten it, add a `compact` node, or use a model with a larger window."
         ) from None
     body, values = phrase(replace(request, messages=new), model.abilities), values_of(all_texts(messages))

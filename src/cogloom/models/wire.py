@@ -22,6 +22,7 @@ class Completion:
     def add(self, piece: dict[str, Any]) -> str:
         """Returns the text that this piece added."""
         self._tokens = _tokens(piece.get("usage")) or self._tokens
+        self.error = piece.get("error") or self.error
         if not piece.get("choices"):
             return ""
         choice = piece["choices"][0]

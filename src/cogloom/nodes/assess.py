@@ -14,10 +14,10 @@ from pydantic import Field, WithJsonSchema, model_validator
 
 from cogloom.core.assessor import Assessor, Learned
 from cogloom.core.concurrency import in_parallel, invoke, time_limit
-from cogloom.core.context import Context
 from cogloom.core.errors import CogloomError, StoreError, describe
 from cogloom.core.events import Assessed
 from cogloom.core.frozen import Frozen, OneOrMore, parsed_by
+from cogloom.core.inner_context import InnerContext
 from cogloom.core.items import Assessment, Item
 from cogloom.core.limits import Positive, Seconds
 from cogloom.core.node import Settings, node
@@ -64,7 +64,7 @@ def most_calls(settings: AssessSettings) -> int | None:
 
 
 @node(writes=["assessments"], model_calls=most_calls)
-async def assess(state: State, ctx: Context, settings: AssessSettings) -> Update:
+async def assess(state: State, ctx: InnerContext, settings: AssessSettings) -> Update:
     if ctx.turn.is_hypothetical:
         ctx.note("A fork is not assessed, and adds nothing to memory.")
         return {}
@@ -88,7 +88,7 @@ class _Attempt:
     entry: Entry
     settings: Pace
     state: State
-    ctx: Context
+    ctx: InnerContext
     extra: dict[str, Any]
     last: Assessment | None = None
     read: tuple[Item, ...] = ()

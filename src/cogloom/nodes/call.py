@@ -7,8 +7,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from pydantic import Field
 
 from cogloom.core.chat import ToolInfo
-from cogloom.core.context import Context
 from cogloom.core.errors import suggest
+from cogloom.core.inner_context import InnerContext
 from cogloom.core.node import Complaint, Settings, node
 from cogloom.core.state import State, Update
 from cogloom.core.templates import TemplatedData, fill
@@ -36,6 +36,6 @@ class CallSettings(Settings):
 
 
 @node(writes=lambda settings: [settings.into], model_calls=0)
-async def call(state: State, ctx: Context, settings: CallSettings) -> Update:
+async def call(state: State, ctx: InnerContext, settings: CallSettings) -> Update:
     result = await ctx.call(settings.tool, **fill(settings.arguments, state))
     return {settings.into: result}

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from pydantic import Field
 
 from cogloom.core.chat import ToolInfo
-from cogloom.core.context import Context
 from cogloom.core.errors import suggest
+from cogloom.core.inner_context import InnerContext
 from cogloom.core.node import Complaint, node
 from cogloom.core.schemas import Schema
 from cogloom.core.state import State, Update
@@ -34,7 +34,7 @@ class ClassifySettings(PromptSettings):
     routes="any",
     model_calls=TYPED_ATTEMPTS,
 )
-async def classify(state: State, ctx: Context, settings: ClassifySettings) -> Update:
+async def classify(state: State, ctx: InnerContext, settings: ClassifySettings) -> Update:
     route = {"type": "string", "enum": list(ctx.routes)}
     schema = Schema({"title": "Route", "type": "object", "properties": {"route": route}, "required": ["route"]})
     choices = [(name, settings.descriptions.get(name)) for name in ctx.routes]

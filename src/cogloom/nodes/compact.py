@@ -13,8 +13,8 @@ from cogloom.compaction.sizes import clipped, tokens_in, total
 from cogloom.compaction.transcripts import checked_messages, speakers_in, units_of
 from cogloom.core.chat import Message
 from cogloom.core.concurrency import invoke
-from cogloom.core.context import Context
 from cogloom.core.events import Compacted
+from cogloom.core.inner_context import InnerContext
 from cogloom.core.limits import Positive
 from cogloom.core.node import node
 from cogloom.core.persona import system_prompt
@@ -28,7 +28,9 @@ _REST = 0.7  # The share of the budget to come down to, so that the next turns n
 
 
 class CompactSettings(StrategySettings):
-    every: Positive | None = Field(None, description="Also compact on every Nth visit in a thread, whatever the size.")
+    every_visits: Positive | None = Field(
+        None, description="Also compact on every Nth visit in a thread, whatever the size."
+    )
 
     async def made_to_fit(
         self, messages: list[Message], budget: int, target: int, trouble: str | None
@@ -39,15 +41,15 @@ class CompactSettings(StrategySettings):
 
 
 @node(writes=["compacted", "rewritten", "recalled", "unresolved"], model_calls=lambda settings: settings.model_calls)
-async def compact(state: State, ctx: Context, settings: CompactSettings) -> Update:
+async def compact(state: State, ctx: InnerContext, settings: CompactSettings) -> Update:
     return (await compacted(state, ctx, settings))[0]
 
 
-async def compacted(state: State, ctx: Context, settings: CompactSettings) -> tuple[Update, Compacted | None]:
+async def compacted(state: State, ctx: InnerContext, settings: CompactSettings) -> tuple[Update, Compacted | None]:
     event = None
     messages, work = checked_messages(state["messages"], "The thread"), Workspace.of(state)
     visits = state.get("compacted", {}).get("visits", 0) + 1
-    is_forced = visits >= (settings.every or visits + 1)
+    is_forced = visits >= (settings.every_visits or visits + 1)
     whole = settings.budget - _AROUND - (tokens_in(system_prompt(ctx.character)) if ctx.character else 0)
     # What was recalled counts. If `recall` is yet to come, room is kept for it.
     recalled = (
@@ -82,7 +84,7 @@ def _end_of(recalled: str, tokens: int) -> str:
 
 
 async def _conversation(
-    messages: list[Message], ctx: Context, settings: CompactSettings, budget: int, is_forced: bool
+    messages: list[Message], ctx: InnerContext, settings: CompactSettings, budget: int, is_forced: bool
 ) -> tuple[list[Message], str | None]:
     target = int(budget * _REST)
     if settings.strategy.name == CHECKED:
@@ -105,7 +107,7 @@ def _pieces(messages: list[Message], findings: list[Finding]) -> list[Piece]:
     return pieces + [("tool", passage.source, passage.text) for finding in findings for passage in finding.evidence]
 
 
-def _move(state: State, ctx: Context, before: list[Piece], after: list[Piece]) -> dict[str, Any]:
+def _move(state: State, ctx: InnerContext, before: list[Piece], after: list[Piece]) -> dict[str, Any]:
     """Stores what has left the context, and looks for each of its exact values where `recall` will."""
     staying = set(after)
     left = [piece for piece in before if piece not in staying]

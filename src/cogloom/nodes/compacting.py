@@ -18,10 +18,10 @@ from cogloom.compaction.sizes import total
 from cogloom.compaction.transcripts import as_lines, checked_messages, flattened, is_system, start_of_last, units_of
 from cogloom.core.chat import Message
 from cogloom.core.concurrency import invoke
-from cogloom.core.context import Context
 from cogloom.core.errors import InputError, ModelError, StoreError, describe, suggest
 from cogloom.core.frozen import OneOrMore, parsed_by
 from cogloom.core.imports import load_object
+from cogloom.core.inner_context import InnerContext
 from cogloom.core.limits import Positive
 from cogloom.core.node import Settings
 from cogloom.core.values import to_json
@@ -64,7 +64,7 @@ class StrategySettings(Settings):
 
 
 async def with_plain_strategy(
-    messages: Sequence[Message], ctx: Context, settings: StrategySettings, budget: int
+    messages: Sequence[Message], ctx: InnerContext, settings: StrategySettings, budget: int
 ) -> tuple[list[Message], str | None]:
     """The new messages, or else the same ones and what went wrong."""
     system, units = list(filter(is_system, messages)), units_of(m for m in messages if not is_system(m))
@@ -86,7 +86,7 @@ async def with_plain_strategy(
 
 
 async def with_checked(
-    messages: Sequence[Message], ctx: Context | None, settings: StrategySettings, budget: int, **how: Any
+    messages: Sequence[Message], ctx: InnerContext | None, settings: StrategySettings, budget: int, **how: Any
 ) -> tuple[list[Message], str | None]:
     """With a context and a model that works, the notes also have a summary."""
     made = checked.draft(messages, budget, pinned=settings.pin, keep_last=settings.keep_last, **how)

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from pydantic import Field
 
-from cogloom.core.context import Context
 from cogloom.core.escalation import verdict_doubt
+from cogloom.core.inner_context import InnerContext
 from cogloom.core.node import Settings, node
 from cogloom.core.state import State, Update
 from cogloom.core.templates import Text
 from cogloom.core.work import Finding, Passage, Workspace
-from cogloom.nodes.prompting import fragment
+from cogloom.nodes.prompting import fragment, rendered
 
 PERSON = "a person's answer"
 
@@ -22,13 +22,13 @@ class EscalateSettings(Settings):
 
 
 @node(writes=["escalation", "findings", "contradictions", "progress"], routes=["answered", "give_up"], model_calls=0)
-async def escalate(state: State, ctx: Context, settings: EscalateSettings) -> Update:
+async def escalate(state: State, ctx: InnerContext, settings: EscalateSettings) -> Update:
     work = Workspace.of(state)
     failure = state["error"]["message"] if "error" in state else None
     reason = verdict_doubt(state) or failure or "The graph asked for a person."
     variables = {"work": work, "reason": reason}
     question = (
-        settings.prompt.render(state, **variables) if settings.prompt else fragment("escalate", state, **variables)
+        rendered(settings.prompt, state, **variables) if settings.prompt else fragment("escalate", state, **variables)
     )
     answer = await ctx.ask(question)
     if answer is None:

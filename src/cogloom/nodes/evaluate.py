@@ -5,10 +5,10 @@ from __future__ import annotations
 from pydantic import Field, ValidationError
 
 from cogloom.core.concurrency import invoke
-from cogloom.core.context import Context
 from cogloom.core.errors import UnreadableReply
 from cogloom.core.frozen import summarise
 from cogloom.core.imports import Function
+from cogloom.core.inner_context import InnerContext
 from cogloom.core.node import node
 from cogloom.core.parameters import leading_arguments
 from cogloom.core.rules import Policy, Rule, decide
@@ -41,7 +41,7 @@ def _model_calls(settings: EvaluateSettings) -> int | None:
     routes=ROUTES,
     model_calls=_model_calls,
 )
-async def evaluate(state: State, ctx: Context, settings: EvaluateSettings) -> Update:
+async def evaluate(state: State, ctx: InnerContext, settings: EvaluateSettings) -> Update:
     work = Workspace.of(state)
     try:
         proposal = await _proposal(state, ctx, settings, work)
@@ -59,7 +59,7 @@ async def evaluate(state: State, ctx: Context, settings: EvaluateSettings) -> Up
     }
 
 
-async def _proposal(state: State, ctx: Context, settings: EvaluateSettings, work: Workspace) -> Proposal:
+async def _proposal(state: State, ctx: InnerContext, settings: EvaluateSettings, work: Workspace) -> Proposal:
     if settings.propose:
         proposed = await invoke(settings.propose, *(state, ctx)[: leading_arguments(settings.propose)])
         try:

@@ -8,8 +8,8 @@ from pydantic import Field
 
 from cogloom.core.chat import Message, Reply
 from cogloom.core.concurrency import in_parallel
-from cogloom.core.context import Context
 from cogloom.core.events import StepFinished, StepStarted
+from cogloom.core.inner_context import InnerContext
 from cogloom.core.limits import Positive
 from cogloom.core.node import node
 from cogloom.core.planning import with_references
@@ -36,7 +36,7 @@ class ExecuteSettings(LookupSettings):
     writes=["findings"],
     model_calls=lambda settings: settings.parallel * (1 if settings.lookup else settings.rounds + 1),
 )
-async def execute(state: State, ctx: Context, settings: ExecuteSettings) -> Update:
+async def execute(state: State, ctx: InnerContext, settings: ExecuteSettings) -> Update:
     work = Workspace.of(state)
 
     async def carry_out(step: Step) -> Finding:
@@ -50,7 +50,7 @@ class _Attempt:
     step: Step
     work: Workspace
     state: State
-    ctx: Context
+    ctx: InnerContext
     settings: ExecuteSettings
     outcomes: list[Outcome] = field(default_factory=list)
     is_stalled: bool = False

@@ -9,9 +9,9 @@ from pydantic import Field
 
 from cogloom.core.chat import ToolInfo
 from cogloom.core.concurrency import in_parallel
-from cogloom.core.context import Context
 from cogloom.core.errors import ToolError, suggest
 from cogloom.core.frozen import OneOrMore
+from cogloom.core.inner_context import InnerContext
 from cogloom.core.node import Complaint
 from cogloom.core.values import shorten
 from cogloom.core.work import Finding
@@ -36,7 +36,7 @@ class LookupSettings(PromptSettings):
                 yield ("lookup",), "bad-value", message
 
 
-async def look_up(ctx: Context, names: list[str], question: str, known: Sequence[Finding]) -> list[Outcome]:
+async def look_up(ctx: InnerContext, names: list[str], question: str, known: Sequence[Finding]) -> list[Outcome]:
     # "Who directed the film?" finds nothing. The answers that it builds on say which film.
     answers = [each.text for each in known if not each.problem and each.text.rstrip(".") not in question]
     query = " ".join([question, *(shorten(answer, _ANSWER_LENGTH) for answer in answers)])
@@ -48,7 +48,7 @@ async def look_up(ctx: Context, names: list[str], question: str, known: Sequence
     return await in_parallel(ask, [name for name in names if name in tools], len(names))  # Some may be withheld.
 
 
-async def outcome_of(ctx: Context, tool: str, arguments: dict[str, Any]) -> Outcome:
+async def outcome_of(ctx: InnerContext, tool: str, arguments: dict[str, Any]) -> Outcome:
     try:
         result, edited = await ctx.use_tool(tool, arguments)
         return Outcome(tool, edited or arguments, result, was_edited=edited is not None)

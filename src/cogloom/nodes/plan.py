@@ -7,18 +7,18 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from cogloom.core.context import Context
+from cogloom.core.inner_context import InnerContext
 from cogloom.core.node import node
 from cogloom.core.planning import joined
 from cogloom.core.schemas import Schema
 from cogloom.core.state import State, Update
 from cogloom.core.work import Step, Workspace
 from cogloom.models.asking import TYPED_ATTEMPTS
-from cogloom.nodes.prompting import PromptSettings, conversation, fragment
+from cogloom.nodes.prompting import PromptSettings, conversation, fragment, rendered
 
 
 class PlanSettings(PromptSettings):
-    variables = ("work", "tools", "conversation", "history")
+    variables = ("work", "tools", "conversation", "replan")
 
     strategy: Literal["direct", "decompose", "hypotheses"] = "decompose"
     max_steps: int = Field(50, ge=1, le=1000, description="New steps in one plan.")
@@ -44,18 +44,17 @@ def _plan_schema(max_steps: int) -> Schema:
 
 
 @node(reads=lambda settings: settings.reads, writes=["plan", "progress"], model_calls=TYPED_ATTEMPTS)
-async def plan(state: State, ctx: Context, settings: PlanSettings) -> Update:
+async def plan(state: State, ctx: InnerContext, settings: PlanSettings) -> Update:
     work = Workspace.of(state)
     is_replan = bool(work.plan)
-    history = fragment("replan", state, work=work)
     variables: dict[str, Any] = {
         "work": work,
         "tools": ctx.tools,
         "conversation": conversation(state),
-        "history": history,
+        "replan": fragment("replan", state, work=work),
     }
     if settings.strategy == "direct" and not is_replan:
-        task = settings.prompt.render(state, **variables) if settings.prompt else state["input"]
+        task = rendered(settings.prompt, state, **variables) if settings.prompt else state["input"]
         return {"plan": [Step(id="1", goal=task)]}
 
     def check(proposed: Any) -> list[Step]:

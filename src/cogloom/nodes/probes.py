@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import Annotated, Any, Literal
 
-from pydantic import AliasChoices, Field
+from pydantic import Field
 
 from cogloom.core.concurrency import invoke
-from cogloom.core.context import Asking, Context
 from cogloom.core.errors import suggest
 from cogloom.core.events import Probed
 from cogloom.core.frozen import OneOrMore
+from cogloom.core.inner_context import Asking, InnerContext
 from cogloom.core.limits import Positive
 from cogloom.core.matching import states
 from cogloom.core.node import Settings, node
@@ -29,18 +29,18 @@ class ObserveSettings(Settings):
 
 
 @node(model_calls=0)
-async def observe(state: State, ctx: Context, settings: ObserveSettings) -> None:
+async def observe(state: State, ctx: InnerContext, settings: ObserveSettings) -> None:
     passed = is_true(settings.that.value(state)) if settings.that else None
     ctx.emit(Probed(passed=passed, value=settings.value.value(state) if settings.value else None))
 
 
 class PlantSettings(Settings):
-    text: str = Field(validation_alias=AliasChoices("text", "fact"), min_length=1)
+    text: str = Field(min_length=1)
     into: Literal["memory", "findings", "messages"] = "memory"
 
 
 @node(writes=lambda settings: [] if settings.into == "memory" else [settings.into], model_calls=0)
-async def plant_fact(state: State, ctx: Context, settings: PlantSettings) -> Update:
+async def plant_fact(state: State, ctx: InnerContext, settings: PlantSettings) -> Update:
     if settings.into == "memory":
         await invoke(ctx.memory.add, {"text": settings.text, "time": ctx.now()})
         return {}
@@ -67,28 +67,28 @@ class FakeSettings(_ToolSettings):
 
 
 @node(model_calls=0)
-async def fail_tool(state: State, ctx: Context, settings: FailSettings) -> None:
+async def fail_tool(state: State, ctx: InnerContext, settings: FailSettings) -> None:
     ctx.emit(Probed(arms=settings.model_dump()))
 
 
 @node(model_calls=0)
-async def fake_tool(state: State, ctx: Context, settings: FakeSettings) -> None:
+async def fake_tool(state: State, ctx: InnerContext, settings: FakeSettings) -> None:
     ctx.emit(Probed(arms=to_json(settings)))
 
 
 class VerdictSettings(Settings):
-    route: str = Field(validation_alias=AliasChoices("route", "recommendation", "verdict"))
+    route: str
     times: Positive | None = 1
 
 
 @node(model_calls=0)
-async def force_verdict(state: State, ctx: Context, settings: VerdictSettings) -> None:
+async def force_verdict(state: State, ctx: InnerContext, settings: VerdictSettings) -> None:
     ctx.emit(Probed(arms=settings.model_dump()))
 
 
 @node(writes=compact.writes)
-async def force_compaction(state: State, ctx: Context, settings: CompactSettings) -> Update:
-    update: Update = await compact(state, ctx, settings.model_copy(update={"every": 1}))
+async def force_compaction(state: State, ctx: InnerContext, settings: CompactSettings) -> Update:
+    update: Update = await compact(state, ctx, settings.model_copy(update={"every_visits": 1}))
     return update
 
 
@@ -100,7 +100,7 @@ class AskSettings(Settings):
 
 
 @node(model_calls=0)
-async def ask(state: State, ctx: Context, settings: AskSettings) -> None:
+async def ask(state: State, ctx: InnerContext, settings: AskSettings) -> None:
     run = await ctx.ask_a_fork(settings.question.render(state), Asking(settings.start, settings.tools))
     if run.answer is None:
         ctx.emit(Probed(error=run.reason or "The fork gave no answer.", run_id=run.run_id))

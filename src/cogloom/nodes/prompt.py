@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from pydantic import Field
 
+from cogloom.compaction.transcripts import flattened, is_system, units_of
 from cogloom.core.chat import Message
-from cogloom.core.context import Context
+from cogloom.core.inner_context import InnerContext
+from cogloom.core.limits import Count
 from cogloom.core.node import Settings, node
 from cogloom.core.persona import system_prompt
 from cogloom.core.schemas import SchemaSetting
@@ -19,7 +21,7 @@ class PromptNodeSettings(Settings):
     system: Text | None = None
     shape: SchemaSetting | None = Field(None, alias="schema", description="Makes the reply typed data.")
     into: str | None = Field(None, description="The state key for the reply: answer, or result if it is typed.")
-    history: bool = Field(False, description="Puts the thread's earlier messages before the prompt.")
+    history: Count = Field(0, description="How many of the thread's earlier messages come before the prompt.")
 
     @property
     def key(self) -> str:
@@ -27,13 +29,15 @@ class PromptNodeSettings(Settings):
 
 
 @node(writes=lambda settings: [settings.key], model_calls=lambda settings: TYPED_ATTEMPTS if settings.shape else 1)
-async def prompt(state: State, ctx: Context, settings: PromptNodeSettings) -> Update:
+async def prompt(state: State, ctx: InnerContext, settings: PromptNodeSettings) -> Update:
     messages: list[Message] = [{"role": "system", "content": settings.system.render(state)}] if settings.system else []
     if ctx.character and settings.key == "answer" and not settings.shape:
         messages.insert(0, {"role": "system", "content": system_prompt(ctx.character)})
     if settings.history:
         earlier = state["messages"]
-        messages += earlier[:-1] if earlier and earlier[-1].get("content") == state["input"] else earlier
+        earlier = earlier[:-1] if earlier and earlier[-1].get("content") == state["input"] else earlier
+        cut = 0 if "compacted" in state else max(len(earlier) - settings.history, 0)
+        messages += [*filter(is_system, earlier[:cut]), *flattened(units_of(earlier[cut:]))]
     messages.append({"role": "user", "content": settings.prompt.render(state)})
     if settings.shape:
         return {settings.key: await ctx.typed(messages, settings.shape)}

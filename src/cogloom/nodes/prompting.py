@@ -10,14 +10,18 @@ from typing import Any
 from pydantic import Field
 from ruamel.yaml import YAML
 
-from cogloom.core.chat import Message, text_of
+from cogloom.core.chat import Message, ToolInfo, text_of
 from cogloom.core.frozen import Frozen
 from cogloom.core.node import Settings
-from cogloom.core.templates import Text
+from cogloom.core.state import BUILT_IN_KEYS
+from cogloom.core.templates import Template, Text
 from cogloom.core.values import as_text
+from cogloom.core.work import Finding, Step, Workspace
 
 _CONVERSATION_TURNS = 8
 _TURN_CHARACTERS = 1500
+_OF_WORK = ("plan", "findings", "standing", "earlier", "new", "untried", "contradictions")
+_OF_A_FINDING = {"step", "goal", "text", "sources", "evidence", "failed"}
 
 
 class Example(Frozen):
@@ -43,23 +47,52 @@ class PromptSettings(Settings):
         A character's `voice` takes the place of the built-in system prompt and examples.
         """
         built_in = _built_in(default)
-        parts = [self.system or (built_in.in_character if voice else built_in.system), self.instructions]
-        system = "\n\n".join(
-            filter(None, [voice, *(part.render(state, **variables).rstrip("\n") for part in parts if part)])
-        )
+        usual = built_in.in_character if voice else built_in.system
+        parts = [
+            rendered(self.system, state, **variables)
+            if self.system
+            else usual and usual.render(state, **_plain(variables)),
+            self.instructions and rendered(self.instructions, state, **variables),
+        ]
+        system = "\n\n".join(filter(None, [voice, *(part.rstrip("\n") for part in parts if part)]))
         is_standard = self.examples is None and not (self.system or self.prompt or voice)
         messages: list[Message] = [{"role": "system", "content": system}]
         for example in (built_in.examples if is_standard else self.examples) or ():
             messages.append({"role": "user", "content": example.user.rstrip("\n")})
             messages.append({"role": "assistant", "content": as_text(example.assistant)})
-        prompt = self.prompt.render(state, **variables) if self.prompt else fragment(default, state, **variables)
+        prompt = rendered(self.prompt, state, **variables) if self.prompt else fragment(default, state, **variables)
         return [*messages, {"role": "user", "content": prompt}]
 
 
 def fragment(name: str, state: Mapping[str, Any], **variables: Any) -> str:
     prompt = _built_in(name).prompt
     assert prompt is not None
-    return prompt.render(state, **variables).rstrip("\n")
+    return prompt.render(state, **_plain(variables)).rstrip("\n")
+
+
+def rendered(template: Template, state: Mapping[str, Any], **variables: Any) -> str:
+    """A graph's own template. There the graph's own state keys win, so that a new variable can break no graph."""
+    return template.render(
+        state, **_plain({k: v for k, v in variables.items() if k in BUILT_IN_KEYS or k not in state})
+    )
+
+
+def _plain(value: Any) -> Any:
+    """Templates are given JSON with the documented keys, and none of our objects."""
+    match value:
+        case Workspace():
+            return {key: _plain(getattr(value, key)) for key in _OF_WORK}
+        case Finding():
+            return value.model_dump(include=_OF_A_FINDING) | {"problem": value.problem}
+        case Step():
+            return value.model_dump()
+        case ToolInfo():
+            return {"name": value.name, "description": value.description}
+        case dict():
+            return {key: _plain(item) for key, item in value.items()}
+        case list() | tuple():
+            return [_plain(item) for item in value]
+    return value
 
 
 class _BuiltIn(PromptSettings):

@@ -10,10 +10,10 @@ from pydantic import Field, WithJsonSchema
 
 from cogloom.compaction.sizes import tokens_in
 from cogloom.core.concurrency import in_parallel, invoke, time_limit
-from cogloom.core.context import Context
 from cogloom.core.errors import Unavailable, describe
 from cogloom.core.events import Recalled
 from cogloom.core.frozen import OneOrMore, parsed_by
+from cogloom.core.inner_context import InnerContext
 from cogloom.core.limits import Positive, Seconds
 from cogloom.core.node import Settings, node
 from cogloom.core.parameters import leading_arguments
@@ -37,7 +37,7 @@ class RecallSettings(Settings):
 
 
 @node(writes=["recalled", "lessons"], model_calls=0)
-async def recall(state: State, ctx: Context, settings: RecallSettings) -> Update:
+async def recall(state: State, ctx: InnerContext, settings: RecallSettings) -> Update:
     providers = settings.providers
     errors: dict[str, str] = {}
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from cogloom.core.chat import text_of
-from cogloom.core.context import Context
+from cogloom.core.inner_context import InnerContext
 from cogloom.core.items import Item
 from cogloom.core.passages import excerpt
 from cogloom.core.provider import Provider
@@ -33,7 +33,7 @@ def query_of(state: State) -> str:
     return " ".join(steps or (asked if is_vague or not state["input"] else [state["input"]]))
 
 
-def _found(state: State, ctx: Context, kind: str, least: float = 0) -> Sequence[Item]:
+def _found(state: State, ctx: InnerContext, kind: str, least: float = 0) -> Sequence[Item]:
     threshold = max(least, state["threshold"])
     return ctx.memory.search(query_of(state), kind=kind, k=_CANDIDATES, threshold=threshold)
 
@@ -42,7 +42,7 @@ def _line(item: Item, text: str) -> dict[str, Any]:
     return {"id": item.id, "text": text, "order": item.time.timestamp() if item.time else 0}
 
 
-def _facts(state: State, ctx: Context) -> list[dict[str, Any]]:
+def _facts(state: State, ctx: InnerContext) -> list[dict[str, Any]]:
     def worded(fact: Item) -> str:
         dated = f" (as of {fact.time:%Y-%m-%d})" if fact.type == "status" else ""
         return f"{fact.speaker + ': ' if fact.speaker else ''}{shorten(fact.text, 1000)}{dated}"
@@ -50,7 +50,7 @@ def _facts(state: State, ctx: Context) -> list[dict[str, Any]]:
     return list({worded(fact): _line(fact, worded(fact)) for fact in _found(state, ctx, "fact")}.values())[:_MOST]
 
 
-def _past_messages(state: State, ctx: Context) -> list[dict[str, Any]]:
+def _past_messages(state: State, ctx: InnerContext) -> list[dict[str, Any]]:
     is_settled = state.get("compacted", {}).get("run_id") == ctx.run_id  # Else a `compact` may yet evict them.
     in_view = state["messages"] if is_settled else state["messages"][-1 if ctx.compacts else -_IN_VIEW - 1 :]
     seen, query = {state["input"].strip(), *(text_of(m.get("content")).strip() for m in in_view)}, query_of(state)
@@ -86,7 +86,7 @@ def _is_outdated(said: Item, versions: dict[str, Item]) -> bool:
     return False
 
 
-def _relationships(state: State, ctx: Context) -> list[str]:
+def _relationships(state: State, ctx: InnerContext) -> list[str]:
     names, query = ctx.memory.entities(), set(terms(query_of(state)))
     usual = {ctx.turn.user_name, ctx.turn.agent_name}
 
@@ -102,11 +102,11 @@ def _relationships(state: State, ctx: Context) -> list[str]:
     ][:_MOST]
 
 
-def _feedback(state: State, ctx: Context) -> list[dict[str, Any]]:
+def _feedback(state: State, ctx: InnerContext) -> list[dict[str, Any]]:
     return [_line(wish, shorten(wish.text, 500)) for wish in reversed(ctx.memory.list(kind="feedback")[-_MOST:])]
 
 
-def _lessons(state: State, ctx: Context) -> list[dict[str, Any]]:
+def _lessons(state: State, ctx: InnerContext) -> list[dict[str, Any]]:
     found = _found(state, ctx, "lesson", _SIMILAR_TASK)[:2]
     return [_line(lesson, lesson.text.replace("\n", "\n  ")) for lesson in found]
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from pydantic import Field
 
-from cogloom.core.context import Context
 from cogloom.core.errors import UnreadableReply
 from cogloom.core.escalation import escalation_in
+from cogloom.core.inner_context import InnerContext
 from cogloom.core.limits import Count
 from cogloom.core.node import node
 from cogloom.core.persona import Medium, system_prompt
@@ -31,7 +31,7 @@ class RespondSettings(LookupSettings):
     writes=["answer", "sources", "unresolved"],
     model_calls=lambda settings: 1 + settings.rounds,
 )
-async def respond(state: State, ctx: Context, settings: RespondSettings) -> Update:
+async def respond(state: State, ctx: InnerContext, settings: RespondSettings) -> Update:
     work = Workspace.of(state)
     evidence = [passage for finding in reversed(work.standing) for passage in finding.evidence]
     # A plan can miss what the task's own words would have found.

@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field, create_model
 from cogloom.compaction.sizes import tokens_in
 from cogloom.compaction.transcripts import as_lines
 from cogloom.core.chat import Message
-from cogloom.core.context import Context
+from cogloom.core.inner_context import InnerContext
 from cogloom.nodes.prompting import data_file
 
 _CHUNK, _FAN_IN, _LEDGER_LENGTH = 10, 4, 10
@@ -40,13 +40,13 @@ def prompt_stripping(messages: list[Message]) -> list[Message]:
     return [stripped(message) for message in messages]
 
 
-async def ask(ctx: Context, what: str, lines: list[str], budget: int, schema: Any = None) -> Any:
+async def ask(ctx: InnerContext, what: str, lines: list[str], budget: int, schema: Any = None) -> Any:
     words = min(max(budget * 2 // 3, 40), 400)
     instructions = data_file("compact")[what].format(words=words)
     return await ctx.model("\n".join([*lines, "", instructions]), schema=schema, system=data_file("compact")["system"])
 
 
-async def naive_summary(messages: list[Message], ctx: Context, budget: int) -> str:
+async def naive_summary(messages: list[Message], ctx: InnerContext, budget: int) -> str:
     return str(await ask(ctx, "summary", as_lines(messages), budget))
 
 
@@ -71,16 +71,16 @@ def _sections(state: BaseModel) -> str:
     return "\n".join(f"{name}:\n" + "\n".join(f"* {line}" for line in lines) for name, lines in parts if lines)
 
 
-async def structured_state(messages: list[Message], ctx: Context, budget: int) -> str:
+async def structured_state(messages: list[Message], ctx: InnerContext, budget: int) -> str:
     return _sections(await ask(ctx, "state", as_lines(messages), budget, ConversationState))
 
 
-async def hybrid_ledger(messages: list[Message], ctx: Context, budget: int) -> str:
+async def hybrid_ledger(messages: list[Message], ctx: InnerContext, budget: int) -> str:
     made = await ask(ctx, "ledger", as_lines(messages), budget, _ledger(max(budget // 40, 3)))
     return _sections(made.model_copy(update={"ledger": made.ledger[-_LEDGER_LENGTH:]}))
 
 
-async def hierarchical_summary(messages: list[Message], ctx: Context, budget: int) -> str:
+async def hierarchical_summary(messages: list[Message], ctx: InnerContext, budget: int) -> str:
     async def level(lines: list[str], size: int) -> list[str]:
         groups = [lines[start : start + size] for start in range(0, len(lines), size)]
         return [await ask(ctx, "summary", group, min(budget, 150) if len(groups) > 1 else budget) for group in groups]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from cogloom.core.context import Context
+from cogloom.core.inner_context import InnerContext
 from cogloom.core.items import Filter, Scope
 from cogloom.core.persona import filled
 from cogloom.core.provider import Provider
@@ -16,12 +16,12 @@ from cogloom.nodes.remembered import query_of
 _RECENT, _PASSAGES, _TOO_MUCH = 32, 4, 4
 
 
-def _character(state: State, ctx: Context) -> list[str]:
+def _character(state: State, ctx: InnerContext) -> list[str]:
     character = ctx.character
     return filled("Your name is {{agentName}}.\n{{bio}}", character, {}).split("\n") if character else []
 
 
-def _knowledge(state: State, ctx: Context) -> list[dict[str, Any]]:
+def _knowledge(state: State, ctx: InnerContext) -> list[dict[str, Any]]:
     if ctx.character is None:
         return []
     hits = ctx.turn.store.search(
@@ -31,25 +31,25 @@ def _knowledge(state: State, ctx: Context) -> list[dict[str, Any]]:
     return [{"id": hit.id, "text": shorten(hit.text, 1200), "order": hit.score} for hit in close]
 
 
-def _recent_messages(state: State, ctx: Context) -> list[dict[str, Any]]:
+def _recent_messages(state: State, ctx: InnerContext) -> list[dict[str, Any]]:
     turns = reversed(list(enumerate(earlier_turns(state, _RECENT))))
     return [{"text": f"{m.get('name') or m['role']}: {shorten(m['content'], 600)}", "order": at} for at, m in turns]
 
 
-def _time(state: State, ctx: Context) -> str:
+def _time(state: State, ctx: InnerContext) -> str:
     return f"It is {ctx.now():%A, %Y-%m-%d %H:%M %Z}."
 
 
-def _capabilities(state: State, ctx: Context) -> list[str]:
+def _capabilities(state: State, ctx: InnerContext) -> list[str]:
     return [f"{tool.name}: {shorten(tool.description.partition(chr(10))[0], 200)}" for tool in ctx.tools]
 
 
-async def _services(state: State, ctx: Context) -> list[str]:
+async def _services(state: State, ctx: InnerContext) -> list[str]:
     reports = await ctx.agent._services.health() if ctx.agent else []
     return [f"{report['name']} is {'working' if report['healthy'] else 'down'}" for report in reports]
 
 
-def _anxiety(state: State, ctx: Context) -> list[str]:
+def _anxiety(state: State, ctx: InnerContext) -> list[str]:
     turns = earlier_turns(state)
     ours, theirs = (sum(len(m["content"]) for m in turns if m["role"] == role) for role in ("assistant", "user"))
     worries = {

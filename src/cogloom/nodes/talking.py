@@ -8,7 +8,7 @@ from cogloom.compaction.transcripts import is_system
 from cogloom.core import persona
 from cogloom.core.chat import Message, Reply, text_of
 from cogloom.core.concurrency import invoke
-from cogloom.core.context import Context
+from cogloom.core.inner_context import InnerContext
 from cogloom.core.items import DEFAULT_USER
 from cogloom.core.state import State
 from cogloom.nodes import surroundings
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from cogloom.nodes.respond import RespondSettings
 
 
-async def talk(state: State, ctx: Context, settings: RespondSettings, variables: dict[str, Any]) -> Reply:
+async def talk(state: State, ctx: InnerContext, settings: RespondSettings, variables: dict[str, Any]) -> Reply:
     character, speaker = ctx.character, ctx.user if ctx.user != DEFAULT_USER else "User"
     recalled = state["recalled"]
     if character and character.knowledge and not recalled:  # The graph may have no `recall`.
@@ -42,7 +42,7 @@ async def talk(state: State, ctx: Context, settings: RespondSettings, variables:
     return await _reply(messages, ctx, settings, stream=True)
 
 
-async def _reply(messages: list[Message], ctx: Context, settings: RespondSettings, *, stream: bool) -> Reply:
+async def _reply(messages: list[Message], ctx: InnerContext, settings: RespondSettings, *, stream: bool) -> Reply:
     ctx = ctx if stream else ctx.branch("t")  # A branch streams nothing.
     if ctx.tools and settings.rounds:
         return await ToolLoop(ctx, settings.rounds, settings.max_result_characters).run(messages, is_answer=True)

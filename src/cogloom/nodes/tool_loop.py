@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from cogloom.core.chat import Message, Reply, ToolCall
 from cogloom.core.concurrency import in_parallel
-from cogloom.core.context import Context
+from cogloom.core.inner_context import InnerContext
 from cogloom.core.values import shorten
 from cogloom.nodes.evidence import Outcome
 from cogloom.nodes.lookup import outcome_of
@@ -16,7 +16,7 @@ _PARALLEL_CALLS = 8
 
 @dataclass
 class ToolLoop:
-    ctx: Context
+    ctx: InnerContext
     rounds: int
     max_result_characters: int
     outcomes: list[Outcome] = field(default_factory=list)

@@ -59,16 +59,9 @@ class Crew:
         for program in self._programs.values():
             version_of(program)  # Kept as it is now, whatever becomes of its files.
             await prepare_models(program, self._options)
-            await self._start_agents(program, Roles(override(self._options.model)).within(program))
+            roles = Roles(override(self._options.model)).within(program)
+            await self._keeper.start_agents(program, roles, self._jobs.database.folder)
         self._looking = asyncio.create_task(self._look_for_cancellations())
-
-    async def _start_agents(self, program: Program, roles: Roles) -> None:
-        with suppress(InputError):  # A disabled one says so to each run.
-            if program.is_agent:
-                await self._keeper.runtime_for(program, roles, self._jobs.database.folder)
-        for node in program.nodes.values():
-            if isinstance(node.body, Program):
-                await self._start_agents(node.body, roles.within(node.body, node))
 
     async def services_of(self, graph: str) -> list[dict[str, Any]]:
         runtime = self._keeper.running(self._programs[graph])
@@ -102,7 +95,7 @@ class Crew:
 
     async def carry_out(self, id: str, ticket: str, unstored: Unstored | None = None) -> bool:
         """False if another process has it, so that it should be tried again later."""
-        lease, task = self._jobs.database.lease(f"job {id}"), asyncio.current_task()
+        lease, task = self._jobs.lease(id), asyncio.current_task()
         assert task
         with setting(patience, RUN_PATIENCE), setting(fences, (lease,)):
             if id in self._at_work or not lease.try_to_take():

@@ -24,6 +24,7 @@ from cogloom.graphs.session import Options
 from cogloom.server.crew import cancel_in_record, end_as_cancelled
 from cogloom.server.gate import Caller
 from cogloom.server.shapes import Refusal, Resume, RunView, Start
+from cogloom.server.withholding import WITHHELD, Withholder
 from cogloom.stores import jobs, tables
 from cogloom.stores.agents import Standing, StoredAgent
 from cogloom.stores.database import Database
@@ -31,7 +32,6 @@ from cogloom.stores.jobs import Job, Jobs
 from cogloom.stores.record import Record
 
 _USERS_SHARE = 4  # So that one user cannot keep the others out.
-_WITHHELD = "It could not go on. An operator can see why."
 
 
 class Desk:
@@ -121,10 +121,9 @@ class Desk:
         return job, listed is not None
 
     def view(self, caller: Caller, run_id: str) -> RunView:
-        """An error's text can name hosts and files, so a user is not shown it."""
         view = self._view(caller, run_id)
         return (
-            view.model_copy(update={"reason": _WITHHELD})
+            view.model_copy(update={"reason": WITHHELD})
             if caller.user and view.status in ("failed", "interrupted")
             else view
         )
@@ -136,7 +135,8 @@ class Desk:
             status: Any = "queued" if not refusal else "cancelled" if refusal["code"] == "cancelled" else "failed"
             known = {"run_id": run_id, "graph": job.graph, "user": job.owner, "thread": job.request.get("thread")}
             return RunView(**known, status=status, reason=refusal and refusal["refusal"])
-        view = RunView.model_validate(self.record.run(run_id).model_dump())
+        data = (run := self.record.run(run_id)).model_dump()
+        view = RunView.model_validate(Withholder(run.events).applied_to(data) if caller.user else data)
         if job and not refusal:
             return view.model_copy(update={"status": "running", "reason": None, "pending": []})
         return (
@@ -178,7 +178,7 @@ class Desk:
         job, has_begun = self._find(caller, run_id)
         if job and job.outcome is None:
             self.jobs.change(job, is_cancelled=True)
-            if (lease := self.jobs.database.lease(f"job {run_id}")).try_to_take():  # It waits for a worker.
+            if (lease := self.jobs.lease(run_id)).try_to_take():  # It waits for a worker.
                 try:
                     end_as_cancelled(self.record, job)
                 finally:

@@ -15,6 +15,7 @@ from cogloom.server.crew import Unstored
 from cogloom.server.gate import Caller
 from cogloom.server.service import Calling, Served, Service
 from cogloom.server.shapes import RUN_ID, Name, Resume, RunView, Start
+from cogloom.server.withholding import Withholder
 
 router = APIRouter(prefix="/v1/runs", tags=["runs"])
 RunId = Annotated[str, Path(pattern=RUN_ID)]
@@ -86,6 +87,8 @@ async def stream_events(
 
 
 async def _events(service: Service, caller: Caller, run_id: str, after: int) -> AsyncIterator[dict[str, str]]:
+    has_missed = caller.user and after
+    withholder = Withholder(await asyncio.to_thread(service.desk.record.events, run_id, 1) if has_missed else ())
     while True:
         if (progress := await service.watcher.until(run_id, past=after)) is None:
             return  # The server is stopping, and the client can pick up at another.
@@ -93,7 +96,7 @@ async def _events(service: Service, caller: Caller, run_id: str, after: int) -> 
             view = None if progress.is_open else await service.view(caller, run_id)
             for event in await asyncio.to_thread(service.desk.record.events, run_id, after) if progress.events else ():
                 after = event.seq
-                yield {"id": str(event.seq), "event": event.type, "data": _shown(event, caller)}
+                yield {"id": str(event.seq), "event": event.type, "data": _shown(event, caller, withholder)}
             if view and view.status not in ("queued", "running"):
                 yield {"event": "end", "data": view.model_dump_json()}
                 return
@@ -102,7 +105,10 @@ async def _events(service: Service, caller: Caller, run_id: str, after: int) -> 
         await asyncio.sleep(0.2)
 
 
-def _shown(event: Event, caller: Caller) -> str:
+def _shown(event: Event, caller: Caller, withholder: Withholder) -> str:
     """A graph's files are nobody's to read here. Its prompts, and the texts of errors, are not a user's."""
-    withheld = ["request", "error", "errors", "reason", "text"] if caller.user else []
-    return json.dumps(event.model_dump(mode="json", exclude={"origin", "sketch", *withheld}))
+    if not caller.user:
+        return event.model_dump_json(exclude={"origin", "sketch"})
+    withholder.learn(event)
+    withheld = {"origin", "sketch", "request", "error", "errors", "reason", "text"}
+    return json.dumps(withholder.applied_to(event.model_dump(mode="json", exclude=withheld)))

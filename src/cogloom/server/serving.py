@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import logging
-import socket
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from importlib.metadata import version
@@ -16,12 +15,13 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
 from cogloom.core.errors import CogloomError, InputError
+from cogloom.core.listening import listen, url_of
 from cogloom.core.values import shorten
 from cogloom.graphs.program import Program
 from cogloom.graphs.session import Options
 from cogloom.server import chat, runs, status
 from cogloom.server.gate import Gate, is_loopback, own_key, refusing, store_is_away
-from cogloom.server.loading import allow_many_files, stop_signal
+from cogloom.server.process import allow_many_files, stop_signal
 from cogloom.server.service import Service
 from cogloom.server.shapes import Error, Refusal
 from cogloom.stores import keys
@@ -77,17 +77,6 @@ class _Server(uvicorn.Server):
         yield
 
 
-def _listen(host: str, port: int) -> socket.socket:
-    try:
-        return socket.create_server(
-            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=2048
-        )
-    except (OSError, TypeError) as error:
-        raise InputError(
-            f"{host} port {port} cannot be used ({error}). Choose another with --host or --port."
-        ) from None
-
-
 async def serve(
     programs: Mapping[str, Program],
     options: Options,
@@ -108,10 +97,10 @@ async def serve(
     service = Service(database, programs, options, most_runs)
     settings: dict[str, Any] = {"log_level": "warning", "lifespan": "off", "ws": "none", "timeout_graceful_shutdown": 2}
     server = _Server(uvicorn.Config(Gate(_app(service), database), **settings))
-    with _listen(host, port) as listener:
+    with listen(host, port) as listener:
         await service.dispatcher.open()
         stopping, serving = asyncio.create_task(stop_signal().wait()), asyncio.create_task(server.serve([listener]))
-        on_ready(f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}")
+        on_ready(url_of(listener, host))
         await asyncio.wait([stopping, serving], return_when=asyncio.FIRST_COMPLETED)
         await service.dispatcher.close(drain)
         await asyncio.sleep(0.1)  # For those whose runs have just ended to be told.

@@ -16,7 +16,7 @@ from cogloom.core.errors import StoreError
 from cogloom.graphs.program import Program
 from cogloom.graphs.session import Options
 from cogloom.server.crew import Crew
-from cogloom.server.loading import allow_many_files, stop_signal
+from cogloom.server.process import allow_many_files, stop_signal
 from cogloom.stores.database import open_database
 from cogloom.stores.temporal import WORKFLOW, Temporal, queue_of
 from cogloom.stores.timed_leases import lease_seconds

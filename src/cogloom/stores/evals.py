@@ -11,6 +11,7 @@ from sqlalchemy import delete, select, update
 from cogloom.core.errors import InputError, suggest
 from cogloom.core.values import well_formed
 from cogloom.stores.database import Database, inserting
+from cogloom.stores.leases import Lease
 from cogloom.stores.tables import eval_cases, evals
 
 
@@ -36,6 +37,9 @@ class StoredEval:
             return [
                 row._asdict() for row in connection.execute(select(evals).order_by(evals.c.started.desc()).limit(limit))
             ]
+
+    def lease(self) -> Lease:
+        return self.database.lease(f"eval {self.eval_id}")
 
     def row(self) -> dict[str, Any]:
         with self.database.reading() as connection:

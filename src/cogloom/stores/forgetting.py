@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 
 from sqlalchemy import ColumnElement, Connection, delete, false, func, select, update
 
 from cogloom.core.errors import InputError
+from cogloom.core.events import ENDED
 from cogloom.core.items import Item, Scope
 from cogloom.stores import tables
 from cogloom.stores.database import Database
@@ -15,17 +17,19 @@ from cogloom.stores.memories import new_token
 from cogloom.stores.pruning import sweep_texts
 from cogloom.stores.tables import assessments, events, memories, messages, relationships, runs, shelves
 
+_MOST_LEASES = 200  # Each is an open file.
+
 
 def forget_user(database: Database, user: str) -> dict[str, int]:
     """How many rows left each table."""
-    with database.writing(turn="alone") as connection:
+    with _kept_from_resuming(database, user) as held, database.writing(turn="alone") as connection:
         touched = set(connection.scalars(select(memories.c.shelf).filter_by(owner=user).distinct()))
         quoting, reflecting = _in_shared_worlds(connection, user)
         doomed = (runs.c.owner == user) | quoting
         rows = connection.execute(select(runs.c.run_id, runs.c.owner, runs.c.status).where(doomed)).all()
         for row in rows:
-            if row.status == "running" and database.lease(row.run_id).is_held:
-                raise InputError(f'The run "{row.run_id}" is going on. Let it end, or stop it. Nothing was erased.')
+            if row.status == "running" and row.run_id not in held and database.lease(row.run_id).is_held:
+                raise _going_on(row.run_id)
         connection.execute(delete(events).where(events.c.run_id.in_(select(runs.c.run_id).where(doomed))))
         _leave_worlds(connection, user, touched, reflecting)
         rooms = connection.scalars(select(messages.c.room).filter_by(owner=user).distinct()).all()
@@ -48,6 +52,24 @@ def forget_user(database: Database, user: str) -> dict[str, int]:
         _outdate(connection, touched)
         connection.execute(delete(shelves).filter_by(name=Scope(user).shelf))
     return counts
+
+
+@contextmanager
+def _kept_from_resuming(database: Database, user: str) -> Iterator[set[str]]:
+    """Holds the leases of the user's newest unended runs, since a resume would write their words back."""
+    query = select(runs.c.run_id).filter_by(owner=user).where(runs.c.status.not_in(ENDED))
+    with database.reading() as connection:
+        ids = set(connection.scalars(query.order_by(runs.c.updated.desc()).limit(_MOST_LEASES)))
+    with ExitStack() as stack:
+        for lease in map(database.lease, ids):
+            if not lease.try_to_take(0.2):
+                raise _going_on(lease.name)
+            stack.callback(lease.release)
+        yield ids
+
+
+def _going_on(run_id: str) -> InputError:
+    return InputError(f'The run "{run_id}" is going on. Let it end, or stop it. Nothing was erased.')
 
 
 def _leave_worlds(connection: Connection, user: str, touched: set[str], reflecting: ColumnElement[bool]) -> None:

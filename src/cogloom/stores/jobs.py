@@ -13,9 +13,11 @@ from sqlalchemy import Connection, delete, func, select, update
 
 from cogloom.core.values import well_formed
 from cogloom.stores.database import Database, inserting
+from cogloom.stores.leases import Lease
 from cogloom.stores.tables import jobs, leases
 
 Kind = Literal["start", "resume", "case"]
+_LEASE = "job "
 _OPEN = jobs.c.outcome.is_(None)
 
 
@@ -57,6 +59,9 @@ class Jobs:
     def __init__(self, database: Database) -> None:
         self.database = database
 
+    def lease(self, id: str) -> Lease:
+        return self.database.lease(_LEASE + id)
+
     def get(self, id: str) -> Job | None:
         with self.database.reading() as connection:
             return find(connection, id)
@@ -67,7 +72,7 @@ class Jobs:
             _OPEN, jobs.c.kind != "case", jobs.c.graph.in_(graphs)
         )
         held = select(leases.c.name).where(leases.c.expires > time.time())
-        query = query.where(("job " + jobs.c.id).not_in(held))
+        query = query.where((_LEASE + jobs.c.id).not_in(held))
         with self.database.reading() as connection:
             return [
                 (id, ticket, graph)

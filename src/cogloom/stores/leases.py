@@ -68,8 +68,8 @@ class FileLease(Lease):
 
     @property
     def is_held(self) -> bool:
-        if not self._path.exists():
-            return False
+        if self._lock.is_locked or not self._path.exists():
+            return self._lock.is_locked
         is_free = self.try_to_take()
         self.release()
         return not is_free

@@ -5,9 +5,10 @@ from __future__ import annotations
 from sqlalchemy import Connection, bindparam, delete, select
 
 from cogloom.stores.database import Database
+from cogloom.stores.evals import StoredEval
 from cogloom.stores.packing import references
 from cogloom.stores.record import Record
-from cogloom.stores.tables import events, jobs, messages, runs, texts, thread_values
+from cogloom.stores.tables import eval_cases, evals, events, jobs, messages, runs, texts, thread_values
 
 
 def prune(database: Database, before: float, keep: int, user: str | None, dry_run: bool) -> list[str]:
@@ -30,6 +31,8 @@ def prune(database: Database, before: float, keep: int, user: str | None, dry_ru
                 owners.add(row.owner)
         finally:
             lease.release()
+    if not dry_run and user is None:
+        _remove_evals(database, before)
     if removed and not dry_run:
         for owner in owners:
             with database.writing(turn="alone") as connection:
@@ -45,6 +48,18 @@ def _remove(database: Database, run_id: str, updated: float) -> bool:
             return False
         connection.execute(delete(events).filter_by(run_id=run_id))
         return True
+
+
+def _remove_evals(database: Database, before: float) -> None:
+    """Those that have no run left."""
+    with_runs = select(runs.c.eval_id).where(runs.c.eval_id.is_not(None))
+    query = select(evals.c.eval_id).where(evals.c.started < before, evals.c.eval_id.not_in(with_runs))
+    with database.reading() as connection:
+        ids = connection.scalars(query).all()
+    for eval_id in (each for each in ids if not StoredEval(database, each).lease().is_held):
+        with database.writing() as connection:
+            for table in (eval_cases, evals):
+                connection.execute(delete(table).filter_by(eval_id=eval_id))
 
 
 def sweep_texts(connection: Connection, owner: str) -> None:

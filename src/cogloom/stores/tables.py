@@ -1,4 +1,4 @@
-"""The stored format. Every row has an owner, so that a user can be erased."""
+"""The stored format, the JSON in its columns included. Every row has an owner, so that a user can be erased."""
 
 from __future__ import annotations
 
@@ -86,6 +86,7 @@ messages = Table(
     Column("id", _Serial, primary_key=True),
     Column("owner", Text, nullable=False),
     Column("room", Text, nullable=False),  # The thread, with whose it is: see `threads.room_of`.
+    Column("place", Text, nullable=False),  # JSON: the world, the agent and the thread that the room stands for.
     Column("run_id", Text, nullable=False),
     Column("data", Text, nullable=False),
     Column("replaces", BigInteger),  # If set, `data` is a list that stands for the rows up to that one and its run's.
@@ -100,6 +101,7 @@ thread_values = Table(
     Column("owner", Text, primary_key=True),
     Column("room", Text, primary_key=True),
     Column("key", Text, primary_key=True),
+    Column("place", Text, nullable=False),
     Column("data", Text, nullable=False),
 )
 

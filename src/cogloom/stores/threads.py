@@ -10,11 +10,11 @@ from sqlalchemy import Connection, delete, insert, select, true
 from cogloom.core.events import RunStarted
 from cogloom.core.items import Scope
 from cogloom.core.state import Update, Values
-from cogloom.core.values import digest
+from cogloom.core.values import as_text, digest
 from cogloom.stores.packing import pack, unpack
 from cogloom.stores.tables import messages, thread_values
 
-NOT_DONE = "This is not done yet. It waits for a person"  # Shown in a thread for as long as it holds.
+_ADD_MESSAGE = insert(messages)
 
 
 def room(user: str, world: str | None, agent: str | None, thread: str | None) -> str:
@@ -24,6 +24,12 @@ def room(user: str, world: str | None, agent: str | None, thread: str | None) ->
 
 def room_of(start: RunStarted) -> str:
     return room(start.user, start.world, start.agent, start.fork_of.thread if start.fork_of else start.thread)
+
+
+def notices_of(start: RunStarted) -> list[Any]:
+    """What the thread's earlier runs wait for. It is shown for as long as it holds, and never stored."""
+    texts = (f"This is not done yet. It waits for a person ({each.id}): {each.question}" for each in start.waiting)
+    return [{"role": "assistant", "content": text} for text in texts]
 
 
 def conversation(connection: Connection, room: str, upto: int | None = None) -> tuple[list[Any], int]:
@@ -48,18 +54,19 @@ def values(connection: Connection, owner: str, room: str) -> Values:
 
 
 def save(connection: Connection, start: RunStarted, update: Update) -> None:
-    place = {"owner": start.user, "room": room_of(start)}
+    place = {"owner": start.user, "room": room_of(start), "place": as_text([start.world, start.agent, start.thread])}
 
     def add(data: Any, replaces: int | None = None) -> None:
         row = {"run_id": start.run_id, "data": pack(connection, start.user, data), "replaces": replaces}
-        connection.execute(insert(messages), place | row)
+        connection.execute(_ADD_MESSAGE, place | row)
 
     for key, value in update.items():
         if key == "messages":
             for message in value:
                 add(message)
         elif key == "rewritten":  # The originals stay where they are.
-            add([message for message in value if not str(message.get("content")).startswith(NOT_DONE)], start.history)
+            notices = notices_of(start)
+            add([message for message in value if message not in notices], start.history)
         else:
             connection.execute(delete(thread_values).filter_by(**place, key=key))
             connection.execute(

@@ -21,7 +21,7 @@ from cogloom.tools.base import Bound, Tool
 
 
 @dataclass
-class ToolCall:
+class Invocation:
     tool: Tool
     arguments: dict[str, Any]  # A person may change them on the way.
     journal: ToolJournal

@@ -17,6 +17,7 @@ from cogloom.core.context import Context
 from cogloom.core.errors import InputError
 from cogloom.core.frozen import summarise
 from cogloom.core.imports import locate
+from cogloom.core.inner_context import InnerContext
 from cogloom.core.origin import kept_folder
 from cogloom.core.parameters import arguments_of, model_of, parameters_of
 from cogloom.core.schemas import subschemas
@@ -32,7 +33,7 @@ class FunctionTool(Tool):
         self._function = function
         parameters = parameters_of(function)
         self._positional = [p.name for p in parameters if p.kind is p.POSITIONAL_ONLY]
-        self._contexts = [p.name for p in parameters if _is(p.annotation, Context)]
+        self._contexts = [p.name for p in parameters if _is(p.annotation, Context, InnerContext)]
         others = [p for p in parameters if p.name not in self._contexts]
         self.parameter_names = [p.name for p in others]
         self._fixed = [p for p in others if p.name in spec.settings or SETTING in get_args(p.annotation)]
@@ -72,7 +73,7 @@ class FunctionTool(Tool):
         return Bound(values, act)
 
 
-def _is(annotation: Any, wanted: type) -> bool:
+def _is(annotation: Any, *wanted: type) -> bool:
     if get_origin(annotation) in (Annotated, Union, UnionType):
-        return any(_is(member, wanted) for member in get_args(annotation))
-    return annotation is wanted
+        return any(_is(member, *wanted) for member in get_args(annotation))
+    return any(annotation is each for each in wanted)

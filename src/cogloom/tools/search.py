@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Annotated
 
 from pydantic import AfterValidator, Field
 
-from cogloom.core.context import Context
 from cogloom.core.errors import InputError, ModelError, ToolError
 from cogloom.core.frozen import invalid
+from cogloom.core.inner_context import InnerContext
 from cogloom.core.values import well_formed
 from cogloom.tools.documents import SUFFIXES, Chunk, chunks_of, documents_in
 from cogloom.tools.function import SETTING
@@ -33,7 +33,7 @@ def _has_documents(path: Path) -> Path:
 
 def search_documents(
     query: str,
-    ctx: Context,
+    ctx: InnerContext,
     path: Annotated[Path, AfterValidator(_has_documents), SETTING],
     k: Annotated[int, Field(ge=1, le=100), SETTING] = 4,
     cutoff: Annotated[float, Field(ge=0, le=1), SETTING] = 0,

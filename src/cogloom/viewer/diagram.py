@@ -117,8 +117,7 @@ def with_path(diagram: Diagram, events: Sequence[Event], *, is_strict: bool) -> 
             elif places[-1] == "1" and is_strict:
                 return None
             continue
-        way = event.route or ("on_error" if event.error else "next")
-        arrow = leaving.get((box.id, way)) or leaving.get((box.id, way.casefold()))
+        arrow = leaving.get((box.id, event.way)) or leaving.get((box.id, event.way.casefold()))
         if arrow is None or leads_to[arrow.target] != (None if event.next == "end" else prefixes[box.id] + event.next):
             return None
         counts.update([arrow.id, *[arrow.target] * (leads_to[arrow.target] is None)])

@@ -23,7 +23,7 @@ def _summary(row: dict[str, Any]) -> dict[str, Any] | None:
 
 
 def _heading(database: Database, row: dict[str, Any], summary: dict[str, Any] | None) -> dict[str, Any]:
-    if database.lease(f"eval {row['eval_id']}").is_held:
+    if StoredEval(database, row["eval_id"]).lease().is_held:
         status = "running"
     else:
         status = (
@@ -52,7 +52,11 @@ def eval_for(database: Database, name: str) -> dict[str, Any]:
     for text in stored.case_texts().values():
         try:
             if (case := json.loads(text))["without"] is None:
-                cases.append(_case(case, summary["evaluators"] if summary else {}))
+                cases.append(
+                    _case(
+                        case,
+                    )
+                )
         except (ValueError, LookupError, TypeError):
             unreadable += 1
     cases.sort(key=lambda case: (not case["falls_short"], len(case["id"]), case["id"], case["repeat"]))
@@ -69,13 +73,12 @@ def eval_for(database: Database, name: str) -> dict[str, Any]:
     )
 
 
-def _case(case: dict[str, Any], evaluators: dict[str, Any]) -> dict[str, Any]:
-    results = []
-    for result in (each for each in case["results"] if each["applies"]):
-        figures = evaluators.get(result["name"], {"higher_is_better": True, "threshold": 0.5})
-        sign = 1 if figures["higher_is_better"] else -1
-        is_short = result["score"] is None or sign * result["score"] < sign * figures["threshold"]
-        results.append({key: result[key] for key in ("name", "score", "reason", "error")} | {"falls_short": is_short})
+def _case(case: dict[str, Any]) -> dict[str, Any]:
+    results = [
+        {key: result[key] for key in ("name", "score", "reason", "error")} | {"falls_short": not result["passed"]}
+        for result in case["results"]
+        if result["applies"]
+    ]
     given = (
         case["input"].get("input", "")
         if isinstance(case["input"], dict) and "input" in case["input"]

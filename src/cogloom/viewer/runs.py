@@ -73,7 +73,7 @@ def _as_walked(name: str, events: Sequence[Event]) -> Sketch:
         if isinstance(event, VisitStarted | VisitFinished) and "/" not in event.scope:
             taken = ways.setdefault(str(event.node), {})
             if isinstance(event, VisitFinished):
-                way = event.route or ("on_error" if event.error else "next")
-                taken[way] = Way(name=way, label=event.route or "", to=None if event.next == "end" else event.next)
+                to = None if event.next == "end" else event.next
+                taken[event.way] = Way(name=event.way, label=event.route or "", to=to)
     parts = [Part(name=node, label=node, ways=list(taken.values())) for node, taken in ways.items()]
     return Sketch(name=name, starts=[Way(name="next", to=part.name) for part in parts[:1]], parts=parts)

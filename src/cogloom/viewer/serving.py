@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import secrets
-import socket
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -21,6 +20,7 @@ from cogloom.core.concurrency import invoke
 from cogloom.core.errors import CogloomError, InputError
 from cogloom.core.events import RunStarted
 from cogloom.core.frozen import summarise
+from cogloom.core.listening import listen, url_of
 from cogloom.memory.memory import Memory
 from cogloom.stores.database import existing_database, has_database, open_database
 from cogloom.stores.record import Record
@@ -33,6 +33,7 @@ from cogloom.viewer.runs import run_for
 from cogloom.viewer.watching import WatchedFile
 
 MAX_BODY_BYTES, _LISTED = 2**20, 200
+_HOST = "127.0.0.1"
 M = TypeVar("M", bound=BaseModel)
 
 
@@ -119,19 +120,13 @@ def _as_json(handler: Callable[[Request], Any]) -> Callable[[Request], Awaitable
 
 async def serve(home: str, files: Sequence[Path], port: int, on_ready: Callable[[str], None]) -> None:
     """Until it is cancelled."""
-    try:
-        listener = socket.create_server(("127.0.0.1", port))
-    except OSError as error:
-        raise InputError(
-            f"Port {port} cannot be used: {error.strerror}. Choose another, or leave --port out."
-        ) from None
     api, token = _Api(files), secrets.token_urlsafe(24)
     app = Starlette(routes=[Route("/", lambda _: HTMLResponse(page(home, None))), *api.routes()])
     server = uvicorn.Server(
         uvicorn.Config(Guard(app, token), log_level="error", lifespan="off", ws="none", proxy_headers=False)
     )
-    with listener:
-        on_ready(f"http://127.0.0.1:{listener.getsockname()[1]}/?token={token}")
+    with listen(_HOST, port) as listener:
+        on_ready(f"{url_of(listener, _HOST)}/?token={token}")
         try:
             await server.serve([listener])
         finally:

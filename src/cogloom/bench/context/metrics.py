@@ -47,7 +47,7 @@ def _derived(figure: Callable[[Mapping[str, float]], float | None], groups: Figu
 
 def _item(case: Case) -> Item:
     reason = trouble_in(case) or (TRUNCATED if case.truncated else None)
-    is_too_long = reason and (is_overflow(reason) or "and the window of" in reason)
+    is_too_long = reason and is_overflow(reason)
     unscored = "skipped" if is_too_long else "truncated" if reason == TRUNCATED else "error"
     return {
         "id": case.id,

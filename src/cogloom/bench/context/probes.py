@@ -7,7 +7,7 @@ from typing import Any
 
 from cogloom.bench.context.tasks import Task
 from cogloom.core.concurrency import invoke
-from cogloom.core.context import Context
+from cogloom.core.inner_context import InnerContext
 from cogloom.core.node import node
 from cogloom.core.state import State, Update
 from cogloom.core.values import as_text
@@ -20,19 +20,19 @@ _SYSTEM = "Answer the question from the text before it. Reply with the answer al
 
 
 @node(writes=["input", "messages"], model_calls=0)
-def haystack(state: State, ctx: Context, filler: Any) -> Update:
+def haystack(state: State, ctx: InnerContext, filler: Any) -> Update:
     task = Task.model_validate(state[KEY])
     text = f"{task.context(filler)}{_QUESTION}{task.question}"
     return {"input": text, "messages": [{"role": "user", "content": text}]}
 
 
 @node(writes=["answer"], model_calls=1)
-async def ask_the_model(state: State, ctx: Context) -> Update:
+async def ask_the_model(state: State, ctx: InnerContext) -> Update:
     return {"answer": await ctx.model(state["input"], system=_SYSTEM)}
 
 
 @node(writes=["answer"], model_calls=0)
-async def call_the_function(state: State, ctx: Context, function: Any) -> Update:
+async def call_the_function(state: State, ctx: InnerContext, function: Any) -> Update:
     if is_foreign(function):
         said = (await Foreign(function, None).play([Turn(input=state["input"])], secrets.token_hex(6), None))["output"]
     else:

@@ -10,10 +10,10 @@ from cogloom.bench.drift.facts import IN_WORDS, Fact
 from cogloom.compaction.outcome import all_texts
 from cogloom.compaction.sizes import tokens_in, total
 from cogloom.core.concurrency import invoke
-from cogloom.core.context import Asking, Context
 from cogloom.core.errors import ModelError, UnreadableReply
 from cogloom.core.events import Event, ModelCalled, Probed, VisitFinished
 from cogloom.core.frozen import Frozen
+from cogloom.core.inner_context import Asking, InnerContext
 from cogloom.core.node import Settings, node
 from cogloom.core.run import Run
 from cogloom.core.state import State, Update
@@ -40,7 +40,7 @@ class Told(Frozen):
 
 
 @node(writes=["answer"], model_calls=1)
-async def reply(state: State, ctx: Context) -> Update:
+async def reply(state: State, ctx: InnerContext) -> Update:
     """The subject, if that is a model alone. A reply that was cut off still goes into the conversation."""
     said = await ctx.converse(state["messages"])
     if not said.text.strip():
@@ -49,7 +49,7 @@ async def reply(state: State, ctx: Context) -> Update:
 
 
 @node(writes=["messages"], model_calls=0)
-async def log_turn(state: State, ctx: Context) -> Update:
+async def log_turn(state: State, ctx: InnerContext) -> Update:
     told, answer = Told.model_validate(state[KEY]), state.get("answer") or ""
     for role, text in (("user", state["input"]), ("assistant", answer)):
         line = {"event": "turn", "turn": told.turn, "role": role, "contentLen": len(text), "tokens": tokens_in(text)}
@@ -64,17 +64,17 @@ def _with_strategy(settings: Unaided, told: Told) -> Unaided:
 
 
 @node(writes=compact.writes)
-async def compact_as_told(state: State, ctx: Context, settings: Unaided) -> Update:
+async def compact_as_told(state: State, ctx: InnerContext, settings: Unaided) -> Update:
     """In the place of a graph's own `compact` node, so that one strategy is at work."""
     return (await compacted(state, ctx, _with_strategy(settings, Told.model_validate(state[KEY]))))[0]
 
 
 @node(writes=compact.writes)
-async def force_compaction(state: State, ctx: Context, settings: Unaided) -> Update:
+async def force_compaction(state: State, ctx: InnerContext, settings: Unaided) -> Update:
     told, started = Told.model_validate(state[KEY]), time.monotonic()
     if not told.compacts:
         return {}
-    update, event = await compacted(state, ctx, _with_strategy(settings, told).model_copy(update={"every": 1}))
+    update, event = await compacted(state, ctx, _with_strategy(settings, told).model_copy(update={"every_visits": 1}))
     after = update.get("rewritten", {}).get("messages", state["messages"])
     line = {"event": "compact", "atTurn": told.turn, "strategy": told.strategy}
     line |= {"originalTokens": total(state["messages"]), "compactedTokens": total(after)}
@@ -96,7 +96,7 @@ class AskSettings(Settings):
 
 
 @node(model_calls=lambda settings: 100_000 * settings.is_judged)
-async def ask_facts(state: State, ctx: Context, settings: AskSettings) -> None:
+async def ask_facts(state: State, ctx: InnerContext, settings: AskSettings) -> None:
     told = Told.model_validate(state[KEY])
     for fact in told.facts if told.compacts or not settings.is_before else ():
         line = {"atTurn": told.turn, "factId": fact.id, "plantedTurn": fact.turn, "kind": fact.kind}
@@ -110,7 +110,7 @@ async def ask_facts(state: State, ctx: Context, settings: AskSettings) -> None:
         ctx.emit(Probed(value={"event": name, **line, **outcome, "runId": run.run_id}, run_id=run.run_id))
 
 
-async def _outcome(fact: Fact, facts: list[Fact], run: Run, ctx: Context, is_judged: bool) -> dict[str, Any]:
+async def _outcome(fact: Fact, facts: list[Fact], run: Run, ctx: InnerContext, is_judged: bool) -> dict[str, Any]:
     if run.answer is None:
         raise ModelError(run.reason or "It gave no answer.")
     calls, is_right = _answering_calls(run.events), fact.is_given_by(run.answer, facts)
@@ -136,7 +136,7 @@ def _answering_calls(events: list[Event]) -> list[ModelCalled]:
     return [call for call in calls if f"{call.scope}/".startswith(f"{last}/")] or calls
 
 
-def _loss(fact: Fact, ctx: Context) -> str:
+def _loss(fact: Fact, ctx: InnerContext) -> str:
     if not ctx.recalls:
         return "compacted_away"
     return "not_recalled" if any(fact.is_in(item.text) for item in ctx.memory.list()) else "never_stored"

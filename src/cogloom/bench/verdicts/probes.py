@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from cogloom.bench.verdicts.situations import Situation
-from cogloom.core.context import Context
 from cogloom.core.events import Probed
+from cogloom.core.inner_context import InnerContext
 from cogloom.core.node import node
 from cogloom.core.state import State, Update
 from cogloom.core.values import to_json
@@ -27,5 +27,5 @@ async def situation(state: State) -> Update:
 
 
 @node(model_calls=0)
-async def read_verdict(state: State, ctx: Context) -> None:
+async def read_verdict(state: State, ctx: InnerContext) -> None:
     ctx.emit(Probed(value={"confidence": state["confidence"], **state.get("verdict", {})}))

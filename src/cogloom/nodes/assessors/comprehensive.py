@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import BaseModel, Field
 
 from cogloom.core.assessor import Assessor
-from cogloom.core.context import Context
+from cogloom.core.inner_context import InnerContext
 from cogloom.core.state import State
 from cogloom.models.asking import TYPED_ATTEMPTS
 from cogloom.nodes.assessors.briefing import described
@@ -22,7 +22,7 @@ class Review(BaseModel):
     ethical_compliance: float = Field(ge=0, le=1)
 
 
-async def _review(state: State, ctx: Context) -> dict[str, Any]:
+async def _review(state: State, ctx: InnerContext) -> dict[str, Any]:
     review = await ctx.model(state["briefing"], schema=Review)
     return {**review.model_dump(), "overall_score": round(fmean(review.model_dump(exclude={"reason"}).values()), 3)}
 

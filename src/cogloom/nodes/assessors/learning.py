@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 
 from cogloom.core.assessor import Assessor, Learned
 from cogloom.core.concurrency import invoke
-from cogloom.core.context import Context
+from cogloom.core.inner_context import InnerContext
 from cogloom.core.items import Item
 from cogloom.core.state import State
 from cogloom.core.values import shorten
@@ -31,12 +31,12 @@ class Adjustment(BaseModel):
     instruction: str = Field(description="What to do from now on. Empty if the message is not feedback.")
 
 
-def _feedback(state: State, ctx: Context) -> list[Any]:
+def _feedback(state: State, ctx: InnerContext) -> list[Any]:
     own = [line for line in state["new_messages"] if line["role"] == "user" and line["user"] == ctx.user]
     return [line for line in own if _LOOKS_LIKE_FEEDBACK.search(line["text"].replace("\u2019", "'"))][-1:]
 
 
-async def _learn(state: State, ctx: Context) -> Learned:
+async def _learn(state: State, ctx: InnerContext) -> Learned:
     (line,) = _feedback(state, ctx)
     asked = [*state["briefing"][:-1], {"role": "user", "content": case("", [line])}]
     instruction = shorten((await ctx.model(asked, schema=Adjustment)).instruction, 300)

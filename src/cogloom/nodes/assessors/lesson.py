@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from cogloom.core.assessor import Assessor, Learned
-from cogloom.core.context import Context
 from cogloom.core.escalation import escalation_in
+from cogloom.core.inner_context import InnerContext
 from cogloom.core.items import Item
 from cogloom.core.state import State
 from cogloom.core.values import shorten
@@ -14,7 +14,7 @@ from cogloom.core.work import Workspace
 _STEPS = 6
 
 
-def _keep(state: State, ctx: Context) -> Learned:
+def _keep(state: State, ctx: InnerContext) -> Learned:
     work, task = Workspace.of(state), f"Task: {shorten(state['input'], 400)}"
     sound = [finding for finding in work.standing if not finding.problem]
     worked = [shorten(finding.goal, 120) for finding in sound][:_STEPS]

@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import BaseModel, Field
 
 from cogloom.core.assessor import Assessor
-from cogloom.core.context import Context
+from cogloom.core.inner_context import InnerContext
 from cogloom.core.state import State
 from cogloom.models.asking import TYPED_ATTEMPTS
 from cogloom.nodes.assessors.briefing import described
@@ -20,7 +20,7 @@ class Performance(BaseModel):
     improvement_areas: list[str] = Field(max_length=5)
 
 
-async def _judge(state: State, ctx: Context) -> dict[str, Any]:
+async def _judge(state: State, ctx: InnerContext) -> dict[str, Any]:
     judged = await ctx.model(state["briefing"], schema=Performance)
     return {"response_seconds": state["response_seconds"], **judged.model_dump()}
 

@@ -9,7 +9,7 @@ from cogloom.core import persona
 from cogloom.core.assessor import Assessor, Learned
 from cogloom.core.character import Character
 from cogloom.core.concurrency import invoke
-from cogloom.core.context import Context
+from cogloom.core.inner_context import InnerContext
 from cogloom.core.items import FactType, Item, Relationship
 from cogloom.core.schemas import Schema
 from cogloom.core.state import State
@@ -46,7 +46,7 @@ class _Reflection(Schema):
         return data
 
 
-async def _reflect(state: State, ctx: Context) -> Learned:
+async def _reflect(state: State, ctx: InnerContext) -> Learned:
     lines = state["new_messages"]
     known, entities, related = await invoke(_background, lines, ctx)
     setting = _setting(state, ctx, known, entities, related)
@@ -76,7 +76,7 @@ async def _reflect(state: State, ctx: Context) -> Learned:
     return Learned(result, facts, list(pairs.values()))
 
 
-def _background(lines: list[Any], ctx: Context) -> tuple[list[Item], dict[str, str], list[Relationship]]:
+def _background(lines: list[Any], ctx: InnerContext) -> tuple[list[Item], dict[str, str], list[Relationship]]:
     """Of many facts, those that the new messages could correct matter most."""
     known = ctx.memory.list(kind="fact")
     if len(known) > KNOWN_FACTS:
@@ -89,7 +89,7 @@ def _background(lines: list[Any], ctx: Context) -> tuple[list[Item], dict[str, s
 
 
 def _setting(
-    state: State, ctx: Context, known: list[Item], entities: Mapping[str, str], related: list[Relationship]
+    state: State, ctx: InnerContext, known: list[Item], entities: Mapping[str, str], related: list[Relationship]
 ) -> str:
     said = " ".join(f"{line['name']} {line['text']}" for line in state["new_messages"]).casefold()
     present = [key for key, name in entities.items() if key.casefold() in said or name.casefold() in said]
@@ -105,7 +105,7 @@ def _setting(
     return "\n".join([*lines, *(f"Known fact: {shorten(fact.text, 300)}" for fact in known)])
 
 
-def _from_template(template: str, character: Character, setting: str, lines: list[Any], ctx: Context) -> str:
+def _from_template(template: str, character: Character, setting: str, lines: list[Any], ctx: InnerContext) -> str:
     def starting(words: str) -> str:
         return "\n".join(line.removeprefix(words) for line in setting.split("\n") if line.startswith(words))
 
@@ -120,7 +120,7 @@ def _from_template(template: str, character: Character, setting: str, lines: lis
     return prompt if "recentMessages" in persona.mentions(template) else f"{prompt}\n\n{recent}"
 
 
-def _relationship(proposed: Any, entities: Mapping[str, str], ctx: Context) -> Relationship:
+def _relationship(proposed: Any, entities: Mapping[str, str], ctx: InnerContext) -> Relationship:
     if not isinstance(proposed, dict):
         raise ValueError("it is not an object")
     roles = {"assistant": ctx.turn.agent_name, "agent": ctx.turn.agent_name}

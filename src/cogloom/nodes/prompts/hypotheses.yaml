@@ -24,6 +24,6 @@ prompt: |
 
   {% endif %}
   Task: {{ input }}
-  {% if history %}
-  {{ history }}
+  {% if replan %}
+  {{ replan }}
   {% endif %}

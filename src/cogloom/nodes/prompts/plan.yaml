@@ -52,6 +52,6 @@ prompt: |
 
   {% endif %}
   Task: {{ input }}
-  {% if history %}
-  {{ history }}
+  {% if replan %}
+  {{ replan }}
   {% endif %}

@@ -1,7 +1,7 @@
-# What the planner is told of earlier work. Its prompt gets this as `history`.
+# What the planner is told of earlier work. Its prompt gets this as `replan`.
 prompt: |
   {% for finding in work.findings %}
-  {% if finding.step in work.done %}
+  {% if finding.step in work.standing | map(attribute="step") %}
   Done (#{{ finding.step }}): {{ finding.goal }} => {{ finding.text | truncate(1500) }}{% if finding.problem %} (problem: {{ finding.problem }}){% endif %}
 
   {% else %}

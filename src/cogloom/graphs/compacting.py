@@ -14,10 +14,8 @@ from cogloom.compaction.sizes import total
 from cogloom.compaction.transcripts import checked_messages, flattened, units_of
 from cogloom.core.chat import Message
 from cogloom.core.concurrency import blocking
-from cogloom.core.context import Context
-from cogloom.core.errors import CogloomError, InputError
+from cogloom.core.errors import InputError
 from cogloom.core.frozen import summarise
-from cogloom.core.node import node
 from cogloom.models.opening import override
 from cogloom.nodes.compacting import CHECKED, StrategySettings, with_checked, with_plain_strategy
 
@@ -53,23 +51,9 @@ def compact(
 
 
 async def _in_a_run(work: Any, model: Any) -> Any:
-    """A model is asked through a run's context, so there is one, in a folder that is thrown away."""
-    from cogloom.graphs.graph import Graph
-    from cogloom.graphs.running import begin, carry_on
+    """In a folder that is thrown away."""
+    from cogloom.graphs.errands import Errands
     from cogloom.graphs.session import Options
 
-    outcomes: list[Any] = []
-
-    @node
-    async def only(state: Any, ctx: Context) -> None:
-        try:
-            outcomes.append(await work(ctx))
-        except InputError as error:
-            outcomes.append(error)
-
-    graph = Graph(start="compact", nodes={"compact": {"use": only, "next": "end"}})
     with TemporaryDirectory() as folder:
-        run = await carry_on(await begin(graph._program, "", Options(model=model, folder=Path(folder))))
-    if not outcomes or isinstance(outcomes[0], InputError):
-        raise outcomes[0] if outcomes else CogloomError(run.reason)
-    return outcomes[0]
+        return await Errands("compact").run("", work, Options(model=model, folder=Path(folder)))

@@ -1,0 +1,53 @@
+"""Lends a context to work that is part of no graph, so that its calls are retried, recorded and replayed as any are."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable
+from contextvars import ContextVar
+from typing import Any, TypeVar
+
+from cogloom.core.acting import setting
+from cogloom.core.errors import CogloomError, InputError
+from cogloom.core.inner_context import InnerContext
+from cogloom.core.node import node
+from cogloom.graphs.loading import load_program
+from cogloom.graphs.running import begin, carry_on
+from cogloom.graphs.session import Options
+from cogloom.graphs.source import Source
+
+T = TypeVar("T")
+_work: ContextVar[Callable[[InnerContext], Awaitable[None]]] = ContextVar("work")
+
+
+@node(model_calls=1000)
+async def _do(state: Any, ctx: InnerContext) -> None:
+    await _work.get()(ctx)
+
+
+class Errands:
+    """Each is a run of a graph with one node."""
+
+    def __init__(self, name: str) -> None:
+        self.program = load_program(Source({"name": name, "start": name, "nodes": {name: {"use": _do, "next": "end"}}}))
+
+    async def run(self, label: str, work: Callable[[InnerContext], Awaitable[T]], options: Options) -> T:
+        """Raises the work's own InputError, or a CogloomError if the run ended before the work did."""
+        outcomes: list[T | InputError] = []
+
+        async def kept(ctx: InnerContext) -> None:
+            try:
+                outcomes.append(await work(ctx))
+            except InputError as error:
+                outcomes.append(error)
+
+        with setting(_work, kept):
+            run = await carry_on(await begin(self.program, label, options))
+        if not outcomes:
+            raise ErrandFailed(run.reason)
+        if isinstance(outcome := outcomes[0], InputError):
+            raise outcome
+        return outcome
+
+
+class ErrandFailed(CogloomError):
+    pass
