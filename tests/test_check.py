@@ -14,7 +14,7 @@ from support.shell import ROOT, cli, cli_json, problems_in, write
 ASK = "use: prompt, with: {prompt: Hi}"
 SHIPPED = [
     *ROOT.glob("graphs/*.yaml"),
-    ROOT / "evals/one_search.yaml",
+    ROOT / "evals/answers/one_search.yaml",
     *ROOT.glob("src/cogloom/cli/starter/graphs/*.yaml"),
 ]
 
