@@ -9,7 +9,7 @@ from typing import Any
 
 from cogloom.core.values import as_text, digest, shorten
 from cogloom.core.words import share, specifics_in, terms
-from cogloom.core.work import Finding, Passage
+from cogloom.core.work import LOW_RELEVANCE, Finding, Passage
 
 EVIDENCE_CHARACTERS = 1000
 UNSUPPORTED = "its sources do not support it"
@@ -124,6 +124,12 @@ def weigh(
         calls=[outcome.fingerprint for outcome in worked],
         results=[digest(outcome.result) for outcome in worked],
     )
+
+
+def bears_on(question: str, passages: Sequence[Passage]) -> bool:
+    """Whether the passages have a fair part of the question's words, and of its names."""
+    present = {term for passage in passages for term in _terms_of(passage)}
+    return min(share(set(terms(question)), present), share(specifics_in(question), present)) >= LOW_RELEVANCE
 
 
 def is_supported(text: str, asked: str, grounds: Sequence[Passage], has_acted: bool) -> bool:

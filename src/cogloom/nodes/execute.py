@@ -14,9 +14,10 @@ from cogloom.core.limits import Positive
 from cogloom.core.node import node
 from cogloom.core.planning import with_references
 from cogloom.core.state import State, Update
+from cogloom.core.values import digest
 from cogloom.core.words import specifics_in, terms
 from cogloom.core.work import Finding, Step, Workspace
-from cogloom.nodes.evidence import Outcome, weigh
+from cogloom.nodes.evidence import Outcome, bears_on, weigh
 from cogloom.nodes.lookup import LookupSettings, look_up
 from cogloom.nodes.tool_loop import ToolLoop
 
@@ -85,10 +86,17 @@ class _Attempt:
         is_adrift = not needed and (not specifics_in(goal) or len(terms(goal)) < 2)
         question = f"{goal} {self.state['input']}" if is_adrift and goal != self.state["input"] else goal
         self.outcomes = await look_up(self.ctx, self.settings.lookup, question, needed)
-        if not self.state["recalled"] and all(outcome.error or outcome.is_empty for outcome in self.outcomes):
+        if not self.state["recalled"] and not any(self._is_worth_reading(each, goal) for each in self.outcomes):
             return Reply(text="unknown")  # With nothing to read, a model could only make something up.
         results = "\n".join(each.shown(self.settings.max_result_characters) for each in self.outcomes)
         return await self.ctx.converse(self._messages("read", goal, needed, results))
+
+    def _is_worth_reading(self, outcome: Outcome, goal: str) -> bool:
+        """Passages beside the point may still match by meaning, so they are read if a search gives them again."""
+        if outcome.error or outcome.is_empty:
+            return False
+        is_back = any(digest(outcome.result) in finding.results for finding in self.work.findings)
+        return outcome.passages is None or is_back or bears_on(goal, outcome.passages)
 
     async def _act(self, goal: str, needed: list[Finding]) -> Reply:
         loop = ToolLoop(self.ctx, self.settings.rounds, self.settings.max_result_characters)
