@@ -208,10 +208,11 @@ def test_impossible_settings_are_refused(wrong, words):
 def test_the_command_writes_each_report_resumes_replays_and_draws(endpoint):
     endpoint.script(text=completion("<b>no</b> | idea", usage=None))
     command = ["bench", "context", "--lengths", "1K", "--kinds", "Basic", "--tasks-per-position", 1]
+    kept = ["--recording", "calls.json"]
 
-    made = cli_json(*command, "--record", "calls.json", *(f"-or.{kind}" for kind in ("json", "md", "png", "svg")))
-    again = cli_json(*command, "--replay", "calls.json", COGLOOM_MODEL="openai:absent")
-    resumed = cli(*command, "--record", "calls.json", "--resume", made["eval_id"])
+    made = cli_json(*command, "--record", *kept, *(f"-or.{kind}" for kind in ("json", "md", "png", "svg")))
+    again = cli_json(*command, "--replay", "all", *kept, COGLOOM_MODEL="openai:absent")
+    resumed = cli(*command, "--record", *kept, "--resume", made["eval_id"])
 
     assert len(endpoint.requests) == made["failed_tasks"] == again["failed_tasks"] == 5
     assert 0 <= made["avg_semantic_similarity"] < 0.5 < made["avg_latency_ms"]
