@@ -188,3 +188,11 @@ def test_the_schema_accepts_the_shipped_graphs_and_rejects_mistakes():
         {"use": "plan", "with": {"x": 1}, "next": "end"},
     ):
         assert not validator.is_valid({"start": "a", "nodes": {"a": node}})
+
+
+@pytest.mark.parametrize(
+    ("keys", "words"), [("probe: {name: a}", "listed in a suite"), ("with: {history: true}", "not true or false")]
+)
+def test_a_key_that_looks_right_and_means_nothing_is_refused(keys, words):
+    (problem,) = problems_in(f"start: a\nnodes:\n  a: {{use: respond, {keys}, next: end}}")
+    assert (problem.line, words in problem.message) == (3, True)

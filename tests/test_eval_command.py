@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from cogloom import InputError, evaluate
+from cogloom import InputError, ScriptedModel, evaluate
 from cogloom.evals.scenarios import read_scenarios
 from support.agents import prompt_of
 from support.shell import COMMAND, ROOT, cli, cli_json, write
@@ -181,3 +181,34 @@ def test_a_past_run_becomes_a_scenario(endpoint):
 def test_research_recovers_from_a_failed_search_in_the_recording_of_the_embedded_model():
     made = evaluate(ROOT / "evals/research.yaml", replay="all")
     assert made.passed, made
+
+
+def test_the_last_baseline_is_that_suites_own_and_one_that_pairs_nothing_is_named(endpoint):
+    endpoint.script(text="A")
+    evaluate(suite())
+    other = evaluate(write("other.yaml", "graph: graph.yaml\nscenarios: [{input: b, answer: B}]\nevaluators: [contains]"))
+
+    assert evaluate("suite.yaml", baseline="last").baseline["contains"]["pairs"] == 1
+    assert "nothing was compared" in " ".join(evaluate("suite.yaml", baseline=other.eval_id).warnings)
+
+
+def test_a_suites_variables_reach_its_subgraphs():
+    write("tools.py", TOOLS)
+    write("inner.yaml", GRAPH.replace("tools.py", "${FILE:-absent.py}"))
+    outer = "start: a\nnodes: {a: {use: inner.yaml, next: end}}"
+    made = suite(outer, rest="evaluators: [contains]\nvariables: {FILE: tools.py}")
+
+    (case,) = evaluate(made, model=ScriptedModel(text=prompt_of)).scenarios
+
+    assert case.output == "Say A"
+
+
+def test_an_eval_is_pruned_with_the_last_of_its_runs(endpoint):
+    endpoint.script(text="A")
+    old, new = evaluate(suite()), evaluate(suite())
+
+    cli_json("runs", "prune", "--keep", "1")
+
+    assert evaluate("suite.yaml", baseline=new.eval_id).baseline
+    with pytest.raises(InputError, match=old.eval_id):
+        evaluate("suite.yaml", baseline=old.eval_id)

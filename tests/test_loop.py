@@ -330,3 +330,18 @@ def test_an_invented_name_is_flagged_wherever_it_stands(text, is_flagged):
     run = agent({"search": search}, execute={"lookup": "search"}).run("Capital of Freedonia?", model=model)
 
     assert (bool(run.findings[0].problem), "sources do not." in run.unresolved[-1]) == (is_flagged, is_flagged)
+
+
+def test_results_beside_the_point_are_read_only_if_the_search_gives_them_again():
+    def search(query: str) -> list[dict]:
+        return [{"source": "seat.txt", "text": "Government sits in Marxburg."}]
+
+    model = ScriptedModel(
+        Plan=plan("What is the capital of Freedonia?"),
+        text="Marxburg",
+        EvaluationResult=[verdict("REPLAN"), verdict("ESCALATE")],
+    )
+
+    run = agent({"search": search}, execute={"lookup": "search"}).run("Capital of Freedonia?", model=model)
+
+    assert [(finding.text, finding.failed) for finding in run.findings] == [("unknown", True), ("Marxburg", False)]

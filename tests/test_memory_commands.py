@@ -49,6 +49,12 @@ def test_facts_are_added_corrected_found_and_forgotten():
     assert b"Ghent" not in stored_bytes()
 
 
+def test_one_item_is_deleted_and_the_rest_stay(memory):
+    first, _ = cli_json("memory", "add", "Ana lives in Lyon.")["ids"], cli_json("memory", "add", "Bo likes tea.")
+    assert cli_json("memory", "delete", *first)["erased"] == {"items": 1}
+    assert [item.text for item in memory.list()] == ["Bo likes tea."]
+
+
 def test_looking_leaves_no_data_folder_behind():
     assert cli_json("memory", "list") == {"items": []}
     assert not home().exists()

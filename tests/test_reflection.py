@@ -154,6 +154,19 @@ def test_a_fork_adds_nothing_to_memory(memory):
     assert memory.export() == before
 
 
+def test_a_fork_deletes_nothing_from_memory(memory):
+    @node(writes=["answer"])
+    def erase(state, ctx):
+        return {"answer": str(ctx.memory.delete(state["input"]) if state["input"] else 0)}
+
+    graph = Graph(start="a", nodes={"a": {"use": erase, "next": "end"}})
+    memory.add("Ana likes tea.", user="ana")
+    (item,) = memory.list(user="ana")
+    run = graph.run("", user="ana")
+    assert graph.fork(run.run_id, 1, values={"input": item.id}).answer == "0"
+    assert graph.run(item.id, user="ana").answer == "1"
+
+
 def test_a_changed_embedder_stops_a_run_before_any_model_call(memory, monkeypatch):
     memory.add("Anything.")
     monkeypatch.setenv("COGLOOM_EMBEDDER", "openai:other")

@@ -90,7 +90,7 @@ async def run_suite(
     _check(suite, model, concurrency, record, replay)
     ablations = {what: suite.ablated(what) for what in ([without] if isinstance(without, str) else without)}
     replayed = Recording(suite.recording, _REPLAYS[replay]) if replay else None
-    before, database = _baseline(baseline), open_database()
+    before, database = _baseline(baseline, suite), open_database()
     stored = StoredEval.find(database, resume, suite.name) if resume else StoredEval(database, secrets.token_hex(6))
     roles = Roles(override(model)).within(suite.bare) if suite.bare else Roles(override(model))
     own = roles.override or roles.models.get("default") or embedded()
@@ -133,12 +133,12 @@ def _check(suite: Suite, model: Any, concurrency: Any, record: bool, replay: str
         raise InputError(f"{suite.recording} is a folder. Name a file under `recording`.")
 
 
-def _baseline(given: Any) -> list[Case] | None:
+def _baseline(given: Any, suite: Suite) -> list[Case] | None:
     if given is None or isinstance(given, Evaluation):
         return given.scenarios if given else None
     path = Path(given)
     if not path.suffix and not path.exists():
-        saved = StoredEval.find(open_database(), str(given)).cases().values()
+        saved = StoredEval.find(open_database(), str(given), suite.name if given == "last" else None).cases().values()
         return [Case.model_validate(case) for case in saved if case["without"] is None]
     data = read_saved(path, VERSION)
     try:

@@ -136,6 +136,8 @@ def summarised(
         warnings.append(
             f"Not compared, since their input or ground truth has changed: {', '.join(sorted(changed)[:5])}."
         )
+    if before is not None and not alike and not changed:
+        warnings.append("The baseline has none of these scenarios' ids, so nothing was compared.")
     baseline = None if before is None else _compared(cases, alike, figures)
     if before is None and any(gate.max_drop is not None for gate in suite.spec.gate.values()):
         warnings.append("No --baseline was given, so max_drop was not checked.")

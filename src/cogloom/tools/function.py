@@ -10,6 +10,7 @@ from types import UnionType
 from typing import Annotated, Any, Union, get_args, get_origin
 
 from pydantic import PydanticUserError, ValidationError
+from pydantic.json_schema import GenerateJsonSchema
 
 from cogloom.core.chat import ToolInfo
 from cogloom.core.concurrency import invoke
@@ -27,6 +28,12 @@ from cogloom.tools.spec import ToolSpec
 SETTING = object()  # `Annotated[T, SETTING]` marks a parameter that only the graph may set.
 
 
+class _Quiet(GenerateJsonSchema):
+    """A default that is not JSON is left out of the schema, and that needs no warning."""
+
+    ignored_warning_kinds = GenerateJsonSchema.ignored_warning_kinds | {"non-serializable-default"}
+
+
 class FunctionTool(Tool):
     def __init__(self, name: str, function: Callable[..., Any], spec: ToolSpec) -> None:
         super().__init__(spec)
@@ -40,7 +47,7 @@ class FunctionTool(Tool):
         self._fixed_values: dict[str, Any] = {}
         try:
             self._arguments = model_of(p for p in others if p not in self._fixed)
-            schema = self._arguments.model_json_schema()
+            schema = self._arguments.model_json_schema(schema_generator=_Quiet)
         except PydanticUserError as error:
             raise InputError(
                 "a model cannot write one of its arguments as JSON. Give that parameter a simpler type, "

@@ -1,0 +1,175 @@
+"""The public surface, as lines of text. `python tests/support/surface.py` adds new lines to the released ones."""
+
+import inspect
+import re
+from pathlib import Path
+
+import click
+
+import cogloom
+from cogloom import bench, cli, middleware
+from cogloom.core.acting import Action
+from cogloom.core.character import Character
+from cogloom.core.decisions import Pending
+from cogloom.core.errors import Problem
+from cogloom.core.events import BaseEvent
+from cogloom.core.items import Assessment, Hit, Relationship
+from cogloom.core.run import Usage
+from cogloom.core.state import BUILT_IN_KEYS
+from cogloom.core.verdict import Verdict
+from cogloom.core.work import Finding
+from cogloom.evals import evaluators, scenarios
+from cogloom.evals.cases import Case, Result
+from cogloom.evals.suites import SuiteSpec
+from cogloom.evals.summaries import Evaluation
+from cogloom.graphs.binding_nodes import settings_type
+from cogloom.graphs.json_schema import graph_file_schema
+from cogloom.graphs.wrapping import ProbeSpec
+from cogloom.nodes import probes
+from cogloom.runtime.cache import Cache
+from cogloom.runtime.tasks import Task, Tasks
+from cogloom.server.serving import _app
+from cogloom.tools.search import search_documents
+from cogloom.viewer.drawing import Picture
+
+ROOT = Path(__file__).resolve().parents[2]
+RELEASED = ROOT / "tests/released/surface.txt"
+_DOCS = "\n".join(page.read_text("utf-8") for page in ROOT.glob("docs/*.md"))
+_DOCUMENTED = set(re.findall(r"\w+", " ".join(re.findall(r"`([^`\n]+)`", _DOCS))))
+_HANDED_OUT = [Usage, Verdict, Finding, Pending, Problem, Action, Hit, Relationship, Assessment]
+_HANDED_OUT += [Evaluation, Case, Result, Picture, Cache, Tasks, Task]
+_NEVER_MADE_BY_USERS = (cogloom.Run, cogloom.Memory, cogloom.Context, cogloom.State, bench.Report)
+# The docs use these words of other things.
+_COINCIDENCES = r"Error\.call|ScriptedModel\.(cost|name|context_window)|Config\.name|[Ff]indings?\.(calls|results)"
+
+
+def surface():
+    lines = {*_python(), *_commands(cli._cogloom, "cogloom"), *_files(), *_routes(), *_variables()}
+    return {line for line in lines if not re.search(_COINCIDENCES, line)}
+
+
+def _python():
+    named = {f"{m.__name__}.{name}": getattr(m, name) for m in (cogloom, bench) for name in m.__all__}
+    named["cogloom.middleware.CompactionMiddleware"] = middleware.CompactionMiddleware
+    for name, value in named.items():
+        yield f"python {name}"
+        if inspect.isclass(value):
+            yield from (f"python {name} is a {k.__name__}" for k in value.__mro__[1:] if k in named.values())
+            yield from _members(name, value)
+        is_ours = inspect.isfunction(value) or (inspect.isclass(value) and not issubclass(value, Exception))
+        if is_ours and value not in _NEVER_MADE_BY_USERS:
+            yield from _arguments(f"python {name}", value)
+    for kind in _HANDED_OUT:
+        yield from _members(kind.__name__, kind)
+    for kind in BaseEvent.__subclasses__():
+        yield from (f"event {kind.model_fields['type'].default}: {n}" for n in kind.model_fields if n in _DOCUMENTED)
+
+
+def _members(name, kind):
+    """Those that the docs name. An awaited form counts with its blocking one."""
+    ours = [each for each in kind.__mro__ if each.__module__.startswith("cogloom")]
+    names = {n for each in ours for n in (*vars(each), *inspect.get_annotations(each))}
+    names |= {n for each in ours for n in re.findall(r"self\.(\w+)", inspect.getsource(each))}
+    for member in names:
+        if not member.startswith("_") and {member, member.removeprefix("a")} & _DOCUMENTED & names:
+            yield f"python {name}.{member}"
+            if inspect.isroutine(value := getattr(kind, member, None)):
+                yield from _arguments(f"python {name}.{member}", value)
+
+
+def _arguments(name, function):
+    parameters = [each for each in inspect.signature(function).parameters.values() if each.name != "self"]
+    for at, each in enumerate(parameters):
+        if each.kind == each.VAR_KEYWORD:
+            if unpacked := re.fullmatch(r"Unpack\[(\w+)\]", str(each.annotation)):
+                keys = vars(inspect.getmodule(function))[unpacked[1]].__annotations__
+                yield from (f"{name}: {key}" for key in keys)
+        elif each.name != "ctx":
+            yield f"{name}: {each.name}"
+            if each.kind in (each.POSITIONAL_ONLY, each.POSITIONAL_OR_KEYWORD):
+                yield f"{name}: {each.name} comes at {at}"
+            if each.default is each.empty and each.kind != each.VAR_POSITIONAL:
+                yield f"{name}: {each.name} is required"
+
+
+def _commands(command, name):
+    yield f"command {name}"
+    arguments = [each for each in command.params if isinstance(each, click.Argument)]
+    for parameter in command.params:
+        options = parameter.opts + parameter.secondary_opts
+        for label in [f"argument {arguments.index(parameter) + 1}"] if parameter in arguments else options:
+            yield f"command {name}: {label}"
+            yield from [f"command {name}: {label} is required"] * parameter.required
+            yield from (f"command {name}: {label} may be {c}" for c in getattr(parameter.type, "choices", ()))
+    if isinstance(command, click.Group):
+        for each in command.list_commands(None):
+            yield from _commands(command.get_command(None, each), f"{name} {each}")
+
+
+def _files():
+    yield from _keys("graph file", graph_file_schema())
+    yield from (f"state {key}" for key in BUILT_IN_KEYS if key in _DOCUMENTED)
+    models = {"suite": SuiteSpec, "evaluator": evaluators.EvaluatorSpec, "probe": ProbeSpec}
+    models |= {f"probe {name}": settings_type(getattr(probes, name))[2] for name in probes.BUILT_IN}
+    models |= {each.__name__: each for each in (bench.ContextConfig, bench.DriftConfig, bench.VerdictsConfig)}
+    for name, model in (models | {"scenario": scenarios.Scenario, "character": Character}).items():
+        yield from _keys(name, model.model_json_schema())
+    yield from (f"scenario: {name} stands for {key}" for key, names in scenarios._NAMES.items() for name in names)
+    for name, function in {**evaluators.BUILT_IN, "search_documents": search_documents}.items():
+        yield f"built-in {name}"
+        settings = inspect.signature(function).parameters.keys() - set(evaluators._GIVEN)
+        yield from (f"built-in {name}: {key}" for key in settings)
+
+
+def _routes():
+    described = _app(None).openapi()
+    for path, methods in described["paths"].items():
+        for method, route in methods.items():
+            name = f"route {method.upper()} {path}"
+            yield name
+            yield from (f"{name}: {each['name']}" for each in route.get("parameters", ()))
+            bodies = {"takes": route.get("requestBody", {}), "gives": route["responses"].get("200", {})}
+            for way, body in bodies.items():
+                schema = body.get("content", {}).get("application/json", {}).get("schema", {})
+                title = "route" if way == "gives" else name  # Several give a run.
+                lines = _keys(f"{title} {way}", schema | {"components": described["components"]})
+                yield from (line for line in lines if way == "takes" or _is_promised_output(line))
+
+
+def _is_promised_output(line):
+    return not line.endswith(" is required") and set(line.split(": ")[1].split()[0].split(".")) <= _DOCUMENTED
+
+
+def _variables():
+    source = "\n".join(path.read_text("utf-8") for path in Path(cogloom.__file__).parent.rglob("*.py"))
+    return {f"variable {name}" for name in re.findall(r"\b(?:COGLOOM|OPENAI)_\w+", source) if name in _DOCUMENTED}
+
+
+def _keys(name, root, schema=None, path=()):
+    """Every key that a JSON Schema allows, by its path, with its choices."""
+    schema = root if schema is None else schema
+    if not isinstance(schema, dict):
+        return
+    place = f"{name}: {'.'.join(path)}"
+    yield from (f"{place} may be {choice}" for choice in schema.get("enum", ()))
+    for key, part in schema.get("properties", {}).items():
+        yield f"{name}: {'.'.join((*path, key))}"
+        yield from [f"{name}: {'.'.join((*path, key))} is required"] * (key in schema.get("required", ()))
+        yield from _keys(name, root, part, (*path, key))
+    parts = [*schema.get("anyOf", ()), *(schema.get(key) for key in ("items", "additionalProperties", "propertyNames"))]
+    if reference := schema.get("$ref"):
+        parts.append(root)
+        for step in reference.split("/")[1:]:
+            parts[-1] = parts[-1][step]
+    for part in filter(None, parts):
+        yield from _keys(name, root, part, path)
+    for case in schema.get("allOf", ()):
+        yield from _keys(f"node {case['if']['properties']['use']['const']}", root, case["then"])
+
+
+def released():
+    return set(RELEASED.read_text("utf-8").splitlines())
+
+
+if __name__ == "__main__":
+    RELEASED.write_text("".join(f"{line}\n" for line in sorted(released() | surface())), "utf-8")
