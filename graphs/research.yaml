@@ -3,7 +3,7 @@ name: research
 description: Answers a question from a folder of documents, with its sources.
 tools:
   search: {use: search_documents, with: {path: "${DOCS:-../stores/docs}", k: 3, cutoff: 0.75}}
-limits: {visits: 40, replans: 1, model_calls: 40, tokens: 100000}
+limits: {visits: 40, replans: 2, model_calls: 40, tokens: 100000}
 start: plan
 nodes:
   plan:    {use: plan, with: {max_steps: 4}, tools: [], next: execute}

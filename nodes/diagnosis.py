@@ -21,7 +21,7 @@ class Diagnosis(BaseModel):
 
 async def judge(state: State, ctx: Context) -> Proposal:
     """Every cause gets its test. If none of them fits, the planner is asked once for others."""
-    shares = [_share((await ctx.call("logs", cause=finding["goal"]))[0]) or 0 for finding in state["findings"]]
+    shares = [_share(await ctx.call("logs", cause=finding["goal"])) or 0 for finding in state["findings"]]
     latest = shares[-1] if len(shares) > state["progress"].get("judged", 0) else 0
     is_all_tested = {step["id"] for step in state["plan"]} <= {finding["step"] for finding in state["findings"]}
     recommendation = "TERMINATE" if is_all_tested else "CONTINUE"
@@ -59,7 +59,7 @@ async def rank(state: State, ctx: Context) -> Update:
 
 
 async def _weigh(hypothesis: str, ctx: Context) -> Cause:
-    (logged,) = await ctx.call("logs", cause=hypothesis)
+    logged = await ctx.call("logs", cause=hypothesis)
     share = _share(logged)
     runbooks = (await ctx.call("runbooks", query=hypothesis))[:1] if share != 0 else []
     next_step = None

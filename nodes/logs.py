@@ -19,7 +19,7 @@ class Entry:
     source: str
 
 
-def check_logs(cause: str, path: Path, window: float = 10) -> list[dict]:
+def check_logs(cause: str, path: Path, window: float = 10) -> dict:
     """Finds the log message that best matches a suspected cause, and counts the failures that follow it."""
     entries = _read(path)
     failures = [entry for entry in entries if entry.level in _FAILURES]
@@ -33,13 +33,13 @@ def check_logs(cause: str, path: Path, window: float = 10) -> list[dict]:
     wanted = _words(cause) - {word for failure in failures for word in _words(failure.message)}
     best = max(kinds, key=lambda kind: len(wanted & _words(kind)), default="")
     if not wanted & _words(best):
-        return [{"source": path.name, "text": "No log message mentions this cause."}]
+        return {"source": path.name, "text": "No log message mentions this cause."}
     seen = kinds[best]
     explained = _followers([entry.time for entry in failures], [entry.time for entry in seen], window)
     text = (
         f'"{seen[0].message}" came just before {explained} of {len(failures)} failures, and {len(seen)} times in all.'
     )
-    return [{"source": seen[0].source, "text": text, "explained": explained, "failures": len(failures)}]
+    return {"source": seen[0].source, "text": text, "explained": explained, "failures": len(failures)}
 
 
 def _followers(failures: list[float], signs: list[float], window: float) -> int:

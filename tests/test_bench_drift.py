@@ -225,9 +225,9 @@ def test_a_conversation_that_fails_keeps_its_part_and_is_run_again_on_resume(end
 
 
 def test_a_recording_replays_with_no_model():
-    first = bench.run(small(), model=ScriptedModel(text=READER), record="calls.json")
+    first = bench.run(small(), model=ScriptedModel(text=READER), record=True, recording="calls.json")
 
-    assert bench.run(small(), replay="calls.json").runs == first.runs
+    assert bench.run(small(), replay="all", recording="calls.json").runs == first.runs
 
 
 def probe(turn, correct, phase):

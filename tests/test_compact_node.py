@@ -145,7 +145,7 @@ def test_a_long_tasks_findings_are_compacted_and_the_run_keeps_the_originals(mem
 def test_a_servers_overflow_error_compacts_and_retries(endpoint, complaint):
     endpoint.script(text=lambda request: error(400, complaint) if size(request) > 1200 else "Fits.")
     given = {"input": "Which order?", "messages": [said("user", "It is order ZX-4471."), *chatter(120)]}
-    run = one_node("prompt", {"prompt": "{{ input }}", "history": 100}).run(given)
+    run = one_node("prompt", {"prompt": "{{ input }}", "history": 500}).run(given)
     assert (run.answer, run.usage.model_calls, events_of(run, "compacted")[0].trigger) == ("Fits.", 1, "overflow")
     assert "ZX-4471" in text_in(endpoint.requests[-1]["messages"])
 

@@ -186,7 +186,9 @@ def test_research_recovers_from_a_failed_search_in_the_recording_of_the_embedded
 def test_the_last_baseline_is_that_suites_own_and_one_that_pairs_nothing_is_named(endpoint):
     endpoint.script(text="A")
     evaluate(suite())
-    other = evaluate(write("other.yaml", "graph: graph.yaml\nscenarios: [{input: b, answer: B}]\nevaluators: [contains]"))
+    other = evaluate(
+        write("other.yaml", "graph: graph.yaml\nscenarios: [{input: b, answer: B}]\nevaluators: [contains]")
+    )
 
     assert evaluate("suite.yaml", baseline="last").baseline["contains"]["pairs"] == 1
     assert "nothing was compared" in " ".join(evaluate("suite.yaml", baseline=other.eval_id).warnings)

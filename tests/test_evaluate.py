@@ -116,11 +116,8 @@ def test_the_judge_is_not_replaced_with_the_model_and_sees_what_it_should():
     judge = ScriptedModel(Judgement={"reason": "Fine.", "score": 0.5})
     evaluators = [{"use": "judge", "with": {"instructions": "Is it polite?"}}, "answer_relevancy", "faithfulness"]
     made = evaluate(agent({"search": search}), asked(("Which river?", "Zeppo")), evaluators, model=model, judge=judge)
-    assert (list(made.scores.values()), made.warnings, made.usage["model_calls"]) == (
-        [0.5] * 3,
-        [],
-        len(model.requests),
-    )
+    assert (list(made.scores.values()), made.usage["model_calls"]) == ([0.5] * 3, len(model.requests))
+    assert made.warnings == ["In 1 of 1 cases the tokens are estimates, since the model gave no count."]
     own, relevancy, faithful = (str(request["messages"]) for request in judge.requests)
     assert ("Is it polite?" in own, "ground_truth" in relevancy, "through Marxburg" in faithful) == (True, False, True)
 

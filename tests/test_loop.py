@@ -345,3 +345,11 @@ def test_results_beside_the_point_are_read_only_if_the_search_gives_them_again()
     run = agent({"search": search}, execute={"lookup": "search"}).run("Capital of Freedonia?", model=model)
 
     assert [(finding.text, finding.failed) for finding in run.findings] == [("unknown", True), ("Marxburg", False)]
+
+
+def test_a_plan_ends_where_it_strays_into_the_prompts_examples():
+    steps = plan("Which River runs through Central Park?", "Which firm makes Brisk kettles?", ("Who owns #2?", "2"))
+    model = ScriptedModel(Plan=steps, text=echo, EvaluationResult=verdict("CONTINUE", 0.3))
+
+    assert goals(agent().run("Name a stream in New York.", model=model)) == ["Which River runs through Central Park?"]
+    assert len(goals(agent().run("Who is behind Brisk kettles?", model=model))) == 3

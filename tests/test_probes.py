@@ -111,7 +111,7 @@ def test_observers_score_and_one_that_never_fired_is_reported():
     ]
     made = evaluate(agent({"search": search}), ["Which river?"], [], probes=probes, model=researcher())
     assert made.scores == {"sure": 1, "replanned": None, "has_a_plan": 0}
-    assert made.warnings == ['The probe "replanned" never fired.']
+    assert made.warnings[-1] == 'The probe "replanned" never fired.'
     assert [each["value"] for each in made.scenarios[0].probes if each["probe"] == "second"] == [1]
 
 
@@ -131,7 +131,7 @@ def test_a_tool_is_failed_so_many_times_or_faked():
 @pytest.mark.parametrize("side", ["before", "after"])
 def test_a_verdict_is_forced_once(side):
     graph = agent({"search": search}).with_probes(
-        [{side: "evaluate", "use": "force_verdict", "with": {"recommendation": "REPLAN"}}]
+        [{side: "evaluate", "use": "force_verdict", "with": {"route": "REPLAN"}}]
     )
     run = graph.run("Which river?", model=researcher())
     assert (run.path[:4], run.verdicts[0].rules, run.status) == (

@@ -78,6 +78,8 @@ def _members(name, kind):
 
 
 def _arguments(name, function):
+    if hasattr(function, "model_rebuild"):  # A model that nothing has used yet has no signature of its own.
+        function.model_rebuild()
     parameters = [each for each in inspect.signature(function).parameters.values() if each.name != "self"]
     for at, each in enumerate(parameters):
         if each.kind == each.VAR_KEYWORD:

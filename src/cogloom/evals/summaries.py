@@ -152,7 +152,9 @@ def summarised(
     if cut := sum(case.truncated for case in cases):
         warnings.append(f"In {cut} cases the server seems to have truncated a prompt, by its own count of tokens.")
     if guessed := sum(bool(case.usage.get("estimated")) for case in everything):
-        warnings.append(f"In {guessed} cases the tokens are estimates, since the model gave no count.")
+        warnings.append(
+            f"In {guessed} of {len(everything)} cases the tokens are estimates, since the model gave no count."
+        )
     warnings += [f'The probe "{name}" never fired.' for name in suite.probes if not fired[name]]
     has_a_score = any(each["scored"] for each in figures.values()) and 2 * sum(bool(c.error) for c in cases) <= len(
         cases

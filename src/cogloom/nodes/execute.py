@@ -95,8 +95,10 @@ class _Attempt:
         """Passages beside the point may still match by meaning, so they are read if a search gives them again."""
         if outcome.error or outcome.is_empty:
             return False
+        if outcome.passages is None or not isinstance(outcome.result, list):  # An answer, and not a search's hits.
+            return True
         is_back = any(digest(outcome.result) in finding.results for finding in self.work.findings)
-        return outcome.passages is None or is_back or bears_on(goal, outcome.passages)
+        return is_back or bears_on(goal, outcome.passages)
 
     async def _act(self, goal: str, needed: list[Finding]) -> Reply:
         loop = ToolLoop(self.ctx, self.settings.rounds, self.settings.max_result_characters)

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 from functools import cache
+from itertools import takewhile
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from cogloom.core.chat import Message
 from cogloom.core.inner_context import InnerContext
 from cogloom.core.node import node
 from cogloom.core.planning import joined
 from cogloom.core.schemas import Schema
 from cogloom.core.state import State, Update
+from cogloom.core.words import specifics_in, terms
 from cogloom.core.work import Step, Workspace
 from cogloom.models.asking import TYPED_ATTEMPTS
 from cogloom.nodes.prompting import PromptSettings, conversation, fragment, rendered
@@ -43,6 +46,14 @@ def _plan_schema(max_steps: int) -> Schema:
     return Schema(Plan)
 
 
+def _is_borrowed(goal: str, messages: list[Message]) -> bool:
+    """Whether it is about an example's subject, which a small model goes on to when it has run out of ideas."""
+    system, *examples, prompt = (set(terms(message["content"])) for message in messages)
+    borrowed = set[str]().union(*examples) - system - prompt
+    names = {name for name in specifics_in(goal) if not name.isdigit()}
+    return bool(names) and names <= borrowed and len(borrowed.intersection(terms(goal))) > 1
+
+
 @node(reads=lambda settings: settings.reads, writes=["plan", "progress"], model_calls=TYPED_ATTEMPTS)
 async def plan(state: State, ctx: InnerContext, settings: PlanSettings) -> Update:
     work = Workspace.of(state)
@@ -57,15 +68,19 @@ async def plan(state: State, ctx: InnerContext, settings: PlanSettings) -> Updat
         task = rendered(settings.prompt, state, **variables) if settings.prompt else state["input"]
         return {"plan": [Step(id="1", goal=task)]}
 
-    def check(proposed: Any) -> list[Step]:
-        if not proposed.steps and not is_replan:
-            raise ValueError("the plan has no step. Give at least one.")
-        return joined([Step(**dict(step)) for step in proposed.steps], work, state["input"])
-
     prompt = "hypotheses" if settings.strategy == "hypotheses" else "plan"
     if is_replan and prompt == "hypotheses" and settings.examples is None:
         settings = settings.model_copy(update={"examples": []})  # Asked for more, a small model offers the example's.
     messages = settings.messages(prompt, state, **variables)
+
+    def check(proposed: Any) -> list[Step]:
+        steps = [Step(**dict(step)) for step in proposed.steps]
+        if prompt == "plan" and settings.examples is None:  # A user's examples may hold steps that every task needs.
+            steps = list(takewhile(lambda step: not _is_borrowed(step.goal, messages), steps))
+        if not steps and not is_replan:
+            raise ValueError("the plan has no step for this task. Give at least one.")
+        return joined(steps, work, state["input"])
+
     steps = await ctx.typed(messages, _plan_schema(settings.max_steps), check)
     is_barren = all(step.id in work.done for step in steps)
     return {"plan": steps, "progress": work.progress.model_copy(update={"barren": is_barren})}
