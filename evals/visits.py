@@ -51,8 +51,8 @@ class Count(TypedDict):
     count: int
 
 
-class Messages(Count, MessagesState):
-    pass
+class Messages(MessagesState):
+    count: int
 
 
 class PlainList(Count):

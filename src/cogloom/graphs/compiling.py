@@ -54,23 +54,20 @@ async def _step(state: Any, runtime: Runtime[_Walk]) -> Command[Any]:
     return Command(update=changed, goto=goto(walking.frame.next))
 
 
-async def _entry(state: Any, runtime: Runtime[_Walk]) -> str:
-    return runtime.context.frame.next
-
-
 async def walk(frame: Frame, visit: Visit) -> None:
     """Visits nodes from the frame's next one to the end."""
     program = frame.program
     if frame.next == END:
         return
-    if "compiled" not in program.cache:
+    # One for each node that a walk starts at, since a branch at the entry would cost every run as much as a visit.
+    if frame.next not in (compiled := program.cache.setdefault("compiled", {})):
         graph: StateGraph[Any, Any, Any, Any] = StateGraph(state_type(program.keys), context_schema=_Walk)
         add_nodes(graph, program, lambda _: _step)
-        graph.add_conditional_edges(START, _entry, list(program.nodes))
+        graph.add_edge(START, frame.next)
         # The record is the checkpoint: it has every update, in linear space and in a format that we version.
-        program.cache["compiled"] = graph.compile(checkpointer=False, name=program.name)
+        compiled[frame.next] = graph.compile(checkpointer=False, name=program.name)
     walking = _Walk(frame, visit)
-    await program.cache["compiled"].ainvoke(
+    await compiled[frame.next].ainvoke(
         frame.values, {"recursion_limit": frame.limits.visits * len(program.nodes) + 5}, context=walking
     )
     if walking.stopped_by:

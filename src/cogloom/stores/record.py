@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import Connection, func, insert, select, update
+from sqlalchemy import Connection, bindparam, func, insert, select, update
 
 from cogloom.core.decisions import Pending
 from cogloom.core.errors import InputError, StoreError, describe, suggest
@@ -22,7 +22,10 @@ from cogloom.stores.leases import Lease
 from cogloom.stores.packing import pack, texts_in, unpack
 from cogloom.stores.tables import events, runs
 
-_ADD_EVENT = insert(events)
+# Building a statement costs more than running it, so those of every run are built once.
+_ADD_RUN, _ADD_EVENT = insert(runs), insert(events)
+_FIND_RUN = select(runs.c.run_id).where(runs.c.run_id == bindparam("id"))
+_UPDATE_RUN = update(runs).where(runs.c.run_id == bindparam("id"))
 _UNENDED = runs.c.status.not_in(ENDED)
 
 
@@ -64,9 +67,7 @@ class Record:
                 return
             if isinstance(event, RunFinished | RunResumed):
                 status = event.status if isinstance(event, RunFinished) else "running"
-                connection.execute(
-                    update(runs).filter_by(run_id=start.run_id).values(status=status, updated=event.time)
-                )
+                connection.execute(_UPDATE_RUN, {"id": start.run_id, "status": status, "updated": event.time})
             _add(connection, start, [event], for_thread)
 
         # Any commit survives a kill. The one before a side effect must survive a power cut too.
@@ -221,10 +222,10 @@ def _add(connection: Connection, start: RunStarted, new: Sequence[Event], for_th
 
 
 def _register(connection: Connection, start: RunStarted, tool_context: dict[str, Any]) -> None:
-    if connection.scalar(select(runs.c.run_id).where(runs.c.run_id == start.run_id)):
+    if connection.scalar(_FIND_RUN, {"id": start.run_id}):
         raise InputError(f'There is already a run "{start.run_id}". Resume it, or choose another id.')
     connection.execute(
-        insert(runs),
+        _ADD_RUN,
         {
             "run_id": start.run_id,
             "owner": start.user,
