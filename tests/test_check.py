@@ -191,8 +191,14 @@ def test_the_schema_accepts_the_shipped_graphs_and_rejects_mistakes():
 
 
 @pytest.mark.parametrize(
-    ("keys", "words"), [("probe: {name: a}", "listed in a suite"), ("with: {history: true}", "not true or false")]
+    ("keys", "words"),
+    [
+        ("probe: {name: a}", "listed in a suite"),
+        ("with: {history: true}", "not true or false"),
+        ("with: {prompt: {file: blank.txt}}", "blank.txt is empty"),
+    ],
 )
 def test_a_key_that_looks_right_and_means_nothing_is_refused(keys, words):
+    write("blank.txt", " \n")
     (problem,) = problems_in(f"start: a\nnodes:\n  a: {{use: respond, {keys}, next: end}}")
     assert (problem.line, words in problem.message) == (3, True)

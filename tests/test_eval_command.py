@@ -198,7 +198,7 @@ def test_a_suites_variables_reach_its_subgraphs():
     write("tools.py", TOOLS)
     write("inner.yaml", GRAPH.replace("tools.py", "${FILE:-absent.py}"))
     outer = "start: a\nnodes: {a: {use: inner.yaml, next: end}}"
-    made = suite(outer, rest="evaluators: [contains]\nvariables: {FILE: tools.py}")
+    made = suite(outer, rest="version: '1'\nevaluators: [contains]\nvariables: {FILE: tools.py}")
 
     (case,) = evaluate(made, model=ScriptedModel(text=prompt_of)).scenarios
 

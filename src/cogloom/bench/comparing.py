@@ -7,13 +7,13 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
 from cogloom.bench.benchmark import VERSION, Figures, material
 from cogloom.core.errors import GraphError, InputError, suggest
-from cogloom.core.frozen import Frozen, invalid
+from cogloom.core.frozen import Frozen, Version, invalid
 from cogloom.core.tabular import read_saved
 from cogloom.core.textfiles import read_text
 from cogloom.evals.statistics import paired
@@ -39,7 +39,7 @@ def _share(value: Any) -> Any:
 
 
 class _Baselines(Frozen):
-    version: Literal[1] = 1
+    version: Version = 1
     source: str = "No source is stated."
     models: dict[str, dict[str, Annotated[Annotated[float, Field(ge=-1, le=1)] | None, BeforeValidator(_share)]]]
 
@@ -78,7 +78,8 @@ def read_baselines(given: str | os.PathLike[str], benchmark: str) -> list[Baseli
 def _listed(source: Source, file: str, benchmark: str) -> list[Baseline]:
     if not isinstance(source.data, dict) or not source.data.get("models"):
         raise InputError(f"{file} is neither a saved result nor a baselines file, which has figures under `models`.")
-    read, found = parse(_Baselines, source.data, (), source), []
+    stated = {key: value for key, value in source.data.items() if value is not None}
+    read, found = parse(_Baselines, stated, (), source), []
     for name, given in read.models.items() if read else ():
         keys = {key: re.sub(r"[ -]", "_", key.strip().lower()) for key in given}
         figures = {_SHORT.get(keys[key], keys[key]): value for key, value in given.items()}

@@ -20,7 +20,7 @@ def read(file: str | os.PathLike[str], *more: str | os.PathLike[str]) -> Report:
             raise InputError(f"{saved[0]} is a report, and only logs are put together. Set it beside with --compare.")
         return _saved(saved[0])
     found = [lines for path in paths for lines in logs.read(path)]
-    subjects = dict.fromkeys(str(lines[0].get("subject", "an unnamed model")) for lines in found)
+    subjects = dict.fromkeys(str(lines[0].get("subject") or "an unnamed model") for lines in found)
     return Report(benchmark="drift", subject=", ".join(subjects), **metrics.figures_of(found))
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
 
 from pydantic import (
@@ -80,4 +80,5 @@ def as_list(value: Any) -> list[Any]:
 
 
 OneOrMore = BeforeValidator(as_list)  # For a list, of which one item may be given bare.
+Version = Annotated[Literal[1], BeforeValidator(lambda value: 1 if value == "1" else value)]
 Address = Annotated[str, AfterValidator(_address)]

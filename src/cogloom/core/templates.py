@@ -99,7 +99,9 @@ class Template:
 
 def _text(value: Any, folder: Path) -> Template:
     if isinstance(value, dict) and list(value) == ["file"]:
-        value = kept_text(locate(str(value["file"]), folder))
+        path = locate(str(value["file"]), folder)
+        if not (value := kept_text(path)).strip():
+            raise InputError(f"{path} is empty. Write the text in it, or leave the setting out.")
     if not isinstance(value, str):
         raise InputError("expected text, or {file: PATH}. Text that starts with { needs quotes around it.")
     return Template(value)

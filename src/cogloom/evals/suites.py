@@ -6,12 +6,12 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from pydantic import Field
 
 from cogloom.core.errors import GraphError, InputError, suggest
-from cogloom.core.frozen import Frozen, OneOrMore
+from cogloom.core.frozen import Frozen, OneOrMore, Version
 from cogloom.core.imports import locate
 from cogloom.core.limits import Positive, Seconds
 from cogloom.core.textfiles import read_text
@@ -41,7 +41,7 @@ class Gate(Frozen):
 
 
 class SuiteSpec(Frozen):
-    version: Literal[1] = 1
+    version: Version = 1
     name: str | None = None
     description: str | None = None
     graph: Any

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, WithJsonSchema, model_validator
 from pydantic.json_schema import SkipJsonSchema
 
-from cogloom.core.frozen import Frozen, OneOrMore, invalid
+from cogloom.core.frozen import Frozen, OneOrMore, Version, invalid
 from cogloom.core.limits import Limits, Positive
 from cogloom.models.spec import ModelSpec, RequestSettings
 from cogloom.tools.spec import ToolSpec
@@ -77,7 +77,7 @@ class NodeSpec(_Section):
 
 
 class GraphSpec(_Section):
-    version: Annotated[Literal[1], BeforeValidator(lambda value: 1 if value == "1" else value)] = 1
+    version: Version = 1
     name: str | None = None
     description: str | None = None
     character: Annotated[Any, WithJsonSchema({"type": ["string", "object"]})] = Field(

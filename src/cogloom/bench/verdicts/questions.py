@@ -76,6 +76,8 @@ def read_questions(path: Path) -> list[Question]:
         except (LookupError, TypeError, ValueError, AttributeError) as error:
             what = f"has no {error}" if isinstance(error, KeyError) else "has a part of the wrong shape"
             raise InputError(f"{place} {what}. Mend that question, or remove it.") from None
+    if not found:
+        raise InputError(f"{path} has no question that can be answered. Give a file of MuSiQue or HotpotQA.")
     return found
 
 
