@@ -1,16 +1,21 @@
 """The docs' examples work, and their links lead somewhere."""
 
 import re
+import shlex
 
 import pytest
 
 import cogloom
-from support.shell import ROOT, write
+from support.agents import prompt_of, verdict
+from support.endpoint import tool_calls
+from support.shell import ROOT, cli, write
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+TUTORIAL = ROOT / "docs/tutorial.md"
+REFERENCE = [page for page in PAGES[1:] if page != TUTORIAL]
 
 
-def blocks(language, pages=PAGES[1:]):
+def blocks(language, pages=REFERENCE):
     return [text for page in pages for text in re.findall(f"```{language}\n(.*?)```", page.read_text("utf-8"), re.S)]
 
 
@@ -23,6 +28,30 @@ def test_a_graph_in_the_docs_passes_the_check(text):
 def test_a_program_in_the_docs_passes_its_own_assertions(text):
     assert "assert " in text
     exec(text, {"__name__": "example"})
+
+
+def test_the_tutorial_can_be_followed(endpoint):
+    def tracker(request):
+        """Passes a code on as it was typed, and says back what it is told."""
+        if request.get("tools") and request["messages"][-1]["role"] == "user":
+            code = re.search(r"(?i)(px|ql)\W?\d+", prompt_of(request))[0]
+            return tool_calls(("1", "track", f'{{"parcel": "{code}"}}'))
+        return request["messages"][-1]["content"]
+
+    endpoint.script(
+        text=tracker,
+        EvaluationResult=lambda r: verdict("REPLAN") if "(problem" in prompt_of(r) else verdict("TERMINATE", 0.3),
+    )
+    printed = ""
+    for language, text in re.findall(r"```(\w+)\n(.*?)```", TUTORIAL.read_text("utf-8"), re.S):
+        if language != "console":
+            write(text.split()[1], text)
+        for command, code in re.findall(r"^\$ cogloom (.*?)(?: +# exits with (\d))?$", text, re.M):
+            result = cli(*shlex.split(command))
+            assert result.returncode == int(code or 0), (command, result.stdout, result.stderr)
+            printed += result.stdout
+
+    assert re.search(r"fell short: 7.*parcel ql-120.*Against the baseline.*\+0\.88.*better.*Without evaluate", printed, re.S)
 
 
 def test_the_readme_shows_the_research_agent_as_it_is():

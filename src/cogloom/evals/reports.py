@@ -31,7 +31,10 @@ def _change(pair: dict[str, Any], form: str = "+.2f") -> list[str]:
 
 
 def _verdict(pair: dict[str, Any], verdict: str) -> str:
-    return f"{verdict} (too few pairs to tell)" if pair["pairs"] < FEWEST else verdict
+    if pair["pairs"] < FEWEST:
+        return f"{verdict} (too few pairs to tell)"
+    low, high = pair["interval"]
+    return f"noise (under {FEWEST} scenarios changed)" if verdict == "noise" and low * high > 0 else verdict
 
 
 def _faults(case: Case) -> list[str]:
@@ -71,14 +74,14 @@ def _sections(made: Evaluation) -> Iterator[Section]:
         rows = [
             [
                 _label(made, case),
-                shorten(values.as_text(case.output or ""), 40),
+                *(shorten(values.as_text(text or ""), 40) for text in (case.input, case.output)),
                 " ".join(case.run_ids[-1:]),
                 shorten("; ".join(faults), 400),
             ]
             for case, faults in failing[:_SHOWN]
         ]
         more = f", of which the first {_SHOWN}" if len(failing) > _SHOWN else ""
-        yield f"Cases that fell short: {len(failing):,}{more}", [["Case", "Output", "Run", "Why"], *rows]
+        yield f"Cases that fell short: {len(failing):,}{more}", [["Case", "Input", "Output", "Run", "Why"], *rows]
 
 
 def _notes(made: Evaluation) -> list[str]:

@@ -46,3 +46,6 @@ prompt: |
   {% endfor %}
   {% endfor %}
   Task: {{ input }}
+  {% if work.findings and not (work.standing or evidence or recalled or conversation) %}
+  Nothing is known that answers this. In one sentence that begins with "I could not", tell the user why.
+  {% endif %}
