@@ -135,7 +135,7 @@ def test_the_command_measures_a_graphs_own_evaluator_on_files_of_questions(endpo
     [
         ([{"question": "Why?"}], "question 1 has neither MuSiQue's"),
         ([musique(1), {"question_decomposition": []}], "question 2 has no 'paragraphs'"),
-        ([], "None of the 0 questions"),
+        ([], "q.json has no question"),
     ],
 )
 def test_a_wrong_file_of_questions_is_refused_with_its_place(rows, words):
