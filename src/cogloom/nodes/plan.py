@@ -46,12 +46,16 @@ def _plan_schema(max_steps: int) -> Schema:
     return Schema(Plan)
 
 
-def _is_borrowed(goal: str, messages: list[Message]) -> bool:
-    """Whether it is about an example's subject, which a small model goes on to when it has run out of ideas."""
+def _before_straying(steps: list[Step], messages: list[Message]) -> list[Step]:
+    """Up to the first that is about an example's subject, which a small model goes on to when it is out of ideas."""
     system, *examples, prompt = (set(terms(message["content"])) for message in messages)
     borrowed = set[str]().union(*examples) - system - prompt
-    names = {name for name in specifics_in(goal) if not name.isdigit()}
-    return bool(names) and names <= borrowed and len(borrowed.intersection(terms(goal))) > 1
+
+    def is_borrowed(goal: str) -> bool:
+        names = {name for name in specifics_in(goal) if not name.isdigit()}
+        return bool(names) and names <= borrowed and len(borrowed.intersection(terms(goal))) > 1
+
+    return list(takewhile(lambda step: not is_borrowed(step.goal), steps))
 
 
 @node(reads=lambda settings: settings.reads, writes=["plan", "progress"], model_calls=TYPED_ATTEMPTS)
@@ -76,7 +80,7 @@ async def plan(state: State, ctx: InnerContext, settings: PlanSettings) -> Updat
     def check(proposed: Any) -> list[Step]:
         steps = [Step(**dict(step)) for step in proposed.steps]
         if prompt == "plan" and settings.examples is None:  # A user's examples may hold steps that every task needs.
-            steps = list(takewhile(lambda step: not _is_borrowed(step.goal, messages), steps))
+            steps = _before_straying(steps, messages)
         if not steps and not is_replan:
             raise ValueError("the plan has no step for this task. Give at least one.")
         return joined(steps, work, state["input"])
