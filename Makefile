@@ -9,6 +9,7 @@ demo: .venv/installed  ## Answer a question from Python's own documentation, on 
 	$(BIN)/cogloom run graphs/research.yaml "$(QUESTION)"
 
 test: lint  ## Everything that CI runs.
+	@$(BIN)/python -m compileall -q src  # Under PYTHONDONTWRITEBYTECODE, each command that a test starts would compile it.
 	$(BIN)/pytest -n 3 -m "not live"
 	$(BIN)/pytest -m live
 

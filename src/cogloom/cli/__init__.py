@@ -86,5 +86,4 @@ def main() -> None:
         known = error if isinstance(error, CogloomError) else CogloomError(f"{describe(error)}. --debug shows where.")
         print_error(known, "--json" in flags)
         code = BAD_INPUT if isinstance(error, InputError) else FAILED
-    gc.freeze()  # Or leaving would first search every loaded module for garbage.
     sys.exit(code or 0)
