@@ -92,7 +92,7 @@ def weigh(
 
     relevance = None
     if worked and not acted:
-        relevance = round(share(set(terms(goal)), {term for passage in retrieved for term in _terms_of(passage)}), 2)
+        relevance = round(share(set(terms(goal)), _terms_of(*retrieved)), 2)
         relevance = relevance if retrieved else 0.0
     quality = None
     # A failed step may run again, so one that only found nothing is failed only if it cannot have done anything.
@@ -128,7 +128,7 @@ def weigh(
 
 def bears_on(question: str, passages: Sequence[Passage]) -> bool:
     """Whether the passages have a fair part of the question's words, and of its names."""
-    present = {term for passage in passages for term in _terms_of(passage)}
+    present = _terms_of(*passages)
     return min(share(set(terms(question)), present), share(specifics_in(question), present)) >= LOW_RELEVANCE
 
 
@@ -137,7 +137,7 @@ def is_supported(text: str, asked: str, grounds: Sequence[Passage], has_acted: b
 
     An action's result, such as "ok", shares no words with the report of it, so there only names and numbers count.
     """
-    present = {term for passage in grounds for term in _terms_of(passage)}
+    present = _terms_of(*grounds)
     given = set(terms(asked))
     if specifics := specifics_in(text) - given:
         return share(specifics, present) > 0.5
@@ -159,5 +159,5 @@ def best_passages(question: str, answer: str, passages: Sequence[Passage]) -> li
     return chosen
 
 
-def _terms_of(passage: Passage) -> set[str]:
-    return set(terms(f"{passage.source} {passage.text}"))
+def _terms_of(*passages: Passage) -> set[str]:
+    return {term for passage in passages for term in terms(f"{passage.source} {passage.text}")}
