@@ -5,7 +5,7 @@ import threading
 
 import pytest
 
-from cogloom import Proposal, ScriptedModel
+from cogloom import Graph, Proposal, ScriptedModel
 from support.agents import agent, echo, events_of, plan, prompt_of, search, searcher, step_of, verdict
 
 TWO_HOPS = plan("What is the capital of Freedonia?", ("Which river runs through #1?", "1"))
@@ -134,6 +134,31 @@ def test_a_plan_that_cannot_run_is_repaired_twice_and_then_fails_clearly(steps, 
     assert (run.status, run.path, len(model.requests)) == ("failed", ["plan"], 3)
     assert words in run.reason
     assert words in prompt_of(model.requests[1])
+
+
+def test_a_replan_that_cannot_run_escalates_and_the_findings_still_give_an_answer():
+    model = ScriptedModel(
+        Plan=[plan("fetch"), *[plan(("a", "2"), ("b", "1"))] * 3],
+        text=["Marxburg", "Marxburg"],
+        EvaluationResult=verdict("REPLAN"),
+    )
+
+    run = agent().run("Go.", model=model)
+
+    assert (run.status, run.answer, goals(run)) == ("escalated", "Marxburg", ["fetch"])
+    assert "cycle" in events_of(run, "noted")[-1].text
+
+
+def test_an_answer_says_that_its_own_lookup_failed():
+    def search(query: str) -> str:
+        raise ConnectionError("the index is down")
+
+    nodes = {"respond": {"use": "respond", "with": {"lookup": "search"}, "next": "end"}}
+    run = Graph(start="respond", nodes=nodes, tools={"search": {"use": search}}).run(
+        "Capital of Freedonia?", model=ScriptedModel(text="Berlin")
+    )
+
+    assert (run.answer, ["the index is down" in doubt for doubt in run.unresolved]) == ("Berlin", [True])
 
 
 def test_a_repaired_plan_runs():

@@ -9,6 +9,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from cogloom.core.chat import Message
+from cogloom.core.errors import UnreadableReply
 from cogloom.core.inner_context import InnerContext
 from cogloom.core.node import node
 from cogloom.core.planning import joined
@@ -85,6 +86,12 @@ async def plan(state: State, ctx: InnerContext, settings: PlanSettings) -> Updat
             raise ValueError("the plan has no step for this task. Give at least one.")
         return joined(steps, work, state["input"])
 
-    steps = await ctx.typed(messages, _plan_schema(settings.max_steps), check)
+    try:
+        steps = await ctx.typed(messages, _plan_schema(settings.max_steps), check)
+    except UnreadableReply as error:
+        if not is_replan:
+            raise
+        ctx.note(str(error))
+        steps = joined([], work, state["input"])  # What was found so far may still give an answer.
     is_barren = all(step.id in work.done for step in steps)
     return {"plan": steps, "progress": work.progress.model_copy(update={"barren": is_barren})}

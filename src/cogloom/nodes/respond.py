@@ -35,7 +35,8 @@ async def respond(state: State, ctx: InnerContext, settings: RespondSettings) ->
     work = Workspace.of(state)
     evidence = [passage for finding in reversed(work.standing) for passage in finding.evidence]
     # A plan can miss what the task's own words would have found.
-    for outcome in await look_up(ctx, settings.lookup, state["input"], work.standing):
+    outcomes = await look_up(ctx, settings.lookup, state["input"], work.standing)
+    for outcome in outcomes:
         evidence += outcome.as_evidence(settings.max_result_characters)
     evidence = list(dict.fromkeys(evidence))
     variables = {"work": work, "evidence": quoted(evidence), "conversation": conversation(state)}
@@ -49,7 +50,7 @@ async def respond(state: State, ctx: InnerContext, settings: RespondSettings) ->
         raise UnreadableReply(f"No answer: {reply.fault}.").of(reply.call)
     sources = [source for finding in work.standing if not finding.problem for source in finding.sources]
     sources += [passage.source for passage in best_passages(state["input"], answer, evidence)]
-    unresolved = state["unresolved"] + _unresolved(state, work)
+    unresolved = state["unresolved"] + _unresolved(state, work) + [each.error for each in outcomes if each.error]
     if reply.fault:
         unresolved.append(f"The answer is incomplete: {reply.fault}.")
     grounds = evidence + [Passage(source="", text=finding.text) for finding in work.standing if not finding.problem]
