@@ -220,6 +220,23 @@ def test_a_server_without_native_tools_gets_them_as_json(endpoint):
     assert [message["role"] for message in endpoint.requests[2]["messages"]] == ["system", "user", "assistant", "user"]
 
 
+def test_the_last_round_of_json_tools_shows_results_and_no_action_to_imitate(endpoint):
+    endpoint.script(
+        text=lambda request: error(400, "this model does not support tools") if "tools" in request else "42",
+        Action={"tool": "double", "arguments": {"n": 21}},
+        EvaluationResult=verdict("TERMINATE", 0.3),
+    )
+
+    def double(n: int) -> int:
+        return n * 2
+
+    agent({"double": double}, plan={"strategy": "direct"}, execute={"rounds": 1}).run("Double 21.")
+
+    system, user = endpoint.requests[2]["messages"]
+    assert user["content"].endswith('Result of double({"n": 21}):\n42')
+    assert '"tool"' not in system["content"] + user["content"]
+
+
 @pytest.mark.parametrize(
     "fault",
     [

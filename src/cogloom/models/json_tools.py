@@ -16,9 +16,9 @@ from cogloom.models.reading import final_object
 
 def emulated(request: Request) -> Request:
     """The same request with its tools described in the prompt."""
-    messages = [_plain(message) for message in request.messages]
     if request.choice == "none":
-        return replace(request, messages=messages, tools=(), offered=request.tools)
+        return replace(request, messages=_as_results(request.messages), tools=(), offered=request.tools)
+    messages = [_plain(message) for message in request.messages]
     may_answer = request.choice == "auto"
     lines = [f"- {tool.name}({_signature(tool)}): {tool.description}" for tool in request.tools]
     guide = "Tools:\n" + "\n".join(lines) + '\nTo use one, reply {"tool": NAME, "arguments": {...}}.'
@@ -69,6 +69,20 @@ def _action_schema(tools: Sequence[ToolInfo], may_answer: bool) -> dict[str, Any
     if may_answer:
         actions.append(record(answer={"type": "string"}))
     return {"title": "Action", "anyOf": actions, **({"$defs": definitions} if definitions else {})}
+
+
+def _as_results(messages: Sequence[Message]) -> list[Message]:
+    """Results as part of what the user said. A small model that sees its own JSON actions answers in JSON too."""
+    calls = {call["id"]: call["function"] for message in messages for call in message.get("tool_calls") or ()}
+    told = []
+    for message in messages:
+        if message["role"] == "tool":
+            called = calls.get(message.get("tool_call_id"))
+            source = f" of {called['name']}({called['arguments']})" if called else ""
+            told.append({"role": "user", "content": f"Result{source}:\n{text_of(message['content'])}"})
+        elif not message.get("tool_calls"):
+            told.append(message)
+    return told
 
 
 def _plain(message: Message) -> Message:
