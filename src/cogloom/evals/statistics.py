@@ -30,8 +30,10 @@ def interval(clusters: Sequence[Sequence[float]]) -> tuple[float, float] | None:
     return round(max(low, 0), 4), round(min(high, 1), 4)
 
 
-def paired(now: Mapping[str, Sequence[float]], before: Mapping[str, Sequence[float]]) -> dict[str, Any]:
-    """The mean change over the scenarios that both have."""
+def paired(
+    now: Mapping[str, Sequence[float]], before: Mapping[str, Sequence[float]], *, widest: float = 1
+) -> dict[str, Any]:
+    """The mean change over the scenarios that both have. No value can change by more than `widest`."""
     changes = [fmean(now[id]) - fmean(before[id]) for id in now if id in before]
     if len(changes) < 2:
         return {
@@ -42,5 +44,5 @@ def paired(now: Mapping[str, Sequence[float]], before: Mapping[str, Sequence[flo
         }
     change, margin = fmean(changes), _t(len(changes) - 1) * stdev(changes) / math.sqrt(len(changes))
     is_noise = abs(change) <= margin or sum(abs(each) > 1e-9 for each in changes) < FEWEST
-    bounds = round(change - margin, 4), round(change + margin, 4)
+    bounds = round(max(change - margin, -widest), 4), round(min(change + margin, widest), 4)
     return {"change": round(change, 4), "interval": bounds, "pairs": len(changes), "is_noise": is_noise}

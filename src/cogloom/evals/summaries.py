@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
+from math import inf
 from statistics import fmean
 from typing import Any
 
@@ -87,7 +88,7 @@ def _ablation(what: str, full: Sequence[Case], cut: Sequence[Case], figures: dic
     def spent(cases: Sequence[Case], key: str) -> dict[str, list[float]]:
         return _by_scenario(cases, lambda case: None if case.error else case.usage.get(key))
 
-    costs = {key: statistics.paired(spent(cut, key), spent(full, key)) for key in ("model_calls", "tokens")}
+    costs = {key: statistics.paired(spent(cut, key), spent(full, key), widest=inf) for key in ("model_calls", "tokens")}
     return {
         "without": what,
         "scores": _compared(cut, full, figures),
