@@ -51,7 +51,9 @@ def test_the_tutorial_can_be_followed(endpoint):
             assert result.returncode == int(code or 0), (command, result.stdout, result.stderr)
             printed += result.stdout
 
-    assert re.search(r"fell short: 7.*ql-120.*baseline.*\+0\.88.*better.*Without evaluate", printed, re.S)
+    assert re.search(
+        r"fell short: 7.*ql-120.*baseline.*\+0\.88 +\+0\.58 to \+1\.00.*better.*Without evaluate", printed, re.S
+    )
 
 
 def test_the_readme_shows_the_research_agent_as_it_is():
