@@ -161,7 +161,8 @@ def test_the_command_takes_a_transcript_in_any_usual_wrapping_and_a_strategy_of_
     first, *others = (cli_json("compact", write("t.json", form), "--budget", 500) for form in forms)
     assert (others, first["compacted_tokens"] <= 500 < first["original_tokens"]) == ([first, first], True)
     write("mine.py", "def count(messages):\n    return f'{len(messages)} messages went.'")
-    assert "54 messages went." in cli("compact", "t.json", "--strategy", "mine.py:count").stdout
+    no_model = {"COGLOOM_CACHE": "empty", "HF_HUB_OFFLINE": "1"}
+    assert "54 messages went." in cli("compact", "t.json", "--strategy", "mine.py:count", **no_model).stdout
 
 
 @pytest.mark.parametrize(

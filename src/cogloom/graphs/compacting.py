@@ -44,16 +44,17 @@ def compact(
             return paired, None
         return await with_checked(given, ctx, settings, budget)
 
-    new, trouble = blocking(work(None) if settings.model_calls == 0 else _in_a_run(work, model))
+    new, trouble = blocking(work(None) if settings.model_calls == 0 else _in_a_run(work, settings, model))
     missing = absent(values_of(all_texts(given)), all_texts(new))
     sizes = {"original_tokens": total(given), "compacted_tokens": total(new)}
     return Compaction(messages=new, missing=missing, error=trouble, **sizes)
 
 
-async def _in_a_run(work: Any, model: Any) -> Any:
+async def _in_a_run(work: Any, settings: StrategySettings, model: Any) -> Any:
     """In a folder that is thrown away."""
     from cogloom.graphs.errands import Errands
     from cogloom.graphs.session import Options
 
+    errands = Errands("compact", needs_model=settings.strategy.is_built_in)
     with TemporaryDirectory() as folder:
-        return await Errands("compact").run("", work, Options(model=model, folder=Path(folder)))
+        return await errands.run("", work, Options(model=model, folder=Path(folder)))

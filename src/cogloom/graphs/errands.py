@@ -19,16 +19,16 @@ T = TypeVar("T")
 _work: ContextVar[Callable[[InnerContext], Awaitable[None]]] = ContextVar("work")
 
 
-@node(model_calls=1000)
 async def _do(state: Any, ctx: InnerContext) -> None:
     await _work.get()(ctx)
 
 
 class Errands:
-    """Each is a run of a graph with one node."""
+    """Each is a run of a graph with one node. Without `needs_model`, the model is loaded only when it is called."""
 
-    def __init__(self, name: str) -> None:
-        self.program = load_program(Source({"name": name, "start": name, "nodes": {name: {"use": _do, "next": "end"}}}))
+    def __init__(self, name: str, *, needs_model: bool = True) -> None:
+        only = {"use": node(model_calls=1000 if needs_model else None)(_do), "next": "end"}
+        self.program = load_program(Source({"name": name, "start": name, "nodes": {name: only}}))
 
     async def run(self, label: str, work: Callable[[InnerContext], Awaitable[T]], options: Options) -> T:
         """Raises the work's own InputError, or a CogloomError if the run ended before the work did."""

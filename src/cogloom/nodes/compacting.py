@@ -36,6 +36,10 @@ class Strategy:
     name: str
     function: Any = None
 
+    @property
+    def is_built_in(self) -> bool:
+        return self.function is PLAIN.get(self.name)
+
 
 def _strategy(use: Any, folder: Path) -> Strategy:
     if isinstance(use, str) and ":" not in use:
