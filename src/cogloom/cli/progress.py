@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from rich.console import Console
@@ -25,11 +26,15 @@ _WIDTH = 160
 
 def announce_embedded(model: object) -> None:
     if model is embedded():
-        say(
+        _say_once(
             f"No model is named, so the small embedded one runs: {embedded().model}.\n"
-            "For a stronger one, pass --model openai:NAME with OPENAI_API_KEY or OPENAI_BASE_URL set.",
-            err=True,
+            "For a stronger one, pass --model openai:NAME with OPENAI_API_KEY or OPENAI_BASE_URL set."
         )
+
+
+@cache
+def _say_once(text: str) -> None:
+    say(text, err=True)
 
 
 class Narrator:
