@@ -165,6 +165,14 @@ def test_the_command_takes_a_transcript_in_any_usual_wrapping_and_a_strategy_of_
     assert "54 messages went." in cli("compact", "t.json", "--strategy", "mine.py:count", **no_model).stdout
 
 
+@pytest.mark.parametrize(("strategy", "notices"), [("naive-summary", 1), ("Naive-Summary", 1), ("mine.py:summary", 0)])
+def test_the_command_announces_the_embedded_model_only_if_the_strategy_opens_it(strategy, notices):
+    write("mine.py", "def summary(messages):\n    return 'They went.'")
+    transcript = write("t.json", json.dumps([SYSTEM, *chatter(30)]))
+    result = cli("compact", transcript, "--strategy", strategy, COGLOOM_CACHE="empty", HF_HUB_OFFLINE="1")
+    assert result.stderr.count("No model is named") == notices
+
+
 @pytest.mark.parametrize(
     ("text", "flags", "words"),
     [

@@ -28,15 +28,11 @@ def command(file: Path, as_json: bool, **settings: Any) -> int:
     """Try a compaction strategy on OpenAI-format messages, and print the result. Nothing is stored."""
     from cogloom.cli.progress import announce_embedded
     from cogloom.compaction.transcripts import checked_messages
-    from cogloom.graphs.compacting import compact
-    from cogloom.graphs.roles import embedded
-    from cogloom.models.opening import override
+    from cogloom.graphs.compacting import compact_announcing
 
     messages = checked_messages(map_strings(_messages_in(file), well_formed), str(file))
-    if settings["strategy"].endswith(("summary", "state", "ledger")):
-        announce_embedded(override(settings["model"]) or embedded())
     with redirect_stdout(sys.stderr):
-        made = compact(messages, **settings)
+        made = compact_announcing(messages, announce_embedded, **settings)
     print_json(made.model_dump(mode="json") if as_json else made.messages)
     notes = [
         f"{counted(len(messages), 'message')} of about {made.original_tokens:,} tokens became "

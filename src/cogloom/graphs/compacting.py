@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -30,12 +30,19 @@ def compact(
     model: Any = None,
 ) -> Compaction:
     """`checked` uses a model only if one is named. Nothing is stored."""
+    return compact_announcing(messages, None, model, strategy=strategy, budget=budget, keep_last=keep_last, pin=pin)
+
+
+def compact_announcing(
+    messages: Sequence[Message], announce: Callable[[Any], None] | None, model: Any, **keys: Any
+) -> Compaction:
+    """`announce` is told of a model before it is loaded."""
     given = checked_messages(messages)
     try:
-        keys = {"strategy": strategy, "budget": budget, "keep_last": keep_last, "pin": pin}
         settings = StrategySettings.model_validate(keys | {"summary": override(model) is not None})
     except ValidationError as error:
         raise InputError(f"The compaction's {summarise(error)}") from None
+    budget = settings.budget
 
     async def work(ctx: Any) -> tuple[list[Message], str | None]:
         if settings.strategy.name != CHECKED:
@@ -44,17 +51,17 @@ def compact(
             return paired, None
         return await with_checked(given, ctx, settings, budget)
 
-    new, trouble = blocking(work(None) if settings.model_calls == 0 else _in_a_run(work, settings, model))
+    new, trouble = blocking(work(None) if settings.model_calls == 0 else _in_a_run(work, settings, model, announce))
     missing = absent(values_of(all_texts(given)), all_texts(new))
     sizes = {"original_tokens": total(given), "compacted_tokens": total(new)}
     return Compaction(messages=new, missing=missing, error=trouble, **sizes)
 
 
-async def _in_a_run(work: Any, settings: StrategySettings, model: Any) -> Any:
+async def _in_a_run(work: Any, settings: StrategySettings, model: Any, announce: Callable[[Any], None] | None) -> Any:
     """In a folder that is thrown away."""
     from cogloom.graphs.errands import Errands
     from cogloom.graphs.session import Options
 
     errands = Errands("compact", needs_model=settings.strategy.is_built_in)
     with TemporaryDirectory() as folder:
-        return await errands.run("", work, Options(model=model, folder=Path(folder)))
+        return await errands.run("", work, Options(model=model, announce=announce, folder=Path(folder)))
