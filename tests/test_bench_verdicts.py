@@ -47,7 +47,7 @@ def test_the_proposal_and_the_final_verdict_are_scored_apart():
 
     assert made.proposed["macro_f1"] == pytest.approx((2 * 4 / (20 + 4)) / 4)
     assert made.proposed["false_termination_rate"] == 1 > made.final["false_termination_rate"]
-    assert made.final["confusion"]["ESCALATE"]["ESCALATE"] == 4
+    assert made.final["confusion"]["ESCALATE"]["ESCALATE"] == 2  # The dead tools, which code can know of.
     stated = [(item["proposed_confidence"], item["right"] in ("CONTINUE", "TERMINATE")) for item in made.items]
     assert made.proposed["brier_score"] == pytest.approx(sum((p - is_so) ** 2 for p, is_so in stated) / 20)
     assert made.final["calibration_error"] < made.proposed["calibration_error"]

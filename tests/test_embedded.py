@@ -82,4 +82,4 @@ def test_the_default_model_is_announced_and_a_missing_extra_is_named():
     )
 
     assert result.returncode == 2
-    assert all(words in result.stderr for words in ("SmolLM2-1.7B-Instruct", "--model openai:", "`local` extra"))
+    assert all(words in result.stderr for words in ("granite-3.3-2b-instruct", "--model openai:", "`local` extra"))

@@ -126,13 +126,13 @@ def test_a_replan_may_build_on_a_finished_step():
         (plan(), "no step"),
     ],
 )
-def test_a_plan_that_cannot_run_is_repaired_twice_and_then_fails_clearly(steps, words):
-    model = ScriptedModel(Plan=steps)
+def test_a_plan_that_cannot_run_is_repaired_twice_and_then_the_task_is_one_step(steps, words):
+    model = ScriptedModel(Plan=steps, text=echo, EvaluationResult=verdict("TERMINATE", 0.3))
 
     run = agent().run("Go.", model=model)
 
-    assert (run.status, run.path, len(model.requests)) == ("failed", ["plan"], 3)
-    assert words in run.reason
+    assert (run.status, goals(run), len(model.requests)) == ("completed", ["Go."], 6)
+    assert words in events_of(run, "noted")[0].text
     assert words in prompt_of(model.requests[1])
 
 
@@ -222,7 +222,8 @@ def test_only_the_typed_verdict_routes():
 
 def test_an_answer_that_its_sources_do_not_support_earns_no_confidence():
     replies = [ScriptedModel.call("search", query="capital"), "It is Sylvania City.", "Done."]
-    model = ScriptedModel(Plan=plan("capital of Freedonia"), text=replies, EvaluationResult=verdict("TERMINATE", 0.3))
+    judged = verdict("TERMINATE", 0.3) | {"unsupported": ["1"]}
+    model = ScriptedModel(Plan=plan("capital of Freedonia"), text=replies, EvaluationResult=judged)
 
     run = agent({"search": search}, limits={"replans": 0}).run("Go.", model=model)
 
@@ -341,40 +342,3 @@ def test_a_search_that_finds_nothing_holds_back_the_steps_that_need_it():
     run = agent({"search": search}, {"replans": 0}, execute={"lookup": "search"}).run("Go.", model=model)
 
     assert (goals(run), run.status) == (["Who is king?"], "escalated")
-
-
-@pytest.mark.parametrize(
-    ("text", "is_flagged"),
-    [("Berlin is the capital of Freedonia.", True), ("Marxburg is the capital of Freedonia.", False), ("Yes.", False)],
-)
-def test_an_invented_name_is_flagged_wherever_it_stands(text, is_flagged):
-    model = ScriptedModel(
-        Plan=plan("What is the capital of Freedonia?"), text=text, EvaluationResult=verdict("ESCALATE")
-    )
-
-    run = agent({"search": search}, execute={"lookup": "search"}).run("Capital of Freedonia?", model=model)
-
-    assert (bool(run.findings[0].problem), "sources do not." in run.unresolved[-1]) == (is_flagged, is_flagged)
-
-
-def test_results_beside_the_point_are_read_only_if_the_search_gives_them_again():
-    def search(query: str) -> list[dict]:
-        return [{"source": "seat.txt", "text": "Government sits in Marxburg."}]
-
-    model = ScriptedModel(
-        Plan=plan("What is the capital of Freedonia?"),
-        text="Marxburg",
-        EvaluationResult=[verdict("REPLAN"), verdict("ESCALATE")],
-    )
-
-    run = agent({"search": search}, execute={"lookup": "search"}).run("Capital of Freedonia?", model=model)
-
-    assert [(finding.text, finding.failed) for finding in run.findings] == [("unknown", True), ("Marxburg", False)]
-
-
-def test_a_plan_ends_where_it_strays_into_the_prompts_examples():
-    steps = plan("Which River runs through Central Park?", "Which firm makes Brisk kettles?", ("Who owns #2?", "2"))
-    model = ScriptedModel(Plan=steps, text=echo, EvaluationResult=verdict("CONTINUE", 0.3))
-
-    assert goals(agent().run("Name a stream in New York.", model=model)) == ["Which River runs through Central Park?"]
-    assert len(goals(agent().run("Who is behind Brisk kettles?", model=model))) == 3

@@ -1,14 +1,11 @@
-"""The verdict rules, mostly with no model and no graph."""
-
-from dataclasses import replace
+"""The verdict rules, with no model and no graph."""
 
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cogloom import Proposal, ScriptedModel
+from cogloom import Proposal
 from cogloom.core.rules import Policy, decide
 from cogloom.core.work import Finding, Progress, Step, Workspace
-from support import agents
 
 POLICY = Policy(min_confidence=0.7, max_replans=2)
 STEPS = [Step(id="1", goal="one"), Step(id="2", goal="two"), Step(id="3", goal="three", needs=["2"])]
@@ -96,69 +93,24 @@ def test_every_verdict_is_safe_to_follow(proposed, delta, confidence, findings, 
     assert verdict.recommendation == proposed or verdict.rules
 
 
-def read(goal, text, **fields):
-    """A finding from a search, whose passage says what it says."""
-    return {
-        "goal": goal,
-        "text": text,
-        "relevance": 1,
-        "evidence": [{"source": "s", "text": f"{goal} {text}"}],
-        **fields,
-    }
+def test_an_ending_with_a_part_missing_goes_on_and_tells_the_planner():
+    assert outcome(workspace({}), "TERMINATE", confidence=0.9, missing=["two"])[:2] == ("CONTINUE", ["unanswered"])
+    assert outcome(workspace({}, {}, {}), "TERMINATE", confidence=0.9, missing=["x"])[:2] == ("REPLAN", ["unanswered"])
+    assert outcome(workspace({}, {}, {}), "TERMINATE", confidence=0.9, missing=["None."])[:2] == ("TERMINATE", [])
+    assert outcome(workspace({}), "TERMINATE", verified=True, missing=["two"])[:2] == ("TERMINATE", [])
 
 
-def test_two_answers_to_one_question_replan_and_escalate_if_that_does_not_settle_it():
-    first, second = read("When did Velia open?", "1975"), read("Verify: when did Velia open?", "1981")
-    third = read("When did Velia open?", "1990")
-    still_open = {"judged": 2, "replans": 1, "contradictions": ["x"]}
-
-    assert outcome(workspace(first, second, judged=1), "CONTINUE", confidence_delta=0.2) == (
-        "REPLAN",
-        ["conflict"],
-        0.5,
-    )
-    assert outcome(workspace(first, second, third, **still_open), "TERMINATE")[:2] == ("ESCALATE", ["conflict"])
-    settled = workspace(first, second, third | {"text": "in 1975", "evidence": []}, **still_open)
-    assert outcome(settled, "TERMINATE", confidence_delta=0.2)[0] == "TERMINATE"
+def test_a_stated_confidence_takes_the_place_of_the_sum_of_changes():
+    assert outcome(workspace({}), "CONTINUE", confidence=0.95, confidence_delta=-0.1)[2] == 0.95
+    assert outcome(workspace({"failed": True}), "CONTINUE", confidence=0.95)[2] == 0.5
 
 
-def test_a_fuller_answer_another_question_and_a_changed_status_are_no_conflict():
-    first = read("Who built Velia?", "Marlow")
-    polled = [{"goal": "Check the job", "text": text} for text in ("Job 7 is Queued", "Job 8 is Done")]
+def test_a_finding_that_is_named_unsupported_is_turned_down_by_a_replan():
+    proposal = Proposal(recommendation="REPLAN", unsupported=["#2", "9"])
 
-    for pair in (
-        [first, read("Who built Velia?", "Edith Marlow")],
-        [first, read("Who built Velia 2?", "Okafor")],
-        [read("Founder of Acme", "Jo Penn"), read("Spouse of the founder of Acme", "Al Roy")],
-        polled,
-    ):
-        assert outcome(workspace(*pair, judged=1), "CONTINUE")[:2] == ("CONTINUE", [])
+    verdict, progress = decide(proposal, workspace({}, {}), POLICY)
 
-
-def test_the_last_answer_given_again_to_another_question_replans():
-    first = read("Who built Velia?", "Marlow", results=["a"])
-    second = first | {"goal": "Where was Marlow born?"}
-
-    assert outcome(workspace(first, second, judged=1), "TERMINATE", confidence_delta=0.3) == ("REPLAN", ["echo"], 0.8)
-    assert outcome(workspace(first, second | {"results": ["b"]}, judged=1), "CONTINUE")[0] == "CONTINUE"
-    covered = read("Who painted Velia?", "Marlow", results=["a"])
-    assert outcome(workspace(first, covered, judged=1), "CONTINUE")[0] == "CONTINUE"
-
-
-def test_a_plan_that_left_out_much_of_the_task_is_sent_back_once():
-    work = replace(
-        workspace(read("Who built Velia?", "Marlow"), plan=STEPS[:1]),
-        task="Which prize did the man who built Velia win?",
-    )
-
-    verdict, progress = decide(Proposal(recommendation="TERMINATE", confidence_delta=0.3), work, POLICY)
-
-    assert (verdict.recommendation, verdict.rules, progress.rejected) == ("REPLAN", ["unanswered"], [])
-    assert verdict.feedback.endswith("prize, man, win.")
-    assert outcome(replace(work, progress=progress, confidence=0.8), "TERMINATE")[0] == "TERMINATE"
-    assert outcome(work, "TERMINATE", verified=True)[0] == "TERMINATE"
-    polite = replace(work, task="Could you please tell me who built Velia? Keep it brief, and cite pages.")
-    assert outcome(polite, "TERMINATE", confidence_delta=0.3)[0] == "TERMINATE"
+    assert (verdict.unsupported, progress.rejected) == (["2"], [1])
 
 
 def test_the_same_failure_before_and_after_a_replan_escalates():
@@ -171,17 +123,3 @@ def test_the_same_failure_before_and_after_a_replan_escalates():
         outcome(workspace(down[0], down[1] | {"quality": "No such order."}, judged=1, replans=1), "REPLAN")[0]
         == "REPLAN"
     )
-
-
-def test_a_doubted_ending_stands_if_the_planner_has_nothing_to_add():
-    plans = [agents.plan("What is the capital of Freedonia?"), {"steps": []}]
-    model = ScriptedModel(Plan=plans, text="Marxburg", EvaluationResult=agents.verdict("TERMINATE", 0.3))
-    graph = agents.agent({"search": {"use": agents.search}}, execute={"lookup": "search"})
-
-    run = graph.run("Which seat and capital does sunny Freedonia boast?", model=model)
-
-    assert [(each.recommendation, each.rules) for each in run.verdicts] == [
-        ("REPLAN", ["unanswered"]),
-        ("TERMINATE", []),
-    ]
-    assert run.status == "completed"

@@ -6,13 +6,12 @@ replays what the first got through and carries on from there.
 
 import argparse
 import json
-import random
 import sys
 import tempfile
 from pathlib import Path
-from statistics import mean
 
 from agents import agents
+from figures import interval
 from questions import score, write_corpus
 from recorded import RecordedModel
 
@@ -21,13 +20,6 @@ from cogloom.models.spec import EMBEDDED
 WRONG_BELOW = 0.5
 PAIRS = [("research", "one search"), ("research", "create_agent")]
 PAIRS += [("research, with faults", "no evaluate, with faults")]
-
-
-def interval(values):
-    """The mean, and its 95% bootstrap interval."""
-    draw = random.Random(0)
-    means = sorted(mean(draw.choices(values, k=len(values))) for _ in range(2000))
-    return f"{mean(values):.2f} ({means[50]:.2f} to {means[1949]:.2f})"
 
 
 def measure(name, agent, question, model):

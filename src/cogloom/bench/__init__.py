@@ -5,6 +5,17 @@ from cogloom.bench.drift.config import DriftConfig
 from cogloom.bench.reading import read
 from cogloom.bench.report import Report
 from cogloom.bench.running import arun, quick_test, run
+from cogloom.bench.tasks.config import TasksConfig
 from cogloom.bench.verdicts.config import VerdictsConfig
 
-__all__ = ["ContextConfig", "DriftConfig", "Report", "VerdictsConfig", "arun", "quick_test", "read", "run"]
+__all__ = [
+    "ContextConfig",
+    "DriftConfig",
+    "Report",
+    "TasksConfig",
+    "VerdictsConfig",
+    "arun",
+    "quick_test",
+    "read",
+    "run",
+]

@@ -14,6 +14,7 @@ from cogloom.bench import comparing
 from cogloom.bench.benchmark import VERSION, Benchmark
 from cogloom.bench.context.config import ContextConfig
 from cogloom.bench.drift.config import DriftConfig
+from cogloom.bench.tasks.config import TasksConfig
 from cogloom.bench.verdicts.config import VerdictsConfig
 from cogloom.core.errors import InputError
 from cogloom.core.frozen import Frozen
@@ -22,7 +23,9 @@ from cogloom.core.values import as_text
 from cogloom.evals import tables
 from cogloom.viewer.grids import Grid, picture_of
 
-BENCHMARKS: dict[str, type[Benchmark]] = {each.name: each for each in (ContextConfig, DriftConfig, VerdictsConfig)}
+BENCHMARKS: dict[str, type[Benchmark]] = {
+    each.name: each for each in (ContextConfig, DriftConfig, TasksConfig, VerdictsConfig)
+}
 _FORMATS = (".json", ".md", ".svg", ".png")
 
 

@@ -54,7 +54,7 @@ def _options(options: Sequence[Callable[..., Any]]) -> Callable[[F], F]:
 
 @click.group("bench")
 def command() -> None:
-    """Measure long context, drift over compactions, or the evaluator."""
+    """Measure tool tasks, long context, drift over compactions, or the evaluator."""
 
 
 @command.command()
@@ -97,6 +97,18 @@ def drift(**flags: Any) -> int:
     logs = [path for path in flags["outputs"] if path.suffix.lower() == ".jsonl"]
     flags |= {"log": logs[0] if logs else None, "outputs": [path for path in flags["outputs"] if path not in logs[:1]]}
     return _measure(DriftConfig, flags | {"judge_model": _on_server(flags["judge_model"], flags["base_url"])})
+
+
+@command.command()
+@click.option("--tasks", type=int, help="By default 48.")
+@click.option("--worlds", multiple=True, help="Of shop, bank, office and library. By default, all.")
+@click.option("--faults", type=float, help="The share of calls that fail the first time, such as 0.33. By default 0.")
+@_options(_RUNNING)
+def tasks(**flags: Any) -> int:
+    """Do chained, conditional, multi-part and arithmetic requests with tools. Without --graph, by the built-in loop."""
+    from cogloom.bench import TasksConfig
+
+    return _measure(TasksConfig, flags)
 
 
 @command.command()

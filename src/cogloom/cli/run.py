@@ -16,6 +16,9 @@ from cogloom.cli.output import common_options, print_warnings
 @click.argument("graph", type=click.Path(path_type=Path, readable=False))
 @click.argument("text", metavar="[INPUT]", default="")
 @click.option("--set", "settings", multiple=True, metavar="KEY=JSON", help="Set a state key. Repeatable.")
+@click.option(
+    "--attach", "attachments", multiple=True, metavar="FILE", help="An image or a file for the model. Repeatable."
+)
 @click.option("--user", help="Who owns the run.")
 @click.option("--thread", help="Continue this conversation.")
 @click.option("--world", help="A place that several users share, with its threads and its memory.")

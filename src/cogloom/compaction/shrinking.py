@@ -7,8 +7,9 @@ import math
 
 from cogloom.compaction import exact
 from cogloom.compaction.exact import MINOR, condensed, texts_of, values_in
-from cogloom.compaction.sizes import is_attachment, size_of, tokens_in, total
+from cogloom.compaction.sizes import size_of, tokens_in, total
 from cogloom.compaction.transcripts import Unit
+from cogloom.core.attachments import is_attachment
 from cogloom.core.chat import Message, text_of
 
 _BULKY, _MASK, _LEAST = 100, 400, 12

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterable
 from functools import lru_cache
 
+from cogloom.core.attachments import is_attachment
 from cogloom.core.chat import Message, text_of
 
 # Roughly as tokenizers cut: ids, numbers and JSON take far more tokens than prose of the same length.
@@ -23,10 +24,6 @@ def _counted(text: str) -> int:
 
 
 _remembered = lru_cache(maxsize=4096)(_counted)
-
-
-def is_attachment(part: object) -> bool:
-    return isinstance(part, dict) and any(kind in str(part.get("type")) for kind in ("image", "file", "audio", "video"))
 
 
 def size_of(message: Message) -> int:

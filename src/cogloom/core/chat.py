@@ -12,6 +12,7 @@ from cogloom.core.frozen import Frozen
 from cogloom.core.values import as_text, to_json
 
 Message = dict[str, Any]
+Profile = Literal["general", "small"]  # Which prompts a model gets, and how much help.
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,7 @@ class Reply(Frozen):
     tool_calls: list[ToolCall] = []
     finish: Literal["stop", "length", "refusal"] = "stop"
     tokens: Tokens | None = None
+    odds: dict[str, float] | None = None  # The probability of each likely first token, if that was asked for.
     call: str = Field("", exclude=True)
 
     @property

@@ -20,13 +20,13 @@ def verdict_doubt(state: Mapping[str, Any]) -> str | None:
     if verdict is None or verdict.recommendation != "ESCALATE" or progress.is_answered:
         return None
     if "unreadable" in verdict.rules:
-        return "The evaluator gave no readable verdict."
+        return "The work could not be checked, because the model gave no readable verdict."
     if "dead_end" in verdict.rules:
         return "A step failed in the same way before and after a replan."
-    if "conflict" in verdict.rules and "replans_spent" not in verdict.rules:
-        return "The sources disagree, and a replan did not settle it."
     if "replans_spent" not in verdict.rules:
-        return f"The evaluator asked for a person. {verdict.progress_assessment}".strip()
+        return f"The task needs a person. {verdict.progress_assessment}".strip()
+    has_stalled = "no_progress" in verdict.rules or any(each.get("stalled") for each in state["findings"][-1:])
+    opening = "The run has stalled: its calls brought nothing new" if has_stalled else "The task is not settled"
     if progress.barren:
-        return "The task is not settled, and the planner found no new step."
-    return f"The task is not settled, and its replans ({progress.replans}) are spent."
+        return f"{opening}, and the planner found no new step."
+    return f"{opening}, and its replans ({progress.replans}) are spent."

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import ConfigDict, Field, TypeAdapter
 
-from cogloom.core.chat import Reply
+from cogloom.core.chat import Profile, Reply
 from cogloom.core.decisions import Decision, Pending
 from cogloom.core.errors import StoreError
 from cogloom.core.frozen import Frozen
@@ -115,6 +115,7 @@ class ModelCalled(BaseEvent):
     type: Literal["model_called"] = "model_called"
     call: str
     model: str
+    profile: Profile | None = None  # None in a call that was made with the first release's prompts.
     request: dict[str, Any]  # The body as it was sent.
     reply: Reply | None
     error: str | None = None
@@ -128,6 +129,7 @@ class ToolStarted(BaseEvent):
     tool: str
     arguments: dict[str, Any]
     idempotent: bool
+    shown: int | None = None  # How many characters of the result a model is shown, if it is.
 
 
 class ToolFinished(BaseEvent):

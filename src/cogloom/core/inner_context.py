@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from abc import abstractmethod
-from collections.abc import Callable, Coroutine, Sequence
+from collections.abc import Callable, Collection, Coroutine, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -15,10 +15,12 @@ from cogloom.core.schemas import Schema, schema_of
 
 if TYPE_CHECKING:
     from cogloom.core.character import Character
-    from cogloom.core.chat import Message, Reply, ToolInfo
+    from cogloom.core.chat import Message, Profile, Reply, ToolInfo
     from cogloom.core.events import Event
     from cogloom.core.limits import Limits
     from cogloom.core.run import Run
+    from cogloom.core.tape import Tape
+    from cogloom.core.wording import Wording
     from cogloom.memory.store import Store
     from cogloom.memory.turn import Turn
 
@@ -38,10 +40,14 @@ class InnerContext(Context):
     limits: Limits
     routes: Sequence[str]
     tools: Sequence[ToolInfo]
+    idempotent: Collection[str]  # The names of those that do no harm if they run twice.
     character: Character | None
     is_catching_up: bool
     recalls: bool  # Whether the graph has such nodes.
     compacts: bool
+    may_cut_prompt: bool  # Whether a prompt that is too long for its model is cut, or is an error.
+    wording: Wording | None
+    tape: Tape | None
     _loop: asyncio.AbstractEventLoop
 
     def model(self, prompt: str | Sequence[Message], *, schema: Any = None, system: str | None = None) -> Any:
@@ -54,7 +60,7 @@ class InnerContext(Context):
         return self._wait(self._call(tool, arguments))
 
     def ask(self, question: str) -> Any:
-        return self._wait(self._ask(question))
+        return self._wait(self.ask_person(question))
 
     async def _call(self, tool: str, arguments: dict[str, Any]) -> Any:
         return (await self.use_tool(tool, arguments))[0]
@@ -74,6 +80,11 @@ class InnerContext(Context):
     @property
     @abstractmethod
     def turn(self) -> Turn: ...
+
+    @property
+    @abstractmethod
+    def profile(self) -> Profile:
+        """Of the node's model."""
 
     @property
     @abstractmethod
@@ -97,8 +108,18 @@ class InnerContext(Context):
         """Data that fits `schema`, passed through `check`, whose ValueError also asks for a repair."""
 
     @abstractmethod
+    async def chance(self, messages: list[Message]) -> float | None:
+        """The probability that the model answers yes. None if it says neither yes nor no."""
+
+    @abstractmethod
     async def converse(
-        self, messages: list[Message], *, tools: Sequence[ToolInfo] = (), choice: str = "auto", stream: bool = False
+        self,
+        messages: list[Message],
+        *,
+        tools: Sequence[ToolInfo] = (),
+        choice: str = "auto",
+        stream: bool = False,
+        thinks: bool = False,
     ) -> Reply:
         """One turn. `choice` is "auto", "none", "required", or "expected", which binds only JSON tool calls."""
 
@@ -110,8 +131,14 @@ class InnerContext(Context):
     def emit(self, event: Event) -> None: ...
 
     @abstractmethod
-    async def use_tool(self, tool: str, arguments: dict[str, Any]) -> tuple[Any, dict[str, Any] | None]:
-        """The result and, if a person changed them, the arguments that the tool ran with."""
+    async def use_tool(
+        self, tool: str, arguments: dict[str, Any], shown: int | None = None
+    ) -> tuple[Any, dict[str, Any] | None]:
+        """The result and, if a person changed them, the arguments that the tool ran with.
+
+        `shown` is how many characters of the result a model will see. The thread keeps as many.
+        """
 
     @abstractmethod
-    async def _ask(self, question: str) -> str | None: ...
+    async def ask_person(self, question: str, *, is_only: bool = False) -> str | None:
+        """The only question of a visit takes its answer even if it is now worded in another way."""

@@ -10,11 +10,14 @@ from cogloom.core.limits import Budget
 from cogloom.core.past import Past
 from cogloom.core.secrets import Secrets
 from cogloom.core.tape import Tape
+from cogloom.core.wording import Wording
 
 
 class Journal(Protocol):
-    compacts: bool
+    may_cut_prompt: bool
+    wording: Wording | None  # Of a built-in node's request.
     node: str
+    scope: str
     tape: Tape | None
     budget: Budget
     secrets: Secrets
@@ -30,8 +33,6 @@ class Journal(Protocol):
 
 
 class ToolJournal(Journal, Protocol):
-    scope: str
-
     def decision(self, pending: Pending, call: str) -> Decision:
         """What a person decided. Raises Waiting if nobody has."""
 

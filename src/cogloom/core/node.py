@@ -19,6 +19,7 @@ class Settings(Frozen):
     """A node's whole `with`, for a function whose third parameter has such a type."""
 
     variables: ClassVar[tuple[str, ...]] = ()  # What its templates can use besides the state.
+    checks: ClassVar[int] = 0  # Further model calls that a visit may make under the small profile.
 
     def complaints(self, tools: Mapping[str, ToolInfo | None], routes: Sequence[str]) -> Iterator[Complaint]:
         """What does not fit the rest of the graph. A tool that has problems of its own is None."""

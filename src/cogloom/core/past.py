@@ -22,6 +22,7 @@ class Past:
         self.results: dict[str, kinds.ToolFinished] = {}
         self.attempts: Counter[str] = Counter()
         self.asked: dict[str, Pending] = {}
+        self.questions: dict[str, str] = {}  # The call that asked one, by scope.
         self.decided: dict[str, Decision] = {}
         self.limits: dict[str, float] = {}
         self.model: str | None = None
@@ -29,6 +30,7 @@ class Past:
         self.seconds = 0.0
         self._model_calls: list[kinds.ModelCalled] = []
         self._unclaimed: dict[tuple[str, str], dict[str, None]] = defaultdict(dict)
+        self._of_first_release: dict[str, list[str]] = defaultdict(list)
         self._asked_calls: dict[str, str] = {}
         self._probes: set[str | None] = set()
         self._told: set[tuple[str, ...]] = set()
@@ -54,6 +56,8 @@ class Past:
                 self._model_calls.append(event)
                 if event.error is None:
                     self.replies[event.call] = event
+                    if event.profile is None:
+                        self._of_first_release[event.scope].append(event.call)
             case kinds.ToolStarted():
                 self.attempts[event.call] += 1
                 self._unclaimed[event.scope, event.tool][event.call] = None
@@ -63,6 +67,8 @@ class Past:
                 self.asked[event.pending.id], self._asked_calls[event.pending.id] = event.pending, event.call
                 if event.pending.tool:
                     self._unclaimed[event.scope, event.pending.tool][event.call] = None
+                else:
+                    self.questions[event.scope] = event.call
             case kinds.RunResumed():
                 self.decided |= {decision.id: decision for decision in event.decisions}
                 self.limits |= event.limits
@@ -87,6 +93,14 @@ class Past:
             for id, call in self._asked_calls.items()
             if id in approved and call in unclaimed and not self.attempts[call]
         ]
+
+    def reworded(self, scope: str) -> kinds.ModelCalled | None:
+        """The next reply that a built-in node got at this place under the first release's prompts."""
+        waiting = self._of_first_release.get(scope, [])
+        while waiting:
+            if reply := self.replies.pop(waiting.pop(0), None):
+                return reply
+        return None
 
     def was_told(self, event: Event) -> bool:
         return bool(self._told) and isinstance(event, _TOLD_ONCE) and _telling(event) in self._told

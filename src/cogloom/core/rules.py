@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
-from cogloom.core import signs
 from cogloom.core.verdict import Proposal, Recommendation, Verdict
 from cogloom.core.words import same_wording
 from cogloom.core.work import Finding, Progress, Workspace
@@ -15,17 +14,18 @@ from cogloom.core.work import Finding, Progress, Workspace
 Rule = Literal[
     "unreadable",
     "weak_evidence",
-    "conflict",
     "premature",
     "no_progress",
     "plan_exhausted",
-    "echo",
     "unanswered",
     "dead_end",
     "replans_spent",
+    "conflict",  # These two are accepted in settings, and do nothing.
+    "echo",
 ]
 STALLS_TO_REPLAN = 2
-_NO_CONTRADICTION = re.compile(r"(none|n/a|no|no (known )?(contradictions?|conflicts?))( (were |was )?found)?|")
+_NOTHING = re.compile(r"(none|nothing|n/a|no|no (known )?(contradictions?|conflicts?))( (were |was )?found)?|")
+_REQUEST_ID = re.compile(r"\b(?=[\w-]*\d)[\w-]{12,}")
 
 
 @dataclass(frozen=True)
@@ -50,15 +50,18 @@ def decide(proposal: Proposal | None, work: Workspace, policy: Policy) -> tuple[
     # A graph may judge its own nodes' work and keep no plan. Rules about steps say nothing there.
     has_steps = bool(work.plan or work.findings)
 
-    delta = said.confidence_delta
+    named = {name.strip().lstrip("#") for name in said.unsupported}
+    unsupported = [at for at, each in enumerate(work.findings) if (each.step or str(at + 1)) in named]
+    work = replace(
+        work, findings=[f.as_unsupported() if at in unsupported else f for at, f in enumerate(work.findings)]
+    )
+    missing = _listed(said.missing)
+
+    delta = said.confidence_delta if said.confidence is None else said.confidence - work.confidence
     is_weak = all(finding.problem for finding in work.new) if work.new else has_steps and delta > 0
     if fires("weak_evidence", proposal is not None and is_weak):
         delta = min(delta, 0)
     contradictions = _still_open(said, work.contradictions)
-    is_unchecked = not said.verified and choice != "ESCALATE"
-    if fires("conflict", is_unchecked and bool(conflicts := signs.conflicts(work))):
-        contradictions = list(dict.fromkeys([*work.contradictions, *contradictions, *conflicts]))
-        choice, delta = "ESCALATE" if work.contradictions and work.progress.replans else "REPLAN", min(delta, 0)
     confidence = round(min(1.0, max(0.0, work.confidence + delta)), 6)
     settled = confidence >= policy.min_confidence and not contradictions
     stalls = _stalls(work) if has_steps else 0
@@ -69,14 +72,10 @@ def decide(proposal: Proposal | None, work: Workspace, policy: Policy) -> tuple[
         choice = "REPLAN"
     if fires("plan_exhausted", choice == "CONTINUE" and bool(work.plan) and not work.ready):
         choice = "TERMINATE" if settled else "REPLAN"
-    before, feedback = work.progress, said.feedback
-    # These two are only doubts. They ask the planner once, and never lead straight to a person.
-    may_ask = is_unchecked and before.replans == 0 < policy.max_replans
-    if fires("echo", may_ask and choice in ("CONTINUE", "TERMINATE") and signs.echoes(work)):
-        choice, feedback = "REPLAN", "The last step only gave an earlier answer again."
-    if fires("unanswered", may_ask and choice == "TERMINATE" and bool(unasked := signs.unasked(work))):
-        choice, feedback = "REPLAN", f"No step has covered this part of the task: {', '.join(unasked[:12])}."
-    if fires("dead_end", is_unchecked and choice in ("CONTINUE", "REPLAN") and signs.fails_again(work)):
+    before = work.progress
+    if fires("unanswered", not said.verified and choice == "TERMINATE" and bool(missing)):
+        choice = "CONTINUE" if work.ready else "REPLAN"
+    if fires("dead_end", not said.verified and choice in ("CONTINUE", "REPLAN") and _fails_again(work)):
         choice = "ESCALATE"
     if fires(
         "replans_spent", choice == "REPLAN" and (before.replans >= policy.max_replans + before.answers or before.barren)
@@ -85,13 +84,17 @@ def decide(proposal: Proposal | None, work: Workspace, policy: Policy) -> tuple[
 
     # Code that has checked the work and sends it back has turned those steps down, so they may run again.
     turned_down = said.recommendation == "REPLAN" and (said.verified or said.feedback is not None)
+    doubted = list(dict.fromkeys([*before.unsupported, *unsupported]))
+    rejected = [*range(before.judged, len(work.findings))] if turned_down else []
+    rejected += doubted if choice == "REPLAN" else []
     progress = before.model_copy(
         update={
             "is_answered": False,
             "judged": len(work.findings),
             "stalls": 0 if choice == "REPLAN" else stalls,
             "replans": before.replans + (choice == "REPLAN"),
-            "rejected": before.rejected + [at for at in range(before.judged, len(work.findings)) if turned_down],
+            "rejected": list(dict.fromkeys([*before.rejected, *rejected])),
+            "unsupported": doubted,
         }
     )
     verdict = Verdict(
@@ -104,15 +107,33 @@ def decide(proposal: Proposal | None, work: Workspace, policy: Policy) -> tuple[
         progress_assessment=said.progress_assessment,
         consistency_check=proposal.consistency_check if proposal else None,
         contradictions=contradictions,
+        unsupported=[work.findings[at].step or str(at + 1) for at in unsupported],
+        missing=missing,
+        question=said.question,
         verified=said.verified,
-        feedback=feedback,
+        feedback=said.feedback,
     )
     return verdict, progress
 
 
+def _listed(texts: list[str]) -> list[str]:
+    """Some models write "none" for an empty list."""
+    return [text for text in texts if not _NOTHING.fullmatch(same_wording(text))]
+
+
+def _fails_again(work: Workspace) -> bool:
+    """Whether no call has worked since a replan, and the error is the one that came before it."""
+
+    def error_of(finding: Finding) -> str | None:
+        return _REQUEST_ID.sub("", finding.quality or "") if finding.failed and not finding.calls else None
+
+    before = work.earlier and error_of(work.earlier[-1])
+    return bool(work.progress.replans and work.new and before) and all(error_of(each) == before for each in work.new)
+
+
 def _still_open(said: Proposal, open_before: list[str]) -> list[str]:
     """A contradiction closes when the evaluator finds the evidence consistent and no longer lists it."""
-    listed = [text for text in said.contradictions if not _NO_CONTRADICTION.fullmatch(same_wording(text))]
+    listed = _listed(said.contradictions)
     return list(dict.fromkeys(listed if said.consistency_check else open_before + listed))
 
 

@@ -87,6 +87,7 @@ class Run(Frozen):
 def findings_in(events: Sequence[Event]) -> list[Finding]:
     """All findings so far, with those of steps that ended in a visit that did not."""
     found: list[Finding] = []
+    graphs: list[str] = []  # For each, the scope of the graph that found it.
     unfinished: dict[str, list[Finding]] = {}
     for event in events:
         if isinstance(event, StepFinished):
@@ -94,6 +95,12 @@ def findings_in(events: Sequence[Event]) -> list[Finding]:
         elif isinstance(event, VisitFinished) and "findings" in event.update:
             unfinished.pop(event.scope, None)
             found += map(Finding.model_validate, event.update["findings"])
+            graphs += [event.scope.rpartition("/")[0]] * len(event.update["findings"])
+        if isinstance(event, VisitFinished) and (steps := event.update.get("verdict", {}).get("unsupported")):
+            here = event.scope.rpartition("/")[0]
+            found = [
+                f.as_unsupported() if g == here and f.step in steps else f for f, g in zip(found, graphs, strict=True)
+            ]
     return found + [finding for group in unfinished.values() for finding in group]
 
 

@@ -6,10 +6,13 @@ import difflib
 from collections import Counter
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from functools import cached_property
 from typing import Any, Literal
 
+from cogloom.core.chat import Profile
 from cogloom.core.errors import ModelError, ToolError
 from cogloom.core.values import as_text, digest, shorten
+from cogloom.core.wording import Wording
 
 Kind = Literal["model", "tool"]
 _AGAIN = "Record it again with --record."
@@ -22,7 +25,9 @@ class Tape:
     calls: list[dict[str, Any]] = field(default_factory=list)  # Each with its `kind`, `asked` and `outcome`.
     seconds: float | None = None  # What the case took when it was recorded.
     misses: list[str] = field(default_factory=list)
+    is_reworded: bool = False  # A call was replayed though the built-in wording has changed since.
     _used: Counter[str] = field(default_factory=Counter)
+    _taken: set[int] = field(default_factory=set)
     _ticks: int = 0
 
     def now(self) -> datetime:
@@ -30,12 +35,34 @@ class Tape:
         self._ticks += 1
         return datetime.fromisoformat(self.started) + timedelta(microseconds=100 * self._ticks)
 
-    def record(self, kind: Kind, asked: Any, outcome: dict[str, Any]) -> None:
-        self.calls.append({"kind": kind, "asked": asked, "outcome": outcome})
+    def record(self, kind: Kind, asked: Any, outcome: dict[str, Any], node: str | None = None) -> None:
+        self.calls.append({"kind": kind, "asked": asked, "outcome": outcome, **({"node": node} if node else {})})
 
-    def replay(self, kind: Kind, asked: Any, node: str) -> dict[str, Any]:
+    def profile_of(self, node: str) -> Profile:
+        """The one that the node's model had, since a replay opens no model."""
+        own = (call["outcome"].get("profile") for call in self.calls if call.get("node") == node)
+        return next(own, None) or "general"
+
+    @cached_property
+    def of_first_release(self) -> list[dict[str, Any]]:
+        """The model calls to replay that were made with the first release's prompts."""
+        calls = self.calls if "model" in self.replays else []
+        return [call for call in calls if call["kind"] == "model" and "profile" not in call["outcome"]]
+
+    def lacks_in_first_release(self, question: str) -> bool:
+        """That release had no model read passages which shared few words with the question."""
+        prompts = (as_text(call["asked"]["messages"][-1].get("content")) for call in self.of_first_release)
+        return bool(self.of_first_release) and not any(f"Question: {question}" in prompt for prompt in prompts)
+
+    def replay(self, kind: Kind, asked: Any, node: str, wording: Wording | None = None) -> dict[str, Any]:
         """A call that was made several times has its outcomes in order, and then the last again."""
         same = [call["outcome"] for call in self.calls if call["kind"] == kind and call["asked"] == asked]
+        if not same and wording:
+            alike = [call for call in self.of_first_release if wording.matches(asked, call["asked"])]
+            if call := next((each for each in alike if id(each) not in self._taken), alike and alike[-1]):
+                self._taken.add(id(call))
+                self.is_reworded = True
+                return dict(call["outcome"])
         if not same:
             self.misses.append(self._missed(kind, asked, node))
             raise (ModelError if kind == "model" else ToolError)(self.misses[-1])

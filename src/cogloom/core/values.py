@@ -54,6 +54,14 @@ def digest(*values: Any) -> str:
     return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:16]
 
 
+def both_ends(text: str, length: int) -> str:
+    """About `length` characters of it. The end of a log or a listing often matters as much as its start."""
+    if (cut := len(text) - length) <= 0:
+        return text
+    start = length - length // 3
+    return f"{text[:start]}\n[{cut} characters are left out here]\n{text[start + cut :]}"
+
+
 def shorten(text: str, length: int) -> str:
     """One line of at most `length` characters, for messages."""
     line = " ".join(text.split())

@@ -17,14 +17,25 @@ Recommendation = Annotated[Literal["CONTINUE", "REPLAN", "ESCALATE", "TERMINATE"
 ROUTES = ("continue", "replan", "escalate", "terminate")
 
 
+def _ask_for_all(schema: dict[str, Any]) -> None:
+    """Strict servers want every field required, and none with a default."""
+    schema["required"] = list(schema["properties"])
+    for each in schema["properties"].values():
+        each.pop("default", None)
+
+
 class EvaluationResult(Frozen):
     # Models often add a field of their own, which is no reason to ask again.
-    model_config = ConfigDict(extra="ignore", json_schema_extra=lambda s: s.update(required=list(s["properties"])))
+    model_config = ConfigDict(extra="ignore", coerce_numbers_to_str=True, json_schema_extra=_ask_for_all)
 
     progress_assessment: str
     consistency_check: bool
     confidence_delta: float = Field(ge=-0.3, le=0.3)
     contradictions: list[str] = Field(default_factory=list)
+    unsupported: list[str] = Field(default_factory=list)  # The steps whose findings their evidence does not bear out.
+    missing: list[str] = Field(default_factory=list)  # The parts of the task that are not done.
+    confidence: float | None = Field(None, ge=0, le=1)  # That the work is right. It takes the place of the delta.
+    question: str | None = None  # For a person, on ESCALATE.
     recommendation: Recommendation
 
 
@@ -50,5 +61,8 @@ class Verdict(Frozen):
     progress_assessment: str
     consistency_check: bool | None
     contradictions: list[str]
+    unsupported: list[str] = []
+    missing: list[str] = []
+    question: str | None = None
     verified: bool = False
     feedback: str | None = None

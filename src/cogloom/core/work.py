@@ -11,6 +11,7 @@ from pydantic import Field
 from cogloom.core.frozen import Frozen
 
 LOW_RELEVANCE = 0.3
+UNSUPPORTED = "its sources do not support it"
 
 
 class Step(Frozen):
@@ -30,10 +31,11 @@ class Finding(Frozen):
     text: str
     sources: list[str] = []
     evidence: list[Passage] = []
-    relevance: float | None = Field(None, ge=0, le=1)  # None where there is nothing to measure it on.
+    relevance: float | None = Field(None, ge=0, le=1)  # For a graph's own nodes to set.
     quality: str | None = None  # What is wrong with it, if anything is.
     failed: bool = False
-    stalled: bool = False  # It made one call twice and got one result twice.
+    stalled: bool = False  # It repeated its calls, and nothing had changed.
+    log: list[str] = []  # Each tool call in order, with its arguments and what came of it.
     calls: list[str] = []  # A digest of each tool call with its result,
     results: list[str] = []  # and of each result alone.
 
@@ -46,6 +48,14 @@ class Finding(Frozen):
             return "its sources have little to do with the step"
         return None
 
+    @property
+    def is_read(self) -> bool:
+        """Whether all its evidence is passages, as a search gives, and none is the result of another kind of call."""
+        return bool(self.evidence) and not any(passage.text in self.log for passage in self.evidence)
+
+    def as_unsupported(self) -> Finding:
+        return self.model_copy(update={"quality": self.quality or UNSUPPORTED})
+
 
 class Progress(Frozen):
     """The counters behind the verdict rules."""
@@ -56,7 +66,8 @@ class Progress(Frozen):
     answers: int = 0  # Each grants one more replan.
     is_answered: bool = False  # A person has answered since the last verdict.
     barren: bool = False  # The last replan found no new step.
-    rejected: list[int] = []  # The positions of findings that were turned down.
+    rejected: list[int] = []  # The positions of findings that were turned down,
+    unsupported: list[int] = []  # and of those that their evidence does not bear out.
 
 
 @dataclass(frozen=True)
@@ -72,10 +83,14 @@ class Workspace:
 
     @classmethod
     def of(cls, state: Mapping[str, Any]) -> Workspace:
+        progress = Progress.model_validate(state["progress"])
+        findings = map(Finding.model_validate, state["findings"])
         return cls(
             plan=[Step.model_validate(step) for step in state.get("plan", [])],
-            findings=[Finding.model_validate(finding) for finding in state["findings"]],
-            progress=Progress.model_validate(state["progress"]),
+            findings=[
+                each.as_unsupported() if at in progress.unsupported else each for at, each in enumerate(findings)
+            ],
+            progress=progress,
             confidence=state["confidence"],
             contradictions=state["contradictions"],
             task=state["input"],

@@ -36,6 +36,7 @@ def observed(runs: Sequence[Run]) -> dict[str, Any]:
         ],
         "verdicts": [verdict.recommendation for run in runs for verdict in run.verdicts],
         "sources": last.sources,
+        "unresolved": last.unresolved,
         "evidence": _evidence([event for event in last.events if event.node not in probes]),
         "probes": [
             event.model_dump(include={"probe", "passed", "value", "error", "run_id", "arms"})

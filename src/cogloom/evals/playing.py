@@ -9,6 +9,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
+from cogloom.core.attachments import attachments_in
 from cogloom.core.chat import text_of
 from cogloom.core.concurrency import time_limit
 from cogloom.core.decisions import Pending, Said
@@ -32,7 +33,7 @@ from cogloom.stores.record import Record
 def as_state(given: Any, program: Program) -> Any:
     """A list is a conversation, and an object that has none of the graph's keys is JSON for it to read."""
     if isinstance(given, list) and given and all(isinstance(each, dict) and "role" in each for each in given):
-        is_asked = given[-1]["role"] == "user"
+        is_asked = given[-1]["role"] == "user" and not attachments_in(given[-1])
         return {"messages": given[:-1], "input": text_of(given[-1].get("content"))} if is_asked else {"messages": given}
     return given if isinstance(given, dict) and given.keys() & program.keys else as_text(given)
 
@@ -67,6 +68,7 @@ async def played(
     misses = options.tape.misses if options.tape else []
     trouble = misses[0] if misses else failure and well_formed(describe(failure))
     outcome = {"error": trouble, "is_set_up_wrongly": isinstance(failure, InputError) and not misses}
+    outcome |= {"is_reworded": bool(options.tape and options.tape.is_reworded)}
     scrub = Secrets(secrets_in(options.tool_context or {})).scrub
     return dict(scrub(to_json(seen or observed(runs), str) | outcome))
 

@@ -52,7 +52,10 @@ def _most(
         elif node.model_calls == 0:
             once = 0
         else:
-            once = (math.inf if node.model_calls is None else node.model_calls) * per_call(roles.of(node))
+            model = roles.of(node)
+            once = (node.most_calls(is_small=isinstance(model, ModelSpec) and model.is_small) or math.inf) * per_call(
+                model
+            )
         return min(cap, once * (node.spec.each.max if node.spec.each else 1))
 
     prices = {name: price(node) for name, node in program.nodes.items()}

@@ -10,7 +10,7 @@ from datetime import datetime
 from itertools import compress
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from cogloom.core.chat import Message, Reply, ToolInfo
+from cogloom.core.chat import Message, Profile, Reply, ToolInfo
 from cogloom.core.concurrency import in_parallel, invoke, running_loop
 from cogloom.core.decisions import Decision, Pending
 from cogloom.core.errors import NodeError, ToolError, Waiting, describe
@@ -48,18 +48,20 @@ class RunContext(InnerContext):
         self.world, self.is_catching_up = session.start.world, session.options.is_catching_up
         self.character, self.agent = frame.character, frame.runtime
         self.recalls, self.compacts = (session.program.anywhere_writes(key) for key in ("lessons", "compacted"))
+        self.may_cut_prompt, self.wording = self.compacts, None
         self.node = frame.prefix + name
         self.tool_context = session.tool_context
         self.limits = frame.limits
         self.routes = list(node.routes)
         self._tools = session.toolbox.of(frame.program, node.spec.tools)
         self.tools = [tool.info for tool in self._tools.values()]
+        self.idempotent = {tool.info.name for tool in self._tools.values() if tool.is_idempotent}
         self.scope, self.budget, self.secrets, self.past = scope, frame.budget, session.secrets, session.past
         self.tape = session.options.tape
         if node.spec.probe:  # What a probe spends is not the agent's.
             self.budget = Budget(Limits())
-        self.calls = Calls(node.model_calls)
         self._frame, self._session, self._node = frame, session, node
+        self.calls = Calls(node.most_calls(is_small=bool(node.checks) and self.profile == "small"))
         self._streams = session.options.streams and "/i" not in scope  # Items' texts would be interleaved.
         self._loop = asyncio.get_running_loop()
         self._named: Counter[str] = Counter()
@@ -73,6 +75,12 @@ class RunContext(InnerContext):
     @property
     def turn(self) -> Turn:
         return turn_of(self._frame)
+
+    @property
+    def profile(self) -> Profile:
+        if self.tape and "model" in self.tape.replays:
+            return self.tape.profile_of(self.node)
+        return "general" if self._node.model_calls == 0 else self._model().profile
 
     @property
     def seconds(self) -> float:
@@ -172,20 +180,32 @@ class RunContext(InnerContext):
         model = self._model()
         return await self._run(asking.typed(model, Request(messages, self._settings(model)), schema, self, check))
 
+    async def chance(self, messages: list[Message]) -> float | None:
+        model = self._model()
+        return await self._run(asking.chance(model, Request(messages, self._settings(model)), self))
+
     async def converse(
-        self, messages: list[Message], *, tools: Sequence[ToolInfo] = (), choice: str = "auto", stream: bool = False
+        self,
+        messages: list[Message],
+        *,
+        tools: Sequence[ToolInfo] = (),
+        choice: str = "auto",
+        stream: bool = False,
+        thinks: bool = False,
     ) -> Reply:
         model = self._model()
-        request = Request(list(messages), self._settings(model), None, tools, choice, stream and self._streams)
+        request = Request(list(messages), self._settings(model), None, tools, choice, stream and self._streams, thinks)
         return await self._run(asking.converse(model, request, self))
 
-    async def use_tool(self, tool: str, arguments: dict[str, Any]) -> tuple[Any, dict[str, Any] | None]:
-        call = Invocation(named(tool, self._tools), arguments, self, self._for_tool)
+    async def use_tool(
+        self, tool: str, arguments: dict[str, Any], shown: int | None = None
+    ) -> tuple[Any, dict[str, Any] | None]:
+        call = Invocation(named(tool, self._tools), arguments, self, self._for_tool, shown)
         return await self._run(call.make()), call.arguments if call.was_edited else None
 
-    async def _ask(self, question: str) -> str | None:
+    async def ask_person(self, question: str, *, is_only: bool = False) -> str | None:
         async def answer() -> str | None:
-            call = self.name_call(question)
+            call = (is_only and self.past.questions.get(self.scope)) or self.name_call(question)
             if self.past.unattended and call[:8] not in self.past.decided:
                 return None
             return self.decision(Pending(id=call[:8], kind="question", question=question, by="user"), call).text

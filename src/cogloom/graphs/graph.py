@@ -9,6 +9,7 @@ from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
+from cogloom.core.attachments import Attachment
 from cogloom.core.concurrency import blocking
 from cogloom.core.decisions import Said
 from cogloom.core.parameters import require_known
@@ -38,6 +39,7 @@ class ThreadArguments(TypedDict, total=False):
 
 class RunArguments(ThreadArguments, total=False):
     run_id: str | None
+    attachments: Sequence[Attachment]
 
 
 class ResumeArguments(TypedDict, total=False):

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+from cogloom.core.attachments import Attachment, attachments_in, part_of
+from cogloom.core.chat import text_of
 from cogloom.core.errors import InputError, suggest
 from cogloom.core.items import checked_name
 from cogloom.core.state import UNSET, Values
@@ -13,6 +16,21 @@ from cogloom.graphs.program import Program
 from cogloom.graphs.session import Options
 
 MAX_INPUT_CHARACTERS = 10_000_000
+
+
+def with_attachments(given: Any, attachments: Sequence[Attachment]) -> Any:
+    """They become a message of their own, just before the input. So do those in a last message that is the input."""
+    parts = [
+        part_of(each) for each in ([attachments] if isinstance(attachments, str | os.PathLike | dict) else attachments)
+    ]
+    if not isinstance(given, str | Mapping):
+        return given
+    values = {"input": given} if isinstance(given, str) else dict(given)
+    earlier = values.get("messages", [])
+    earlier = earlier if isinstance(earlier, list) else [earlier]
+    if "input" not in values and earlier and isinstance(last := earlier[-1], dict) and (own := attachments_in(last)):
+        earlier, parts, values["input"] = earlier[:-1], [*own, *parts], text_of(last["content"])
+    return values | {"messages": [*earlier, {"role": "user", "content": parts}]} if parts else given
 
 
 def accepted(program: Program, given: str | Mapping[str, Any]) -> Values:

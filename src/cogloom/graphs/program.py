@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from cogloom.core.character import Character
 from cogloom.core.errors import Problem
-from cogloom.core.node import Node
+from cogloom.core.node import Node, Settings
 from cogloom.core.origin import Origin
 from cogloom.core.plugin import Plugin
 from cogloom.core.sketch import Sketch
@@ -45,6 +45,13 @@ class BoundNode:
     writes: list[str]  # Under `each`, what it writes for one item.
     routes: dict[str, str]
     model_calls: int | None  # The most in one visit, or for one item. None if it is not known.
+
+    @property
+    def checks(self) -> int:
+        return sum(each.checks for each in self.arguments.values() if isinstance(each, Settings))
+
+    def most_calls(self, *, is_small: bool) -> int | None:
+        return self.model_calls and self.model_calls + self.checks * is_small
 
     @property
     def state_writes(self) -> list[str]:

@@ -24,7 +24,7 @@ from cogloom.core.events import Assessed, RunFinished, RunResumed, RunStarted, S
 from cogloom.core.items import DEFAULT_USER
 from cogloom.core.run import Run, findings_in
 from cogloom.core.state import Values
-from cogloom.graphs import inputs
+from cogloom.graphs import inputs, turns
 from cogloom.graphs.attending import announce_processed
 from cogloom.graphs.compiling import walk
 from cogloom.graphs.frame import Frame
@@ -47,7 +47,7 @@ def new_run_id() -> str:
 
 async def begin(program: Program, given: str | Mapping[str, Any], options: Options) -> Frame:
     """Raises InputError if the run cannot start. Once it has, its outcome is a value."""
-    values = inputs.accepted(program, given)
+    values = inputs.accepted(program, inputs.with_attachments(given, options.attachments))
     inputs.check_options(options)
     record, user, thread = Record(open_database(options.folder)), options.user or DEFAULT_USER, options.thread
     agent = program.character.name if program.character else None
@@ -161,13 +161,14 @@ async def finish(frame: Frame, stopped_by: BaseException | None) -> None:
         output=values.get(frame.program.output),
         sources=sources,
         confidence=frame.written.get("confidence"),  # The starting value says nothing about this run.
-        unresolved=[*values["unresolved"], *unmade],
+        unresolved=[*values["unresolved"], *unmade, *([] if stopped_by else turns.unseen(session.events))],
         pending=list(session.pending.values()) if status == "waiting" else [],
         seconds=frame.budget.seconds,
     )
     session.error = stopped_by
     try:
-        session.emit(finished, for_thread={} if is_said else {"messages": [reply]})
+        said = [*turns.tool_messages(session), *([] if is_said else [reply])]
+        session.emit(finished, for_thread={"messages": said} if said else {})
         if not isinstance(stopped_by, asyncio.CancelledError | Waiting):
             await announce_processed(frame, status)
     finally:

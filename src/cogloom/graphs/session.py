@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from cogloom.core.acting import setting
+from cogloom.core.attachments import Attachment
 from cogloom.core.concurrency import invoke
 from cogloom.core.decisions import Pending
 from cogloom.core.errors import Problem, SetupError
@@ -48,6 +49,7 @@ class Options:
     world: str | None = None
     run_id: str | None = None
     earlier: Sequence[Any] = ()
+    attachments: Sequence[Attachment] = ()
     unattended: bool = False
     listener: Callable[[Event], None] | None = None
     streams: bool = False

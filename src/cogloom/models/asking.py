@@ -24,7 +24,7 @@ TYPED_ATTEMPTS = 3  # The first, and two repairs.
 
 async def converse(model: Model, request: Request, journal: Journal) -> Reply:
     def phrasing() -> Request:
-        return json_tools.emulated(request) if request.tools and not model.abilities.tools else request
+        return request if model.abilities.tools else json_tools.emulated(request)
 
     reply, sent = await exchange(model, request.messages, phrasing, journal)
     if request.tools and "tools" not in sent and request.choice != "none":
@@ -45,6 +45,15 @@ def _with_own_ids(calls: list[ToolCall], earlier: list[Message]) -> list[ToolCal
         taken.add(name)
         named.append(call.model_copy(update={"id": name}))
     return named
+
+
+async def chance(model: Model, request: Request, journal: Journal) -> float | None:
+    """The probability that the answer is yes. Without token probabilities it is 0 or 1, and None if it is neither."""
+    asked = replace(request, settings={**request.settings, "max_tokens": 1, "logprobs": True, "top_logprobs": 10})
+    reply, _ = await exchange(model, request.messages, lambda: asked, journal)
+    odds = (reply.odds or {reply.text: 1}).items()
+    yes, no = (sum(p for token, p in odds if token.strip(" \n.*").lower() == word) for word in ("yes", "no"))
+    return yes / (yes + no) if yes + no else None
 
 
 async def typed(

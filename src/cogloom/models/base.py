@@ -7,14 +7,24 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from cogloom.core.chat import Reply, Tokens
+from cogloom.core.chat import Profile, Reply, Tokens
 from cogloom.core.errors import ModelError
 from cogloom.models.spec import Price
 
 Body = dict[str, Any]  # A Chat Completions request.
 OnText = Callable[[str], None]
 Feature = Literal[
-    "response_format", "tools", "tool_choice", "max_tokens", "stream_options", "stream", "system", "reasoning_effort"
+    "response_format",
+    "tools",
+    "tool_choice",
+    "max_tokens",
+    "stream_options",
+    "stream",
+    "system",
+    "reasoning_effort",
+    "logprobs",
+    "images",
+    "files",
 ]
 
 
@@ -54,6 +64,9 @@ class Abilities:
     stream: bool = True
     stream_options: bool = True
     reasoning_effort: bool = True
+    logprobs: bool = True
+    images: bool = True
+    files: bool = True
     length_field: str = "max_tokens"
 
     def drop(self, feature: Feature, sent: Body) -> None:
@@ -70,6 +83,7 @@ class Model(ABC):
     def __init__(self, name: str) -> None:
         self.name = name
         self.abilities = Abilities()
+        self.profile: Profile = "general"
         self.request: Body = {"max_tokens": 4096}
         self.context_window: int | None = None
         self.price: Price | None = None

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from cogloom.core.attachments import as_accepted
 from cogloom.core.chat import Message, ToolInfo, text_of
 from cogloom.core.schemas import Schema, subschemas
 from cogloom.models.base import Abilities, Body
@@ -21,14 +22,16 @@ class Request:
     tools: Sequence[ToolInfo] = ()
     choice: str = "auto"
     stream: bool = False
+    thinks: bool = False  # A JSON action begins with a sentence of reasoning.
     offered: Sequence[ToolInfo] = ()  # The tools, once they are described in the prompt instead.
 
 
 def phrase(request: Request, abilities: Abilities) -> Body:
     """The request's body, but for its length limit, which the budget has a say in."""
     unsent = ["max_tokens", *([] if abilities.reasoning_effort else ["reasoning_effort"])]
+    unsent += [] if abilities.logprobs else ["logprobs", "top_logprobs"]
     body = {key: value for key, value in request.settings.items() if key not in unsent}
-    messages = request.messages
+    messages = [as_accepted(each, images=abilities.images, files=abilities.files) for each in request.messages]
     if schema := request.schema:
         if abilities.typed == "json_schema":
             body["response_format"] = {"type": "json_schema", "json_schema": _described(schema)}

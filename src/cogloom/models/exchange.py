@@ -44,7 +44,8 @@ async def exchange(model: Model, messages: list[Message], phrasing: Phrasing, jo
     """The reply, and the request as it was sent. `messages` identify the call, however it is phrased."""
     journal.count_call()
     call = journal.name_call(to_json(messages))
-    if (earlier := journal.past.replies.get(call)) and earlier.reply:
+    earlier = (journal.wording and journal.past.reworded(journal.scope)) or journal.past.replies.get(call)
+    if earlier and earlier.reply:
         reply, body = earlier.reply, earlier.request
     elif journal.tape and "model" in journal.tape.replays:
         reply, body = await _replayed(call, phrasing(), messages, journal)
@@ -69,7 +70,7 @@ def _asked(request: Request, messages: list[Message], journal: Journal) -> Any:
 async def _replayed(call: str, request: Request, messages: list[Message], journal: Journal) -> tuple[Reply, Body]:
     assert journal.tape
     asked = _asked(request, messages, journal)
-    outcome = journal.tape.replay("model", asked, journal.node)
+    outcome = journal.tape.replay("model", asked, journal.node, journal.wording)
     body = {"messages": asked["messages"], **({"tools": asked["tools"]} if outcome.pop("had_tools") else {})}
     event = ModelCalled(call=call, request=body, seconds=0, **outcome)
     held = await journal.budget.reserve(0, 1, calls=1)
@@ -110,6 +111,7 @@ class _Call:
                 event = ModelCalled(
                     call=call,
                     model=self.model.name,
+                    profile=self.model.profile,
                     request=self.body,
                     reply=reply,
                     error=failure,
@@ -118,11 +120,11 @@ class _Call:
                 )
                 self.journal.emit(event)
                 if self.journal.tape:
-                    outcome = event.model_dump(include={"model", "reply", "error", "cost"}) | {
+                    outcome = event.model_dump(include={"model", "profile", "reply", "error", "cost"}) | {
                         "had_tools": "tools" in self.body
                     }
                     asked = _asked(self.phrasing(), self.messages, self.journal)
-                    self.journal.tape.record("model", asked, self.journal.secrets.scrub(outcome))
+                    self.journal.tape.record("model", asked, self.journal.secrets.scrub(outcome), self.journal.node)
 
     async def _with_retries(self) -> Reply:
         retries = fallbacks = overflows = 0

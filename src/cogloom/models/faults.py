@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from email.utils import parsedate_to_datetime
 from typing import Any
 
+from cogloom.core.attachments import attachments_in, kind_of
 from cogloom.core.errors import ModelError, SetupError
 from cogloom.core.values import as_text, shorten
 from cogloom.models.base import Body, Feature, Overflow, Transient, Unsupported
@@ -18,6 +19,9 @@ _WINDOW = re.compile(r"context (?:length|size|window)(?: is| of)?(?: only)? \(?(
 # The first that the error names, and that the request used, is the one to do without.
 _FEATURES: list[tuple[Feature, str]] = [
     ("stream_options", r"stream_options|include_usage"),
+    ("logprobs", r"log.?prob"),
+    ("images", r"image|vision|multi.?modal|content must be a string"),
+    ("files", r"\bfile|\bpdf|document|multi.?modal|content must be a string"),
     ("reasoning_effort", r"(?=.*(reasoning|thinking))(?=.*(not support|unknown|unrecogni|unsupported param|extra))"),
     ("response_format", r"response.format|json.schema|json.object|json mode|structured output|grammar|schema"),
     ("max_tokens", r"(?=.*max_(completion_)?tokens)(?=.*(unsupported|not supported|unknown|unrecogni|extra|instead))"),
@@ -64,6 +68,8 @@ def fault_in_reply(name: str, detail: Any, sent: Body) -> ModelError:
 
 
 def _uses(sent: Body, feature: Feature) -> bool:
+    if feature in ("images", "files"):
+        return any(kind_of(part) == feature for message in sent["messages"] for part in attachments_in(message))
     return sent["messages"][0]["role"] == "system" if feature == "system" else feature in (*sent, "max_tokens")
 
 

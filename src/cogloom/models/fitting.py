@@ -22,7 +22,7 @@ def size_of(body: Body) -> int:
 
 
 def fitted(request: Request, model: Model, room: int | None, journal: Journal) -> Body:
-    """A prompt's own last message is cut only in a graph that has a `compact` node. Elsewhere that is an error."""
+    """A prompt's last message is cut only if it holds evidence or the graph compacts. Elsewhere that is an error."""
     body, window = phrase(request, model.abilities), model.context_window
     limits = [room, window and window - min(request.settings["max_tokens"], window // 4)]
     if not any(limits) or (size := size_of(body)) <= (limit := min(filter(None, limits))):
@@ -30,7 +30,7 @@ def fitted(request: Request, model: Model, room: int | None, journal: Journal) -
     messages = checked_messages(request.messages)
     try:
         budget = limit - max(size - total(messages), 0) - 8
-        new = checked.finish(checked.draft(messages, budget, may_cut_last=journal.compacts))
+        new = checked.finish(checked.draft(messages, budget, may_cut_last=journal.may_cut_prompt))
     except InputError:
         if window and not room and size + MIN_OUTPUT_TOKENS <= window:
             return body  # With less room for the reply than was wished for.

@@ -13,22 +13,35 @@ from cogloom.core.values import as_text
 from cogloom.models.dialect import Request
 from cogloom.models.reading import final_object
 
+_THOUGHT_LENGTH = 200
+_EXAMPLE = """
+
+An example, with other tools:
+Task: If bed B4 is drier than 30, give it twice its usual water. Also say what grows there.
+{"thought": "I need the moisture and usual water of B4.", "tool": "get_bed", "arguments": {"bed": "B4"}}
+Result: {"crop": "leeks", "moisture": 24, "usual_litres": 7}
+{"thought": "24 < 30, so it is drier. 2 * 7 = 14.", "tool": "water", "arguments": {"bed": "B4", "litres": 14}}
+Result: Watered.
+{"thought": "Every part is done.", "answer": "I gave B4 14 litres. Leeks grow there."}"""
+
 
 def emulated(request: Request) -> Request:
     """The same request with its tools described in the prompt."""
-    if request.choice == "none":
-        return replace(request, messages=_as_results(request.messages), tools=(), offered=request.tools)
-    messages = [_plain(message) for message in request.messages]
+    if request.choice == "none" or not request.tools:
+        return replace(request, messages=as_results(request.messages), tools=(), offered=request.tools)
+    messages = [_plain(message, request.thinks) for message in request.messages]
     may_answer = request.choice == "auto"
-    lines = [f"- {tool.name}({_signature(tool)}): {tool.description}" for tool in request.tools]
-    guide = "Tools:\n" + "\n".join(lines) + '\nTo use one, reply {"tool": NAME, "arguments": {...}}.'
-    guide += ' When you have the answer, reply {"answer": TEXT}.'
+    lines = [f"- {tool.name}({signature(tool)}): {tool.description}" for tool in request.tools]
+    opening = '{"thought": TEXT, ' if request.thinks else "{"
+    guide = "Tools:\n" + "\n".join(lines) + f'\nTo use one, reply {opening}"tool": NAME, "arguments": {{...}}}}.'
+    guide += f' When you have the answer, reply {opening}"answer": TEXT}}.'
+    guide += _EXAMPLE if request.thinks else ""
     return replace(
         request,
         messages=[*messages, {"role": "system", "content": guide}],
         tools=(),
         offered=request.tools,
-        schema=Schema(_action_schema(request.tools, may_answer)),
+        schema=Schema(_action_schema(request.tools, may_answer, request.thinks)),
         stream=False,  # Its text is JSON, and not the answer.
     )
 
@@ -43,11 +56,11 @@ def interpret(reply: Reply) -> Reply:
         return reply
     if "tool" in action:
         call = ToolCall(name=str(action["tool"]), arguments=as_text(action.get("arguments") or {}))
-        return reply.model_copy(update={"text": "", "tool_calls": [call]})
+        return reply.model_copy(update={"text": as_text(action.get("thought", "")), "tool_calls": [call]})
     return reply.model_copy(update={"text": as_text(action.get("answer", reply.text))})
 
 
-def _signature(tool: ToolInfo) -> str:
+def signature(tool: ToolInfo) -> str:
     described = []
     for name, schema in tool.parameters.get("properties", {}).items():
         kind = " or ".join(map(json.dumps, schema["enum"])) if "enum" in schema else schema.get("type", "any")
@@ -55,8 +68,9 @@ def _signature(tool: ToolInfo) -> str:
     return ", ".join(described)
 
 
-def _action_schema(tools: Sequence[ToolInfo], may_answer: bool) -> dict[str, Any]:
+def _action_schema(tools: Sequence[ToolInfo], may_answer: bool, thinks: bool) -> dict[str, Any]:
     def record(**properties: Any) -> dict[str, Any]:
+        properties = ({"thought": {"type": "string", "maxLength": _THOUGHT_LENGTH}} if thinks else {}) | properties
         return {"type": "object", "properties": properties, "required": [*properties], "additionalProperties": False}
 
     definitions: dict[str, Any] = {}
@@ -71,7 +85,7 @@ def _action_schema(tools: Sequence[ToolInfo], may_answer: bool) -> dict[str, Any
     return {"title": "Action", "anyOf": actions, **({"$defs": definitions} if definitions else {})}
 
 
-def _as_results(messages: Sequence[Message]) -> list[Message]:
+def as_results(messages: Sequence[Message]) -> list[Message]:
     """Results as part of what the user said. A small model that sees its own JSON actions answers in JSON too."""
     calls = {call["id"]: call["function"] for message in messages for call in message.get("tool_calls") or ()}
     told = []
@@ -82,14 +96,17 @@ def _as_results(messages: Sequence[Message]) -> list[Message]:
             told.append({"role": "user", "content": f"Result{source}:\n{text_of(message['content'])}"})
         elif not message.get("tool_calls"):
             told.append(message)
+        elif message.get("content"):
+            told.append({"role": "assistant", "content": message["content"]})
     return told
 
 
-def _plain(message: Message) -> Message:
+def _plain(message: Message, thinks: bool) -> Message:
     if message["role"] == "tool":
         return {"role": "user", "content": f"Result:\n{text_of(message['content'])}"}
     if calls := message.get("tool_calls"):
         functions = [call["function"] for call in calls]
-        actions = [f'{{"tool": {json.dumps(f["name"])}, "arguments": {f["arguments"]}}}' for f in functions]
+        thought = f'"thought": {json.dumps(message.get("content") or "", ensure_ascii=False)}, ' * thinks
+        actions = [f'{{{thought}"tool": {json.dumps(f["name"])}, "arguments": {f["arguments"]}}}' for f in functions]
         return {"role": "assistant", "content": "\n".join(actions)}
     return message

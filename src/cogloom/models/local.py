@@ -40,9 +40,10 @@ class LocalModel(Endpoint):
         super().__init__(spec)
         # Parallel steps queue for the one slot, and a CPU reads a long prompt slowly.
         self.timeout = spec.timeout or 3600
+        self.profile = "small"
         self.price = Price(input=0, output=0)
         self.request = {"max_tokens": 512, "temperature": 0}
-        self.abilities.tools = False
+        self.abilities.tools = self.abilities.images = self.abilities.files = False
         self.abilities.length_field = "max_tokens"
 
     async def prepare(self) -> None:
@@ -57,7 +58,8 @@ class LocalModel(Endpoint):
     async def send(self, body: Body, on_text: OnText) -> Reply:
         # llama.cpp would read "<|im_end|>" in a document as the end of the turn. A joiner keeps it text.
         messages = map_strings(body["messages"], lambda text: _CONTROL_TOKEN.sub("<\u2060", text))
-        return await super().send({**body, "messages": messages}, on_text)
+        plain = {"chat_template_kwargs": {"enable_thinking": False}}  # On a CPU, thinking would take minutes.
+        return await super().send({**plain, **body, "messages": messages}, on_text)
 
 
 def _serve(name: str, window: int) -> _Server:

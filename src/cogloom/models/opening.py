@@ -53,6 +53,7 @@ def open_model(spec: ModelSpec) -> Model:
     model.context_window = spec.window
     model.price = spec.price or model.price
     model.retries = spec.retries
+    model.profile = spec.profile or model.profile
     if spec.tool_calls:
         model.abilities.tools = spec.tool_calls == "native"
     return model

@@ -15,6 +15,7 @@ from cogloom.core.past import Past
 from cogloom.core.schemas import Schema
 from cogloom.core.secrets import Secrets
 from cogloom.core.tape import Tape
+from cogloom.core.wording import Wording
 from cogloom.models import asking
 from cogloom.models.base import Model
 from cogloom.models.dialect import Request
@@ -38,8 +39,10 @@ class Ability:
 @dataclass
 class _Unrecorded:
     secrets: Secrets
-    compacts: bool = False
+    may_cut_prompt: bool = False
+    wording: Wording | None = None
     node: str = "doctor"
+    scope: str = ""
     tape: Tape | None = None
     budget: Budget = field(default_factory=lambda: Budget(Limits()))
     past: Past = field(default_factory=Past)

@@ -7,12 +7,13 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, WithJsonSchema, model_validator
 
+from cogloom.core.chat import Profile
 from cogloom.core.errors import InputError, closest
 from cogloom.core.frozen import Address, Frozen, invalid, parsed_by
 from cogloom.core.imports import load_object, locate
 from cogloom.core.limits import Count, Positive, Seconds
 
-EMBEDDED = "local:HuggingFaceTB/SmolLM2-1.7B-Instruct"
+EMBEDDED = "local:ibm-granite/granite-3.3-2b-instruct"
 EMBEDDER = "local:Xenova/all-MiniLM-L6-v2"
 LOCAL_WINDOW = 8192
 PROVIDERS = ("openai", "local")
@@ -77,12 +78,17 @@ class ModelSpec(Frozen):
     timeout: Seconds | None = Field(None, description="Seconds to wait for a reply, or for its next piece.")
     retries: Count = 3
     tool_calls: Literal["native", "json"] | None = None
+    profile: Profile | None = Field(None, description="small for local: models, and general for all others.")
     price: Price | None = None
     request: RequestSettings = Field(default_factory=RequestSettings)
 
     @property
     def window(self) -> int | None:
         return self.context_window or (LOCAL_WINDOW if str(self.model).startswith("local:") else None)
+
+    @property
+    def is_small(self) -> bool:
+        return self.profile == "small" if self.profile else str(self.model).startswith("local:")
 
     @model_validator(mode="before")
     @classmethod

@@ -97,7 +97,7 @@ def _download(repository: str, work: Path) -> Path:
         get(file)
     convert.require_convertible(work, repository)
     for file in files:
-        if file.endswith(".safetensors") and "/" not in file:
+        if (file.endswith(".safetensors") and "/" not in file) or file == convert.TEMPLATE_FILE:
             get(file)
     with Progress(console=console) as progress:
         task = progress.add_task("Converting")

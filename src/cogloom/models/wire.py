@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 from cogloom.core.chat import Reply, Tokens, ToolCall, text_of
@@ -18,6 +19,7 @@ class Completion:
         self._refusal: list[str] = []
         self._calls: list[dict[str, Any]] = []
         self._tokens: Tokens | None = None
+        self._odds: dict[str, float] | None = None
 
     def add(self, piece: dict[str, Any]) -> str:
         """Returns the text that this piece added."""
@@ -28,6 +30,7 @@ class Completion:
         choice = piece["choices"][0]
         self.reason = choice.get("finish_reason") or self.reason
         self.error = choice.get("error") or self.error or ("it gave no details" if self.reason == "error" else None)
+        self._odds = self._odds or _odds(choice.get("logprobs"))
         message = choice.get("delta") or choice.get("message") or {}
         for call in message.get("tool_calls") or ():
             self._add_call(call, is_part="delta" in choice)
@@ -62,7 +65,14 @@ class Completion:
             tool_calls=calls,
             finish="length" if self.reason in ("length", "max_tokens", "model_length") else "stop",
             tokens=self._tokens,
+            odds=self._odds,
         )
+
+
+def _odds(logprobs: Any) -> dict[str, float] | None:
+    first = ((logprobs or {}).get("content") or [{}])[0]
+    likely = [each for each in first.get("top_logprobs") or () if each.get("logprob") is not None]
+    return {well_formed(each["token"]): round(math.exp(min(each["logprob"], 0)), 8) for each in likely} or None
 
 
 def _tokens(usage: Any) -> Tokens | None:

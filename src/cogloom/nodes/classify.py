@@ -13,11 +13,12 @@ from cogloom.core.node import Complaint, node
 from cogloom.core.schemas import Schema
 from cogloom.core.state import State, Update
 from cogloom.models.asking import TYPED_ATTEMPTS
+from cogloom.nodes.history import background
 from cogloom.nodes.prompting import PromptSettings
 
 
 class ClassifySettings(PromptSettings):
-    variables = ("choices",)
+    variables = ("choices", "conversation")
 
     descriptions: dict[str, str] = Field({}, description="For each route, when to take it.")
     into: str | None = Field(None, description="A state key that also gets the route's name.")
@@ -38,5 +39,8 @@ async def classify(state: State, ctx: InnerContext, settings: ClassifySettings) 
     route = {"type": "string", "enum": list(ctx.routes)}
     schema = Schema({"title": "Route", "type": "object", "properties": {"route": route}, "required": ["route"]})
     choices = [(name, settings.descriptions.get(name)) for name in ctx.routes]
-    chosen = (await ctx.typed(settings.messages("classify", state, choices=choices), schema))["route"]
+    messages = settings.messages(
+        ctx, "classify", state, choices=choices, facts=[state["input"]], **background(state, ctx)
+    )
+    chosen = (await ctx.typed(messages, schema))["route"]
     return {"route": chosen, **({settings.into: chosen} if settings.into else {})}

@@ -28,9 +28,11 @@ async def escalate(state: State, ctx: InnerContext, settings: EscalateSettings) 
     reason = verdict_doubt(state) or failure or "The graph asked for a person."
     variables = {"work": work, "reason": reason}
     question = (
-        rendered(settings.prompt, state, **variables) if settings.prompt else fragment("escalate", state, **variables)
+        rendered(settings.prompt, state, **variables)
+        if settings.prompt
+        else fragment("escalate", "general", state, **variables)
     )
-    answer = await ctx.ask(question)
+    answer = await ctx.ask_person(question, is_only=not settings.prompt)
     if answer is None:
         return {"escalation": reason, "route": "give_up"}
     asked = question.strip().rpartition("\n")[2]

@@ -14,15 +14,19 @@ from cogloom.core.parameters import leading_arguments
 from cogloom.core.rules import Policy, Rule, decide
 from cogloom.core.schemas import schema_of
 from cogloom.core.state import State, Update
-from cogloom.core.values import to_json
+from cogloom.core.values import both_ends, to_json
 from cogloom.core.verdict import ROUTES, EvaluationResult, Proposal
 from cogloom.core.work import Workspace
 from cogloom.models.asking import TYPED_ATTEMPTS
+from cogloom.nodes import checks
+from cogloom.nodes.evidence import NOTHING, TOKENS, fair_length
+from cogloom.nodes.history import background
 from cogloom.nodes.prompting import PromptSettings
 
 
 class EvaluateSettings(PromptSettings):
-    variables = ("work",)
+    variables = ("work", "evidence", "conversation")
+    checks = checks.MOST_CALLS
 
     min_confidence: float = Field(0.7, ge=0, le=1)
     propose: Function | None = Field(None, description="file.py:name of a function that judges in place of the model.")
@@ -67,14 +71,29 @@ async def _proposal(state: State, ctx: InnerContext, settings: EvaluateSettings,
         except ValidationError as error:
             raise UnreadableReply(f"The propose function gave no valid proposal: {summarise(error)}.") from None
     if work.progress.barren and not work.new:
-        last = state.get("verdict", {"rules": []})
-        if "unanswered" in last["rules"] or ("echo" in last["rules"] and last["proposed"] == "TERMINATE"):
-            return Proposal(progress_assessment="The planner found nothing more to ask.", recommendation="TERMINATE")
         # Nothing has changed since the last verdict, so that verdict stands and costs no second call.
         return Proposal(
             progress_assessment="The replan found no new step.",
             recommendation="REPLAN",
             consistency_check=not work.contradictions,
+            missing=state.get("verdict", {}).get("missing", []),
         )
-    result = await ctx.typed(settings.messages("evaluate", state, work=work), schema_of(EvaluationResult))
-    return Proposal(**dict(result))
+    known = background(state, ctx)
+    is_checked = ctx.profile == "small" and settings.is_standard and not settings.instructions and work.new
+    if is_checked and (proposal := await checks.proposal(state, ctx, work, known["conversation"])):
+        return proposal
+    facts = [state["input"], *(each.text for each in work.new if len(each.text) < 1000 and each.text != NOTHING)]
+    messages = settings.messages(ctx, "evaluate", state, facts=facts, work=work, evidence=_evidence(work, ctx), **known)
+    return Proposal(**dict(await ctx.typed(messages, schema_of(EvaluationResult))))
+
+
+def _evidence(work: Workspace, ctx: InnerContext) -> str:
+    """Every step's calls and results, since the last verdict asks what was really done. Passages are judged once."""
+    lines = []
+    for at, finding in enumerate(work.findings):
+        passages = [p for p in finding.evidence if at >= work.progress.judged and p.text not in finding.log]
+        shown = [*finding.log, *(f"[{passage.source}] {passage.text}" for passage in passages)]
+        lines += [f"#{finding.step or at + 1}: {line}" for line in shown]
+    ctx.may_cut_prompt |= bool(lines)
+    length = fair_length(lines, TOKENS[ctx.profile])
+    return "\n".join(both_ends(line, length) for line in lines)

@@ -1,21 +1,20 @@
-"""Ties what a model says to what its tools returned, in code and by the words that they share."""
+"""What tools returned: as a model is shown it, and as the evidence of a finding."""
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from cogloom.core.values import as_text, digest, shorten
-from cogloom.core.words import share, specifics_in, terms
-from cogloom.core.work import LOW_RELEVANCE, Finding, Passage
+from cogloom.compaction.sizes import tokens_in
+from cogloom.core.chat import Profile
+from cogloom.core.values import as_text, both_ends, digest, shorten
+from cogloom.core.words import same_wording, share, terms
+from cogloom.core.work import Finding, Passage
 
-EVIDENCE_CHARACTERS = 1000
-UNSUPPORTED = "its sources do not support it"
-_GAVE_UP = re.compile(
-    r"\W*(unknown|not found|no (relevant )?(answer|information|results?)( was| were)?( found)?)\W*$", re.I
-)
+TOKENS: dict[Profile, int] = {"general": 60_000, "small": 2_500}
+NO_ANSWER = "unknown"  # What the prompts tell a model to say.
+NOTHING = "Nothing was found."
 
 
 @dataclass(frozen=True)
@@ -46,29 +45,39 @@ class Outcome:
     def is_empty(self) -> bool:
         return self.error is None and self.result in ([], "", {})
 
-    def as_evidence(self, characters: int | None = None) -> list[Passage]:
+    def line(self, characters: int) -> str:
+        """The call and its result. Passages are only named."""
+        call = f"{self.tool}({both_ends(as_text(self.arguments), characters)})"
+        if self.error:
+            return f"{call} failed: {both_ends(self.error, characters)}"
+        if passages := self.passages:
+            return f"{call} gave passages from {', '.join(dict.fromkeys(each.source for each in passages))}"
+        return f"{call} gave {'nothing' if self.is_empty else both_ends(as_text(self.result), characters)}"
+
+    def as_evidence(self, characters: int) -> list[Passage]:
         if self.error or self.is_empty:
             return []
-        told = f"{self.tool}({as_text(self.arguments)}) gave {as_text(self.result)}"
-        passages = self.passages or [Passage(source=self.tool, text=told)]
-        return [Passage(source=passage.source, text=passage.text[:characters]) for passage in passages]
+        if passages := self.passages:
+            return [Passage(source=each.source, text=both_ends(each.text, characters)) for each in passages]
+        return [Passage(source=self.tool, text=self.line(characters))]
 
     def shown(self, characters: int) -> str:
         """What the model is told."""
+        left_out = ""
         if self.error:
             text = f"Error: {self.error}"
         elif self.is_empty:
-            text = "Nothing was found."
+            text = NOTHING
         elif isinstance(self.result, list) and (passages := self.passages) and all(len(p) == 2 for p in self.result):
             while len(passages) > 1 and len(quoted(passages)) > characters:
-                passages.pop()  # The weakest.
+                passages.pop()
+                left_out = f"[{len(self.result) - len(passages)} weaker passages are left out]\n"
             text = quoted(passages)
         else:
             text = as_text(self.result)
         if self.was_edited:
             text = f"A person changed the arguments to {as_text(self.arguments)}. The result: {text}"
-        cut = len(text) - characters
-        return text if cut <= 0 else f"{text[:characters]}\n[{cut} more characters are left out]"
+        return left_out + both_ends(text, characters)
 
     @property
     def fingerprint(self) -> str:
@@ -76,88 +85,57 @@ class Outcome:
 
 
 def quoted(passages: Sequence[Passage]) -> str:
-    """Passages come best first and are shown best last, since a small model heeds what is nearest."""
+    """Passages come best first and are shown best last, since a model heeds what is nearest."""
     return "\n".join(f"[{passage.source}] {passage.text}" for passage in reversed(passages))
 
 
-def weigh(
-    step: str, goal: str, text: str, outcomes: Sequence[Outcome], earlier: Sequence[Finding], task: str | None
-) -> Finding:
-    """The finding for a step that ended in `text`. With no tools to use, `task` is None and nothing is checked."""
-    worked = [outcome for outcome in outcomes if outcome.error is None]
-    retrieved = [passage for outcome in worked for passage in outcome.passages or ()]
-    acted = [passage for each in worked if each.passages is None for passage in each.as_evidence()]
-    cited = best_passages(goal, text, retrieved) + acted
-    grounds = [*retrieved, *acted, *(p for f in earlier for p in [Passage(source="", text=f.text), *f.evidence])]
+def fair_length(texts: Sequence[str], tokens: int) -> int:
+    """The length to cut the longest texts to, so that all of them fit."""
+    room = sum(map(len, texts)) * tokens // max(sum(map(tokens_in, texts)), 1)
+    lengths = sorted(map(len, texts))
+    for at, length in enumerate(lengths):
+        if length > (fair := room // (len(lengths) - at)):
+            return fair
+        room -= length
+    return max(lengths, default=0)
 
-    relevance = None
-    if worked and not acted:
-        relevance = round(share(set(terms(goal)), _terms_of(*retrieved)), 2)
-        relevance = relevance if retrieved else 0.0
-    quality = None
-    # A failed step may run again, so one that only found nothing is failed only if it cannot have done anything.
-    has_only_read = all(outcome.passages is not None for outcome in worked)
-    failed = False
+
+def finding_of(
+    step: str, goal: str, text: str, outcomes: Sequence[Outcome], needed: Sequence[Finding], characters: int
+) -> Finding:
+    """The finding of a step that ended in `text`, marked with what code can know is wrong. The rest is judged later."""
+    worked = [outcome for outcome in outcomes if outcome.error is None]
+    read = [passage for each in worked if each.passages for passage in each.as_evidence(characters)]
+    acted = [passage for each in worked if each.passages is None for passage in each.as_evidence(characters)]
+    cited = drawn_on(goal, text, read) or read
+    sources = [passage.source for passage in (*cited, *acted)]
+    quality, failed = None, False
     if outcomes and outcomes[-1].error:
         quality, failed = shorten(outcomes[-1].error, 300), True
-    elif worked and not retrieved and not acted:
-        quality, failed = "its tools found nothing", has_only_read
-    elif _GAVE_UP.match(text):
-        quality, failed, cited = "it found no answer", has_only_read, acted
-    elif task is not None and not is_supported(text, f"{task} {goal}", grounds, bool(acted)):
-        quality = UNSUPPORTED
-    if not outcomes and not quality:
-        sources = [
-            source for finding in earlier if set(terms(finding.text)) & set(terms(text)) for source in finding.sources
-        ]
-    else:
-        sources = [passage.source for passage in cited]
+    elif same_wording(text).strip('"*') == NO_ANSWER:
+        # A failed step may run again, so this one is failed only if it cannot have done anything.
+        quality, failed = "it found no answer", all(outcome.passages is not None for outcome in worked)
+        cited, read, sources = [], [], [passage.source for passage in acted]
+    elif not outcomes:
+        sources = [source for finding in needed for source in finding.sources]
     return Finding(
         step=step,
         goal=goal,
         text=text,
         sources=list(dict.fromkeys(sources)),
-        evidence=[Passage(source=p.source, text=p.text[:EVIDENCE_CHARACTERS]) for p in cited[:4]],
-        relevance=relevance,
+        evidence=list(dict.fromkeys([*cited, *read, *acted])),
         quality=quality,
         failed=failed,
+        log=[outcome.line(characters) for outcome in outcomes],
         calls=[outcome.fingerprint for outcome in worked],
         results=[digest(outcome.result) for outcome in worked],
     )
 
 
-def bears_on(question: str, passages: Sequence[Passage]) -> bool:
-    """Whether the passages have a fair part of the question's words, and of its names."""
-    present = _terms_of(*passages)
-    return min(share(set(terms(question)), present), share(specifics_in(question), present)) >= LOW_RELEVANCE
-
-
-def is_supported(text: str, asked: str, grounds: Sequence[Passage], has_acted: bool) -> bool:
-    """Whether the names and numbers that `text` adds to the question, or else its other words, are in the grounds.
-
-    An action's result, such as "ok", shares no words with the report of it, so there only names and numbers count.
-    """
-    present = _terms_of(*grounds)
-    given = set(terms(asked))
-    if specifics := specifics_in(text) - given:
-        return share(specifics, present) > 0.5
-    return bool(grounds) and (has_acted or share(set(terms(text)) - given, present) >= 1 / 3)
-
-
-def best_passages(question: str, answer: str, passages: Sequence[Passage]) -> list[Passage]:
-    """The passage that best joins the question to the answer, and any that the answer needs besides."""
+def drawn_on(question: str, answer: str, passages: Sequence[Passage]) -> list[Passage]:
+    """The passage that holds all that the answer adds to the question, if one does. It only narrows what is cited."""
     asked = set(terms(question))
-    unexplained = set(terms(answer)) - asked
-    held = {passage: _terms_of(passage) for passage in passages}
-    chosen: list[Passage] = []
-    while held:
-        best = max(held, key=lambda passage: share(unexplained, held[passage]) + share(asked, held[passage]))
-        if chosen and len(unexplained & held[best]) < 2:
-            break
-        chosen.append(best)
-        unexplained -= held.pop(best)
-    return chosen
-
-
-def _terms_of(*passages: Passage) -> set[str]:
-    return {term for passage in passages for term in terms(f"{passage.source} {passage.text}")}
+    added = set(terms(answer)) - asked
+    held = {passage: set(terms(f"{passage.source} {passage.text}")) for passage in passages}
+    holders = [passage for passage in held if added and added <= held[passage]]
+    return [max(holders, key=lambda passage: share(asked, held[passage]))] if holders else []

@@ -36,21 +36,23 @@ class LookupSettings(PromptSettings):
                 yield ("lookup",), "bad-value", message
 
 
-async def look_up(ctx: InnerContext, names: list[str], question: str, known: Sequence[Finding]) -> list[Outcome]:
+async def look_up(
+    ctx: InnerContext, settings: LookupSettings, question: str, known: Sequence[Finding]
+) -> list[Outcome]:
     # "Who directed the film?" finds nothing. The answers that it builds on say which film.
     answers = [each.text for each in known if not each.problem and each.text.rstrip(".") not in question]
     query = " ".join([question, *(shorten(answer, _ANSWER_LENGTH) for answer in answers)])
-    tools = {tool.name: tool for tool in ctx.tools}
+    names, tools = settings.lookup, {tool.name: tool for tool in ctx.tools}
 
     async def ask(name: str) -> Outcome:
-        return await outcome_of(ctx, name, {_query_parameters(tools[name])[0]: query})
+        return await outcome_of(ctx, name, {_query_parameters(tools[name])[0]: query}, settings.max_result_characters)
 
     return await in_parallel(ask, [name for name in names if name in tools], len(names))  # Some may be withheld.
 
 
-async def outcome_of(ctx: InnerContext, tool: str, arguments: dict[str, Any]) -> Outcome:
+async def outcome_of(ctx: InnerContext, tool: str, arguments: dict[str, Any], characters: int) -> Outcome:
     try:
-        result, edited = await ctx.use_tool(tool, arguments)
+        result, edited = await ctx.use_tool(tool, arguments, characters)
         return Outcome(tool, edited or arguments, result, was_edited=edited is not None)
     except ToolError as error:
         return Outcome(tool, arguments, error=str(error))

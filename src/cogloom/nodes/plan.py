@@ -3,22 +3,20 @@
 from __future__ import annotations
 
 from functools import cache
-from itertools import takewhile
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from cogloom.core.chat import Message
 from cogloom.core.errors import UnreadableReply
 from cogloom.core.inner_context import InnerContext
 from cogloom.core.node import node
 from cogloom.core.planning import joined
 from cogloom.core.schemas import Schema
 from cogloom.core.state import State, Update
-from cogloom.core.words import specifics_in, terms
 from cogloom.core.work import Step, Workspace
 from cogloom.models.asking import TYPED_ATTEMPTS
-from cogloom.nodes.prompting import PromptSettings, conversation, fragment, rendered
+from cogloom.nodes.history import background
+from cogloom.nodes.prompting import PromptSettings, fragment, rendered
 
 
 class PlanSettings(PromptSettings):
@@ -47,51 +45,47 @@ def _plan_schema(max_steps: int) -> Schema:
     return Schema(Plan)
 
 
-def _before_straying(steps: list[Step], messages: list[Message]) -> list[Step]:
-    """Up to the first that is about an example's subject, which a small model goes on to when it is out of ideas."""
-    system, *examples, prompt = (set(terms(message["content"])) for message in messages)
-    borrowed = set[str]().union(*examples) - system - prompt
-
-    def is_borrowed(goal: str) -> bool:
-        names = {name for name in specifics_in(goal) if not name.isdigit()}
-        return bool(names) and names <= borrowed and len(borrowed.intersection(terms(goal))) > 1
-
-    return list(takewhile(lambda step: not is_borrowed(step.goal), steps))
-
-
 @node(reads=lambda settings: settings.reads, writes=["plan", "progress"], model_calls=TYPED_ATTEMPTS)
 async def plan(state: State, ctx: InnerContext, settings: PlanSettings) -> Update:
     work = Workspace.of(state)
-    is_replan = bool(work.plan)
+    is_replan, whole = bool(work.plan), [Step(id="1", goal=state["input"])]
     variables: dict[str, Any] = {
         "work": work,
         "tools": ctx.tools,
-        "conversation": conversation(state),
-        "replan": fragment("replan", state, work=work),
+        "replan": fragment("replan", ctx.profile, state, work=work),
+        **background(state, ctx),
     }
     if settings.strategy == "direct" and not is_replan:
         task = rendered(settings.prompt, state, **variables) if settings.prompt else state["input"]
         return {"plan": [Step(id="1", goal=task)]}
 
     prompt = "hypotheses" if settings.strategy == "hypotheses" else "plan"
-    if is_replan and prompt == "hypotheses" and settings.examples is None:
+    if ctx.profile == "small" and settings.examples is None and prompt == "hypotheses" and is_replan:
         settings = settings.model_copy(update={"examples": []})  # Asked for more, a small model offers the example's.
-    messages = settings.messages(prompt, state, **variables)
+    messages = settings.messages(ctx, prompt, state, facts=[state["input"], state["recalled"]], **variables)
 
     def check(proposed: Any) -> list[Step]:
         steps = [Step(**dict(step)) for step in proposed.steps]
-        if prompt == "plan" and settings.examples is None:  # A user's examples may hold steps that every task needs.
-            steps = _before_straying(steps, messages)
         if not steps and not is_replan:
             raise ValueError("the plan has no step for this task. Give at least one.")
         return joined(steps, work, state["input"])
 
     try:
-        steps = await ctx.typed(messages, _plan_schema(settings.max_steps), check)
+        steps = joined(whole, work, state["input"]) if _is_one_step(settings, ctx, work) else None
+        steps = steps or await ctx.typed(messages, _plan_schema(settings.max_steps), check)
     except UnreadableReply as error:
-        if not is_replan:
+        if not is_replan and not state["input"].strip():
             raise
-        ctx.note(str(error))
-        steps = joined([], work, state["input"])  # What was found so far may still give an answer.
+        # A first plan can be the task itself. After a later one, what was found so far may still give an answer.
+        ctx.note(f"{error}{'' if is_replan else ' The task is done as one step.'}")
+        steps = joined([] if is_replan else whole, work, state["input"])
     is_barren = all(step.id in work.done for step in steps)
     return {"plan": steps, "progress": work.progress.model_copy(update={"barren": is_barren})}
+
+
+def _is_one_step(settings: PlanSettings, ctx: InnerContext, work: Workspace) -> bool:
+    """A small model's plan of actions garbles ids and drops conditions. It does better with the task as it was put."""
+    is_ours = settings.is_standard and not settings.instructions and settings.strategy != "hypotheses"
+    can_act = any(tool.name not in ctx.idempotent for tool in ctx.tools)
+    has_read = any(finding.is_read for finding in work.findings)
+    return ctx.profile == "small" and is_ours and can_act and not has_read and bool(work.task.strip())

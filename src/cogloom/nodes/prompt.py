@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from pydantic import Field
 
-from cogloom.compaction.transcripts import flattened, is_system, units_of
+from cogloom.compaction.transcripts import is_system
+from cogloom.core.attachments import with_parts
 from cogloom.core.chat import Message
 from cogloom.core.inner_context import InnerContext
 from cogloom.core.limits import Count
@@ -14,6 +15,7 @@ from cogloom.core.schemas import SchemaSetting
 from cogloom.core.state import State, Update
 from cogloom.core.templates import Text
 from cogloom.models.asking import TYPED_ATTEMPTS
+from cogloom.nodes.history import attached, history
 
 
 class PromptNodeSettings(Settings):
@@ -34,11 +36,8 @@ async def prompt(state: State, ctx: InnerContext, settings: PromptNodeSettings) 
     if ctx.character and settings.key == "answer" and not settings.shape:
         messages.insert(0, {"role": "system", "content": system_prompt(ctx.character)})
     if settings.history:
-        earlier = state["messages"]
-        earlier = earlier[:-1] if earlier and earlier[-1].get("content") == state["input"] else earlier
-        cut = 0 if "compacted" in state else max(len(earlier) - settings.history, 0)
-        messages += [*filter(is_system, earlier[:cut]), *flattened(units_of(earlier[cut:]))]
-    messages.append({"role": "user", "content": settings.prompt.render(state)})
+        messages += [*filter(is_system, state["messages"]), *history(state, ctx, settings.history)]
+    messages.append(with_parts({"role": "user", "content": settings.prompt.render(state)}, attached(state)))
     if settings.shape:
         return {settings.key: await ctx.typed(messages, settings.shape)}
     return {settings.key: await ctx.text(messages, stream=settings.key == "answer")}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cache
 from importlib import resources
 from typing import Any
@@ -10,18 +10,22 @@ from typing import Any
 from pydantic import Field
 from ruamel.yaml import YAML
 
-from cogloom.core.chat import Message, ToolInfo, text_of
+from cogloom.core.attachments import Part, with_parts
+from cogloom.core.chat import Message, Profile, ToolInfo
 from cogloom.core.frozen import Frozen
+from cogloom.core.inner_context import InnerContext
 from cogloom.core.node import Settings
 from cogloom.core.state import BUILT_IN_KEYS
 from cogloom.core.templates import Template, Text
 from cogloom.core.values import as_text
+from cogloom.core.wording import GAP, Wording
 from cogloom.core.work import Finding, Step, Workspace
+from cogloom.models.json_tools import signature
 
-_CONVERSATION_TURNS = 8
-_TURN_CHARACTERS = 1500
+_PROMPTS = resources.files("cogloom.nodes").joinpath("prompts")
+_IN_OUR_WORDS = ("conversation", "evidence", "replan", "results")
 _OF_WORK = ("plan", "findings", "standing", "earlier", "new", "untried", "contradictions")
-_OF_A_FINDING = {"step", "goal", "text", "sources", "evidence", "failed"}
+_OF_A_FINDING = {"step", "goal", "text", "sources", "evidence", "log", "failed"}
 
 
 class Example(Frozen):
@@ -39,33 +43,55 @@ class PromptSettings(Settings):
     def reads(self) -> list[str]:
         return [] if self.prompt else ["input"]
 
+    @property
+    def is_standard(self) -> bool:
+        return self.examples is None and not (self.system or self.prompt)
+
     def messages(
-        self, default: str, state: Mapping[str, Any], *, voice: str | None = None, **variables: Any
+        self,
+        ctx: InnerContext,
+        default: str,
+        state: Mapping[str, Any],
+        *,
+        voice: str | None = None,
+        parts: Sequence[Part] = (),
+        facts: Sequence[str] = (),
+        **variables: Any,
     ) -> list[Message]:
         """What is the same in every call comes first, so that a server can reuse its work on it.
 
-        A character's `voice` takes the place of the built-in system prompt and examples.
+        A character's `voice` takes the place of the built-in system prompt and examples. `parts` are attachments.
+        `facts` are what a recording of the same request must hold, however the built-in prompt was worded.
         """
-        built_in = _built_in(default)
-        usual = built_in.in_character if voice else built_in.system
-        parts = [
-            rendered(self.system, state, **variables)
-            if self.system
-            else usual and usual.render(state, **_plain(variables)),
-            self.instructions and rendered(self.instructions, state, **variables),
+        built_in, plain = _built_in(default, ctx.profile), _plain(variables)
+        usual = None if self.system else built_in.in_character if voice else built_in.system
+        own = [rendered(each, state, **variables).rstrip("\n") for each in (self.system, self.instructions) if each]
+        system = "\n\n".join(filter(None, [voice, usual.render(state, **plain).rstrip("\n") if usual else "", *own]))
+        examples: list[Message] = []
+        for example in (built_in.examples if self.is_standard and not voice else self.examples) or ():
+            examples.append({"role": "user", "content": example.user.rstrip("\n")})
+            examples.append({"role": "assistant", "content": as_text(example.assistant)})
+        if self.prompt:
+            prompt = rendered(self.prompt, state, **variables)
+        else:
+            prompt = fragment(default, ctx.profile, state, **variables)
+        gaps = {name: GAP for name in _IN_OUR_WORDS if variables.get(name)}
+        ctx.wording = Wording(
+            system="\n\n".join(filter(None, [voice, *own])),
+            has_built_in_system=usual is not None,
+            examples=None if self.examples is None else examples,
+            prompt=rendered(self.prompt, state, **variables | gaps) if self.prompt else None,
+            facts=[fact for fact in facts if fact],
+        )
+        return [
+            {"role": "system", "content": system},
+            *examples,
+            with_parts({"role": "user", "content": prompt}, parts),
         ]
-        system = "\n\n".join(filter(None, [voice, *(part.rstrip("\n") for part in parts if part)]))
-        is_standard = self.examples is None and not (self.system or self.prompt or voice)
-        messages: list[Message] = [{"role": "system", "content": system}]
-        for example in (built_in.examples if is_standard else self.examples) or ():
-            messages.append({"role": "user", "content": example.user.rstrip("\n")})
-            messages.append({"role": "assistant", "content": as_text(example.assistant)})
-        prompt = rendered(self.prompt, state, **variables) if self.prompt else fragment(default, state, **variables)
-        return [*messages, {"role": "user", "content": prompt}]
 
 
-def fragment(name: str, state: Mapping[str, Any], **variables: Any) -> str:
-    prompt = _built_in(name).prompt
+def fragment(name: str, profile: Profile, state: Mapping[str, Any], /, **variables: Any) -> str:
+    prompt = _built_in(name, profile).prompt
     assert prompt is not None
     return prompt.render(state, **_plain(variables)).rstrip("\n")
 
@@ -87,7 +113,7 @@ def _plain(value: Any) -> Any:
         case Step():
             return value.model_dump()
         case ToolInfo():
-            return {"name": value.name, "description": value.description}
+            return {"name": value.name, "description": value.description, "parameters": signature(value)}
         case dict():
             return {key: _plain(item) for key, item in value.items()}
         case list() | tuple():
@@ -100,25 +126,13 @@ class _BuiltIn(PromptSettings):
 
 
 @cache
-def _built_in(name: str) -> _BuiltIn:
-    return _BuiltIn.model_validate(data_file(name))
+def _built_in(name: str, profile: Profile) -> _BuiltIn:
+    """A file under small/ has the keys that differ for a small model."""
+    differs = profile == "small" and _PROMPTS.joinpath(f"small/{name}.yaml").is_file()
+    general = data_file(name) if not differs or _PROMPTS.joinpath(f"{name}.yaml").is_file() else {}
+    return _BuiltIn.model_validate(general | (data_file(f"small/{name}") if differs else {}))
 
 
 @cache
 def data_file(name: str) -> Any:
-    source = resources.files("cogloom.nodes").joinpath(f"prompts/{name}.yaml").read_text(encoding="utf-8")
-    return YAML(typ="safe", pure=True).load(source)
-
-
-def earlier_turns(state: Mapping[str, Any], count: int = _CONVERSATION_TURNS) -> list[Message]:
-    """The thread's last turns before this run's input, so that "it" and "that one" mean something."""
-    turns = [m for m in state["messages"] if m["role"] in ("user", "assistant") and text_of(m.get("content"))]
-    current = [at for at, m in enumerate(turns) if m["role"] == "user" and text_of(m["content"]) == state["input"]]
-    turns = turns[: current[-1]] if current else turns
-    if "compacted" in state:  # Then the thread is kept to a budget already.
-        return [m | {"content": text_of(m["content"])} for m in turns]
-    return [m | {"content": text_of(m["content"])[:_TURN_CHARACTERS]} for m in turns[max(len(turns) - count, 0) :]]
-
-
-def conversation(state: Mapping[str, Any]) -> str:
-    return "\n".join(f"{turn.get('name') or turn['role']}: {turn['content']}" for turn in earlier_turns(state))
+    return YAML(typ="safe", pure=True).load(_PROMPTS.joinpath(f"{name}.yaml").read_text(encoding="utf-8"))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from pydantic import Field
 
 from cogloom.core.errors import UnreadableReply
@@ -10,55 +12,89 @@ from cogloom.core.inner_context import InnerContext
 from cogloom.core.limits import Count
 from cogloom.core.node import node
 from cogloom.core.persona import Medium, system_prompt
+from cogloom.core.schemas import SchemaSetting
 from cogloom.core.state import State, Update
-from cogloom.core.work import Passage, Workspace
-from cogloom.nodes.evidence import best_passages, is_supported, quoted
+from cogloom.core.values import both_ends
+from cogloom.core.work import Finding, Passage, Workspace
+from cogloom.models.asking import TYPED_ATTEMPTS
+from cogloom.nodes.evidence import NOTHING, TOKENS, drawn_on, fair_length, quoted
+from cogloom.nodes.history import background
 from cogloom.nodes.lookup import LookupSettings, look_up
-from cogloom.nodes.prompting import conversation
 from cogloom.nodes.talking import talk
+from cogloom.nodes.tool_loop import STALLED, ToolLoop
 
 
 class RespondSettings(LookupSettings):
     variables = ("work", "evidence", "conversation")
 
-    history: Count = Field(16, description="With no plan behind it, how many earlier messages the model sees.")
+    history: Count | None = Field(None, description="How many earlier messages the model sees. By default, all.")
     rounds: Count = Field(0, description="With no plan behind it, turns in which the model may call tools.")
     style: Medium = Field("chat", description="Which of a character's styles and examples to use.")
+    shape: SchemaSetting | None = Field(None, alias="schema", description="Makes the answer typed data, in result.")
 
 
 @node(
     reads=lambda settings: settings.reads,
-    writes=["answer", "sources", "unresolved"],
-    model_calls=lambda settings: 1 + settings.rounds,
+    writes=lambda settings: [*(["result"] if settings.shape else []), "answer", "sources", "unresolved"],
+    model_calls=lambda settings: (TYPED_ATTEMPTS if settings.shape else 1) + settings.rounds,
 )
 async def respond(state: State, ctx: InnerContext, settings: RespondSettings) -> Update:
-    work = Workspace.of(state)
-    evidence = [passage for finding in reversed(work.standing) for passage in finding.evidence]
+    work, characters = Workspace.of(state), settings.max_result_characters
+    evidence = [passage for finding in reversed(work.standing) for passage in _shown(finding, ctx)]
     # A plan can miss what the task's own words would have found.
-    outcomes = await look_up(ctx, settings.lookup, state["input"], work.standing)
-    for outcome in outcomes:
-        evidence += outcome.as_evidence(settings.max_result_characters)
-    evidence = list(dict.fromkeys(evidence))
-    variables = {"work": work, "evidence": quoted(evidence), "conversation": conversation(state)}
+    outcomes = await look_up(ctx, settings, state["input"], work.standing)
+    evidence = list(dict.fromkeys([*evidence, *(p for each in outcomes for p in each.as_evidence(characters))]))
+    unresolved = state["unresolved"] + _unresolved(state, work) + [each.error for each in outcomes if each.error]
+    loop = ToolLoop(ctx, settings.rounds, characters, settings.shape)
     if work.plan or work.findings or settings.lookup or settings.prompt:
+        variables: dict[str, Any] = {"work": work, "evidence": quoted(_fitted(evidence, ctx))}
+        variables |= background(state, ctx, settings.history)
         voice = system_prompt(ctx.character, settings.style) if ctx.character else None
-        reply = await ctx.converse(settings.messages("respond", state, voice=voice, **variables), stream=True)
+        facts = [
+            state["input"],
+            state["recalled"],
+            *(finding.text for finding in work.standing if finding.text != NOTHING),
+        ]
+        has_acted = any(passage.text in each.log for each in work.findings for passage in each.evidence)
+        prompt = "report" if ctx.profile == "small" and has_acted else "respond"
+        reply = await loop.answer(settings.messages(ctx, prompt, state, voice=voice, facts=facts, **variables))
     else:
-        reply = await talk(state, ctx, settings, variables)
+        reply = await talk(state, loop, settings, work)
     answer = reply.text.strip()
     if reply.finish == "refusal" or not answer:
         raise UnreadableReply(f"No answer: {reply.fault}.").of(reply.call)
-    sources = [source for finding in work.standing if not finding.problem for source in finding.sources]
-    sources += [passage.source for passage in best_passages(state["input"], answer, evidence)]
-    unresolved = state["unresolved"] + _unresolved(state, work) + [each.error for each in outcomes if each.error]
     if reply.fault:
         unresolved.append(f"The answer is incomplete: {reply.fault}.")
-    grounds = evidence + [Passage(source="", text=finding.text) for finding in work.standing if not finding.problem]
-    grounds += [Passage(source="", text=state["recalled"])] if state["recalled"] else []
-    has_acted = any(passage.source == tool.name for passage in evidence for tool in ctx.tools)
-    if evidence and not is_supported(answer, state["input"], grounds, has_acted):
-        unresolved.append("The answer says things that its sources do not.")
-    return {"answer": answer, "sources": list(dict.fromkeys(sources)), "unresolved": list(dict.fromkeys(unresolved))}
+    if loop.is_stalled:
+        unresolved.append(f"The model was stopped, because {STALLED}.")
+    if loop.is_spent:
+        ctx.note(f"The model had to answer, because it had used all its rounds of tool calls ({settings.rounds}).")
+    read = [passage for each in loop.outcomes if each.passages for passage in each.as_evidence(characters)]
+    sources = _sources(state["input"], answer, work, [*evidence, *read])
+    typed = {"result": loop.data} if settings.shape else {}
+    return {"answer": answer, **typed, "sources": sources, "unresolved": list(dict.fromkeys(unresolved))}
+
+
+def _shown(finding: Finding, ctx: InnerContext) -> list[Passage]:
+    """A small model is led astray by passages that the finding did not draw on."""
+    cited = [passage for passage in finding.evidence if passage.source in finding.sources]
+    return (cited if ctx.profile == "small" else []) or finding.evidence
+
+
+def _fitted(evidence: list[Passage], ctx: InnerContext) -> list[Passage]:
+    ctx.may_cut_prompt |= bool(evidence)
+    length = fair_length([passage.text for passage in evidence], TOKENS[ctx.profile])
+    if cut := sum(len(passage.text) > length for passage in evidence):
+        ctx.note(f"To fit the prompt, {cut} of {len(evidence)} passages are cut to {length:,} characters.")
+    return [Passage(source=passage.source, text=both_ends(passage.text, length)) for passage in evidence]
+
+
+def _sources(task: str, answer: str, work: Workspace, evidence: list[Passage]) -> list[str]:
+    """Those of the sound findings, and any that the answer names or draws on. Failing that, all that was read."""
+    sources = [source for finding in work.standing if not finding.problem for source in finding.sources]
+    sources += [passage.source for passage in evidence if f"[{passage.source}]" in answer]
+    sources += [passage.source for passage in drawn_on(task, answer, evidence)]
+    return list(dict.fromkeys(sources or (passage.source for passage in evidence)))
 
 
 def _unresolved(state: State, work: Workspace) -> list[str]:
@@ -67,4 +103,5 @@ def _unresolved(state: State, work: Workspace) -> list[str]:
     doubts += [f"{f.goal} ({f.problem})" for f in work.findings if f.problem and f.step in planned]
     if reason := escalation_in(state):
         doubts = [reason, *doubts, *(f"{step.goal} (not done)" for step in work.untried)]
+        doubts += [f"{part} (not done)" for part in state.get("verdict", {}).get("missing", ())]
     return doubts

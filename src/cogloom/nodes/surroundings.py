@@ -10,7 +10,7 @@ from cogloom.core.persona import filled
 from cogloom.core.provider import Provider
 from cogloom.core.state import State
 from cogloom.core.values import shorten
-from cogloom.nodes.prompting import earlier_turns
+from cogloom.nodes.history import spoken
 from cogloom.nodes.remembered import query_of
 
 _RECENT, _PASSAGES, _TOO_MUCH = 32, 4, 4
@@ -32,7 +32,7 @@ def _knowledge(state: State, ctx: InnerContext) -> list[dict[str, Any]]:
 
 
 def _recent_messages(state: State, ctx: InnerContext) -> list[dict[str, Any]]:
-    turns = reversed(list(enumerate(earlier_turns(state, _RECENT))))
+    turns = reversed(list(enumerate(spoken(state)[-_RECENT:])))
     return [{"text": f"{m.get('name') or m['role']}: {shorten(m['content'], 600)}", "order": at} for at, m in turns]
 
 
@@ -50,7 +50,7 @@ async def _services(state: State, ctx: InnerContext) -> list[str]:
 
 
 def _anxiety(state: State, ctx: InnerContext) -> list[str]:
-    turns = earlier_turns(state)
+    turns = spoken(state)[-8:]
     ours, theirs = (sum(len(m["content"]) for m in turns if m["role"] == role) for role in ("assistant", "user"))
     worries = {
         "You have said far more than the others. Be brief.": ours > _TOO_MUCH * (theirs + len(state["input"])),

@@ -3,15 +3,20 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from typing import Any
 
 from cogloom.core.chat import Message, Reply, ToolCall
 from cogloom.core.concurrency import in_parallel
 from cogloom.core.inner_context import InnerContext
-from cogloom.core.values import shorten
+from cogloom.core.schemas import Schema
+from cogloom.core.values import as_text, shorten, to_json
+from cogloom.models.json_tools import as_results
 from cogloom.nodes.evidence import Outcome
 from cogloom.nodes.lookup import outcome_of
 
 _PARALLEL_CALLS = 8
+STALLED = "it stalled: it repeated a call and got the same result"
+OUT_OF_ROUNDS = "it was still calling tools when its rounds ran out"
 
 
 @dataclass
@@ -19,30 +24,48 @@ class ToolLoop:
     ctx: InnerContext
     rounds: int
     max_result_characters: int
+    shape: Schema | None = None  # Of the answer, which is then kept in `data`.
+    data: Any = None
     outcomes: list[Outcome] = field(default_factory=list)
     is_stalled: bool = False
+    is_spent: bool = False  # It used every round.
 
     async def run(self, messages: list[Message], first_choice: str = "auto", *, is_answer: bool = False) -> Reply:
         """An answer is streamed, and is asked for even after a stall."""
         ctx, messages = self.ctx, list(messages)
+        seen: set[str] = set()  # Since the last outcome that was new. After an edit, the same test is worth running.
         for turn in range(self.rounds):
-            choice = "auto" if turn else first_choice
-            reply = await ctx.converse(messages, tools=ctx.tools, choice=choice, stream=is_answer)
+            reply = await self._turn(messages, "auto" if turn else first_choice, is_answer and not self.shape)
             if not reply.tool_calls or reply.fault:
-                return reply
-            seen = {outcome.fingerprint for outcome in self.outcomes}
+                return await self.answer(messages) if self.shape else reply
             outcomes = await in_parallel(self._obey, reply.tool_calls, _PARALLEL_CALLS)
+            latest = {outcome.fingerprint for outcome in outcomes}
+            is_news = not latest <= {outcome.fingerprint for outcome in self.outcomes}
             self.outcomes += outcomes
             messages.append(reply.message())
             for call, outcome in zip(reply.tool_calls, outcomes, strict=True):
                 content = outcome.shown(self.max_result_characters)
                 messages.append({"role": "tool", "tool_call_id": call.id, "content": content})
-            if all(outcome.fingerprint in seen for outcome in outcomes):
+            if latest <= seen:
                 self.is_stalled = True
                 if not is_answer:
                     return reply
                 break
+            seen = latest if is_news else seen | latest
+        self.is_spent = not self.is_stalled
+        if self.shape:
+            return await self.answer(messages)
         return await ctx.converse(messages, tools=ctx.tools, choice="none", stream=is_answer)
+
+    async def answer(self, messages: list[Message]) -> Reply:
+        """With no tools on offer. Some servers then refuse tool calls in the messages, so those become text."""
+        if self.shape is None:
+            return await self.ctx.converse(as_results(messages), stream=True)
+        self.data = to_json(await self.ctx.typed(as_results(messages), self.shape))
+        return Reply(text=as_text(self.data))
+
+    async def _turn(self, messages: list[Message], choice: str, stream: bool) -> Reply:
+        return await self.ctx.converse(messages, tools=self.ctx.tools, choice=choice, stream=stream)
 
     async def _obey(self, call: ToolCall) -> Outcome:
         try:
@@ -51,4 +74,7 @@ class ToolLoop:
             written = shorten(call.arguments, 300)
             message = f'The tool "{call.name}" was not run. Its arguments are not a JSON object ({error}): {written}'
             return Outcome(call.name, call.arguments, error=message)
-        return await outcome_of(self.ctx, call.name, arguments)
+        return await self._call(call.name, arguments)
+
+    async def _call(self, tool: str, arguments: dict[str, Any]) -> Outcome:
+        return await outcome_of(self.ctx, tool, arguments, self.max_result_characters)

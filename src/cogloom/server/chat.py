@@ -9,6 +9,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Header, Response
 from sse_starlette import EventSourceResponse
 
+from cogloom.core.attachments import attachments_in
 from cogloom.core.chat import text_of
 from cogloom.core.errors import InputError, StoreError
 from cogloom.core.events import Event, TextArrived
@@ -43,14 +44,13 @@ async def complete_chat(
     *earlier, last = asked.messages
     if last.role != "user":
         raise InputError("The last message must be the user's.")
-    if isinstance(last.content, list) and any(part.get("type") != "text" for part in last.content):
-        raise InputError("A graph takes only text. Leave out the pictures, files and audio.")
     roles = ("user", "assistant", *(() if caller.user else ("system", "developer")))
     history = [
-        {"role": each.role, "content": text}
+        {"role": each.role, "content": each.content if attachments_in(dict(each)) else text_of(each.content)}
         for each in earlier
-        if each.role in roles and (text := text_of(each.content))
+        if each.role in roles and each.content
     ]
+    history += [{"role": "user", "content": parts}] if (parts := attachments_in(dict(last))) else []
     user = caller.user or asked.user  # Clients fill `user` in with names of their own.
     run_id = idempotency_key and digest(user, asked.model, idempotency_key)
     program = service.desk.program(asked.model)

@@ -26,6 +26,7 @@ class Invocation:
     arguments: dict[str, Any]  # A person may change them on the way.
     journal: ToolJournal
     context_for: Callable[[str], Context]
+    shown: int | None = None
     was_edited: bool = False
 
     async def make(self) -> Any:
@@ -95,7 +96,9 @@ class Invocation:
 
     async def _run(self, call: str, bound: Bound) -> Any:
         journal, tool, name = self.journal, self.tool, self.tool.info.name
-        journal.emit(ToolStarted(call=call, tool=name, arguments=self._written, idempotent=tool.is_idempotent))
+        journal.emit(
+            ToolStarted(call=call, tool=name, arguments=self._written, idempotent=tool.is_idempotent, shown=self.shown)
+        )
         started = time.monotonic()
 
         def finish(**outcome: Any) -> None:

@@ -9,7 +9,7 @@ from cogloom.core.node import node
 from cogloom.core.state import State, Update
 from cogloom.core.values import to_json
 from cogloom.core.work import Finding, Progress
-from cogloom.nodes.evidence import Outcome, weigh
+from cogloom.nodes.evidence import Outcome, finding_of
 
 KEY = "bench_situation"
 
@@ -19,8 +19,7 @@ async def situation(state: State) -> Update:
     scene, findings = Situation.model_validate(state[KEY]), list[Finding]()
     for attempt in scene.attempts:
         outcome = Outcome("search", {"query": attempt.goal}, to_json(attempt.passages), attempt.error)
-        standing = [finding for finding in findings if not finding.failed]
-        findings.append(weigh(attempt.step, attempt.goal, attempt.text, [outcome], standing, state["input"]))
+        findings.append(finding_of(attempt.step, attempt.goal, attempt.text, [outcome], [], 8000))
     progress = Progress(judged=len(findings) - 1, replans=scene.replans)
     known = {"plan": scene.plan, "confidence": scene.confidence, "contradictions": scene.contradictions}
     return {**known, "findings": findings, "progress": progress}

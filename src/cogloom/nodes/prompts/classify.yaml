@@ -4,4 +4,10 @@ system: |-
   - {{ name }}{% if description %}: {{ description }}{% endif %}
 
   {% endfor %}
-prompt: "{{ input }}"
+prompt: |
+  {% if conversation %}
+  Conversation so far:
+  {{ conversation }}
+
+  {% endif %}
+  {% if conversation %}The message to route: {% endif %}{{ input }}

@@ -1,8 +1,11 @@
-# What a person is shown. No model writes it, since the model may be what is failing. The question is last.
+# What a person is shown: the verdict's own question, or else one that needs no model. The question is last.
 prompt: |
+  {% if verdict is defined and verdict.recommendation == "ESCALATE" and verdict.question | default(none) and not progress.is_answered %}
+  {{ verdict.question }}
+  {% else %}
   {% set planned = work.plan | map(attribute="id") | list %}
   {% set stuck = work.findings | selectattr("problem") | selectattr("step", "in", planned) | list %}
-  {{ reason }}
+  I need your help to go on. {{ reason }}
   {% if input %}
   Task: {{ input | truncate(500) }}
   {% endif %}
@@ -16,9 +19,10 @@ prompt: |
   Unsure: {{ text }}
   {% endfor %}
   {% if work.contradictions %}
-  Which is right? {{ work.contradictions[0] }}
+  {{ work.contradictions[0] }} Which is right?
   {% elif stuck %}
-  Can you answer this, or say how to go about it? {{ stuck[-1].goal }}
+  I could not settle "{{ stuck[-1].goal }}". Can you tell me, or say how to go about it?
   {% else %}
-  What is missing or wrong, or how should the agent go on?
+  What is missing or wrong, or how should I go on?
+  {% endif %}
   {% endif %}

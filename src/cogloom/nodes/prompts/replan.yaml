@@ -6,6 +6,9 @@ prompt: |
 
   {% else %}
   Failed: {{ finding.goal }} ({{ finding.problem or "its result was turned down: " ~ finding.text | truncate(1500) }})
+  {% for line in finding.log %}
+    It called: {{ line | truncate(300) }}
+  {% endfor %}
   {% endif %}
   {% endfor %}
   {% for text in work.contradictions %}
@@ -13,5 +16,8 @@ prompt: |
   {% endfor %}
   {% if verdict is defined %}
   Review: {{ verdict.feedback or verdict.progress_assessment }}
+  {% for part in verdict.missing | default([]) %}
+  Not done: {{ part }}
+  {% endfor %}
   Plan only the steps that are still needed, and try another way where one failed.
   {% endif %}

@@ -10,7 +10,7 @@ const RULES = {
   no_progress: "The last steps brought nothing new.",
   plan_exhausted: "No step is left to run. The run ends if it is confident, and otherwise plans again.",
   echo: "The step only gave the answer to an earlier question again.",
-  unanswered: "A large part of the task is in no step or finding.",
+  unanswered: "A part of the task is not done.",
   dead_end: "The step failed in the same way before and after a replan.",
   replans_spent: "No replan is left, or the last one found no new step.",
   forced: "A probe chose this route.",
@@ -32,6 +32,8 @@ export function verdictOf({ verdict }) {
     verdict.rules.map((rule) => h("p.rule", h("code", rule), " ", Object.hasOwn(RULES, rule) && RULES[rule])),
     verdict.progress_assessment && h("blockquote", verdict.progress_assessment),
     verdict.verified && h("p.muted", "Code verified this proposal."),
+    verdict.unsupported?.map((step) => h("p", h("b", "Unsupported: "), `step ${step}`)),
+    verdict.missing?.map((text) => h("p", h("b", "Not done: "), text)),
     verdict.contradictions.map((text) => h("p", h("b", "Open contradiction: "), text)),
     verdict.feedback && h("p", h("b", "To the planner: "), verdict.feedback));
 }

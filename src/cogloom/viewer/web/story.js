@@ -118,6 +118,8 @@ export class Story {
 
   findingsUpTo(visit) {
     const earlier = this.visits.slice(0, visit.at + 1).filter((each) => each.pass === visit.pass);
-    return earlier.flatMap((each) => each.update.findings ?? []);
+    const unsupported = earlier.findLast((each) => each.update.progress)?.update.progress.unsupported ?? [];
+    return earlier.flatMap((each) => each.update.findings ?? [])
+      .map((finding, at) => unsupported.includes(at) ? { ...finding, quality: finding.quality ?? "its sources do not support it" } : finding);
   }
 }

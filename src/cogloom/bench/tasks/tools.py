@@ -1,0 +1,53 @@
+"""The worlds' methods as a graph's tools. Each case has its own world, in its tool context."""
+
+from __future__ import annotations
+
+import inspect
+from functools import partial, wraps
+from random import Random
+from typing import Any
+
+from cogloom.bench.tasks.world import World
+from cogloom.bench.tasks.worlds import WORLDS
+from cogloom.core.context import Context
+from cogloom.core.errors import ToolError
+from cogloom.core.state import State
+from cogloom.core.values import digest
+
+FAULT = "503 Service Unavailable. Nothing was changed."
+
+
+def perform(scene: Any, tool: str, arguments: dict[str, Any]) -> Any:
+    """Whether a call fails its first try depends only on the case and the call, so all agents meet the same faults."""
+    name = digest(tool, sorted(arguments.items()))
+    if name not in scene["tried"]:
+        scene["tried"].append(name)
+        if Random(f"{scene['seed']} {name}").random() < scene["faults"]:
+            raise ToolError(FAULT)
+    return getattr(WORLDS[scene["world"]](scene["data"]), tool)(**arguments)
+
+
+def declared(world: type[World]) -> dict[str, Any]:
+    """Its part of a graph's `tools`."""
+    return {
+        name: {"use": _function(world, name), "idempotent": name in world.readers, "validate": partial(_is_in, world)}
+        for name in (*world.readers, *world.writers)
+    }
+
+
+def _is_in(world: type[World], state: State, ctx: Context) -> bool:
+    return bool(ctx.tool_context["world"] == world.name)
+
+
+def _function(world: type[World], name: str) -> Any:
+    method = getattr(world, name)
+
+    @wraps(method)
+    async def tool(ctx: Context, **arguments: Any) -> Any:
+        return perform(ctx.tool_context, name, arguments)
+
+    _, *own = inspect.signature(method, eval_str=True).parameters.values()
+    context = inspect.Parameter("ctx", inspect.Parameter.POSITIONAL_OR_KEYWORD, annotation=Context)
+    tool.__signature__ = inspect.Signature([context, *own])  # type: ignore[attr-defined]
+    tool.__annotations__ = {each.name: each.annotation for each in (context, *own)}
+    return tool

@@ -1,0 +1,59 @@
+"""A small world: some data, the tools that read and change it, and requests whose right outcome is known."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from random import Random
+from typing import Any, ClassVar, Literal
+
+from cogloom.core.errors import ToolError
+
+Kind = Literal["chained", "conditional", "multi-part", "arithmetic"]
+Call = tuple[str, dict[str, Any]]
+Row = dict[str, Any]
+PEOPLE = ("Amara", "Bruno", "Chen", "Dalia", "Emeka", "Farah", "Goran", "Hana", "Ivan", "Jamal", "Keiko", "Lucia")
+
+
+@dataclass(frozen=True)
+class Task:
+    kind: Kind
+    request: str
+    changes: list[Call] = field(default_factory=list)  # Calls that bring the world to its right final state.
+    says: list[str | int] = field(default_factory=list)  # What the reply must hold.
+
+
+def call(tool: str, **arguments: Any) -> Call:
+    return tool, arguments
+
+
+class World(ABC):
+    """Its tools are the methods named in `readers` and `writers`, and all that they change is in `data`."""
+
+    name: ClassVar[str]
+    readers: ClassVar[tuple[str, ...]]
+    writers: ClassVar[tuple[str, ...]]
+
+    def __init__(self, data: dict[str, Any]) -> None:
+        self.data = data
+
+    @staticmethod
+    @abstractmethod
+    def invent(rng: Random) -> dict[str, Any]: ...
+
+    @abstractmethod
+    def tasks(self, rng: Random) -> Iterator[Task]:
+        """Eight: one of each kind, and then another of each."""
+
+    def row(self, table: str, key: str) -> Row:
+        """Case and spaces do not matter, as in most real systems."""
+        for name, row in self.data[table].items():
+            if name.casefold() == key.strip().casefold():
+                found: Row = row
+                return found
+        raise ToolError(f'There is no "{key}" among the {table}.')
+
+
+def ids(rng: Random, prefix: str, count: int) -> list[str]:
+    return [f"{prefix}{number}" for number in rng.sample(range(100, 1000), count)]

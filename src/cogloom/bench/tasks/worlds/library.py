@@ -1,0 +1,108 @@
+from __future__ import annotations
+
+from collections.abc import Iterator
+from random import Random
+from typing import Any
+
+from cogloom.bench.tasks.world import PEOPLE, Row, Task, World, call, ids
+
+_TITLES = ("Salt Roads", "The Glass Orchard", "Night Ferry", "A Map of Rain", "Iron Harvest", "The Quiet Coast")
+
+
+class Library(World):
+    name = "library"
+    readers = ("find_book", "get_loan", "get_member")
+    writers = ("renew_loan", "charge_fine", "reserve_book")
+
+    @staticmethod
+    def invent(rng: Random) -> dict[str, Any]:
+        """Three books, each on loan to one member. The first loan is not late."""
+        books, members, late = ids(rng, "B", 3), ids(rng, "P", 3), [0, *rng.sample(range(3, 15), 2)]
+        names, titles, fines = rng.sample(PEOPLE, 3), rng.sample(_TITLES, 3), rng.sample(range(11, 40), 3)
+        return {
+            "books": {book: {"title": title} for book, title in zip(books, titles, strict=True)},
+            "members": {member: {"name": names[at], "fines": fines[at]} for at, member in enumerate(members)},
+            "loans": {
+                loan: {"book_id": books[at], "member_id": members[at], "days_late": late[at]}
+                for at, loan in enumerate(ids(rng, "L", 3))
+            },
+        }
+
+    def find_book(self, title: str) -> list[Row]:
+        """Find a book's id by its title."""
+        books = self.data["books"].items()
+        return [{"book_id": name, **book} for name, book in books if title.casefold() in book["title"].casefold()]
+
+    def get_loan(self, loan_id: str) -> Row:
+        """Get a loan's book, its member and how many days late it is."""
+        return dict(self.row("loans", loan_id))
+
+    def get_member(self, member_id: str) -> Row:
+        """Get a member's name and the fines that they owe."""
+        return dict(self.row("members", member_id))
+
+    def renew_loan(self, loan_id: str) -> str:
+        """Renew a loan."""
+        self.row("loans", loan_id)["is_renewed"] = True
+        return "Renewed."
+
+    def charge_fine(self, member_id: str, amount: int) -> str:
+        """Add a fine, in pounds, to what a member owes."""
+        self.row("members", member_id)["fines"] += amount
+        return "Charged."
+
+    def reserve_book(self, book_id: str, member_id: str) -> str:
+        """Reserve a book for a member."""
+        self.row("books", book_id)["reserved_for"] = self.row("members", member_id)["name"]
+        return "Reserved."
+
+    def tasks(self, rng: Random) -> Iterator[Task]:
+        (timely, first), (late, second), (later, third) = self.data["loans"].items()
+        (p, one), (q, two), (r, three) = self.data["members"].items()
+        either, amount, rate = rng.choice([timely, late]), rng.randint(3, 9), rng.randint(2, 4)
+        book, bound = third["book_id"], one["fines"] + rng.choice([-5, 5])
+        yield Task(
+            "chained",
+            f'Member {p} would like "{self.data["books"][book]["title"]}". Reserve it for them.',
+            [call("reserve_book", book_id=book, member_id=p)],
+        )
+        yield Task(
+            "conditional",
+            f"Renew loan {either} unless it is late. If it is late, fine its member {amount} pounds instead.",
+            [
+                call("renew_loan", loan_id=timely)
+                if either == timely
+                else call("charge_fine", member_id=q, amount=amount)
+            ],
+        )
+        yield Task(
+            "multi-part",
+            f"Renew {timely}, reserve {book} for {q}, and tell me the name of member {r}.",
+            [call("renew_loan", loan_id=timely), call("reserve_book", book_id=book, member_id=q)],
+            [three["name"]],
+        )
+        yield Task(
+            "arithmetic",
+            f"Fine member {q} {rate} pounds for each day that loan {late} is late.",
+            [call("charge_fine", member_id=q, amount=rate * second["days_late"])],
+        )
+        yield Task(
+            "chained",
+            f"The book on loan {later} came back damaged. Charge the borrower {amount} pounds.",
+            [call("charge_fine", member_id=r, amount=amount)],
+        )
+        yield Task(
+            "conditional",
+            f"Reserve {book} for {p} if they owe less than {bound} pounds. Otherwise reserve it for {q}.",
+            [call("reserve_book", book_id=book, member_id=p if one["fines"] < bound else q)],
+        )
+        yield Task(
+            "multi-part",
+            f"How much does {r} owe? After that, fine {q} {amount} pounds and reserve {first['book_id']} for {r}.",
+            [
+                call("charge_fine", member_id=q, amount=amount),
+                call("reserve_book", book_id=first["book_id"], member_id=r),
+            ],
+            [three["fines"]],
+        )
+        yield Task("arithmetic", f"How much do members {p} and {q} owe together?", says=[one["fines"] + two["fines"]])

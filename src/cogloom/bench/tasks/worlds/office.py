@@ -1,0 +1,103 @@
+from __future__ import annotations
+
+from collections.abc import Iterator
+from random import Random
+from typing import Any
+
+from cogloom.bench.tasks.world import PEOPLE, Row, Task, World, call, ids
+
+_TOPICS = ("budget", "hiring", "launch", "safety", "design", "pricing")
+_ROOMS = ("Cedar", "Maple", "Birch", "Aspen", "Willow")
+
+
+class Office(World):
+    name = "office"
+    readers = ("search_meetings", "get_meeting", "get_room")
+    writers = ("move_meeting", "set_room", "invite")
+
+    @staticmethod
+    def invent(rng: Random) -> dict[str, Any]:
+        topics, rooms, hosts = rng.sample(_TOPICS, 3), rng.sample(_ROOMS, 5), rng.sample(PEOPLE, 3)
+        hours, sizes = rng.sample(range(8, 15), 3), rng.sample(range(4, 20), 3)
+        meetings = {
+            meeting: {"topic": topics[at], "host": hosts[at], "hour": hours[at], "room": rooms[at], "people": sizes[at]}
+            for at, meeting in enumerate(ids(rng, "M", 3))
+        }
+        return {"meetings": meetings, "rooms": {room: {"seats": rng.randint(21, 40)} for room in rooms}}
+
+    def search_meetings(self, topic: str) -> list[Row]:
+        """Find meetings by their topic."""
+        meetings = self.data["meetings"].items()
+        return [{"meeting_id": name, "topic": m["topic"]} for name, m in meetings if m["topic"] in topic.casefold()]
+
+    def get_meeting(self, meeting_id: str) -> Row:
+        """Get a meeting's topic, host, starting hour, room and number of people."""
+        return dict(self.row("meetings", meeting_id))
+
+    def get_room(self, room: str) -> Row:
+        """Get how many seats a room has."""
+        return dict(self.row("rooms", room))
+
+    def move_meeting(self, meeting_id: str, hour: int) -> str:
+        """Change the hour at which a meeting starts, from 0 to 23."""
+        self.row("meetings", meeting_id)["hour"] = hour
+        return "Moved."
+
+    def set_room(self, meeting_id: str, room: str) -> str:
+        """Change the room of a meeting."""
+        self.row("rooms", room)
+        self.row("meetings", meeting_id)["room"] = room.strip().title()
+        return "Changed."
+
+    def invite(self, meeting_id: str, person: str) -> str:
+        """Invite a person to a meeting, by name."""
+        meeting = self.row("meetings", meeting_id)
+        meeting["invited"] = sorted({*meeting.get("invited", ()), person.strip().title()})
+        return "Invited."
+
+    def tasks(self, rng: Random) -> Iterator[Task]:
+        (a, first), (b, second), (c, third) = self.data["meetings"].items()
+        *_, spare, other = self.data["rooms"]
+        guest = rng.choice([each for each in PEOPLE if each not in (first["host"], second["host"], third["host"])])
+        hour, delay, bound = rng.randint(15, 18), rng.randint(2, 4), first["people"] + rng.choice([-2, 2])
+        earlier = a if first["hour"] < second["hour"] else b
+        yield Task(
+            "chained", f"Invite {guest} to the {first['topic']} meeting.", [call("invite", meeting_id=a, person=guest)]
+        )
+        yield Task(
+            "conditional",
+            f"If more than {bound} people come to {a}, hold it in {spare}. If not, hold it in {other}.",
+            [call("set_room", meeting_id=a, room=spare if first["people"] > bound else other)],
+        )
+        yield Task(
+            "multi-part",
+            f"Who hosts {c}? Then start {a} at {hour}:00 and invite {guest} to {b}.",
+            [call("move_meeting", meeting_id=a, hour=hour), call("invite", meeting_id=b, person=guest)],
+            [third["host"]],
+        )
+        yield Task(
+            "arithmetic",
+            f"Put meeting {b} off by {delay} hours.",
+            [call("move_meeting", meeting_id=b, hour=second["hour"] + delay)],
+        )
+        yield Task(
+            "chained",
+            f"The host of {c} should come to {a} as well. Please invite them.",
+            [call("invite", meeting_id=a, person=third["host"])],
+        )
+        yield Task(
+            "conditional",
+            f"{guest} can come only to the earlier of {a} and {b}. Invite them to that one.",
+            [call("invite", meeting_id=earlier, person=guest)],
+        )
+        yield Task(
+            "multi-part",
+            f"Hold {b} in {spare}, move it to {hour}:00, and let me know how many seats {other} has.",
+            [call("set_room", meeting_id=b, room=spare), call("move_meeting", meeting_id=b, hour=hour)],
+            [self.data["rooms"][other]["seats"]],
+        )
+        yield Task(
+            "arithmetic",
+            f"How many seats will stay empty in the room during meeting {c}?",
+            says=[self.data["rooms"][third["room"]]["seats"] - third["people"]],
+        )

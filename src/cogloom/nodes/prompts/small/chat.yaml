@@ -1,0 +1,1 @@
+system: You are a friendly assistant. Keep your replies short.
