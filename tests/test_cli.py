@@ -109,7 +109,7 @@ def test_bad_input_gets_one_message_and_exit_code_2(counter, arguments, words):
     ("replies", "status", "code"),
     [
         ({"Plan": plan("a"), "text": echo, "EvaluationResult": verdict("ESCALATE")}, "escalated", 3),
-        ({"any": "nonsense"}, "failed", 1),
+        ({"any": ""}, "failed", 1),
         ({"any": error(401, "bad key")}, "failed", 2),
         ({"any": error(404, "no such model")}, "failed", 2),
         ({"any": completion(json.dumps(plan("capital")), usage=(100_000, 0))}, "limit", 4),

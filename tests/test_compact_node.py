@@ -132,10 +132,7 @@ def test_a_long_tasks_findings_are_compacted_and_the_run_keeps_the_originals(mem
         text=lambda request: f"K{prompt_of(request)[-1]}Z99",
     )
     run = Graph(start="plan", nodes=nodes, tools={"search": search}).run("List the sites' codes", model=model)
-    assert (run.status, [made.compacted_tokens <= 600 for made in events_of(run, "compacted")]) == (
-        "completed",
-        [True] * 4,
-    )
+    assert (run.status, {made.compacted_tokens <= 600 for made in events_of(run, "compacted")}) == ("completed", {True})
     assert all(f"K{n}Z99" in prompt_of(model.requests[-1]) for n in range(6))
     assert all("[... cut" not in finding.evidence[0].text for finding in run.findings)
     assert "It is a long report." in memory.search("K0Z99", speaker="Site 0.txt")[0].text

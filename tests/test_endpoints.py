@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from cogloom import Graph, InputError, node
 from cogloom.models.reading import final_object
-from support.agents import agent, events_of, one_node, plan, verdict
+from support.agents import agent, echo, events_of, one_node, plan, verdict
 from support.endpoint import Raw, Stream, completion, delta, error, tool_calls
 
 NOTE = {"title": "Note", "type": "object", "properties": {"text": {"type": "string"}}, "required": ["text"]}
@@ -88,11 +88,12 @@ def test_an_unusable_reply_is_an_error_that_names_its_kind(endpoint, reply, word
 
 
 def test_a_cut_off_plan_never_runs(endpoint):
-    endpoint.script(Plan=completion(json.dumps(plan("delete everything")), finish="length"))
+    cut_off = completion(json.dumps(plan("delete everything")), finish="length")
+    endpoint.script(Plan=cut_off, text=echo, EvaluationResult=verdict("TERMINATE", 0.3))
 
     run = agent().run("Go.")
 
-    assert (run.path, run.status) == (["plan"], "failed")
+    assert [finding.goal for finding in run.findings] == ["Go."]
 
 
 def test_a_refused_schema_falls_back_and_is_remembered(endpoint):

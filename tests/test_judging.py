@@ -137,7 +137,8 @@ def test_a_typed_answer_still_has_its_sources():
 
     run = agent({"query": lambda: LEAVE}, respond={"schema": shape}).run("How much leave?", model=model)
 
-    assert (run.output, run.answer, run.sources) == ({"days": 25}, '{"days": 25}', ["hr.md"])
+    result = events_of(run, "node_finished")[-1].update["result"]
+    assert (result, run.answer, run.sources) == ({"days": 25}, '{"days": 25}', ["hr.md"])
 
 
 def test_a_person_is_asked_the_verdicts_own_question():

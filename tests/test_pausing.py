@@ -73,7 +73,7 @@ def test_giving_up_goes_on_to_an_answer_marked_as_uncertain(unattended):
     run = run if unattended else graph.resume(run.run_id, give_up=True)
 
     assert (run.status, run.answer, run.path[-2:]) == ("escalated", "Done.", ["escalate", "respond"])
-    assert "asked for a person" in run.unresolved[0]
+    assert "needs a person" in run.unresolved[0]
 
 
 def test_a_users_node_can_ask_and_waiting_costs_no_seconds():

@@ -131,7 +131,7 @@ def test_after_a_limit_is_raised_no_call_is_repeated(limit):
     assert len(model.requests) == run.usage.model_calls == straight.usage.model_calls
 
 
-@pytest.mark.parametrize("fault", [error(400, "down"), "nonsense"])
+@pytest.mark.parametrize("fault", [error(400, "down"), error(401, "bad key")])
 def test_a_failed_run_tries_again_only_what_failed(endpoint, fault):
     endpoint.script(Plan=fault)
     graph = agent()

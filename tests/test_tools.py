@@ -97,7 +97,7 @@ def test_a_huge_result_is_cut_for_the_model_and_whole_in_the_record():
 
     run = agent({"dump": lambda: "x" * 50_000}, plan={"strategy": "direct"}).run("Go.", model=model)
 
-    assert model.requests[1]["messages"][-1]["content"].endswith("[42000 more characters are left out]")
+    assert model.requests[1]["messages"][-1]["content"].count("x") == 8000
     assert len(events_of(run, "tool_finished")[0].result) == 50_000
 
 

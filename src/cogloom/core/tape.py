@@ -54,6 +54,12 @@ class Tape:
         prompts = (as_text(call["asked"]["messages"][-1].get("content")) for call in self.of_first_release)
         return bool(self.of_first_release) and not any(f"Question: {question}" in prompt for prompt in prompts)
 
+    def query_of_first_release(self, question: str, query: str) -> str:
+        """That release left answers out of a lookup's query if they shared few words with their passages."""
+        calls = [call["asked"]["arguments"] for call in self.calls if call["kind"] == "tool" and self.of_first_release]
+        queries = [each for arguments in calls for each in arguments.values() if isinstance(each, str)]
+        return query if query in queries else next((each for each in queries if each.startswith(question)), query)
+
     def replay(self, kind: Kind, asked: Any, node: str, wording: Wording | None = None) -> dict[str, Any]:
         """A call that was made several times has its outcomes in order, and then the last again."""
         same = [call["outcome"] for call in self.calls if call["kind"] == kind and call["asked"] == asked]

@@ -19,7 +19,9 @@ from cogloom.models.base import Body, OnText
 from cogloom.models.endpoint import Endpoint
 from cogloom.models.spec import ModelSpec, Price
 
-_CONTROL_TOKEN = re.compile(r"<(?=\|[\w-]+\|>)")
+_CONTROL_TOKEN = re.compile(
+    r"<(?=(\|[\w-]+\||(fim|gh|issue|jupyter|commit)_\w+|filename|repo_?name|file_sep|empty_output)>)"
+)
 
 
 @dataclass(frozen=True)

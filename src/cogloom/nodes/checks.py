@@ -55,6 +55,8 @@ class _Checks:
         elif not doubted:
             contradictions = []
         choice: Recommendation = "REPLAN" if doubted or contradictions else "CONTINUE" if work.untried else "TERMINATE"
+        if contradictions and work.contradictions and work.progress.replans:
+            choice = "ESCALATE"  # Looking again did not settle it.
         is_whole_task = any(each.goal == work.task for each in sound)
         if choice == "TERMINATE" and not is_whole_task and await self._chance("completeness", findings=sound) < 0.5:
             missing = [work.task]

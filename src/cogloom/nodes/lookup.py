@@ -41,7 +41,8 @@ async def look_up(
 ) -> list[Outcome]:
     # "Who directed the film?" finds nothing. The answers that it builds on say which film.
     answers = [each.text for each in known if not each.problem and each.text.rstrip(".") not in question]
-    query = " ".join([question, *(shorten(answer, _ANSWER_LENGTH) for answer in answers)])
+    query = " ".join([question, *(shorten(answer, _ANSWER_LENGTH) for answer in dict.fromkeys(answers))])
+    query = ctx.tape.query_of_first_release(question, query) if ctx.tape else query
     names, tools = settings.lookup, {tool.name: tool for tool in ctx.tools}
 
     async def ask(name: str) -> Outcome:

@@ -19,7 +19,7 @@ prompt: |
   Unsure: {{ text }}
   {% endfor %}
   {% if work.contradictions %}
-  {{ work.contradictions[0] }} Which is right?
+  Which is right? {{ work.contradictions[0] }}
   {% elif stuck %}
   I could not settle "{{ stuck[-1].goal }}". Can you tell me, or say how to go about it?
   {% else %}
