@@ -3,7 +3,7 @@
 import pytest
 
 from cogloom import ScriptedModel
-from support.agents import agent, echo, one_node, plan, prompt_of, search, verdict
+from support.agents import agent, echo, events_of, one_node, plan, prompt_of, search, verdict
 
 REVENUE = [{"region": "EU", "revenue": 1200}, {"region": "US", "revenue": 1800}]
 LEAVE = [{"source": "hr.md", "text": "Staff accrue 25 days of annual leave. Unused days lapse on 31 March."}]

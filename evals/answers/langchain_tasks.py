@@ -1,6 +1,7 @@
-"""LangChain's `create_agent` on the tool tasks, with the model's own tool calls or with schema-constrained JSON ones.
+"""LangChain's `create_agent` on the tool tasks, with schema-constrained JSON tool calls.
 
-It sees a tool's error and may try again, as Cogloom's agents do.
+llama.cpp does not recognise Granite's own tool calls, so with those the agent would do nothing. It sees a tool's error
+and may try again, as Cogloom's agents do.
 """
 
 from langchain.agents import create_agent
@@ -27,7 +28,6 @@ SYSTEM = (
 
 class Embedded(BaseChatModel):
     embedded: object
-    is_native: bool
     _llm_type = "embedded"
 
     def bind_tools(self, tools, **_):
@@ -37,9 +37,8 @@ class Embedded(BaseChatModel):
         # The first turn must be a call, since every task needs one. That can only help.
         choice = "auto" if len(messages) > 2 else "required"
         request = Request(convert_to_openai_messages(messages), tools=tools, choice=choice)
-        body = phrase(request if self.is_native else json_tools.emulated(request), self.embedded.abilities)
-        reply = blocking(self._send(self.embedded.request | body))
-        reply = reply if self.is_native else json_tools.interpret(reply)
+        body = phrase(json_tools.emulated(request), self.embedded.abilities)
+        reply = json_tools.interpret(blocking(self._send(self.embedded.request | body)))
         calls = [
             {"name": call.name, "args": call.parsed(), "id": f"call{len(messages)}x{at}"}
             for at, call in enumerate(reply.tool_calls if not reply.fault else ())
@@ -63,11 +62,11 @@ def tool_of(scene, name):
     return StructuredTool(name=name, description=method.__doc__, args_schema=schema, func=call, handle_tool_error=True)
 
 
-def answer(rounds, is_native, request, scene, model):
+def answer(rounds, request, scene, model):
     """The reply, and whether the run was stopped."""
     world = WORLDS[scene["world"]]
     agent = create_agent(
-        Embedded(embedded=model, is_native=is_native),
+        Embedded(embedded=model),
         [tool_of(scene, name) for name in (*world.readers, *world.writers)],
         system_prompt=SYSTEM,
         middleware=[ModelCallLimitMiddleware(run_limit=rounds + 1)],

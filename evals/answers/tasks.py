@@ -35,8 +35,7 @@ def ours(keys, request, scene, model):
 AGENTS = {
     "loop": partial(ours, material("tasks/loop.yaml")),
     "plain": partial(ours, PLAIN),
-    "create_agent": partial(langchain_tasks.answer, ROUNDS, False),
-    "create_agent, native": partial(langchain_tasks.answer, ROUNDS, True),
+    "create_agent": partial(langchain_tasks.answer, ROUNDS),
 }
 
 

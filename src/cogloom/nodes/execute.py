@@ -96,8 +96,9 @@ class _Attempt:
         return await self.ctx.converse(messages)
 
     async def _act(self, goal: str, needed: list[Finding]) -> Reply:
-        kind = GuidedLoop if self.ctx.profile == "small" else ToolLoop
-        loop = kind(self.ctx, self.settings.rounds, self.settings.max_result_characters)
+        given = (self.ctx, self.settings.rounds, self.settings.max_result_characters)
+        log = [line for finding in self.work.findings if finding.goal == goal for line in finding.log]
+        loop = GuidedLoop(*given, log=log) if self.ctx.profile == "small" else ToolLoop(*given)
         first_choice = "required" if self.settings.require_tool else "auto" if needed else "expected"
         reply = await loop.run(self._messages("execute", goal, needed, ""), first_choice)
         self.outcomes, self.is_stalled = loop.outcomes, loop.is_stalled

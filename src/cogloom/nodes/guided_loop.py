@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from cogloom.core.chat import Message, Reply
@@ -10,23 +11,46 @@ from cogloom.nodes.evidence import Outcome
 from cogloom.nodes.tool_loop import ToolLoop
 
 
+@dataclass
 class GuidedLoop(ToolLoop):
     """It is only ever made to call tools that are idempotent. Whether to act is left to the model."""
 
+    log: Sequence[str] = ()  # Of earlier attempts at the same step.
+    _put_aside: list[Message] = field(default_factory=list)
+
     async def _turn(self, messages: list[Message], choice: str, stream: bool) -> Reply:
-        ctx, last = self.ctx, self.outcomes[-1] if self.outcomes else None
+        ctx = self.ctx
         harmless = [tool for tool in ctx.tools if tool.name in ctx.idempotent]
-        if last is None:
+        if not self.outcomes:
             return await ctx.converse(messages, tools=harmless or ctx.tools, choice=choice, thinks=True)
-        is_first_miss = not any(each.error or each.is_empty for each in self.outcomes[-2:-1])
-        others = [tool for tool in harmless if last.error or tool.name != last.tool]  # It may be the wrong tool.
-        if is_first_miss and others and last.tool in ctx.idempotent and (last.error or last.is_empty):
-            return await ctx.converse(messages, tools=others, choice="expected", thinks=True)
+        *earlier, last = self.outcomes
+        put_aside, self._put_aside = self._put_aside, []
+        is_miss = last.error or last.is_empty
+        if put_aside and not is_miss:
+            del self.outcomes[-2]  # In the finding, it would mislead the judge too.
+        if is_miss and last not in earlier and messages[-2]["role"] == "assistant":
+            others = [tool for tool in harmless if tool.name != last.tool]
+            if put_aside:
+                messages[-2:] = put_aside
+            elif last.tool in ctx.idempotent and others:
+                # It may have picked the wrong tool. Shown the miss, it would give up, so it picks again without it.
+                self._put_aside, messages[-2:] = messages[-2:], []
+                return await ctx.converse(messages, tools=others, choice="expected", thinks=True)
+            elif last.error:
+                messages[-1] = {**messages[-1], "content": f"{messages[-1]['content']}\nTry again, if that is safe."}
         return await ctx.converse(messages, tools=ctx.tools, choice=choice, thinks=True)
 
     async def _call(self, tool: str, arguments: dict[str, Any]) -> Outcome:
-        for earlier in self.outcomes if tool not in self.ctx.idempotent else ():
-            if (earlier.tool, earlier.arguments, earlier.error) == (tool, arguments, None):
-                self.ctx.note(f'The model asked for the same call of "{tool}" again, and was given the first result.')
-                return replace(earlier)
+        if tool in self.ctx.idempotent:
+            outcome = await super()._call(tool, arguments)
+            return await super()._call(tool, arguments) if outcome.error else outcome
+        if first := self._done_before(tool, arguments):
+            self.ctx.note(f'The model asked for the same call of "{tool}" again, and was given the first result.')
+            return first
         return await super()._call(tool, arguments)
+
+    def _done_before(self, tool: str, arguments: dict[str, Any]) -> Outcome | None:
+        own = (replace(e) for e in self.outcomes if (e.tool, e.arguments, e.error) == (tool, arguments, None))
+        opening = Outcome(tool, arguments, "?").line(self.max_result_characters).removesuffix("?")
+        logged = (Outcome(tool, arguments, line.removeprefix(opening)) for line in self.log if line.startswith(opening))
+        return next(own, None) or next(logged, None)
