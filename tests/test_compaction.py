@@ -6,6 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from langchain.agents import create_agent
+from langchain.agents.middleware import ModelRequest
+from langchain_core.language_models import FakeListChatModel
+from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 from langchain_openai import ChatOpenAI
 
 from cogloom import InputError, ModelError, ScriptedModel, compact
@@ -246,3 +249,17 @@ def test_pictures_go_before_the_question_does():
 def test_what_is_pinned_stays_when_masking_is_enough():
     messages = [said("user", "Go."), *calling(("a", "", "deploy on tuesdays " + "la " * 3000)), *chatter(1)]
     assert "deploy on tuesdays" in text_in(compact(messages, budget=400, pin="deploy on tuesdays").messages)
+
+
+def test_the_middleware_keeps_a_calls_reasoning_even_where_it_cuts_the_call():
+    thinking = {"type": "thinking", "thinking": "Hm.", "signature": "c2ln"}
+    call = {"name": "save", "args": {"page": "word " * 2000}, "id": "c1"}
+    made = AIMessage([thinking], tool_calls=[call], additional_kwargs={"reasoning_content": "Hm."}, id="own")
+    messages, sent = [HumanMessage("Save it."), made, ToolMessage("Saved.", tool_call_id="c1")], []
+
+    request = ModelRequest(model=FakeListChatModel(responses=["x"]), messages=messages, tools=[])
+    CompactionMiddleware(400).wrap_model_call(request, sent.append)
+
+    kept = sent[0].messages[-2]
+    assert (kept.id, kept.content[0], kept.additional_kwargs) == ("own", thinking, {"reasoning_content": "Hm."})
+    assert len(str(kept.tool_calls)) < 2000

@@ -12,7 +12,7 @@ import pytest
 
 from cogloom import GraphError, InputError, ScriptedModel, node
 from support.agents import agent, one_node, plan, step_of, verdict
-from support.endpoint import tool_calls
+from support.endpoint import Raw, tool_calls
 from support.shell import ROOT, at_a_terminal, cli_json, write
 
 SERVER = str(ROOT / "tests/support/mcp_server.py")
@@ -59,6 +59,29 @@ def test_two_servers_may_share_a_tools_name_over_either_transport(served):
 
     assert graph.run().output == [1, 5, 2]
     assert "near__add" in calling(("add", {"n": 1}), near=STDIO, far=served[0]).run().reason
+
+
+def test_a_schema_that_cannot_be_checked_here_is_left_to_the_server():
+    graph = calling(("odd", {"at": [1]}), ("odd", {"name": "Zoé"}), s=STDIO)
+
+    assert graph.run().output == [["[1]", "None"], ["None", "Zoé"]]
+
+
+def test_text_and_data_are_both_kept_in_a_result_and_in_an_error():
+    assert calling(("ticket", {"is_open": True}), s=STDIO).run().output == [{"id": 7, "text": "Reboot the VPN"}]
+    assert '{"id": 7, "text": "Reboot the VPN"}' in calling(("ticket", {"is_open": False}), s=STDIO).run().reason
+
+
+def test_a_large_result_comes_whole_over_http(served):
+    assert len(calling(("large", {}), s=served[0]).run().output[0]) == 2**21
+
+
+def test_a_refused_login_is_named(endpoint):
+    endpoint.served.add("/mcp")
+    endpoint.script(any=Raw({"error": "invalid_token"}, 401))
+
+    with pytest.raises(InputError, match="401 Unauthorized"):
+        calling(s={"mcp": {"url": endpoint.url.replace("/v1", "/mcp")}}).run()
 
 
 def test_the_model_is_offered_only_the_allowed_tools():

@@ -37,7 +37,7 @@ class Embedded(BaseChatModel):
         # The first turn must be a call, since every task needs one. That can only help.
         choice = "auto" if len(messages) > 2 else "required"
         request = Request(convert_to_openai_messages(messages), tools=tools, choice=choice)
-        body = phrase(json_tools.emulated(request), self.embedded.abilities)
+        body = phrase(json_tools.emulated(request), self.embedded)
         reply = json_tools.interpret(blocking(self._send(self.embedded.request | body)))
         calls = [
             {"name": call.name, "args": call.parsed(), "id": f"call{len(messages)}x{at}"}

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import json
+from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
+from langchain_core.exceptions import ContextOverflowError
 from langchain_core.messages import convert_to_messages, convert_to_openai_messages
 from langchain_core.utils.function_calling import convert_to_openai_tool
 
 from cogloom.compaction import checked
 from cogloom.compaction.sizes import total
 from cogloom.compaction.transcripts import checked_messages
+from cogloom.core.chat import Message
 from cogloom.core.concurrency import invoke
 from cogloom.core.errors import InputError
 from cogloom.models.faults import is_overflow
@@ -22,6 +25,7 @@ except ImportError as error:
     raise ImportError('The middleware needs Cogloom\'s `langchain` extra: pip install ".[langchain]".') from error
 
 _RETRIES, _SHRINK = 3, 0.6
+_REASONING = ("thinking", "redacted_thinking", "reasoning", "reasoning_content")
 
 
 class CompactionMiddleware(AgentMiddleware[Any, Any]):
@@ -54,7 +58,7 @@ class CompactionMiddleware(AgentMiddleware[Any, Any]):
         return await handler(fitted)
 
     def _smaller(self, request: ModelRequest[Any], size: int, error: Exception) -> tuple[ModelRequest[Any], int]:
-        if not is_overflow(str(error)):
+        if not isinstance(error, ContextOverflowError) and not is_overflow(str(error)):
             raise error
         return self._fitted(request, int(size * _SHRINK))
 
@@ -68,11 +72,28 @@ class CompactionMiddleware(AgentMiddleware[Any, Any]):
         if (size := total([*fixed, *given])) <= budget:
             return request, size
         new = checked.finish(checked.draft([*fixed, *given], budget, pinned=self._pinned))
-        # What is unchanged stays the object that it was, with its id and its provider's own fields.
-        is_one_to_one = len(pairs) == len(request.messages)
-        originals = {id(each): old for each, (_, old) in zip(given, pairs, strict=True) if is_one_to_one}
-        messages: list[Any] = [originals.get(id(each)) or convert_to_messages([each])[0] for each in new[len(fixed) :]]
-        return request.override(messages=messages), total(new)
+        counts = Counter(id(old) for _, old in pairs)
+        originals = [(each, old) for each, (_, old) in zip(given, pairs, strict=True) if counts[id(old)] == 1]
+        messages = [_restored(each, originals) for each in reversed(new[len(fixed) :])]
+        return request.override(messages=messages[::-1]), total(new)
+
+
+def _restored(message: Message, originals: list[tuple[Message, Any]]) -> Any:
+    """The object that it was, with its id and its reasoning, as far as it is unchanged. Later ones are used up."""
+    calls = [call["id"] for call in message.get("tool_calls") or ()]
+    for at in reversed(range(len(originals))):
+        given, old = originals[at]
+        if given == message or (calls and calls == [call["id"] for call in given.get("tool_calls") or ()]):
+            del originals[at:]
+            if all(given.get(key) == message.get(key) for key in ("content", "tool_calls")):
+                return old
+            cut: Any = convert_to_messages([message])[0]
+            blocks = [each for each in old.content if isinstance(each, dict) and each.get("type") in _REASONING]
+            text = [{"type": "text", "text": str(cut.text)}] if cut.text else []
+            return old.model_copy(
+                update={"content": [*blocks, *text] if blocks else cut.content, "tool_calls": cut.tool_calls}
+            )
+    return convert_to_messages([message])[0]
 
 
 def _converted(message: Any) -> Any:

@@ -25,6 +25,9 @@ class Stream:
     stall: bool = False
 
 
+HANG_UP, _NOT_FOUND = Raw(None), Raw("Not Found", 404)
+
+
 def error(status, message, **headers):
     return Raw({"error": {"message": message}}, status, {key.replace("_", "-"): v for key, v in headers.items()})
 
@@ -57,7 +60,8 @@ class Endpoint(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
-        self.requests, self.headers = [], []
+        self.requests, self.headers, self.paths = [], [], []
+        self.served = {"/v1/chat/completions"}
         self.embedded, self.embedding_faults, self.weights = [], [], "first"
         self.closing = threading.Event()
         self._replies, self._lock = {}, threading.Lock()
@@ -105,16 +109,27 @@ class Endpoint(ThreadingHTTPServer):
 
 
 class _Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self._send(Raw({"data": [{"id": "small"}, {"id": "large"}]}) if self.path == "/v1/models" else _NOT_FOUND)
+
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        found = self.path == "/v1/chat/completions"
-        reply = self.server.reply_to(request, self.headers) if found else Raw("Not Found", 404)
+        self.server.paths.append(self.path)
         if self.path == "/v1/embeddings":
-            reply = self.server.embeddings(request)
+            self._send(self.server.embeddings(request))
+        elif self.path.partition("?")[0] in self.server.served:
+            self._send(self.server.reply_to(request, self.headers))
+        else:
+            self._send(_NOT_FOUND)
+
+    def _send(self, reply):
+        if reply is HANG_UP:
+            return
         if isinstance(reply, Stream):
             self._head(200, {"Content-Type": "text/event-stream"})
             for piece in reply.pieces:
-                self.wfile.write(f"data: {json.dumps(piece)}\n\n".encode())
+                name = f"event: {piece['type']}\n" if "type" in piece else ""
+                self.wfile.write(f"{name}data: {json.dumps(piece)}\n\n".encode())
             if reply.stall:
                 self.server.closing.wait()
         else:

@@ -4,9 +4,12 @@ import os
 import sys
 import time
 from pathlib import Path
+from typing import Annotated, Any
 
 from mcp.server import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
+from mcp.types import CallToolResult, TextContent
+from pydantic import WithJsonSchema
 
 server = MCPServer("test")
 total = 0
@@ -40,6 +43,26 @@ async def hang() -> str:
 def die() -> str:
     print("out of memory", file=sys.stderr, flush=True)
     os._exit(1)
+
+
+@server.tool()
+def large() -> str:
+    return "x" * 2**21
+
+
+@server.tool()
+def ticket(is_open: bool) -> CallToolResult:
+    text = TextContent(type="text", text="Reboot the VPN")
+    return CallToolResult(content=[text], structured_content={"id": 7}, is_error=not is_open)
+
+
+@server.tool()
+def odd(
+    at: Annotated[Any, WithJsonSchema({"type": "array", "items": [{"type": "number"}]})] = None,
+    name: Annotated[Any, WithJsonSchema({"type": "string", "pattern": r"^\p{L}+$"})] = None,
+) -> list[str]:
+    """Its schema has a tuple of draft 7, and a pattern that Python cannot read."""
+    return [str(at), str(name)]
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ import click
 
 from cogloom.cli.output import F
 from cogloom.core.errors import InputError
+from cogloom.models.spec import EXAMPLE
 
 if TYPE_CHECKING:
     from cogloom.graphs.program import Program
@@ -22,7 +23,7 @@ def running_options(command: F) -> F:
 
     for option in (
         click.option("--unattended", is_flag=True, help="Ask nobody: give up on questions. Approvals still wait."),
-        click.option("--model", help="Use this model for every role, such as openai:gpt-5-mini."),
+        click.option("--model", help=f"Use this model for every role, such as {EXAMPLE}."),
         click.option("--tool-context", metavar="JSON", callback=parse, help="What tools can read and models cannot."),
     ):
         command = option(command)
@@ -38,7 +39,7 @@ def serving_options(command: F) -> F:
             show_default=True,
             help="Seconds that runs get to end, once it is told to stop.",
         ),
-        click.option("--model", help="Use this model for every role, such as openai:gpt-5-mini."),
+        click.option("--model", help=f"Use this model for every role, such as {EXAMPLE}."),
         click.argument(
             "graphs", metavar="GRAPH...", nargs=-1, required=True, type=click.Path(path_type=Path, readable=False)
         ),

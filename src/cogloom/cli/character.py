@@ -8,10 +8,10 @@ from pathlib import Path
 import click
 
 from cogloom.cli.output import common_options, print_json, say
+from cogloom.compaction.sizes import tokens_in
 from cogloom.core import persona
 from cogloom.core.secrets import Secrets
 from cogloom.graphs.characters import read_character
-from cogloom.models.counting import estimate
 
 
 @click.group("character")
@@ -52,7 +52,7 @@ def check(file: Path, style: persona.Medium, as_json: bool) -> None:
     say(report["system_prompt"])
     sampled = [f"{count['shown']} of {count['of']} {field}" for field, count in report["sampled"].items()]
     notes = [
-        f"\n{character.name}: about {estimate(report['system_prompt']):,} tokens.",
+        f"\n{character.name}: about {tokens_in(report['system_prompt']):,} tokens.",
         sampled and f"Sampled: {', '.join(sampled)}. settings.seed draws others.",
         passages and f"Passages of knowledge: {passages:,}.",
         report["ignored"] and f"Ignored: {', '.join(report['ignored'])}.",

@@ -7,11 +7,12 @@ from pathlib import Path
 import click
 
 from cogloom.cli.output import common_options, print_json, say
+from cogloom.models.spec import EXAMPLE
 
 
 @click.command("doctor")
 @click.argument("graph", required=False, type=click.Path(path_type=Path, readable=False))
-@click.option("--model", help="The model to try, such as openai:gpt-5-mini.")
+@click.option("--model", help=f"The model to try, such as {EXAMPLE}.")
 @common_options
 def command(graph: Path | None, model: str | None, as_json: bool) -> None:
     """Try a model, or those of GRAPH, and say what each supports."""

@@ -65,5 +65,5 @@ def summary(run: Run) -> str:
 
 def _usage(usage: Usage) -> str:
     tokens = ("about " if usage.estimated else "") + counted(usage.tokens, "token")
-    cost = f", cost {usage.cost:.4f}" if usage.cost else ""
+    cost = f", cost {'about $' * usage.cost_estimated}{usage.cost:.4f}" if usage.cost else ""
     return f"{counted(usage.model_calls, 'model call')}, {tokens}{cost}, {usage.seconds:.1f} s"

@@ -102,3 +102,19 @@ def as_lines(messages: Iterable[Message]) -> list[str]:
             ]
             lines.append(f"{speaker}: {' '.join(filter(None, [text_of(message.get('content')), *calls]))}")
     return lines
+
+
+def as_results(messages: Sequence[Message]) -> list[Message]:
+    """Results as part of what the user said. A small model that sees its own JSON actions answers in JSON too."""
+    calls = {call["id"]: call["function"] for message in messages for call in message.get("tool_calls") or ()}
+    told = []
+    for message in messages:
+        if message["role"] == "tool":
+            called = calls.get(message.get("tool_call_id"))
+            source = f" of {called['name']}({called['arguments']})" if called else ""
+            told.append({"role": "user", "content": f"Result{source}:\n{text_of(message['content'])}"})
+        elif not message.get("tool_calls"):
+            told.append(message)
+        elif message.get("content"):
+            told.append({"role": "assistant", "content": message["content"]})
+    return told

@@ -12,6 +12,7 @@ from cogloom.core.frozen import Frozen
 from cogloom.core.values import as_text, to_json
 
 Message = dict[str, Any]
+REASONING = "reasoning_state"  # The key of a message under which its reply's `reasoning` travels.
 Profile = Literal["general", "small"]  # Which prompts a model gets, and how much help.
 
 
@@ -61,6 +62,7 @@ class Reply(Frozen):
     finish: Literal["stop", "length", "refusal"] = "stop"
     tokens: Tokens | None = None
     odds: dict[str, float] | None = None  # The probability of each likely first token, if that was asked for.
+    reasoning: dict[str, Any] | None = None  # What the provider wants back with this reply, in its own form.
     call: str = Field("", exclude=True)
 
     @property
@@ -78,7 +80,7 @@ class Reply(Frozen):
         message: Message = {"role": "assistant", "content": self.text}
         if self.tool_calls:
             message["tool_calls"] = [call.echoed() for call in self.tool_calls]
-        return message
+        return message | ({REASONING: self.reasoning} if self.reasoning else {})
 
 
 def text_of(content: Any) -> str:

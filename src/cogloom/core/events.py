@@ -116,10 +116,11 @@ class ModelCalled(BaseEvent):
     call: str
     model: str
     profile: Profile | None = None  # None in a call that was made with the first release's prompts.
-    request: dict[str, Any]  # The body as it was sent.
+    request: dict[str, Any]  # The body as it was sent, in the form of Chat Completions whatever the API.
     reply: Reply | None
     error: str | None = None
     cost: float | None = None
+    cost_estimated: bool = False  # It is from a published list, and not from the model's `price`.
     seconds: float
 
 

@@ -35,6 +35,7 @@ class Usage(Frozen):
     cached_tokens: int | None  # None if no server said.
     estimated: bool  # Some server gave no counts.
     cost: float | None  # None if some model has no price.
+    cost_estimated: bool = False  # Some price is from a published list.
     seconds: float
 
 
@@ -125,5 +126,6 @@ def _usage(events: Sequence[Event], seconds: float) -> Usage:
         cached_tokens=sum(cached) if cached else None,
         estimated=any(count.estimated for count in counts),
         cost=None if None in costs else round(sum(cost or 0 for cost in costs), 9),
+        cost_estimated=None not in costs and any(call.cost_estimated for call in calls),
         seconds=round(seconds, 3),
     )

@@ -9,10 +9,10 @@ from cogloom.core import events as kinds
 from cogloom.core.run import Run, probe_nodes
 from cogloom.core.values import as_text, shorten
 from cogloom.graphs.program import Program
-from cogloom.models.counting import likely_prompt
+from cogloom.models.counting import was_truncated
 
 TRUNCATED = "By its own count of tokens, the server truncated the prompt."
-_EVIDENCE, _PIECE, _FEW = 40, 4000, 256
+_EVIDENCE, _PIECE = 40, 4000
 
 
 def observed(runs: Sequence[Run]) -> dict[str, Any]:
@@ -49,15 +49,9 @@ def observed(runs: Sequence[Run]) -> dict[str, Any]:
             key: None if any(usage[key] is None for usage in usages) else sum(usage[key] for usage in usages)
             for key in ("model_calls", "tool_calls", "tokens", "cost", "seconds")
         }
-        | {"estimated": any(run.usage.estimated for run in runs)},
+        | {key: any(usage[key] for usage in usages) for key in ("estimated", "cost_estimated")},
         "run_ids": [run.run_id for run in runs],
     }
-
-
-def was_truncated(call: kinds.ModelCalled) -> bool:
-    """Some servers cut a long prompt and say nothing. Their count of its tokens gives them away."""
-    counted = call.reply and call.reply.tokens
-    return bool(counted and not counted.estimated and _FEW <= counted.input < likely_prompt(call.request) / 2)
 
 
 def _evidence(events: Sequence[kinds.Event]) -> list[str]:

@@ -29,8 +29,10 @@ def worst_case(program: Program, override: ModelSpec | None) -> WorstCase:
 
 
 def _window(model: object) -> float:
-    """A call's prompt and reply together fit its model's window."""
-    return (model.window if isinstance(model, ModelSpec) else None) or math.inf
+    """A call's prompt and reply together fit its model's window. With no cap set, it may be sent twice."""
+    if not isinstance(model, ModelSpec) or not model.window:
+        return math.inf
+    return model.window * (1 if "max_tokens" in model.request.body() or str(model.model).startswith("local:") else 2)
 
 
 def _most(
@@ -52,10 +54,9 @@ def _most(
         elif node.model_calls == 0:
             once = 0
         else:
-            model = roles.of(node)
-            once = (node.most_calls(is_small=isinstance(model, ModelSpec) and model.is_small) or math.inf) * per_call(
-                model
-            )
+            models = roles.in_turn(node)
+            is_small = isinstance(models[0], ModelSpec) and models[0].is_small
+            once = (node.most_calls(is_small=is_small) or math.inf) * sum(map(per_call, models))
         return min(cap, once * (node.spec.each.max if node.spec.each else 1))
 
     prices = {name: price(node) for name, node in program.nodes.items()}

@@ -80,7 +80,7 @@ class RunContext(InnerContext):
     def profile(self) -> Profile:
         if self.tape and "model" in self.tape.replays:
             return self.tape.profile_of(self.node)
-        return "general" if self._node.model_calls == 0 else self._model().profile
+        return "general" if self._node.model_calls == 0 else self._models()[0].profile
 
     @property
     def seconds(self) -> float:
@@ -177,12 +177,10 @@ class RunContext(InnerContext):
                 )
 
     async def typed(self, messages: list[Message], schema: Schema, check: Callable[[Any], Any] | None = None) -> Any:
-        model = self._model()
-        return await self._run(asking.typed(model, Request(messages, self._settings(model)), schema, self, check))
+        return await self._run(asking.typed(self._models(), Request(messages, self._settings()), schema, self, check))
 
     async def chance(self, messages: list[Message]) -> float | None:
-        model = self._model()
-        return await self._run(asking.chance(model, Request(messages, self._settings(model)), self))
+        return await self._run(asking.chance(self._models(), Request(messages, self._settings()), self))
 
     async def converse(
         self,
@@ -193,9 +191,8 @@ class RunContext(InnerContext):
         stream: bool = False,
         thinks: bool = False,
     ) -> Reply:
-        model = self._model()
-        request = Request(list(messages), self._settings(model), None, tools, choice, stream and self._streams, thinks)
-        return await self._run(asking.converse(model, request, self))
+        request = Request(list(messages), self._settings(), None, tools, choice, stream and self._streams, thinks)
+        return await self._run(asking.converse(self._models(), request, self))
 
     async def use_tool(
         self, tool: str, arguments: dict[str, Any], shown: int | None = None
@@ -223,10 +220,10 @@ class RunContext(InnerContext):
             raise NodeError("A tool cannot call models, tools or people through its context. Do that in a node.")
         return await self.calls.run(call)
 
-    def _model(self) -> Model:
-        return self._session.model(self._frame.roles.of(self._node))
+    def _models(self) -> list[Model]:
+        return list(map(self._session.model, self._frame.roles.in_turn(self._node)))
 
-    def _settings(self, model: Model) -> dict[str, Any]:
+    def _settings(self) -> dict[str, Any]:
         how = self._session.options.asking
         length = {"max_tokens": how.max_tokens} if how and how.max_tokens else {}
-        return {**model.request, **(self._node.spec.request.body() if self._node.spec.request else {}), **length}
+        return {**(self._node.spec.request.body() if self._node.spec.request else {}), **length}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -102,7 +102,9 @@ def load_program(source: Source, lineage: _Lineage | None = None) -> Program:
         source=as_declared,
         reading=reading,
         plugins=plugins,
+        model_warnings=list(_model_warnings(spec, source)),
     )
+    _check_fallbacks(spec, roles, source)
     check_dataflow(program, outline, source)
     if source.problems:
         raise GraphError([*source.problems, *environment.unusable_models.values()])
@@ -115,6 +117,20 @@ def variant_of(program: Program, suite: Source, probes: Sequence[Any], left_out:
     return replace(
         load_program(with_probes(graph, suite, probes, skips_absent=bool(left_out))), override=program.override
     )
+
+
+def _model_warnings(spec: GraphSpec, source: Source) -> Iterator[Problem]:
+    for role, model in spec.models.items():
+        for each in (model, *model.fallback):
+            if isinstance(each, ModelSpec) and each.key_warning:
+                yield source.problem(("models", role), "borrowed-key", each.key_warning)
+
+
+def _check_fallbacks(spec: GraphSpec, roles: frozenset[str], source: Source) -> None:
+    for role, model in spec.models.items():
+        for name in sorted(set(model.fallback_roles) - roles - {"default"}):
+            fix = suggest(name, sorted(roles), "Declare it under `models`, or write openai:NAME.")
+            source.report(("models", role, "fallback"), "unknown-model", f'no model "{name}". {fix}')
 
 
 def _named_models(spec: GraphSpec, roles: frozenset[str], source: Source) -> Mapping[str, ModelSpec | Problem]:

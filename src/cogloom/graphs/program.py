@@ -75,6 +75,7 @@ class Program:
     source: Source  # As it was declared, for building it again around another character.
     reading: Reading | None = None
     plugins: Sequence[Plugin] = ()
+    model_warnings: Sequence[Problem] = ()
     runtime: Runtime | None = None  # The Agent that it belongs to.
     override: ModelSpec | None = None  # That Agent's model.
     whole: Program | None = None  # The graph that this is a part of, and whose agent it shares.
@@ -109,7 +110,7 @@ class Program:
     @property
     def warnings(self) -> list[Problem]:
         below = [problem for child in self.subgraphs for problem in child.warnings]
-        return list(dict.fromkeys([*(self.reading.warnings if self.reading else ()), *below]))
+        return list(dict.fromkeys([*(self.reading.warnings if self.reading else ()), *self.model_warnings, *below]))
 
     @property
     def remembers(self) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cache
 
-from cogloom.core.errors import Problem
+from cogloom.core.errors import InputError, Problem, suggest
 from cogloom.graphs.program import BoundNode, Program
 from cogloom.models.opening import embedder_spec
 from cogloom.models.spec import EMBEDDED, ModelSpec
@@ -33,6 +33,22 @@ class Roles:
         override = None if node.spec.probe and node.spec.model else self.override
         return override or self.models.get(node.spec.model or "default") or embedded()
 
+    def in_turn(self, node: BoundNode) -> list[ModelSpec | Problem]:
+        """The node's model, and then its fallbacks and theirs, each once."""
+        found = [self.of(node)]
+        for model in found:
+            for named in model.fallback if isinstance(model, ModelSpec) else ():
+                spare = self._named(named) if isinstance(named, str) else named
+                found += [] if any(spare is each for each in found) else [spare]
+        return found
+
+    def _named(self, role: str) -> ModelSpec | Problem:
+        if role not in self.models and role != "default":
+            raise InputError(
+                f'The fallback "{role}" is no role of the graph. {suggest(role, self.models)}', "unknown-model"
+            )
+        return self.models.get(role) or embedded()
+
     @property
     def embedder(self) -> ModelSpec | Problem:
         """No override reaches it: a chat model cannot embed."""
@@ -46,11 +62,11 @@ class Roles:
                 yield from self.within(node.body, node).walk(node.body)
 
     def callers(self, program: Program) -> Iterator[tuple[BoundNode, ModelSpec | Problem]]:
-        """The nodes, at any depth, that may call a model, each with that model."""
+        """The nodes, at any depth, that may call a model, once with each model that they may call."""
         for each, roles in self.walk(program):
             for node in each.nodes.values():
                 if node.model_calls != 0 and not isinstance(node.body, Program):
-                    yield node, roles.of(node)
+                    yield from ((node, model) for model in roles.in_turn(node))
 
     def in_use(self, program: Program) -> list[ModelSpec | Problem]:
         """The models of the nodes that are known to call one, and any that another node might and could not."""

@@ -1,4 +1,4 @@
-"""What a turn leaves behind besides its answer: tool calls for its thread, and word of unseen attachments."""
+"""What a turn leaves behind besides its answer: tool calls for its thread, and word of what no model saw."""
 
 from __future__ import annotations
 
@@ -10,7 +10,10 @@ from cogloom.core.events import Event, ModelCalled, RunFinished, RunStarted, Too
 from cogloom.core.run import probe_nodes
 from cogloom.core.values import as_text, digest
 from cogloom.graphs.session import Session
+from cogloom.models.counting import was_truncated
 from cogloom.nodes.evidence import Outcome
+
+_WINDOW = "Give the server a larger window, and set the model's context_window to match."
 
 
 def tool_messages(session: Session) -> list[Message]:
@@ -44,6 +47,12 @@ def unseen(events: Sequence[Event]) -> list[str]:
     given = [part for message in before_input for part in attachments_in(message)]
     requests = [event.request for event in events if given and isinstance(event, ModelCalled) and not event.error]
     sent = [part for request in requests for message in request["messages"] for part in attachments_in(message)]
+    cut = dict.fromkeys(event.model for event in events if isinstance(event, ModelCalled) and was_truncated(event))
     return [
-        f"No model saw {name_of(part)} that was attached. Use one that takes it." for part in given if part not in sent
+        *(
+            f"No model saw {name_of(part)} that was attached. Use one that takes it."
+            for part in given
+            if part not in sent
+        ),
+        *(f"By its own count of tokens, the server of {name} truncated a prompt. {_WINDOW}" for name in cut),
     ]

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 from cogloom.core.chat import Message, Reply, ToolCall
@@ -22,12 +21,11 @@ from cogloom.models.reading import final_object, whole_value
 TYPED_ATTEMPTS = 3  # The first, and two repairs.
 
 
-async def converse(model: Model, request: Request, journal: Journal) -> Reply:
-    def phrasing() -> Request:
-        return request if model.abilities.tools else json_tools.emulated(request)
-
-    reply, sent = await exchange(model, request.messages, phrasing, journal)
-    if request.tools and "tools" not in sent and request.choice != "none":
+async def converse(models: Sequence[Model], request: Request, journal: Journal) -> Reply:
+    """Here and below, the models after the first are its fallbacks."""
+    answer = await exchange(models, request, journal)
+    reply = answer.reply
+    if request.tools and "tools" not in answer.sent and request.choice != "none":
         reply = json_tools.interpret(reply)
     return reply.model_copy(update={"tool_calls": _with_own_ids(reply.tool_calls, request.messages)})
 
@@ -47,36 +45,41 @@ def _with_own_ids(calls: list[ToolCall], earlier: list[Message]) -> list[ToolCal
     return named
 
 
-async def chance(model: Model, request: Request, journal: Journal) -> float | None:
+async def chance(models: Sequence[Model], request: Request, journal: Journal) -> float | None:
     """The probability that the answer is yes. Without token probabilities it is 0 or 1, and None if it is neither."""
     asked = replace(request, settings={**request.settings, "max_tokens": 1, "logprobs": True, "top_logprobs": 10})
-    reply, _ = await exchange(model, request.messages, lambda: asked, journal)
+    reply = (await exchange(models, asked, journal)).reply
     odds = (reply.odds or {reply.text: 1}).items()
     yes, no = (sum(p for token, p in odds if token.strip(" \n.*").lower() == word) for word in ("yes", "no"))
     return yes / (yes + no) if yes + no else None
 
 
 async def typed(
-    model: Model, request: Request, schema: Schema, journal: Journal, check: Callable[[Any], Any] | None = None
+    models: Sequence[Model],
+    request: Request,
+    schema: Schema,
+    journal: Journal,
+    check: Callable[[Any], Any] | None = None,
 ) -> Any:
     is_object = schema.json.get("type") == "object" or "properties" in schema.json
     shape = schema if is_object else _boxed(schema)
     messages, fields = request.messages, list(shape.json.get("properties", ()))
     for _ in range(TYPED_ATTEMPTS):
-        reply, _ = await exchange(model, messages, partial(replace, request, messages=messages, schema=shape), journal)
+        answer = await exchange(models, replace(request, messages=messages, schema=shape), journal)
+        reply, model = answer.reply, answer.model
         data: dict[str, Any] = {}
         try:
             if reply.fault:
                 raise ValueError(reply.fault)
-            data = final_object(reply.text) if is_object else _box(reply.text)
+            data = final_object(reply.text) if is_object else _box(reply.text, schema)
             if data and fields and not data.keys() & fields and not shape.json.get("additionalProperties"):
                 raise ValueError(f"it has none of the fields {', '.join(fields)}")
             value = schema.parse(data if is_object else shape.parse(data)["value"])
             return check(value) if check else value
         except ValueError as error:
             fault = str(error)
-        if reply.finish == "refusal":
-            break
+        if reply.finish == "refusal" or (reply.finish == "length" and not reply.text.strip()):
+            break  # It would only be paid for again.
         if not reply.fault and not data.keys() & fields:
             model.abilities.follows_schema = False
         journal.note(f"The reply is not a valid {schema.name}: {shorten(fault, 200)}")
@@ -89,12 +92,13 @@ async def typed(
     raise UnreadableReply(f"{model.name} gave no valid {schema.name}: {fault.rstrip('.')}.").of(reply.call)
 
 
-def _box(text: str) -> dict[str, Any]:
-    """A server that ignores the schema gives the list or the number as it is."""
+def _box(text: str, schema: Schema) -> dict[str, Any]:
+    """A server that ignores the schema gives the list, the number or the tree as it is."""
     with suppress(ValueError):
         if not isinstance(bare := whole_value(text), dict):
             return {"value": bare}
-    return final_object(text)
+    found = final_object(text)
+    return found if "value" in found or "type" in schema.json else {"value": found}
 
 
 def _boxed(schema: Schema) -> Schema:

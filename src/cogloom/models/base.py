@@ -4,36 +4,18 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from cogloom.core.chat import Profile, Reply, Tokens
+from cogloom.core.chat import Profile, Reply
 from cogloom.core.errors import ModelError
+from cogloom.core.values import digest
+from cogloom.models.pacing import Pace
 from cogloom.models.spec import Price
 
-Body = dict[str, Any]  # A Chat Completions request.
+Body = dict[str, Any]  # A Chat Completions request. A model that speaks another API translates it.
 OnText = Callable[[str], None]
-Feature = Literal[
-    "response_format",
-    "tools",
-    "tool_choice",
-    "max_tokens",
-    "stream_options",
-    "stream",
-    "system",
-    "reasoning_effort",
-    "logprobs",
-    "images",
-    "files",
-]
-
-
-class Transient(ModelError):
-    """The same request may work if it is sent again."""
-
-    def __init__(self, message: str, wait: float | None = None) -> None:
-        super().__init__(message)
-        self.wait = wait
+ROOM_TO_ANSWER, ROOM_TO_REASON = 4096, 32_768
 
 
 class Overflow(ModelError):
@@ -44,10 +26,18 @@ class Overflow(ModelError):
         self.window = window
 
 
-class Unsupported(ModelError):
-    """The request may work without one of its features."""
+class CapRefused(ModelError):
+    """The request may work if it allows a shorter reply."""
 
-    def __init__(self, message: str, feature: Feature) -> None:
+    def __init__(self, message: str, most: int) -> None:
+        super().__init__(message)
+        self.most = most
+
+
+class Unsupported(ModelError):
+    """The request may work without one of its features: an ability, a setting, its "schema" or "these_tools"."""
+
+    def __init__(self, message: str, feature: str) -> None:
         super().__init__(message)
         self.feature = feature
 
@@ -58,25 +48,34 @@ class Abilities:
 
     typed: Literal["json_schema", "json_object", "prompt"] = "json_schema"
     follows_schema: bool = True
+    any_root: bool = False  # A schema need not be one object.
+    bounds: bool = True  # Such as `maxItems` and `pattern`.
     tools: bool = True
-    tool_choice: bool = True
     system: bool = True
+    names: bool = True
     stream: bool = True
-    stream_options: bool = True
-    reasoning_effort: bool = True
-    logprobs: bool = True
     images: bool = True
     files: bool = True
+    reasoning: bool = True  # It takes its reasoning back.
+    bare_calls: bool = True  # It takes earlier tool calls that come without its reasoning.
+    chat: bool = True  # It takes tools on Chat Completions.
+    responses: bool = True
     length_field: str = "max_tokens"
+    most_output: int | None = None
+    unsent: set[str] = field(default_factory=set)  # Settings, and the digests of schemas and of lists of tools.
 
-    def drop(self, feature: Feature, sent: Body) -> None:
+    def drop(self, feature: str, sent: Body) -> None:
         # Judged by what was sent, so that parallel requests that are refused together lower it only once.
         if feature == "response_format":
             self.typed = "json_object" if sent[feature]["type"] == "json_schema" else "prompt"
+        elif feature in ("schema", "these_tools"):
+            self.unsent.add(digest(sent["response_format" if feature == "schema" else "tools"]))
         elif feature == "max_tokens":
             self.length_field = "max_completion_tokens" if "max_tokens" in sent else "max_tokens"
-        else:
+        elif isinstance(getattr(self, feature, None), bool):
             setattr(self, feature, False)
+        else:
+            self.unsent |= {feature, "top_logprobs"} if feature == "logprobs" else {feature}
 
 
 class Model(ABC):
@@ -84,11 +83,16 @@ class Model(ABC):
         self.name = name
         self.abilities = Abilities()
         self.profile: Profile = "general"
-        self.request: Body = {"max_tokens": 4096}
+        self.request: Body = {}
+        self.room = ROOM_TO_ANSWER  # For a reply, where nobody has set max_tokens.
         self.context_window: int | None = None
         self.price: Price | None = None
+        self.provider: str | None = None  # Whose list of prices to look it up in.
+        self.url: str | None = None
         self.retries = 3
+        self.pace = Pace()
         self.secrets: list[str] = []
+        self.warning: str | None = None
         self.ready = True
 
     async def prepare(self) -> None:  # noqa: B027
@@ -98,9 +102,6 @@ class Model(ABC):
     async def send(self, body: Body, on_text: OnText) -> Reply:
         """One attempt. If the body asks for a stream, `on_text` gets the pieces."""
 
-    def cost(self, tokens: Tokens) -> float | None:
-        if self.price is None:
-            return None
-        price, cached = self.price, tokens.cached or 0
-        cached_price = price.input if price.cached is None else price.cached
-        return ((tokens.input - cached) * price.input + cached * cached_price + tokens.output * price.output) / 1e6
+    async def neighbours(self) -> list[str]:
+        """The names of the models that its server offers, as far as they can be found."""
+        return []

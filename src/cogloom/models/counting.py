@@ -1,46 +1,54 @@
-"""Token counts without a tokenizer: a likely figure, and one that cannot be too low."""
+"""A request's tokens without a tokenizer: the estimate, a figure that cannot be too low, and a sign of truncation."""
 
 from __future__ import annotations
 
 import json
 
+from cogloom.compaction.sizes import tokens_in, total
 from cogloom.core.attachments import attachments_in
 from cogloom.core.chat import Reply, Tokens, text_of
+from cogloom.core.events import ModelCalled
 from cogloom.core.values import as_text
 from cogloom.models.base import Body
 
 # What a chat template may add: marks around each message, and a default system prompt.
 _PER_MESSAGE, _PER_REQUEST = 8, 64
-_PER_ATTACHMENT, _MOST_PER_ATTACHMENT = 800, 50_000  # Servers count tiles and pages, and not the bytes.
+_MOST_PER_ATTACHMENT = 50_000  # Servers count tiles and pages, and not the bytes.
+_FEW = 256
+_USUAL_WINDOWS = {2**power - less for power in range(11, 18) for less in (0, 1)}
 
 
-def _prompt_text(body: Body) -> str:
-    messages = [m | {"content": text_of(m["content"])} if attachments_in(m) else m for m in body["messages"]]
-    parts = [as_text(value) for message in messages for value in message.values() if value]
-    return "".join(parts) + (json.dumps(body["tools"], ensure_ascii=False) if "tools" in body else "")
-
-
-def _attachments(body: Body) -> int:
-    return sum(len(attachments_in(message)) for message in body["messages"])
-
-
-def estimate(text: str) -> int:
-    """Four ASCII characters to a token, and about one token for each other character."""
-    plain = len(text.encode("ascii", "ignore"))
-    return -(-plain // 4) + len(text) - plain
-
-
-def likely_prompt(body: Body) -> int:
-    return estimate(_prompt_text(body)) + 4 * len(body["messages"]) + _PER_ATTACHMENT * _attachments(body)
+def size_of(body: Body) -> int:
+    return total(body["messages"]) + (tokens_in(as_text(body["tools"])) if "tools" in body else 0)
 
 
 def largest_prompt(body: Body) -> int:
     """No token is shorter than a byte. Some servers also show the model its schema."""
-    text = _prompt_text(body) + as_text(body.get("response_format", ""))
-    around = _PER_MESSAGE * len(body["messages"]) + _PER_REQUEST + _MOST_PER_ATTACHMENT * _attachments(body)
-    return len(text.encode()) + around
+    messages = [m | {"content": text_of(m["content"])} if attachments_in(m) else m for m in body["messages"]]
+    text = "".join(as_text(value) for message in messages for value in message.values() if value)
+    text += as_text(body.get("response_format", "")) + (
+        json.dumps(body["tools"], ensure_ascii=False) if "tools" in body else ""
+    )
+    attachments = sum(len(attachments_in(message)) for message in body["messages"])
+    return len(text.encode()) + _PER_MESSAGE * len(messages) + _PER_REQUEST + _MOST_PER_ATTACHMENT * attachments
+
+
+def written(reply: Reply) -> int:
+    """The tokens that can be seen in it."""
+    return tokens_in(reply.text + "".join(call.name + call.arguments for call in reply.tool_calls))
 
 
 def estimated_usage(body: Body, reply: Reply, most_input: int, most_output: int) -> Tokens:
-    written = estimate(reply.text + "".join(call.name + call.arguments for call in reply.tool_calls))
-    return Tokens(input=min(likely_prompt(body), most_input), output=min(written, most_output), estimated=True)
+    return Tokens(input=min(size_of(body), most_input), output=min(written(reply), most_output), estimated=True)
+
+
+def was_truncated(call: ModelCalled) -> bool:
+    """Some servers cut a long prompt and say nothing. Their count of its tokens gives them away."""
+    counted = call.reply and call.reply.tokens
+    if not counted or counted.estimated or counted.input < _FEW:
+        return False
+    text = " ".join(" ".join(text_of(message.get("content")) for message in call.request["messages"]).split())
+    ascii_part = text.encode("ascii", "ignore").decode()
+    # The estimate takes each other character for a token, and in some scripts a token has five.
+    likely = tokens_in(" ".join(ascii_part.split())) + (len(text) - len(ascii_part)) // 5
+    return counted.input < likely * (0.9 if counted.input in _USUAL_WINDOWS else 0.45)

@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
-import copy
 import json
+import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+from cogloom.compaction.transcripts import as_results, flattened, units_of
 from cogloom.core.attachments import as_accepted
-from cogloom.core.chat import Message, ToolInfo, text_of
-from cogloom.core.schemas import Schema, subschemas
-from cogloom.models.base import Abilities, Body
+from cogloom.core.chat import REASONING, Message, ToolInfo, text_of
+from cogloom.core.schemas import Schema
+from cogloom.core.values import digest
+from cogloom.models import strict
+from cogloom.models.base import Abilities, Body, Model
+
+_NOT_IN_A_NAME = re.compile(r"[\s<>|\\/]")
 
 
 @dataclass(frozen=True)
@@ -23,48 +28,58 @@ class Request:
     choice: str = "auto"
     stream: bool = False
     thinks: bool = False  # A JSON action begins with a sentence of reasoning.
-    offered: Sequence[ToolInfo] = ()  # The tools, once they are described in the prompt instead.
 
 
-def phrase(request: Request, abilities: Abilities) -> Body:
+def phrase(request: Request, model: Model) -> Body:
     """The request's body, but for its length limit, which the budget has a say in."""
-    unsent = ["max_tokens", *([] if abilities.reasoning_effort else ["reasoning_effort"])]
-    unsent += [] if abilities.logprobs else ["logprobs", "top_logprobs"]
-    body = {key: value for key, value in request.settings.items() if key not in unsent}
-    messages = [as_accepted(each, images=abilities.images, files=abilities.files) for each in request.messages]
+    abilities, body = model.abilities, dict(request.settings)
+    messages = [_as_taken(message, model) for message in request.messages]
+    if not abilities.bare_calls:
+        messages = flattened(unit if REASONING in unit[0] else as_results(unit) for unit in units_of(messages))
     if schema := request.schema:
-        if abilities.typed == "json_schema":
-            body["response_format"] = {"type": "json_schema", "json_schema": _described(schema)}
-        elif abilities.typed == "json_object":
-            body["response_format"] = {"type": "json_object"}
-        if abilities.typed != "json_schema" or not abilities.follows_schema:
+        if form := _response_format(schema, abilities):
+            body["response_format"] = form
+        if "json_schema" not in form or not abilities.follows_schema:
             shape = json.dumps(schema.json, ensure_ascii=False)
             told = f"Reply with one JSON object that fits this JSON Schema ({schema.name}):\n{shape}"
             messages = [*messages, {"role": "system", "content": told}]
     if request.tools:
-        body["tools"] = [{"type": "function", "function": vars(tool)} for tool in request.tools]
-        if request.choice in ("none", "required") and abilities.tool_choice:
+        body["tools"] = _tools(request, abilities)
+        if request.choice in ("none", "required"):
             body["tool_choice"] = request.choice
     if request.stream and abilities.stream:
-        body["stream"] = True
-        if abilities.stream_options:
-            body["stream_options"] = {"include_usage": True}
-    return {"messages": _alternating(messages, abilities.system), **body}
+        body |= {"stream": True, "stream_options": {"include_usage": True}}
+    sent = {key: value for key, value in body.items() if key not in abilities.unsent and key != "max_tokens"}
+    return {"messages": _alternating(messages, abilities.system), **sent}
 
 
-def _described(schema: Schema) -> dict[str, Any]:
-    closed = copy.deepcopy(schema.json)
-    objects = [part for part in subschemas(closed) if part.get("type") == "object"]
-    # Strict mode wants every field required. Forcing that on an optional field would have it made up.
-    strict = all(
-        "properties" in part
-        and set(part["properties"]) == set(part.get("required", ()))
-        and not part.get("additionalProperties")
-        for part in objects
-    )
-    for part in objects if strict else ():
-        part["additionalProperties"] = False
-    return {"name": schema.name, "schema": closed, "strict": strict}
+def takes_tools(request: Request, abilities: Abilities) -> bool:
+    """Whether these tools can be offered as the server's own kind."""
+    return abilities.tools and not (abilities.unsent and digest(_tools(request, abilities)) in abilities.unsent)
+
+
+def _tools(request: Request, abilities: Abilities) -> list[Body]:
+    functions = (replace(t, parameters=strict.plain(t.parameters, bounds=abilities.bounds)) for t in request.tools)
+    return [{"type": "function", "function": vars(function)} for function in functions]
+
+
+def _as_taken(message: Message, model: Model) -> Message:
+    """Reasoning goes back only to the model that it came from."""
+    abilities = model.abilities
+    message = dict(as_accepted(message, images=abilities.images, files=abilities.files))
+    if REASONING in message and not (abilities.reasoning and message[REASONING].get("model") == model.name):
+        del message[REASONING]
+    if (name := message.pop("name", None)) and abilities.names:
+        message["name"] = _NOT_IN_A_NAME.sub("_", str(name))[:64]
+    return message
+
+
+def _response_format(schema: Schema, abilities: Abilities) -> Body:
+    if abilities.typed != "json_schema":
+        return {"type": "json_object"} if abilities.typed == "json_object" else {}
+    described = strict.described(schema.name, schema.json, bounds=abilities.bounds, any_root=abilities.any_root)
+    form = {"type": "json_schema", "json_schema": described}
+    return {} if abilities.unsent and digest(form) in abilities.unsent else form
 
 
 def _alternating(messages: list[Message], has_system_role: bool) -> list[Message]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import os
 import threading
 from abc import ABC, abstractmethod
@@ -17,8 +16,7 @@ from cogloom.core.concurrency import blocking
 from cogloom.core.errors import ModelError, SetupError, describe
 from cogloom.core.secrets import Secrets
 from cogloom.core.values import shorten, well_formed
-from cogloom.models.base import Transient
-from cogloom.models.exchange import MAX_WAIT
+from cogloom.models.pacing import with_retries
 from cogloom.models.spec import ModelSpec
 
 Vectors = NDArray[np.float32]
@@ -110,19 +108,14 @@ class _Remote(Embedder):
 
     async def _with_retries(self, texts: list[str]) -> Any:
         await self._endpoint.prepare()
-        for attempt in range(self._retries):
-            try:
-                return await self._endpoint.embed(texts)
-            except Transient as fault:
-                await asyncio.sleep(min(0.5 * 2**attempt if fault.wait is None else fault.wait, MAX_WAIT))
-        return await self._endpoint.embed(texts)
+        return await with_retries(lambda: self._endpoint.embed(texts), self._retries, self._endpoint.pace)
 
 
 _opening = threading.Lock()
 
 
 def open_embedder(spec: ModelSpec) -> Embedder:
-    if spec.model is None or spec.model.lower().endswith(".gguf"):
+    if not str(spec.model).startswith(("openai:", "local:")) or str(spec.model).lower().endswith(".gguf"):
         raise SetupError("An embedder is openai:NAME, local:REPO or local:FILE.onnx. Name one of those.")
     surroundings = (os.environ.get("OPENAI_BASE_URL"), os.environ.get("OPENAI_API_KEY"))
     with _opening:

@@ -6,24 +6,20 @@ from dataclasses import replace
 
 from cogloom.compaction import checked
 from cogloom.compaction.outcome import absent, all_texts, values_of
-from cogloom.compaction.sizes import tokens_in, total
+from cogloom.compaction.sizes import total
 from cogloom.compaction.transcripts import checked_messages
 from cogloom.core.errors import InputError, ModelError
 from cogloom.core.events import Compacted
 from cogloom.core.journal import Journal
 from cogloom.core.limits import MIN_OUTPUT_TOKENS
-from cogloom.core.values import as_text
 from cogloom.models.base import Body, Model
+from cogloom.models.counting import size_of
 from cogloom.models.dialect import Request, phrase
-
-
-def size_of(body: Body) -> int:
-    return total(body["messages"]) + (tokens_in(as_text(body["tools"])) if "tools" in body else 0)
 
 
 def fitted(request: Request, model: Model, room: int | None, journal: Journal) -> Body:
     """A prompt's last message is cut only if it holds evidence or the graph compacts. Elsewhere that is an error."""
-    body, window = phrase(request, model.abilities), model.context_window
+    body, window = phrase(request, model), model.context_window
     limits = [room, window and window - min(request.settings["max_tokens"], window // 4)]
     if not any(limits) or (size := size_of(body)) <= (limit := min(filter(None, limits))):
         return body
@@ -38,7 +34,7 @@ def fitted(request: Request, model: Model, room: int | None, journal: Journal) -
             f"The prompt is about {size} tokens and the context window of {model.name} is {window}. "
             "Shorten it, add a `compact` node, or use a model with a larger window."
         ) from None
-    body, values = phrase(replace(request, messages=new), model.abilities), values_of(all_texts(messages))
+    body, values = phrase(replace(request, messages=new), model), values_of(all_texts(messages))
     lost = absent(values, all_texts(new))
     counts = {"original_tokens": size, "compacted_tokens": size_of(body), "in_context": len(values) - len(lost)}
     kept = sum(message in messages for message in new)

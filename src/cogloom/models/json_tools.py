@@ -7,11 +7,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from cogloom.compaction.transcripts import as_results
 from cogloom.core.chat import Message, Reply, ToolCall, ToolInfo, text_of
 from cogloom.core.schemas import Schema
 from cogloom.core.values import as_text
 from cogloom.models.dialect import Request
 from cogloom.models.reading import final_object
+from cogloom.models.strict import BOX
 
 _THOUGHT_LENGTH = 200
 _EXAMPLE = """
@@ -28,7 +30,7 @@ Result: Watered.
 def emulated(request: Request) -> Request:
     """The same request with its tools described in the prompt."""
     if request.choice == "none" or not request.tools:
-        return replace(request, messages=as_results(request.messages), tools=(), offered=request.tools)
+        return replace(request, messages=as_results(request.messages), tools=())
     messages = [_plain(message, request.thinks) for message in request.messages]
     may_answer = request.choice == "auto"
     lines = [f"- {tool.name}({signature(tool)}): {tool.description}" for tool in request.tools]
@@ -40,7 +42,6 @@ def emulated(request: Request) -> Request:
         request,
         messages=[*messages, {"role": "system", "content": guide}],
         tools=(),
-        offered=request.tools,
         schema=Schema(_action_schema(request.tools, may_answer, request.thinks)),
         stream=False,  # Its text is JSON, and not the answer.
     )
@@ -54,6 +55,7 @@ def interpret(reply: Reply) -> Reply:
         action = final_object(reply.text)
     except ValueError:
         return reply
+    action = action[BOX] if isinstance(action.get(BOX), dict) else action
     if "tool" in action:
         call = ToolCall(name=str(action["tool"]), arguments=as_text(action.get("arguments") or {}))
         return reply.model_copy(update={"text": as_text(action.get("thought", "")), "tool_calls": [call]})
@@ -63,6 +65,7 @@ def interpret(reply: Reply) -> Reply:
 def signature(tool: ToolInfo) -> str:
     described = []
     for name, schema in tool.parameters.get("properties", {}).items():
+        schema = schema if isinstance(schema, dict) else {}
         kind = " or ".join(map(json.dumps, schema["enum"])) if "enum" in schema else schema.get("type", "any")
         described.append(f"{name}: {kind}" + (f" ({schema['description']})" if "description" in schema else ""))
     return ", ".join(described)
@@ -83,22 +86,6 @@ def _action_schema(tools: Sequence[ToolInfo], may_answer: bool, thinks: bool) ->
     if may_answer:
         actions.append(record(answer={"type": "string"}))
     return {"title": "Action", "anyOf": actions, **({"$defs": definitions} if definitions else {})}
-
-
-def as_results(messages: Sequence[Message]) -> list[Message]:
-    """Results as part of what the user said. A small model that sees its own JSON actions answers in JSON too."""
-    calls = {call["id"]: call["function"] for message in messages for call in message.get("tool_calls") or ()}
-    told = []
-    for message in messages:
-        if message["role"] == "tool":
-            called = calls.get(message.get("tool_call_id"))
-            source = f" of {called['name']}({called['arguments']})" if called else ""
-            told.append({"role": "user", "content": f"Result{source}:\n{text_of(message['content'])}"})
-        elif not message.get("tool_calls"):
-            told.append(message)
-        elif message.get("content"):
-            told.append({"role": "assistant", "content": message["content"]})
-    return told
 
 
 def _plain(message: Message, thinks: bool) -> Message:

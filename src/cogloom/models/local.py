@@ -17,6 +17,7 @@ from cogloom.core.errors import SetupError, describe
 from cogloom.core.values import map_strings
 from cogloom.models.base import Body, OnText
 from cogloom.models.endpoint import Endpoint
+from cogloom.models.pacing import Pace
 from cogloom.models.spec import ModelSpec, Price
 
 _CONTROL_TOKEN = re.compile(
@@ -46,7 +47,8 @@ class LocalModel(Endpoint):
         self.price = Price(input=0, output=0)
         self.request = {"max_tokens": 512, "temperature": 0}
         self.abilities.tools = self.abilities.images = self.abilities.files = False
-        self.abilities.length_field = "max_tokens"
+        self.abilities.length_field, self.abilities.any_root = "max_tokens", True
+        self._api, self._query, self._is_openai, self.pace = "chat", {}, False, Pace()
 
     async def prepare(self) -> None:
         server = await invoke(_serve, self.name.partition(":")[2], self.context_window)

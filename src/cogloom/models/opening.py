@@ -11,6 +11,7 @@ from pydantic import ValidationError
 from cogloom.core.errors import InputError, SetupError, describe
 from cogloom.core.frozen import summarise
 from cogloom.models.base import Model
+from cogloom.models.providers import chat_model
 from cogloom.models.spec import EMBEDDER, ModelSpec
 
 
@@ -64,11 +65,11 @@ def _of_its_kind(spec: ModelSpec) -> Model:
         from cogloom.models.local import LocalModel
 
         return LocalModel(spec)
-    if spec.model:
+    if spec.model and spec.model.startswith("openai:"):
         from cogloom.models.endpoint import Endpoint
 
         return Endpoint(spec)
-    found = spec.use
+    found = chat_model(spec) if spec.model else spec.use
     if isinstance(found, type) or not (isinstance(found, Model) or hasattr(found, "ainvoke")):
         try:
             found = found()
@@ -80,4 +81,4 @@ def _of_its_kind(spec: ModelSpec) -> Model:
         raise SetupError(f"The model's function returned {type(found).__name__}. Return a LangChain chat model.")
     from cogloom.models.langchain_chat import LangChainModel
 
-    return LangChainModel(found, spec.timeout)
+    return LangChainModel(found, spec)

@@ -19,6 +19,7 @@ from cogloom.core.wording import Wording
 from cogloom.models import asking
 from cogloom.models.base import Model
 from cogloom.models.dialect import Request
+from cogloom.models.faults import DOCTOR
 
 _WEATHER = ToolInfo(
     "weather",
@@ -62,10 +63,10 @@ async def probe(model: Model) -> list[Ability]:
     journal, believed = _Unrecorded(Secrets(model.secrets)), model.abilities
 
     def request(text: str) -> Request:
-        return Request([{"role": "system", "content": "Be brief."}, {"role": "user", "content": text}], model.request)
+        return Request([{"role": "system", "content": "Be brief."}, {"role": "user", "content": text}])
 
     async def typed() -> tuple[bool, str]:
-        await asking.typed(model, request("What is the capital of France?"), Schema(_CAPITAL), journal)
+        await asking.typed([model], request("What is the capital of France?"), Schema(_CAPITAL), journal)
         if believed.typed == "json_schema" and believed.follows_schema:
             return True, "the server applies JSON Schemas"
         how = "ignores" if believed.typed == "json_schema" else "refuses"
@@ -73,13 +74,13 @@ async def probe(model: Model) -> list[Ability]:
 
     async def tools() -> tuple[bool, str]:
         asked = replace(request("Use the tool to get the weather in Lyon."), tools=[_WEATHER], choice="expected")
-        reply = await asking.converse(model, asked, journal)
+        reply = await asking.converse([model], asked, journal)
         if not reply.tool_calls:
             return False, "the model did not call the tool" + ("; try tool_calls: json" if believed.tools else "")
         return believed.tools, "native" if believed.tools else "not native; they work as constrained JSON"
 
     async def streaming() -> tuple[bool, str]:
-        await asking.converse(model, replace(request("Count from one to five."), stream=True), journal)
+        await asking.converse([model], replace(request("Count from one to five."), stream=True), journal)
         return (journal.pieces > 1, "text arrives in pieces" if journal.pieces > 1 else "text arrives all at once")
 
     async def attempt(name: str, test: Callable[[], Awaitable[tuple[bool, str]]]) -> Ability:
@@ -92,9 +93,13 @@ async def probe(model: Model) -> list[Ability]:
         await model.prepare()
     started = time.monotonic()
     try:
-        reply = await asking.converse(model, request("Say hello."), journal)
+        reply = await asking.converse([model], request("Say hello."), journal)
     except ModelError as error:
-        error.args = (journal.secrets.scrub(str(error)),)
+        said = str(error)
+        if DOCTOR in said:
+            names = await model.neighbours()
+            said = said.replace(DOCTOR, f"The server offers: {', '.join(names)}." if names else "It lists no models.")
+        error.args = (journal.secrets.scrub(said),)
         raise
     is_counted = bool(reply.tokens and not reply.tokens.estimated)
     return [

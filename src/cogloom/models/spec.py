@@ -2,21 +2,38 @@
 
 from __future__ import annotations
 
+import os
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
 
-from pydantic import Field, WithJsonSchema, model_validator
+from pydantic import Field, ValidatorFunctionWrapHandler, WithJsonSchema, WrapValidator, model_validator
 
 from cogloom.core.chat import Profile
 from cogloom.core.errors import InputError, closest
-from cogloom.core.frozen import Address, Frozen, invalid, parsed_by
+from cogloom.core.frozen import Address, Frozen, OneOrMore, invalid, parsed_by
 from cogloom.core.imports import load_object, locate
 from cogloom.core.limits import Count, Positive, Seconds
 
 EMBEDDED = "local:ibm-granite/granite-3.3-2b-instruct"
 EMBEDDER = "local:Xenova/all-MiniLM-L6-v2"
 LOCAL_WINDOW = 8192
-PROVIDERS = ("openai", "local")
+EXAMPLE = "openai:gpt-6.1-terra"  # The one hosted model that help and docs name.
+OPENAI_URL = "https://api.openai.com/v1"
+PROVIDERS = (
+    *("openai", "local"),
+    # Those of LangChain's `init_chat_model`, which is slow to import and may not be installed.
+    *("anthropic", "anthropic_bedrock", "azure_ai", "azure_openai", "baseten", "bedrock", "bedrock_converse"),
+    *("bedrock_mantle_anthropic", "bedrock_mantle_openai", "cohere", "deepseek", "fireworks"),
+    *("google_anthropic_vertex", "google_genai", "google_vertexai", "groq", "huggingface", "ibm", "langsmith"),
+    *("litellm", "meta", "mistralai", "nvidia", "ollama", "openrouter", "perplexity", "together", "upstage", "xai"),
+)
+_KNOWN_AS = {"google": "google_genai", "gemini": "google_genai", "azure": "azure_openai", "claude": "anthropic"}
+_KEY_HEADERS = {"authorization", "api-key", "x-api-key", "x-goog-api-key", "ocp-apim-subscription-key"}
+
+
+def usual_url() -> str:
+    return os.environ.get("OPENAI_BASE_URL") or OPENAI_URL
 
 
 class RequestSettings(Frozen):
@@ -29,7 +46,9 @@ class RequestSettings(Frozen):
     extra_body: dict[str, Any] = Field({}, description="Further fields of the request, sent as they are.")
 
     def body(self) -> dict[str, Any]:
-        return {**self.model_dump(exclude_none=True, exclude={"extra_body"}), **self.extra_body}
+        names = dict.fromkeys(["max_completion_tokens", "max_output_tokens"], "max_tokens")
+        extra = {names.get(key, key): value for key, value in self.extra_body.items()}
+        return {**self.model_dump(exclude_none=True, exclude={"extra_body"}), **extra}
 
 
 class Price(Frozen):
@@ -43,10 +62,10 @@ class Price(Frozen):
 def _name(value: Any, folder: Path) -> str:
     provider, _, name = str(value).strip().partition(":")
     if provider.lower() not in PROVIDERS or not name.strip():
-        guess = closest(provider, PROVIDERS) if name else None
+        guess = _KNOWN_AS.get(provider.lower()) or closest(provider, PROVIDERS) if name else None
         example = f'Did you mean "{guess}:{name}"?' if guess else f'For an endpoint, write "openai:{value}".'
         raise InputError(
-            f'"{value}" is not a model: the forms are openai:NAME, local:REPO and local:FILE.gguf. {example}',
+            f'"{value}" is not a model: the forms are PROVIDER:NAME, local:REPO and local:FILE.gguf. {example}',
             "unknown-model",
         )
     provider, name = provider.lower(), name.strip()
@@ -64,12 +83,20 @@ def _object(value: Any, folder: Path) -> Any:
     return found
 
 
+def _role_or_model(value: Any, parse: ValidatorFunctionWrapHandler) -> Any:
+    return value if isinstance(value, str) and ":" not in value else parse(value)
+
+
 class ModelSpec(Frozen):
     model: Annotated[str, parsed_by(_name), WithJsonSchema({"type": "string"})] | None = Field(
-        None, description="openai:NAME, local:REPO or local:FILE.gguf"
+        None, description="PROVIDER:NAME, such as openai:NAME or anthropic:NAME; local:REPO or local:FILE.gguf"
     )
     use: Annotated[Any, parsed_by(_object), WithJsonSchema({"type": "string"})] = Field(
         None, description="file.py:name of a LangChain chat model"
+    )
+    api: Literal["responses", "chat"] | None = Field(None, description="responses at OpenAI, and chat elsewhere.")
+    fallback: Annotated[list[Annotated[ModelSpec, WrapValidator(_role_or_model)]], OneOrMore] = Field(
+        [], exclude=True, description="Roles or models that are asked in turn when a call to this one fails."
     )
     base_url: Address | None = None
     api_key: str | None = Field(None, repr=False)
@@ -84,7 +111,28 @@ class ModelSpec(Frozen):
 
     @property
     def window(self) -> int | None:
-        return self.context_window or (LOCAL_WINDOW if str(self.model).startswith("local:") else None)
+        return self.context_window or (LOCAL_WINDOW if str(self.model).startswith(("local:", "ollama:")) else None)
+
+    @property
+    def fallback_roles(self) -> list[str]:
+        spares: list[ModelSpec | str] = [*self.fallback]
+        return [role for each in spares for role in ([each] if isinstance(each, str) else each.fallback_roles)]
+
+    @property
+    def has_key_header(self) -> bool:
+        return any(name.lower() in _KEY_HEADERS for name in self.headers)
+
+    @property
+    def borrows_key(self) -> bool:
+        """Whether it is sent OPENAI_API_KEY."""
+        return str(self.model).startswith("openai:") and self.api_key is None and not self.has_key_header
+
+    @property
+    def key_warning(self) -> str | None:
+        host = urlsplit(self.base_url or usual_url()).hostname
+        if not self.borrows_key or not os.environ.get("OPENAI_API_KEY") or host == urlsplit(usual_url()).hostname:
+            return None
+        return f"OPENAI_API_KEY is sent to {host}, which OPENAI_BASE_URL does not name. Give the model its own api_key."
 
     @property
     def is_small(self) -> bool:
@@ -101,4 +149,6 @@ class ModelSpec(Frozen):
     def _names_one_model(self) -> Self:
         if (self.model is None) == (self.use is None):
             raise invalid("unknown-model", 'give either "model" (such as openai:NAME) or "use" (file.py:name).')
+        if self.api and not str(self.model).startswith("openai:"):
+            raise invalid("bad-value", '"api" is for openai: models alone. Remove it.')
         return self

@@ -17,7 +17,10 @@ from cogloom.nodes.prompting import PromptSettings
 
 _MOST_FINDINGS = 8
 MOST_CALLS = _MOST_FINDINGS + 2
-_TEMPERATURE = 4  # Small models are far too sure of themselves.
+# A small model leans to "no", and is far too sure of itself. These are added to its log odds, and divide them.
+# They were fitted on the embedded model.
+_CALIBRATION = {"answer": (3, 3.5), "actions": (0.7, 0.7), "agreement": (0, 4), "completeness": (3, 3.5)}
+_SUREST = 0.97
 
 
 class _NeitherYesNorNo(Exception):
@@ -65,7 +68,7 @@ class _Checks:
             progress_assessment=" ".join(notes),
             consistency_check=not contradictions,
             contradictions=contradictions,
-            unsupported=[name for name in doubted if not numbered[name].problem],
+            unsupported=[name for name in doubted if not numbered[name].failed],
             missing=missing,
             confidence=sum(chances.values()) / len(chances) if not doubted else min(chances.values()),
             recommendation=choice,
@@ -88,7 +91,9 @@ class _Checks:
         if chance is None:
             raise _NeitherYesNorNo
         chance = min(max(chance, 1e-6), 1 - 1e-6)
-        return 1 / (1 + math.exp(-math.log(chance / (1 - chance)) / _TEMPERATURE))
+        shift, temperature = _CALIBRATION[check]
+        log_odds = (math.log(chance / (1 - chance)) + shift) / temperature
+        return min(1 / (1 + math.exp(-log_odds)), _SUREST)
 
 
 def _brief(finding: Finding) -> str:

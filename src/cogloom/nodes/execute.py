@@ -59,6 +59,7 @@ class _Attempt:
     settings: ExecuteSettings
     outcomes: list[Outcome] = field(default_factory=list)
     is_stalled: bool = False
+    undone: str | None = None
 
     async def finding(self) -> Finding:
         done = self.work.done
@@ -69,7 +70,7 @@ class _Attempt:
         reply = await (self._read(goal, needed) if self.settings.lookup else self._act(goal, needed))
 
         text = "" if reply.tool_calls or reply.finish == "refusal" else reply.text.strip()
-        trouble = STALLED if self.is_stalled else reply.fault or (OUT_OF_ROUNDS if reply.tool_calls else None)
+        trouble = STALLED if self.is_stalled else reply.fault or (OUT_OF_ROUNDS if reply.tool_calls else self.undone)
         if not text and self.outcomes:
             text = self.outcomes[-1].shown(1000)  # What the tools did is kept, though the model said nothing.
         finding = finding_of(self.step.id, goal, text, self.outcomes, needed, self.settings.max_result_characters)
@@ -102,6 +103,7 @@ class _Attempt:
         first_choice = "required" if self.settings.require_tool else "auto" if needed else "expected"
         reply = await loop.run(self._messages("execute", goal, needed, ""), first_choice)
         self.outcomes, self.is_stalled = loop.outcomes, loop.is_stalled
+        self.undone = loop.undone if isinstance(loop, GuidedLoop) else None
         return reply
 
     def _messages(self, prompt: str, goal: str, needed: list[Finding], results: str) -> list[Message]:

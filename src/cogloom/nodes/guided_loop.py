@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from cogloom.core.chat import Message, Reply
+from cogloom.core.values import shorten
 from cogloom.nodes.evidence import Outcome
 from cogloom.nodes.tool_loop import ToolLoop
 
@@ -17,6 +18,12 @@ class GuidedLoop(ToolLoop):
 
     log: Sequence[str] = ()  # Of earlier attempts at the same step.
     _put_aside: list[Message] = field(default_factory=list)
+
+    @property
+    def undone(self) -> str | None:
+        """An action that failed and was not tried again. The model would say that all is done."""
+        last = {each.tool: each for each in self.outcomes if each.tool not in self.ctx.idempotent}
+        return next((shorten(each.error, 300) for each in last.values() if each.error), None)
 
     async def _turn(self, messages: list[Message], choice: str, stream: bool) -> Reply:
         ctx = self.ctx

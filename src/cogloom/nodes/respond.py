@@ -6,6 +6,7 @@ from typing import Any
 
 from pydantic import Field
 
+from cogloom.core.chat import Reply
 from cogloom.core.errors import UnreadableReply
 from cogloom.core.escalation import escalation_in
 from cogloom.core.inner_context import InnerContext
@@ -46,7 +47,9 @@ async def respond(state: State, ctx: InnerContext, settings: RespondSettings) ->
     evidence = list(dict.fromkeys([*evidence, *(p for each in outcomes for p in each.as_evidence(characters))]))
     unresolved = state["unresolved"] + _unresolved(state, work) + [each.error for each in outcomes if each.error]
     loop = ToolLoop(ctx, settings.rounds, characters, settings.shape)
-    if work.plan or work.findings or settings.lookup or settings.prompt:
+    if not unresolved and _is_reported(work, ctx, settings):
+        reply = Reply(text=work.standing[-1].text)
+    elif work.plan or work.findings or settings.lookup or settings.prompt:
         variables: dict[str, Any] = {"work": work, "evidence": quoted(_fitted(evidence, ctx))}
         variables |= background(state, ctx, settings.history)
         voice = system_prompt(ctx.character, settings.style) if ctx.character else None
@@ -73,6 +76,15 @@ async def respond(state: State, ctx: InnerContext, settings: RespondSettings) ->
     sources = _sources(state["input"], answer, work, [*evidence, *read])
     typed = {"result": loop.data} if settings.shape else {}
     return {"answer": answer, **typed, "sources": sources, "unresolved": list(dict.fromkeys(unresolved))}
+
+
+def _is_reported(work: Workspace, ctx: InnerContext, settings: RespondSettings) -> bool:
+    """Whether one step did the whole task. Asked to tell that again, a small model only adds mistakes."""
+    is_plain = settings.is_standard and not (
+        settings.instructions or settings.shape or settings.lookup or ctx.character
+    )
+    whole = [each.goal == work.task and not (each.problem or each.is_read) for each in work.standing]
+    return ctx.profile == "small" and is_plain and whole == [True] and len(work.findings) == 1
 
 
 def _shown(finding: Finding, ctx: InnerContext) -> list[Passage]:

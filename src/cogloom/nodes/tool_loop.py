@@ -5,12 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any
 
+from cogloom.compaction.transcripts import as_results
 from cogloom.core.chat import Message, Reply, ToolCall
 from cogloom.core.concurrency import in_parallel
 from cogloom.core.inner_context import InnerContext
 from cogloom.core.schemas import Schema
 from cogloom.core.values import as_text, shorten, to_json
-from cogloom.models.json_tools import as_results
 from cogloom.nodes.evidence import Outcome
 from cogloom.nodes.lookup import outcome_of
 

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import asyncio
+import json
 import re
 import sys
 import tempfile
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -20,13 +21,14 @@ from cogloom.core.context import Context
 from cogloom.core.errors import InputError, ToolError, describe, first_in, suggest
 from cogloom.core.schemas import Schema
 from cogloom.core.secrets import Secrets
-from cogloom.core.values import digest, shorten
+from cogloom.core.values import as_text, digest, shorten
 from cogloom.tools.base import Bound, Tool
 from cogloom.tools.spec import ToolSpec
 
 _STARTUP_SECONDS = 30
 _CLOSING_SECONDS = 10
 _MAX_PAGES = 100
+_MAX_EVENT_BYTES = 64 * 2**20
 
 
 class McpServer:
@@ -38,6 +40,7 @@ class McpServer:
         self._errors: IO[str] = tempfile.TemporaryFile("a+", encoding="utf-8", errors="replace")  # noqa: SIM115
         self._holder: asyncio.Task[None] | None = None
         self._client: Client
+        self._refusal = ""  # The SDK reports every HTTP error in the same words.
 
     async def open(self) -> dict[str, Tool]:
         """Raises InputError if the server does not start, or lacks a tool that the graph names."""
@@ -73,34 +76,41 @@ class McpServer:
     async def _hold(self, listed: asyncio.Future[list[Any]]) -> None:
         async with AsyncExitStack() as stack:
             if self._mcp.url:
-                http = httpx2.AsyncClient(headers=self._mcp.headers, timeout=httpx2.Timeout(None, connect=10))
-                transport = streamable_http_client(self._mcp.url, http_client=await stack.enter_async_context(http))
+                timeout, hooks = httpx2.Timeout(None, connect=10), {"response": [self._watch]}
+                http = httpx2.AsyncClient(headers=self._mcp.headers, timeout=timeout, event_hooks=hooks)
+                await stack.enter_async_context(http)
+                transport = streamable_http_client(self._mcp.url, http_client=http, max_sse_event_size=_MAX_EVENT_BYTES)
             else:
                 program, *arguments = self._mcp.command
                 program = sys.executable if program in ("python", "python3") else program
                 parameters = StdioServerParameters(command=program, args=arguments, env=self._mcp.env, cwd=self._folder)
                 transport = stdio_client(parameters, self._errors)  # type: ignore[arg-type]
             self._client = await stack.enter_async_context(Client(transport))
+            # The SDK would fail a call that has had its effect, over an output schema that Python cannot read.
+            self._client.session.validate_tool_result = _unchecked  # type: ignore[method-assign]
             pages = [await self._client.list_tools()]
             while pages[-1].next_cursor and len(pages) < _MAX_PAGES:
                 pages.append(await self._client.list_tools(cursor=pages[-1].next_cursor))
             listed.set_result([tool for page in pages for tool in page.tools])
             await self._closing.wait()
 
+    async def _watch(self, response: httpx2.Response) -> None:
+        if response.request.method == "POST":
+            status = f"{response.status_code} {response.reason_phrase}"
+            self._refusal = f" It answered {status}." if response.is_error else ""
+
     async def call(self, name: str, arguments: dict[str, Any], key: str | None) -> Any:
         try:
             result = await self._client.call_tool(name, arguments, meta={"cogloom/idempotency_key": key})  # type: ignore[arg-type]
         except Exception as error:
-            raise ToolError(
-                f'its MCP server "{self._key}" said {describe(first_in(error))}.{self._last_words()}'
-            ) from error
-        text = "\n".join(_text(part) for part in result.content)
+            cause = first_in(error)
+            words, details = getattr(cause, "message", None) or describe(cause), getattr(cause, "data", None)
+            said = f"{words} ({shorten(as_text(details), 1000)})" if details else words
+            raise ToolError(f'its MCP server "{self._key}" said {said}.{self._last_words()}') from error
+        value = _value([_text(part) for part in result.content], result.structured_content)
         if result.is_error:
-            raise ToolError(text or "its MCP server gave no details.")
-        data = result.structured_content
-        if isinstance(data, dict) and list(data) == ["result"]:  # How servers wrap what is not an object.
-            return data["result"]
-        return text if data is None else data
+            raise ToolError(as_text(value) or "its MCP server gave no details.")
+        return value
 
     async def close(self) -> None:
         self._closing.set()
@@ -113,7 +123,29 @@ class McpServer:
     def _last_words(self) -> str:
         self._errors.seek(0)
         written = self._secrets.scrub(self._errors.read())[-400:]
-        return f" It last wrote: {shorten(written, 400)}" if written.strip() else ""
+        return f" It last wrote: {shorten(written, 400)}" if written.strip() else self._refusal
+
+
+async def _unchecked(name: str, result: Any) -> None:
+    pass
+
+
+def _value(texts: list[str], data: Any) -> Any:
+    """Most servers repeat their data as text. Text that says something else is kept beside it."""
+    if data is None:
+        return "\n".join(texts)
+    is_wrapped = isinstance(data, dict) and list(data) == ["result"]  # As servers send what is not an object.
+    value = data["result"] if is_wrapped else data
+    said = {_canonical(each) for each in (data, value, *(value if isinstance(value, list) else ()))}
+    if not (text := "\n".join(each for each in texts if each and _canonical(each) not in said)):
+        return value
+    return {**data, "text": text} if isinstance(data, dict) and "text" not in data else {"result": data, "text": text}
+
+
+def _canonical(value: Any) -> str:
+    with suppress(TypeError, ValueError):
+        value = json.loads(value)
+    return json.dumps(value, sort_keys=True)
 
 
 def _text(part: Any) -> str:
@@ -129,7 +161,12 @@ class _McpTool(Tool):
         self._schema = Schema(listed.input_schema)
 
     def bind(self, arguments: dict[str, Any]) -> Bound:
-        self._schema.parse(arguments)
+        try:
+            self._schema.parse(arguments)
+        except ValueError:
+            raise
+        except Exception:  # Another draft of JSON Schema, or a pattern that Python cannot read. The server checks it.
+            pass
         fields = self.info.parameters["properties"].items()
         defaults = {name: field["default"] for name, field in fields if isinstance(field, dict) and "default" in field}
 

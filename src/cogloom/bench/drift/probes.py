@@ -18,7 +18,8 @@ from cogloom.core.node import Settings, node
 from cogloom.core.run import Run
 from cogloom.core.state import State, Update
 from cogloom.evals.judges import judge
-from cogloom.evals.observing import TRUNCATED, was_truncated
+from cogloom.evals.observing import TRUNCATED
+from cogloom.models.counting import was_truncated
 from cogloom.nodes.compact import compact, compacted
 
 KEY = "bench_turn"

@@ -10,14 +10,14 @@ const labelled = (label, value) => h(".labelled", h("h4", label), exact(value));
 const heading = (name, ...notes) => [h("b", name), " ", h("span.muted", notes.filter(Boolean).join(" · "))];
 const problem = (text) => text && h("p.problem", text);
 
-function modelCall({ model, request, reply, error, seconds, cost }) {
+function modelCall({ model, request, reply, error, seconds, cost, cost_estimated }) {
   const { messages, ...settings } = request;
   const said = (message) => labelled(message.role, message.tool_calls ? message : message.content);
   const tokens = reply?.tokens;
   const spent = tokens && `${tokens.estimated ? "about " : ""}${tokens.input.toLocaleString("en")} in, ${tokens.output.toLocaleString("en")} out`;
   const all = Array.isArray(messages) ? messages : [];
   return h(".card",
-    h("p", heading("Model", model, spent, tokens?.cached && `${tokens.cached} cached`, duration(seconds), cost && `$${cost.toFixed(4)}`)),
+    h("p", heading("Model", model, spent, tokens?.cached && `${tokens.cached} cached`, duration(seconds), cost && `${cost_estimated ? "about " : ""}$${cost.toFixed(4)}`)),
     all.length > 1 && folded(`${count(all.length - 1, "earlier message")} in the prompt`, () => all.slice(0, -1).map(said)),
     all.slice(-1).map(said),
     reply && labelled(reply.finish === "stop" ? "reply" : `reply (${reply.finish})`, reply.text || reply.tool_calls),

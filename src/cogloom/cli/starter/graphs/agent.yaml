@@ -3,7 +3,7 @@ version: 1
 name: agent
 # With no model named, the small embedded one runs. To use another:
 # models:
-#   default: openai:gpt-5-mini
+#   default: openai:NAME
 tools:
   stock: {use: "../nodes/shop.py:stock", idempotent: true}
   search: {use: search_documents, with: {path: ../stores/docs, k: 2}}

@@ -5,9 +5,9 @@ prompt: |
   {{ conversation }}
 
   {% endif %}
-  Task: {{ finding.goal }}
-
-  Calls:
+  Calls that were made:
   {{ evidence }}
 
-  Did these calls do every part of the task correctly?
+  Task: {{ finding.goal }}
+
+  Was every change that the task asks for made by one of these calls?

@@ -1,7 +1,7 @@
 # What `respond` is asked after tools did more than search.
 system: >-
   You tell a user what came of their task, from the tool calls that were made. Answer each question in the task, say
-  what was changed, and say what failed or was not done. Work out any sum step by step. Be brief.
+  what was changed, and say what failed or was not done. Write a few plain sentences, and name no tool.
 in_character: Answer the task in your own voice. Say that an action was taken only if a call shows it.
 prompt: |
   {% if recalled %}
