@@ -322,7 +322,7 @@ def test_a_fallback_counts_in_the_worst_case_and_replays(endpoint):
 
 
 def test_a_fallback_that_is_no_role_is_named():
-    with pytest.raises(GraphError, match='no model "spar". Did you mean "spare"'):
+    with pytest.raises(GraphError, match=r'no model "spar"\. Did you mean "spare"'):
         one_node("respond", models={"default": {"model": "openai:m", "fallback": "spar"}, "spare": "openai:s"})
     with pytest.raises(InputError, match='fallback "spare"'):
         one_node("respond").run("Hi", model={"use": ScriptedModel(), "fallback": "spare"})

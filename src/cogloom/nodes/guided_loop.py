@@ -44,7 +44,10 @@ class GuidedLoop(ToolLoop):
                 self._put_aside, messages[-2:] = messages[-2:], []
                 return await ctx.converse(messages, tools=others, choice="expected", thinks=True)
             elif last.error:
+                # Left to itself, it would try some other action in the place of this one.
                 messages[-1] = {**messages[-1], "content": f"{messages[-1]['content']}\nTry again, if that is safe."}
+                same = [tool for tool in ctx.tools if tool.name == last.tool or tool in harmless]
+                return await ctx.converse(messages, tools=same or ctx.tools, choice=choice, thinks=True)
         return await ctx.converse(messages, tools=ctx.tools, choice=choice, thinks=True)
 
     async def _call(self, tool: str, arguments: dict[str, Any]) -> Outcome:
