@@ -3,10 +3,13 @@
     python evals/kills.py --kills 200
 
 The run's tools and its scripted model each log what they do to a file. Exits with 1 if finished work was
-lost or done again, or if a side effect was repeated without a person having been asked.
+lost or done again, or if a side effect was repeated without a person having been asked. One charge times
+out after it has taken effect, and the model asks for it again. All runs are turns of one thread, whose cart they add
+to, and other turns are taken while a killed run lies stopped. No addition may be lost.
 """
 
 import argparse
+import asyncio
 import json
 import multiprocessing
 import os
@@ -22,7 +25,8 @@ from pathlib import Path
 import cogloom
 from cogloom import Context, ScriptedModel
 
-STEPS, ITEMS = 6, 4
+STEPS, ITEMS, SLOW = 6, 4, "s4"
+CART = {"cart": {"type": "array", "default": [], "scope": "thread"}}
 
 
 def log(line: str) -> None:
@@ -37,6 +41,21 @@ def charge(name: str, ctx: Context) -> str:
     return f"charged {name}"
 
 
+async def slow_charge(name: str, ctx: Context) -> str:
+    charge(name, ctx)
+    await asyncio.sleep(60)
+
+
+@cogloom.node(writes=["cart"])
+def add(state: cogloom.State, ctx: Context) -> dict:
+    return {"cart": [*state["cart"], f"{ctx.run_id} {ctx.node}"]}
+
+
+def other_turn(run_id: str) -> cogloom.Run:
+    nodes = {"only": {"use": add, "next": "end"}}
+    return cogloom.Graph(start="only", nodes=nodes, state=CART, output="cart").run(run_id=run_id, thread="shop")
+
+
 def look(name: str, ctx: Context) -> str:
     log(f"{ctx.run_id} look {name}")
     return f"looked {name}"
@@ -45,8 +64,10 @@ def look(name: str, ctx: Context) -> str:
 def agent(run_id: str) -> cogloom.Graph:
     def act(request: dict) -> object:
         last = request["messages"][-1]
-        step = request["messages"][1]["content"].partition("Your step: ")[2]
+        step = request["messages"][1]["content"].rpartition("Your step: ")[2]
         log(f"{run_id} model {step}/{len(request['messages'])}")
+        if step == SLOW and (last["role"] != "tool" or "timed out" in last["content"]):
+            return ScriptedModel.call("slow_charge", name=step)
         if last["role"] == "tool" or not step:
             return last["content"]
         return ScriptedModel.call("charge" if int(step[-1]) % 3 else "look", name=step)
@@ -55,6 +76,7 @@ def agent(run_id: str) -> cogloom.Graph:
     verdict = {"progress_assessment": "", "consistency_check": True, "confidence_delta": 0.1}
     model = ScriptedModel(Plan={"steps": steps}, text=act, EvaluationResult=verdict | {"recommendation": "CONTINUE"})
     tools = {"charge": charge, "look": {"use": look, "idempotent": True}}
+    tools["slow_charge"] = {"use": slow_charge, "timeout": 0.02}
 
     def call(tool: str, then: str) -> dict:
         return {"use": "call", "with": {"tool": tool, "arguments": {"name": "{{ item }}"}}, "next": then}
@@ -63,16 +85,18 @@ def agent(run_id: str) -> cogloom.Graph:
     item = cogloom.Graph(start="a", nodes=nodes, tools=tools, state={"item": {}}, inputs=["item"], output="result")
     routes = {"continue": "execute", "replan": "plan", "escalate": "end", "terminate": "items"}
     return cogloom.Graph(
-        start="plan",
+        start="first",
         models={"default": model},
         tools=tools,
-        state={"names": {"default": [f"i{n}" for n in range(ITEMS)]}, "rows": {}},
+        state={"names": {"default": [f"i{n}" for n in range(ITEMS)]}, "rows": {}, **CART},
         output="rows",
         nodes={
+            "first": {"use": add, "next": "plan"},
+            "last": {"use": add, "next": "end"},
             "plan": {"use": "plan", "next": "execute"},
             "execute": {"use": "execute", "next": "evaluate"},
             "evaluate": {"use": "evaluate", "routes": routes},
-            "items": {"use": item, "each": {"in": "names", "into": "rows", "parallel": 2}, "next": "end"},
+            "items": {"use": item, "each": {"in": "names", "into": "rows", "parallel": 2}, "next": "last"},
         },
     )
 
@@ -81,7 +105,8 @@ def advance(run_id: str, began: object) -> None:
     """One process's life. It plays a careful operator, who looks in the log before running a call again."""
     graph, run = agent(run_id), stored(run_id)
     began.set()
-    run = graph.run("Go.", run_id=run_id) if run is None else run if run.status == "completed" else graph.resume(run_id)
+    if run is None or run.status != "completed":
+        run = graph.resume(run_id) if run else graph.run("Go.", run_id=run_id, thread="shop")
     while run.status == "waiting":
         logged = Path(os.environ["KILLS_LOG"]).read_text().splitlines()
         names = {pending.id: pending.arguments["name"] for pending in run.pending}
@@ -107,11 +132,11 @@ class Audit:
 def finished_work(run: cogloom.Run | None) -> set[str]:
     """The log lines of the calls that the record says have ended."""
     events = run.events if run else []
-    lines = {f"{e.tool} {e.result.split()[-1]}" for e in events if e.type == "tool_finished"}
+    lines = {f"{e.tool} {e.result.split()[-1]}" for e in events if e.type == "tool_finished" and e.result}
     for event in events:
         if event.type == "model_called" and event.reply and "response_format" not in event.request:
             messages = event.request["messages"]
-            lines.add(f"model {messages[1]['content'].partition('Your step: ')[2]}/{len(messages)}")
+            lines.add(f"model {messages[1]['content'].rpartition('Your step: ')[2]}/{len(messages)}")
     return lines
 
 
@@ -122,6 +147,7 @@ def soak(kills: int, seed: int) -> Audit:
         ["cogloom.graphs.graph", "cogloom.graphs.resuming", "jsonschema", "snowballstemmer"]
     )
     chance, audit, span = random.Random(seed), Audit(), None
+    added: list[str] = []
 
     def logged(run_id: str) -> Counter:
         lines = Path(os.environ["KILLS_LOG"]).read_text().splitlines()
@@ -138,9 +164,8 @@ def soak(kills: int, seed: int) -> Audit:
             started = time.monotonic()
             child.join(None if span is None or audit.kills >= kills else chance.uniform(0, span))
             span = span or time.monotonic() - started  # The first run is left alone, to see how long one takes.
-            if child.is_alive():
-                os.kill(child.pid, signal.SIGKILL)
-                child.join()
+            child.kill()  # It may have ended by itself, at any instant.
+            child.join()
             audit.kills += child.exitcode == -signal.SIGKILL
             run, after = stored(run_id), logged(run_id)
             if child.exitcode > 0 or (child.exitcode == 0 and run.status != "completed"):
@@ -148,6 +173,9 @@ def soak(kills: int, seed: int) -> Audit:
             audit.faults += [f"{run_id}: did {line} again" for line in ended if after[line] > before[line]]
             if (run.events if run else [])[: len(earlier)] != earlier:
                 audit.faults.append(f"{run_id}: lost events")
+            if chance.random() < 0.5:
+                added.append(f"{other_turn(f'turn{len(added)}x').run_id} only")
+        added += [f"{run_id} first", f"{run_id} last"]
         charges = {line: count for line, count in logged(run_id).items() if line.startswith("charge")}
         expected = [*(f"s{n}" for n in range(STEPS) if n % 3), *(f"i{n}" for n in range(ITEMS))]
         if charges != {f"charge {name}": 1 for name in expected}:
@@ -156,6 +184,8 @@ def soak(kills: int, seed: int) -> Audit:
             audit.faults.append(f"{run_id}: ended with {len(run.findings)} findings and {run.output}")
         audit.unknown_outcomes += sum(event.type == "asked" for event in run.events)
         audit.runs += 1
+    if (cart := Counter(other_turn("check").output[:-1])) != Counter(added):
+        audit.faults.append(f"the cart lost {[*Counter(added) - cart]} and gained {[*cart - Counter(added)]}")
     return audit
 
 

@@ -110,6 +110,7 @@ class Endpoint(ThreadingHTTPServer):
 
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
+        self.server.paths.append(self.path)
         self._send(Raw({"data": [{"id": "small"}, {"id": "large"}]}) if self.path == "/v1/models" else _NOT_FOUND)
 
     def do_POST(self):

@@ -49,15 +49,13 @@ def _filters(function: F) -> F:
 
 def _memory(embedder: str | None = None, *, may_be_new: bool = False) -> Memory:
     """Looking into a data folder that is not there leaves none behind."""
-    from tempfile import TemporaryDirectory
-
     from cogloom.memory.memory import Memory
-    from cogloom.stores.database import has_database, home
+    from cogloom.stores.database import has_database, home, scratch_folder
 
     context, folder = click.get_current_context(), None
     if not may_be_new and not has_database():
         say(f"Nothing is stored in {home()}. COGLOOM_HOME names the folder.", err=True)
-        folder = context.with_resource(TemporaryDirectory())
+        folder = context.with_resource(scratch_folder())
     return context.with_resource(Memory.open(folder, embedder=embedder))
 
 

@@ -63,7 +63,8 @@ def print_warnings(problems: Sequence[object]) -> None:
 
 
 def print_json(data: Any) -> None:
-    print(json.dumps(data, indent=2, ensure_ascii=False), flush=True)
+    json.dump(data, sys.stdout, indent=2, ensure_ascii=False, default=lambda model: model.model_dump(mode="json"))
+    print(flush=True)
 
 
 def print_error(error: CogloomError, as_json: bool) -> None:

@@ -82,7 +82,7 @@ def show(name: str, prompts: bool, as_json: bool) -> None:
 
     run = load_run(name)
     if as_json:
-        print_json(_whole(run))
+        print_json({**run.model_dump(mode="json"), "events": run.events})  # Each is turned into JSON as it is printed.
         return
     narrator = Narrator(err=False, is_live=False)
     for event in run.events:
@@ -138,11 +138,12 @@ def prune(older_than: str | None, keep: int | None, user: str | None, dry_run: b
         raise InputError(f'--older-than takes a number and one of s, m, h, d and w, as in 30d, not "{older_than}".')
     before = time.time() - float(age[1]) * {"s": 1, "m": 60, "h": 3600, "w": 604800}.get(age[2], 86400)
     record = _record()
-    removed = pruning.prune(record.database, before, keep or 0, user, dry_run) if record else []
+    pruned = pruning.prune(record.database, before, keep or 0, user, dry_run) if record else pruning.Pruned()
     if as_json:
-        print_json({"removed": removed, "dry_run": dry_run})
+        print_json({"removed": pruned.runs, "removed_evals": pruned.evals, "dry_run": dry_run})
     else:
-        say(f"{'Would remove' if dry_run else 'Removed'} {counted(len(removed), 'run')}.")
+        evals = f" and {counted(len(pruned.evals), 'eval')}" if pruned.evals else ""
+        say(f"{'Would remove' if dry_run else 'Removed'} {counted(len(pruned.runs), 'run')}{evals}.")
 
 
 def _transcript(call: ModelCalled) -> str:

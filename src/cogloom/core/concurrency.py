@@ -8,7 +8,7 @@ import inspect
 import os
 import threading
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import asynccontextmanager
 from functools import cache
 from typing import Any, TypeVar
@@ -61,6 +61,8 @@ def blocking(work: Coroutine[Any, Any, T]) -> T:
 
     future = asyncio.run_coroutine_threadsafe(watched(), loop)
     try:
+        while not future.done():  # On Windows, Ctrl-C cannot interrupt a wait that has no timeout.
+            wait([future], 0.2)
         return future.result()
     except KeyboardInterrupt:
         future.cancel()
@@ -88,6 +90,24 @@ def _spawn(function: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T
 
     threading.Thread(target=contextvars.copy_context().run, args=(work,), daemon=True).start()
     return future
+
+
+def within_seconds(seconds: float, function: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
+    """For a library's call that has no timeout of its own. Raises TimeoutError, and leaves the call behind."""
+    return _spawn(function, *args, **kwargs).result(seconds)
+
+
+async def unblocked(function: Callable[..., T], /, *args: Any) -> T:
+    """Our own blocking work, kept off a caller's loop. If it is cancelled, it has a moment to end first."""
+    if is_on_shared_loop():
+        return function(*args)
+    work = asyncio.wrap_future(_spawn(function, *args))
+    try:
+        return await asyncio.shield(work)
+    except asyncio.CancelledError:
+        await asyncio.wait([work], timeout=2)
+        work.cancel()
+        raise
 
 
 async def invoke(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:

@@ -43,6 +43,10 @@ class ToolError(CogloomError):
     """A tool was called wrongly, raised or timed out."""
 
 
+class OutcomeUnknown(ToolError):
+    """The call failed in a way that does not tell whether it took effect."""
+
+
 class NodeError(CogloomError):
     """A node broke its own declaration, or could not do its job."""
 

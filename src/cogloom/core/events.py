@@ -62,7 +62,7 @@ class RunResumed(BaseEvent):
     type: Literal["run_resumed"] = "run_resumed"
     decisions: list[Decision] = []
     limits: dict[str, int | float] = {}
-    update: dict[str, Any] = {}  # What a fork changed.
+    update: dict[str, Any] = {}  # What a fork changed, or other runs of the thread while this one was stopped.
     model: str | None = None
     unattended: bool = False
 
@@ -96,6 +96,7 @@ class ItemFinished(BaseEvent):
     index: int
     total: int
     escalation: str | None = None
+    unresolved: list[str] = []
     result: Any = None
     error: str | None = None
 
@@ -131,6 +132,7 @@ class ToolStarted(BaseEvent):
     arguments: dict[str, Any]
     idempotent: bool
     shown: int | None = None  # How many characters of the result a model is shown, if it is.
+    repeats: str | None = None  # The call with an unknown outcome whose idempotency key it has.
 
 
 class ToolFinished(BaseEvent):
@@ -139,6 +141,7 @@ class ToolFinished(BaseEvent):
     tool: str
     result: Any = None
     error: str | None = None
+    outcome_unknown: bool = False  # It failed, and may still have taken effect.
     injected_by: str | None = None  # The probe that stood in for the tool.
     seconds: float
 
@@ -194,6 +197,7 @@ class RunFinished(BaseEvent):
     status: Status
     reason: str | None
     bad_input: bool = False  # It failed because of how it was set up.
+    conflict: bool = False  # It failed so as not to overwrite what another run of its thread wrote.
     failed_call: str | None = None
     answer: str | None
     output: Any

@@ -10,6 +10,7 @@ from cogloom.core.limits import Budget
 from cogloom.core.past import Past
 from cogloom.core.secrets import Secrets
 from cogloom.core.tape import Tape
+from cogloom.core.unsettled import Unsettled
 from cogloom.core.wording import Wording
 
 
@@ -24,6 +25,9 @@ class Journal(Protocol):
     past: Past
 
     def emit(self, event: Event) -> None: ...
+    async def saved(self) -> None:
+        """Returns once all that was emitted is in the record."""
+
     def note(self, text: str) -> None: ...
     def count_call(self) -> None:
         """Raises NodeError if the node has made all the model calls that it declares."""
@@ -33,6 +37,8 @@ class Journal(Protocol):
 
 
 class ToolJournal(Journal, Protocol):
+    unsettled: Unsettled
+
     def decision(self, pending: Pending, call: str) -> Decision:
         """What a person decided. Raises Waiting if nobody has."""
 

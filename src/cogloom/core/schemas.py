@@ -14,6 +14,7 @@ from pydantic import PydanticUserError, TypeAdapter, ValidationError, WithJsonSc
 from cogloom.core.errors import InputError, describe, suggest
 from cogloom.core.frozen import parsed_by, summarise
 from cogloom.core.imports import load_object
+from cogloom.core.patterns import is_found
 from cogloom.core.values import shorten
 
 _TYPES: dict[str, tuple[type, ...]] = {
@@ -85,10 +86,21 @@ class Schema:
 
     @cached_property
     def _validator(self) -> Any:
-        from jsonschema import Draft202012Validator
         from referencing import Registry
 
-        return Draft202012Validator(self._source, registry=Registry())  # Empty, so no $ref is ever fetched.
+        return _validator_class()(self._source, registry=Registry())  # Empty, so no $ref is ever fetched.
+
+
+@cache
+def _validator_class() -> Any:
+    from jsonschema import Draft202012Validator, ValidationError, validators
+
+    def pattern(validator: Any, wanted: str, value: Any, schema: Any) -> Iterator[ValidationError]:
+        re.compile(wanted)  # One that Python cannot read is a fault of the schema, and not of the value.
+        if isinstance(value, str) and not is_found(wanted, value):
+            yield ValidationError(f"{value!r} does not match {wanted!r}")
+
+    return validators.extend(Draft202012Validator, {"pattern": pattern})  # type: ignore[no-untyped-call]
 
 
 def _bare_type(schema: Mapping[str, Any]) -> tuple[type, ...]:

@@ -96,6 +96,9 @@ class State(Mapping[str, Any]):
             self._copies[name] = map_strings(self._values[name], str)
         return self._copies[name]
 
+    def _read(self) -> Values:
+        return {name: self._values[name] for name in self._copies}
+
     def __contains__(self, name: object) -> bool:
         return name in self._values
 

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import difflib
+import json
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Literal
 
 from cogloom.core.chat import Profile
@@ -29,14 +32,27 @@ class Tape:
     _used: Counter[str] = field(default_factory=Counter)
     _taken: set[int] = field(default_factory=set)
     _ticks: int = 0
+    _file: Path | None = None
 
     def now(self) -> datetime:
         """It moves only enough to keep things in order, so that a prompt that tells the time is the same each time."""
         self._ticks += 1
         return datetime.fromisoformat(self.started) + timedelta(microseconds=100 * self._ticks)
 
+    def keep_in(self, file: Path) -> None:
+        """From now on, so that a case which is cut short goes on with its calls and its clock."""
+        self._file = file
+        for line in file.read_bytes().splitlines() if file.exists() else ():
+            with suppress(ValueError):
+                self.started, call = json.loads(line)
+                self.calls.append(call)
+
     def record(self, kind: Kind, asked: Any, outcome: dict[str, Any], node: str | None = None) -> None:
         self.calls.append({"kind": kind, "asked": asked, "outcome": outcome, **({"node": node} if node else {})})
+        if self._file:
+            self._file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            with self._file.open("a") as file:
+                file.write(f"\n{json.dumps([self.started, self.calls[-1]])}")
 
     def profile_of(self, node: str) -> Profile:
         """The one that the node's model had, since a replay opens no model."""

@@ -3,24 +3,62 @@
 from __future__ import annotations
 
 from collections import ChainMap
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sized
+from contextvars import ContextVar
 from functools import cache, cached_property
+from itertools import count
 from pathlib import Path
 from typing import Annotated, Any
 
 import jinja2
-from jinja2 import meta, nodes
+from jinja2 import meta, nodes, pass_context
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 from pydantic import BaseModel, WithJsonSchema
 
+from cogloom.core.acting import setting
 from cogloom.core.errors import InputError, NodeError, describe
 from cogloom.core.frozen import parsed_by
 from cogloom.core.imports import locate
 from cogloom.core.origin import kept_text
-from cogloom.core.values import as_text, shorten, to_json
+from cogloom.core.values import MAX_BITS, as_text, shorten, to_json
+
+MAX_STEPS, _MAX_REPEATED = 2_000_000, 10_000_000
+_steps: ContextVar[Iterator[int]] = ContextVar("steps")
+
+
+def _step() -> None:
+    if next(_steps.get()) >= MAX_STEPS:
+        raise NodeError(f"it took more than {MAX_STEPS:,} turns of loops and calls. Do that work in a Python node.")
+
+
+def _counted(items: Iterable[Any]) -> Iterator[Any]:
+    for item in items:
+        _step()
+        yield item
 
 
 class _Sandbox(ImmutableSandboxedEnvironment):
+    """Nothing can interrupt a template, so its work is bounded."""
+
+    intercepted_binops = frozenset(["*", "**"])
+
+    def call(self, context: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        _step()
+        return super().call(context, function, *args, **kwargs)
+
+    def call_binop(self, context: Any, operator: str, left: Any, right: Any) -> Any:
+        if isinstance(left, int) and isinstance(right, int):
+            bits = (left.bit_length() - 1) * right if operator == "**" else left.bit_length() + right.bit_length()
+            is_too_large = bits > MAX_BITS
+        else:
+            pairs = ((left, right), (right, left))
+            is_too_large = any(
+                isinstance(a, Sized) and isinstance(b, int) and len(a) * b > _MAX_REPEATED for a, b in pairs
+            )
+        if is_too_large:
+            raise NodeError(f"the result of {operator} is too large.")
+        return super().call_binop(context, operator, left, right)
+
     def getattr(self, obj: Any, attribute: str) -> Any:
         # The data is JSON, so `order.items` means the key and not the method of a dict.
         if isinstance(obj, dict) and attribute in obj:
@@ -30,12 +68,14 @@ class _Sandbox(ImmutableSandboxedEnvironment):
 
 @cache
 def _environment() -> _Sandbox:
-    return _Sandbox(
+    sandbox = _Sandbox(
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
         finalize=lambda value: as_text(_defined(value)) if isinstance(value, dict | list) else value,
     )
+    sandbox.filters["_counted"] = pass_context(lambda _, items: _counted(items))  # So that it is not folded away.
+    return sandbox
 
 
 def _defined(value: Any) -> Any:
@@ -79,13 +119,17 @@ class Template:
     def _run(self, function: Any, state: Mapping[str, Any], extra: dict[str, Any]) -> Any:
         scope = ChainMap(extra, state)  # type: ignore[arg-type]
         try:
-            return function({name: scope[name] for name in self.variables if name in scope})
+            with setting(_steps, count()):
+                return function({name: scope[name] for name in self.variables if name in scope})
         except Exception as error:
             raise NodeError(f'The template "{shorten(self.source, 50)}" failed: {describe(error)}') from error
 
     @cached_property
     def _compiled(self) -> jinja2.Template:
-        return _environment().from_string(self.source)
+        tree = _environment().parse(self.source)
+        for loop in list(tree.find_all(nodes.For)):
+            loop.iter = nodes.Filter(loop.iter, "_counted", [], [], None, None, lineno=loop.lineno)
+        return _environment().from_string(tree.set_environment(_environment()))  # type: ignore[arg-type]
 
     @cached_property
     def _expression(self) -> Any:

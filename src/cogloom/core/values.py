@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from pydantic_core import to_jsonable_python
+
+MAX_BITS = 13_952  # Python does not write a much longer number as text.
 
 
 def to_json(value: Any, fallback: Callable[[Any], Any] | None = None) -> Any:
@@ -26,7 +28,20 @@ def _finite(value: Any) -> Any:
         return [_finite(item) for item in value]
     if isinstance(value, float) and value - value != 0:
         return None
+    if isinstance(value, int) and value.bit_length() > MAX_BITS:
+        raise ValueError("a number has more than 4,200 digits")
     return well_formed(value) if isinstance(value, str) else value
+
+
+def is_deeper_than(value: Any, depth: int) -> bool:
+    """Of dicts and lists, which may even hold themselves."""
+    level = [value]
+    for _ in range(depth + 1):
+        holders = {id(each): each for each in level if isinstance(each, Mapping | list | tuple)}.values()
+        if not holders:
+            return False
+        level = [item for each in holders for item in (each.values() if isinstance(each, Mapping) else each)]
+    return True
 
 
 def well_formed(text: str) -> str:

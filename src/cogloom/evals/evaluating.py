@@ -101,6 +101,8 @@ async def run_suite(
         if isinstance(own, Problem) and replay != "all":
             raise SetupError(str(own))
         warnings.append("No judge is named, so the graph's own model judges it, and may favour itself. Set `judge`.")
+    if resume and suite.bare is None:
+        warnings.append("Cases that were cut short began again, since only a Cogloom graph's can go on from a record.")
     if resume and getattr(suite.subject, "is_opaque", False):
         warnings.append("A change to this graph's model or prompt may not have been noticed. Name it as file.py:name.")
     await scorer.prepare(replayed.tape_for("") if replayed else None)

@@ -26,8 +26,10 @@ from cogloom.graphs.program import Program
 from cogloom.graphs.resuming import resume
 from cogloom.graphs.running import begin, carry_on, catch_up
 from cogloom.graphs.session import Options, prepare_models
-from cogloom.stores.database import open_database
+from cogloom.stores.database import CASES, close_database, open_database
 from cogloom.stores.record import Record
+
+UNDECIDED = "A person has to decide, so nothing was repeated."
 
 
 def as_state(given: Any, program: Program) -> Any:
@@ -44,8 +46,6 @@ async def played(
     options: Options,
     folder: Path,
     seconds: float,
-    *,
-    is_resumable: bool = False,
 ) -> dict[str, Any]:
     """The fields of a Case. The folder is for its memory, and its name is the case's own."""
     runs, seen, failure = list[Run](), dict[str, Any](), None
@@ -57,9 +57,7 @@ async def played(
             if isinstance(subject, Foreign):
                 seen = await subject.play(scenario.script, f"eval-{folder.name}", options.tool_context)
             else:
-                own = replace(
-                    options, thread=thread, memory_folder=folder, run_id=folder.name if is_resumable else None
-                )
+                own = replace(options, thread=thread, memory_folder=folder, run_id=folder.name)
                 await play(subject, scenario.script, own, runs)
     except (Exception, SystemExit) as error:
         if isinstance(error, StoreError) or getattr(error, "code", None) == "busy":
@@ -76,8 +74,10 @@ async def played(
 def discard_memory(folder: Path) -> None:
     from cogloom.memory.chroma import chroma_at
 
-    open_database(folder).discard()
+    if folder.parent.name == CASES:
+        open_database(folder).discard()
     chroma_at(folder).close()
+    close_database(folder)
     shutil.rmtree(folder, ignore_errors=True)
 
 
@@ -107,7 +107,7 @@ async def play(program: Program, script: Sequence[Turn], options: Options, runs:
                 str(runs[-1].reason)
             )
         for doubt in (each for each in runs[-1].pending if each.kind == "unknown_outcome"):
-            raise CogloomError(f"A person has to decide, so nothing was repeated. {doubt.question}")
+            raise CogloomError(f"{UNDECIDED} {doubt.question} See `cogloom resume {runs[-1].run_id}`.")
 
 
 def _with_its_decisions_made(run: Run, turns: list[Turn]) -> Run:

@@ -130,7 +130,7 @@ async def play_job(job: Job, program: Program, model: Any) -> dict[str, Any]:
         eval_id=request["eval_id"],
     )
     subject = _variant(program, as_text(request["variant"]))
-    return await played(subject, scenario, options, home() / CASES / job.ticket, request["timeout"], is_resumable=True)
+    return await played(subject, scenario, options, home() / CASES / job.ticket, request["timeout"])
 
 
 @lru_cache(maxsize=32)

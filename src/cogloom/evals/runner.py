@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import secrets
-import shutil
-import tempfile
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
-from pathlib import Path
+from functools import partial
 from typing import Any
 
 from cogloom.core.acting import setting
@@ -22,7 +20,7 @@ from cogloom.core.values import digest, to_json
 from cogloom.evals.cases import Case
 from cogloom.evals.fingerprints import fingerprint
 from cogloom.evals.foreign import Foreign
-from cogloom.evals.playing import discard_memory, played
+from cogloom.evals.playing import UNDECIDED, discard_memory, played
 from cogloom.evals.recordings import Recording, write_recording
 from cogloom.evals.remote import Remote
 from cogloom.evals.scenarios import Scenario
@@ -88,15 +86,11 @@ class Runner:
             self.stored.drop(list(earlier))  # Of scenarios that the suite no longer has.
         finally:
             lease.release()
-            if "_scratch" in vars(self):
-                shutil.rmtree(self._scratch, ignore_errors=True)
+            with suppress(OSError):
+                self.stored.folder.rmdir()
         if self.is_recording:
             write_recording(self.suite.recording, self._tapes)
         return cases
-
-    @cached_property
-    def _scratch(self) -> Path:
-        return Path(tempfile.mkdtemp(prefix="cogloom-eval-"))
 
     async def _case(self, variant: _Variant, scenario: Scenario, repeat: int, earlier: dict[str, Any]) -> Case:
         key = f"{scenario.id} #{repeat}{f' without {variant.without}' if variant.without else ''}"
@@ -107,6 +101,7 @@ class Runner:
             {"input": scenario.last_input, "ground_truth": scenario.ground_truth, "metadata": scenario.metadata}, str
         )
         given = fingerprint([without_secrets(context), scenario.user])
+        name = waits = None
         saved, owner = earlier.pop(key, {}), scenario.user or DEFAULT_USER
         tape = self.replayed.tape_for(key, given) if self.replayed else Tape() if self.is_recording else None
 
@@ -118,7 +113,7 @@ class Runner:
                     "calls": tape.calls,
                     "seconds": case.usage.get("seconds"),
                 }
-            self.stored.save(key, owner, case.model_dump(mode="json") | {"tape": self._tapes.get(key)})
+            self.stored.save(key, owner, case.model_dump(mode="json") | {"tape": self._tapes.get(key), "name": waits})
             return case
 
         if saved.get("fingerprint") == stamp and not saved["error"]:
@@ -130,8 +125,13 @@ class Runner:
         else:
             options = replace(self.options, tool_context=copied(context), user=scenario.user, tape=tape)
             options = replace(options, listener=partial(self.watch, scenario)) if self.watch else options
-            name = digest(self.stored.eval_id, key, stamp, saved.get("run_ids"))  # A failed case is run afresh.
+            # A case that failed is run afresh. One that was cut short, or that waits for a person, goes on.
+            name = saved["name"] if saved.get("name") and saved["fingerprint"] == stamp else None
+            name = name or digest(self.stored.eval_id, key, stamp, saved.get("run_ids"))
+            if self.replayed and not self.remote:  # It has no side effects, and its tape begins at the start.
+                name = secrets.token_hex(8)
             case = Case(**await self._played(variant, scenario, options, name), **known, fingerprint=stamp)
+            waits = name if UNDECIDED in (case.error or "") else None
             if tape and tape.seconds is not None and case.usage:
                 case = case.model_copy(update={"usage": case.usage | {"seconds": tape.seconds}})
             if self.remote or not self.scorer.is_instant:  # What was paid for is kept, whatever becomes of its scoring.
@@ -139,18 +139,19 @@ class Runner:
             if self.remote:
                 self.remote.forget(name)
         case = await self.scorer.scored(case, scenario, tape)
-        return save(case.model_copy(update={"is_miss": True}) if tape and tape.misses else case)
+        case = save(case.model_copy(update={"is_miss": True}) if tape and tape.misses else case)
+        if name and not waits and (folder := self.stored.folder / name).exists():
+            await invoke(discard_memory, folder)
+        return case
 
     async def _played(self, variant: _Variant, scenario: Scenario, options: Options, name: str) -> dict[str, Any]:
         if self.remote:
             found = await self.remote.play(name, variant.without, scenario, options)
         else:
-            folder = self._scratch / secrets.token_hex(6)
-            try:
-                found = await played(variant.subject, scenario, options, folder, self.suite.spec.timeout)
-            finally:
-                if folder.exists():
-                    await invoke(discard_memory, folder)
+            folder, seconds = self.stored.folder / name, self.suite.spec.timeout
+            if options.tape and self.is_recording:
+                options.tape.keep_in(folder / "calls.jsonl")
+            found = await played(variant.subject, scenario, options, folder, seconds)
         if found.pop("is_set_up_wrongly") and not self._has_worked:
             if self.remote:
                 self.remote.forget(name)

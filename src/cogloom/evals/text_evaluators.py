@@ -10,6 +10,7 @@ from typing import Annotated, Any
 from cogloom.core import matching
 from cogloom.core.errors import InputError
 from cogloom.core.frozen import OneOrMore
+from cogloom.core.patterns import is_found
 from cogloom.core.values import as_text
 
 Texts = Annotated[list[str], OneOrMore]
@@ -54,7 +55,7 @@ def contains(output: Any, ground_truth: Any, value: Any = None, none_of: Texts =
 
 
 def regex(output: Any, ground_truth: Any, pattern: re.Pattern[str] | None = None) -> bool:
-    return any(re.search(each, text_of(output)) for each in ([pattern] if pattern else _truths(ground_truth)))
+    return any(is_found(each, text_of(output)) for each in ([pattern] if pattern else _truths(ground_truth)))
 
 
 def f1(output: Any, ground_truth: Any, value: Any = None) -> float:

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from pydantic import ValidationError
@@ -61,7 +59,8 @@ async def _in_a_run(work: Any, settings: StrategySettings, model: Any, announce:
     """In a folder that is thrown away."""
     from cogloom.graphs.errands import Errands
     from cogloom.graphs.session import Options
+    from cogloom.stores.database import scratch_folder
 
     errands = Errands("compact", needs_model=settings.strategy.is_built_in)
-    with TemporaryDirectory() as folder:
-        return await errands.run("", work, Options(model=model, announce=announce, folder=Path(folder)))
+    with scratch_folder() as folder:
+        return await errands.run("", work, Options(model=model, announce=announce, folder=folder))

@@ -57,7 +57,7 @@ class RunContext(InnerContext):
         self.tools = [tool.info for tool in self._tools.values()]
         self.idempotent = {tool.info.name for tool in self._tools.values() if tool.is_idempotent}
         self.scope, self.budget, self.secrets, self.past = scope, frame.budget, session.secrets, session.past
-        self.tape = session.options.tape
+        self.tape, self.unsettled = session.options.tape, session.unsettled
         if node.spec.probe:  # What a probe spends is not the agent's.
             self.budget = Budget(Limits())
         self._frame, self._session, self._node = frame, session, node
@@ -148,6 +148,9 @@ class RunContext(InnerContext):
             pass_on(self._frame, event)
         elif not self._loop.is_closed():
             self._loop.call_soon_threadsafe(self.emit, event)
+
+    async def saved(self) -> None:
+        await self._session.writer.saved()
 
     def note(self, text: str) -> None:
         self.emit(Noted(text=well_formed(str(text))))

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass, replace
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from cogloom.core.assessor import Assessor, Example
@@ -19,6 +17,7 @@ from cogloom.graphs.running import begin, carry_on
 from cogloom.graphs.session import Options
 from cogloom.memory.memory import Memory
 from cogloom.nodes.assess import Entry
+from cogloom.stores.database import scratch_folder
 
 _TOLERANCE, _ENOUGH_WORDS = 0.3, 0.6
 _FREE_TEXT = ("thought", "reason")  # No two models word these alike.
@@ -50,9 +49,9 @@ def _tried(assessor: Assessor, example: Example, model: Any) -> ExampleResult:
         {"role": "assistant" if line.name.casefold() in ours else "user", "name": line.name, "content": line.text}
         for line in example.messages
     ]
-    with TemporaryDirectory() as folder, Memory.open(folder) as memory:
+    with scratch_folder() as folder, Memory.open(folder) as memory:
         memory.add(re.findall(r"^Known fact: (.+)", example.prompt, re.M))
-        options = Options(model=model, folder=Path(folder))
+        options = Options(model=model, folder=folder)
         run = blocking(carry_on(blocking(begin(graph._program, {"messages": messages}, options))))
     made = next((event for event in run.events if isinstance(event, Assessed)), None)
     result, error = (made.result, made.error) if made else (None, run.reason)

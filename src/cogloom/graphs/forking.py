@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from cogloom.core.concurrency import unblocked
 from cogloom.core.errors import InputError, suggest
 from cogloom.core.events import Event, ForkOf, RunFinished, RunResumed, RunStarted, VisitFinished, VisitStarted
 from cogloom.core.past import Past
@@ -28,11 +29,12 @@ async def fork(
     options: Options,
 ) -> Frame:
     """With a route, the visit's work stands and only its exit changes. Without one, the visit runs again."""
-    record = Record(existing_database(name))
-    original, *events = record.events(record.find(name))
+    record = Record(await unblocked(existing_database, name))
+    erasures, (original, *events) = await unblocked(lambda: (record.erasures(), record.events(record.find(name))))
     assert isinstance(original, RunStarted)
     past = Past([original, *events])
-    program, options = restoring.its_program(original, offered), restoring.its_options(record, original, past, options)
+    program = restoring.its_program(original, offered)
+    options = await unblocked(restoring.its_options, record, original, past, options)
     update = inputs.accepted(program, values(program))
     visit = _visit(events, at)
     if route is None:
@@ -58,8 +60,9 @@ async def fork(
     )
     async with opening(program, record, record.lease(start.run_id), start, options) as session:
         inherited = [event for event in inherited if not isinstance(event, RunFinished)]
-        session.create([start, *inherited, RunResumed(update=update, limits=past.limits, model=start.model)], {})
-        return first_frame(session, restoring.its_history(record, start))
+        resumed = RunResumed(update=update, limits=past.limits, model=start.model)
+        await session.create([start, *inherited, resumed], {}, erasures=erasures)
+        return first_frame(session, await unblocked(restoring.its_history, record, start))
 
 
 def _visit(events: Sequence[Event], at: int | str) -> VisitStarted:

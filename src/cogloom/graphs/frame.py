@@ -33,6 +33,7 @@ class Frame:
         said: Sequence[Any] = (),
     ) -> None:
         self.session, self.program = session, program
+        self.root: Frame = within[0].root if within else self
         # A subgraph has its parent's limits but for those that it states.
         inherited = within[0].limits if within else program.spec.limits
         self.limits: Limits = inherited.model_copy(

@@ -6,11 +6,12 @@ import asyncio
 import os
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from dataclasses import fields
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 from cogloom.core.attachments import Attachment
-from cogloom.core.concurrency import blocking
+from cogloom.core.concurrency import blocking, unblocked
 from cogloom.core.decisions import Said
 from cogloom.core.parameters import require_known
 from cogloom.graphs.bounds import WorstCase, worst_case
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     from cogloom.core.run import Run
 
 Input = str | Mapping[str, Any]
+_loaded: set[str] = set()
 
 
 class ThreadArguments(TypedDict, total=False):
@@ -136,6 +138,7 @@ class Graph:
         return blocking(self.aresume(run_id, **arguments))
 
     async def aresume(self, run_id: str, **arguments: Unpack[ResumeArguments]) -> Run:
+        await _load_engine()
         from cogloom.graphs.frame import Frame
         from cogloom.graphs.resuming import resume
         from cogloom.graphs.running import carry_on
@@ -152,6 +155,7 @@ class Graph:
         return blocking(self.afork(run_id, at, **arguments))
 
     async def afork(self, run_id: str, at: int | str, **arguments: Unpack[ForkArguments]) -> Run:
+        await _load_engine()
         from cogloom.graphs.forking import fork
         from cogloom.graphs.running import carry_on
         from cogloom.graphs.session import Options
@@ -166,6 +170,7 @@ class Graph:
         blocking(self.acatch_up(**arguments))
 
     async def acatch_up(self, **arguments: Unpack[ThreadArguments]) -> None:
+        await _load_engine()
         from cogloom.graphs.running import catch_up
         from cogloom.graphs.session import Options
 
@@ -181,12 +186,19 @@ class Graph:
         return hosted(self._program, Options(**arguments))
 
     async def _run(self, input: Input, arguments: RunArguments, listener: Callable[[Event], None] | None) -> Run:
+        await _load_engine()
         from cogloom.graphs.running import begin, carry_on
         from cogloom.graphs.session import Options
 
         require_known(arguments, RunArguments)
         options = Options(**arguments, listener=listener, streams=listener is not None)
         return await carry_on(await begin(self._program, input, options))
+
+
+async def _load_engine() -> None:
+    """LangGraph takes a second to import, for which a caller's loop should not be held."""
+    if "cogloom.graphs.forking" not in _loaded:
+        _loaded.add((await unblocked(import_module, "cogloom.graphs.forking")).__name__)
 
 
 def load(path: str | os.PathLike[str]) -> Graph:

@@ -10,8 +10,9 @@ from langgraph.graph import START, StateGraph
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.types import Command
 
-from cogloom.core.concurrency import blocking
+from cogloom.core.concurrency import blocking, unblocked
 from cogloom.core.errors import Halt
+from cogloom.core.events import RunResumed
 from cogloom.core.run import Run
 from cogloom.graphs.binding_state import RUN_KEY
 from cogloom.graphs.compiling import add_nodes, goto, state_type
@@ -20,7 +21,19 @@ from cogloom.graphs.program import Program
 from cogloom.graphs.running import STOPS, begin, finish
 from cogloom.graphs.session import Options
 from cogloom.graphs.spec import END
+from cogloom.graphs.threads import changed_since
 from cogloom.graphs.visiting import visit
+from cogloom.stores.threads import room_of
+
+
+async def _take_turn(frame: Frame) -> dict[str, Any]:
+    session = frame.session
+    await session.thread.acquire()
+    stored = await unblocked(session.record.thread_values, session.start.user, room_of(session.start))
+    if changed := changed_since(frame.program, session.events, stored):
+        session.emit(moved := RunResumed(update=changed))
+        session.unread |= frame.apply(moved).keys()
+    return changed
 
 
 def hosted(program: Program, options: Options) -> CompiledStateGraph[Any, Any, Any, Any]:
@@ -42,6 +55,8 @@ def hosted(program: Program, options: Options) -> CompiledStateGraph[Any, Any, A
             await end_abandoned()
             frame = await begin(program, {key: state[key] for key in shown if state.get(key) is not None}, options)
             changed = dict(frame.values)
+        elif frame.session.start.thread is not None:
+            changed = await _take_turn(frame)
         frame.next = name
         with frame.session.at_work():
             try:
@@ -56,6 +71,7 @@ def hosted(program: Program, options: Options) -> CompiledStateGraph[Any, Any, A
         changed = {key: value for key, value in changed.items() if key in shown}
         if frame.session.is_over:
             return Command(update=changed | {RUN_KEY: Run.of(frame.session.events).model_dump(mode="json")})
+        await frame.session.thread.release()  # The host may never come back.
         frames[frame.session.start.run_id] = frame
         return Command(update=changed | {RUN_KEY: {"run_id": frame.session.start.run_id}}, goto=goto(frame.next))
 

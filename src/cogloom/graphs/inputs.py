@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import re
 from collections.abc import Mapping, Sequence
@@ -11,11 +12,14 @@ from cogloom.core.attachments import Attachment, attachments_in, part_of
 from cogloom.core.chat import text_of
 from cogloom.core.errors import InputError, suggest
 from cogloom.core.items import checked_name
+from cogloom.core.secrets import without_secrets
 from cogloom.core.state import UNSET, Values
+from cogloom.core.values import is_deeper_than
 from cogloom.graphs.program import Program
 from cogloom.graphs.session import Options
 
 MAX_INPUT_CHARACTERS = 10_000_000
+_MAX_DEPTH = 100
 
 
 def with_attachments(given: Any, attachments: Sequence[Attachment]) -> Any:
@@ -85,3 +89,9 @@ def check_options(options: Options) -> None:
             checked_name(label, name)
     if not isinstance(options.tool_context, Mapping | None):
         raise InputError('The tool context must be an object, such as {"tenant": "acme"}.')
+    if is_deeper_than(options.tool_context, _MAX_DEPTH):
+        raise InputError(f"The tool context is nested more than {_MAX_DEPTH} deep, or holds itself. Flatten it.")
+    try:
+        json.dumps(without_secrets(options.tool_context))
+    except ValueError as error:
+        raise InputError(f"The tool context cannot be stored: {str(error).partition(';')[0]}.") from None

@@ -94,7 +94,7 @@ async def ask_a_fork(frame: Frame, question: str, how: Asking) -> Run:
     )
     async with opening(program, session.record, session.record.lease(started.run_id), started, options) as asked:
         fakes = [event for event in session.events if isinstance(event, Probed) and "result" in (event.arms or ())]
-        asked.create([started, *fakes], {})
+        await asked.create([started, *fakes], {})
         fork = first_frame(asked, [])
     fork.next = start or program.start
     return await carry_on(fork)

@@ -7,6 +7,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from cogloom.core.concurrency import unblocked
 from cogloom.core.decisions import Decision, Pending, Said, decisions_in
 from cogloom.core.errors import InputError, ToolError, suggest
 from cogloom.core.events import ENDED, Noted, RunResumed, RunStarted
@@ -14,15 +15,18 @@ from cogloom.core.frozen import summarise
 from cogloom.core.limits import Limits
 from cogloom.core.past import Past
 from cogloom.core.run import Run
+from cogloom.core.state import Values
 from cogloom.graphs import restoring
 from cogloom.graphs.frame import Frame
 from cogloom.graphs.program import Program
 from cogloom.graphs.running import first_frame, opening
 from cogloom.graphs.session import Options, Session
+from cogloom.graphs.threads import ThreadLock, changed_since, unread
 from cogloom.graphs.toolbox import named
 from cogloom.models.opening import override_name
 from cogloom.stores.database import existing_database
 from cogloom.stores.record import Record
+from cogloom.stores.threads import room_of
 
 
 async def resume(
@@ -32,17 +36,17 @@ async def resume(
 
     Raises InputError, and leaves the run as it was, if anything that was given is wrong.
     """
-    record = Record(existing_database(name))
-    run_id = record.find(name)
-    lease = record.lease(run_id)
-    lease.take()
+    record = Record(await unblocked(existing_database, name))
+    run_id = await unblocked(record.find, name)
+    lease, lock = record.lease(run_id), ThreadLock(record.database, None)
     try:
-        events = record.events(run_id)
+        await unblocked(lease.take)
+        events = await unblocked(record.events, run_id)
         start, run, past = events[0], Run.of(events), Past(events)
         assert isinstance(start, RunStarted)
         if run.status in ENDED:
             raise InputError(f'The run "{run_id}" has ended ({run.status}). To go another way, use `cogloom fork`.')
-        options = restoring.its_options(record, start, past, options)
+        options = await unblocked(restoring.its_options, record, start, past, options)
         # After a crash there is no list of what it waits for, but what it had asked still stands.
         waiting = run.pending or past.undecided
         decisions = decisions_in(said, waiting, past.decided, past.asked, "user" if options.user else "operator")
@@ -53,24 +57,32 @@ async def resume(
             unattended=options.unattended,
         )
         if run.status == "waiting" and not (decisions or limits or options.unattended):
-            lease.release()
+            await unblocked(lease.release)
             return run
         program = restoring.its_program(start, offered)
-        async with opening(program, record, lease, start, options) as session:
+        stored: Values = {}
+        if start.thread is not None:
+            await (lock := ThreadLock(record.database, room_of(start))).acquire()
+            stored = await unblocked(record.thread_values, start.user, room_of(start))
+            resumed = resumed.model_copy(update={"update": changed_since(program, events, stored)})
+        async with opening(program, record, lease, start, options, lock) as session:
             for decision in decisions:
                 _check_edit(session, past.asked[decision.id], decision)
-            session.events = list(events)
-            session.keep_tool_context()
+            session.take_up(events, stored)
+            await unblocked(session.keep_tool_context)
             with session.at_work():
                 session.emit(resumed)
+                await session.writer.saved()
+            session.unread = unread(session.events) if start.thread is not None else set()
             session.past = Past([*events, resumed])  # The record's copy has any secret masked.
             for key in session.toolbox.started if past.attempts else ():
                 session.emit(
                     Noted(text=f'The MCP server "{key}" has a new connection, and may have forgotten the old one.')
                 )
-            return first_frame(session, restoring.its_history(record, start))
+            return first_frame(session, await unblocked(restoring.its_history, record, start))
     except BaseException:
-        lease.release()
+        await lock.release()
+        await unblocked(lease.release)
         raise
 
 

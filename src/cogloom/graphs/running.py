@@ -5,10 +5,12 @@ from __future__ import annotations
 import asyncio
 import secrets
 from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
+from cogloom.core.concurrency import unblocked
+from cogloom.core.decisions import Pending
 from cogloom.core.errors import (
     CogloomError,
     Halt,
@@ -31,12 +33,13 @@ from cogloom.graphs.frame import Frame
 from cogloom.graphs.program import Program
 from cogloom.graphs.remembering import assessing_part, is_excused, keep_what_was_said
 from cogloom.graphs.session import Options, Session
+from cogloom.graphs.threads import Conflict, ThreadLock
 from cogloom.graphs.visiting import visit
 from cogloom.models.opening import override_name
 from cogloom.stores import threads
 from cogloom.stores.database import open_database
 from cogloom.stores.leases import Lease
-from cogloom.stores.record import Record
+from cogloom.stores.record import Erased, Record
 
 STOPS = (CogloomError, Halt, asyncio.CancelledError)
 
@@ -49,11 +52,39 @@ async def begin(program: Program, given: str | Mapping[str, Any], options: Optio
     """Raises InputError if the run cannot start. Once it has, its outcome is a value."""
     values = inputs.accepted(program, inputs.with_attachments(given, options.attachments))
     inputs.check_options(options)
-    record, user, thread = Record(open_database(options.folder)), options.user or DEFAULT_USER, options.thread
+    record = Record(await unblocked(open_database, options.folder))
     agent = program.character.name if program.character else None
-    room = threads.room(user, options.world, agent, thread)
-    carried = {} if thread is None else record.thread_values(user, room)
-    history, last_row = ([], 0) if thread is None else record.conversation(room)
+    room = (
+        None
+        if options.thread is None
+        else threads.room(options.user or DEFAULT_USER, options.world, agent, options.thread)
+    )
+    while True:
+        lock = ThreadLock(record.database, room)
+        await lock.acquire()
+        try:
+            return await _begun(program, values, options, record, room, lock)
+        except BaseException as error:
+            await lock.release()
+            if not isinstance(error, Erased):
+                raise
+
+
+async def _begun(
+    program: Program, values: Values, options: Options, record: Record, room: str | None, lock: ThreadLock
+) -> Frame:
+    user, thread = options.user or DEFAULT_USER, options.thread
+    agent = program.character.name if program.character else None
+
+    def read(room: str) -> tuple[int | None, Values, tuple[list[Any], int], list[Pending]]:
+        return (
+            record.erasures(),
+            record.thread_values(user, room),
+            record.conversation(room),
+            record.waiting_in(user, room),
+        )
+
+    erasures, carried, (history, last_row), waiting = await unblocked(read, room) if room else (None, {}, ([], 0), [])
     start = RunStarted(
         run_id=options.run_id or new_run_id(),
         graph=program.name,
@@ -65,7 +96,7 @@ async def begin(program: Program, given: str | Mapping[str, Any], options: Optio
         values=inputs.carried_in(program, carried, options) | values,
         earlier=list(options.earlier),
         history=last_row,
-        waiting=[] if thread is None else record.waiting_in(user, room),
+        waiting=waiting,
         origin=program.origin,
         shape=program.shape,
         sketch=program.sketch_text,
@@ -73,20 +104,20 @@ async def begin(program: Program, given: str | Mapping[str, Any], options: Optio
         unattended=options.unattended,
     )
     inputs.require_inputs(program, start.values)
-    async with opening(program, record, record.lease(start.run_id), start, options) as session:
+    async with opening(program, record, record.lease(start.run_id), start, options, lock) as session:
         kept = {key: value for key, value in values.items() if program.keys[key].scope == "thread"}
-        session.create([start], kept | {"messages": _said(start.values, start)})
+        await session.create([start], kept | {"messages": _said(start.values, start)}, carried, erasures)
         return first_frame(session, history)
 
 
 @asynccontextmanager
 async def opening(
-    program: Program, record: Record, lease: Lease, start: RunStarted, options: Options
+    program: Program, record: Record, lease: Lease, start: RunStarted, options: Options, lock: ThreadLock | None = None
 ) -> AsyncIterator[Session]:
     """A prepared session that holds the lease. It is closed only if the run does not get under way."""
-    session = Session(program, record, lease, start, options)
+    session = Session(program, record, lease, start, options, lock or ThreadLock(record.database, None))
     try:
-        lease.take()
+        await unblocked(lease.take)
         await session.prepare()
         yield session
     except BaseException:
@@ -141,7 +172,7 @@ async def finish(frame: Frame, stopped_by: BaseException | None) -> None:
     if isinstance(stopped_by, LimitReached | asyncio.CancelledError) and is_excused(frame, stopped_by):
         stopped_by = None
     if stopped_by is None:
-        keep_what_was_said(frame)
+        await unblocked(keep_what_was_said, frame)
     status, reason = _ending(values, stopped_by)
     answer, sources = values.get("answer"), values["sources"]
     if stopped_by and not sources:
@@ -150,18 +181,20 @@ async def finish(frame: Frame, stopped_by: BaseException | None) -> None:
         f"The approved call of {pending.tool} was never made, because the model did not ask for it again."
         for pending in (() if stopped_by else session.past.approved_and_unmade)
     ]
+    unsettled = [] if status == "waiting" else session.unsettled.unresolved
     reply = {"role": "assistant", "content": answer}
     is_said = not answer or stopped_by or reply in frame.said
     finished = RunFinished(
         status=status,
         reason=reason,
         bad_input=isinstance(stopped_by, InputError),
+        conflict=isinstance(stopped_by, Conflict),
         failed_call=blamed_call(stopped_by) if status == "failed" else None,
         answer=answer,
         output=values.get(frame.program.output),
         sources=sources,
         confidence=frame.written.get("confidence"),  # The starting value says nothing about this run.
-        unresolved=[*values["unresolved"], *unmade, *([] if stopped_by else turns.unseen(session.events))],
+        unresolved=[*values["unresolved"], *unmade, *unsettled, *([] if stopped_by else turns.unseen(session.events))],
         pending=list(session.pending.values()) if status == "waiting" else [],
         seconds=frame.budget.seconds,
     )
@@ -169,6 +202,11 @@ async def finish(frame: Frame, stopped_by: BaseException | None) -> None:
     try:
         said = [*turns.tool_messages(session), *([] if is_said else [reply])]
         session.emit(finished, for_thread={"messages": said} if said else {})
+        # One that is cancelled does not wait long for a store that is away.
+        with suppress(TimeoutError):
+            await asyncio.wait_for(
+                session.writer.saved(), 3 if isinstance(stopped_by, asyncio.CancelledError) else None
+            )
         if not isinstance(stopped_by, asyncio.CancelledError | Waiting):
             await announce_processed(frame, status)
     finally:

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from cogloom.core.acting import setting
 from cogloom.core.attachments import Attachment
-from cogloom.core.concurrency import invoke
+from cogloom.core.concurrency import invoke, unblocked
 from cogloom.core.decisions import Pending
 from cogloom.core.errors import Problem, SetupError
 from cogloom.core.events import Event, RunStarted, TextArrived
@@ -22,10 +22,13 @@ from cogloom.core.past import Past
 from cogloom.core.secrets import Secrets, secrets_in, without_secrets
 from cogloom.core.state import Update
 from cogloom.core.tape import Tape
+from cogloom.core.unsettled import Unsettled
 from cogloom.graphs.program import Program
 from cogloom.graphs.roles import EMBEDDING_ROLE, Roles
-from cogloom.graphs.toolbox import Toolbox, store_for
+from cogloom.graphs.threads import ThreadLock, enclosing
+from cogloom.graphs.toolbox import Toolbox, index_folders, store_for
 from cogloom.graphs.tracing import tracer_for
+from cogloom.graphs.writer import Writer
 from cogloom.models.base import Model
 from cogloom.models.opening import open_model, override
 from cogloom.models.scripted import ScriptedModel
@@ -65,7 +68,11 @@ class Options:
 
 
 class Session:
-    def __init__(self, program: Program, record: Record, lease: Lease, start: RunStarted, options: Options) -> None:
+    def __init__(
+        self, program: Program, record: Record, lease: Lease, start: RunStarted, options: Options, thread: ThreadLock
+    ) -> None:
+        self.thread, self.unsettled = thread, Unsettled({})
+        self.unread: set[str] = set()  # Thread keys that another run changed, and that no node here has read since.
         self.program, self.start, self.options = program, start, options
         self.tool_context = options.tool_context or {}
         self.roles = Roles(override(options.model)).within(program)
@@ -80,31 +87,46 @@ class Session:
         self.record, self.lease, self._engagement = record, lease, AsyncExitStack()
         self._memory_folder = options.memory_folder or record.database.folder
         self.has_probes = any(node.spec.probe for node in program.nodes.values())
-        self._listeners = [listener for listener in (tracer_for(start), options.listener) if listener]
+        self.writer = Writer(
+            record, start, [listener for listener in (tracer_for(start), options.listener) if listener]
+        )
 
     async def prepare(self) -> None:
         """Finds what is set up wrongly before anything is recorded or paid for."""
-        models = [self.model(spec) for spec in self.roles.in_use(self.program)]
+        models = await unblocked(lambda: [self.model(spec) for spec in self.roles.in_use(self.program)])
         if _remembers(self.program):
             await invoke(self.store(self.roles).embedder)
         await self._engagement.enter_async_context(self.agent_at_work(self.program, self.roles))
         await self.toolbox.open(self.program, self.secrets)
         await self.toolbox.start_agents(self.program, self.roles, self._memory_folder)
         await _load(models)
+        if not (self.options.tape and "tool" in self.options.tape.replays):
+            await index_folders(self.program, self.roles, self.record.database.folder)
 
     @contextmanager
     def at_work(self) -> Iterator[None]:
         """Inside, a store that has gone away is waited for, and nothing is written once the run is another's."""
-        with setting(patience, RUN_PATIENCE), setting(fences, (*fences.get(), self.lease)):
+        with (
+            setting(patience, RUN_PATIENCE),
+            setting(fences, (*fences.get(), self.lease)),
+            setting(enclosing, (*enclosing.get(), self.thread)),
+        ):
             yield
 
-    def create(self, opening: Sequence[Event], for_thread: Update) -> None:
+    def take_up(self, events: Sequence[Event], of_thread: Update) -> None:
+        self.events, self.unsettled = list(events), Unsettled(of_thread)
+        for event in events:
+            self.unsettled.follow(event)
+
+    async def create(
+        self, opening: Sequence[Event], for_thread: Update, of_thread: Update | None = None, erasures: int | None = None
+    ) -> None:
         """Records a new run: its start and, for a fork, the events that it inherits."""
-        self.events = [self._stamped(event, event.node, event.scope, seq) for seq, event in enumerate(opening, 1)]
-        self.record.create(self.events, self._storable_context, self.secrets.scrub(for_thread))
+        events = [self._stamped(event, event.node, event.scope, seq) for seq, event in enumerate(opening, 1)]
+        await unblocked(self.record.create, events, self._storable_context, self.secrets.scrub(for_thread), erasures)
+        self.take_up(events, of_thread or {})
         self.past, self.start = Past(self.events), self.start.model_copy(update={"time": self.events[0].time})
-        for listener in self._listeners:
-            listener(self.events[0])
+        self.writer.tell(self.events[0])
 
     def keep_tool_context(self) -> None:
         self.record.keep_tool_context(self.start.run_id, self._storable_context)
@@ -119,11 +141,9 @@ class Session:
         event = self._stamped(event, node, scope, len(self.events) + 1)
         if self.past.was_told(event):
             return
+        self.writer.add(event, self.secrets.scrub(for_thread or {}) | self.unsettled.follow(event))
         if not isinstance(event, TextArrived):
-            self.record.append(self.start, event, self.secrets.scrub(for_thread))
             self.events.append(event)
-        for listener in self._listeners:
-            listener(event)
 
     def _stamped(self, event: Event, node: str | None, scope: str, seq: int) -> Event:
         event = event.model_copy(update={"node": node, "scope": scope, "time": time.time(), "seq": seq})
@@ -161,7 +181,10 @@ class Session:
             if not self.options.toolbox:
                 await self.toolbox.close()
         finally:
-            self.lease.release()
+            try:
+                await self.thread.release()
+            finally:
+                await unblocked(self.lease.release)
 
 
 def _is_replayed(options: Options) -> bool:

@@ -9,11 +9,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from cogloom.core.concurrency import invoke
 from cogloom.core.errors import InputError, Problem, SetupError, ToolError, suggest
 from cogloom.core.secrets import Secrets, secrets_in
 from cogloom.graphs.program import Program
 from cogloom.graphs.roles import Roles
 from cogloom.tools.base import Tool
+from cogloom.tools.function import FunctionTool
 
 if TYPE_CHECKING:
     from cogloom.memory.store import Store
@@ -90,6 +92,16 @@ class Toolbox:
         servers, self._servers = self._servers, []
         runtimes, self._runtimes = self._runtimes.values(), {}
         await asyncio.gather(*(server.close() for server in servers), *(runtime._close() for runtime in runtimes))
+
+
+async def index_folders(program: Program, roles: Roles, folder: Path) -> None:
+    for each, its_roles in roles.walk(program):
+        for tool in each.tools.values():
+            if isinstance(tool, FunctionTool) and tool.spec.use == "search_documents":
+                from cogloom.tools.search import index_documents
+
+                with suppress(SetupError):
+                    await invoke(index_documents, tool.settings["path"], store_for(its_roles, folder))
 
 
 def store_for(roles: Roles, folder: Path) -> Store:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from cogloom.core.acting import current_user, setting
-from cogloom.core.concurrency import in_parallel, invoke
+from cogloom.core.concurrency import in_parallel, invoke, unblocked
 from cogloom.core.errors import CogloomError, LimitReached, NodeError, SetupError, StoreError, describe, suggest
 from cogloom.core.escalation import escalation_in
 from cogloom.core.events import ItemFinished, Probed, VisitFinished, VisitStarted
@@ -23,6 +23,7 @@ from cogloom.graphs.frame import Frame
 from cogloom.graphs.program import BoundNode, Program
 from cogloom.graphs.remembering import is_excused, keep_what_was_said
 from cogloom.graphs.spec import Each
+from cogloom.graphs.threads import Conflict
 
 
 class _Failed(NodeError):
@@ -52,7 +53,7 @@ async def visit(frame: Frame) -> Values:
             raise (SetupError if isinstance(error, SetupError) else _Failed)(failure) from error
         update, target = {"error": {"node": name, "message": failure}}, node.spec.on_error
     finished = probing.as_forced(frame, name, VisitFinished(update=update, route=route, next=target, error=failure))
-    return _finish(frame, finished, path, scope)
+    return await _finish(frame, finished, path, scope)
 
 
 async def _probe(frame: Frame, name: str, scope: str) -> Values:
@@ -78,15 +79,19 @@ async def _probe(frame: Frame, name: str, scope: str) -> Values:
             )
         if not any(isinstance(event, Probed) for event in session.events[told:]):
             session.emit(outcome, path, scope)
-    return _finish(frame, VisitFinished(update=update, route=None, next=str(node.spec.next)), path, scope)
+    return await _finish(frame, VisitFinished(update=update, route=None, next=str(node.spec.next)), path, scope)
 
 
-def _finish(frame: Frame, finished: VisitFinished, path: str, scope: str) -> Values:
+async def _finish(frame: Frame, finished: VisitFinished, path: str, scope: str) -> Values:
     session, update = frame.session, finished.update
     for_thread = {key: value for key, value in update.items() if frame.program.keys[key].scope == "thread"}
     for_thread |= {"rewritten": new} if (new := update.get("rewritten", {}).get("messages")) else {}
+    if not frame.scope and (unread := sorted(session.unread & for_thread.keys())):
+        raise Conflict(path, unread[0])
     session.emit(finished, path, scope, None if frame.scope else for_thread)
-    return frame.apply(finished)
+    changed = frame.apply(finished)
+    await session.writer.saved()
+    return changed
 
 
 async def _once(frame: Frame, name: str, values: Values, scope: str) -> Update:
@@ -102,11 +107,13 @@ async def _once(frame: Frame, name: str, values: Values, scope: str) -> Update:
 
 async def _function(frame: Frame, name: str, function: Node, values: Values, scope: str) -> Update:
     node = frame.program.nodes[name]
-    ctx = RunContext(frame, name, scope)
+    ctx, state = RunContext(frame, name, scope), State(values)
     with setting(current_user, ctx.user):
         async with ctx.calls:
             await ctx.offer_tools(values)
-            update = await invoke(function.function, *(State(values), ctx)[: node.takes], **node.arguments)
+            update = await invoke(function.function, *(state, ctx)[: node.takes], **node.arguments)
+    if unread := frame.session.unread:
+        unread -= {key for key, value in state._read().items() if value == frame.root.values.get(key)}
     if not isinstance(update, Mapping | None):
         raise NodeError(f"It returned {type(update).__name__}. Return a dict of the keys to write, or nothing.")
     for key in update or ():
@@ -140,9 +147,12 @@ async def _subgraph(frame: Frame, name: str, program: Program, values: Values, s
         except LimitReached as limit:
             if not is_excused(child, limit):
                 raise
-        keep_what_was_said(child)
+        await unblocked(keep_what_was_said, child)
         await announce_processed(child, "completed")
     update = {key: value for key, value in child.written.items() if key in node.writes}
+    if "unresolved" in child.written:  # The subgraph began with none.
+        before = [] if node.spec.each else values["unresolved"]
+        update["unresolved"] = list(dict.fromkeys([*before, *child.written["unresolved"]]))
     if program.spec.output or node.spec.each:
         update = {program.output: child.values.get(program.output)} | update
     return update | ({"escalation": reason} if (reason := escalation_in(child.values)) else {})
@@ -161,29 +171,32 @@ async def _each(frame: Frame, name: str, each: Each, scope: str) -> Update:
             return earlier
         try:
             update = await _once(frame, name, frame.values | {each.name: items[index]}, place)
-            doubt = update.pop("escalation", None)
+            doubt, unresolved = update.pop("escalation", None), update.get("unresolved", [])
+            update = {key: value for key, value in update.items() if key != "unresolved" or key in node.writes}
             result = update.get(node.writes[0]) if len(node.writes) == 1 else update
             try:
                 result = to_json(frame.program.keys[each.into].schema.parse_item(result))
             except ValueError as error:
                 raise NodeError(f'The result does not fit "{each.into}": {error}.') from None
-            outcome = {"result": result, "escalation": doubt}
+            outcome = {"result": result, "escalation": doubt, "unresolved": unresolved}
         except (StoreError, SetupError):
             raise  # Every other item would fail in the same way.
         except Exception as error:
             outcome = {"error": session.secrets.scrub(to_json(describe(error)))}
         finished = ItemFinished(index=index, total=len(items), **outcome)
         session.emit(finished, frame.prefix + name, place)
+        await session.writer.saved()
         return finished
 
     done = await in_parallel(one, range(len(items)), each.parallel)
     rows = [item.result if item.error is None else {"error": item.error, "item": items[item.index]} for item in done]
     doubts = [f"Item {item.index + 1}: {item.escalation}" for item in done if item.escalation]
     update: Update = {each.into: rows, **({"escalation": " ".join(doubts[:5])} if doubts else {})}
+    before = frame.values["unresolved"]
+    new = [f"Item {item.index + 1}: {text}" for item in done for text in item.unresolved if text not in before]
     if errors := [item.error for item in done if item.error is not None]:
-        summary = f'{len(errors)} of {len(items)} items of "{each.source}" failed. The first: {errors[0]}'
-        update["unresolved"] = [*frame.values["unresolved"], summary]
-    return update
+        new.insert(0, f'{len(errors)} of {len(items)} items of "{each.source}" failed. The first: {errors[0]}')
+    return update | ({"unresolved": [*before, *new]} if new else {})
 
 
 def _failure(name: str, error: Exception) -> str:

@@ -5,7 +5,9 @@ from __future__ import annotations
 import json
 import re
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from itertools import cycle
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +22,8 @@ from cogloom.core.values import well_formed
 from cogloom.graphs.source import At, Source
 
 MAX_DEPTH = 50
-MAX_VALUES = 100_000
+MAX_VALUES, MAX_CHARACTERS = 100_000, 20_000_000
+_TOO_MANY = f"made of more than {MAX_VALUES:,} values"
 _TAG = "tag:yaml.org,2002:"
 _PASTED_SPACES = re.compile(r"^[ \u00a0]*\u00a0[ \u00a0]*|(?<=\w:)\u00a0", re.M)
 _FENCED = re.compile(r"\A(\s*)```\w*(\n.*\n)```\s*\Z", re.S)
@@ -39,6 +42,7 @@ def read_source(path: Path, read: Callable[[Path], str] = kept_text) -> Source:
         text = text.replace("\t", " ")  # In JSON a real tab can only be spacing.
     source = Source(None, path)
     try:
+        _require_few(text, path)
         _require_shallow(text, path)
         with warnings.catch_warnings(action="ignore"):
             roots = [root for root in _yaml().compose_all(text) if root.tag != _TAG + "null"]
@@ -61,6 +65,25 @@ def _is_json(text: str) -> bool:
     except (ValueError, RecursionError):
         return False
     return True
+
+
+def _require_few(text: str, path: Path) -> None:
+    """Counted by a parser in C, since ours would take seconds to get as far as the limit."""
+    if sum(map(text.count, ",\n")) < MAX_VALUES:
+        return
+    import yaml
+
+    count, levels = 0, list[Iterator[int]]()
+    with suppress(yaml.YAMLError):  # That is for our own parser to explain.
+        for event in yaml.parse(text, yaml.CSafeLoader):
+            if isinstance(event, yaml.NodeEvent):
+                count += next(levels[-1]) if levels else 1
+            if isinstance(event, yaml.CollectionStartEvent):  # In a mapping, every other one is a key.
+                levels.append(cycle([0, 1] if isinstance(event, yaml.MappingStartEvent) else [1]))
+            elif isinstance(event, yaml.CollectionEndEvent):
+                levels.pop()
+            if count > MAX_VALUES:
+                raise _too_large(path, event, _TOO_MANY)
 
 
 def _require_shallow(text: str, path: Path) -> None:
@@ -117,14 +140,17 @@ class _Builder:
     def __init__(self, source: Source) -> None:
         self._source = source
         self._constructor = _yaml().constructor
-        self._count = 0
+        self._count = self._characters = 0
 
     def value(self, node: Any, at: At, depth: int = 0) -> Any:
         self._count += 1
         if depth > MAX_DEPTH:
             raise _too_large(self._source.file, node, f"nested more than {MAX_DEPTH} deep")
         if self._count > MAX_VALUES:
-            raise _too_large(self._source.file, node, f"made of more than {MAX_VALUES:,} values")
+            raise _too_large(self._source.file, node, _TOO_MANY)
+        self._characters += len(node.value) if isinstance(node, ScalarNode) else 0
+        if self._characters > MAX_CHARACTERS:
+            raise _too_large(self._source.file, node, f"longer than {MAX_CHARACTERS:,} characters")
         if isinstance(node, MappingNode):
             return self._mapping(node, at, depth)
         if isinstance(node, SequenceNode):

@@ -7,7 +7,8 @@ import secrets
 import shutil
 import sys
 import threading
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
@@ -18,6 +19,8 @@ from filelock import FileLock
 from cogloom.core.errors import StoreError
 from cogloom.core.values import digest
 
+_MOST_OPEN = 36
+_failures: Counter[Path] = Counter()
 _forked: list[bool] = []
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=lambda: _forked.append("chromadb_rust_bindings" in sys.modules))
@@ -31,6 +34,7 @@ class Chroma:
         self._client: Any = None
         self._stamp = ""  # What the stamp file said when our client was last up to date.
         self._has_written = False
+        self._used: set[str] = set()
         self.name = str(self.folder)
 
     @property
@@ -65,6 +69,13 @@ class Chroma:
             self._client = _open(self.folder)
         return self._client
 
+    def collection(self, name: str) -> Any:
+        if name not in self._used and len(self._used) >= _MOST_OPEN:
+            self.close()  # Nothing else makes Chroma let go of a collection's memory and files.
+        client = self.client()
+        self._used.add(name)
+        return collection_in(client, name, self.will_write)
+
     def will_write(self) -> None:
         """Tells the others first, in case this process is killed half way."""
         if not self._has_written:
@@ -73,7 +84,7 @@ class Chroma:
 
     def close(self) -> None:
         with self._turn:
-            client, self._client = self._client, None
+            client, self._client, self._used = self._client, None, set()
             if client is not None:
                 with suppress(Exception):  # Its files may be gone.
                     client.close()
@@ -95,6 +106,18 @@ class Chroma:
         return digest(sorted((path.parent.name, path.name, info.st_size, info.st_mtime_ns) for path, info in files))
 
 
+def collection_in(client: Any, name: str, before_writing: Callable[[], None]) -> Any:
+    from chromadb.errors import NotFoundError
+
+    try:
+        return client.get_collection(name, embedding_function=None)
+    except NotFoundError:
+        before_writing()
+        return client.get_or_create_collection(
+            name, configuration={"hnsw": {"space": "cosine"}}, metadata={"revision": 0}, embedding_function=None
+        )
+
+
 def _open(folder: Path) -> Any:
     import chromadb
     from chromadb.config import Settings
@@ -106,16 +129,11 @@ def _open(folder: Path) -> Any:
         chroma_otel_collection_endpoint="",
         chroma_otel_granularity=None,
     )
-    _drop_shared_client(folder)
-    return chromadb.PersistentClient(folder, settings)
-
-
-def _drop_shared_client(folder: Path) -> None:
-    """Chroma keeps one system for each path, even one that failed to start."""
-    from chromadb.api.shared_system_client import SharedSystemClient
-
-    SharedSystemClient._identifier_to_system.pop(str(folder), None)
-    SharedSystemClient._identifier_to_refcount.pop(str(folder), None)
+    try:
+        return chromadb.PersistentClient(f"{folder}{f'{os.sep}.' * _failures[folder]}", settings)
+    except BaseException:
+        _failures[folder] += 1  # Chroma keeps one system for each spelling of a path, even one that failed to start.
+        raise
 
 
 @cache

@@ -2,34 +2,58 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from typing import Any
 from urllib.parse import urlsplit
 
-from cogloom.core.errors import InputError
+from cogloom.core.concurrency import within_seconds
+from cogloom.core.errors import InputError, describe
 from cogloom.core.frozen import address_fault
+from cogloom.core.values import shorten
+from cogloom.memory.chroma import collection_in
 
-_TIMEOUT_SECONDS, _REST_SECONDS = 10, 5
+_TIMEOUT_SECONDS, _CONNECT_SECONDS, _REST_SECONDS = 10, 3, 5
+
+
+class _Timed:
+    """Chroma's client has no timeout, so each call to it, or to a collection, is waited for only so long."""
+
+    def __init__(self, inner: Any) -> None:
+        self._inner = inner
+
+    def __getattr__(self, name: str) -> Any:
+        found = getattr(self._inner, name)
+        return partial(within_seconds, _TIMEOUT_SECONDS, found) if callable(found) else found
 
 
 class ChromaServer:
     def __init__(self, address: str) -> None:
         if fault := address_fault(address, "http://localhost:8000"):
             raise InputError(f"COGLOOM_CHROMA is wrong: {fault}")
-        self._address, self._client, self._failed = urlsplit(address), None, -float("inf")
-        self.name = f"Chroma at {self._address.hostname}:{self._address.port or ''}".rstrip(":")
+        self._address, self._failed = urlsplit(address.rstrip("/")), -float("inf")
+        self._client: Any = None
+        self._has_warned = False
+        self.name = f"Chroma at {self._address.netloc.rpartition('@')[2]}{self._address.path}"
 
     @property
     def is_usable(self) -> bool:
         """After a failure it is left alone for a while, so that no search waits for it twice."""
         return time.monotonic() > self._failed + _REST_SECONDS
 
-    def has_failed(self) -> None:
+    def has_failed(self, error: BaseException) -> None:
         self._client, self._failed = None, time.monotonic()
+        if not self._has_warned:
+            self._has_warned = True
+            logging.getLogger("cogloom").warning(
+                "%s cannot be used (%s). Memory works without it, more slowly. Check COGLOOM_CHROMA.",
+                self.name,
+                shorten(describe(error), 200),
+            )
 
     @contextmanager
     def held(self) -> Iterator[None]:
@@ -41,27 +65,24 @@ class ChromaServer:
 
     def client(self) -> Any:
         if self._client is None:
-            self._client = self._connect()
+            self._client, self._has_warned = _Timed(self._connect()), False
         return self._client
+
+    def collection(self, name: str) -> Any:
+        return _Timed(collection_in(self.client(), name, self.will_write))
 
     def _connect(self) -> Any:
         import chromadb
-        import httpx2
         from chromadb.config import Settings
 
         is_secure, token = self._address.scheme == "https", os.environ.get("COGLOOM_CHROMA_TOKEN", "").strip()
-        host, port = str(self._address.hostname), self._address.port or (443 if is_secure else 80)
         headers = {"Authorization": f"Bearer {token}"} if token else {}
-        # Its client has no timeout, and makes requests as it is built.
-        httpx2.get(
-            f"{self._address.scheme}://{self._address.netloc}/api/v2/heartbeat", headers=headers, timeout=2
-        ).raise_for_status()
         settings = Settings(
             anonymized_telemetry=False, chroma_otel_collection_endpoint="", chroma_otel_granularity=None
         )
-        client: Any = chromadb.HttpClient(host, port, is_secure, headers, settings)
-        client._server._session.timeout = _TIMEOUT_SECONDS
-        return client
+        # Given a whole address as the host, it keeps the path and passes over the port.
+        connect = partial(chromadb.HttpClient, self._address.geturl(), 8000, is_secure, headers, settings)
+        return within_seconds(_CONNECT_SECONDS, connect)
 
 
 @cache

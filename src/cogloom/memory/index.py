@@ -1,23 +1,29 @@
-"""Feeds each shelf's rows to a Chroma collection of its own, and asks it for the nearest."""
+"""Feeds each shelf's rows to Chroma, and asks it for the nearest.
+
+A collection takes megabytes and four open files, so small shelves share a few. A large one has its own, since a
+filter that matches much of a collection is slow.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, TypeVar
 
-from sqlalchemy import func, select
+from sqlalchemy import select
 
 from cogloom.core.errors import CogloomError, StoreError, describe
-from cogloom.core.values import shorten
+from cogloom.core.values import digest, shorten
 from cogloom.memory.chroma import Chroma
 from cogloom.memory.chroma_server import ChromaServer
 from cogloom.models.embedding import Vectors, from_bytes
 from cogloom.stores.database import Database
 from cogloom.stores.memories import version_of
-from cogloom.stores.tables import memories, shelves
+from cogloom.stores.tables import embedder, memories, shelves
 
 T = TypeVar("T")
-_BATCH = 2000
+_BATCH = _SMALL = 2000
+_SHARED, _LATEST = "shared-", 20
 
 
 class Index:
@@ -27,16 +33,20 @@ class Index:
 
     def catch_up(self) -> None:
         if self._chroma.is_usable:  # Or else the rows wait in the outbox, for the next process that looks.
-            self._mended(lambda collection: None)
+            self._mended(self._collection)
 
     def nearest(self, vector: Vectors, count: int, among: Sequence[str] | None) -> dict[str, float]:
         """Cosines by id."""
 
-        def ask(collection: Any) -> dict[str, float]:
+        def ask() -> dict[str, float]:
+            collection, label = self._collection()
             if collection is None:
                 return {}
-            found = collection.query(query_embeddings=[vector], n_results=count, ids=among, include=["distances"])
-            return {name: 1 - distance for name, distance in zip(found["ids"][0], found["distances"][0], strict=True)}
+            ids = None if among is None else [label + name for name in among]
+            where = {"shelf": label} if label and ids is None else None
+            found = collection.query([vector], n_results=count, ids=ids, where=where, include=["distances"])
+            pairs = zip(found["ids"][0], found["distances"][0], strict=True)
+            return {name.removeprefix(label): 1 - distance for name, distance in pairs}
 
         found = self._mended(ask) if self._chroma.is_usable else None
         return self._one_by_one(vector) if found is None else found
@@ -50,18 +60,19 @@ class Index:
                 found |= dict(zip([row.id for row in rows], cosines.tolist(), strict=True))
         return found
 
-    def _mended(self, use: Callable[[Any], T]) -> T | None:
+    def _mended(self, use: Callable[[], T]) -> T | None:
         """Whatever goes wrong in Chroma, SQL has all that it takes to build it again. None if a server is away."""
         with self._chroma.held():
             for is_last in (False, True):
                 try:
-                    return use(self._collection())
+                    return use()
                 except (CogloomError, KeyboardInterrupt, SystemExit):
                     raise
                 except BaseException as error:  # A panic in Chroma's Rust is no Exception.
                     if isinstance(self._chroma, ChromaServer):
-                        if is_last:
-                            self._chroma.has_failed()
+                        if is_last or isinstance(error, TimeoutError):
+                            self._chroma.has_failed(error)
+                            break
                         continue
                     self._chroma.wipe()
                     if is_last:
@@ -71,31 +82,45 @@ class Index:
                         ) from error
         return None
 
-    def _collection(self) -> Any:
+    def _collection(self) -> tuple[Any, str]:
+        """Up to date, with the label that the shelf's ids begin with there."""
+        beyond = select(memories.c.seq).filter_by(shelf=self._shelf).offset(_SMALL).limit(1)
         with self._database.reading() as connection:
-            version = version_of(connection, self._shelf)
-        if version is None:
-            return None
-        from chromadb.errors import NotFoundError
-
-        name, client = self._prefix + version[0], self._chroma.client()
-        try:
-            collection = client.get_collection(name, embedding_function=None)
-        except NotFoundError:
-            self._chroma.will_write()
-            self.drop_outdated(is_hurried=True)
-            collection = client.get_or_create_collection(
-                name, configuration={"hnsw": {"space": "cosine"}}, metadata={"revision": 0}, embedding_function=None
-            )
+            version, is_large = version_of(connection, self._shelf), connection.scalar(beyond) is not None
+            model = connection.scalar(select(embedder.c.probe))
+        if version is None or model is None:
+            return None, ""
+        token, revision = version
+        shared = partial(self._chroma.collection, f"{self._prefix}{_SHARED}{digest(model.hex())}-{token[0]}")
+        if not is_large:
+            return self._with_small(shared(), f"{token}:", revision), f"{token}:"
+        collection = self._chroma.collection(self._prefix + token)
         # The cursor is kept with the vectors, so that an old copy of them catches up too.
-        fed, revision = collection.metadata["revision"], version[1]
-        if fed > revision and self._is_behind(fed):
-            client.delete_collection(name)
+        if (fed := collection.metadata["revision"]) > revision and self._is_behind(fed):
+            self._chroma.client().delete_collection(self._prefix + token)
             raise ValueError("it is newer than the database")
         if fed < revision:
-            self._chroma.will_write()
-            self._feed(collection, fed)
+            if not fed:
+                self._chroma.will_write()
+                shared().delete(where={"shelf": f"{token}:"})
+                self.drop_outdated(is_hurried=True)
+            self._feed(collection, fed, "", revision)
             collection.modify(metadata={"revision": revision})
+        return collection, ""
+
+    def _with_small(self, collection: Any, label: str, revision: int) -> Any:
+        """Here the cursor is on the shelf's latest items."""
+        current = select(memories.c.id).filter_by(shelf=self._shelf, superseded_by=None)
+        with self._database.reading() as connection:
+            query = current.where(memories.c.vector.is_not(None)).order_by(memories.c.seq.desc()).limit(_LATEST)
+            latest = [label + name for name in connection.scalars(query)]
+        marks = collection.get(latest, include=["metadatas"])["metadatas"] if latest else []
+        if (fed := max((mark["revision"] for mark in marks), default=0)) > revision and self._is_behind(fed):
+            self._chroma.will_write()
+            collection.delete(where={"shelf": label})
+            fed = 0
+        if fed < revision and not self._feed(collection, fed, label, revision) and marks:
+            collection.update(latest[:1], metadatas=[{"revision": revision}])
         return collection
 
     def _is_behind(self, fed: int) -> bool:
@@ -104,32 +129,38 @@ class Index:
             return fed > (version_of(connection, self._shelf) or ("", 0))[1]
 
     def drop_outdated(self, *, is_hurried: bool = False) -> None:
-        """The names are listed first, so that a shelf which is made meanwhile is not taken for an old one."""
+        """Unless hurried, the shared ones go too, since they keep the bytes of what is deleted from them."""
         client = self._chroma.client()
-        with self._database.reading() as connection:
-            count = connection.scalar(select(func.count()).select_from(shelves)) or 0
-        if is_hurried and (self._prefix or client.count_collections() < count):
+        if is_hurried and self._prefix:
             return
+        # The names are listed first, so that a shelf which is made meanwhile is not taken for an old one.
         names = {each.name for each in client.list_collections() if each.name.startswith(self._prefix)}
         with self._database.reading() as connection:
             names -= {self._prefix + token for token in connection.scalars(select(shelves.c.token))}
         for name in names:
-            client.delete_collection(name)
+            if not (is_hurried and name.startswith(_SHARED)):
+                client.delete_collection(name)
 
-    def _feed(self, collection: Any, fed: int) -> None:
+    def _feed(self, collection: Any, fed: int, label: str, revision: int) -> bool:
+        """Whether it added anything."""
+        self._chroma.will_write()
         waiting = (memories.c.shelf == self._shelf) & (memories.c.revision > fed) & memories.c.vector.is_not(None)
         with self._database.reading() as connection:
             numbers = sorted(connection.scalars(select(memories.c.seq).where(waiting)))
+        has_added = False
         for start in range(0, len(numbers), _BATCH):
             columns = (memories.c.id, memories.c.text, memories.c.vector, memories.c.superseded_by)
             page = select(*columns).where(memories.c.seq.in_(numbers[start : start + _BATCH]))
             with self._database.reading() as connection:
                 rows = connection.execute(page.where(memories.c.vector.is_not(None))).all()
+            if outdated := [label + row.id for row in rows if row.superseded_by]:
+                collection.delete(ids=outdated)
             if current := [row for row in rows if not row.superseded_by]:
                 collection.upsert(
-                    ids=[row.id for row in current],
+                    ids=[label + row.id for row in current],
                     embeddings=from_bytes([row.vector for row in current]),
                     documents=[row.text for row in current],
+                    metadatas=[{"shelf": label, "revision": revision}] * len(current) if label else None,
                 )
-            if outdated := [row.id for row in rows if row.superseded_by]:
-                collection.delete(ids=outdated)
+                has_added = True
+        return has_added

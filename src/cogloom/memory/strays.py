@@ -34,8 +34,9 @@ class Strays:
         self._revision = revision
 
     def _add(self, ids: list[str], vectors: Vectors) -> None:
-        if not self._ids:
-            self._vectors = np.empty((3 * _KEPT, vectors.shape[1]), np.float32)
+        if (needed := len(self._ids) + len(ids)) > len(self._vectors):
+            kept, self._vectors = self._vectors, np.empty((min(2 * needed, 3 * _KEPT), vectors.shape[1]), np.float32)
+            self._vectors[: len(kept)] = kept.reshape(len(kept), vectors.shape[1])
         self._vectors[len(self._ids) : len(self._ids) + len(ids)] = vectors
         self._ids, self._total = self._ids + ids, self._total + vectors.sum(axis=0)
         if len(self._ids) > 1.5 * _KEPT:

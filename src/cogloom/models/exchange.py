@@ -45,6 +45,7 @@ async def exchange(models: Sequence[Model], request: Request, journal: Journal) 
                 if spare is None:
                     raise
                 journal.note(f"{error} Falling back to {spare.name}.")
+        await journal.saved()
     # As it is in the record, so that a visit which runs again sees just what it saw before.
     clean = Reply.model_validate(journal.secrets.scrub(reply.model_dump())) if journal.secrets else reply
     return Answer(clean.model_copy(update={"text": without_thinking(clean.text), "call": call}), body, model)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -57,6 +58,8 @@ def open_model(spec: ModelSpec) -> Model:
     model.profile = spec.profile or model.profile
     if spec.tool_calls:
         model.abilities.tools = spec.tool_calls == "native"
+    if model.provider and not model.price:
+        import_module("genai_prices")  # Now, and not on the loop of the first call.
     return model
 
 

@@ -119,7 +119,8 @@ class Sending:
         if not (window := self.model.context_window):
             return self._wanted
         left = window - (size := counting.size_of(body))
-        return min(self._wanted, left - min(64 + size // 8, left // 2))  # The estimate may be a little low.
+        spare = 64 + size // 8  # The estimate may be a little low.
+        return min(self._wanted, max(left - spare, min(left, window // 4)))
 
     async def _attempt(self) -> Reply:
         model, journal = self.model, self.journal

@@ -13,7 +13,7 @@ from typing import Any
 
 from cogloom.core.acting import current_user, setting
 from cogloom.core.character import Character
-from cogloom.core.concurrency import blocking, invoke, time_limit
+from cogloom.core.concurrency import blocking, invoke, time_limit, unblocked
 from cogloom.core.errors import InputError, StoreError, describe
 from cogloom.core.items import Scope
 from cogloom.core.parameters import leading_arguments
@@ -159,7 +159,7 @@ class Runtime:
 
     @asynccontextmanager
     async def _working(self) -> AsyncIterator[None]:
-        self._admit()
+        await unblocked(self._admit)
         self.tasks._begin()  # Again, if the loop that it was started on has ended.
         self._at_work += 1
         try:

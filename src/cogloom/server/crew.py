@@ -192,6 +192,6 @@ def cancel_in_record(record: Record, run_id: str) -> None:
         if isinstance(start := run.events[0], RunStarted) and run.status not in ENDED:
             kept = run.model_dump(include={"answer", "output", "sources", "confidence", "unresolved"})
             place = {"seq": len(run.events) + 1, "time": time.time(), "seconds": run.usage.seconds}
-            record.append(start, RunFinished(status="cancelled", reason="It was cancelled.", **kept, **place))
+            record.append(start, [(RunFinished(status="cancelled", reason="It was cancelled.", **kept, **place), {})])
     finally:
         lease.release()

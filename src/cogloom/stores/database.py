@@ -7,11 +7,12 @@ import os
 import secrets
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
 
 from sqlalchemy import Connection, Table, insert, inspect, select, update
@@ -64,6 +65,9 @@ class Database(ABC):
     @abstractmethod
     def scrub(self) -> None:
         """As `shrink`, but it is an error if it cannot."""
+
+    def close(self) -> None:  # noqa: B027
+        """Lets go of its files."""
 
     def discard(self) -> None:  # noqa: B027
         """Removes what a case's database has outside its folder."""
@@ -150,6 +154,23 @@ def _opened(folder: Path, address: str) -> Database:
     from cogloom.stores.postgres import Postgres
 
     return Postgres(address, folder, case=None if folder == home() else folder.name)
+
+
+def close_database(folder: Path) -> None:
+    """Before its folder is deleted, which Windows refuses while a file in it is open."""
+    with _opening:
+        for key in [key for key in _open if key[0] == folder]:
+            _open.pop(key)[1].close()
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    """A data folder that is thrown away."""
+    with TemporaryDirectory() as name:
+        try:
+            yield Path(name)
+        finally:
+            close_database(Path(name))
 
 
 def has_database() -> bool:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import json
+import shutil
 import time
+from pathlib import Path
 from typing import Any
 
 from sqlalchemy import delete, select, update
@@ -66,6 +68,17 @@ class StoredEval:
         with self.database.writing() as connection:
             for key in keys:
                 connection.execute(delete(eval_cases).filter_by(eval_id=self.eval_id, key=key))
+
+    @property
+    def folder(self) -> Path:
+        """For the memory and the recorded calls of cases that have not ended."""
+        return self.database.folder / "evals" / self.eval_id
+
+    def remove(self) -> None:
+        shutil.rmtree(self.folder, ignore_errors=True)
+        with self.database.writing() as connection:
+            for table in (eval_cases, evals):
+                connection.execute(delete(table).filter_by(eval_id=self.eval_id))
 
     def summary(self) -> dict[str, Any] | None:
         return json.loads(text) if (text := self.row()["summary"]) else None

@@ -28,7 +28,7 @@ def forget_user(database: Database, user: str) -> dict[str, int]:
         doomed = (runs.c.owner == user) | quoting
         rows = connection.execute(select(runs.c.run_id, runs.c.owner, runs.c.status).where(doomed)).all()
         for row in rows:
-            if row.status == "running" and row.run_id not in held and database.lease(row.run_id).is_held:
+            if row.status not in ENDED and row.run_id not in held and database.lease(row.run_id).is_held:
                 raise _going_on(row.run_id)
         connection.execute(delete(events).where(events.c.run_id.in_(select(runs.c.run_id).where(doomed))))
         _leave_worlds(connection, user, touched, reflecting)
@@ -50,6 +50,7 @@ def forget_user(database: Database, user: str) -> dict[str, int]:
         for other in {row.owner for row in rows} - {user}:
             sweep_texts(connection, other)
         _outdate(connection, touched)
+        connection.execute(update(tables.store_format).values(erasures=tables.store_format.c.erasures + 1))
         connection.execute(delete(shelves).filter_by(name=Scope(user).shelf))
     return counts
 

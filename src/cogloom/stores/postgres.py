@@ -24,8 +24,10 @@ from cogloom.stores.timed_leases import TimedLease, lease_seconds
 T = TypeVar("T")
 SCHEMA = "cogloom"
 _PASSING = ("08", "40", "53", "57", "25P03")  # SQLSTATEs: a lost connection, a deadlock, overload or a shutdown.
-_TURN = text("SELECT pg_advisory_xact_lock_shared(:everyone), pg_advisory_xact_lock(CAST(:turn AS bigint))")
-_ALONE = text("SELECT pg_advisory_xact_lock(:everyone)")
+# A frozen process must not keep its locks for longer than it keeps its leases.
+_IDLE = "SELECT set_config('idle_in_transaction_session_timeout', '{}', true)"
+_TURN = "pg_advisory_xact_lock_shared(:everyone), pg_advisory_xact_lock(CAST(:turn AS bigint))"
+_ALONE = "pg_advisory_xact_lock(:everyone)"
 
 
 @cache
@@ -34,9 +36,8 @@ def _engine(address: str, process: int) -> Engine:
         url = make_url(address)
         if url.get_backend_name() not in ("postgres", "postgresql"):
             raise ValueError
-        # A frozen process must not keep its locks for longer than it keeps its leases.
-        idle = f"-c idle_in_transaction_session_timeout={int(lease_seconds() * 1000)} {url.query.get('options', '')}"
-        settings = {"connect_timeout": 5, "tcp_user_timeout": 30_000, "keepalives_idle": 10, "options": idle}
+        # Nothing is set or prepared for the session, since behind a pooler each transaction may have another.
+        settings = {"connect_timeout": 5, "tcp_user_timeout": 30_000, "keepalives_idle": 10, "prepare_threshold": None}
         url = url.set(drivername="postgresql+psycopg")
         return create_engine(url, connect_args=settings, pool_size=5, max_overflow=5, hide_parameters=True)
     except (ArgumentError, ValueError):
@@ -58,6 +59,8 @@ class Postgres(Database):
             f"Postgres at {engine.url.host}:{engine.url.port or 5432}/{engine.url.database}",
         )
         self._engine = engine.execution_options(schema_translate_map={None: self._schema})
+        self._idle = _IDLE.format(int(lease_seconds() * 1000))
+        self._turn, self._alone = (text(f"{self._idle}, {locks}") for locks in (_TURN, _ALONE))
         if case:
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # The sign that there is something to discard.
         self._require_format(self._schema)
@@ -75,14 +78,14 @@ class Postgres(Database):
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:
-        opening = "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ"
+        opening = f"SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; {self._idle}"
         with self._transaction(lambda connection: connection.exec_driver_sql(opening)) as connection:
             yield connection
 
     @contextmanager
     def writing(self, *, flush: bool = False, turn: str | None = "memory") -> Iterator[Connection]:
         keys = {"everyone": self._key(""), "turn": self._key(turn) if turn else None}
-        with self._transaction(lambda c: c.execute(_ALONE if turn == "alone" else _TURN, keys)) as connection:
+        with self._transaction(lambda c: c.execute(self._alone if turn == "alone" else self._turn, keys)) as connection:
             for lease in fences.get():
                 if isinstance(lease, TimedLease):
                     lease.require_in(connection)

@@ -1,6 +1,8 @@
-"""Removes old runs, and the texts that only they used."""
+"""Removes old runs and evals, and the texts that only they used."""
 
 from __future__ import annotations
+
+from dataclasses import dataclass, field
 
 from sqlalchemy import Connection, bindparam, delete, select
 
@@ -8,37 +10,40 @@ from cogloom.stores.database import Database
 from cogloom.stores.evals import StoredEval
 from cogloom.stores.packing import references
 from cogloom.stores.record import Record
-from cogloom.stores.tables import eval_cases, evals, events, jobs, messages, runs, texts, thread_values
+from cogloom.stores.tables import evals, events, jobs, messages, runs, texts, thread_values
 
 
-def prune(database: Database, before: float, keep: int, user: str | None, dry_run: bool) -> list[str]:
+@dataclass
+class Pruned:
+    runs: list[str] = field(default_factory=list)
+    evals: list[str] = field(default_factory=list)
+
+
+def prune(database: Database, before: float, keep: int, user: str | None, dry_run: bool) -> Pruned:
     """Of the runs last active before then, all but the `keep` newest, those that wait and those being run."""
     query = select(runs).order_by(runs.c.updated.desc())
     with database.reading() as connection:
         rows = connection.execute(query if user is None else query.where(runs.c.owner == user)).all()
-    if not dry_run:
-        with database.writing() as connection:
-            ended = delete(jobs).where(jobs.c.outcome.is_not(None), jobs.c.created < before)
-            connection.execute(ended if user is None else ended.filter_by(owner=user))
-    removed, owners = [], set()
+    pruned = Pruned()
     for row in rows[keep:]:
         lease = database.lease(row.run_id)
         if row.updated >= before or Record(database).undecided(row.run_id) or not lease.try_to_take():
             continue
         try:
             if dry_run or _remove(database, row.run_id, row.updated):
-                removed.append(row.run_id)
-                owners.add(row.owner)
+                pruned.runs.append(row.run_id)
         finally:
             lease.release()
-    if not dry_run and user is None:
-        _remove_evals(database, before)
-    if removed and not dry_run:
-        for owner in owners:
-            with database.writing(turn="alone") as connection:
-                sweep_texts(connection, owner)
-        database.shrink()
-    return removed
+    if keep:  # What is no run stays if it is newer than a run that stays.
+        before = min(before, rows[keep - 1].updated if len(rows) >= keep else 0)
+    if user is None:
+        gone = set(pruned.runs)
+        pruned.evals = _old_evals(database, before, {row.eval_id for row in rows if row.run_id not in gone})
+    if not dry_run:
+        for eval_id in pruned.evals:
+            StoredEval(database, eval_id).remove()
+        _tidy(database, before, user)
+    return pruned
 
 
 def _remove(database: Database, run_id: str, updated: float) -> bool:
@@ -50,23 +55,38 @@ def _remove(database: Database, run_id: str, updated: float) -> bool:
         return True
 
 
-def _remove_evals(database: Database, before: float) -> None:
-    """Those that have no run left."""
-    with_runs = select(runs.c.eval_id).where(runs.c.eval_id.is_not(None))
-    query = select(evals.c.eval_id).where(evals.c.started < before, evals.c.eval_id.not_in(with_runs))
+def _old_evals(database: Database, before: float, with_runs: set[str]) -> list[str]:
     with database.reading() as connection:
-        ids = connection.scalars(query).all()
-    for eval_id in (each for each in ids if not StoredEval(database, each).lease().is_held):
-        with database.writing() as connection:
-            for table in (eval_cases, evals):
-                connection.execute(delete(table).filter_by(eval_id=eval_id))
+        ids = connection.scalars(select(evals.c.eval_id).where(evals.c.started < before)).all()
+    return [each for each in ids if each not in with_runs and not StoredEval(database, each).lease().is_held]
+
+
+def _tidy(database: Database, before: float, user: str | None) -> None:
+    """For every owner, and not only those whose runs went just now, since an earlier prune may have been killed."""
+    with database.writing() as connection:
+        ended = delete(jobs).where(jobs.c.outcome.is_not(None), jobs.c.created < before)
+        connection.execute(ended if user is None else ended.filter_by(owner=user))
+        owners = [user] if user is not None else connection.scalars(select(texts.c.owner).distinct()).all()
+    for owner in owners:
+        with database.writing(turn="alone") as connection:
+            sweep_texts(connection, owner)
+    database.shrink()
 
 
 def sweep_texts(connection: Connection, owner: str) -> None:
     unused = set(connection.scalars(select(texts.c.digest).filter_by(owner=owner)))
-    for table in (events, messages, thread_values):
-        for data in connection.scalars(select(table.c.data).filter_by(owner=owner)):
-            unused.difference_update(references(data))
+    parts = select(texts.c.digest, texts.c.text).filter_by(owner=owner).where(~texts.c.text.startswith('"'))
+    within = {digest: references(text) for digest, text in connection.execute(parts)}
+    for query in (
+        select(events.c.data).where(events.c.run_id.in_(select(runs.c.run_id).filter_by(owner=owner))),
+        *(select(table.c.data).filter_by(owner=owner) for table in (messages, thread_values)),
+    ):
+        for data in connection.scalars(query):
+            used = references(data)
+            while used:
+                if (digest := used.pop()) in unused:
+                    unused.remove(digest)
+                    used += within.get(digest, ())
     if unused:
         removal = delete(texts).where(texts.c.owner == owner, texts.c.digest == bindparam("unused"))
         connection.execute(removal, [{"unused": digest} for digest in unused])

@@ -20,13 +20,19 @@ from cogloom.stores import threads
 from cogloom.stores.database import Database
 from cogloom.stores.leases import Lease
 from cogloom.stores.packing import pack, texts_in, unpack
-from cogloom.stores.tables import events, runs
+from cogloom.stores.tables import events, runs, store_format
 
 # Building a statement costs more than running it, so those of every run are built once.
 _ADD_RUN, _ADD_EVENT = insert(runs), insert(events)
 _FIND_RUN = select(runs.c.run_id).where(runs.c.run_id == bindparam("id"))
 _UPDATE_RUN = update(runs).where(runs.c.run_id == bindparam("id"))
+_ERASURES = select(store_format.c.erasures)
+_STATE = frozenset(["values", "update", "output"])  # The fields of events that hold it.
 _UNENDED = runs.c.status.not_in(ENDED)
+
+
+class Erased(InputError):
+    """What a run was about to build on may have been erased."""
 
 
 @dataclass(frozen=True)
@@ -47,32 +53,43 @@ class Record:
     def lease(self, run_id: str) -> Lease:
         return self.database.lease(run_id)
 
-    def create(self, opening: Sequence[Event], tool_context: dict[str, Any], for_thread: Values) -> None:
-        """Adds a run with its first events, all at once."""
+    def erasures(self) -> int:
+        with self.database.reading() as connection:
+            return int(connection.scalar(_ERASURES) or 0)
+
+    def create(
+        self, opening: Sequence[Event], tool_context: dict[str, Any], for_thread: Values, erasures: int | None = None
+    ) -> None:
+        """Adds a run with its first events, all at once. Raises Erased if `erasures` has changed since it was read."""
         start = opening[0]
         assert isinstance(start, RunStarted)
 
         def add(connection: Connection, is_again: bool) -> None:
             if not (is_again and _has(connection, start, start)):
+                if erasures is not None and connection.scalar(_ERASURES) != erasures:
+                    raise Erased("A user was erased while the run was starting. Start it again.")
                 _register(connection, start, tool_context)
                 _add(connection, start, opening, for_thread)
 
         self.database.write(add, turn=_turn_of(start, for_thread))
 
-    def append(self, start: RunStarted, event: Event, for_thread: Values | None = None) -> None:
-        """Adds an event to the run that `start` began and, at the same instant, values to its thread."""
+    def append(self, start: RunStarted, new: Sequence[tuple[Event, Values]]) -> None:
+        """Adds events to the run that `start` began and, at the same instant, each one's values to its thread."""
 
         def add(connection: Connection, is_again: bool) -> None:
-            if is_again and _has(connection, start, event):
+            if is_again and _has(connection, start, new[0][0]):
                 return
-            if isinstance(event, RunFinished | RunResumed):
-                status = event.status if isinstance(event, RunFinished) else "running"
-                connection.execute(_UPDATE_RUN, {"id": start.run_id, "status": status, "updated": event.time})
-            _add(connection, start, [event], for_thread)
+            for event, for_thread in new:
+                if isinstance(event, RunFinished | RunResumed):
+                    status = event.status if isinstance(event, RunFinished) else "running"
+                    change = {"id": start.run_id, "status": status, "updated": event.time}
+                    if not connection.execute(_UPDATE_RUN, change).rowcount:
+                        raise Erased(f'The run "{start.run_id}" has been erased.')
+                _add(connection, start, [event], for_thread)
 
         # Any commit survives a kill. The one before a side effect must survive a power cut too.
-        is_risky = isinstance(event, ToolStarted) and not event.idempotent
-        self.database.write(add, flush=is_risky, turn=_turn_of(start, for_thread))
+        is_risky = any(isinstance(event, ToolStarted) and not event.idempotent for event, _ in new)
+        self.database.write(add, flush=is_risky, turn=_turn_of(start, next(filter(None, (v for _, v in new)), None)))
 
     def has(self, run_id: str) -> bool:
         return self.listing(run_id) is not None
@@ -214,7 +231,8 @@ def _has(connection: Connection, start: RunStarted, event: Event) -> bool:
 
 def _add(connection: Connection, start: RunStarted, new: Sequence[Event], for_thread: Values | None) -> None:
     for event in new:
-        data = pack(connection, start.user, event.model_dump(exclude={"seq", "type"}))
+        fields = event.model_dump(exclude={"seq", "type"})
+        data = pack(connection, start.user, fields, growing=_STATE.intersection(fields))
         row = {"run_id": start.run_id, "seq": event.seq, "owner": start.user, "type": event.type, "data": data}
         connection.execute(_ADD_EVENT, row)
     if for_thread and start.thread is not None:

@@ -39,6 +39,11 @@ class Sqlite(Database):
     def _connect(self) -> sqlite3.Connection:
         return sqlite3.connect(self.name, timeout=_BUSY_SECONDS, check_same_thread=False, isolation_level=None)
 
+    def close(self) -> None:
+        with self._lock:
+            self._connection.close()
+            self._connection.engine.dispose()
+
     def lease(self, name: str) -> Lease:
         return FileLease(self.folder, name)
 

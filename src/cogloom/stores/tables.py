@@ -19,8 +19,16 @@ from sqlalchemy import (
     UnicodeText,
 )
 
+
+def _count_erasures(connection: Connection) -> None:
+    """Format 2 also stores long lists and dicts in parts. Older rows stay as they are."""
+    schema = connection.schema_for_object(store_format)
+    table = f"{schema}.store_format" if schema else "store_format"
+    connection.exec_driver_sql(f"ALTER TABLE {table} ADD COLUMN erasures BIGINT NOT NULL DEFAULT 0")
+
+
 # Each takes the format before it to its own. Add to the end, and never change one that was released.
-MIGRATIONS: list[Callable[[Connection], None]] = []
+MIGRATIONS: list[Callable[[Connection], None]] = [_count_erasures]
 
 
 def current_format() -> int:
@@ -40,7 +48,11 @@ metadata = MetaData()
 _Serial = BigInteger().with_variant(Integer, "sqlite")
 
 store_format = Table(
-    "store_format", metadata, Column("version", Integer, nullable=False), Column("identity", Text, nullable=False)
+    "store_format",
+    metadata,
+    Column("version", Integer, nullable=False),
+    Column("identity", Text, nullable=False),
+    Column("erasures", BigInteger, nullable=False, server_default="0"),  # What was read before one is not written back.
 )
 
 runs = Table(
@@ -77,7 +89,7 @@ texts = Table(
     metadata,
     Column("owner", Text, primary_key=True),
     Column("digest", Text, primary_key=True),
-    Column("text", Text, nullable=False),  # A JSON string, since not every database can store a NUL.
+    Column("text", Text, nullable=False),  # JSON: a string, or a part of a list or a dict. See `packing`.
 )
 
 messages = Table(

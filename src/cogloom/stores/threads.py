@@ -69,6 +69,6 @@ def save(connection: Connection, start: RunStarted, update: Update) -> None:
             add([message for message in value if message not in notices], start.history)
         else:
             connection.execute(delete(thread_values).filter_by(**place, key=key))
-            connection.execute(
-                insert(thread_values), {**place, "key": key, "data": pack(connection, start.user, value)}
-            )
+            if value is not None or ":" not in key:  # No state key has a colon.
+                data = pack(connection, start.user, value, growing=None)
+                connection.execute(insert(thread_values), {**place, "key": key, "data": data})

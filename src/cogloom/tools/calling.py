@@ -5,19 +5,23 @@ from __future__ import annotations
 import asyncio
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from cogloom.core.acting import Action, current_action, setting
+from cogloom.core.concurrency import unblocked
 from cogloom.core.context import Context
 from cogloom.core.decisions import Decision, Pending
-from cogloom.core.errors import ToolError, describe
+from cogloom.core.errors import OutcomeUnknown, ToolError, describe
 from cogloom.core.events import ToolFinished, ToolStarted
 from cogloom.core.journal import ToolJournal
 from cogloom.core.secrets import MASK
+from cogloom.core.unsettled import UnsettledCall
 from cogloom.core.values import as_text, digest, shorten, to_json
 from cogloom.tools.approval import needs_approval
 from cogloom.tools.base import Bound, Tool
+from cogloom.tools.results import as_data
 
 
 @dataclass
@@ -84,6 +88,9 @@ class Invocation:
         journal.refuse_if_pending(name, self._written)
         # The node has not come back to a call that it made before it stopped, so this may be that one in disguise.
         has_drifted = journal.past.claim(journal.scope, name)
+        if twin := self._unsettled_twin(arguments):
+            question = f"An earlier call of {shown} may or may not have taken effect. Run it again?"
+            return pending("unknown_outcome", question).model_copy(update={"arguments": twin.arguments})
         question = f"Run {shown}?"
         if has_drifted:
             question = (
@@ -94,41 +101,58 @@ class Invocation:
             return pending("approval", question)
         return pending("unknown_outcome", question) if has_drifted and not tool.is_idempotent else None
 
+    def _unsettled_twin(self, arguments: dict[str, Any]) -> UnsettledCall | None:
+        """An earlier call that is the same once defaults are filled in, and that may have taken effect."""
+        written = self.journal.secrets.scrub(self._written)
+        for earlier in self.journal.unsettled.of(self.tool.info.name):
+            with suppress(ValueError):
+                if earlier.arguments == written or self.tool.bind(earlier.arguments).arguments == arguments:
+                    return earlier
+        return None
+
     async def _run(self, call: str, bound: Bound) -> Any:
         journal, tool, name = self.journal, self.tool, self.tool.info.name
-        journal.emit(
-            ToolStarted(call=call, tool=name, arguments=self._written, idempotent=tool.is_idempotent, shown=self.shown)
-        )
-        started = time.monotonic()
-
-        def finish(**outcome: Any) -> None:
-            journal.emit(ToolFinished(call=call, tool=name, seconds=round(time.monotonic() - started, 3), **outcome))
+        keys = journal.unsettled.keys
+        key = keys.get(call) or keys.get(_pending_id(call, 0)) or call
+        known = {"arguments": self._written, "idempotent": tool.is_idempotent, "shown": self.shown}
+        journal.emit(ToolStarted(call=call, tool=name, repeats=None if key == call else key, **known))
+        asked = journal.secrets.scrub({"tool": name, "arguments": self._written})
+        seconds, failure = 0.0, None
+        if not (outcome := journal.stand_in(name, asked["arguments"])):
+            try:
+                await journal.saved()
+                started = time.monotonic()
+                outcome, failure = await self._outcome(call, key, bound)
+            finally:
+                journal.unsettled.running.discard(call)  # If it was cancelled, it has no other end.
+            seconds = round(time.monotonic() - started, 3)
             if journal.tape:
                 journal.tape.record("tool", asked, outcome)
+        journal.emit(ToolFinished(call=call, tool=name, seconds=seconds, **outcome))
+        await journal.saved()
+        if outcome.get("error"):
+            raise ToolError(outcome["error"]).of(call) from failure
+        return outcome.get("result")
 
-        asked = journal.secrets.scrub({"tool": name, "arguments": self._written})
-        if given := journal.stand_in(name, asked["arguments"]):
-            journal.emit(ToolFinished(call=call, tool=name, seconds=0, **given))
-            if given.get("error"):
-                raise ToolError(given["error"]).of(call)
-            return given.get("result")
-        timer = asyncio.timeout(tool.spec.timeout)
-        ctx, outer = self.context_for(call), current_action.get()
+    async def _outcome(self, call: str, key: str, bound: Bound) -> tuple[dict[str, Any], Exception | None]:
+        journal, tool, name = self.journal, self.tool, self.tool.info.name
+        timer, ctx, outer = asyncio.timeout(tool.spec.timeout), self.context_for(key), current_action.get()
         ctx.action = Action(name, call, ctx.run_id, time.time(), outer.id if outer else None)
         try:
             async with timer:
                 with setting(current_action, ctx.action):
-                    result = journal.secrets.scrub(to_json(await bound.act(ctx), fallback=str))
+                    result = await bound.act(ctx)
         except Exception as error:
-            reason = f"failed: {describe(error)}"
-            if timer.expired():
-                reason = f"timed out after {tool.spec.timeout:g} s"
-                reason += "." if tool.is_idempotent else ", and may still have taken effect."
+            reason = f"timed out after {tool.spec.timeout:g} s." if timer.expired() else f"failed: {describe(error)}"
+            is_unknown = (timer.expired() or isinstance(error, OutcomeUnknown)) and not tool.is_idempotent
+            reason = f"{reason.rstrip('.')}, and may still have taken effect." if is_unknown else reason
             message = journal.secrets.scrub(to_json(f'The tool "{name}" {reason}'))
-            finish(error=message)
-            raise ToolError(message).of(call) from error
-        finish(result=result)
-        return result
+            return {"error": message, **({"outcome_unknown": True} if is_unknown else {})}, error
+
+        def data() -> Any:
+            return journal.secrets.scrub(as_data(result, lambda text: ctx.note(f'The tool "{name}" has run. {text}')))
+
+        return {"result": await unblocked(data)}, None
 
 
 def _pending_id(call: str, attempt: int) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import os
-from collections.abc import Callable, Collection
+from collections.abc import AsyncIterator, Callable, Collection
 from pathlib import Path
 from types import UnionType
 from typing import Annotated, Any, Union, get_args, get_origin
@@ -67,6 +67,10 @@ class FunctionTool(Tool):
                 values[parameter.name] = Path(os.path.normpath(locate(str(value), base)))
         self._fixed_values = arguments_of(model_of(self._fixed).model_validate(values))
 
+    @property
+    def settings(self) -> dict[str, Any]:
+        return self._fixed_values
+
     def bind(self, arguments: dict[str, Any]) -> Bound:
         try:
             values = arguments_of(self._arguments.model_validate(arguments)) | self._fixed_values
@@ -75,7 +79,11 @@ class FunctionTool(Tool):
 
         async def act(ctx: Context) -> Any:
             named = values | dict.fromkeys(self._contexts, ctx)
-            return await invoke(self._function, *[named.pop(name) for name in self._positional], **named)
+            result = await invoke(self._function, *[named.pop(name) for name in self._positional], **named)
+            # A generator has done nothing until it is read.
+            if isinstance(result, AsyncIterator):
+                return [item async for item in result]
+            return await invoke(list, result) if inspect.isgenerator(result) else result
 
         return Bound(values, act)
 

@@ -12,13 +12,14 @@ from pathlib import Path
 from typing import IO, Any
 
 import httpx2
-from mcp import Client, StdioServerParameters
+from mcp import Client, MCPError, StdioServerParameters
 from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
+from mcp.types import CONNECTION_CLOSED, REQUEST_TIMEOUT
 
 from cogloom.core.chat import ToolInfo
 from cogloom.core.context import Context
-from cogloom.core.errors import InputError, ToolError, describe, first_in, suggest
+from cogloom.core.errors import InputError, OutcomeUnknown, ToolError, describe, first_in, suggest
 from cogloom.core.schemas import Schema
 from cogloom.core.secrets import Secrets
 from cogloom.core.values import as_text, digest, shorten
@@ -106,7 +107,9 @@ class McpServer:
             cause = first_in(error)
             words, details = getattr(cause, "message", None) or describe(cause), getattr(cause, "data", None)
             said = f"{words} ({shorten(as_text(details), 1000)})" if details else words
-            raise ToolError(f'its MCP server "{self._key}" said {said}.{self._last_words()}') from error
+            is_lost = not isinstance(cause, MCPError) or cause.code in (CONNECTION_CLOSED, REQUEST_TIMEOUT)
+            kind = OutcomeUnknown if is_lost or self._refusal.startswith(" It answered 5") else ToolError
+            raise kind(f'its MCP server "{self._key}" said {said}.{self._last_words()}') from error
         value = _value([_text(part) for part in result.content], result.structured_content)
         if result.is_error:
             raise ToolError(as_text(value) or "its MCP server gave no details.")

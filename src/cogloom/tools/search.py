@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -19,7 +20,9 @@ from cogloom.tools.function import SETTING
 
 if TYPE_CHECKING:
     from cogloom.memory.passages import Passages
+    from cogloom.memory.store import Store
 
+_EMBEDDING_SECONDS, _FEW = 20, 500
 _opening = threading.Lock()
 
 
@@ -44,21 +47,46 @@ def search_documents(
     chunks, passages = folder.current(ctx.note)
     if not query.strip():
         return []
-    store = ctx.documents
     try:
         with folder.lock:
-            ranked = passages.ranked(query, k, store.database, store.any_embedder())
+            passages.load(ctx.documents.database, embedder := ctx.documents.any_embedder())
+            passages.embed(query=query, seconds=_EMBEDDING_SECONDS)
+            ranked = passages.ranked(query, k, embedder)
+        if missing := len(passages.missing):
+            ctx.note(f"{missing:,} of {len(chunks):,} passages are not indexed yet, and were searched by words alone.")
     except ModelError as error:
         ctx.note(f"Searching by words alone. {error}")
-        ranked = passages.ranked(query, k, store.database, None)
+        ranked = passages.ranked(query, k, None)
     close = [chunks[at] for at, value in ranked if value >= cutoff * ranked[0][1]]
     return [{"source": chunk.source, "text": chunk.text} for chunk in close]
+
+
+def index_documents(path: Path, store: Store) -> None:
+    """Before a run, so that its searches need not wait. What goes wrong here is told when it searches."""
+    with _opening:
+        folder = _folder_at(path)
+    with suppress(ToolError, ModelError):
+        _, passages = folder.current(lambda _: None)
+        with folder.lock:
+            passages.load(store.database, store.any_embedder())
+            if len(passages.missing) < _FEW:
+                return passages.embed()
+            from rich.console import Console
+            from rich.markup import escape
+            from rich.progress import Progress
+
+            with Progress(console=Console(stderr=True), redirect_stdout=False, redirect_stderr=False) as progress:
+                task = progress.add_task(escape(f"Indexing {len(passages.missing):,} passages of {path.name}"))
+                progress.update(task, total=len(passages.missing))
+                passages.embed(on_page=lambda count: progress.advance(task, count))
+    return None
 
 
 class _Folder:
     def __init__(self, root: Path) -> None:
         self._root, self.lock = root, threading.Lock()
         self._files: dict[Path, tuple[tuple[int, int], list[Chunk]]] = {}  # Its stamp, and its passages.
+        self._unread: dict[Path, str] = {}  # Why not.
         self._current: tuple[list[Chunk], Passages] | None = None
 
     def current(self, warn: Callable[[str], None]) -> tuple[list[Chunk], Passages]:
@@ -69,21 +97,24 @@ class _Folder:
                 path: (stat.st_mtime_ns, stat.st_size) for path in documents_in(self._root) for stat in [path.stat()]
             }
             if self._current is None or stamps != {path: stamp for path, (stamp, _) in self._files.items()}:
-                self._files = {path: (stamp, self._chunks(path, stamp, warn)) for path, stamp in stamps.items()}
+                self._files = {path: (stamp, self._chunks(path, stamp)) for path, stamp in stamps.items()}
                 chunks = [chunk for _, each in self._files.values() for chunk in each]
                 self._current = chunks, Passages([(chunk.title, chunk.text) for chunk in chunks])
+            for path in stamps.keys() & self._unread:
+                warn(f"Left out of the search: {self._unread[path]}")
             if not self._current[0]:
                 raise ToolError(f"{self._root} holds no document that can be read.")
             return self._current
 
-    def _chunks(self, path: Path, stamp: tuple[int, int], warn: Callable[[str], None]) -> list[Chunk]:
+    def _chunks(self, path: Path, stamp: tuple[int, int]) -> list[Chunk]:
         if path in self._files and self._files[path][0] == stamp:
             return self._files[path][1]
         source = well_formed(path.name if path == self._root else path.relative_to(self._root).as_posix())
+        self._unread.pop(path, None)
         try:
             return chunks_of(path, source)
         except InputError as error:
-            warn(f"Left out of the search: {error}")
+            self._unread[path] = str(error)
             return []
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import re
 import shlex
 from typing import Annotated, Any, Literal, Self
 
@@ -29,8 +31,19 @@ class Approval(Frozen):
         raise invalid("bad-value", "write `approval: required`, or {by: user, when: file.py:name}, or leave it out.")
 
 
+def _words(command: Any) -> Any:
+    """As a shell splits it. Beside a Windows path, a backslash is no escape."""
+    if not isinstance(command, str):
+        return command
+    words = shlex.shlex(command, posix=True)
+    words.whitespace_split, words.commenters = True, ""
+    if os.name == "nt" or re.search(r"\b[A-Za-z]:\\", command):
+        words.escape = ""
+    return list(words)
+
+
 class McpSpec(Frozen):
-    command: Annotated[list[str], BeforeValidator(lambda v: shlex.split(v) if isinstance(v, str) else v)] = []
+    command: Annotated[list[str], BeforeValidator(_words)] = []
     env: dict[str, str] = Field({}, description="The command gets these variables, and of ours only PATH and the like.")
     url: Address | None = None
     headers: dict[str, str] = {}

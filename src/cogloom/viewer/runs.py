@@ -41,13 +41,13 @@ class Salvaged:
 
 def salvaged(record: Record, name: str, after: int = 0) -> Salvaged:
     listed, rows, stored = record.as_stored(record.find(name), after)
-    events, texts, last = list[Event](), dict[str, str](), rows[-1][0] if rows else after
+    events, texts, last = list[Event](), dict[str, Any](), rows[-1][0] if rows else after
     for seq, kind, data in rows:
         with suppress(ValueError, TypeError, RecursionError):
             events.append(parse_event({**json.loads(data), "seq": seq, "type": kind}))
     for reference, text in stored.items():
         with suppress(ValueError):
-            texts[reference] = str(json.loads(text))
+            texts[reference] = json.loads(text)
     return Salvaged(listed, events, texts, last, last - after - len(events))
 
 

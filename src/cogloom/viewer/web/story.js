@@ -18,6 +18,7 @@ export class Story {
   #byScope = new Map();
   #asked = new Map();
   #texts = new Map();
+  #parts = new Map();
 
   constructor(data) {
     Object.assign(this, { id: data.run_id, graph: data.graph, picture: data.picture, hasFile: data.has_file });
@@ -35,11 +36,23 @@ export class Story {
 
   #resolved(value) {
     if (typeof value === "string") {
-      return value[0] === "\x01" ? this.#texts.get(value) ?? "[This text is missing from the record.]" : value;
+      return value[0] === "\x01" ? this.#stored(value) : value;
     }
     if (value === null || typeof value !== "object" || JSON.isRawJSON?.(value)) return value;
+    if (Array.isArray(value) && value[0] === "\x01") {
+      // A long list or object, in two parts.
+      const [first, second] = value.slice(1).map((part) => this.#resolved(part));
+      return Array.isArray(second) ? [].concat(first, second) : { ...first, ...second };
+    }
     if (Array.isArray(value)) return value.map((item) => this.#resolved(item));
     return Object.fromEntries(Object.entries(value).map(([key, item]) => [key, this.#resolved(item)]));
+  }
+
+  #stored(reference) {
+    const found = this.#texts.get(reference) ?? "[This text is missing from the record.]";
+    if (typeof found === "string") return found;
+    if (!this.#parts.has(reference)) this.#parts.set(reference, this.#resolved(found));
+    return this.#parts.get(reference);
   }
 
   #take(event) {

@@ -1,0 +1,183 @@
+"""What is stored grows in line with the work, and work that would not end is refused."""
+
+import json
+import shutil
+import sqlite3
+from pathlib import Path
+
+import chromadb
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import cogloom
+from cogloom import GraphError, InputError, ScriptedModel, node
+from cogloom.tools.spec import McpSpec
+from support.agents import events_of, one_node
+from support.shell import cli, cli_json, write
+
+TEXT = st.sampled_from(["", "a", "\x01", "\x01" + "0" * 32, "long " * 50])
+DATA = st.recursive(
+    st.none() | st.booleans() | st.integers(0, 2) | st.just(1.0) | TEXT,
+    lambda inner: (
+        st.builds(lambda items, times: items * times, st.lists(inner, max_size=3), st.sampled_from([1, 9, 30]))
+        | st.builds(lambda item, count: {f"k{-at}": item for at in range(count)}, inner, st.sampled_from([0, 1, 40]))
+    ),
+    max_leaves=4,
+)
+
+
+def query(sql):
+    with sqlite3.connect("home/cogloom.db") as database:
+        return database.execute(sql).fetchone()[0]
+
+
+def adding():
+    grow = node(writes=["log"])(lambda state: {"log": [*state["log"], f"{state['input']} " * 10]})
+    return one_node(grow, state={"log": {"default": [], "scope": "thread"}}, output="log")
+
+
+@settings(max_examples=40)
+@given(DATA)
+def test_any_state_comes_back_from_the_record_as_it_was(value):
+    graph = one_node(node(writes=["result"])(lambda state: {"result": value}), output="result")
+
+    stored = cogloom.load_run(graph.run().run_id)
+
+    assert json.dumps([stored.output, stored.events[-2].update]) == json.dumps([value, {"result": value}])
+
+
+def test_a_list_that_gains_an_entry_a_turn_is_stored_about_once_and_outlives_old_runs():
+    graph, sizes = adding(), []
+    for turn in range(1, 161):
+        graph.run(f"entry{turn}", thread="t")
+        if turn in (40, 160):
+            sizes.append(
+                query("SELECT total(length(data)) FROM events") + query("SELECT total(length(text)) FROM texts")
+            )
+
+    cli_json("runs", "prune", "--keep", "1")
+
+    assert sizes[1] < 4.6 * sizes[0]
+    assert [entry.split()[0] for entry in graph.run("last", thread="t").output[:-1]] == [
+        f"entry{n}" for n in range(1, 161)
+    ]
+
+
+def test_a_prune_that_was_killed_finishes_next_time():
+    adding().run({"input": "zebra " * 50, "log": ["zebra"] * 40}, user="ana")
+    with sqlite3.connect("home/cogloom.db") as database:  # As it is left just after the run has gone.
+        database.executescript("DELETE FROM runs; DELETE FROM events")
+
+    cli_json("runs", "prune")
+
+    assert not any(b"zebra" in file.read_bytes() for file in Path("home").glob("cogloom.db*"))
+
+
+def test_small_users_share_collections_and_a_large_one_moves_to_its_own(endpoint, monkeypatch):
+    monkeypatch.setenv("COGLOOM_EMBEDDER", "openai:words")
+    with cogloom.Memory.open() as memory:
+        for user in range(40):
+            (old,) = memory.add([{"id": "home", "text": f"User{user} lives in Nantes."}], user=f"u{user}")
+            memory.add({"text": f"User{user} lives in Lyon.", "supersedes": old}, user=f"u{user}")
+        memory.add([f"Box {at} is red." for at in range(2100)], user="u7")
+
+        assert [hit.text for hit in memory.search("lives", user="u3")] == ["User3 lives in Lyon."]
+        assert memory.search("lives in", user="u7")[0].text == "User7 lives in Lyon."
+    with chromadb.PersistentClient(shutil.copytree("home/chroma", "copy")) as client:
+        counts = [collection.count() for collection in client.list_collections()]
+    assert (sum(counts), max(counts), len(counts) <= 17) == (2140, 2101, True)
+
+
+def test_a_large_folder_is_indexed_once_and_then_only_what_changed(endpoint, monkeypatch):
+    monkeypatch.setenv("COGLOOM_EMBEDDER", "openai:words")
+    write("docs/parts.md", "".join(f"# Part {at}\nGasket {at}.\n" for at in range(2500)))
+    call = "{use: call, with: {tool: s, arguments: {query: '{{ input }}'}}, next: end}"
+    graph = write(
+        "graph.yaml", f"tools: {{s: {{use: search_documents, with: {{path: docs}}}}}}\nstart: a\nnodes: {{a: {call}}}"
+    )
+
+    assert "Indexing 2,500 passages" in cli("run", graph, "gasket").stderr
+    endpoint.embedded.clear()
+    write("docs/new.txt", "A new page.")
+    cli_json("run", graph, "gasket")
+
+    assert [text for text in endpoint.embedded if "ferry" not in text] == ["new: A new page.", "gasket"]
+
+
+def test_a_search_on_a_partial_index_says_so(endpoint, monkeypatch):
+    monkeypatch.setenv("COGLOOM_EMBEDDER", "openai:words")
+    monkeypatch.setattr("cogloom.tools.search._EMBEDDING_SECONDS", 0)
+    write("docs/a.txt", "A page.")
+
+    @node(writes=["result"])
+    def add_and_search(state, ctx):
+        write("docs/parts.md", "".join(f"# Part {at}\nGasket {at}.\n" for at in range(300)))
+        return {"result": ctx.call("s", query="page")}
+
+    run = one_node(add_and_search, tools={"s": {"use": "search_documents", "with": {"path": "docs"}}}).run()
+
+    assert "172 of 301 passages are not indexed yet" in events_of(run, "noted")[0].text
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        "{% for i in range(100000) %}{% for j in range(1000) %}{% endfor %}{% endfor %}",
+        "{{ 10 ** (10 ** 9) }}",
+        "{{ 'x' * 10 ** 10 }}",
+    ],
+)
+def test_a_template_that_would_not_end_fails_its_run(template):
+    run = one_node("prompt", {"prompt": template}).run(model=ScriptedModel())
+
+    assert (run.status, "too large" in run.reason or "turns of loops" in run.reason) == ("failed", True)
+
+
+def test_a_slow_pattern_costs_only_its_case():
+    graph = one_node(node(writes=["answer"])(lambda state: {"answer": state["input"]}))
+    evaluator = {"use": "regex", "with": {"pattern": r"^(a|aa|\w)+$"}}
+
+    slow, fine = cogloom.evaluate(graph, [{"input": "a" * 80 + "!"}, {"input": "fine"}], [evaluator]).scenarios
+
+    assert ("took more than 2 s" in slow.results[0].error, fine.results[0].score) == (True, 1)
+
+
+def test_values_that_cannot_be_stored_are_refused_in_words():
+    graph, deep = adding(), {}
+    for _ in range(5000):
+        deep = {"in": deep}
+
+    with pytest.raises(InputError, match="4,200 digits"):
+        graph.run({"log": [10**5000]})
+    with pytest.raises(InputError, match="nested more than 100 deep"):
+        graph.run(tool_context=deep)
+    with pytest.raises(InputError, match="cannot be stored"):
+        graph.run(tool_context={"n": 10**5000})
+
+
+@pytest.mark.parametrize(
+    ("value", "words"),
+    [("[" + "1," * 100_001 + "]", "100,000 values"), (f"[&s {'x' * 40_000}{', *s' * 2000}]", "characters")],
+    ids=["many values", "one long value many times"],
+)
+def test_a_file_past_its_limits_is_refused(value, words):
+    with pytest.raises(GraphError, match=words):
+        cogloom.load(write("graph.yaml", f"state: {{k: {{default: {value}}}}}"))
+
+
+def test_a_windows_path_keeps_its_backslashes():
+    assert McpSpec(command=r'C:\tools\node.exe "C:\my files\a.js"').command == [
+        r"C:\tools\node.exe",
+        r"C:\my files\a.js",
+    ]
+    assert McpSpec(command=r"node my\ files/a#1.js").command == ["node", "my files/a#1.js"]
+
+
+def test_a_chroma_address_keeps_its_path_and_a_wrong_one_is_warned_of(endpoint):
+    settings = {"COGLOOM_CHROMA": endpoint.url.replace("/v1", "/chroma"), "COGLOOM_EMBEDDER": "openai:words"}
+
+    result = cli("memory", "add", "Ana keeps bees.", **settings)
+
+    assert (result.returncode, "/chroma cannot be used" in result.stderr) == (0, True)
+    assert any(path.startswith("/chroma/api/v2/") for path in endpoint.paths)
