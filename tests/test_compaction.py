@@ -1,6 +1,7 @@
 """Compaction of a transcript: from Python, the command, and LangChain."""
 
 import json
+import re
 
 import pytest
 from hypothesis import given, settings
@@ -11,6 +12,7 @@ from langchain_core.language_models import FakeListChatModel
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 from langchain_openai import ChatOpenAI
 
+import cogloom
 from cogloom import InputError, ModelError, ScriptedModel, compact
 from cogloom.compaction.exact import Value, listing, read_listing
 from cogloom.middleware import CompactionMiddleware
@@ -263,3 +265,22 @@ def test_the_middleware_keeps_a_calls_reasoning_even_where_it_cuts_the_call():
     kept = sent[0].messages[-2]
     assert (kept.id, kept.content[0], kept.additional_kwargs) == ("own", thinking, {"reasoning_content": "Hm."})
     assert len(str(kept.tool_calls)) < 2000
+
+
+@pytest.mark.parametrize("is_declared", [True, False])
+@pytest.mark.parametrize("strategy", ["naive-summary", "hierarchical-summary", "structured-state", "hybrid-ledger"])
+def test_a_history_larger_than_the_window_is_summarised_in_pieces(endpoint, strategy, is_declared):
+    def summary(request):
+        if len(text := str(request["messages"])) > 16_000:
+            return error(400, "The prompt is too long.")
+        codes = sorted(set(re.findall(r"K\d+X", text)))
+        lists = dict.fromkeys(["decisions", "pending_actions", "forbidden_behaviours", "entities", "ledger"], ())
+        return lists | {"facts": codes} if "response_format" in request else " ".join(codes) or "Nothing."
+
+    endpoint.script(any=summary)
+    history = [said("user", f"{'plain log line ' * (4000 if at == 9 else 40)}K{at}X") for at in range(30)]
+    model = {"model": "openai:m", **({"context_window": 4000} if is_declared else {})}
+
+    made = cogloom.compact(history, strategy=strategy, budget=1500, keep_last=1, model=model)
+
+    assert (made.error, [at for at in range(30) if f"K{at}X" not in str(made.messages)]) == (None, [])

@@ -252,3 +252,12 @@ def test_a_later_export_brings_its_corrections_and_a_common_fact_is_corrected_fo
     other.add(earlier)
     other.add(memory.export()["items"])
     assert texts(other.list(agent="support")) == ["Ana lives in Lyon."]
+
+
+@pytest.mark.live
+def test_the_multilingual_embedder_finds_english_facts_by_questions_in_other_languages():
+    facts = {"我对什么过敏": "Lin is allergic to peanuts.", "¿Dónde vive mi hermana?": "Lin's sister lives in Oslo."}
+    with Memory.open(embedder="local:sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2") as memory:
+        memory.add([*facts.values(), "Lin drives a red car.", "Lin works as a nurse."])
+
+        assert {question: memory.search(question)[0].text for question in facts} == facts

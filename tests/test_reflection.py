@@ -1,5 +1,7 @@
 """`reflect` and `recall`: what is learned, and what comes back."""
 
+from datetime import date
+
 import pytest
 
 from cogloom import Graph, InputError, ScriptedModel, node
@@ -11,17 +13,9 @@ def facts_of(memory, **whose):
     return texts(memory.list(kind="fact", **{"user": "ana", **whose}))
 
 
-@pytest.mark.parametrize(
-    ("said", "claim"),
-    [
-        ("Birch hired me.", fact("Ana is employed by Birch.", supersedes="Ana works at Acme")),
-        ("I now work at Birch.", "Ana now works at Birch."),
-    ],
-    ids=["named by the model", "missed by the model"],
-)
-def test_a_correction_is_what_comes_back_and_history_keeps_the_first(memory, said, claim):
+def test_a_correction_is_what_comes_back_and_history_keeps_the_first(memory):
     tell("I work at Acme.", "Ana works at Acme.", reply="Acme is a fine place to work.")
-    tell(said, claim)
+    tell("Birch hired me.", fact("Ana is employed by Birch.", supersedes="Ana works at Acme"))
     shown = seen_by_model("Where do I work?", thread="new")
     assert "Birch" in shown
     assert "Acme" not in shown
@@ -32,7 +26,7 @@ def test_a_correction_is_what_comes_back_and_history_keeps_the_first(memory, sai
 @pytest.mark.parametrize(
     ("first", "said", "second"),
     [
-        ("Ana likes tea.", "I like jazz.", fact("Ana likes jazz.", supersedes="Ana likes tea.")),
+        ("Ana likes tea.", "I like jazz.", fact("Ana likes jazz.", supersedes="Ana likes opera.")),
         ("Ana likes tea.", "Actually, now I like jazz.", fact("Ana likes jazz.")),
         ("Ana works at Acme.", "I now also work at Birch.", fact("Ana works at Birch.")),
         ("Ana's sister lives in Oslo.", "My sister now works in Rome.", fact("Ana's sister works in Rome.")),
@@ -204,14 +198,26 @@ def test_the_planner_sees_the_lesson_of_that_users_similar_task():
             fact("Ana's blood type is A-.", supersedes="Ana's blood type is A+"),
             True,
         ),
-        ("Ana can swim.", "I cannot swim.", fact("Ana cannot swim."), True),
-        ("Ana lives in New York.", "Sorry, I meant York.", fact("Ana lives in York."), True),
+        ("Ana loves coffee.", "I hate coffee.", fact("Ana hates coffee.", supersedes="Ana loves coffee."), True),
+        ("Ana owns a Fiat.", "I sold the Fiat.", fact("Ana sold the Fiat.", supersedes="Ana owns a Fiat."), True),
+        (
+            "Ana likes coffee.",
+            "Ya me cansé del café, ahora lo odio.",
+            fact("Ana hates coffee.", source="ahora lo odio", supersedes="Ana likes coffee."),
+            True,
+        ),
+        (
+            "Ana 喜欢猫。",
+            "我不喜欢猫了。",
+            fact("Ana 不喜欢猫。", source="我不喜欢猫了", supersedes="Ana 喜欢猫。"),
+            True,
+        ),
         ("Ana knows C++.", "I know C#.", fact("Ana knows C#."), False),
         ("Ana lives in Lyon.", "I moved to Bonn in 2005.", fact("Ana moved to Bonn in 2005."), False),
         ("Ana's girl is called Mia.", "My girl is called Zoe, she is 3 now.", fact("Ana's girl is called Zoe."), False),
     ],
 )
-def test_small_differences_decide_what_is_a_correction(memory, first, said, second, is_replaced):
+def test_the_model_decides_what_is_a_correction(memory, first, said, second, is_replaced):
     memory.add(first, user="ana")
     tell(said, second)
     assert facts_of(memory) == [first, second["claim"]][is_replaced:]
@@ -222,7 +228,8 @@ def test_what_was_said_last_stands_whichever_thread_is_reflected_on_first(memory
     for town, text in said.items():
         tell(text, thread=town)
     for town in reversed(said):
-        chat().catch_up(user="ana", thread=town, model=ScriptedModel(Reflection=reflection(f"Ana lives in {town}.")))
+        claim = fact(f"Ana lives in {town}.", supersedes="Ana lives in Lyon.")
+        chat().catch_up(user="ana", thread=town, model=ScriptedModel(Reflection=reflection(claim)))
     assert (facts_of(memory), len(memory.history(user="ana"))) == (["Ana lives in Lyon."], 2)
 
 
@@ -264,7 +271,7 @@ def test_an_erased_fact_does_not_come_back_through_its_message(memory):
 
 def test_a_correction_of_half_a_claim_leaves_the_other_half(memory):
     tell("I work at Acme and I like tea.", "Ana works at Acme and likes tea.")
-    tell("I now work at Birch.", "Ana works at Birch.")
+    tell("I now work at Birch.", fact("Ana works at Birch.", supersedes="Ana works at Acme."))
     assert facts_of(memory) == ["Ana likes tea.", "Ana works at Birch."]
 
 
@@ -273,3 +280,38 @@ def test_the_agents_own_reply_comes_back_only_if_it_bears_on_the_question():
     tell("Suggest a novel.", reply="Try the novel Middlemarch.")
     assert "experiences" not in seen_by_model("Where do I work?")
     assert "Middlemarch" in seen_by_model("Which novel did you suggest?")
+
+
+@pytest.mark.parametrize(
+    ("said", "reply", "source", "is_kept"),
+    [
+        ("我对花生过敏。", "Noted: you are allergic to peanuts.", "我对花生过敏", True),
+        ("Well, I'm allergic to, er, peanuts!", "I see.", "\u201cI\u2019m allergic to \u2026 peanuts\u201d", True),
+        ("Hello there.", "Hi.", "I am allergic to peanuts", False),
+        ("Hello there.", "You are allergic to peanuts.", "You are allergic to peanuts.", False),
+    ],
+    ids=["translated", "retyped", "invented", "the agent's own words"],
+)
+def test_a_fact_is_kept_if_its_quotation_is_in_a_persons_message(memory, said, reply, source, is_kept):
+    tell(said, fact("Ana is allergic to peanuts.", source=source), reply=reply)
+    assert facts_of(memory) == ["Ana is allergic to peanuts."] * is_kept
+
+
+def test_reflection_knows_the_date_and_a_recalled_fact_shows_its_own(memory):
+    memory.add({"text": "Ana sees the dentist tomorrow.", "time": "2026-03-02T12:00:00Z"}, user="ana")
+    model, days = ScriptedModel(text="Soon.", Reflection=reflection()), {str(date.today())}
+
+    chat().run("When do I see the dentist?", model=model, user="ana")
+
+    assert "tomorrow. (as of 2026-03-0" in str(model.requests[0])
+    assert any(day in prompt_of(model.requests[1]) for day in {*days, str(date.today())})
+
+
+@pytest.mark.parametrize(("named", "answer", "facts"), [("Ana likes tea.", "No", 2), (None, "Yes", 1)])
+def test_a_small_model_is_asked_again_whether_the_old_fact_still_holds(memory, named, answer, facts):
+    memory.add("Ana likes tea.", user="ana")
+    model = ScriptedModel(text=["I see.", answer], Reflection=reflection(fact("Ana likes mate.", supersedes=named)))
+
+    chat().run("I like mate.", model={"use": model, "profile": "small"}, user="ana")
+
+    assert (len(facts_of(memory)), "Old fact: Ana likes tea." in prompt_of(model.requests[-1])) == (facts, True)

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import gc
 import importlib
+import io
 import os
 import sys
 import traceback
+from pathlib import Path
 
 import click
 
@@ -59,11 +61,22 @@ def _cogloom() -> None:
     """Planner-executor agents declared as graphs."""
 
 
+def _read_dotenv() -> None:
+    """In the working folder. A variable that is already set keeps its value."""
+    if (path := Path(".env")).is_file():
+        from dotenv import load_dotenv
+
+        from cogloom.core.textfiles import read_text
+
+        load_dotenv(stream=io.StringIO(read_text(path)))
+
+
 def main() -> None:
     gc.set_threshold(50_000)  # Starting up makes many objects and no garbage.
     prepare_streams()
     flags = sys.argv[1 : sys.argv.index("--")] if "--" in sys.argv else sys.argv[1:]
     try:
+        _read_dotenv()
         code = _cogloom.main(prog_name="cogloom", standalone_mode=False)
     except click.exceptions.NoArgsIsHelpError as error:
         error.show()

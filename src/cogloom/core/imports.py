@@ -3,22 +3,16 @@
 from __future__ import annotations
 
 import importlib
-import sys
-import threading
 import traceback
 from collections.abc import Callable
 from pathlib import Path
-from types import ModuleType
 from typing import Annotated, Any
 
 from pydantic import WithJsonSchema
 
+from cogloom.core import modules
 from cogloom.core.errors import InputError, describe, suggest
 from cogloom.core.frozen import parsed_by
-from cogloom.core.textfiles import read_bytes
-from cogloom.core.values import digest
-
-_loading = threading.RLock()
 
 
 def locate(name: str, folder: Path) -> Path:
@@ -31,7 +25,10 @@ def load_object(reference: str, folder: Path) -> Any:
     if not where or not name:
         raise InputError(f'"{reference}" names nothing. Write file.py:name or package.module:name.', "bad-import")
     try:
-        module = _load_file(locate(where, folder)) if where.endswith(".py") else importlib.import_module(where)
+        if where.endswith(".py"):
+            module = modules.load_file(locate(where, folder), folder)
+        else:
+            module = importlib.import_module(where) if where.startswith("cogloom.") else modules.load(where, folder)
     except InputError:
         raise
     except (Exception, SystemExit) as error:
@@ -40,26 +37,6 @@ def load_object(reference: str, folder: Path) -> Any:
         public = [known for known in vars(module) if not known.startswith("_")]
         raise InputError(f'{where} has no "{name}". {suggest(name, public, "Define it there.")}', "bad-import")
     return getattr(module, name)
-
-
-def _load_file(path: Path) -> ModuleType:
-    """One module a file, so that its nodes and tools share their globals. An edited file loads afresh."""
-    source = read_bytes(path, 16 * 2**20)
-    path = path.resolve()
-    name = f"_cogloom_{digest(str(path), source.decode('latin-1'))}"
-    with _loading:
-        if name not in sys.modules:
-            module = sys.modules[name] = ModuleType(name)
-            module.__file__ = str(path)
-            # As for a script, its neighbours can be imported. Last, so that they shadow nothing.
-            if str(path.parent) not in sys.path:
-                sys.path.append(str(path.parent))
-            try:
-                exec(compile(source, path, "exec", dont_inherit=True), vars(module))
-            except BaseException:
-                del sys.modules[name]
-                raise
-        return sys.modules[name]
 
 
 def _line(error: BaseException, where: str) -> str:

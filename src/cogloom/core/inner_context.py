@@ -78,6 +78,16 @@ class InnerContext(Context):
         return reply.text
 
     @property
+    def replays_first_release(self) -> bool:
+        """Then prompts must hold what they held in that release, for its recording to match."""
+        return bool(self.tape and self.tape.of_first_release)
+
+    @property
+    @abstractmethod
+    def context_window(self) -> int | None:
+        """As it is declared for the node's model."""
+
+    @property
     @abstractmethod
     def turn(self) -> Turn: ...
 

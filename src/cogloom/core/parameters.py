@@ -5,15 +5,16 @@ from __future__ import annotations
 import functools
 import inspect
 from collections.abc import Callable, Iterable
-from typing import Annotated, Any, get_type_hints
+from types import UnionType
+from typing import Annotated, Any, Union, get_args, get_origin, get_type_hints
 
 from pydantic import BaseModel, ConfigDict, Field, create_model
 
 from cogloom.core.errors import InputError, describe, suggest
 
 
-def parameters_of(function: Callable[..., Any]) -> list[inspect.Parameter]:
-    """Its named parameters, with their annotations evaluated. A missing annotation is `Any`."""
+def parameters_of(function: Callable[..., Any], *, variadic: bool = False) -> list[inspect.Parameter]:
+    """Its named parameters, or all, with their annotations evaluated. A missing annotation is `Any`."""
     inner = function.func if isinstance(function, functools.partial) else function
     annotated = (
         inner if inspect.isroutine(inner) else inner.__init__ if inspect.isclass(inner) else type(inner).__call__
@@ -29,18 +30,27 @@ def parameters_of(function: Callable[..., Any]) -> list[inspect.Parameter]:
     return [
         parameter.replace(annotation=hints.get(name, Any))
         for name, parameter in signature.parameters.items()
-        if parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
+        if variadic or parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
     ]
 
 
 def model_of(parameters: Iterable[inspect.Parameter]) -> type[BaseModel]:
+    """Text in `Annotated` describes its parameter."""
     # Aliases, because a parameter may be called `schema`, `json` or `_id`, and a field may not.
     fields: dict[str, Any] = {}
     for index, parameter in enumerate(parameters):
         default = ... if parameter.default is parameter.empty else parameter.default
-        fields[f"p{index}"] = (Annotated[parameter.annotation, Field(alias=parameter.name)], default)
+        told = {"description": text} if (text := " ".join(_texts_in(parameter.annotation))) else {}
+        fields[f"p{index}"] = (Annotated[parameter.annotation, Field(alias=parameter.name, **told)], default)  # type: ignore[call-overload]
     config = ConfigDict(extra="forbid", arbitrary_types_allowed=True, coerce_numbers_to_str=True)
     return create_model("Arguments", __config__=config, **fields)
+
+
+def _texts_in(annotation: Any) -> list[str]:
+    if get_origin(annotation) is Annotated:
+        return [each for each in annotation.__metadata__ if isinstance(each, str)]
+    is_union = get_origin(annotation) in (Union, UnionType)
+    return [text for member in get_args(annotation) for text in _texts_in(member)] if is_union else []
 
 
 def arguments_of(parsed: BaseModel) -> dict[str, Any]:

@@ -2,19 +2,11 @@
 
 from __future__ import annotations
 
-import codecs
-import re
 from pathlib import Path
 
 from cogloom.core.errors import InputError, suggest
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8"),
-)
+_UNLIKELY = ("utf-7", "hz", "iso2022_jp_2", "iso2022_kr")  # Plain ASCII can pass for these.
 
 
 def read_bytes(path: Path, max_bytes: int) -> bytes:
@@ -36,8 +28,17 @@ def read_bytes(path: Path, max_bytes: int) -> bytes:
 
 def read_text(path: Path, max_bytes: int = 2**20) -> str:
     """The file's text with Unix line ends, whatever its encoding and this machine's locale."""
-    text = _decode(_without_stray_nuls(read_bytes(path, max_bytes)))
-    if text is None or "\0" in text:
+    import chardet
+
+    data = read_bytes(path, max_bytes)
+    found = chardet.detect(
+        data,
+        encoding_era=chardet.EncodingEra.MODERN_WEB,
+        max_bytes=max_bytes,
+        prefer_superset=True,
+        exclude_encodings=_UNLIKELY,
+    )
+    if found["encoding"] is None or "\0" in (text := data.decode(found["encoding"], "replace")):
         raise InputError(f"{path} is not text in a known encoding. Save it as UTF-8.", "not-text")
     return text.replace("\ufeff", "").removesuffix("\x1a").replace("\r\n", "\n").replace("\r", "\n")
 
@@ -48,34 +49,3 @@ def write_file(path: Path, content: str | bytes, advice: str = "Choose another p
         path.write_bytes(content.encode(errors="replace") if isinstance(content, str) else content)
     except OSError as error:
         raise InputError(f"{path} cannot be written: {error.strerror}. {advice}") from error
-
-
-def _without_stray_nuls(data: bytes) -> bytes:
-    """A crash leaves stray NULs in a UTF-8 log. UTF-16 has far more, and mostly not side by side."""
-    if b"\0" not in data or data.startswith(tuple(mark for mark, _ in _MARKS)):
-        return data
-    is_stray = len(re.findall(b"\0+", data)) * 50 < len(data) and data.decode(errors="ignore").encode() == data
-    return data.replace(b"\0", b"") if is_stray else data
-
-
-def _decode(data: bytes) -> str | None:
-    marked = next((encoding for mark, encoding in _MARKS if data.startswith(mark)), None)
-    if marked or b"\0" not in data:
-        try:
-            return data.decode(marked or "utf-8")
-        except UnicodeDecodeError:
-            if marked:
-                return None
-    # In Western text accents stand among plain letters, and on a few of them a detector often errs.
-    if b"\0" not in data and _mostly_lone_accents(data):
-        return data.decode("cp1252", errors="replace")
-    from charset_normalizer import from_bytes
-
-    guess = from_bytes(data).best()
-    return None if guess is None else str(guess)
-
-
-def _mostly_lone_accents(data: bytes) -> bool:
-    high = [index for index, byte in enumerate(data[:100_000]) if byte > 127]
-    paired = sum(data[index + 1 : index + 2] > b"\x7f" for index in high)
-    return paired * 3 <= len(high)

@@ -24,7 +24,7 @@ class Wording:
     facts: Sequence[str]  # What the built-in prompt was filled with.
 
     def matches(self, asked: dict[str, Any], recorded: dict[str, Any]) -> bool:
-        if asked["tools"] != recorded["tools"] or _title(asked) != _title(recorded) or not recorded["messages"]:
+        if _tools(asked) != _tools(recorded) or _title(asked) != _title(recorded) or not recorded["messages"]:
             return False
         (opening, prompt, sequel), (_, _, own_sequel) = _parts(recorded["messages"]), _parts(asked["messages"])
         if not opening or sequel != own_sequel or not self._has_system(text_of(opening[0].get("content"))):
@@ -40,6 +40,11 @@ class Wording:
             return recorded == self.system
         parts = recorded.split("\n\n")
         return any("\n\n".join(parts[:at] + parts[at + 1 :]) == self.system for at in range(len(parts)))
+
+
+def _tools(asked: dict[str, Any]) -> list[tuple[str, str, set[str]]]:
+    """That release left out the text of `Annotated`, and what `*` and `**` take."""
+    return [(each["name"], each["description"], set(each["parameters"].get("required", ()))) for each in asked["tools"]]
 
 
 def _title(asked: dict[str, Any]) -> str | None:

@@ -70,7 +70,7 @@ class RunContext(InnerContext):
     def memory(self) -> Memory:
         from cogloom.memory.memory import Memory
 
-        return Memory(self.turn.store, self.turn.scope, is_hypothetical=self.turn.is_hypothetical)
+        return Memory(self.turn.store, self.turn.scope, is_hypothetical=self.turn.is_hypothetical, now=self.now)
 
     @property
     def turn(self) -> Turn:
@@ -81,6 +81,10 @@ class RunContext(InnerContext):
         if self.tape and "model" in self.tape.replays:
             return self.tape.profile_of(self.node)
         return "general" if self._node.model_calls == 0 else self._models()[0].profile
+
+    @property
+    def context_window(self) -> int | None:
+        return getattr(self._frame.roles.of(self._node), "window", None)
 
     @property
     def seconds(self) -> float:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import builtins
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
@@ -43,8 +43,10 @@ class Memory:
 
     A node's `ctx.memory` has the run's user, world and agent."""
 
-    def __init__(self, store: Store, scope: Scope, *, is_hypothetical: bool = False) -> None:
-        self._store, self._scope, self._is_hypothetical = store, scope, is_hypothetical
+    def __init__(
+        self, store: Store, scope: Scope, *, is_hypothetical: bool = False, now: Callable[[], datetime] | None = None
+    ) -> None:
+        self._store, self._scope, self._is_hypothetical, self._now = store, scope, is_hypothetical, now
 
     @classmethod
     def open(cls, folder: str | os.PathLike[str] | None = None, *, embedder: Any = None) -> Self:
@@ -66,6 +68,8 @@ class Memory:
         """Stores all of the items or none, and returns their ids. A repeat has the id of what it repeats."""
         given = [items] if isinstance(items, str | Mapping | Item) else builtins.list(items)
         checked = [parsed(Item, item, f"Item {number}") for number, item in enumerate(given, 1)]
+        if self._now:  # A run's clock, which a replay sets back.
+            checked = [item if item.time else item.model_copy(update={"time": self._now()}) for item in checked]
         batches = transfer.by_scope(checked, self._within(whose), whose)
         return self._store.add(batches) if batches and not self._is_hypothetical else []
 

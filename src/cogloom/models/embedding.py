@@ -1,4 +1,4 @@
-"""Turns texts into unit vectors, with a local ONNX model or an OpenAI-compatible endpoint."""
+"""Turns texts into unit vectors, with a local model or an OpenAI-compatible endpoint."""
 
 from __future__ import annotations
 
@@ -61,6 +61,7 @@ class _Local(Embedder):
         import onnxruntime
         from tokenizers import Tokenizer
 
+        from cogloom.models.bert import Bert
         from cogloom.models.weights import fetch_embedder
 
         onnxruntime.disable_telemetry_events()
@@ -72,7 +73,8 @@ class _Local(Embedder):
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # A chat model needs the cores next.
         try:
             self._tokenizer = Tokenizer.from_file(str(vocabulary))
-            self._session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+            self._bert = Bert(path.parent) if path.suffix == ".safetensors" else None
+            self._session: Any = self._bert or onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
         except Exception as error:  # Neither library has an error type of its own.
             reason = shorten(describe(error), 200)
             raise SetupError(f"{path} cannot be loaded ({reason}). If it is damaged, delete its folder.") from error
@@ -85,7 +87,10 @@ class _Local(Embedder):
         for index, row in enumerate(rows):
             ids[index, : len(row)], mask[index, : len(row)] = row, 1
         offered = {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)}
-        outputs = self._session.run(None, {each.name: offered[each.name] for each in self._session.get_inputs()})
+        if self._bert:
+            outputs = [self._bert.states(ids, mask)]
+        else:
+            outputs = self._session.run(None, {each.name: offered[each.name] for each in self._session.get_inputs()})
         pooled = [output for output in outputs if output.ndim == 2]
         return pooled[0] if pooled else (outputs[0] * mask[..., None].astype(np.float32)).sum(axis=1)
 

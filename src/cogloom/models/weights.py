@@ -17,7 +17,7 @@ from cogloom.core.errors import CogloomError, SetupError, describe
 from cogloom.core.values import shorten
 
 _PREFERRED = ("q8_0", "q6_k", "q5_k_m", "q4_k_m", "q4_0")
-_ONNX_FILES = ("onnx/model_quantized.onnx", "onnx/model.onnx", "model.onnx")
+_ENCODER_FILES = ("onnx/model_quantized.onnx", "onnx/model.onnx", "model.onnx", "model.safetensors")
 
 
 def cached_path(repository: str, suffix: str = ".gguf") -> Path:
@@ -31,10 +31,11 @@ def fetch(name: str) -> Path:
 
 
 def fetch_embedder(name: str) -> Path:
-    """An ONNX file, which has a tokenizer.json beside it or in the folder above."""
+    """An ONNX or a safetensors file, which has a tokenizer.json beside it or in the folder above."""
     if name.lower().endswith(".onnx"):
         return Path(name)
-    return _once(name, cached_path(name, ".embedder"), _download_embedder, "onnx") / "model.onnx"
+    folder = _once(name, cached_path(name, ".embedder"), _download_embedder, "onnx")
+    return next(folder.glob("model.*"), folder / "model.onnx")
 
 
 def _once(name: str, target: Path, download: Callable[[str, Path], Path], kind: str) -> Path:
@@ -76,12 +77,13 @@ def _get(repository: str, work: Path, file: str) -> Path:
 
 def _download_embedder(repository: str, work: Path) -> Path:
     files = _announced(repository, work)[1]
-    model = next((file for file in _ONNX_FILES if file in files), None)
+    model = next((file for file in _ENCODER_FILES if file in files), None)
     if model is None or "tokenizer.json" not in files:
-        raise SetupError(f"{repository} has no tokenizer.json and onnx/model.onnx. Name an ONNX export of it.")
+        raise SetupError(f"{repository} lacks tokenizer.json, or a model as ONNX or safetensors. Name another.")
     (work / "done").mkdir(parents=True, exist_ok=True)
-    for file, name in ((model, "model.onnx"), ("tokenizer.json", "tokenizer.json")):
-        _get(repository, work, file).replace(work / "done" / name)
+    _get(repository, work, model).replace(work / "done" / f"model{Path(model).suffix}")
+    for file in {"tokenizer.json", "config.json"}.intersection(files):
+        _get(repository, work, file).replace(work / "done" / file)
     return work / "done"
 
 

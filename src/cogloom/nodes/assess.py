@@ -26,6 +26,7 @@ from cogloom.core.state import State, Update
 from cogloom.core.templates import Text, is_true
 from cogloom.core.values import to_json
 from cogloom.nodes.assessors.briefing import briefing
+from cogloom.nodes.assessors.corrections import MOST_CHECKS
 from cogloom.nodes.bootstrap import assessor_named, usual_assessors
 
 
@@ -48,6 +49,8 @@ class Entry(Gates):
 
 
 class Pace(Settings):
+    checks = MOST_CHECKS
+
     conversation_length: Positive = Field(32, description="The most messages that an assessor reads at once.")
     timeout: Seconds = Field(600, description="For each assessor.")
 

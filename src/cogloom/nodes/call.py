@@ -24,7 +24,8 @@ class CallSettings(Settings):
             yield ("tool",), "unknown-tool", f'no tool "{self.tool}". {suggest(self.tool, tools)}'
         elif tool := tools[self.tool]:
             known = tool.parameters.get("properties", {})
-            if unknown := [name for name in self.arguments if name not in known]:
+            takes_others = tool.parameters.get("additionalProperties") not in (None, False)
+            if unknown := [name for name in self.arguments if name not in known and not takes_others]:
                 for name in unknown:
                     yield (
                         ("arguments", name),

@@ -25,7 +25,7 @@ from cogloom.core.inner_context import InnerContext
 from cogloom.core.limits import Positive
 from cogloom.core.node import Settings
 from cogloom.core.values import to_json
-from cogloom.nodes.strategies import PLAIN, ask
+from cogloom.nodes.strategies import PLAIN, ask_once
 
 CHECKED = "checked"
 _LINE, _READ, _WORTH_A_SUMMARY = 300, 3000, 100
@@ -62,9 +62,7 @@ class StrategySettings(Settings):
 
     @property
     def model_calls(self) -> int | None:
-        return {CHECKED: int(self.summary), "none": 0, "prompt-stripping": 0, "naive-summary": 1}.get(
-            self.strategy.name
-        )
+        return {CHECKED: int(self.summary), "none": 0, "prompt-stripping": 0}.get(self.strategy.name)
 
 
 async def with_plain_strategy(
@@ -98,7 +96,7 @@ async def with_checked(
     if ctx and settings.summary and made.evicted and made.room > _WORTH_A_SUMMARY:
         lines = [*made.earlier.summary, *(condensed(line, _LINE) for line in as_lines(flattened(made.evicted)))]
         try:
-            summary = (await ask(ctx, "summary", [condensed("\n".join(lines), _READ)], made.room // 4)).strip()
+            summary = (await ask_once(ctx, "summary", [condensed("\n".join(lines), _READ)], made.room // 4)).strip()
         except ModelError as error:
             trouble = f"No summary was made. {error}"
         stated = [value.text for value in values_in(summary) if value.rank == ESSENTIAL and not value.text.isalpha()]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from datetime import UTC
 from typing import Any
 
 from cogloom.core.chat import text_of
@@ -43,8 +44,11 @@ def _line(item: Item, text: str) -> dict[str, Any]:
 
 
 def _facts(state: State, ctx: InnerContext) -> list[dict[str, Any]]:
+    zone = UTC if ctx.replays_first_release else ctx.now().tzinfo
+
     def worded(fact: Item) -> str:
-        dated = f" (as of {fact.time:%Y-%m-%d})" if fact.type == "status" else ""
+        is_dated = fact.type == "status" or not ctx.replays_first_release
+        dated = f" (as of {fact.time.astimezone(zone):%Y-%m-%d})" if fact.time and is_dated else ""
         return f"{fact.speaker + ': ' if fact.speaker else ''}{shorten(fact.text, 1000)}{dated}"
 
     return list({worded(fact): _line(fact, worded(fact)) for fact in _found(state, ctx, "fact")}.values())[:_MOST]

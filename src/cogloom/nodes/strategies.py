@@ -9,13 +9,17 @@ from typing import Any
 
 from pydantic import BaseModel, Field, create_model
 
-from cogloom.compaction.sizes import tokens_in
+from cogloom.compaction.exact import condensed
+from cogloom.compaction.sizes import clipped, tokens_in
 from cogloom.compaction.transcripts import as_lines
 from cogloom.core.chat import Message
+from cogloom.core.errors import ModelError
 from cogloom.core.inner_context import InnerContext
+from cogloom.models.faults import is_overflow
 from cogloom.nodes.prompting import data_file
 
 _CHUNK, _FAN_IN, _LEDGER_LENGTH = 10, 4, 10
+_INSTRUCTIONS, _LEAST_ROOM = 200, 200
 _ANNOTATION = re.compile(
     r"<(think|thinking|thought|actions?)>.*?</\1>|[\[(](?:internal )?(?:thought|actions?|plan)s?:[^\])\n]*[\])]"
     r"|^[ \t]*(?:internal )?(?:thought|action)s?:[^\n]*$",
@@ -41,6 +45,36 @@ def prompt_stripping(messages: list[Message]) -> list[Message]:
 
 
 async def ask(ctx: InnerContext, what: str, lines: list[str], budget: int, schema: Any = None) -> Any:
+    """What does not fit the model's window is shortened a piece at a time, and then the results together."""
+    ctx.may_cut_prompt, room = False, ctx.context_window and ctx.context_window * 3 // 4 - _INSTRUCTIONS
+    while True:
+        size = tokens_in("\n".join(lines))
+        try:
+            if not room or size <= room or room < _LEAST_ROOM:
+                return await ask_once(ctx, what, lines, budget, schema)
+            pieces = _pieces(lines, room)
+            made = [await ask_once(ctx, what, piece, min(budget, room // 3), schema) for piece in pieces]
+            # Each is held to a third of the room, so that every round is shorter than the last.
+            lines = [condensed(_sections(each) if schema else each, room // 3) for each in made]
+        except ModelError as error:
+            if not is_overflow(str(error)) or (room := min(room or size, size) // 2) < _LEAST_ROOM:
+                raise
+
+
+def _pieces(lines: list[str], room: int) -> list[list[str]]:
+    pieces, used = [list[str]()], 0
+    for line in lines:
+        while line:
+            part = clipped(line, room - 1) or line
+            line, size = line[len(part) :], tokens_in(part) + 1
+            if used + size > room and used:
+                pieces, used = [*pieces, []], 0
+            pieces[-1].append(part)
+            used += size
+    return pieces
+
+
+async def ask_once(ctx: InnerContext, what: str, lines: list[str], budget: int, schema: Any = None) -> Any:
     words = min(max(budget * 2 // 3, 40), 400)
     instructions = data_file("compact")[what].format(words=words)
     return await ctx.model("\n".join([*lines, "", instructions]), schema=schema, system=data_file("compact")["system"])

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import io
-import logging
 import os
 import re
 from collections.abc import Iterator
@@ -12,11 +10,18 @@ from pathlib import Path
 
 from cogloom.core.errors import InputError, describe
 from cogloom.core.passages import split
-from cogloom.core.textfiles import read_bytes, read_text
-from cogloom.core.values import well_formed
+from cogloom.core.textfiles import read_text
+from cogloom.core.values import shorten, well_formed
+from cogloom.tools import pdf
+from cogloom.tools.readers import MAX_FILE_BYTES, READERS
 
-SUFFIXES = (".txt", ".text", ".md", ".markdown", ".mdx", ".rst", ".log", ".pdf")
-MAX_FILE_BYTES = 50 * 2**20
+SUFFIXES = (".txt", ".text", ".rst", ".log", ".pdf", *READERS)
+_SOURCE_CODE = tuple(
+    f".{suffix}"
+    for group in ("py js jsx ts tsx java kt go rs rb php c h cc cpp hpp cs swift", "scala lua r sql sh ps1 css tex")
+    for suffix in group.split()
+)
+_NOT_THE_USERS = ("__MACOSX", "__pycache__", "node_modules", "Thumbs.db", "desktop.ini")
 _HEADING = re.compile(r"#{1,6}[ \t]+(\S.*)")
 
 
@@ -27,25 +32,39 @@ class Chunk:
     text: str
 
 
-def documents_in(root: Path) -> Iterator[Path]:
+def files_in(root: Path) -> Iterator[Path]:
+    """All but hidden ones, and those that programs leave behind."""
     if root.is_file():
         yield root
     for folder, folders, files in os.walk(root):
-        folders[:] = sorted(name for name in folders if not name.startswith(".") and name != "__MACOSX")
-        for name in sorted(files):
-            path = Path(folder, name)
-            if name.lower().endswith(SUFFIXES) and not name.startswith((".", "~$")) and path.is_file():
-                yield path
+        folders[:] = sorted(name for name in folders if not name.startswith(".") and name not in _NOT_THE_USERS)
+        paths = (Path(folder, name) for name in sorted(files) if not name.startswith((".", "~$", *_NOT_THE_USERS)))
+        yield from filter(Path.is_file, paths)
+
+
+def is_document(path: Path) -> bool:
+    return path.suffix.lower() in (*SUFFIXES, *_SOURCE_CODE)
+
+
+def documents_in(root: Path) -> Iterator[Path]:
+    return (path for path in files_in(root) if path == root or is_document(path))
 
 
 def chunks_of(path: Path, source: str) -> list[Chunk]:
     """Raises InputError, naming the file, if it cannot be read."""
-    name = well_formed(path.stem).replace("_", " ")
-    if path.suffix.lower() == ".pdf":
-        pages = enumerate(_pdf_pages(path), 1)
-        return [Chunk(f"{source}#page={number}", name, text) for number, page in pages for text in split(page)]
-    text = read_text(path, MAX_FILE_BYTES)
-    sections = _sections(text) if path.suffix.lower().startswith(".m") else [("", text)]
+    name, suffix = well_formed(path.stem).replace("_", " "), path.suffix.lower()
+    try:
+        if suffix == ".pdf":
+            pages = enumerate(map(well_formed, pdf.pages_of(path)), 1)
+            chunks = [Chunk(f"{source}#page={number}", name, text) for number, page in pages for text in split(page)]
+            if not chunks:
+                raise InputError(f"{path} holds no text. If it is a scan, run it through OCR.")
+            return chunks
+        sections = _sections(READERS[suffix](path)) if suffix in READERS else [("", read_text(path, MAX_FILE_BYTES))]
+    except InputError:
+        raise
+    except Exception as error:  # A damaged file can make its library raise nearly anything.
+        raise InputError(f"{path} is damaged or locked ({shorten(describe(error), 200)}). Save it again.") from error
     return [
         Chunk(source, heading or name, f"{heading}: {passage}" if heading else passage)
         for heading, body in sections
@@ -65,17 +84,3 @@ def _sections(markdown: str) -> Iterator[tuple[str, str]]:
         else:
             heading = f"{heading} - {found[1]}" if heading else found[1]
     yield (heading, "\n".join(lines)) if "".join(lines).strip() else ("", heading)
-
-
-def _pdf_pages(path: Path) -> list[str]:
-    from pypdf import PdfReader
-
-    logging.getLogger("pypdf").setLevel(logging.ERROR)
-    data = read_bytes(path, MAX_FILE_BYTES)
-    try:
-        pages = [well_formed(page.extract_text()) for page in PdfReader(io.BytesIO(data)).pages]
-    except Exception as error:  # A damaged PDF can raise nearly anything.
-        raise InputError(f"{path} is damaged or locked ({describe(error)}). Save it again.") from error
-    if not "".join(pages).strip():
-        raise InputError(f"{path} holds no text. If it is a scan, run it through OCR.")
-    return pages

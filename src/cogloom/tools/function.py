@@ -5,11 +5,12 @@ from __future__ import annotations
 import inspect
 import os
 from collections.abc import AsyncIterator, Callable, Collection
+from inspect import Parameter
 from pathlib import Path
-from types import UnionType
-from typing import Annotated, Any, Union, get_args, get_origin
+from types import GenericAlias, UnionType
+from typing import Annotated, Any, Union, Unpack, get_args, get_origin, get_type_hints
 
-from pydantic import PydanticUserError, ValidationError
+from pydantic import PydanticUserError, TypeAdapter, ValidationError
 from pydantic.json_schema import GenerateJsonSchema
 
 from cogloom.core.chat import ToolInfo
@@ -26,6 +27,12 @@ from cogloom.tools.base import Bound, Tool
 from cogloom.tools.spec import ToolSpec
 
 SETTING = object()  # `Annotated[T, SETTING]` marks a parameter that only the graph may set.
+_ABSENT = object()
+_NOT_JSON = (
+    "a model cannot write one of its arguments as JSON. Give that parameter a simpler type, "
+    "or fix its value under `with`."
+)
+_VARIADIC = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
 
 
 class _Quiet(GenerateJsonSchema):
@@ -38,8 +45,12 @@ class FunctionTool(Tool):
     def __init__(self, name: str, function: Callable[..., Any], spec: ToolSpec) -> None:
         super().__init__(spec)
         self._function = function
-        parameters = parameters_of(function)
-        self._positional = [p.name for p in parameters if p.kind is p.POSITIONAL_ONLY]
+        try:
+            parameters, self._spread, self._others = _signature(function)
+        except PydanticUserError as error:
+            raise InputError(_NOT_JSON, "bad-tool") from error
+        by_position = (Parameter.POSITIONAL_ONLY, *([Parameter.POSITIONAL_OR_KEYWORD] if self._spread else []))
+        self._positional = [p.name for p in parameters if p.kind in by_position]
         self._contexts = [p.name for p in parameters if _is(p.annotation, Context, InnerContext)]
         others = [p for p in parameters if p.name not in self._contexts]
         self.parameter_names = [p.name for p in others]
@@ -48,12 +59,10 @@ class FunctionTool(Tool):
         try:
             self._arguments = model_of(p for p in others if p not in self._fixed)
             schema = self._arguments.model_json_schema(schema_generator=_Quiet)
+            if self._others:
+                schema["additionalProperties"] = self._others.json_schema() or True
         except PydanticUserError as error:
-            raise InputError(
-                "a model cannot write one of its arguments as JSON. Give that parameter a simpler type, "
-                "or fix its value under `with`.",
-                "bad-tool",
-            ) from error
+            raise InputError(_NOT_JSON, "bad-tool") from error
         for part in subschemas(schema):
             part.pop("title", None)  # They only repeat the names, at a price in tokens.
         self.info = ToolInfo(name, spec.description or inspect.getdoc(function) or name, schema)
@@ -72,20 +81,45 @@ class FunctionTool(Tool):
         return self._fixed_values
 
     def bind(self, arguments: dict[str, Any]) -> Bound:
+        own = (*self.parameter_names, *self._contexts)
+        others = {name: value for name, value in arguments.items() if self._others and name not in own}
         try:
-            values = arguments_of(self._arguments.model_validate(arguments)) | self._fixed_values
+            values = arguments_of(
+                self._arguments.model_validate({k: v for k, v in arguments.items() if k not in others})
+            )
+            values = {name: value for name, value in values.items() if value is not _ABSENT} | self._fixed_values
+            values |= {name: self._others.validate_python(value) for name, value in others.items() if self._others}
         except ValidationError as error:
             raise ValueError(summarise(error)) from None
 
         async def act(ctx: Context) -> Any:
-            named = values | dict.fromkeys(self._contexts, ctx)
-            result = await invoke(self._function, *[named.pop(name) for name in self._positional], **named)
+            named: dict[str, Any] = values | dict.fromkeys(self._contexts, ctx)
+            positional = [*map(named.pop, self._positional), *(named.pop(self._spread) if self._spread else ())]
+            result = await invoke(self._function, *positional, **named)
             # A generator has done nothing until it is read.
             if isinstance(result, AsyncIterator):
                 return [item async for item in result]
             return await invoke(list, result) if inspect.isgenerator(result) else result
 
         return Bound(values, act)
+
+
+def _signature(function: Callable[..., Any]) -> tuple[list[Parameter], str | None, TypeAdapter[Any] | None]:
+    """The parameters that a model can name, the one that `*` spreads, and the type of any others that `**` takes."""
+    declared = parameters_of(function, variadic=True)
+    parameters = [p for p in declared if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
+    spread, others = (next((p for p in declared if p.kind is kind), None) for kind in _VARIADIC)
+    if spread and others and spread.annotation is Any:  # As a decorator has them, which passes both on.
+        spread = None
+    if spread:
+        items = GenericAlias(list, spread.annotation)
+        parameters.append(Parameter(spread.name, Parameter.KEYWORD_ONLY, default=(), annotation=items))
+    if others and get_origin(others.annotation) is Unpack:
+        (fields,), others = get_args(others.annotation), None
+        for name, annotation in get_type_hints(fields).items():
+            default = Parameter.empty if name in fields.__required_keys__ else _ABSENT
+            parameters.append(Parameter(name, Parameter.KEYWORD_ONLY, default=default, annotation=annotation))
+    return parameters, spread.name if spread else None, TypeAdapter(others.annotation) if others else None
 
 
 def _is(annotation: Any, *wanted: type) -> bool:

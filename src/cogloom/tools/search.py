@@ -15,14 +15,14 @@ from cogloom.core.errors import InputError, ModelError, ToolError
 from cogloom.core.frozen import invalid
 from cogloom.core.inner_context import InnerContext
 from cogloom.core.values import well_formed
-from cogloom.tools.documents import SUFFIXES, Chunk, chunks_of, documents_in
+from cogloom.tools.documents import SUFFIXES, Chunk, chunks_of, documents_in, files_in, is_document
 from cogloom.tools.function import SETTING
 
 if TYPE_CHECKING:
     from cogloom.memory.passages import Passages
     from cogloom.memory.store import Store
 
-_EMBEDDING_SECONDS, _FEW = 20, 500
+_EMBEDDING_SECONDS, _FEW, _NAMED = 20, 500, 20
 _opening = threading.Lock()
 
 
@@ -93,9 +93,11 @@ class _Folder:
         from cogloom.memory.passages import Passages
 
         with self.lock:
-            stamps = {
-                path: (stat.st_mtime_ns, stat.st_size) for path in documents_in(self._root) for stat in [path.stat()]
-            }
+            files = {path: path == self._root or is_document(path) for path in files_in(self._root)}
+            stamps = {path: (stat.st_mtime_ns, stat.st_size) for path in files if files[path] for stat in [path.stat()]}
+            if others := [well_formed(path.relative_to(self._root).as_posix()) for path in files if not files[path]]:
+                more = f" and {len(others) - _NAMED:,} more" if len(others) > _NAMED else ""
+                warn(f"Left out of the search, as no kind that it reads: {', '.join(others[:_NAMED])}{more}.")
             if self._current is None or stamps != {path: stamp for path, (stamp, _) in self._files.items()}:
                 self._files = {path: (stamp, self._chunks(path, stamp)) for path, stamp in stamps.items()}
                 chunks = [chunk for _, each in self._files.values() for chunk in each]

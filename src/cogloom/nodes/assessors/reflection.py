@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from datetime import datetime
 from typing import Any, get_args
 
 from cogloom.core import persona
@@ -55,7 +56,7 @@ async def _reflect(state: State, ctx: InnerContext) -> Learned:
         messages[-1]["content"] = _from_template(template, ctx.character, setting, lines, ctx)
     reply = await ctx.typed(messages, _Reflection())
     examples = " ".join(as_text(message["content"]) for message in state["briefing"][1:-1:2])
-    facts, dropped = accepted_facts(reply["facts"][:_MAX_ITEMS], lines, known, examples, str(ctx.turn.thread))
+    facts, dropped = await accepted_facts(reply["facts"][:_MAX_ITEMS], lines, known, examples, ctx)
     pairs: dict[tuple[str, str], Relationship] = {}
     for proposed in (reply.get("relationships") or [])[:_MAX_ITEMS]:
         try:
@@ -97,12 +98,22 @@ def _setting(
     speakers = {line["name"] for line in state["new_messages"] if line["role"] == "user"}
     room = "group" if ctx.world or len(speakers) > 1 else "private"
     lines = [f"You are {ctx.turn.agent_name}, in a {room} thread. People: {', '.join(people)}."]
+    lines += [] if ctx.replays_first_release else [_dates(state["new_messages"], ctx)]
     lines += [f"Your bio: {shorten(' '.join(ctx.character.bio), 600)}"] if ctx.character else []
     lines += [
         f"Known relationship: {seen.source} to {seen.target} ({', '.join(seen.tags)})"
         for seen in [seen for seen in related if seen.source in present and seen.target in present][:10]
     ]
     return "\n".join([*lines, *(f"Known fact: {shorten(fact.text, 300)}" for fact in known)])
+
+
+def _dates(messages: list[Any], ctx: InnerContext) -> str:
+    zone, firsts = ctx.now().tzinfo, dict[str, str]()
+    for line in messages:
+        firsts.setdefault(f"{datetime.fromisoformat(line['time']).astimezone(zone):%A %Y-%m-%d}", line["text"])
+    first, *later = firsts
+    since = "".join(f' From "{shorten(firsts[day], 40)}" on, they are of {day}.' for day in later)
+    return f'The messages are of {first}.{since} In a claim, write a day such as "tomorrow" as its date.'
 
 
 def _from_template(template: str, character: Character, setting: str, lines: list[Any], ctx: InnerContext) -> str:

@@ -1,0 +1,130 @@
+"""Reads each kind of document as Markdown, in which every row of a table has the names of its columns."""
+
+from __future__ import annotations
+
+import csv
+import io
+import re
+import zipfile
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from datetime import datetime, time
+from pathlib import Path
+from typing import Any
+
+from cogloom.core.errors import InputError
+from cogloom.core.textfiles import read_bytes, read_text
+
+MAX_FILE_BYTES = 50 * 2**20
+_MAX_UNPACKED_BYTES = 10 * MAX_FILE_BYTES
+_RULE = re.compile(r"\s*\|?\s*:?-+:?\s*(\|\s*:?-+:?\s*)*\|?\s*")
+
+
+def labelled(rows: Iterable[Sequence[Any]]) -> str:
+    """The names are in the first row that is not a title. Each row is a paragraph, so no passage ends inside one."""
+    table = [cells for row in rows if any(cells := list(map(_cell, row)))]
+    widest = max((sum(map(bool, row)) for row in table[:20]), default=0)
+    at = next((at for at, row in enumerate(table) if sum(map(bool, row)) >= min(widest, max(2, widest / 2))), 0)
+    if len(table) < at + 2:
+        return "\n\n".join("; ".join(filter(None, row)) for row in table)
+    lines = [" ".join(filter(None, row)) for row in table[:at]]
+    for row in table[at + 1 :]:
+        width = max(len(row), len(table[at]))
+        pairs = zip([*table[at], *[""] * width][:width], [*row, *[""] * width], strict=False)
+        lines.append(
+            "; ".join(f"{name}: {cell or '(blank)'}" if name else cell for name, cell in pairs if name or cell)
+        )
+    return "\n\n".join(lines)
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, datetime) and value.time() == time():
+        value = value.date()
+    return "" if value is None else " ".join((f"{value:.15g}" if isinstance(value, float) else str(value)).split())
+
+
+def markdown(path: Path) -> str:
+    return _with_labelled_tables(read_text(path, MAX_FILE_BYTES))
+
+
+def _with_labelled_tables(text: str) -> str:
+    lines, kept, at, in_code = text.split("\n"), list[str](), 0, False
+    while at < len(lines):
+        in_code ^= lines[at].lstrip().startswith(("```", "~~~"))
+        if in_code or not (
+            at + 1 < len(lines) and "|" in lines[at] and "|" in lines[at + 1] and _RULE.fullmatch(lines[at + 1][:2000])
+        ):
+            kept.append(lines[at])
+            at += 1
+            continue
+        end = next((end for end in range(at + 2, len(lines)) if "|" not in lines[end]), len(lines))
+        rows = (line.strip().removeprefix("|").removesuffix("|") for line in [lines[at], *lines[at + 2 : end]])
+        kept += ["", labelled([cell.replace("\\|", "|") for cell in re.split(r"(?<!\\)\|", row)] for row in rows), ""]
+        at = end
+    return "\n".join(kept)
+
+
+def html(path: Path) -> str:
+    from markdownify import markdownify
+
+    how = {"heading_style": "ATX", "escape_asterisks": False, "escape_underscores": False, "table_infer_header": True}
+    return _with_labelled_tables(markdownify(read_text(path, MAX_FILE_BYTES), strip=["a", "img"], **how))  # type: ignore[arg-type]
+
+
+def separated(path: Path) -> str:
+    text = re.sub(r"\Asep=.\n", "", read_text(path, MAX_FILE_BYTES))
+    separator = "\t" if path.suffix.lower() == ".tsv" else max(",;\t|", key=text[:10_000].count)
+    with suppress(csv.Error):
+        separator = csv.Sniffer().sniff(text[:10_000], ",;\t|").delimiter
+    return labelled(csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True))
+
+
+def workbook(path: Path) -> str:
+    from openpyxl import load_workbook
+
+    def shown(cell: Any) -> Any:
+        is_share = isinstance(cell.value, int | float) and "%" in cell.number_format
+        return f"{cell.value * 100:.12g}%" if is_share else cell.value
+
+    sections = []
+    for sheet in load_workbook(_archive(path), read_only=True, data_only=True).worksheets:
+        sheet.reset_dimensions()  # Some programs write them wrongly.
+        if table := labelled(list(map(shown, row)) for row in sheet.iter_rows()):
+            sections.append(f"# {sheet.title}\n{table}")
+    return "\n".join(sections)
+
+
+def word(path: Path) -> str:
+    from docx import Document
+    from docx.table import Table
+
+    def text_of(paragraph: Any) -> str:
+        """With tracked insertions, which `paragraph.text` leaves out."""
+        parts = paragraph._p.xpath(".//w:r/w:t | .//w:r/w:tab | .//w:r/w:br")
+        return "".join(part.text or " " for part in parts)
+
+    def blocks(holder: Any) -> Iterator[str]:
+        for block in holder.iter_inner_content():
+            if isinstance(block, Table):
+                yield labelled([" ".join(blocks(cell)) for cell in row.cells] for row in block.rows)
+            else:
+                is_heading = block.style is not None and str(block.style.name).startswith(("Heading", "Title"))
+                yield "# " * is_heading + text_of(block)
+
+    return "\n\n".join(blocks(Document(_archive(path))))
+
+
+def _archive(path: Path) -> io.BytesIO:
+    data = io.BytesIO(read_bytes(path, MAX_FILE_BYTES))
+    if sum(entry.file_size for entry in zipfile.ZipFile(data).infolist()) > _MAX_UNPACKED_BYTES:
+        raise InputError(f"{path} unpacks to more than {_MAX_UNPACKED_BYTES // 2**20} MB. Split it.", "too-large")
+    return data
+
+
+READERS: dict[str, Callable[[Path], str]] = {
+    **dict.fromkeys([".md", ".markdown", ".mdx"], markdown),
+    **dict.fromkeys([".html", ".htm"], html),
+    **dict.fromkeys([".csv", ".tsv"], separated),
+    ".xlsx": workbook,
+    ".docx": word,
+}
