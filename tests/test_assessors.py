@@ -158,4 +158,4 @@ def test_the_examples_of_reflection_can_be_met_and_can_be_missed():
 def test_a_misspelt_assessor_is_a_problem_with_a_suggestion():
     (problem,) = problems_in("start: a\nnodes:\n  a: {use: assess, with: {assessors: [reflecton]}, next: end}")
     assert (problem.line, 'Did you mean "reflection"' in problem.message) == (3, True)
-    assert one_node("reflect").worst_case().model_calls == 3
+    assert one_node("reflect").worst_case(model="openai:any").model_calls == 3

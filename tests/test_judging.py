@@ -137,7 +137,7 @@ def test_a_typed_answer_still_has_its_sources():
 
     run = agent({"query": lambda: LEAVE}, respond={"schema": shape}).run("How much leave?", model=model)
 
-    result = events_of(run, "node_finished")[-1].update["result"]
+    result = events_of(run, "visit_finished")[-1].update["result"]
     assert (result, run.answer, run.sources) == ({"days": 25}, '{"days": 25}', ["hr.md"])
 
 

@@ -226,7 +226,7 @@ def test_eight_processes_add_and_search_at_once_and_chroma_finds_every_fact(memo
         (collection,) = client.list_collections()
         stored = collection.get(include=["embeddings"])
         nearest = collection.query(query_embeddings=stored["embeddings"], n_results=1)["ids"]
-    assert sorted(id for (id,) in nearest) == sorted(item.id for item in memory.list(user="ana"))
+    assert sorted(id.partition(":")[2] for (id,) in nearest) == sorted(item.id for item in memory.list(user="ana"))
     assert len(nearest) == 97
 
 

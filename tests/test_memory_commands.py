@@ -8,16 +8,15 @@ import pytest
 from cogloom import InputError
 from cogloom.memory.files import contents_of
 from support.agents import prompt_of
-from support.chats import home, reflection, stored_bytes, tell
+from support.chats import fact, home, reflection, stored_bytes, tell
 from support.shell import ROOT, cli, cli_json, write
 
 CHAT = ROOT / "graphs/chat.yaml"
 
 
 def test_a_chat_streams_catches_up_at_its_end_and_goes_on_in_another_process(endpoint):
-    endpoint.script(
-        text=["Noted.", "Noted again.", "Birch."], Reflection=reflection("Ana works at Acme.", "Ana works at Birch.")
-    )
+    moved = fact("Ana works at Birch.", supersedes="Ana works at Acme.")
+    endpoint.script(text=["Noted.", "Noted again.", "Birch."], Reflection=reflection("Ana works at Acme.", moved))
     first = cli("chat", CHAT, "--user", "ana", "--thread", "t", input="I work at Acme.\r\n\nI now work at Birch.\n")
     assert (first.returncode, first.stdout) == (0, "Noted.\nNoted again.\n")
     assert endpoint.requests[0]["stream"]

@@ -77,7 +77,9 @@ def test_star_parameters_take_arguments():
     assert called(add, scale=2, numbers=[1, 2]).output == 6
     assert called(find, query="a", top="3").output == ["a", {"top": 3}]
     assert called(hotels, city="Lyon").output == {"city": "Lyon"}
-    assert [called(find, query="a", top="many").status, called(hotels, stars=3).status] == ["failed"] * 2
+    assert called(find, query="a", top="many").status == "failed"
+    with pytest.raises(cogloom.GraphError, match='needs "city"'):
+        called(hotels, stars=3)
 
 
 def test_the_text_of_annotated_reaches_the_model():

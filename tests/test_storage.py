@@ -130,15 +130,16 @@ def test_export_writes_whole_runs_one_a_line(talker):
 
 def test_an_upgrade_happens_once_and_one_that_fails_leaves_the_old_format_whole(talker, monkeypatch):
     cogloom.load(talker).run(run_id="kept")
+    released = tables.MIGRATIONS
 
     def upgrade(*statements):
         steps = [lambda connection, text=text: connection.exec_driver_sql(text) for text in statements]
-        monkeypatch.setattr(tables, "MIGRATIONS", steps)
+        monkeypatch.setattr(tables, "MIGRATIONS", [*released, *steps])
         Sqlite(Path("home"))
 
     with pytest.raises(cogloom.CogloomError):
         upgrade("ALTER TABLE runs ADD COLUMN extra TEXT", "NONSENSE")
-    assert sql("SELECT version FROM store_format") == [(1,)]
+    assert sql("SELECT version FROM store_format") == [(len(released) + 1,)]
     for _ in range(2):
         upgrade("ALTER TABLE runs ADD COLUMN extra TEXT")
-    assert sql("SELECT version, run_id, extra FROM store_format, runs") == [(2, "kept", None)]
+    assert sql("SELECT version, run_id, extra FROM store_format, runs") == [(len(released) + 2, "kept", None)]

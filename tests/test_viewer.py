@@ -64,7 +64,7 @@ def test_a_saved_run_opens_on_the_overridden_verdict_and_is_stepped_through_by_k
     expect(page.locator(".detail")).to_contain_text("operator: approve")
     expect(page.locator(".card", has_text="Tool refund")).to_contain_text('"euros": 40')
     page.keyboard.press("Home")
-    page.get_by_text("earlier messages in the prompt").click()
+    page.get_by_text("earlier message in the prompt").click()
     expect(page.locator(".detail pre").first).to_have_text(endpoint.requests[0]["messages"][0]["content"])
     page.locator("[data-node=respond]").click()
     expect(page.locator(".detail h2")).to_contain_text("respond visit 6")
@@ -230,7 +230,7 @@ def test_a_damaged_and_unfinished_record_shows_what_there_is(page, endpoint):
     expect(page.locator(".node[data-node]")).to_have_count(4)
     page.get_by_text("Did not end").click()
     page.keyboard.press("ArrowUp")
-    page.get_by_text("earlier messages in the prompt").click()
+    page.get_by_text("earlier message in the prompt").click()
     expect(page.locator(".detail")).to_contain_text("missing from the record")
 
 

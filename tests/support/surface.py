@@ -40,7 +40,10 @@ _HANDED_OUT = [Usage, Verdict, Finding, Pending, Problem, Action, Hit, Relations
 _HANDED_OUT += [Evaluation, Case, Result, Picture, Cache, Tasks, Task]
 _NEVER_MADE_BY_USERS = (cogloom.Run, cogloom.Memory, cogloom.Context, cogloom.State, bench.Report)
 # The docs use these words of other things.
-_COINCIDENCES = r"Error\.call|ScriptedModel\.(cost|name|context_window)|Config\.name|[Ff]indings?\.(calls|results)"
+_COINCIDENCES = (
+    r"Error\.call|ScriptedModel\.(cost|name|context_window|profile|provider|url)|Config\.name"
+    r"|[Ff]indings?\.(calls|results)"
+)
 
 
 def surface():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from pathlib import Path
 
 from cogloom.core.errors import InputError, suggest
@@ -30,7 +31,7 @@ def read_text(path: Path, max_bytes: int = 2**20) -> str:
     """The file's text with Unix line ends, whatever its encoding and this machine's locale."""
     import chardet
 
-    data = read_bytes(path, max_bytes)
+    data = re.sub(rb"\0{8,}", b"", read_bytes(path, max_bytes))  # Rotating a log leaves such a run in it.
     found = chardet.detect(
         data,
         encoding_era=chardet.EncodingEra.MODERN_WEB,

@@ -28,6 +28,7 @@ PROVIDERS = (
     *("google_anthropic_vertex", "google_genai", "google_vertexai", "groq", "huggingface", "ibm", "langsmith"),
     *("litellm", "meta", "mistralai", "nvidia", "ollama", "openrouter", "perplexity", "together", "upstage", "xai"),
 )
+_NAMES = WithJsonSchema({"type": ["string", "array"], "items": {"type": "string"}})
 _KNOWN_AS = {"google": "google_genai", "gemini": "google_genai", "azure": "azure_openai", "claude": "anthropic"}
 _KEY_HEADERS = {"authorization", "api-key", "x-api-key", "x-goog-api-key", "ocp-apim-subscription-key"}
 
@@ -95,7 +96,7 @@ class ModelSpec(Frozen):
         None, description="file.py:name of a LangChain chat model"
     )
     api: Literal["responses", "chat"] | None = Field(None, description="responses at OpenAI, and chat elsewhere.")
-    fallback: Annotated[list[Annotated[ModelSpec, WrapValidator(_role_or_model)]], OneOrMore] = Field(
+    fallback: Annotated[list[Annotated[ModelSpec, WrapValidator(_role_or_model)]], OneOrMore, _NAMES] = Field(
         [], exclude=True, description="Roles or models that are asked in turn when a call to this one fails."
     )
     base_url: Address | None = None
