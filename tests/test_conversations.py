@@ -5,9 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from cogloom import InputError, ScriptedModel
+from cogloom import InputError, ScriptedModel, evaluate
 from support.agents import agent, echo, events_of, one_node, plan, prompt_of, verdict
 from support.endpoint import error
+from support.serving import served
 from support.shell import cli_json, write
 
 PNG = b"\x89PNG\r\n\x1a\n"
@@ -82,6 +83,19 @@ def test_an_image_and_a_file_reach_every_node_of_the_loop():
 
     kinds = [[part["type"] for part in request["messages"][-1]["content"]] for request in model.requests]
     assert (kinds, run.unresolved) == ([["image_url", "file", "text"]] * 4, [])
+
+
+def test_an_image_in_a_scenario_or_in_a_chat_request_reaches_the_model(endpoint):
+    endpoint.script(text="A chart.")
+    image = {"type": "image_url", "image_url": {"url": "data:image/png;base64,iVBORw0KGgo="}}
+    said = [{"role": "user", "content": [{"type": "text", "text": "What is this?"}, image]}]
+
+    made = evaluate(write("g.yaml", CHAT), [{"input": said, "ground_truth": "chart"}], ["contains"], model="openai:m")
+    with served("g.yaml") as api:
+        api.post("/v1/chat/completions", json={"model": "g", "messages": said}).raise_for_status()
+
+    assert made.scores == {"contains": 1}
+    assert [image in request["messages"][-1]["content"] for request in endpoint.requests] == [True, True]
 
 
 def test_a_model_that_refuses_images_is_told_of_them_and_the_run_says_so(endpoint):

@@ -207,7 +207,9 @@ def _check(scenario: Scenario, subject: Program | Foreign, evaluators: list[Eval
         for number, turn in enumerate(turn for turn in scenario.script if turn.input):
             if isinstance(subject, Foreign):
                 subject.as_state(turn.input)
-            elif (values := inputs.accepted(subject, as_state(turn.input, subject))) and not number:
+                continue
+            values = inputs.accepted(subject, inputs.with_attachments(as_state(turn.input, subject), ()))
+            if values and not number:
                 inputs.require_inputs(subject, values)
     except InputError as error:
         raise InputError(f'The scenario "{scenario.id}" is wrong: {error}', error.code) from None
