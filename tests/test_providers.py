@@ -407,3 +407,20 @@ def test_the_docs_name_one_model_of_openais_and_its_sdk_knows_it():
 
     assert {name for page in pages for name in re.findall(r"openai:gpt[\w.-]*\w", page.read_text("utf-8"))} == {EXAMPLE}
     assert EXAMPLE.partition(":")[2] in get_args(ChatModel)
+
+
+@pytest.mark.parametrize(
+    ("written", "calls"),
+    [
+        ('[{"arguments": {"order": "A7"}, "name": "look"}]', 1),
+        ('<tool_call>\n{"name": "look", "arguments": {"order": "A7"}}\n</tool_call>', 1),
+        ('You could send {"name": "look", "arguments": {"order": "A7"}}', 0),
+        ('{"name": "Ana", "arguments": {"order": "A7"}}', 0),
+    ],
+)
+def test_a_reply_that_is_only_a_tool_call_which_the_server_did_not_parse_is_obeyed(endpoint, written, calls):
+    endpoint.script(text=[written, "It has shipped."])
+
+    run = one_node("respond", {"rounds": 2}, tools={"look": lambda order: "shipped"}).run("A7?", model="openai:m")
+
+    assert (run.usage.tool_calls, run.answer) == (calls, "It has shipped." if calls else written)

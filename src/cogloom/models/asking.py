@@ -27,6 +27,9 @@ async def converse(models: Sequence[Model], request: Request, journal: Journal) 
     reply = answer.reply
     if request.tools and "tools" not in answer.sent and request.choice != "none":
         reply = json_tools.interpret(reply)
+    elif request.choice != "none" and (written := json_tools.calls_left_in(reply, request.tools)):
+        journal.note(f"The server of {answer.model.name} gave a tool call as text. Check its chat template.")
+        reply = reply.model_copy(update={"text": "", "tool_calls": written})
     return reply.model_copy(update={"tool_calls": _with_own_ids(reply.tool_calls, request.messages)})
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -16,6 +17,7 @@ from cogloom.models.reading import final_object
 from cogloom.models.strict import BOX
 
 _THOUGHT_LENGTH = 200
+_CALL_TAG = re.compile(r"^\s*<\|?tool_call\|?>|</tool_call>\s*$")
 _EXAMPLE = """
 
 An example, with other tools:
@@ -60,6 +62,20 @@ def interpret(reply: Reply) -> Reply:
         call = ToolCall(name=str(action["tool"]), arguments=as_text(action.get("arguments") or {}))
         return reply.model_copy(update={"text": as_text(action.get("thought", "")), "tool_calls": [call]})
     return reply.model_copy(update={"text": as_text(action.get("answer", reply.text))})
+
+
+def calls_left_in(reply: Reply, tools: Sequence[ToolInfo]) -> list[ToolCall]:
+    """A server that does not know a model's form of tool calls passes them on as text. They must be all of it."""
+    if not tools or reply.tool_calls or reply.fault:
+        return []
+    try:
+        found = json.loads(_CALL_TAG.sub("", reply.text))
+    except (ValueError, RecursionError):
+        return []
+    calls, names = found if isinstance(found, list) else [found], [tool.name for tool in tools]
+    if not all(isinstance(c, dict) and c.keys() == {"name", "arguments"} and c["name"] in names for c in calls):
+        return []
+    return [ToolCall(name=call["name"], arguments=as_text(call["arguments"])) for call in calls]
 
 
 def signature(tool: ToolInfo) -> str:
