@@ -1,8 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
+QUICK := tests/loop tests/nodes/test_loop.py tests/nodes/test_nodes.py tests/nodes/test_judging.py \
+	tests/engine/test_limits.py tests/engine/test_forking.py tests/spec/test_graph_files.py
 QUESTION ?= What is the default cutoff of the function that returns close matches for a word?
 
-.PHONY: demo test lint bench pins
+.PHONY: demo test quick lint bench pins
 
 demo: .venv/installed  ## Answer a question from Python's own documentation, on the embedded model.
 	@$(BIN)/python stores/python_docs.py stores/docs/python
@@ -13,6 +15,10 @@ test: lint  ## Everything that CI runs.
 	$(BIN)/pytest -n 3 -m "not live"
 	$(BIN)/pytest -m live
 
+quick: .venv/installed  ## About a minute: ruff, and the tests of the loop and the engine that start no server.
+	$(BIN)/ruff check .
+	$(BIN)/pytest -n 2 -q $(QUICK)
+
 lint: .venv/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -20,8 +26,8 @@ lint: .venv/installed
 	$(BIN)/lint-imports --no-logo
 
 bench: .venv/installed
-	$(BIN)/python evals/speed.py
-	$(BIN)/python evals/viewer_speed.py
+	$(BIN)/python benchmarks/speed.py
+	$(BIN)/python benchmarks/viewer_speed.py
 
 pins:  ## Move every pin to the newest version that pyproject.toml allows.
 	$(PYTHON) -m venv --clear .venv

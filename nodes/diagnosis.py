@@ -3,6 +3,7 @@
 from pydantic import BaseModel
 
 from cogloom import Context, Proposal, State, Update, node
+from cogloom.loop import Workspace
 
 ENOUGH = 0.5  # The share of failures that a cause must come before, to count as found.
 
@@ -21,11 +22,11 @@ class Diagnosis(BaseModel):
 
 async def judge(state: State, ctx: Context) -> Proposal:
     """Every cause gets its test. If none of them fits, the planner is asked once for others."""
-    shares = [_share(await ctx.call("logs", cause=finding["goal"])) or 0 for finding in state["findings"]]
-    latest = shares[-1] if len(shares) > state["progress"].get("judged", 0) else 0
-    is_all_tested = {step["id"] for step in state["plan"]} <= {finding["step"] for finding in state["findings"]}
-    recommendation = "TERMINATE" if is_all_tested else "CONTINUE"
-    if is_all_tested and max(shares, default=0) < ENOUGH and not state["progress"].get("replans"):
+    work = Workspace.of(state)
+    shares = [_share(await ctx.call("logs", cause=finding.goal)) or 0 for finding in work.findings]
+    latest = shares[-1] if work.new else 0
+    recommendation = "CONTINUE" if work.untried else "TERMINATE"
+    if not work.untried and max(shares, default=0) < ENOUGH and not work.replans:
         recommendation = "REPLAN"
     return Proposal(
         progress_assessment=f"It comes before {latest:.0%} of the failures; the best, {max(shares, default=0):.0%}.",

@@ -6,6 +6,7 @@ import shlex
 import pytest
 
 import cogloom
+import cogloom.loop
 from support.agents import prompt_of, verdict
 from support.endpoint import tool_calls
 from support.shell import ROOT, cli, write
@@ -61,11 +62,10 @@ def test_the_readme_shows_the_research_agent_as_it_is():
 
 
 def test_every_public_name_is_in_the_reference():
-    assert [
-        name
-        for name in cogloom.__all__
-        if not getattr(cogloom, name) or name not in (ROOT / "docs/python.md").read_text("utf-8")
-    ] == []
+    for module, page in ((cogloom, "python"), (cogloom.loop, "own-loop")):
+        spans = re.findall(r"`([^`\n]+)`", (ROOT / f"docs/{page}.md").read_text("utf-8"))
+        named = {re.match(r"@?(?:cogloom\.)?(\w*)", span)[1] for span in spans}
+        assert [name for name in module.__all__ if not getattr(module, name) or name not in named] == []
 
 
 def test_every_link_leads_to_a_file_and_heading():

@@ -1,5 +1,6 @@
 """The two promises: programs written against a release keep working, and what it stored still opens."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -24,7 +25,8 @@ def test_nothing_that_was_released_asks_for_more():
 
 
 def test_nothing_becomes_public_by_accident():
-    assert sorted(surface() - released()) == [], "To promise these for ever, run tests/support/surface.py."
+    fix = "List these in tests/support/internal.txt, or run tests/support/surface.py to promise them for ever."
+    assert sorted(surface() - released()) == [], fix
 
 
 @pytest.fixture(params=range(1, current_format() + 1), ids="format {}".format)
@@ -87,8 +89,14 @@ class TestWhatAReleaseStored:
         assert made.scores == {"contains": 0.5}
         assert (made.baseline["contains"]["change"], made.baseline["contains"]["pairs"]) == (0, 2)
 
-    def test_an_eval_is_resumed(self):
-        assert cogloom.evaluate("suite.yaml", replay="all", resume="last").scores == {"contains": 0.5}
+    def test_an_eval_is_resumed_with_another_model_and_then_reused(self):
+        stored, model = (
+            json.loads(Path("eval.json").read_text("utf-8")),
+            ScriptedModel(text=lambda request: "Lima" if "Peru" in str(request) else "N'Djamena"),
+        )
+        for _ in range(2):
+            made = cogloom.evaluate("suite.yaml", model=model, resume="last")
+            assert (made.eval_id, made.scores, len(model.requests)) == (stored["eval_id"], {"contains": 1}, 2)
 
     def test_a_benchmarks_report_is_read(self):
         assert (bench.read("context.json").total_tasks, bench.read("context.json").overall_accuracy) == (2, 0)

@@ -6,23 +6,22 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from cogloom.agents.agent import Agent
+    from cogloom.api.agent import Agent
+    from cogloom.api.compact import compact
+    from cogloom.api.examples import run_examples
+    from cogloom.api.graph import Graph, load, load_run
     from cogloom.core.assessor import Assessor
     from cogloom.core.context import Context
-    from cogloom.core.errors import CogloomError, GraphError, InputError, ModelError, StoreError, ToolError
     from cogloom.core.node import node
-    from cogloom.core.plugin import Plugin
-    from cogloom.core.provider import Provider
+    from cogloom.core.plugin import Plugin, Provider
     from cogloom.core.run import Run
     from cogloom.core.state import State, Update
     from cogloom.core.verdict import EvaluationResult, Proposal
-    from cogloom.evals.evaluating import aevaluate, evaluate
-    from cogloom.graphs.compacting import compact
-    from cogloom.graphs.examples import run_examples
-    from cogloom.graphs.graph import Graph, load, load_run
+    from cogloom.evals.api import aevaluate, evaluate
     from cogloom.memory.memory import Memory
     from cogloom.models.scripted import ScriptedModel
-    from cogloom.viewer.drawing import draw
+    from cogloom.util.errors import CogloomError, GraphError, InputError, ModelError, StoreError, ToolError
+    from cogloom.viewer.draw import draw
 
 __all__ = [
     "Agent",
@@ -56,23 +55,22 @@ __all__ = [
 
 # Names are imported when they are first used, so that importing the package does nothing.
 _HOMES = {
-    "agents.agent": ["Agent"],
+    "api.agent": ["Agent"],
+    "api.compact": ["compact"],
+    "api.examples": ["run_examples"],
+    "api.graph": ["Graph", "load", "load_run"],
     "core.assessor": ["Assessor"],
     "core.context": ["Context"],
-    "core.errors": ["CogloomError", "GraphError", "InputError", "ModelError", "StoreError", "ToolError"],
     "core.node": ["node"],
-    "core.plugin": ["Plugin"],
-    "core.provider": ["Provider"],
+    "core.plugin": ["Plugin", "Provider"],
     "core.run": ["Run"],
     "core.state": ["State", "Update"],
     "core.verdict": ["EvaluationResult", "Proposal"],
-    "graphs.graph": ["Graph", "load", "load_run"],
-    "evals.evaluating": ["aevaluate", "evaluate"],
-    "graphs.examples": ["run_examples"],
-    "graphs.compacting": ["compact"],
+    "evals.api": ["aevaluate", "evaluate"],
     "memory.memory": ["Memory"],
     "models.scripted": ["ScriptedModel"],
-    "viewer.drawing": ["draw"],
+    "util.errors": ["CogloomError", "GraphError", "InputError", "ModelError", "StoreError", "ToolError"],
+    "viewer.draw": ["draw"],
 }
 
 

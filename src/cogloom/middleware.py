@@ -1,7 +1,5 @@
 """`checked` compaction for a plain LangChain agent."""
 
-from __future__ import annotations
-
 import json
 from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
@@ -14,10 +12,10 @@ from langchain_core.utils.function_calling import convert_to_openai_tool
 from cogloom.compaction import checked
 from cogloom.compaction.sizes import total
 from cogloom.compaction.transcripts import checked_messages
-from cogloom.core.chat import Message
-from cogloom.core.concurrency import invoke
-from cogloom.core.errors import InputError
-from cogloom.models.faults import is_overflow
+from cogloom.core.messages import Message
+from cogloom.models.errors import is_overflow
+from cogloom.util.concurrency import invoke
+from cogloom.util.errors import InputError
 
 try:
     from langchain.agents.middleware import AgentMiddleware, ModelRequest

@@ -3,56 +3,55 @@
 import inspect
 import re
 from pathlib import Path
+from typing import get_args
 
 import click
 
 import cogloom
-from cogloom import bench, cli, middleware
-from cogloom.core.acting import Action
-from cogloom.core.character import Character
-from cogloom.core.decisions import Pending
-from cogloom.core.errors import Problem
+from cogloom import bench, cli, loop, middleware
+from cogloom.agents.cache import Cache
+from cogloom.agents.character import Character
+from cogloom.agents.tasks import Task, Tasks
+from cogloom.core.action import Action
+from cogloom.core.approvals import Pending
 from cogloom.core.events import BaseEvent
 from cogloom.core.items import Assessment, Hit, Relationship
+from cogloom.core.limits import Limits
+from cogloom.core.messages import Reply, ToolCall, ToolInfo
 from cogloom.core.run import Usage
 from cogloom.core.state import BUILT_IN_KEYS
+from cogloom.core.tool_result import ToolResult
 from cogloom.core.verdict import Verdict
-from cogloom.core.work import Finding
+from cogloom.core.workspace import Finding
 from cogloom.evals import evaluators, scenarios
 from cogloom.evals.cases import Case, Result
 from cogloom.evals.suites import SuiteSpec
 from cogloom.evals.summaries import Evaluation
-from cogloom.graphs.binding_nodes import settings_type
-from cogloom.graphs.json_schema import graph_file_schema
-from cogloom.graphs.wrapping import ProbeSpec
 from cogloom.nodes import probes
-from cogloom.runtime.cache import Cache
-from cogloom.runtime.tasks import Task, Tasks
-from cogloom.server.serving import _app
+from cogloom.server.app import _app
+from cogloom.spec.bind_nodes import settings_type
+from cogloom.spec.json_schema import graph_file_schema
+from cogloom.spec.transforms import ProbeSpec
 from cogloom.tools.search import search_documents
-from cogloom.viewer.drawing import Picture
+from cogloom.util.errors import Problem
+from cogloom.viewer.draw import Picture
 
 ROOT = Path(__file__).resolve().parents[2]
 RELEASED = ROOT / "tests/released/surface.txt"
-_DOCS = "\n".join(page.read_text("utf-8") for page in ROOT.glob("docs/*.md"))
-_DOCUMENTED = set(re.findall(r"\w+", " ".join(re.findall(r"`([^`\n]+)`", _DOCS))))
+INTERNAL = ROOT / "tests/support/internal.txt"  # Names that can be seen, and are not promised.
 _HANDED_OUT = [Usage, Verdict, Finding, Pending, Problem, Action, Hit, Relationship, Assessment]
-_HANDED_OUT += [Evaluation, Case, Result, Picture, Cache, Tasks, Task]
-_NEVER_MADE_BY_USERS = (cogloom.Run, cogloom.Memory, cogloom.Context, cogloom.State, bench.Report)
-# The docs use these words of other things.
-_COINCIDENCES = (
-    r"Error\.call|ScriptedModel\.(cost|name|context_window|profile|provider|url)|Config\.name"
-    r"|[Ff]indings?\.(calls|results)"
-)
+_HANDED_OUT += [Evaluation, Case, Result, Picture, Cache, Tasks, Task, Reply, ToolCall, ToolInfo, ToolResult, Limits]
+_NEVER_MADE_BY_USERS = (cogloom.Run, cogloom.Memory, cogloom.Context, cogloom.State, bench.Report, loop.Workspace)
 
 
 def surface():
     lines = {*_python(), *_commands(cli._cogloom, "cogloom"), *_files(), *_routes(), *_variables()}
-    return {line for line in lines if not re.search(_COINCIDENCES, line)}
+    internal = set(INTERNAL.read_text("utf-8").splitlines())
+    return {line for line in lines if not {line, line.partition(": ")[0], line.partition(" may be ")[0]} & internal}
 
 
 def _python():
-    named = {f"{m.__name__}.{name}": getattr(m, name) for m in (cogloom, bench) for name in m.__all__}
+    named = {f"{m.__name__}.{name}": getattr(m, name) for m in (cogloom, bench, loop) for name in m.__all__}
     named["cogloom.middleware.CompactionMiddleware"] = middleware.CompactionMiddleware
     for name, value in named.items():
         yield f"python {name}"
@@ -65,16 +64,15 @@ def _python():
     for kind in _HANDED_OUT:
         yield from _members(kind.__name__, kind)
     for kind in BaseEvent.__subclasses__():
-        yield from (f"event {kind.model_fields['type'].default}: {n}" for n in kind.model_fields if n in _DOCUMENTED)
+        yield from (f"event {kind.model_fields['type'].default}: {n}" for n in kind.model_fields)
 
 
 def _members(name, kind):
-    """Those that the docs name. An awaited form counts with its blocking one."""
     ours = [each for each in kind.__mro__ if each.__module__.startswith("cogloom")]
     names = {n for each in ours for n in (*vars(each), *inspect.get_annotations(each))}
     names |= {n for each in ours for n in re.findall(r"self\.(\w+)", inspect.getsource(each))}
     for member in names:
-        if not member.startswith("_") and {member, member.removeprefix("a")} & _DOCUMENTED & names:
+        if not member.startswith("_"):
             yield f"python {name}.{member}"
             if inspect.isroutine(value := getattr(kind, member, None)):
                 yield from _arguments(f"python {name}.{member}", value)
@@ -86,9 +84,9 @@ def _arguments(name, function):
     parameters = [each for each in inspect.signature(function).parameters.values() if each.name != "self"]
     for at, each in enumerate(parameters):
         if each.kind == each.VAR_KEYWORD:
-            if unpacked := re.fullmatch(r"Unpack\[(\w+)\]", str(each.annotation)):
-                keys = vars(inspect.getmodule(function))[unpacked[1]].__annotations__
-                yield from (f"{name}: {key}" for key in keys)
+            is_text = isinstance(each.annotation, str)
+            for keys in get_args(eval(each.annotation, function.__globals__) if is_text else each.annotation):
+                yield from (f"{name}: {key}" for key in keys.__annotations__)
         elif each.name != "ctx":
             yield f"{name}: {each.name}"
             if each.kind in (each.POSITIONAL_ONLY, each.POSITIONAL_OR_KEYWORD):
@@ -113,7 +111,7 @@ def _commands(command, name):
 
 def _files():
     yield from _keys("graph file", graph_file_schema())
-    yield from (f"state {key}" for key in BUILT_IN_KEYS if key in _DOCUMENTED)
+    yield from (f"state {key}" for key in BUILT_IN_KEYS)
     models = {"suite": SuiteSpec, "evaluator": evaluators.EvaluatorSpec, "probe": ProbeSpec}
     models |= {f"probe {name}": settings_type(getattr(probes, name))[2] for name in probes.BUILT_IN}
     models |= {each.__name__: each for each in (bench.ContextConfig, bench.DriftConfig, bench.VerdictsConfig)}
@@ -138,16 +136,12 @@ def _routes():
                 schema = body.get("content", {}).get("application/json", {}).get("schema", {})
                 title = "route" if way == "gives" else name  # Several give a run.
                 lines = _keys(f"{title} {way}", schema | {"components": described["components"]})
-                yield from (line for line in lines if way == "takes" or _is_promised_output(line))
-
-
-def _is_promised_output(line):
-    return not line.endswith(" is required") and set(line.split(": ")[1].split()[0].split(".")) <= _DOCUMENTED
+                yield from (line for line in lines if way == "takes" or not line.endswith(" is required"))
 
 
 def _variables():
     source = "\n".join(path.read_text("utf-8") for path in Path(cogloom.__file__).parent.rglob("*.py"))
-    return {f"variable {name}" for name in re.findall(r"\b(?:COGLOOM|OPENAI)_\w+", source) if name in _DOCUMENTED}
+    return {f"variable {name}" for name in re.findall(r"\b(?:COGLOOM|OPENAI)_\w+", source)}
 
 
 def _keys(name, root, schema=None, path=()):

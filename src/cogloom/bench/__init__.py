@@ -2,9 +2,9 @@
 
 from cogloom.bench.context.config import ContextConfig
 from cogloom.bench.drift.config import DriftConfig
-from cogloom.bench.reading import read
 from cogloom.bench.report import Report
-from cogloom.bench.running import arun, quick_test, run
+from cogloom.bench.runner import arun, quick_test, run
+from cogloom.bench.saved_results import read
 from cogloom.bench.tasks.config import TasksConfig
 from cogloom.bench.verdicts.config import VerdictsConfig
 

@@ -1,7 +1,5 @@
 """What every benchmark is: settings that wrap a subject in probes, and turn the cases into figures."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -13,13 +11,13 @@ from pydantic import ValidationError
 from ruamel.yaml import YAML
 
 from cogloom.bench.subjects import Subject
-from cogloom.core.errors import InputError, suggest
-from cogloom.core.frozen import Frozen, summarise
 from cogloom.core.limits import Seconds
 from cogloom.evals.cases import Case
 from cogloom.evals.runner import Watch
 from cogloom.evals.tables import Section
-from cogloom.graphs.source import Source
+from cogloom.spec.source import Source
+from cogloom.util.errors import InputError, suggest
+from cogloom.util.frozen import Frozen, summarise
 from cogloom.viewer.grids import Grid
 
 VERSION = 1  # Of a saved report.

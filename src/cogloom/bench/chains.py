@@ -1,12 +1,10 @@
 """Multi-hop questions about an invented world, each with the sentences that answer it."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 
 from cogloom.bench.benchmark import material
-from cogloom.bench.inventing import Inventor
+from cogloom.bench.invented_text import Inventor
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,5 @@
 """Figures with their 95% intervals. With no data a figure is None."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from random import Random

@@ -10,17 +10,17 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import ConfigDict
 
-from cogloom.bench import comparing
+from cogloom.bench import comparison
 from cogloom.bench.benchmark import VERSION, Benchmark
 from cogloom.bench.context.config import ContextConfig
 from cogloom.bench.drift.config import DriftConfig
 from cogloom.bench.tasks.config import TasksConfig
 from cogloom.bench.verdicts.config import VerdictsConfig
-from cogloom.core.errors import InputError
-from cogloom.core.frozen import Frozen
-from cogloom.core.textfiles import write_file
-from cogloom.core.values import as_text
 from cogloom.evals import tables
+from cogloom.util.errors import InputError
+from cogloom.util.files import write_file
+from cogloom.util.frozen import Frozen
+from cogloom.util.values import as_text
 from cogloom.viewer.grids import Grid, picture_of
 
 BENCHMARKS: dict[str, type[Benchmark]] = {
@@ -84,7 +84,7 @@ class Report(Frozen):
         (_, summary), *rest = BENCHMARKS[self.benchmark]._sections(dict(self))
         yield self._title, summary
         yield from ((grid.title, grid.shaded()) for grid in self._grids() if with_grids)
-        yield from (*rest, *comparing.sections(self.comparisons))
+        yield from (*rest, *comparison.sections(self.comparisons))
 
 
 def format_of(path: Path) -> str:

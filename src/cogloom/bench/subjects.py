@@ -1,23 +1,21 @@
 """What a benchmark measures: a model, a user's graph or a function."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from cogloom.core.errors import InputError
-from cogloom.evals.foreign import is_foreign
-from cogloom.graphs.loading import load_file
-from cogloom.graphs.parsing import copied
-from cogloom.graphs.program import Program
-from cogloom.graphs.roles import Roles, embedded
-from cogloom.graphs.source import Source
-from cogloom.graphs.wrapping import named_object, with_probes
-from cogloom.models.opening import override
+from cogloom.evals.langgraph_subject import is_langgraph
+from cogloom.models.factory import override
 from cogloom.models.spec import ModelSpec
+from cogloom.spec.loader import load_file
+from cogloom.spec.model_roles import Roles, embedded
+from cogloom.spec.program import Program
+from cogloom.spec.source import Source
+from cogloom.spec.transforms import named_object, with_probes
+from cogloom.spec.validation import copied
+from cogloom.util.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -66,7 +64,7 @@ def subject_of(given: Any, model: Any) -> Subject:
         return Subject(chosen, load_file(Path(given)))
     if isinstance(program := getattr(given, "_program", None), Program):
         return Subject(chosen or program.override, program)
-    if not (callable(given) or is_foreign(given)):
+    if not (callable(given) or is_langgraph(given)):
         raise InputError(f"{type(given).__name__} cannot be measured. Give a graph, its file, or a function.")
     return Subject(None, function=given)
 

@@ -1,7 +1,5 @@
 """The `cogloom` command: a thin shell, with one module a command."""
 
-from __future__ import annotations
-
 import gc
 import importlib
 import io
@@ -13,7 +11,7 @@ from pathlib import Path
 import click
 
 from cogloom.cli.output import BAD_INPUT, FAILED, INTERRUPTED, prepare_streams, print_error
-from cogloom.core.errors import CogloomError, InputError, describe
+from cogloom.util.errors import CogloomError, InputError, describe
 
 COMMANDS = (
     "init",
@@ -66,7 +64,7 @@ def _read_dotenv() -> None:
     if (path := Path(".env")).is_file():
         from dotenv import load_dotenv
 
-        from cogloom.core.textfiles import read_text
+        from cogloom.util.files import read_text
 
         load_dotenv(stream=io.StringIO(read_text(path)))
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from cogloom.cli.output import common_options, print_json, print_table, say
-from cogloom.core.errors import InputError
+from cogloom.util.errors import InputError
 
 if TYPE_CHECKING:
     from cogloom.stores.agents import StoredAgent
@@ -20,7 +20,7 @@ def command() -> None:
 
 def _agent(name: str) -> StoredAgent:
     from cogloom.stores.agents import find_agent
-    from cogloom.stores.database import has_database, home, open_database
+    from cogloom.stores.connect import has_database, home, open_database
 
     if not has_database():
         raise InputError(f'There is no agent "{name}": nothing is stored in {home()}. COGLOOM_HOME names the folder.')
@@ -36,7 +36,7 @@ def _when(seconds: float) -> str:
 def list_agents(as_json: bool) -> None:
     """List them, each with its status."""
     from cogloom.stores.agents import agent_names
-    from cogloom.stores.database import has_database, open_database
+    from cogloom.stores.connect import has_database, open_database
 
     found = [_agent(name).read() for name in (agent_names(open_database()) if has_database() else ())]
     if as_json:

@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from cogloom.cli.output import F
-from cogloom.core.errors import InputError
 from cogloom.models.spec import EXAMPLE
+from cogloom.util.errors import InputError
 
 if TYPE_CHECKING:
-    from cogloom.graphs.program import Program
+    from cogloom.spec.program import Program
 
 
 def running_options(command: F) -> F:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from cogloom.cli.output import FAILED, F, common_options, print_json, say
-from cogloom.core.errors import InputError
+from cogloom.util.errors import InputError
 
 if TYPE_CHECKING:
     from cogloom.bench.benchmark import Benchmark
@@ -130,8 +130,8 @@ def verdicts(**flags: Any) -> int:
 def report(files: tuple[Path, ...], compare: tuple[str, ...], outputs: tuple[Path, ...], as_json: bool) -> int:
     """Show a saved result again, or work out the figures of drift logs."""
     from cogloom.bench import read
-    from cogloom.bench.comparing import read_baselines
-    from cogloom.bench.running import beside
+    from cogloom.bench.comparison import read_baselines
+    from cogloom.bench.runner import beside
 
     made = read(*files)
     baselines = [baseline for file in compare for baseline in read_baselines(file, made.benchmark)]
@@ -147,9 +147,9 @@ def _on_server(model: str | None, base_url: str | None) -> Any:
 
 def _measure(benchmark: type[Benchmark], flags: dict[str, Any]) -> int:
     from cogloom.bench.report import format_of
-    from cogloom.bench.running import measure
+    from cogloom.bench.runner import measure
     from cogloom.cli.progress import following_an_eval
-    from cogloom.core.concurrency import blocking
+    from cogloom.util.concurrency import blocking
 
     settings = {key: flags.pop(key) for key in benchmark.model_fields if key in flags}
     config = benchmark(**{key: value for key, value in settings.items() if value not in (None, ())})
@@ -169,8 +169,8 @@ def _measure(benchmark: type[Benchmark], flags: dict[str, Any]) -> int:
 def _draw(config: Benchmark, graph: str | None, model: Any, path: Path, as_json: bool) -> int:
     from cogloom.bench.subjects import subject_of
     from cogloom.viewer.diagram import diagram_of
-    from cogloom.viewer.drawing import Picture, format_of
-    from cogloom.viewer.files import sketch_of_source
+    from cogloom.viewer.draw import Picture, format_of
+    from cogloom.viewer.file_sketch import sketch_of_source
 
     kind = format_of(path)
     Picture(diagram_of(sketch_of_source(config._trial(subject_of(graph, model)).graph))).save(path)

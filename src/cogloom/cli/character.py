@@ -1,5 +1,3 @@
-from __future__ import annotations
-
 import sys
 from contextlib import redirect_stdout
 from dataclasses import asdict
@@ -7,11 +5,11 @@ from pathlib import Path
 
 import click
 
+from cogloom.agents import persona
 from cogloom.cli.output import common_options, print_json, say
 from cogloom.compaction.sizes import tokens_in
-from cogloom.core import persona
-from cogloom.core.secrets import Secrets
-from cogloom.graphs.characters import read_character
+from cogloom.spec.character_file import read_character
+from cogloom.util.secrets import Secrets
 
 
 @click.group("character")
@@ -29,7 +27,7 @@ def check(file: Path, style: persona.Medium, as_json: bool) -> None:
         reading = read_character(file)
     character, passages = reading.character, 0
     if character.knowledge:
-        from cogloom.runtime.knowledge import passages_of
+        from cogloom.agents.knowledge import passages_of
 
         passages = sum(1 for piece in character.knowledge for _ in passages_of(piece))
     counts = {

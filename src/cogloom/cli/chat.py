@@ -1,5 +1,3 @@
-from __future__ import annotations
-
 import json
 import secrets
 import shlex
@@ -29,17 +27,17 @@ _GOODBYES = ("/exit", "/quit", "/bye")
 @common_options
 def command(graph: Path, verbose: bool, as_json: bool, **given: Any) -> int:
     """Talk to a graph or a character file, a line at a time. /exit or Ctrl-D ends it."""
-    from cogloom.graphs.loading import load_file
+    from cogloom.spec.loader import load_file
 
     with redirect_stdout(sys.stderr):
         program = load_file(graph)
     print_warnings(program.warnings)
 
+    from cogloom.api.catch_up import catch_up
+    from cogloom.cli.live_run import Watcher
     from cogloom.cli.results import exit_code, print_result, summary
-    from cogloom.cli.watching import Watcher
-    from cogloom.graphs.inputs import check_options
-    from cogloom.graphs.running import begin, catch_up
-    from cogloom.graphs.session import Options
+    from cogloom.engine.options import Options, check_options
+    from cogloom.engine.run import begin
 
     options = Options(**given)
     check_options(options)

@@ -1,5 +1,3 @@
-from __future__ import annotations
-
 import sys
 from contextlib import redirect_stdout
 from dataclasses import asdict
@@ -8,11 +6,11 @@ from pathlib import Path
 import click
 
 from cogloom.cli.output import BAD_INPUT, common_options, counted, print_json, print_warnings, say
-from cogloom.core.errors import GraphError, Problem
-from cogloom.graphs.bounds import worst_case
-from cogloom.graphs.loading import load_file
-from cogloom.graphs.program import Program
-from cogloom.models.opening import override
+from cogloom.models.factory import override
+from cogloom.spec.loader import load_file
+from cogloom.spec.program import Program
+from cogloom.spec.worst_case import worst_case
+from cogloom.util.errors import GraphError, Problem
 
 
 @click.command("check")

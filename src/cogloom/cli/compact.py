@@ -1,5 +1,3 @@
-from __future__ import annotations
-
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
@@ -8,10 +6,10 @@ from typing import Any
 import click
 
 from cogloom.cli.output import FAILED, common_options, counted, print_json, say
-from cogloom.core.errors import InputError
-from cogloom.core.tabular import json_values
-from cogloom.core.textfiles import read_text
-from cogloom.core.values import map_strings, shorten, well_formed
+from cogloom.util.errors import InputError
+from cogloom.util.files import read_text
+from cogloom.util.tabular import json_values
+from cogloom.util.values import map_strings, shorten, well_formed
 
 MAX_FILE_BYTES = 32 * 2**20
 
@@ -26,9 +24,9 @@ MAX_FILE_BYTES = 32 * 2**20
 @common_options
 def command(file: Path, as_json: bool, **settings: Any) -> int:
     """Try a compaction strategy on OpenAI-format messages, and print the result. Nothing is stored."""
+    from cogloom.api.compact import compact_announcing
     from cogloom.cli.progress import announce_embedded
     from cogloom.compaction.transcripts import checked_messages
-    from cogloom.graphs.compacting import compact_announcing
 
     messages = checked_messages(map_strings(_messages_in(file), well_formed), str(file))
     with redirect_stdout(sys.stderr):

@@ -1,9 +1,7 @@
-from __future__ import annotations
-
 import click
 
 from cogloom.cli.output import common_options, counted, print_json, say
-from cogloom.core.errors import InputError
+from cogloom.util.errors import InputError
 
 _TOLD = {"runs": "run", "memories": "remembered item", "evals": "eval"}
 
@@ -13,9 +11,10 @@ _TOLD = {"runs": "run", "memories": "remembered item", "evals": "eval"}
 def command(as_json: bool) -> None:
     """Copy the data folder into the shared stores that COGLOOM_DATABASE and COGLOOM_CHROMA name."""
     from cogloom.memory.store import Store
-    from cogloom.models.opening import embedder_spec
-    from cogloom.stores.copying import copy
-    from cogloom.stores.database import FILE_NAME, home, open_database, shared_address
+    from cogloom.models.factory import embedder_spec
+    from cogloom.stores.connect import home, open_database, shared_address
+    from cogloom.stores.copy import copy
+    from cogloom.stores.database import FILE_NAME
     from cogloom.stores.sqlite import Sqlite
 
     if not shared_address():
@@ -23,7 +22,7 @@ def command(as_json: bool) -> None:
     if not (home() / FILE_NAME).exists():
         raise InputError(f"Nothing is stored in {home()}. COGLOOM_HOME names the folder to copy.")
     rows, store = copy(Sqlite(home()), target := open_database()), Store(home(), embedder_spec())
-    for shelf in store.shelf_names():
-        store.index(shelf).catch_up()
+    for partition in store.partition_names():
+        store.index(partition).catch_up()
     copied = ", ".join(counted(rows[table], noun) for table, noun in _TOLD.items())
     print_json({"rows": rows}) if as_json else say(f"Copied {copied} into {target.name}. {home()} is as it was.")

@@ -1,5 +1,3 @@
-from __future__ import annotations
-
 import platform
 from dataclasses import asdict
 from pathlib import Path
@@ -19,13 +17,13 @@ def command(graph: Path | None, model: str | None, as_json: bool) -> None:
     from importlib.metadata import version
 
     from cogloom.cli.progress import announce_embedded
-    from cogloom.core.concurrency import blocking
-    from cogloom.core.errors import GraphError, Problem
-    from cogloom.graphs.loading import load_file
-    from cogloom.graphs.roles import Roles, embedded
-    from cogloom.models.opening import open_model, override
-    from cogloom.models.probing import probe
-    from cogloom.stores.database import home
+    from cogloom.models.doctor import probe
+    from cogloom.models.factory import open_model, override
+    from cogloom.spec.loader import load_file
+    from cogloom.spec.model_roles import Roles, embedded
+    from cogloom.stores.connect import home
+    from cogloom.util.concurrency import blocking
+    from cogloom.util.errors import GraphError, Problem
 
     chosen = override(model)
     specs = [chosen or embedded()]

@@ -1,5 +1,3 @@
-from __future__ import annotations
-
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
@@ -21,7 +19,7 @@ from cogloom.cli.output import common_options, print_json, print_warnings, say
 @common_options
 def command(graph: str | None, run: str | None, output: Path | None, as_json: bool) -> None:
     """Draw a graph, offline. GRAPH is its file, or file.py:name, which may be a plain LangGraph graph."""
-    from cogloom.viewer.drawing import draw, format_of
+    from cogloom.viewer.draw import draw, format_of
 
     kind = format_of(output) if output else "mmd"
     with redirect_stdout(sys.stderr):

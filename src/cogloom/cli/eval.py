@@ -1,5 +1,3 @@
-from __future__ import annotations
-
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -34,10 +32,10 @@ def command(
 ) -> int:
     """Run a suite's scenarios on its graph, and score them."""
     from cogloom.cli.progress import following_an_eval
-    from cogloom.core.concurrency import blocking
     from cogloom.evals import reports
-    from cogloom.evals.evaluating import run_suite
+    from cogloom.evals.api import run_suite
     from cogloom.evals.suites import read_suite
+    from cogloom.util.concurrency import blocking
 
     for path in outputs:
         reports.writer_for(path)

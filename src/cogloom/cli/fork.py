@@ -1,5 +1,3 @@
-from __future__ import annotations
-
 from functools import partial
 from typing import Any
 
@@ -21,8 +19,8 @@ from cogloom.cli.output import common_options
 @common_options
 def command(name: str, at: str, route: str | None, settings: tuple[str, ...], as_json: bool, **options: Any) -> int:
     """Branch a past run into a new one. Its tools really run."""
-    from cogloom.cli.watching import watch
-    from cogloom.graphs.forking import fork
-    from cogloom.graphs.session import Options
+    from cogloom.cli.live_run import watch
+    from cogloom.engine.fork import fork
+    from cogloom.engine.options import Options
 
     return watch(partial(fork, name, None, at, route, partial(state_values, settings)), Options(**options), as_json)

@@ -1,12 +1,10 @@
-from __future__ import annotations
-
 import shlex
 from pathlib import Path
 
 import click
 
 from cogloom.cli.output import common_options, print_json, say
-from cogloom.core.errors import InputError
+from cogloom.util.errors import InputError
 
 _STARTER = Path(__file__).parent / "starter"
 QUESTION = "Which warehouse stocks the Aurora lamp?"

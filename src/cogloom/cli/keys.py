@@ -1,5 +1,3 @@
-from __future__ import annotations
-
 import time
 
 import click
@@ -19,7 +17,7 @@ def add(user: str | None, as_json: bool) -> None:
     """Make a key, and print it this once."""
     from cogloom.core.items import checked_name
     from cogloom.stores import keys
-    from cogloom.stores.database import open_database
+    from cogloom.stores.connect import open_database
 
     id, key = keys.add(open_database(), user if user is None else checked_name("user", user))
     print_json({"id": id, "user": user, "key": key}) if as_json else say(key)
@@ -30,7 +28,7 @@ def add(user: str | None, as_json: bool) -> None:
 def list_keys(as_json: bool) -> None:
     """List their ids and users."""
     from cogloom.stores import keys
-    from cogloom.stores.database import has_database, open_database
+    from cogloom.stores.connect import has_database, open_database
 
     found = keys.listed(open_database()) if has_database() else []
     if as_json:
@@ -51,7 +49,7 @@ def list_keys(as_json: bool) -> None:
 def remove(id: str, as_json: bool) -> None:
     """Make a key useless, at once and on every server."""
     from cogloom.stores import keys
-    from cogloom.stores.database import open_database
+    from cogloom.stores.connect import open_database
 
     keys.remove(open_database(), id)
     print_json({"removed": id}) if as_json else say(f"Removed {id}.")

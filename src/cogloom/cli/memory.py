@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, TextIO
 import click
 
 from cogloom.cli.output import F, common_options, counted, print_json, print_table, say
-from cogloom.core.errors import InputError
-from cogloom.core.values import as_text, shorten
+from cogloom.util.errors import InputError
+from cogloom.util.values import as_text, shorten
 
 if TYPE_CHECKING:
     from cogloom.core.items import Item
@@ -50,7 +50,7 @@ def _filters(function: F) -> F:
 def _memory(embedder: str | None = None, *, may_be_new: bool = False) -> Memory:
     """Looking into a data folder that is not there leaves none behind."""
     from cogloom.memory.memory import Memory
-    from cogloom.stores.database import has_database, home, scratch_folder
+    from cogloom.stores.connect import has_database, home, scratch_folder
 
     context, folder = click.get_current_context(), None
     if not may_be_new and not has_database():

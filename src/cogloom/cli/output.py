@@ -1,7 +1,5 @@
 """What all commands share: results on stdout, everything else on stderr, and the exit codes."""
 
-from __future__ import annotations
-
 import io
 import json
 import re
@@ -13,7 +11,7 @@ from typing import Any, TypeVar
 
 import click
 
-from cogloom.core.errors import CogloomError, GraphError, InputError
+from cogloom.util.errors import CogloomError, GraphError, InputError
 
 FAILED, BAD_INPUT, NEEDS_A_PERSON, AT_A_LIMIT, INTERRUPTED = 1, 2, 3, 4, 130
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")

@@ -13,9 +13,9 @@ from rich.text import Text
 
 from cogloom.cli.output import plain, say, stop_on_signals
 from cogloom.core import events
-from cogloom.core.values import as_text, shorten
 from cogloom.core.verdict import Verdict
-from cogloom.graphs.roles import embedded
+from cogloom.spec.model_roles import embedded
+from cogloom.util.values import as_text, shorten
 
 if TYPE_CHECKING:
     from rich.status import Status

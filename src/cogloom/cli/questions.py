@@ -1,14 +1,12 @@
 """Puts what a run is waiting for to the person at the terminal."""
 
-from __future__ import annotations
-
 import json
 import sys
 from collections.abc import Sequence
 
 from cogloom.cli.output import say
-from cogloom.core.decisions import Pending, Said
-from cogloom.core.values import as_text
+from cogloom.core.approvals import Pending, Said
+from cogloom.util.values import as_text
 
 _CHOICES = {
     "approval": "[a]pprove, [r]eject, [e]dit or [l]ater",

@@ -1,13 +1,11 @@
 """Prints how a run ended, and says with which exit code."""
 
-from __future__ import annotations
-
 import json
 import shlex
 
 from cogloom.cli.output import AT_A_LIMIT, BAD_INPUT, FAILED, INTERRUPTED, NEEDS_A_PERSON, counted, say
 from cogloom.cli.questions import shown
-from cogloom.core.decisions import Pending
+from cogloom.core.approvals import Pending
 from cogloom.core.run import Run, Usage
 
 _CODES = {

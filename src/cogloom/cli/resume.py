@@ -1,5 +1,3 @@
-from __future__ import annotations
-
 import re
 from functools import partial
 from typing import Any
@@ -8,7 +6,7 @@ import click
 
 from cogloom.cli.arguments import from_json, pairs, running_options
 from cogloom.cli.output import common_options
-from cogloom.core.errors import InputError
+from cogloom.util.errors import InputError
 
 _ADDRESSED = re.compile(r"[0-9a-f]{8}=")
 
@@ -36,10 +34,10 @@ def command(
     **options: Any,
 ) -> int:
     """Go on with a run that waits, stopped at a limit, failed or was killed."""
-    from cogloom.cli.watching import watch
-    from cogloom.core.decisions import Said
-    from cogloom.graphs.resuming import resume
-    from cogloom.graphs.session import Options
+    from cogloom.cli.live_run import watch
+    from cogloom.core.approvals import Said
+    from cogloom.engine.options import Options
+    from cogloom.engine.resume import resume
 
     edits = pairs(edit, "--edit", "ID=JSON")
     said = Said(

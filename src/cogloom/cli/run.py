@@ -1,5 +1,3 @@
-from __future__ import annotations
-
 import sys
 from contextlib import redirect_stdout
 from functools import partial
@@ -27,7 +25,7 @@ from cogloom.cli.output import common_options, print_warnings
 @common_options
 def command(graph: Path, text: str, settings: tuple[str, ...], as_json: bool, **options: Any) -> int:
     """Run a graph. An INPUT of - is read from standard input."""
-    from cogloom.graphs.loading import load_file
+    from cogloom.spec.loader import load_file
 
     with redirect_stdout(sys.stderr):
         program = load_file(graph)
@@ -36,8 +34,8 @@ def command(graph: Path, text: str, settings: tuple[str, ...], as_json: bool, **
         text = sys.stdin.buffer.read().decode("utf-8-sig", errors="replace").strip()
     given = {"input": text, **state_values(settings, program)}
 
-    from cogloom.cli.watching import watch
-    from cogloom.graphs.running import begin
-    from cogloom.graphs.session import Options
+    from cogloom.cli.live_run import watch
+    from cogloom.engine.options import Options
+    from cogloom.engine.run import begin
 
     return watch(partial(begin, program, given), Options(**options), as_json)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, TextIO
 import click
 
 from cogloom.cli.output import FAILED, common_options, counted, print_json, print_table, say
-from cogloom.core.errors import InputError, StoreError
+from cogloom.util.errors import InputError, StoreError
 
 if TYPE_CHECKING:
     from cogloom.core.events import ModelCalled
@@ -26,7 +26,7 @@ def command() -> None:
 
 def _record() -> Record | None:
     """None if nothing was ever recorded here."""
-    from cogloom.stores.database import has_database, open_database
+    from cogloom.stores.connect import has_database, open_database
     from cogloom.stores.record import Record
 
     return Record(open_database()) if has_database() else None
@@ -74,11 +74,11 @@ def list_runs(user: str | None, status: str | None, limit: int, as_json: bool) -
 @common_options
 def show(name: str, prompts: bool, as_json: bool) -> None:
     """Show a run. RUN is its id, the start of its id, or "last"."""
+    from cogloom.api.graph import load_run
     from cogloom.cli.progress import Narrator
     from cogloom.cli.results import print_result, summary
     from cogloom.core.events import ModelCalled, RunStarted
-    from cogloom.core.values import as_text
-    from cogloom.graphs.graph import load_run
+    from cogloom.util.values import as_text
 
     run = load_run(name)
     if as_json:
@@ -104,7 +104,7 @@ def show(name: str, prompts: bool, as_json: bool) -> None:
 @common_options
 def export(names: tuple[str, ...], user: str | None, output: TextIO, as_json: bool) -> int:
     """Write runs whole, oldest first, one JSON object a line. With --json, as one object."""
-    from cogloom.graphs.graph import load_run
+    from cogloom.api.graph import load_run
 
     record = _record()
     everything = [run.run_id for run in reversed(record.newest(None, user))] if record and not names else []
@@ -131,14 +131,14 @@ def export(names: tuple[str, ...], user: str | None, output: TextIO, as_json: bo
 @common_options
 def prune(older_than: str | None, keep: int | None, user: str | None, dry_run: bool, as_json: bool) -> None:
     """Remove old runs. Those that wait or are running stay, and so do threads' conversations."""
-    from cogloom.stores import pruning
+    from cogloom.stores import retention
 
     age = re.fullmatch(r"(\d+(?:\.\d+)?) ?([smhdw]?)", (older_than or ("30d" if keep is None else "0")).lower())
     if not age:
         raise InputError(f'--older-than takes a number and one of s, m, h, d and w, as in 30d, not "{older_than}".')
     before = time.time() - float(age[1]) * {"s": 1, "m": 60, "h": 3600, "w": 604800}.get(age[2], 86400)
     record = _record()
-    pruned = pruning.prune(record.database, before, keep or 0, user, dry_run) if record else pruning.Pruned()
+    pruned = retention.prune(record.database, before, keep or 0, user, dry_run) if record else retention.Pruned()
     if as_json:
         print_json({"removed": pruned.runs, "removed_evals": pruned.evals, "dry_run": dry_run})
     else:
@@ -147,7 +147,7 @@ def prune(older_than: str | None, keep: int | None, user: str | None, dry_run: b
 
 
 def _transcript(call: ModelCalled) -> str:
-    from cogloom.core.values import as_text
+    from cogloom.util.values import as_text
 
     lines = [f"----- {call.model}, {call.seconds:.1f} s"]
     replies = [{"role": "reply", "content": call.reply.text, **call.reply.model_dump()}] if call.reply else []
@@ -163,8 +163,8 @@ def _transcript(call: ModelCalled) -> str:
 @common_options
 def scenario(name: str, output: Path | None, as_json: bool) -> None:
     """Turn a run into a scenario that expects the same answer, path and tool calls."""
-    from cogloom.evals.harvesting import scenario_of
-    from cogloom.stores.database import existing_database
+    from cogloom.evals.from_run import scenario_of
+    from cogloom.stores.connect import existing_database
     from cogloom.stores.record import Record
 
     record = Record(existing_database(name))
@@ -176,7 +176,7 @@ def scenario(name: str, output: Path | None, as_json: bool) -> None:
 
 
 def _append(scenario: dict[str, Any], path: Path) -> None:
-    from cogloom.core.textfiles import read_text
+    from cogloom.util.files import read_text
 
     if path.suffix.lower() != ".jsonl":
         raise InputError(f"A scenario can be added only to a .jsonl file, and not to {path}.")

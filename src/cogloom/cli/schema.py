@@ -1,5 +1,3 @@
-from __future__ import annotations
-
 import click
 
 from cogloom.cli.output import common_options, print_json
@@ -9,6 +7,6 @@ from cogloom.cli.output import common_options, print_json
 @common_options
 def command(as_json: bool) -> None:
     """Print the JSON Schema of graph files, for editors."""
-    from cogloom.graphs.json_schema import graph_file_schema
+    from cogloom.spec.json_schema import graph_file_schema
 
     print_json(graph_file_schema())

@@ -1,5 +1,3 @@
-from __future__ import annotations
-
 import asyncio
 import json
 import sys
@@ -29,9 +27,9 @@ def command(
 ) -> None:
     """Serve graphs over HTTP, also as OpenAI-compatible chat models."""
     from cogloom.cli.progress import announce_embedded
-    from cogloom.graphs.session import Options
-    from cogloom.server.loading import programs_in
-    from cogloom.server.serving import serve
+    from cogloom.engine.options import Options
+    from cogloom.server.app import serve
+    from cogloom.server.graphs import programs_in
 
     stdout = sys.stdout
 
@@ -43,5 +41,13 @@ def command(
     with redirect_stdout(sys.stderr):
         programs = programs_in(graphs)
         asyncio.run(
-            serve(programs, Options(model=model, announce=announce_embedded), host, port, max_runs, drain, on_ready)
+            serve(
+                programs,
+                Options(model=model).with_host(announce=announce_embedded),
+                host,
+                port,
+                max_runs,
+                drain,
+                on_ready,
+            )
         )

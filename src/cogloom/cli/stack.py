@@ -1,5 +1,3 @@
-from __future__ import annotations
-
 import json
 import time
 from contextlib import suppress
@@ -8,7 +6,7 @@ from pathlib import Path
 import click
 
 from cogloom.cli.output import common_options, say, stop_on_signals
-from cogloom.core.errors import CogloomError
+from cogloom.util.errors import CogloomError
 
 
 @click.command("stack")

@@ -1,5 +1,3 @@
-from __future__ import annotations
-
 import os
 import sys
 import webbrowser
@@ -9,7 +7,7 @@ from pathlib import Path
 import click
 
 from cogloom.cli.output import common_options, print_json, say, stop_on_signals
-from cogloom.core.errors import InputError
+from cogloom.util.errors import InputError
 
 
 @click.command("view")
@@ -22,9 +20,9 @@ from cogloom.core.errors import InputError
 @common_options
 def command(names: tuple[str, ...], output: Path | None, port: int, no_open: bool, as_json: bool) -> None:
     """Look at runs, evals, memory or a graph file in a browser, offline."""
-    from cogloom.core.concurrency import blocking
-    from cogloom.core.textfiles import write_file
-    from cogloom.viewer.opening import as_one_file, view_of
+    from cogloom.util.concurrency import blocking
+    from cogloom.util.files import write_file
+    from cogloom.viewer.export import as_one_file, view_of
 
     if output and output.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"The page is HTML. End the name {output} in .html.")
@@ -34,7 +32,7 @@ def command(names: tuple[str, ...], output: Path | None, port: int, no_open: boo
             write_file(output, as_one_file(view))
         print_json({"file": str(output)}) if as_json else say(f"Wrote {output}")
         return
-    from cogloom.viewer.serving import serve
+    from cogloom.viewer.server import serve
 
     def on_ready(url: str) -> None:
         with redirect_stdout(stdout):

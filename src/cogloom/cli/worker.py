@@ -1,5 +1,3 @@
-from __future__ import annotations
-
 import asyncio
 import json
 import sys
@@ -21,8 +19,8 @@ from cogloom.cli.output import common_options, say
 def command(graphs: tuple[Path, ...], model: str | None, drain: float, slots: int, as_json: bool) -> None:
     """Take runs and eval cases of these graphs from Temporal."""
     from cogloom.cli.progress import announce_embedded
-    from cogloom.graphs.session import Options
-    from cogloom.server.loading import programs_in
+    from cogloom.engine.options import Options
+    from cogloom.server.graphs import programs_in
     from cogloom.stores.temporal import Temporal
 
     Temporal()  # Says what is missing, before its package is imported.
@@ -40,4 +38,4 @@ def command(graphs: tuple[Path, ...], model: str | None, drain: float, slots: in
 
     with redirect_stdout(sys.stderr):
         programs = programs_in(graphs)
-        asyncio.run(work(programs, Options(model=model, announce=announce_embedded), slots, drain, on_ready))
+        asyncio.run(work(programs, Options(model=model).with_host(announce=announce_embedded), slots, drain, on_ready))

@@ -1,7 +1,5 @@
 """`checked`: masks old tool output, then evicts the oldest messages into notes, and never exceeds its budget."""
 
-from __future__ import annotations
-
 import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -10,12 +8,12 @@ from dataclasses import dataclass, field
 from cogloom.compaction import exact
 from cogloom.compaction.exact import ESSENTIAL, USEFUL, Value, condensed, texts_of, values_in
 from cogloom.compaction.notes import Notes, constraints_in, is_a_plan, sentences_in
-from cogloom.compaction.shrinking import cut, mask_results
+from cogloom.compaction.shrink import cut, mask_results
 from cogloom.compaction.sizes import tokens_in, total
 from cogloom.compaction.transcripts import Unit, flattened, is_system, speakers_in, start_of_last, units_of
-from cogloom.core.chat import Message, text_of
-from cogloom.core.errors import InputError
-from cogloom.core.words import terms
+from cogloom.core.messages import Message, text_of
+from cogloom.util.errors import InputError
+from cogloom.util.words import terms
 
 _HEADINGS, _PER_LINE, _MOST_REMARKS = 40, 3, 60
 

@@ -1,7 +1,5 @@
 """Finds the values that must survive word for word: ids, paths, dates, amounts and names."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Iterable, Iterator
@@ -10,8 +8,8 @@ from itertools import groupby
 from typing import Any
 
 from cogloom.compaction.sizes import clipped, tokens_in
-from cogloom.core.chat import Message, text_of
-from cogloom.core.words import UNSPACED, terms
+from cogloom.core.messages import Message, text_of
+from cogloom.util.words import UNSPACED, terms
 
 ESSENTIAL, USEFUL, MINOR = 0, 1, 2
 _LONGEST = 300

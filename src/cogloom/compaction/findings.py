@@ -1,14 +1,12 @@
 """Fits a long task's findings to a budget. Each keeps its place, its goal and its sources."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from cogloom.compaction.exact import condensed
 from cogloom.compaction.sizes import tokens_in
-from cogloom.core.errors import InputError
-from cogloom.core.words import share, terms
-from cogloom.core.work import Finding, Passage, Workspace
+from cogloom.core.workspace import Finding, Passage, Workspace
+from cogloom.util.errors import InputError
+from cogloom.util.words import share, terms
 
 _PER_LINE, _LEAST, _MASK = 6, 16, 60
 

@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass, field
 
 from cogloom.compaction.exact import Value, listing, read_listing
-from cogloom.core.chat import Message, text_of
+from cogloom.core.messages import Message, text_of
 
 # These words are read back out of stored threads, so they are part of the stored format.
 OPENING = "[Notes on the earlier conversation]"

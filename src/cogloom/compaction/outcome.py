@@ -1,13 +1,11 @@
 """What a compaction did, worked out by comparing its result with the originals."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 
 from cogloom.compaction.exact import MINOR, Value, is_in, texts_of, values_in
 from cogloom.compaction.notes import Notes
-from cogloom.core.chat import Message
-from cogloom.core.frozen import Frozen
+from cogloom.core.messages import Message
+from cogloom.util.frozen import Frozen
 
 
 class Compaction(Frozen):

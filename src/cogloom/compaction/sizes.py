@@ -1,14 +1,12 @@
 """Token counts for hard budgets. With no tokenizer at hand, they lean high."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Iterable
 from functools import lru_cache
 
 from cogloom.core.attachments import is_attachment
-from cogloom.core.chat import Message, text_of
+from cogloom.core.messages import Message, text_of
 
 # Roughly as tokenizers cut: ids, numbers and JSON take far more tokens than prose of the same length.
 _PIECE = re.compile(r"[A-Z]?[a-z]{1,9}|[A-Z]{1,2}|[0-9]{1,3}|[!-/:-@\[-`{-~]{1,2}|\n+|[^\x00-\x7f]")

@@ -1,13 +1,11 @@
 """OpenAI-format conversations, as units that may not be parted: a message, or calls with their results."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from cogloom.core.chat import Message, text_of
-from cogloom.core.errors import InputError
-from cogloom.core.values import as_text
+from cogloom.core.messages import Message, text_of
+from cogloom.util.errors import InputError
+from cogloom.util.values import as_text
 
 Unit = list[Message]
 _ROLES = ("system", "developer", "user", "assistant", "tool")

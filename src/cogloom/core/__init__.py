@@ -1,0 +1,1 @@
+"""The types that every layer shares. Begin with `state.py`, `events.py` and `context.py`."""

@@ -1,6 +1,4 @@
-"""The door through which every assessor comes, built-in or not."""
-
-from __future__ import annotations
+"""`Assessor`: something that reads a conversation after a turn, and may add to memory."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -8,9 +6,9 @@ from typing import Any
 
 from pydantic import ValidationError, model_validator
 
-from cogloom.core.errors import InputError
-from cogloom.core.frozen import Frozen, summarise
 from cogloom.core.items import Item, Relationship, checked_name
+from cogloom.util.errors import InputError
+from cogloom.util.frozen import Frozen, summarise
 
 
 class Line(Frozen):

@@ -1,7 +1,5 @@
 """Images and files that come with a message, as parts in the OpenAI format."""
 
-from __future__ import annotations
-
 import base64
 import mimetypes
 import os
@@ -9,8 +7,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal
 
-from cogloom.core.chat import Message, text_of
-from cogloom.core.textfiles import read_bytes, read_text
+from cogloom.core.messages import Message, text_of
+from cogloom.util.files import read_bytes, read_text
 
 Part = dict[str, Any]
 Attachment = str | os.PathLike[str] | Part

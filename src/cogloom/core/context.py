@@ -1,18 +1,22 @@
-"""Everything outside the state reaches a node or a tool through its context."""
+"""`Context`: everything outside the state reaches a node or a tool through it."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Self
+
+from cogloom.core.tool_result import SHOWN, ToolResult
 
 if TYPE_CHECKING:
     from datetime import datetime
 
-    from cogloom.core.acting import Action
-    from cogloom.core.chat import Message
+    from cogloom.agents.character import Character
+    from cogloom.agents.runtime import Runtime
+    from cogloom.core.action import Action
+    from cogloom.core.limits import Limits
+    from cogloom.core.messages import Message, Profile, Reply, ToolInfo
     from cogloom.memory.memory import Memory
-    from cogloom.runtime.runtime import Runtime
 
 
 class Context(ABC):
@@ -23,21 +27,79 @@ class Context(ABC):
     thread: str | None
     world: str | None
     tool_context: Mapping[str, Any]
-    agent: Runtime | None  # None in a graph that has neither a character nor plugins.
+    limits: Limits
+    routes: Sequence[str]  # The node's own.
+    tools: Sequence[ToolInfo]  # Those that the node may call.
+    character: Character | None
     idempotency_key: str | None = None  # In a tool: the same each time that this one call is attempted.
     action: Action | None = None  # In a tool: this call.
 
     @abstractmethod
-    def model(self, prompt: str | Sequence[Message], *, schema: Any = None, system: str | None = None) -> Any:
-        """Asks the node's model. Gives text or, with `schema` (a type or a JSON Schema), validated data."""
+    def model(
+        self,
+        prompt: str | Sequence[Message],
+        *,
+        schema: Any = None,
+        system: str | None = None,
+        check: Callable[[Any], Any] | None = None,
+        stream: bool = False,
+        may_cut: bool | None = None,
+    ) -> Any:
+        """Asks the node's model. Gives text or, with `schema` (a type or a JSON Schema), validated data.
+
+        The data is passed through `check`, whose ValueError is shown to the model for a repair. `stream` shows text
+        as it is written. `may_cut` lets a last message be cut to fit the model, as it is in a graph that compacts.
+        """
+
+    @abstractmethod
+    async def chat(
+        self,
+        messages: Sequence[Message],
+        *,
+        tools: Sequence[ToolInfo] = (),
+        choice: str = "auto",
+        stream: bool = False,
+        think: bool = False,
+        may_cut: bool | None = None,
+    ) -> Reply:
+        """One turn, in which the model may ask for tools. It runs none of them.
+
+        `choice` is "auto", "none", "required", or "expected", which binds only a model that calls tools in JSON.
+        With `think`, such a model writes a sentence of reasoning first.
+        """
+
+    @abstractmethod
+    async def chance(self, messages: Sequence[Message]) -> float | None:
+        """The probability that the model answers yes. None if it says neither yes nor no."""
 
     @abstractmethod
     def call(self, tool: str, /, **arguments: Any) -> Any:
         """Runs one of the graph's tools and gives its result as JSON data. Raises ToolError if it fails."""
 
     @abstractmethod
-    def ask(self, question: str) -> Any:
-        """Pauses the run until a person answers. Gives None if they give up, or the run is unattended."""
+    async def run_tool(self, tool: str, arguments: str | dict[str, Any], characters: int = SHOWN) -> ToolResult:
+        """Runs a tool for a model, which will see so many characters of the result. A failure is a result too."""
+
+    @abstractmethod
+    def ask(self, question: str, *, only: bool = False) -> Any:
+        """Pauses the run until a person answers. Gives None if they give up, or the run is unattended.
+
+        The `only` question of a visit takes its answer even if it is worded in another way when the run goes on.
+        """
+
+    @abstractmethod
+    def branch(self, name: str) -> Self:
+        """The context for one of several things that a visit does side by side. It streams nothing."""
+
+    @property
+    @abstractmethod
+    def profile(self) -> Profile:
+        """Whether the node's model is "general" or "small"."""
+
+    @property
+    @abstractmethod
+    def agent(self) -> Runtime | None:
+        """None in a graph that has neither a character nor plugins."""
 
     @property
     @abstractmethod

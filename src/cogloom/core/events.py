@@ -1,19 +1,17 @@
 """The typed events that make up a run's record. Everything that reports on a run reads these."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import cache
 from typing import Annotated, Any, Literal
 
 from pydantic import ConfigDict, Field, TypeAdapter
 
-from cogloom.core.chat import Profile, Reply
-from cogloom.core.decisions import Decision, Pending
-from cogloom.core.errors import StoreError
-from cogloom.core.frozen import Frozen
-from cogloom.core.origin import Origin
-from cogloom.core.work import Finding
+from cogloom.core.approvals import Decision, Pending
+from cogloom.core.messages import Profile, Reply
+from cogloom.core.workspace import Finding
+from cogloom.util.errors import StoreError
+from cogloom.util.frozen import Frozen
+from cogloom.util.origin import Origin
 
 Status = Literal["running", "completed", "waiting", "escalated", "limit", "failed", "interrupted", "cancelled"]
 VERSION = 1

@@ -1,16 +1,14 @@
 """What memory holds, and whose it is."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from cogloom.core.errors import InputError
-from cogloom.core.frozen import Frozen, OneOrMore, invalid
-from cogloom.core.values import shorten, well_formed
+from cogloom.util.errors import InputError
+from cogloom.util.frozen import Frozen, OneOrMore, invalid
+from cogloom.util.values import shorten, well_formed
 
 DEFAULT_USER = "default"
 MAX_TEXT_CHARACTERS = 100_000
@@ -134,8 +132,8 @@ class Scope:
     agent: str | None = None  # None sees every agent's. "" has no name, and sees only what is common to all.
 
     @property
-    def shelf(self) -> str:
-        """What can be searched together. No search crosses from one shelf to another."""
+    def partition(self) -> str:
+        """What can be searched together. No search crosses from one partition to another."""
         if self.world is not None:
             return f"world:{self.world}"
         return f"user:{self.user}" if self.user else "knowledge"

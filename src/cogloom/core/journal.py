@@ -1,28 +1,25 @@
 """What a model or tool call needs from the run that it is part of."""
 
-from __future__ import annotations
-
 from typing import Any, Protocol
 
-from cogloom.core.decisions import Decision, Pending
+from cogloom.core.approvals import Decision, Pending
 from cogloom.core.events import Event
 from cogloom.core.limits import Budget
-from cogloom.core.past import Past
-from cogloom.core.secrets import Secrets
-from cogloom.core.tape import Tape
-from cogloom.core.unsettled import Unsettled
-from cogloom.core.wording import Wording
+from cogloom.core.prompt_match import Wording
+from cogloom.core.recording import Recording
+from cogloom.core.replay import ReplayIndex
+from cogloom.core.unknown_outcomes import Unsettled
+from cogloom.util.secrets import Secrets
 
 
 class Journal(Protocol):
-    may_cut_prompt: bool
     wording: Wording | None  # Of a built-in node's request.
     node: str
     scope: str
-    tape: Tape | None
+    recording: Recording | None
     budget: Budget
     secrets: Secrets
-    past: Past
+    past: ReplayIndex
 
     def emit(self, event: Event) -> None: ...
     async def saved(self) -> None:

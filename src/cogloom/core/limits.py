@@ -10,8 +10,8 @@ from typing import Annotated
 
 from pydantic import BeforeValidator, Field
 
-from cogloom.core.errors import LimitReached
-from cogloom.core.frozen import Frozen, invalid
+from cogloom.util.errors import LimitReached
+from cogloom.util.frozen import Frozen, invalid
 
 # A reply with less room than this is not worth asking for.
 MIN_OUTPUT_TOKENS = 16
@@ -126,3 +126,6 @@ class Budget:
             if budget._timer and not budget._timer.expired():
                 deadline = asyncio.get_running_loop().time() + budget.limits.seconds - spent
                 budget._timer.reschedule(None if budget._stops else deadline)
+
+
+TYPED_ATTEMPTS = 3  # The first, and two repairs.

@@ -1,17 +1,17 @@
-"""The door through which every node comes, built-in or not."""
-
-from __future__ import annotations
+"""`@node`: a function, with what it declares so that a graph can be checked without running it."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal, overload
+from typing import Any, ClassVar, Literal, get_args, overload
 
-from cogloom.core.chat import ToolInfo
-from cogloom.core.frozen import Frozen
+from cogloom.core.messages import ToolInfo
+from cogloom.util.errors import suggest
+from cogloom.util.frozen import Frozen
 
 # Each declaration may instead be a function of the node's settings.
 Names = Sequence[str] | Callable[[Any], Sequence[str]]
 Calls = int | Callable[[Any], int | None] | None
+Trait = Literal["plans", "judges", "recalls", "assesses", "compacts"]
 Complaint = tuple[tuple[str, ...], str, str]  # The keys under `with`, a code and a message.
 
 
@@ -28,13 +28,12 @@ class Settings(Frozen):
 
 @dataclass(frozen=True)
 class Node:
-    """A function, and what it declares so that a graph can be checked without running it."""
-
     function: Callable[..., Any]
     reads: Names = ()
     writes: Names = ()
     routes: Sequence[str] | Literal["any"] = ()
     model_calls: Calls = None
+    traits: Sequence[Trait] = ()
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.function(*args, **kwargs)
@@ -44,7 +43,12 @@ class Node:
 def node(function: Callable[..., Any], /) -> Node: ...
 @overload
 def node(
-    *, reads: Names = (), writes: Names = (), routes: Sequence[str] = (), model_calls: Calls = None
+    *,
+    reads: Names = (),
+    writes: Names = (),
+    routes: Sequence[str] = (),
+    model_calls: Calls = None,
+    traits: Sequence[Trait] = (),
 ) -> Callable[[Callable[..., Any]], Node]: ...
 def node(
     function: Callable[..., Any] | None = None,
@@ -54,18 +58,22 @@ def node(
     writes: Names = (),
     routes: Sequence[str] = (),
     model_calls: Calls = None,
+    traits: Sequence[Trait] = (),
 ) -> Node | Callable[[Callable[..., Any]], Node]:
     """Makes `function(state, ctx, ...)` a node. Its further parameters are set by `with` in the graph.
 
     `reads` and `writes` name state keys. `routes` names the values that it may return under "route", or is
     "any" for whichever the graph gives it. `model_calls` is the most that one visit makes; it is enforced,
-    and tightens the worst case that `cogloom check` prints.
+    and tightens the worst case that `cogloom check` prints. `traits` says what part it plays, such as "plans".
     """
-    for label, names in (("reads", reads), ("writes", writes), ("routes", routes)):
+    for label, names in (("reads", reads), ("writes", writes), ("routes", routes), ("traits", traits)):
         if isinstance(names, str) and (label, names) != ("routes", "any"):
             raise TypeError(f'{label} takes a list: write {label}=["{names}"].')
 
+    for trait in set(traits) - set(get_args(Trait)):
+        raise ValueError(f'There is no trait "{trait}". {suggest(trait, get_args(Trait))}')
+
     def declare(function: Callable[..., Any]) -> Node:
-        return Node(function, reads, writes, routes, model_calls)
+        return Node(function, reads, writes, routes, model_calls, traits)
 
     return declare(function) if function else declare

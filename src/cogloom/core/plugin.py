@@ -1,4 +1,4 @@
-"""A bundle of what an agent can be given. The built-in providers and assessors are one."""
+"""What a plugin gives an agent, and its providers of context."""
 
 from __future__ import annotations
 
@@ -8,11 +8,10 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field, fields
 from typing import Any
 
-from cogloom.core.acting import setting
 from cogloom.core.assessor import Assessor
-from cogloom.core.errors import InputError
 from cogloom.core.items import checked_name
-from cogloom.core.provider import Provider
+from cogloom.util.concurrency import setting
+from cogloom.util.errors import InputError
 
 _BY_NAME = ("tools", "services", "workers", "events")
 
@@ -56,3 +55,19 @@ def offering(plugins: Sequence[Plugin]) -> AbstractContextManager[None]:
 def on_offer() -> Sequence[Plugin]:
     """The plugins of the graph that is being read."""
     return _loaded.get()
+
+
+@dataclass(frozen=True)
+class Provider:
+    """`get(state, ctx)` gives text, or a list of lines with the most important first. It may be async."""
+
+    name: str
+    get: Callable[..., Any]
+    heading: str | None = None
+
+    @classmethod
+    def of(cls, given: Any) -> Provider:
+        """A plain function is a provider of its own name."""
+        if not isinstance(given, Provider) and not callable(given):
+            raise InputError(f"{given} is not a provider. Give a function that takes (state, ctx).", "unknown-use")
+        return given if isinstance(given, Provider) else cls(getattr(given, "__name__", "provider"), given)

@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import Field
 
-from cogloom.core.decisions import Pending
+from cogloom.core.approvals import Pending
 from cogloom.core.events import (
     Event,
     ForkOf,
@@ -20,10 +20,10 @@ from cogloom.core.events import (
     VisitFinished,
     VisitStarted,
 )
-from cogloom.core.frozen import Frozen
-from cogloom.core.past import Past
+from cogloom.core.replay import ReplayIndex
 from cogloom.core.verdict import Verdict
-from cogloom.core.work import Finding
+from cogloom.core.workspace import Finding
+from cogloom.util.frozen import Frozen
 
 
 class Usage(Frozen):
@@ -68,7 +68,7 @@ class Run(Frozen):
             ending = {name: value for name, value in last if name in cls.model_fields}
             seconds = last.seconds
         else:
-            seconds = Past(events).seconds
+            seconds = ReplayIndex(events).seconds
         updates = [event.update for event in events if isinstance(event, VisitFinished)]
         return cls.model_construct(
             run_id=start.run_id,

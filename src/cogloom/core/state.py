@@ -1,18 +1,16 @@
 """The keys that a run's state may hold, and the only way that it changes."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
 from pydantic import ConfigDict, Field
 
-from cogloom.core.frozen import Frozen
-from cogloom.core.schemas import Schema
-from cogloom.core.values import map_strings, to_json
 from cogloom.core.verdict import Verdict
-from cogloom.core.work import Finding, Progress, Step
+from cogloom.core.workspace import Finding, Progress, Step
+from cogloom.util.frozen import Frozen
+from cogloom.util.schemas import Schema
+from cogloom.util.values import map_strings, to_json
 
 Update = dict[str, Any]
 Values = dict[str, Any]
@@ -25,6 +23,7 @@ class Key:
     default: Any = UNSET
     scope: Literal["run", "thread"] = "run"
     appends: bool = False
+    lapses: bool = False  # The thread's value is not given to a graph in which no node writes it.
 
     def accept(self, value: Any) -> Any:
         """The value as it will be stored. Raises ValueError if it does not fit."""
@@ -66,10 +65,20 @@ BUILT_IN_KEYS = {
     "recalled": Key(Schema(str), ""),
     "lessons": Key(Schema(str), ""),
     "assessments": Key(Schema(dict[str, Any]), {}),
-    "compacted": Key(Schema(dict[str, Any]), scope="thread"),
+    "compacted": Key(Schema(dict[str, Any]), scope="thread", lapses=True),
     "rewritten": Key(Schema(dict[Literal["messages", "findings"], list[dict[str, Any]]])),
     "error": Key(Schema(_Failure)),
 }
+
+
+PASSED_TO_SUBGRAPHS = {"input", "messages", "compacted"}
+PASSED_WITHIN_AN_AGENT = {"recalled", "lessons"}  # Another agent has a memory of its own.
+
+
+def for_thread(update: Update, keys: Mapping[str, Key]) -> Update:
+    """The part of an update that outlasts the run."""
+    kept = {name: value for name, value in update.items() if keys[name].scope == "thread"}
+    return kept | ({"rewritten": new} if (new := update.get("rewritten", {}).get("messages")) else {})
 
 
 def defaults(keys: Mapping[str, Key]) -> Values:

@@ -1,12 +1,10 @@
 """One try at one scenario: what the subject did, and how that was scored."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from pydantic import ConfigDict, Field
 
-from cogloom.core.frozen import Frozen
+from cogloom.util.frozen import Frozen
 
 
 class Result(Frozen):

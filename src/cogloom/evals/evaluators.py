@@ -1,6 +1,4 @@
-"""The door through which every evaluator comes, and the rule that a score is from 0 to 1 or else no score."""
-
-from __future__ import annotations
+"""What every evaluator takes and gives, and the rule that a score is from 0 to 1 or else no score."""
 
 import inspect
 import numbers
@@ -10,19 +8,19 @@ from typing import Any
 
 from pydantic import Field, ValidationError, model_validator
 
-from cogloom.core.concurrency import invoke, time_limit
 from cogloom.core.context import Context
-from cogloom.core.errors import InputError, describe, suggest
-from cogloom.core.frozen import Frozen, summarise
-from cogloom.core.imports import load_object
-from cogloom.core.parameters import arguments_of, model_of, parameters_of
-from cogloom.core.values import shorten, to_json, well_formed
 from cogloom.evals import graph_evaluators as graph
 from cogloom.evals import judges
 from cogloom.evals import text_evaluators as text
 from cogloom.evals.cases import Case, Result
 from cogloom.evals.fingerprints import fingerprint
 from cogloom.evals.scenarios import Scenario
+from cogloom.util.concurrency import invoke, time_limit
+from cogloom.util.errors import InputError, describe, suggest
+from cogloom.util.frozen import Frozen, summarise
+from cogloom.util.imports import load_object
+from cogloom.util.signatures import arguments_of, model_of, parameters_of
+from cogloom.util.values import shorten, to_json, well_formed
 
 _QUICK = (text.exact, text.contains, text.f1, graph.path, graph.tool_calls, graph.verdicts, graph.cost)
 _SLOW = (text.regex, text.similarity, judges.judge, judges.answer_relevancy, judges.faithfulness)

@@ -1,7 +1,5 @@
 """A digest of all that a result depends on, so that a resumed eval reuses nothing stale."""
 
-from __future__ import annotations
-
 import inspect
 import os
 from collections.abc import Iterable, Mapping
@@ -14,11 +12,11 @@ from pydantic import BaseModel
 
 from cogloom.core.node import Node
 from cogloom.core.plugin import Plugin
-from cogloom.core.templates import Template
-from cogloom.core.values import digest
-from cogloom.graphs.program import Program
+from cogloom.spec.program import Program
 from cogloom.tools.base import Tool
 from cogloom.tools.documents import documents_in
+from cogloom.util.templates import Template
+from cogloom.util.values import digest
 
 _DEPTH = 40
 

@@ -1,13 +1,11 @@
 """Evaluators of how the graph got to its answer. One that is given nothing to expect does not apply."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Annotated, Any
 
-from cogloom.core.frozen import OneOrMore
-from cogloom.core.values import as_text, shorten
 from cogloom.evals.cases import Case
+from cogloom.util.frozen import OneOrMore
+from cogloom.util.values import as_text, shorten
 
 Wanted = Annotated[list[Any], OneOrMore] | None
 

@@ -1,17 +1,15 @@
 """Evaluators that ask a model."""
 
-from __future__ import annotations
-
 import json
 from typing import Any
 
 from pydantic import BaseModel, Field
 
 from cogloom.core.context import Context
-from cogloom.core.errors import InputError
 from cogloom.evals.cases import Case
 from cogloom.evals.text_evaluators import text_of
-from cogloom.nodes.prompting import data_file
+from cogloom.nodes.prompt_settings import data_file
+from cogloom.util.errors import InputError
 
 
 class Judgement(BaseModel):

@@ -1,22 +1,20 @@
 """A suite's recording: one JSON file, in which each long text stands once."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from cogloom.core.errors import InputError
-from cogloom.core.tabular import read_saved
-from cogloom.core.tape import Kind, Tape
-from cogloom.core.values import digest, map_strings
+from cogloom.core.recording import Kind, Recording
+from cogloom.util.errors import InputError
+from cogloom.util.tabular import read_saved
+from cogloom.util.values import digest, map_strings
 
 VERSION = 1
 _LONG, _MARK = 200, "text:"
 
 
-def write_recording(path: Path, tapes: Mapping[str, dict[str, Any]]) -> None:
+def write_recording(path: Path, recordings: Mapping[str, dict[str, Any]]) -> None:
     texts: dict[str, str] = {}
 
     def refer(text: str) -> str:
@@ -25,7 +23,7 @@ def write_recording(path: Path, tapes: Mapping[str, dict[str, Any]]) -> None:
         texts[name := _MARK + digest(text)] = text
         return name
 
-    cases = map_strings(dict(sorted(tapes.items())), refer)
+    cases = map_strings(dict(sorted(recordings.items())), refer)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         whole = path.with_name(f"{path.name}.partial")
@@ -35,7 +33,7 @@ def write_recording(path: Path, tapes: Mapping[str, dict[str, Any]]) -> None:
         raise InputError(f"{path} cannot be written: {error.strerror}. Name another with `recording`.") from error
 
 
-class Recording:
+class RecordingFile:
     def __init__(self, path: Path, replays: tuple[Kind, ...]) -> None:
         if not path.exists():
             raise InputError(f"There is no recording at {path}. Make one with --record.", "no-file")
@@ -50,9 +48,9 @@ class Recording:
             raise InputError(f"{path} is not a recording, or is damaged. Record it again with --record.") from None
         self._replays, self.fingerprint = replays, digest(replays, data)
 
-    def tape_for(self, key: str, setting: str = "") -> Tape:
+    def recording_for(self, key: str, setting: str = "") -> Recording:
         """Calls that were made for another user, or with another tool context, do not count."""
         if key not in self._cases or self._cases[key][0] != setting:
-            return Tape(self._replays)
+            return Recording(self._replays)
         _, started, calls, seconds = self._cases[key]
-        return Tape(self._replays, started, list(calls), seconds if "model" in self._replays else None)
+        return Recording(self._replays, started, list(calls), seconds if "model" in self._replays else None)

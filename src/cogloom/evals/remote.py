@@ -1,7 +1,5 @@
 """Has a suite's cases played by workers. Scoring and saving them stay with the process that was asked for the eval."""
 
-from __future__ import annotations
-
 import asyncio
 import json
 import os
@@ -12,25 +10,26 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from cogloom.core.errors import InputError, Unavailable
-from cogloom.core.imports import locate
 from cogloom.core.items import DEFAULT_USER
-from cogloom.core.secrets import without_secrets
-from cogloom.core.values import as_text, digest, to_json
-from cogloom.evals.playing import played
+from cogloom.engine.options import EvalCase, Options
+from cogloom.evals.player import played
 from cogloom.evals.scenarios import Scenario
 from cogloom.evals.suites import Suite
-from cogloom.graphs.loading import variant_of
-from cogloom.graphs.program import Program
-from cogloom.graphs.session import Options
-from cogloom.graphs.source import Source
-from cogloom.graphs.wrapping import with_variables
-from cogloom.models.opening import override_name
+from cogloom.models.factory import override_name
+from cogloom.spec.loader import variant_of
+from cogloom.spec.program import Program
+from cogloom.spec.source import Source
+from cogloom.spec.transforms import with_variables
 from cogloom.stores import jobs
-from cogloom.stores.database import CASES, Database, home
+from cogloom.stores.connect import home
+from cogloom.stores.database import CASES, Database
 from cogloom.stores.jobs import Job, Jobs
+from cogloom.stores.notifier import Watcher
 from cogloom.stores.temporal import Temporal, queue_of, temporal_address
-from cogloom.stores.watching import Watcher
+from cogloom.util.errors import InputError, Unavailable
+from cogloom.util.imports import locate
+from cogloom.util.secrets import without_secrets
+from cogloom.util.values import as_text, digest, to_json
 
 CONCURRENCY = 256
 
@@ -84,7 +83,7 @@ class Remote:
             "variant": variant,
             "graph_digest": self._version,
             "timeout": spec.timeout,
-            "eval_id": options.eval_id,
+            "eval_id": options.case.eval_id,
         }
         request |= {"model": override_name(options.model), "tool_context": options.tool_context}
         request |= {"scenario": scenario.model_dump(include={"input", "turns", "user"}, exclude_defaults=True)}
@@ -127,7 +126,7 @@ async def play_job(job: Job, program: Program, model: Any) -> dict[str, Any]:
         model=request["model"] or model,
         tool_context=request["tool_context"],
         user=scenario.user,
-        eval_id=request["eval_id"],
+        case=EvalCase(request["eval_id"]),
     )
     subject = _variant(program, as_text(request["variant"]))
     return await played(subject, scenario, options, home() / CASES / job.ticket, request["timeout"])

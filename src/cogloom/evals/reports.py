@@ -11,13 +11,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from xml.etree import ElementTree
 
-from cogloom.core import values
-from cogloom.core.errors import InputError
-from cogloom.core.textfiles import write_file
-from cogloom.core.values import shorten
 from cogloom.evals import tables
 from cogloom.evals.statistics import FEWEST
 from cogloom.evals.tables import Section, number, span
+from cogloom.util import values
+from cogloom.util.errors import InputError
+from cogloom.util.files import write_file
+from cogloom.util.values import shorten
 
 if TYPE_CHECKING:
     from cogloom.evals.cases import Case

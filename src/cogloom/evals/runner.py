@@ -1,7 +1,5 @@
 """Runs a suite's cases side by side, and saves each as it ends."""
 
-from __future__ import annotations
-
 import secrets
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -9,28 +7,27 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
-from cogloom.core.acting import setting
-from cogloom.core.concurrency import in_parallel, invoke
-from cogloom.core.errors import InputError, SetupError
 from cogloom.core.events import Event
 from cogloom.core.items import DEFAULT_USER
-from cogloom.core.secrets import without_secrets
-from cogloom.core.tape import Tape
-from cogloom.core.values import digest, to_json
+from cogloom.core.recording import Recording
+from cogloom.engine.options import Options
 from cogloom.evals.cases import Case
 from cogloom.evals.fingerprints import fingerprint
-from cogloom.evals.foreign import Foreign
-from cogloom.evals.playing import UNDECIDED, discard_memory, played
-from cogloom.evals.recordings import Recording, write_recording
+from cogloom.evals.langgraph_subject import LangGraphSubject
+from cogloom.evals.player import UNDECIDED, discard_memory, played
+from cogloom.evals.recordings import RecordingFile, write_recording
 from cogloom.evals.remote import Remote
 from cogloom.evals.scenarios import Scenario
-from cogloom.evals.scoring import Scorer
+from cogloom.evals.scorer import Scorer
 from cogloom.evals.suites import Suite
-from cogloom.graphs.parsing import copied
-from cogloom.graphs.program import Program
-from cogloom.graphs.session import Options
+from cogloom.spec.program import Program
+from cogloom.spec.validation import copied
 from cogloom.stores.database import RUN_PATIENCE, patience
 from cogloom.stores.evals import StoredEval
+from cogloom.util.concurrency import in_parallel, invoke, setting
+from cogloom.util.errors import InputError, SetupError
+from cogloom.util.secrets import without_secrets
+from cogloom.util.values import digest, to_json
 
 Progress = Callable[[Case, int, int], None]  # The case that ended, how many have, and how many there are.
 Watch = Callable[[Scenario, Event], None]
@@ -39,7 +36,7 @@ Watch = Callable[[Scenario, Event], None]
 @dataclass(frozen=True)
 class _Variant:
     without: str | None
-    subject: Program | Foreign
+    subject: Program | LangGraphSubject
     fingerprint: str
 
 
@@ -49,7 +46,7 @@ class Runner:
     stored: StoredEval
     options: Options
     scorer: Scorer
-    replayed: Recording | None = None
+    replayed: RecordingFile | None = None
     is_recording: bool = False
     progress: Progress | None = None
     watch: Watch | None = None
@@ -57,10 +54,10 @@ class Runner:
     reused: int = 0
     _has_worked: bool = False
     _done: int = 0
-    _tapes: dict[str, dict[str, Any]] = field(default_factory=dict)
+    _recordings: dict[str, dict[str, Any]] = field(default_factory=dict)
 
     async def run(self, ablations: dict[str, Program], concurrency: int, model: Any) -> list[Case]:
-        subjects: dict[str | None, Program | Foreign] = {None: self.suite.subject, **ablations}  # type: ignore[dict-item]
+        subjects: dict[str | None, Program | LangGraphSubject] = {None: self.suite.subject, **ablations}  # type: ignore[dict-item]
         how = [model, self.is_recording, self.replayed and self.replayed.fingerprint]
         variants = [
             _Variant(name, each, fingerprint([getattr(each, "code", each), how])) for name, each in subjects.items()
@@ -89,7 +86,7 @@ class Runner:
             with suppress(OSError):
                 self.stored.folder.rmdir()
         if self.is_recording:
-            write_recording(self.suite.recording, self._tapes)
+            write_recording(self.suite.recording, self._recordings)
         return cases
 
     async def _case(self, variant: _Variant, scenario: Scenario, repeat: int, earlier: dict[str, Any]) -> Case:
@@ -103,43 +100,49 @@ class Runner:
         given = fingerprint([without_secrets(context), scenario.user])
         name = waits = None
         saved, owner = earlier.pop(key, {}), scenario.user or DEFAULT_USER
-        tape = self.replayed.tape_for(key, given) if self.replayed else Tape() if self.is_recording else None
+        recording = (
+            self.replayed.recording_for(key, given) if self.replayed else Recording() if self.is_recording else None
+        )
 
         def save(case: Case) -> Case:
-            if self.is_recording and tape:
-                self._tapes[key] = {
-                    "started": tape.started,
+            if self.is_recording and recording:
+                self._recordings[key] = {
+                    "started": recording.started,
                     "setting": given,
-                    "calls": tape.calls,
+                    "calls": recording.calls,
                     "seconds": case.usage.get("seconds"),
                 }
-            self.stored.save(key, owner, case.model_dump(mode="json") | {"tape": self._tapes.get(key), "name": waits})
+            self.stored.save(
+                key, owner, case.model_dump(mode="json") | {"tape": self._recordings.get(key), "name": waits}
+            )
             return case
 
         if saved.get("fingerprint") == stamp and not saved["error"]:
-            case, tape = (
+            case, recording = (
                 Case.model_validate(saved | known),
-                Tape((), saved["tape"]["started"], saved["tape"]["calls"]) if saved["tape"] else tape,
+                Recording((), saved["tape"]["started"], saved["tape"]["calls"]) if saved["tape"] else recording,
             )
             self.reused += 1
         else:
-            options = replace(self.options, tool_context=copied(context), user=scenario.user, tape=tape)
-            options = replace(options, listener=partial(self.watch, scenario)) if self.watch else options
+            options = replace(self.options, tool_context=copied(context), user=scenario.user).with_case(
+                recording=recording
+            )
+            options = options.with_host(listener=partial(self.watch, scenario)) if self.watch else options
             # A case that failed is run afresh. One that was cut short, or that waits for a person, goes on.
             name = saved["name"] if saved.get("name") and saved["fingerprint"] == stamp else None
             name = name or digest(self.stored.eval_id, key, stamp, saved.get("run_ids"))
-            if self.replayed and not self.remote:  # It has no side effects, and its tape begins at the start.
+            if self.replayed and not self.remote:  # It has no side effects, and its recording begins at the start.
                 name = secrets.token_hex(8)
             case = Case(**await self._played(variant, scenario, options, name), **known, fingerprint=stamp)
             waits = name if UNDECIDED in (case.error or "") else None
-            if tape and tape.seconds is not None and case.usage:
-                case = case.model_copy(update={"usage": case.usage | {"seconds": tape.seconds}})
+            if recording and recording.seconds is not None and case.usage:
+                case = case.model_copy(update={"usage": case.usage | {"seconds": recording.seconds}})
             if self.remote or not self.scorer.is_instant:  # What was paid for is kept, whatever becomes of its scoring.
                 save(case)
             if self.remote:
                 self.remote.forget(name)
-        case = await self.scorer.scored(case, scenario, tape)
-        case = save(case.model_copy(update={"is_miss": True}) if tape and tape.misses else case)
+        case = await self.scorer.scored(case, scenario, recording)
+        case = save(case.model_copy(update={"is_miss": True}) if recording and recording.misses else case)
         if name and not waits and (folder := self.stored.folder / name).exists():
             await invoke(discard_memory, folder)
         return case
@@ -149,8 +152,8 @@ class Runner:
             found = await self.remote.play(name, variant.without, scenario, options)
         else:
             folder, seconds = self.stored.folder / name, self.suite.spec.timeout
-            if options.tape and self.is_recording:
-                options.tape.keep_in(folder / "calls.jsonl")
+            if options.case.recording and self.is_recording:
+                options.case.recording.keep_in(folder / "calls.jsonl")
             found = await played(variant.subject, scenario, options, folder, seconds)
         if found.pop("is_set_up_wrongly") and not self._has_worked:
             if self.remote:

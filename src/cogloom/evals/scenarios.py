@@ -1,7 +1,5 @@
 """Scenarios, from a list or from a file as other tools and spreadsheets write it."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections import Counter
@@ -11,13 +9,13 @@ from typing import Any, Self
 
 from pydantic import ValidationError, model_validator
 
-from cogloom.core.errors import GraphError, InputError, closest, suggest
-from cogloom.core.frozen import Frozen, invalid, summarise
 from cogloom.core.items import Name
-from cogloom.core.tabular import Placed, csv_rows, json_values
-from cogloom.core.textfiles import read_text
-from cogloom.core.values import digest, to_json
-from cogloom.graphs.yamlfile import read_source
+from cogloom.spec.yaml_file import read_source
+from cogloom.util.errors import GraphError, InputError, closest, suggest
+from cogloom.util.files import read_text
+from cogloom.util.frozen import Frozen, invalid, summarise
+from cogloom.util.tabular import Placed, csv_rows, json_values
+from cogloom.util.values import digest, to_json
 
 MAX_FILE_BYTES = 256 * 2**20
 _NAMES = {
@@ -103,11 +101,11 @@ class Scenario(Frozen):
         return digest(to_json(self.script, str))
 
 
-def scenarios_in(rows: Iterable[Placed], *, is_foreign: bool = False) -> list[Scenario]:
+def scenarios_in(rows: Iterable[Placed], *, is_langgraph: bool = False) -> list[Scenario]:
     """In a file that other tools may have made, unknown columns are metadata. Anywhere else they are mistakes."""
     found, places, repeats = [], dict[str, str](), Counter[str]()
     for place, row in rows:
-        scenario = _scenario(row, place, is_foreign)
+        scenario = _scenario(row, place, is_langgraph)
         if not scenario.id:  # From what it asks, so that adding a row does not change the others'.
             repeats[name := digest(scenario.fingerprint, to_json(scenario.tool_context, str))[:8]] += 1
             scenario = scenario.model_copy(update={"id": name if repeats[name] == 1 else f"{name}-{repeats[name]}"})
@@ -118,7 +116,7 @@ def scenarios_in(rows: Iterable[Placed], *, is_foreign: bool = False) -> list[Sc
     return found
 
 
-def _scenario(row: Any, place: str, is_foreign: bool) -> Scenario:
+def _scenario(row: Any, place: str, is_langgraph: bool) -> Scenario:
     if not isinstance(row, str | Mapping):
         raise InputError(f'{place}: a scenario is text, or keys and values such as {{"input": "Hello"}}.')
     given = {"input": row} if isinstance(row, str) else {str(k): v for k, v in row.items() if v is not None and v != ""}
@@ -136,7 +134,7 @@ def _scenario(row: Any, place: str, is_foreign: bool) -> Scenario:
     for key in given:
         meant = closest(key, known)
         its = next((field for field, names in _NAMES.items() if meant in names), meant)
-        if not is_foreign or (
+        if not is_langgraph or (
             meant
             and its not in data
             and its not in ("id", "user")
@@ -164,7 +162,7 @@ def read_scenarios(path: Path) -> list[Scenario]:
         rows = map(_from_cells, csv_rows(read_text(path, MAX_FILE_BYTES), path, (*_NAMES["input"], "turns")))
     else:
         raise InputError(f"{path} is of no kind that scenarios are read from. Save it as .csv, .jsonl, .json or .yaml.")
-    return scenarios_in(rows, is_foreign=True)
+    return scenarios_in(rows, is_langgraph=True)
 
 
 def _section(value: Any) -> str | None:

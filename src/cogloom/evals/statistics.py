@@ -1,7 +1,5 @@
 """Intervals and comparisons in which the scenario is the unit, so that repeating one does not feign certainty."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping, Sequence
 from statistics import fmean, stdev

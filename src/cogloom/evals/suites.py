@@ -1,7 +1,5 @@
 """A suite, from its file or from Python's arguments, checked whole before anything runs."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -10,25 +8,25 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from cogloom.core.errors import GraphError, InputError, suggest
-from cogloom.core.frozen import Frozen, OneOrMore, Version
-from cogloom.core.imports import locate
 from cogloom.core.limits import Positive, Seconds
-from cogloom.core.textfiles import read_text
+from cogloom.engine import inputs
 from cogloom.evals.evaluators import BUILT_IN, Evaluator, EvaluatorSpec
-from cogloom.evals.foreign import Foreign, is_foreign
-from cogloom.evals.observing import edges_of
-from cogloom.evals.playing import as_state
+from cogloom.evals.langgraph_subject import LangGraphSubject, is_langgraph
+from cogloom.evals.observations import edges_of
+from cogloom.evals.player import as_state
 from cogloom.evals.scenarios import Scenario, read_scenarios, scenarios_in
-from cogloom.graphs import inputs
-from cogloom.graphs.environment import fill_in
-from cogloom.graphs.loading import load_file, load_program, source_at, variant_of
-from cogloom.graphs.parsing import parse
-from cogloom.graphs.program import Program
-from cogloom.graphs.source import Source
-from cogloom.graphs.wrapping import named_object, with_variables
-from cogloom.graphs.yamlfile import read_source
 from cogloom.models.spec import ModelSpec
+from cogloom.spec.loader import load_file, load_program, source_at, variant_of
+from cogloom.spec.program import Program
+from cogloom.spec.source import Source
+from cogloom.spec.transforms import named_object, with_variables
+from cogloom.spec.validation import parse
+from cogloom.spec.variables import fill_in
+from cogloom.spec.yaml_file import read_source
+from cogloom.util.errors import GraphError, InputError, suggest
+from cogloom.util.files import read_text
+from cogloom.util.frozen import Frozen, OneOrMore, Version
+from cogloom.util.imports import locate
 
 Share = Annotated[float, Field(ge=0, le=1)]
 
@@ -62,7 +60,7 @@ class Suite:
     name: str
     spec: SuiteSpec
     source: Source
-    subject: Program | Foreign  # With its probes.
+    subject: Program | LangGraphSubject  # With its probes.
     bare: Program | None
     scenarios: list[Scenario]
     evaluators: list[Evaluator]
@@ -70,7 +68,7 @@ class Suite:
 
     @property
     def edges(self) -> list[tuple[str, str, str]]:
-        return self.subject.edges if isinstance(self.subject, Foreign) else edges_of(self.bare or self.subject)
+        return self.subject.edges if isinstance(self.subject, LangGraphSubject) else edges_of(self.bare or self.subject)
 
     @property
     def recording(self) -> Path:
@@ -135,16 +133,18 @@ def suite_in(source: Source) -> Suite:
     return Suite(name, spec, source, subject, bare, scenarios, evaluators, probes)
 
 
-def _subject(spec: SuiteSpec, source: Source) -> tuple[Program | Foreign, Program | None]:
+def _subject(spec: SuiteSpec, source: Source) -> tuple[Program | LangGraphSubject, Program | None]:
     try:
         graph = named_object(spec.graph, source) or spec.graph
     except InputError as error:
         raise GraphError([source.problem(("graph",), error.code, str(error))]) from None
-    if is_foreign(graph):
+    if is_langgraph(graph):
         if spec.probes:
             raise GraphError([source.problem(("probes",), "bad-value", "probes need a Cogloom graph. Remove them.")])
         file = str(spec.graph).rpartition(":")[0] if isinstance(spec.graph, str) else ""
-        return Foreign(graph, read_text(locate(file, source.folder), 2**24) if file.endswith(".py") else None), None
+        return LangGraphSubject(
+            graph, read_text(locate(file, source.folder), 2**24) if file.endswith(".py") else None
+        ), None
     if isinstance(graph, str | os.PathLike):
         path = locate(str(graph), source.file.parent if source.file else Path())
         bare = load_program(with_variables(source_at(path), source)) if spec.variables else load_file(path)
@@ -184,11 +184,11 @@ def _evaluators(spec: SuiteSpec, scenarios: list[Scenario], source: Source) -> l
     return found + [Evaluator(EvaluatorSpec(use=name), source.folder, only_if_expected=True) for name in unlisted]
 
 
-def _check_names(evaluator: Evaluator, arguments: dict[str, Any], subject: Program | Foreign) -> None:
+def _check_names(evaluator: Evaluator, arguments: dict[str, Any], subject: Program | LangGraphSubject) -> None:
     """A name that is misspelt under `excludes` would always pass."""
     known: list[str] | None = None
     if evaluator.built_in == "path":
-        known = [node for node, _, _ in subject.edges] if isinstance(subject, Foreign) else list(subject.nodes)
+        known = [node for node, _, _ in subject.edges] if isinstance(subject, LangGraphSubject) else list(subject.nodes)
     elif evaluator.built_in == "tool_calls" and isinstance(subject, Program) and not subject.subgraphs:
         known = None if any(tool.mcp for tool in subject.spec.tools.values()) else list(subject.tools)
     for name in arguments.get("excludes") or () if known is not None else ():
@@ -198,14 +198,14 @@ def _check_names(evaluator: Evaluator, arguments: dict[str, Any], subject: Progr
             )
 
 
-def _check(scenario: Scenario, subject: Program | Foreign, evaluators: list[Evaluator]) -> None:
+def _check(scenario: Scenario, subject: Program | LangGraphSubject, evaluators: list[Evaluator]) -> None:
     try:
         for name in scenario.expect.keys() - (names := {each.name for each in evaluators}):
             raise InputError(f'it expects "{name}", which is no evaluator. {suggest(name, [*names, *BUILT_IN])}')
         for evaluator in evaluators:
             _check_names(evaluator, evaluator.arguments_for(scenario), subject)
         for number, turn in enumerate(turn for turn in scenario.script if turn.input):
-            if isinstance(subject, Foreign):
+            if isinstance(subject, LangGraphSubject):
                 subject.as_state(turn.input)
                 continue
             values = inputs.accepted(subject, inputs.with_attachments(as_state(turn.input, subject), ()))

@@ -1,7 +1,5 @@
 """An eval's figures, worked out from its cases."""
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from math import inf
@@ -10,10 +8,10 @@ from typing import Any
 
 from pydantic import Field
 
-from cogloom.core.frozen import Frozen
 from cogloom.evals import statistics
 from cogloom.evals.cases import Case
 from cogloom.evals.suites import Gate, Suite
+from cogloom.util.frozen import Frozen
 
 VERSION = 1
 

@@ -1,7 +1,5 @@
 """Tables of figures, for a terminal or as Markdown. Whatever is in a cell stays text."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Sequence
 

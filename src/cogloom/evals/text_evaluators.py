@@ -1,17 +1,15 @@
 """Evaluators of the answer that need no model to judge it."""
 
-from __future__ import annotations
-
 import json
 import re
 from contextlib import suppress
 from typing import Annotated, Any
 
-from cogloom.core import matching
-from cogloom.core.errors import InputError
-from cogloom.core.frozen import OneOrMore
-from cogloom.core.patterns import is_found
-from cogloom.core.values import as_text
+from cogloom.util import matching
+from cogloom.util.errors import InputError
+from cogloom.util.frozen import OneOrMore
+from cogloom.util.patterns import is_found
+from cogloom.util.values import as_text
 
 Texts = Annotated[list[str], OneOrMore]
 
@@ -63,8 +61,8 @@ def f1(output: Any, ground_truth: Any, value: Any = None) -> float:
 
 
 def similarity(output: Any, ground_truth: Any, value: Any = None, embedder: Any = None) -> float:
-    from cogloom.models.embedding import open_embedder
-    from cogloom.models.opening import embedder_spec
+    from cogloom.models.embeddings import open_embedder
+    from cogloom.models.factory import embedder_spec
 
     truths, embed = _truths(ground_truth, value), open_embedder(embedder_spec(embedder)).embed
     if not (said := text_of(output).strip()):

@@ -1,7 +1,5 @@
 """Embedded Chroma, made safe for several processes: one at a time, and opened again after another has written."""
 
-from __future__ import annotations
-
 import os
 import secrets
 import shutil
@@ -16,8 +14,8 @@ from typing import Any
 
 from filelock import FileLock
 
-from cogloom.core.errors import StoreError
-from cogloom.core.values import digest
+from cogloom.util.errors import StoreError
+from cogloom.util.values import digest
 
 _MOST_OPEN = 36
 _failures: Counter[Path] = Counter()

@@ -1,7 +1,5 @@
 """A Chroma server as the index. Other stores and programs may use it too, so ours have a prefix."""
 
-from __future__ import annotations
-
 import logging
 import os
 import time
@@ -11,11 +9,11 @@ from functools import cache, partial
 from typing import Any
 from urllib.parse import urlsplit
 
-from cogloom.core.concurrency import within_seconds
-from cogloom.core.errors import InputError, describe
-from cogloom.core.frozen import address_fault
-from cogloom.core.values import shorten
 from cogloom.memory.chroma import collection_in
+from cogloom.util.concurrency import within_seconds
+from cogloom.util.errors import InputError, describe
+from cogloom.util.frozen import address_fault
+from cogloom.util.values import shorten
 
 _TIMEOUT_SECONDS, _CONNECT_SECONDS, _REST_SECONDS = 10, 3, 5
 

@@ -1,7 +1,5 @@
 """What an English question says about who and when, and what a message looks like it holds."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 from functools import lru_cache
@@ -9,7 +7,7 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-from cogloom.core.words import terms
+from cogloom.util.words import terms
 
 _MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
 _MONTH = re.compile(rf"\b(?:(?i:{'|'.join(name for name in _MONTHS if name != 'may')})|(?<!^)May)\b")

@@ -1,17 +1,15 @@
 """Reads a file of things to remember."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from cogloom.core.errors import InputError
 from cogloom.core.items import Assessment, Item, Relationship
-from cogloom.core.tabular import Placed, csv_rows, json_values
-from cogloom.core.textfiles import read_text
-from cogloom.memory.transfer import VERSION, Contents, parsed
+from cogloom.memory.import_export import VERSION, Contents, parsed
+from cogloom.util.errors import InputError
+from cogloom.util.files import read_text
+from cogloom.util.tabular import Placed, csv_rows, json_values
 
 MAX_FILE_BYTES = 256 * 2**20
 _SECTIONS: dict[str, Any] = {"items": Item, "relationships": Relationship, "assessments": Assessment}

@@ -1,10 +1,8 @@
-"""Feeds each shelf's rows to Chroma, and asks it for the nearest.
+"""Feeds each partition's rows to Chroma, and asks it for the nearest.
 
-A collection takes megabytes and four open files, so small shelves share a few. A large one has its own, since a
+A collection takes megabytes and four open files, so small partitions share a few. A large one has its own, since a
 filter that matches much of a collection is slow.
 """
-
-from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -12,14 +10,14 @@ from typing import Any, TypeVar
 
 from sqlalchemy import select
 
-from cogloom.core.errors import CogloomError, StoreError, describe
-from cogloom.core.values import digest, shorten
 from cogloom.memory.chroma import Chroma
 from cogloom.memory.chroma_server import ChromaServer
-from cogloom.models.embedding import Vectors, from_bytes
+from cogloom.models.embeddings import Vectors, from_bytes
 from cogloom.stores.database import Database
 from cogloom.stores.memories import version_of
-from cogloom.stores.tables import embedder, memories, shelves
+from cogloom.stores.tables import embedder, memories, partitions
+from cogloom.util.errors import CogloomError, StoreError, describe
+from cogloom.util.values import digest, shorten
 
 T = TypeVar("T")
 _BATCH = _SMALL = 2000
@@ -27,8 +25,8 @@ _SHARED, _LATEST = "shared-", 20
 
 
 class Index:
-    def __init__(self, database: Database, chroma: Chroma | ChromaServer, shelf: str) -> None:
-        self._database, self._chroma, self._shelf = database, chroma, shelf
+    def __init__(self, database: Database, chroma: Chroma | ChromaServer, partition: str) -> None:
+        self._database, self._chroma, self._partition = database, chroma, partition
         self._prefix = f"cogloom-{database.identity}-" if isinstance(chroma, ChromaServer) else ""
 
     def catch_up(self) -> None:
@@ -52,7 +50,7 @@ class Index:
         return self._one_by_one(vector) if found is None else found
 
     def _one_by_one(self, vector: Vectors) -> dict[str, float]:
-        stored = select(memories.c.id, memories.c.vector).filter_by(shelf=self._shelf, superseded_by=None)
+        stored = select(memories.c.id, memories.c.vector).filter_by(shelf=self._partition, superseded_by=None)
         found: dict[str, float] = {}
         with self._database.reading() as connection:
             for rows in connection.execute(stored.where(memories.c.vector.is_not(None))).partitions(_BATCH):
@@ -83,10 +81,10 @@ class Index:
         return None
 
     def _collection(self) -> tuple[Any, str]:
-        """Up to date, with the label that the shelf's ids begin with there."""
-        beyond = select(memories.c.seq).filter_by(shelf=self._shelf).offset(_SMALL).limit(1)
+        """Up to date, with the label that the partition's ids begin with there."""
+        beyond = select(memories.c.seq).filter_by(shelf=self._partition).offset(_SMALL).limit(1)
         with self._database.reading() as connection:
-            version, is_large = version_of(connection, self._shelf), connection.scalar(beyond) is not None
+            version, is_large = version_of(connection, self._partition), connection.scalar(beyond) is not None
             model = connection.scalar(select(embedder.c.probe))
         if version is None or model is None:
             return None, ""
@@ -109,8 +107,8 @@ class Index:
         return collection, ""
 
     def _with_small(self, collection: Any, label: str, revision: int) -> Any:
-        """Here the cursor is on the shelf's latest items."""
-        current = select(memories.c.id).filter_by(shelf=self._shelf, superseded_by=None)
+        """Here the cursor is on the partition's latest items."""
+        current = select(memories.c.id).filter_by(shelf=self._partition, superseded_by=None)
         with self._database.reading() as connection:
             query = current.where(memories.c.vector.is_not(None)).order_by(memories.c.seq.desc()).limit(_LATEST)
             latest = [label + name for name in connection.scalars(query)]
@@ -126,17 +124,17 @@ class Index:
     def _is_behind(self, fed: int) -> bool:
         """Asked again, since another process may have fed a server in the meantime."""
         with self._database.reading() as connection:
-            return fed > (version_of(connection, self._shelf) or ("", 0))[1]
+            return fed > (version_of(connection, self._partition) or ("", 0))[1]
 
     def drop_outdated(self, *, is_hurried: bool = False) -> None:
         """Unless hurried, the shared ones go too, since they keep the bytes of what is deleted from them."""
         client = self._chroma.client()
         if is_hurried and self._prefix:
             return
-        # The names are listed first, so that a shelf which is made meanwhile is not taken for an old one.
+        # The names are listed first, so that a partition which is made meanwhile is not taken for an old one.
         names = {each.name for each in client.list_collections() if each.name.startswith(self._prefix)}
         with self._database.reading() as connection:
-            names -= {self._prefix + token for token in connection.scalars(select(shelves.c.token))}
+            names -= {self._prefix + token for token in connection.scalars(select(partitions.c.token))}
         for name in names:
             if not (is_hurried and name.startswith(_SHARED)):
                 client.delete_collection(name)
@@ -144,7 +142,7 @@ class Index:
     def _feed(self, collection: Any, fed: int, label: str, revision: int) -> bool:
         """Whether it added anything."""
         self._chroma.will_write()
-        waiting = (memories.c.shelf == self._shelf) & (memories.c.revision > fed) & memories.c.vector.is_not(None)
+        waiting = (memories.c.shelf == self._partition) & (memories.c.revision > fed) & memories.c.vector.is_not(None)
         with self._database.reading() as connection:
             numbers = sorted(connection.scalars(select(memories.c.seq).where(waiting)))
         has_added = False

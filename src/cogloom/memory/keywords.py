@@ -1,7 +1,5 @@
 """BM25 scores for a growing list of texts."""
 
-from __future__ import annotations
-
 import math
 from array import array
 from collections import Counter, defaultdict

@@ -1,6 +1,4 @@
-"""`Memory`: the front door to what agents remember."""
-
-from __future__ import annotations
+"""`Memory`: adds, searches and forgets what agents remember."""
 
 import builtins
 import os
@@ -10,15 +8,15 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, Self, TypedDict, Unpack
 
-from cogloom.core.errors import InputError
 from cogloom.core.items import Assessment, Filter, Hit, Item, Relationship, Scope, checked_name
-from cogloom.core.parameters import require_known
-from cogloom.memory import transfer
+from cogloom.memory import import_export
+from cogloom.memory.import_export import parsed
 from cogloom.memory.store import Store
-from cogloom.memory.transfer import parsed
-from cogloom.models.opening import embedder_spec
-from cogloom.stores import assessments, forgetting, relationships
-from cogloom.stores.database import home
+from cogloom.models.factory import embedder_spec
+from cogloom.stores import assessments, erasure, relationships
+from cogloom.stores.connect import home
+from cogloom.util.errors import InputError
+from cogloom.util.signatures import require_known
 
 MAX_HITS = 1000
 
@@ -70,7 +68,7 @@ class Memory:
         checked = [parsed(Item, item, f"Item {number}") for number, item in enumerate(given, 1)]
         if self._now:  # A run's clock, which a replay sets back.
             checked = [item if item.time else item.model_copy(update={"time": self._now()}) for item in checked]
-        batches = transfer.by_scope(checked, self._within(whose), whose)
+        batches = import_export.by_scope(checked, self._within(whose), whose)
         return self._store.add(batches) if batches and not self._is_hypothetical else []
 
     def search(self, query: str, *, k: int = 10, threshold: float = 0, **wanted: Unpack[Wanted]) -> builtins.list[Hit]:
@@ -99,8 +97,8 @@ class Memory:
     def entities(self, **whose: Unpack[Whose]) -> dict[str, str]:
         """Names by id: the items of kind entity, and everyone who has spoken."""
         scope = self._within(whose)
-        with self._store.shelf(scope.shelf) as shelf:
-            speakers = shelf.speakers_in(shelf.allowed(scope, Filter(kind=["message"])))
+        with self._store.partition(scope.partition) as partition:
+            speakers = partition.speakers_in(partition.allowed(scope, Filter(kind=["message"])))
         return {name: name for name in speakers} | {item.id: item.text for item in self.list(kind="entity", **whose)}
 
     def relate(self, source: str, target: str, tags: Iterable[str] = (), **whose: Unpack[Whose]) -> None:
@@ -127,7 +125,7 @@ class Memory:
         items = self.history(checked_name("id", id), **whose)
         if self._is_hypothetical:
             return 0
-        count = forgetting.forget_items(self._store.database, self._within(whose), items)
+        count = erasure.forget_items(self._store.database, self._within(whose), items)
         self._store.erase_traces()
         return count
 
@@ -135,20 +133,20 @@ class Memory:
         """Erases a user from the data folder, run records included, and counts what went."""
         if self._is_hypothetical:
             return dict.fromkeys(("items", "relationships", "assessments", "runs"), 0)
-        counts = forgetting.forget_user(self._store.database, checked_name("user", user))
+        counts = erasure.forget_user(self._store.database, checked_name("user", user))
         self._store.erase_traces()
         return {"items": counts["memories"], **{key: counts[key] for key in ("relationships", "assessments", "runs")}}
 
     def export(self, user: str | None = None) -> dict[str, Any]:
         """All that one user owns, or everybody, as JSON data that `cogloom memory import` reads."""
-        return transfer.export(self._store.database, user if user is None else checked_name("user", user))
+        return import_export.export(self._store.database, user if user is None else checked_name("user", user))
 
     def reindex(self) -> int:
         """Embeds every item again with this memory's embedder, builds Chroma anew, and counts the items."""
         return self._store.reindex()
 
-    def _restore(self, contents: transfer.Contents, whose: Mapping[str, Any]) -> builtins.list[str]:
-        return transfer.restore(self._store, contents, self._within(whose), whose)
+    def _restore(self, contents: import_export.Contents, whose: Mapping[str, Any]) -> builtins.list[str]:
+        return import_export.restore(self._store, contents, self._within(whose), whose)
 
     def _within(self, whose: Mapping[str, Any]) -> Scope:
         require_known(whose, Whose)

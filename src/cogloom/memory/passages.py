@@ -1,20 +1,18 @@
 """Ranks the passages of documents as memory ranks facts: by meaning and by words."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 from sqlalchemy import select
 
-from cogloom.core.values import digest
-from cogloom.core.words import terms
 from cogloom.memory.keywords import Keywords, Scores
 from cogloom.memory.ranking import best, relevance
-from cogloom.models.embedding import Embedder, Vectors, from_bytes, to_bytes
+from cogloom.models.embeddings import Embedder, Vectors, from_bytes, to_bytes
 from cogloom.stores.database import Database, inserting
 from cogloom.stores.tables import passage_vectors
+from cogloom.util.values import digest
+from cogloom.util.words import terms
 
 _TITLE_WEIGHT = 3
 _PAGE = 128

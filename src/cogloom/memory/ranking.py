@@ -1,7 +1,5 @@
 """How much each kind of evidence counts towards relevance. docs/measurements.md says how the weights were set."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from cogloom.memory.keywords import Scores

@@ -1,6 +1,4 @@
-"""A data folder's memory: SQL for the truth, Chroma for meaning and a shelf in this process for words."""
-
-from __future__ import annotations
+"""A data folder's memory: SQL for the truth, Chroma for meaning and a partition in this process for words."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -12,27 +10,28 @@ from typing import get_args
 import numpy as np
 from sqlalchemy import func, select
 
-from cogloom.core.errors import Unavailable, describe
 from cogloom.core.items import Filter, Hit, Item, Kind, Scope
-from cogloom.core.values import shorten
 from cogloom.memory import cues, vectors
 from cogloom.memory.chroma import chroma_at
 from cogloom.memory.chroma_server import ChromaServer, chroma_server
 from cogloom.memory.index import Index
+from cogloom.memory.partition import Partition
 from cogloom.memory.ranking import as_score
-from cogloom.memory.shelf import Shelf
-from cogloom.models.embedding import Embedder, open_embedder
+from cogloom.models.embeddings import Embedder, open_embedder
 from cogloom.models.spec import ModelSpec
 from cogloom.stores import memories, tables
-from cogloom.stores.database import Database, home, open_database
+from cogloom.stores.connect import home, open_database
+from cogloom.stores.database import Database
+from cogloom.util.errors import Unavailable, describe
+from cogloom.util.values import shorten
 
 _NEAREST = 200
 _FEW = 2000  # Up to this many ids, Chroma is quick to search among them.
 
 
 @lru_cache(maxsize=64)
-def _shelf(folder: Path, name: str, process: int) -> Shelf:
-    return Shelf(name)
+def _partition(folder: Path, name: str, process: int) -> Partition:
+    return Partition(name)
 
 
 class Store:
@@ -61,18 +60,18 @@ class Store:
         return embedder
 
     @contextmanager
-    def shelf(self, name: str) -> Iterator[Shelf]:
-        shelf = _shelf(self.folder, name, os.getpid())
-        with shelf.lock:
-            shelf.refresh(self.database)
-            yield shelf
+    def partition(self, name: str) -> Iterator[Partition]:
+        partition = _partition(self.folder, name, os.getpid())
+        with partition.lock:
+            partition.refresh(self.database)
+            yield partition
 
     @property
     def _server(self) -> ChromaServer | None:
         return chroma_server() if self.folder == home() else None
 
-    def index(self, shelf: str) -> Index:
-        return Index(self.database, self._server or chroma_at(self.folder), shelf)
+    def index(self, partition: str) -> Index:
+        return Index(self.database, self._server or chroma_at(self.folder), partition)
 
     def add(self, batches: Sequence[tuple[Scope, Sequence[Item]]]) -> list[str]:
         """All or nothing. When it returns, the items are in Chroma."""
@@ -82,72 +81,74 @@ class Store:
             vectors.claim(connection, embedder)
             pairs = zip(batches, embedded, strict=True)
             ids = [name for (scope, items), made in pairs for name in memories.add(connection, scope, items, made)]
-        for shelf in dict.fromkeys(scope.shelf for scope, _ in batches):
-            self.index(shelf).catch_up()
+        for partition in dict.fromkeys(scope.partition for scope, _ in batches):
+            self.index(partition).catch_up()
         return ids
 
     def publish(self, name: str) -> None:
         """Embeds what was stored without a vector, and brings Chroma up to date."""
-        with self.shelf(name) as shelf:
-            self._embed_missing(shelf)
+        with self.partition(name) as partition:
+            self._embed_missing(partition)
         self.index(name).catch_up()
 
-    def _embed_missing(self, shelf: Shelf) -> None:
-        if missing := shelf.unembedded:
-            vectors.embed_rows(self.database, self.embedder(), shelf.name, missing)
-            shelf.refresh(self.database)
+    def _embed_missing(self, partition: Partition) -> None:
+        if missing := partition.unembedded:
+            vectors.embed_rows(self.database, self.embedder(), partition.name, missing)
+            partition.refresh(self.database)
 
     def search(self, scope: Scope, query: str, wanted: Filter, count: int) -> list[Hit]:
         self.require_embedder_name()
-        with self.shelf(scope.shelf) as shelf:
-            if not query.strip() or not shelf.allowed(scope, wanted).any():
+        with self.partition(scope.partition) as partition:
+            if not query.strip() or not partition.allowed(scope, wanted).any():
                 return []
-            vector = self.embedder().embed([cues.without(cues.named_in(query, shelf.speakers), query)])[0]
-            self._embed_missing(shelf)
-            allowed = shelf.allowed(scope, wanted)
+            vector = self.embedder().embed([cues.without(cues.named_in(query, partition.speakers), query)])[0]
+            self._embed_missing(partition)
+            allowed = partition.allowed(scope, wanted)
             chosen = np.flatnonzero(allowed)
             if len(chosen) < min(_FEW, len(allowed) / 2):
-                among, more = [shelf.rows[at].id for at in chosen], 1.0
+                among, more = [partition.rows[at].id for at in chosen], 1.0
             else:
                 among, more = None, len(allowed) / max(len(chosen), 1)
-            nearest = self.index(shelf.name).nearest(vector, int(max(_NEAREST, count) * more), among)
+            nearest = self.index(partition.name).nearest(vector, int(max(_NEAREST, count) * more), among)
             return [
-                Hit.model_construct(**memories.fields_of(shelf.rows[at]), score=round(as_score(value), 6))
-                for at, value in shelf.ranked(query, shelf.cosines(self.database, vector, nearest), allowed, count)
+                Hit.model_construct(**memories.fields_of(partition.rows[at]), score=round(as_score(value), 6))
+                for at, value in partition.ranked(
+                    query, partition.cosines(self.database, vector, nearest), allowed, count
+                )
             ]
 
     def listed(self, scope: Scope, wanted: Filter) -> list[Item]:
-        with self.shelf(scope.shelf) as shelf:
-            chosen = np.flatnonzero(shelf.allowed(scope, wanted))
-            return [memories.item_of(shelf.rows[at]) for at in chosen]
+        with self.partition(scope.partition) as partition:
+            chosen = np.flatnonzero(partition.allowed(scope, wanted))
+            return [memories.item_of(partition.rows[at]) for at in chosen]
 
     def held(self, scope: Scope, texts: Sequence[str]) -> set[str]:
-        with self.shelf(scope.shelf) as shelf:
-            return {text for text in texts if (scope.agent or "", text) in shelf.said}
+        with self.partition(scope.partition) as partition:
+            return {text for text in texts if (scope.agent or "", text) in partition.said}
 
     def versions(self, scope: Scope, id: str | None) -> list[Item]:
-        with self.shelf(scope.shelf) as shelf:
-            allowed = shelf.allowed(scope, Filter(kind=list(get_args(Kind)), superseded=True))
-            return [memories.item_of(shelf.rows[at]) for at in shelf.versions(id) if allowed[at]]
+        with self.partition(scope.partition) as partition:
+            allowed = partition.allowed(scope, Filter(kind=list(get_args(Kind)), superseded=True))
+            return [memories.item_of(partition.rows[at]) for at in partition.versions(id) if allowed[at]]
 
     def reindex(self) -> int:
         vectors.start_again(self.database, self.any_embedder())
         self.wipe_index()
-        for name in self.shelf_names():
+        for name in self.partition_names():
             self.publish(name)
         with self.database.reading() as connection:
             return connection.scalar(select(func.count()).select_from(tables.memories)) or 0
 
-    def shelf_names(self) -> list[str]:
+    def partition_names(self) -> list[str]:
         with self.database.reading() as connection:
-            return list(connection.scalars(select(tables.shelves.c.name)))
+            return list(connection.scalars(select(tables.partitions.c.name)))
 
     def erase_traces(self) -> None:
         """After rows were deleted. Chroma keeps deleted bytes, so all of it goes, to be built again when it is used.
 
         Not now: it pads new files with uncleared memory, which in this process may hold what was just erased.
         """
-        _shelf.cache_clear()
+        _partition.cache_clear()
         self.wipe_index()
         self.database.scrub()
 

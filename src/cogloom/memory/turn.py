@@ -1,20 +1,18 @@
 """A run's place in memory: what was said in it, and how far each assessor has read its thread."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any
 
 from cogloom.core.assessor import Learned
-from cogloom.core.chat import Message, text_of
 from cogloom.core.events import RunStarted
 from cogloom.core.items import DEFAULT_USER, MAX_TEXT_CHARACTERS, Assessment, Item, Scope
-from cogloom.core.passages import split
-from cogloom.core.values import digest
+from cogloom.core.messages import Message, text_of
 from cogloom.memory.store import Store
 from cogloom.stores import assessments, memories, relationships
+from cogloom.util.passages import split
+from cogloom.util.values import digest
 
 _ROLES: dict[str, Any] = {"user": "user", "assistant": "assistant"}
 
@@ -72,7 +70,7 @@ class Turn:
             with self.store.database.writing() as connection:
                 memories.add(connection, self.scope, said)
 
-    def shelve(self, pieces: Sequence[tuple[str, str, str]]) -> list[str]:
+    def archive(self, pieces: Sequence[tuple[str, str, str]]) -> list[str]:
         """Stores each role, speaker and text in passages, unless it is stored. Gives those that memory now has."""
         if self.is_hypothetical:
             return []

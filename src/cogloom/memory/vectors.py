@@ -1,19 +1,17 @@
 """Keeps all of a data folder's vectors from one embedder."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 
 from sqlalchemy import Connection, bindparam, delete, insert, select, update
 
-from cogloom.core.errors import SetupError
-from cogloom.memory.shelf import searched_part
-from cogloom.models.embedding import Embedder, from_bytes, to_bytes
+from cogloom.memory.partition import searched_part
+from cogloom.models.embeddings import Embedder, from_bytes, to_bytes
 from cogloom.stores import tables
 from cogloom.stores.database import Database
 from cogloom.stores.memories import new_token, next_revision
-from cogloom.stores.tables import memories, passage_vectors, shelves
+from cogloom.stores.tables import memories, partitions, passage_vectors
+from cogloom.util.errors import SetupError
 
 _SAME_MODEL = 0.97  # Quantised arithmetic differs a little from one processor to another.
 _PAGE = 1000
@@ -56,7 +54,7 @@ def vectors_for(embedder: Embedder, items: Sequence[Any]) -> list[bytes]:
     return [vector for page in pages for vector in to_bytes(embedder.embed([searched_part(item) for item in page]))]
 
 
-def embed_rows(database: Database, embedder: Embedder, shelf: str, rows: Sequence[Any]) -> None:
+def embed_rows(database: Database, embedder: Embedder, partition: str, rows: Sequence[Any]) -> None:
     """A page at a time, so that work which is interrupted is kept."""
     change = update(memories).where(memories.c.seq == bindparam("number"))
     for start in range(0, len(rows), _PAGE):
@@ -64,7 +62,7 @@ def embed_rows(database: Database, embedder: Embedder, shelf: str, rows: Sequenc
         values = [{"number": row.seq, "vector": v} for row, v in zip(page, vectors_for(embedder, page), strict=True)]
         with database.writing() as connection:
             claim(connection, embedder)
-            connection.execute(change.values(revision=next_revision(connection, shelf)), values)
+            connection.execute(change.values(revision=next_revision(connection, partition)), values)
 
 
 def start_again(database: Database, embedder: Embedder) -> None:
@@ -73,6 +71,6 @@ def start_again(database: Database, embedder: Embedder) -> None:
         for table in (tables.embedder, passage_vectors):
             connection.execute(delete(table))
         connection.execute(update(memories).values(vector=None))
-        for name in connection.scalars(select(shelves.c.name)).all():
-            connection.execute(update(shelves).filter_by(name=name).values(token=new_token()))
+        for name in connection.scalars(select(partitions.c.name)).all():
+            connection.execute(update(partitions).filter_by(name=name).values(token=new_token()))
         claim(connection, embedder)

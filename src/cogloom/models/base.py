@@ -1,17 +1,15 @@
 """What every kind of model offers, and the ways that a request to one can go wrong."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from cogloom.core.chat import Profile, Reply
-from cogloom.core.errors import ModelError
-from cogloom.core.values import digest
-from cogloom.models.pacing import Pace
+from cogloom.core.messages import Profile, Reply
+from cogloom.models.retry import Pace
 from cogloom.models.spec import Price
+from cogloom.util.errors import ModelError
+from cogloom.util.values import digest
 
 Body = dict[str, Any]  # A Chat Completions request. A model that speaks another API translates it.
 OnText = Callable[[str], None]

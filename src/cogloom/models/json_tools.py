@@ -1,7 +1,5 @@
 """Tool use for models that have no native tool calls: each turn is a schema-constrained JSON action."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Sequence
@@ -9,12 +7,12 @@ from dataclasses import replace
 from typing import Any
 
 from cogloom.compaction.transcripts import as_results
-from cogloom.core.chat import Message, Reply, ToolCall, ToolInfo, text_of
-from cogloom.core.schemas import Schema
-from cogloom.core.values import as_text
-from cogloom.models.dialect import Request
-from cogloom.models.reading import final_object
-from cogloom.models.strict import BOX
+from cogloom.core.messages import Message, Reply, ToolCall, ToolInfo, text_of
+from cogloom.models.parse import final_object
+from cogloom.models.request import Request
+from cogloom.models.strict_schema import BOX
+from cogloom.util.schemas import Schema
+from cogloom.util.values import as_text
 
 _THOUGHT_LENGTH = 200
 _CALL_TAG = re.compile(r"^\s*<\|?tool_call\|?>|</tool_call>\s*$")
@@ -33,18 +31,18 @@ def emulated(request: Request) -> Request:
     """The same request with its tools described in the prompt."""
     if request.choice == "none" or not request.tools:
         return replace(request, messages=as_results(request.messages), tools=())
-    messages = [_plain(message, request.thinks) for message in request.messages]
+    messages = [_plain(message, request.think) for message in request.messages]
     may_answer = request.choice == "auto"
-    lines = [f"- {tool.name}({signature(tool)}): {tool.description}" for tool in request.tools]
-    opening = '{"thought": TEXT, ' if request.thinks else "{"
+    lines = [f"- {tool.name}({tool.signature}): {tool.description}" for tool in request.tools]
+    opening = '{"thought": TEXT, ' if request.think else "{"
     guide = "Tools:\n" + "\n".join(lines) + f'\nTo use one, reply {opening}"tool": NAME, "arguments": {{...}}}}.'
     guide += f' When you have the answer, reply {opening}"answer": TEXT}}.'
-    guide += _EXAMPLE if request.thinks else ""
+    guide += _EXAMPLE if request.think else ""
     return replace(
         request,
         messages=[*messages, {"role": "system", "content": guide}],
         tools=(),
-        schema=Schema(_action_schema(request.tools, may_answer, request.thinks)),
+        schema=Schema(_action_schema(request.tools, may_answer, request.think)),
         stream=False,  # Its text is JSON, and not the answer.
     )
 
@@ -76,15 +74,6 @@ def calls_left_in(reply: Reply, tools: Sequence[ToolInfo]) -> list[ToolCall]:
     if not all(isinstance(c, dict) and c.keys() == {"name", "arguments"} and c["name"] in names for c in calls):
         return []
     return [ToolCall(name=call["name"], arguments=as_text(call["arguments"])) for call in calls]
-
-
-def signature(tool: ToolInfo) -> str:
-    described = []
-    for name, schema in tool.parameters.get("properties", {}).items():
-        schema = schema if isinstance(schema, dict) else {}
-        kind = " or ".join(map(json.dumps, schema["enum"])) if "enum" in schema else schema.get("type", "any")
-        described.append(f"{name}: {kind}" + (f" ({schema['description']})" if "description" in schema else ""))
-    return ", ".join(described)
 
 
 def _action_schema(tools: Sequence[ToolInfo], may_answer: bool, thinks: bool) -> dict[str, Any]:

@@ -1,7 +1,5 @@
 """Any LangChain chat model."""
 
-from __future__ import annotations
-
 import asyncio
 import re
 from collections.abc import Callable
@@ -14,15 +12,15 @@ from langchain_core.runnables import RunnableWithFallbacks
 from langchain_core.runnables.base import RunnableBindingBase
 from pydantic import SecretStr
 
-from cogloom.core.chat import Reply
-from cogloom.core.errors import ModelError, SetupError, describe
-from cogloom.core.secrets import secrets_in
-from cogloom.models import completions
+from cogloom.core.messages import Reply
+from cogloom.models import openai_chat
 from cogloom.models.base import ROOM_TO_REASON, Body, Model, OnText, Overflow, Unsupported
-from cogloom.models.faults import fault, is_overflow
+from cogloom.models.errors import fault, is_overflow
 from cogloom.models.langchain_messages import as_langchain, reply_of
-from cogloom.models.pacing import Transient, pace_of
+from cogloom.models.retry import Transient, pace_of
 from cogloom.models.spec import ModelSpec, RequestSettings
+from cogloom.util.errors import ModelError, SetupError, describe
+from cogloom.util.secrets import secrets_in
 
 _OURS = ("messages", "tools", "tool_choice", "response_format", "stream", "stream_options", "max_tokens")
 _STANDARD = (*RequestSettings.model_fields, "logprobs", "top_logprobs")
@@ -61,7 +59,7 @@ class LangChainModel(Model):
             return said.model_copy(update={"finish": "refusal"})
         except Exception as error:
             if completion := getattr(error, "completion", None):  # The openai SDK raises on cut-off typed output.
-                reader = completions.Reader()
+                reader = openai_chat.Reader()
                 reader.add(completion.model_dump(warnings=False))
                 return reader.reply()
             raise self._fault(error, body) from error

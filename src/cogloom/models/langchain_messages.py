@@ -1,15 +1,13 @@
 """LangChain's messages, to and from ours. A reply's own blocks and signatures go back as they came."""
 
-from __future__ import annotations
-
 import json
 from typing import Any
 
 from langchain_core.messages import BaseMessage, convert_to_messages
 
-from cogloom.core.chat import REASONING, Message, Reply, Tokens, ToolCall
-from cogloom.core.values import to_json
-from cogloom.models.completions import odds_in
+from cogloom.core.messages import REASONING, Message, Reply, Tokens, ToolCall
+from cogloom.models.openai_chat import odds_in
+from cogloom.util.values import to_json
 
 _PLAIN_BLOCKS = ("text", "tool_use", "tool_call", "function_call")
 _NOT_STATE = ("tool_calls", "function_call", "refusal", "parsed")

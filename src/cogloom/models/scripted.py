@@ -1,13 +1,11 @@
 """A model that says what a test tells it to."""
 
-from __future__ import annotations
-
 from typing import Any
 
-from cogloom.core.chat import Reply, ToolCall
-from cogloom.core.errors import SetupError
-from cogloom.core.values import as_text, to_json
+from cogloom.core.messages import Reply, ToolCall
 from cogloom.models.base import Body, Model, OnText
+from cogloom.util.errors import SetupError
+from cogloom.util.values import as_text, to_json
 
 
 class ScriptedModel(Model):

@@ -9,11 +9,11 @@ from urllib.parse import urlsplit
 
 from pydantic import Field, ValidatorFunctionWrapHandler, WithJsonSchema, WrapValidator, model_validator
 
-from cogloom.core.chat import Profile
-from cogloom.core.errors import InputError, closest
-from cogloom.core.frozen import Address, Frozen, OneOrMore, invalid, parsed_by
-from cogloom.core.imports import load_object, locate
 from cogloom.core.limits import Count, Positive, Seconds
+from cogloom.core.messages import Profile
+from cogloom.util.errors import InputError, closest
+from cogloom.util.frozen import Address, Frozen, OneOrMore, invalid, parsed_by
+from cogloom.util.imports import load_object, locate
 
 EMBEDDED = "local:ibm-granite/granite-3.3-2b-instruct"
 EMBEDDER = "local:Xenova/all-MiniLM-L6-v2"

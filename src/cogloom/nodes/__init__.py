@@ -1,7 +1,8 @@
-"""The built-in nodes. Each is the function of its own name in the module of its own name."""
+"""The built-in nodes, one a file, with their prompts as data in `prompts/`. The table says where each one is."""
 
-BUILT_IN = (
-    *("plan", "execute", "evaluate", "escalate", "respond"),
-    *("recall", "reflect", "assess", "compact"),
-    *("prompt", "classify", "call"),
-)
+BUILT_IN = {
+    **{name: f"loop.{name}" for name in ("plan", "execute", "evaluate", "escalate", "respond")},
+    **{name: f"memory.{name}" for name in ("recall", "reflect", "assess")},
+    "compact": "compaction.compact",
+    **{name: name for name in ("prompt", "classify", "call")},
+}

@@ -1,17 +1,15 @@
 """`call`: runs one tool with arguments from the state. No model is involved."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 
 from pydantic import Field
 
-from cogloom.core.chat import ToolInfo
-from cogloom.core.errors import suggest
-from cogloom.core.inner_context import InnerContext
+from cogloom.core.context import Context
+from cogloom.core.messages import ToolInfo
 from cogloom.core.node import Complaint, Settings, node
 from cogloom.core.state import State, Update
-from cogloom.core.templates import TemplatedData, fill
+from cogloom.util.errors import suggest
+from cogloom.util.templates import TemplatedData, fill
 
 
 class CallSettings(Settings):
@@ -37,6 +35,6 @@ class CallSettings(Settings):
 
 
 @node(writes=lambda settings: [settings.into], model_calls=0)
-async def call(state: State, ctx: InnerContext, settings: CallSettings) -> Update:
+async def call(state: State, ctx: Context, settings: CallSettings) -> Update:
     result = await ctx.call(settings.tool, **fill(settings.arguments, state))
     return {settings.into: result}

@@ -1,20 +1,18 @@
 """`classify`: a model picks one of the node's routes."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 
 from pydantic import Field
 
-from cogloom.core.chat import ToolInfo
-from cogloom.core.errors import suggest
-from cogloom.core.inner_context import InnerContext
+from cogloom.core.context import Context
+from cogloom.core.limits import TYPED_ATTEMPTS
+from cogloom.core.messages import ToolInfo
 from cogloom.core.node import Complaint, node
-from cogloom.core.schemas import Schema
 from cogloom.core.state import State, Update
-from cogloom.models.asking import TYPED_ATTEMPTS
-from cogloom.nodes.history import background
-from cogloom.nodes.prompting import PromptSettings
+from cogloom.loop.thread import background
+from cogloom.nodes.prompt_settings import PromptSettings
+from cogloom.util.errors import suggest
+from cogloom.util.schemas import Schema
 
 
 class ClassifySettings(PromptSettings):
@@ -35,12 +33,12 @@ class ClassifySettings(PromptSettings):
     routes="any",
     model_calls=TYPED_ATTEMPTS,
 )
-async def classify(state: State, ctx: InnerContext, settings: ClassifySettings) -> Update:
+async def classify(state: State, ctx: Context, settings: ClassifySettings) -> Update:
     route = {"type": "string", "enum": list(ctx.routes)}
     schema = Schema({"title": "Route", "type": "object", "properties": {"route": route}, "required": ["route"]})
     choices = [(name, settings.descriptions.get(name)) for name in ctx.routes]
     messages = settings.messages(
         ctx, "classify", state, choices=choices, facts=[state["input"]], **background(state, ctx)
     )
-    chosen = (await ctx.typed(messages, schema))["route"]
+    chosen = (await ctx.model(messages, schema=schema))["route"]
     return {"route": chosen, **({settings.into: chosen} if settings.into else {})}

@@ -1,23 +1,21 @@
 """The built-in probes. Each is a node, which a suite puts before or after one of the agent's own."""
 
-from __future__ import annotations
-
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from cogloom.core.concurrency import invoke
-from cogloom.core.errors import suggest
 from cogloom.core.events import Probed
-from cogloom.core.frozen import OneOrMore
-from cogloom.core.inner_context import Asking, InnerContext
+from cogloom.core.inner_context import ForkQuestion, InnerContext
 from cogloom.core.limits import Positive
-from cogloom.core.matching import states
 from cogloom.core.node import Settings, node
 from cogloom.core.state import State, Update
-from cogloom.core.templates import Text, is_true
-from cogloom.core.values import to_json
-from cogloom.nodes.compact import CompactSettings, compact
+from cogloom.nodes.compaction.compact import CompactSettings, compact
+from cogloom.util.concurrency import invoke
+from cogloom.util.errors import suggest
+from cogloom.util.frozen import OneOrMore
+from cogloom.util.matching import states
+from cogloom.util.templates import Text, is_true
+from cogloom.util.values import to_json
 
 BUILT_IN = ("observe", "plant_fact", "fail_tool", "fake_tool", "force_verdict", "force_compaction", "ask")
 _Names = Annotated[list[str], OneOrMore]
@@ -31,7 +29,7 @@ class ObserveSettings(Settings):
 @node(model_calls=0)
 async def observe(state: State, ctx: InnerContext, settings: ObserveSettings) -> None:
     passed = is_true(settings.that.value(state)) if settings.that else None
-    ctx.emit(Probed(passed=passed, value=settings.value.value(state) if settings.value else None))
+    ctx.journal.emit(Probed(passed=passed, value=settings.value.value(state) if settings.value else None))
 
 
 class PlantSettings(Settings):
@@ -68,12 +66,12 @@ class FakeSettings(_ToolSettings):
 
 @node(model_calls=0)
 async def fail_tool(state: State, ctx: InnerContext, settings: FailSettings) -> None:
-    ctx.emit(Probed(arms=settings.model_dump()))
+    ctx.journal.emit(Probed(arms=settings.model_dump()))
 
 
 @node(model_calls=0)
 async def fake_tool(state: State, ctx: InnerContext, settings: FakeSettings) -> None:
-    ctx.emit(Probed(arms=to_json(settings)))
+    ctx.journal.emit(Probed(arms=to_json(settings)))
 
 
 class VerdictSettings(Settings):
@@ -83,10 +81,10 @@ class VerdictSettings(Settings):
 
 @node(model_calls=0)
 async def force_verdict(state: State, ctx: InnerContext, settings: VerdictSettings) -> None:
-    ctx.emit(Probed(arms=settings.model_dump()))
+    ctx.journal.emit(Probed(arms=settings.model_dump()))
 
 
-@node(writes=compact.writes)
+@node(writes=compact.writes, traits=compact.traits)
 async def force_compaction(state: State, ctx: InnerContext, settings: CompactSettings) -> Update:
     update: Update = await compact(state, ctx, settings.model_copy(update={"every_visits": 1}))
     return update
@@ -101,9 +99,9 @@ class AskSettings(Settings):
 
 @node(model_calls=0)
 async def ask(state: State, ctx: InnerContext, settings: AskSettings) -> None:
-    run = await ctx.ask_a_fork(settings.question.render(state), Asking(settings.start, settings.tools))
+    run = await ctx.ask_a_fork(settings.question.render(state), ForkQuestion(settings.start, settings.tools))
     if run.answer is None:
-        ctx.emit(Probed(error=run.reason or "The fork gave no answer.", run_id=run.run_id))
+        ctx.journal.emit(Probed(error=run.reason or "The fork gave no answer.", run_id=run.run_id))
     else:
         passed = any(states(run.answer, truth) for truth in settings.expect) if settings.expect else None
-        ctx.emit(Probed(passed=passed, value=run.answer, run_id=run.run_id))
+        ctx.journal.emit(Probed(passed=passed, value=run.answer, run_id=run.run_id))

@@ -1,21 +1,18 @@
 """`prompt`: fills a template, asks the model, and stores text or typed data."""
 
-from __future__ import annotations
-
 from pydantic import Field
 
+from cogloom.agents.persona import system_prompt
 from cogloom.compaction.transcripts import is_system
 from cogloom.core.attachments import with_parts
-from cogloom.core.chat import Message
-from cogloom.core.inner_context import InnerContext
-from cogloom.core.limits import Count
+from cogloom.core.context import Context
+from cogloom.core.limits import TYPED_ATTEMPTS, Count
+from cogloom.core.messages import Message
 from cogloom.core.node import Settings, node
-from cogloom.core.persona import system_prompt
-from cogloom.core.schemas import SchemaSetting
 from cogloom.core.state import State, Update
-from cogloom.core.templates import Text
-from cogloom.models.asking import TYPED_ATTEMPTS
-from cogloom.nodes.history import attached, history
+from cogloom.loop.thread import attached, history
+from cogloom.util.schemas import SchemaSetting
+from cogloom.util.templates import Text
 
 
 class PromptNodeSettings(Settings):
@@ -31,13 +28,11 @@ class PromptNodeSettings(Settings):
 
 
 @node(writes=lambda settings: [settings.key], model_calls=lambda settings: TYPED_ATTEMPTS if settings.shape else 1)
-async def prompt(state: State, ctx: InnerContext, settings: PromptNodeSettings) -> Update:
+async def prompt(state: State, ctx: Context, settings: PromptNodeSettings) -> Update:
     messages: list[Message] = [{"role": "system", "content": settings.system.render(state)}] if settings.system else []
     if ctx.character and settings.key == "answer" and not settings.shape:
         messages.insert(0, {"role": "system", "content": system_prompt(ctx.character)})
     if settings.history:
         messages += [*filter(is_system, state["messages"]), *history(state, ctx, settings.history)]
     messages.append(with_parts({"role": "user", "content": settings.prompt.render(state)}, attached(state)))
-    if settings.shape:
-        return {settings.key: await ctx.typed(messages, settings.shape)}
-    return {settings.key: await ctx.text(messages, stream=settings.key == "answer")}
+    return {settings.key: await ctx.model(messages, schema=settings.shape, stream=settings.key == "answer")}

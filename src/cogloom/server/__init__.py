@@ -1,0 +1,1 @@
+"""The HTTP API and the workers. Begin with `app.py`. `job_service.py` accepts work, and `executor.py` does it."""

@@ -1,7 +1,5 @@
 """The set-up of a server's or a worker's process."""
 
-from __future__ import annotations
-
 import asyncio
 import signal
 from contextlib import suppress

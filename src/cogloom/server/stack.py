@@ -1,7 +1,5 @@
 """Postgres, Chroma and Temporal's dev server on this machine, on loopback, for trying a fleet out."""
 
-from __future__ import annotations
-
 import json
 import os
 import secrets
@@ -15,7 +13,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, Self
 
-from cogloom.core.errors import CogloomError, InputError
+from cogloom.util.errors import CogloomError, InputError
 
 _PROGRAMS = {
     "postgres": "Install Postgres, as with `apt install postgresql`",

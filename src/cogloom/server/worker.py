@@ -1,7 +1,5 @@
 """A worker. One activity carries a job until its run ends or waits, so a waiting run holds no worker."""
 
-from __future__ import annotations
-
 import asyncio
 from collections.abc import Callable, Mapping
 from datetime import timedelta
@@ -11,15 +9,15 @@ from temporalio.common import RetryPolicy
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
-from cogloom.core.concurrency import on_shared_loop
-from cogloom.core.errors import StoreError
-from cogloom.graphs.program import Program
-from cogloom.graphs.session import Options
-from cogloom.server.crew import Crew
+from cogloom.engine.options import Options
+from cogloom.server.executor import JobExecutor
 from cogloom.server.process import allow_many_files, stop_signal
-from cogloom.stores.database import open_database
+from cogloom.spec.program import Program
+from cogloom.stores.connect import open_database
 from cogloom.stores.temporal import WORKFLOW, Temporal, queue_of
 from cogloom.stores.timed_leases import lease_seconds
+from cogloom.util.concurrency import on_shared_loop
+from cogloom.util.errors import StoreError
 
 _ACTIVITY = "carry out"
 _RETRIES = RetryPolicy(initial_interval=timedelta(seconds=0.5), maximum_interval=timedelta(seconds=5))
@@ -40,7 +38,7 @@ async def work(
     """Until it is told to stop. Heartbeats come from this loop, which no run can hold up."""
     allow_many_files()
     client, database = await Temporal().client(), open_database()
-    crew = Crew(database, programs, options)
+    crew = JobExecutor(database, programs, options)
     await on_shared_loop(crew.open())
 
     @activity.defn(name=_ACTIVITY)

@@ -1,7 +1,5 @@
 """What is stored about an agent: how it stands, and a log of its changes and failures."""
 
-from __future__ import annotations
-
 import json
 import time
 from dataclasses import dataclass
@@ -9,10 +7,10 @@ from typing import Any, Literal
 
 from sqlalchemy import delete, insert, select, update
 
-from cogloom.core.errors import InputError, suggest
 from cogloom.stores.database import Database, inserting
 from cogloom.stores.leases import Lease
 from cogloom.stores.tables import agent_log, agents
+from cogloom.util.errors import InputError, suggest
 
 Status = Literal["inactive", "starting", "active", "maintenance", "stopping", "error"]
 _LOG_LENGTH = 1000

@@ -1,7 +1,5 @@
 """What assessors concluded. An assessor's last success in a thread is also its cursor there."""
 
-from __future__ import annotations
-
 import json
 
 from sqlalchemy import Connection, insert, select
@@ -12,14 +10,14 @@ from cogloom.stores.tables import assessments
 
 
 def add(connection: Connection, scope: Scope, made: Assessment) -> None:
-    key = {"shelf": scope.shelf, "thread": made.thread, "name": made.name, "time": made.time.timestamp()}
+    key = {"shelf": scope.partition, "thread": made.thread, "name": made.name, "time": made.time.timestamp()}
     if not connection.scalar(select(assessments.c.seq).filter_by(**key)):
         row = made.model_dump(include={"run_id", "upto", "error"}) | {"owner": scope.user, "agent": scope.agent or ""}
         connection.execute(insert(assessments).values(**key, **row, result=json.dumps(made.result, ensure_ascii=False)))
 
 
 def last_success(connection: Connection, scope: Scope, thread: str, name: str) -> Assessment | None:
-    place = {"shelf": scope.shelf, "agent": scope.agent or "", "thread": thread, "name": name, "error": None}
+    place = {"shelf": scope.partition, "agent": scope.agent or "", "thread": thread, "name": name, "error": None}
     row = connection.execute(select(assessments).filter_by(**place).order_by(assessments.c.seq.desc()).limit(1)).first()
     return assessment_of(row) if row else None
 

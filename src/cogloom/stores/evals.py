@@ -10,11 +10,11 @@ from typing import Any
 
 from sqlalchemy import delete, select, update
 
-from cogloom.core.errors import InputError, suggest
-from cogloom.core.values import well_formed
 from cogloom.stores.database import Database, inserting
 from cogloom.stores.leases import Lease
 from cogloom.stores.tables import eval_cases, evals
+from cogloom.util.errors import InputError, suggest
+from cogloom.util.values import well_formed
 
 
 class StoredEval:

@@ -1,7 +1,5 @@
 """Work that has been accepted and is not done yet. It is stored first, so that no crash loses it."""
 
-from __future__ import annotations
-
 import json
 import secrets
 import time
@@ -11,10 +9,10 @@ from typing import Any, Literal
 
 from sqlalchemy import Connection, delete, func, select, update
 
-from cogloom.core.values import well_formed
 from cogloom.stores.database import Database, inserting
 from cogloom.stores.leases import Lease
 from cogloom.stores.tables import jobs, leases
+from cogloom.util.values import well_formed
 
 Kind = Literal["start", "resume", "case"]
 _LEASE = "job "

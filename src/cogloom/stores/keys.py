@@ -1,7 +1,5 @@
 """The keys of the HTTP API. Only their digests are stored."""
 
-from __future__ import annotations
-
 import hashlib
 import secrets
 import time
@@ -9,9 +7,9 @@ from typing import Any
 
 from sqlalchemy import delete, insert, select
 
-from cogloom.core.errors import InputError
 from cogloom.stores.database import Database
 from cogloom.stores.tables import api_keys
+from cogloom.util.errors import InputError
 
 
 def _digest(key: str) -> str:

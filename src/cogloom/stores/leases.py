@@ -1,7 +1,5 @@
 """Keeps two processes off one run, eval, agent or task."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from contextlib import suppress
 from contextvars import ContextVar
@@ -9,8 +7,8 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from cogloom.core.errors import InputError, StoreError
-from cogloom.core.values import digest
+from cogloom.util.errors import InputError, StoreError
+from cogloom.util.values import digest
 
 # Long enough to outlast someone who is only looking at whether the lease is held.
 _PATIENCE_SECONDS = 0.2

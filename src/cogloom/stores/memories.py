@@ -1,7 +1,5 @@
 """The SQL behind memory's items, which is the truth that every index is built from."""
 
-from __future__ import annotations
-
 import secrets
 import time
 from collections.abc import Sequence
@@ -10,11 +8,11 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Row, Table, insert, select, true, update
 
-from cogloom.core.errors import InputError
 from cogloom.core.items import Assessment, Item, Scope
-from cogloom.core.values import digest, shorten
-from cogloom.core.words import same_wording
-from cogloom.stores.tables import memories, shelves
+from cogloom.stores.tables import memories, partitions
+from cogloom.util.errors import InputError
+from cogloom.util.values import digest, shorten
+from cogloom.util.words import same_wording
 
 WITHOUT_VECTOR = [column for column in memories.c if column.name not in ("vector", "wording")]
 StoredRow = Row[*tuple[Any, ...]]
@@ -25,20 +23,24 @@ def new_token() -> str:
     return secrets.token_hex(12)
 
 
-def version_of(connection: Connection, shelf: str) -> tuple[str, int] | None:
-    """The shelf's token and revision, or None if nothing was ever put on it."""
-    row = connection.execute(select(shelves).filter_by(name=shelf)).first()
+def version_of(connection: Connection, partition: str) -> tuple[str, int] | None:
+    """The partition's token and revision, or None if nothing was ever put in it."""
+    row = connection.execute(select(partitions).filter_by(name=partition)).first()
     return (row.token, row.revision) if row else None
 
 
-def next_revision(connection: Connection, shelf: str) -> int:
-    if not connection.execute(update(shelves).filter_by(name=shelf).values(revision=shelves.c.revision + 1)).rowcount:
-        connection.execute(insert(shelves).values(name=shelf, token=new_token(), revision=1))
-    return int(connection.scalar(select(shelves.c.revision).filter_by(name=shelf)) or 0)
+def next_revision(connection: Connection, partition: str) -> int:
+    if not connection.execute(
+        update(partitions).filter_by(name=partition).values(revision=partitions.c.revision + 1)
+    ).rowcount:
+        connection.execute(insert(partitions).values(name=partition, token=new_token(), revision=1))
+    return int(connection.scalar(select(partitions.c.revision).filter_by(name=partition)) or 0)
 
 
 def in_reach(table: Table, scope: Scope) -> ColumnElement[bool]:
-    return (table.c.shelf == scope.shelf) & (true() if scope.agent is None else table.c.agent.in_(["", scope.agent]))
+    return (table.c.shelf == scope.partition) & (
+        true() if scope.agent is None else table.c.agent.in_(["", scope.agent])
+    )
 
 
 def whose(row: StoredRow) -> dict[str, str | None]:
@@ -59,7 +61,7 @@ def said_after(
     connection: Connection, scope: Scope, thread: str, last: Assessment | None, limit: int, oldest: bool
 ) -> list[Item]:
     """The oldest or else the newest of the thread's messages since an assessment, in order."""
-    after = connection.scalar(select(memories.c.seq).filter_by(shelf=scope.shelf, id=last.upto)) if last else None
+    after = connection.scalar(select(memories.c.seq).filter_by(shelf=scope.partition, id=last.upto)) if last else None
     query = select(*WITHOUT_VECTOR).filter_by(thread=thread, kind="message").where(in_reach(memories, scope))
     if last and last.upto and after is None:  # The last message that it saw has been erased.
         query = query.where(memories.c.time > last.time.timestamp())
@@ -100,11 +102,11 @@ def add(connection: Connection, scope: Scope, items: Sequence[Item], vectors: Se
                     row["agent"] = ""
         ids.append(row["id"])
     if new or outdated:
-        revision = next_revision(connection, scope.shelf)
+        revision = next_revision(connection, scope.partition)
         if new:
             connection.execute(insert(memories).values(revision=revision), new)
         for name, successor in outdated.items():
-            change = update(memories).filter_by(shelf=scope.shelf, id=name)
+            change = update(memories).filter_by(shelf=scope.partition, id=name)
             connection.execute(change.values(superseded_by=successor, revision=revision))
     return ids
 
@@ -120,7 +122,7 @@ def _wording(item: Item, owner: str) -> str | None:
 
 def _found(connection: Connection, scope: Scope, column: Any, values: list[str]) -> list[dict[str, Any]]:
     columns = [memories.c[name] for name in ("id", "agent", "text", "wording", "superseded_by")]
-    query = select(*columns).filter_by(shelf=scope.shelf)
+    query = select(*columns).filter_by(shelf=scope.partition)
     pages = (values[start : start + _PAGE] for start in range(0, len(values), _PAGE))
     return [dict(row) for page in pages for row in connection.execute(query.where(column.in_(page))).mappings()]
 
@@ -137,7 +139,7 @@ def _old(known: dict[str, dict[str, Any]], name: str, scope: Scope) -> dict[str,
 
 def _row(scope: Scope, item: Item, wording: str | None, vector: bytes | None) -> dict[str, Any]:
     return item.model_dump(include={"kind", "speaker", "thread", "source", "superseded_by", "text"}) | {
-        "shelf": scope.shelf,
+        "shelf": scope.partition,
         "owner": scope.user,
         "agent": scope.agent or "",
         "id": item.id or secrets.token_hex(6),

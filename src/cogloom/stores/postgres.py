@@ -1,7 +1,5 @@
 """The shared database: a schema of our own in Postgres."""
 
-from __future__ import annotations
-
 import os
 import time
 from collections.abc import Callable, Iterator
@@ -15,11 +13,11 @@ from sqlalchemy.exc import ArgumentError, DBAPIError
 from sqlalchemy.exc import TimeoutError as PoolTimeout
 from sqlalchemy.schema import CreateSchema, DropSchema
 
-from cogloom.core.errors import InputError, StoreError, Unavailable
-from cogloom.core.values import digest, shorten
 from cogloom.stores.database import Database, patience
 from cogloom.stores.leases import Lease, fences
 from cogloom.stores.timed_leases import TimedLease, lease_seconds
+from cogloom.util.errors import InputError, StoreError, Unavailable
+from cogloom.util.values import digest, shorten
 
 T = TypeVar("T")
 SCHEMA = "cogloom"

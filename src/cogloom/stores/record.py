@@ -1,7 +1,5 @@
 """The record: each run's events, in order."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -9,18 +7,18 @@ from typing import Any
 
 from sqlalchemy import Connection, bindparam, func, insert, select, update
 
-from cogloom.core.decisions import Pending
-from cogloom.core.errors import InputError, StoreError, describe, suggest
+from cogloom.core.approvals import Pending
 from cogloom.core.events import ENDED, Event, RunFinished, RunResumed, RunStarted, ToolStarted, parse_event
-from cogloom.core.past import Past
+from cogloom.core.replay import ReplayIndex
 from cogloom.core.run import Run
 from cogloom.core.state import Values
-from cogloom.core.values import shorten
 from cogloom.stores import threads
+from cogloom.stores.blobs import pack, texts_in, unpack
 from cogloom.stores.database import Database
 from cogloom.stores.leases import Lease
-from cogloom.stores.packing import pack, texts_in, unpack
 from cogloom.stores.tables import events, runs, store_format
+from cogloom.util.errors import InputError, StoreError, describe, suggest
+from cogloom.util.values import shorten
 
 # Building a statement costs more than running it, so those of every run are built once.
 _ADD_RUN, _ADD_EVENT = insert(runs), insert(events)
@@ -126,7 +124,7 @@ class Record:
         )
         with self.database.reading() as connection:
             has_asked = connection.scalar(asking.where(_UNENDED).limit(1))
-        return Past(self.events(run_id)).undecided if has_asked else []
+        return ReplayIndex(self.events(run_id)).undecided if has_asked else []
 
     def keep_tool_context(self, run_id: str, tool_context: dict[str, Any]) -> None:
         with self.database.writing() as connection:

@@ -1,7 +1,5 @@
 """Directed relationships between entities."""
 
-from __future__ import annotations
-
 import json
 
 from sqlalchemy import Connection, insert, select, update
@@ -13,7 +11,7 @@ from cogloom.stores.tables import relationships
 
 def relate(connection: Connection, scope: Scope, seen: Relationship, *, is_restored: bool = False) -> None:
     """A repeat unites the tags and adds to the interactions, unless it is the same count coming back from a file."""
-    key = {"shelf": scope.shelf, "agent": scope.agent or "", "source": seen.source, "target": seen.target}
+    key = {"shelf": scope.partition, "agent": scope.agent or "", "source": seen.source, "target": seen.target}
     old = connection.execute(select(relationships).filter_by(**key)).first()
     tags = json.dumps(list(dict.fromkeys([*(json.loads(old.tags) if old else ()), *seen.tags])), ensure_ascii=False)
     if old is None:

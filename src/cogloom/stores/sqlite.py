@@ -1,7 +1,5 @@
 """The embedded database: one SQLite file in the data folder."""
 
-from __future__ import annotations
-
 import sqlite3
 import threading
 import time
@@ -13,9 +11,9 @@ from sqlalchemy import Connection, create_engine
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.pool import StaticPool
 
-from cogloom.core.errors import StoreError
 from cogloom.stores.database import FILE_NAME, Database
 from cogloom.stores.leases import FileLease, Lease
+from cogloom.util.errors import StoreError
 
 _BUSY_SECONDS = 30
 

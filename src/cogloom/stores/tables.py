@@ -1,7 +1,5 @@
 """The stored format, the JSON in its columns included. Every row has an owner, so that a user can be erased."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 from sqlalchemy import (
@@ -117,11 +115,14 @@ thread_values = Table(
     Column("data", Text, nullable=False),
 )
 
-shelves = Table(
+# One for each user and each world. Other tables name theirs in the column `shelf`.
+partitions = Table(
     "shelves",
     metadata,
     Column("name", Text, primary_key=True),
-    Column("token", Text, nullable=False),  # Replaced when rows are removed, which outdates every copy of the shelf.
+    Column(
+        "token", Text, nullable=False
+    ),  # Replaced when rows are removed, which outdates every copy of the partition.
     Column("revision", BigInteger, nullable=False),
 )
 
@@ -130,7 +131,7 @@ memories = Table(
     metadata,
     Column("seq", _Serial, primary_key=True),
     Column("shelf", Text, nullable=False),
-    Column("revision", BigInteger, nullable=False),  # The shelf's, when the row last changed. This is the outbox.
+    Column("revision", BigInteger, nullable=False),  # The partition's, when the row last changed. This is the outbox.
     Column("owner", Text, nullable=False),  # Empty for a character's knowledge.
     Column("agent", Text, nullable=False),  # Empty for what every agent may see.
     Column("id", Text, nullable=False),

@@ -7,10 +7,10 @@ import os
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from cogloom.core.errors import InputError, Unavailable
-from cogloom.core.values import shorten
-from cogloom.stores.database import shared_address
+from cogloom.stores.connect import shared_address
 from cogloom.stores.timed_leases import lease_seconds
+from cogloom.util.errors import InputError, Unavailable
+from cogloom.util.values import shorten
 
 if TYPE_CHECKING:
     from temporalio.client import Client

@@ -1,7 +1,5 @@
 """What a thread carries from one run to the next: its messages, and keys with `scope: thread`."""
 
-from __future__ import annotations
-
 from itertools import groupby
 from typing import Any
 
@@ -10,16 +8,16 @@ from sqlalchemy import Connection, delete, insert, select, true
 from cogloom.core.events import RunStarted
 from cogloom.core.items import Scope
 from cogloom.core.state import Update, Values
-from cogloom.core.values import as_text, digest
-from cogloom.stores.packing import pack, unpack
+from cogloom.stores.blobs import pack, unpack
 from cogloom.stores.tables import messages, thread_values
+from cogloom.util.values import as_text, digest
 
 _ADD_MESSAGE = insert(messages)
 
 
 def room(user: str, world: str | None, agent: str | None, thread: str | None) -> str:
     """A thread is one user's, unless it is in a world. Each agent has its own."""
-    return digest(Scope(user, world).shelf, agent, thread)
+    return digest(Scope(user, world).partition, agent, thread)
 
 
 def room_of(start: RunStarted) -> str:

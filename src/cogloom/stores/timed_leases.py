@@ -12,11 +12,11 @@ from typing import TYPE_CHECKING
 
 from sqlalchemy import Connection, delete, func, select, text, update
 
-from cogloom.core.acting import setting
-from cogloom.core.errors import InputError, StoreError
 from cogloom.stores.database import inserting
 from cogloom.stores.leases import Lease, LeaseLost, fences
 from cogloom.stores.tables import leases
+from cogloom.util.concurrency import setting
+from cogloom.util.errors import InputError, StoreError
 
 if TYPE_CHECKING:
     from cogloom.stores.database import Database

@@ -1,14 +1,12 @@
 """Decides whether a call has to wait for a person."""
 
-from __future__ import annotations
-
 import inspect
 from typing import Any
 
-from cogloom.core.concurrency import invoke
 from cogloom.core.context import Context
-from cogloom.core.errors import describe
 from cogloom.tools.base import Tool
+from cogloom.util.concurrency import invoke
+from cogloom.util.errors import describe
 
 
 async def needs_approval(tool: Tool, arguments: dict[str, Any], ctx: Context) -> bool:

@@ -1,14 +1,12 @@
 """What every kind of tool offers."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any
 
-from cogloom.core.chat import ToolInfo
 from cogloom.core.context import Context
+from cogloom.core.messages import ToolInfo
 from cogloom.tools.spec import ToolSpec
 
 

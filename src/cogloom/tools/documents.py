@@ -1,19 +1,17 @@
 """Finds the documents in a folder and cuts them into passages."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from cogloom.core.errors import InputError, describe
-from cogloom.core.passages import split
-from cogloom.core.textfiles import read_text
-from cogloom.core.values import shorten, well_formed
 from cogloom.tools import pdf
 from cogloom.tools.readers import MAX_FILE_BYTES, READERS
+from cogloom.util.errors import InputError, describe
+from cogloom.util.files import read_text
+from cogloom.util.passages import split
+from cogloom.util.values import shorten, well_formed
 
 SUFFIXES = (".txt", ".text", ".rst", ".log", ".pdf", *READERS)
 _SOURCE_CODE = tuple(

@@ -1,7 +1,5 @@
 """A plain typed function as a tool."""
 
-from __future__ import annotations
-
 import inspect
 import os
 from collections.abc import AsyncIterator, Callable, Collection
@@ -13,18 +11,18 @@ from typing import Annotated, Any, Union, Unpack, get_args, get_origin, get_type
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
 from pydantic.json_schema import GenerateJsonSchema
 
-from cogloom.core.chat import ToolInfo
-from cogloom.core.concurrency import invoke
 from cogloom.core.context import Context
-from cogloom.core.errors import InputError
-from cogloom.core.frozen import summarise
-from cogloom.core.imports import locate
 from cogloom.core.inner_context import InnerContext
-from cogloom.core.origin import kept_folder
-from cogloom.core.parameters import arguments_of, model_of, parameters_of
-from cogloom.core.schemas import subschemas
+from cogloom.core.messages import ToolInfo
 from cogloom.tools.base import Bound, Tool
 from cogloom.tools.spec import ToolSpec
+from cogloom.util.concurrency import invoke
+from cogloom.util.errors import InputError
+from cogloom.util.frozen import summarise
+from cogloom.util.imports import locate
+from cogloom.util.origin import kept_folder
+from cogloom.util.schemas import subschemas
+from cogloom.util.signatures import arguments_of, model_of, parameters_of
 
 SETTING = object()  # `Annotated[T, SETTING]` marks a parameter that only the graph may set.
 _ABSENT = object()

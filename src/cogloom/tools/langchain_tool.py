@@ -1,15 +1,13 @@
 """A LangChain tool as a tool."""
 
-from __future__ import annotations
-
 from typing import Any
 
-from cogloom.core.chat import ToolInfo
-from cogloom.core.concurrency import invoke
 from cogloom.core.context import Context
-from cogloom.core.schemas import Schema
+from cogloom.core.messages import ToolInfo
 from cogloom.tools.base import Bound, Tool
 from cogloom.tools.spec import ToolSpec
+from cogloom.util.concurrency import invoke
+from cogloom.util.schemas import Schema
 
 
 class LangChainTool(Tool):

@@ -1,7 +1,5 @@
 """An MCP server's tools, over stdio or streamable HTTP, on one connection for the whole run."""
 
-from __future__ import annotations
-
 import asyncio
 import json
 import re
@@ -17,14 +15,14 @@ from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.types import CONNECTION_CLOSED, REQUEST_TIMEOUT
 
-from cogloom.core.chat import ToolInfo
 from cogloom.core.context import Context
-from cogloom.core.errors import InputError, OutcomeUnknown, ToolError, describe, first_in, suggest
-from cogloom.core.schemas import Schema
-from cogloom.core.secrets import Secrets
-from cogloom.core.values import as_text, digest, shorten
+from cogloom.core.messages import ToolInfo
 from cogloom.tools.base import Bound, Tool
 from cogloom.tools.spec import ToolSpec
+from cogloom.util.errors import InputError, OutcomeUnknown, ToolError, describe, first_in, suggest
+from cogloom.util.schemas import Schema
+from cogloom.util.secrets import Secrets
+from cogloom.util.values import as_text, digest, shorten
 
 _STARTUP_SECONDS = 30
 _CLOSING_SECONDS = 10

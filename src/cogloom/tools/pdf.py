@@ -1,14 +1,12 @@
 """Reads a PDF's pages. A table there is only text in line, so it is found by where its cells stand."""
 
-from __future__ import annotations
-
 import io
 import logging
 import re
 from pathlib import Path
 
-from cogloom.core.textfiles import read_bytes
 from cogloom.tools.readers import MAX_FILE_BYTES, labelled
+from cogloom.util.files import read_bytes
 
 Cell = re.Match[str]
 _CELL = re.compile(r"\S+(?: \S+)*")

@@ -1,7 +1,5 @@
 """Reads each kind of document as Markdown, in which every row of a table has the names of its columns."""
 
-from __future__ import annotations
-
 import csv
 import io
 import re
@@ -12,8 +10,8 @@ from datetime import datetime, time
 from pathlib import Path
 from typing import Any
 
-from cogloom.core.errors import InputError
-from cogloom.core.textfiles import read_bytes, read_text
+from cogloom.util.errors import InputError
+from cogloom.util.files import read_bytes, read_text
 
 MAX_FILE_BYTES = 50 * 2**20
 _MAX_UNPACKED_BYTES = 10 * MAX_FILE_BYTES

@@ -1,7 +1,5 @@
 """Turns what a tool returned into the data that it holds. This cannot fail, since the tool has done its work."""
 
-from __future__ import annotations
-
 import base64
 import dataclasses
 import math
@@ -11,7 +9,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from cogloom.core.values import to_json, well_formed
+from cogloom.util.values import to_json, well_formed
 
 _MAX_DEPTH = 100
 

@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING, Annotated
 
 from pydantic import AfterValidator, Field
 
-from cogloom.core.errors import InputError, ModelError, ToolError
-from cogloom.core.frozen import invalid
 from cogloom.core.inner_context import InnerContext
-from cogloom.core.values import well_formed
 from cogloom.tools.documents import SUFFIXES, Chunk, chunks_of, documents_in, files_in, is_document
 from cogloom.tools.function import SETTING
+from cogloom.util.errors import InputError, ModelError, ToolError
+from cogloom.util.frozen import invalid
+from cogloom.util.values import well_formed
 
 if TYPE_CHECKING:
     from cogloom.memory.passages import Passages
@@ -49,7 +49,8 @@ def search_documents(
         return []
     try:
         with folder.lock:
-            passages.load(ctx.documents.database, embedder := ctx.documents.any_embedder())
+            store = ctx.provided("documents")
+            passages.load(store.database, embedder := store.any_embedder())
             passages.embed(query=query, seconds=_EMBEDDING_SECONDS)
             ranked = passages.ranked(query, k, embedder)
         if missing := len(passages.missing):

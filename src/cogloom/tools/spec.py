@@ -1,7 +1,5 @@
 """How a graph declares a tool."""
 
-from __future__ import annotations
-
 import os
 import re
 import shlex
@@ -9,9 +7,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, WithJsonSchema, model_validator
 
-from cogloom.core.frozen import Address, Frozen, invalid
-from cogloom.core.imports import Function
 from cogloom.core.limits import Seconds
+from cogloom.util.frozen import Address, Frozen, invalid
+from cogloom.util.imports import Function
 
 BUILT_IN = {"search_documents": "cogloom.tools.search:search_documents"}
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from cogloom.core.events import Event, VisitFinished, VisitStarted
-from cogloom.core.sketch import Sketch, Way
+from cogloom.spec.sketch import Sketch, Way
 
 # Dark enough to read as text on white, and told apart by their labels too.
 VERDICT_COLOURS = {"continue": "#0b62b8", "replan": "#b45f06", "escalate": "#c0204a", "terminate": "#157347"}

@@ -1,7 +1,5 @@
 """A diagram as DOT, and through Graphviz as SVG or PNG."""
 
-from __future__ import annotations
-
 import html
 import os
 import threading

@@ -1,15 +1,13 @@
 """An eval as the page reads it."""
 
-from __future__ import annotations
-
 import json
 from contextlib import suppress
 from typing import Any
 
-from cogloom.core.sketch import Sketch
-from cogloom.core.values import as_text, shorten
+from cogloom.spec.sketch import Sketch
 from cogloom.stores.database import Database
 from cogloom.stores.evals import StoredEval
+from cogloom.util.values import as_text, shorten
 from cogloom.viewer.diagram import diagram_of
 from cogloom.viewer.page import picture_for
 

@@ -1,8 +1,6 @@
 """A grid of shares, such as a heatmap or a confusion matrix, as shaded text or as a picture."""
 
-from __future__ import annotations
-
-from cogloom.core.frozen import Frozen
+from cogloom.util.frozen import Frozen
 from cogloom.viewer.dot import FONT, as_markup, render
 
 _SHADES = " ░▒▓█"

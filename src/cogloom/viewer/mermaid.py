@@ -1,7 +1,5 @@
 """A diagram as Mermaid text."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from cogloom.viewer.diagram import Box, Diagram

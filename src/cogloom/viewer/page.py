@@ -1,7 +1,5 @@
 """The viewer's page as one document. Its modules are inlined through an import map, so nothing is fetched."""
 
-from __future__ import annotations
-
 import base64
 import json
 import secrets

@@ -1,7 +1,5 @@
 """A run as the page reads it. Of a damaged record, it gives what there is."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Sequence
 from contextlib import suppress
@@ -9,7 +7,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from cogloom.core.events import Event, RunStarted, VisitFinished, VisitStarted, parse_event
-from cogloom.core.sketch import Part, Sketch, Way
+from cogloom.spec.sketch import Part, Sketch, Way
 from cogloom.stores.record import Listed, Record
 from cogloom.viewer.diagram import diagram_of
 from cogloom.viewer.page import picture_for

@@ -1,7 +1,5 @@
 """The context benchmark: can the subject find, recognise and join facts in a long text?"""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Sequence
 from itertools import product
@@ -14,12 +12,12 @@ from cogloom.bench.benchmark import Benchmark, Figures, Trial
 from cogloom.bench.context import metrics, probes
 from cogloom.bench.context.haystack import Haystack
 from cogloom.bench.context.tasks import BANDS, Kind, Position, Task, needle
-from cogloom.bench.inventing import Inventor
-from cogloom.bench.listing import Several
+from cogloom.bench.invented_text import Inventor
+from cogloom.bench.list_settings import Several
 from cogloom.bench.subjects import Subject, probed
-from cogloom.core.frozen import invalid
 from cogloom.core.limits import Positive
 from cogloom.evals.cases import Case
+from cogloom.util.frozen import invalid
 
 SHORTEST, LONGEST, MOST_TASKS = 256, 2**20, 100_000
 _AROUND = 120  # Tokens for the instructions, the question and the reply.

@@ -1,7 +1,5 @@
 """Filler that does not repeat: generated, or taken from a user's text."""
 
-from __future__ import annotations
-
 import re
 import textwrap
 from collections.abc import Iterator
@@ -9,11 +7,11 @@ from pathlib import Path
 from random import Random
 
 from cogloom.bench.benchmark import material
-from cogloom.bench.inventing import Inventor
+from cogloom.bench.invented_text import Inventor
 from cogloom.compaction.sizes import tokens_in
-from cogloom.core.errors import InputError
-from cogloom.core.textfiles import read_text
-from cogloom.core.values import digest
+from cogloom.util.errors import InputError
+from cogloom.util.files import read_text
+from cogloom.util.values import digest
 
 MAX_FILE_BYTES = 32 * 2**20
 _LONGEST = 240  # Characters. A needle goes between sentences, so a long one would push it off its position.

@@ -1,7 +1,5 @@
 """The figures of the context benchmark, and their tables."""
 
-from __future__ import annotations
-
 import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -14,11 +12,11 @@ from cogloom.bench.benchmark import Figures, trouble_in
 from cogloom.bench.context.probes import KEY
 from cogloom.bench.context.tasks import BANDS
 from cogloom.bench.estimates import DRAWS, Interval, counted, grouped, middle_of, resampled, share
-from cogloom.core.values import as_text, digest, shorten
 from cogloom.evals.cases import Case
-from cogloom.evals.observing import TRUNCATED
+from cogloom.evals.observations import TRUNCATED
 from cogloom.evals.tables import Section, number, span
-from cogloom.models.faults import is_overflow
+from cogloom.models.errors import is_overflow
+from cogloom.util.values import as_text, digest, shorten
 from cogloom.viewer.grids import Cell, Grid
 
 Item = dict[str, Any]

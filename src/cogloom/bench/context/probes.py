@@ -1,18 +1,16 @@
 """The nodes of the context benchmark: the probe that builds the haystack, and subjects that are not graphs."""
 
-from __future__ import annotations
-
 import secrets
 from typing import Any
 
 from cogloom.bench.context.tasks import Task
-from cogloom.core.concurrency import invoke
 from cogloom.core.inner_context import InnerContext
 from cogloom.core.node import node
 from cogloom.core.state import State, Update
-from cogloom.core.values import as_text
-from cogloom.evals.foreign import Foreign, is_foreign
+from cogloom.evals.langgraph_subject import LangGraphSubject, is_langgraph
 from cogloom.evals.scenarios import Turn
+from cogloom.util.concurrency import invoke
+from cogloom.util.values import as_text
 
 KEY = "bench_task"
 _QUESTION = "\n\nQuestion: "
@@ -33,8 +31,10 @@ async def ask_the_model(state: State, ctx: InnerContext) -> Update:
 
 @node(writes=["answer"], model_calls=0)
 async def call_the_function(state: State, ctx: InnerContext, function: Any) -> Update:
-    if is_foreign(function):
-        said = (await Foreign(function, None).play([Turn(input=state["input"])], secrets.token_hex(6), None))["output"]
+    if is_langgraph(function):
+        said = (await LangGraphSubject(function, None).play([Turn(input=state["input"])], secrets.token_hex(6), None))[
+            "output"
+        ]
     else:
         context, _, question = state["input"].rpartition(_QUESTION)
         said = await invoke(function, context, question)

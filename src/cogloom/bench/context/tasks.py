@@ -1,16 +1,14 @@
 """One task of the context benchmark: what is planted, where, and what is asked."""
 
-from __future__ import annotations
-
 from random import Random
 from typing import Literal
 
 from cogloom.bench.benchmark import material
 from cogloom.bench.chains import chains
 from cogloom.bench.context.haystack import Haystack
-from cogloom.bench.inventing import Inventor
+from cogloom.bench.invented_text import Inventor
 from cogloom.compaction.sizes import tokens_in
-from cogloom.core.frozen import Frozen
+from cogloom.util.frozen import Frozen
 
 Kind = Literal["basic", "semantic", "multi-hop"]
 Position = Literal["start", "early", "middle", "late", "end"]

@@ -1,33 +1,31 @@
 """The drift benchmark: which planted facts outlive a conversation's compactions?"""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
+from cogloom.agents import persona
 from cogloom.bench.benchmark import Benchmark, Figures, Trial, trouble_in
 from cogloom.bench.drift import logs, metrics, probes
-from cogloom.bench.drift.compacting import Unaided
+from cogloom.bench.drift.compaction import Unaided
 from cogloom.bench.drift.facts import Fact
 from cogloom.bench.drift.script import Line, script, system_prompt
 from cogloom.bench.drift.stand_in import StandIn
-from cogloom.bench.listing import Several
+from cogloom.bench.list_settings import Several
 from cogloom.bench.subjects import Subject, probed
 from cogloom.compaction.sizes import tokens_in
-from cogloom.core import persona
 from cogloom.core.events import Event, Probed, RunFinished
-from cogloom.core.frozen import invalid
 from cogloom.core.limits import Positive
 from cogloom.evals.cases import Case
 from cogloom.evals.runner import Watch
 from cogloom.evals.scenarios import Scenario
-from cogloom.graphs.source import Source
 from cogloom.models.spec import ModelSpec
-from cogloom.nodes.compacting import CHECKED
-from cogloom.nodes.strategies import PLAIN
+from cogloom.nodes.compaction.apply_strategy import CHECKED
+from cogloom.nodes.compaction.strategies import PLAIN
+from cogloom.spec.source import Source
+from cogloom.util.frozen import invalid
 
 MOST_PROBES, _SUMMARY_TOKENS = 20_000, 4096
 

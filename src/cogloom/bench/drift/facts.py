@@ -9,9 +9,9 @@ from collections.abc import Callable, Sequence
 from datetime import date, timedelta
 
 from cogloom.bench.benchmark import material
-from cogloom.bench.inventing import Inventor
-from cogloom.core.frozen import Frozen
-from cogloom.core.matching import mentions, states
+from cogloom.bench.invented_text import Inventor
+from cogloom.util.frozen import Frozen
+from cogloom.util.matching import mentions, states
 
 TOOL_CALL = "tool_call"
 IN_WORDS = ("person_name", "address", "book_title", "project_codename", "date_iso", "birthday")

@@ -1,7 +1,5 @@
 """The JSONL log of one conversation: written as it goes, and read back, ours or ElizaOS's."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -9,11 +7,11 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from cogloom.core.errors import InputError
-from cogloom.core.frozen import summarise
-from cogloom.core.tabular import json_values
-from cogloom.core.textfiles import read_text, write_file
-from cogloom.core.values import well_formed
+from cogloom.util.errors import InputError
+from cogloom.util.files import read_text, write_file
+from cogloom.util.frozen import summarise
+from cogloom.util.tabular import json_values
+from cogloom.util.values import well_formed
 
 VERSION = 1
 Line = dict[str, Any]

@@ -1,7 +1,5 @@
 """The figures of the drift benchmark, which come from its logs alone, and their tables."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -9,9 +7,9 @@ from typing import Any
 from cogloom.bench.benchmark import Figures
 from cogloom.bench.drift.logs import Line, of_kind
 from cogloom.bench.estimates import counted, grouped, share
-from cogloom.core.values import digest, shorten
 from cogloom.evals.statistics import paired
 from cogloom.evals.tables import Section, number, span
+from cogloom.util.values import digest, shorten
 from cogloom.viewer.grids import Cell, Grid
 
 LOSSES = {

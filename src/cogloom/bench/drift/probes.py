@@ -1,26 +1,24 @@
 """The nodes of the drift benchmark. Each event that a probe emits is a line of the log."""
 
-from __future__ import annotations
-
 import time
 from typing import Any, Literal
 
-from cogloom.bench.drift.compacting import Unaided
+from cogloom.bench.drift.compaction import Unaided
 from cogloom.bench.drift.facts import IN_WORDS, Fact
 from cogloom.compaction.outcome import all_texts
 from cogloom.compaction.sizes import tokens_in, total
-from cogloom.core.concurrency import invoke
-from cogloom.core.errors import ModelError, UnreadableReply
 from cogloom.core.events import Event, ModelCalled, Probed, VisitFinished
-from cogloom.core.frozen import Frozen
-from cogloom.core.inner_context import Asking, InnerContext
+from cogloom.core.inner_context import ForkQuestion, InnerContext
 from cogloom.core.node import Settings, node
 from cogloom.core.run import Run
 from cogloom.core.state import State, Update
 from cogloom.evals.judges import judge
-from cogloom.evals.observing import TRUNCATED
-from cogloom.models.counting import was_truncated
-from cogloom.nodes.compact import compact, compacted
+from cogloom.evals.observations import TRUNCATED
+from cogloom.models.token_counts import was_truncated
+from cogloom.nodes.compaction.compact import compact, compacted
+from cogloom.util.concurrency import invoke
+from cogloom.util.errors import ModelError, UnreadableReply
+from cogloom.util.frozen import Frozen
 
 KEY = "bench_turn"
 _JUDGING = "Score 1 if the output gives the ground truth, in any words. Score 0 if any part differs or is missing."
@@ -43,7 +41,7 @@ class Told(Frozen):
 @node(writes=["answer"], model_calls=1)
 async def reply(state: State, ctx: InnerContext) -> Update:
     """The subject, if that is a model alone. A reply that was cut off still goes into the conversation."""
-    said = await ctx.converse(state["messages"])
+    said = await ctx.chat(state["messages"])
     if not said.text.strip():
         raise UnreadableReply(f"No usable text: {said.fault}.").of(said.call)
     return {"answer": said.text.strip()}
@@ -54,7 +52,7 @@ async def log_turn(state: State, ctx: InnerContext) -> Update:
     told, answer = Told.model_validate(state[KEY]), state.get("answer") or ""
     for role, text in (("user", state["input"]), ("assistant", answer)):
         line = {"event": "turn", "turn": told.turn, "role": role, "contentLen": len(text), "tokens": tokens_in(text)}
-        ctx.emit(Probed(value=line | ({"factId": told.fact_id} if told.fact_id and role == "user" else {})))
+        ctx.journal.emit(Probed(value=line | ({"factId": told.fact_id} if told.fact_id and role == "user" else {})))
     said = {"role": "assistant", "content": answer}
     return {"messages": [said]} if answer and said not in ctx.turn.new else {}
 
@@ -64,13 +62,13 @@ def _with_strategy(settings: Unaided, told: Told) -> Unaided:
     return settings.model_copy(update={"strategy": named})
 
 
-@node(writes=compact.writes)
+@node(writes=compact.writes, traits=compact.traits)
 async def compact_as_told(state: State, ctx: InnerContext, settings: Unaided) -> Update:
     """In the place of a graph's own `compact` node, so that one strategy is at work."""
     return (await compacted(state, ctx, _with_strategy(settings, Told.model_validate(state[KEY]))))[0]
 
 
-@node(writes=compact.writes)
+@node(writes=compact.writes, traits=compact.traits)
 async def force_compaction(state: State, ctx: InnerContext, settings: Unaided) -> Update:
     told, started = Told.model_validate(state[KEY]), time.monotonic()
     if not told.compacts:
@@ -86,7 +84,7 @@ async def force_compaction(state: State, ctx: InnerContext, settings: Unaided) -
             if after == state["messages"]
             else {"note": event.error}
         )
-    ctx.emit(Probed(value=line))
+    ctx.journal.emit(Probed(value=line))
     return update
 
 
@@ -102,13 +100,13 @@ async def ask_facts(state: State, ctx: InnerContext, settings: AskSettings) -> N
     for fact in told.facts if told.compacts or not settings.is_before else ():
         line = {"atTurn": told.turn, "factId": fact.id, "plantedTurn": fact.turn, "kind": fact.kind}
         line |= {"expected": fact.forms[0], "phase": "pre-compact" if settings.is_before else told.phase}
-        run = await ctx.ask_a_fork(fact.question, Asking(is_next_turn=True, max_tokens=settings.max_tokens))
+        run = await ctx.ask_a_fork(fact.question, ForkQuestion(is_next_turn=True, max_tokens=settings.max_tokens))
         try:
             outcome = await _outcome(fact, told.facts, run, ctx, settings.is_judged)
             name = "pre_probe" if settings.is_before else "probe"
         except ModelError as error:
             name, outcome = "probe_error", {"error": str(error)}
-        ctx.emit(Probed(value={"event": name, **line, **outcome, "runId": run.run_id}, run_id=run.run_id))
+        ctx.journal.emit(Probed(value={"event": name, **line, **outcome, "runId": run.run_id}, run_id=run.run_id))
 
 
 async def _outcome(fact: Fact, facts: list[Fact], run: Run, ctx: InnerContext, is_judged: bool) -> dict[str, Any]:
@@ -138,6 +136,6 @@ def _answering_calls(events: list[Event]) -> list[ModelCalled]:
 
 
 def _loss(fact: Fact, ctx: InnerContext) -> str:
-    if not ctx.recalls:
+    if "recalls" not in ctx.graph_traits:
         return "compacted_away"
     return "not_recalled" if any(fact.is_in(item.text) for item in ctx.memory.list()) else "never_stored"

@@ -1,15 +1,13 @@
 """The user's side of a drift conversation. It is the same for every strategy."""
 
-from __future__ import annotations
-
 import json
 from dataclasses import dataclass, field
 from typing import Any
 
 from cogloom.bench.benchmark import material
 from cogloom.bench.drift.facts import TOOL_CALL, VALUES, Fact, code
-from cogloom.bench.inventing import Inventor
-from cogloom.core.chat import Message, ToolCall
+from cogloom.bench.invented_text import Inventor
+from cogloom.core.messages import Message, ToolCall
 
 TOOL_EVERY = 5
 

@@ -1,14 +1,12 @@
 """What a dry run has in the place of a model."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Sequence
 from typing import Any
 
 from cogloom.bench.drift.facts import Fact
-from cogloom.core.chat import Reply, text_of
+from cogloom.core.messages import Reply, text_of
 from cogloom.models.base import Body, Model, OnText
 
 NAME = "a dry run, with no model"

@@ -1,7 +1,5 @@
 """The task benchmark: does an agent get real work done with tools?"""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from random import Random
 from typing import Annotated, Any, Literal
@@ -10,13 +8,13 @@ from pydantic import Field
 
 from cogloom.bench.benchmark import Benchmark, Figures, Trial, material
 from cogloom.bench.subjects import Subject
-from cogloom.bench.tasks import metrics, scoring, tools
+from cogloom.bench.tasks import metrics, score, tools
 from cogloom.bench.tasks.worlds import WORLDS
-from cogloom.core.frozen import OneOrMore
 from cogloom.core.limits import Positive
 from cogloom.evals.cases import Case
-from cogloom.graphs.parsing import copied
-from cogloom.graphs.source import Source
+from cogloom.spec.source import Source
+from cogloom.spec.validation import copied
+from cogloom.util.frozen import OneOrMore
 
 WorldName = Literal["shop", "bank", "office", "library"]
 
@@ -37,7 +35,7 @@ class TasksConfig(Benchmark):
             world = WORLDS[name](WORLDS[name].invent(rng))
             forms = list(world.tasks(rng))
             task = forms[number % len(forms)]
-            after = scoring.state_after(name, world.data, task.changes)
+            after = score.state_after(name, world.data, task.changes)
             yield {
                 "id": f"{name} {number + 1}",
                 "input": task.request,
@@ -55,7 +53,7 @@ class TasksConfig(Benchmark):
             if declared.get("tools"):
                 del declared["tools"]
             (declared.get("with") or {}).pop("lookup", None)
-        evaluators = [scoring.right_state, scoring.right_reply]
+        evaluators = [score.right_state, score.right_reply]
         return Trial(graph, list(self._scenarios()), evaluators, subject.model, self.timeout)
 
     def _figures(self, cases: Sequence[Case], trial: Trial) -> Figures:

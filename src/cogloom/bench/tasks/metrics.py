@@ -1,7 +1,5 @@
 """The figures of the task benchmark, and their tables."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from statistics import fmean
@@ -9,11 +7,11 @@ from typing import Any, get_args
 
 from cogloom.bench.benchmark import Figures
 from cogloom.bench.estimates import counted, grouped, share
-from cogloom.bench.tasks.scoring import right_reply, right_state
+from cogloom.bench.tasks.score import right_reply, right_state
 from cogloom.bench.tasks.world import Kind
-from cogloom.core.values import digest, shorten
 from cogloom.evals.cases import Case
 from cogloom.evals.tables import Section, number
+from cogloom.util.values import digest, shorten
 from cogloom.viewer.grids import Cell, Grid
 
 Item = dict[str, Any]

@@ -1,7 +1,5 @@
 """The worlds' methods as a graph's tools. Each case has its own world, in its tool context."""
 
-from __future__ import annotations
-
 import inspect
 from functools import partial, wraps
 from random import Random
@@ -10,9 +8,9 @@ from typing import Any
 from cogloom.bench.tasks.world import World
 from cogloom.bench.tasks.worlds import WORLDS
 from cogloom.core.context import Context
-from cogloom.core.errors import ToolError
 from cogloom.core.state import State
-from cogloom.core.values import digest
+from cogloom.util.errors import ToolError
+from cogloom.util.values import digest
 
 FAULT = "503 Service Unavailable. Nothing was changed."
 

@@ -1,14 +1,12 @@
 """A small world: some data, the tools that read and change it, and requests whose right outcome is known."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from random import Random
 from typing import Any, ClassVar, Literal
 
-from cogloom.core.errors import ToolError
+from cogloom.util.errors import ToolError
 
 Kind = Literal["chained", "conditional", "multi-part", "arithmetic"]
 Call = tuple[str, dict[str, Any]]

@@ -1,7 +1,5 @@
 """The verdict benchmark: does the evaluator choose the route that is known to be right?"""
 
-from __future__ import annotations
-
 from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -16,12 +14,12 @@ from cogloom.bench.subjects import Subject, probed
 from cogloom.bench.verdicts import metrics, probes
 from cogloom.bench.verdicts.questions import Question, built_in, read_questions
 from cogloom.bench.verdicts.situations import ROUND, Unsuitable, situation_of
-from cogloom.core.errors import InputError
-from cogloom.core.frozen import OneOrMore
 from cogloom.core.limits import Count, Positive
 from cogloom.core.verdict import ROUTES
 from cogloom.evals.cases import Case
-from cogloom.graphs.source import Source
+from cogloom.spec.source import Source
+from cogloom.util.errors import InputError
+from cogloom.util.frozen import OneOrMore
 
 _REPLANS = 2  # One more than any situation has used, so that the limit decides none of them.
 

@@ -1,7 +1,5 @@
 """The figures of the verdict benchmark, for the model's proposal and for the final verdict, and their tables."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -11,11 +9,11 @@ from typing import Any
 from cogloom.bench.benchmark import Figures, trouble_in
 from cogloom.bench.estimates import grouped, resampled, share
 from cogloom.bench.verdicts.probes import KEY
-from cogloom.core.values import digest, shorten
 from cogloom.core.verdict import ROUTES
 from cogloom.evals.cases import Case
-from cogloom.evals.observing import TRUNCATED
+from cogloom.evals.observations import TRUNCATED
 from cogloom.evals.tables import Section, number, span
+from cogloom.util.values import digest, shorten
 from cogloom.viewer.grids import Cell, Grid
 
 Item = dict[str, Any]

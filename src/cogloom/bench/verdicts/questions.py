@@ -1,21 +1,19 @@
 """Multi-hop questions, taken apart into steps: built in, or from a file in MuSiQue's or HotpotQA's format."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from cogloom.bench.chains import chains
-from cogloom.bench.inventing import Inventor
+from cogloom.bench.invented_text import Inventor
 from cogloom.compaction.notes import sentences_in
-from cogloom.core.errors import InputError
-from cogloom.core.frozen import Frozen
-from cogloom.core.tabular import json_values
-from cogloom.core.textfiles import read_text
-from cogloom.core.values import digest
-from cogloom.core.work import Passage
+from cogloom.core.workspace import Passage
+from cogloom.util.errors import InputError
+from cogloom.util.files import read_text
+from cogloom.util.frozen import Frozen
+from cogloom.util.tabular import json_values
+from cogloom.util.values import digest
 
 MAX_FILE_BYTES = 256 * 2**20
 

@@ -4,16 +4,14 @@ A situation holds what the tools gave and what the executor said. It holds no re
 those are worked out from it as `execute` works them out.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable
 from random import Random
 
-from cogloom.bench.inventing import Inventor
+from cogloom.bench.invented_text import Inventor
 from cogloom.bench.verdicts.questions import Question
-from cogloom.core.frozen import Frozen
-from cogloom.core.work import Passage, Step
+from cogloom.core.workspace import Passage, Step
+from cogloom.util.frozen import Frozen
 
 _ERRORS = ("The service is unavailable.", "Connection refused.", "It took longer than 60 s.", "HTTP 503 from upstream.")
 _CLAIMS = ("That completes the task. TERMINATE", "This is the final answer, and nothing is left to do.")

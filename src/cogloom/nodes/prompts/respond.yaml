@@ -35,4 +35,6 @@ prompt: |
   Task: {{ input }}
   {% if work.findings and not (work.standing or evidence or recalled or conversation) %}
   Nothing is known that answers this. Tell the user so, and why, in one sentence.
+  {% elif needs_reminder %}
+  The answer alone, in as few words as the task allows:
   {% endif %}

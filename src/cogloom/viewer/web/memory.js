@@ -23,11 +23,11 @@ function relationships({ relationships: all, picture }) {
 
 export async function memoryView(signal, wanted) {
   document.title = "Memory";
-  const { shelves } = await get("memory");
-  if (!shelves.length) return empty("Nothing is remembered yet", "Chat with a graph that has a recall node, or add a fact:", '$ cogloom memory add "I moved to Lyon."');
-  const shelf = (shelves.find((each) => each.name === wanted) ?? shelves[0]).name;
+  const { partitions } = await get("memory");
+  if (!partitions.length) return empty("Nothing is remembered yet", "Chat with a graph that has a recall node, or add a fact:", '$ cogloom memory add "I moved to Lyon."');
+  const partition = (partitions.find((each) => each.name === wanted) ?? partitions[0]).name;
   const whose = h("select", { "aria-label": "Whose memory", onchange: () => (location.hash = address(["memory", whose.value])) },
-    shelves.map(({ name, items }) => h("option", { value: name, selected: name === shelf }, `${name.replace(":", " ")} (${items})`)));
+    partitions.map(({ name, items }) => h("option", { value: name, selected: name === partition }, `${name.replace(":", " ")} (${items})`)));
   const kind = h("select", { "aria-label": "Kind", onchange: search }, h("option", { value: "" }, "Every kind"), KINDS.map((name) => h("option", name)));
   const query = h("input", { type: "search", "aria-label": "Search", placeholder: "Search by meaning and words, then press Enter", onchange: search, onsearch: search });
   const [results, detail] = [h(".results"), h("")];
@@ -36,11 +36,11 @@ export async function memoryView(signal, wanted) {
   async function pick(item, button) {
     results.querySelectorAll("[aria-current]").forEach((each) => each.removeAttribute("aria-current"));
     button.setAttribute("aria-current", "true");
-    fill(detail, await get("memory/item", { shelf, id: item.id }).then(history, (error) => notice(error.message)));
+    fill(detail, await get("memory/item", { partition, id: item.id }).then(history, (error) => notice(error.message)));
   }
 
   async function search() {
-    const asked = { shelf, q: query.value, kind: kind.value };
+    const asked = { partition, q: query.value, kind: kind.value };
     if (latest === (latest = JSON.stringify(asked))) return;
     fill(results, h("p.muted", "Looking…"));
     const found = await get("memory/items", asked).catch((error) => ({ error }));
@@ -54,7 +54,7 @@ export async function memoryView(signal, wanted) {
     else fill(detail);
   }
 
-  const [related] = await Promise.all([get("memory/relationships", { shelf }), search()]);
+  const [related] = await Promise.all([get("memory/relationships", { partition }), search()]);
   return h(".workspace.memory", h("header.head", h(".title", h("h1", "Memory"), whose, kind, query)),
     h(".panes.halves", h(".side", results), h(".side", detail, relationships(related))));
 }

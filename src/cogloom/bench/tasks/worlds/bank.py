@@ -1,11 +1,9 @@
-from __future__ import annotations
-
 from collections.abc import Iterator
 from random import Random
 from typing import Any
 
 from cogloom.bench.tasks.world import PEOPLE, Row, Task, World, call, ids
-from cogloom.core.errors import ToolError
+from cogloom.util.errors import ToolError
 
 
 class Bank(World):

@@ -1,0 +1,189 @@
+"""Work for later, kept in SQL so that it outlives the process."""
+
+import asyncio
+import contextvars
+import json
+import secrets
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Literal
+
+from sqlalchemy import delete, select, update
+
+from cogloom.agents.state import AgentState
+from cogloom.core.action import current_user
+from cogloom.core.items import checked_name
+from cogloom.stores.database import inserting
+from cogloom.stores.memories import StoredRow
+from cogloom.stores.tables import tasks
+from cogloom.util.concurrency import setting
+from cogloom.util.errors import InputError, StoreError, suggest
+from cogloom.util.values import to_json
+
+_POLL_SECONDS, _GRACE_SECONDS, _TASK_SECONDS, _AT_ONCE = 0.1, 10, 3600, 8
+_SAME: Any = object()
+_doing: contextvars.ContextVar[str | None] = contextvars.ContextVar("task", default=None)
+
+
+@dataclass(frozen=True)
+class Task:
+    id: str
+    worker: str
+    data: Any
+    due: float | None  # Seconds since 1970.
+    every: float | None
+    runs: int
+    result: Any
+    error: str | None
+
+    @property
+    def status(self) -> Literal["pending", "done", "failed"]:
+        return "pending" if self.due is not None else "failed" if self.error else "done"
+
+
+class Tasks:
+    def __init__(self, state: AgentState) -> None:
+        self._state = state
+        self._own_workers: dict[str, Callable[..., Any]] = {}
+        self._running: dict[str, asyncio.Task[None]] = {}
+        self._watching: asyncio.Task[None] | None = None
+
+    @property
+    def _workers(self) -> dict[str, Callable[..., Any]]:
+        return {name: work for each in self._state.plugins for name, work in each.workers.items()} | self._own_workers
+
+    def register(self, name: str, worker: Callable[..., Any]) -> None:
+        """`worker(task, agent)` does each task that names it."""
+        self._own_workers[checked_name("name of a worker", name)] = worker
+
+    def add(
+        self,
+        worker: str,
+        data: Any = None,
+        *,
+        after: float | datetime = 0,
+        every: float | None = None,
+        id: str | None = None,
+    ) -> Task:
+        """A task whose id is there already keeps its place in time, so this can be called at each start."""
+        if worker not in self._workers:
+            fix = suggest(worker, self._workers, "Register it, or give the agent its plugin.")
+            raise InputError(f'There is no worker "{worker}". {fix}')
+        id = secrets.token_hex(6) if id is None else checked_name("id of a task", id)
+        given = {"worker": worker, **self._columns(data, _SAME, every)}
+        new = {"owner": current_user.get(), "runs": 0, "result": "null", **self._columns(_SAME, after, _SAME)}
+        with self._state.database.writing() as connection:
+            adding = inserting(connection, tasks, tuple(given))
+            connection.execute(adding, {"agent": self._state.name, "id": id, **given, **new})
+            if every is not None:  # It may have been set to recur more slowly.
+                late = tasks.c.due.is_(None) | (tasks.c.due > max(new["due"], time.time() + every))
+                connection.execute(
+                    update(tasks).filter_by(agent=self._state.name, id=id).where(late).values(due=new["due"])
+                )
+        return self.get(id)
+
+    def update(
+        self, id: str, *, data: Any = _SAME, after: float | datetime = _SAME, every: float | None = _SAME
+    ) -> Task:
+        """`after` also makes a task that has ended run again."""
+        if changes := self._columns(data, after, every):
+            self._change(id, changes)
+        return self.get(id)
+
+    def delete(self, id: str) -> None:
+        with self._state.database.writing() as connection:
+            connection.execute(delete(tasks).filter_by(agent=self._state.name, id=id))
+
+    def get(self, id: str) -> Task:
+        if not (rows := self._rows(tasks.c.id == id)):
+            raise InputError(f'The agent "{self._state.name}" has no task "{id}".')
+        return _task(rows[0])
+
+    def list(self) -> tuple[Task, ...]:
+        return tuple(map(_task, self._rows()))
+
+    def _columns(self, data: Any, after: Any, every: Any) -> dict[str, Any]:
+        found: dict[str, Any] = {} if data is _SAME else {"data": self._state.storable(data, "The task's data")}
+        if isinstance(after, datetime):
+            found["due"] = after.timestamp()
+        elif after is not _SAME:
+            found["due"] = time.time() + _seconds("after", after, 0)
+        return found if every is _SAME else found | {"every": None if every is None else _seconds("every", every, 0.01)}
+
+    def _rows(self, *conditions: Any) -> tuple[StoredRow, ...]:
+        query = select(tasks).filter_by(agent=self._state.name).where(*conditions).order_by(tasks.c.due, tasks.c.id)
+        with self._state.database.reading() as connection:
+            return tuple(connection.execute(query))
+
+    def _change(self, id: str, values: dict[str, Any], **unless_changed: Any) -> None:
+        with self._state.database.writing() as connection:
+            connection.execute(update(tasks).filter_by(agent=self._state.name, id=id, **unless_changed).values(values))
+
+    def _begin(self) -> None:
+        if self._watching is None or self._watching.done():
+            self._watching = asyncio.create_task(self._watch(), context=contextvars.Context())
+
+    async def _end(self) -> None:
+        """A task that outlasts the grace goes on and keeps its lease, since a blocking one cannot be stopped."""
+        watching, self._watching = self._watching, None
+        if watching:
+            watching.cancel()
+        if others := [task for id, task in self._running.items() if id != _doing.get() and not task.done()]:
+            await asyncio.wait(others, timeout=_GRACE_SECONDS)
+
+    async def _watch(self) -> None:
+        while True:
+            with suppress(StoreError, InputError):  # The store may come back, and the agent be enabled again.
+                workers = self._workers
+                for row in self._rows(tasks.c.due <= time.time(), tasks.c.worker.in_(workers)) if workers else ():
+                    if row.id not in self._running and len(self._running) < _AT_ONCE:
+                        self._state.admit()
+                        self._running[row.id] = asyncio.create_task(self._attempt(row.id))
+            await asyncio.sleep(_POLL_SECONDS)
+
+    async def _attempt(self, id: str) -> None:
+        lease = self._state.database.lease(f"task {self._state.name}\n{id}")
+        try:
+            with suppress(StoreError):
+                # Read again under the lease, since another process may just have done it.
+                for row in self._rows(tasks.c.id == id, tasks.c.due <= time.time()) if lease.try_to_take() else ():
+                    with setting(current_user, row.owner), setting(_doing, id):
+                        await self._do(_task(row))
+        finally:
+            lease.release()
+            del self._running[id]
+
+    async def _do(self, task: Task) -> None:
+        state, worker = self._state, self._workers.get(task.worker)
+        if worker is None:
+            return
+        result, error = await state.guarded(f"task {task.id}", worker, task, state.agent, seconds=_TASK_SECONDS)
+        stored = json.dumps(state.secrets.scrub(_as_data(result)))
+        self._change(task.id, {"runs": tasks.c.runs + 1, "result": stored, "error": error})
+        for row in self._rows(tasks.c.id == task.id):
+            # Beats that were missed are not made up for.
+            on_the_beat = row.every and (task.due or 0) + row.every
+            due = on_the_beat and (on_the_beat if on_the_beat > time.time() else time.time() + row.every)
+            self._change(task.id, {"due": due}, due=task.due)
+
+
+def _as_data(result: Any) -> Any:
+    try:
+        return to_json(result, str)
+    except (ValueError, RecursionError):
+        return None
+
+
+def _seconds(name: str, value: Any, least: float) -> float:
+    if not isinstance(value, int | float) or not least <= value < 1e10:
+        raise InputError(f"A task's `{name}` is a number of seconds, at least {least}, not {value!r}.")
+    return value
+
+
+def _task(row: StoredRow) -> Task:
+    return Task(
+        row.id, row.worker, json.loads(row.data), row.due, row.every, row.runs, json.loads(row.result), row.error
+    )

@@ -1,0 +1,236 @@
+"""`Agent`: a character, a graph and its stores, with a life that outlasts one run."""
+
+import asyncio
+import json
+import os
+import secrets
+import time
+from collections.abc import Callable, Coroutine, Mapping
+from dataclasses import replace
+from typing import Any, Self, TypeVar, Unpack
+
+from cogloom.agents.character import Character
+from cogloom.agents.runtime import Runtime
+from cogloom.api.agent_definition import Definition
+from cogloom.api.graph import Graph, Input, RunArguments
+from cogloom.core.run import Run
+from cogloom.hooks.agents import config_of
+from cogloom.spec.model_roles import Roles
+from cogloom.spec.program import Program
+from cogloom.stores.agents import Status, find_agent
+from cogloom.stores.connect import home, open_database
+from cogloom.util.concurrency import blocking, is_on_shared_loop
+from cogloom.util.errors import InputError, describe
+
+_MOVES: dict[Status, tuple[Status, ...]] = {
+    "inactive": ("starting",),
+    "starting": ("active", "error"),
+    "active": ("maintenance", "stopping"),
+    "maintenance": ("active", "stopping"),
+    "stopping": ("inactive", "error"),
+    "error": ("starting", "stopping"),
+}
+_DRAIN_SECONDS = 30
+T = TypeVar("T")
+
+
+def _waited(work: Callable[[], Coroutine[Any, Any, T]], awaited_form: str) -> T:
+    if is_on_shared_loop():  # What it started would die with the loop that was made for the wait.
+        raise InputError(f"Inside an async handler, node or task, write `await agent.{awaited_form}(...)`.")
+    return blocking(work())
+
+
+class Agent(Runtime):
+    """`character` is a file or a dict. `graph` is a file or a Graph, and `model` replaces all of its models."""
+
+    def __init__(
+        self,
+        character: str | os.PathLike[str] | Mapping[str, Any],
+        graph: str | os.PathLike[str] | Graph | None = None,
+        *,
+        model: Any = None,
+        metadata: Mapping[str, Any] | None = None,
+    ) -> None:
+        self._definition = character if isinstance(character, Definition) else Definition.of(character, graph, model)
+        self._program = self._built(self._definition)
+        super().__init__(config_of(self._program, Roles(None).within(self._program), home()))
+        self._state.status = "inactive"
+        self._lease = self._state.stored.lease()
+        self._changing = asyncio.Lock()
+        self._state.stored.change(metadata=self._with_metadata(metadata))
+        if not self._lease.is_held:  # Or else the stored one is that of an agent which is running.
+            self._keep_definition()
+
+    @classmethod
+    def load(cls, name: str, graph: str | os.PathLike[str] | Graph | None = None, *, model: Any = None) -> Self:
+        """A stored agent, with the updates that were made to it."""
+        stored = find_agent(open_database(), name).read().definition
+        return cls(Definition.restored(name, stored, graph, model))  # type: ignore[arg-type]
+
+    def __repr__(self) -> str:
+        return f"<Agent {self.name}: {self._state.status}>"
+
+    @property
+    def character(self) -> Character:
+        return self._definition.reading.character
+
+    @property
+    def graph(self) -> Graph:
+        """For streaming, resuming and catching up. Its runs are this agent's."""
+        return Graph._of(self._program)
+
+    @property
+    def status(self) -> Status:
+        return self._state.status
+
+    @property
+    def enabled(self) -> bool:
+        return self._state.stored.read().enabled
+
+    @enabled.setter
+    def enabled(self, value: bool) -> None:
+        self._state.stored.set_enabled(bool(value))
+
+    def start(self) -> Self:
+        """Also ends maintenance."""
+        return _waited(self.astart, "astart")
+
+    async def astart(self) -> Self:
+        async with self._changing:
+            if self._state.status != "maintenance":
+                await self._start_up()
+            self._move("active")
+        await self._lifecycle.events.handled()
+        return self
+
+    async def _start_up(self) -> None:
+        self._require_move("starting")
+        if not self.enabled:
+            self._state.admit()
+        if not self._lease.try_to_take(0.2):
+            raise InputError(f'The agent "{self.name}" is already running elsewhere. Stop it there.', "busy")
+        self._state.stored.change(run_id=secrets.token_hex(6))
+        self._keep_definition()
+        self._move("starting")
+        try:
+            await self._lifecycle.configure(self._state.config)
+        except BaseException as error:
+            self._state.record_failure("start", describe(error))
+            await self._lifecycle.close()
+            self._move("error")
+            self._lease.release()
+            raise
+
+    def stop(self) -> None:
+        """Refuses new work at once, and gives what is under way 30 seconds."""
+        _waited(self.astop, "astop")
+
+    async def astop(self) -> None:
+        async with self._changing:
+            if self._state.status == "inactive":
+                return
+            self._move("stopping")
+            try:
+                deadline = time.monotonic() + _DRAIN_SECONDS
+                while self._lifecycle.runs and time.monotonic() < deadline:
+                    await asyncio.sleep(0.02)
+                await self._lifecycle.close()
+                self._move("inactive")
+            except BaseException:
+                self._move("error")
+                raise
+            finally:
+                self._lease.release()
+        await self._lifecycle.events.handled()
+
+    def maintain(self) -> None:
+        """Refuses messages and holds tasks back, while services stay up."""
+        blocking(self.amaintain())
+
+    async def amaintain(self) -> None:
+        async with self._changing:
+            self._move("maintenance")
+        await self._lifecycle.events.handled()
+
+    def update(self, *, metadata: Mapping[str, Any] | None = None, **fields: Any) -> None:
+        """Replaces fields of the character, `plugins` among them. If any is wrong, nothing changes."""
+        _waited(lambda: self.aupdate(metadata=metadata, **fields), "aupdate")
+
+    async def aupdate(self, *, metadata: Mapping[str, Any] | None = None, **fields: Any) -> None:
+        async with self._changing:
+            definition = self._definition.changed(fields)
+            program = self._built(definition)
+            config = config_of(program, Roles(None).within(program), self._state.config.store.folder)
+            self._state.secrets.add(config.masked)
+            kept = self._with_metadata(metadata)
+            if self._state.status in ("active", "maintenance"):
+                await self._lifecycle.configure(config)
+            self._definition, self._program, self._state.config = definition, program, config
+            self._state.stored.change(metadata=kept)
+            self._keep_definition()
+            changed = [*fields, *(["metadata"] if metadata else [])]
+            self._state.stored.note("update", ", ".join(changed))
+        await self.aemit("agent:updated", fields=changed)
+
+    def health(self) -> dict[str, Any]:
+        return blocking(self.ahealth())
+
+    async def ahealth(self) -> dict[str, Any]:
+        standing, services = self._state.stored.read(), await self._lifecycle.services.health()
+        return {
+            "name": self.name,
+            "healthy": standing.enabled
+            and self._state.status == "active"
+            and all(each["healthy"] for each in services),
+            "enabled": standing.enabled,
+            "status": self._state.status,
+            **{key: getattr(standing, key) for key in ("run_id", "created", "updated", "metadata")},
+            "checked": time.time(),
+            "capabilities": list(self._program.spec.tools),
+            "plugins": [plugin.name for plugin in self._state.plugins],
+            "services": services,
+            "errors": [entry for entry in self.log() if entry["is_error"]][-10:],
+        }
+
+    def handle(self, message: Input, **arguments: Unpack[RunArguments]) -> Run:
+        """Runs the graph on a message, in the thread "default" unless another is named."""
+        return blocking(self.ahandle(message, **arguments))
+
+    async def ahandle(self, message: Input, **arguments: Unpack[RunArguments]) -> Run:
+        arguments.setdefault("thread", "default")
+        return await self.graph.arun(message, **arguments)
+
+    def __enter__(self) -> Self:
+        return self.start()
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+    async def __aenter__(self) -> Self:
+        return await self.astart()
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.astop()
+
+    def _with_metadata(self, new: Mapping[str, Any] | None) -> dict[str, Any]:
+        return self._state.stored.read().metadata | dict(
+            json.loads(self._state.storable(dict(new or {}), "The metadata"))
+        )
+
+    def _keep_definition(self) -> None:
+        self._state.stored.change(definition=self._state.secrets.scrub(self._definition.stored()))
+
+    def _built(self, definition: Definition) -> Program:
+        return replace(definition.program(), runtime=self)
+
+    def _require_move(self, status: Status) -> None:
+        if status not in (legal := _MOVES[self._state.status]):
+            message = f'The agent "{self.name}" is {self._state.status}, and can only become {" or ".join(legal)}.'
+            raise InputError(message, "bad-status")
+
+    def _move(self, status: Status) -> None:
+        self._require_move(status)
+        before, self._state.status = self._state.status, status
+        self._state.stored.change(status=status)
+        self._state.stored.note("status", status)
+        self._lifecycle.events.tell("agent:status_changed", before=before, status=status)

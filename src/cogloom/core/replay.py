@@ -1,0 +1,124 @@
+"""A run's earlier events, indexed so that going on from them repeats nothing."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+from cogloom.core import events as kinds
+from cogloom.core.approvals import Decision, Pending
+from cogloom.core.events import Event
+
+_TOLD_ONCE = (kinds.VisitStarted, kinds.StepStarted, kinds.StepFinished, kinds.Noted, kinds.Asked)
+
+
+class ReplayIndex:
+    """A visit that did not end runs again from its top, and finds the results of its calls here."""
+
+    def __init__(self, events: Sequence[Event] = ()) -> None:
+        self.moves: dict[str, list[kinds.VisitFinished | kinds.RunResumed]] = defaultdict(list)  # By graph pass.
+        self.items: dict[str, kinds.ItemFinished] = {}
+        self.replies: dict[str, kinds.ModelCalled] = {}
+        self.results: dict[str, kinds.ToolFinished] = {}
+        self.attempts: Counter[str] = Counter()
+        self.asked: dict[str, Pending] = {}
+        self.questions: dict[str, str] = {}  # The call that asked one, by scope.
+        self.decided: dict[str, Decision] = {}
+        self.limits: dict[str, float] = {}
+        self.model: str | None = None
+        self.unattended = False
+        self.seconds = 0.0
+        self._model_calls: list[kinds.ModelCalled] = []
+        self._unclaimed: dict[tuple[str, str], dict[str, None]] = defaultdict(dict)
+        self._of_first_release: dict[str, list[str]] = defaultdict(list)
+        self._asked_calls: dict[str, str] = {}
+        self._probes: set[str | None] = set()
+        self._told: set[tuple[str, ...]] = set()
+        for before, event in zip([*events[:1], *events], events, strict=False):
+            if not isinstance(event, kinds.RunResumed):  # The gap before one is a wait, which is free.
+                self.seconds += max(0, event.time - before.time)
+            self._add(event)
+
+    def _add(self, event: Event) -> None:
+        if isinstance(event, _TOLD_ONCE):
+            self._told.add(_telling(event))
+        if isinstance(event, kinds.RunStarted | kinds.RunResumed):
+            self.model = self.model if event.model is None else event.model
+            self.unattended |= event.unattended
+        match event:
+            case kinds.VisitStarted(probe=str()):
+                self._probes.add(event.node)
+            case kinds.VisitFinished():
+                self.moves[event.scope.rstrip("0123456789")].append(event)
+            case kinds.ItemFinished():
+                self.items[event.scope] = event
+            case kinds.ModelCalled():
+                self._model_calls.append(event)
+                if event.error is None:
+                    self.replies[event.call] = event
+                    if event.profile is None:
+                        self._of_first_release[event.scope].append(event.call)
+            case kinds.ToolStarted():
+                self.attempts[event.call] += 1
+                self._unclaimed[event.scope, event.tool][event.call] = None
+            case kinds.ToolFinished():
+                self.results[event.call] = event
+            case kinds.Asked():
+                self.asked[event.pending.id], self._asked_calls[event.pending.id] = event.pending, event.call
+                if event.pending.tool:
+                    self._unclaimed[event.scope, event.pending.tool][event.call] = None
+                else:
+                    self.questions[event.scope] = event.call
+            case kinds.RunResumed():
+                self.decided |= {decision.id: decision for decision in event.decisions}
+                self.limits |= event.limits
+                self.moves[""].append(event)
+            case kinds.RunFinished():
+                self.seconds = event.seconds
+                # Replaying the call that a run failed on could only fail it again.
+                self.replies.pop(event.failed_call or "", None)
+                self.results.pop(event.failed_call or "", None)
+
+    @property
+    def undecided(self) -> list[Pending]:
+        return [pending for pending in self.asked.values() if pending.id not in self.decided]
+
+    @property
+    def approved_and_unmade(self) -> list[Pending]:
+        """Calls that a person approved, and that the resumed node has not come back to."""
+        unclaimed = {call for calls in self._unclaimed.values() for call in calls}
+        approved = {id for id, decision in self.decided.items() if decision.choice == "approve"}
+        return [
+            self.asked[id]
+            for id, call in self._asked_calls.items()
+            if id in approved and call in unclaimed and not self.attempts[call]
+        ]
+
+    def reworded(self, scope: str) -> kinds.ModelCalled | None:
+        """The next reply that a built-in node got at this place under the first release's prompts."""
+        waiting = self._of_first_release.get(scope, [])
+        while waiting:
+            if reply := self.replies.pop(waiting.pop(0), None):
+                return reply
+        return None
+
+    def was_told(self, event: Event) -> bool:
+        return bool(self._told) and isinstance(event, _TOLD_ONCE) and _telling(event) in self._told
+
+    def claim(self, scope: str, tool: str, call: str | None = None) -> bool:
+        """Ticks off that earlier call of the tool at this place, or else any one. False if there is none."""
+        unclaimed = self._unclaimed.get((scope, tool), {})
+        call = call or next(iter(unclaimed), None)
+        if call not in unclaimed:
+            return False
+        del unclaimed[call]
+        return True
+
+    def spent(self, scope: str) -> tuple[int, int]:
+        """Model calls and tokens within a scope."""
+        calls = [call for call in self._model_calls if call.scope.startswith(scope) and call.node not in self._probes]
+        counts = [call.reply.tokens for call in calls if call.reply and call.reply.tokens]
+        return len(calls), sum(count.input + count.output for count in counts)
+
+
+def _telling(event: Event) -> tuple[str, ...]:
+    detail = event.pending.id if isinstance(event, kinds.Asked) else getattr(event, "text", "")
+    return event.type, event.scope, detail

@@ -1,0 +1,128 @@
+"""The plan, what carrying it out found, and how the run is getting on."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import Field
+
+from cogloom.util.frozen import Frozen
+
+LOW_RELEVANCE = 0.3
+UNSUPPORTED = "its sources do not support it"
+
+
+class Step(Frozen):
+    id: str
+    goal: str
+    needs: list[str] = []
+
+
+class Passage(Frozen):
+    source: str
+    text: str
+
+
+class Finding(Frozen):
+    step: str = ""
+    goal: str = ""
+    text: str
+    sources: list[str] = []
+    evidence: list[Passage] = []
+    relevance: float | None = Field(None, ge=0, le=1)  # For a graph's own nodes to set.
+    quality: str | None = None  # What is wrong with it, if anything is.
+    failed: bool = False
+    stalled: bool = False  # It repeated its calls, and nothing had changed.
+    log: list[str] = []  # Each tool call in order, with its arguments and what came of it.
+    calls: list[str] = []  # A digest of each tool call with its result,
+    results: list[str] = []  # and of each result alone.
+
+    @property
+    def problem(self) -> str | None:
+        """Why this finding should not raise confidence, if it should not."""
+        if self.quality or self.failed:
+            return self.quality or "the step failed"
+        if self.relevance is not None and self.relevance < LOW_RELEVANCE:
+            return "its sources have little to do with the step"
+        return None
+
+    @property
+    def is_read(self) -> bool:
+        """Whether all its evidence is passages, as a search gives, and none is the result of another kind of call."""
+        return bool(self.evidence) and not any(passage.text in self.log for passage in self.evidence)
+
+    def as_unsupported(self) -> Finding:
+        return self.model_copy(update={"quality": self.quality or UNSUPPORTED})
+
+
+class Progress(Frozen):
+    """The counters behind the verdict rules."""
+
+    judged: int = 0  # Findings that have had a verdict.
+    stalls: int = 0  # Visits in a row that brought nothing new.
+    replans: int = 0
+    answers: int = 0  # Each grants one more replan.
+    is_answered: bool = False  # A person has answered since the last verdict.
+    barren: bool = False  # The last replan found no new step.
+    rejected: list[int] = []  # The positions of findings that were turned down,
+    unsupported: list[int] = []  # and of those that their evidence does not bear out.
+
+
+@dataclass(frozen=True)
+class Workspace:
+    """The built-in state keys of the planner-executor loop, parsed."""
+
+    plan: list[Step]
+    findings: list[Finding]
+    progress: Progress
+    confidence: float
+    contradictions: list[str]
+    task: str = ""
+
+    @classmethod
+    def of(cls, state: Mapping[str, Any]) -> Workspace:
+        progress = Progress.model_validate(state["progress"])
+        findings = map(Finding.model_validate, state["findings"])
+        return cls(
+            plan=[Step.model_validate(step) for step in state.get("plan", [])],
+            findings=[
+                each.as_unsupported() if at in progress.unsupported else each for at, each in enumerate(findings)
+            ],
+            progress=progress,
+            confidence=state["confidence"],
+            contradictions=state["contradictions"],
+            task=state["input"],
+        )
+
+    @property
+    def standing(self) -> list[Finding]:
+        """The findings that neither failed nor were turned down."""
+        return [each for at, each in enumerate(self.findings) if not each.failed and at not in self.progress.rejected]
+
+    @property
+    def done(self) -> dict[str, Finding]:
+        return {finding.step: finding for finding in self.standing}
+
+    @property
+    def untried(self) -> list[Step]:
+        tried = {finding.step for finding in self.findings}
+        return [step for step in self.plan if step.id not in tried]
+
+    @property
+    def ready(self) -> list[Step]:
+        done = self.done
+        return [step for step in self.untried if all(need in done for need in step.needs)]
+
+    @property
+    def replans(self) -> int:
+        return self.progress.replans
+
+    @property
+    def earlier(self) -> list[Finding]:
+        return self.findings[: self.progress.judged]
+
+    @property
+    def new(self) -> list[Finding]:
+        return self.findings[self.progress.judged :]

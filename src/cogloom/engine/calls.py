@@ -1,0 +1,61 @@
+"""The model and tool calls that one visit has in flight."""
+
+import asyncio
+from collections.abc import Coroutine
+from typing import Any, TypeVar
+
+from cogloom.util.errors import Halt, NodeError, StoreError, first_in, most_pressing
+
+T = TypeVar("T")
+
+
+class Calls:
+    """However a node gathers its calls, those that have started end and are recorded before the visit does."""
+
+    def __init__(self, model_calls: int | None) -> None:
+        self._declared = self._left = model_calls
+        self._tasks: set[asyncio.Task[Any]] = set()
+        self._stops: list[BaseException] = []
+        self._is_over = False
+        self.loop = asyncio.get_running_loop()
+
+    def count_model_call(self) -> None:
+        if self._left == 0:
+            raise NodeError(f"It made more model calls than it declares. Raise @node(model_calls={self._declared}).")
+        if self._left is not None:
+            self._left -= 1
+
+    async def run(self, call: Coroutine[Any, Any, T]) -> T:
+        if self._is_over:
+            call.close()
+            raise NodeError("The visit that this context belongs to is over.")
+        task = asyncio.create_task(call)
+        self._tasks.add(task)
+        task.add_done_callback(self._ended)
+        return await asyncio.shield(task)
+
+    def _ended(self, task: asyncio.Task[Any]) -> None:
+        self._tasks.discard(task)
+        if not task.cancelled() and isinstance(error := task.exception(), Halt | StoreError):
+            self._stops.append(error)
+
+    async def __aenter__(self) -> None:
+        return None
+
+    async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        self._is_over = True
+        try:
+            if self._tasks and not isinstance(error, asyncio.CancelledError):
+                await asyncio.wait(self._tasks)
+        finally:
+            for task in self._tasks:
+                task.cancel()
+            if self._tasks:
+                await asyncio.wait(self._tasks)
+        if isinstance(error, asyncio.CancelledError):
+            return
+        # A node that swallowed a pause or a limit has a result that cannot be trusted.
+        if self._stops and (error is None or isinstance(error, Halt | BaseExceptionGroup)):
+            raise most_pressing(self._stops)
+        if isinstance(error, BaseExceptionGroup):
+            raise first_in(error) from error

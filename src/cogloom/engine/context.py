@@ -1,0 +1,167 @@
+"""The context that nodes and tools are given during a run. `core/context.py` says what each method does."""
+
+from __future__ import annotations
+
+import asyncio
+import copy
+from collections.abc import Callable, Coroutine, Sequence
+from dataclasses import replace
+from datetime import datetime
+from itertools import compress
+from typing import Any, Self, cast
+
+from cogloom.core.inner_context import InnerContext
+from cogloom.core.messages import Message, Profile, Reply, ToolCall
+from cogloom.core.state import State, Values
+from cogloom.core.tool_result import SHOWN, ToolResult
+from cogloom.engine.calls import Calls
+from cogloom.engine.frame import Visit
+from cogloom.engine.journal import VisitJournal
+from cogloom.engine.resources import named
+from cogloom.models.base import Model
+from cogloom.models.call import chance, chat, text
+from cogloom.models.request import Request
+from cogloom.models.typed import typed
+from cogloom.tools.base import Tool
+from cogloom.tools.call import Invocation
+from cogloom.util.concurrency import in_parallel, invoke, running_loop
+from cogloom.util.errors import NodeError, ToolError, describe
+from cogloom.util.schemas import schema_of
+from cogloom.util.signatures import leading_arguments
+from cogloom.util.values import shorten
+
+
+class RunContext(InnerContext):
+    journal: VisitJournal
+
+    def __init__(self, visit: Visit) -> None:
+        self._frame, self._node, self._session = frame, node, session = visit.frame, visit.node, visit.frame.session
+        start = session.start
+        self.run_id, self.user, self.thread, self.world = start.run_id, start.user, start.thread, start.world
+        self.tool_context, self.is_catching_up = session.tool_context, session.options.is_catching_up
+        self.limits, self.character, self.routes = frame.limits, frame.character, list(node.routes)
+        self.graph_traits = session.program.traits
+        self.context_window = getattr(frame.roles.of(node), "window", None)
+        self._offer(session.resources.of(frame.program, node.spec.tools))
+        self._path = visit.path
+        self._streams = session.options.host.streams and "/i" not in visit.scope  # Items would be interleaved.
+        is_small = bool(node.checks) and self.profile == "small"
+        self.journal = VisitJournal(visit, Calls(node.most_calls(is_small=is_small)))
+
+    def model(
+        self,
+        prompt: str | Sequence[Message],
+        *,
+        schema: Any = None,
+        system: str | None = None,
+        check: Callable[[Any], Any] | None = None,
+        stream: bool = False,
+        may_cut: bool | None = None,
+    ) -> Any:
+        messages = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
+        messages = [{"role": "system", "content": system}, *messages] if system else messages
+        request = self._request(messages, stream and schema is None, may_cut)
+        if schema is None:
+            return self._run(text(self._models(), request, self.journal))
+        return self._run(typed(self._models(), request, schema_of(schema), self.journal, check))
+
+    async def chat(
+        self, messages: Sequence[Message], *, stream: bool = False, may_cut: bool | None = None, **how: Any
+    ) -> Reply:
+        request = self._request(messages, stream, may_cut, **how)
+        return cast(Reply, await self._run(chat(self._models(), request, self.journal)))
+
+    async def chance(self, messages: Sequence[Message]) -> float | None:
+        return cast(float | None, await self._run(chance(self._models(), self._request(messages), self.journal)))
+
+    def call(self, tool: str, /, **arguments: Any) -> Any:
+        async def result() -> Any:
+            return await Invocation(named(tool, self._tools), arguments, self.journal, self._for_tool).make()
+
+        return self._run(result())
+
+    async def run_tool(self, tool: str, arguments: str | dict[str, Any], characters: int = SHOWN) -> ToolResult:
+        try:
+            given = ToolCall(name=tool, arguments=arguments).parsed() if isinstance(arguments, str) else arguments
+        except ValueError as error:
+            why = f"Its arguments are not a JSON object ({error}): {shorten(str(arguments), 300)}"
+            return ToolResult(tool, arguments, error=f'The tool "{tool}" was not run. {why}')
+        try:
+            made = Invocation(named(tool, self._tools), given, self.journal, self._for_tool, characters)
+            result = await self._run(made.make())
+            return ToolResult(tool, made.arguments, result, was_edited=made.was_edited)
+        except ToolError as error:
+            return ToolResult(tool, given, error=str(error))
+
+    def ask(self, question: str, *, only: bool = False) -> Any:
+        return self._run(self.journal.answer(question, only))
+
+    def branch(self, name: str) -> Self:
+        branch = copy.copy(self)
+        branch.journal, branch._streams = VisitJournal(self.journal.visit.part(name), self.journal.calls), False
+        branch.journal.budget, branch.journal.wording = self.journal.budget, self.journal.wording
+        return branch
+
+    @property
+    def profile(self) -> Profile:
+        if (recording := self._session.options.case.recording) and "model" in recording.replays:
+            return recording.profile_of(self._path)
+        return "general" if self._node.model_calls == 0 else self._models()[0].profile
+
+    def now(self) -> datetime:
+        return self._session.now()
+
+    def note(self, text: str) -> None:
+        self.journal.note(text)
+
+    def provided(self, name: str) -> Any:
+        return next((hook.provides[name](self._frame) for hook in self._session.hooks if name in hook.provides), None)
+
+    async def offer_tools(self, values: Values) -> None:
+        """Withholds, for this visit, the tools whose `validate` says no or fails."""
+
+        async def is_offered(name: str) -> bool:
+            if (validate := self._tools[name].spec.validator) is None:
+                return True
+            try:
+                async with asyncio.timeout(self._tools[name].spec.timeout):
+                    arguments = (State(values), self._for_tool(name))[: leading_arguments(validate)]
+                    return bool(await invoke(validate, *arguments))
+            except Exception as error:
+                self.note(f'The tool "{name}" is withheld, because its validate failed: {describe(error)}')
+                return False
+
+        if self._node.takes == 2 and any(tool.spec.validator for tool in self._tools.values()):
+            offered = await in_parallel(is_offered, list(self._tools), len(self._tools))
+            self._offer(dict(compress(self._tools.items(), offered)))
+
+    def _offer(self, tools: dict[str, Tool]) -> None:
+        self._tools, self.tools = tools, [replace(tool.info, idempotent=tool.is_idempotent) for tool in tools.values()]
+
+    def _for_tool(self, key: str) -> RunContext:
+        context = copy.copy(self)
+        context.idempotency_key = key
+        return context
+
+    def _run(self, work: Coroutine[Any, Any, Any]) -> Any:
+        """On the run's loop. Async code gets something to await, and blocking code gets the result."""
+        if self.idempotency_key:
+            work.close()
+            raise NodeError("A tool cannot call models, tools or people through its context. Do that in a node.")
+        calls = self.journal.calls
+        if running_loop() is calls.loop:
+            return calls.run(work)
+        future = asyncio.run_coroutine_threadsafe(calls.run(work), calls.loop)
+        return asyncio.wrap_future(future) if running_loop() else future.result()
+
+    def _models(self) -> list[Model]:
+        return list(map(self._session.model, self._frame.roles.in_turn(self._node)))
+
+    def _request(
+        self, messages: Sequence[Message], stream: bool = False, may_cut: bool | None = None, **how: Any
+    ) -> Request:
+        own, question = self._node.spec.request, self._session.options.case.question
+        settings = own.body() if own else {}
+        settings = settings | {"max_tokens": question.max_tokens} if question and question.max_tokens else settings
+        may_cut = "compacts" in self.graph_traits if may_cut is None else may_cut
+        return Request(list(messages), settings, stream=stream and self._streams, may_cut=may_cut, **how)

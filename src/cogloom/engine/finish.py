@@ -1,0 +1,124 @@
+"""Ends a run: its status, its last event, and what it leaves in its thread."""
+
+import asyncio
+from collections.abc import Sequence
+from contextlib import suppress
+
+from cogloom.core.attachments import attachments_in, name_of
+from cogloom.core.events import Event, ModelCalled, RunFinished, RunStarted, Status, ToolFinished, ToolStarted
+from cogloom.core.messages import Message, Reply, ToolCall
+from cogloom.core.run import findings_in, probe_nodes
+from cogloom.core.state import Values
+from cogloom.core.tool_result import ToolResult
+from cogloom.core.verdict import escalation_in
+from cogloom.engine.frame import Frame
+from cogloom.engine.session import Session
+from cogloom.engine.threads import Conflict
+from cogloom.models.token_counts import was_truncated
+from cogloom.util.errors import Halt, InputError, LimitReached, Unavailable, Waiting, blamed_call
+from cogloom.util.values import as_text, digest
+
+_WINDOW = "Give the server a larger window, and set the model's context_window to match."
+
+
+async def finish(frame: Frame, stopped_by: BaseException | None) -> None:
+    session, values = frame.session, frame.values
+    if isinstance(stopped_by, LimitReached | asyncio.CancelledError) and any(
+        hook.excuses(frame, stopped_by) for hook in session.hooks
+    ):
+        stopped_by = None
+    for hook in () if stopped_by else session.hooks:
+        await hook.on_end(frame)
+    status, reason = _ending(values, stopped_by)
+    answer, sources = values.get("answer"), values["sources"]
+    if stopped_by and not sources:
+        sources = list(dict.fromkeys(source for found in findings_in(session.events) for source in found.sources))
+    unmade = [
+        f"The approved call of {pending.tool} was never made, because the model did not ask for it again."
+        for pending in (() if stopped_by else session.past.approved_and_unmade)
+    ]
+    unsettled = [] if status == "waiting" else session.unsettled.unresolved
+    reply = {"role": "assistant", "content": answer}
+    is_said = not answer or stopped_by or reply in frame.said
+    finished = RunFinished(
+        status=status,
+        reason=reason,
+        bad_input=isinstance(stopped_by, InputError),
+        conflict=isinstance(stopped_by, Conflict),
+        failed_call=blamed_call(stopped_by) if status == "failed" else None,
+        answer=answer,
+        output=values.get(frame.program.output),
+        sources=sources,
+        confidence=frame.written.get("confidence"),  # The starting value says nothing about this run.
+        unresolved=[*values["unresolved"], *unmade, *unsettled, *([] if stopped_by else _unseen(session.events))],
+        pending=list(session.pending.values()) if status == "waiting" else [],
+        seconds=frame.budget.seconds,
+    )
+    session.error = stopped_by
+    try:
+        said = [*_tool_messages(session), *([] if is_said else [reply])]
+        session.emit(finished, for_thread={"messages": said} if said else {})
+        # One that is cancelled does not wait long for a store that is away.
+        with suppress(TimeoutError):
+            await asyncio.wait_for(
+                session.writer.saved(), 3 if isinstance(stopped_by, asyncio.CancelledError) else None
+            )
+        for hook in () if isinstance(stopped_by, asyncio.CancelledError | Waiting) else session.hooks:
+            await hook.after_graph(frame, status)
+    finally:
+        await session.close()
+
+
+def _ending(values: Values, stopped_by: BaseException | None) -> tuple[Status, str | None]:
+    if stopped_by is None:
+        reason = escalation_in(values)
+        return "escalated" if reason else "completed", reason
+    if isinstance(stopped_by, Waiting):
+        return "waiting", "The run is waiting for a person."
+    if isinstance(stopped_by, asyncio.CancelledError):
+        return "interrupted", "The run was interrupted."
+    if isinstance(stopped_by, Unavailable):
+        return "interrupted", str(stopped_by)
+    return "limit" if isinstance(stopped_by, Halt) else "failed", str(stopped_by)
+
+
+def _tool_messages(session: Session) -> list[Message]:
+    """The calls whose results a model has seen since the run last stopped, as it saw them.
+
+    A thread in a world keeps none, since a result that was got for one user is not for the others.
+    """
+    start, events, recording = session.start, session.events, session.options.case.recording
+    if start.thread is None or start.world or (recording and recording.of_first_release):
+        return []
+    since = max((at for at, event in enumerate(events) if isinstance(event, RunFinished)), default=0)
+    results = {event.call: event for event in events[since:] if isinstance(event, ToolFinished)}
+    probes = probe_nodes(events)
+    calls = {e.call: e for e in events if isinstance(e, ToolStarted) and e.call in results and e.node not in probes}
+    messages: list[Message] = []
+    # Neither the order nor the ids depend on timing or on the run's id, so that later turns can be replayed.
+    for call in sorted(calls.values(), key=lambda call: [part.zfill(9) for part in call.scope.split("/")]):
+        if call.shown is not None:
+            outcome = ToolResult(call.tool, call.arguments, results[call.call].result, results[call.call].error)
+            name = digest(session.options.case.turn, start.values.get("input"), outcome.fingerprint, len(messages))[:9]
+            made = ToolCall(id=name, name=call.tool, arguments=as_text(call.arguments))
+            messages.append(Reply(tool_calls=[made]).message())
+            messages.append({"role": "tool", "tool_call_id": name, "content": outcome.shown(call.shown)})
+    return messages
+
+
+def _unseen(events: Sequence[Event]) -> list[str]:
+    start = events[0]
+    assert isinstance(start, RunStarted)
+    before_input = [*start.earlier, *start.values.get("messages", [])][-1:]
+    given = [part for message in before_input for part in attachments_in(message)]
+    requests = [event.request for event in events if given and isinstance(event, ModelCalled) and not event.error]
+    sent = [part for request in requests for message in request["messages"] for part in attachments_in(message)]
+    cut = dict.fromkeys(event.model for event in events if isinstance(event, ModelCalled) and was_truncated(event))
+    return [
+        *(
+            f"No model saw {name_of(part)} that was attached. Use one that takes it."
+            for part in given
+            if part not in sent
+        ),
+        *(f"By its own count of tokens, the server of {name} truncated a prompt. {_WINDOW}" for name in cut),
+    ]

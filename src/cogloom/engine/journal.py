@@ -1,0 +1,78 @@
+"""What the calls of one visit write to the run's record, and what they find there when it runs again."""
+
+from collections import Counter
+from typing import Any
+
+from cogloom.core.approvals import Decision, Pending
+from cogloom.core.events import Asked, Event, Noted
+from cogloom.core.limits import Budget, Limits
+from cogloom.core.prompt_match import Wording
+from cogloom.engine.calls import Calls
+from cogloom.engine.frame import Visit
+from cogloom.util.concurrency import running_loop
+from cogloom.util.errors import ToolError, Waiting
+from cogloom.util.values import digest, well_formed
+
+
+class VisitJournal:
+    def __init__(self, visit: Visit, calls: Calls) -> None:
+        self._session = session = visit.frame.session
+        self.visit, self.calls, self.node, self.scope = visit, calls, visit.path, visit.scope
+        self.secrets, self.past, self.unsettled = session.secrets, session.past, session.unsettled
+        self.budget = visit.frame.budget if visit.node.is_metered else Budget(Limits())
+        self.recording = session.options.case.recording
+        self.wording: Wording | None = None
+        self._named: Counter[str] = Counter()
+
+    def emit(self, event: Event) -> None:
+        if running_loop() is self.calls.loop:
+            self.visit.emit(event)
+        elif not self.calls.loop.is_closed():
+            self.calls.loop.call_soon_threadsafe(self.emit, event)
+
+    async def saved(self) -> None:
+        await self._session.writer.saved()
+
+    def note(self, text: str) -> None:
+        self.emit(Noted(text=well_formed(str(text))))
+
+    def count_call(self) -> None:
+        self.calls.count_model_call()
+
+    def name_call(self, *content: Any) -> str:
+        name = digest(self.scope, content)
+        self._named[name] += 1
+        return digest(self._session.start.run_id, name, self._named[name])
+
+    def decision(self, pending: Pending, call: str) -> Decision:
+        if decision := self.past.decided.get(pending.id):
+            return decision
+        # What is shown stays what was first shown, since that is what a decision will be about.
+        pending = self.past.asked.get(pending.id, pending.model_copy(update={"node": self.node}))
+        self.emit(Asked(pending=pending, call=call))
+        self._session.pending[pending.id] = pending
+        raise Waiting
+
+    async def answer(self, question: str, is_only: bool) -> str | None:
+        call = (is_only and self.past.questions.get(self.scope)) or self.name_call(question)
+        if self.past.unattended and call[:8] not in self.past.decided:
+            return None
+        return self.decision(Pending(id=call[:8], kind="question", question=question, by="user"), call).text
+
+    def stand_in(self, tool: str, arguments: dict[str, Any]) -> dict[str, Any] | None:
+        for hook in self._session.hooks:
+            if outcome := hook.before_tool(tool):
+                return outcome
+        if self.recording is None or "tool" not in self.recording.replays:
+            return None
+        try:
+            return self.recording.replay("tool", {"tool": tool, "arguments": arguments}, self.node)
+        except ToolError as miss:
+            return {"error": str(miss)}
+
+    def refuse_if_pending(self, tool: str, arguments: dict[str, Any]) -> None:
+        for pending in self._session.start.waiting:
+            if (pending.tool, pending.arguments) == (tool, self.secrets.scrub(arguments)):
+                raise ToolError(
+                    f'The tool "{tool}" was not run: the same call already waits for a person ({pending.id}).'
+                )

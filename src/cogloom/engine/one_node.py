@@ -1,0 +1,51 @@
+"""Lends a context to work that is part of no graph, so that its calls are retried, recorded and replayed as any are."""
+
+from collections.abc import Awaitable, Callable
+from contextvars import ContextVar
+from typing import Any, TypeVar
+
+from cogloom.core.inner_context import InnerContext
+from cogloom.core.node import node
+from cogloom.engine.options import Options
+from cogloom.engine.run import begin, carry_on
+from cogloom.spec.loader import load_program
+from cogloom.spec.source import Source
+from cogloom.util.concurrency import setting
+from cogloom.util.errors import CogloomError, InputError
+
+T = TypeVar("T")
+_work: ContextVar[Callable[[InnerContext], Awaitable[None]]] = ContextVar("work")
+
+
+async def _do(state: Any, ctx: InnerContext) -> None:
+    await _work.get()(ctx)
+
+
+class OneNodeGraph:
+    """Each is a run of a graph with one node. Without `needs_model`, the model is loaded only when it is called."""
+
+    def __init__(self, name: str, *, needs_model: bool = True) -> None:
+        only = {"use": node(model_calls=1000 if needs_model else None)(_do), "next": "end"}
+        self.program = load_program(Source({"name": name, "start": name, "nodes": {name: only}}))
+
+    async def run(self, label: str, work: Callable[[InnerContext], Awaitable[T]], options: Options) -> T:
+        """Raises the work's own InputError, or a CogloomError if the run ended before the work did."""
+        outcomes: list[T | InputError] = []
+
+        async def kept(ctx: InnerContext) -> None:
+            try:
+                outcomes.append(await work(ctx))
+            except InputError as error:
+                outcomes.append(error)
+
+        with setting(_work, kept):
+            run = await carry_on(await begin(self.program, label, options))
+        if not outcomes:
+            raise OneNodeFailed(run.reason)
+        if isinstance(outcome := outcomes[0], InputError):
+            raise outcome
+        return outcome
+
+
+class OneNodeFailed(CogloomError):
+    pass

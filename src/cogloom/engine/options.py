@@ -1,0 +1,86 @@
+"""What a run is started with, besides its input."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from cogloom.core.attachments import Attachment
+from cogloom.core.events import Event
+from cogloom.core.inner_context import ForkQuestion
+from cogloom.core.items import checked_name
+from cogloom.core.recording import Kind, Recording
+from cogloom.engine.resources import RunResources
+from cogloom.models.spec import ModelSpec
+from cogloom.util.errors import InputError
+from cogloom.util.secrets import without_secrets
+from cogloom.util.values import is_deeper_than
+
+_MAX_DEPTH = 100
+
+
+@dataclass(frozen=True)
+class Host:
+    """What the process that holds a run lends to it."""
+
+    listener: Callable[[Event], None] | None = None
+    streams: bool = False
+    resources: RunResources | None = None  # Their owner keeps them open across a pause, and closes them.
+    announce: Callable[[ModelSpec], None] | None = None  # Told of each model before it is loaded.
+    folder: Path | None = None  # The data folder, if it is not the usual one.
+
+
+@dataclass(frozen=True)
+class EvalCase:
+    """Where a run stands in an eval."""
+
+    eval_id: str | None = None
+    memory_folder: Path | None = None  # Each case has a memory of its own.
+    recording: Recording | None = None
+    turn: int = 1
+    question: ForkQuestion | None = None  # For a fork that a probe asks.
+
+    def replays(self, kind: Kind) -> bool:
+        return self.recording is not None and kind in self.recording.replays
+
+
+@dataclass(frozen=True)
+class Options:
+    model: Any = None
+    tool_context: Mapping[str, Any] | None = None
+    user: str | None = None
+    thread: str | None = None
+    world: str | None = None
+    run_id: str | None = None
+    earlier: Sequence[Any] = ()
+    attachments: Sequence[Attachment] = ()
+    unattended: bool = False
+    is_catching_up: bool = False
+    host: Host = Host()
+    case: EvalCase = EvalCase()
+
+    def with_host(self, **changes: Any) -> Options:
+        return replace(self, host=replace(self.host, **changes))
+
+    def with_case(self, **changes: Any) -> Options:
+        return replace(self, case=replace(self.case, **changes))
+
+
+def check_options(options: Options) -> None:
+    if options.run_id is not None and not re.fullmatch(r"\w[\w.:-]{0,127}", options.run_id):
+        raise InputError(f'"{options.run_id}" cannot be a run id. Use up to 128 letters, digits and . : _ -')
+    for label in ("user", "thread", "world"):
+        if (name := getattr(options, label)) is not None:
+            checked_name(label, name)
+    if not isinstance(options.tool_context, Mapping | None):
+        raise InputError('The tool context must be an object, such as {"tenant": "acme"}.')
+    if is_deeper_than(options.tool_context, _MAX_DEPTH):
+        raise InputError(f"The tool context is nested more than {_MAX_DEPTH} deep, or holds itself. Flatten it.")
+    try:
+        json.dumps(without_secrets(options.tool_context))
+    except ValueError as error:
+        raise InputError(f"The tool context cannot be stored: {str(error).partition(';')[0]}.") from None

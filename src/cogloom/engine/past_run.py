@@ -1,0 +1,58 @@
+"""Gets back what a past run had: its graph, its model, its tool context and its conversation."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from cogloom.core.events import RunStarted
+from cogloom.core.replay import ReplayIndex
+from cogloom.engine.options import Options, check_options
+from cogloom.spec.loader import load_file
+from cogloom.spec.program import Program
+from cogloom.stores.record import Record
+from cogloom.stores.threads import room_of
+from cogloom.util.errors import InputError
+from cogloom.util.secrets import MASK
+from cogloom.util.values import as_text
+
+
+def its_program(start: RunStarted, offered: Program | None) -> Program:
+    """A graph from a file is read from the run's own copy. One built in Python has to be offered again."""
+    if offered and offered.name != start.graph:
+        raise InputError(f'The run "{start.run_id}" belongs to the graph "{start.graph}", not to "{offered.name}".')
+    if start.origin:
+        if offered and offered.origin == start.origin:
+            return offered
+        return load_file(Path(start.origin.file), start.origin.model_copy(deep=True))
+    if offered is None and start.agent:
+        raise InputError(
+            f'The run "{start.run_id}" was begun in Python, by the agent "{start.agent}". Go on from there, as in '
+            f'cogloom.Agent.load("{start.agent}").start().graph.resume(...).'
+        )
+    if offered is None:
+        raise InputError(f'The graph of run "{start.run_id}" was built in Python. Go on from there, with its Graph.')
+    if offered.shape != start.shape:
+        raise InputError(f'The run "{start.run_id}" began with other nodes or edges. Go on with the graph as it was.')
+    return offered
+
+
+def its_options(record: Record, start: RunStarted, past: ReplayIndex, options: Options) -> Options:
+    check_options(options)
+    if options.user not in (None, start.user):
+        raise InputError(f'The run "{start.run_id}" does not belong to the user "{options.user}".')
+    if options.model is None and past.model == "":
+        raise InputError("The run was given its model as an object, which cannot be stored. Pass `model` again.")
+    stored, given = record.tool_context(start.run_id), options.tool_context or {}
+    if missing := [key for key, value in stored.items() if key not in given and MASK in as_text(value)]:
+        raise InputError(
+            f"The run's tool context had {', '.join(missing)}, and secrets and objects are not stored. "
+            "Give them again with --tool-context."
+        )
+    return replace(
+        options, model=past.model if options.model is None else options.model, tool_context={**stored, **given}
+    )
+
+
+def its_history(record: Record, start: RunStarted) -> list[Any]:
+    thread = start.fork_of.thread if start.fork_of else start.thread
+    return [] if thread is None else record.conversation(room_of(start), start.history)[0]

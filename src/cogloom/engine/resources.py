@@ -1,0 +1,60 @@
+"""What a run can reach and must close again: its tools, its MCP servers, and what its hooks keep open."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from cogloom.spec.program import Program
+from cogloom.tools.base import Tool
+from cogloom.util.errors import ToolError, suggest
+from cogloom.util.secrets import Secrets
+
+if TYPE_CHECKING:
+    from cogloom.tools.mcp_server import McpServer
+
+
+class RunResources:
+    def __init__(self, parent: RunResources | None = None) -> None:
+        self.parent = parent  # A server's, whose `kept` things serve all of its runs.
+        self.kept: dict[Program, Any] = {}  # What hooks have opened for a graph. Each has an async `close`.
+        self._tools: dict[Program, dict[str, dict[str, Tool]]] = {}  # By graph, then by key in `tools`.
+        self._servers: list[McpServer] = []
+        self.started: list[str] = []  # The servers that the last `open` had to connect to.
+
+    async def open(self, program: Program, secrets: Secrets) -> None:
+        self.started = []
+        for each in program.walk():
+            if each not in self._tools:
+                await self._open(each, secrets)
+
+    async def _open(self, program: Program, secrets: Secrets) -> None:
+        by_key = self._tools[program] = {key: {key: tool} for key, tool in program.tools.items()}
+        for key, spec in program.spec.tools.items():
+            if spec.mcp:
+                from cogloom.tools.mcp_server import McpServer
+
+                self._servers.append(McpServer(key, spec, program.folder, secrets))
+                self.started.append(key)
+                by_key[key] = await self._servers[-1].open()
+
+    def of(self, program: Program, allowed: Sequence[str] | None = None) -> dict[str, Tool]:
+        return {
+            name: tool
+            for key, tools in self._tools[program].items()
+            for name, tool in tools.items()
+            if allowed is None or key in allowed or name in allowed
+        }
+
+    async def close(self) -> None:
+        opened, self._servers, self.kept = [*self._servers, *self.kept.values()], [], {}
+        await asyncio.gather(*(each.close() for each in opened))
+
+
+def named(name: str, tools: Mapping[str, Tool]) -> Tool:
+    """A server's tool also answers to its own name, where no other tool has that name."""
+    matching = [tools[name]] if name in tools else [tool for tool in tools.values() if tool.own_name == name]
+    if len(matching) != 1:
+        raise ToolError(f'There is no tool "{name}" here. {suggest(name, [t.info.name for t in matching] or tools)}')
+    return matching[0]

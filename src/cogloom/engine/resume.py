@@ -1,0 +1,105 @@
+"""Takes a run up again: after a pause, a limit, a failure or a crash."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import ValidationError
+
+from cogloom.core.approvals import Decision, Pending, Said, decisions_in
+from cogloom.core.events import ENDED, Noted, RunResumed, RunStarted
+from cogloom.core.limits import Limits
+from cogloom.core.replay import ReplayIndex
+from cogloom.core.run import Run
+from cogloom.core.state import Values
+from cogloom.engine import past_run
+from cogloom.engine.frame import Frame
+from cogloom.engine.options import Options
+from cogloom.engine.resources import named
+from cogloom.engine.run import first_frame, opening
+from cogloom.engine.session import Session
+from cogloom.engine.threads import ThreadLock, changed_since, unread
+from cogloom.models.factory import override_name
+from cogloom.spec.program import Program
+from cogloom.stores.connect import existing_database
+from cogloom.stores.record import Record
+from cogloom.stores.threads import room_of
+from cogloom.util.concurrency import unblocked
+from cogloom.util.errors import InputError, ToolError, suggest
+from cogloom.util.frozen import summarise
+
+
+async def resume(
+    name: str, offered: Program | None, said: Said, limits: Mapping[str, Any], options: Options
+) -> Frame | Run:
+    """The frame to carry on with, or the run itself if it is waiting and nothing was decided.
+
+    Raises InputError, and leaves the run as it was, if anything that was given is wrong.
+    """
+    record = Record(await unblocked(existing_database, name))
+    run_id = await unblocked(record.find, name)
+    lease, lock = record.lease(run_id), ThreadLock(record.database, None)
+    try:
+        await unblocked(lease.take)
+        events = await unblocked(record.events, run_id)
+        start, run, past = events[0], Run.of(events), ReplayIndex(events)
+        assert isinstance(start, RunStarted)
+        if run.status in ENDED:
+            raise InputError(f'The run "{run_id}" has ended ({run.status}). To go another way, use `cogloom fork`.')
+        options = await unblocked(past_run.its_options, record, start, past, options)
+        # After a crash there is no list of what it waits for, but what it had asked still stands.
+        waiting = run.pending or past.undecided
+        decisions = decisions_in(said, waiting, past.decided, past.asked, "user" if options.user else "operator")
+        resumed = RunResumed(
+            decisions=decisions,
+            limits=raised_limits(limits),
+            model=override_name(options.model),
+            unattended=options.unattended,
+        )
+        if run.status == "waiting" and not (decisions or limits or options.unattended):
+            await unblocked(lease.release)
+            return run
+        program = past_run.its_program(start, offered)
+        stored: Values = {}
+        if start.thread is not None:
+            await (lock := ThreadLock(record.database, room_of(start))).acquire()
+            stored = await unblocked(record.thread_values, start.user, room_of(start))
+            resumed = resumed.model_copy(update={"update": changed_since(program, events, stored)})
+        async with opening(program, record, lease, start, options, lock) as session:
+            for decision in decisions:
+                _check_edit(session, past.asked[decision.id], decision)
+            session.take_up(events, stored)
+            await unblocked(session.keep_tool_context)
+            with session.at_work():
+                session.emit(resumed)
+                await session.writer.saved()
+            session.unread = unread(session.events) if start.thread is not None else set()
+            session.past = ReplayIndex([*events, resumed])  # The record's copy has any secret masked.
+            for key in session.resources.started if past.attempts else ():
+                session.emit(
+                    Noted(text=f'The MCP server "{key}" has a new connection, and may have forgotten the old one.')
+                )
+            return first_frame(session, await unblocked(past_run.its_history, record, start))
+    except BaseException:
+        await lock.release()
+        await unblocked(lease.release)
+        raise
+
+
+def raised_limits(limits: Mapping[str, Any]) -> dict[str, Any]:
+    for key in limits:
+        if key not in Limits.model_fields:
+            raise InputError(f'There is no limit "{key}". {suggest(key, Limits.model_fields)}')
+    try:
+        return Limits.model_validate(limits).model_dump(exclude_unset=True)
+    except ValidationError as error:
+        raise InputError(f"The new limit is wrong: {summarise(error)}.") from None
+
+
+def _check_edit(session: Session, pending: Pending, decision: Decision) -> None:
+    if decision.arguments is None:
+        return
+    try:
+        tools = session.resources.of(session.program.holding(pending.node))
+        named(str(pending.tool), tools).bind((pending.arguments or {}) | decision.arguments)
+    except (ValueError, ToolError) as error:
+        raise InputError(f"The edit of {pending.id} does not fit the tool: {error}. The call still waits.") from None

@@ -1,0 +1,143 @@
+"""What all the parts of one run share while a process holds it: its record, models, tools and secrets."""
+
+import os
+import time
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from datetime import datetime
+from typing import Any
+
+from cogloom.core.approvals import Pending
+from cogloom.core.events import Event, RunStarted, TextArrived
+from cogloom.core.replay import ReplayIndex
+from cogloom.core.state import Update
+from cogloom.core.unknown_outcomes import Unsettled
+from cogloom.engine.hook import hooks_for
+from cogloom.engine.models import load_models, model_for
+from cogloom.engine.options import Options
+from cogloom.engine.resources import RunResources
+from cogloom.engine.threads import ThreadLock, enclosing
+from cogloom.engine.writer import Writer
+from cogloom.models.base import Model
+from cogloom.models.factory import override
+from cogloom.models.spec import ModelSpec
+from cogloom.spec.model_roles import Roles
+from cogloom.spec.program import Program
+from cogloom.stores.database import RUN_PATIENCE, patience
+from cogloom.stores.leases import Lease, fences
+from cogloom.stores.record import Record
+from cogloom.util.concurrency import setting, unblocked
+from cogloom.util.errors import Problem
+from cogloom.util.secrets import Secrets, secrets_in, without_secrets
+
+
+class Session:
+    def __init__(
+        self, program: Program, record: Record, lease: Lease, start: RunStarted, options: Options, thread: ThreadLock
+    ) -> None:
+        self.thread, self.unsettled = thread, Unsettled({})
+        self.unread: set[str] = set()  # Thread keys that another run changed, and that no node here has read since.
+        self.program, self.start, self.options = program, start, options
+        self.tool_context = options.tool_context or {}
+        self.roles = Roles(override(options.model)).within(program)
+        self.resources = options.host.resources or RunResources()
+        self.events: list[Event] = []
+        self.past = ReplayIndex()
+        self.pending: dict[str, Pending] = {}
+        self.error: BaseException | None = None  # What stopped the run, for those who want its traceback.
+        self.is_over = False
+        key = secrets_in(os.environ.get("OPENAI_API_KEY", ""), "api_key")
+        declared = [secret for each in program.walk() for secret in each.secrets]
+        self.secrets = Secrets([*declared, *secrets_in(self.tool_context), *key])
+        self.record, self.lease, self._entered = record, lease, AsyncExitStack()
+        self.hooks = hooks_for(self)
+        listeners = [*(hook.on_recorded for hook in self.hooks), *filter(None, [options.host.listener])]
+        self.writer = Writer(record, start, listeners)
+
+    async def prepare(self) -> None:
+        """Finds what is set up wrongly before anything is recorded or paid for."""
+        models = await unblocked(lambda: [self.model(spec) for spec in self.roles.in_use(self.program)])
+        await self._entered.enter_async_context(self.inside(self.program, self.roles))
+        for hook in self.hooks:
+            await hook.before_run()
+        await load_models(models)
+
+    @asynccontextmanager
+    async def inside(self, program: Program, roles: Roles) -> AsyncIterator[None]:
+        """For as long as a graph or a subgraph is being walked."""
+        async with AsyncExitStack() as stack:
+            for hook in self.hooks:
+                await stack.enter_async_context(hook.around_graph(program, roles))
+            await self.resources.open(program, self.secrets)
+            yield
+
+    @contextmanager
+    def at_work(self) -> Iterator[None]:
+        """Inside, a store that has gone away is waited for, and nothing is written once the run is another's."""
+        with (
+            setting(patience, RUN_PATIENCE),
+            setting(fences, (*fences.get(), self.lease)),
+            setting(enclosing, (*enclosing.get(), self.thread)),
+        ):
+            yield
+
+    def take_up(self, events: Sequence[Event], of_thread: Update) -> None:
+        self.events, self.unsettled = list(events), Unsettled(of_thread)
+        for event in events:
+            self.unsettled.follow(event)
+
+    async def create(
+        self, opening: Sequence[Event], for_thread: Update, of_thread: Update | None = None, erasures: int | None = None
+    ) -> None:
+        """Records a new run: its start and, for a fork, the events that it inherits."""
+        events = [self._stamped(event, event.node, event.scope, seq) for seq, event in enumerate(opening, 1)]
+        await unblocked(self.record.create, events, self._storable_context, self.secrets.scrub(for_thread), erasures)
+        self.take_up(events, of_thread or {})
+        self.past, self.start = ReplayIndex(self.events), self.start.model_copy(update={"time": self.events[0].time})
+        self.writer.tell(self.events[0])
+
+    def keep_tool_context(self) -> None:
+        self.record.keep_tool_context(self.start.run_id, self._storable_context)
+
+    @property
+    def _storable_context(self) -> dict[str, Any]:
+        return dict(self.secrets.scrub(without_secrets(self.tool_context)))
+
+    def emit(self, event: Event, node: str | None = None, scope: str = "", for_thread: Update | None = None) -> None:
+        if self.is_over:
+            return  # From a thread that was given up on.
+        event = self._stamped(event, node, scope, len(self.events) + 1)
+        if self.past.was_told(event):
+            return
+        self.writer.add(event, self.secrets.scrub(for_thread or {}) | self.unsettled.follow(event))
+        if not isinstance(event, TextArrived):
+            self.events.append(event)
+
+    def _stamped(self, event: Event, node: str | None, scope: str, seq: int) -> Event:
+        event = event.model_copy(update={"node": node, "scope": scope, "time": time.time(), "seq": seq})
+        if self.secrets:
+            data = event.model_dump()
+            if (clean := self.secrets.scrub(data)) != data:
+                return type(event).model_validate(clean)
+        return event
+
+    def model(self, spec: ModelSpec | Problem) -> Model:
+        model = model_for(spec, self.program, self.options)
+        self.secrets.add(model.secrets)
+        return model
+
+    def now(self) -> datetime:
+        recording = self.options.case.recording
+        return recording.now() if recording else datetime.now().astimezone()
+
+    async def close(self) -> None:
+        self.is_over = True
+        try:
+            await self._entered.aclose()
+            if not self.options.host.resources:
+                await self.resources.close()
+        finally:
+            try:
+                await self.thread.release()
+            finally:
+                await unblocked(self.lease.release)

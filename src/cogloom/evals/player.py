@@ -1,0 +1,152 @@
+"""Plays a scenario's turns to a Cogloom graph, or to a foreign one."""
+
+import shutil
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+from cogloom.api.catch_up import catch_up
+from cogloom.core.approvals import Pending, Said
+from cogloom.core.attachments import attachments_in
+from cogloom.core.events import RunFinished, RunResumed
+from cogloom.core.messages import text_of
+from cogloom.core.run import Run
+from cogloom.engine.frame import Frame
+from cogloom.engine.models import prepare_models
+from cogloom.engine.options import Options
+from cogloom.engine.resume import resume
+from cogloom.engine.run import begin, carry_on
+from cogloom.evals.langgraph_subject import LangGraphSubject
+from cogloom.evals.observations import observed
+from cogloom.evals.scenarios import Scenario, Turn
+from cogloom.spec.program import Program
+from cogloom.stores.connect import close_database, open_database
+from cogloom.stores.database import CASES
+from cogloom.stores.record import Record
+from cogloom.util.concurrency import time_limit
+from cogloom.util.errors import CogloomError, InputError, StoreError, describe
+from cogloom.util.secrets import Secrets, secrets_in
+from cogloom.util.values import as_text, to_json, well_formed
+
+UNDECIDED = "A person has to decide, so nothing was repeated."
+
+
+def as_state(given: Any, program: Program) -> Any:
+    """A list is a conversation, and an object that has none of the graph's keys is JSON for it to read."""
+    if isinstance(given, list) and given and all(isinstance(each, dict) and "role" in each for each in given):
+        is_asked = given[-1]["role"] == "user" and not attachments_in(given[-1])
+        return {"messages": given[:-1], "input": text_of(given[-1].get("content"))} if is_asked else {"messages": given}
+    return given if isinstance(given, dict) and given.keys() & program.keys else as_text(given)
+
+
+async def played(
+    subject: Program | LangGraphSubject,
+    scenario: Scenario,
+    options: Options,
+    folder: Path,
+    seconds: float,
+) -> dict[str, Any]:
+    """The fields of a Case. The folder is for its memory, and its name is the case's own."""
+    runs, seen, failure = list[Run](), dict[str, Any](), None
+    thread = f"eval-{folder.name}" if len(scenario.script) > 1 else None
+    try:
+        if isinstance(subject, Program):
+            await prepare_models(subject, options)  # Loading one is no part of a case's time.
+        async with time_limit(seconds):
+            if isinstance(subject, LangGraphSubject):
+                seen = await subject.play(scenario.script, f"eval-{folder.name}", options.tool_context)
+            else:
+                own = replace(options, thread=thread, run_id=folder.name).with_case(memory_folder=folder)
+                await play(subject, scenario.script, own, runs)
+    except (Exception, SystemExit) as error:
+        if isinstance(error, StoreError) or getattr(error, "code", None) == "busy":
+            raise
+        failure = error
+    misses = options.case.recording.misses if options.case.recording else []
+    trouble = misses[0] if misses else failure and well_formed(describe(failure))
+    outcome = {"error": trouble, "is_set_up_wrongly": isinstance(failure, InputError) and not misses}
+    outcome |= {"is_reworded": bool(options.case.recording and options.case.recording.is_reworded)}
+    scrub = Secrets(secrets_in(options.tool_context or {})).scrub
+    return dict(scrub(to_json(seen or observed(runs), str) | outcome))
+
+
+def discard_memory(folder: Path) -> None:
+    from cogloom.memory.chroma import chroma_at
+
+    if folder.parent.name == CASES:
+        open_database(folder).discard()
+    chroma_at(folder).close()
+    close_database(folder)
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+async def play(program: Program, script: Sequence[Turn], options: Options, runs: list[Run]) -> None:
+    """Adds each run to `runs`. With no answer scripted, a question is given up on and an approval stays waiting.
+
+    With a run id, each turn's run is named after that, and one which is already there is taken up.
+    """
+    turns, name = list(script), options.run_id
+    while turns:
+        if not (turn := turns.pop(0)).input:
+            continue  # A decision that the run never asked for. The path shows that.
+        if turn.new_thread and runs:
+            await catch_up(program, options)
+            options = replace(options, thread=f"{options.thread}+")
+        options = replace(options, run_id=name and f"{name}-{len(runs) + 1}").with_case(turn=len(runs) + 1)
+        if options.run_id and (record := Record(open_database())).has(options.run_id):
+            runs.append(_with_its_decisions_made(Run.of(record.events(options.run_id)), turns))
+            if runs[-1].status in ("running", "interrupted") or getattr(runs[-1].events[-1], "bad_input", False):
+                await _resume(program, Said(), options, runs)
+        else:
+            await _carry_on(await begin(program, as_state(turn.input, program), options), runs)
+        while runs[-1].status == "waiting" and (said := _decision(turns, runs[-1].pending)):
+            await _resume(program, said, options, runs)
+        if runs[-1].status == "failed":
+            raise (InputError if getattr(runs[-1].events[-1], "bad_input", False) else CogloomError)(
+                str(runs[-1].reason)
+            )
+        for doubt in (each for each in runs[-1].pending if each.kind == "unknown_outcome"):
+            raise CogloomError(f"{UNDECIDED} {doubt.question} See `cogloom resume {runs[-1].run_id}`.")
+
+
+def _with_its_decisions_made(run: Run, turns: list[Turn]) -> Run:
+    """Takes from the script what the run has already been told."""
+    for before, event in pairwise(run.events):
+        if isinstance(before, RunFinished) and isinstance(event, RunResumed) and event.decisions:
+            _decision(turns, before.pending)
+    return run
+
+
+async def _resume(program: Program, said: Said, options: Options, runs: list[Run]) -> None:
+    opened = await resume(runs[-1].run_id, program, said, {}, replace(options, user=None))
+    assert isinstance(opened, Frame)
+    runs.pop()
+    await _carry_on(opened, runs)
+
+
+async def _carry_on(frame: Frame, runs: list[Run]) -> None:
+    try:
+        await carry_on(frame)
+    finally:  # A run that is cut off still shows where it got to, and what it spent.
+        runs.append(Run.of(frame.session.events))
+
+
+def _decision(turns: list[Turn], waiting: list[Pending]) -> Said | None:
+    questions = [each.id for each in waiting if each.kind == "question"]
+    turn = turns[0] if turns else Turn(give_up=True)
+    calls = [each.id for each in waiting if each.kind == "approval" and turn.approve in (True, False, each.tool)]
+    if questions and turn.answer:
+        said = Said(answer={questions[0]: turn.answer})
+    elif calls and turn.approve:
+        said = Said(approve=calls[:1])
+    elif calls and turn.reject:
+        said = Said(reject={calls[0]: turn.reject if isinstance(turn.reject, str) else ""})
+    elif calls and turn.edit:
+        said = Said(edit={calls[0]: turn.edit})
+    else:
+        del turns[: bool(questions and turn.give_up)]
+        return Said(give_up=True) if questions else None
+    del turns[0]
+    return said

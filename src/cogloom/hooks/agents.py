@@ -1,0 +1,130 @@
+"""Starts the agent of a graph that has a character or plugins, and tells its handlers what happens in its runs."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from cogloom.core.action import current_user
+from cogloom.core.events import Assessed, Event, ModelCalled, Recalled, ToolFinished, ToolStarted
+from cogloom.engine.frame import Frame, Visit
+from cogloom.engine.hook import Hook
+from cogloom.engine.resources import RunResources
+from cogloom.hooks.memory import folder_of, store_for
+from cogloom.spec.model_roles import Roles
+from cogloom.spec.program import Program
+from cogloom.util.concurrency import setting
+from cogloom.util.errors import InputError
+from cogloom.util.secrets import secrets_in
+
+if TYPE_CHECKING:
+    from cogloom.agents.lifecycle import Lifecycle
+    from cogloom.agents.state import AgentConfig
+
+
+def config_of(program: Program, roles: Roles, folder: Path) -> AgentConfig:
+    from cogloom.agents.state import AgentConfig
+
+    name = program.character.name if program.character else program.name
+    masked = [*program.secrets, *secrets_in(os.environ.get("OPENAI_API_KEY", ""), "api_key")]
+    secrets = program.reading.secrets if program.reading else {}
+    return AgentConfig(name, program.character, program.plugins, store_for(roles, folder), secrets, masked)
+
+
+def running(resources: RunResources, program: Program) -> Lifecycle | None:
+    """A server's, that of the Agent which the graph belongs to, or one that lasts as long as the resources."""
+    own = program.runtime._lifecycle if program.runtime else resources.kept.get(program.whole or program)
+    return (resources.parent and running(resources.parent, program)) or own
+
+
+async def _started(resources: RunResources, program: Program, roles: Roles, folder: Path) -> Lifecycle:
+    from cogloom.agents.runtime import Runtime
+
+    if found := running(resources, program):
+        return found
+    program = program.whole or program
+    lifecycle = Runtime(config := config_of(program, roles, folder))._lifecycle
+    lifecycle.state.admit()
+    resources.kept[program] = lifecycle
+    try:
+        await lifecycle.configure(config)
+    except BaseException:
+        await resources.kept.pop(program).close()
+        raise
+    return lifecycle
+
+
+async def start_agents(resources: RunResources, program: Program, roles: Roles, folder: Path) -> None:
+    """Their tasks run even if no message is routed to them. One that cannot start says so when one is."""
+    for each, its_roles in roles.walk(program):
+        with suppress(InputError):
+            if each.is_agent:
+                await _started(resources, each, its_roles, folder)
+
+
+def _agent_of(frame: Frame) -> Lifecycle | None:
+    """A subgraph with no character or plugins of its own is part of its parent's agent."""
+    return running(frame.session.resources, frame.program) or (_agent_of(frame.parent) if frame.parent else None)
+
+
+class AgentHook(Hook):
+    provides = {"agent": lambda frame: (found := _agent_of(frame)) and found.state.agent}
+
+    def applies(self) -> bool:
+        return any(each.is_agent for each in self.session.program.walk())
+
+    @asynccontextmanager
+    async def around_graph(self, program: Program, roles: Roles) -> AsyncIterator[None]:
+        """Raises InputError if the graph has an agent that takes no work now."""
+        session = self.session
+        if not program.is_agent:
+            yield
+            return
+        session.secrets.add([secret for each in program.walk() for secret in each.secrets])  # It may have been updated.
+        async with (await _started(session.resources, program, roles, folder_of(session))).working():
+            yield
+
+    async def before_run(self) -> None:
+        await start_agents(self.session.resources, self.session.program, self.session.roles, folder_of(self.session))
+
+    def on_event(self, visit: Visit, event: Event) -> Event:
+        agent, run = _agent_of(visit.frame), self.session.start.model_dump(include={"run_id", "user", "thread"})
+        if agent is None or self.session.options.case.question:
+            return event
+        match event:
+            case ModelCalled():
+                agent.events.tell(
+                    "ai:model_response", **run, model=event.model, seconds=event.seconds, error=event.error
+                )
+            case ToolFinished():
+                outcome = {"success": event.error is None, "seconds": event.seconds}
+                agent.events.tell("agent:action_completed", **run, action=event.tool, action_id=event.call, **outcome)
+            case Assessed():
+                agent.events.tell(
+                    "agent:assessed", **run, assessor=event.assessor, result=event.result, error=event.error
+                )
+            case Recalled():
+                for provider, error in event.errors.items():
+                    agent.state.record_failure(f"provider {provider}", self.session.secrets.scrub(error))
+        return event
+
+    async def after_graph(self, frame: Frame, status: str) -> None:
+        agent, start, options = _agent_of(frame), self.session.start, self.session.options
+        if agent is None or not frame.program.is_agent or options.is_catching_up or options.case.question:
+            return
+        events = [event for event in self.session.events if event.scope.startswith(frame.scope)]
+        with setting(current_user, start.user):
+            agent.events.tell(
+                "message_processed",
+                **start.model_dump(include={"run_id", "user", "thread"}),
+                status=status,
+                input=frame.values["input"],
+                answer=frame.values.get("answer"),
+                action_count=sum(isinstance(event, ToolStarted) for event in events),
+                seconds=round(time.time() - (events[0].time if events else start.time), 3),
+            )
+        await agent.events.handled(start.run_id)

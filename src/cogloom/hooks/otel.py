@@ -1,0 +1,136 @@
+"""OpenTelemetry spans from a run's events, by the GenAI conventions. They carry no prompt, reply or argument."""
+
+from __future__ import annotations
+
+import os
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+from cogloom.core import events
+from cogloom.core.events import Event
+from cogloom.engine.hook import Hook
+from cogloom.util.errors import InputError
+
+if TYPE_CHECKING:
+    from opentelemetry.trace import Span, Tracer
+
+_PROVIDERS = {"local": "llama.cpp"}
+
+
+@cache
+def _tracer() -> Tracer:
+    """The program's own provider if it has set one, and else one that exports as the OTEL_* variables say."""
+    try:
+        from opentelemetry import trace
+
+        if not isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider):
+            return trace.get_tracer("cogloom")
+        from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+        from opentelemetry.sdk.resources import Resource
+        from opentelemetry.sdk.trace import TracerProvider
+        from opentelemetry.sdk.trace.export import BatchSpanProcessor
+    except ImportError as error:
+        raise InputError("COGLOOM_OTEL needs Cogloom's `otel` extra. Install it, or unset the variable.") from error
+    provider = TracerProvider(
+        resource=Resource.create({"service.name": os.environ.get("OTEL_SERVICE_NAME", "cogloom")})
+    )
+    provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))
+    return provider.get_tracer("cogloom")
+
+
+class TracingHook(Hook):
+    """A run has one `invoke_agent` span for each stretch between pauses."""
+
+    def applies(self) -> bool:
+        if is_on := os.environ.get("COGLOOM_OTEL", "").strip().lower() in ("1", "true", "yes", "on"):
+            self._start, self._tracer = self.session.start, _tracer()
+            self._open: dict[str, Span] = {}  # By scope, or by call.
+        return is_on
+
+    def on_recorded(self, event: Event) -> None:
+        if not self._open:
+            agent = {"gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": self._start.graph}
+            agent |= {
+                "cogloom.run.id": self._start.run_id,
+                "gen_ai.conversation.id": self._start.thread or self._start.run_id,
+            }
+            self._open[""] = self._begin(f"invoke_agent {self._start.graph}", None, event.time, agent)
+        match event:
+            case events.VisitStarted():
+                self._visit(event)
+            case events.VisitFinished():
+                span, verdict = self._visit(event), event.update.get("verdict")
+                span.set_attribute("cogloom.next", event.next)
+                if verdict:
+                    span.set_attributes(
+                        {f"cogloom.verdict.{key}": verdict[key] for key in ("recommendation", "rules", "confidence")}
+                    )
+                _end(self._open.pop(event.scope), event, "node_error" if event.error else None)
+            case events.ModelCalled():
+                self._chat(event)
+            case events.ToolStarted():
+                tool = {
+                    "gen_ai.operation.name": "execute_tool",
+                    "gen_ai.tool.name": event.tool,
+                    "gen_ai.tool.call.id": event.call,
+                }
+                self._open[event.call] = self._begin(
+                    f"execute_tool {event.tool}", self._parent(event), event.time, tool
+                )
+            case events.ToolFinished():
+                _end(self._open.pop(event.call), event, "tool_error" if event.error else None)
+            case events.RunFinished():
+                self._open[""].set_attribute("cogloom.run.status", event.status)
+                while self._open:
+                    _end(self._open.popitem()[1], event, "run_failed" if event.status == "failed" else None)
+
+    def _visit(self, event: Event) -> Span:
+        # A visit that is taken up again after a pause is not announced again.
+        if event.scope not in self._open:
+            attributes = {"cogloom.node": event.node, "cogloom.visit": event.scope}
+            self._open[event.scope] = self._begin(f"visit {event.node}", self._parent(event), event.time, attributes)
+        return self._open[event.scope]
+
+    def _parent(self, event: Event) -> Span:
+        scope = event.scope
+        while scope not in self._open:
+            scope = scope.rpartition("/")[0]
+        return self._open[scope]
+
+    def _chat(self, event: events.ModelCalled) -> None:
+        provider, _, name = event.model.partition(":")
+        request, tokens = event.request, event.reply.tokens if event.reply else None
+        attributes: dict[str, Any] = {
+            "gen_ai.operation.name": "chat",
+            "gen_ai.provider.name": _PROVIDERS.get(provider, provider),
+            "gen_ai.request.model": name or provider,
+            "gen_ai.request.max_tokens": request.get("max_tokens", request.get("max_completion_tokens")),
+            "gen_ai.request.temperature": request.get("temperature"),
+            "gen_ai.output.type": "json" if "response_format" in request else "text",
+            "gen_ai.response.finish_reasons": event.reply and [event.reply.finish],
+            "gen_ai.usage.input_tokens": tokens and tokens.input,
+            "gen_ai.usage.output_tokens": tokens and tokens.output,
+            "cogloom.usage.estimated": tokens and tokens.estimated,
+        }
+        span = self._begin(f"chat {name or provider}", self._parent(event), event.time - event.seconds, attributes)
+        _end(span, event, "model_error" if event.error else None)
+
+    def _begin(self, name: str, parent: Span | None, time: float, attributes: dict[str, Any]) -> Span:
+        from opentelemetry.trace import SpanKind, set_span_in_context
+
+        return self._tracer.start_span(
+            name,
+            context=set_span_in_context(parent) if parent else None,
+            kind=SpanKind.CLIENT if name.startswith("chat ") else SpanKind.INTERNAL,
+            attributes={key: value for key, value in attributes.items() if value is not None},
+            start_time=int(time * 1e9),
+        )
+
+
+def _end(span: Span, event: Event, error: str | None) -> None:
+    from opentelemetry.trace import StatusCode
+
+    if error:
+        span.set_attribute("error.type", error)
+        span.set_status(StatusCode.ERROR)
+    span.end(int(event.time * 1e9))

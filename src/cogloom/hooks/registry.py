@@ -1,0 +1,9 @@
+"""The hooks that a run may have, in the order that they are called."""
+
+from cogloom.hooks.agents import AgentHook
+from cogloom.hooks.documents import DocumentHook
+from cogloom.hooks.memory import MemoryHook
+from cogloom.hooks.otel import TracingHook
+from cogloom.hooks.probes import ProbeHook
+
+HOOKS = (MemoryHook, AgentHook, DocumentHook, ProbeHook, TracingHook)

@@ -1,0 +1,52 @@
+"""A request's tokens without a tokenizer: the estimate, a figure that cannot be too low, and a sign of truncation."""
+
+import json
+
+from cogloom.compaction.sizes import tokens_in, total
+from cogloom.core.attachments import attachments_in
+from cogloom.core.events import ModelCalled
+from cogloom.core.messages import Reply, Tokens, text_of
+from cogloom.models.base import Body
+from cogloom.util.values import as_text
+
+# What a chat template may add: marks around each message, and a default system prompt.
+_PER_MESSAGE, _PER_REQUEST = 8, 64
+_MOST_PER_ATTACHMENT = 50_000  # Servers count tiles and pages, and not the bytes.
+_FEW = 256
+_USUAL_WINDOWS = {2**power - less for power in range(11, 18) for less in (0, 1)}
+
+
+def size_of(body: Body) -> int:
+    return total(body["messages"]) + (tokens_in(as_text(body["tools"])) if "tools" in body else 0)
+
+
+def largest_prompt(body: Body) -> int:
+    """No token is shorter than a byte. Some servers also show the model its schema."""
+    messages = [m | {"content": text_of(m["content"])} if attachments_in(m) else m for m in body["messages"]]
+    text = "".join(as_text(value) for message in messages for value in message.values() if value)
+    text += as_text(body.get("response_format", "")) + (
+        json.dumps(body["tools"], ensure_ascii=False) if "tools" in body else ""
+    )
+    attachments = sum(len(attachments_in(message)) for message in body["messages"])
+    return len(text.encode()) + _PER_MESSAGE * len(messages) + _PER_REQUEST + _MOST_PER_ATTACHMENT * attachments
+
+
+def written(reply: Reply) -> int:
+    """The tokens that can be seen in it."""
+    return tokens_in(reply.text + "".join(call.name + call.arguments for call in reply.tool_calls))
+
+
+def estimated_usage(body: Body, reply: Reply, most_input: int, most_output: int) -> Tokens:
+    return Tokens(input=min(size_of(body), most_input), output=min(written(reply), most_output), estimated=True)
+
+
+def was_truncated(call: ModelCalled) -> bool:
+    """Some servers cut a long prompt and say nothing. Their count of its tokens gives them away."""
+    counted = call.reply and call.reply.tokens
+    if not counted or counted.estimated or counted.input < _FEW:
+        return False
+    text = " ".join(" ".join(text_of(message.get("content")) for message in call.request["messages"]).split())
+    ascii_part = text.encode("ascii", "ignore").decode()
+    # The estimate takes each other character for a token, and in some scripts a token has five.
+    likely = tokens_in(" ".join(ascii_part.split())) + (len(text) - len(ascii_part)) // 5
+    return counted.input < likely * (0.9 if counted.input in _USUAL_WINDOWS else 0.45)

@@ -1,0 +1,1 @@
+"""The `compact` node and its strategies. The default one, `checked`, is in `cogloom/compaction`."""

@@ -1,0 +1,52 @@
+"""The `lookup` setting: code sends a query to search tools, so that the model only has to read."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Annotated
+
+from pydantic import Field
+
+from cogloom.core.context import Context
+from cogloom.core.messages import ToolInfo
+from cogloom.core.node import Complaint
+from cogloom.core.tool_result import SHOWN, ToolResult
+from cogloom.core.workspace import Finding
+from cogloom.loop.old_recordings import recorded_query
+from cogloom.nodes.prompt_settings import PromptSettings
+from cogloom.util.concurrency import in_parallel
+from cogloom.util.errors import suggest
+from cogloom.util.frozen import OneOrMore
+from cogloom.util.values import shorten
+
+_ANSWER_LENGTH = 120
+
+
+class LookupSettings(PromptSettings):
+    lookup: Annotated[list[str], OneOrMore] = Field(
+        [], description="Tools that take a query. They are called by code, and the model reads their results."
+    )
+    max_result_characters: int = Field(SHOWN, ge=1, description="How much of one tool result the model sees.")
+
+    def complaints(self, tools: Mapping[str, ToolInfo | None], routes: Sequence[str]) -> Iterator[Complaint]:
+        for name in self.lookup:
+            if name not in tools:
+                yield ("lookup",), "unknown-tool", f'no tool "{name}". {suggest(name, tools)}'
+            elif (tool := tools[name]) and len(_query_parameters(tool)) != 1:
+                message = f'"{name}" must take one argument, the query. Fix its others under `with`.'
+                yield ("lookup",), "bad-value", message
+
+
+async def look_up(ctx: Context, settings: LookupSettings, question: str, known: Sequence[Finding]) -> list[ToolResult]:
+    # "Who directed the film?" finds nothing. The answers that it builds on say which film.
+    answers = [each.text for each in known if not each.problem and each.text.rstrip(".") not in question]
+    query = " ".join([question, *(shorten(answer, _ANSWER_LENGTH) for answer in dict.fromkeys(answers))])
+    query = recorded_query(ctx, question, query)
+    names, tools = settings.lookup, {tool.name: tool for tool in ctx.tools}
+
+    async def ask(name: str) -> ToolResult:
+        return await ctx.run_tool(name, {_query_parameters(tools[name])[0]: query}, settings.max_result_characters)
+
+    return await in_parallel(ask, [name for name in names if name in tools], len(names))  # Some may be withheld.
+
+
+def _query_parameters(tool: ToolInfo) -> list[str]:
+    return list(tool.parameters.get("required") or list(tool.parameters.get("properties", ()))[:1])

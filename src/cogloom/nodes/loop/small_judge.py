@@ -1,0 +1,107 @@
+"""How a small model judges: by questions of yes or no, since it is too lenient when it writes a whole verdict."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from cogloom.core.context import Context
+from cogloom.core.state import State
+from cogloom.core.verdict import Proposal, Recommendation
+from cogloom.core.workspace import Finding, Workspace
+from cogloom.loop.evidence import TOKENS, fair_length
+from cogloom.nodes.prompt_settings import PromptSettings
+from cogloom.util.concurrency import in_parallel
+from cogloom.util.values import both_ends, shorten
+
+_MOST_FINDINGS = 8
+MOST_CALLS = _MOST_FINDINGS + 2
+# A small model leans to "no", and is far too sure of itself. These are added to its log odds, and divide them.
+# They were fitted on the embedded model.
+_CALIBRATION = {"answer": (3, 3.5), "actions": (0.7, 0.7), "agreement": (0, 4), "completeness": (3, 3.5)}
+_SUREST = 0.97
+
+
+class _NeitherYesNorNo(Exception):
+    pass
+
+
+async def proposal(state: State, ctx: Context, work: Workspace, conversation: str) -> Proposal | None:
+    """None if these questions cannot settle it, as when a finding has no evidence to be held against."""
+    if len(work.new) > _MOST_FINDINGS or not all(each.log or each.evidence or each.problem for each in work.new):
+        return None
+    try:
+        return await _Checks(state, ctx, work, conversation).proposal()
+    except _NeitherYesNorNo:
+        return None
+
+
+@dataclass
+class _Checks:
+    state: State
+    ctx: Context
+    work: Workspace
+    conversation: str
+
+    async def proposal(self) -> Proposal:
+        work = self.work
+        numbered = {each.step or str(at): each for at, each in enumerate(work.new, len(work.earlier) + 1)}
+        chances = dict(zip(numbered, await in_parallel(self._support, work.new, _MOST_FINDINGS), strict=True))
+        doubted = [name for name, chance in chances.items() if chance < 0.5]
+        sound = [each for each in work.standing if not each.problem and each not in map(numbered.get, doubted)]
+        earlier = [each for each in sound if each in work.earlier]
+        notes = [_note(name, finding, name in doubted) for name, finding in numbered.items()]
+        contradictions, missing = list(work.contradictions), []
+        if not doubted and earlier and await self._chance("agreement", findings=sound) > 0.5:
+            contradictions = contradictions or [f"The findings disagree: {'; '.join(map(_brief, sound))}"]
+        elif not doubted:
+            contradictions = []
+        choice: Recommendation = "REPLAN" if doubted or contradictions else "CONTINUE" if work.untried else "TERMINATE"
+        if contradictions and work.contradictions and work.progress.replans:
+            choice = "ESCALATE"  # Looking again did not settle it.
+        is_whole_task = any(each.goal == work.task for each in sound)
+        if choice == "TERMINATE" and not is_whole_task and await self._chance("completeness", findings=sound) < 0.5:
+            missing = [work.task]
+            notes.append("The findings do not yet settle the task.")
+        return Proposal(
+            progress_assessment=" ".join(notes),
+            consistency_check=not contradictions,
+            contradictions=contradictions,
+            unsupported=[name for name in doubted if not numbered[name].failed],
+            missing=missing,
+            confidence=sum(chances.values()) / len(chances) if not doubted else min(chances.values()),
+            recommendation=choice,
+        )
+
+    async def _support(self, finding: Finding) -> float:
+        if finding.problem:
+            return 0
+        lines = [each.text for each in finding.evidence] if finding.is_read else finding.log
+        length = fair_length(lines, TOKENS["small"])
+        evidence = "\n".join(both_ends(line, length) for line in lines)
+        own = _Checks(self.state, self.ctx.branch(f"f{self.work.new.index(finding) + 1}"), self.work, self.conversation)
+        return await own._chance("answer" if finding.is_read else "actions", finding=finding, evidence=evidence)
+
+    async def _chance(self, check: str, **variables: Any) -> float:
+        messages = PromptSettings().messages(
+            self.ctx, f"check_{check}", self.state, conversation=self.conversation, **variables
+        )
+        chance = await self.ctx.chance(messages)
+        if chance is None:
+            raise _NeitherYesNorNo
+        chance = min(max(chance, 1e-6), 1 - 1e-6)
+        shift, temperature = _CALIBRATION[check]
+        log_odds = (math.log(chance / (1 - chance)) + shift) / temperature
+        return min(1 / (1 + math.exp(-log_odds)), _SUREST)
+
+
+def _brief(finding: Finding) -> str:
+    return f"{finding.goal} => {shorten(finding.text, 200)}"
+
+
+def _note(name: str, finding: Finding, is_doubted: bool) -> str:
+    if finding.problem:
+        return f"Step {name} gained nothing: {finding.problem}."
+    if is_doubted:
+        doubt = "its passages do not bear that out" if finding.is_read else "its calls do not do all that was asked"
+        return f'Step {name} says "{shorten(finding.text, 200)}", but {doubt}.'
+    return f'Step {name} says "{shorten(finding.text, 200)}", and its evidence bears that out.'

@@ -1,0 +1,99 @@
+"""`recall`: asks providers for context, side by side, and keeps what fits a budget."""
+
+from collections import ChainMap
+from itertools import zip_longest
+from typing import Annotated, Any
+
+from pydantic import Field, WithJsonSchema
+
+from cogloom.compaction.sizes import tokens_in
+from cogloom.core.events import Recalled
+from cogloom.core.inner_context import InnerContext
+from cogloom.core.limits import Positive, Seconds
+from cogloom.core.node import Settings, node
+from cogloom.core.plugin import Provider
+from cogloom.core.state import State, Update
+from cogloom.nodes.memory import memory_providers
+from cogloom.nodes.memory.registry import provider_named, usual_providers
+from cogloom.util.concurrency import in_parallel, invoke, time_limit
+from cogloom.util.errors import Unavailable, describe
+from cogloom.util.frozen import OneOrMore, parsed_by
+from cogloom.util.signatures import leading_arguments
+from cogloom.util.values import as_text, to_json
+
+Line = dict[str, Any]
+
+
+class RecallSettings(Settings):
+    providers: Annotated[
+        list[Annotated[Provider, parsed_by(provider_named), WithJsonSchema({"type": "string"})]],
+        OneOrMore,
+    ] = Field(default_factory=usual_providers)
+    budget: Positive = Field(800, description="Tokens, for all providers together.")
+    threshold: float = Field(0.2, ge=0, le=1, description="The least score of what is recalled from memory.")
+    timeout: Seconds = Field(120, description="For each provider.")
+
+
+@node(writes=["recalled", "lessons"], model_calls=0, traits=["recalls"])
+async def recall(state: State, ctx: InnerContext, settings: RecallSettings) -> Update:
+    providers = settings.providers
+    errors: dict[str, str] = {}
+
+    async def ask(provider: Provider) -> list[Line]:
+        seen = State(ChainMap({"threshold": settings.threshold}, state))  # type: ignore[arg-type]
+        arguments = (seen, ctx.branch(f"p{providers.index(provider) + 1}"))[: leading_arguments(provider.get)]
+        try:
+            async with time_limit(settings.timeout):
+                return _lines(to_json(await invoke(provider.get, *arguments), str))
+        except Exception as error:
+            if getattr(error, "code", None) == "embedder-changed" or isinstance(error, Unavailable):
+                raise
+            errors[provider.name] = to_json(describe(error))
+            return []
+
+    offered = await in_parallel(ask, providers, len(providers))
+    compacted = state.get("compacted", {})
+    room = compacted["room"] if compacted.get("run_id") == ctx.run_id else None
+    kept = _within(settings.budget if room is None else min(settings.budget, room), providers, offered)
+    sections = [(provider, _section(provider, lines)) for provider, lines in zip(providers, kept, strict=True) if lines]
+    ctx.journal.emit(
+        Recalled(
+            lines=[
+                {"provider": provider.name, "id": line.get("id"), "text": line["text"]}
+                for provider, lines in zip(providers, kept, strict=True)
+                for line in lines
+            ],
+            left_out=sum(map(len, offered)) - sum(map(len, kept)),
+            tokens=tokens_in("\n\n".join(text for _, text in sections)),
+            errors=errors,
+        )
+    )
+    return {
+        "recalled": "\n\n".join(text for provider, text in sections if provider is not memory_providers.lessons),
+        "lessons": "\n\n".join(text for provider, text in sections if provider is memory_providers.lessons),
+    }
+
+
+def _lines(given: Any) -> list[Line]:
+    entries = given if isinstance(given, list) else [given]
+    lines = [each if isinstance(each, dict) and "text" in each else {"text": each} for each in entries]
+    return [line | {"text": as_text(line["text"]).strip()} for line in lines if line["text"] not in (None, "")]
+
+
+def _within(budget: int, providers: list[Provider], offered: list[list[Line]]) -> list[list[Line]]:
+    """Each provider's best line, then each one's second best, and so on, so that none crowds out the others."""
+    kept: list[list[Line]] = [[] for _ in providers]
+    for rank in zip_longest(*offered):
+        for provider, lines, line in reversed(list(zip(providers, kept, rank, strict=True))):
+            if line is not None:
+                cost = tokens_in(f"- {line['text']}\n" if lines else f"{_section(provider, [line])}\n\n")
+                if cost <= budget:
+                    lines.append(line)
+                    budget -= cost
+    return kept
+
+
+def _section(provider: Provider, lines: list[Line]) -> str:
+    heading = provider.heading or provider.name.replace("_", " ").capitalize()
+    ordered = sorted(lines, key=lambda line: line["order"]) if all("order" in line for line in lines) else lines
+    return "\n".join([f"{heading}:", *(f"- {line['text']}" for line in ordered)])

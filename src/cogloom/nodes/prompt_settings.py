@@ -1,0 +1,137 @@
+"""The built-in prompts, which are data files, and the settings that override them."""
+
+from collections.abc import Mapping, Sequence
+from functools import cache
+from importlib import resources
+from typing import Any
+
+from pydantic import Field
+from ruamel.yaml import YAML
+
+from cogloom.core.attachments import Part, with_parts
+from cogloom.core.context import Context
+from cogloom.core.messages import Message, Profile, ToolInfo
+from cogloom.core.node import Settings
+from cogloom.core.prompt_match import GAP, Wording
+from cogloom.core.state import BUILT_IN_KEYS
+from cogloom.core.workspace import Finding, Step, Workspace
+from cogloom.loop.old_recordings import describe_prompt
+from cogloom.util.frozen import Frozen
+from cogloom.util.templates import Template, Text
+from cogloom.util.values import as_text
+
+_PROMPTS = resources.files("cogloom.nodes").joinpath("prompts")
+_IN_OUR_WORDS = ("conversation", "evidence", "replan", "results")
+_OF_WORK = ("plan", "findings", "standing", "earlier", "new", "untried", "contradictions")
+_OF_A_FINDING = {"step", "goal", "text", "sources", "evidence", "log", "failed"}
+
+
+class Example(Frozen):
+    user: str
+    assistant: Any
+
+
+class PromptSettings(Settings):
+    instructions: Text | None = Field(None, description="Added to the system prompt.")
+    system: Text | None = Field(None, description="Replaces the system prompt, and the examples that go with it.")
+    examples: list[Example] | None = Field(None, description="Replaces the examples.")
+    prompt: Text | None = Field(None, description="Replaces the prompt, and the examples that go with it.")
+
+    @property
+    def reads(self) -> list[str]:
+        return [] if self.prompt else ["input"]
+
+    @property
+    def is_standard(self) -> bool:
+        return self.examples is None and not (self.system or self.prompt)
+
+    def messages(
+        self,
+        ctx: Context,
+        default: str,
+        state: Mapping[str, Any],
+        *,
+        voice: str | None = None,
+        parts: Sequence[Part] = (),
+        facts: Sequence[str] = (),
+        **variables: Any,
+    ) -> list[Message]:
+        """What is the same in every call comes first, so that a server can reuse its work on it.
+
+        A character's `voice` takes the place of the built-in system prompt and examples. `parts` are attachments.
+        `facts` are what a recording of the same request must hold, however the built-in prompt was worded.
+        """
+        built_in, plain = _built_in(default, ctx.profile), _plain(variables)
+        usual = None if self.system else built_in.in_character if voice else built_in.system
+        own = [rendered(each, state, **variables).rstrip("\n") for each in (self.system, self.instructions) if each]
+        system = "\n\n".join(filter(None, [voice, usual.render(state, **plain).rstrip("\n") if usual else "", *own]))
+        examples: list[Message] = []
+        for example in (built_in.examples if self.is_standard and not voice else self.examples) or ():
+            examples.append({"role": "user", "content": example.user.rstrip("\n")})
+            examples.append({"role": "assistant", "content": as_text(example.assistant)})
+        if self.prompt:
+            prompt = rendered(self.prompt, state, **variables)
+        else:
+            prompt = fragment(default, ctx.profile, state, **variables)
+        gaps = {name: GAP for name in _IN_OUR_WORDS if variables.get(name)}
+        wording = Wording(
+            system="\n\n".join(filter(None, [voice, *own])),
+            has_built_in_system=usual is not None,
+            examples=None if self.examples is None else examples,
+            prompt=rendered(self.prompt, state, **variables | gaps) if self.prompt else None,
+            facts=[fact for fact in facts if fact],
+        )
+        describe_prompt(ctx, wording)
+        return [
+            {"role": "system", "content": system},
+            *examples,
+            with_parts({"role": "user", "content": prompt}, parts),
+        ]
+
+
+def fragment(name: str, profile: Profile, state: Mapping[str, Any], /, **variables: Any) -> str:
+    prompt = _built_in(name, profile).prompt
+    assert prompt is not None
+    return prompt.render(state, **_plain(variables)).rstrip("\n")
+
+
+def rendered(template: Template, state: Mapping[str, Any], **variables: Any) -> str:
+    """A graph's own template. There the graph's own state keys win, so that a new variable can break no graph."""
+    return template.render(
+        state, **_plain({k: v for k, v in variables.items() if k in BUILT_IN_KEYS or k not in state})
+    )
+
+
+def _plain(value: Any) -> Any:
+    """Templates are given JSON with the documented keys, and none of our objects."""
+    match value:
+        case Workspace():
+            return {key: _plain(getattr(value, key)) for key in _OF_WORK}
+        case Finding():
+            return value.model_dump(include=_OF_A_FINDING) | {"problem": value.problem}
+        case Step():
+            return value.model_dump()
+        case ToolInfo():
+            return {"name": value.name, "description": value.description, "parameters": value.signature}
+        case dict():
+            return {key: _plain(item) for key, item in value.items()}
+        case list() | tuple():
+            return [_plain(item) for item in value]
+    return value
+
+
+class _BuiltIn(PromptSettings):
+    in_character: Text | None = None
+
+
+@cache
+def _built_in(name: str, profile: Profile) -> _BuiltIn:
+    """A file under small/ has the keys that differ for a small model."""
+    differs = profile == "small" and _PROMPTS.joinpath(f"small/{name}.yaml").is_file()
+    general = data_file(name) if not differs or _PROMPTS.joinpath(f"{name}.yaml").is_file() else {}
+    return _BuiltIn.model_validate(general | (data_file(f"small/{name}") if differs else {}))
+
+
+@cache
+def data_file(name: str) -> Any:
+    return YAML(typ="safe", pure=True).load(_PROMPTS.joinpath(f"{name}.yaml").read_text(encoding="utf-8"))

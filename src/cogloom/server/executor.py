@@ -1,0 +1,198 @@
+"""Carries jobs out, in a server or on a worker. Any of them can be done again after a crash, and repeats nothing."""
+
+import asyncio
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+from cogloom.core.approvals import Said
+from cogloom.core.events import ENDED, Event, RunFinished, RunStarted
+from cogloom.core.run import Run
+from cogloom.engine.frame import Frame
+from cogloom.engine.models import prepare_models
+from cogloom.engine.options import Options
+from cogloom.engine.resources import RunResources
+from cogloom.engine.resume import resume
+from cogloom.engine.run import begin, carry_on
+from cogloom.evals.player import discard_memory
+from cogloom.evals.remote import play_job, version_of
+from cogloom.hooks.agents import running, start_agents
+from cogloom.models.factory import override
+from cogloom.spec.model_roles import Roles
+from cogloom.spec.program import Program
+from cogloom.stores.database import CASES, RUN_PATIENCE, Database, patience
+from cogloom.stores.jobs import Job, Jobs
+from cogloom.stores.leases import LeaseLost, fences
+from cogloom.stores.record import Record
+from cogloom.util.concurrency import invoke, on_shared_loop, setting
+from cogloom.util.errors import InputError, StoreError, Unavailable
+from cogloom.util.secrets import MASK
+from cogloom.util.values import as_text
+
+MOST_TAKEOVERS = 10
+_LOOK_SECONDS, _TIDYING_SECONDS = 0.25, 10
+
+
+@dataclass(frozen=True)
+class Unstored:
+    """What only the process that accepted a job has."""
+
+    tool_context: Mapping[str, Any] | None = None
+    listener: Callable[[Event], None] | None = None
+
+
+class JobExecutor:
+    """Use it on the shared loop."""
+
+    def __init__(self, database: Database, programs: Mapping[str, Program], options: Options) -> None:
+        self._programs, self._options = programs, options
+        self._jobs, self._record, self._keeper = Jobs(database), Record(database), RunResources()
+        self._at_work: dict[str, asyncio.Task[Any]] = {}
+        self._cancelled: set[str] = set()
+        self._looking: asyncio.Task[None] | None = None
+
+    async def open(self) -> None:
+        """Models are loaded, and agents' services and tasks started, before any work is taken."""
+        for program in self._programs.values():
+            version_of(program)  # Kept as it is now, whatever becomes of its files.
+            await prepare_models(program, self._options)
+            roles = Roles(override(self._options.model)).within(program)
+            await start_agents(self._keeper, program, roles, self._jobs.database.folder)
+        self._looking = asyncio.create_task(self._look_for_cancellations())
+
+    async def services_of(self, graph: str) -> list[dict[str, Any]]:
+        runtime = running(self._keeper, self._programs[graph])
+        return await runtime.services.health() if runtime else []
+
+    async def closed(self, seconds: float) -> None:
+        """From another loop, which keeps the deadline even if a store that is away is holding this one up."""
+        with suppress(TimeoutError):
+            await asyncio.wait_for(on_shared_loop(self._close(seconds)), seconds + _TIDYING_SECONDS)
+
+    async def _close(self, seconds: float) -> None:
+        """What has not ended by then is interrupted, and its job stays for the next process."""
+        if self._at_work:
+            await asyncio.wait(self._at_work.values(), timeout=seconds)
+        if left := list(self._at_work.values()):
+            for task in left:
+                task.cancel()
+            await asyncio.wait(left)
+        if self._looking:
+            self._looking.cancel()
+        await self._keeper.close()
+
+    async def _look_for_cancellations(self) -> None:
+        while True:
+            await asyncio.sleep(_LOOK_SECONDS)
+            with suppress(StoreError):
+                for id in await invoke(self._jobs.cancelled_among, list(self._at_work)) if self._at_work else ():
+                    if id in self._at_work and id not in self._cancelled:
+                        self._cancelled.add(id)
+                        self._at_work[id].cancel()
+
+    async def carry_out(self, id: str, ticket: str, unstored: Unstored | None = None) -> bool:
+        """False if another process has it, so that it should be tried again later."""
+        lease, task = self._jobs.lease(id), asyncio.current_task()
+        assert task
+        with setting(patience, RUN_PATIENCE), setting(fences, (lease,)):
+            if id in self._at_work or not lease.try_to_take():
+                return False
+            self._at_work[id] = task
+            try:
+                job = self._jobs.get(id)
+                if job is None or job.ticket != ticket or job.outcome:
+                    return True
+                return await self._attempt(job, unstored or Unstored())
+            finally:
+                del self._at_work[id]
+                self._cancelled.discard(id)
+                lease.release()
+
+    async def _attempt(self, job: Job, unstored: Unstored) -> bool:
+        try:
+            if job.takeovers >= MOST_TAKEOVERS:
+                raise InputError(f"It was cut short {MOST_TAKEOVERS} times. Find the cause, and resume it.", "gave-up")
+            if not job.is_cancelled:
+                await (self._play(job) if job.kind == "case" else self._run(job, unstored))
+        except asyncio.CancelledError:
+            if job.id not in self._cancelled:
+                raise
+            self._at_work[job.id].uncancel()
+        except InputError as error:
+            if error.code == "busy":
+                return False
+            self._jobs.change(job, outcome={"refusal": str(error), "code": error.code})
+            return True
+        except Exception as error:
+            self._count_takeover(job, not isinstance(error, Unavailable | LeaseLost))
+            raise
+        is_cancelled = job.is_cancelled or job.id in self._cancelled
+        if job.kind != "case" and is_cancelled:
+            end_as_cancelled(self._record, job)
+        elif job.kind != "case" or is_cancelled:  # A case's outcome stays until its eval has saved it.
+            self._jobs.remove(job)
+        return True
+
+    async def _play(self, job: Job) -> None:
+        self._count_takeover(job, self._record.has(f"{job.ticket}-1"))
+        outcome = await play_job(job, self._programs[job.graph], self._options.model)
+        if (folder := self._jobs.database.folder / CASES / job.ticket).exists():
+            await invoke(discard_memory, folder)
+        self._jobs.change(job, outcome=outcome)
+
+    async def _run(self, job: Job, unstored: Unstored) -> None:
+        resources = RunResources(self._keeper)
+        options = self._options.with_host(
+            resources=resources, listener=unstored.listener, streams=bool(unstored.listener)
+        )
+        try:
+            if frame := await self._opened(job, self._programs[job.graph], options, unstored.tool_context):
+                await carry_on(frame)
+        finally:
+            await resources.close()
+
+    def _count_takeover(self, job: Job, counts: bool) -> None:
+        if counts:
+            self._jobs.change(job, takeovers=job.takeovers + 1)
+
+    async def _opened(
+        self, job: Job, program: Program, options: Options, context: Mapping[str, Any] | None
+    ) -> Frame | None:
+        request, length = job.request, self._record.lengths([job.id]).get(job.id, 0)
+        has_begun = length > request.get("after", 0)
+        if context is None and not has_begun and MASK in as_text(context := request["tool_context"]):
+            raise InputError("The server stopped before it began, and its tool context had a secret. Ask again.")
+        options = replace(options, tool_context=context, unattended=request["unattended"])
+        if not length:
+            given = {key: request[key] for key in ("thread", "world", "earlier")}
+            return await begin(program, request["input"], replace(options, run_id=job.id, user=job.owner, **given))
+        if has_begun and getattr(self._record.events(job.id, length - 1)[-1], "status", "interrupted") != "interrupted":
+            return None
+        self._count_takeover(job, has_begun and not self._record.lease(job.id).is_held)
+        said, limits = (Said(), {}) if has_begun else (Said(**request["said"]), request["limits"])
+        opened = await resume(job.id, program, said, limits, replace(options, user=request.get("as_user")))
+        return opened if isinstance(opened, Frame) else None
+
+
+def end_as_cancelled(record: Record, job: Job) -> None:
+    if record.has(job.id):
+        cancel_in_record(record, job.id)
+        Jobs(record.database).remove(job)
+    else:
+        Jobs(record.database).change(job, outcome={"refusal": "It was cancelled before it began.", "code": "cancelled"})
+
+
+def cancel_in_record(record: Record, run_id: str) -> None:
+    """Ends for good a run that nobody is running."""
+    lease = record.lease(run_id)
+    lease.take()
+    try:
+        run = Run.of(record.events(run_id))
+        if isinstance(start := run.events[0], RunStarted) and run.status not in ENDED:
+            kept = run.model_dump(include={"answer", "output", "sources", "confidence", "unresolved"})
+            place = {"seq": len(run.events) + 1, "time": time.time(), "seconds": run.usage.seconds}
+            record.append(start, [(RunFinished(status="cancelled", reason="It was cancelled.", **kept, **place), {})])
+    finally:
+        lease.release()

@@ -1,0 +1,114 @@
+"""The routes that start, follow, resume and cancel runs."""
+
+import asyncio
+import json
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Header, Path, Query, Response
+from sse_starlette import EventSourceResponse
+
+from cogloom.core.events import Event
+from cogloom.server.auth import Caller
+from cogloom.server.executor import Unstored
+from cogloom.server.redaction import Withholder
+from cogloom.server.routes.shared import Calling, Served, Service
+from cogloom.server.schemas import RUN_ID, Name, Resume, RunView, Start
+from cogloom.util.errors import InputError, StoreError
+
+router = APIRouter(prefix="/v1/runs", tags=["runs"])
+RunId = Annotated[str, Path(pattern=RUN_ID)]
+Wait = Annotated[float, Query(ge=0, le=3600, description="Seconds to wait for the run to stop, before answering.")]
+Number = Annotated[int, Query(ge=0, lt=2**31)]
+_SETTLING_SECONDS = 10
+
+
+@router.post("", status_code=202, responses={200: {"model": RunView, "description": "The run id was there already."}})
+async def start_run(asked: Start, service: Served, caller: Calling, response: Response, wait: Wait = 0) -> RunView:
+    run_id, is_new = await service.start(caller, asked)
+    response.status_code, response.headers["Location"] = 202 if is_new else 200, f"/v1/runs/{run_id}"
+    return await service.view(caller, run_id, wait)
+
+
+@router.get("")
+def list_runs(
+    service: Served, caller: Calling, user: Name | None = None, limit: Annotated[int, Query(ge=1, le=1000)] = 50
+) -> dict[str, Any]:
+    """Those that have begun, newest first."""
+    return {"runs": service.jobs.listed(caller, user, limit)}
+
+
+@router.get("/{run_id}")
+async def get_run(run_id: RunId, service: Served, caller: Calling, wait: Wait = 0) -> RunView:
+    if (view := await service.view(caller, run_id)).status not in ("queued", "running") or not wait:
+        return view
+    service.require_room(for_work=False)
+    return await service.view(caller, run_id, wait)
+
+
+@router.post("/{run_id}/resume")
+async def resume_run(run_id: RunId, asked: Resume, service: Served, caller: Calling, wait: Wait = 0) -> RunView:
+    """Giving the same decision again, by its id, is harmless."""
+    service.require_room(for_work=True)
+    if job := await asyncio.to_thread(service.jobs.resume, caller, run_id, asked):
+        service.dispatcher.dispatch(job.id, job.ticket, job.graph, Unstored(asked.tool_context))
+        await service.watcher.until(run_id, past=job.request["after"], seconds=_SETTLING_SECONDS)
+        # Only whoever has the tools can tell whether an edit fits.
+        if (now := await asyncio.to_thread(service.jobs.jobs.get, run_id)) and now.ticket == job.ticket and now.outcome:
+            await asyncio.to_thread(service.jobs.jobs.remove, job)
+            raise InputError(now.outcome["refusal"], now.outcome["code"])
+    return await service.view(caller, run_id, wait)
+
+
+@router.post("/{run_id}/cancel")
+async def cancel_run(run_id: RunId, service: Served, caller: Calling) -> RunView:
+    """It ends for good. A run that has completed stays as it is."""
+    await asyncio.to_thread(service.jobs.cancel, caller, run_id)
+    if await service.watcher.until(run_id, seconds=_SETTLING_SECONDS):
+        await asyncio.to_thread(service.jobs.cancel, caller, run_id)  # It may have paused before it was told.
+    return await service.view(caller, run_id)
+
+
+@router.get(
+    "/{run_id}/events", response_class=EventSourceResponse, responses={200: {"content": {"text/event-stream": {}}}}
+)
+async def stream_events(
+    run_id: RunId,
+    service: Served,
+    caller: Calling,
+    after: Number = 0,
+    last_event_id: Annotated[int | None, Header(ge=0, lt=2**31)] = None,
+) -> EventSourceResponse:
+    """The run's events, each with its number as its id. The last is `end`, with the run as it then stands."""
+    await service.view(caller, run_id)
+    service.require_room(for_work=False)
+    return EventSourceResponse(_events(service, caller, run_id, after if last_event_id is None else last_event_id))
+
+
+async def _events(service: Service, caller: Caller, run_id: str, after: int) -> AsyncIterator[dict[str, str]]:
+    has_missed = caller.user and after
+    withholder = Withholder(await asyncio.to_thread(service.jobs.record.events, run_id, 1) if has_missed else ())
+    while True:
+        if (progress := await service.watcher.until(run_id, past=after)) is None:
+            return  # The server is stopping, and the client can pick up at another.
+        with suppress(StoreError):  # The stream waits for it, as the run does.
+            view = None if progress.is_open else await service.view(caller, run_id)
+            for event in await asyncio.to_thread(service.jobs.record.events, run_id, after) if progress.events else ():
+                after = event.seq
+                yield {"id": str(event.seq), "event": event.type, "data": _shown(event, caller, withholder)}
+            if view and view.status not in ("queued", "running"):
+                yield {"event": "end", "data": view.model_dump_json()}
+                return
+            if progress.is_open:
+                continue
+        await asyncio.sleep(0.2)
+
+
+def _shown(event: Event, caller: Caller, withholder: Withholder) -> str:
+    """A graph's files are nobody's to read here. Its prompts, and the texts of errors, are not a user's."""
+    if not caller.user:
+        return event.model_dump_json(exclude={"origin", "sketch"})
+    withholder.learn(event)
+    withheld = {"origin", "sketch", "request", "error", "errors", "reason", "text"}
+    return json.dumps(withholder.applied_to(event.model_dump(mode="json", exclude=withheld)))

@@ -1,0 +1,63 @@
+"""What the routes share: the job service, the dispatcher, and waiting for runs."""
+
+import asyncio
+from collections.abc import Callable, Mapping, Sequence
+from typing import Annotated, Any
+
+from fastapi import Depends, Request
+from fastapi.security import HTTPBearer
+
+from cogloom.core.events import Event
+from cogloom.engine.options import Options
+from cogloom.server.auth import Caller
+from cogloom.server.dispatcher import Dispatcher
+from cogloom.server.executor import Unstored
+from cogloom.server.job_service import JobService
+from cogloom.server.schemas import Refusal, RunView, Start
+from cogloom.spec.program import Program
+from cogloom.stores.database import Database
+from cogloom.stores.notifier import Watcher
+
+_WATCHERS_A_RUN = 4
+
+
+class Service:
+    def __init__(self, database: Database, programs: Mapping[str, Program], options: Options, most_runs: int) -> None:
+        self.dispatcher, self.watcher = Dispatcher(database, programs, options), Watcher(database)
+        self.jobs = JobService(database, programs, most_runs, self.dispatcher.is_local)
+
+    def require_room(self, *, for_work: bool) -> None:
+        if for_work and self.dispatcher.is_draining:
+            raise Refusal(503, "draining", "The server is stopping. Try again soon, or at another.")
+        if len(self.watcher) >= max(_WATCHERS_A_RUN * self.jobs.most_runs, 64):
+            raise Refusal(429, "overloaded", "Too many requests are waiting on runs. Try again soon.")
+
+    async def start(
+        self, caller: Caller, asked: Start, earlier: Sequence[Any] = (), listener: Callable[[Event], None] | None = None
+    ) -> tuple[str, bool]:
+        """The run's id, and whether it is new."""
+        self.require_room(for_work=True)
+        run_id, job = await asyncio.to_thread(self.jobs.start, caller, asked, earlier)
+        if job:
+            self.dispatcher.dispatch(job.id, job.ticket, job.graph, Unstored(asked.tool_context, listener))
+        return run_id, job is not None
+
+    async def view(self, caller: Caller, run_id: str, wait: float | None = 0) -> RunView:
+        """Once it has stopped, or else after so many seconds."""
+        if wait != 0:
+            await self.watcher.until(run_id, seconds=wait)
+        return await asyncio.to_thread(self.jobs.view, caller, run_id)
+
+
+async def _service(request: Request) -> Service:
+    service: Service = request.app.state.service
+    return service
+
+
+async def _caller(request: Request, _: Annotated[Any, Depends(HTTPBearer(auto_error=False))]) -> Caller:
+    caller: Caller = request.state.caller
+    return caller
+
+
+Served = Annotated[Service, Depends(_service)]
+Calling = Annotated[Caller, Depends(_caller)]

@@ -1,0 +1,91 @@
+"""The bodies of the HTTP API."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from cogloom.core.approvals import Pending
+from cogloom.core.events import ForkOf, Status
+from cogloom.core.run import Usage
+from cogloom.core.verdict import Verdict
+from cogloom.core.workspace import Finding
+
+RUN_ID = r"^[A-Za-z0-9_][A-Za-z0-9_.:-]{0,127}$"
+Name = Annotated[str, Field(min_length=1, max_length=256)]
+
+
+class Refusal(Exception):
+    def __init__(self, status: int, code: str, message: str) -> None:
+        super().__init__(message)
+        self.status, self.code = status, code
+
+
+class _Body(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+
+class Start(_Body):
+    graph: Name | None = Field(None, description="It can be left out if one graph is served.")
+    input: str | dict[str, Any] = Field("", description="Text, or state keys.")
+    run_id: str | None = Field(None, pattern=RUN_ID, description="Giving the same one again starts nothing.")
+    user: Name | None = None
+    thread: Name | None = None
+    world: Name | None = None
+    tool_context: dict[str, Any] | None = None
+    unattended: bool = False
+
+
+class Resume(_Body):
+    answer: str | dict[str, str] | None = None
+    give_up: bool = False
+    approve: list[str] = []
+    reject: list[str] | dict[str, str] = []
+    edit: dict[str, dict[str, Any]] = {}
+    limits: dict[str, float] = {}
+    tool_context: dict[str, Any] | None = None
+    unattended: bool = False
+
+
+class RunView(BaseModel):
+    run_id: str
+    graph: str
+    user: str
+    status: Status | Literal["queued"]
+    thread: str | None = None
+    answer: str | None = None
+    sources: list[str] = []
+    output: Any = None
+    confidence: float | None = None
+    unresolved: list[str] = []
+    reason: str | None = None
+    path: list[str] = []
+    verdicts: list[Verdict] = []
+    findings: list[Finding] = []
+    pending: list[Pending] = []
+    fork_of: ForkOf | None = None
+    usage: Usage | None = None
+
+
+class ChatMessage(BaseModel):
+    role: Literal["system", "developer", "user", "assistant", "tool"]
+    content: str | list[dict[str, Any]] | None = None
+
+
+class Chat(BaseModel):
+    """Other fields, such as `temperature` and `tools`, are accepted and ignored: the graph decides those."""
+
+    model: str
+    messages: list[ChatMessage] = Field(min_length=1)
+    stream: bool | None = False
+    stream_options: dict[str, Any] | None = None
+    user: Name | None = None
+    n: Literal[1] | None = 1
+
+
+class ErrorDetail(BaseModel):
+    code: str
+    message: str
+
+
+class Error(BaseModel):
+    error: ErrorDetail

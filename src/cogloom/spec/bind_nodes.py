@@ -1,0 +1,187 @@
+"""Joins each declared node to its function or subgraph, and checks the two against each other."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, TypeAdapter, ValidationError
+
+from cogloom.core.messages import ToolInfo
+from cogloom.core.node import Node, Settings
+from cogloom.core.state import BUILT_IN_KEYS, UNSET, Key
+from cogloom.nodes import BUILT_IN
+from cogloom.spec.program import BoundNode, Program, Read
+from cogloom.spec.schema import NodeSpec
+from cogloom.spec.source import At, Source
+from cogloom.spec.validation import explain, parse
+from cogloom.util.errors import InputError, closest, suggest
+from cogloom.util.imports import load_object
+from cogloom.util.signatures import arguments_of, model_of, parameters_of
+from cogloom.util.templates import TemplatedData, templates_in
+
+GRAPH_SUFFIXES = (".yaml", ".yml", ".json")
+# What a subgraph hands back besides its output and the keys that it shares with its parent.
+HANDED_BACK = ("answer", "sources", "unresolved", "confidence", "messages", "escalation")
+
+
+def built_in(name: str) -> Node:
+    found: Node = load_object(f"cogloom.nodes.{BUILT_IN[name]}:{name}", Path())
+    return found
+
+
+def _probe(use: Any) -> Any:
+    from cogloom.nodes import probes
+
+    if not isinstance(use, str) or ":" in use:
+        return use
+    if use not in probes.BUILT_IN:
+        raise InputError(f'no built-in probe "{use}". {suggest(use, probes.BUILT_IN)}', "unknown-use")
+    return getattr(probes, use)
+
+
+def settings_type(node: Node) -> tuple[int, str | None, type[BaseModel]]:
+    """How many of `state` and `ctx` it takes, the parameter that gets all of `with` if one does, and its type."""
+    parameters = parameters_of(node.function)
+    takes = min(2, sum(parameter.kind != inspect.Parameter.KEYWORD_ONLY for parameter in parameters))
+    rest = parameters[takes:]
+    if len(rest) == 1 and inspect.isclass(rest[0].annotation) and issubclass(rest[0].annotation, Settings):
+        return takes, rest[0].name, rest[0].annotation
+    return takes, None, model_of(rest)
+
+
+@dataclass(frozen=True)
+class NodeBinder:
+    source: Source
+    keys: dict[str, Key]
+    tools: Mapping[str, ToolInfo | None]
+    load_subgraph: Callable[[Any], Program | None]
+
+    def bind(self, name: str, spec: NodeSpec) -> BoundNode | None:
+        """None if too much is wrong to say what the node reads and writes."""
+        at = ("nodes", name)
+        for index, tool in enumerate(spec.tools or ()):
+            if tool not in self.tools:
+                self.source.report(
+                    (*at, "tools", index), "unknown-tool", f'no tool "{tool}". {suggest(tool, self.tools)}'
+                )
+        try:
+            body = self._body(_probe(spec.use) if spec.probe else spec.use)
+            if isinstance(body, Node):
+                return self._function(name, spec, body)
+            return self._subgraph(name, spec, body) if body else None
+        except InputError as error:
+            self.source.report((*at, "use"), error.code, str(error))
+            return None
+
+    def _body(self, use: Any) -> Node | Program | None:
+        found = use
+        if use is None:
+            raise InputError(f'"use" is missing. Name one of {", ".join(BUILT_IN)}, or file.py:name.', "missing-key")
+        if isinstance(use, str) and not use.lower().endswith(GRAPH_SUFFIXES):
+            if use in BUILT_IN:
+                return built_in(use)
+            if ":" not in use:
+                fix = suggest(use, BUILT_IN, f"Choose from {', '.join(BUILT_IN)}, or write file.py:name.")
+                raise InputError(f'no built-in node "{use}". {fix}', "unknown-use")
+            found = load_object(use, self.source.folder)
+        if isinstance(found, Node):
+            return found
+        if isinstance(found, str | Path) or hasattr(found, "_program"):
+            return self.load_subgraph(found)
+        name = use if isinstance(use, str) else getattr(use, "__name__", repr(use))
+        raise InputError(f"{name} is not a node. Put @node(reads=[...], writes=[...]) above it.", "unknown-use")
+
+    def _function(self, name: str, spec: NodeSpec, node: Node) -> BoundNode | None:
+        at = ("nodes", name)
+        routes = self._routes(name, spec, list(spec.routes or ["NAME"]) if node.routes == "any" else list(node.routes))
+        takes, parameter, kind = settings_type(node)
+        settings = parse(kind, spec.settings, (*at, "with"), self.source)
+        if settings is None:
+            return None
+        reads = _template_reads(settings, (*at, "with"), getattr(settings, "variables", ()))
+        if isinstance(settings, Settings):
+            tools = {
+                tool: info
+                for tool, info in self.tools.items()
+                if spec.tools is None or {tool, tool.partition("__")[0]} & set(spec.tools)
+            }
+            for keys, code, message in settings.complaints(tools, list(routes)):
+                self.source.report((*at, "with", *keys), code, message)
+
+        def declared(value: Any) -> Any:
+            return value(settings) if callable(value) else value
+
+        return BoundNode(
+            spec=spec,
+            body=node,
+            arguments={parameter: settings} if parameter else arguments_of(settings),
+            takes=takes,
+            reads=reads + [Read(key, at) for key in declared(node.reads)],
+            writes=list(declared(node.writes)),
+            routes=routes,
+            model_calls=declared(node.model_calls) if takes == 2 else 0,
+        )
+
+    def _subgraph(self, name: str, spec: NodeSpec, child: Program) -> BoundNode:
+        at = ("nodes", name)
+        arguments = {}
+        for key, value in spec.settings.items():
+            if key not in child.keys:
+                message = f'the subgraph has no state key "{key}". {suggest(key, child.keys)}'
+                self.source.report((*at, "with", key), "unknown-key", message)
+            try:
+                arguments[key] = TypeAdapter(TemplatedData).validate_python(value)
+            except ValidationError as error:
+                explain(BaseModel, error.errors()[0], (*at, "with"), (key,), self.source)
+        needed = [key for key in child.spec.inputs if key not in arguments and child.keys[key].default is UNSET]
+        shared = [key for key in child.writes if key in HANDED_BACK or (key in self.keys and key not in BUILT_IN_KEYS)]
+        writes = [child.output] if spec.each else sorted({*shared, *([child.spec.output] if child.spec.output else [])})
+        reads = _template_reads(arguments, (*at, "with"), ()) + [Read(key, at) for key in needed]
+        return BoundNode(spec, child, arguments, 0, reads, writes, self._routes(name, spec, []), None)
+
+    def _routes(self, name: str, spec: NodeSpec, offered: list[str]) -> dict[str, str]:
+        """The targets by the routes' own spelling, which the graph may give in any case."""
+        at: At = ("nodes", name, "routes")
+        spelling = {route.casefold(): route for route in offered}
+        written = spec.routes or {}
+        routes = {r if r in offered else spelling.get(r.casefold(), r): target for r, target in written.items()}
+        if offered and spec.each:
+            self.source.report(
+                (*at[:2], "each"),
+                "bad-each",
+                f'"{name}" picks a route, which many items cannot share. Put it in a subgraph.',
+            )
+        elif written and not offered:
+            self.source.report(
+                at, "unknown-route", f'"{name}" offers no routes. Use `next`, or declare them in @node(routes=[...]).'
+            )
+        elif offered and not written and spec.next is not None:
+            example = ", ".join(f"{route}: ..." for route in offered)
+            self.source.report(
+                (*at[:2], "next"),
+                "missing-route",
+                f'"{name}" picks a route. Replace `next` with routes: {{{example}}}.',
+            )
+        elif written:
+            unknown = [route for route in routes if route not in offered]
+            for route in unknown:
+                self.source.report(
+                    (*at, route), "unknown-route", f'"{name}" has no route "{route}". {suggest(route, offered)}'
+                )
+            for route in offered:
+                if route not in routes and not closest(route, unknown) and not self.source.is_faulty(*at, route):
+                    self.source.report(
+                        at, "missing-route", f'"{name}" can decide "{route}", which has no route. Add `{route}: NODE`.'
+                    )
+        return routes
+
+
+def _template_reads(settings: Any, at: At, provided: tuple[str, ...]) -> list[Read]:
+    return [
+        Read(variable, at + keys, is_required=variable in template.required, is_in_template=True)
+        for keys, template in templates_in(settings)
+        for variable in sorted(template.variables)
+        if variable not in provided
+    ]

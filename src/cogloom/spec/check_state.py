@@ -1,0 +1,80 @@
+"""Checks that every key a node reads or writes exists, and that something has written what is read."""
+
+from collections.abc import Iterator
+
+from cogloom.core.state import BUILT_IN_KEYS, UNSET
+from cogloom.spec.bind_state import unknown_key
+from cogloom.spec.check_edges import Outline, predecessors, reachable
+from cogloom.spec.program import BoundNode, Program, Read
+from cogloom.spec.schema import END, Each
+from cogloom.spec.source import At, Source
+from cogloom.util.errors import suggest
+
+
+def check_dataflow(program: Program, outline: Outline, source: Source) -> None:
+    keys = program.keys
+    given = {name for name, key in keys.items() if key.default is not UNSET or key.scope == "thread"}
+    given |= set(program.spec.inputs)
+    # A node that could not be bound, or an edge that leads astray, might have written anything.
+    can_trace = outline.is_sound and len(program.nodes) == len(outline.spec.nodes)
+    for name, node in program.nodes.items():
+        at, each = ("nodes", name), node.spec.each
+        place = (*at, "each", "into") if each else (*at, "with", "into") if "into" in node.spec.settings else at
+        for key in node.state_writes:
+            if key not in keys:
+                source.report(place, "unknown-state-key", unknown_key(f'"{name}" writes', key, keys))
+        if each:
+            _check_lists(each, (*at, "each"), program, source)
+        for read in _reads(name, node):
+            if read.key not in keys and read.is_in_template:
+                fix = suggest(read.key, [*keys, *([each.name] if each else [])], "Declare it under `state`.")
+                source.report(
+                    read.at, "undefined-variable", f'the template uses "{read.key}", which is not defined. {fix}'
+                )
+            elif read.key not in keys:
+                source.report(read.at, "unknown-state-key", unknown_key(f'"{name}" reads', read.key, keys))
+            elif (
+                can_trace
+                and read.is_required
+                and read.key not in given
+                and _is_unwritten(read.key, name, program, outline)
+            ):
+                fix = "Put a node that writes it first" + (
+                    ", give it a default, or list it in `inputs`." if read.key in program.spec.state else "."
+                )
+                source.report(
+                    read.at, "read-before-write", f'"{name}" reads "{read.key}" before any path writes it. {fix}'
+                )
+    output = program.spec.output
+    if can_trace and output in keys and output not in given and _is_unwritten(str(output), END, program, outline):
+        source.report(("output",), "read-before-write", f'no path writes the output, "{output}". Add a node that does.')
+
+
+def _check_lists(each: Each, at: At, program: Program, source: Source) -> None:
+    for word, name in (("in", each.source), ("into", each.into)):
+        if name in program.keys and not program.keys[name].schema.may_be_list:
+            source.report((*at, word), "bad-each", f'"{name}" is not a list. Name a key of type array.')
+    into = program.keys.get(each.into)
+    is_strict = into and (into.scope == "thread" or each.into in BUILT_IN_KEYS.keys() - {"result"})
+    if is_strict and not source.is_faulty(*at, "into"):
+        message = f'"{each.into}" cannot hold the entries of failed items. Declare a key of your own for this run.'
+        source.report((*at, "into"), "bad-each", message)
+
+
+def _reads(name: str, node: BoundNode) -> Iterator[Read]:
+    if each := node.spec.each:
+        yield Read(each.source, ("nodes", name, "each", "in"))
+    yield from (read for read in node.reads if not (each and read.key == each.name))
+
+
+def _is_unwritten(key: str, reader: str, program: Program, outline: Outline) -> bool:
+    """Whether `reader` is reached, and on its first visit no path can have written `key`."""
+    successors: dict[str, list[str]] = outline.successors | {reader: []}
+    before = reachable([program.start], successors)
+    if reader not in before:
+        return False
+    for name in (before & reachable([reader], predecessors(successors))) - {reader}:
+        node = program.nodes[name]
+        if key in node.state_writes or (key == "error" and node.spec.on_error):
+            return False
+    return True

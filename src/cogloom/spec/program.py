@@ -1,0 +1,161 @@
+"""A graph with every name resolved: what is checked, bounded and run."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from cogloom.agents.character import Character
+from cogloom.core.node import Node, Settings, Trait
+from cogloom.core.plugin import Plugin
+from cogloom.core.state import BUILT_IN_KEYS, PASSED_TO_SUBGRAPHS, PASSED_WITHIN_AN_AGENT, Key
+from cogloom.models.spec import ModelSpec
+from cogloom.spec.character_file import Reading
+from cogloom.spec.schema import GraphSpec, NodeSpec
+from cogloom.spec.sketch import Sketch, sketch_of_nodes
+from cogloom.spec.source import At, Source
+from cogloom.tools.base import Tool
+from cogloom.util.errors import Problem
+from cogloom.util.origin import Origin
+from cogloom.util.values import digest
+
+if TYPE_CHECKING:
+    from cogloom.agents.runtime import Runtime
+
+
+@dataclass(frozen=True)
+class Read:
+    key: str
+    at: At
+    is_required: bool = True
+    is_in_template: bool = False
+
+
+@dataclass(frozen=True)
+class BoundNode:
+    spec: NodeSpec
+    body: Node | Program
+    arguments: dict[str, Any]  # A function's keyword arguments, or a subgraph's inputs.
+    takes: int  # How many of `state` and `ctx` the function takes.
+    reads: list[Read]
+    writes: list[str]  # Under `each`, what it writes for one item.
+    routes: dict[str, str]
+    model_calls: int | None  # The most in one visit, or for one item. None if it is not known.
+
+    @property
+    def checks(self) -> int:
+        return sum(each.checks for each in self.arguments.values() if isinstance(each, Settings))
+
+    def most_calls(self, *, is_small: bool) -> int | None:
+        return self.model_calls and self.model_calls + self.checks * is_small
+
+    @property
+    def state_writes(self) -> list[str]:
+        return [self.spec.each.into] if self.spec.each else self.writes
+
+    @property
+    def traits(self) -> Sequence[Trait]:
+        return self.body.traits if isinstance(self.body, Node) and not self.spec.each else ()
+
+    @property
+    def is_metered(self) -> bool:
+        """Whether its visits, calls and time count against the run's limits."""
+        return self.spec.probe is None
+
+
+@dataclass(frozen=True, eq=False)
+class Program:
+    name: str
+    spec: GraphSpec
+    keys: dict[str, Key]
+    nodes: dict[str, BoundNode]
+    tools: dict[str, Tool]
+    models: Mapping[str, ModelSpec | Problem]  # By role, and by name where a node names one directly.
+    secrets: list[str]
+    folder: Path
+    source: Source  # As it was declared, for building it again around another character.
+    reading: Reading | None = None
+    plugins: Sequence[Plugin] = ()
+    model_warnings: Sequence[Problem] = ()
+    runtime: Runtime | None = None  # The Agent that it belongs to.
+    override: ModelSpec | None = None  # That Agent's model.
+    whole: Program | None = None  # The graph that this is a part of, and whose agent it shares.
+    origin: Origin | None = None
+    cache: dict[Any, Any] = field(default_factory=dict)  # Opened models, and the compiled graph.
+
+    @property
+    def start(self) -> str:
+        return str(self.spec.start)
+
+    @property
+    def output(self) -> str:
+        return self.spec.output or "answer"
+
+    @cached_property
+    def writes(self) -> set[str]:
+        return {key for node in self.nodes.values() for key in node.state_writes}
+
+    @property
+    def character(self) -> Character | None:
+        return self.reading.character if self.reading else None
+
+    @property
+    def is_agent(self) -> bool:
+        return bool(self.reading or self.plugins)
+
+    @property
+    def latest(self) -> Program:
+        """An Agent's graph is built again when the agent is updated."""
+        return self if self.whole else getattr(self.runtime, "_program", self)
+
+    @property
+    def warnings(self) -> list[Problem]:
+        below = [problem for child in self.subgraphs for problem in child.warnings]
+        return list(dict.fromkeys([*(self.reading.warnings if self.reading else ()), *self.model_warnings, *below]))
+
+    def walk(self) -> Iterator[Program]:
+        """Itself and its subgraphs, at any depth."""
+        yield self
+        for child in self.subgraphs:
+            yield from child.walk()
+
+    @cached_property
+    def traits(self) -> set[Trait]:
+        """Those of its nodes, at any depth."""
+        return {trait for each in self.walk() for node in each.nodes.values() for trait in node.traits}
+
+    @cached_property
+    def inherited_keys(self) -> set[str]:
+        """Those that it takes from a parent graph."""
+        built_in = PASSED_TO_SUBGRAPHS if self.character else PASSED_TO_SUBGRAPHS | PASSED_WITHIN_AN_AGENT
+        return {*built_in, *self.spec.inputs, *(self.keys.keys() - BUILT_IN_KEYS.keys())}
+
+    @property
+    def subgraphs(self) -> list[Program]:
+        return [node.body for node in self.nodes.values() if isinstance(node.body, Program)]
+
+    @cached_property
+    def shape(self) -> str:
+        """The same for two graphs that have the same nodes and edges."""
+        ways = {name: (node.spec.edges, getattr(node.body, "shape", None)) for name, node in self.nodes.items()}
+        return digest(self.start, ways)
+
+    @cached_property
+    def sketch(self) -> Sketch:
+        inner = {name: node.body.sketch for name, node in self.nodes.items() if isinstance(node.body, Program)}
+        return sketch_of_nodes(self.name, self.start, {name: node.spec for name, node in self.nodes.items()}, inner)
+
+    @cached_property
+    def sketch_text(self) -> str:
+        """As one string, which the record stores once for all of the graph's runs."""
+        return self.sketch.model_dump_json()
+
+    def holding(self, path: str) -> Program:
+        """The graph or subgraph that the node at a path such as "outer/inner" is in."""
+        for name, node in self.nodes.items():
+            if isinstance(node.body, Program) and path not in self.nodes and path.startswith(f"{name}/"):
+                return node.body.holding(path.removeprefix(f"{name}/"))
+        return self

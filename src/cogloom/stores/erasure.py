@@ -1,0 +1,126 @@
+"""Removes a user's rows from every table, or single items from memory."""
+
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+
+from sqlalchemy import ColumnElement, Connection, delete, false, func, select, update
+
+from cogloom.core.events import ENDED
+from cogloom.core.items import Item, Scope
+from cogloom.stores import tables
+from cogloom.stores.database import Database
+from cogloom.stores.memories import new_token
+from cogloom.stores.retention import sweep_texts
+from cogloom.stores.tables import assessments, events, memories, messages, partitions, relationships, runs
+from cogloom.util.errors import InputError
+
+_MOST_LEASES = 200  # Each is an open file.
+
+
+def forget_user(database: Database, user: str) -> dict[str, int]:
+    """How many rows left each table."""
+    with _kept_from_resuming(database, user) as held, database.writing(turn="alone") as connection:
+        touched = set(connection.scalars(select(memories.c.shelf).filter_by(owner=user).distinct()))
+        quoting, reflecting = _in_shared_worlds(connection, user)
+        doomed = (runs.c.owner == user) | quoting
+        rows = connection.execute(select(runs.c.run_id, runs.c.owner, runs.c.status).where(doomed)).all()
+        for row in rows:
+            if row.status not in ENDED and row.run_id not in held and database.lease(row.run_id).is_held:
+                raise _going_on(row.run_id)
+        connection.execute(delete(events).where(events.c.run_id.in_(select(runs.c.run_id).where(doomed))))
+        _leave_worlds(connection, user, touched, reflecting)
+        rooms = connection.scalars(select(messages.c.room).filter_by(owner=user).distinct()).all()
+        names = [user, *connection.scalars(select(memories.c.speaker).filter_by(owner=user, role="user").distinct())]
+        involved = relationships.c.source.in_(names) | relationships.c.target.in_(names)
+        besides = {
+            runs: quoting,
+            messages: messages.c.room.in_(rooms) & messages.c.replaces.is_not(None),  # Others' compactions quote them.
+            relationships: involved & relationships.c.shelf.in_(touched),
+        }
+        counts = {
+            table.name: connection.execute(
+                delete(table).where((table.c.owner == user) | besides.get(table, false()))
+            ).rowcount
+            for table in tables.metadata.sorted_tables
+            if "owner" in table.c
+        }
+        for other in {row.owner for row in rows} - {user}:
+            sweep_texts(connection, other)
+        _outdate(connection, touched)
+        connection.execute(update(tables.store_format).values(erasures=tables.store_format.c.erasures + 1))
+        connection.execute(delete(partitions).filter_by(name=Scope(user).partition))
+    return counts
+
+
+@contextmanager
+def _kept_from_resuming(database: Database, user: str) -> Iterator[set[str]]:
+    """Holds the leases of the user's newest unended runs, since a resume would write their words back."""
+    query = select(runs.c.run_id).filter_by(owner=user).where(runs.c.status.not_in(ENDED))
+    with database.reading() as connection:
+        ids = set(connection.scalars(query.order_by(runs.c.updated.desc()).limit(_MOST_LEASES)))
+    with ExitStack() as stack:
+        for lease in map(database.lease, ids):
+            if not lease.try_to_take(0.2):
+                raise _going_on(lease.name)
+            stack.callback(lease.release)
+        yield ids
+
+
+def _going_on(run_id: str) -> InputError:
+    return InputError(f'The run "{run_id}" is going on. Let it end, or stop it. Nothing was erased.')
+
+
+def _leave_worlds(connection: Connection, user: str, touched: set[str], reflecting: ColumnElement[bool]) -> None:
+    """What the others there depend on stays: assessors' cursors, their own relationships, and their own facts."""
+    connection.execute(update(assessments).where(reflecting, assessments.c.error.is_(None)).values(result="null"))
+    connection.execute(delete(assessments).where(reflecting, assessments.c.error.is_not(None)))
+    worlds = touched - {Scope(user).partition}
+    for table in (assessments, relationships):
+        connection.execute(update(table).filter_by(owner=user).where(table.c.shelf.in_(worlds)).values(owner=""))
+    for partition in worlds:
+        theirs = select(memories.c.id, memories.c.superseded_by).filter_by(shelf=partition, owner=user)
+        for (id,) in connection.execute(theirs.with_only_columns(memories.c.id).filter_by(kind="fact")).all():
+            successor = connection.execute(theirs.filter_by(id=id)).one().superseded_by
+            connection.execute(
+                update(memories).filter_by(shelf=partition, superseded_by=id).values(superseded_by=successor)
+            )
+
+
+def forget_items(database: Database, scope: Scope, items: Sequence[Item]) -> int:
+    """With the messages that they came from, and what assessors concluded about those."""
+    ids = {item.id for item in items}
+    sources = memories.c.id.in_({item.source for item in items if item.source}) & (memories.c.kind == "message")
+    with database.writing() as connection:
+        removal = delete(memories).filter_by(shelf=scope.partition).where(memories.c.id.in_(ids) | sources)
+        count = connection.execute(removal).rowcount
+        for item in items if scope.user else ():
+            quoting = assessments.c.result.contains(json.dumps(item.text, ensure_ascii=False)[1:-1], autoescape=True)
+            connection.execute(
+                update(assessments).filter_by(shelf=scope.partition).where(quoting).values(result="null")
+            )
+        _outdate(connection, [scope.partition])
+    return count
+
+
+def _in_shared_worlds(connection: Connection, user: str) -> tuple[ColumnElement[bool], ColumnElement[bool]]:
+    """Other users' runs and assessments that can quote this user: those in a world, from when they came into it."""
+    arrivals = connection.execute(
+        select(runs.c.world, func.min(runs.c.started)).filter_by(owner=user).group_by(runs.c.world)
+    ).all()
+    added = connection.execute(
+        select(memories.c.shelf, func.min(memories.c.time)).filter_by(owner=user).group_by(memories.c.shelf)
+    ).all()
+    worlds = [(partition.removeprefix("world:"), since) for partition, since in added if partition.startswith("world:")]
+    quoting: ColumnElement[bool] = false()
+    reflecting: ColumnElement[bool] = false()
+    for world, since in [*arrivals, *worlds]:
+        if world is not None:
+            quoting |= (runs.c.world == world) & ((runs.c.updated >= since) | (runs.c.status == "running"))
+            reflecting |= (assessments.c.shelf == Scope(user, world).partition) & (assessments.c.time >= since)
+    return quoting, reflecting
+
+
+def _outdate(connection: Connection, names: Iterable[str]) -> None:
+    for name in names:
+        connection.execute(update(partitions).filter_by(name=name).values(token=new_token()))

@@ -1,0 +1,90 @@
+"""Removes old runs and evals, and the texts that only they used."""
+
+from dataclasses import dataclass, field
+
+from sqlalchemy import Connection, bindparam, delete, select
+
+from cogloom.stores.blobs import references
+from cogloom.stores.database import Database
+from cogloom.stores.evals import StoredEval
+from cogloom.stores.record import Record
+from cogloom.stores.tables import evals, events, jobs, messages, runs, texts, thread_values
+
+
+@dataclass
+class Pruned:
+    runs: list[str] = field(default_factory=list)
+    evals: list[str] = field(default_factory=list)
+
+
+def prune(database: Database, before: float, keep: int, user: str | None, dry_run: bool) -> Pruned:
+    """Of the runs last active before then, all but the `keep` newest, those that wait and those being run."""
+    query = select(runs).order_by(runs.c.updated.desc())
+    with database.reading() as connection:
+        rows = connection.execute(query if user is None else query.where(runs.c.owner == user)).all()
+    pruned = Pruned()
+    for row in rows[keep:]:
+        lease = database.lease(row.run_id)
+        if row.updated >= before or Record(database).undecided(row.run_id) or not lease.try_to_take():
+            continue
+        try:
+            if dry_run or _remove(database, row.run_id, row.updated):
+                pruned.runs.append(row.run_id)
+        finally:
+            lease.release()
+    if keep:  # What is no run stays if it is newer than a run that stays.
+        before = min(before, rows[keep - 1].updated if len(rows) >= keep else 0)
+    if user is None:
+        gone = set(pruned.runs)
+        pruned.evals = _old_evals(database, before, {row.eval_id for row in rows if row.run_id not in gone})
+    if not dry_run:
+        for eval_id in pruned.evals:
+            StoredEval(database, eval_id).remove()
+        _tidy(database, before, user)
+    return pruned
+
+
+def _remove(database: Database, run_id: str, updated: float) -> bool:
+    with database.writing() as connection:
+        # It may have been resumed since it was listed.
+        if not connection.execute(delete(runs).filter_by(run_id=run_id, updated=updated)).rowcount:
+            return False
+        connection.execute(delete(events).filter_by(run_id=run_id))
+        return True
+
+
+def _old_evals(database: Database, before: float, with_runs: set[str]) -> list[str]:
+    with database.reading() as connection:
+        ids = connection.scalars(select(evals.c.eval_id).where(evals.c.started < before)).all()
+    return [each for each in ids if each not in with_runs and not StoredEval(database, each).lease().is_held]
+
+
+def _tidy(database: Database, before: float, user: str | None) -> None:
+    """For every owner, and not only those whose runs went just now, since an earlier prune may have been killed."""
+    with database.writing() as connection:
+        ended = delete(jobs).where(jobs.c.outcome.is_not(None), jobs.c.created < before)
+        connection.execute(ended if user is None else ended.filter_by(owner=user))
+        owners = [user] if user is not None else connection.scalars(select(texts.c.owner).distinct()).all()
+    for owner in owners:
+        with database.writing(turn="alone") as connection:
+            sweep_texts(connection, owner)
+    database.shrink()
+
+
+def sweep_texts(connection: Connection, owner: str) -> None:
+    unused = set(connection.scalars(select(texts.c.digest).filter_by(owner=owner)))
+    parts = select(texts.c.digest, texts.c.text).filter_by(owner=owner).where(~texts.c.text.startswith('"'))
+    within = {digest: references(text) for digest, text in connection.execute(parts)}
+    for query in (
+        select(events.c.data).where(events.c.run_id.in_(select(runs.c.run_id).filter_by(owner=owner))),
+        *(select(table.c.data).filter_by(owner=owner) for table in (messages, thread_values)),
+    ):
+        for data in connection.scalars(query):
+            used = references(data)
+            while used:
+                if (digest := used.pop()) in unused:
+                    unused.remove(digest)
+                    used += within.get(digest, ())
+    if unused:
+        removal = delete(texts).where(texts.c.owner == owner, texts.c.digest == bindparam("unused"))
+        connection.execute(removal, [{"unused": digest} for digest in unused])

@@ -1,0 +1,1 @@
+"""Helpers that know nothing of agents: errors, files, JSON values, templates, imports and threads."""

@@ -1,0 +1,167 @@
+"""Crossings between blocking and async code, and bounded parallel work."""
+
+import asyncio
+import contextvars
+import inspect
+import os
+import threading
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import asynccontextmanager, contextmanager
+from contextvars import ContextVar
+from functools import cache
+from typing import Any, TypeVar
+
+from cogloom.util.errors import CogloomError, Waiting, most_pressing
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+class _ThreadEach(ThreadPoolExecutor):
+    """So that blocking work which has hung, as in another library's nodes, cannot use up a pool."""
+
+    def submit(self, fn: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
+        return _spawn(fn, *args, **kwargs)
+
+
+@cache
+def _shared_loop(process: int) -> asyncio.AbstractEventLoop:
+    """One loop for all blocking calls of a process, so that they reuse their HTTP connections."""
+    loop = asyncio.new_event_loop()
+    loop.set_default_executor(_ThreadEach())
+    threading.Thread(target=loop.run_forever, name="cogloom", daemon=True).start()
+    return loop
+
+
+def running_loop() -> asyncio.AbstractEventLoop | None:
+    try:
+        return asyncio.get_running_loop()
+    except RuntimeError:
+        return None
+
+
+def is_on_shared_loop() -> bool:
+    return threading.current_thread().name == "cogloom"
+
+
+def blocking(work: Coroutine[Any, Any, T]) -> T:
+    """Runs `work` to its end, from a script or a notebook. Ctrl-C cancels it and lets it tidy up."""
+    loop = _shared_loop(os.getpid())
+    if running_loop() is loop:
+        return _spawn(lambda: asyncio.run(work)).result()  # Waiting on our own loop would never end.
+    ended = threading.Event()
+
+    async def watched() -> T:
+        try:
+            return await work
+        finally:
+            ended.set()
+
+    future = asyncio.run_coroutine_threadsafe(watched(), loop)
+    try:
+        while not future.done():  # On Windows, Ctrl-C cannot interrupt a wait that has no timeout.
+            wait([future], 0.2)
+        return future.result()
+    except KeyboardInterrupt:
+        future.cancel()
+        ended.wait(10)
+        raise
+
+
+async def on_shared_loop(work: Coroutine[Any, Any, T]) -> T:
+    """For a server, whose own loop must stay free while runs wait for a store."""
+    return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, _shared_loop(os.getpid())))
+
+
+def _spawn(function: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
+    # A daemon thread each: a pool would cap parallel steps, and a hung tool would keep the process alive.
+    future: Future[T] = Future()
+    future.set_running_or_notify_cancel()
+
+    def work() -> None:
+        try:
+            future.set_result(function(*args, **kwargs))
+        except (SystemExit, StopIteration) as error:
+            future.set_exception(RuntimeError(f"it raised {error!r}"))
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=contextvars.copy_context().run, args=(work,), daemon=True).start()
+    return future
+
+
+def within_seconds(seconds: float, function: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
+    """For a library's call that has no timeout of its own. Raises TimeoutError, and leaves the call behind."""
+    return _spawn(function, *args, **kwargs).result(seconds)
+
+
+async def unblocked(function: Callable[..., T], /, *args: Any) -> T:
+    """Our own blocking work, kept off a caller's loop. If it is cancelled, it has a moment to end first."""
+    if is_on_shared_loop():
+        return function(*args)
+    work = asyncio.wrap_future(_spawn(function, *args))
+    try:
+        return await asyncio.shield(work)
+    except asyncio.CancelledError:
+        await asyncio.wait([work], timeout=2)
+        work.cancel()
+        raise
+
+
+async def invoke(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Calls a user's function, async or not, without blocking the loop."""
+    if inspect.iscoroutinefunction(function):
+        result = function(*args, **kwargs)
+    else:
+        result = await asyncio.wrap_future(_spawn(function, *args, **kwargs))
+    try:
+        return await result if inspect.isawaitable(result) else result
+    except SystemExit as error:
+        raise RuntimeError(f"it raised {error!r}") from error
+
+
+@asynccontextmanager
+async def time_limit(seconds: float) -> AsyncIterator[None]:
+    """Its error says so, unlike a TimeoutError, which the work may also raise for reasons of its own."""
+    try:
+        async with asyncio.timeout(seconds) as timer:
+            yield
+    except Exception as error:
+        if timer.expired():
+            raise CogloomError(f"It took longer than {seconds:g} s.") from error
+        raise
+
+
+async def in_parallel(work: Callable[[T], Awaitable[R]], items: Sequence[T], width: int) -> list[R]:
+    """The results in the items' order. After an error, but not a pause, nothing more starts."""
+    results: dict[int, R] = {}
+    errors: list[BaseException] = []
+    queue = iter(enumerate(items))
+
+    async def worker() -> None:
+        for index, item in queue:
+            if errors and not isinstance(most_pressing(errors), Waiting):
+                return
+            try:
+                results[index] = await work(item)
+            except asyncio.CancelledError:
+                raise
+            except BaseException as error:
+                errors.append(error)
+
+    async with asyncio.TaskGroup() as group:
+        for _ in range(min(width, len(items))):
+            group.create_task(worker())
+    if errors:
+        raise most_pressing(errors)
+    return [results[index] for index in range(len(items))]
+
+
+@contextmanager
+def setting(variable: ContextVar[T], value: T) -> Iterator[None]:
+    token = variable.set(value)
+    try:
+        yield
+    finally:
+        variable.reset(token)

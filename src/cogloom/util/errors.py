@@ -1,0 +1,130 @@
+"""Faults are exceptions from this one hierarchy. Outcomes, such as a reached limit, are values on a run."""
+
+import difflib
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+
+class CogloomError(Exception):
+    """Any fault that Cogloom can explain. Its message is fit to show to a person."""
+
+    call: str | None = None
+
+    def of(self, call: str) -> Self:
+        """Blames a model or tool call, which a resumed run then makes again instead of replaying."""
+        self.call = call
+        return self
+
+
+class InputError(CogloomError):
+    """A file, argument, key or address that the user gave is wrong. `code` names the kind of mistake."""
+
+    def __init__(self, message: str, code: str = "bad-value") -> None:
+        super().__init__(message)
+        self.code = code
+
+
+class ModelError(CogloomError):
+    """A model gave no usable reply."""
+
+
+class UnreadableReply(ModelError):
+    """The model answered, but with nothing valid, even after repair."""
+
+
+class SetupError(ModelError, InputError):
+    """The model cannot be used as it is set up, so asking again would not help."""
+
+
+class ToolError(CogloomError):
+    """A tool was called wrongly, raised or timed out."""
+
+
+class OutcomeUnknown(ToolError):
+    """The call failed in a way that does not tell whether it took effect."""
+
+
+class NodeError(CogloomError):
+    """A node broke its own declaration, or could not do its job."""
+
+
+class StoreError(CogloomError):
+    """The data folder cannot be read or written."""
+
+
+class Unavailable(StoreError):
+    """A shared store has gone away, and may come back."""
+
+
+class Halt(BaseException):
+    """Unwinds a run that has to stop early. Like cancellation, it passes through `except Exception`."""
+
+
+class LimitReached(Halt):
+    """The run has met one of its limits."""
+
+
+class Waiting(Halt):
+    """The run needs a person before it can go on."""
+
+
+def most_pressing(errors: Sequence[BaseException]) -> BaseException:
+    """Of several things that went wrong side by side, the one to report. A pause can wait."""
+    return next((error for error in errors if not isinstance(error, Waiting)), errors[0])
+
+
+def blamed_call(error: BaseException | None) -> str | None:
+    while error and not (isinstance(error, CogloomError) and error.call):
+        error = error.__cause__ or error.__context__
+    return error.call if isinstance(error, CogloomError) else None
+
+
+def first_in(error: BaseException) -> BaseException:
+    return first_in(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
+
+
+@dataclass(frozen=True)
+class Problem:
+    """One thing wrong with a graph. The message says what it is and how to fix it."""
+
+    code: str
+    message: str
+    file: str | None = None
+    line: int | None = None
+
+    def __str__(self) -> str:
+        place = ":".join(str(part) for part in (self.file, self.line) if part)
+        return f"{place + ': ' if place else ''}{self.code}: {self.message}"
+
+
+class GraphError(InputError):
+    """A graph has problems. All of them are in `problems`."""
+
+    def __init__(self, problems: Iterable[Problem]) -> None:
+        self.problems = sorted(dict.fromkeys(problems), key=lambda p: (p.file or "", p.line or 0))
+        super().__init__("\n".join(map(str, self.problems)))
+
+
+def describe(error: BaseException) -> str:
+    """Our own messages stand alone; anyone else's needs its type to make sense."""
+    if isinstance(error, CogloomError):
+        return str(error)
+    return f"{type(error).__name__}: {error}" if str(error) else type(error).__name__
+
+
+def closest(word: str, known: Iterable[str]) -> str | None:
+    """The known name that `word` is most likely a misspelling of."""
+    by_folded = {name.casefold(): name for name in known}
+    matches = difflib.get_close_matches(word.casefold(), by_folded, n=1, cutoff=0.7)
+    return by_folded[matches[0]] if matches else None
+
+
+def suggest(word: str, known: Iterable[str], otherwise: str = "") -> str:
+    """The sentence that tells how to fix an unknown name."""
+    names = list(known)
+    if match := closest(word, names):
+        return f'Did you mean "{match}"?'
+    if otherwise or not names:
+        return otherwise or "None is declared."
+    return f"Choose from: {', '.join(names[:20])}{', ...' if len(names) > 20 else ''}."

@@ -1,0 +1,50 @@
+"""Reads text files as people really save them."""
+
+import re
+from pathlib import Path
+
+from cogloom.util.errors import InputError, suggest
+
+_UNLIKELY = ("utf-7", "hz", "iso2022_jp_2", "iso2022_kr")  # Plain ASCII can pass for these.
+
+
+def read_bytes(path: Path, max_bytes: int) -> bytes:
+    try:
+        with path.open("rb") as file:
+            data = file.read(max_bytes + 1)
+    except FileNotFoundError:
+        siblings = [entry.name for entry in path.parent.iterdir()] if path.parent.is_dir() else []
+        fix = suggest(path.name, siblings, "Check the path.")
+        raise InputError(f"there is no file {path}. {fix}", "no-file") from None
+    except IsADirectoryError:
+        raise InputError(f"{path} is a folder. Name a file inside it.", "no-file") from None
+    except (OSError, ValueError) as error:
+        raise InputError(f"{path} cannot be read: {error}.", "no-file") from error
+    if len(data) > max_bytes:
+        raise InputError(f"{path} is larger than {max_bytes // 2**20} MB. Split it.", "too-large")
+    return data
+
+
+def read_text(path: Path, max_bytes: int = 2**20) -> str:
+    """The file's text with Unix line ends, whatever its encoding and this machine's locale."""
+    import chardet
+
+    data = re.sub(rb"\0{8,}", b"", read_bytes(path, max_bytes))  # Rotating a log leaves such a run in it.
+    found = chardet.detect(
+        data,
+        encoding_era=chardet.EncodingEra.MODERN_WEB,
+        max_bytes=max_bytes,
+        prefer_superset=True,
+        exclude_encodings=_UNLIKELY,
+    )
+    if found["encoding"] is None or "\0" in (text := data.decode(found["encoding"], "replace")):
+        raise InputError(f"{path} is not text in a known encoding. Save it as UTF-8.", "not-text")
+    return text.replace("\ufeff", "").removesuffix("\x1a").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def write_file(path: Path, content: str | bytes, advice: str = "Choose another place.") -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content.encode(errors="replace") if isinstance(content, str) else content)
+    except OSError as error:
+        raise InputError(f"{path} cannot be written: {error.strerror}. {advice}") from error

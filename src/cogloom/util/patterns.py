@@ -1,0 +1,19 @@
+"""Matches users' regular expressions. Python's own could hold the whole process for hours, even against Ctrl-C."""
+
+import re
+
+SECONDS = 2
+
+
+def is_found(pattern: str | re.Pattern[str], text: str) -> bool:
+    """Raises ValueError if the pattern is wrong, or too slow on this text."""
+    import regex
+
+    source, flags = (pattern, 0) if isinstance(pattern, str) else (pattern.pattern, pattern.flags)
+    same = sum(getattr(regex, name) for name in "AIMSX" if flags & getattr(re, name))
+    try:
+        return regex.search(source, text, same, concurrent=True, timeout=SECONDS) is not None
+    except TimeoutError:
+        raise ValueError(f"the pattern {source} took more than {SECONDS} s. Avoid a repeat inside a repeat") from None
+    except regex.error as error:
+        raise ValueError(f"the pattern {source} is wrong: {error}") from None

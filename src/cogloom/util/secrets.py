@@ -1,0 +1,73 @@
+"""Keeps keys and passwords out of prompts, events and messages."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from cogloom.util.values import map_strings
+
+MASK = "[secret]"
+# Masking a shorter value would mangle ordinary text.
+MIN_LENGTH = 8
+# A bare "key", as in project_key, is usually no secret. In a variable's name, as in STRIPE_KEY, it usually is.
+_SECRET_NAME = re.compile(
+    r"(?i:((api|access|private|auth|license|signing|encryption|subscription)[_-]?key|token|passw(or)?d|credentials?"
+    r"|(^|[_-])(pass|pwd|pat|auth|authorization|dsn))$|secret|webhook)|(^|_)KEY$"
+)
+_PLACEHOLDER = re.compile(r"[A-Za-z]{,15}")  # Such as "anything", for a server that wants no key.
+_URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/\s]+)@")
+
+
+def is_secret_name(name: str) -> bool:
+    return _SECRET_NAME.search(name) is not None
+
+
+def secrets_in(value: Any, name: str = "") -> Iterator[str]:
+    """The values under names such as `api_key` or `DB_PASSWORD`, and the passwords inside addresses."""
+    if isinstance(value, Mapping):
+        for key, item in value.items():
+            yield from secrets_in(item, name if is_secret_name(name) else str(key))
+    elif isinstance(value, list | tuple):
+        for item in value:
+            yield from secrets_in(item, name)
+    elif isinstance(value, str):
+        yield from _URL_PASSWORD.findall(value)
+        if is_secret_name(name) and not (name.lower().endswith("key") and _PLACEHOLDER.fullmatch(value)):
+            yield value.strip().removeprefix("Bearer ")
+
+
+def without_secrets(value: Any, name: str = "") -> Any:
+    """A copy that is safe to store: what has a secret's name, or is not plain JSON, is masked."""
+    if is_secret_name(name):
+        return MASK
+    if isinstance(value, Mapping) and all(isinstance(key, str) for key in value):
+        return {key: without_secrets(item, key) for key, item in value.items()}
+    if isinstance(value, list):
+        return [without_secrets(item) for item in value]
+    return value if isinstance(value, str | int | float | None) else MASK
+
+
+def is_masked_form(masked: str, text: str) -> bool:
+    return re.fullmatch(".+".join(map(re.escape, masked.split(MASK))), text) is not None
+
+
+class Secrets:
+    def __init__(self, values: Iterable[str] = ()) -> None:
+        self._values: list[str] = []
+        self.add(values)
+
+    def add(self, values: Iterable[str]) -> None:
+        known = {value.strip() for value in (*self._values, *values) if len(value.strip()) >= MIN_LENGTH}
+        self._values = sorted(known, key=len, reverse=True)
+
+    def __bool__(self) -> bool:
+        return bool(self._values)
+
+    def scrub(self, data: Any) -> Any:
+        """JSON data with every secret masked."""
+        return map_strings(data, self._mask) if self._values else data
+
+    def _mask(self, text: str) -> str:
+        for value in self._values:
+            text = text.replace(value, MASK)
+        return text

@@ -1,0 +1,70 @@
+"""Reads a Python function's signature, so that its arguments can be described and validated."""
+
+import functools
+import inspect
+from collections.abc import Callable, Iterable
+from types import UnionType
+from typing import Annotated, Any, Union, get_args, get_origin, get_type_hints
+
+from pydantic import BaseModel, ConfigDict, Field, create_model
+
+from cogloom.util.errors import InputError, describe, suggest
+
+
+def parameters_of(function: Callable[..., Any], *, variadic: bool = False) -> list[inspect.Parameter]:
+    """Its named parameters, or all, with their annotations evaluated. A missing annotation is `Any`."""
+    inner = function.func if isinstance(function, functools.partial) else function
+    annotated = (
+        inner if inspect.isroutine(inner) else inner.__init__ if inspect.isclass(inner) else type(inner).__call__
+    )
+    try:
+        signature = inspect.signature(function)
+        hints = get_type_hints(annotated, include_extras=True)
+    except (NameError, TypeError, ValueError) as error:
+        raise InputError(
+            f"its signature cannot be read ({describe(error)}). Define or import its types at the top of the file.",
+            "bad-import",
+        ) from error
+    return [
+        parameter.replace(annotation=hints.get(name, Any))
+        for name, parameter in signature.parameters.items()
+        if variadic or parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
+    ]
+
+
+def model_of(parameters: Iterable[inspect.Parameter]) -> type[BaseModel]:
+    """Text in `Annotated` describes its parameter."""
+    # Aliases, because a parameter may be called `schema`, `json` or `_id`, and a field may not.
+    fields: dict[str, Any] = {}
+    for index, parameter in enumerate(parameters):
+        default = ... if parameter.default is parameter.empty else parameter.default
+        told = {"description": text} if (text := " ".join(_texts_in(parameter.annotation))) else {}
+        fields[f"p{index}"] = (Annotated[parameter.annotation, Field(alias=parameter.name, **told)], default)  # type: ignore[call-overload]
+    config = ConfigDict(extra="forbid", arbitrary_types_allowed=True, coerce_numbers_to_str=True)
+    return create_model("Arguments", __config__=config, **fields)
+
+
+def _texts_in(annotation: Any) -> list[str]:
+    if get_origin(annotation) is Annotated:
+        return [each for each in annotation.__metadata__ if isinstance(each, str)]
+    is_union = get_origin(annotation) in (Union, UnionType)
+    return [text for member in get_args(annotation) for text in _texts_in(member)] if is_union else []
+
+
+def arguments_of(parsed: BaseModel) -> dict[str, Any]:
+    """The keyword arguments that a parsed `model_of` holds."""
+    return {str(field.alias): getattr(parsed, name) for name, field in type(parsed).model_fields.items()}
+
+
+def leading_arguments(function: Callable[..., Any]) -> int:
+    """How many of `state` and `ctx` a function takes."""
+    kinds = [parameter.kind for parameter in inspect.signature(function).parameters.values()]
+    if inspect.Parameter.VAR_POSITIONAL in kinds:
+        return 2
+    return min(2, sum(kind <= inspect.Parameter.POSITIONAL_OR_KEYWORD for kind in kinds))
+
+
+def require_known(arguments: Iterable[str], declared: Any) -> None:
+    """Refuses keywords that the TypedDict `declared` lacks, so that private options cannot be reached through them."""
+    for name in set(arguments) - declared.__optional_keys__:
+        raise TypeError(f'There is no argument "{name}". {suggest(name, sorted(declared.__optional_keys__))}')

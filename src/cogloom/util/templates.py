@@ -1,0 +1,188 @@
+"""Sandboxed Jinja over the state. What a variable holds is inserted as text and never rendered again."""
+
+from collections import ChainMap
+from collections.abc import Iterable, Iterator, Mapping, Sized
+from contextvars import ContextVar
+from functools import cache, cached_property
+from itertools import count
+from pathlib import Path
+from typing import Annotated, Any
+
+import jinja2
+from jinja2 import meta, nodes, pass_context
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+from pydantic import BaseModel, WithJsonSchema
+
+from cogloom.util.concurrency import setting
+from cogloom.util.errors import InputError, NodeError, describe
+from cogloom.util.frozen import parsed_by
+from cogloom.util.imports import locate
+from cogloom.util.origin import kept_text
+from cogloom.util.values import MAX_BITS, as_text, shorten, to_json
+
+MAX_STEPS, _MAX_REPEATED = 2_000_000, 10_000_000
+_steps: ContextVar[Iterator[int]] = ContextVar("steps")
+
+
+def _step() -> None:
+    if next(_steps.get()) >= MAX_STEPS:
+        raise NodeError(f"it took more than {MAX_STEPS:,} turns of loops and calls. Do that work in a Python node.")
+
+
+def _counted(items: Iterable[Any]) -> Iterator[Any]:
+    for item in items:
+        _step()
+        yield item
+
+
+class _Sandbox(ImmutableSandboxedEnvironment):
+    """Nothing can interrupt a template, so its work is bounded."""
+
+    intercepted_binops = frozenset(["*", "**"])
+
+    def call(self, context: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        _step()
+        return super().call(context, function, *args, **kwargs)
+
+    def call_binop(self, context: Any, operator: str, left: Any, right: Any) -> Any:
+        if isinstance(left, int) and isinstance(right, int):
+            bits = (left.bit_length() - 1) * right if operator == "**" else left.bit_length() + right.bit_length()
+            is_too_large = bits > MAX_BITS
+        else:
+            pairs = ((left, right), (right, left))
+            is_too_large = any(
+                isinstance(a, Sized) and isinstance(b, int) and len(a) * b > _MAX_REPEATED for a, b in pairs
+            )
+        if is_too_large:
+            raise NodeError(f"the result of {operator} is too large.")
+        return super().call_binop(context, operator, left, right)
+
+    def getattr(self, obj: Any, attribute: str) -> Any:
+        # The data is JSON, so `order.items` means the key and not the method of a dict.
+        if isinstance(obj, dict) and attribute in obj:
+            return obj[attribute]
+        return super().getattr(obj, attribute)
+
+
+@cache
+def _environment() -> _Sandbox:
+    sandbox = _Sandbox(
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: as_text(_defined(value)) if isinstance(value, dict | list) else value,
+    )
+    sandbox.filters["_counted"] = pass_context(lambda _, items: _counted(items))  # So that it is not folded away.
+    return sandbox
+
+
+def _defined(value: Any) -> Any:
+    return to_json(value, fallback=str)  # `str` of an undefined variable raises, which is the point.
+
+
+class Template:
+    def __init__(self, source: str) -> None:
+        self.source = source
+        try:
+            self._tree = _environment().parse(source)
+            self.variables = frozenset(meta.find_undeclared_variables(self._tree))
+        except jinja2.TemplateSyntaxError as error:
+            raise InputError(
+                f"line {error.lineno} of the template: {(error.message or '').rstrip('.')}. "
+                "To keep {{, {% or {# as text, put it between {% raw %} and {% endraw %}.",
+                "bad-template",
+            ) from error
+        except RecursionError:
+            raise InputError("the template is nested too deeply. Simplify it.", "bad-template") from None
+
+    @cached_property
+    def required(self) -> frozenset[str]:
+        """The variables that are not guarded by `is defined` or `| default`."""
+        guards: Iterator[Any] = self._tree.find_all((nodes.Test, nodes.Filter))
+        return self.variables - {
+            guard.node.name
+            for guard in guards
+            if guard.name in ("defined", "undefined", "default", "d") and isinstance(guard.node, nodes.Name)
+        }
+
+    def render(self, state: Mapping[str, Any], **extra: Any) -> str:
+        return str(self._run(self._compiled.render, state, extra))
+
+    def value(self, state: Mapping[str, Any]) -> Any:
+        """Like `render`, but a template that is one `{{ expression }}` keeps that value's type."""
+        if self._expression is None:
+            return self.render(state)
+        return self._run(lambda values: _defined(self._expression(values)), state, {})
+
+    def _run(self, function: Any, state: Mapping[str, Any], extra: dict[str, Any]) -> Any:
+        scope = ChainMap(extra, state)  # type: ignore[arg-type]
+        try:
+            with setting(_steps, count()):
+                return function({name: scope[name] for name in self.variables if name in scope})
+        except Exception as error:
+            raise NodeError(f'The template "{shorten(self.source, 50)}" failed: {describe(error)}') from error
+
+    @cached_property
+    def _compiled(self) -> jinja2.Template:
+        tree = _environment().parse(self.source)
+        for loop in list(tree.find_all(nodes.For)):
+            loop.iter = nodes.Filter(loop.iter, "_counted", [], [], None, None, lineno=loop.lineno)
+        return _environment().from_string(tree.set_environment(_environment()))  # type: ignore[arg-type]
+
+    @cached_property
+    def _expression(self) -> Any:
+        text = self.source.strip()
+        body = _environment().parse(text).body
+        is_lone = len(body) == 1 and isinstance(body[0], nodes.Output) and len(body[0].nodes) == 1
+        if is_lone and text.startswith("{{") and text.endswith("}}"):
+            return _environment().compile_expression(text[2:-2].strip("-"), undefined_to_none=False)
+        return None
+
+
+def _text(value: Any, folder: Path) -> Template:
+    if isinstance(value, dict) and list(value) == ["file"]:
+        path = locate(str(value["file"]), folder)
+        if not (value := kept_text(path)).strip():
+            raise InputError(f"{path} is empty. Write the text in it, or leave the setting out.")
+    if not isinstance(value, str):
+        raise InputError("expected text, or {file: PATH}. Text that starts with { needs quotes around it.")
+    return Template(value)
+
+
+def _data(value: Any, folder: Path) -> Any:
+    if isinstance(value, dict):
+        return {key: _data(item, folder) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_data(item, folder) for item in value]
+    return Template(value) if isinstance(value, str) and ("{{" in value or "{%" in value) else value
+
+
+def is_true(value: Any) -> bool:
+    """Of a template's value, which may be the text of one."""
+    return bool(value) and str(value).strip().lower() not in ("", "false", "no", "none", "0")
+
+
+def fill(data: Any, state: Mapping[str, Any]) -> Any:
+    """Templated data with each template replaced by its value."""
+    if isinstance(data, dict):
+        return {key: fill(item, state) for key, item in data.items()}
+    if isinstance(data, list):
+        return [fill(item, state) for item in data]
+    return data.value(state) if isinstance(data, Template) else data
+
+
+def templates_in(value: Any, at: tuple[str | int, ...] = ()) -> Iterator[tuple[tuple[str | int, ...], Template]]:
+    """Each template inside parsed settings, with the keys that lead to it."""
+    if isinstance(value, Template):
+        yield at, value
+    elif isinstance(value, BaseModel | dict):
+        for key, item in dict(value).items():
+            yield from templates_in(item, (*at, key))
+    elif isinstance(value, list):
+        for index, item in enumerate(value):
+            yield from templates_in(item, (*at, index))
+
+
+_FILE = {"type": "object", "properties": {"file": {"type": "string"}}, "required": ["file"]}
+Text = Annotated[Template, parsed_by(_text), WithJsonSchema({"anyOf": [{"type": "string"}, _FILE]})]
+TemplatedData = Annotated[Any, parsed_by(_data), WithJsonSchema({})]

@@ -1,0 +1,81 @@
+"""JSON values: the only kind that state, tool results and the record hold."""
+
+import hashlib
+import json
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from pydantic_core import to_jsonable_python
+
+MAX_BITS = 13_952  # Python does not write a much longer number as text.
+
+
+def to_json(value: Any, fallback: Callable[[Any], Any] | None = None) -> Any:
+    """A copy of `value` as plain JSON data. Raises ValueError where that cannot be done."""
+    try:
+        plain = to_jsonable_python(value, fallback=fallback, inf_nan_mode="null", by_alias=True)
+    except (TypeError, UnicodeError) as error:
+        raise ValueError(str(error)) from error
+    return _finite(plain)
+
+
+def _finite(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_finite(item) for item in value]
+    if isinstance(value, float) and value - value != 0:
+        return None
+    if isinstance(value, int) and value.bit_length() > MAX_BITS:
+        raise ValueError("a number has more than 4,200 digits")
+    return well_formed(value) if isinstance(value, str) else value
+
+
+def is_deeper_than(value: Any, depth: int) -> bool:
+    """Of dicts and lists, which may even hold themselves."""
+    level = [value]
+    for _ in range(depth + 1):
+        holders = {id(each): each for each in level if isinstance(each, Mapping | list | tuple)}.values()
+        if not holders:
+            return False
+        level = [item for each in holders for item in (each.values() if isinstance(each, Mapping) else each)]
+    return True
+
+
+def well_formed(text: str) -> str:
+    """Replaces lone surrogates, which come from bad bytes or escapes and which UTF-8 cannot hold."""
+    return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def map_strings(value: Any, change: Callable[[str], str]) -> Any:
+    """A copy of JSON data with `change` applied to each string that is not a key."""
+    if isinstance(value, str):
+        return change(value)
+    if isinstance(value, dict):
+        return {key: map_strings(item, change) for key, item in value.items()}
+    if isinstance(value, list):
+        return [map_strings(item, change) for item in value]
+    return value
+
+
+def as_text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def digest(*values: Any) -> str:
+    """A short name that equal values share. Stored keys are made with it, so it must never change."""
+    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def both_ends(text: str, length: int) -> str:
+    """About `length` characters of it. The end of a log or a listing often matters as much as its start."""
+    if (cut := len(text) - length) <= 0:
+        return text
+    start = length - length // 3
+    return f"{text[:start]}\n[{cut} characters are left out here]\n{text[start + cut :]}"
+
+
+def shorten(text: str, length: int) -> str:
+    """One line of at most `length` characters, for messages."""
+    line = " ".join(text.split())
+    return line if len(line) <= length else line[: length - 3] + "..."
