@@ -52,7 +52,9 @@ def judged(question, passage, answer, model):
     }
     routes = dict.fromkeys(["continue", "replan", "escalate", "terminate"], "end")
     graph = cogloom.Graph(start="evaluate", nodes={"evaluate": {"use": "evaluate", "routes": routes}})
-    (verdict,) = graph.run({"input": question, **given}, model={"use": model}).verdicts
+    (verdict,) = graph.run(
+        {"input": question, **given}, model={"use": model, "context_window": model.context_window}
+    ).verdicts
     return bool(verdict.unsupported), verdict.confidence
 
 
