@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 import cogloom
+from support import forked
 
 ROOT = Path(__file__).resolve().parents[2]
 COMMAND = [sys.executable, "-m", "cogloom"]
@@ -36,7 +37,8 @@ def cli(*arguments, input="", **environment):
 
 
 def cli_json(*arguments, code=0, **environment):
-    result = cli(*arguments, "--json", **environment)
+    # A library may read its variables as it is imported, so a command that is given some starts from nothing.
+    result = (cli if environment else forked.run)(*arguments, "--json", **environment)
     assert result.returncode == code, result.stderr
     return json.loads(result.stdout)
 
