@@ -307,11 +307,26 @@ def test_reflection_knows_the_date_and_a_recalled_fact_shows_its_own(memory):
     assert any(day in prompt_of(model.requests[1]) for day in {*days, str(date.today())})
 
 
-@pytest.mark.parametrize(("named", "answer", "facts"), [("Ana likes tea.", "No", 2), (None, "Yes", 1)])
-def test_a_small_model_is_asked_again_whether_the_old_fact_still_holds(memory, named, answer, facts):
+def test_a_small_model_chooses_its_quotations_and_whom_to_relate(memory):
+    made = reflection(fact("Ana is 1.8 m tall.", source="Mido 1.8 m"), fact("I see Ana's height.", source="Mido 1.8 m"))
+    model = ScriptedModel(text="Ya veo.", Reflection=made)
+
+    chat().run("Mido 1.8 m. ¿Y tú?\n我住在北京。", model={"use": model, "profile": "small"}, user="ana")
+
+    asked = model.requests[-1]["response_format"]["json_schema"]["schema"]["properties"]
+    assert asked["facts"]["items"]["properties"]["source"]["enum"] == ["Mido 1.8 m", "Y tú", "我住在北京"]
+    assert asked["relationships"]["maxItems"] == 1
+    assert facts_of(memory) == ["Ana is 1.8 m tall."]
+
+
+@pytest.mark.parametrize(
+    ("named", "answers", "facts"),
+    [("Ana likes tea.", ["Yes"], 2), ("Ana likes tea.", ["No", "No"], 2), (None, ["No", "Yes"], 1)],
+)
+def test_a_small_model_is_asked_again_whether_the_old_fact_still_holds(memory, named, answers, facts):
     memory.add("Ana likes tea.", user="ana")
-    model = ScriptedModel(text=["I see.", answer], Reflection=reflection(fact("Ana likes mate.", supersedes=named)))
+    model = ScriptedModel(text=["I see.", *answers], Reflection=reflection(fact("Ana likes mate.", supersedes=named)))
 
     chat().run("I like mate.", model={"use": model, "profile": "small"}, user="ana")
 
-    assert (len(facts_of(memory)), "Old fact: Ana likes tea." in prompt_of(model.requests[-1])) == (facts, True)
+    assert (len(facts_of(memory)), "Ana likes tea.\n" in prompt_of(model.requests[-1])) == (facts, True)

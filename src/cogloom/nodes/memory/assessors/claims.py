@@ -29,6 +29,8 @@ async def accepted_facts(
             for claim in _parts(_claim(proposed)):
                 if is_small and _REPORTED_QUESTION.match(claim):
                     raise ValueError("a question is no fact")
+                if is_small and claim.startswith("I "):
+                    raise ValueError("it is about the agent")
                 cited = proposed.get("source") if isinstance(proposed.get("source"), str) else ""
                 at = _quoted(cited, claim, lines)
                 if at is None and must_quote and _letters(cited):

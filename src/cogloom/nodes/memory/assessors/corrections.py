@@ -11,6 +11,7 @@ from cogloom.util.words import same_wording, share, terms
 
 MOST_CHECKS = 12
 _CANDIDATES = 3
+_SURE = 0.99  # The embedded model finds most pairs contradictory, and is surer of those that are.
 
 
 def says_the_same(claim: str, known: str) -> bool:
@@ -48,15 +49,18 @@ class SecondLook:
     async def outdated(self, claim: str, said: str, named: list[Item], current: Sequence[Item]) -> list[Item]:
         words = set(terms(f"{claim} {said}"))
         nearest = sorted(current, key=lambda old: (old in named, len(words.intersection(terms(old.text)))))[::-1]
-        found = []
-        for old in nearest[:_CANDIDATES]:
-            chance = None
-            if self._left:
-                self._left -= 1
-                variables: dict[str, Any] = {"old": old.text, "said": said, "claim": claim}
-                chance = await self._ctx.chance(
-                    PromptSettings().messages(self._ctx, "check_correction", {}, **variables)
-                )
-            if old in named if chance is None else chance > 0.5:
-                found.append(old)
-        return found
+        return [old for old in nearest[:_CANDIDATES] if await self._is_replaced(old, old in named, claim, said)]
+
+    async def _is_replaced(self, old: Item, is_named: bool, claim: str, said: str) -> bool:
+        """Either question alone retires too many facts that still hold."""
+        both = await self._chance("check_both", old=old.text, claim=claim)
+        if both is not None and both > 0.5:
+            return False
+        clash = await self._chance("check_correction", old=old.text, claim=claim, said=said)
+        return is_named if clash is None else clash > _SURE
+
+    async def _chance(self, prompt: str, **variables: Any) -> float | None:
+        if not self._left:
+            return None
+        self._left -= 1
+        return await self._ctx.chance(PromptSettings().messages(self._ctx, prompt, {}, **variables))

@@ -1,5 +1,6 @@
 """Reflection: a self-critical thought, and the facts and relationships in what was newly said."""
 
+import re
 from collections.abc import Mapping
 from datetime import datetime
 from typing import Any, get_args
@@ -19,25 +20,43 @@ from cogloom.util.values import as_text, shorten
 
 KNOWN_FACTS = 30
 _MAX_ITEMS = 50
+_SENTENCE = re.compile(r"\w.{0,200}?(?=[.!?](?:\s|$)|[\u3002\uff01\uff1f]|$)|\w.{200}", re.MULTILINE)
 
 
 def _object(**properties: Any) -> dict[str, Any]:
     return {"type": "object", "properties": properties, "required": [*properties], "additionalProperties": False}
 
 
-class _Reflection(Schema):
-    """Asks for every field. Of the reply it requires only the outline, so that one bad item costs only itself."""
+def _array(items: dict[str, Any], **bounds: int) -> dict[str, Any]:
+    return {"type": "array", "items": items, **bounds}
 
-    def __init__(self) -> None:
+
+class _Reflection(Schema):
+    """Asks for every field. Of the reply it requires only the outline, so that one bad item costs only itself.
+
+    A small model would translate its quotations, relate people to places and dates without end, and call new facts
+    known. So it chooses among people's own sentences, relates only those `present`, and is not asked what is known.
+    """
+
+    def __init__(self, ctx: InnerContext, lines: list[Any], present: list[str]) -> None:
         text, flag = {"type": "string"}, {"type": "boolean"}
         kinds = {"type": "string", "enum": list(get_args(FactType))}
         older = {"type": ["string", "null"]}
         # The quotation is first, because a small model that has not copied it restates a known fact instead.
-        fact = _object(source=text, claim=text, type=kinds, supersedes=older, in_bio=flag, already_known=flag)
-        relationship = _object(sourceEntityId=text, targetEntityId=text, tags={"type": "array", "items": text})
-        lists = {"facts": fact, "relationships": relationship}
-        fields = {name: {"type": "array", "items": item} for name, item in lists.items()}
-        super().__init__({"title": "Reflection", **_object(thought=text, **fields)})
+        fact = {"source": text, "claim": text, "type": kinds, "supersedes": older}
+        if ctx.profile == "small":
+            people = list(dict.fromkeys([ctx.turn.agent_name, *present]))
+            person = {"type": "string", "enum": people}
+            said = [part for line in lines if line["role"] == "user" for part in _SENTENCE.findall(line["text"][:4000])]
+            fact |= {"source": {"type": "string", "enum": list(dict.fromkeys(said))}} if said else {}
+            fact |= {"in_bio": flag} if ctx.character else {}
+            pair = _object(sourceEntityId=person, targetEntityId=person, tags=_array(text, maxItems=3))
+            pairs = _array(pair, maxItems=len(people) - 1)
+        else:
+            fact |= {"in_bio": flag, "already_known": flag}
+            pairs = _array(_object(sourceEntityId=text, targetEntityId=text, tags=_array(text)))
+        fields = _object(thought=text, facts=_array(_object(**fact)), relationships=pairs)
+        super().__init__({"title": "Reflection", **fields})
 
     def parse(self, data: Any) -> Any:
         if not isinstance(data.get("facts"), list) or not isinstance(data.get("relationships") or [], list):
@@ -52,7 +71,7 @@ async def _reflect(state: State, ctx: InnerContext) -> Learned:
     messages = with_setting(state["briefing"], setting)
     if ctx.character and (template := persona.template_for(ctx.character, "reflection")):
         messages[-1]["content"] = _from_template(template, ctx.character, setting, lines, ctx)
-    reply = await ctx.model(messages, schema=_Reflection())
+    reply = await ctx.model(messages, schema=_Reflection(ctx, lines, _present(lines, entities)))
     examples = " ".join(as_text(message["content"]) for message in state["briefing"][1:-1:2])
     facts, dropped = await accepted_facts(reply["facts"][:_MAX_ITEMS], lines, known, examples, ctx)
     pairs: dict[tuple[str, str], Relationship] = {}
@@ -87,11 +106,15 @@ def _background(lines: list[Any], ctx: InnerContext) -> tuple[list[Item], dict[s
     return known, entities, ctx.memory.relationships()
 
 
+def _present(lines: list[Any], entities: Mapping[str, str]) -> list[str]:
+    said = " ".join(f"{line['name']} {line['text']}" for line in lines).casefold()
+    return [key for key, name in entities.items() if key.casefold() in said or name.casefold() in said]
+
+
 def _setting(
     state: State, ctx: InnerContext, known: list[Item], entities: Mapping[str, str], related: list[Relationship]
 ) -> str:
-    said = " ".join(f"{line['name']} {line['text']}" for line in state["new_messages"]).casefold()
-    present = [key for key, name in entities.items() if key.casefold() in said or name.casefold() in said]
+    present = _present(state["new_messages"], entities)
     people = [key if entities[key] == key else f"{key} ({entities[key]})" for key in present]
     speakers = {line["name"] for line in state["new_messages"] if line["role"] == "user"}
     room = "group" if ctx.world or len(speakers) > 1 else "private"
