@@ -35,7 +35,7 @@ def _command(arguments, environment, streams):
     for number, stream in enumerate(streams):
         os.dup2(os.open(stream, os.O_RDWR | os.O_CREAT), number)
     sys.argv[1:] = arguments
-    sys.path[0] = os.getcwd()  # As under `python -m`.
+    sys.path[0] = str(Path.cwd())  # As under `python -m`.
     try:
         runpy.run_module("cogloom", run_name="__main__")
     finally:
