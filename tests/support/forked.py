@@ -16,12 +16,13 @@ PROCESSES = multiprocessing.get_context("forkserver")
 PROCESSES.set_forkserver_preload(
     ["chromadb", "jinja2", "jsonschema", "langgraph.graph", "openai", "openai.resources", "sqlalchemy"]
 )
+PATH = list(sys.path)  # Before any test loads a graph, whose folder a child would otherwise inherit.
 
 
 def run(*arguments):
     with tempfile.TemporaryDirectory() as folder:
         streams = [os.devnull, Path(folder, "out"), Path(folder, "err")]
-        process = PROCESSES.Process(target=_command, args=(list(map(str, arguments)), dict(os.environ), streams))
+        process = PROCESSES.Process(target=_command, args=(list(map(str, arguments)), dict(os.environ), PATH, streams))
         process.start()
         process.join(600)
         process.kill()
@@ -29,13 +30,13 @@ def run(*arguments):
     return subprocess.CompletedProcess(arguments, process.exitcode, *printed)
 
 
-def _command(arguments, environment, streams):
+def _command(arguments, environment, path, streams):
     os.environ.clear()
     os.environ.update(environment)
     for number, stream in enumerate(streams):
         os.dup2(os.open(stream, os.O_RDWR | os.O_CREAT), number)
     sys.argv[1:] = arguments
-    sys.path[0] = str(Path.cwd())  # As under `python -m`.
+    sys.path[:] = [str(Path.cwd()), *path]  # As under `python -m`.
     try:
         runpy.run_module("cogloom", run_name="__main__")
     finally:
