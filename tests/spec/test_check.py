@@ -190,7 +190,7 @@ def test_the_schema_accepts_the_shipped_graphs_and_rejects_mistakes():
     validator.check_schema(validator.schema)
 
     for path in SHIPPED:
-        validator.validate(YAML(typ="safe").load(path))
+        validator.validate(YAML(typ="safe", pure=True).load(path))
         assert cogloom.load(path).worst_case().model_calls > 0
     for node in (
         {"use": "plan"},

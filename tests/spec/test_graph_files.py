@@ -41,7 +41,7 @@ nodes:
         CLEAN.replace(": ", ":\u00a0").encode(),
         f"```yaml\n{CLEAN}```\n".encode(),
         f"# A comment\n---\n{CLEAN}tools:\n...\n---\n".encode(),
-        json.dumps(YAML(typ="safe").load(CLEAN), indent="\t").encode(),
+        json.dumps(YAML(typ="safe", pure=True).load(CLEAN), indent="\t").encode(),
     ],
 )
 def test_a_file_reads_the_same_however_it_was_saved(saved):
