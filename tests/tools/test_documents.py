@@ -108,3 +108,17 @@ def test_whatever_is_skipped_is_named_in_every_run():
     for _ in range(2):
         unknown, broken = (note.text for note in events_of(search("words"), "noted"))
         assert (unknown.endswith(": slides.pptx."), "broken.docx is damaged" in broken) == (True, True)
+
+
+@pytest.mark.parametrize(
+    ("table", "row"),
+    [
+        ("Details,Values,\nitem,price,city\nLamp,12,Ghent", "item: Lamp; price: 12; city: Ghent"),
+        ("item,price,\nLamp,12,sold out\nDesk,80,", "item: Lamp; price: 12; sold out"),
+        (",city\nLamp,Ghent\nDesk,5th Avenue", "Lamp; city: Ghent"),
+    ],
+)
+def test_a_row_of_merged_cells_is_told_from_a_header_with_an_unnamed_column(table, row):
+    write("docs/stock.csv", table)
+
+    assert row in search("lamp").output[0]["text"]

@@ -7,6 +7,7 @@ import zipfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime, time
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,8 @@ def labelled(rows: Iterable[Sequence[Any]]) -> str:
     table = [cells for row in rows if any(cells := list(map(_cell, row)))]
     widest = max((sum(map(bool, row)) for row in table[:20]), default=0)
     at = next((at for at, row in enumerate(table) if sum(map(bool, row)) >= min(widest, max(2, widest / 2))), 0)
+    if len(table) > at + 2 and _groups_columns(*table[at : at + 3]):
+        at += 1
     if len(table) < at + 2:
         return "\n\n".join("; ".join(filter(None, row)) for row in table)
     lines = [" ".join(filter(None, row)) for row in table[:at]]
@@ -33,6 +36,13 @@ def labelled(rows: Iterable[Sequence[Any]]) -> str:
             "; ".join(f"{name}: {cell or '(blank)'}" if name else cell for name, cell in pairs if name or cell)
         )
     return "\n\n".join(lines)
+
+
+def _groups_columns(first: list[str], second: list[str], third: list[str]) -> bool:
+    """Whether merged cells stand over the columns' names: they leave gaps, and the figures begin a row later."""
+    has_gap = any(name and not after for name, after in pairwise(first))
+    is_names = all(second) and not any(cell[0].isdigit() for cell in second)
+    return has_gap and is_names and any(cell[:1].isdigit() for cell in third)
 
 
 def _cell(value: Any) -> str:
