@@ -23,7 +23,7 @@ def labelled(rows: Iterable[Sequence[Any]]) -> str:
     """The names are in the first row that is not a title. Each row is a paragraph, so no passage ends inside one."""
     table = [cells for row in rows if any(cells := list(map(_cell, row)))]
     widest = max((sum(map(bool, row)) for row in table[:20]), default=0)
-    at = next((at for at, row in enumerate(table) if sum(map(bool, row)) >= min(widest, max(2, widest / 2))), 0)
+    at = next((at for at, row in enumerate(table) if not _is_title(row, widest)), 0)
     if len(table) > at + 2 and _groups_columns(*table[at : at + 3]):
         at += 1
     if len(table) < at + 2:
@@ -36,6 +36,11 @@ def labelled(rows: Iterable[Sequence[Any]]) -> str:
             "; ".join(f"{name}: {cell or '(blank)'}" if name else cell for name, cell in pairs if name or cell)
         )
     return "\n\n".join(lines)
+
+
+def _is_title(row: list[str], widest: int) -> bool:
+    has_bare_corner = len(row) == 2 and not row[0]  # As pandas saves one column with its index.
+    return sum(map(bool, row)) < min(widest, max(2, widest / 2)) and not has_bare_corner
 
 
 def _groups_columns(first: list[str], second: list[str], third: list[str]) -> bool:
