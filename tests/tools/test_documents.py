@@ -116,9 +116,10 @@ def test_whatever_is_skipped_is_named_in_every_run():
         ("Details,Values,\nitem,price,city\nLamp,12,Ghent", "item: Lamp; price: 12; city: Ghent"),
         ("item,price,\nLamp,12,sold out\nDesk,80,", "item: Lamp; price: 12; sold out"),
         (",city\nLamp,Ghent\nDesk,5th Avenue", "Lamp; city: Ghent"),
+        (",Stock\n,item,price\n,Lamp,12", "item: Lamp; price: 12"),
     ],
 )
-def test_a_row_of_merged_cells_is_told_from_a_header_with_an_unnamed_column(table, row):
+def test_a_header_is_told_from_titles_and_merged_cells_even_with_an_unnamed_column(table, row):
     write("docs/stock.csv", table)
 
     assert row in search("lamp").output[0]["text"]

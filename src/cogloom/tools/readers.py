@@ -22,8 +22,7 @@ _RULE = re.compile(r"\s*\|?\s*:?-+:?\s*(\|\s*:?-+:?\s*)*\|?\s*")
 def labelled(rows: Iterable[Sequence[Any]]) -> str:
     """The names are in the first row that is not a title. Each row is a paragraph, so no passage ends inside one."""
     table = [cells for row in rows if any(cells := list(map(_cell, row)))]
-    widest = max((sum(map(bool, row)) for row in table[:20]), default=0)
-    at = next((at for at, row in enumerate(table) if not _is_title(row, widest)), 0)
+    at = _after_titles(table)
     if len(table) > at + 2 and _groups_columns(*table[at : at + 3]):
         at += 1
     if len(table) < at + 2:
@@ -38,9 +37,11 @@ def labelled(rows: Iterable[Sequence[Any]]) -> str:
     return "\n\n".join(lines)
 
 
-def _is_title(row: list[str], widest: int) -> bool:
-    has_bare_corner = len(row) == 2 and not row[0]  # As pandas saves one column with its index.
-    return sum(map(bool, row)) < min(widest, max(2, widest / 2)) and not has_bare_corner
+def _after_titles(table: list[list[str]]) -> int:
+    if all(len(row) == 2 for row in table[:20]) and table and not table[0][0]:
+        return 0  # As pandas saves one column with its index.
+    widest = max((sum(map(bool, row)) for row in table[:20]), default=0)
+    return next((at for at, row in enumerate(table) if sum(map(bool, row)) >= min(widest, max(2, widest / 2))), 0)
 
 
 def _groups_columns(first: list[str], second: list[str], third: list[str]) -> bool:
