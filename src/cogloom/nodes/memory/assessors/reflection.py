@@ -67,11 +67,12 @@ class _Reflection(Schema):
 async def _reflect(state: State, ctx: InnerContext) -> Learned:
     lines = state["new_messages"]
     known, entities, related = await invoke(_background, lines, ctx)
-    setting = _setting(state, ctx, known, entities, related)
+    present = _present(lines, entities)
+    setting = _setting(state, ctx, known, entities, present, related)
     messages = with_setting(state["briefing"], setting)
     if ctx.character and (template := persona.template_for(ctx.character, "reflection")):
         messages[-1]["content"] = _from_template(template, ctx.character, setting, lines, ctx)
-    reply = await ctx.model(messages, schema=_Reflection(ctx, lines, _present(lines, entities)))
+    reply = await ctx.model(messages, schema=_Reflection(ctx, lines, present))
     examples = " ".join(as_text(message["content"]) for message in state["briefing"][1:-1:2])
     facts, dropped = await accepted_facts(reply["facts"][:_MAX_ITEMS], lines, known, examples, ctx)
     pairs: dict[tuple[str, str], Relationship] = {}
@@ -112,9 +113,13 @@ def _present(lines: list[Any], entities: Mapping[str, str]) -> list[str]:
 
 
 def _setting(
-    state: State, ctx: InnerContext, known: list[Item], entities: Mapping[str, str], related: list[Relationship]
+    state: State,
+    ctx: InnerContext,
+    known: list[Item],
+    entities: Mapping[str, str],
+    present: list[str],
+    related: list[Relationship],
 ) -> str:
-    present = _present(state["new_messages"], entities)
     people = [key if entities[key] == key else f"{key} ({entities[key]})" for key in present]
     speakers = {line["name"] for line in state["new_messages"] if line["role"] == "user"}
     room = "group" if ctx.world or len(speakers) > 1 else "private"
