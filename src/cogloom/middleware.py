@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
 from langchain_core.exceptions import ContextOverflowError
-from langchain_core.messages import convert_to_messages, convert_to_openai_messages
+from langchain_core.messages import convert_to_messages
 from langchain_core.utils.function_calling import convert_to_openai_tool
 
 from cogloom.compaction import checked
@@ -14,6 +14,7 @@ from cogloom.compaction.sizes import total
 from cogloom.compaction.transcripts import checked_messages
 from cogloom.core.messages import Message
 from cogloom.models.errors import is_overflow
+from cogloom.models.langchain_messages import from_langchain
 from cogloom.util.concurrency import invoke
 from cogloom.util.errors import InputError
 
@@ -65,7 +66,7 @@ class CompactionMiddleware(AgentMiddleware[Any, Any]):
         fixed = [{"role": "system", "content": request.system_message.text}] if request.system_message else []
         fixed += [{"role": "system", "content": json.dumps(tools, default=str)}] if tools else []
         # One message with several results in it becomes several, so each is converted alone.
-        pairs = [(each, old) for old in request.messages for each in _converted(old)]
+        pairs = [(each, old) for old in request.messages for each in from_langchain([old])]
         given = checked_messages([each for each, _ in pairs])
         if (size := total([*fixed, *given])) <= budget:
             return request, size
@@ -92,11 +93,3 @@ def _restored(message: Message, originals: list[tuple[Message, Any]]) -> Any:
                 update={"content": [*blocks, *text] if blocks else cut.content, "tool_calls": cut.tool_calls}
             )
     return convert_to_messages([message])[0]
-
-
-def _converted(message: Any) -> Any:
-    try:
-        return convert_to_openai_messages([message])
-    except ValueError:  # It has a block that OpenAI's format cannot carry, and only its size matters here.
-        (plain,) = convert_to_openai_messages([message.model_copy(update={"content": ""})])
-        return [plain | {"content": message.content}]

@@ -51,7 +51,7 @@ class ResumeArguments(TypedDict, total=False):
     give_up: bool
     approve: Sequence[str]
     reject: Sequence[str] | Mapping[str, str]
-    edit: Mapping[str, Mapping[str, Any]]
+    edit: Mapping[str, Any]
     limits: Mapping[str, float]
     unattended: bool
     model: Any
@@ -73,7 +73,7 @@ class Graph:
     def __init__(
         self,
         *,
-        start: str,
+        start: str | Sequence[str],
         nodes: Mapping[str, Mapping[str, Any]],
         name: str | None = None,
         description: str | None = None,
@@ -176,12 +176,14 @@ class Graph:
         require_known(arguments, ThreadArguments)
         await catch_up(self._program, Options(**arguments))
 
-    def compile(self, **arguments: Unpack[ThreadArguments]) -> CompiledStateGraph[Any, Any, Any, Any]:
-        """A LangGraph graph, to invoke or to use as a node of one's own."""
-        from cogloom.engine.as_subgraph import hosted
+    def compile(
+        self, *, interrupts: bool | None = None, checkpointer: Any = None, **arguments: Unpack[ThreadArguments]
+    ) -> CompiledStateGraph[Any, Any, Any, Any]:
+        """A LangGraph graph, to invoke or to use as a node of one's own. With `interrupts`, a pause stops its host."""
+        from cogloom.engine.hosted.graph import hosted
 
         require_known(arguments, ThreadArguments)
-        return hosted(self._program, Options(**arguments))
+        return hosted(self._program, Options(**arguments), interrupts, checkpointer)
 
     async def _run(self, input: Input, arguments: RunArguments, listener: Callable[[Event], None] | None) -> Run:
         await _load_engine()

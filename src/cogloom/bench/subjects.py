@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from cogloom.evals.langgraph_subject import is_langgraph
 from cogloom.models.factory import override
 from cogloom.models.spec import ModelSpec
+from cogloom.spec.foreign import is_langgraph
 from cogloom.spec.loader import load_file
 from cogloom.spec.model_roles import Roles, embedded
 from cogloom.spec.program import Program

@@ -9,9 +9,7 @@ from cogloom.cli.output import common_options
 
 @click.command("fork")
 @click.argument("name", metavar="RUN")
-@click.option(
-    "--at", required=True, metavar="VISIT", help="A visit's number, as `runs show` gives it, or a node's name."
-)
+@click.option("--at", required=True, metavar="VISIT", help="A visit's number, such as 3 or 3/2, or a node's name.")
 @click.option("--route", help="Leave that visit by this route. Without it, the visit runs again.")
 @click.option("--set", "settings", multiple=True, metavar="KEY=JSON", help="Change a state key. Repeatable.")
 @click.option("--run-id", help="The new run's id.")

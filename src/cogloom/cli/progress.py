@@ -15,6 +15,7 @@ from cogloom.cli.output import plain, say, stop_on_signals
 from cogloom.core import events
 from cogloom.core.verdict import Verdict
 from cogloom.spec.model_roles import embedded
+from cogloom.util.frozen import as_list
 from cogloom.util.values import as_text, shorten
 
 if TYPE_CHECKING:
@@ -40,6 +41,7 @@ def _say_once(text: str) -> None:
 class Narrator:
     def __init__(self, *, err: bool, is_live: bool, is_brief: bool = False) -> None:
         self._tell = _news if is_brief else _lines
+        self._branches, self._current = set[str](), ""
         self._console = Console(stderr=err, highlight=False, markup=False, emoji=False, soft_wrap=True)
         self._spinner: Status | None = self._console.status("") if is_live and self._console.is_terminal else None
 
@@ -47,12 +49,27 @@ class Narrator:
         if isinstance(event, events.TextArrived | events.RunFinished):
             self.stop()
         indent = "  " * str(event.node).count("/")
-        for parts in self._tell(event):
+        lines = list(self._tell(event))
+        if lines and self._is_out_of_turn(event):
+            lines.insert(0, [(f"{self._current:>2} {event.node}", "dim")])
+        for parts in lines:
             line = Text.assemble(indent, *((plain(text), style) for text, style in parts))
             self._console.print(line)
         if isinstance(event, events.VisitStarted) and self._spinner:
             self._spinner.update(Text(plain(str(event.node)), "dim"))
             self._spinner.start()
+
+    def _is_out_of_turn(self, event: events.Event) -> bool:
+        """Whether the last lines were of another branch, so that its visit has to be named again."""
+        if isinstance(event, events.VisitStarted) and (event.in_branch or self._owner(event.scope)):
+            self._branches.add(event.scope)
+        before, self._current = self._current, self._owner(event.scope)
+        return self._current not in (before, "") and not isinstance(event, events.VisitStarted)
+
+    def _owner(self, scope: str) -> str:
+        while scope and scope not in self._branches:
+            scope = scope.rpartition("/")[0]
+        return scope
 
     def stop(self) -> None:
         if self._spinner:
@@ -82,13 +99,15 @@ def _lines(event: events.Event) -> Iterator[Line]:
                 (sources, "dim"),
                 (problem, "yellow"),
             ]
+        case events.Retried():
+            yield [(f"     try {event.attempt} failed: {shorten(event.error, _WIDTH)}", "yellow")]
         case events.ItemFinished():
             yield [
                 (f"     item {event.index + 1} of {event.total}: ", "dim"),
                 (shorten(event.error or as_text(event.result), _WIDTH), "red" if event.error else ""),
             ]
         case events.RunStarted():
-            fork = f", forked from {event.fork_of.run_id} at visit {event.fork_of.visit}" if event.fork_of else ""
+            fork = f", forked from {event.fork_of.run_id} at visit {event.fork_of.scope}" if event.fork_of else ""
             yield [(f"Run {event.run_id}{fork}", "dim")]
         case events.Asked():
             yield [
@@ -141,6 +160,7 @@ def _news(event: events.Event) -> Iterator[Line]:
 
 def _outcome(event: events.VisitFinished) -> Iterator[Line]:
     update: dict[str, Any] = event.update
+    targets = ", ".join(as_list(event.next))
     for step in update.get("plan", ()):
         needs = f"  (after {', '.join(step['needs'])})" if step["needs"] else ""
         yield [(f"     {step['id']}. {shorten(step['goal'], _WIDTH)}", ""), (needs, "dim")]
@@ -157,9 +177,9 @@ def _outcome(event: events.VisitFinished) -> Iterator[Line]:
             line.append((f"  ({proposed}rules: {', '.join(verdict.rules)})", "yellow"))
         yield [*line, (f"  {shorten(verdict.progress_assessment, _WIDTH)}", "dim")]
     elif event.error:
-        yield [(f"     {event.error}", "red"), (f" -> {event.next}", "dim")]
+        yield [(f"     {event.error}", "red"), (f" -> {targets}", "dim")]
     elif event.route:
-        yield [(f"     {event.route} -> {event.next}", "dim")]
+        yield [(f"     {event.route} -> {targets}", "dim")]
 
 
 @contextmanager

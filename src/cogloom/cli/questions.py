@@ -10,13 +10,14 @@ from cogloom.util.values import as_text
 
 _CHOICES = {
     "approval": "[a]pprove, [r]eject, [e]dit or [l]ater",
+    "review": "[a]pprove, [s]end back, [e]dit, [r]eject or [l]ater",
     "unknown_outcome": "run it [a]gain, [r]eject it, it is [d]one, [e]dit or [l]ater",
 }
 
 
 def shown(pending: Pending) -> str:
     """The question and, where it had to shorten them, the whole of the arguments."""
-    arguments = as_text(pending.arguments) if pending.arguments else ""
+    arguments = as_text(pending.arguments) if pending.arguments and pending.tool else ""
     return pending.question + ("" if arguments in pending.question else f"\nArguments: {arguments}")
 
 
@@ -42,9 +43,13 @@ def _ask(pending: Pending) -> Said | None:
                 return Said(reject={pending.id: _line("Why (optional)")})
             case "d" | "done" if pending.kind == "unknown_outcome":
                 return Said(answer={pending.id: _line("What came of it (optional)") or "done"})
+            case "s" | "send back" if pending.kind == "review":
+                if text := _line("What should change"):
+                    return Said(answer={pending.id: text})
             case "e" | "edit":
+                what = "The arguments to change" if pending.tool else f"{as_text(pending.arguments)}\nThe new value"
                 try:
-                    return Said(edit={pending.id: json.loads(_line("The arguments to change, as JSON"))})
+                    return Said(edit={pending.id: json.loads(_line(f"{what}, as JSON"))})
                 except ValueError as error:
                     say(f"That is not JSON ({error}).", err=True)
             case "l" | "later":

@@ -44,6 +44,12 @@ def _waiting_for(pending: Pending, run_id: str) -> str:
     flags = {
         "question": [f"--answer '{name}=TEXT'", "--give-up"],
         "approval": [f"--approve {name}", f"--reject {name}", f"--edit '{name}={{...}}'"],
+        "review": [
+            f"--approve {name}",
+            f"--answer '{name}=TEXT'  # send it back",
+            f"--edit '{name}=JSON'  # go on with this in its place",
+            f"--reject {name}",
+        ],
         "unknown_outcome": [
             f"--approve {name}  # run it again",
             f"--answer '{name}=RESULT'  # it took effect",

@@ -13,11 +13,18 @@ _ADDRESSED = re.compile(r"[0-9a-f]{8}=")
 
 @click.command("resume")
 @click.argument("name", metavar="RUN")
-@click.option("--answer", multiple=True, metavar="[ID=]TEXT", help="Answer a question, or say what came of a call.")
+@click.option(
+    "--answer",
+    multiple=True,
+    metavar="[ID=]TEXT",
+    help="Answer a question, send back a review, or say what came of a call.",
+)
 @click.option("--give-up", is_flag=True, help="Go on to the best answer, marked as uncertain.")
-@click.option("--approve", multiple=True, metavar="ID", help="Let a call run.")
-@click.option("--reject", multiple=True, metavar="ID[=WHY]", help="Do not run a call.")
-@click.option("--edit", multiple=True, metavar="ID=JSON", help="Change some of a call's arguments, and let it run.")
+@click.option("--approve", multiple=True, metavar="ID", help="Let a call run, or approve a review.")
+@click.option("--reject", multiple=True, metavar="ID[=WHY]", help="Refuse a call or a review.")
+@click.option(
+    "--edit", multiple=True, metavar="ID=JSON", help="Approve with some arguments changed, or with a new value."
+)
 @click.option("--limit", multiple=True, metavar="KEY=N", help="Give the run a new limit.")
 @click.option("--user", help="Decide as this end user. Without it, you decide as the operator.")
 @running_options

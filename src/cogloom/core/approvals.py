@@ -13,12 +13,12 @@ Who = Literal["operator", "user"]
 
 class Pending(Frozen):
     id: str
-    kind: Literal["question", "approval", "unknown_outcome"]
+    kind: Literal["question", "approval", "unknown_outcome", "review"]
     question: str
     by: Who = "operator"
     node: str = ""
     tool: str | None = None
-    arguments: dict[str, Any] | None = None
+    arguments: dict[str, Any] | None = None  # For a review, the key and its value.
 
 
 class Decision(Frozen):
@@ -27,6 +27,13 @@ class Decision(Frozen):
     text: str | None = None  # The answer, or the reason for a rejection.
     arguments: dict[str, Any] | None = None  # Those that the person changed.
     by: Who = "operator"
+
+
+@dataclass(frozen=True)
+class Review:
+    route: Literal["approved", "revise", "rejected"]
+    value: Any  # As it was shown, or as the person edited it.
+    text: str  # What to change, or why they rejected it.
 
 
 @dataclass(frozen=True)
@@ -43,6 +50,7 @@ class Said:
 _FITS = {
     "question": (("answer", "give_up"), "Use --answer or --give-up."),
     "approval": (("approve", "reject"), "Use --approve, --reject or --edit."),
+    "review": (("approve", "reject", "answer"), "Use --approve, --reject, --edit, or --answer to send it back."),
     "unknown_outcome": (("approve", "reject", "answer"), ""),
 }
 
@@ -70,9 +78,10 @@ def _addressed(said: Said, waiting: Sequence[Pending]) -> list[tuple[str, dict[s
     questions = [pending.id for pending in waiting if pending.kind == "question"]
     answers = said.answer or {}
     if isinstance(said.answer, str):
-        if len(questions) > 1:
-            raise InputError(f"Several questions wait for an answer: {', '.join(questions)}. Write --answer ID=TEXT.")
-        answers = dict.fromkeys(questions, said.answer)
+        asking = [pending.id for pending in waiting if pending.kind in ("question", "review")]
+        if len(asking) > 1:
+            raise InputError(f"Several questions wait for an answer: {', '.join(asking)}. Write --answer ID=TEXT.")
+        answers = dict.fromkeys(asking, said.answer)
     if (said.give_up and not questions) or (isinstance(said.answer, str) and not answers):
         fix = " An answer approves nothing: use --approve, --reject or --edit." if waiting else ""
         raise InputError(f"The run is not waiting for an answer.{fix}")
@@ -88,13 +97,16 @@ def _addressed(said: Said, waiting: Sequence[Pending]) -> list[tuple[str, dict[s
 
 
 def _decision(pending: Pending, fields: dict[str, Any], by: Who) -> Decision:
-    choices, fix = _FITS[pending.kind]
+    (choices, fix), is_review = _FITS[pending.kind], pending.kind == "review"
     if fields["choice"] not in choices:
         raise InputError(f"{pending.id} is a pending {pending.kind}. {fix}")
     if pending.by == "operator" and by != "operator":
         raise InputError(f"{pending.id} needs an operator's decision, not the user's.", "needs-operator")
     if fields["choice"] == "answer" and not str(fields["text"]).strip():
-        raise InputError("The answer is empty. Give one, or use --give-up.")
+        raise InputError(f"The answer is empty. Give one, or use --{'approve' if is_review else 'give-up'}.")
+    if is_review and "arguments" in fields:  # The new value, bare or under its key.
+        (key,), edit = pending.arguments or {}, fields["arguments"]
+        fields = fields | {"arguments": edit if isinstance(edit, Mapping) and list(edit) == [key] else {key: edit}}
     if not isinstance(fields.get("arguments", {}), Mapping):
         raise InputError(f'An edit is an object of the arguments to change, such as {pending.id}={{"name": 1}}.')
     return Decision(id=pending.id, by=by, **to_json(fields, fallback=str))

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from cogloom.agents.character import Character
     from cogloom.agents.runtime import Runtime
     from cogloom.core.action import Action
+    from cogloom.core.approvals import Review, Who
     from cogloom.core.limits import Limits
     from cogloom.core.messages import Message, Profile, Reply, ToolInfo
     from cogloom.memory.memory import Memory
@@ -86,6 +87,10 @@ class Context(ABC):
 
         The `only` question of a visit takes its answer even if it is worded in another way when the run goes on.
         """
+
+    @abstractmethod
+    async def review(self, key: str, value: Any, question: str, *, by: Who = "operator") -> Review:
+        """Pauses the run until a person has decided on a value for a state key. An edit has to fit that key."""
 
     @abstractmethod
     def branch(self, name: str) -> Self:

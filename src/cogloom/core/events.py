@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import ConfigDict, Field, TypeAdapter
 
@@ -10,7 +10,7 @@ from cogloom.core.approvals import Decision, Pending
 from cogloom.core.messages import Profile, Reply
 from cogloom.core.workspace import Finding
 from cogloom.util.errors import StoreError
-from cogloom.util.frozen import Frozen
+from cogloom.util.frozen import Frozen, as_list
 from cogloom.util.origin import Origin
 
 Status = Literal["running", "completed", "waiting", "escalated", "limit", "failed", "interrupted", "cancelled"]
@@ -32,7 +32,17 @@ class BaseEvent(Frozen):
 class ForkOf(Frozen):
     run_id: str
     visit: int
+    inside: str = ""  # Where in that visit's subgraph, such as "2" or "i0/2".
     thread: str | None  # Where its earlier conversation is.
+
+    @classmethod
+    def at(cls, run_id: str, scope: str, thread: str | None) -> Self:
+        visit, _, inside = scope.partition("/")
+        return cls(run_id=run_id, visit=int(visit), inside=inside, thread=thread)
+
+    @property
+    def scope(self) -> str:
+        return f"{self.visit}/{self.inside}".rstrip("/")
 
 
 class RunStarted(BaseEvent):
@@ -74,19 +84,42 @@ class Asked(BaseEvent):
 class VisitStarted(BaseEvent):
     type: Literal["visit_started"] = "visit_started"
     probe: str | None = None  # Its name, if the node is a probe.
+    after: list[int] | None = None  # The visits of its graph that led to it, unless that is just the one before.
+    in_branch: bool = False
+    foreign: bool = False  # It is a task of a LangGraph graph.
 
 
 class VisitFinished(BaseEvent):
     type: Literal["visit_finished"] = "visit_finished"
     update: dict[str, Any]
     route: str | None  # None for `next`, and for `on_error`, where `error` is set.
-    next: str
+    next: str | list[str]  # A list starts branches.
     error: str | None = None
     injected_by: str | None = None  # The probe that chose the route.
+    foreign: bool = False
+
+    @property
+    def ways(self) -> list[str]:
+        """LangGraph's edges have no names, so their targets stand for them."""
+        return as_list(self.next) if self.foreign else [self.way]
 
     @property
     def way(self) -> str:
         return self.route or ("on_error" if self.error else "next")
+
+
+class Retried(BaseEvent):
+    type: Literal["retried"] = "retried"
+    attempt: int  # The one that failed, from 1.
+    error: str
+    failed_calls: list[str] = []
+
+
+class Checkpointed(BaseEvent):
+    """A piece of a LangGraph graph's own state, from which it goes on after a stop."""
+
+    type: Literal["checkpointed"] = "checkpointed"
+    entry: dict[str, Any]
 
 
 class ItemFinished(BaseEvent):
@@ -197,6 +230,7 @@ class RunFinished(BaseEvent):
     bad_input: bool = False  # It failed because of how it was set up.
     conflict: bool = False  # It failed so as not to overwrite what another run of its thread wrote.
     failed_call: str | None = None
+    also_failed: list[str] = []  # Those of other branches.
     answer: str | None
     output: Any
     sources: list[str]
@@ -220,6 +254,8 @@ Event = (
     | Asked
     | VisitStarted
     | VisitFinished
+    | Retried
+    | Checkpointed
     | ItemFinished
     | StepStarted
     | StepFinished

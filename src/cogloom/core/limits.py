@@ -36,12 +36,6 @@ class Limits(Frozen):
     seconds: Seconds = Field(3600, description="Running time.")
 
 
-def limit_reached(name: str, value: float, detail: str = "") -> LimitReached:
-    return LimitReached(
-        f"The limit on {name} ({value:.12g}) was reached{detail}. Raise limits.{name}, or resume with --limit {name}=N."
-    )
-
-
 class Budget:
     """What is left of calls, tokens and time. A subgraph's budget also draws on its parent's."""
 
@@ -53,16 +47,22 @@ class Budget:
         self._held = 0
         self._chain: list[Budget] = [self, *parent._chain] if parent else [self]
         self._settled: asyncio.Event = parent._settled if parent else asyncio.Event()
-        self._timer: asyncio.Timeout | None = None
+        self._timers: set[asyncio.Timeout] = set()
         self._started = self._stopped_at = time.monotonic() - seconds
         self._stops = 0
+
+    def reached(self, name: str, detail: str = "") -> LimitReached:
+        fix = f"Raise limits.{name}, or resume with --limit {name}=N."
+        return LimitReached(
+            f"The limit on {name} ({getattr(self.limits, name):.12g}) was reached{detail}. {fix}", name, self
+        )
 
     async def reserve(self, prompt: int, output: int, calls: int) -> int:
         """Holds the most tokens that a request could use, and returns how many its reply may have."""
         while True:
             for budget in self._chain:
                 if budget.calls + calls > budget.limits.model_calls:
-                    raise limit_reached("model_calls", budget.limits.model_calls)
+                    raise budget.reached("model_calls")
             tightest = min(self._chain, key=lambda each: each.limits.tokens - each.tokens - each._held)
             room = tightest.limits.tokens - tightest.tokens - tightest._held - prompt
             if room >= output or not tightest._held:
@@ -72,12 +72,22 @@ class Budget:
             await self._settled.wait()
         if room < min(output, MIN_OUTPUT_TOKENS):
             detail = f": {tightest.tokens} are spent and the next prompt could take {prompt}"
-            raise limit_reached("tokens", tightest.limits.tokens, detail)
+            raise tightest.reached("tokens", detail)
         output = min(output, room)
         for budget in self._chain:
             budget.calls += calls
             budget._held += prompt + output
         return output
+
+    def count_call(self, prompt: int) -> None:
+        """For a call that is not ours to make, and whose reply cannot be capped."""
+        for budget in self._chain:
+            if budget.calls >= budget.limits.model_calls:
+                raise budget.reached("model_calls")
+            if budget.tokens + prompt > budget.limits.tokens:
+                raise budget.reached("tokens", f": {budget.tokens} are spent and the next prompt could take {prompt}")
+        for budget in self._chain:
+            budget.calls += 1
 
     def settle(self, held: int, used: int) -> None:
         for budget in self._chain:
@@ -87,23 +97,24 @@ class Budget:
 
     def out_of_tokens(self) -> LimitReached:
         tightest = min(self._chain, key=lambda each: each.limits.tokens - each.tokens)
-        return limit_reached("tokens", tightest.limits.tokens, " in the middle of a reply")
+        return tightest.reached("tokens", " in the middle of a reply")
 
     @asynccontextmanager
     async def timed(self) -> AsyncIterator[None]:
         """Cancels the work inside when the seconds run out."""
         if self.seconds >= self.limits.seconds:
-            raise limit_reached("seconds", self.limits.seconds)
-        timer = self._timer = asyncio.timeout(self.limits.seconds - self.seconds)
+            raise self.reached("seconds")
+        timer = asyncio.timeout(None if self._stops else self.limits.seconds - self.seconds)
+        self._timers.add(timer)
         try:
             async with timer:
                 yield
         except TimeoutError:
             if not timer.expired():
                 raise
-            raise limit_reached("seconds", self.limits.seconds) from None
+            raise self.reached("seconds") from None
         finally:
-            self._timer = None
+            self._timers.discard(timer)
 
     @property
     def seconds(self) -> float:
@@ -123,9 +134,9 @@ class Budget:
             spent, now = budget.seconds, time.monotonic()
             budget._stops += change
             budget._started, budget._stopped_at = now - spent, now
-            if budget._timer and not budget._timer.expired():
+            for timer in (timer for timer in budget._timers if not timer.expired()):
                 deadline = asyncio.get_running_loop().time() + budget.limits.seconds - spent
-                budget._timer.reschedule(None if budget._stops else deadline)
+                timer.reschedule(None if budget._stops else deadline)
 
 
 TYPED_ATTEMPTS = 3  # The first, and two repairs.

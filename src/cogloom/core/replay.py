@@ -2,19 +2,23 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from typing import Any
 
 from cogloom.core import events as kinds
 from cogloom.core.approvals import Decision, Pending
 from cogloom.core.events import Event
 
 _TOLD_ONCE = (kinds.VisitStarted, kinds.StepStarted, kinds.StepFinished, kinds.Noted, kinds.Asked)
+Move = kinds.VisitStarted | kinds.VisitFinished | kinds.RunResumed
 
 
 class ReplayIndex:
     """A visit that did not end runs again from its top, and finds the results of its calls here."""
 
     def __init__(self, events: Sequence[Event] = ()) -> None:
-        self.moves: dict[str, list[kinds.VisitFinished | kinds.RunResumed]] = defaultdict(list)  # By graph pass.
+        self.moves: dict[str, list[Move]] = defaultdict(list)  # By graph pass.
+        self.checkpoints: dict[str, list[dict[str, Any]]] = defaultdict(list)  # By scope.
+        self.retries: dict[str, int] = {}  # By scope.
         self.items: dict[str, kinds.ItemFinished] = {}
         self.replies: dict[str, kinds.ModelCalled] = {}
         self.results: dict[str, kinds.ToolFinished] = {}
@@ -29,6 +33,7 @@ class ReplayIndex:
         self._model_calls: list[kinds.ModelCalled] = []
         self._unclaimed: dict[tuple[str, str], dict[str, None]] = defaultdict(dict)
         self._of_first_release: dict[str, list[str]] = defaultdict(list)
+        self._calls: list[kinds.ModelCalled | kinds.ToolStarted] = []
         self._asked_calls: dict[str, str] = {}
         self._probes: set[str | None] = set()
         self._told: set[tuple[str, ...]] = set()
@@ -43,11 +48,17 @@ class ReplayIndex:
         if isinstance(event, kinds.RunStarted | kinds.RunResumed):
             self.model = self.model if event.model is None else event.model
             self.unattended |= event.unattended
+        if isinstance(event, Move):
+            self.moves[event.scope.rstrip("0123456789")].append(event)
+        if isinstance(event, kinds.ModelCalled | kinds.ToolStarted):
+            self._calls.append(event)
         match event:
             case kinds.VisitStarted(probe=str()):
                 self._probes.add(event.node)
-            case kinds.VisitFinished():
-                self.moves[event.scope.rstrip("0123456789")].append(event)
+            case kinds.Checkpointed():
+                self.checkpoints[event.scope].append(event.entry)
+            case kinds.Retried():
+                self._retry(event)
             case kinds.ItemFinished():
                 self.items[event.scope] = event
             case kinds.ModelCalled():
@@ -70,12 +81,35 @@ class ReplayIndex:
             case kinds.RunResumed():
                 self.decided |= {decision.id: decision for decision in event.decisions}
                 self.limits |= event.limits
-                self.moves[""].append(event)
             case kinds.RunFinished():
                 self.seconds = event.seconds
                 # Replaying the call that a run failed on could only fail it again.
-                self.replies.pop(event.failed_call or "", None)
-                self.results.pop(event.failed_call or "", None)
+                for call in (event.failed_call or "", *event.also_failed):
+                    self.replies.pop(call, None)
+                    self.results.pop(call, None)
+                if event.status == "failed":
+                    self.retries.clear()
+
+    def _retry(self, event: kinds.Retried) -> None:
+        """The next try gets the same answers up to its last side effect, and so comes back to it. The rest is new."""
+        self.retries = {scope: count for scope, count in self.retries.items() if not is_within(scope, event.scope)}
+        self.retries[event.scope] = event.attempt
+        calls = {each.call: each for each in self._calls if is_within(each.scope, event.scope)}
+        is_before_an_effect = False
+        for call, each in reversed(calls.items()):
+            result = self.results.get(call)
+            if isinstance(each, kinds.ToolStarted) and not each.idempotent and self.attempts[call]:
+                if result is None or result.outcome_unknown:
+                    self.results.pop(call, None)  # So that a person is asked.
+                if result is None or result.outcome_unknown or result.error is None:
+                    is_before_an_effect = True
+                    continue
+            if call in event.failed_calls or not is_before_an_effect:
+                self.replies.pop(call, None)
+                if self.results.pop(call, None):
+                    self.attempts[call] -= 1
+                if isinstance(each, kinds.ToolStarted) and not self.attempts[call]:
+                    self._unclaimed[each.scope, each.tool].pop(call, None)
 
     @property
     def undecided(self) -> list[Pending]:
@@ -117,6 +151,10 @@ class ReplayIndex:
         calls = [call for call in self._model_calls if call.scope.startswith(scope) and call.node not in self._probes]
         counts = [call.reply.tokens for call in calls if call.reply and call.reply.tokens]
         return len(calls), sum(count.input + count.output for count in counts)
+
+
+def is_within(scope: str, outer: str) -> bool:
+    return f"{scope}/".startswith(f"{outer}/")
 
 
 def _telling(event: Event) -> tuple[str, ...]:

@@ -69,6 +69,7 @@ class Run(Frozen):
             seconds = last.seconds
         else:
             seconds = ReplayIndex(events).seconds
+        visits = [e for e in events if isinstance(e, VisitStarted) and "/" not in e.scope and not e.probe]
         updates = [event.update for event in events if isinstance(event, VisitFinished)]
         return cls.model_construct(
             run_id=start.run_id,
@@ -76,7 +77,7 @@ class Run(Frozen):
             user=start.user,
             thread=start.thread,
             fork_of=start.fork_of,
-            path=[str(e.node) for e in events if isinstance(e, VisitStarted) and "/" not in e.scope and not e.probe],
+            path=[str(visit.node) for visit in sorted(visits, key=lambda visit: int(visit.scope))],
             verdicts=[Verdict.model_validate(update["verdict"]) for update in updates if "verdict" in update],
             findings=findings_in(events),
             usage=_usage(events, seconds),

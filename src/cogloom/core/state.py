@@ -7,14 +7,16 @@ from typing import Annotated, Any, Literal
 from pydantic import ConfigDict, Field
 
 from cogloom.core.verdict import Verdict
-from cogloom.core.workspace import Finding, Progress, Step
-from cogloom.util.frozen import Frozen
+from cogloom.core.workspace import Finding, Progress, SentBack, Step
+from cogloom.util.frozen import Frozen, as_list
 from cogloom.util.schemas import Schema
 from cogloom.util.values import map_strings, to_json
 
 Update = dict[str, Any]
 Values = dict[str, Any]
 UNSET: Any = object()
+Merge = Literal["append", "update", "sum"]
+EMPTY: dict[Merge, Any] = {"append": [], "update": {}, "sum": 0}
 
 
 @dataclass(frozen=True)
@@ -22,18 +24,34 @@ class Key:
     schema: Schema
     default: Any = UNSET
     scope: Literal["run", "thread"] = "run"
-    appends: bool = False
+    merge: Merge | None = None  # With it, a write is only what is added.
     lapses: bool = False  # The thread's value is not given to a graph in which no node writes it.
 
     def accept(self, value: Any) -> Any:
         """The value as it will be stored. Raises ValueError if it does not fit."""
         data = to_json(value)
-        if self.appends and not isinstance(data, list):
+        if self.merge == "append" and not isinstance(data, list):
             data = [data]
         if data is None and self.default is None:
             return None
         parsed = self.schema.parse(data)
         return data if parsed is data else to_json(parsed)
+
+    def merged(self, old: Any, new: Any) -> Any:
+        if self.merge is None:
+            return new
+        old = EMPTY[self.merge] if old is None else old
+        return old | new if self.merge == "update" else old + new
+
+    def accept_addition(self, old: Any, value: Any) -> Any:
+        """It is what the key will then hold that has to fit. Raises ValueError if it does not."""
+        data = to_json(value)
+        if self.merge == "append":
+            return self.accept(self.merged(old, as_list(data)))[len(old or ()) :]
+        if isinstance(data, bool) or not isinstance(data, dict if self.merge == "update" else int | float):
+            raise ValueError(f"`merge: {self.merge}` takes {'an object' if self.merge == 'update' else 'a number'}")
+        whole = self.accept(self.merged(old, data))
+        return {name: whole[name] for name in data if name in whole} if isinstance(data, dict) else data
 
 
 class _Message(Frozen):
@@ -50,14 +68,14 @@ class _Failure(Frozen):
 
 BUILT_IN_KEYS = {
     "input": Key(Schema(str), ""),
-    "messages": Key(Schema(list[_Message]), [], "thread", appends=True),
+    "messages": Key(Schema(list[_Message]), [], "thread", "append"),
     "answer": Key(Schema(str)),
     "result": Key(Schema({})),
     "sources": Key(Schema(list[str]), []),
     "unresolved": Key(Schema(list[str]), []),
     "confidence": Key(Schema(Annotated[float, Field(ge=0, le=1)]), 0.5),
     "plan": Key(Schema(list[Step])),
-    "findings": Key(Schema(list[Finding]), [], appends=True),
+    "findings": Key(Schema(list[Finding]), [], merge="append"),
     "contradictions": Key(Schema(list[str]), []),
     "verdict": Key(Schema(Verdict)),
     "progress": Key(Schema(Progress), {}),
@@ -68,8 +86,11 @@ BUILT_IN_KEYS = {
     "compacted": Key(Schema(dict[str, Any]), scope="thread", lapses=True),
     "rewritten": Key(Schema(dict[Literal["messages", "findings"], list[dict[str, Any]]])),
     "error": Key(Schema(_Failure)),
+    "cogloom_reviews": Key(Schema(list[SentBack]), [], merge="append"),
 }
-
+# What becomes of built-in keys that several branches write.
+UNITED = frozenset({"sources", "unresolved", "contradictions"})
+LAST_WINS = frozenset({"error", "escalation", "confidence"})
 
 PASSED_TO_SUBGRAPHS = {"input", "messages", "compacted"}
 PASSED_WITHIN_AN_AGENT = {"recalled", "lessons"}  # Another agent has a memory of its own.
@@ -85,11 +106,10 @@ def defaults(keys: Mapping[str, Key]) -> Values:
     return {name: key.default for name, key in keys.items() if key.default is not UNSET}
 
 
-def changes(values: Mapping[str, Any], update: Update) -> Values:
-    """The new value of each key that `update` writes. Keys that append can be replaced only through `rewritten`."""
+def changes(values: Mapping[str, Any], update: Update, keys: Mapping[str, Key]) -> Values:
+    """The new value of each key that `update` writes. Messages and findings are replaced only through `rewritten`."""
     return dict(update.get("rewritten", ())) | {
-        name: values.get(name, []) + value if name in BUILT_IN_KEYS and BUILT_IN_KEYS[name].appends else value
-        for name, value in update.items()
+        name: keys[name].merged(values.get(name), value) if name in keys else value for name, value in update.items()
     }
 
 

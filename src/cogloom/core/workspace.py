@@ -20,6 +20,13 @@ class Step(Frozen):
     needs: list[str] = []
 
 
+class SentBack(Frozen):
+    """A plan that a person did not take, and what they said."""
+
+    plan: list[Step]
+    text: str
+
+
 class Passage(Frozen):
     source: str
     text: str

@@ -10,6 +10,7 @@ from datetime import datetime
 from itertools import compress
 from typing import Any, Self, cast
 
+from cogloom.core.approvals import Review, Who
 from cogloom.core.inner_context import InnerContext
 from cogloom.core.messages import Message, Profile, Reply, ToolCall
 from cogloom.core.state import State, Values
@@ -25,10 +26,10 @@ from cogloom.models.typed import typed
 from cogloom.tools.base import Tool
 from cogloom.tools.call import Invocation
 from cogloom.util.concurrency import in_parallel, invoke, running_loop
-from cogloom.util.errors import NodeError, ToolError, describe
+from cogloom.util.errors import NodeError, ToolError, describe, suggest
 from cogloom.util.schemas import schema_of
 from cogloom.util.signatures import leading_arguments
-from cogloom.util.values import shorten
+from cogloom.util.values import shorten, to_json
 
 
 class RunContext(InnerContext):
@@ -44,7 +45,7 @@ class RunContext(InnerContext):
         self.context_window = getattr(frame.roles.of(node), "window", None)
         self._offer(session.resources.of(frame.program, node.spec.tools))
         self._path = visit.path
-        self._streams = session.options.host.streams and "/i" not in visit.scope  # Items would be interleaved.
+        self._streams = session.options.host.streams and visit.may_stream
         is_small = bool(node.checks) and self.profile == "small"
         self.journal = VisitJournal(visit, Calls(node.most_calls(is_small=is_small)))
 
@@ -96,6 +97,11 @@ class RunContext(InnerContext):
     def ask(self, question: str, *, only: bool = False) -> Any:
         return self._run(self.journal.answer(question, only))
 
+    async def review(self, key: str, value: Any, question: str, *, by: Who = "operator") -> Review:
+        if key not in self._frame.program.keys:
+            raise NodeError(f'"{key}" is not a state key. {suggest(key, self._frame.program.keys)}')
+        return cast(Review, await self._run(self.journal.review(key, to_json(value), question, by)))
+
     def branch(self, name: str) -> Self:
         branch = copy.copy(self)
         branch.journal, branch._streams = VisitJournal(self.journal.visit.part(name), self.journal.calls), False
@@ -115,7 +121,8 @@ class RunContext(InnerContext):
         self.journal.note(text)
 
     def provided(self, name: str) -> Any:
-        return next((hook.provides[name](self._frame) for hook in self._session.hooks if name in hook.provides), None)
+        hooks = (hook for hook in self._session.hooks if name in hook.provides)
+        return next((hook.provides[name](self.journal.visit) for hook in hooks), None)
 
     async def offer_tools(self, values: Values) -> None:
         """Withholds, for this visit, the tools whose `validate` says no or fails."""

@@ -46,6 +46,7 @@ async def finish(frame: Frame, stopped_by: BaseException | None) -> None:
         bad_input=isinstance(stopped_by, InputError),
         conflict=isinstance(stopped_by, Conflict),
         failed_call=blamed_call(stopped_by) if status == "failed" else None,
+        also_failed=[call for call in session.failed_calls if call != blamed_call(stopped_by)] if stopped_by else [],
         answer=answer,
         output=values.get(frame.program.output),
         sources=sources,
@@ -56,7 +57,11 @@ async def finish(frame: Frame, stopped_by: BaseException | None) -> None:
     )
     session.error = stopped_by
     try:
-        said = [*_tool_messages(session), *([] if is_said else [reply])]
+        said = [
+            *([] if stopped_by else frame.branches.unsaid),
+            *_for_the_thread(session),
+            *([] if is_said else [reply]),
+        ]
         session.emit(finished, for_thread={"messages": said} if said else {})
         # One that is cancelled does not wait long for a store that is away.
         with suppress(TimeoutError):
@@ -82,15 +87,17 @@ def _ending(values: Values, stopped_by: BaseException | None) -> tuple[Status, s
     return "limit" if isinstance(stopped_by, Halt) else "failed", str(stopped_by)
 
 
-def _tool_messages(session: Session) -> list[Message]:
-    """The calls whose results a model has seen since the run last stopped, as it saw them.
-
-    A thread in a world keeps none, since a result that was got for one user is not for the others.
-    """
+def _for_the_thread(session: Session) -> list[Message]:
+    """A thread in a world keeps no calls, since a result that was got for one user is not for the others."""
     start, events, recording = session.start, session.events, session.options.case.recording
     if start.thread is None or start.world or (recording and recording.of_first_release):
         return []
     since = max((at for at, event in enumerate(events) if isinstance(event, RunFinished)), default=0)
+    return tool_messages(events, since, session.options.case.turn, start.values.get("input"))
+
+
+def tool_messages(events: Sequence[Event], since: int, *turn: object) -> list[Message]:
+    """The calls whose results a model has seen since that event, as it saw them. `turn` sets their ids apart."""
     results = {event.call: event for event in events[since:] if isinstance(event, ToolFinished)}
     probes = probe_nodes(events)
     calls = {e.call: e for e in events if isinstance(e, ToolStarted) and e.call in results and e.node not in probes}
@@ -99,7 +106,7 @@ def _tool_messages(session: Session) -> list[Message]:
     for call in sorted(calls.values(), key=lambda call: [part.zfill(9) for part in call.scope.split("/")]):
         if call.shown is not None:
             outcome = ToolResult(call.tool, call.arguments, results[call.call].result, results[call.call].error)
-            name = digest(session.options.case.turn, start.values.get("input"), outcome.fingerprint, len(messages))[:9]
+            name = digest(*turn, outcome.fingerprint, len(messages))[:9]
             made = ToolCall(id=name, name=call.tool, arguments=as_text(call.arguments))
             messages.append(Reply(tool_calls=[made]).message())
             messages.append({"role": "tool", "tool_call_id": name, "content": outcome.shown(call.shown)})

@@ -1,10 +1,20 @@
 """Starts a new run from a visit of a past one, which stays as it was."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import accumulate
 from typing import Any
 
-from cogloom.core.events import Event, ForkOf, RunFinished, RunResumed, RunStarted, VisitFinished, VisitStarted
-from cogloom.core.replay import ReplayIndex
+from cogloom.core.events import (
+    Event,
+    ForkOf,
+    ItemFinished,
+    RunFinished,
+    RunResumed,
+    RunStarted,
+    VisitFinished,
+    VisitStarted,
+)
+from cogloom.core.replay import ReplayIndex, is_within
 from cogloom.engine import inputs, past_run
 from cogloom.engine.frame import Frame
 from cogloom.engine.options import Options
@@ -33,38 +43,39 @@ async def fork(
     past = ReplayIndex([original, *events])
     program = past_run.its_program(original, offered)
     options = await unblocked(past_run.its_options, record, original, past, options)
-    update = inputs.accepted(program, values(program))
     visit = _visit(events, at)
-    if route is None:
-        inherited = events[: visit.seq - 2]
-    else:
+    if visit.foreign:
+        outer = visit.scope.split("/")[0]
+        raise InputError(f"Visit {visit.scope} is inside a LangGraph graph, which is forked whole. Try --at {outer}.")
+    holder, within = program.holding(str(visit.node)), visit.scope.rstrip("0123456789")
+    update = inputs.accepted(holder, values(holder))
+    cut: Event = visit
+    if route is not None:
         exits = [event for event in events if isinstance(event, VisitFinished) and event.scope == visit.scope]
         if not exits:
             raise InputError(
                 f'Visit {visit.scope} ("{visit.node}") did not end, so it took no route. Leave --route out.'
             )
-        inherited = [*events[: exits[0].seq - 2], _rerouted(exits[0], route, program)]
+        cut = _rerouted(exits[0], route, holder)
+    inherited = [*_before(events, visit, cut.seq), *([cut] if route is not None else [])]
     start = original.model_copy(
         update={
             "run_id": options.run_id or new_run_id(),
             "eval_id": None,
             "thread": None,  # What might have been said is no part of the real conversation.
-            "fork_of": ForkOf(
-                run_id=original.run_id, visit=int(visit.scope), thread=(original.fork_of or original).thread
-            ),
+            "fork_of": ForkOf.at(original.run_id, visit.scope, (original.fork_of or original).thread),
             "model": override_name(options.model),
             "unattended": original.unattended or options.unattended,
         }
     )
     async with opening(program, record, record.lease(start.run_id), start, options) as session:
-        inherited = [event for event in inherited if not isinstance(event, RunFinished)]
-        resumed = RunResumed(update=update, limits=past.limits, model=start.model)
+        resumed = RunResumed(scope=within, update=update, limits=past.limits, model=start.model)
         await session.create([start, *inherited, resumed], {}, erasures=erasures)
         return first_frame(session, await unblocked(past_run.its_history, record, start))
 
 
 def _visit(events: Sequence[Event], at: int | str) -> VisitStarted:
-    visits = [event for event in events if isinstance(event, VisitStarted) and "/" not in event.scope]
+    visits = [event for event in events if isinstance(event, VisitStarted)]
     numbered = [visit for visit in visits if visit.scope == str(at)]
     matching = numbered or [visit for visit in visits if visit.node == at]
     if len(matching) == 1:
@@ -74,8 +85,34 @@ def _visit(events: Sequence[Event], at: int | str) -> VisitStarted:
     raise InputError(f"{what}. Choose by number from: {listed}.")
 
 
+def _before(events: Sequence[Event], visit: VisitStarted, cut: int) -> Iterator[Event]:
+    """What came before the visit, and the whole of each visit or item that ran beside it and ended."""
+    parts = visit.scope.split("/")
+    around = {"/".join(parts[:depth]) for depth in range(len(parts) + 1)}
+    ended = {event.scope for event in events if isinstance(event, VisitFinished | ItemFinished)}
+    # At each depth, the visits of one step all begin before any of them ends.
+    later, has_begun, has_moved_on = set[str](), set[str](), set[str]()
+    for event in events:
+        outer = event.scope.rpartition("/")[0]
+        if isinstance(event, VisitStarted) and event.scope in around:
+            has_begun.add(outer)
+        elif isinstance(event, VisitFinished) and outer in has_begun:
+            has_moved_on.add(outer)
+        elif isinstance(event, VisitStarted) and outer in has_moved_on:
+            later.add(event.scope)
+    for event in events:
+        steps = accumulate(event.scope.split("/"), "{}/{}".format)
+        aside = next((scope for scope in steps if scope not in around), None)
+        if aside is None or isinstance(event, RunResumed) or is_within(event.scope, visit.scope):
+            if event.seq < cut and not isinstance(event, RunFinished):
+                yield event
+        elif aside in ended and aside not in later:
+            yield event
+
+
 def _rerouted(finished: VisitFinished, route: str, program: Program) -> VisitFinished:
-    routes = program.nodes[str(finished.node)].routes
+    path = f"/{finished.node}"
+    routes = program.nodes[max((name for name in program.nodes if path.endswith(f"/{name}")), key=len)].routes
     chosen = route if route in routes else next((name for name in routes if name.casefold() == route.casefold()), None)
     if chosen is None:
         fix = suggest(route, routes) if routes else "Fork at a node that has routes, or leave --route out."

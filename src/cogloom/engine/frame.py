@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar, cast
 
-from cogloom.core.events import Event, RunResumed, VisitFinished
+from cogloom.core.events import Event, VisitStarted
 from cogloom.core.limits import Budget, Limits
-from cogloom.core.state import Key, Update, Values, changes, defaults
+from cogloom.core.replay import ReplayIndex
+from cogloom.core.state import BUILT_IN_KEYS, Key, Update, Values, defaults
+from cogloom.engine.branches import Branch, Branches
 from cogloom.engine.session import Session
 from cogloom.spec.model_roles import Roles
 from cogloom.spec.program import BoundNode, Program
@@ -25,7 +27,13 @@ class Frame:
     """
 
     def __init__(
-        self, session: Session, program: Program, values: Values, within: Visit | None = None, said: Sequence[Any] = ()
+        self,
+        session: Session,
+        program: Program,
+        values: Values,
+        within: Visit | None = None,
+        said: Sequence[Any] = (),
+        start: str | None = None,
     ) -> None:
         self.session, self.program = session, program
         self.parent = parent = within.frame if within else None
@@ -38,31 +46,44 @@ class Frame:
         self.character: Any = program.character or (parent.character if parent else None)
         self.prefix, self.scope = (f"{within.path}/", f"{within.scope}/") if within else ("", "")
         self.roles: Roles = within.frame.roles.within(program, within.node) if within else session.roles
-        spent = session.past.spent(self.scope)
+        self.past: ReplayIndex = within.past if within else session.past
+        spent = self.past.spent(self.scope)
         self.budget: Budget = Budget(
             self.limits, parent.budget if parent else None, *spent, 0 if parent else session.past.seconds
         )
-        self.values = defaults(program.keys) | values
-        self.written: Update = {}  # All of its updates as one.
-        self.said: list[Any] = list(parent.said if parent else said)  # This run's messages, whatever is compacted.
-        self.next = program.start
-        self.visits = self.metered_visits = 0
-        for move in session.past.moves.get(self.scope, ()):
-            self.apply(move)
+        self.within, self._said = within, list(within.said if within else said)
+        self.branches = Branches(program, defaults(program.keys) | values, start or program.start)
+        for move in self.past.moves.get(self.scope, ()):
+            self.branches.apply(move)
 
-    def apply(self, move: VisitFinished | RunResumed) -> Values:
-        """Returns the keys that changed."""
-        changed = changes(self.values, move.update)
-        self.values = self.values | changed
-        self.written |= changes(self.written, {key: value for key, value in move.update.items() if key != "rewritten"})
-        self.said += move.update.get("messages", ())
-        if isinstance(move, VisitFinished):
-            self.metered_visits += self.program.nodes[self.next].is_metered
-            self.visits, self.next = self.visits + 1, move.next
-        return changed
+    @property
+    def values(self) -> Values:
+        return self.branches.whole.values
 
-    def accepted(self, name: str, value: Any, key: Key | None) -> Any:
+    @property
+    def written(self) -> Update:
+        return self.branches.whole.written
+
+    @property
+    def said(self) -> list[Any]:
+        """This run's messages, whatever is compacted."""
+        return [*self._said, *self.written.get("messages", ())]
+
+    def begin(self, branch: Branch) -> Visit:
+        """All the visits of a step are recorded as begun before any of them runs, but for one beyond the limit."""
+        branches, after = self.branches, list(branch.after)
+        visit = Visit(self, branch, branch.node, f"{self.scope}{branch.visit}", self.past, branches.is_split)
+        if not visit.is_beyond_limit:
+            is_in_line = after == [branch.visit - 1] or branch.visit == 1
+            started = VisitStarted(after=None if is_in_line else after, in_branch=branches.is_split)
+            visit.emit(started, {"messages": branches.unsaid} if branches.unsaid and not self.parent else None)
+            branches.unsaid = []
+        return visit
+
+    def accepted(self, name: str, value: Any, key: Key | None, added_to: Values | None = None) -> Any:
         try:
+            if key and key.merge and added_to is not None and name not in BUILT_IN_KEYS:
+                return self.session.secrets.scrub(key.accept_addition(added_to.get(name), value))
             return self.session.secrets.scrub(key.accept(value) if key else to_json(value))
         except (ValueError, RecursionError) as error:
             raise NodeError(f'The value for "{name}" does not fit: {error}.') from None
@@ -73,23 +94,42 @@ class Visit:
     """A node's turn in a frame, or one of the parts that it does side by side."""
 
     frame: Frame
+    branch: Branch
     name: str
     scope: str  # Its place in the run, such as "3" or "3/i0/2".
+    past: ReplayIndex
+    in_branch: bool
+    inner: str = ""  # Within a LangGraph graph, the path to one of its nodes, such as "/tools".
+    stand_in: BoundNode | None = None  # A probe that runs there.
 
     @property
     def node(self) -> BoundNode:
-        return self.frame.program.nodes[self.name]
+        return self.stand_in or self.frame.program.nodes[self.name]
 
     @property
     def path(self) -> str:
-        return self.frame.prefix + self.name
+        return self.frame.prefix + self.name + self.inner
+
+    @property
+    def said(self) -> list[Any]:
+        return [*self.frame._said, *self.branch.written.get("messages", ())]
+
+    @property
+    def is_beyond_limit(self) -> bool:
+        return self.node.is_metered and self.branch.metered > self.frame.limits.visits
+
+    @property
+    def may_stream(self) -> bool:
+        """Not where its text would be interleaved with another's, or is not the answer."""
+        within = self.frame.within
+        return not (self.in_branch or self.node.spec.each or self.node.spec.into) and (not within or within.may_stream)
 
     def part(self, name: str) -> Visit:
-        return Visit(self.frame, self.name, f"{self.scope}/{name}")
+        return replace(self, scope=f"{self.scope}/{name}")
 
     def emit(self, event: E, for_thread: Update | None = None) -> E:
         """Returns the event as the hooks left it."""
         for hook in self.frame.session.hooks:
             event = cast(E, hook.on_event(self, event))
-        self.frame.session.emit(event, self.path, self.scope, for_thread)
+        self.frame.session.emit(event, self.path, self.scope, for_thread, self.past)
         return event

@@ -9,11 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from cogloom.core.events import Event
+    from cogloom.core.messages import Reply
     from cogloom.core.state import Update
     from cogloom.engine.frame import Frame, Visit
     from cogloom.engine.session import Session
     from cogloom.spec.model_roles import Roles
     from cogloom.spec.program import Program
+    from cogloom.tools.base import Tool
 
 REGISTRY = "cogloom.hooks.registry"
 
@@ -21,7 +23,7 @@ REGISTRY = "cogloom.hooks.registry"
 class Hook:
     """One is made for each run that it applies to. Its methods are listed in the order that they are called."""
 
-    provides: dict[str, Callable[[Frame], Any]] = {}  # What nodes and tools can get from their context.
+    provides: dict[str, Callable[[Visit], Any]] = {}  # What nodes and tools can get from their context.
 
     def __init__(self, session: Session) -> None:
         self.session = session
@@ -42,6 +44,15 @@ class Hook:
     def before_tool(self, tool: str) -> dict[str, Any] | None:
         """The `result` or `error` to use in place of running the tool."""
         return None
+
+    async def around_tool(self, tool: Tool, arguments: dict[str, Any], act: Callable[[], Awaitable[Any]]) -> Any:
+        return await act()
+
+    async def around_model(
+        self, visit: Visit, model: str, body: dict[str, Any], is_answer: bool, send: Callable[[], Awaitable[Reply]]
+    ) -> Reply:
+        """Around each request that is really sent."""
+        return await send()
 
     def on_event(self, visit: Visit, event: Event) -> Event:
         """Sees each event of a visit, and returns the one to record."""

@@ -70,6 +70,7 @@ def require_inputs(program: Program, values: Values) -> None:
             raise InputError(
                 f'The graph needs the input "{name}". Give it with --set {name}=JSON, or in Python as a dict.'
             )
-    reads_input = any(read.key == "input" and read.is_required for read in program.nodes[program.start].reads)
+    reads = [read for name in program.starts for read in program.nodes[name].reads]
+    reads_input = any(read.key == "input" and read.is_required for read in reads)
     if reads_input and not values.get("input", "").strip() and not program.spec.inputs:
         raise InputError("The graph needs an input, such as a question. Give it after the graph's name.")

@@ -1,11 +1,14 @@
 """What the calls of one visit write to the run's record, and what they find there when it runs again."""
 
 from collections import Counter
+from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Any
 
-from cogloom.core.approvals import Decision, Pending
+from cogloom.core.approvals import Decision, Pending, Review, Who
 from cogloom.core.events import Asked, Event, Noted
 from cogloom.core.limits import Budget, Limits
+from cogloom.core.messages import Reply
 from cogloom.core.prompt_match import Wording
 from cogloom.engine.calls import Calls
 from cogloom.engine.frame import Visit
@@ -18,7 +21,7 @@ class VisitJournal:
     def __init__(self, visit: Visit, calls: Calls) -> None:
         self._session = session = visit.frame.session
         self.visit, self.calls, self.node, self.scope = visit, calls, visit.path, visit.scope
-        self.secrets, self.past, self.unsettled = session.secrets, session.past, session.unsettled
+        self.secrets, self.past, self.unsettled = session.secrets, visit.past, session.unsettled
         self.budget = visit.frame.budget if visit.node.is_metered else Budget(Limits())
         self.recording = session.options.case.recording
         self.wording: Wording | None = None
@@ -39,6 +42,18 @@ class VisitJournal:
     def count_call(self) -> None:
         self.calls.count_model_call()
 
+    async def sent(
+        self, model: str, body: dict[str, Any], is_answer: bool, send: Callable[[], Awaitable[Reply]]
+    ) -> Reply:
+        for hook in self._session.hooks:
+            send = partial(hook.around_model, self.visit, model, body, is_answer, send)
+        return await send()
+
+    async def acted(self, tool: Any, arguments: dict[str, Any], act: Callable[[], Awaitable[Any]]) -> Any:
+        for hook in self._session.hooks:
+            act = partial(hook.around_tool, tool, arguments, act)
+        return await act()
+
     def name_call(self, *content: Any) -> str:
         name = digest(self.scope, content)
         self._named[name] += 1
@@ -58,6 +73,14 @@ class VisitJournal:
         if self.past.unattended and call[:8] not in self.past.decided:
             return None
         return self.decision(Pending(id=call[:8], kind="question", question=question, by="user"), call).text
+
+    async def review(self, key: str, value: Any, question: str, by: Who) -> Review:
+        call = self.name_call("review", key, value)
+        said = self.decision(
+            Pending(id=call[:8], kind="review", question=question, by=by, arguments={key: value}), call
+        )
+        route: Any = {"approve": "approved", "answer": "revise"}.get(said.choice, "rejected")
+        return Review(route, (said.arguments or {}).get(key, value), said.text or "")
 
     def stand_in(self, tool: str, arguments: dict[str, Any]) -> dict[str, Any] | None:
         for hook in self._session.hooks:

@@ -16,6 +16,7 @@ from cogloom.core.items import checked_name
 from cogloom.core.recording import Kind, Recording
 from cogloom.engine.resources import RunResources
 from cogloom.models.spec import ModelSpec
+from cogloom.spec.model_roles import Roles
 from cogloom.util.errors import InputError
 from cogloom.util.secrets import without_secrets
 from cogloom.util.values import is_deeper_than
@@ -29,6 +30,7 @@ class Host:
 
     listener: Callable[[Event], None] | None = None
     streams: bool = False
+    callbacks: bool = False  # LangChain's are told of its calls.
     resources: RunResources | None = None  # Their owner keeps them open across a pause, and closes them.
     announce: Callable[[ModelSpec], None] | None = None  # Told of each model before it is loaded.
     folder: Path | None = None  # The data folder, if it is not the usual one.
@@ -43,6 +45,7 @@ class EvalCase:
     recording: Recording | None = None
     turn: int = 1
     question: ForkQuestion | None = None  # For a fork that a probe asks.
+    roles: Roles | None = None  # The models of the graph or subgraph that such a probe is in.
 
     def replays(self, kind: Kind) -> bool:
         return self.recording is not None and kind in self.recording.replays
@@ -57,6 +60,7 @@ class Options:
     world: str | None = None
     run_id: str | None = None
     earlier: Sequence[Any] = ()
+    has_own_history: bool = False  # Then `earlier` is the whole conversation, even in a thread.
     attachments: Sequence[Attachment] = ()
     unattended: bool = False
     is_catching_up: bool = False

@@ -11,6 +11,7 @@ from cogloom.core.limits import Limits
 from cogloom.core.replay import ReplayIndex
 from cogloom.core.run import Run
 from cogloom.core.state import Values
+from cogloom.core.workspace import Step
 from cogloom.engine import past_run
 from cogloom.engine.frame import Frame
 from cogloom.engine.options import Options
@@ -18,6 +19,7 @@ from cogloom.engine.resources import named
 from cogloom.engine.run import first_frame, opening
 from cogloom.engine.session import Session
 from cogloom.engine.threads import ThreadLock, changed_since, unread
+from cogloom.loop.plans import require_runnable
 from cogloom.models.factory import override_name
 from cogloom.spec.program import Program
 from cogloom.stores.connect import existing_database
@@ -96,7 +98,17 @@ def raised_limits(limits: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _check_edit(session: Session, pending: Pending, decision: Decision) -> None:
-    if decision.arguments is None:
+    if decision.arguments is None or session.program.is_foreign(pending.node):
+        return
+    if pending.kind == "review":
+        ((key, value),) = decision.arguments.items()
+        try:
+            value = session.program.holding(pending.node).keys[key].accept(value)
+            if key == "plan":
+                require_runnable([Step(**step) for step in value])
+        except ValueError as error:
+            why = str(error).rstrip(".")
+            raise InputError(f'The edit of {pending.id} does not fit "{key}": {why}. The review still waits.') from None
         return
     try:
         tools = session.resources.of(session.program.holding(pending.node))

@@ -18,7 +18,7 @@ from cogloom.engine.options import Options, check_options
 from cogloom.engine.session import Session
 from cogloom.engine.state_graph import walk
 from cogloom.engine.threads import ThreadLock
-from cogloom.engine.visit import visit_next
+from cogloom.engine.visit import make
 from cogloom.models.factory import override_name
 from cogloom.spec.program import Program
 from cogloom.stores import threads
@@ -72,6 +72,8 @@ async def _begun(
         )
 
     erasures, carried, (history, last_row), waiting = await unblocked(read, room) if room else (None, {}, ([], 0), [])
+    if options.has_own_history:
+        carried, history, last_row = {key: value for key, value in carried.items() if key != "compacted"}, [], 0
     start = RunStarted(
         run_id=options.run_id or new_run_id(),
         graph=program.name,
@@ -112,15 +114,17 @@ async def opening(
         raise
 
 
-def first_frame(session: Session, history: list[Any]) -> Frame:
+def first_frame(session: Session, history: list[Any], at: str | None = None) -> Frame:
     start = session.start
     given = dict(start.values)
     for event in session.events:
-        if isinstance(event, RunResumed) and "input" in event.update:  # A fork that asks something else.
+        if (
+            isinstance(event, RunResumed) and not event.scope and "input" in event.update
+        ):  # A fork that asks something else.
             given["input"] = event.update["input"]
     messages = [*history, *start.earlier, *threads.notices_of(start), *_said(given, start)]
     values = session.secrets.scrub(start.values | {"messages": messages})
-    return Frame(session, session.program, values, said=session.secrets.scrub(_said(given, start)))
+    return Frame(session, session.program, values, said=session.secrets.scrub(_said(given, start)), start=at)
 
 
 def _said(given: Values, start: RunStarted) -> list[Any]:
@@ -131,7 +135,7 @@ def _said(given: Values, start: RunStarted) -> list[Any]:
 async def carry_on(frame: Frame) -> Run:
     with frame.session.at_work():
         try:
-            await walk(frame, visit_next)
+            await walk(frame, make)
         except STOPS as error:
             await finish(frame, error)
             if isinstance(error, asyncio.CancelledError | StoreError):

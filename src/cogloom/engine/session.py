@@ -39,11 +39,13 @@ class Session:
         self.unread: set[str] = set()  # Thread keys that another run changed, and that no node here has read since.
         self.program, self.start, self.options = program, start, options
         self.tool_context = options.tool_context or {}
-        self.roles = Roles(override(options.model)).within(program)
+        self.roles = options.case.roles or Roles(override(options.model)).within(program)
         self.resources = options.host.resources or RunResources()
         self.events: list[Event] = []
         self.past = ReplayIndex()
         self.pending: dict[str, Pending] = {}
+        self.failed_calls: list[str] = []  # Those that a visit failed on.
+        self.streamed: dict[str, str] = {}  # For each answer that LangChain's callbacks were given, its message's id.
         self.error: BaseException | None = None  # What stopped the run, for those who want its traceback.
         self.is_over = False
         key = secrets_in(os.environ.get("OPENAI_API_KEY", ""), "api_key")
@@ -82,7 +84,7 @@ class Session:
             yield
 
     def take_up(self, events: Sequence[Event], of_thread: Update) -> None:
-        self.events, self.unsettled = list(events), Unsettled(of_thread)
+        self.events, self.unsettled, self.past = list(events), Unsettled(of_thread), ReplayIndex(events)
         for event in events:
             self.unsettled.follow(event)
 
@@ -93,7 +95,7 @@ class Session:
         events = [self._stamped(event, event.node, event.scope, seq) for seq, event in enumerate(opening, 1)]
         await unblocked(self.record.create, events, self._storable_context, self.secrets.scrub(for_thread), erasures)
         self.take_up(events, of_thread or {})
-        self.past, self.start = ReplayIndex(self.events), self.start.model_copy(update={"time": self.events[0].time})
+        self.start = self.start.model_copy(update={"time": self.events[0].time})
         self.writer.tell(self.events[0])
 
     def keep_tool_context(self) -> None:
@@ -103,11 +105,18 @@ class Session:
     def _storable_context(self) -> dict[str, Any]:
         return dict(self.secrets.scrub(without_secrets(self.tool_context)))
 
-    def emit(self, event: Event, node: str | None = None, scope: str = "", for_thread: Update | None = None) -> None:
+    def emit(
+        self,
+        event: Event,
+        node: str | None = None,
+        scope: str = "",
+        for_thread: Update | None = None,
+        past: ReplayIndex | None = None,
+    ) -> None:
         if self.is_over:
             return  # From a thread that was given up on.
         event = self._stamped(event, node, scope, len(self.events) + 1)
-        if self.past.was_told(event):
+        if (past or self.past).was_told(event):
             return
         self.writer.add(event, self.secrets.scrub(for_thread or {}) | self.unsettled.follow(event))
         if not isinstance(event, TextArrived):

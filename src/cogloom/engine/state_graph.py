@@ -1,29 +1,27 @@
-"""Compiles a Program to a LangGraph StateGraph, and walks a frame through it."""
+"""Compiles a Program to a LangGraph StateGraph, and walks a frame through it.
 
-from collections.abc import Awaitable, Callable, Iterable
+Each visit is sent to its node as a task. LangGraph runs the tasks of a step side by side, and then those they sent.
+"""
+
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any, TypedDict
 
 from langgraph.graph import END as LANGGRAPH_END
 from langgraph.graph import START, StateGraph
 from langgraph.runtime import Runtime
-from langgraph.types import Command
+from langgraph.types import Command, Send
 
-from cogloom.core.state import Values
-from cogloom.engine.frame import Frame
+from cogloom.engine.frame import Frame, Visit
 from cogloom.spec.program import Program
 from cogloom.spec.schema import END
-from cogloom.util.errors import Halt
+from cogloom.util.errors import Halt, StoreError, blamed_call, most_pressing
 
-VisitNext = Callable[[Frame], Awaitable[Values]]
-
-
-def state_type(keys: Iterable[str]) -> Any:
-    return TypedDict("State", dict.fromkeys(keys, Any), total=False)  # type: ignore[operator]
+Make = Callable[[Visit], Awaitable[None]]
 
 
-def goto(target: str) -> str:
-    return LANGGRAPH_END if target == END else target
+class _NoKeys(TypedDict):
+    """Each visit brings its own branch's state."""
 
 
 def add_nodes(graph: StateGraph[Any, Any, Any, Any], program: Program, action: Callable[[str], Any]) -> None:
@@ -31,42 +29,71 @@ def add_nodes(graph: StateGraph[Any, Any, Any, Any], program: Program, action: C
     for name, node in program.nodes.items():
         labels: dict[str, list[str]] = {}
         for keys, target in node.spec.edges:
-            labels.setdefault(goto(target), []).append(keys[-1])
+            labels.setdefault(LANGGRAPH_END if target == END else target, []).append(keys[-1])
         graph.add_node(name, action(name), destinations={target: ", ".join(words) for target, words in labels.items()})
 
 
+class Walk:
+    """A branch that pauses, fails or meets a limit stays where it is, and the others go on as far as they can."""
+
+    def __init__(self, frame: Frame, make: Make) -> None:
+        self.frame, self._make = frame, make
+        self.under_way: dict[str, Visit] = {}  # By scope.
+        # By visit. They are carried around LangGraph, which would add notes.
+        self._stops: dict[int, BaseException] = {}
+
+    @property
+    def stopped_by(self) -> BaseException | None:
+        return most_pressing([self._stops[number] for number in sorted(self._stops)]) if self._stops else None
+
+    def step(self) -> list[Visit]:
+        """The visits to make next. Those that a stop or a crash left open come before any new one."""
+        branches = self.frame.branches
+        if any(isinstance(error, StoreError) for error in self._stops.values()):
+            return []
+        try:
+            due = [branch for branch in branches.open if branch.visit not in self._stops] or branches.step()
+            self.under_way = {visit.scope: visit for visit in map(self.frame.begin, due)}
+        except Exception as error:
+            self._stops[0] = error
+        return list(self.under_way.values())
+
+    async def make(self, visit: Visit) -> list[Visit]:
+        """The last visit of a step to end returns those of the next."""
+        number = visit.branch.visit
+        try:
+            await self._make(visit)
+        except (Exception, Halt) as error:
+            self._stops[number] = error
+            self.frame.session.failed_calls += filter(None, [blamed_call(error)])
+        del self.under_way[visit.scope]
+        return [] if self.under_way else self.step()
+
+
 @dataclass
-class _Walk:
-    frame: Frame
-    visit: VisitNext
-    stopped_by: BaseException | None = None
+class _Context:
+    walk: Walk
 
 
-async def _step(state: Any, runtime: Runtime[_Walk]) -> Command[Any]:
-    walking = runtime.context
-    try:
-        changed = await walking.visit(walking.frame)
-    except (Exception, Halt) as error:  # Carried around LangGraph, which would add notes of its own.
-        walking.stopped_by = error
-        return Command()
-    return Command(update=changed, goto=goto(walking.frame.next))
+def _sent(visits: list[Visit]) -> Command[Any]:
+    return Command(goto=[Send(visit.name, visit) for visit in visits])
 
 
-async def walk(frame: Frame, visit: VisitNext) -> None:
-    """Visits nodes from the frame's next one to the end."""
-    program = frame.program
-    if frame.next == END:
-        return
-    # One for each node that a walk starts at, since a branch at the entry would cost every run as much as a visit.
-    if frame.next not in (compiled := program.cache.setdefault("compiled", {})):
-        graph: StateGraph[Any, Any, Any, Any] = StateGraph(state_type(program.keys), context_schema=_Walk)
-        add_nodes(graph, program, lambda _: _step)
-        graph.add_edge(START, frame.next)
+async def _task(visit: Any, runtime: Runtime[_Context]) -> Command[Any]:
+    return _sent(await runtime.context.walk.make(visit))
+
+
+async def walk(frame: Frame, make: Make) -> None:
+    """Visits nodes from where the frame is to the end, or until every branch has stopped."""
+    program, walking = frame.program, Walk(frame, make)
+    if "compiled" not in program.cache:
+        graph: StateGraph[Any, Any, Any, Any] = StateGraph(_NoKeys, context_schema=_Context)
+        add_nodes(graph, program, lambda _: _task)
+        graph.add_edge(START, LANGGRAPH_END)  # A walk may begin anywhere, so its first tasks are its input.
         # The record is the checkpoint: it has every update, in linear space and in a format that we version.
-        compiled[frame.next] = graph.compile(checkpointer=False, name=program.name)
-    walking = _Walk(frame, visit)
-    await compiled[frame.next].ainvoke(
-        frame.values, {"recursion_limit": frame.limits.visits * len(program.nodes) + 5}, context=walking
-    )
-    if walking.stopped_by:
-        raise walking.stopped_by
+        program.cache["compiled"] = graph.compile(checkpointer=False, name=program.name)
+    if first := walking.step():
+        steps = (frame.limits.visits + 1) * len(program.nodes) + 5
+        await program.cache["compiled"].ainvoke(_sent(first), {"recursion_limit": steps}, context=_Context(walking))
+    if error := walking.stopped_by:
+        raise error

@@ -8,7 +8,9 @@ from contextvars import ContextVar
 from weakref import WeakValueDictionary
 
 from cogloom.core.events import Event, RunFinished, RunResumed, RunStarted, VisitFinished
+from cogloom.core.replay import Move
 from cogloom.core.state import BUILT_IN_KEYS, Update, Values, defaults
+from cogloom.engine.branches import Branches
 from cogloom.spec.program import Program
 from cogloom.stores.database import Database
 from cogloom.util.concurrency import unblocked
@@ -59,10 +61,15 @@ class Conflict(NodeError):
 
 def changed_since(program: Program, events: Sequence[Event], stored: Values) -> Update:
     """The thread's keys that are no longer as this run left them."""
-    seen = defaults(program.keys)
+    own = [name for name, key in program.keys.items() if key.scope == "thread" and name not in BUILT_IN_KEYS]
+    if not own:
+        return {}
+    assert isinstance(events[0], RunStarted)
+    branches = Branches(program, defaults(program.keys) | events[0].values, program.start)
     for event in events:
-        seen |= event.values if isinstance(event, RunStarted) else _written(event)
-    own = (name for name, key in program.keys.items() if key.scope == "thread" and name not in BUILT_IN_KEYS)
+        if isinstance(event, Move) and "/" not in event.scope:
+            branches.apply(event)
+    seen = branches.whole.values
     return {name: stored[name] for name in own if name in stored and stored[name] != seen.get(name)}
 
 

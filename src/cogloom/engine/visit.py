@@ -1,44 +1,52 @@
 """One visit: running a node's function, subgraph or items, and taking the edge that it leads to."""
 
+import asyncio
 from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from cogloom.core.action import current_user
-from cogloom.core.events import ItemFinished, VisitFinished, VisitStarted
-from cogloom.core.limits import limit_reached
+from cogloom.core.events import ItemFinished, Retried, VisitFinished
 from cogloom.core.node import Node
-from cogloom.core.state import State, Update, Values, defaults, for_thread
+from cogloom.core.replay import ReplayIndex, is_within
+from cogloom.core.state import BUILT_IN_KEYS, EMPTY, State, Update, Values, defaults, for_thread
 from cogloom.core.verdict import escalation_in
 from cogloom.engine.context import RunContext
 from cogloom.engine.frame import Frame, Visit
 from cogloom.engine.state_graph import walk
 from cogloom.engine.threads import Conflict
 from cogloom.spec.program import BoundNode, Program
-from cogloom.spec.schema import Each
-from cogloom.util.concurrency import in_parallel, invoke, setting
-from cogloom.util.errors import CogloomError, LimitReached, NodeError, SetupError, StoreError, describe, suggest
+from cogloom.spec.schema import Each, Target
+from cogloom.util.concurrency import in_parallel, invoke, setting, time_limit
+from cogloom.util.errors import (
+    CogloomError,
+    LimitReached,
+    NodeError,
+    SetupError,
+    StoreError,
+    blamed_call,
+    describe,
+    suggest,
+)
 from cogloom.util.templates import fill
 from cogloom.util.values import to_json
+
+_FIRST_WAIT, _LONGEST_WAIT = 0.25, 10  # Seconds before a retry. They double.
 
 
 class _Failed(NodeError):
     """A node's failure, already worded with the node's name."""
 
 
-async def visit_next(frame: Frame) -> Values:
-    """Runs the node that is next, records it, and returns the keys that changed."""
-    session, visit = frame.session, Visit(frame, frame.next, f"{frame.scope}{frame.visits + 1}")
-    node = visit.node
-    if node.is_metered and frame.metered_visits >= frame.limits.visits:
-        raise limit_reached("visits", frame.limits.visits, f' before "{visit.path}"')
-    visit.emit(VisitStarted())
-    run: Callable[[], Awaitable[Update]] = partial(_metered, visit)
-    for hook in session.hooks:
-        run = partial(hook.around_node, visit, run)
+async def make(visit: Visit) -> None:
+    """Runs the visit's node, records its update, and moves its branch on."""
+    frame, session, node = visit.frame, visit.frame.session, visit.node
+    if visit.is_beyond_limit:
+        raise frame.budget.reached("visits", f' before "{visit.path}"')
     route = failure = None
     try:
-        update = await run()
+        update = await run_node(visit)
         route, target = _route(node, update.pop("route", None))
     except StoreError:
         raise
@@ -47,32 +55,69 @@ async def visit_next(frame: Frame) -> Values:
         if node.spec.on_error is None:
             raise (SetupError if isinstance(error, SetupError) else _Failed)(failure) from error
         update, target = {"error": {"node": visit.name, "message": failure}}, node.spec.on_error
-    kept = {} if frame.parent else for_thread(update, frame.program.keys)
-    if unread := sorted(session.unread & kept.keys()):
-        raise Conflict(visit.path, unread[0])
-    changed = frame.apply(visit.emit(VisitFinished(update=update, route=route, next=target, error=failure), kept))
+    finished = VisitFinished(scope=visit.scope, update=update, route=route, next=target, error=failure)
+    frame.branches.apply(visit.emit(finished, {} if frame.parent else _for_thread(visit, update)))
     await session.writer.saved()
-    return changed
+
+
+async def run_node(visit: Visit) -> Update:
+    run: Callable[[], Awaitable[Update]] = partial(_metered, visit)
+    for hook in visit.frame.session.hooks:
+        run = partial(hook.around_node, visit, run)
+    return await run()
+
+
+def _for_thread(visit: Visit, update: Update) -> Update:
+    frame, keys = visit.frame, visit.frame.program.keys
+    kept = for_thread(update, keys)
+    merged = [key for key in kept if keys[key].merge and key not in BUILT_IN_KEYS]
+    if unread := sorted(frame.session.unread.intersection(kept).difference(merged)):
+        raise Conflict(visit.path, unread[0])
+    if visit.in_branch:
+        kept.pop("messages", None)  # They have no order until the branches join.
+    whole = frame.branches.with_update(visit.branch, update) if merged else {}
+    return kept | {key: whole[key] for key in merged}
 
 
 async def _metered(visit: Visit) -> Update:
-    frame, each = visit.frame, visit.node.spec.each
+    frame, each, values = visit.frame, visit.node.spec.each, visit.branch.values
     if not visit.node.is_metered:
         with frame.budget.clock_stopped():
-            return await _once(visit, frame.values)
+            return await _once(visit, values)
     async with frame.budget.timed():
-        return await (_each(visit, each) if each else _once(visit, frame.values))
+        return await (_each(visit, each) if each else _with_retries(visit, values))
+
+
+async def _with_retries(visit: Visit, values: Values) -> Update:
+    session, first = visit.frame.session, visit.past.retries.get(visit.scope, 0) + 1
+    for attempt in range(first, visit.node.spec.retry + 1):
+        try:
+            return await _once(visit, values)
+        except (StoreError, SetupError):
+            raise
+        except Exception as error:
+            failed = [*session.failed_calls, *filter(None, [blamed_call(error)])]
+            visit.emit(Retried(attempt=attempt, error=to_json(describe(error)), failed_calls=failed))
+        past = ReplayIndex(
+            [event for event in session.events if not event.scope or is_within(event.scope, visit.scope)]
+        )
+        past.decided = visit.past.decided  # The record's copy has any secret masked.
+        visit = replace(visit, past=past)
+        await asyncio.sleep(min(_FIRST_WAIT * 2 ** (attempt - 1), _LONGEST_WAIT))
+    return await _once(visit, values)
 
 
 async def _once(visit: Visit, values: Values) -> Update:
-    frame, node = visit.frame, visit.node
-    if isinstance(node.body, Program):
-        update = await _subgraph(visit, node.body.latest, values)
+    frame, node, body = visit.frame, visit.node, visit.node.body
+    work = _subgraph(visit, body.latest, values) if isinstance(body, Program) else _function(visit, body, values)
+    if node.spec.timeout is None:
+        update = await work
     else:
-        update = await _function(visit, node.body, values)
+        async with time_limit(node.spec.timeout):
+            update = await work
     # Under `each` what is written is one item's result, which has no key of its own to fit.
     keys = {} if node.spec.each else frame.program.keys
-    return {key: frame.accepted(key, value, keys.get(key)) for key, value in update.items()}
+    return {key: frame.accepted(key, value, keys.get(key), values) for key, value in update.items()}
 
 
 async def _function(visit: Visit, function: Node, values: Values) -> Update:
@@ -83,7 +128,8 @@ async def _function(visit: Visit, function: Node, values: Values) -> Update:
             await ctx.offer_tools(values)
             update = await invoke(function.function, *(state, ctx)[: node.takes], **node.arguments)
     if unread := frame.session.unread:
-        unread -= {key for key, value in state._read().items() if value == frame.root.values.get(key)}
+        current = frame.root.values
+        unread -= {key for key, value in state._read().items() if value == current.get(key)}
     if not isinstance(update, Mapping | None):
         raise NodeError(f"It returned {type(update).__name__}. Return a dict of the keys to write, or nothing.")
     for key in update or ():
@@ -104,26 +150,42 @@ async def _subgraph(visit: Visit, program: Program, values: Values) -> Update:
     async with frame.session.inside(program, frame.roles.within(program, node)):
         child, hooks = Frame(frame.session, program, given, visit), frame.session.hooks
         try:
-            await walk(child, visit_next)
+            await walk(child, make)
         except LimitReached as limit:
             if not any(hook.excuses(child, limit) for hook in hooks):
-                raise
+                raise _as_the_file_asks(limit, child, node) from None
         for hook in hooks:
             await hook.on_end(child)
         for hook in hooks:
             await hook.after_graph(child, "completed")
-    update = {key: value for key, value in child.written.items() if key in node.writes}
-    if "unresolved" in child.written:  # The subgraph began with none.
+    return _handed_back(child, node, values)
+
+
+def _as_the_file_asks(limit: LimitReached, child: Frame, node: BoundNode) -> BaseException:
+    """Calls, tokens and seconds that a subgraph does not state are its parent's, and no failure of its own."""
+    is_own = limit.budget is child.budget and limit.name in ("visits", *child.program.spec.limits.model_fields_set)
+    if is_own and node.spec.on_limit == "fail":
+        return NodeError(f"{str(limit).rpartition(', or resume')[0]} in its subgraph.")
+    return limit
+
+
+def _handed_back(child: Frame, node: BoundNode, values: Values) -> Update:
+    program, whole = child.program, child.branches.whole
+    update = {key: value for key, value in whole.written.items() if key in node.writes}
+    if "unresolved" in whole.written:  # The subgraph began with none.
         before = [] if node.spec.each else values["unresolved"]
-        update["unresolved"] = list(dict.fromkeys([*before, *child.written["unresolved"]]))
-    if program.spec.output or node.spec.each:
-        update = {program.output: child.values.get(program.output)} | update
-    return update | ({"escalation": reason} if (reason := escalation_in(child.values)) else {})
+        update["unresolved"] = list(dict.fromkeys([*before, *whole.written["unresolved"]]))
+    if program.spec.output or node.spec.each or node.spec.into:
+        merge = program.keys[program.output].merge  # Then only what it added is handed back.
+        output = whole.written.get(program.output, EMPTY[merge]) if merge else whole.values.get(program.output)
+        update |= {node.spec.into or program.output: output}
+    return update | ({"escalation": reason} if (reason := escalation_in(whole.values)) else {})
 
 
 async def _each(visit: Visit, each: Each) -> Update:
     frame, node = visit.frame, visit.node
-    session, items = frame.session, frame.values.get(each.source)
+    session, values = frame.session, visit.branch.values
+    items = values.get(each.source)
     if not isinstance(items, list):
         raise NodeError(f'`each` needs a list, and "{each.source}" holds {type(items).__name__}.')
     if len(items) > each.max:
@@ -131,10 +193,10 @@ async def _each(visit: Visit, each: Each) -> Update:
 
     async def one(index: int) -> ItemFinished:
         place = visit.part(f"i{index}")
-        if earlier := session.past.items.get(place.scope):
+        if earlier := visit.past.items.get(place.scope):
             return earlier
         try:
-            update = await _once(place, frame.values | {each.name: items[index]})
+            update = await _with_retries(place, values | {each.name: items[index]})
             doubt, unresolved = update.pop("escalation", None), update.get("unresolved", [])
             update = {key: value for key, value in update.items() if key != "unresolved" or key in node.writes}
             result = update.get(node.writes[0]) if len(node.writes) == 1 else update
@@ -155,7 +217,7 @@ async def _each(visit: Visit, each: Each) -> Update:
     rows = [item.result if item.error is None else {"error": item.error, "item": items[item.index]} for item in done]
     doubts = [f"Item {item.index + 1}: {item.escalation}" for item in done if item.escalation]
     update: Update = {each.into: rows, **({"escalation": " ".join(doubts[:5])} if doubts else {})}
-    before = frame.values["unresolved"]
+    before = values["unresolved"]
     new = [f"Item {item.index + 1}: {text}" for item in done for text in item.unresolved if text not in before]
     if errors := [item.error for item in done if item.error is not None]:
         new.insert(0, f'{len(errors)} of {len(items)} items of "{each.source}" failed. The first: {errors[0]}')
@@ -168,7 +230,7 @@ def _failure(name: str, error: Exception) -> str:
     return f'The node "{name}" failed{"." if isinstance(error, CogloomError) else ":"} {describe(error)}'
 
 
-def _route(node: BoundNode, route: Any) -> tuple[str | None, str]:
+def _route(node: BoundNode, route: Any) -> tuple[str | None, Target]:
     if node.spec.next is not None and route is None:
         return None, node.spec.next
     if not isinstance(route, str) or route not in node.routes:

@@ -30,7 +30,10 @@ def _described(value: Any, depth: int) -> Any:
         return value if depth else None
     inner = partial(_described, depth=depth - 1)
     if isinstance(value, Program):
-        nodes = {name: [node.body, node.arguments, node.spec] for name, node in value.nodes.items()}
+        nodes = {
+            name: [node.body, node.arguments, node.spec, node.foreign and node.foreign.code]
+            for name, node in value.nodes.items()
+        }
         spec = {key: item for key, item in value.spec if key not in ("nodes", "character", "plugins")}
         return inner([spec, nodes, value.tools, value.character, value.plugins, value.override])
     if isinstance(value, Mapping | BaseModel):

@@ -1,146 +1,121 @@
-"""Plays a scenario to a compiled LangGraph graph that Cogloom did not build."""
+"""Plays a scenario to a compiled LangGraph graph that Cogloom did not build, as the one node of a graph of ours."""
 
-import time
-from collections.abc import Mapping, Sequence
-from itertools import pairwise
+import re
+from collections.abc import Sequence
+from contextvars import ContextVar
+from dataclasses import dataclass, field
 from typing import Any
 
-from langchain_core.callbacks import AsyncCallbackHandler
-from langchain_core.messages import BaseMessage
-
+from cogloom.core.approvals import Pending, Said
+from cogloom.core.inner_context import InnerContext
+from cogloom.core.node import node
+from cogloom.core.run import Run
+from cogloom.core.state import State, Update
+from cogloom.engine.options import Options
+from cogloom.engine.run import begin
+from cogloom.evals.observations import observed
+from cogloom.evals.runs import carry, take_up
 from cogloom.evals.scenarios import Turn
-from cogloom.spec.sketch import sketch_of_langgraph
-from cogloom.util.errors import InputError
-from cogloom.util.values import as_text, shorten, to_json
+from cogloom.spec.foreign import Foreign, output_of
+from cogloom.spec.loader import load_program, variant_of
+from cogloom.spec.source import Source
+from cogloom.util.concurrency import setting
+from cogloom.util.errors import CogloomError, InputError
+from cogloom.util.values import as_text, to_json
 
-_START = "__start__"
+# The graph has limits of its own, and the suite has a timeout.
+_UNLIMITED = {"model_calls": 10**9, "tokens": 10**15, "seconds": 10**9}
 
 
-def is_langgraph(graph: Any) -> bool:
-    return hasattr(graph, "astream") and hasattr(graph, "builder") and hasattr(graph, "get_graph")
+@dataclass
+class _Case:
+    """What the graph keeps from turn to turn."""
+
+    store: Any
+    given: Any = None
+    checkpoints: Any = None
+    state: dict[str, Any] = field(default_factory=dict)
 
 
-class _Watcher(AsyncCallbackHandler):
-    def __init__(self) -> None:
-        self.model_calls, self.tokens = 0, list[int | None]()
-        self.tool_calls: dict[Any, dict[str, Any]] = {}
-        self.evidence: list[str] = []
+_case: ContextVar[_Case] = ContextVar("case")
 
-    async def on_llm_end(self, response: Any, **_: Any) -> None:
-        usage = getattr(getattr(response.generations[0][0], "message", None), "usage_metadata", None)
-        self.model_calls += 1
-        self.tokens.append(usage["total_tokens"] if usage else None)
 
-    async def on_tool_start(
-        self, serialized: Any, input_str: str, *, run_id: Any, inputs: Any = None, **_: Any
-    ) -> None:
-        self.tool_calls[run_id] = {
-            "tool": serialized.get("name"),
-            "arguments": to_json(inputs or {}, str),
-            "error": None,
-        }
+@node(writes=["answer", "result"])
+async def _turn(state: State, ctx: InnerContext) -> Update:
+    case = _case.get()
+    case.state = await ctx.provided("langgraph")(case.given, checkpoints=case.checkpoints, store=case.store)
+    output = output_of(case.state)
+    return {"result": output, **({"answer": output} if isinstance(output, str) else {})}
 
-    async def on_tool_end(self, output: Any, **_: Any) -> None:
-        self.evidence.append(shorten(as_text(to_json(getattr(output, "content", output), str)), 4000))
 
-    async def on_tool_error(self, error: BaseException, *, run_id: Any, **_: Any) -> None:
-        self.tool_calls.get(run_id, {})["error"] = str(error)
+def as_state(foreign: Foreign, given: Any, earlier: Sequence[Any] = ()) -> Any:
+    keys = foreign.inputs
+    if isinstance(given, dict) and given.keys() & set(keys):
+        return given
+    if "messages" in keys:
+        said = given if isinstance(given, list) else [{"role": "user", "content": as_text(given)}]
+        return {"messages": [*earlier, *said]}
+    usual = [key for key in ("input", "question", "query", "prompt") if key in keys]
+    if not usual and len(keys) != 1:
+        raise InputError(f"The graph takes {', '.join(keys)}. Give each scenario's input as an object of those.")
+    return {(usual or keys)[0]: given}
 
 
 class LangGraphSubject:
-    def __init__(self, graph: Any, text: str | None) -> None:
+    def __init__(self, graph: Any, text: str | None, suite: Source, probes: Sequence[Any], without: str = "") -> None:
         """`text` is that of the file that makes the graph, if it is known."""
-        self.is_opaque = text is None
-        self._graph, self.sketch = graph, sketch_of_langgraph(graph)
-        self.edges = [(part.name, way.name, way.name) for part in self.sketch.parts for way in part.ways]
-        bound = [getattr(node, "bound", None) for node in graph.nodes.values()]
-        self.code = [[getattr(each, name, None) for each in bound for name in ("func", "afunc")], self.edges, text]
-        self._keys = list(graph.builder.schemas[graph.builder.input_schema])
-
-    def as_state(self, given: Any, earlier: Sequence[Any] = ()) -> Any:
-        if isinstance(given, dict) and given.keys() & set(self._keys):
-            return given
-        if "messages" in self._keys:
-            return {
-                "messages": [
-                    *earlier,
-                    *(given if isinstance(given, list) else [{"role": "user", "content": as_text(given)}]),
-                ]
-            }
-        usual = [key for key in ("input", "question", "query", "prompt") if key in self._keys]
-        if not usual and len(self._keys) != 1:
-            raise InputError(
-                f"The graph takes {', '.join(self._keys)}. Give each scenario's input as an object of those."
-            )
-        return {(usual or self._keys)[0]: given}
-
-    async def play(self, script: Sequence[Turn], thread: str, context: Mapping[str, Any] | None) -> dict[str, Any]:
-        from langgraph.store.memory import InMemoryStore
-        from langgraph.types import Command
-
-        watcher, started, state, status = _Watcher(), time.monotonic(), dict[str, Any](), "completed"
-        config = {
-            "callbacks": [watcher],
-            "configurable": {**(context or {}), "tool_context": context, "thread_id": thread},
-        }
-        passed = {"context": context} if context and getattr(self._graph, "context_schema", None) else {}
-        steps: list[list[str]] = []
-        graph = self._graph.copy({"store": InMemoryStore()}) if self._graph.store is not None else self._graph
-        for turn in script:
-            if not turn.input and status != "waiting":
-                continue
-            earlier = () if self._graph.checkpointer else state.get("messages", ())
-            given = self.as_state(turn.input, earlier) if turn.input else Command(resume=_decision(turn, state))
-            status, last_step = "completed", None
-            async for mode, piece in graph.astream(given, config, stream_mode=["debug", "values"], **passed):
-                if mode == "values":
-                    state = piece if isinstance(piece, dict) else {"output": piece}
-                    status = "waiting" if "__interrupt__" in state else status
-                elif piece["type"] == "task" and piece["payload"]["name"] != _START:
-                    steps += [[]] if piece["step"] != last_step else []
-                    steps[-1].append(piece["payload"]["name"])
-                    last_step = piece["step"]
-            steps += [["end"]] if status == "completed" else []
-        declared = {edge[:2] for edge in self.edges}
-        taken = [(a, b) for these, those in pairwise(steps) for a in these for b in those]
-        tokens = None if None in watcher.tokens else sum(count or 0 for count in watcher.tokens)
-        counts = {"model_calls": watcher.model_calls, "tool_calls": len(watcher.tool_calls), "tokens": tokens}
-        return {
-            "output": _output(state),
-            "status": status,
-            "path": [name for step in steps for name in step if step != ["end"]],
-            "edges": [edge for edge in taken if edge in declared],
-            "tool_calls": list(watcher.tool_calls.values()),
-            "evidence": watcher.evidence[-40:],
-            "usage": counts | {"cost": None, "seconds": round(time.monotonic() - started, 3)},
-        }
-
-
-def _decision(turn: Turn, state: Mapping[str, Any]) -> Any:
-    """In the form that LangChain's middleware for approvals takes, if that is what is asking."""
-    asking = next((each.value for each in state.get("__interrupt__", ())), None)
-    if not isinstance(asking, dict) or "action_requests" not in asking:
-        return turn.answer or turn.edit or bool(turn.approve)
-
-    def on(call: dict[str, Any]) -> dict[str, Any]:
-        if turn.edit:
-            return {"type": "edit", "edited_action": {"name": call["name"], "args": call["args"] | turn.edit}}
-        return {"type": "approve" if turn.approve in (True, call["name"]) else "reject"}
-
-    return {"decisions": [on(call) for call in asking["action_requests"]]}
-
-
-def _output(state: Mapping[str, Any]) -> Any:
-    for key in ("structured_response", "answer", "output", "result", "response"):
-        if state.get(key) is not None:
-            return to_json(state[key], str)
-    if state.get("messages"):
-        last = state["messages"][-1]
-        return (
-            str(last.text)
-            if isinstance(last, BaseMessage)
-            else last.get("content")
-            if isinstance(last, dict)
-            else str(last)
+        self._made_from, self.is_opaque = (graph, text, suite, probes), text is None
+        self._name = name = re.sub(r"\W+", " ", graph.name).strip(" _").removesuffix("end") or "graph"
+        nodes = {name: {"use": Foreign(graph, _turn), "next": "end"}}
+        bare = load_program(
+            Source({"name": name, "start": name, "nodes": nodes, "output": "result", "limits": _UNLIMITED})
         )
-    return to_json(dict(state), str)
+        inside = [
+            probe | {key: f"{name}/{probe[key]}" for key in ("before", "after") if probe.get(key)} for probe in probes
+        ]
+        self.program = variant_of(bare, suite, inside, without and f"{name}/{without}")
+        self.foreign: Foreign = self.program.nodes[name].foreign  # type: ignore[assignment]
+        self.sketch, self.edges, self.code = self.foreign.sketch, self.foreign.edges, [self.foreign.code, text]
+
+    def without(self, what: str) -> "LangGraphSubject":
+        return LangGraphSubject(*self._made_from, what)
+
+    async def play(self, script: Sequence[Turn], options: Options, runs: list[Run]) -> None:
+        from langgraph.store.memory import InMemoryStore
+
+        from cogloom.hooks.langgraph.checkpoints import Checkpoints
+
+        graph = self.foreign.graph
+        with setting(_case, case := _Case(None if graph.store is None else InMemoryStore())):
+            for turn in script:
+                if turn.input:
+                    earlier = () if graph.checkpointer else case.state.get("messages", ())
+                    case.given = as_state(self.foreign, turn.input, earlier)
+                    case.checkpoints = (graph.checkpointer and case.checkpoints) or Checkpoints()
+                    await carry(await begin(self.program, as_text(to_json(turn.input, str)), options), runs)
+                elif runs and runs[-1].status == "waiting":
+                    await take_up(self.program, _said(turn, runs[-1].pending), options, runs)
+                if runs and runs[-1].status == "failed":
+                    raise CogloomError(str(runs[-1].reason).removeprefix(f'The node "{self._name}" failed: '))
+
+    def observed(self, runs: Sequence[Run]) -> dict[str, Any]:
+        """With the graph's own names for its nodes."""
+        if not (seen := observed(runs)):
+            return seen
+        prefix = f"{self._name}/"
+        visits = (event for run in runs for event in run.events if event.type == "visit_started" and not event.probe)
+        return seen | {
+            "path": [str(visit.node).removeprefix(prefix) for visit in visits if visit.scope.count("/") == 1],
+            "edges": [(node.removeprefix(prefix), way) for node, way in seen["edges"] if node.startswith(prefix)],
+        }
+
+
+def _said(turn: Turn, waiting: Sequence[Pending]) -> Said:
+    """A turn decides all that the graph is asking."""
+    ids = [each.id for each in waiting]
+    if turn.edit:
+        return Said(edit=dict.fromkeys(ids, turn.edit))
+    if turn.answer and all(each.kind == "review" for each in waiting):
+        return Said(answer=dict.fromkeys(ids, turn.answer))
+    approved = [each.id for each in waiting if turn.approve and (turn.approve in (True, each.tool) or not each.tool)]
+    return Said(approve=approved, reject=[name for name in ids if name not in approved])

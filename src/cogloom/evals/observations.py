@@ -1,11 +1,12 @@
 """What a case did, read from the record of its runs."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from cogloom.core import events as kinds
 from cogloom.core.run import Run, probe_nodes
 from cogloom.models.token_counts import was_truncated
+from cogloom.spec.foreign import START
 from cogloom.spec.program import Program
 from cogloom.util.values import as_text, shorten
 
@@ -26,7 +27,7 @@ def observed(runs: Sequence[Run]) -> dict[str, Any]:
         "output": last.answer if last.output is None else last.output,
         "status": last.status,
         "path": [name for run in runs for name in run.path],
-        "edges": [(str(event.node), event.way) for event in own if isinstance(event, kinds.VisitFinished)],
+        "edges": list(_edges_taken(own)),
         "tool_calls": [
             {"tool": event.tool, "arguments": event.arguments, "error": errors.get(event.call)}
             for event in own
@@ -52,6 +53,15 @@ def observed(runs: Sequence[Run]) -> dict[str, Any]:
     }
 
 
+def _edges_taken(events: Sequence[kinds.Event]) -> Iterator[tuple[str, str]]:
+    for event in events:
+        if isinstance(event, kinds.VisitFinished):
+            yield from ((str(event.node), way) for way in event.ways)
+        elif isinstance(event, kinds.VisitStarted) and event.foreign and not event.after:
+            graph, _, name = str(event.node).rpartition("/")
+            yield f"{graph}/{START}", name
+
+
 def _evidence(events: Sequence[kinds.Event]) -> list[str]:
     """What tools gave and what was recalled."""
     found: list[Any] = []
@@ -73,4 +83,6 @@ def edges_of(program: Program, prefix: str = "") -> list[tuple[str, str, str]]:
             way = spelling.get(keys[-1].casefold(), keys[-1]) if keys[0] == "routes" else keys[0]
             found.append((prefix + name, way, prefix + target))
         found += edges_of(node.body, f"{prefix}{name}/") if isinstance(node.body, Program) else []
+        inside = f"{prefix}{name}/"
+        found += [(inside + at, way, inside + to) for at, way, to in node.foreign.edges] if node.foreign else []
     return found

@@ -13,13 +13,12 @@ from cogloom.core.attachments import attachments_in
 from cogloom.core.events import RunFinished, RunResumed
 from cogloom.core.messages import text_of
 from cogloom.core.run import Run
-from cogloom.engine.frame import Frame
 from cogloom.engine.models import prepare_models
 from cogloom.engine.options import Options
-from cogloom.engine.resume import resume
-from cogloom.engine.run import begin, carry_on
+from cogloom.engine.run import begin
 from cogloom.evals.langgraph_subject import LangGraphSubject
 from cogloom.evals.observations import observed
+from cogloom.evals.runs import carry, take_up
 from cogloom.evals.scenarios import Scenario, Turn
 from cogloom.spec.program import Program
 from cogloom.stores.connect import close_database, open_database
@@ -49,14 +48,14 @@ async def played(
     seconds: float,
 ) -> dict[str, Any]:
     """The fields of a Case. The folder is for its memory, and its name is the case's own."""
-    runs, seen, failure = list[Run](), dict[str, Any](), None
+    runs, failure = list[Run](), None
     thread = f"eval-{folder.name}" if len(scenario.script) > 1 else None
     try:
         if isinstance(subject, Program):
             await prepare_models(subject, options)  # Loading one is no part of a case's time.
         async with time_limit(seconds):
             if isinstance(subject, LangGraphSubject):
-                seen = await subject.play(scenario.script, f"eval-{folder.name}", options.tool_context)
+                await subject.play(scenario.script, replace(options, thread=f"eval-{folder.name}"), runs)
             else:
                 own = replace(options, thread=thread, run_id=folder.name).with_case(memory_folder=folder)
                 await play(subject, scenario.script, own, runs)
@@ -69,7 +68,8 @@ async def played(
     outcome = {"error": trouble, "is_set_up_wrongly": isinstance(failure, InputError) and not misses}
     outcome |= {"is_reworded": bool(options.case.recording and options.case.recording.is_reworded)}
     scrub = Secrets(secrets_in(options.tool_context or {})).scrub
-    return dict(scrub(to_json(seen or observed(runs), str) | outcome))
+    seen = subject.observed(runs) if isinstance(subject, LangGraphSubject) else observed(runs)
+    return dict(scrub(to_json(seen, str) | outcome))
 
 
 def discard_memory(folder: Path) -> None:
@@ -98,11 +98,11 @@ async def play(program: Program, script: Sequence[Turn], options: Options, runs:
         if options.run_id and (record := Record(open_database())).has(options.run_id):
             runs.append(_with_its_decisions_made(Run.of(record.events(options.run_id)), turns))
             if runs[-1].status in ("running", "interrupted") or getattr(runs[-1].events[-1], "bad_input", False):
-                await _resume(program, Said(), options, runs)
+                await take_up(program, Said(), options, runs)
         else:
-            await _carry_on(await begin(program, as_state(turn.input, program), options), runs)
+            await carry(await begin(program, as_state(turn.input, program), options), runs)
         while runs[-1].status == "waiting" and (said := _decision(turns, runs[-1].pending)):
-            await _resume(program, said, options, runs)
+            await take_up(program, said, options, runs)
         if runs[-1].status == "failed":
             raise (InputError if getattr(runs[-1].events[-1], "bad_input", False) else CogloomError)(
                 str(runs[-1].reason)
@@ -119,26 +119,13 @@ def _with_its_decisions_made(run: Run, turns: list[Turn]) -> Run:
     return run
 
 
-async def _resume(program: Program, said: Said, options: Options, runs: list[Run]) -> None:
-    opened = await resume(runs[-1].run_id, program, said, {}, replace(options, user=None))
-    assert isinstance(opened, Frame)
-    runs.pop()
-    await _carry_on(opened, runs)
-
-
-async def _carry_on(frame: Frame, runs: list[Run]) -> None:
-    try:
-        await carry_on(frame)
-    finally:  # A run that is cut off still shows where it got to, and what it spent.
-        runs.append(Run.of(frame.session.events))
-
-
 def _decision(turns: list[Turn], waiting: list[Pending]) -> Said | None:
     questions = [each.id for each in waiting if each.kind == "question"]
     turn = turns[0] if turns else Turn(give_up=True)
-    calls = [each.id for each in waiting if each.kind == "approval" and turn.approve in (True, False, each.tool)]
-    if questions and turn.answer:
-        said = Said(answer={questions[0]: turn.answer})
+    held = [each for each in waiting if each.kind in ("approval", "review")]
+    calls = [each.id for each in held if turn.approve in (True, False, each.tool or each.node)]
+    if turn.answer and (asking := questions or [each.id for each in held if each.kind == "review"]):
+        said = Said(answer={asking[0]: turn.answer})
     elif calls and turn.approve:
         said = Said(approve=calls[:1])
     elif calls and turn.reject:

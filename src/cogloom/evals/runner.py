@@ -56,7 +56,7 @@ class Runner:
     _done: int = 0
     _recordings: dict[str, dict[str, Any]] = field(default_factory=dict)
 
-    async def run(self, ablations: dict[str, Program], concurrency: int, model: Any) -> list[Case]:
+    async def run(self, ablations: dict[str, Program | LangGraphSubject], concurrency: int, model: Any) -> list[Case]:
         subjects: dict[str | None, Program | LangGraphSubject] = {None: self.suite.subject, **ablations}  # type: ignore[dict-item]
         how = [model, self.is_recording, self.replayed and self.replayed.fingerprint]
         variants = [

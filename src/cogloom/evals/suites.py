@@ -11,11 +11,13 @@ from pydantic import Field
 from cogloom.core.limits import Positive, Seconds
 from cogloom.engine import inputs
 from cogloom.evals.evaluators import BUILT_IN, Evaluator, EvaluatorSpec
-from cogloom.evals.langgraph_subject import LangGraphSubject, is_langgraph
+from cogloom.evals.langgraph_subject import LangGraphSubject
+from cogloom.evals.langgraph_subject import as_state as as_its_state
 from cogloom.evals.observations import edges_of
 from cogloom.evals.player import as_state
 from cogloom.evals.scenarios import Scenario, read_scenarios, scenarios_in
 from cogloom.models.spec import ModelSpec
+from cogloom.spec.foreign import is_langgraph
 from cogloom.spec.loader import load_file, load_program, source_at, variant_of
 from cogloom.spec.program import Program
 from cogloom.spec.source import Source
@@ -77,10 +79,10 @@ class Suite:
         usual = self.source.file and self.source.file.with_suffix(".recording.json").name
         return locate(str(self.spec.recording or usual), self.source.folder)
 
-    def ablated(self, what: str) -> Program:
-        if self.bare is None:
-            raise InputError("Only a Cogloom graph can have a node left out.")
-        return variant_of(self.bare, self.source, self.spec.probes, what)
+    def ablated(self, what: str) -> Program | LangGraphSubject:
+        if isinstance(self.subject, LangGraphSubject):
+            return self.subject.without(what)
+        return variant_of(self.bare or self.subject, self.source, self.spec.probes, what)
 
 
 def read_suite(path: Path, changes: Mapping[str, Any]) -> Suite:
@@ -103,7 +105,7 @@ def suite_in(source: Source) -> Suite:
         raise GraphError(source.problems)
     subject, bare = _subject(spec, source)
     scenarios, probes = _scenarios(spec, source), dict[str, bool]()
-    for node in subject.nodes.values() if isinstance(subject, Program) else ():
+    for node in (subject if isinstance(subject, Program) else subject.program).probes:
         if marks := node.spec.probe:
             is_own = not isinstance(node.spec.use, str) or ":" in node.spec.use
             probes[marks.name] = is_own or bool(node.spec.settings.keys() & {"that", "expect"})
@@ -139,12 +141,9 @@ def _subject(spec: SuiteSpec, source: Source) -> tuple[Program | LangGraphSubjec
     except InputError as error:
         raise GraphError([source.problem(("graph",), error.code, str(error))]) from None
     if is_langgraph(graph):
-        if spec.probes:
-            raise GraphError([source.problem(("probes",), "bad-value", "probes need a Cogloom graph. Remove them.")])
         file = str(spec.graph).rpartition(":")[0] if isinstance(spec.graph, str) else ""
-        return LangGraphSubject(
-            graph, read_text(locate(file, source.folder), 2**24) if file.endswith(".py") else None
-        ), None
+        text = read_text(locate(file, source.folder), 2**24) if file.endswith(".py") else None
+        return LangGraphSubject(graph, text, source, spec.probes), None
     if isinstance(graph, str | os.PathLike):
         path = locate(str(graph), source.file.parent if source.file else Path())
         bare = load_program(with_variables(source_at(path), source)) if spec.variables else load_file(path)
@@ -206,7 +205,7 @@ def _check(scenario: Scenario, subject: Program | LangGraphSubject, evaluators: 
             _check_names(evaluator, evaluator.arguments_for(scenario), subject)
         for number, turn in enumerate(turn for turn in scenario.script if turn.input):
             if isinstance(subject, LangGraphSubject):
-                subject.as_state(turn.input)
+                as_its_state(subject.foreign, turn.input)
                 continue
             values = inputs.accepted(subject, inputs.with_attachments(as_state(turn.input, subject), ()))
             if values and not number:

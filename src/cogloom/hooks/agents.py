@@ -72,7 +72,7 @@ def _agent_of(frame: Frame) -> Lifecycle | None:
 
 
 class AgentHook(Hook):
-    provides = {"agent": lambda frame: (found := _agent_of(frame)) and found.state.agent}
+    provides = {"agent": lambda visit: (found := _agent_of(visit.frame)) and found.state.agent}
 
     def applies(self) -> bool:
         return any(each.is_agent for each in self.session.program.walk())

@@ -11,7 +11,7 @@ from cogloom.util.errors import SetupError
 
 class DocumentHook(Hook):
     # Always in the data folder, so that the cases of an eval share the vectors.
-    provides = {"documents": lambda frame: store_for(frame.roles, frame.session.record.database.folder)}
+    provides = {"documents": lambda visit: store_for(visit.frame.roles, visit.frame.session.record.database.folder)}
 
     async def before_run(self) -> None:
         session = self.session

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from cogloom.core.events import Noted
 from cogloom.core.items import Scope
-from cogloom.engine.frame import Frame
+from cogloom.engine.frame import Frame, Visit
 from cogloom.engine.hook import Hook
 from cogloom.engine.session import Session
+from cogloom.spec.check_edges import reachable
 from cogloom.spec.model_roles import EMBEDDING_ROLE, Roles
 from cogloom.spec.program import Program
-from cogloom.spec.schema import END
+from cogloom.spec.schema import END, targets_of
 from cogloom.util.concurrency import invoke, unblocked
 from cogloom.util.errors import Problem, SetupError
 
@@ -34,20 +35,20 @@ def folder_of(session: Session) -> Path:
     return session.options.case.memory_folder or session.record.database.folder
 
 
-def _turn(frame: Frame) -> Turn:
+def _turn(frame: Frame, said: list[Any]) -> Turn:
     from cogloom.memory.turn import Turn
 
     session, start = frame.session, frame.session.start
     scope = Scope(start.user, start.world, frame.character.name if frame.character else "")
     is_last = start.thread is None or session.options.is_catching_up
-    return Turn(store_for(frame.roles, folder_of(session)), scope, start, is_last, frame.said, session.now)
+    return Turn(store_for(frame.roles, folder_of(session)), scope, start, is_last, said, session.now)
 
 
-def _memory(frame: Frame) -> Memory:
+def _memory(visit: Visit) -> Memory:
     from cogloom.memory.memory import Memory
 
-    turn = _turn(frame)
-    return Memory(turn.store, turn.scope, is_hypothetical=turn.is_hypothetical, now=frame.session.now)
+    turn = _turn(visit.frame, visit.said)
+    return Memory(turn.store, turn.scope, is_hypothetical=turn.is_hypothetical, now=visit.frame.session.now)
 
 
 def remembers(program: Program) -> bool:
@@ -60,7 +61,7 @@ def _needs_embedder(program: Program) -> bool:
 
 
 class MemoryHook(Hook):
-    provides = {"memory": _memory, "turn": _turn}
+    provides = {"memory": _memory, "turn": lambda visit: _turn(visit.frame, visit.said)}
 
     async def before_run(self) -> None:
         if _needs_embedder(self.session.program):
@@ -68,11 +69,11 @@ class MemoryHook(Hook):
 
     def excuses(self, frame: Frame, stopped_by: BaseException) -> bool:
         """A limit or Ctrl-C costs no answer if nothing but assessors stands between here and the end."""
-        nodes, name, seen = frame.program.nodes, frame.next, {END}
-        while name not in seen and ("assesses" in nodes[name].traits or not nodes[name].is_metered):
-            seen.add(name)
-            name = nodes[name].spec.next or name
-        if name != END or not frame.values.get("answer"):
+        nodes = frame.program.nodes
+        ahead = {name: targets_of(node.spec.next or []) for name, node in nodes.items()}
+        left = [nodes[name] for name in reachable([branch.node for branch in frame.branches.live], ahead) - {END}]
+        has_work = any(not node.spec.next or ("assesses" not in node.traits and node.is_metered) for node in left)
+        if has_work or not frame.values.get("answer"):
             return False
         why = str(stopped_by).partition(". ")[0] or "The run was interrupted"
         self.session.emit(Noted(text=f"{why}, so the assessors did not finish. The answer stands."))
@@ -80,4 +81,4 @@ class MemoryHook(Hook):
 
     async def on_end(self, frame: Frame) -> None:
         if remembers(frame.program):
-            await unblocked(lambda: _turn(frame).keep(frame.values))
+            await unblocked(lambda: _turn(frame, frame.said).keep(frame.values))

@@ -66,6 +66,8 @@ class TracingHook(Hook):
                         {f"cogloom.verdict.{key}": verdict[key] for key in ("recommendation", "rules", "confidence")}
                     )
                 _end(self._open.pop(event.scope), event, "node_error" if event.error else None)
+            case events.Retried():
+                self._parent(event).add_event("retry", {"cogloom.attempt": event.attempt}, int(event.time * 1e9))
             case events.ModelCalled():
                 self._chat(event)
             case events.ToolStarted():

@@ -41,6 +41,12 @@ def joined(proposed: list[Step], work: Workspace, task: str) -> list[Step]:
     return finished + new
 
 
+def require_runnable(steps: list[Step]) -> None:
+    """Raises ValueError for a whole plan that could not run."""
+    if not _in_order(steps, [], ""):
+        raise ValueError("the plan has no step. To run nothing, reject it.")
+
+
 def _in_order(steps: list[Step], finished: list[str], task: str) -> list[Step]:
     """The steps, each after those that it needs, and otherwise as they were given."""
     by_id: dict[str, Step] = {}

@@ -1,6 +1,6 @@
 """Turns a proposal into an evaluator's update and route, and keeps the two agreed when a route is forced."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 from cogloom.core.context import Context
 from cogloom.core.events import VisitFinished
@@ -24,7 +24,7 @@ def judge(
     }
 
 
-def rerouted(finished: VisitFinished, route: str, routes: dict[str, str], why: str) -> VisitFinished:
+def rerouted(finished: VisitFinished, route: str, routes: Mapping[str, str | list[str]], why: str) -> VisitFinished:
     update = finished.update if route == finished.route else _as_if(finished.update, route, why)
     return finished.model_copy(update={"route": route, "next": routes[route], "update": update, "error": None})
 

@@ -1,6 +1,7 @@
 """Sends a call to one model: reserved from the budget, fitted to the server, and sent again until it is taken."""
 
 from dataclasses import replace
+from functools import partial
 
 from cogloom.core.events import TextArrived
 from cogloom.core.journal import Journal
@@ -138,7 +139,8 @@ class Attempts:
         self._streamed.begin()
         used = 0
         try:
-            reply = await model.send(self.body, self._streamed)
+            send = partial(model.send, self.body, self._streamed)
+            reply = await journal.sent(model.name, self.body, request.stream, send)
             tokens = reply.tokens or token_counts.estimated_usage(body, reply, most_input, self._allowed)
             used = tokens.input + tokens.output
         finally:

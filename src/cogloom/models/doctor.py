@@ -7,7 +7,7 @@ from typing import Any
 
 from cogloom.core.events import Event, TextArrived
 from cogloom.core.limits import Budget, Limits
-from cogloom.core.messages import ToolInfo
+from cogloom.core.messages import Reply, ToolInfo
 from cogloom.core.prompt_match import Wording
 from cogloom.core.recording import Recording
 from cogloom.core.replay import ReplayIndex
@@ -53,6 +53,9 @@ class _Unrecorded:
     async def saved(self) -> None: ...
     def note(self, text: str) -> None: ...
     def count_call(self) -> None: ...
+    async def sent(self, model: str, body: Any, is_answer: bool, send: Callable[[], Awaitable[Reply]]) -> Reply:
+        return await send()
+
     def name_call(self, *content: Any) -> str:
         return ""
 

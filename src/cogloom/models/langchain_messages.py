@@ -1,9 +1,10 @@
 """LangChain's messages, to and from ours. A reply's own blocks and signatures go back as they came."""
 
 import json
+from collections.abc import Iterable
 from typing import Any
 
-from langchain_core.messages import BaseMessage, convert_to_messages
+from langchain_core.messages import BaseMessage, convert_to_messages, convert_to_openai_messages
 
 from cogloom.core.messages import REASONING, Message, Reply, Tokens, ToolCall
 from cogloom.models.openai_chat import odds_in
@@ -19,6 +20,17 @@ _CUT_OFF = {"length", "max_tokens", "incomplete", "model_length", "model_context
 def as_langchain(message: Message) -> BaseMessage:
     (converted,) = convert_to_messages([{key: value for key, value in message.items() if key != REASONING}])
     return converted.model_copy(update=message.get(REASONING, {}).get("message", {}))
+
+
+def from_langchain(messages: Iterable[Any]) -> list[Message]:
+    found: list[Message] = []
+    for message in messages:
+        try:
+            found += convert_to_openai_messages([message])
+        except ValueError:  # It has a block that OpenAI's format cannot carry, which is kept as it is.
+            (plain,) = convert_to_openai_messages([message.model_copy(update={"content": ""})])
+            found.append(plain | {"content": message.content})
+    return found
 
 
 def reply_of(message: Any, *, is_typed: bool) -> Reply:

@@ -4,5 +4,5 @@ BUILT_IN = {
     **{name: f"loop.{name}" for name in ("plan", "execute", "evaluate", "escalate", "respond")},
     **{name: f"memory.{name}" for name in ("recall", "reflect", "assess")},
     "compact": "compaction.compact",
-    **{name: name for name in ("prompt", "classify", "call")},
+    **{name: name for name in ("prompt", "classify", "call", "set", "switch", "review")},
 }

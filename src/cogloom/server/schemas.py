@@ -40,7 +40,7 @@ class Resume(_Body):
     give_up: bool = False
     approve: list[str] = []
     reject: list[str] | dict[str, str] = []
-    edit: dict[str, dict[str, Any]] = {}
+    edit: dict[str, Any] = {}
     limits: dict[str, float] = {}
     tool_context: dict[str, Any] | None = None
     unattended: bool = False

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +12,13 @@ from cogloom.core.messages import ToolInfo
 from cogloom.core.node import Node, Settings
 from cogloom.core.state import BUILT_IN_KEYS, UNSET, Key
 from cogloom.nodes import BUILT_IN
+from cogloom.spec.bind_foreign import bind_foreign, changed
+from cogloom.spec.foreign import Foreign, is_langgraph
 from cogloom.spec.program import BoundNode, Program, Read
-from cogloom.spec.schema import NodeSpec
+from cogloom.spec.schema import Changed, NodeSpec, Target
 from cogloom.spec.source import At, Source
 from cogloom.spec.validation import explain, parse
-from cogloom.util.errors import InputError, closest, suggest
+from cogloom.util.errors import GraphError, InputError, closest, suggest
 from cogloom.util.imports import load_object
 from cogloom.util.signatures import arguments_of, model_of, parameters_of
 from cogloom.util.templates import TemplatedData, templates_in
@@ -70,13 +72,25 @@ class NodeBinder:
             body = self._body(_probe(spec.use) if spec.probe else spec.use)
             if isinstance(body, Node):
                 return self._function(name, spec, body)
+            if isinstance(body, Foreign):
+                return bind_foreign(self, name, spec, body)
             return self._subgraph(name, spec, body) if body else None
+        except GraphError as error:
+            self.source.problems += error.problems
+            return None
         except InputError as error:
             self.source.report((*at, "use"), error.code, str(error))
             return None
 
-    def _body(self, use: Any) -> Node | Program | None:
+    def _body(self, use: Any) -> Node | Program | Foreign | None:
         found = use
+        if isinstance(use, Changed):
+            if isinstance(whole := self._body(use.use), Node):
+                raise InputError("a probe's path leads into this node, which is no subgraph. Name the node alone.")
+            if isinstance(whole, Foreign):
+                return changed(self, whole, use)
+            probed = whole and self.load_subgraph(use.change(whole.source))
+            return probed and whole and replace(probed, override=whole.override)
         if use is None:
             raise InputError(f'"use" is missing. Name one of {", ".join(BUILT_IN)}, or file.py:name.', "missing-key")
         if isinstance(use, str) and not use.lower().endswith(GRAPH_SUFFIXES):
@@ -86,21 +100,31 @@ class NodeBinder:
                 fix = suggest(use, BUILT_IN, f"Choose from {', '.join(BUILT_IN)}, or write file.py:name.")
                 raise InputError(f'no built-in node "{use}". {fix}', "unknown-use")
             found = load_object(use, self.source.folder)
-        if isinstance(found, Node):
+        if isinstance(found, Node | Foreign):
             return found
+        if is_langgraph(found):
+            return Foreign(found)
         if isinstance(found, str | Path) or hasattr(found, "_program"):
             return self.load_subgraph(found)
         name = use if isinstance(use, str) else getattr(use, "__name__", repr(use))
+        if hasattr(found, "add_conditional_edges"):
+            raise InputError(f"{name} is a LangGraph graph that is not compiled. Name its .compile().", "unknown-use")
         raise InputError(f"{name} is not a node. Put @node(reads=[...], writes=[...]) above it.", "unknown-use")
 
     def _function(self, name: str, spec: NodeSpec, node: Node) -> BoundNode | None:
         at = ("nodes", name)
-        routes = self._routes(name, spec, list(spec.routes or ["NAME"]) if node.routes == "any" else list(node.routes))
+        routes = self.routes(name, spec, list(spec.routes or ["NAME"]) if node.routes == "any" else list(node.routes))
+        if spec.into is not None:
+            message = "`into` goes here only for a subgraph. A built-in node that has it takes it under `with`."
+            self.source.report((*at, "into"), "unknown-key", message)
+        if spec.on_limit != "stop":
+            message = f'"{name}" is no subgraph, so it has no limits of its own. For its time, use `timeout`.'
+            self.source.report((*at, "on_limit"), "unknown-key", message)
         takes, parameter, kind = settings_type(node)
         settings = parse(kind, spec.settings, (*at, "with"), self.source)
         if settings is None:
             return None
-        reads = _template_reads(settings, (*at, "with"), getattr(settings, "variables", ()))
+        reads = self.template_reads(settings, (*at, "with"), getattr(settings, "variables", ()))
         if isinstance(settings, Settings):
             tools = {
                 tool: info
@@ -126,22 +150,35 @@ class NodeBinder:
 
     def _subgraph(self, name: str, spec: NodeSpec, child: Program) -> BoundNode:
         at = ("nodes", name)
-        arguments = {}
-        for key, value in spec.settings.items():
-            if key not in child.keys:
-                message = f'the subgraph has no state key "{key}". {suggest(key, child.keys)}'
-                self.source.report((*at, "with", key), "unknown-key", message)
-            try:
-                arguments[key] = TypeAdapter(TemplatedData).validate_python(value)
-            except ValidationError as error:
-                explain(BaseModel, error.errors()[0], (*at, "with"), (key,), self.source)
+        arguments = self.inputs_of(name, spec, list(child.keys))
         needed = [key for key in child.spec.inputs if key not in arguments and child.keys[key].default is UNSET]
         shared = [key for key in child.writes if key in HANDED_BACK or (key in self.keys and key not in BUILT_IN_KEYS)]
         writes = [child.output] if spec.each else sorted({*shared, *([child.spec.output] if child.spec.output else [])})
-        reads = _template_reads(arguments, (*at, "with"), ()) + [Read(key, at) for key in needed]
-        return BoundNode(spec, child, arguments, 0, reads, writes, self._routes(name, spec, []), None)
+        if spec.into and spec.each:
+            self.source.report((*at, "into"), "bad-each", "the results go to `each.into`. Remove this `into`.")
+        elif spec.into:
+            writes = sorted({*writes} - {child.output, "answer", "messages"} | {spec.into})
+        for key in sorted({*writes} & self.keys.keys() & child.keys.keys() - {spec.into}) if not spec.each else ():
+            if (merge := self.keys[key].merge) != child.keys[key].merge:
+                fix = f"Give it `merge: {merge}` there too" if merge else "Give it the same `merge` here"
+                self.source.report(at, "bad-value", f'"{key}" merges in another way in the subgraph. {fix}.')
+        reads = self.template_reads(arguments, (*at, "with"), ()) + [Read(key, at) for key in needed]
+        return BoundNode(spec, child, arguments, 0, reads, writes, self.routes(name, spec, []), None)
 
-    def _routes(self, name: str, spec: NodeSpec, offered: list[str]) -> dict[str, str]:
+    def inputs_of(self, name: str, spec: NodeSpec, known: list[str]) -> dict[str, Any]:
+        """A subgraph's `with`."""
+        at, arguments = ("nodes", name, "with"), {}
+        for key, value in spec.settings.items():
+            if key not in known:
+                message = f'the subgraph has no state key "{key}". {suggest(key, known)}'
+                self.source.report((*at, key), "unknown-key", message)
+            try:
+                arguments[key] = TypeAdapter(TemplatedData).validate_python(value)
+            except ValidationError as error:
+                explain(BaseModel, error.errors()[0], at, (key,), self.source)
+        return arguments
+
+    def routes(self, name: str, spec: NodeSpec, offered: list[str]) -> dict[str, Target]:
         """The targets by the routes' own spelling, which the graph may give in any case."""
         at: At = ("nodes", name, "routes")
         spelling = {route.casefold(): route for route in offered}
@@ -177,11 +214,11 @@ class NodeBinder:
                     )
         return routes
 
-
-def _template_reads(settings: Any, at: At, provided: tuple[str, ...]) -> list[Read]:
-    return [
-        Read(variable, at + keys, is_required=variable in template.required, is_in_template=True)
-        for keys, template in templates_in(settings)
-        for variable in sorted(template.variables)
-        if variable not in provided
-    ]
+    def template_reads(self, settings: Any, at: At, provided: tuple[str, ...]) -> list[Read]:
+        """It also tells each template where it is, for when it fails in a run."""
+        reads = []
+        for keys, template in templates_in(settings):
+            template.place = self.source.problem(at + keys, "", "").place
+            names = sorted(template.variables.difference(provided))
+            reads += [Read(name, at + keys, name in template.required, is_in_template=True) for name in names]
+        return reads

@@ -1,15 +1,18 @@
 """Turns the `state` section into keys."""
 
+from dataclasses import replace
 from typing import Any
 
-from cogloom.core.state import BUILT_IN_KEYS, UNSET, Key
+from cogloom.core.state import BUILT_IN_KEYS, EMPTY, UNSET, Key
 from cogloom.spec.schema import GraphSpec
 from cogloom.spec.source import Source
 from cogloom.util.errors import InputError, suggest
+from cogloom.util.frozen import as_list
 from cogloom.util.schemas import Schema, load_schema
 
 RUN_KEY = "cogloom_run"
 _SCOPES = ("run", "thread")
+_MERGED = {"append": ["array"], "update": ["object"], "sum": ["number", "integer"]}
 
 
 def bind_state(spec: GraphSpec, source: Source) -> dict[str, Key]:
@@ -41,14 +44,25 @@ def _key(declared: Any, at: tuple[str, ...], source: Source) -> Key:
     default, scope = shape.pop("default", UNSET), shape.pop("scope", "run")
     if scope not in _SCOPES:
         source.report((*at, "scope"), "bad-value", f'no scope "{scope}". {suggest(str(scope), _SCOPES)}')
+    merge = shape.pop("merge", None)
+    if merge is not None and (not isinstance(merge, str) or merge not in EMPTY):
+        source.report((*at, "merge"), "bad-value", f'no merge "{merge}". {suggest(str(merge), EMPTY)}')
+        merge = "append"
     try:
-        key = Key(load_schema(shape, source.folder), None if default is None else UNSET, scope)
+        key = Key(load_schema(shape, source.folder), None if default is None else UNSET, scope, merge)
     except InputError as error:
         named = [key for key in shape if f'"{key}"' in str(error).partition(".")[0]]
         source.report((*at, *named[:1]), error.code, str(error))
         return Key(Schema({}), None)
+    if key.merge and not source.is_faulty(*at):
+        default = EMPTY[key.merge] if default is UNSET else default
+        kinds = _MERGED[key.merge]
+        if not set(as_list(key.schema.json.get("type", kinds))) & set(kinds):
+            message = f"`merge: {key.merge}` is for a key of type {kinds[0]}. Change one of the two."
+            source.report((*at, "merge"), "bad-value", message)
+            return key
     try:
-        return key if default is UNSET else Key(key.schema, key.accept(default), scope)
+        return key if default is UNSET else replace(key, default=key.accept(default))
     except ValueError as error:
         source.report((*at, "default"), "bad-value", f"the default does not fit the key's schema: {error}.")
         return Key(key.schema, None)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from cogloom.spec.schema import END, VERSION, GraphSpec, NodeSpec
+from cogloom.spec.schema import END, VERSION, GraphSpec, NodeSpec, targets_of
 from cogloom.spec.source import Source
 from cogloom.spec.validation import parse
 from cogloom.util.errors import GraphError, closest, suggest
@@ -48,16 +48,18 @@ def outline_of(source: Source) -> Outline:
         source.report((), "missing-key", '"nodes" is missing or empty. Declare at least one node.')
     if spec.start is None and not source.is_faulty("start"):
         source.report((), "missing-key", '"start" is missing. Name the node that runs first.')
-    elif spec.start is not None and names and spec.start not in names:
-        source.report(("start",), "unknown-node", f'no node "{spec.start}". {suggest(spec.start, names)}')
+    starts = targets_of(spec.start) if spec.start is not None else ()
+    for start in starts:
+        if names and start not in names:
+            source.report(("start",), "unknown-node", f'no node "{start}". {_fix(start, names)}')
     for name, node in spec.nodes.items():
         _check_node(name, node, names, source)
     has_whole_nodes = len(names) == len(spec.nodes) and all(node.edges for node in spec.nodes.values())
     has_whole_edges = not any(source.is_faulty("nodes", name, key) for name in names for key in ("routes", "on_error"))
-    is_sound = len(source.problems) == known_before and has_whole_nodes and has_whole_edges and spec.start in names
+    is_sound = len(source.problems) == known_before and has_whole_nodes and has_whole_edges and bool(starts)
     outline = Outline(spec, is_sound)
-    if spec.start in spec.nodes:
-        _check_paths(outline, names, source)
+    if starts and set(starts) <= spec.nodes.keys():
+        _check_paths(outline, starts, names, source)
     return outline
 
 
@@ -97,10 +99,17 @@ def _check_node(name: str, node: NodeSpec, names: list[str], source: Source) -> 
         )
     for keys, target in node.edges:
         if target != END and target not in names:
-            source.report((*at, *keys), "unknown-node", f'no node "{target}". {suggest(target, [*names, END])}')
+            source.report((*at, *keys), "unknown-node", f'no node "{target}". {_fix(target, [*names, END])}')
 
 
-def _check_paths(outline: Outline, names: list[str], source: Source) -> None:
+def _fix(target: str, names: list[str]) -> str:
+    listed = [name.strip() for name in target.split(",")]
+    if len(listed) > 1 and set(listed) <= set(names):
+        return f"To start branches, write [{', '.join(listed)}]."
+    return suggest(target, names)
+
+
+def _check_paths(outline: Outline, starts: Iterable[str], names: list[str], source: Source) -> None:
     """A broken edge gets the benefit of the doubt: it leads to the node that it resembles, and to the end."""
     successors: dict[str, list[str]] = {name: [*names, END] for name in names}
     for name, node in outline.spec.nodes.items():
@@ -108,7 +117,7 @@ def _check_paths(outline: Outline, names: list[str], source: Source) -> None:
         is_whole = bool(node.next or node.routes) and all(target in (*names, END) for _, target in node.edges)
         was_cut = source.is_faulty("nodes", name, "routes") and is_whole
         successors[name] = [*names, END] if was_cut else targets if is_whole else [*targets, END]
-    reached = reachable([str(outline.spec.start)], successors)
+    reached = reachable(starts, successors)
     ending = reachable([END], predecessors(successors))
     stuck = [name for name in names if name in reached and name not in ending]
     for name in names:

@@ -3,7 +3,9 @@
 from collections.abc import Iterator
 
 from cogloom.core.state import BUILT_IN_KEYS, UNSET
+from cogloom.nodes.review import review
 from cogloom.spec.bind_state import unknown_key
+from cogloom.spec.check_branches import check_branches
 from cogloom.spec.check_edges import Outline, predecessors, reachable
 from cogloom.spec.program import BoundNode, Program, Read
 from cogloom.spec.schema import END, Each
@@ -19,10 +21,14 @@ def check_dataflow(program: Program, outline: Outline, source: Source) -> None:
     can_trace = outline.is_sound and len(program.nodes) == len(outline.spec.nodes)
     for name, node in program.nodes.items():
         at, each = ("nodes", name), node.spec.each
-        place = (*at, "each", "into") if each else (*at, "with", "into") if "into" in node.spec.settings else at
         for key in node.state_writes:
             if key not in keys:
-                source.report(place, "unknown-state-key", unknown_key(f'"{name}" writes', key, keys))
+                source.report(
+                    (*at, *_naming(key, node)), "unknown-state-key", unknown_key(f'"{name}" writes', key, keys)
+                )
+            elif node.body is review and keys[key].merge and key == node.writes[0]:
+                message = f'a write adds to "{key}", so an edit could not replace it. Review a key without `merge`.'
+                source.report((*at, "with", "key"), "bad-value", message)
         if each:
             _check_lists(each, (*at, "each"), program, source)
         for read in _reads(name, node):
@@ -48,6 +54,16 @@ def check_dataflow(program: Program, outline: Outline, source: Source) -> None:
     output = program.spec.output
     if can_trace and output in keys and output not in given and _is_unwritten(str(output), END, program, outline):
         source.report(("output",), "read-before-write", f'no path writes the output, "{output}". Add a node that does.')
+    if can_trace:
+        check_branches(program, source)
+
+
+def _naming(key: str, node: BoundNode) -> At:
+    """Where in a node's declaration a key that it writes is named."""
+    if node.spec.each or node.spec.into:
+        return ("each", "into") if node.spec.each else ("into",)
+    named = next((word for word in ("into", "key") if node.spec.settings.get(word) == key), None)
+    return ("with", named) if named else ("with", "values", key) if node.spec.use == "set" else ()
 
 
 def _check_lists(each: Each, at: At, program: Program, source: Source) -> None:
@@ -70,7 +86,7 @@ def _reads(name: str, node: BoundNode) -> Iterator[Read]:
 def _is_unwritten(key: str, reader: str, program: Program, outline: Outline) -> bool:
     """Whether `reader` is reached, and on its first visit no path can have written `key`."""
     successors: dict[str, list[str]] = outline.successors | {reader: []}
-    before = reachable([program.start], successors)
+    before = reachable(program.starts, successors)
     if reader not in before:
         return False
     for name in (before & reachable([reader], predecessors(successors))) - {reader}:

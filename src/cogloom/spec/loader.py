@@ -148,6 +148,8 @@ def _named_models(spec: GraphSpec, roles: frozenset[str], source: Source) -> Map
 
 
 def _subgraph(use: Any, parent: Source, lineage: _Lineage) -> Program | None:
+    if isinstance(use, Source):
+        return load_program(use, lineage)
     if not isinstance(use, str | Path):
         program: Program = use._program
         return program

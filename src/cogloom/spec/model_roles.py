@@ -65,7 +65,7 @@ class Roles:
         """The nodes, at any depth, that may call a model, once with each model that they may call."""
         for each, roles in self.walk(program):
             for node in each.nodes.values():
-                if node.model_calls != 0 and not isinstance(node.body, Program):
+                if node.model_calls != 0 and not isinstance(node.body, Program) and not node.foreign:
                     yield from ((node, model) for model in roles.in_turn(node))
 
     def in_use(self, program: Program) -> list[ModelSpec | Problem]:

@@ -11,10 +11,12 @@ from typing import TYPE_CHECKING, Any
 from cogloom.agents.character import Character
 from cogloom.core.node import Node, Settings, Trait
 from cogloom.core.plugin import Plugin
-from cogloom.core.state import BUILT_IN_KEYS, PASSED_TO_SUBGRAPHS, PASSED_WITHIN_AN_AGENT, Key
+from cogloom.core.state import BUILT_IN_KEYS, LAST_WINS, PASSED_TO_SUBGRAPHS, PASSED_WITHIN_AN_AGENT, UNITED, Key
 from cogloom.models.spec import ModelSpec
 from cogloom.spec.character_file import Reading
-from cogloom.spec.schema import GraphSpec, NodeSpec
+from cogloom.spec.foreign import Foreign
+from cogloom.spec.joins import Joins
+from cogloom.spec.schema import GraphSpec, NodeSpec, Target, targets_of
 from cogloom.spec.sketch import Sketch, sketch_of_nodes
 from cogloom.spec.source import At, Source
 from cogloom.tools.base import Tool
@@ -42,8 +44,9 @@ class BoundNode:
     takes: int  # How many of `state` and `ctx` the function takes.
     reads: list[Read]
     writes: list[str]  # Under `each`, what it writes for one item.
-    routes: dict[str, str]
+    routes: dict[str, Target]
     model_calls: int | None  # The most in one visit, or for one item. None if it is not known.
+    foreign: Foreign | None = None
 
     @property
     def checks(self) -> int:
@@ -87,8 +90,16 @@ class Program:
     cache: dict[Any, Any] = field(default_factory=dict)  # Opened models, and the compiled graph.
 
     @property
-    def start(self) -> str:
-        return str(self.spec.start)
+    def start(self) -> Target:
+        return self.spec.start or ""
+
+    @property
+    def starts(self) -> tuple[str, ...]:
+        return targets_of(self.start)
+
+    @cached_property
+    def joins(self) -> Joins:
+        return Joins(self.start, {name: node.spec for name, node in self.nodes.items()})
 
     @property
     def output(self) -> str:
@@ -97,6 +108,18 @@ class Program:
     @cached_property
     def writes(self) -> set[str]:
         return {key for node in self.nodes.values() for key in node.state_writes}
+
+    @cached_property
+    def exclusive_keys(self) -> set[str]:
+        """Those that only one of several branches may write."""
+        return {name for name, key in self.keys.items() if not key.merge} - UNITED - LAST_WINS
+
+    @cached_property
+    def probes(self) -> list[BoundNode]:
+        """At any depth."""
+        nodes = [node for each in self.walk() for node in each.nodes.values()]
+        inside = [probe for node in nodes if node.foreign for _, _, probe in node.foreign.probes]
+        return [node for node in nodes + inside if node.spec.probe]
 
     @property
     def character(self) -> Character | None:
@@ -146,12 +169,23 @@ class Program:
     @cached_property
     def sketch(self) -> Sketch:
         inner = {name: node.body.sketch for name, node in self.nodes.items() if isinstance(node.body, Program)}
-        return sketch_of_nodes(self.name, self.start, {name: node.spec for name, node in self.nodes.items()}, inner)
+        inner |= {name: node.foreign.sketch for name, node in self.nodes.items() if node.foreign}
+        sketch = sketch_of_nodes(self.name, self.start, {name: node.spec for name, node in self.nodes.items()}, inner)
+        merges = {name: merge for name in self.spec.state if (merge := self.keys[name].merge)}
+        return sketch.model_copy(update={"merges": merges})
 
     @cached_property
     def sketch_text(self) -> str:
         """As one string, which the record stores once for all of the graph's runs."""
         return self.sketch.model_dump_json()
+
+    def is_foreign(self, path: str) -> bool:
+        """Whether the node at a path is a LangGraph graph, or in one."""
+        for name, node in self.nodes.items():
+            if f"{path}/".startswith(f"{name}/") and (path == name or path not in self.nodes):
+                is_below = isinstance(node.body, Program) and node.body.is_foreign(path.removeprefix(f"{name}/"))
+                return bool(node.foreign) or is_below
+        return False
 
     def holding(self, path: str) -> Program:
         """The graph or subgraph that the node at a path such as "outer/inner" is in."""

@@ -1,13 +1,16 @@
 """The keys of a graph file. `Graph(...)` takes the same ones."""
 
+from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, WithJsonSchema, model_validator
+from pydantic import BeforeValidator, Field, PlainValidator, WithJsonSchema, model_validator
 from pydantic.json_schema import SkipJsonSchema
 
-from cogloom.core.limits import Limits, Positive
+from cogloom.core.limits import Count, Limits, Positive, Seconds
 from cogloom.models.spec import ModelSpec, RequestSettings
+from cogloom.spec.source import Source
 from cogloom.tools.spec import ToolSpec
 from cogloom.util.frozen import Frozen, OneOrMore, Version, invalid
 
@@ -15,7 +18,27 @@ END = "end"
 VERSION = 1
 
 
+def _target(value: Any) -> str | list[str]:
+    given = list(value) if isinstance(value, list | tuple) else [value]
+    if not given or any(isinstance(name, bool) or not isinstance(name, str | int | float) for name in given):
+        raise invalid("bad-value", "expected the name of a node, or a list of names to start branches, as in [a, b].")
+    names = [str(name) for name in given]
+    if twice := [name for name, count in Counter(names).items() if count > 1]:
+        raise invalid("bad-value", f'"{twice[0]}" is listed twice. To run a node on many items, use `each`.')
+    if END in names and len(names) > 1:
+        raise invalid("bad-value", "a branch that begins at the end does nothing. Take end out of the list.")
+    return names if len(names) > 1 else names[0]
+
+
+_NAME = {"type": "string"}
 Names = Annotated[list[str], OneOrMore]
+Target = Annotated[  # Where an edge leads. A list starts branches.
+    str | list[str], PlainValidator(_target), WithJsonSchema({"anyOf": [_NAME, {"type": "array", "items": _NAME}]})
+]
+
+
+def targets_of(target: Target) -> tuple[str, ...]:
+    return tuple(target) if isinstance(target, list) else (target,)
 
 
 class _Section(Frozen):
@@ -45,6 +68,18 @@ class ProbeMarks:
     turn: int | None = None
 
 
+@dataclass(frozen=True)
+class Changed:
+    """A node's `use`, for a subgraph that gets probes or loses a node."""
+
+    use: Any
+    change: Callable[[Source], Source]
+    # The same for a LangGraph graph, which has no source.
+    probes: Sequence[Any] = ()
+    suite: Source | None = None
+    without: str = ""
+
+
 def _set_by_wrapping(value: Any) -> Any:
     if not isinstance(value, ProbeMarks):
         raise invalid("unknown-key", 'no key "probe" is known here. Probes are listed in a suite, under `probes`.')
@@ -53,12 +88,16 @@ def _set_by_wrapping(value: Any) -> Any:
 
 class NodeSpec(_Section):
     use: Annotated[Any, WithJsonSchema({"type": "string"})] = Field(
-        None, description="A built-in node, file.py:name, package.module:name, or another graph file."
+        None, description="A built-in node, another graph file, or file.py:name for a function or a LangGraph graph."
     )
     settings: dict[str, Any] = Field({}, alias="with")
-    next: str | None = Field(None, description="The node that follows, or end.")
-    routes: dict[str, str] | None = Field(None, description="For each route, the node that follows.")
-    on_error: str | None = Field(None, description="The node that follows if this one fails.")
+    next: Target | None = Field(None, description="The node that follows, or end. A list starts branches.")
+    routes: dict[str, Target] | None = Field(None, description="For each route, the node or branches that follow.")
+    on_error: Target | None = Field(None, description="The node that follows if this one fails.")
+    retry: Count = Field(0, le=100, description="How many more times it is tried if it fails.")
+    timeout: Seconds | None = Field(None, description="The seconds after which one try fails.")
+    on_limit: Literal["stop", "fail"] = Field("stop", description="Whether a subgraph's own limit stops the whole run.")
+    into: str | None = Field(None, description="The state key that gets a subgraph's output.")
     each: Each | None = None
     model: str | None = Field(None, description="A role from `models`, or a model's name.")
     request: RequestSettings | None = None
@@ -68,8 +107,13 @@ class NodeSpec(_Section):
 
     @property
     def edges(self) -> list[tuple[tuple[str, ...], str]]:
+        """The ways out, once for each node that they lead to."""
+        return [(keys, name) for keys, target in self.ways for name in targets_of(target)]
+
+    @property
+    def ways(self) -> list[tuple[tuple[str, ...], Target]]:
         """Each way out: the keys that declare it, and where it leads."""
-        ways: list[tuple[tuple[str, ...], str | None]] = [(("next",), self.next)]
+        ways: list[tuple[tuple[str, ...], Target | None]] = [(("next",), self.next)]
         ways += [(("routes", route), target) for route, target in (self.routes or {}).items()]
         return [(keys, target) for keys, target in [*ways, (("on_error",), self.on_error)] if target is not None]
 
@@ -85,8 +129,8 @@ class GraphSpec(_Section):
     models: dict[str, ModelSpec] = Field({}, description="Role to model. A node without `model` uses `default`.")
     tools: dict[str, ToolSpec] = {}
     limits: Limits = Field(default_factory=Limits)
-    state: dict[str, Any] = Field({}, description="Your own keys: a schema each, with `default` and `scope`.")
+    state: dict[str, Any] = Field({}, description="Your own keys: a schema each, with `default`, `scope`, `merge`.")
     inputs: Names = Field([], description="State keys that a run must be given.")
     output: str | None = Field(None, description="The state key that a run returns. By default, answer.")
-    start: str | None = None
+    start: Target | None = None
     nodes: dict[str, NodeSpec] = {}

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any, Literal
 
-from cogloom.spec.schema import END, NodeSpec
+from cogloom.spec.schema import END, Changed, NodeSpec, Target, targets_of
 from cogloom.util.frozen import Frozen
 
 
@@ -29,6 +29,7 @@ class Sketch(Frozen):
     name: str
     starts: list[Way]
     parts: list[Part]
+    merges: dict[str, str] = {}  # How a write is added to each of the user's keys that has `merge`.
 
     @property
     def size(self) -> int:
@@ -42,7 +43,7 @@ _START, _END = "__start__", "__end__"
 
 
 def sketch_of_nodes(
-    name: str, start: str | None, nodes: Mapping[str, NodeSpec], inner: Mapping[str, Sketch | None]
+    name: str, start: Target | None, nodes: Mapping[str, NodeSpec], inner: Mapping[str, Sketch | None]
 ) -> Sketch:
     """`inner` has an entry for each node that is a subgraph."""
     parts = []
@@ -55,14 +56,18 @@ def sketch_of_nodes(
             )
             for keys, to in node.edges
         ]
-        use = node.use.replace("\\", "/").rpartition("/")[2] if isinstance(node.use, str) else ""
+        use = node.use
+        while isinstance(use, Changed):
+            use = use.use
+        use = use.replace("\\", "/").rpartition("/")[2] if isinstance(use, str) else ""
         notes = [use if use != key else "", f"each of {node.each.source}" if node.each else ""]
         kind: Any = "probe" if node.probe else "subgraph" if key in inner else "choice" if node.routes else "step"
         label, caption = (node.probe.name, "probe") if node.probe else (key, ", ".join(filter(None, notes)))
         parts.append(
             Part(name=key, label=label, caption=caption, kind=kind, ways=ways, inner=_if_small(inner.get(key)))
         )
-    return Sketch(name=name, starts=[Way(name="next", to=start)] if start else [], parts=parts)
+    starts = [Way(name="next", to=first) for first in targets_of(start or [])]
+    return Sketch(name=name, starts=starts, parts=parts)
 
 
 def _if_small(sketch: Sketch | None) -> Sketch | None:

@@ -1,7 +1,8 @@
 """Makes another graph from a graph: with probes put in, or with a node left out."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 from pydantic import Field, model_validator
@@ -12,11 +13,11 @@ from cogloom.core.state import State, Update
 from cogloom.core.workspace import Workspace
 from cogloom.spec.check_edges import outline_of, reachable, require_graph
 from cogloom.spec.program import Program
-from cogloom.spec.schema import END, NodeSpec, ProbeMarks
+from cogloom.spec.schema import END, Changed, NodeSpec, ProbeMarks, Target, targets_of
 from cogloom.spec.source import Source
 from cogloom.spec.validation import copied, parse
 from cogloom.util.errors import GraphError, InputError, suggest
-from cogloom.util.frozen import Frozen, invalid
+from cogloom.util.frozen import Frozen, as_list, invalid
 from cogloom.util.imports import load_object
 
 
@@ -40,6 +41,9 @@ class ProbeSpec(Frozen):
         return self
 
 
+NamedProbe = tuple[int, str, ProbeSpec]  # With its place in the suite's list.
+
+
 def _copy(graph: Source) -> tuple[Source, dict[str, NodeSpec]]:
     require_graph(graph)
     copy = Source(
@@ -58,57 +62,72 @@ def _copy(graph: Source) -> tuple[Source, dict[str, NodeSpec]]:
     return copy, outline.spec.nodes
 
 
-def _point(declared: dict[str, Any], keys: tuple[str, ...], target: str) -> None:
+def _point(declared: dict[str, Any], keys: tuple[str, ...], target: Target) -> None:
     (declared["routes"] if keys[0] == "routes" else declared)[keys[-1]] = target
 
 
-def _retarget(data: dict[str, Any], old: str, new: str) -> None:
-    data["start"] = new if str(data["start"]) == old else data["start"]
+def _exits(declared: Mapping[str, Any]) -> NodeSpec:
+    return NodeSpec.model_validate({key: declared.get(key) for key in ("next", "routes", "on_error")})
+
+
+def _retarget(data: dict[str, Any], old: str, new: Target) -> None:
+    def moved(target: Any) -> Target:
+        names = (each for name in map(str, as_list(target)) for each in targets_of(new if name == old else name))
+        return [name for name in dict.fromkeys(names) if name != END] or END
+
+    data["start"] = moved(data["start"])
     for declared in data["nodes"].values():
-        ways = [(key,) for key in ("next", "on_error") if str(declared.get(key)) == old]
-        for keys in ways + [
-            ("routes", route) for route, to in (declared.get("routes") or {}).items() if str(to) == old
-        ]:
-            _point(declared, keys, new)
+        for keys, target in _exits(declared).ways:
+            _point(declared, keys, moved(target))
+
+
+def _outer(path: str, nodes: Collection[str]) -> str | None:
+    """The node whose subgraph a path such as "outer/inner" leads into."""
+    return None if path in nodes else next((name for name in nodes if path.startswith(f"{name}/")), None)
 
 
 def with_probes(graph: Source, suite: Source, given: Sequence[Any], *, skips_absent: bool = False) -> Source:
     """Problems are reported at their place in the suite."""
-    wrapped, nodes = _copy(graph)
-    data, names = wrapped.data, set[str]()
-    probes = [parse(ProbeSpec, probe, ("probes", index), suite) for index, probe in enumerate(given)]
-    placed = []
-    for index, probe in enumerate(probes):
-        if probe and (where := str(probe.before or probe.after)) not in nodes and not _is_at_the_exit(probe):
-            if not skips_absent:
-                suite.report(
-                    ("probes", index), "unknown-node", f'the graph has no node "{where}". {suggest(where, nodes)}'
-                )
-        elif probe:
-            name = (
-                probe.name
-                or str(getattr(getattr(probe.use, "function", None), "__name__", probe.use)).rpartition(":")[2]
-            )
-            name = name if name not in names else f"{name} {index + 1}"
-            names.add(name)
-            placed.append((index, name, probe))
+    return _with_placed(_named(suite, given), suite, skips_absent, graph)
 
-    def insert(index: int, name: str, probe: ProbeSpec, label: str, target: str) -> str:
-        use = probe.use
-        if isinstance(use, str) and ".py:" in use:
-            where, _, function = use.rpartition(":")
-            use = f"{suite.folder / where}:{function}"
-        marks = ProbeMarks(name, probe.before or probe.after, probe.visit, probe.turn)
-        key = f"probe {name}{label}".replace(":", " ").replace("|", " ")
-        data["nodes"][key] = {"use": use, "with": dict(probe.settings), "probe": marks, "next": target}
-        data["nodes"][key] |= {"model": probe.model} if probe.model else {}
+
+def _named(suite: Source, given: Sequence[Any]) -> list[NamedProbe]:
+    named: dict[str, NamedProbe] = {}
+    for index, declared in enumerate(given):
+        if probe := parse(ProbeSpec, declared, ("probes", index), suite):
+            use = getattr(getattr(probe.use, "function", None), "__name__", probe.use)
+            name = probe.name or str(use).rpartition(":")[2]
+            name = name if name not in named else f"{name} {index + 1}"
+            named[name] = index, name, probe
+    return list(named.values())
+
+
+def _with_placed(probes: Sequence[NamedProbe], suite: Source, skips_absent: bool, graph: Source) -> Source:
+    wrapped, nodes = _copy(graph)
+    data, placed, inside = wrapped.data, [], dict[str, list[NamedProbe]]()
+    for index, name, probe in probes:
+        side, where = ("before", probe.before) if probe.before else ("after", str(probe.after))
+        if where in nodes or _is_at_the_exit(probe):
+            placed.append((index, name, probe))
+        elif outer := _outer(where, nodes):
+            moved = probe.model_copy(update={side: where.removeprefix(f"{outer}/")})
+            inside.setdefault(outer, []).append((index, name, moved))
+        elif not skips_absent:
+            message = f'the graph has no node "{where}". {suggest(where, nodes)}'
+            suite.report(("probes", index), "unknown-node", message)
+    for outer, its in inside.items():
+        declared = data["nodes"][outer]
+        declared["use"] = Changed(declared.get("use"), partial(_with_placed, its, suite, skips_absent), its, suite)
+
+    def insert(index: int, name: str, probe: ProbeSpec, label: str, target: Target) -> str:
+        key, data["nodes"][key] = probe_node(name, probe, suite, target, label)
         wrapped.elsewhere[key] = suite, ("probes", index)
         return key
 
     # Each goes next to its node, so those after it are put in last first.
     for index, name, probe in reversed([each for each in placed if each[2].after and each[2].use != "force_verdict"]):
         declared = data["nodes"][str(probe.after)]
-        edges = NodeSpec.model_validate({k: declared.get(k) for k in ("next", "routes", "on_error")}).edges
+        edges = _exits(declared).ways
         chosen = [edge for edge in edges if probe.route is None or edge[0][-1].casefold() == probe.route.casefold()]
         if not chosen:
             fix = suggest(str(probe.route), [keys[-1] for keys, _ in edges])
@@ -124,6 +143,20 @@ def with_probes(graph: Source, suite: Source, given: Sequence[Any], *, skips_abs
     if suite.problems:
         raise GraphError(suite.problems)
     return wrapped
+
+
+def probe_node(
+    name: str, probe: ProbeSpec, suite: Source, target: Target, label: str = ""
+) -> tuple[str, dict[str, Any]]:
+    """Its name among the nodes, and its declaration."""
+    use = probe.use
+    if isinstance(use, str) and ".py:" in use:
+        where, _, function = use.rpartition(":")
+        use = f"{suite.folder / where}:{function}"
+    marks = ProbeMarks(name, probe.before or probe.after, probe.visit, probe.turn)
+    declared = {"use": use, "with": dict(probe.settings), "probe": marks, "next": target}
+    key = f"probe {name}{label}".replace(":", " ").replace("|", " ")
+    return key, declared | ({"model": probe.model} if probe.model else {})
 
 
 def _is_at_the_exit(probe: ProbeSpec) -> bool:
@@ -146,6 +179,16 @@ def without(program: Program, what: str) -> Source:
     """`what` is NODE, or NODE=ROUTE for a node that has routes."""
     smaller, nodes = _copy(program.source)
     name, _, route = (what, "", "") if what in nodes else (part.strip() for part in what.partition("="))
+    if outer := _outer(name, nodes):
+        child, rest, declared = (
+            program.nodes[outer],
+            what.strip().removeprefix(f"{outer}/"),
+            smaller.data["nodes"][outer],
+        )
+        if isinstance(child.body, Program) or child.foreign:
+            inner = without(child.body, rest) if isinstance(child.body, Program) else smaller
+            declared["use"] = Changed(declared["use"], lambda _: replace(inner, problems=[]), without=rest)
+            return smaller
     if name not in nodes:
         raise InputError(f'The graph has no node "{name}" to leave out. {suggest(name, nodes)}')
     data, routes = smaller.data, {key.casefold(): target for key, target in (nodes[name].routes or {}).items()}
@@ -160,12 +203,13 @@ def without(program: Program, what: str) -> Source:
     elif routes and not route:
         raise InputError(f'"{name}" picks a route. Name the one that stands in, as in {name}={next(iter(routes))}.')
     else:
-        target = routes[route.casefold()] if routes else str(nodes[name].next)
-        if target == name or (target == END and str(data["start"]) == name):
+        target = routes[route.casefold()] if routes else nodes[name].next or END
+        if name in targets_of(target) or (target == END and program.start == name):
             raise InputError(f'Without "{name}" there would be nothing to run, or no way on.')
         del data["nodes"][name]
         _retarget(data, name, target)
-    reached = reachable([str(data["start"])], {each: _targets(declared) for each, declared in data["nodes"].items()})
+    successors = {each: [to for _, to in _exits(declared).edges] for each, declared in data["nodes"].items()}
+    reached = reachable([str(start) for start in as_list(data["start"])], successors)
     data["nodes"] = {each: declared for each, declared in data["nodes"].items() if each in reached}
     return smaller
 
@@ -173,11 +217,6 @@ def without(program: Program, what: str) -> Source:
 @node(reads=["input"], writes=["plan"], model_calls=0)
 def _unplanned(state: State) -> Update:
     return {"plan": [{"id": "1", "goal": state["input"]}]}
-
-
-def _targets(declared: Mapping[str, Any]) -> list[str]:
-    ways = [declared.get("next"), declared.get("on_error"), *(declared.get("routes") or {}).values()]
-    return [str(target) for target in ways if target is not None]
 
 
 def with_variables(graph: Source, suite: Source) -> Source:

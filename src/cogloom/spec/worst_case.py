@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from cogloom.models.spec import ModelSpec
+from cogloom.spec.check_edges import reachable
 from cogloom.spec.model_roles import Roles
 from cogloom.spec.program import BoundNode, Program
 
@@ -23,6 +24,7 @@ def worst_case(program: Program, override: ModelSpec | None) -> WorstCase:
     calls = int(_most(program, roles, "model_calls", lambda _: 1, limits.model_calls, limits.visits))
     tokens = _most(program, roles, "tokens", _window, limits.tokens, limits.visits) if calls else 0
     windows = [_window(model) for _, model in roles.callers(program)]
+    windows += [math.inf for each in program.walk() for node in each.nodes.values() if node.foreign]
     return WorstCase(calls, int(min(tokens, calls * max(windows, default=0))) if calls else 0)
 
 
@@ -55,12 +57,14 @@ def _most(
             models = roles.in_turn(node)
             is_small = isinstance(models[0], ModelSpec) and models[0].is_small
             once = (node.most_calls(is_small=is_small) or math.inf) * sum(map(per_call, models))
-        return min(cap, once * (node.spec.each.max if node.spec.each else 1))
+        return min(cap, once * (node.spec.each.max if node.spec.each else 1) * (1 + node.spec.retry))
 
     prices = {name: price(node) for name, node in program.nodes.items()}
     successors = {name: {t for _, t in node.spec.edges if t in prices} for name, node in program.nodes.items()}
+    if program.joins.splits:
+        return min(cap, _with_branches(prices, successors, visits))
     steps = min(visits, max(len(prices) + 1, _WORK // (1 + sum(map(len, successors.values())))))
-    dearest = {program.start: prices[program.start]}  # For each node, the dearest walk so far that ends on it.
+    dearest = {name: prices[name] for name in program.starts}  # For each node, the dearest walk so far that ends on it.
     for _ in range(steps - 1):
         longer = dict(dearest)
         for name, spent in dearest.items():
@@ -70,3 +74,12 @@ def _most(
             return max(dearest.values())
         dearest = longer
     return min(cap, max(dearest.values()) + (visits - steps) * max(prices.values()))
+
+
+def _with_branches(prices: dict[str, float], successors: dict[str, set[str]], visits: int) -> float:
+    """The dearest visits that the limit allows. Since branches wait for each other, only a loop repeats a node."""
+    ahead = {name: reachable(targets, successors) for name, targets in successors.items()}
+    repeated = {later for name in ahead if name in ahead[name] for later in ahead[name]}
+    again = max((prices[name] for name in repeated), default=0)
+    once = sorted((price for name, price in prices.items() if name not in repeated and price > again), reverse=True)
+    return sum(once[:visits]) + again * max(0, visits - len(once))

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Literal
 
 from cogloom.core.action import Action, current_action
@@ -139,7 +140,7 @@ class Invocation:
         try:
             async with timer:
                 with setting(current_action, ctx.action):
-                    result = await bound.act(ctx)
+                    result = await journal.acted(tool, journal.secrets.scrub(self._written), partial(bound.act, ctx))
         except Exception as error:
             reason = f"timed out after {tool.spec.timeout:g} s." if timer.expired() else f"failed: {describe(error)}"
             is_unknown = (timer.expired() or isinstance(error, OutcomeUnknown)) and not tool.is_idempotent

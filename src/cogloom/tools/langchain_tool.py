@@ -11,6 +11,8 @@ from cogloom.util.schemas import Schema
 
 
 class LangChainTool(Tool):
+    has_callbacks = True
+
     def __init__(self, name: str, tool: Any, spec: ToolSpec) -> None:
         from langchain_core.utils.function_calling import convert_to_openai_function
 

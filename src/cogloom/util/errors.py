@@ -64,6 +64,10 @@ class Halt(BaseException):
 class LimitReached(Halt):
     """The run has met one of its limits."""
 
+    def __init__(self, message: str, name: str = "", budget: object = None) -> None:
+        super().__init__(message)
+        self.name, self.budget = name, budget  # Which limit it is, and whose.
+
 
 class Waiting(Halt):
     """The run needs a person before it can go on."""
@@ -93,9 +97,12 @@ class Problem:
     file: str | None = None
     line: int | None = None
 
+    @property
+    def place(self) -> str:
+        return ":".join(str(part) for part in (self.file, self.line) if part)
+
     def __str__(self) -> str:
-        place = ":".join(str(part) for part in (self.file, self.line) if part)
-        return f"{place + ': ' if place else ''}{self.code}: {self.message}"
+        return f"{self.place + ': ' if self.place else ''}{self.code}: {self.message}"
 
 
 class GraphError(InputError):

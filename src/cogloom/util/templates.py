@@ -21,6 +21,11 @@ from cogloom.util.origin import kept_text
 from cogloom.util.values import MAX_BITS, as_text, shorten, to_json
 
 MAX_STEPS, _MAX_REPEATED = 2_000_000, 10_000_000
+_FIXES: dict[type, str] = {
+    jinja2.UndefinedError: "Write that value first, or stand in for it with `| default(...)`.",
+    TypeError: "Give the keys a type and a default, or convert them with `| int`, `| float` or `| string`.",
+    ZeroDivisionError: "Test for zero first, as in `a / b if b else 0`.",
+}
 _steps: ContextVar[Iterator[int]] = ContextVar("steps")
 
 
@@ -82,7 +87,7 @@ def _defined(value: Any) -> Any:
 
 class Template:
     def __init__(self, source: str) -> None:
-        self.source = source
+        self.source, self.place = source, ""
         try:
             self._tree = _environment().parse(source)
             self.variables = frozenset(meta.find_undeclared_variables(self._tree))
@@ -105,6 +110,10 @@ class Template:
             if guard.name in ("defined", "undefined", "default", "d") and isinstance(guard.node, nodes.Name)
         }
 
+    @property
+    def is_expression(self) -> bool:
+        return self._expression is not None
+
     def render(self, state: Mapping[str, Any], **extra: Any) -> str:
         return str(self._run(self._compiled.render, state, extra))
 
@@ -120,7 +129,9 @@ class Template:
             with setting(_steps, count()):
                 return function({name: scope[name] for name in self.variables if name in scope})
         except Exception as error:
-            raise NodeError(f'The template "{shorten(self.source, 50)}" failed: {describe(error)}') from error
+            where, fix = f" at {self.place}" if self.place else "", _FIXES.get(type(error))
+            why = f"{describe(error).rstrip('.')}. {fix}" if fix else describe(error)
+            raise NodeError(f'The template "{shorten(self.source, 50)}"{where} failed: {why}') from error
 
     @cached_property
     def _compiled(self) -> jinja2.Template:

@@ -22,7 +22,7 @@ class Resuming(Frozen):
 
 
 class Forking(Frozen):
-    at: int
+    at: int | str
     route: str | None = None
     values: dict[str, Any] = {}
 

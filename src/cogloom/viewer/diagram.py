@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from cogloom.core.events import Event, VisitFinished, VisitStarted
+from cogloom.spec.schema import END, targets_of
 from cogloom.spec.sketch import Sketch, Way
 
 # Dark enough to read as text on white, and told apart by their labels too.
@@ -96,8 +97,10 @@ def with_path(diagram: Diagram, events: Sequence[Event], *, is_strict: bool) -> 
     A probe's fork may begin anywhere, so on a run's own graph the entrance is not held to.
     """
     boxes, counts = {(box.node, box.depth): box for box in diagram.all_boxes}, Counter[str]()
-    leaving = {(arrow.owner, str(arrow.way).casefold()): arrow for arrow in diagram.arrows if arrow.way}
-    leaving |= {(arrow.owner, arrow.way): arrow for arrow in diagram.arrows if arrow.way}
+    leaving: dict[tuple[str | None, str], list[Arrow]] = {}
+    for each in (arrow for arrow in diagram.arrows if arrow.way):
+        leaving.setdefault((each.owner, str(each.way)), []).append(each)
+    leaving = {(owner, way.casefold()): arrows for (owner, way), arrows in leaving.items()} | leaving
     entering = {arrow.target.removesuffix("_entry"): arrow for arrow in diagram.arrows if arrow.way is None}
     leads_to = {box.id + "_entry" * bool(box.inside): box.node for box in diagram.all_boxes}
     prefixes = {box.id: "" for box in diagram.boxes}
@@ -112,13 +115,17 @@ def with_path(diagram: Diagram, events: Sequence[Event], *, is_strict: bool) -> 
             return None
         if isinstance(event, VisitStarted):
             counts[box.id] += 1
-            if places[-1] == "1" and (arrow := entering.get(box.id)):
-                counts.update([arrow.id, arrow.source])
-            elif places[-1] == "1" and is_strict:
+            is_first = places[-1] == "1" if event.after is None else not event.after
+            if is_first and (arrow := entering.get(box.id)):
+                counts.update([arrow.id, *[arrow.source] * (places[-1] == "1" or event.foreign)])
+            elif is_first and is_strict and not event.foreign:
                 return None
             continue
-        arrow = leaving.get((box.id, event.way)) or leaving.get((box.id, event.way.casefold()))
-        if arrow is None or leads_to[arrow.target] != (None if event.next == "end" else prefixes[box.id] + event.next):
+        arrows = leaving.get((box.id, event.way)) or leaving.get((box.id, event.way.casefold()), [])
+        went_to = [None if name == END else prefixes[box.id] + name for name in targets_of(event.next)]
+        if event.foreign:  # Its graph need not declare where it can go.
+            arrows = [arrow for way in event.ways for arrow in leaving.get((box.id, way), [])]
+        elif [leads_to[arrow.target] for arrow in arrows] != went_to:
             return None
-        counts.update([arrow.id, *[arrow.target] * (leads_to[arrow.target] is None)])
+        counts.update(id for each in arrows for id in [each.id, *[each.target] * (leads_to[each.target] is None)])
     return Diagram(diagram.name, diagram.boxes, diagram.arrows, counts)

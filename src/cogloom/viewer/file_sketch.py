@@ -2,10 +2,12 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from cogloom.spec.bind_nodes import GRAPH_SUFFIXES
 from cogloom.spec.check_edges import outline_of, require_graph
 from cogloom.spec.loader import MAX_NESTING, source_at
+from cogloom.spec.schema import Changed
 from cogloom.spec.sketch import Sketch, sketch_of_nodes
 from cogloom.spec.source import Source
 from cogloom.util.errors import GraphError, InputError
@@ -29,11 +31,20 @@ def sketch_of_source(source: Source, *, is_lenient: bool = False, seen: Seen | N
         raise GraphError(problems)
     inner: dict[str, Sketch | None] = {}
     for name, node in spec.nodes.items():
-        if hasattr(node.use, "_program"):
+        if isinstance(node.use, Changed):
+            probed = _source_of(node.use, source.folder)
+            inner[name] = sketch_of_source(probed, is_lenient=True, seen=seen, depth=depth + 1) if probed else None
+        elif hasattr(node.use, "_program"):
             inner[name] = node.use._program.sketch
         elif isinstance(node.use, str | Path) and str(node.use).lower().endswith(GRAPH_SUFFIXES):
             inner[name] = _subgraph(locate(str(node.use), source.folder), seen, depth + 1)
     return sketch_of_nodes(spec.name or (source.file.stem if source.file else "graph"), spec.start, spec.nodes, inner)
+
+
+def _source_of(use: Any, folder: Path) -> Source | None:
+    if isinstance(use, Changed):
+        return (whole := _source_of(use.use, folder)) and use.change(whole)
+    return source_at(locate(str(use), folder)) if str(use).lower().endswith(GRAPH_SUFFIXES) else None
 
 
 def _subgraph(path: Path, seen: Seen, depth: int) -> Sketch | None:
@@ -53,7 +64,7 @@ def _shape_only(data: dict[str, object]) -> dict[str, object]:
             return node
         each = node.get("each")
         each = {k: v for k, v in each.items() if k not in ("parallel", "max")} if isinstance(each, dict) else each
-        return node | {"request": None, "each": each}
+        return node | {"request": None, "retry": None, "timeout": None, "each": each}
 
     nodes = data.get("nodes")
     kept = {key: value for key, value in data.items() if key not in ("models", "tools", "limits")}

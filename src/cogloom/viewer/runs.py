@@ -1,12 +1,13 @@
 """A run as the page reads it. Of a damaged record, it gives what there is."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from typing import Any
 
 from cogloom.core.events import Event, RunStarted, VisitFinished, VisitStarted, parse_event
+from cogloom.spec.schema import END, targets_of
 from cogloom.spec.sketch import Part, Sketch, Way
 from cogloom.stores.record import Listed, Record
 from cogloom.viewer.diagram import diagram_of
@@ -55,23 +56,36 @@ def run_for(record: Record, name: str, after: int = 0) -> dict[str, Any]:
     # The page is for sending on, and has no use for the graph's files.
     private = {*(origin.texts.values() if origin else ()), found.start and found.start.sketch}
     return asdict(found.listed) | {
-        **({} if after else {"picture": picture_for(diagram_of(found.sketch)), "has_file": bool(origin)}),
+        **({} if after else _drawn(found.sketch) | {"has_file": bool(origin)}),
         "last": found.last,
         "unreadable": found.unreadable,
         "events": [
-            each.model_dump(mode="json", exclude={"origin", "sketch", "shape", "version"}) for each in found.events
+            each.model_dump(mode="json", exclude={"origin", "sketch", "shape", "version"})
+            for each in found.events
+            if each.type != "checkpointed"
         ],
         "texts": {reference: text for reference, text in found.texts.items() if reference not in private},
     }
 
 
+def _drawn(sketch: Sketch) -> dict[str, Any]:
+    return {"picture": picture_for(diagram_of(sketch)), "merges": dict(_merges(sketch, ""))}
+
+
+def _merges(sketch: Sketch, prefix: str) -> Iterator[tuple[str, dict[str, str]]]:
+    """By node, the keys of its graph to which a write adds."""
+    for part in sketch.parts:
+        yield from [(prefix + part.name, sketch.merges)] if sketch.merges else ()
+        yield from _merges(part.inner, f"{prefix}{part.name}/") if part.inner else ()
+
+
 def _as_walked(name: str, events: Sequence[Event]) -> Sketch:
-    ways: dict[str, dict[str, Way]] = {}
+    ways: dict[str, dict[tuple[str, str], Way]] = {}
     for event in events:
         if isinstance(event, VisitStarted | VisitFinished) and "/" not in event.scope:
             taken = ways.setdefault(str(event.node), {})
             if isinstance(event, VisitFinished):
-                to = None if event.next == "end" else event.next
-                taken[event.way] = Way(name=event.way, label=event.route or "", to=to)
+                for to in targets_of(event.next):
+                    taken[event.way, to] = Way(name=event.way, label=event.route or "", to=None if to == END else to)
     parts = [Part(name=node, label=node, ways=list(taken.values())) for node, taken in ways.items()]
     return Sketch(name=name, starts=[Way(name="next", to=part.name) for part in parts[:1]], parts=parts)

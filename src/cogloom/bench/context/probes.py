@@ -1,14 +1,13 @@
 """The nodes of the context benchmark: the probe that builds the haystack, and subjects that are not graphs."""
 
-import secrets
 from typing import Any
 
 from cogloom.bench.context.tasks import Task
 from cogloom.core.inner_context import InnerContext
 from cogloom.core.node import node
 from cogloom.core.state import State, Update
-from cogloom.evals.langgraph_subject import LangGraphSubject, is_langgraph
-from cogloom.evals.scenarios import Turn
+from cogloom.evals.langgraph_subject import as_state
+from cogloom.spec.foreign import Foreign, is_langgraph, output_of
 from cogloom.util.concurrency import invoke
 from cogloom.util.values import as_text
 
@@ -32,9 +31,8 @@ async def ask_the_model(state: State, ctx: InnerContext) -> Update:
 @node(writes=["answer"], model_calls=0)
 async def call_the_function(state: State, ctx: InnerContext, function: Any) -> Update:
     if is_langgraph(function):
-        said = (await LangGraphSubject(function, None).play([Turn(input=state["input"])], secrets.token_hex(6), None))[
-            "output"
-        ]
+        foreign = Foreign(function)
+        said = output_of(await ctx.provided("langgraph")(as_state(foreign, state["input"]), foreign=foreign))
     else:
         context, _, question = state["input"].rpartition(_QUESTION)
         said = await invoke(function, context, question)

@@ -46,7 +46,7 @@ def _plan_schema(max_steps: int) -> Schema:
 @node(reads=lambda settings: settings.reads, writes=["plan", "progress"], model_calls=TYPED_ATTEMPTS, traits=["plans"])
 async def plan(state: State, ctx: Context, settings: PlanSettings) -> Update:
     work = Workspace.of(state)
-    is_replan, whole = bool(work.plan), [Step(id="1", goal=state["input"])]
+    is_replan, whole, said = bool(work.plan), [Step(id="1", goal=state["input"])], state["cogloom_reviews"]
     variables: dict[str, Any] = {
         "work": work,
         "tools": ctx.tools,
@@ -69,7 +69,7 @@ async def plan(state: State, ctx: Context, settings: PlanSettings) -> Update:
         return joined(steps, work, state["input"])
 
     try:
-        steps = joined(whole, work, state["input"]) if _is_one_step(settings, ctx, work) else None
+        steps = joined(whole, work, state["input"]) if _is_one_step(settings, ctx, work) and not said else None
         steps = steps or await ctx.model(messages, schema=_plan_schema(settings.max_steps), check=check)
     except UnreadableReply as error:
         if not is_replan and not state["input"].strip():

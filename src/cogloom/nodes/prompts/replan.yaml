@@ -14,6 +14,16 @@ prompt: |
   {% for text in work.contradictions %}
   Open contradiction: {{ text }}
   {% endfor %}
+  {% for sent_back in cogloom_reviews %}
+  A person read this plan, and sent it back:
+  {% for step in sent_back.plan %}
+  {{ step.id }}. {{ step.goal }}
+  {% endfor %}
+  They said: {{ sent_back.text }}
+  {% endfor %}
+  {% if cogloom_reviews %}
+  Do as they said, even where the task says otherwise.
+  {% endif %}
   {% if verdict is defined %}
   Review: {{ verdict.feedback or verdict.progress_assessment }}
   {% for part in verdict.missing | default([]) %}

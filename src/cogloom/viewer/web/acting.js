@@ -1,7 +1,7 @@
 // What a person can do to a run: answer it, decide on a call, or fork it.
 import { address, fill, h } from "dom";
 import { isLive, parse, post } from "api";
-import { asText, exact } from "parts";
+import { asText, exact, folded } from "parts";
 
 function object(text) {
   let value;
@@ -27,9 +27,22 @@ function buttons(choices) {
   return [h(".buttons", made), trouble];
 }
 
+function reviewControls({ id, arguments: shown }, say) {
+  const [[key, value]] = Object.entries(shown);
+  const given = asText(value);
+  const edited = h("textarea.code", { rows: Math.min(given.split("\n").length + 1, 12), "aria-label": `The ${key}`, spellcheck: "false" }, given);
+  const words = h("input", { "aria-label": "Reason", placeholder: "What should change, or why you reject it" });
+  const now = () => (typeof value === "string" ? edited.value : parse(edited.value));
+  return [folded(`Edit the ${key}`, () => edited), words, buttons([
+    ["Approve", () => say(edited.value === edited.defaultValue ? { approve: [id] } : { edit: { [id]: { [key]: now() } } })],
+    ["Send back", () => say({ answer: { [id]: words.value } })],
+    ["Reject", () => say({ reject: { [id]: words.value } })],
+  ])];
+}
+
 export function decisionOn(story, pending, refresh) {
   const { id, kind } = pending;
-  const title = { question: "The run has a question", approval: `Approve ${pending.tool}?`, unknown_outcome: `Did ${pending.tool} run?` }[kind];
+  const title = { question: "The run has a question", approval: `Approve ${pending.tool}?`, unknown_outcome: `Did ${pending.tool} run?`, review: `Review the ${Object.keys(pending.arguments ?? {})}` }[kind];
   const card = (...controls) => h("section.pending", h("h2", title), h("p.question", pending.question), controls);
   if (!isLive || !story.hasFile) {
     return card(pending.arguments && exact(pending.arguments), h("p.muted", story.hasFile ? `Decide with: cogloom resume ${story.id}` : "Its graph was built in Python, so it is resumed from there."));
@@ -39,6 +52,7 @@ export function decisionOn(story, pending, refresh) {
     const answer = h("textarea", { rows: 2, "aria-label": "Your answer", placeholder: "Your answer" });
     return card(answer, buttons([["Answer", () => say({ answer: { [id]: answer.value } })], ["Give up", () => say({ give_up: true })]]));
   }
+  if (kind === "review") return card(reviewControls(pending, say));
   const given = asText(pending.arguments ?? {});
   const edited = h("textarea.code", { rows: Math.min(given.split("\n").length, 8), "aria-label": "Arguments", spellcheck: "false" }, given);
   const words = h("input", { "aria-label": "Reason", placeholder: kind === "approval" ? "Why, if you reject it" : "What came of it, or why not" });
@@ -55,11 +69,10 @@ export function decisionOn(story, pending, refresh) {
   ]));
 }
 
-/** A visit within a subgraph is forked at the visit that holds it. */
 export function forkAt(story, visit, routes) {
-  if (!isLive || !story.hasFile) return null;
-  const at = Number(visit.scope.split("/")[0]);
-  const choices = visit.way && !visit.depth ? routes.filter((route) => !["next", "on_error"].includes(route)) : [];
+  if (!isLive || !story.hasFile || visit.foreign) return null;
+  const at = visit.scope;
+  const choices = visit.way ? routes.filter((route) => !["next", "on_error"].includes(route)) : [];
   function open() {
     const route = h("select", { "aria-label": "Route" }, h("option", { value: "" }, `Run visit ${at} again`), choices.map((each) => h("option", { value: each }, `Leave it by ${each}`)));
     const values = h("textarea.code", { rows: 3, "aria-label": "State to change", placeholder: '{"input": "Another question"}', spellcheck: "false" });

@@ -37,7 +37,8 @@ export class Picture {
       if (node) group?.setAttribute("data-node", node);
     }
     this.boxes = new Map(data.boxes.map((box) => [`${box.depth} ${box.node}`, box.id]));
-    this.leaving = new Map(data.arrows.filter((each) => each.way).map((each) => [`${each.owner} ${each.way}`, each]));
+    this.leaving = new Map();
+    for (const each of data.arrows) this.leaving.set(`${each.owner} ${each.way}`, [...this.leaving.get(`${each.owner} ${each.way}`) ?? [], each]);
     this.badges = s("g.badges");
     this.svg.querySelector("g").append(this.badges);
     fill(this.stage, this.svg);
@@ -46,11 +47,12 @@ export class Picture {
   }
 
   boxOf = (node, depth = 0) => this.boxes.get(`${depth} ${node}`);
-  routesOf = (box) => this.data.arrows.filter((each) => each.owner === box && each.way).map((each) => each.way);
+  routesOf = (box) => [...new Set(this.data.arrows.filter((each) => each.owner === box && each.way).map((each) => each.way))];
 
-  arrowOf(box, way) {
-    const declared = this.leaving.has(`${box} ${way}`) ? way : this.routesOf(box).find((each) => each.toLowerCase() === way?.toLowerCase());
-    return this.leaving.get(`${box} ${declared}`);
+  /** Several, for a way that starts branches. */
+  arrowsOf(box, ...ways) {
+    const declared = (way) => (this.leaving.has(`${box} ${way}`) ? way : this.routesOf(box).find((each) => each.toLowerCase() === way.toLowerCase()));
+    return ways.flatMap((way) => this.leaving.get(`${box} ${declared(way)}`) ?? []);
   }
 
   /** How often the visits passed each box and arrow, by id. */
@@ -63,9 +65,10 @@ export class Picture {
       add(box);
       const entrance = visit.isFirst && this.data.arrows.find((each) => !each.way && [box, `${box}_entry`].includes(each.target));
       if (entrance) [entrance.id, entrance.source].forEach(add);
-      const exit = visit.way && this.arrowOf(box, visit.way);
-      if (exit) add(exit.id);
-      if (exit?.target.endsWith("exit")) add(exit.target);
+      for (const exit of this.arrowsOf(box, ...visit.ways ?? [])) {
+        add(exit.id);
+        if (exit.target.endsWith("exit")) add(exit.target);
+      }
     }
     return counts;
   }

@@ -43,7 +43,7 @@ export function headline(story, ...links) {
 
 export function lightUp(picture, visit) {
   const box = visit && picture.boxOf(visit.node, visit.depth);
-  picture.light("selected", box, visit?.way && picture.arrowOf(box, visit.way)?.id);
+  picture.light("selected", box, ...picture.arrowsOf(box, ...visit?.ways ?? []).map((arrow) => arrow.id));
 }
 
 function related({ id, start, hasFile }) {

@@ -1,6 +1,6 @@
 // A run, worked out from its events: its visits, its plans and what it is waiting for.
 
-export const APPENDED = ["messages", "findings"];
+const APPENDED = ["messages", "findings", "cogloom_reviews"];
 const numbers = (scope) => scope.split("/").map((part) => Number(part.replace(/^\D/, "")));
 
 /** As they stand in the run, and not as parallel items happened to arrive. */
@@ -21,7 +21,7 @@ export class Story {
   #parts = new Map();
 
   constructor(data) {
-    Object.assign(this, { id: data.run_id, graph: data.graph, picture: data.picture, hasFile: data.has_file });
+    Object.assign(this, { id: data.run_id, graph: data.graph, picture: data.picture, hasFile: data.has_file, merges: data.merges });
     this.add(data);
   }
 
@@ -31,7 +31,12 @@ export class Story {
     for (const event of events) this.#take(this.#resolved(event));
     this.visits.sort(inOrder).forEach((visit, at) => (visit.at = at));
     this.verdicts.sort(inOrder);
-    for (const visit of this.visits.filter((each) => !each.way)) visit.error = status === "failed" ? this.end?.reason : null;
+    const open = this.visits.filter((each) => !each.way);
+    const blamed = open.filter((each) => this.end?.reason?.includes(`"${each.node}"`));
+    for (const visit of open) {
+      const isBlamed = !blamed.length || blamed.some((each) => `${each.scope}/`.startsWith(`${visit.scope}/`));
+      visit.error = status === "failed" && isBlamed ? this.end?.reason : null;
+    }
   }
 
   #resolved(value) {
@@ -64,9 +69,10 @@ export class Story {
     else this.#happen(event);
   }
 
-  #begin({ scope, node, probe, time }) {
+  #begin({ scope, node, probe, time, after, in_branch: inBranch, foreign }) {
     const places = scope.split("/").filter((part) => /^\d+$/.test(part));
-    const position = { depth: Math.max(places.length - 1, 0), isFirst: places.at(-1) === "1", pass: scope.replace(/\d+$/, "") };
+    const position = { depth: Math.max(places.length - 1, 0), isFirst: after ? !after.length : places.at(-1) === "1", pass: scope.replace(/\d+$/, "") };
+    Object.assign(position, { inBranch, foreign, after: (after ?? [places.at(-1) - 1]).filter(Boolean).map((number) => position.pass + number) });
     const item = Number(scope.match(/i(\d+)\/\d+$/)?.[1] ?? -1) + 1 || null;
     const visit = { scope, node: node ?? "?", probe, time, ...position, item, place: numbers(scope), events: [], tokens: 0, update: {}, waited: 0 };
     this.#byScope.set(scope, visit);
@@ -79,6 +85,7 @@ export class Story {
     const { update, route, next, error, injected_by: injectedBy } = event;
     const seconds = Math.max(event.time - visit.time - visit.waited, 0);
     Object.assign(visit, { update, route, next, error, injectedBy, seconds, way: route ?? (error ? "on_error" : "next") });
+    visit.ways = event.foreign ? [next].flat() : [visit.way]; // LangGraph's edges are known by their targets.
     if (typeof update.verdict?.recommendation === "string") this.verdicts.push(Object.assign(visit, { verdict: update.verdict }));
     if (Array.isArray(update.plan)) this.plans.push(visit);
   }
@@ -87,7 +94,7 @@ export class Story {
     for (const visit of this.visits.filter((each) => !each.way)) visit.waited += this.end ? event.time - this.end.time : 0;
     this.end = null;
     for (const decision of event.decisions) Object.assign(this.#asked.get(decision.id) ?? {}, { decision });
-    if (Object.keys(event.update).length) this.changed = { at: this.visits.length, update: event.update };
+    if (Object.keys(event.update).length) this.changed = { at: this.visits.length, update: event.update, pass: event.scope };
   }
 
   #happen(event) {
@@ -112,25 +119,36 @@ export class Story {
 
   /** The visit that most needs explaining. */
   get telling() {
-    const last = this.visits.at(-1);
+    const last = this.visits.findLast((visit) => !visit.way && visit.error) ?? this.visits.findLast((visit) => !visit.way) ?? this.visits.at(-1);
     if (!["completed", "escalated"].includes(this.status)) return last;
     const overridden = this.verdicts.findLast(({ verdict }) => verdict.proposed !== verdict.recommendation);
     return overridden ?? this.verdicts.findLast(({ route }) => ["replan", "escalate"].includes(route)) ?? this.verdicts.at(-1) ?? this.visits.findLast((visit) => visit.update.answer) ?? last;
   }
 
+  adds = (visit, key) => APPENDED.includes(key) || Object.hasOwn(Object(this.merges?.[visit.node]), key);
+
+  /** The scopes of the visits whose writes it could read, and its own. Those of other branches are not among them. */
+  seenBy(visit) {
+    const seen = new Set([visit.scope]);
+    for (const scope of seen) this.#byScope.get(scope)?.after.forEach((each) => seen.add(each));
+    return seen;
+  }
+
   /** What a key held before a visit, if the record says. Of a key that is added to, nothing is replaced. */
   before(visit, key) {
-    if (APPENDED.includes(key)) return undefined;
+    if (this.adds(visit, key)) return undefined;
+    const seen = this.seenBy(visit);
     for (let at = visit.at - 1; at >= 0; at--) {
-      if (this.changed?.at === at + 1 && !visit.depth && Object.hasOwn(this.changed.update, key)) return this.changed.update[key];
+      if (this.changed?.at === at + 1 && this.changed.pass === visit.pass && Object.hasOwn(this.changed.update, key)) return this.changed.update[key];
       const other = this.visits[at];
-      if (other.pass === visit.pass && Object.hasOwn(other.update, key)) return other.update[key];
+      if (seen.has(other.scope) && Object.hasOwn(other.update, key)) return other.update[key];
     }
     return visit.depth || !Object.hasOwn(this.start?.values ?? {}, key) ? undefined : this.start.values[key];
   }
 
   findingsUpTo(visit) {
-    const earlier = this.visits.slice(0, visit.at + 1).filter((each) => each.pass === visit.pass);
+    const seen = this.seenBy(visit);
+    const earlier = this.visits.filter((each) => seen.has(each.scope));
     const unsupported = earlier.findLast((each) => each.update.progress)?.update.progress.unsupported ?? [];
     return earlier.flatMap((each) => each.update.findings ?? [])
       .map((finding, at) => unsupported.includes(at) ? { ...finding, quality: finding.quality ?? "its sources do not support it" } : finding);

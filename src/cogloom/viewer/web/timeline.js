@@ -75,6 +75,7 @@ export function visitRow(visit, status) {
   return h(".visit", { class: [visit.probe && "is-probe", visit.error && "has-failed"], style: { marginLeft: `${visit.depth * 14}px` } },
     h("span.number", visit.scope.split("/").at(-1)),
     h(".title", h("b", visit.probe ?? visit.node.split("/").slice(visit.depth).join("/")), visit.item && h("span.tag", `item ${visit.item}`),
+      visit.inBranch && h("span.tag", visit.after.length ? `branch from ${visit.after.map((each) => each.split("/").at(-1)).join(", ")}` : "branch"),
       visit.probe && h("span.tag", "probe"), visit.route && pill(visit.route)),
     h("span.cost", cost.filter(Boolean).join(" · ")),
     h("span.gist", oneLine(gist(visit, status))));

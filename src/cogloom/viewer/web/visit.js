@@ -3,7 +3,6 @@ import { h, link } from "dom";
 import { has } from "api";
 import { count, duration, exact, folded, notice, oneLine, section } from "parts";
 import { planAt, verdictOf } from "reasons";
-import { APPENDED } from "story";
 
 const MOST_EVENTS = 100;
 const labelled = (label, value) => h(".labelled", h("h4", label), exact(value));
@@ -27,7 +26,8 @@ function modelCall({ model, request, reply, error, seconds, cost, cost_estimated
 }
 
 function toolCall(started, { events }) {
-  const ended = events.findLast((event) => event.type === "tool_finished" && event.call === started.call);
+  const again = events.find((event) => event.type === "tool_started" && event.call === started.call && event.seq > started.seq)?.seq ?? Infinity;
+  const ended = events.findLast((event) => event.type === "tool_finished" && event.call === started.call && event.seq < again);
   const notes = [ended ? duration(ended.seconds) : "no result yet", ended?.injected_by && `answered by the probe ${ended.injected_by}`];
   return h(".card", h("p", heading(`Tool ${started.tool}`, ...notes)), labelled("arguments", started.arguments),
     ended && (problem(ended.error) || folded(["Result ", h("span.muted", oneLine(ended.result))], () => exact(ended.result))));
@@ -57,6 +57,7 @@ const CARDS = {
     h("p", heading("Asked a person", decision ? `${decision.by}: ${decision.choice.replace("_", " ")}` : "not decided")), exact(pending.question),
     decision?.text && labelled("they said", decision.text), decision?.arguments && labelled("they changed", decision.arguments)),
   item_finished: ({ index, total, result, error }) => folded(heading(`Item ${index + 1} of ${total}`, oneLine(error ?? result)), () => exact(error ?? result)),
+  retried: ({ attempt, error }) => h(".card", h("p", heading(`Try ${attempt} failed`, "so the node was tried again")), problem(error)),
   noted: ({ text }) => h("p.muted", text),
 };
 
@@ -64,8 +65,8 @@ function changes(story, visit) {
   return Object.entries(visit.update).map(([key, value]) => {
     const before = story.before(visit, key);
     const isSame = JSON.stringify(before) === JSON.stringify(value);
-    const brief = isSame ? "unchanged" : before === undefined || typeof before === "object" ? oneLine(value) : `${oneLine(before)} → ${oneLine(value)}`;
-    const whole = () => [before !== undefined && labelled("before", before), labelled(APPENDED.includes(key) ? "added" : "after", value)];
+    const brief = story.adds(visit, key) ? `added ${oneLine(value)}` : isSame ? "unchanged" : before === undefined || typeof before === "object" ? oneLine(value) : `${oneLine(before)} → ${oneLine(value)}`;
+    const whole = () => [before !== undefined && labelled("before", before), labelled(story.adds(visit, key) ? "added" : "after", value)];
     return folded([h("code", key), " ", h("span.muted", brief)], whole);
   });
 }
@@ -73,7 +74,8 @@ function changes(story, visit) {
 export function visitDetail(story, visit, ...actions) {
   const events = visit.events.filter((event) => Object.hasOwn(CARDS, event.type));
   const cards = (some) => some.map((event) => CARDS[event.type](event, visit));
-  const notes = [`visit ${visit.scope}`, visit.tokens && count(visit.tokens, "token"), visit.seconds != null && duration(visit.seconds), visit.next && `then ${visit.next}`];
+  const notes = [`visit ${visit.scope}`, visit.tokens && count(visit.tokens, "token"), visit.seconds != null && duration(visit.seconds), 
+    visit.after.length > 1 && `joins visits ${visit.after.join(" and ")}`, visit.next && `then ${[visit.next].flat().join(" and ")}`];
   return [
     h("header", h("h2", heading(visit.probe ?? visit.node, ...notes)), actions),
     story.changed?.at === visit.at && notice("Changed before this visit: ", h("code", oneLine(story.changed.update))),

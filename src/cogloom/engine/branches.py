@@ -1,0 +1,195 @@
+"""Where one pass through a graph has got to: its branches, each with its own view of the state.
+
+Nothing here depends on the order in which visits end, so the record gives the same state each time that it is read.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import chain
+from typing import Any
+
+from cogloom.core.events import RunResumed, VisitFinished, VisitStarted
+from cogloom.core.state import BUILT_IN_KEYS, UNITED, Update, Values, changes
+from cogloom.spec.joins import Split
+from cogloom.spec.program import Program
+from cogloom.spec.schema import END, Target, targets_of
+from cogloom.util.errors import NodeError
+
+# Sorts writes: those of one branch as they were made, and branches as their list has them. (4, 1, 2) is the third
+# write of the second branch that began after four writes.
+Clock = tuple[int, ...]
+Log = dict[Clock, Update]
+
+
+@dataclass(eq=False)
+class Branch:
+    node: str  # The one that it is visiting, or will visit next.
+    values: Values
+    written: Update = field(default_factory=dict)  # All the updates that it has seen, as one.
+    log: Log = field(default_factory=dict)  # The same one by one, since the pass last had a single branch.
+    clock: Clock = (0,)
+    splits: tuple[Split, ...] = ()  # Those that it came through.
+    after: tuple[int, ...] = ()  # The visits that led here.
+    visit: int = 0  # The number of its visit, while it is making one.
+    metered: int = 0  # The same, among the visits that count against the limit.
+
+    def tick(self) -> Clock:
+        now, self.clock = self.clock, (*self.clock[:-1], self.clock[-1] + 1)
+        return now
+
+
+class Branches:
+    def __init__(self, program: Program, values: Values, start: Target) -> None:
+        self._program = program
+        self._trunk = Branch(END, values)  # As it was when the branches began.
+        self.live = [Branch(END, values)]  # With those that have reached the end, and wait there for the rest.
+        self.visits = self._metered = 0
+        # What branches that have just joined said, for the thread, now that it has an order.
+        self.unsaid: list[Any] = []
+        self._move(self.live[0], None, start)
+
+    @property
+    def is_split(self) -> bool:
+        return len(self.live) > 1
+
+    @property
+    def open(self) -> list[Branch]:
+        return [branch for branch in self.live if branch.visit]
+
+    @property
+    def whole(self) -> Branch:
+        """All the branches as one."""
+        return self._joined(self.live)
+
+    def step(self) -> list[Branch]:
+        """Begins a visit for each node that has a branch and waits for no other, and returns those."""
+        groups: dict[str, list[Branch]] = {}
+        for branch in self.live:
+            if not branch.visit:
+                groups.setdefault(branch.node, []).append(branch)
+        places = {branch.node for branch in self.live}
+        ready = [group for group in groups.values() if not self._waits(group, places)]
+        if not ready and not self.open:
+            names = " and ".join(f'"{name}"' for name in groups if name != END)
+            raise NodeError(f"The branches at {names} wait for each other. Lead them to one node before the loop.")
+        began = []
+        for group in ready:
+            if (branch := self._join(group)).node != END:
+                self.visits += 1
+                self._metered += self._program.nodes[branch.node].is_metered
+                branch.visit, branch.metered = self.visits, self._metered
+                began.append(branch)
+        return began
+
+    def apply(self, move: VisitStarted | VisitFinished | RunResumed) -> None:
+        if isinstance(move, RunResumed):
+            return self._replace(move.update)
+        number = int(move.scope.rpartition("/")[2])
+        while number > self.visits and self.step():
+            pass
+        self.unsaid = []
+        if isinstance(move, VisitFinished):
+            branch = next(branch for branch in self.live if branch.visit == number)
+            self._write(branch, move.update)
+            if self.is_split:
+                branch.log[branch.tick()] = move.update
+            branch.visit, branch.after = 0, (number,)
+            self._move(branch, branch.node, move.next)
+        return None
+
+    def with_update(self, branch: Branch, update: Update) -> Values:
+        """The values of all the branches as one, if that branch wrote this."""
+        if not self.is_split:
+            return branch.values | changes(branch.values, update, self._program.keys)
+        return self._replayed(_logs(self.live) | {branch.clock: update}).values
+
+    def _waits(self, group: list[Branch], places: set[str]) -> bool:
+        splits = frozenset(split for branch in group for split in branch.splits)
+        return any(self._program.joins.waits(group[0].node, other, splits) for other in places)
+
+    def _write(self, branch: Branch, update: Update) -> None:
+        keys = self._program.keys
+        branch.values = branch.values | changes(branch.values, update, keys)
+        own = {key: value for key, value in update.items() if key != "rewritten"}
+        branch.written = branch.written | changes(branch.written, own, keys)
+
+    def _move(self, branch: Branch, source: str | None, target: Target) -> None:
+        nodes = targets_of(target)
+        if len(nodes) == 1:
+            branch.node = nodes[0]
+            return
+        if not self.is_split:
+            self._trunk = replace(branch)
+        split, at = (source, nodes), self.live.index(branch)
+        # Those after an earlier round of the same split are over.
+        splits = (*(branch.splits[: branch.splits.index(split)] if split in branch.splits else branch.splits), split)
+        self.live[at : at + 1] = [
+            replace(branch, node=node, log=dict(branch.log), clock=(*branch.clock, index, 0), splits=splits)
+            for index, node in enumerate(nodes)
+        ]
+
+    def _join(self, group: list[Branch]) -> Branch:
+        if len(group) == 1:
+            return group[0]
+        self._refuse_clashes(group)
+        joined = self._joined(group)
+        self.live = sorted({joined, *self.live}.difference(group), key=lambda each: each.clock)
+        if not self.is_split:
+            self.unsaid = [message for at in sorted(joined.log) for message in joined.log[at].get("messages", ())]
+            joined.log, joined.clock, joined.splits = {}, (0,), ()
+        return joined
+
+    def _refuse_clashes(self, group: Sequence[Branch]) -> None:
+        """`check` finds all but those of LangGraph graphs, whose nodes do not declare what they write."""
+        unsure = {key for node in self._program.nodes.values() if node.foreign for key in node.foreign.unsure}
+        for key in sorted(unsure & self._program.exclusive_keys):
+            if len(writers := _last_writers(key, group)) > 1 and writers[0].values[key] != writers[1].values[key]:
+                problem = self._program.source.problem(("state", key), "clashing-writes", f'two branches wrote "{key}"')
+                raise NodeError(f"{problem}, so one would be lost. Give the key a `merge`, or let only one write it.")
+
+    def _joined(self, group: Sequence[Branch]) -> Branch:
+        if len(group) == 1:
+            return group[0]
+        log = _logs(group)
+        joined = self._replayed(log)
+        joined.node, joined.clock = group[0].node, max(branch.clock for branch in group)
+        joined.splits = tuple(dict.fromkeys(split for branch in group for split in branch.splits))
+        joined.after = tuple(sorted({number for branch in group for number in branch.after}))
+        lists = {key: [branch.values[key] for branch in _last_writers(key, group)] for key in sorted(UNITED)}
+        if united := {key: list(dict.fromkeys(chain(*each))) for key, each in lists.items() if len(each) > 1}:
+            log[joined.tick()] = united
+            self._write(joined, united)
+        return joined
+
+    def _replayed(self, log: Log) -> Branch:
+        branch = replace(self._trunk, log=log)
+        for at in sorted(log):
+            self._write(branch, log[at])
+        return branch
+
+    def _replace(self, update: Update) -> None:
+        """What a fork or another run of the thread has set holds for every branch, whatever it had written."""
+        keys = self._program.keys
+        added = {key for key in update if key in BUILT_IN_KEYS and BUILT_IN_KEYS[key].merge}
+        own = {key: value for key, value in update.items() if key in added or not keys[key].merge}
+        own.pop("rewritten", None)
+        for branch in (self._trunk, *self.live) if update else ():
+            branch.values = branch.values | changes(branch.values, update, BUILT_IN_KEYS)
+            branch.written = branch.written | changes(branch.written, own, keys)
+            branch.log = {
+                at: {key: value for key, value in each.items() if key in added or key not in update}
+                for at, each in branch.log.items()
+            }
+
+
+def _logs(branches: Iterable[Branch]) -> Log:
+    return {at: update for branch in branches for at, update in branch.log.items()}
+
+
+def _last_writers(key: str, group: Sequence[Branch]) -> list[Branch]:
+    """Those with a value for the key that no other branch has seen and then replaced."""
+    lasts = [(max(own), branch) for branch in group if (own := [at for at in branch.log if key in branch.log[at]])]
+    current = {at: branch for at, branch in lasts if all(at == last or at not in other.log for last, other in lasts)}
+    return [current[at] for at in sorted(current)]

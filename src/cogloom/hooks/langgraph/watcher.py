@@ -1,0 +1,102 @@
+"""Records the calls that LangChain's models and tools report to their callbacks, and holds them to the limits."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from contextvars import ContextVar
+from typing import Any
+from uuid import UUID
+
+from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.messages import AIMessage, BaseMessage
+from langchain_core.outputs import LLMResult
+from langchain_core.tracers.context import register_configure_hook
+
+from cogloom.core.events import ModelCalled, ToolFinished, ToolStarted
+from cogloom.engine.frame import Visit
+from cogloom.models import token_counts
+from cogloom.models.langchain_messages import from_langchain, reply_of
+from cogloom.tools.results import as_data
+from cogloom.util.concurrency import running_loop
+from cogloom.util.errors import describe
+from cogloom.util.values import to_json
+
+
+def result_of(output: Any) -> dict[str, Any]:
+    """A tool's `result` or `error`."""
+    content = output.content if isinstance(output, BaseMessage) else output
+    if getattr(output, "status", None) == "error":
+        return {"error": to_json(str(content))}
+    return {"result": as_data(content, lambda _: None)}
+
+
+class Watcher(BaseCallbackHandler):
+    """A reached limit is no Exception, so LangChain lets it through, and the call is not made."""
+
+    run_inline = ignore_chain = True
+
+    def __init__(self, visit: Visit, recorded_tool: str | None = None) -> None:
+        self._visit, self._recorded_tool, self._loop = visit, recorded_tool, asyncio.get_running_loop()
+        self._open: dict[UUID, tuple[str, dict[str, Any], float]] = {}
+
+    def on_chat_model_start(self, serialized: Any, messages: Any, *, run_id: UUID, **about: Any) -> None:
+        metadata, settings = about.get("metadata") or {}, about.get("invocation_params") or {}
+        name = ":".join(filter(None, [metadata.get("ls_provider"), metadata.get("ls_model_name")])) or "langchain"
+        tools = {"tools": settings["tools"]} if settings.get("tools") else {}
+        request = to_json({"messages": from_langchain(messages[0]), **tools}, str)
+        if self._visit.node.is_metered:
+            self._on_loop(lambda: self._visit.frame.budget.count_call(token_counts.size_of(request)))
+        self._open[run_id] = name, request, time.monotonic()
+
+    def on_llm_start(self, serialized: Any, prompts: list[str], *, run_id: UUID, **about: Any) -> None:
+        self.on_chat_model_start(serialized, [prompts], run_id=run_id, **about)
+
+    def on_llm_end(self, response: LLMResult, *, run_id: UUID, **_: Any) -> None:
+        first, request = response.generations[0][0], self._open[run_id][1]
+        reply = reply_of(getattr(first, "message", None) or AIMessage(first.text), is_typed=False)
+        tokens = reply.tokens or token_counts.estimated_usage(request, reply, 2**62, 2**62)
+        if self._visit.node.is_metered:
+            self._on_loop(lambda: self._visit.frame.budget.settle(0, tokens.input + tokens.output))
+        self._called(run_id, reply=reply.model_copy(update={"tokens": tokens}))
+
+    def on_llm_error(self, error: BaseException, *, run_id: UUID, **_: Any) -> None:
+        self._called(run_id, reply=None, error=to_json(describe(error)))
+
+    def on_tool_start(self, serialized: Any, input_str: str, *, run_id: UUID, inputs: Any = None, **_: Any) -> None:
+        if (name := str(serialized.get("name"))) != self._recorded_tool:
+            self._open[run_id] = name, {}, time.monotonic()
+            arguments = to_json(inputs or ({"input": input_str} if inputs is None else {}), str)
+            self._emit(ToolStarted(call=run_id.hex, tool=name, arguments=arguments, idempotent=False))
+
+    def on_tool_end(self, output: Any, *, run_id: UUID, **_: Any) -> None:
+        self._used(run_id, result_of(output))
+
+    def on_tool_error(self, error: BaseException, *, run_id: UUID, **_: Any) -> None:
+        self._used(run_id, {"error": to_json(describe(error))})
+
+    def _called(self, run_id: UUID, **outcome: Any) -> None:
+        if opened := self._open.pop(run_id, None):
+            known = {"model": opened[0], "request": opened[1], "seconds": round(time.monotonic() - opened[2], 3)}
+            self._emit(ModelCalled(call=run_id.hex, profile="general", **known, **outcome))
+
+    def _used(self, run_id: UUID, outcome: dict[str, Any]) -> None:
+        if opened := self._open.pop(run_id, None):
+            seconds = round(time.monotonic() - opened[2], 3)
+            self._emit(ToolFinished(call=run_id.hex, tool=opened[0], seconds=seconds, **outcome))
+
+    def _emit(self, event: Any) -> None:
+        self._on_loop(lambda: self._visit.emit(event))
+
+    def _on_loop(self, work: Callable[[], object]) -> None:
+        async def there() -> None:
+            work()
+
+        if running_loop() is self._loop:
+            work()
+        elif not self._loop.is_closed():
+            asyncio.run_coroutine_threadsafe(there(), self._loop).result()
+
+
+# Whichever is set when LangChain begins a call is told of it. It is not handed down, so an inner one takes over.
+watcher: ContextVar[BaseCallbackHandler | None] = ContextVar("watcher", default=None)
+register_configure_hook(watcher, inheritable=False)

@@ -1,0 +1,49 @@
+"""`review`: a person approves the plan or another key, edits it, sends it back or rejects it."""
+
+from pydantic import Field
+
+from cogloom.core.approvals import Who
+from cogloom.core.context import Context
+from cogloom.core.node import Settings, node
+from cogloom.core.state import State, Update
+from cogloom.core.workspace import SentBack, Step, Workspace
+from cogloom.loop.plans import joined
+from cogloom.util.templates import Text
+from cogloom.util.values import as_text
+
+
+class ReviewSettings(Settings):
+    key: str = Field("plan", description="The state key to show.")
+    prompt: Text | None = Field(None, description="Replaces what the person is shown and asked.")
+    into: str | None = Field(None, description="A state key that gets what they said, or empty text.")
+    by: Who = Field("operator", description="With user, the end user may decide too.")
+
+    @property
+    def writes(self) -> list[str]:
+        return [self.key, "unresolved", *["cogloom_reviews"] * (self.key == "plan"), *filter(None, [self.into])]
+
+
+@node(
+    reads=lambda settings: [settings.key],
+    writes=lambda settings: settings.writes,
+    routes=["approved", "revise", "rejected"],
+    model_calls=0,
+)
+async def review(state: State, ctx: Context, settings: ReviewSettings) -> Update:
+    key, work = settings.key, Workspace.of(state) if settings.key == "plan" else None
+    shown = "\n".join(_line(step, work) for step in work.plan) if work else as_text(state[key])
+    question = settings.prompt.render(state) if settings.prompt else f"{shown}\nGo on with this {key}?"
+    said = await ctx.review(key, state[key], question, by=settings.by)
+    update: Update = {"route": said.route, **({settings.into: said.text} if settings.into else {})}
+    if said.route == "rejected":
+        update["unresolved"] = [*state["unresolved"], f"A person rejected the {key}. {said.text}".strip()]
+    elif said.route == "revise" and work:
+        update["cogloom_reviews"] = [SentBack(plan=work.plan, text=said.text)]
+    elif said.value != state[key]:
+        update[key] = joined([Step(**step) for step in said.value], work, work.task) if work else said.value
+    return update
+
+
+def _line(step: Step, work: Workspace) -> str:
+    note = "done" if step.id in work.done else step.needs and f"after {', '.join(step.needs)}"
+    return f"{step.id}. {step.goal}" + (f"  ({note})" if note else "")
