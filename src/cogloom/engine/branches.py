@@ -73,7 +73,7 @@ class Branches:
         ready = [group for group in groups.values() if not self._waits(group, places)]
         if not ready and not self.open:
             names = " and ".join(f'"{name}"' for name in groups if name != END)
-            raise NodeError(f"The branches at {names} wait for each other. Lead them to one node before the loop.")
+            raise NodeError(f"The branches at {names} wait for each other. Lead the loop back to where they start.")
         began = []
         for group in ready:
             if (branch := self._join(group)).node != END:

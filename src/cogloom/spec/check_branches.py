@@ -41,7 +41,7 @@ def _follow(split: Split, writes: dict[str, Writes], program: Program, source: S
         if side is None:
             message = (
                 f'"{places[0]}" and "{places[1]}" can each lead to the other, so their branches would wait for each '
-                "other for ever. Lead both branches to one node before the loop."
+                "other for ever. Lead the loop back to the node that starts the branches."
             )
             source.report(("nodes", places[0]), "bad-join", message)
             break

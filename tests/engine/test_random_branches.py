@@ -1,0 +1,88 @@
+"""What holds for any graph with branches, whichever branch is the quickest and wherever the run is killed."""
+
+import asyncio
+import os
+import random
+import sqlite3
+import uuid
+import zlib
+from contextlib import closing
+
+from hypothesis import assume, given, settings
+from hypothesis import strategies as st
+
+from cogloom import Graph, GraphError, ScriptedModel, load_run, node
+from support.agents import events_of, prompt_of
+
+STATE = {
+    "log": {"type": "array", "default": [], "merge": "append"},
+    "total": {"type": "integer", "default": 0, "merge": "sum"},
+    "last": {"type": "object", "default": {}, "merge": "update"},
+}
+
+
+@st.composite
+def shapes(draw):
+    """The start, and each node's two ways out. The first leads on, and the second may lead back."""
+    names = [f"n{number}" for number in range(draw(st.integers(3, 7)))]
+
+    def among(targets):
+        return draw(st.lists(st.sampled_from(targets), min_size=1, max_size=3, unique=True)) if targets else "end"
+
+    ways = {}
+    for at, name in enumerate(names):
+        loops = draw(st.integers(0, 3)) == 0
+        ways[name] = {"on": among(names[at + 1 :]), "other": among(names if loops else names[at + 2 :])}
+    entered = {target for at, name in enumerate(names) for target in ways[name]["on"]}
+    return list(dict.fromkeys([*names[:2], *(name for name in names if name not in entered)])), ways
+
+
+def graph_of(shape, visits, pace):
+    """All that a node writes, and its route, depend on all that it has seen. `pace` seeds how long each takes."""
+    chance, model = random.Random(pace), ScriptedModel(text=prompt_of)
+
+    @node(reads=list(STATE), writes=list(STATE), routes=["on", "other"], model_calls=1)
+    async def work(state, ctx, name):
+        await asyncio.sleep(chance.choice([0, 0, 0.002, 0.006]))
+        seen = zlib.crc32(repr([name, *(state[key] for key in STATE)]).encode())
+        said = await ctx.model(f"{name} saw {seen}")
+        return {"log": [said], "total": seen % 7, "last": {"by": name, name: seen}, "route": ["on", "other"][seen % 2]}
+
+    start, ways = shape
+    nodes = {name: {"use": work, "with": {"name": name}, "routes": routes} for name, routes in ways.items()}
+    try:
+        limits, models = {"visits": visits}, {"default": model}
+        return Graph(start=start, nodes=nodes, state=STATE, output="log", limits=limits, models=models), model
+    except GraphError as error:
+        assert {problem.code for problem in error.problems} == {"bad-join"}
+        return assume(False)
+
+
+def outcome(run):
+    writes = {event.scope: (event.node, event.update) for event in events_of(run, "visit_finished")}
+    return run.status, run.output, run.path, writes
+
+
+def kill_after(run, events):
+    """Leaves the record as a kill would, since events are stored in order and each whole."""
+    with closing(sqlite3.connect(f"{os.environ['COGLOOM_HOME']}/cogloom.db")) as database, database:
+        database.execute("DELETE FROM events WHERE run_id = ? AND seq > ?", (run.run_id, events))
+        database.execute("UPDATE runs SET status = 'running' WHERE run_id = ?", (run.run_id,))
+
+
+@settings(max_examples=40)
+@given(shapes(), st.integers(3, 25), st.data())
+def test_neither_the_pace_nor_a_kill_changes_a_run_and_none_exceeds_its_worst_case(shape, visits, data):
+    (graph, _), (other, model) = graph_of(shape, visits, 1), graph_of(shape, visits, 2)
+    first, second = graph.run(), other.run(run_id=uuid.uuid4().hex)
+
+    assert outcome(second) == outcome(first)
+    assert first.status in ("completed", "limit"), first.reason
+    assert first.usage.model_calls <= graph.worst_case().model_calls
+
+    kill_after(second, data.draw(st.integers(1, len(second.events) - 1)))
+    killed = load_run(second.run_id)
+    model.requests.clear()
+
+    assert (killed.status, outcome(other.resume(second.run_id))) == ("interrupted", outcome(first))
+    assert len(model.requests) == first.usage.model_calls - killed.usage.model_calls
