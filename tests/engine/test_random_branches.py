@@ -1,18 +1,15 @@
 """What holds for any graph with branches, whichever branch is the quickest and wherever the run is killed."""
 
 import asyncio
-import os
 import random
-import sqlite3
 import uuid
 import zlib
-from contextlib import closing
 
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from cogloom import Graph, GraphError, ScriptedModel, load_run, node
-from support.agents import events_of, prompt_of
+from support.agents import events_of, kill_after, prompt_of
 
 STATE = {
     "log": {"type": "array", "default": [], "merge": "append"},
@@ -61,13 +58,6 @@ def graph_of(shape, visits, pace):
 def outcome(run):
     writes = {event.scope: (event.node, event.update) for event in events_of(run, "visit_finished")}
     return run.status, run.output, run.path, writes
-
-
-def kill_after(run, events):
-    """Leaves the record as a kill would, since events are stored in order and each whole."""
-    with closing(sqlite3.connect(f"{os.environ['COGLOOM_HOME']}/cogloom.db")) as database, database:
-        database.execute("DELETE FROM events WHERE run_id = ? AND seq > ?", (run.run_id, events))
-        database.execute("UPDATE runs SET status = 'running' WHERE run_id = ?", (run.run_id,))
 
 
 @settings(max_examples=40)

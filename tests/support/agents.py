@@ -1,5 +1,9 @@
 """The usual planner-executor graph, and short ways to script a model for it."""
 
+import os
+import sqlite3
+from contextlib import closing
+
 from cogloom import Graph, ScriptedModel
 
 FACTS = {"capital": "The capital of Freedonia is Marxburg.", "river": "The river through Marxburg is the Zeppo."}
@@ -70,3 +74,10 @@ def searcher(request):
 
 def events_of(run, kind):
     return [event for event in run.events if event.type == kind]
+
+
+def kill_after(run, events):
+    """Leaves the record as a kill would, since events are stored in order and each whole."""
+    with closing(sqlite3.connect(f"{os.environ['COGLOOM_HOME']}/cogloom.db")) as database, database:
+        database.execute("DELETE FROM events WHERE run_id = ? AND seq > ?", (run.run_id, events))
+        database.execute("UPDATE runs SET status = 'running' WHERE run_id = ?", (run.run_id,))

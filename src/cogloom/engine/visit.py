@@ -6,6 +6,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from langgraph.errors import GraphInterrupt
+
 from cogloom.core.action import current_user
 from cogloom.core.events import ItemFinished, Retried, VisitFinished
 from cogloom.core.node import Node
@@ -126,7 +128,10 @@ async def _function(visit: Visit, function: Node, values: Values) -> Update:
     with setting(current_user, ctx.user):
         async with ctx.journal.calls:
             await ctx.offer_tools(values)
-            update = await invoke(function.function, *(state, ctx)[: node.takes], **node.arguments)
+            try:
+                update = await invoke(function.function, *(state, ctx)[: node.takes], **node.arguments)
+            except GraphInterrupt:
+                raise NodeError("It called LangGraph's interrupt(). Use `await ctx.ask(question)` here.") from None
     if unread := frame.session.unread:
         current = frame.root.values
         unread -= {key for key, value in state._read().items() if value == current.get(key)}
