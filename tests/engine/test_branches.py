@@ -122,7 +122,7 @@ def test_branches_share_the_limits_and_the_worst_case_counts_them_all():
 
 def test_the_conversation_has_the_branches_words_in_the_order_of_the_list():
     @node(writes=["messages"])
-    async def say(state, text: str, wait: float = 0):
+    async def say(state, ctx, text: str, wait: float = 0):
         await asyncio.sleep(wait)
         return {"messages": [{"role": "assistant", "content": text}]}
 
@@ -183,7 +183,9 @@ def test_branches_are_probed_covered_and_replayed(endpoint):
 
 
 def test_each_visit_says_which_visits_led_to_it():
-    run = graph_of(["a", "b"], {"a": logs("a", "c"), "c": logs("c", "j"), "b": logs("b", "j"), "j": logs("j", "end")}).run()
+    run = graph_of(
+        ["a", "b"], {"a": logs("a", "c"), "c": logs("c", "j"), "b": logs("b", "j"), "j": logs("j", "end")}
+    ).run()
 
     assert [(event.node, event.after) for event in events_of(run, "visit_started")][-1] == ("j", [2, 3])
 

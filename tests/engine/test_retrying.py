@@ -68,7 +68,7 @@ def test_a_timeout_is_a_failure_that_can_be_retried():
     run = graph_of(slow, timeout=0.2, retry=1).run()
 
     assert run.answer == "In time."
-    assert "0.2 seconds" in events_of(run, "retried")[0].error
+    assert "longer than 0.2 s" in events_of(run, "retried")[0].error
 
 
 def test_a_call_that_a_timeout_cut_off_is_not_made_again_without_a_person():

@@ -71,7 +71,7 @@ def test_a_fork_begins_inside_a_subgraph(nested):
     assert (by_name.answer, len(model.requests)) == ("polished another", 3)
     assert nested.fork(run.run_id, "1/2", model=model).answer == "polished draft it"
     with pytest.raises(InputError, match="polish"):
-        nested.fork(run.run_id, "write/polsh")
+        nested.fork(run.run_id, "write/polsh", model=model)
 
 
 def test_probes_and_ablations_reach_inside_a_subgraph(nested):
@@ -83,4 +83,4 @@ def test_probes_and_ablations_reach_inside_a_subgraph(nested):
     )
 
     assert made.scores == {"contains": 1, "drafted": 1}
-    assert made.ablations[0]["scores"]["contains"] == 0
+    assert made.ablations[0]["scores"]["contains"]["change"] == -1

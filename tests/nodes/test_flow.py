@@ -49,7 +49,7 @@ def test_set_reads_the_state_as_it_was_and_leaves_a_users_text_as_text():
         ("score > 0.8", "scor > 0.8", "undefined-variable", 11, '"score"'),
         ("score > 0.8", "score >", "bad-template", 11, ""),
         ("{type: number, default: 0}", "{type: number}", "read-before-write", 11, '"score"'),
-        ("values: {tries:", "values: {trys:", "unknown-state-key", 7, '"tries"'),
+        ("values: {tries:", "values: {triess:", "unknown-state-key", 7, '"tries"'),
         ("      else: again\n", "", "missing-key", 10, '"else"'),
     ],
 )
@@ -122,7 +122,11 @@ def test_a_rejected_plan_is_reported_and_none_is_approved_unattended(model):
 
     run = graph.resume(waiting.run_id, reject={waiting.pending[0].id: "Too dear."})
 
-    assert (waiting.status, run.unresolved, steps_run(model)) == ("waiting", ["A person rejected the plan. Too dear."], [])
+    assert (waiting.status, run.unresolved, steps_run(model)) == (
+        "waiting",
+        ["A person rejected the plan. Too dear."],
+        [],
+    )
 
 
 DRAFT = """
@@ -145,6 +149,6 @@ def test_any_key_is_reviewed_from_the_command_line():
 
 
 def test_a_review_is_answered_in_place_at_a_terminal():
-    run, screen = at_a_terminal("run", write("graph.yaml", DRAFT), "Go", typed="No! Warmer\ny\n")
+    run, screen = at_a_terminal("run", write("graph.yaml", DRAFT), "Go", typed="s\nNo! Warmer\na\n")
 
-    assert (run["answer"], screen.count("Go on with this answer?")) == ("Dear AnaNo! Warmer", 2)
+    assert (run["answer"], screen.count("[s]end back")) == ("Dear AnaNo! Warmer", 2)
