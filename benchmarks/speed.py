@@ -53,10 +53,14 @@ class SlowEndpoint(BaseHTTPRequestHandler):
         pass
 
 
-def steps() -> None:
+def slow_model() -> dict[str, str]:
     ThreadingHTTPServer.request_queue_size = 64
     server = ThreadingHTTPServer(("127.0.0.1", 0), SlowEndpoint)
     threading.Thread(target=server.serve_forever, daemon=True).start()
+    return {"model": "openai:slow", "base_url": f"http://127.0.0.1:{server.server_port}/v1"}
+
+
+def steps() -> None:
     routes = {"continue": "execute", "replan": "plan", "escalate": "end", "terminate": "end"}
     graph = cogloom.Graph(
         start="plan",
@@ -66,15 +70,32 @@ def steps() -> None:
             "evaluate": {"use": "evaluate", "routes": routes},
         },
     )
-    model = {"model": "openai:slow", "base_url": f"http://127.0.0.1:{server.server_port}/v1"}
+    model = slow_model()
 
     def run(count: int) -> None:
         result = graph.run(f"Parts: {count}", model=model)
         assert (result.status, len(result.findings)) == ("completed", count), result
 
     one, eight = timed(lambda: run(1), lambda: run(8), repeats=7)
-    server.shutdown()
     print(f"One step {one:.3f} s, eight independent steps {eight:.3f} s: {eight / one:.2f} times as long")
+
+
+def branches() -> None:
+    model = slow_model()
+
+    def fan(count: int) -> Callable[[], None]:
+        names = [f"branch{n}" for n in range(count)]
+        nodes = {name: {"use": "prompt", "with": {"prompt": name, "into": name}, "next": "join"} for name in names}
+        nodes["join"] = {"use": "set", "with": {"values": {"result": [f"{{{{ {n} }}}}" for n in names]}}, "next": "end"}
+        graph = cogloom.Graph(start=names, nodes=nodes, state={n: {"type": "string"} for n in names}, output="result")
+
+        def run() -> None:
+            assert graph.run(model=model).output == ["Done."] * count
+
+        return run
+
+    one, eight = timed(fan(1), fan(8), repeats=7)
+    print(f"One branch {one:.3f} s, eight branches {eight:.3f} s: {eight / one:.2f} times as long")
 
 
 def check() -> None:
@@ -114,7 +135,7 @@ def storage() -> None:
     print(f"Ratios: time {long / short:.1f}, disk {sizes[10_000][0] / sizes[1000][0]:.1f}")
 
 
-BENCHMARKS = {"steps": steps, "check": check, "storage": storage}
+BENCHMARKS = {"steps": steps, "branches": branches, "check": check, "storage": storage}
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as home:

@@ -2,6 +2,8 @@
 
 import re
 import shlex
+import subprocess
+import sys
 
 import pytest
 
@@ -9,11 +11,11 @@ import cogloom
 import cogloom.loop
 from support.agents import prompt_of, verdict
 from support.endpoint import tool_calls
-from support.shell import ROOT, cli, write
+from support.shell import COMMAND, ROOT, write
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-TUTORIAL = ROOT / "docs/tutorial.md"
-REFERENCE = [page for page in PAGES[1:] if page != TUTORIAL]
+TUTORIAL, LANGGRAPH = ROOT / "docs/tutorial.md", ROOT / "docs/langgraph.md"
+REFERENCE = [page for page in PAGES[1:] if page not in (TUTORIAL, LANGGRAPH)]
 
 
 def blocks(language, pages=REFERENCE):
@@ -31,26 +33,43 @@ def test_a_program_in_the_docs_passes_its_own_assertions(text):
     exec(text, {"__name__": "example"})
 
 
-def test_the_tutorial_can_be_followed(endpoint):
-    def tracker(request):
-        """Passes a code on as it was typed, and says back what it is told."""
-        if request.get("tools") and request["messages"][-1]["role"] == "user":
-            code = re.search(r"(?i)(px|ql)\W?\d+", prompt_of(request))[0]
-            return tool_calls(("1", "track", f'{{"parcel": "{code}"}}'))
-        return request["messages"][-1]["content"]
+def tracker(request):
+    """Passes a code on as it was typed, and says back what it is told."""
+    if request.get("tools") and request["messages"][-1]["role"] == "user":
+        code = re.search(r"(?i)(px|ql)\W?\d+", prompt_of(request))[0]
+        return tool_calls(("1", "track", f'{{"parcel": "{code}"}}'))
+    return request["messages"][-1]["content"]
 
+
+def follow(page):
+    """Saves each file that the page shows, and runs each command. Returns what they printed."""
+    printed = ""
+    for language, text in re.findall(r"```(\w+)\n(.*?)```", page.read_text("utf-8"), re.S):
+        if language != "console":
+            write(text.split()[1], text)
+        for program, command, code in re.findall(r"^\$ (cogloom|python) (.*?)(?: +# exits with (\d))?$", text, re.M):
+            start = COMMAND if program == "cogloom" else [sys.executable]
+            result = subprocess.run([*start, *shlex.split(command)], input="", capture_output=True, encoding="utf-8")
+            assert result.returncode == int(code or 0), (command, result.stdout, result.stderr)
+            printed += result.stdout
+    return printed
+
+
+def test_the_page_for_langgraph_users_can_be_followed(endpoint, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "none")
+    endpoint.script(text=tracker)
+
+    printed = follow(LANGGRAPH)
+
+    assert re.search(r"contains +1\.00.*looked +1\.00.*Without tools.*-1\.00.*Ghent\. Kind regards", printed, re.S)
+
+
+def test_the_tutorial_can_be_followed(endpoint):
     endpoint.script(
         text=tracker,
         EvaluationResult=lambda r: verdict("REPLAN") if "(problem" in prompt_of(r) else verdict("TERMINATE", 0.3),
     )
-    printed = ""
-    for language, text in re.findall(r"```(\w+)\n(.*?)```", TUTORIAL.read_text("utf-8"), re.S):
-        if language != "console":
-            write(text.split()[1], text)
-        for command, code in re.findall(r"^\$ cogloom (.*?)(?: +# exits with (\d))?$", text, re.M):
-            result = cli(*shlex.split(command))
-            assert result.returncode == int(code or 0), (command, result.stdout, result.stderr)
-            printed += result.stdout
+    printed = follow(TUTORIAL)
 
     assert re.search(
         r"fell short: 7.*ql-120.*baseline.*\+0\.88 +\+0\.58 to \+1\.00.*better.*Without evaluate", printed, re.S

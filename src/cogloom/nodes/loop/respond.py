@@ -54,7 +54,7 @@ async def respond(state: State, ctx: Context, settings: RespondSettings) -> Upda
         reply = await converse(state, loop, settings, work)
     answer = reply.text.strip()
     if reply.finish == "refusal" or not answer:
-        raise UnreadableReply(f"No answer: {reply.fault}.").of(reply.call)
+        raise UnreadableReply(f"No answer: {reply.fault or 'the model only called a tool'}.").of(reply.call)
     if reply.fault:
         unresolved.append(f"The answer is incomplete: {reply.fault}.")
     if loop.is_stalled:
