@@ -15,9 +15,10 @@ from playwright.sync_api import expect, sync_playwright
 import cogloom
 from cogloom import ScriptedModel, bench
 from cogloom.viewer.diagram import VERDICT_COLOURS
-from support.agents import verdict
+from support.agents import plan, prompt_of, verdict
+from support.apps import refund_agent
 from support.browsing import MARKUP, desk, viewer, watched_page
-from support.shell import COMMAND, cli, write
+from support.shell import COMMAND, ROOT, cli, write
 
 expect.set_options(timeout=20_000)
 
@@ -107,6 +108,40 @@ def test_a_live_run_lights_up_and_is_approved_with_an_edit_from_the_page(page, e
         expect(page.locator(".head")).to_contain_text("It is refunded.")
         expect(page.locator(".row")).to_have_count(6)
     assert Path("refunds.txt").read_text() == "A7 9007199254740993\n"
+
+
+def test_deep_research_is_sent_back_and_approved_from_the_page_and_loops_on_its_score(page, endpoint):
+    grades = iter([{"gap": "the Ember's battery", "score": 5}, {"gap": "nothing", "score": 9}])
+    endpoint.script(
+        Plan=[plan("Who founded Lumen?"), plan("Who designed the Halo?")],
+        EvaluationResult=verdict("TERMINATE", 0.3),
+        text=lambda request: "It lasts 14 hours [ember.md]." if "Background" in prompt_of(request) else "Tomasz Brandt",
+        any=lambda _: next(grades),
+    )
+    waiting = cogloom.load(ROOT / "graphs/deep_research.yaml").run("Report on the Halo.")
+    with viewer(waiting.run_id, page=page) as url:
+        page.goto(url)
+        expect(page.locator(".pending")).to_contain_text("Review the plan1. Who founded Lumen?")
+        page.get_by_label("Reason").fill("Ask about the designer.")
+        page.get_by_role("button", name="Send back").click()
+        expect(page.locator(".pending")).to_contain_text("Who designed the Halo?")
+        page.get_by_role("button", name="Approve").click()
+
+        expect(page.locator(".head")).to_contain_text("It lasts 14 hours [ember.md].")
+        expect(page.locator(".edge.taken")).to_have_count(13)
+    run = cogloom.load_run(waiting.run_id)
+    assert ([run.path.count(name) for name in ("steps", "survey", "report")], run.status) == ([1, 2, 2], "completed")
+    assert {"halo.md", "ember.md"} <= set(run.sources)
+
+
+def test_a_langgraph_apps_case_shows_its_nodes_and_calls(page, endpoint):
+    made = cogloom.evaluate(refund_agent(endpoint, []), [{"input": "Refund me.", "ground_truth": "200"}], ["contains"])
+
+    page.goto(saved(made.scenarios[0].run_ids[0]))
+    page.locator(".row", has_text="tools").click()
+
+    expect(page.locator(".row")).to_contain_text(["agent", "model", "tools", "model"])
+    expect(page.locator(".card", has_text="Tool refund")).to_contain_text("refunded 200")
 
 
 def test_a_fork_is_made_answered_and_set_beside_its_original(page, endpoint):

@@ -42,7 +42,7 @@ function reviewControls({ id, arguments: shown }, say) {
 
 export function decisionOn(story, pending, refresh) {
   const { id, kind } = pending;
-  const title = { question: "The run has a question", approval: `Approve ${pending.tool}?`, unknown_outcome: `Did ${pending.tool} run?`, review: `Review the ${Object.keys(pending.arguments ?? {})}` }[kind];
+  const title = { question: "The run has a question", approval: `Approve ${pending.tool ?? "the next step"}?`, unknown_outcome: `Did ${pending.tool} run?`, review: `Review the ${Object.keys(pending.arguments ?? {})}` }[kind];
   const card = (...controls) => h("section.pending", h("h2", title), h("p.question", pending.question), controls);
   if (!isLive || !story.hasFile) {
     return card(pending.arguments && exact(pending.arguments), h("p.muted", story.hasFile ? `Decide with: cogloom resume ${story.id}` : "Its graph was built in Python, so it is resumed from there."));
