@@ -1,36 +1,49 @@
 """Whether an answer gives a known one, in so many words or nearly."""
 
-import re
 import unicodedata
 from collections import Counter
+from typing import Any
 
-_NUMBERS = "zero one two three four five six seven eight nine ten eleven twelve".split()  # noqa: SIM905
-_SAME = {name: str(number) for number, name in enumerate(_NUMBERS)} | {
-    "y": "yes",
-    "n": "no",
-    "percent": "%",
-    "&": "and",
-}
-_UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
+import regex as re
+
+from cogloom.util.numbers import NUMBER, with_digits
+
+_SAME = {"percent": "%", "&": "and", "\u2260": "!=", "\u2264": "<=", "\u2265": ">=", "\u00d7": "*", "\u2044": "/"}
+_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\u30fc\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
 _WORD = re.compile(
-    rf"(?:(?<![\w.])-)?(?:\d+(?:\.\d+)*|(?<![\w.])\.\d+)|[{_UNSPACED}]|(?:[^\W\d_{_UNSPACED}]|[\u0900-\u0e7f])+[+#]*|[%&<>=€£¥$]"
+    rf"""{NUMBER} | [{_UNSPACED}]\p{{M}}* | \p{{Hangul}}+ | [[\p{{L}}\p{{M}}]--[{_UNSPACED}\p{{Hangul}}]]+ [+\#\u2212]*
+    | [!<>]= | [[\p{{Sc}}\p{{Sm}}%&^]--[|]] | (?<=\d\ ?)[/*](?=\ ?\d)""",
+    re.VERBOSE | re.VERSION1,
 )
 _SIGNS = ("$", "€", "£", "¥")
-_ITEMS = re.compile(r"\s*(?:,(?!\d{3})|;|\bor\b(?! (?:so|more|less)\b))\s*(?:or\b\s*)?", re.I)
+_ITEMS = re.compile(r"\s*(?:,(?!\d)|;|\bor\b(?! (?:so|more|less)\b))\s*(?:or\b\s*)?", re.I)
+_TAKES_PARTICLES = re.compile(r"[\p{Hangul}\p{Arabic}\p{Hebrew}]{2}")
+# "no" denies only with a word between, as in "no longer", since "no Brasil" is "in Brazil".
+_DENIALS = {"not", "t", "never", "non", "cannot", "nicht", "kein", "keine", "pas", "nao", "niet", "не", "不", "非"}
+_BETWEEN = {"be", "been", "being", "yet", "longer", "currently", "in", "at", "on", "mehr", "es", "e", "是", "在"}
+_NOT_A_WORD = "."  # Stands for a comma or the like, past which nothing is denied.
 
 
 def words_of(text: str) -> list[str]:
-    """Without case, accents, punctuation or articles. "1,000" is "1000", "$2.50" is "$2.5" and "three" is "3"."""
-    plain = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", text)).replace("\u2212", "-")
-    plain = re.sub(r"-([$€£¥])", r"\1 -", re.sub(r"(?<=\d),(?=\d{3}\b)", "", plain))
+    """Without case, accents, punctuation or articles. Each number is in one form, and a symbol is a word."""
+    return [word for word in _words(text) if word != _NOT_A_WORD]
+
+
+def _words(text: str) -> list[str]:
+    plain = re.sub(r"(?<=\d)(?=[²³¹\u2070-\u2079])", "^", unicodedata.normalize("NFC", text).replace("\u2260", "!="))
+    plain = unicodedata.normalize("NFC", re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", plain)))
+    plain = re.sub(r"(?<!\d ?|\w)\u2013|\u2212", "-", plain)
+    plain = re.sub(r"(?<=\b[A-Z]{1,2})-(?![\w-])", "\u2212", plain)  # As in a grade, or a blood group.
     # A capital A is a letter, unless it opens a sentence and a word follows.
-    plain = re.sub(r"(?:(?<=^)|(?<=[.!?] ))A(?= \w)|(?<![\w-])a(?![\w-])(?= \w)|\b(?i:an|the)\b(?= \S)", " ", plain)
-    plain = re.sub(r"(?<=\d)\.0+(?![\d.]\d|\d)", "", re.sub(r"([$€£¥] ?-?\d+\.\d)0\b", r"\1", plain))
-    return [_SAME.get(word, word) for word in _WORD.findall(plain.casefold())]
+    plain = re.sub(r"(?<=^|[.!?] )A(?= \w)|(?<![\w-])a(?![\w-])(?= \w)|\b(?i:an|the)\b(?= \S)", " ", plain)
+    plain = re.sub(r"\b(\d+)/(\d+)/(\d+)\b", r"\1-\2-\3", re.sub(r"-(\p{Sc})", r"\1 -", plain))
+    clauses = re.split(r"[,;:!?.\u3002\u3001](?![\d=])", with_digits(plain.casefold()))
+    words = [_SAME.get(word, word) for clause in clauses for word in (*_WORD.findall(clause), _NOT_A_WORD)]
+    return [{"y": "yes", "n": "no"}.get(words[0], words[0])] if set(words[1:]) == {_NOT_A_WORD} else words
 
 
 def mentions(answer: str, truth: str) -> bool:
-    return bool(_places(words_of(answer), words_of(truth)))
+    return bool(_places(_words(answer), words_of(truth)))
 
 
 def states(answer: str, truth: str) -> bool:
@@ -38,11 +51,18 @@ def states(answer: str, truth: str) -> bool:
     wanted = words_of(truth)
     is_plain = len(_ITEMS.split(truth)) == 1 and not re.search(r"\n|[.!?] ", truth)
     for sentence in re.split(r"(?<=[^\W\d]{3}[.!?])\s+|\n", answer) if is_plain else [answer]:
-        said = words_of(sentence)
-        is_said = any(said[max(at - 1, 0) : at] not in (["not"], ["t"]) for at in _places(said, wanted))
+        said = _words(sentence)
+        is_said = any(not _is_denied(said, at) for at in _places(said, wanted))
         if is_said and not (is_plain and _is_a_guess(sentence, wanted)):
             return True
     return False
+
+
+def _is_denied(said: list[str], at: int) -> bool:
+    start = at
+    while at and said[at - 1] in _BETWEEN:
+        at -= 1
+    return at > 0 and (said[at - 1] in _DENIALS or (said[at - 1] == "no" and at < start))
 
 
 def _is_a_guess(sentence: str, wanted: list[str]) -> bool:
@@ -64,4 +84,20 @@ def f1(answer: str, truth: str) -> float:
 
 
 def _places(said: list[str], wanted: list[str]) -> list[int]:
-    return [at for at in range(len(said)) if wanted and said[at : at + len(wanted)] == wanted]
+    words = [(at, word) for at, word in enumerate(said) if word != _NOT_A_WORD]
+    starts = range(len(words) - len(wanted) + 1) if wanted else ()
+    return [words[at][0] for at in starts if all(_fits(words[at + n][1], each) for n, each in enumerate(wanted))]
+
+
+def _fits(said: str, wanted: str) -> bool:
+    if said == wanted or wanted.isascii():
+        return said == wanted
+    if re.match(r"\p{Cyrillic}", wanted):
+        return bool(_russian().stemWord(said) == _russian().stemWord(wanted))
+    return wanted in said and _TAKES_PARTICLES.match(wanted) is not None
+
+
+def _russian() -> Any:
+    import snowballstemmer
+
+    return snowballstemmer.stemmer("russian")  # A stemmer keeps state, so threads cannot share one.

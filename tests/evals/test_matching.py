@@ -1,0 +1,88 @@
+"""What `contains` and `exact` count as the same."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from cogloom import evaluate, node
+from cogloom.util.matching import states, words_of
+from support.agents import one_node
+
+PARROT = one_node(node(writes=["answer"])(lambda state: {"answer": state["input"]}))
+
+
+def wrongly_scored(evaluator, expected, pairs):
+    made = evaluate(PARROT, [{"input": said, "ground_truth": truth} for truth, said in pairs], [evaluator])
+    return [(case.ground_truth, case.output) for case in made.scenarios if case.score(evaluator) != expected]
+
+
+def test_contains_passes_right_answers():
+    pairs = [
+        *[("2.5", "It is 2.50"), ("0.5", "It is .5"), ("2.5", "Es kostet 2,50 €."), ("1000", "About 1,000.")],
+        *[("200", "two hundred"), ("5 million", "It is 5,000,000."), ("1250000", "1.25 million"), ("-5", "\u20135 °C")],
+        *[("321", "three hundred and twenty-one"), ("5", "3\u20135 days"), ("$2.50", "It costs $2.5."), ("7", "7-day")],
+        *[
+            ("서울", "수도는 서울입니다."),
+            ("กรุงเทพ", "เมืองหลวงคือกรุงเทพครับ"),
+            ("Python", "Python입니다"),
+            ("5", "5개입니다"),
+        ],
+        *[
+            ("北京", "不是上海\uff0c是北京。"),
+            ("Москва", "Это в Москве."),
+            ("ירושלים", "זה בירושלים"),
+            ("Brasil", "Fica no Brasil."),
+        ],
+        *[
+            ("Paris", "It is not Lyon but Paris."),
+            ("Paris", "If not, Paris."),
+            ("Paris", "No, in Paris."),
+            ("yes", "Y."),
+        ],
+        *[("30 days", "It cannot exceed 30 days."), ("not approved", "It was not approved."), ("Paris", "**Paris**")],
+        *[("Washington, D.C.", "It is Washington, D.C."), ("3:30", "At 3:30."), ("A-", "She got an A-.")],
+    ]
+
+    assert wrongly_scored("contains", 1, pairs) == []
+
+
+def test_contains_fails_wrong_answers():
+    pairs = [
+        *[("approved", "The claim has not been approved."), ("eligible", "You are no longer eligible.")],
+        *[("refundable", "The ticket is non-refundable."), ("Paris", "It is not in Paris, it is in Lyon.")],
+        *[
+            ("approved", "It hasn\u2019t yet been approved."),
+            ("北京", "首都不是北京。"),
+            ("Berlin", "Es ist nicht Berlin."),
+        ],
+        *[("5", "It takes 5 million"), ("2", "two hundred"), ("5", "It is \u20135 degrees"), ("5", "Es sind 2,5 kg")],
+        *[("1", "twenty-one"), ("7", "Agent 007"), ("1.2", "Version 1.2.3"), ("yes", "El perro y el gato no.")],
+    ]
+
+    assert wrongly_scored("contains", 0, pairs) == []
+
+
+@pytest.mark.parametrize(
+    ("expected", "pairs"),
+    [
+        (0, [("A-", "A"), ("x != 1", "x = 1"), ("x ≠ 1", "x = 1"), ("2^3", "2/3"), ("10²", "102"), ("2*3", "2/3")]),
+        (0, [("a + b", "a - b"), ("x <= 1", "x < 1"), ("C++", "C"), ("5%", "5"), ("O-", "O+"), ("1 + 2", "1 2")]),
+        (1, [("x ≠ 1", "x != 1"), ("10²", "10^2"), ("2.50", "2.5"), ("Paris", "**Paris!**"), ("½", "1/2")]),
+        (1, [("2024/01/05", "2024-01-05"), ("AC/DC", "ac dc"), ("well-known", "well known"), ("Zürich", "ZURICH.")]),
+    ],
+)
+def test_exact_counts_the_symbols_that_carry_meaning(expected, pairs):
+    assert wrongly_scored("exact", expected, pairs) == []
+
+
+@given(st.integers(-(10**12), 10**12), st.integers(0, 3))
+def test_a_number_is_the_same_however_it_is_written(cents, zeros):
+    written = f"{cents / 100:,.2f}{'0' * zeros}"
+
+    assert states(f"It is {written} now.", f"{cents / 100:.2f}")
+    assert not states(f"It is {written} now.", f"{(cents + 1) / 100:.2f}")
+
+
+@given(st.text())
+def test_any_text_can_be_matched(text):
+    assert all(words_of(text))
