@@ -10,7 +10,7 @@ from langchain_core.callbacks import BaseCallbackHandler
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.graph import START, MessagesState, StateGraph
-from langgraph.types import Command, interrupt
+from langgraph.types import Command, Send, interrupt
 
 import cogloom
 from cogloom import Context, Graph, ScriptedModel, node
@@ -87,7 +87,16 @@ def test_a_pause_stops_the_host_and_another_process_resumes_the_same_run(shop):
     assert cli_json("runs", "show", pause["run_id"])["status"] == "completed"
 
 
-@pytest.mark.parametrize(("reply", "words"), [("yes", "Command(resume="), ({"aprove": []}, '"approve"')])
+@pytest.mark.parametrize(
+    ("reply", "words"),
+    [
+        ("yes", "Command(resume="),
+        ({"aprove": []}, '"approve"'),
+        ({"approve": True}, "list"),
+        ({"limits": 5}, "dict"),
+        ({"model": "no"}, "model"),
+    ],
+)
 def test_a_wrong_reply_is_asked_for_again(shop, reply, words):
     app = shop(InMemorySaver(), interrupts=True)
     app.invoke({"input": "Refund."}, CONFIG)
@@ -211,3 +220,22 @@ def test_a_node_that_calls_interrupt_is_told_what_to_call():
         interrupt("Sure?")
 
     assert "ctx.ask" in one_node(asks).run().reason
+
+
+def test_tasks_from_a_send_do_not_see_each_other():
+    model = ScriptedModel(text="Read.")
+    host = StateGraph(TypedDict("Empty", {"unused": str})).add_node("read", one_node("respond").compile(model=model))
+    host.add_conditional_edges(START, lambda _: [Send("read", {"input": name}) for name in "abc"])
+
+    host.compile(InMemorySaver()).invoke({}, CONFIG)
+
+    assert [len(request["messages"]) for request in model.requests] == [2, 2, 2]
+
+
+def test_one_graph_follows_another_in_a_conversation():
+    agent = one_node("respond").compile(model=ScriptedModel(text=["A draft.", "A better one."]))
+    host = StateGraph(MessagesState).add_sequence([("write", agent), ("edit", agent)]).add_edge(START, "write")
+
+    result = host.compile().invoke({"messages": [("user", "Write.")]})
+
+    assert [message.text for message in result["messages"]] == ["Write.", "A draft.", "A better one."]

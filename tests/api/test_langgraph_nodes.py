@@ -1,17 +1,19 @@
 """A compiled LangGraph graph as a node of ours."""
 
+import json
 import operator
 from typing import Annotated, TypedDict
 
 import pytest
-from langchain.agents.middleware import HumanInTheLoopMiddleware
+from langchain.agents import create_agent
+from langchain.agents.middleware import HumanInTheLoopMiddleware, TodoListMiddleware, wrap_model_call, wrap_tool_call
 from langgraph.graph import START, StateGraph
-from langgraph.types import interrupt
+from langgraph.types import Send, interrupt
 
 from cogloom import Graph, GraphError, node
 from support.agents import events_of, kill_after, one_node
-from support.apps import refund_agent, refunder
-from support.endpoint import error
+from support.apps import chat_model, refund_agent, refunder
+from support.endpoint import error, tool_calls
 from support.shell import cli_json, write
 
 
@@ -164,3 +166,68 @@ def test_a_retry_goes_on_from_the_node_that_failed(endpoint, refunded):
 def test_check_refuses_what_cannot_reach_it(keys, words):
     with pytest.raises(GraphError, match=words):
         Graph(start="a", nodes={"a": {"use": noting(), "into": "result", "next": "end", **keys}}, output="result")
+
+
+@pytest.mark.parametrize("wrap", [wrap_model_call, wrap_tool_call])
+def test_an_agent_whose_middleware_is_synchronous_runs(endpoint, refunded, wrap):
+    app = refund_agent(endpoint, refunded, middleware=[wrap(lambda request, handler: handler(request))])
+
+    run = one_node(app).run("Refund me.")
+
+    assert (run.answer, run.usage.model_calls, run.usage.tool_calls, refunded) == ("Done: refunded 200", 2, 1, [200])
+
+
+def test_no_kill_skips_interrupt_before():
+    graph = around(noting(interrupt_before=["note"]))
+
+    for kept in range(1, len(graph.run().events)):
+        kill_after(run := graph.run(), kept)
+        assert graph.resume(run.run_id).status == "waiting", kept
+
+
+def test_a_tools_command_outlasts_a_kill(endpoint):
+    todos = [{"content": "Pay", "status": "pending"}]
+    endpoint.script(text=[tool_calls(("c", "write_todos", json.dumps({"todos": todos}))), "Noted."])
+    app = create_agent(chat_model(endpoint), [], middleware=[TodoListMiddleware()])
+    graph = one_node(app, state={"todos": {"type": "array"}}, output="todos")
+    run = graph.run("Plan.")
+
+    kill_after(run, events_of(run, "tool_finished")[0].seq)
+
+    assert graph.resume(run.run_id).output == todos
+
+
+def test_a_limit_lets_the_calls_that_it_has_allowed_end(endpoint):
+    endpoint.script(text="x")
+    model = chat_model(endpoint)
+    app = StateGraph(Notes).add_node("note", lambda _: {"notes": [model.invoke("Hi").text]})
+    app.add_conditional_edges(START, lambda _: [Send("note", {})] * 6)
+    graph = one_node(app.compile(), state={"notes": {"default": []}}, output="notes", limits={"model_calls": 4})
+
+    stopped = graph.run()
+    run = graph.resume(stopped.run_id, limits={"model_calls": 6})
+
+    assert (stopped.usage.model_calls, run.output, len(endpoint.requests)) == (4, ["x"] * 6, 6)
+
+
+def test_a_secret_in_its_state_is_not_stored_and_is_put_back():
+    context, seen = {"api_key": "sk-live-1234567890"}, []
+    app = StateGraph(Notes).add_node("log_in", lambda _, config: {"topic": config["configurable"]["api_key"]})
+    app.add_node("use", lambda state: seen.append(state["topic"])).add_edge(START, "log_in").add_edge("log_in", "use")
+    graph = around(app.compile(interrupt_after=["log_in"]))
+    waiting = graph.run(tool_context=context)
+
+    run = graph.resume(waiting.run_id, approve=[waiting.pending[0].id], tool_context=context)
+
+    assert (seen, "sk-live" in str(run.events)) == ([context["api_key"]], False)
+
+
+def test_a_decision_that_the_app_forbids_is_asked_for_again(endpoint, refunded):
+    rules = {"refund": {"allowed_decisions": ["approve", "reject"], "description": "Check the fraud list."}}
+    graph = one_node(refund_agent(endpoint, refunded, middleware=[HumanInTheLoopMiddleware(rules)]))
+    waiting = graph.run("Refund me.")
+
+    (again,) = graph.resume(waiting.run_id, edit={waiting.pending[0].id: {"euros": 5}}).pending
+    graph.resume(waiting.run_id, approve=[again.id])
+
+    assert ("does not let you edit" in again.question, "fraud list" in again.question, refunded) == (True, True, [200])

@@ -215,3 +215,29 @@ def test_check_refuses_branches_that_cannot_work(nodes, code, line, words):
     problem = problems_in(text)[0]
 
     assert (problem.code, problem.line, words in problem.message) == (code, line, True), problem
+
+
+@pytest.mark.parametrize("order", [["count", "draw"], ["draw", "count"]])
+def test_a_later_round_wins_over_one_that_is_still_waiting_at_the_join(order):
+    draw = {"use": "set", "with": {"values": {"log": "{{ rounds }}", "result": "{{ rounds }}"}}, "next": "j"}
+    nodes = {"s": {"use": "set", "with": {"values": {"answer": "Draft"}}, "next": order}, "draw": draw}
+    nodes["j"] = {"use": "set", "with": {"values": {"log": "of {{ result }}"}}, "next": "end"}
+
+    assert graph_of("s", nodes | twice("s", "j")).run().output == [0, 1, "of 1"]
+
+
+def test_a_merged_value_has_to_fit_its_key():
+    nodes = {name: {"use": "set", "with": {"values": {"euros": -60}}, "next": "end"} for name in "ab"}
+    state = {"euros": {"type": "integer", "default": 100, "minimum": 0, "merge": "sum"}}
+
+    run = Graph(start=["a", "b"], nodes=nodes, state=state, output="euros").run()
+
+    assert (run.status, '"euros" does not fit when it is merged' in run.reason) == ("failed", True)
+
+
+def test_a_probe_does_not_change_where_branches_meet():
+    choice = {"cases": {"again": "{{ log | length < 3 }}"}, "else": "done"}
+    nodes = {"b": {"use": "switch", "with": choice, "routes": {"again": ["a", "c"], "done": "c"}}}
+    graph = graph_of("a", nodes | {"a": logs("a", ["b", "c"]), "c": logs("c", "end")})
+
+    assert graph.with_probes([{"after": "b", "use": "observe", "with": {"value": "1"}}]).run().path == graph.run().path

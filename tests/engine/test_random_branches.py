@@ -51,7 +51,8 @@ def graph_of(shape, visits, pace):
         limits, models = {"visits": visits}, {"default": model}
         return Graph(start=start, nodes=nodes, state=STATE, output="log", limits=limits, models=models), model
     except GraphError as error:
-        assert {problem.code for problem in error.problems} == {"bad-join"}
+        if {problem.code for problem in error.problems} != {"bad-join"}:
+            raise
         return assume(False)
 
 

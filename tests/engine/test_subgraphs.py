@@ -4,7 +4,7 @@ import pytest
 
 import cogloom
 from cogloom import InputError, ScriptedModel
-from support.agents import prompt_of
+from support.agents import one_node, prompt_of
 from support.shell import write
 
 COUNTDOWN = """
@@ -84,3 +84,47 @@ def test_probes_and_ablations_reach_inside_a_subgraph(nested):
 
     assert made.scores == {"contains": 1, "drafted": 1}
     assert made.ablations[0]["scores"]["contains"]["change"] == -1
+
+
+def test_raising_the_runs_limit_leaves_a_subgraphs_firm_one():
+    write("inner.yaml", COUNTDOWN)
+    nodes = {
+        "first": {"use": "set", "with": {"values": {"answer": ""}}, "next": "count"},
+        "count": {"use": "inner.yaml", "with": {"item": 9}, "on_limit": "fail", "next": "end"},
+    }
+    graph = cogloom.Graph(start="first", nodes=nodes, limits={"visits": 1})
+
+    assert "visits (4)" in graph.resume(graph.run().run_id, limits={"visits": 50}).reason
+
+
+def test_what_a_failed_subgraph_had_asked_is_no_longer_pending():
+    branches = {
+        "pay": {"use": "call", "with": {"tool": "pay"}, "next": "end"},
+        "fail": {"use": "set", "with": {"values": {"answer": "{{ 1 / input | length }}"}}, "next": "end"},
+    }
+    inner = cogloom.Graph(
+        start=list(branches), nodes=branches, tools={"pay": {"use": lambda: 1, "approval": "required"}}
+    )
+    nodes = {
+        "inner": {"use": inner, "next": "end", "on_error": "ask"},
+        "ask": {"use": "escalate", "routes": {"answered": "end", "give_up": "end"}},
+    }
+
+    assert [each.kind for each in cogloom.Graph(start="inner", nodes=nodes).run().pending] == ["question"]
+
+
+def test_a_fork_cannot_replace_what_a_subgraph_only_adds_to():
+    state = {"log": {"type": "array", "merge": "append"}}
+    inner = one_node("set", {"values": {"log": "x"}}, state=state)
+    graph = one_node(inner, state=state, output="log")
+
+    with pytest.raises(InputError, match="--at 1"):
+        graph.fork(graph.run().run_id, "1/1", values={"log": []})
+
+
+def test_a_runs_path_is_drawn_into_a_subgraph():
+    inner = one_node("set", {"values": {"answer": "Done."}})
+    nodes = {"a": {"use": "set", "with": {"values": {"result": 1}}, "next": "b"}, "b": {"use": inner, "next": "end"}}
+    graph = cogloom.Graph(start="a", nodes=nodes)
+
+    assert "\u00d71" in cogloom.draw(graph, run=graph.run())._repr_svg_()

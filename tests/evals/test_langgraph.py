@@ -67,9 +67,12 @@ def test_a_turn_decides_an_approval_and_the_apps_own_checkpointer_stays_empty(en
 
 
 def test_coverage_is_right_for_a_conditional_entry_and_a_subgraph():
-    state = TypedDict("S", {"question": str, "answer": str})
-    inner = StateGraph(state).add_node("deep", lambda _: {"answer": "deep"}).add_edge(START, "deep").compile()
-    graph = StateGraph(state).add_node("long", inner).add_node("short", lambda _: {"answer": "short"})
+    class Asked(TypedDict):
+        question: str
+        answer: str
+
+    inner = StateGraph(Asked).add_node("deep", lambda _: {"answer": "deep"}).add_edge(START, "deep").compile()
+    graph = StateGraph(Asked).add_node("long", inner).add_node("short", lambda _: {"answer": "short"})
     graph.add_conditional_edges(START, lambda _: "long", ["long", "short"])
 
     coverage = evaluate(graph.compile(), [{"input": "Hi", "ground_truth": "deep"}], ["exact"]).coverage

@@ -39,6 +39,14 @@ def test_set_reads_the_state_as_it_was_and_leaves_a_users_text_as_text():
     assert run.output == {"was": "{{ 7 * 7 }}", "n": 3, "said": "Said {{ 7 * 7 }}."}
 
 
+def test_what_a_filter_yields_is_a_list_and_a_key_wins_over_a_function_of_jinjas():
+    values = {"result": ["{{ range.keys() }}", "{{ range.a | map('upper') }}"]}
+
+    run = one_node("set", {"values": values}, state={"range": {"default": {"a": ["x"]}}}, output="result").run()
+
+    assert run.output == [["a"], ["X"]]
+
+
 @pytest.mark.parametrize(
     ("old", "new", "code", "line", "words"),
     [
@@ -48,6 +56,9 @@ def test_set_reads_the_state_as_it_was_and_leaves_a_users_text_as_text():
         ('"{{ score > 0.8 }}"', "score > 0.8", "bad-value", 11, "in braces and quotes"),
         ("score > 0.8", "scor > 0.8", "undefined-variable", 11, '"score"'),
         ("score > 0.8", "score >", "bad-template", 11, ""),
+        ("score > 0.8", "score | rond", "bad-template", 11, '"round"'),
+        ("score > 0.8", "score && tries", "bad-template", 11, "`and`"),
+        ('"{{ tries + 1 }}"', "tries + 1", "bad-value", 7, "For an expression"),
         ("{type: number, default: 0}", "{type: number}", "read-before-write", 11, '"score"'),
         ("values: {tries:", "values: {triess:", "unknown-state-key", 7, '"tries"'),
         ("      else: again\n", "", "missing-key", 10, '"else"'),

@@ -49,7 +49,10 @@ def test_every_row_has_its_owner_and_a_long_text_is_stored_once_for_each():
     # These hold nothing that a user said.
     tables = set(tables) - {"sqlite_sequence", "shelves", "embedder", "passage_vectors", "agents", "evals", "leases"}
     assert {owner for table in tables for (owner,) in query(f"SELECT owner FROM {table}")} == {"a", "a.b"}
-    assert query("SELECT owner, count(*) FROM texts GROUP BY owner") == [("a", 1), ("a.b", 1)]
+    assert query("SELECT owner, count(*) FROM texts WHERE text LIKE '%question%' GROUP BY owner") == [
+        ("a", 1),
+        ("a.b", 1),
+    ]
     assert [run["user"] for run in cli_json("runs", "list", "--user", "a")["runs"]] == ["a", "a"]
 
 

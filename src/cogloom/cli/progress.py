@@ -45,12 +45,13 @@ class Narrator:
         self._console = Console(stderr=err, highlight=False, markup=False, emoji=False, soft_wrap=True)
         self._spinner: Status | None = self._console.status("") if is_live and self._console.is_terminal else None
 
-    def __call__(self, event: events.Event) -> None:
+    def __call__(self, event: events.Event, *, has_more: bool = False) -> None:
+        """With `has_more`, the caller goes on to print something of that event."""
         if isinstance(event, events.TextArrived | events.RunFinished):
             self.stop()
         indent = "  " * str(event.node).count("/")
         lines = list(self._tell(event))
-        if lines and self._is_out_of_turn(event):
+        if (lines or has_more) and self._is_out_of_turn(event):
             lines.insert(0, [(f"{self._current:>2} {event.node}", "dim")])
         for parts in lines:
             line = Text.assemble(indent, *((plain(text), style) for text, style in parts))

@@ -86,7 +86,7 @@ def show(name: str, prompts: bool, as_json: bool) -> None:
         return
     narrator = Narrator(err=False, is_live=False)
     for event in run.events:
-        narrator(event)
+        narrator(event, has_more=prompts and isinstance(event, ModelCalled))
         if isinstance(event, RunStarted):
             given = "".join(f"{key}: {as_text(value)}\n" for key, value in event.values.items())
             say(f"graph: {event.graph}\n{given}")

@@ -1,6 +1,6 @@
 """What a run can wait for, and what a person can say to it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -45,6 +45,14 @@ class Said:
     approve: Sequence[str] = ()
     reject: Sequence[str] | Mapping[str, str] = ()
     edit: Mapping[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.answer, str | Mapping | None) or not isinstance(self.edit, Mapping):
+            raise InputError("`answer` takes text or a dict by pending id, and `edit` takes a dict by pending id.")
+        for key in ("approve", "reject"):
+            ids = getattr(self, key)
+            if not isinstance(ids, Iterable) or not all(isinstance(name, str) for name in ids):
+                raise InputError(f"`{key}` takes a list of pending ids.")
 
 
 _FITS = {

@@ -35,6 +35,8 @@ class ReplayIndex:
         self._of_first_release: dict[str, list[str]] = defaultdict(list)
         self._calls: list[kinds.ModelCalled | kinds.ToolStarted] = []
         self._asked_calls: dict[str, str] = {}
+        self._asked_at: dict[str, str] = {}  # Where each thing was asked, by its id.
+        self.abandoned: set[str] = set()  # What was asked by a visit that then failed, and was left behind.
         self._probes: set[str | None] = set()
         self._told: set[tuple[str, ...]] = set()
         for before, event in zip([*events[:1], *events], events, strict=False):
@@ -52,6 +54,8 @@ class ReplayIndex:
             self.moves[event.scope.rstrip("0123456789")].append(event)
         if isinstance(event, kinds.ModelCalled | kinds.ToolStarted):
             self._calls.append(event)
+        if isinstance(event, kinds.VisitFinished | kinds.ItemFinished) and event.error:
+            self.abandoned |= {id for id, scope in self._asked_at.items() if is_within(scope, event.scope)}
         match event:
             case kinds.VisitStarted(probe=str()):
                 self._probes.add(event.node)
@@ -74,6 +78,7 @@ class ReplayIndex:
                 self.results[event.call] = event
             case kinds.Asked():
                 self.asked[event.pending.id], self._asked_calls[event.pending.id] = event.pending, event.call
+                self._asked_at[event.pending.id] = event.scope
                 if event.pending.tool:
                     self._unclaimed[event.scope, event.pending.tool][event.call] = None
                 else:
@@ -113,7 +118,7 @@ class ReplayIndex:
 
     @property
     def undecided(self) -> list[Pending]:
-        return [pending for pending in self.asked.values() if pending.id not in self.decided]
+        return [pending for id, pending in self.asked.items() if id not in self.decided and id not in self.abandoned]
 
     @property
     def approved_and_unmade(self) -> list[Pending]:

@@ -14,13 +14,14 @@ from cogloom.core.events import RunResumed, VisitFinished, VisitStarted
 from cogloom.core.state import BUILT_IN_KEYS, UNITED, Update, Values, changes
 from cogloom.spec.joins import Split
 from cogloom.spec.program import Program
-from cogloom.spec.schema import END, Target, targets_of
+from cogloom.spec.schema import END, ProbeMarks, Target, targets_of
 from cogloom.util.errors import NodeError
 
 # Sorts writes: those of one branch as they were made, and branches as their list has them. (4, 1, 2) is the third
 # write of the second branch that began after four writes.
 Clock = tuple[int, ...]
 Log = dict[Clock, Update]
+_LATER = 10**6  # Beyond any place in a list.
 
 
 @dataclass(eq=False)
@@ -31,6 +32,7 @@ class Branch:
     log: Log = field(default_factory=dict)  # The same one by one, since the pass last had a single branch.
     clock: Clock = (0,)
     splits: tuple[Split, ...] = ()  # Those that it came through.
+    beside: frozenset[Split] = frozenset()  # Those of the other branches, when its visit began.
     after: tuple[int, ...] = ()  # The visits that led here.
     visit: int = 0  # The number of its visit, while it is making one.
     metered: int = 0  # The same, among the visits that count against the limit.
@@ -74,13 +76,14 @@ class Branches:
         if not ready and not self.open:
             names = " and ".join(f'"{name}"' for name in groups if name != END)
             raise NodeError(f"The branches at {names} wait for each other. Lead the loop back to where they start.")
-        began = []
-        for group in ready:
-            if (branch := self._join(group)).node != END:
-                self.visits += 1
-                self._metered += self._program.nodes[branch.node].is_metered
-                branch.visit, branch.metered = self.visits, self._metered
-                began.append(branch)
+        # Probes take a step of their own, so that the other nodes meet as they would without them.
+        ready = [group for group in ready if self._probe_at(group[0].node)] or ready
+        began = [branch for branch in map(self._join, ready) if branch.node != END]
+        for branch in began:
+            self.visits += 1
+            self._metered += self._program.nodes[branch.node].is_metered
+            branch.visit, branch.metered = self.visits, self._metered
+            branch.beside = frozenset(split for other in self.live if other is not branch for split in other.splits)
         return began
 
     def apply(self, move: VisitStarted | VisitFinished | RunResumed) -> None:
@@ -105,7 +108,12 @@ class Branches:
             return branch.values | changes(branch.values, update, self._program.keys)
         return self._replayed(_logs(self.live) | {branch.clock: update}).values
 
+    def _probe_at(self, node: str) -> ProbeMarks | None:
+        return None if node == END else self._program.nodes[node].spec.probe
+
     def _waits(self, group: list[Branch], places: set[str]) -> bool:
+        if len(places) == 1 or ((probe := self._probe_at(group[0].node)) and probe.is_after):
+            return False
         splits = frozenset(split for branch in group for split in branch.splits)
         return any(self._program.joins.waits(group[0].node, other, splits) for other in places)
 
@@ -123,6 +131,8 @@ class Branches:
         if not self.is_split:
             self._trunk = replace(branch)
         split, at = (source, nodes), self.live.index(branch)
+        if split in branch.beside:  # An earlier round is still under way, and this one's writes come after its.
+            branch.clock = (branch.clock[0], _LATER + branch.after[0], 0)
         # Those after an earlier round of the same split are over.
         splits = (*(branch.splits[: branch.splits.index(split)] if split in branch.splits else branch.splits), split)
         self.live[at : at + 1] = [
@@ -134,7 +144,7 @@ class Branches:
         if len(group) == 1:
             return group[0]
         self._refuse_clashes(group)
-        joined = self._joined(group)
+        self._refuse_misfits(joined := self._joined(group))
         self.live = sorted({joined, *self.live}.difference(group), key=lambda each: each.clock)
         if not self.is_split:
             self.unsaid = [message for at in sorted(joined.log) for message in joined.log[at].get("messages", ())]
@@ -148,6 +158,16 @@ class Branches:
             if len(writers := _last_writers(key, group)) > 1 and writers[0].values[key] != writers[1].values[key]:
                 problem = self._program.source.problem(("state", key), "clashing-writes", f'two branches wrote "{key}"')
                 raise NodeError(f"{problem}, so one would be lost. Give the key a `merge`, or let only one write it.")
+
+    def _refuse_misfits(self, joined: Branch) -> None:
+        """Each branch's addition fitted the key, and their sum may not."""
+        for name in sorted({name for update in joined.log.values() for name in update}.difference(BUILT_IN_KEYS)):
+            try:
+                if (key := self._program.keys[name]).merge:
+                    key.accept(joined.values[name])
+            except ValueError as error:
+                message = f'what the branches wrote to "{name}" does not fit when it is merged: {error}.'
+                raise NodeError(str(self._program.source.problem(("state", name), "bad-value", message))) from None
 
     def _joined(self, group: Sequence[Branch]) -> Branch:
         if len(group) == 1:

@@ -4,9 +4,11 @@ import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
 
+from cogloom.core.approvals import Pending
 from cogloom.core.attachments import attachments_in, name_of
 from cogloom.core.events import Event, ModelCalled, RunFinished, RunStarted, Status, ToolFinished, ToolStarted
 from cogloom.core.messages import Message, Reply, ToolCall
+from cogloom.core.replay import ReplayIndex
 from cogloom.core.run import findings_in, probe_nodes
 from cogloom.core.state import Values
 from cogloom.core.tool_result import ToolResult
@@ -52,7 +54,7 @@ async def finish(frame: Frame, stopped_by: BaseException | None) -> None:
         sources=sources,
         confidence=frame.written.get("confidence"),  # The starting value says nothing about this run.
         unresolved=[*values["unresolved"], *unmade, *unsettled, *([] if stopped_by else _unseen(session.events))],
-        pending=list(session.pending.values()) if status == "waiting" else [],
+        pending=_awaited(session) if status == "waiting" else [],
         seconds=frame.budget.seconds,
     )
     session.error = stopped_by
@@ -72,6 +74,11 @@ async def finish(frame: Frame, stopped_by: BaseException | None) -> None:
             await hook.after_graph(frame, status)
     finally:
         await session.close()
+
+
+def _awaited(session: Session) -> list[Pending]:
+    abandoned = ReplayIndex(session.events).abandoned
+    return [pending for pending in session.pending.values() if pending.id not in abandoned]
 
 
 def _ending(values: Values, stopped_by: BaseException | None) -> tuple[Status, str | None]:

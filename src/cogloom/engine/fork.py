@@ -15,6 +15,7 @@ from cogloom.core.events import (
     VisitStarted,
 )
 from cogloom.core.replay import ReplayIndex, is_within
+from cogloom.core.state import BUILT_IN_KEYS
 from cogloom.engine import inputs, past_run
 from cogloom.engine.frame import Frame
 from cogloom.engine.options import Options
@@ -49,6 +50,11 @@ async def fork(
         raise InputError(f"Visit {visit.scope} is inside a LangGraph graph, which is forked whole. Try --at {outer}.")
     holder, within = program.holding(str(visit.node)), visit.scope.rstrip("0123456789")
     update = inputs.accepted(holder, values(holder))
+    for key in (key for key in update if within and holder.keys[key].merge and key not in BUILT_IN_KEYS):
+        raise InputError(
+            f'A subgraph hands back only what it adds to "{key}", so that cannot be replaced from inside. '
+            f"Set it with --at {visit.scope.split('/')[0]}."
+        )
     cut: Event = visit
     if route is not None:
         exits = [event for event in events if isinstance(event, VisitFinished) and event.scope == visit.scope]

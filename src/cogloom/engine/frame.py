@@ -40,9 +40,9 @@ class Frame:
         self.root: Frame = parent.root if parent else self
         # A subgraph has its parent's limits but for those that it states, and its character unless it has one.
         inherited = parent.limits if parent else program.spec.limits
-        self.limits: Limits = inherited.model_copy(
-            update=program.spec.limits.model_dump(exclude_unset=True) | session.past.limits
-        )
+        stated, raised = program.spec.limits.model_dump(exclude_unset=True), session.past.limits
+        is_firm = within and within.node.spec.on_limit == "fail"  # It stops no run, so nobody means to raise it.
+        self.limits: Limits = inherited.model_copy(update=raised | stated if is_firm else stated | raised)
         self.character: Any = program.character or (parent.character if parent else None)
         self.prefix, self.scope = (f"{within.path}/", f"{within.scope}/") if within else ("", "")
         self.roles: Roles = within.frame.roles.within(program, within.node) if within else session.roles

@@ -88,6 +88,8 @@ async def resume(
 
 
 def raised_limits(limits: Mapping[str, Any]) -> dict[str, Any]:
+    if not isinstance(limits, Mapping):
+        raise InputError('`limits` takes a dict, such as {"model_calls": 500}.')
     for key in limits:
         if key not in Limits.model_fields:
             raise InputError(f'There is no limit "{key}". {suggest(key, Limits.model_fields)}')

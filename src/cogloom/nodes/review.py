@@ -1,5 +1,7 @@
 """`review`: a person approves the plan or another key, edits it, sends it back or rejects it."""
 
+import json
+
 from pydantic import Field
 
 from cogloom.core.approvals import Who
@@ -39,7 +41,7 @@ async def review(state: State, ctx: Context, settings: ReviewSettings) -> Update
         update["unresolved"] = [*state["unresolved"], f"A person rejected the {key}. {said.text}".strip()]
     elif said.route == "revise" and work:
         update["cogloom_reviews"] = [SentBack(plan=work.plan, text=said.text)]
-    elif said.value != state[key]:
+    elif json.dumps(said.value) != json.dumps(state[key]):  # To Python, 1 is True.
         update[key] = joined([Step(**step) for step in said.value], work, work.task) if work else said.value
     return update
 

@@ -37,7 +37,8 @@ def _follow(split: Split, writes: dict[str, Writes], program: Program, source: S
     for count, places in enumerate(waiting):
         if count > room:
             break
-        side = next((side for side in (0, 1) if not joins.waits(places[side], places[1 - side], [split])), None)
+        sides = (1, 0) if places[0] == split[0] else (0, 1)  # One that is about to begin a new round goes last.
+        side = next((side for side in sides if not joins.waits(places[side], places[1 - side], [split])), None)
         if side is None:
             message = (
                 f'"{places[0]}" and "{places[1]}" can each lead to the other, so their branches would wait for each '
@@ -50,7 +51,7 @@ def _follow(split: Split, writes: dict[str, Writes], program: Program, source: S
         for key in sorted({key for key, _ in writes[name] if key in theirs or key == "rewritten"} - told):
             told.add(key)
             _report(key, name, theirs.get(key), source)
-        for target in dict.fromkeys(target for way in joins.ways[name] for target in way):
+        for target in dict.fromkeys(target for way in joins.ways[name] if (name, way) != split for target in way):
             moved = (places[0], target) if side else (target, places[1])
             known = seen.get(moved, nothing)
             now = [known[0] | written[0], known[1] | written[1]]
@@ -67,7 +68,9 @@ def _report(key: str, node: str, other: str | None, source: Source) -> None:
     else:
         who = f'"{other}" and "{node}" both write' if other != node else f'two branches can each have "{node}" write'
         fix = (
-            "Give the key `merge: append`, `update` or `sum`, or let each write a key of its own."
+            "An edit replaces the key, so put one review after the other."
+            if source.data["nodes"][node].get("use") == "review"
+            else "Give the key `merge: append`, `update` or `sum`, or let each write a key of its own."
             if key not in BUILT_IN_KEYS
             else "Let each write a key of its own, with `into`. A loop of plan and execute goes in a subgraph."
         )

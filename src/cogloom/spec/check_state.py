@@ -1,6 +1,7 @@
 """Checks that every key a node reads or writes exists, and that something has written what is read."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 from cogloom.core.state import BUILT_IN_KEYS, UNSET
 from cogloom.nodes.review import review
@@ -11,6 +12,7 @@ from cogloom.spec.program import BoundNode, Program, Read
 from cogloom.spec.schema import END, Each
 from cogloom.spec.source import At, Source
 from cogloom.util.errors import suggest
+from cogloom.util.templates import templates_in
 
 
 def check_dataflow(program: Program, outline: Outline, source: Source) -> None:
@@ -29,6 +31,8 @@ def check_dataflow(program: Program, outline: Outline, source: Source) -> None:
             elif node.body is review and keys[key].merge and key == node.writes[0]:
                 message = f'a write adds to "{key}", so an edit could not replace it. Review a key without `merge`.'
                 source.report((*at, "with", "key"), "bad-value", message)
+        if node.spec.use == "set" and not each:
+            _check_constants(node.arguments["settings"].values, (*at, "with", "values"), program, source)
         if each:
             _check_lists(each, (*at, "each"), program, source)
         for read in _reads(name, node):
@@ -64,6 +68,16 @@ def _naming(key: str, node: BoundNode) -> At:
         return ("each", "into") if node.spec.each else ("into",)
     named = next((word for word in ("into", "key") if node.spec.settings.get(word) == key), None)
     return ("with", named) if named else ("with", "values", key) if node.spec.use == "set" else ()
+
+
+def _check_constants(values: Mapping[str, Any], at: At, program: Program, source: Source) -> None:
+    for name, value in values.items():
+        if name in program.keys and not program.keys[name].merge and not any(templates_in(value)):
+            try:
+                program.keys[name].accept(value)
+            except ValueError as error:
+                fix = 'For an expression, write "{{ ... }}".' if isinstance(value, str) else "Change one of the two."
+                source.report((*at, name), "bad-value", f'the value does not fit "{name}": {error}. {fix}')
 
 
 def _check_lists(each: Each, at: At, program: Program, source: Source) -> None:

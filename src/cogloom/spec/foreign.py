@@ -13,7 +13,7 @@ from cogloom.core.node import Node
 from cogloom.core.state import BUILT_IN_KEYS, Key, State, Update
 from cogloom.spec.sketch import Sketch, sketch_of_langgraph
 from cogloom.util.templates import fill
-from cogloom.util.values import to_json
+from cogloom.util.values import as_text, to_json
 
 if TYPE_CHECKING:
     from cogloom.spec.program import BoundNode
@@ -137,7 +137,10 @@ class Exchange:
         update = {key: _added(self.keys[key], given.get(key), value) for key, value in changed.items()}
         if self.into:
             return update | {self.into: output_of(final)}
-        return ({"answer": _last_text(final)} if self.reply and final.get("messages") else {}) | update
+        if self.reply and final.get("structured_response") is not None:
+            return {"answer": as_text(output_of(final))} | update
+        has_replied = self.reply and final.get("messages") and getattr(final["messages"][-1], "type", "") != "human"
+        return ({"answer": _last_text(final)} if has_replied else {}) | update
 
 
 def _added(key: Key, given: Any, now: Any) -> Any:

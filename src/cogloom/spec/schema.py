@@ -66,6 +66,7 @@ class ProbeMarks:
     node: str | None = None
     visit: int | None = None
     turn: int | None = None
+    is_after: bool = False
 
 
 @dataclass(frozen=True)

@@ -153,7 +153,8 @@ def probe_node(
     if isinstance(use, str) and ".py:" in use:
         where, _, function = use.rpartition(":")
         use = f"{suite.folder / where}:{function}"
-    marks = ProbeMarks(name, probe.before or probe.after, probe.visit, probe.turn)
+    is_after = bool(probe.after) and probe.use != "force_verdict"
+    marks = ProbeMarks(name, probe.before or probe.after, probe.visit, probe.turn, is_after)
     declared = {"use": use, "with": dict(probe.settings), "probe": marks, "next": target}
     key = f"probe {name}{label}".replace(":", " ").replace("|", " ")
     return key, declared | ({"model": probe.model} if probe.model else {})

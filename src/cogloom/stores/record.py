@@ -25,7 +25,7 @@ _ADD_RUN, _ADD_EVENT = insert(runs), insert(events)
 _FIND_RUN = select(runs.c.run_id).where(runs.c.run_id == bindparam("id"))
 _UPDATE_RUN = update(runs).where(runs.c.run_id == bindparam("id"))
 _ERASURES = select(store_format.c.erasures)
-_STATE = frozenset(["values", "update", "output"])  # The fields of events that hold it.
+_STATE = frozenset(["values", "update", "output", "entry"])  # The fields of events that hold it.
 _UNENDED = runs.c.status.not_in(ENDED)
 
 

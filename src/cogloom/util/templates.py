@@ -14,7 +14,7 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 from pydantic import BaseModel, WithJsonSchema
 
 from cogloom.util.concurrency import setting
-from cogloom.util.errors import InputError, NodeError, describe
+from cogloom.util.errors import InputError, NodeError, describe, suggest
 from cogloom.util.frozen import parsed_by
 from cogloom.util.imports import locate
 from cogloom.util.origin import kept_text
@@ -82,7 +82,8 @@ def _environment() -> _Sandbox:
 
 
 def _defined(value: Any) -> Any:
-    return to_json(value, fallback=str)  # `str` of an undefined variable raises, which is the point.
+    """Either way an undefined variable raises, which is the point."""
+    return to_json(value, fallback=lambda each: list(each) if isinstance(each, Iterable) else str(each))
 
 
 class Template:
@@ -92,11 +93,13 @@ class Template:
             self._tree = _environment().parse(source)
             self.variables = frozenset(meta.find_undeclared_variables(self._tree))
         except jinja2.TemplateSyntaxError as error:
-            raise InputError(
-                f"line {error.lineno} of the template: {(error.message or '').rstrip('.')}. "
-                "To keep {{, {% or {# as text, put it between {% raw %} and {% endraw %}.",
-                "bad-template",
-            ) from error
+            message = (error.message or "").rstrip(".")
+            fix = "To keep {{, {% or {# as text, put it between {% raw %} and {% endraw %}."
+            if message.startswith("No filter named"):
+                fix = suggest(message.split("'")[1], _environment().filters)
+            elif "&&" in source or "||" in source:
+                fix = f"Write `and` for && and `or` for ||. {fix}"
+            raise InputError(f"line {error.lineno} of the template: {message}. {fix}", "bad-template") from error
         except RecursionError:
             raise InputError("the template is nested too deeply. Simplify it.", "bad-template") from None
 
@@ -127,11 +130,19 @@ class Template:
         scope = ChainMap(extra, state)  # type: ignore[arg-type]
         try:
             with setting(_steps, count()):
-                return function({name: scope[name] for name in self.variables if name in scope})
+                return function({name: scope[name] for name in self._names if name in scope})
         except Exception as error:
             where, fix = f" at {self.place}" if self.place else "", _FIXES.get(type(error))
             why = f"{describe(error).rstrip('.')}. {fix}" if fix else describe(error)
             raise NodeError(f'The template "{shorten(self.source, 50)}"{where} failed: {why}') from error
+
+    @cached_property
+    def _names(self) -> frozenset[str]:
+        """A state key wins over a function of Jinja's, such as `range`, unless the template calls it."""
+        called = {call.node.name for call in self._tree.find_all(nodes.Call) if isinstance(call.node, nodes.Name)}
+        return self.variables | ({name.name for name in self._tree.find_all(nodes.Name)} - called).intersection(
+            _environment().globals
+        )
 
     @cached_property
     def _compiled(self) -> jinja2.Template:

@@ -102,7 +102,8 @@ def with_path(diagram: Diagram, events: Sequence[Event], *, is_strict: bool) -> 
         leaving.setdefault((each.owner, str(each.way)), []).append(each)
     leaving = {(owner, way.casefold()): arrows for (owner, way), arrows in leaving.items()} | leaving
     entering = {arrow.target.removesuffix("_entry"): arrow for arrow in diagram.arrows if arrow.way is None}
-    leads_to = {box.id + "_entry" * bool(box.inside): box.node for box in diagram.all_boxes}
+    leads_to = {box.id: box.node for box in diagram.all_boxes}
+    leads_to |= {f"{box.id}_entry": box.node for box in diagram.all_boxes if box.inside}
     prefixes = {box.id: "" for box in diagram.boxes}
     prefixes |= {each.id: f"{box.node}/" for box in diagram.all_boxes for each in box.inside}
     for event in events:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from langchain_core.messages import BaseMessage
-from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables import RunnableConfig, ensure_config
 
 from cogloom.core.attachments import attachments_in
 from cogloom.core.messages import text_of
@@ -18,6 +18,8 @@ from cogloom.models.langchain_messages import as_langchain, from_langchain
 from cogloom.spec.bind_state import RUN_KEY
 from cogloom.spec.program import Program
 from cogloom.util.values import as_text, digest
+
+SENT = "__cogloom_sent"  # In `configurable`, for one of several tasks that would otherwise share the host's thread.
 
 
 def options_for(options: Options, config: RunnableConfig) -> Options:
@@ -32,7 +34,7 @@ def options_for(options: Options, config: RunnableConfig) -> Options:
     return replace(
         options,
         user=options.user or named("user", "user_id"),
-        thread=options.thread or named("thread", "thread_id"),
+        thread=options.thread or named("thread", *["thread_id"] * (SENT not in asked)),
         tool_context={**context, **(options.tool_context or {})}
         if isinstance(context, Mapping)
         else options.tool_context or context,
@@ -55,8 +57,9 @@ def input_of(state: Values, program: Program, options: Options) -> tuple[Values,
     if not is_conversation(state):
         return given, options
     *earlier, last = from_langchain(state["messages"])
-    if last["role"] != "user":
+    if last["role"] != "user":  # Another node has replied already.
         earlier.append(last)
+        given["input"] = next((text_of(each["content"]) for each in reversed(earlier) if each["role"] == "user"), "")
     elif attachments_in(last):
         given = {key: value for key, value in given.items() if key != "input"} | {"messages": [last]}
     else:
@@ -75,7 +78,10 @@ def outcome_of(run: Run, frame: Frame, state: Values, *, goes_on: bool) -> Value
     if goes_on:
         return update
     del update[RUN_KEY]["events"]
-    return update | {"messages": _said(run, frame) if is_conversation(state) else None}
+    if is_conversation(state):
+        return update | {"messages": _said(run, frame)}
+    is_a_node = "|" in ensure_config()["configurable"].get("checkpoint_ns", "")
+    return update | ({"messages": None} if is_a_node or not state.get("messages") else {})
 
 
 def _said(run: Run, frame: Frame) -> list[BaseMessage]:

@@ -5,7 +5,7 @@ from dataclasses import fields, replace
 from functools import partial
 from typing import Annotated, Any, TypedDict
 
-from langchain_core.runnables import RunnableConfig, RunnableLambda
+from langchain_core.runnables import RunnableConfig, RunnableLambda, ensure_config, patch_config
 from langgraph.graph import START, StateGraph
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.types import Command, interrupt
@@ -14,7 +14,7 @@ from cogloom.core.approvals import Said
 from cogloom.core.state import Values
 from cogloom.engine.hosted.channels import Conversation, RunValue
 from cogloom.engine.hosted.driver import WAIT, Driver
-from cogloom.engine.hosted.exchange import asking, options_for, run_id_for
+from cogloom.engine.hosted.exchange import SENT, asking, options_for, run_id_for
 from cogloom.engine.options import Options
 from cogloom.engine.state_graph import add_nodes
 from cogloom.spec.bind_state import RUN_KEY
@@ -39,11 +39,11 @@ def hosted(
 
     async def wait(state: Values, config: RunnableConfig) -> Command[Any]:
         """LangGraph keeps a reply that was wrong and would give it again, so the question is put again in its place."""
-        ended, own, wrong = state[RUN_KEY], options_for(options, config), dict[str, str]()
+        ended, wrong = state[RUN_KEY], dict[str, str]()
         while True:
             reply = interrupt(asking(ended) | wrong)
             try:
-                said, limits, own = _resuming(reply, own)
+                said, limits, own = _resuming(reply, options_for(options, config))
                 opened = await driver.resumed(ended, said, limits, own)
             except InputError as error:
                 wrong = {"error": str(error)}
@@ -58,8 +58,25 @@ def hosted(
     if len(program.starts) > 1:
         graph.add_node(_BEGIN, _runnable(_BEGIN, partial(visit, _BEGIN)), destinations=program.starts)
     graph.add_edge(START, _BEGIN if len(program.starts) > 1 else program.starts[0])
-    # The run's own limit bounds it, and can be raised when it is resumed.
-    return graph.compile(checkpointer, name=program.name).with_config(recursion_limit=10**9)
+    compiled = graph.compile(checkpointer, name=program.name)
+    compiled.__class__ = Hosted
+    return compiled.with_config(recursion_limit=10**9)  # The run's own limit bounds it, and can be raised.
+
+
+class Hosted(CompiledStateGraph[Any, Any, Any, Any]):
+    """Only on the way in can it be seen that the host's task came from a Send."""
+
+    def stream(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> Any:
+        return super().stream(input, _marked(config), **options)
+
+    def astream(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> Any:
+        return super().astream(input, _marked(config), **options)
+
+
+def _marked(config: RunnableConfig | None) -> RunnableConfig | None:
+    whole = ensure_config(config)
+    is_sent = "__pregel_push" in whole["metadata"].get("langgraph_path", ())
+    return patch_config(whole, configurable={SENT: True}) if is_sent else config
 
 
 def _state(keys: list[str]) -> Any:
@@ -86,8 +103,5 @@ def _resuming(reply: Any, options: Options) -> tuple[Said, Any, Options]:
     for key in reply.keys() - known:
         raise InputError(f'A run cannot be resumed with "{key}". {suggest(str(key), known)}')
     settings: dict[str, Any] = {"user": None} | {key: reply[key] for key in _SETTINGS if key in reply}
-    return (
-        Said(**{key: reply[key] for key in _SAID if key in reply}),
-        reply.get("limits", {}),
-        replace(options, **settings),
-    )
+    said = Said(**{key: reply[key] for key in _SAID if reply.get(key) is not None})
+    return said, reply.get("limits") or {}, replace(options, **settings)

@@ -2,8 +2,10 @@
 
 import base64
 import math
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from operator import methodcaller
 from typing import Any
 
 import ormsgpack
@@ -11,16 +13,19 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 
 from cogloom.util.errors import NodeError
+from cogloom.util.secrets import MIN_LENGTH, secrets_in
+from cogloom.util.values import map_strings
 
 Entry = dict[str, Any]
 _PLACE = ("checkpoint_ns", "checkpoint_id")
+_SECRET_TYPE = re.compile(rb"\xaepydantic\.types[\xa9\xab]Secret(Str|Bytes)")  # As msgpack names it.
 
 
 class _Serializer(JsonPlusSerializer):
     """A graph that has no checkpointer may hold objects that cannot be stored. Those stay in memory."""
 
     def __init__(self) -> None:
-        super().__init__()
+        super().__init__(allowed_msgpack_modules=True)  # It reads only what the user's own graph wrote.
         self._objects: list[Any] = []
 
     def dumps_typed(self, obj: Any) -> tuple[str, bytes]:
@@ -39,6 +44,8 @@ class Checkpoints(InMemorySaver):
         super().__init__(serde=_Serializer())
         self.log: Callable[[Entry], None] = lambda _: None
         self.on_writes: Callable[[str, Sequence[tuple[str, Any]]], None] = lambda *_: None
+        self.returned: dict[str, Any] = {}  # By call, what a tool returned before the graph stopped.
+        self.stand_ins: dict[str, str] = {}  # By secret.
 
     def put(self, config: Any, checkpoint: Any, metadata: Any, new_versions: Any) -> Any:
         new = {key: value for key, value in checkpoint["channel_values"].items() if key in new_versions}
@@ -51,20 +58,42 @@ class Checkpoints(InMemorySaver):
         self.on_writes(task_id, writes)
 
     def restore(self, entries: Sequence[Entry], thread: str) -> None:
+        secrets = {name: secret for secret, name in self.stand_ins.items()}
         for entry in (entry for entry in entries if "method" in entry):
             if "arguments" not in entry:
                 raise NodeError(
-                    "Its LangGraph graph cannot go on, since its state holds an object that could not be stored. "
-                    "Pass such objects in the tool context."
+                    "Its LangGraph graph cannot go on, since its state holds a SecretStr, or an object that could not "
+                    "be stored. Pass such things in the tool context."
                 )
-            arguments = self.serde.loads_typed(("msgpack", _packed(entry["arguments"])))
+            arguments = self.serde.loads_typed(("msgpack", _packed(_replaced(entry["arguments"], secrets))))
             config = {"configurable": entry["place"] | {"thread_id": thread}}
-            getattr(InMemorySaver, entry["method"])(self, config, *arguments)
+            if entry["method"] == "keep":
+                self.returned.update([arguments])
+            else:
+                getattr(InMemorySaver, entry["method"])(self, config, *arguments)
+
+    def keep(self, call: str, returned: Any) -> None:
+        self._log("keep", {"configurable": {}}, call, returned)
 
     def _log(self, method: str, config: Any, *arguments: Any) -> None:
         kind, data = self.serde.dumps_typed(list(arguments))
         place = {key: config["configurable"].get(key) for key in _PLACE}
-        self.log({"method": method, "place": place} | ({"arguments": _unpacked(data)} if kind == "msgpack" else {}))
+        is_storable = kind == "msgpack" and not _SECRET_TYPE.search(data)
+        stored = {"arguments": _replaced(_unpacked(data), self.stand_ins)} if is_storable else {}
+        self.log({"method": method, "place": place, **stored})
+
+
+def stand_ins_for(tool_context: Mapping[str, Any]) -> dict[str, str]:
+    """A name for each secret, by which it is put back when it is given again."""
+    named = [(each, key, n) for key, value in tool_context.items() for n, each in enumerate(secrets_in(value, key))]
+    longest = sorted(named, key=lambda each: -len(each[0]))
+    return {secret: f"[secret {key} {n}]" for secret, key, n in longest if len(secret) >= MIN_LENGTH}
+
+
+def _replaced(data: Any, texts: Mapping[str, str]) -> Any:
+    for old, new in texts.items():
+        data = map_strings(data, methodcaller("replace", old, new))
+    return data
 
 
 # LangGraph's msgpack is kept as JSON, so that the record can mask secrets in it and store a repeated text once.

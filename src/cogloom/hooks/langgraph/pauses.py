@@ -32,30 +32,37 @@ def reply_to(interrupt: Any, pause: int, journal: VisitJournal) -> Any:
         call = journal.name_call(pause, interrupt.id, asked)
         return journal.decision(Pending(id=call[:8], **asked), call)
 
-    if not (isinstance(value, dict) and isinstance(value.get("action_requests"), list)):
+    if not (isinstance(value, dict) and value.keys() >= {"action_requests", "review_configs"}):
         said = ask(kind="review", question=as_text(value), by="operator", arguments={"reply": None})
         if said.arguments is not None:
             return said.arguments["reply"]
         return said.text if said.choice == "answer" else said.choice == "approve"
 
-    def on(action: dict[str, Any]) -> dict[str, Any]:  # As LangChain's HumanInTheLoopMiddleware asks and is told.
-        name, arguments = action["name"], action["args"]
-        question = f"Run {name}({shorten(as_text(arguments), 2000)})?"
-        said = ask(kind="approval", question=question, tool=name, arguments=arguments)
-        if said.choice != "approve":
-            return {"type": "reject", **({"message": said.text} if said.text else {})}
-        edited = said.arguments and {
-            "type": "edit",
-            "edited_action": {"name": name, "args": arguments | said.arguments},
-        }
-        return edited or {"type": "approve"}
+    def on(action: dict[str, Any], rules: dict[str, Any]) -> dict[str, Any]:  # As HumanInTheLoopMiddleware has it.
+        name, arguments, allowed = action["name"], action["args"], rules["allowed_decisions"]
+        own = "" if f"Tool: {name}" in (described := action.get("description", "")) else f"{described}\n".lstrip()
+        question = f"{own}Run {name}({shorten(as_text(arguments), 2000)})?"
+        while True:
+            said = ask(kind="approval", question=question, tool=name, arguments=arguments)
+            if (choice := "edit" if said.arguments else said.choice) in allowed:
+                break
+            question = f"The app does not let you {choice} this call. Choose from {', '.join(allowed)}.\n{question}"
+        if choice == "edit":
+            return {"type": choice, "edited_action": {"name": name, "args": arguments | said.arguments}}
+        return {"type": choice, **({"message": said.text} if said.text else {})}
 
-    return {"decisions": together(partial(on, action) for action in value["action_requests"])}
+    actions = zip(value["action_requests"], value["review_configs"], strict=True)
+    return {"decisions": together(partial(on, *each) for each in actions)}
 
 
-def hold_before(nodes: Iterable[str], pause: int, journal: VisitJournal) -> None:
-    """For `interrupt_before` and `interrupt_after`, which take no reply."""
-    call, names = journal.name_call(pause), " and ".join(f'"{name}"' for name in nodes)
-    said = journal.decision(Pending(id=call[:8], kind="approval", question=f"Go on to {names}?"), call)
+def is_held(graph: Any, node: str, after: Iterable[str]) -> bool:
+    """Whether `interrupt_before` or `interrupt_after` stops the graph on its way from those nodes to this."""
+    before, behind = graph.interrupt_before_nodes, graph.interrupt_after_nodes
+    return before == "*" or node in before or any(behind == "*" or name in behind for name in after)
+
+
+def hold_before(path: str, task: str, journal: VisitJournal) -> None:
+    call = journal.name_call(task)
+    said = journal.decision(Pending(id=call[:8], kind="approval", question=f'Go on to "{path}"?'), call)
     if said.choice != "approve":
-        raise NodeError(f"A person did not let it go on to {names}. {said.text or ''}".strip())
+        raise NodeError(f'A person did not let it go on to "{path}". {said.text or ""}'.strip())

@@ -5,10 +5,12 @@ from collections.abc import Mapping
 from contextvars import ContextVar
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, get_type_hints
 
+from langchain_core.messages import AIMessage
 from langchain_core.runnables import RunnableConfig, RunnableLambda, ensure_config
 from langchain_core.runnables.config import var_child_runnable_config
+from langgraph.constants import TAG_NOSTREAM
 from langgraph.errors import ParentCommand
 from langgraph.types import Command
 
@@ -19,12 +21,13 @@ from cogloom.engine.frame import Visit
 from cogloom.engine.journal import VisitJournal
 from cogloom.engine.visit import run_node
 from cogloom.hooks.langgraph import pauses, tools
-from cogloom.hooks.langgraph.checkpoints import Checkpoints, Entry
+from cogloom.hooks.langgraph.checkpoints import Checkpoints, Entry, stand_ins_for
 from cogloom.hooks.langgraph.visits import InnerVisits, as_plain
 from cogloom.hooks.langgraph.watcher import Watcher, watcher
 from cogloom.spec.foreign import Foreign, is_langgraph, is_tool_node
 from cogloom.spec.schema import END
-from cogloom.util.concurrency import setting
+from cogloom.util.concurrency import invoke, setting
+from cogloom.util.errors import Halt
 
 _journal: ContextVar[VisitJournal] = ContextVar("journal")  # Of the innermost visit.
 
@@ -40,6 +43,7 @@ class ForeignRun:
         self._entries = list(visit.past.checkpoints.get(visit.scope, ()))
         self._thread = self._start.thread or self._start.run_id
         self._checkpoints = checkpoints or Checkpoints()
+        self._checkpoints.stand_ins = stand_ins_for(visit.frame.session.tool_context)
         if checkpoints is None:
             self._checkpoints.restore(self._entries, self._thread)
         self._checkpoints.log, self._checkpoints.on_writes = self._log, self._finish
@@ -50,13 +54,17 @@ class ForeignRun:
         self._places: dict[str, tuple[Visit, str, str]] = {}  # By task: the visit around it, its path and namespace.
         self._ended: list[str] = []  # Tasks whose probes have yet to run.
         self._probing = asyncio.Lock()
+        self._at_work: dict[str, asyncio.Event] = {}  # By task. It is set once the task's writes are stored.
 
     async def to_its_end(self, given: Any) -> Mapping[str, Any]:
         """Raises Waiting while a person has to decide something."""
         journal, context = VisitJournal(self._visit, self._calls), self._visit.frame.session.tool_context
-        known = {**context, "tool_context": context, "user": self._start.user, "thread_id": self._thread}
+        known = {"user": self._start.user, **context, "tool_context": context, "thread_id": self._thread}
         config: RunnableConfig = {"configurable": known, "callbacks": ensure_config().get("callbacks")}
-        passed = {"context": context} if context and self._graph.context_schema else {}
+        is_answer = not (self._visit.node.spec.into or self._visit.node.spec.each or self._visit.in_branch)
+        config["tags"] = [] if is_answer else [TAG_NOSTREAM]
+        declared = get_type_hints(self._graph.context_schema) if self._graph.context_schema else {}
+        passed = {"context": own} if (own := {key: context[key] for key in declared if key in context}) else {}
         pauses.together(tools.unknown_outcomes(journal))
         # It is a root of its own, and no subgraph of the walk that it is in.
         with (
@@ -72,17 +80,16 @@ class ForeignRun:
                     break
                 self._log({"paused": True})
             await self._probe("before", "end", self._visit, END, "")
-        return final if isinstance(final, Mapping) else {"output": final}
+        final = final if isinstance(final, Mapping) else {"output": final}
+        for last in (last for last in final.get("messages", [])[-1:] if is_answer and isinstance(last, AIMessage)):
+            self._visit.frame.session.streamed[last.text.strip()] = str(last.id)
+        return final
 
     async def _going_on(self, journal: VisitJournal) -> Command[Any] | None:
         state, pause = await self._state(""), sum("paused" in entry for entry in self._entries)
         asking = [each for task in state.tasks if task.result is None for each in task.interrupts]
-        if asking:
-            replies = pauses.together(partial(pauses.reply_to, each, pause, journal) for each in asking)
-            return Command(resume={each.id: reply for each, reply in zip(asking, replies, strict=True)})
-        if "paused" in self._entries[-1]:
-            pauses.hold_before(state.next, pause, journal)
-        return None
+        replies = pauses.together(partial(pauses.reply_to, each, pause, journal) for each in asking)
+        return Command(resume=dict(zip((each.id for each in asking), replies, strict=True))) if asking else None
 
     async def _state(self, namespace: str) -> Any:
         with setting(var_child_runnable_config, None):
@@ -101,34 +108,48 @@ class ForeignRun:
             if self._foreign.without and self._foreign.without[0] == path:
                 bound = _left_out(bound, self._foreign.without[1])
             elif is_tool_node(bound):
-                bound = tools.with_tools(bound, lambda *call: tools.recorded(_journal.get(), *call))
+                bound = tools.with_tools(bound, lambda *call: tools.recorded(_journal.get(), self._checkpoints, *call))
             elif is_langgraph(bound):
                 bound = self._copied(bound, f"{path}/").copy({"checkpointer": bound.checkpointer is True or None})
                 changes["subgraphs"] = [bound]
-            task = RunnableLambda(self._task(bound, name, path), name=name)
+            task = RunnableLambda(self._task(graph, bound, name, path), name=name)
             nodes[name] = nodes[name].copy({"bound": task, **changes})
-        return graph.copy({"nodes": nodes})
+        # LangGraph passes such an interrupt whenever it goes on, even after a kill. So each task holds itself.
+        return graph.copy({"nodes": nodes, "interrupt_before_nodes": (), "interrupt_after_nodes": ()})
 
-    def _task(self, bound: Any, name: str, path: str) -> Any:
+    def _task(self, graph: Any, bound: Any, name: str, path: str) -> Any:
         async def task(given: Any, config: RunnableConfig) -> Any:
             namespace, _, own = config["configurable"]["checkpoint_ns"].rpartition("|")
             identity, within = own.rpartition(":")[2], _journal.get().visit
-            self._places[identity] = within, path, namespace
-            await self._probe_ended()
-            if not self._visits.has_begun(identity):
-                await self._probe("before", identity, within, path, namespace)
-            visit = self._visits.begin(identity, within, name)
-            await self._visit.frame.session.writer.saved()  # So that no task which has ended is done again.
+            self._places[identity], self._at_work[identity] = (within, path, namespace), asyncio.Event()
             try:
+                await self._probe_ended()
+                if not self._visits.has_begun(identity):
+                    if pauses.is_held(graph, name, self._visits.before(within, name)):
+                        pauses.hold_before(path, identity, VisitJournal(self._visit, self._calls))
+                    await self._probe("before", identity, within, path, namespace)
+                visit = self._visits.begin(identity, within, name)
+                await self._visit.frame.session.writer.saved()  # So that no task which has ended is done again.
                 with setting(_journal, VisitJournal(visit, self._calls)), setting(watcher, Watcher(visit)):
-                    return await bound.ainvoke(given, config)
+                    return await _invoked(bound, given, config)
             except ParentCommand:
                 self._finish(identity, [])
+                raise
+            except Halt:
+                await self._let_the_others_end(config["configurable"]["checkpoint_ns"])
                 raise
 
         return task
 
+    async def _let_the_others_end(self, namespace: str) -> None:
+        """LangGraph would cancel them, and what they have been allowed to spend would be lost."""
+        for part in namespace.split("|"):
+            self._at_work.pop(part.rpartition(":")[2], asyncio.Event()).set()
+        while self._at_work:
+            await next(iter(self._at_work.values())).wait()
+
     def _finish(self, task: str, writes: Any) -> None:
+        self._at_work.pop(task, asyncio.Event()).set()
         if self._visits.finish(task, writes):
             self._ended.append(task)
 
@@ -147,6 +168,17 @@ class ForeignRun:
             visit.emit(VisitStarted(after=[], foreign=True))
             await run_node(visit)
             visit.emit(VisitFinished(update={}, route=None, next=path, foreign=True))
+
+
+async def _invoked(bound: Any, given: Any, config: RunnableConfig) -> Any:
+    """An agent whose middleware is only synchronous says so before it calls its model or its tool."""
+    try:
+        return await bound.ainvoke(given, config)
+    except NotImplementedError as error:
+        if "Asynchronous implementation" not in str(error):
+            raise
+    with setting(tools.loop, asyncio.get_running_loop()):
+        return await invoke(bound.invoke, given, config)
 
 
 def _left_out(bound: Any, target: str) -> Any:

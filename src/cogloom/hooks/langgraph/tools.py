@@ -1,8 +1,10 @@
 """A ToolNode's tools, with each call recorded, open to probes, and never repeated without a person knowing."""
 
+import asyncio
 import copy
 import time
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Callable, Coroutine, Iterator
+from contextvars import ContextVar
 from functools import partial
 from types import MethodType
 from typing import Any
@@ -16,19 +18,22 @@ from cogloom.core.events import ToolFinished, ToolStarted
 from cogloom.core.replay import is_within
 from cogloom.core.tool_result import SHOWN
 from cogloom.engine.journal import VisitJournal
+from cogloom.hooks.langgraph.checkpoints import Checkpoints
 from cogloom.hooks.langgraph.watcher import Watcher, result_of, watcher
 from cogloom.util.concurrency import setting
 from cogloom.util.errors import describe
 from cogloom.util.values import as_text, digest, shorten, to_json
 
-Invoke = Callable[..., Awaitable[Any]]
+Invoke = Callable[..., Coroutine[Any, Any, Any]]
+loop: ContextVar[asyncio.AbstractEventLoop] = ContextVar("loop")  # The run's, for a ToolNode that works in a thread.
 
 
 def with_tools(node: Any, invoke: Invoke) -> Any:
     """A copy of a ToolNode, whose tools are called as `invoke(tool, call, config)`. The node is left as it was."""
     tools = {name: tool.model_copy() for name, tool in node.tools_by_name.items()}
     for name, tool in tools.items():
-        vars(tool)["ainvoke"] = partial(invoke, node.tools_by_name[name])
+        own = partial(invoke, node.tools_by_name[name])
+        vars(tool).update(ainvoke=own, invoke=partial(_from_a_thread, own))
     twin = copy.copy(node)
     for name, value in vars(node).items():
         if value is node.tools_by_name:
@@ -36,6 +41,10 @@ def with_tools(node: Any, invoke: Invoke) -> Any:
         elif isinstance(value, MethodType) and value.__self__ is node:
             setattr(twin, name, MethodType(value.__func__, twin))
     return twin
+
+
+def _from_a_thread(invoke: Invoke, *call: Any) -> Any:
+    return asyncio.run_coroutine_threadsafe(invoke(*call), loop.get()).result()
 
 
 async def unavailable(tool: Any, call: dict[str, Any], config: Any) -> ToolMessage:
@@ -58,12 +67,16 @@ def unknown_outcomes(journal: VisitJournal) -> Iterator[Callable[[], Decision]]:
             yield partial(journal.decision, pending, call)
 
 
-async def recorded(journal: VisitJournal, tool: Any, call: dict[str, Any], config: Any) -> Any:
+async def recorded(
+    journal: VisitJournal, checkpoints: Checkpoints, tool: Any, call: dict[str, Any], config: Any
+) -> Any:
     past, schema = journal.past, tool.tool_call_schema
     # What LangGraph injects, such as the state, is no argument of the model's.
     injected = () if isinstance(schema, dict) else tool.get_input_schema().model_fields.keys() - schema.model_fields
     written = {key: value for key, value in call["args"].items() if key not in injected and key != "runtime"}
     name = journal.name_call(tool.name, call["id"])
+    if name in checkpoints.returned:
+        return checkpoints.returned[name]
     if (finished := past.results.get(name)) and not finished.error:
         return _message(call, finished.result)
     if past.attempts[name] and not finished and (said := past.decided.get(digest(name, past.attempts[name])[:8])):
@@ -98,7 +111,10 @@ async def recorded(journal: VisitJournal, tool: Any, call: dict[str, Any], confi
         raise
     finally:
         journal.unsettled.running.discard(name)  # If it was cancelled, it has no other end.
-    await finish(result_of(result))
+    outcome = result_of(result)
+    if not isinstance(result, ToolMessage) or result != _message(call, outcome.get("result")):
+        checkpoints.keep(name, result)  # Such as a Command, or a message with an artifact.
+    await finish(outcome)
     return result
 
 

@@ -35,12 +35,17 @@ class InnerVisits:
         self._outer, self._open = outer, dict[str, Visit]()
         self._counts, self._scopes = Counter[str](), dict[str, str]()
         self._led_to: dict[tuple[str, str], list[int]] = defaultdict(list)  # By pass and node, the visits before it.
+        self._nodes: dict[str, str] = {}  # By scope.
         self._has_run: set[tuple[str, str]] = set()
         for entry in entries:
             self._follow(entry)
 
     def has_begun(self, task: str) -> bool:
         return task in self._scopes
+
+    def before(self, within: Visit, name: str) -> list[str]:
+        """The nodes that have led to that one."""
+        return [self._nodes[f"{within.scope}/{number}"] for number in self._led_to[within.scope, name]]
 
     def placed(self, task: str, within: Visit, name: str) -> Visit:
         if task not in self._scopes:
@@ -76,7 +81,7 @@ class InnerVisits:
 
     def _follow(self, entry: Entry) -> None:
         if "began" in entry:
-            self._scopes[entry["began"]] = entry["scope"]
+            self._scopes[entry["began"]], self._nodes[entry["scope"]] = entry["scope"], entry["node"]
             self._counts[within := entry["scope"].rpartition("/")[0]] += 1
             self._has_run.add((within, entry["node"]))
         elif "ended" in entry:

@@ -24,6 +24,8 @@ from cogloom.util.values import to_json
 
 def result_of(output: Any) -> dict[str, Any]:
     """A tool's `result` or `error`."""
+    if isinstance(update := getattr(output, "update", None), dict) and update.get("messages"):  # A Command.
+        output = update["messages"][-1]
     content = output.content if isinstance(output, BaseMessage) else output
     if getattr(output, "status", None) == "error":
         return {"error": to_json(str(content))}
