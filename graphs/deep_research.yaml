@@ -32,7 +32,11 @@ nodes:
 
   report:
     use: respond
-    with: {system: "You write a short report from the passages. End each sentence with its source, as in [name.md]."}
+    with:
+      system: You write a short report from the passages. End each sentence with its source in square brackets.
+      examples:
+        - user: "[tarn.md] The Tarn is short.\n[ossa.md] The Ossa is 90 km long.\nTask: Compare the rivers."
+          assistant: The Ossa runs for 90 km [ossa.md]. The Tarn is a short river [tarn.md].
     next: grade
   grade:
     use: prompt
@@ -40,10 +44,11 @@ nodes:
       prompt: "Task: {{ input }}\nReport: {{ answer }}\nName in a few words what it lacks most, and score it out of 10."
       schema:
         type: object
-        properties: {gap: {type: string}, score: {type: integer, minimum: 0, maximum: 10}}
+        properties: {gap: {type: string, maxLength: 80}, score: {type: integer, minimum: 0, maximum: 10}}
         required: [gap, score]
       into: grade
     next: enough
+    on_error: end
   enough:
     use: switch
     with: {cases: {done: "{{ grade.score >= 8 or rounds >= 3 }}"}, else: again}

@@ -11,7 +11,7 @@ from xml.etree import ElementTree
 import pytest
 
 from cogloom import InputError, ScriptedModel, evaluate
-from cogloom.evals.scenarios import read_scenarios
+from cogloom.evals.scenario_files import read_scenarios
 from support.agents import prompt_of
 from support.shell import COMMAND, ROOT, cli, cli_json, write
 

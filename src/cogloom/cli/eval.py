@@ -9,13 +9,17 @@ from cogloom.cli.output import FAILED, common_options, say
 
 @click.command("eval")
 @click.argument("file", metavar="SUITE", type=click.Path(path_type=Path, readable=False))
-@click.option("--model", help="Use this model for every role of the graph, but not as the judge.")
+@click.option("--model", multiple=True, help="For every role of the graph, but not the judge. Several are compared.")
 @click.option("--judge-model", help="In place of the suite's judge.")
 @click.option("--concurrency", type=int, help="Cases at once. By default 8, or 1 on a local model.")
 @click.option("--repeats", type=int, help="In place of the suite's.")
 @click.option("--resume", metavar="EVAL", help="Reuse its cases that still hold, and score them again if need be.")
 @click.option("--baseline", metavar="EVAL-or-FILE", help="Compare with it, scenario by scenario.")
 @click.option("--without", metavar="NODE[=ROUTE]", multiple=True, help="Also run without it, and compare. Repeatable.")
+@click.option("--runs", is_flag=True, help="Score the stored runs of the suite's graph, and run nothing.")
+@click.option("--user", help="With --runs: only this user's.")
+@click.option("--since", metavar="AGE-or-DATE", help="With --runs: only those since then, as in 7d or 2026-01-31.")
+@click.option("--labels", metavar="FILE", help="Your own labels, to check the evaluators against.")
 @click.option("--record", is_flag=True, help="Save every model and tool call, beside the suite.")
 @click.option("--replay", type=click.Choice(["all", "tools"]), help="Take those calls from the recording.")
 @click.option(
@@ -32,19 +36,21 @@ def command(
 ) -> int:
     """Run a suite's scenarios on its graph, and score them."""
     from cogloom.cli.progress import following_an_eval
-    from cogloom.evals import reports
+    from cogloom.evals import reports, wording
     from cogloom.evals.api import run_suite
     from cogloom.evals.suites import read_suite
     from cogloom.util.concurrency import blocking
 
+    how["model"] = how["model"] or None
     for path in outputs:
         reports.writer_for(path)
     judge = judge_model and (str(Path(judge_model).absolute()) if ".py:" in judge_model else judge_model)
     with following_an_eval() as hooks:
-        suite = read_suite(file, {"judge": judge, "repeats": repeats})
+        suite = read_suite(file, {"judge": judge, "repeats": repeats}, is_for_runs=how["runs"])
         made = blocking(run_suite(suite, **how, **hooks, tell=partial(say, err=True)))
     if as_json:
         print(reports.as_json(made), end="", flush=True)
+        say(wording.lead(made), err=True)
     else:
         say(reports.as_text(made))
     for warning in made.warnings if as_json else ():

@@ -1,7 +1,6 @@
 from __future__ import annotations
 
 import json
-import re
 import time
 from collections.abc import Iterator
 from dataclasses import asdict
@@ -11,6 +10,7 @@ from typing import TYPE_CHECKING, Any, TextIO
 import click
 
 from cogloom.cli.output import FAILED, common_options, counted, print_json, print_table, say
+from cogloom.util.ages import instant_of
 from cogloom.util.errors import InputError, StoreError
 
 if TYPE_CHECKING:
@@ -133,10 +133,7 @@ def prune(older_than: str | None, keep: int | None, user: str | None, dry_run: b
     """Remove old runs. Those that wait or are running stay, and so do threads' conversations."""
     from cogloom.stores import retention
 
-    age = re.fullmatch(r"(\d+(?:\.\d+)?) ?([smhdw]?)", (older_than or ("30d" if keep is None else "0")).lower())
-    if not age:
-        raise InputError(f'--older-than takes a number and one of s, m, h, d and w, as in 30d, not "{older_than}".')
-    before = time.time() - float(age[1]) * {"s": 1, "m": 60, "h": 3600, "w": 604800}.get(age[2], 86400)
+    before = instant_of(older_than or ("30d" if keep is None else "0"), "--older-than")
     record = _record()
     pruned = retention.prune(record.database, before, keep or 0, user, dry_run) if record else retention.Pruned()
     if as_json:

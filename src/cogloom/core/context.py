@@ -35,6 +35,11 @@ class Context(ABC):
     idempotency_key: str | None = None  # In a tool: the same each time that this one call is attempted.
     action: Action | None = None  # In a tool: this call.
 
+    @property
+    @abstractmethod
+    def fixture(self) -> Any:
+        """In an eval, what the suite's fixture made for this case. Otherwise None."""
+
     @abstractmethod
     def model(
         self,

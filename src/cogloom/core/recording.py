@@ -27,6 +27,13 @@ class Recording:
     seconds: float | None = None  # What the case took when it was recorded.
     misses: list[str] = field(default_factory=list)
     is_reworded: bool = False  # A call was replayed though the built-in wording has changed since.
+    scores: dict[str, float] = field(default_factory=dict)  # Those of the user's own evaluators, by their stamps.
+    has_fixture: bool = False
+    used_fixture: set[str] = field(default_factory=set)  # Tool calls, which a replay makes again.
+    skipped: dict[str, bool] = field(
+        default_factory=dict
+    )  # Tools that a replay did not run, and if each is idempotent.
+    diverged: list[str] = field(default_factory=list)  # Tools that it ran on the fixture, with another result.
     _used: Counter[str] = field(default_factory=Counter)
     _taken: set[int] = field(default_factory=set)
     _ticks: int = 0

@@ -114,6 +114,13 @@ class RunContext(InnerContext):
             return recording.profile_of(self._path)
         return "general" if self._node.model_calls == 0 else self._models()[0].profile
 
+    @property
+    def fixture(self) -> Any:
+        case = self._session.options.case
+        if case.recording and case.fixture is not None and self.action:
+            case.recording.used_fixture.add(self.action.id)
+        return case.fixture
+
     def now(self) -> datetime:
         return self._session.now()
 

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 from cogloom.core.inner_context import InnerContext
 from cogloom.core.node import node
+from cogloom.core.run import Run
 from cogloom.engine.options import Options
 from cogloom.engine.run import begin, carry_on
 from cogloom.spec.loader import load_program
@@ -28,8 +29,10 @@ class OneNodeGraph:
         only = {"use": node(model_calls=1000 if needs_model else None)(_do), "next": "end"}
         self.program = load_program(Source({"name": name, "start": name, "nodes": {name: only}}))
 
-    async def run(self, label: str, work: Callable[[InnerContext], Awaitable[T]], options: Options) -> T:
-        """Raises the work's own InputError, or a CogloomError if the run ended before the work did."""
+    async def run(
+        self, label: str, work: Callable[[InnerContext], Awaitable[T]], options: Options, runs: list[Run] | None = None
+    ) -> T:
+        """Raises the work's own InputError, or a CogloomError if the run ended first. The run is added to `runs`."""
         outcomes: list[T | InputError] = []
 
         async def kept(ctx: InnerContext) -> None:
@@ -40,6 +43,8 @@ class OneNodeGraph:
 
         with setting(_work, kept):
             run = await carry_on(await begin(self.program, label, options))
+        if runs is not None:
+            runs.append(run)
         if not outcomes:
             raise OneNodeFailed(run.reason)
         if isinstance(outcome := outcomes[0], InputError):

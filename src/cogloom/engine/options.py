@@ -43,6 +43,7 @@ class EvalCase:
     eval_id: str | None = None
     memory_folder: Path | None = None  # Each case has a memory of its own.
     recording: Recording | None = None
+    fixture: Any = None
     turn: int = 1
     question: ForkQuestion | None = None  # For a fork that a probe asks.
     roles: Roles | None = None  # The models of the graph or subgraph that such a probe is in.

@@ -3,27 +3,36 @@
 import os
 import secrets
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, TypedDict, Unpack
 
 from pydantic import ValidationError
 
 from cogloom.core.recording import Kind
+from cogloom.engine.models import prepare_models
 from cogloom.engine.options import EvalCase, Host, Options
+from cogloom.evals import users
 from cogloom.evals.cases import Case
+from cogloom.evals.fingerprints import fingerprint
+from cogloom.evals.labels import read_labels
+from cogloom.evals.past_runs import of_past_runs
 from cogloom.evals.recordings import RecordingFile
 from cogloom.evals.remote import CONCURRENCY, Remote, why_local
-from cogloom.evals.runner import Progress, Runner, Watch, usual_concurrency
+from cogloom.evals.runner import Arm, Progress, Runner, Watch, usual_concurrency
 from cogloom.evals.scorer import Scorer
 from cogloom.evals.suites import Suite, read_suite, suite_in
 from cogloom.evals.summaries import VERSION, Evaluation, summarised
+from cogloom.evals.variants import Variant
 from cogloom.models.factory import override
 from cogloom.models.spec import ModelSpec
 from cogloom.spec.model_roles import Roles, embedded
 from cogloom.spec.source import Source
 from cogloom.stores.connect import open_database
 from cogloom.stores.evals import StoredEval
+from cogloom.stores.record import Record
 from cogloom.stores.temporal import temporal_address
+from cogloom.util.ages import instant_of
 from cogloom.util.concurrency import blocking
 from cogloom.util.errors import InputError, Problem, SetupError
 from cogloom.util.tabular import read_saved
@@ -41,12 +50,19 @@ class HowToRun(TypedDict, total=False):
     record: bool
     replay: Literal["all", "tools"] | None
     progress: Progress | None
+    labels: str | os.PathLike[str] | Mapping[str, Any] | None
+    runs: bool
+    user: str | None
+    since: str | None
 
 
 class Arguments(HowToRun, total=False):
     probes: Sequence[Mapping[str, Any]]
     gate: Mapping[str, Mapping[str, float]]
     judge: Any
+    user_model: Any
+    fixture: Any
+    variants: Mapping[str, Mapping[str, Any]]
     repeats: int
     timeout: float
     recording: str | os.PathLike[str]
@@ -64,9 +80,11 @@ async def aevaluate(
 ) -> Evaluation:
     keys: dict[str, Any] = {"evaluators": evaluators, "tool_context": tool_context, **arguments}
     how = {key: keys.pop(key) for key in HowToRun.__optional_keys__ if key in keys}
+    is_for_runs = bool(how.get("runs"))
     if scenarios is None and isinstance(graph, str | os.PathLike):
-        return await run_suite(read_suite(Path(graph), keys), **how)
-    return await run_suite(suite_in(Source({"graph": graph, "scenarios": scenarios, **keys})), **how)
+        return await run_suite(read_suite(Path(graph), keys, is_for_runs=is_for_runs), **how)
+    source = Source({"graph": graph, "scenarios": scenarios, **keys})
+    return await run_suite(suite_in(source, is_for_runs=is_for_runs), **how)
 
 
 async def run_suite(
@@ -80,56 +98,119 @@ async def run_suite(
     record: bool = False,
     replay: str | None = None,
     progress: Progress | None = None,
+    labels: Any = None,
+    runs: bool = False,
+    user: str | None = None,
+    since: str | None = None,
     announce: Callable[[ModelSpec], None] | None = None,
     on_start: Callable[[str], None] | None = None,
     watch: Watch | None = None,
     tell: Callable[[str], None] | None = None,
 ) -> Evaluation:
-    _check(suite, model, concurrency, record, replay)
-    ablations = {what: suite.ablated(what) for what in ([without] if isinstance(without, str) else without)}
+    variants, warnings, past, database = _variants(suite, model), list(suite.notes), None, open_database()
+    _check(suite, variants, concurrency, record, replay)
+    left_out = [without] if isinstance(without, str) else without
+    if runs and (record or replay or left_out or model is not None):
+        raise InputError("--runs runs nothing, so it takes no --model, --without, --record or --replay.")
+    if runs:
+        suite, past = of_past_runs(
+            suite, Record(database), user, instant_of(since, "--since") if since else 0, warnings
+        )
+        variants = [replace(variants[0], name="")]
+    elif user or since:
+        raise InputError("--user and --since choose among stored runs. Add --runs.")
+    labelled = None if labels is None else read_labels(labels, suite.score_names)
     replayed = RecordingFile(suite.recording, _REPLAYS[replay]) if replay else None
-    before, database = _baseline(baseline, suite), open_database()
+    before = _baseline(baseline, suite)
     stored = StoredEval.find(database, resume, suite.name) if resume else StoredEval(database, secrets.token_hex(6))
-    roles = Roles(override(model)).within(suite.bare) if suite.bare else Roles(override(model))
+    arms = _arms(suite, variants, left_out, [record, replayed and replayed.fingerprint])
+    options = Options(host=Host(announce=None if replay == "all" else announce), case=EvalCase(stored.eval_id))
+    roles = _roles(variants[0])
     own = roles.override or roles.models.get("default") or embedded()
-    options = Options(
-        model=model, host=Host(announce=None if replay == "all" else announce), case=EvalCase(stored.eval_id)
-    )
     judge = suite.spec.judge or (embedded() if isinstance(own, Problem) else own)
-    scorer, warnings = Scorer(suite, judge, options), []
-    if scorer.needs_judge and not suite.spec.judge:
-        if isinstance(own, Problem) and replay != "all":
-            raise SetupError(str(own))
+    scorer, simulates = Scorer(suite, judge, options), any(each.simulate for each in suite.scenarios)
+    user_model, plays_itself = (
+        suite.spec.user_model or judge,
+        simulates and not (suite.spec.user_model or suite.spec.judge),
+    )
+    judges_itself = scorer.needs_judge and not suite.spec.judge
+    if (judges_itself or plays_itself) and isinstance(own, Problem) and replay != "all":
+        raise SetupError(str(own))
+    if judges_itself:
         warnings.append("No judge is named, so the graph's own model judges it, and may favour itself. Set `judge`.")
-    if resume and suite.bare is None:
-        warnings.append("Cases that were cut short began again, since only a Cogloom graph's can go on from a record.")
+    if resume and (suite.bare is None or suite.fixture):
+        warnings.append("Any case that was cut short began again, as it does with a fixture or a LangGraph graph.")
     if resume and getattr(suite.subject, "is_opaque", False):
         warnings.append("A change to this graph's model or prompt may not have been noticed. Name it as file.py:name.")
-    await scorer.prepare(replayed.recording_for("") if replayed else None)
+    blank = replayed.recording_for("") if replayed else None
+    await scorer.prepare(blank)
+    if simulates:
+        await prepare_models(users.graph().program, replace(options, model=user_model).with_case(recording=blank))
     if on_start:
         on_start(stored.eval_id)
-    models = [*(roles.in_use(suite.bare) if suite.bare else ()), *([judge] if scorer.needs_judge else [])]
-    remote = None
-    if temporal_address() and (reason := why_local(suite, model, bool(record or replay))):
+    models = [spec for each in variants if each.bare and not runs for spec in _roles(each).in_use(each.bare)]
+    models += [judge] * scorer.needs_judge + [user_model] * simulates
+    remote, has_workers = None, temporal_address() and not runs
+    if has_workers and (reason := why_local(suite, [each.model for each in variants], bool(record or replay))):
         warnings.append(f"It ran here and not on workers, since {reason}.")
-    elif temporal_address():
+    elif has_workers:
         await (remote := Remote(suite, database, tell or warnings.append)).prepare()
     usual = CONCURRENCY if remote else usual_concurrency(models * (replay != "all"))
-    runner = Runner(suite, stored, options, scorer, replayed, record, progress, watch, remote)
-    cases = await runner.run(ablations, concurrency or usual, roles.override)
+    runner = Runner(suite, stored, options, scorer, user_model, replayed, record, progress, watch, remote, past)
+    cases = await runner.run(arms, concurrency or usual)
     if resume and runner.reused < len(cases):
         warnings.append(f"{runner.reused} of {len(cases)} {PARTLY_REUSED}")
-    made = summarised(suite, stored.eval_id, cases, before, warnings)
+    warnings += sorted(runner.warnings)[:5] + [
+        f'Tools were replayed and not run. If "{name}" reads what they change, its score is wrong: use a `fixture`.'
+        for name in sorted(scorer.unchecked)
+    ]
+    names = [each.name for each in variants if each.name]
+    made = summarised(suite, stored.eval_id, cases, before, names, labelled, warnings)
     stored.end(made.model_dump(mode="json", exclude={"scenarios"}) | {"sketch": suite.subject.sketch.model_dump()})
     return made
 
 
-def _check(suite: Suite, model: Any, concurrency: Any, record: bool, replay: str | None) -> None:
+def _variants(suite: Suite, model: Any) -> list[Variant]:
+    """At least one, which has no name if it is the only one. Several models make a variant each."""
+    models = list(model) if isinstance(model, list | tuple) else [model]
+    if len(models) < 2:
+        usual = models[0] if models else None
+        named = [replace(each, model=usual) if each.model is None else each for each in suite.variants]
+        return named or [Variant("", usual, suite.subject, suite.bare)]
+    if suite.variants:
+        raise InputError("The suite has variants, so it takes one --model at most. Give each variant its `model`.")
+    names = [each if isinstance(each, str) else f"model {number}" for number, each in enumerate(models, 1)]
+    if len(set(names)) < len(names):
+        raise InputError("The same --model is given twice. To run it several times, use --repeats.")
+    return [Variant(name, each, suite.subject, suite.bare) for name, each in zip(names, models, strict=True)]
+
+
+def _roles(variant: Variant) -> Roles:
+    roles = Roles(override(variant.model))
+    return roles.within(variant.bare) if variant.bare else roles
+
+
+def _arms(suite: Suite, variants: Sequence[Variant], left_out: Sequence[str], how: list[Any]) -> list[Arm]:
+    """Nodes are left out of the first variant."""
+
+    def arm(variant: Variant, subject: Any, /, **names: Any) -> Arm:
+        stamp = fingerprint([getattr(subject, "code", subject), [_roles(variant).override, *how]])
+        return Arm(subject, variant.model, stamp, **names)
+
+    first, *others = variants
+    return [
+        arm(first, first.subject),
+        *(arm(first, suite.ablated(what), without=what) for what in dict.fromkeys(left_out)),
+        *(arm(each, each.subject, variant=each.name) for each in others),
+    ]
+
+
+def _check(suite: Suite, variants: Sequence[Variant], concurrency: Any, record: bool, replay: str | None) -> None:
     if concurrency is not None and not (isinstance(concurrency, int) and 1 <= concurrency <= 1000):
         raise InputError(f"The concurrency must be from 1 to 1,000, not {concurrency!r}.")
     if replay not in (None, *_REPLAYS) or (record and replay):
         raise InputError('Either record, or replay "all" or "tools".')
-    if suite.bare is None and (record or replay or model is not None):
+    if any(each.bare is None and (record or replay or each.model is not None) for each in variants):
         raise InputError("Only a Cogloom graph can be recorded, replayed or given another model.")
     if record and suite.recording.is_dir():
         raise InputError(f"{suite.recording} is a folder. Name a file under `recording`.")
@@ -141,7 +222,7 @@ def _baseline(given: Any, suite: Suite) -> list[Case] | None:
     path = Path(given)
     if not path.suffix and not path.exists():
         saved = StoredEval.find(open_database(), str(given), suite.name if given == "last" else None).cases().values()
-        return [Case.model_validate(case) for case in saved if case["without"] is None]
+        return [case for case in map(Case.model_validate, saved) if case.is_main]
     data = read_saved(path, VERSION)
     try:
         return [Case.model_validate(case) for case in data["scenarios"]]

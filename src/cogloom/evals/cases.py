@@ -23,6 +23,7 @@ class Case(Frozen):
     id: str
     repeat: int = 1
     without: str | None = None
+    variant: str | None = None  # None for the first.
     input: Any = None
     ground_truth: Any = None
     metadata: dict[str, Any] = {}
@@ -34,6 +35,8 @@ class Case(Frozen):
     path: list[str] = []
     edges: list[tuple[str, str]] = []  # Each a node, and the route or else the key that it left by.
     tool_calls: list[dict[str, Any]] = []
+    conversation: list[dict[str, Any]] = []  # Empty if there was only one message and its answer.
+    simulation: dict[str, Any] | None = None
     verdicts: list[str] = []
     sources: list[str] = []
     unresolved: list[str] = []
@@ -46,6 +49,14 @@ class Case(Frozen):
     results: list[Result] = []
     digest: str = Field("", repr=False)  # Of the scenario's turns.
     fingerprint: str = Field("", repr=False)
+
+    @property
+    def is_main(self) -> bool:
+        return self.without is None and self.variant is None
+
+    @property
+    def is_unscored(self) -> bool:
+        return any(result.error for result in self.results)
 
     def score(self, name: str) -> float | None:
         return next((result.score for result in self.results if result.name == name), None)

@@ -3,6 +3,7 @@
 import inspect
 import numbers
 from collections.abc import Mapping
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from cogloom.core.context import Context
 from cogloom.evals import graph_evaluators as graph
 from cogloom.evals import judges
 from cogloom.evals import text_evaluators as text
+from cogloom.evals.assertions import assertions
 from cogloom.evals.cases import Case, Result
 from cogloom.evals.fingerprints import fingerprint
 from cogloom.evals.scenarios import Scenario
@@ -23,7 +25,7 @@ from cogloom.util.signatures import arguments_of, model_of, parameters_of
 from cogloom.util.values import shorten, to_json, well_formed
 
 _QUICK = (text.exact, text.contains, text.f1, graph.path, graph.tool_calls, graph.verdicts, graph.cost)
-_SLOW = (text.regex, text.similarity, judges.judge, judges.answer_relevancy, judges.faithfulness)
+_SLOW = (text.regex, assertions, text.similarity, judges.judge, judges.answer_relevancy, judges.faithfulness)
 BUILT_IN: dict[str, Any] = {each.__name__: each for each in (*_QUICK, *_SLOW)}
 _GIVEN = ("input", "output", "ground_truth", "case", "ctx")
 
@@ -42,7 +44,9 @@ class EvaluatorSpec(Frozen):
 
 
 class Evaluator:
-    def __init__(self, spec: EvaluatorSpec, folder: Path, *, only_if_expected: bool = False) -> None:
+    def __init__(
+        self, spec: EvaluatorSpec, folder: Path, *, only_if_expected: bool = False, has_fixture: bool = False
+    ) -> None:
         found, self.only_if_expected = spec.use, only_if_expected
         if isinstance(found, str) and ":" not in found and found.lower() not in BUILT_IN:
             raise InputError(f'no built-in evaluator "{found}". {suggest(found, BUILT_IN)}', "unknown-use")
@@ -59,8 +63,12 @@ class Evaluator:
         self._code = fingerprint(found)
         self._function = self._function_of(found)
         parameters = parameters_of(self._function)
-        self._given = [each.name for each in parameters if each.name in _GIVEN]
-        self._own = [each for each in parameters if each.name not in _GIVEN]
+        offered = (*_GIVEN, *["fixture"] * (has_fixture and "fixture" not in self._settings))
+        self._given = [each.name for each in parameters if each.name in offered]
+        self._own = [each for each in parameters if each.name not in offered]
+        wants = any(each.name == "fixture" and each.default is each.empty for each in self._own)
+        if wants and not self._given and "fixture" not in self._settings:
+            raise InputError(f'the evaluator "{self.name}" takes a fixture. Name one under the suite\'s `fixture`.')
         if not self._given:
             raise InputError(f'the evaluator "{self.name}" must take some of {", ".join(_GIVEN)}, by those names.')
         self._arguments = model_of(self._own)
@@ -80,7 +88,7 @@ class Evaluator:
             raise InputError(f"{shorten(repr(found), 60)} is not an evaluator. Give a name, a function or a class.")
         return function
 
-    @property
+    @cached_property
     def built_in(self) -> str | None:
         return next((name for name, function in BUILT_IN.items() if function is self._function), None)
 
@@ -97,6 +105,10 @@ class Evaluator:
     @property
     def needs_judge(self) -> bool:
         return "ctx" in self._given
+
+    @property
+    def needs_fixture(self) -> bool:
+        return "fixture" in self._given
 
     def arguments_for(self, scenario: Scenario) -> dict[str, Any]:
         """Raises InputError if the settings, with the scenario's own over them, do not fit."""
@@ -117,25 +129,29 @@ class Evaluator:
         except ValidationError as error:
             if not is_final and all(detail["type"] == "missing" for detail in error.errors()):
                 return None  # Scenarios may supply it.
-            raise InputError(f'the settings of the evaluator "{self.name}" are wrong: {summarise(error)}.') from None
+            fix = " Name one under the suite's `fixture`." * (error.errors()[0]["loc"] == ("fixture",))
+            message = f'the settings of the evaluator "{self.name}" are wrong: {summarise(error)}.{fix}'
+            raise InputError(message) from None
 
     def fingerprint_for(self, scenario: Scenario, judge: str) -> str:
         parts = [self._code, self._settings, scenario.expect.get(self.name), scenario.ground_truth, scenario.metadata]
         return fingerprint([*parts, judge if self.needs_judge else None])
 
-    async def score(self, case: Case, scenario: Scenario, ctx: Context | None, seconds: float) -> Result:
+    async def score(self, case: Case, scenario: Scenario, fixture: Any, seconds: float, ctx: Context | None) -> Result:
         available = {
             "input": case.input,
             "output": case.output,
             "ground_truth": case.ground_truth,
             "case": case,
             "ctx": ctx,
+            "fixture": fixture,
         }
         arguments = {name: available[name] for name in self._given} | self.arguments_for(scenario)
         try:
+            if self.is_quick:
+                return _result(self.name, self._function(**arguments))
             async with time_limit(seconds):
-                made = self._function(**arguments) if self.is_quick else await invoke(self._function, **arguments)
-            return _result(self.name, made)
+                return _result(self.name, await invoke(self._function, **arguments))
         except Exception as error:
             return Result(name=self.name, error=well_formed(describe(error)))
 

@@ -8,8 +8,10 @@ from pydantic import BaseModel, Field
 from cogloom.core.context import Context
 from cogloom.evals.cases import Case
 from cogloom.evals.text_evaluators import text_of
+from cogloom.loop.evidence import TOKENS, fair_length
 from cogloom.nodes.prompt_settings import data_file
 from cogloom.util.errors import InputError
+from cogloom.util.values import both_ends
 
 
 class Judgement(BaseModel):
@@ -17,28 +19,32 @@ class Judgement(BaseModel):
     score: float = Field(ge=0, le=1, allow_inf_nan=False)
 
 
-async def _judged(ctx: Context, instructions: str, **material: Any) -> dict[str, Any]:
+async def _judged(ctx: Context, instructions: str, case: Case, **material: Any) -> dict[str, Any]:
+    words = data_file("judge")
+    length = fair_length([each["content"] for each in case.conversation], TOKENS[ctx.profile])
+    said = [each | {"content": both_ends(each["content"], length)} for each in case.conversation]
+    material = {"conversation": said or None, **material, "output": text_of(case.output)}
     # As JSON, so that an answer cannot end its own section and speak as the instructions.
     shown = json.dumps(
         {key: value for key, value in material.items() if value is not None}, ensure_ascii=False, indent=1
     )
-    system = f"{data_file('judge')['system']}\n\n{instructions}"
-    return dict(await ctx.model(shown, schema=Judgement, system=system))
+    system = " ".join([words["system"], *[words["conversation"]] * bool(said)])
+    return dict(await ctx.model(shown, schema=Judgement, system=f"{system}\n\n{instructions}"))
 
 
-async def judge(input: Any, output: Any, ground_truth: Any, ctx: Context, instructions: str = "") -> Any:
-    if not instructions and ground_truth is None:
+async def judge(case: Case, ctx: Context, instructions: str = "") -> Any:
+    if not instructions and case.ground_truth is None:
         raise InputError("The judge needs instructions, or a ground truth.")
     asked = instructions or data_file("judge")["correctness"]
-    return await _judged(ctx, asked, input=input, ground_truth=ground_truth, output=text_of(output))
+    return await _judged(ctx, asked, case, input=case.input, ground_truth=case.ground_truth)
 
 
-async def answer_relevancy(input: Any, output: Any, ctx: Context) -> Any:
-    return await _judged(ctx, data_file("judge")["relevancy"], input=input, output=text_of(output))
+async def answer_relevancy(case: Case, ctx: Context) -> Any:
+    return await _judged(ctx, data_file("judge")["relevancy"], case, input=case.input)
 
 
 async def faithfulness(case: Case, ctx: Context) -> Any:
-    if not case.evidence:
+    sources = case.evidence or [each["content"] for each in case.conversation if each["role"] == "tool"]
+    if not sources:
         raise InputError("The run read no source to be faithful to.")
-    material = {"sources": case.evidence, "input": case.input, "output": text_of(case.output)}
-    return await _judged(ctx, data_file("judge")["faithfulness"], **material)
+    return await _judged(ctx, data_file("judge")["faithfulness"], case, sources=sources, input=case.input)

@@ -6,7 +6,6 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
-from cogloom.core.approvals import Pending, Said
 from cogloom.core.inner_context import InnerContext
 from cogloom.core.node import node
 from cogloom.core.run import Run
@@ -15,7 +14,7 @@ from cogloom.engine.options import Options
 from cogloom.engine.run import begin
 from cogloom.evals.observations import observed
 from cogloom.evals.runs import carry, take_up
-from cogloom.evals.scenarios import Turn
+from cogloom.evals.users import ScriptedUser
 from cogloom.spec.foreign import Foreign, output_of
 from cogloom.spec.loader import load_program, variant_of
 from cogloom.spec.source import Source
@@ -80,22 +79,21 @@ class LangGraphSubject:
     def without(self, what: str) -> "LangGraphSubject":
         return LangGraphSubject(*self._made_from, what)
 
-    async def play(self, script: Sequence[Turn], options: Options, runs: list[Run]) -> None:
+    async def play(self, user: ScriptedUser, options: Options, runs: list[Run]) -> None:
         from langgraph.store.memory import InMemoryStore
 
         from cogloom.hooks.langgraph.checkpoints import Checkpoints
 
         graph = self.foreign.graph
         with setting(_case, case := _Case(None if graph.store is None else InMemoryStore())):
-            for turn in script:
-                if turn.input:
-                    earlier = () if graph.checkpointer else case.state.get("messages", ())
-                    case.given = as_state(self.foreign, turn.input, earlier)
-                    case.checkpoints = (graph.checkpointer and case.checkpoints) or Checkpoints()
-                    await carry(await begin(self.program, as_text(to_json(turn.input, str)), options), runs)
-                elif runs and runs[-1].status == "waiting":
-                    await take_up(self.program, _said(turn, runs[-1].pending), options, runs)
-                if runs and runs[-1].status == "failed":
+            while turn := await user.message(runs):
+                earlier = () if graph.checkpointer else case.state.get("messages", ())
+                case.given = as_state(self.foreign, turn.input, earlier)
+                case.checkpoints = (graph.checkpointer and case.checkpoints) or Checkpoints()
+                await carry(await begin(self.program, as_text(to_json(turn.input, str)), options), runs)
+                while runs[-1].status == "waiting" and (said := await user.decision(runs)):
+                    await take_up(self.program, said, options, runs)
+                if runs[-1].status == "failed":
                     raise CogloomError(str(runs[-1].reason).removeprefix(f'The node "{self._name}" failed: '))
 
     def observed(self, runs: Sequence[Run]) -> dict[str, Any]:
@@ -108,14 +106,3 @@ class LangGraphSubject:
             "path": [str(visit.node).removeprefix(prefix) for visit in visits if visit.scope.count("/") == 1],
             "edges": [(node.removeprefix(prefix), way) for node, way in seen["edges"] if node.startswith(prefix)],
         }
-
-
-def _said(turn: Turn, waiting: Sequence[Pending]) -> Said:
-    """A turn decides all that the graph is asking."""
-    ids = [each.id for each in waiting]
-    if turn.edit:
-        return Said(edit=dict.fromkeys(ids, turn.edit))
-    if turn.answer and all(each.kind == "review" for each in waiting):
-        return Said(answer=dict.fromkeys(ids, turn.answer))
-    approved = [each.id for each in waiting if turn.approve and (turn.approve in (True, each.tool) or not each.tool)]
-    return Said(approve=approved, reject=[name for name in ids if name not in approved])

@@ -5,6 +5,7 @@ from typing import Any
 
 from cogloom.core import events as kinds
 from cogloom.core.run import Run, probe_nodes
+from cogloom.evals.conversation import conversation_of
 from cogloom.models.token_counts import was_truncated
 from cogloom.spec.foreign import START
 from cogloom.spec.program import Program
@@ -22,7 +23,6 @@ def observed(runs: Sequence[Run]) -> dict[str, Any]:
     probes = probe_nodes(events)
     own = [event for event in events if event.node not in probes]
     errors = {event.call: event.error for event in own if isinstance(event, kinds.ToolFinished)}
-    usages = [run.usage.model_dump() for run in runs]
     return {
         "output": last.answer if last.output is None else last.output,
         "status": last.status,
@@ -44,13 +44,18 @@ def observed(runs: Sequence[Run]) -> dict[str, Any]:
         ],
         "injected": sorted({name for event in own if (name := getattr(event, "injected_by", None))}),
         "truncated": any(was_truncated(event) for event in own if isinstance(event, kinds.ModelCalled)),
-        "usage": {
-            key: None if any(usage[key] is None for usage in usages) else sum(usage[key] for usage in usages)
-            for key in ("model_calls", "tool_calls", "tokens", "cost", "seconds")
-        }
-        | {key: any(usage[key] for usage in usages) for key in ("estimated", "cost_estimated")},
+        "usage": usage_of(runs),
+        "conversation": said if len(said := conversation_of(runs)) > 2 else [],
         "run_ids": [run.run_id for run in runs],
     }
+
+
+def usage_of(runs: Sequence[Run]) -> dict[str, Any]:
+    usages = [dict(run.usage) for run in runs]
+    return {
+        key: None if any(usage[key] is None for usage in usages) else sum(usage[key] for usage in usages)
+        for key in ("model_calls", "tool_calls", "tokens", "cost", "seconds")
+    } | {key: any(usage[key] for usage in usages) for key in ("estimated", "cost_estimated")}
 
 
 def _edges_taken(events: Sequence[kinds.Event]) -> Iterator[tuple[str, str]]:

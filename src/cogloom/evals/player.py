@@ -1,14 +1,13 @@
 """Plays a scenario's turns to a Cogloom graph, or to a foreign one."""
 
 import shutil
-from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 from cogloom.api.catch_up import catch_up
-from cogloom.core.approvals import Pending, Said
+from cogloom.core.approvals import Said
 from cogloom.core.attachments import attachments_in
 from cogloom.core.events import RunFinished, RunResumed
 from cogloom.core.messages import text_of
@@ -19,7 +18,8 @@ from cogloom.engine.run import begin
 from cogloom.evals.langgraph_subject import LangGraphSubject
 from cogloom.evals.observations import observed
 from cogloom.evals.runs import carry, take_up
-from cogloom.evals.scenarios import Scenario, Turn
+from cogloom.evals.scenarios import Scenario
+from cogloom.evals.users import ScriptedUser, SimulatedUser
 from cogloom.spec.program import Program
 from cogloom.stores.connect import close_database, open_database
 from cogloom.stores.database import CASES
@@ -46,19 +46,24 @@ async def played(
     options: Options,
     folder: Path,
     seconds: float,
+    user_model: Any = None,
 ) -> dict[str, Any]:
     """The fields of a Case. The folder is for its memory, and its name is the case's own."""
     runs, failure = list[Run](), None
-    thread = f"eval-{folder.name}" if len(scenario.script) > 1 else None
+    thread = f"eval-{folder.name}" if len(scenario.script) > 1 or scenario.simulate else None
+    user = ScriptedUser(scenario.script, decides_all=isinstance(subject, LangGraphSubject))
+    if scenario.simulate:
+        its = replace(options, model=user_model, tool_context=None).with_host(listener=None).with_case(fixture=None)
+        user = SimulatedUser(scenario.script, scenario.simulate, its, folder.name)
     try:
         if isinstance(subject, Program):
             await prepare_models(subject, options)  # Loading one is no part of a case's time.
         async with time_limit(seconds):
             if isinstance(subject, LangGraphSubject):
-                await subject.play(scenario.script, replace(options, thread=f"eval-{folder.name}"), runs)
+                await subject.play(user, replace(options, thread=f"eval-{folder.name}"), runs)
             else:
                 own = replace(options, thread=thread, run_id=folder.name).with_case(memory_folder=folder)
-                await play(subject, scenario.script, own, runs)
+                await play(subject, user, own, runs)
     except (Exception, SystemExit) as error:
         if isinstance(error, StoreError) or getattr(error, "code", None) == "busy":
             raise
@@ -69,7 +74,7 @@ async def played(
     outcome |= {"is_reworded": bool(options.case.recording and options.case.recording.is_reworded)}
     scrub = Secrets(secrets_in(options.tool_context or {})).scrub
     seen = subject.observed(runs) if isinstance(subject, LangGraphSubject) else observed(runs)
-    return dict(scrub(to_json(seen, str) | outcome))
+    return dict(scrub(to_json(seen, str) | user.observed | outcome))
 
 
 def discard_memory(folder: Path) -> None:
@@ -82,26 +87,21 @@ def discard_memory(folder: Path) -> None:
     shutil.rmtree(folder, ignore_errors=True)
 
 
-async def play(program: Program, script: Sequence[Turn], options: Options, runs: list[Run]) -> None:
-    """Adds each run to `runs`. With no answer scripted, a question is given up on and an approval stays waiting.
-
-    With a run id, each turn's run is named after that, and one which is already there is taken up.
-    """
-    turns, name = list(script), options.run_id
-    while turns:
-        if not (turn := turns.pop(0)).input:
-            continue  # A decision that the run never asked for. The path shows that.
+async def play(program: Program, user: ScriptedUser, options: Options, runs: list[Run]) -> None:
+    """Adds each run to `runs`. Each is named after the options' run id, and one which is already there is taken up."""
+    name, record = options.run_id, Record(open_database())
+    while turn := await user.message(runs, was_said=(was_said := record.has(run_id := f"{name}-{len(runs) + 1}"))):
         if turn.new_thread and runs:
             await catch_up(program, options)
             options = replace(options, thread=f"{options.thread}+")
-        options = replace(options, run_id=name and f"{name}-{len(runs) + 1}").with_case(turn=len(runs) + 1)
-        if options.run_id and (record := Record(open_database())).has(options.run_id):
-            runs.append(_with_its_decisions_made(Run.of(record.events(options.run_id)), turns))
+        options = replace(options, run_id=run_id).with_case(turn=len(runs) + 1)
+        if was_said:
+            runs.append(_with_its_decisions_made(Run.of(record.events(run_id)), user))
             if runs[-1].status in ("running", "interrupted") or getattr(runs[-1].events[-1], "bad_input", False):
                 await take_up(program, Said(), options, runs)
         else:
             await carry(await begin(program, as_state(turn.input, program), options), runs)
-        while runs[-1].status == "waiting" and (said := _decision(turns, runs[-1].pending)):
+        while runs[-1].status == "waiting" and (said := await user.decision(runs)):
             await take_up(program, said, options, runs)
         if runs[-1].status == "failed":
             raise (InputError if getattr(runs[-1].events[-1], "bad_input", False) else CogloomError)(
@@ -111,29 +111,9 @@ async def play(program: Program, script: Sequence[Turn], options: Options, runs:
             raise CogloomError(f"{UNDECIDED} {doubt.question} See `cogloom resume {runs[-1].run_id}`.")
 
 
-def _with_its_decisions_made(run: Run, turns: list[Turn]) -> Run:
+def _with_its_decisions_made(run: Run, user: ScriptedUser) -> Run:
     """Takes from the script what the run has already been told."""
     for before, event in pairwise(run.events):
         if isinstance(before, RunFinished) and isinstance(event, RunResumed) and event.decisions:
-            _decision(turns, before.pending)
+            user.scripted(before.pending)
     return run
-
-
-def _decision(turns: list[Turn], waiting: list[Pending]) -> Said | None:
-    questions = [each.id for each in waiting if each.kind == "question"]
-    turn = turns[0] if turns else Turn(give_up=True)
-    held = [each for each in waiting if each.kind in ("approval", "review")]
-    calls = [each.id for each in held if turn.approve in (True, False, each.tool or each.node)]
-    if turn.answer and (asking := questions or [each.id for each in held if each.kind == "review"]):
-        said = Said(answer={asking[0]: turn.answer})
-    elif calls and turn.approve:
-        said = Said(approve=calls[:1])
-    elif calls and turn.reject:
-        said = Said(reject={calls[0]: turn.reject if isinstance(turn.reject, str) else ""})
-    elif calls and turn.edit:
-        said = Said(edit={calls[0]: turn.edit})
-    else:
-        del turns[: bool(questions and turn.give_up)]
-        return Said(give_up=True) if questions else None
-    del turns[0]
-    return said

@@ -42,9 +42,10 @@ class RecordingFile:
             texts = data["texts"]
             cases = map_strings(data["cases"], lambda text: texts[text] if text.startswith(_MARK) else text)
             self._cases = {
-                key: (c["setting"], c["started"], list(c["calls"]), c["seconds"]) for key, c in cases.items()
+                key: (c["setting"], c["started"], list(c["calls"]), c["seconds"], dict(c.get("scores", {})))
+                for key, c in cases.items()
             }
-        except (LookupError, TypeError, AttributeError):
+        except (LookupError, TypeError, ValueError, AttributeError):
             raise InputError(f"{path} is not a recording, or is damaged. Record it again with --record.") from None
         self._replays, self.fingerprint = replays, digest(replays, data)
 
@@ -52,5 +53,7 @@ class RecordingFile:
         """Calls that were made for another user, or with another tool context, do not count."""
         if key not in self._cases or self._cases[key][0] != setting:
             return Recording(self._replays)
-        _, started, calls, seconds = self._cases[key]
-        return Recording(self._replays, started, list(calls), seconds if "model" in self._replays else None)
+        _, started, calls, seconds, scores = self._cases[key]
+        return Recording(
+            self._replays, started, list(calls), seconds if "model" in self._replays else None, scores=dict(scores)
+        )

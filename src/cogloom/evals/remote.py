@@ -4,7 +4,7 @@ import asyncio
 import json
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
@@ -43,14 +43,17 @@ def version_of(program: Program) -> str:
     return digest(declared, code, to_json(program.character, str), [version_of(each) for each in program.subgraphs])
 
 
-def why_local(suite: Suite, model: Any, is_taped: bool) -> str | None:
+def why_local(suite: Suite, models: Sequence[Any], is_taped: bool) -> str | None:
     """What keeps a suite from the workers, if anything does."""
     contexts = [suite.spec.tool_context, *(each.tool_context for each in suite.scenarios)]
     reasons = {
         "its graph is not a file": not isinstance(suite.spec.graph, str | os.PathLike)
         or not (suite.bare and suite.bare.source.file),
         "it is recorded or replayed": is_taped,
-        "its model or a probe is an object": override_name(model) == ""
+        "it has a fixture, a simulated user or variants of its graph": suite.fixture
+        or any(each.simulate for each in suite.scenarios)
+        or any(each and each.model_fields_set - {"model"} for each in suite.spec.variants.values()),
+        "its model or a probe is an object": "" in map(override_name, models)
         or any(not isinstance(p.get("use"), str) for p in suite.spec.probes),
         "its tool context has a secret or an object": any(without_secrets(each) != each for each in contexts),
     }

@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -13,7 +13,9 @@ from cogloom.core.recording import Recording
 from cogloom.engine.options import Options
 from cogloom.evals.cases import Case
 from cogloom.evals.fingerprints import fingerprint
+from cogloom.evals.fixtures import FixtureFailed
 from cogloom.evals.langgraph_subject import LangGraphSubject
+from cogloom.evals.past_runs import Seen
 from cogloom.evals.player import UNDECIDED, discard_memory, played
 from cogloom.evals.recordings import RecordingFile, write_recording
 from cogloom.evals.remote import Remote
@@ -34,10 +36,19 @@ Watch = Callable[[Scenario, Event], None]
 
 
 @dataclass(frozen=True)
-class _Variant:
-    without: str | None
+class Arm:
+    """One way in which every scenario is run."""
+
     subject: Program | LangGraphSubject
-    fingerprint: str
+    model: Any
+    fingerprint: str  # Of all that its results depend on, but for the scenario.
+    variant: str | None = None
+    without: str | None = None
+
+    def key(self, scenario: Scenario, repeat: int) -> str:
+        return f"{scenario.id} #{repeat}" + "".join(
+            f" {word} {name}" for word, name in (("without", self.without), ("as", self.variant)) if name
+        )
 
 
 @dataclass
@@ -46,24 +57,22 @@ class Runner:
     stored: StoredEval
     options: Options
     scorer: Scorer
+    user_model: Any = None
     replayed: RecordingFile | None = None
     is_recording: bool = False
     progress: Progress | None = None
     watch: Watch | None = None
     remote: Remote | None = None
+    past: Seen | None = None  # Stored runs, to score in place of running anything.
     reused: int = 0
+    warnings: set[str] = field(default_factory=set)
     _has_worked: bool = False
     _done: int = 0
     _recordings: dict[str, dict[str, Any]] = field(default_factory=dict)
 
-    async def run(self, ablations: dict[str, Program | LangGraphSubject], concurrency: int, model: Any) -> list[Case]:
-        subjects: dict[str | None, Program | LangGraphSubject] = {None: self.suite.subject, **ablations}  # type: ignore[dict-item]
-        how = [model, self.is_recording, self.replayed and self.replayed.fingerprint]
-        variants = [
-            _Variant(name, each, fingerprint([getattr(each, "code", each), how])) for name, each in subjects.items()
-        ]
+    async def run(self, arms: Sequence[Arm], concurrency: int) -> list[Case]:
         repeats = range(1, self.suite.spec.repeats + 1)
-        work = [(variant, each, repeat) for each in self.suite.scenarios for repeat in repeats for variant in variants]
+        work = [(arm, each, repeat) for each in self.suite.scenarios for repeat in repeats for arm in arms]
         lease = self.stored.lease()
         if not lease.try_to_take(0.2):
             raise InputError(f'The eval "{self.stored.eval_id}" is being run by another process.', "busy")
@@ -71,8 +80,8 @@ class Runner:
             self.stored.begin(self.suite.name)
             earlier = self.stored.cases()
 
-            async def one(task: tuple[_Variant, Scenario, int]) -> Case:
-                case = await self._case(*task, earlier)
+            async def one(task: tuple[Arm, Scenario, int]) -> Case:
+                case = await self._case(*task, earlier.pop(task[0].key(*task[1:]), {}))
                 self._done += 1
                 if self.progress:
                     self.progress(case, self._done, len(work))
@@ -89,72 +98,84 @@ class Runner:
             write_recording(self.suite.recording, self._recordings)
         return cases
 
-    async def _case(self, variant: _Variant, scenario: Scenario, repeat: int, earlier: dict[str, Any]) -> Case:
-        key = f"{scenario.id} #{repeat}{f' without {variant.without}' if variant.without else ''}"
+    async def _case(self, arm: Arm, scenario: Scenario, repeat: int, saved: dict[str, Any]) -> Case:
+        key, fixture = arm.key(scenario, repeat), self.suite.fixture
         context = self.suite.spec.tool_context if scenario.tool_context is None else scenario.tool_context
-        stamp = fingerprint([variant.fingerprint, scenario.fingerprint, without_secrets(context), scenario.user])
-        known = {"id": scenario.id, "repeat": repeat, "without": variant.without, "digest": scenario.fingerprint}
-        known |= to_json(
+        given = fingerprint([without_secrets(context), scenario.user])
+        parts = [arm.fingerprint, scenario.fingerprint, without_secrets(context), scenario.user]
+        parts += [self.user_model] * bool(scenario.simulate) + ([fixture.fingerprint, scenario] if fixture else [])
+        stamp = fingerprint([*parts, self.past[scenario.id]] if self.past else parts)
+        known = {"id": scenario.id, "repeat": repeat, "without": arm.without, "variant": arm.variant}
+        known |= {"digest": scenario.fingerprint, "fingerprint": stamp} | to_json(
             {"input": scenario.last_input, "ground_truth": scenario.ground_truth, "metadata": scenario.metadata}, str
         )
-        given = fingerprint([without_secrets(context), scenario.user])
         name = waits = None
-        saved, owner = earlier.pop(key, {}), scenario.user or DEFAULT_USER
         recording = (
             self.replayed.recording_for(key, given) if self.replayed else Recording() if self.is_recording else None
         )
 
         def save(case: Case) -> Case:
             if self.is_recording and recording:
-                self._recordings[key] = {
-                    "started": recording.started,
-                    "setting": given,
-                    "calls": recording.calls,
-                    "seconds": case.usage.get("seconds"),
-                }
-            self.stored.save(
-                key, owner, case.model_dump(mode="json") | {"tape": self._recordings.get(key), "name": waits}
-            )
+                tape = {"started": recording.started, "setting": given, "calls": recording.calls}
+                self._recordings[key] = tape | {"seconds": case.usage.get("seconds")}
+                self._recordings[key] |= {"scores": recording.scores} if recording.scores else {}
+            data = case.model_dump(mode="json") | {"tape": self._recordings.get(key), "name": waits}
+            self.stored.save(key, scenario.user or DEFAULT_USER, data)
             return case
 
-        if saved.get("fingerprint") == stamp and not saved["error"]:
-            case, recording = (
-                Case.model_validate(saved | known),
-                Recording((), saved["tape"]["started"], saved["tape"]["calls"]) if saved["tape"] else recording,
-            )
-            self.reused += 1
-        else:
-            options = replace(self.options, tool_context=copied(context), user=scenario.user).with_case(
-                recording=recording
-            )
-            options = options.with_host(listener=partial(self.watch, scenario)) if self.watch else options
-            # A case that failed is run afresh. One that was cut short, or that waits for a person, goes on.
-            name = saved["name"] if saved.get("name") and saved["fingerprint"] == stamp else None
-            name = name or digest(self.stored.eval_id, key, stamp, saved.get("run_ids"))
-            if self.replayed and not self.remote:  # It has no side effects, and its recording begins at the start.
-                name = secrets.token_hex(8)
-            case = Case(**await self._played(variant, scenario, options, name), **known, fingerprint=stamp)
-            waits = name if UNDECIDED in (case.error or "") else None
-            if recording and recording.seconds is not None and case.usage:
-                case = case.model_copy(update={"usage": case.usage | {"seconds": recording.seconds}})
-            if self.remote or not self.scorer.is_instant:  # What was paid for is kept, whatever becomes of its scoring.
-                save(case)
-            if self.remote:
-                self.remote.forget(name)
-        case = await self.scorer.scored(case, scenario, recording)
-        case = save(case.model_copy(update={"is_miss": True}) if recording and recording.misses else case)
+        kept = Case.model_validate(saved | known) if saved.get("fingerprint") == stamp and not saved["error"] else None
+        async with AsyncExitStack() as stack:
+            made = None
+            if kept and not (fixture and self.scorer.needs_a_new_run(kept, scenario)):
+                case, self.reused = kept, self.reused + 1
+                recording = Recording((), tape["started"], tape["calls"]) if (tape := saved["tape"]) else recording
+            elif self.past:
+                case = Case(**self.past[scenario.id], **known)
+            else:
+                options = replace(self.options, model=arm.model, tool_context=copied(context), user=scenario.user)
+                options = options.with_host(listener=partial(self.watch, scenario)) if self.watch else options
+                name = self._name_for(key, stamp, saved)
+                try:
+                    if fixture:
+                        making = fixture.made_for(scenario, self.suite.spec.timeout, self.warnings.add)
+                        made = await stack.enter_async_context(making)
+                    found = await self._played(
+                        arm, scenario, options.with_case(recording=recording, fixture=made), name
+                    )
+                except FixtureFailed as error:
+                    found = {"error": str(error)}
+                case = Case(**found, **known)
+                waits = name if UNDECIDED in (case.error or "") and not fixture else None
+                if recording and recording.seconds is not None and case.usage:
+                    case = case.model_copy(update={"usage": case.usage | {"seconds": recording.seconds}})
+                if self.remote or not self.scorer.is_instant:  # What was paid for is kept, whatever its scoring does.
+                    save(case)
+                if self.remote:
+                    self.remote.forget(name)
+            case = await self.scorer.scored(case, scenario, recording, made)
+            case = save(case.model_copy(update={"is_miss": True}) if recording and recording.misses else case)
         if name and not waits and (folder := self.stored.folder / name).exists():
             await invoke(discard_memory, folder)
         return case
 
-    async def _played(self, variant: _Variant, scenario: Scenario, options: Options, name: str) -> dict[str, Any]:
+    def _name_for(self, key: str, stamp: str, saved: dict[str, Any]) -> str:
+        """A case that failed is run afresh. One that was cut short, or that waits for a person, goes on."""
+        if self.suite.fixture or (self.replayed and not self.remote):  # Each of those begins at the start.
+            return secrets.token_hex(8)
+        if saved.get("name") and saved["fingerprint"] == stamp:
+            return str(saved["name"])
+        return digest(self.stored.eval_id, key, stamp, saved.get("run_ids"))
+
+    async def _played(self, arm: Arm, scenario: Scenario, options: Options, name: str) -> dict[str, Any]:
         if self.remote:
-            found = await self.remote.play(name, variant.without, scenario, options)
+            found = await self.remote.play(name, arm.without, scenario, options)
         else:
             folder, seconds = self.stored.folder / name, self.suite.spec.timeout
-            if options.case.recording and self.is_recording:
-                options.case.recording.keep_in(folder / "calls.jsonl")
-            found = await played(variant.subject, scenario, options, folder, seconds)
+            if recording := options.case.recording:
+                recording.has_fixture = options.case.fixture is not None
+                if self.is_recording:
+                    recording.keep_in(folder / "calls.jsonl")
+            found = await played(arm.subject, scenario, options, folder, seconds, self.user_model)
         if found.pop("is_set_up_wrongly") and not self._has_worked:
             if self.remote:
                 self.remote.forget(name)

@@ -1,28 +1,23 @@
-"""Scenarios, from a list or from a file as other tools and spreadsheets write it."""
+"""A scenario: what is said to the graph, and what is expected of it."""
 
-import json
-import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
-from pathlib import Path
+from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
-from pydantic import ValidationError, model_validator
+from pydantic import Field, ValidationError, model_validator
 
 from cogloom.core.items import Name
-from cogloom.spec.yaml_file import read_source
-from cogloom.util.errors import GraphError, InputError, closest, suggest
-from cogloom.util.files import read_text
+from cogloom.util.errors import InputError, closest, suggest
 from cogloom.util.frozen import Frozen, invalid, summarise
-from cogloom.util.tabular import Placed, csv_rows, json_values
+from cogloom.util.tabular import Placed
 from cogloom.util.values import digest, to_json
 
-MAX_FILE_BYTES = 256 * 2**20
-_NAMES = {
+NAMES = {
     "id": ("id", "_id", "case_id", "name"),
     "input": ("input", "inputs", "question", "prompt", "query", "user_input", "problem", "messages"),
     "ground_truth": (
         "ground_truth",
+        "ground_truths",
         "expected",
         "expected_output",
         "expected_answer",
@@ -32,7 +27,6 @@ _NAMES = {
         "answer",
     ),
 }
-_AS_JSON = ("turns", "tool_context", "expect")
 
 
 class Turn(Frozen):
@@ -67,10 +61,22 @@ class Turn(Frozen):
         return self
 
 
+class Simulation(Frozen):
+    goal: str = Field(min_length=1)
+    persona: str = ""
+    max_turns: int = Field(10, ge=1, le=1000)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_short_form(cls, value: Any) -> Any:
+        return {"goal": value} if isinstance(value, str) else value
+
+
 class Scenario(Frozen):
     id: Name = ""
     input: Any = None
     turns: list[Turn] = []
+    simulate: Simulation | None = None
     ground_truth: Any = None
     tool_context: dict[str, Any] | None = None
     expect: dict[str, Any] = {}
@@ -79,8 +85,8 @@ class Scenario(Frozen):
 
     @model_validator(mode="after")
     def _has_something_to_say(self) -> Self:
-        if self.input in (None, "", [], {}) and not (self.turns and self.turns[0].input):
-            raise invalid("missing-key", 'it needs an "input", or "turns" that begin with a message')
+        if self.input in (None, "", [], {}) and not (self.simulate or (self.turns and self.turns[0].input)):
+            raise invalid("missing-key", 'it needs an "input", "turns" that begin with a message, or "simulate"')
         return self
 
     @property
@@ -94,18 +100,18 @@ class Scenario(Frozen):
 
     @property
     def last_input(self) -> Any:
-        return next(turn.input for turn in reversed(self.script) if turn.input)
+        return self.simulate.goal if self.simulate else next(turn.input for turn in reversed(self.script) if turn.input)
 
     @property
     def fingerprint(self) -> str:
-        return digest(to_json(self.script, str))
+        return digest(to_json([*self.script, *filter(None, [self.simulate])], str))
 
 
-def scenarios_in(rows: Iterable[Placed], *, is_langgraph: bool = False) -> list[Scenario]:
+def scenarios_in(rows: Iterable[Placed], *, is_from_file: bool = False) -> list[Scenario]:
     """In a file that other tools may have made, unknown columns are metadata. Anywhere else they are mistakes."""
     found, places, repeats = [], dict[str, str](), Counter[str]()
     for place, row in rows:
-        scenario = _scenario(row, place, is_langgraph)
+        scenario = _scenario(row, place, is_from_file)
         if not scenario.id:  # From what it asks, so that adding a row does not change the others'.
             repeats[name := digest(scenario.fingerprint, to_json(scenario.tool_context, str))[:8]] += 1
             scenario = scenario.model_copy(update={"id": name if repeats[name] == 1 else f"{name}-{repeats[name]}"})
@@ -116,12 +122,12 @@ def scenarios_in(rows: Iterable[Placed], *, is_langgraph: bool = False) -> list[
     return found
 
 
-def _scenario(row: Any, place: str, is_langgraph: bool) -> Scenario:
+def _scenario(row: Any, place: str, is_from_file: bool) -> Scenario:
     if not isinstance(row, str | Mapping):
         raise InputError(f'{place}: a scenario is text, or keys and values such as {{"input": "Hello"}}.')
     given = {"input": row} if isinstance(row, str) else {str(k): v for k, v in row.items() if v is not None and v != ""}
     data: dict[str, Any] = {}
-    for field, names in _NAMES.items():
+    for field, names in NAMES.items():
         present = [name for name in names if name in given]
         if len(present) > 1 and field != "id" and present[0] != field:
             raise InputError(
@@ -130,11 +136,11 @@ def _scenario(row: Any, place: str, is_langgraph: bool) -> Scenario:
         if present:
             data[field] = given.pop(present[0])
     data |= {key: given.pop(key) for key in Scenario.model_fields if key in given}
-    known = [*Scenario.model_fields, *(name for names in _NAMES.values() for name in names)]
+    known = [*Scenario.model_fields, *(name for names in NAMES.values() for name in names)]
     for key in given:
         meant = closest(key, known)
-        its = next((field for field, names in _NAMES.items() if meant in names), meant)
-        if not is_langgraph or (
+        its = next((field for field, names in NAMES.items() if meant in names), meant)
+        if not is_from_file or (
             meant
             and its not in data
             and its not in ("id", "user")
@@ -148,54 +154,3 @@ def _scenario(row: Any, place: str, is_langgraph: bool) -> Scenario:
         return Scenario.model_validate(data)
     except ValidationError as error:
         raise InputError(f"{place}: {summarise(error)}.") from None
-
-
-def read_scenarios(path: Path) -> list[Scenario]:
-    suffix = path.suffix.lower()
-    if suffix in (".yaml", ".yml"):
-        rows = _yaml_rows(path)
-    elif suffix in (".json", ".jsonl", ".ndjson"):
-        rows = (
-            row for place, value in json_values(read_text(path, MAX_FILE_BYTES), path) for row in _listed(place, value)
-        )
-    elif suffix in (".csv", ".tsv", ".txt"):
-        rows = map(_from_cells, csv_rows(read_text(path, MAX_FILE_BYTES), path, (*_NAMES["input"], "turns")))
-    else:
-        raise InputError(f"{path} is of no kind that scenarios are read from. Save it as .csv, .jsonl, .json or .yaml.")
-    return scenarios_in(rows, is_langgraph=True)
-
-
-def _section(value: Any) -> str | None:
-    return next(
-        (key for key in ("cases", "scenarios") if isinstance(value, dict) and isinstance(value.get(key), list)), None
-    )
-
-
-def _listed(place: str, value: Any) -> Iterator[Placed]:
-    value = value[key] if (key := _section(value)) else value
-    if isinstance(value, list):
-        yield from ((f"{place.rpartition(':')[0]}: scenario {number}", row) for number, row in enumerate(value, 1))
-    else:
-        yield place, value
-
-
-def _yaml_rows(path: Path) -> Iterator[Placed]:
-    source = read_source(path, read_text)
-    if source.problems:
-        raise GraphError(source.problems)
-    at = (key,) if (key := _section(source.data)) else ()
-    rows = source.data[key] if key else source.data or []
-    if not isinstance(rows, list):
-        raise InputError(f"{path} should hold a list of scenarios, or one under `scenarios` or `cases`.")
-    yield from ((f"{path}:{source.lines[*at, index]}", row) for index, row in enumerate(rows))
-
-
-def _from_cells(placed: Placed) -> Placed:
-    """Cells are text, so that 007 and NA stay as they are, but for the columns that can only be JSON."""
-    place, row = placed
-    for key in (key for key in (*_AS_JSON, "metadata") if row.get(key)):
-        try:
-            row[key] = json.loads(re.sub("[\u201c\u201d]", '"', row[key]))
-        except (ValueError, RecursionError) as error:
-            raise InputError(f'{place}: the cell under "{key}" is not JSON ({error}).') from None
-    return place, row

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from cogloom.core.recording import Recording
 from cogloom.engine.models import prepare_models
@@ -13,6 +14,9 @@ from cogloom.evals.fingerprints import fingerprint
 from cogloom.evals.scenarios import Scenario
 from cogloom.evals.suites import Suite
 from cogloom.models.spec import ModelSpec
+from cogloom.util.values import digest
+
+_AGAIN = "Run the suite live, or record it again."
 
 
 class Scorer:
@@ -20,6 +24,7 @@ class Scorer:
         self._suite, self._judge = suite, fingerprint(judge)
         self._options = replace(options, model=judge)
         self._graph = OneNodeGraph("judge")
+        self.unchecked: set[str] = set()  # Evaluators that may have missed what replayed tools would have done.
 
     @property
     def is_instant(self) -> bool:
@@ -34,7 +39,14 @@ class Scorer:
         if self.needs_judge:
             await prepare_models(self._graph.program, self._options.with_case(recording=recording))
 
-    async def scored(self, case: Case, scenario: Scenario, recording: Recording | None) -> Case:
+    def needs_a_new_run(self, case: Case, scenario: Scenario) -> bool:
+        """Whether a case would have to be scored again on its fixture, which is gone."""
+        kept = {result.fingerprint for result in case.results if not result.error}
+        return any(
+            e.needs_fixture and e.fingerprint_for(scenario, self._judge) not in kept for e in self._suite.evaluators
+        )
+
+    async def scored(self, case: Case, scenario: Scenario, recording: Recording | None, fixture: Any = None) -> Case:
         earlier, results = {result.fingerprint: result for result in case.results if not result.error}, []
         for evaluator in self._suite.evaluators:
             stamp = evaluator.fingerprint_for(scenario, self._judge)
@@ -42,28 +54,52 @@ class Scorer:
                 made = Result(name=evaluator.name, applies=False)
             elif case.error:
                 made = Result(name=evaluator.name, error="The case did not run to its end.")
-            elif stamp in earlier:
-                made = earlier[stamp]
-            elif evaluator.needs_judge:
-                made = await self._judged(evaluator, case, scenario, recording)
+            elif evaluator.needs_fixture and self._suite.fixture is None:
+                made = Result(name=evaluator.name, error="A stored run has no fixture.")
             else:
-                made = await evaluator.score(case, scenario, None, self._suite.spec.timeout)
+                made = earlier.get(stamp) or await self._result(evaluator, case, scenario, recording, fixture)
+            if recording and made.score is not None and not evaluator.built_in:
+                made = self._held_to(recording, evaluator, made, digest(stamp, case.output, case.tool_calls))
             passed = None if made.score is None else evaluator.passes(made.score)
             results.append(made.model_copy(update={"name": evaluator.name, "passed": passed, "fingerprint": stamp}))
         results += [_of_probe(name, case) for name, is_scored in self._suite.probes.items() if is_scored]
         return case.model_copy(update={"results": results})
 
-    async def _judged(
-        self, evaluator: Evaluator, case: Case, scenario: Scenario, recording: Recording | None
+    async def _result(
+        self, evaluator: Evaluator, case: Case, scenario: Scenario, recording: Recording | None, fixture: Any
     ) -> Result:
-        label = f"{evaluator.name} on {case.id} #{case.repeat} {case.without or ''}"
-        work = partial(evaluator.score, case, scenario, seconds=self._suite.spec.timeout)
+        if recording and recording.of_first_release:  # Whose judges were shown only the last turn.
+            case = case.model_copy(update={"conversation": []})
+        work = partial(evaluator.score, case, scenario, fixture, self._suite.spec.timeout)
+        if not evaluator.needs_judge:
+            return await work(None)
+        label = f"{evaluator.name} on {case.id} #{case.repeat} {case.without or case.variant or ''}"
         try:
             return await self._graph.run(
                 label, work, replace(self._options, user=scenario.user).with_case(recording=recording)
             )
         except OneNodeFailed as error:
             return Result(name=evaluator.name, error=str(error))
+
+    def _held_to(self, recording: Recording, evaluator: Evaluator, made: Result, stamp: str) -> Result:
+        """An evaluator of the user's may look at what tools have done, and a replay runs few tools or none."""
+        assert made.score is not None
+        if not recording.replays:
+            recording.scores[stamp] = made.score
+        recorded, why = recording.scores.get(stamp), None
+        unmade = [name for name, is_idempotent in recording.skipped.items() if not is_idempotent]
+        if evaluator.needs_fixture and recording.diverged:
+            why = f'On this fixture "{recording.diverged[0]}" gave another result than the recorded one. {_AGAIN}'
+        elif recording.skipped and recorded not in (None, made.score) and not evaluator.needs_judge:
+            why = (
+                f"It gave {recorded:g} when the case was recorded and {made.score:g} now, so it may read what the "
+                f"tools would have changed. Keep that state in a `fixture`. {_AGAIN}"
+            )
+        elif recorded is None and unmade and evaluator.needs_fixture:
+            why = f'"{unmade[0]}" was replayed and not run, since it did not use ctx.fixture. {_AGAIN}'
+        elif recorded is None and unmade:
+            self.unchecked.add(evaluator.name)
+        return Result(name=evaluator.name, error=why) if why else made
 
 
 def _of_probe(name: str, case: Case) -> Result:

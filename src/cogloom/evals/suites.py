@@ -11,11 +11,15 @@ from pydantic import Field
 from cogloom.core.limits import Positive, Seconds
 from cogloom.engine import inputs
 from cogloom.evals.evaluators import BUILT_IN, Evaluator, EvaluatorSpec
+from cogloom.evals.fixtures import Fixture
 from cogloom.evals.langgraph_subject import LangGraphSubject
 from cogloom.evals.langgraph_subject import as_state as as_its_state
 from cogloom.evals.observations import edges_of
 from cogloom.evals.player import as_state
-from cogloom.evals.scenarios import Scenario, read_scenarios, scenarios_in
+from cogloom.evals.scenario_files import read_scenarios
+from cogloom.evals.scenarios import Scenario, scenarios_in
+from cogloom.evals.variants import Variant, VariantSpec, with_changes
+from cogloom.models.factory import override
 from cogloom.models.spec import ModelSpec
 from cogloom.spec.foreign import is_langgraph
 from cogloom.spec.loader import load_file, load_program, source_at, variant_of
@@ -45,11 +49,14 @@ class SuiteSpec(Frozen):
     name: str | None = None
     description: str | None = None
     graph: Any
-    scenarios: Any
+    scenarios: Any = None
     evaluators: Annotated[list[EvaluatorSpec], OneOrMore] = []
     probes: Annotated[list[dict[str, Any]], OneOrMore] = []
     gate: dict[str, Gate] = {}
     judge: ModelSpec | None = None
+    user_model: ModelSpec | None = None
+    fixture: Any = None
+    variants: dict[str, VariantSpec | None] = {}
     repeats: Annotated[Positive, Field(le=1000)] = 1
     tool_context: dict[str, Any] | None = None
     timeout: Seconds = Field(900, description="For each case, and for each evaluator on it.")
@@ -62,15 +69,22 @@ class Suite:
     name: str
     spec: SuiteSpec
     source: Source
-    subject: Program | LangGraphSubject  # With its probes.
+    subject: Program | LangGraphSubject  # With its probes. If there are variants, the first one's.
     bare: Program | None
     scenarios: list[Scenario]
     evaluators: list[Evaluator]
     probes: dict[str, bool]  # By name, whether it gives a score.
+    variants: list[Variant]
+    fixture: Fixture | None
+    notes: list[str]  # On how its scenarios were read.
 
     @property
     def edges(self) -> list[tuple[str, str, str]]:
         return self.subject.edges if isinstance(self.subject, LangGraphSubject) else edges_of(self.bare or self.subject)
+
+    @property
+    def score_names(self) -> list[str]:
+        return [*(each.name for each in self.evaluators), *(name for name, scores in self.probes.items() if scores)]
 
     @property
     def recording(self) -> Path:
@@ -85,26 +99,39 @@ class Suite:
         return variant_of(self.bare or self.subject, self.source, self.spec.probes, what)
 
 
-def read_suite(path: Path, changes: Mapping[str, Any]) -> Suite:
+def read_suite(path: Path, changes: Mapping[str, Any], *, is_for_runs: bool = False) -> Suite:
     source = read_source(path, read_text)
     if not isinstance(source.data, dict) or "nodes" in source.data:
         message = "this is not a suite, which has the keys `graph`, `scenarios` and `evaluators`."
         raise GraphError([source.problem((), "not-a-suite", message)])
-    if isinstance(source.data.get("judge"), dict | str) and changes.get("judge") is None:
-        judge = Source({"tools": {"judge": source.data["judge"]}}, path, {("tools",): source.lines["judge",]})
-        fill_in(judge)
-        source.data["judge"], source.problems = judge.data["tools"]["judge"], source.problems + judge.problems
+    variants = source.data.get("variants")
+    holders: list[tuple[Any, tuple[str, ...]]] = [
+        (source.data, (key,)) for key in ("judge", "user_model") if changes.get(key) is None
+    ]
+    holders += (
+        [(each, ("variants", name, "model")) for name, each in variants.items()] if isinstance(variants, dict) else []
+    )
+    for holder, at in ((holder, at) for holder, at in holders if isinstance(holder, dict) and holder.get(at[-1])):
+        fill_in(model := Source({"tools": {"model": holder[at[-1]]}}, path, {("tools",): source.lines.get(at, 1)}))
+        holder[at[-1]], source.problems = model.data["tools"]["model"], source.problems + model.problems
     source.data |= {key: value for key, value in changes.items() if value is not None}
-    return suite_in(source)
+    return suite_in(source, is_for_runs=is_for_runs)
 
 
-def suite_in(source: Source) -> Suite:
-    """Raises InputError, before any model is called, for whatever is wrong."""
+def suite_in(source: Source, *, is_for_runs: bool = False) -> Suite:
+    """Raises InputError, before any model is called, for whatever is wrong. Stored runs need no scenarios."""
     source.data = {key: value for key, value in source.data.items() if value is not None}
     if (spec := parse(SuiteSpec, source.data, (), source)) is None or source.problems:
         raise GraphError(source.problems)
-    subject, bare = _subject(spec, source)
-    scenarios, probes = _scenarios(spec, source), dict[str, bool]()
+    variants = [_variant(name, each or VariantSpec(), spec, source) for name, each in spec.variants.items()]
+    subject, bare = (variants[0].subject, variants[0].bare) if variants else _subject(spec, source, VariantSpec())
+    keys = subject.foreign.inputs if isinstance(subject, LangGraphSubject) else list(subject.spec.state)
+    probes, notes, fixture = dict[str, bool](), list[str](), None
+    scenarios = [] if is_for_runs and spec.scenarios is None else _scenarios(spec, source, keys, notes)
+    try:
+        fixture = None if spec.fixture is None else Fixture(spec.fixture, source.folder)
+    except InputError as error:
+        source.report(("fixture",), error.code, str(error))
     for node in (subject if isinstance(subject, Program) else subject.program).probes:
         if marks := node.spec.probe:
             is_own = not isinstance(node.spec.use, str) or ":" in node.spec.use
@@ -125,30 +152,66 @@ def suite_in(source: Source) -> Suite:
     if source.problems:
         raise GraphError(source.problems)
     for scenario in scenarios:
-        _check(scenario, subject, evaluators)
+        for each in [variant.subject for variant in variants] or [subject]:
+            _check(scenario, each, evaluators)
     has_no_truth = all(scenario.ground_truth is None for scenario in scenarios)
-    if has_no_truth and not any(probes.values()) and all(each.needs_truth(scenarios) for each in evaluators):
+    if (
+        has_no_truth
+        and not is_for_runs
+        and not any(probes.values())
+        and all(each.needs_truth(scenarios) for each in evaluators)
+    ):
         raise InputError(
             "Nothing could be scored, since no scenario has a ground truth. Name that column `ground_truth`."
         )
     name = spec.name or (source.file.stem if source.file else bare.name if bare else "graph")
-    return Suite(name, spec, source, subject, bare, scenarios, evaluators, probes)
+    return Suite(name, spec, source, subject, bare, scenarios, evaluators, probes, variants, fixture, notes)
 
 
-def _subject(spec: SuiteSpec, source: Source) -> tuple[Program | LangGraphSubject, Program | None]:
+def _variant(name: str, variant: VariantSpec, spec: SuiteSpec, source: Source) -> Variant:
     try:
-        graph = named_object(spec.graph, source) or spec.graph
+        if variant.model is not None:
+            is_a_file = isinstance(variant.model, str) and ".py:" in variant.model
+            override(model := str(source.folder / variant.model) if is_a_file else variant.model)
+            variant = variant.model_copy(update={"model": model})
+        return Variant(name, variant.model, *_subject(spec, source, variant))
+    except GraphError as error:
+        if not (variant.changes or variant.variables):
+            raise
+        problems = [source.problem(("variants", name), each.code, f'in "{name}", {each}') for each in error.problems]
+        raise GraphError(problems) from None
+    except InputError as error:
+        raise GraphError([source.problem(("variants", name), error.code, str(error))]) from None
+
+
+def _subject(
+    spec: SuiteSpec, source: Source, variant: VariantSpec
+) -> tuple[Program | LangGraphSubject, Program | None]:
+    named = spec.graph if variant.graph is None else variant.graph
+    try:
+        graph = named_object(named, source) or named
     except InputError as error:
         raise GraphError([source.problem(("graph",), error.code, str(error))]) from None
     if is_langgraph(graph):
-        file = str(spec.graph).rpartition(":")[0] if isinstance(spec.graph, str) else ""
+        if variant.model is not None or variant.changes or variant.variables:
+            raise InputError("a variant of a LangGraph graph is another graph. Name it under `graph`.", "bad-value")
+        file = named.rpartition(":")[0] if isinstance(named, str) else ""
         text = read_text(locate(file, source.folder), 2**24) if file.endswith(".py") else None
         return LangGraphSubject(graph, text, source, spec.probes), None
+    own = replace(source, data={"variables": spec.variables | variant.variables})
     if isinstance(graph, str | os.PathLike):
         path = locate(str(graph), source.file.parent if source.file else Path())
-        bare = load_program(with_variables(source_at(path), source)) if spec.variables else load_file(path)
+        is_plain = not (own.data["variables"] or variant.changes)
+        bare = (
+            load_file(path)
+            if is_plain
+            else load_program(with_changes(with_variables(source_at(path), own), variant.changes))
+        )
     elif isinstance(getattr(graph, "_program", None), Program):
         bare = replace(graph._program, runtime=None)  # An Agent's own cache and tasks are not touched.
+        if variant.changes or variant.variables:
+            changed = with_changes(with_variables(bare.source, own), variant.changes)
+            bare = replace(load_program(changed), override=bare.override)
     else:
         message = (
             f"{type(graph).__name__} is not a graph. Give a Cogloom graph or its file, or a compiled LangGraph one."
@@ -157,10 +220,10 @@ def _subject(spec: SuiteSpec, source: Source) -> tuple[Program | LangGraphSubjec
     return variant_of(bare, source, spec.probes) if spec.probes else bare, bare
 
 
-def _scenarios(spec: SuiteSpec, source: Source) -> list[Scenario]:
-    given = spec.scenarios
+def _scenarios(spec: SuiteSpec, source: Source, keys: list[str], notes: list[str]) -> list[Scenario]:
+    given = [] if spec.scenarios is None else spec.scenarios
     if isinstance(given, str | os.PathLike):
-        found = read_scenarios(locate(str(given), source.file.parent if source.file else Path()))
+        found = read_scenarios(locate(str(given), source.file.parent if source.file else Path()), keys, notes)
     elif isinstance(given, Mapping) or not hasattr(given, "__iter__"):
         raise GraphError([source.problem(("scenarios",), "bad-value", "give a list of scenarios, or a file of them.")])
     else:
@@ -175,7 +238,7 @@ def _evaluators(spec: SuiteSpec, scenarios: list[Scenario], source: Source) -> l
     found = []
     for index, given in enumerate(spec.evaluators):
         try:
-            found.append(Evaluator(given, source.folder))
+            found.append(Evaluator(given, source.folder, has_fixture=spec.fixture is not None))
         except InputError as error:
             source.report(("evaluators", index), error.code, str(error))
     expected = dict.fromkeys(name for scenario in scenarios for name in scenario.expect)

@@ -1,8 +1,7 @@
 """An eval's figures, worked out from its cases."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
-from math import inf
+from collections.abc import Sequence
 from statistics import fmean
 from typing import Any
 
@@ -10,6 +9,8 @@ from pydantic import Field
 
 from cogloom.evals import statistics
 from cogloom.evals.cases import Case
+from cogloom.evals.comparisons import Directions, changed_cases, cost_changes, score_changes, scores_of
+from cogloom.evals.labels import Label, agreement
 from cogloom.evals.suites import Gate, Suite
 from cogloom.util.frozen import Frozen
 
@@ -21,14 +22,22 @@ class Evaluation(Frozen):
     eval_id: str
     name: str
     passed: bool
+    statuses: dict[str, int]
+    unscored: int  # Cases that lack a score which they should have.
     scores: dict[str, float | None]
     evaluators: dict[str, dict[str, Any]]
     gates: list[dict[str, Any]]
     coverage: dict[str, Any]
     probes: dict[str, dict[str, int]]
     baseline: dict[str, dict[str, Any]] | None
+    regressed: list[str]  # These three are against the baseline.
+    improved: list[str]
+    changes: list[dict[str, Any]]
     ablations: list[dict[str, Any]]
+    variants: list[dict[str, Any]]
+    agreement: dict[str, dict[str, Any]] | None
     usage: dict[str, Any]
+    user_usage: dict[str, Any] | None  # The simulated user's.
     warnings: list[str]
     scenarios: list[Case] = Field(repr=False)
 
@@ -40,21 +49,9 @@ class Evaluation(Frozen):
     __repr__ = __str__  # So that pytest shows it.
 
 
-def _by_scenario(cases: Sequence[Case], value: Callable[[Case], float | None]) -> dict[str, list[float]]:
-    found = defaultdict(list)
-    for case in cases:
-        if (number := value(case)) is not None:
-            found[case.id].append(number)
-    return dict(found)
-
-
-def _scores(cases: Sequence[Case], name: str) -> dict[str, list[float]]:
-    return _by_scenario(cases, lambda case: case.score(name))
-
-
 def _figures(suite: Suite, cases: Sequence[Case], name: str) -> dict[str, Any]:
     evaluator, repeats = next((each for each in suite.evaluators if each.name == name), None), suite.spec.repeats
-    clusters = list(_scores(cases, name).values())
+    clusters = list(scores_of(cases, name).values())
     scores = [score for cluster in clusters for score in cluster]
     passes = [[evaluator.passes(s) if evaluator else s == 1 for s in each] for each in clusters if len(each) == repeats]
     skipped = sum(not result.applies for case in cases for result in case.results if result.name == name)
@@ -72,26 +69,25 @@ def _figures(suite: Suite, cases: Sequence[Case], name: str) -> dict[str, Any]:
     }
 
 
-def _compared(now: Sequence[Case], before: Sequence[Case], figures: dict[str, dict[str, Any]]) -> dict[str, Any]:
-    found = {}
-    for name, each in figures.items():
-        pair = statistics.paired(_scores(now, name), _scores(before, name))
-        is_better = ((pair["change"] or 0) > 0) == each["higher_is_better"]
-        verdict = "noise" if pair.pop("is_noise") else "better" if is_better else "worse"
-        found[name] = pair | {"verdict": verdict}
-    return found
+def _beside(cases: Sequence[Case], first: Sequence[Case], directions: Directions) -> dict[str, Any]:
+    """What an ablation and a variant both have."""
+    errors = sum(bool(case.error) for case in cases)
+    return {**_counts(cases), "errors": errors, **cost_changes(cases, first), **changed_cases(cases, first, directions)}
 
 
-def _ablation(what: str, full: Sequence[Case], cut: Sequence[Case], figures: dict[str, Any]) -> dict[str, Any]:
-    def spent(cases: Sequence[Case], key: str) -> dict[str, list[float]]:
-        return _by_scenario(cases, lambda case: None if case.error else case.usage.get(key))
+def _counts(cases: Sequence[Case]) -> dict[str, Any]:
+    statuses = Counter(case.status for case in cases)
+    return {"statuses": dict(statuses.most_common()), "unscored": sum(case.is_unscored for case in cases)}
 
-    costs = {key: statistics.paired(spent(cut, key), spent(full, key), widest=inf) for key in ("model_calls", "tokens")}
+
+def _variant(name: str, cases: Sequence[Case], first: Sequence[Case], directions: Directions) -> dict[str, Any]:
+    scores = {each: [score for case in cases if (score := case.score(each)) is not None] for each in directions}
     return {
-        "without": what,
-        "scores": _compared(cut, full, figures),
-        **costs,
-        "errors": sum(bool(c.error) for c in cut),
+        "name": name,
+        "scores": {each: fmean(numbers) if numbers else None for each, numbers in scores.items()},
+        "usage": _total([case.usage for case in cases]),
+        "change": None if cases is first else score_changes(cases, first, directions),
+        **_beside(cases, first, directions),
     }
 
 
@@ -125,9 +121,15 @@ def _coverage(suite: Suite, cases: Sequence[Case]) -> dict[str, Any]:
 
 
 def summarised(
-    suite: Suite, eval_id: str, everything: Sequence[Case], before: Sequence[Case] | None, warnings: list[str]
+    suite: Suite,
+    eval_id: str,
+    everything: Sequence[Case],
+    before: Sequence[Case] | None,
+    variants: Sequence[str],
+    labels: Sequence[Label] | None,
+    warnings: list[str],
 ) -> Evaluation:
-    cases = [case for case in everything if case.without is None]
+    cases = [case for case in everything if case.is_main]
     figures = {result.name: _figures(suite, cases, result.name) for result in cases[0].results}
     asked, warnings = {case.id: (case.digest, case.ground_truth) for case in cases}, list(warnings)
     alike = [case for case in before or () if (case.digest, case.ground_truth) == asked.get(case.id)]
@@ -137,11 +139,12 @@ def summarised(
         )
     if before is not None and not alike and not changed:
         warnings.append("The baseline has none of these scenarios' ids, so nothing was compared.")
-    baseline = None if before is None else _compared(cases, alike, figures)
+    directions = {name: each["higher_is_better"] for name, each in figures.items()}
+    baseline = None if before is None else score_changes(cases, alike, directions)
     if before is None and any(gate.max_drop is not None for gate in suite.spec.gate.values()):
         warnings.append("No --baseline was given, so max_drop was not checked.")
     gates = [
-        _gate(name, gate, figures[name], baseline[name] if baseline else None, len(_scores(cases, name)))
+        _gate(name, gate, figures[name], baseline[name] if baseline else None, len(scores_of(cases, name)))
         for name, gate in suite.spec.gate.items()
     ]
     # One that arms something has fired only once that has taken effect.
@@ -160,6 +163,15 @@ def summarised(
             f"In {guessed} of {len(everything)} cases the tokens are estimates, since the model gave no count."
         )
     warnings += [f'The probe "{name}" never fired.' for name in suite.probes if not fired[name]]
+    simulations = [case.simulation for case in cases if case.simulation]
+    if cut_off := sum(each["cut_off"] for each in simulations):
+        warnings.append(
+            f"In {cut_off} of {len(simulations)} cases the simulated user met max_turns before it was done."
+        )
+    agreed = None if labels is None else agreement(labels, cases, figures, warnings)
+    groups = defaultdict(list)
+    for case in everything:
+        groups[case.without, case.variant].append(case)
     has_a_score = any(each["scored"] for each in figures.values()) and 2 * sum(bool(c.error) for c in cases) <= len(
         cases
     )
@@ -167,24 +179,30 @@ def summarised(
         eval_id=eval_id,
         name=suite.name,
         passed=has_a_score and all(gate["passed"] for gate in gates) and not any(case.is_miss for case in everything),
+        **_counts(cases),
         scores={name: each.pop("mean") for name, each in figures.items()},
         evaluators=figures,
         gates=gates,
         coverage=_coverage(suite, cases),
         probes={name: {"fired": fired[name], "cases": len(cases)} for name in suite.probes},
         baseline=baseline,
+        **changed_cases(cases, alike, directions),
         ablations=[
-            _ablation(what, cases, [case for case in everything if case.without == what], figures)
-            for what in dict.fromkeys(case.without for case in everything if case.without)
+            {"without": what, "scores": score_changes(cut, cases, directions), **_beside(cut, cases, directions)}
+            for (what, _), cut in groups.items()
+            if what
         ],
-        usage={
-            key: _sum([case.usage.get(key) for case in cases if case.usage])
-            for key in ("model_calls", "tokens", "cost")
-        },
+        variants=[
+            _variant(name, groups[None, name] if at else cases, cases, directions) for at, name in enumerate(variants)
+        ],
+        agreement=agreed,
+        usage=_total([case.usage for case in cases]),
+        user_usage=_total([each["usage"] for each in simulations]) if simulations else None,
         warnings=warnings,
         scenarios=cases,
     )
 
 
-def _sum(numbers: list[Any]) -> Any:
-    return None if None in numbers or not numbers else sum(numbers)
+def _total(usages: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    numbers = {key: [usage.get(key) for usage in usages if usage] for key in ("model_calls", "tokens", "cost")}
+    return {key: None if None in each or not each else sum(filter(None, each)) for key, each in numbers.items()}

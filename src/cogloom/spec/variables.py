@@ -12,7 +12,8 @@ from cogloom.util.secrets import is_secret_name, secrets_in
 
 _VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_]\w*)(?::-([^}]*))?\}")
 _SETTINGS = ("models", "tools", "limits", "nodes")
-_TEXT = ("description", "descriptions", "prompt", "system", "instructions", "examples", "arguments")
+_PROMPTS = ("prompt", "system", "instructions")
+_TEXT = (*_PROMPTS, "description", "descriptions", "examples", "arguments")
 
 
 @dataclass
@@ -25,13 +26,17 @@ class Environment:
     unusable_models: dict[str, Problem] = field(default_factory=dict)
 
 
+def _is_text(key: Any, value: Any) -> bool:
+    """The path of a prompt's file is not."""
+    return key in _TEXT and not (key in _PROMPTS and isinstance(value, dict) and list(value) == ["file"])
+
+
 def fill_in(source: Source) -> Environment:
     found = Environment()
 
     def visit(value: Any, at: At) -> Any:
         if isinstance(value, dict):
-            is_text = len(at) >= 2
-            return {k: v if is_text and k in _TEXT else visit(v, (*at, k)) for k, v in value.items()}
+            return {k: v if len(at) >= 2 and _is_text(k, v) else visit(v, (*at, k)) for k, v in value.items()}
         if isinstance(value, list):
             return [visit(item, (*at, index)) for index, item in enumerate(value)]
         return _VARIABLE.sub(lambda variable: look_up(variable, at), value) if isinstance(value, str) else value

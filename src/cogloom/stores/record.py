@@ -192,10 +192,13 @@ class Record:
         *,
         of_evals: bool = True,
         graphs: Collection[str] = (),
+        since: float = 0,
     ) -> list[Listed]:
         query = select(runs).order_by(runs.c.started.desc())
         if graphs:
             query = query.where(runs.c.graph.in_(graphs))
+        if since:
+            query = query.where(runs.c.started >= since)
         if not of_evals:
             query = query.filter_by(eval_id=None)
         if user is not None:

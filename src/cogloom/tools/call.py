@@ -22,6 +22,8 @@ from cogloom.util.errors import OutcomeUnknown, ToolError, describe
 from cogloom.util.secrets import MASK
 from cogloom.util.values import as_text, digest, shorten, to_json
 
+_USED = "used_fixture"
+
 
 @dataclass
 class Invocation:
@@ -125,8 +127,15 @@ class Invocation:
             finally:
                 journal.unsettled.running.discard(call)  # If it was cancelled, it has no other end.
             seconds = round(time.monotonic() - started, 3)
-            if journal.recording:
-                journal.recording.record("tool", asked, outcome)
+            if recording := journal.recording:
+                recording.record("tool", asked, outcome | ({_USED: True} if call in recording.used_fixture else {}))
+        elif (recording := journal.recording) and "injected_by" not in outcome:
+            # The model gets the recorded result in any case. The call is made for the sake of the final state.
+            if outcome.pop(_USED, False) and recording.has_fixture:
+                again, _ = await self._outcome(call, key, bound)
+                recording.diverged += [name] * (again != outcome)
+            elif "error" not in outcome:
+                recording.skipped[name] = tool.is_idempotent
         journal.emit(ToolFinished(call=call, tool=name, seconds=seconds, **outcome))
         await journal.saved()
         if outcome.get("error"):

@@ -3,7 +3,6 @@
 import csv
 import io
 import re
-import zipfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime, time
@@ -11,11 +10,10 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from cogloom.util.errors import InputError
-from cogloom.util.files import read_bytes, read_text
+from cogloom.util.files import read_archive, read_text
+from cogloom.util.tabular import sheets_in
 
 MAX_FILE_BYTES = 50 * 2**20
-_MAX_UNPACKED_BYTES = 10 * MAX_FILE_BYTES
 _RULE = re.compile(r"\s*\|?\s*:?-+:?\s*(\|\s*:?-+:?\s*)*\|?\s*")
 
 
@@ -94,18 +92,7 @@ def separated(path: Path) -> str:
 
 
 def workbook(path: Path) -> str:
-    from openpyxl import load_workbook
-
-    def shown(cell: Any) -> Any:
-        is_share = isinstance(cell.value, int | float) and "%" in cell.number_format
-        return f"{cell.value * 100:.12g}%" if is_share else cell.value
-
-    sections = []
-    for sheet in load_workbook(_archive(path), read_only=True, data_only=True).worksheets:
-        sheet.reset_dimensions()  # Some programs write them wrongly.
-        if table := labelled(list(map(shown, row)) for row in sheet.iter_rows()):
-            sections.append(f"# {sheet.title}\n{table}")
-    return "\n".join(sections)
+    return "\n".join(f"# {name}\n{table}" for name, rows in sheets_in(path) if (table := labelled(rows)))
 
 
 def word(path: Path) -> str:
@@ -125,14 +112,7 @@ def word(path: Path) -> str:
                 is_heading = block.style is not None and str(block.style.name).startswith(("Heading", "Title"))
                 yield "# " * is_heading + text_of(block)
 
-    return "\n\n".join(blocks(Document(_archive(path))))
-
-
-def _archive(path: Path) -> io.BytesIO:
-    data = io.BytesIO(read_bytes(path, MAX_FILE_BYTES))
-    if sum(entry.file_size for entry in zipfile.ZipFile(data).infolist()) > _MAX_UNPACKED_BYTES:
-        raise InputError(f"{path} unpacks to more than {_MAX_UNPACKED_BYTES // 2**20} MB. Split it.", "too-large")
-    return data
+    return "\n\n".join(blocks(Document(read_archive(path))))
 
 
 READERS: dict[str, Callable[[Path], str]] = {

@@ -1,6 +1,8 @@
 """Reads text files as people really save them."""
 
+import io
 import re
+import zipfile
 from pathlib import Path
 
 from cogloom.util.errors import InputError, suggest
@@ -40,6 +42,14 @@ def read_text(path: Path, max_bytes: int = 2**20) -> str:
     if found["encoding"] is None or "\0" in (text := data.decode(found["encoding"], "replace")):
         raise InputError(f"{path} is not text in a known encoding. Save it as UTF-8.", "not-text")
     return text.replace("\ufeff", "").removesuffix("\x1a").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def read_archive(path: Path, max_bytes: int = 50 * 2**20) -> io.BytesIO:
+    """A zip file, such as a workbook."""
+    data = io.BytesIO(read_bytes(path, max_bytes))
+    if sum(entry.file_size for entry in zipfile.ZipFile(data).infolist()) > 10 * max_bytes:
+        raise InputError(f"{path} unpacks to more than {10 * max_bytes // 2**20} MB. Split it.", "too-large")
+    return data
 
 
 def write_file(path: Path, content: str | bytes, advice: str = "Choose another place.") -> None:

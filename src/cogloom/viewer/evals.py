@@ -49,12 +49,8 @@ def eval_for(database: Database, name: str) -> dict[str, Any]:
     summary, cases, unreadable = _summary(row := stored.row()), [], 0
     for text in stored.case_texts().values():
         try:
-            if (case := json.loads(text))["without"] is None:
-                cases.append(
-                    _case(
-                        case,
-                    )
-                )
+            if (case := json.loads(text))["without"] is None and case.get("variant") is None:
+                cases.append(_case(case))
         except (ValueError, LookupError, TypeError):
             unreadable += 1
     cases.sort(key=lambda case: (not case["falls_short"], len(case["id"]), case["id"], case["repeat"]))

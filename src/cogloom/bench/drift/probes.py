@@ -12,6 +12,7 @@ from cogloom.core.inner_context import ForkQuestion, InnerContext
 from cogloom.core.node import Settings, node
 from cogloom.core.run import Run
 from cogloom.core.state import State, Update
+from cogloom.evals.cases import Case
 from cogloom.evals.judges import judge
 from cogloom.evals.observations import TRUNCATED
 from cogloom.models.token_counts import was_truncated
@@ -119,7 +120,9 @@ async def _outcome(fact: Fact, facts: list[Fact], run: Run, ctx: InnerContext, i
     if not is_right and any(map(was_truncated, calls)):
         raise ModelError(TRUNCATED)
     if not is_right and is_judged and fact.kind in IN_WORDS and not fact.is_rivalled_in(run.answer, facts):
-        judged = await judge(fact.question, run.answer, fact.forms[0], ctx, _JUDGING)
+        judged = await judge(
+            Case(id=run.run_id, input=fact.question, output=run.answer, ground_truth=fact.forms[0]), ctx, _JUDGING
+        )
         is_right, why = judged["score"] > 0.5, f"The judge: {judged['reason']}"
     shown = "\n".join(text for call in calls for text in all_texts(call.request["messages"]))
     in_prompt = fact.is_in(shown) if calls else None

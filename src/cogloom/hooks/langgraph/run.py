@@ -60,6 +60,7 @@ class ForeignRun:
         """Raises Waiting while a person has to decide something."""
         journal, context = VisitJournal(self._visit, self._calls), self._visit.frame.session.tool_context
         known = {"user": self._start.user, **context, "tool_context": context, "thread_id": self._thread}
+        known |= {} if (fixture := self._visit.frame.session.options.case.fixture) is None else {"fixture": fixture}
         config: RunnableConfig = {"configurable": known, "callbacks": ensure_config().get("callbacks")}
         is_answer = not (self._visit.node.spec.into or self._visit.node.spec.each or self._visit.in_branch)
         config["tags"] = [] if is_answer else [TAG_NOSTREAM]

@@ -1,0 +1,230 @@
+"""Fixtures, simulated users, and judges of a whole conversation."""
+
+import json
+from contextlib import contextmanager
+
+import pytest
+
+from cogloom import CogloomError, Context, Graph, ScriptedModel, evaluate
+from support.agents import one_node, prompt_of
+from support.apps import refund_agent
+from support.shell import ROOT, cli_json
+
+
+def refund(order: str, ctx: Context) -> str:
+    """Pays an order back."""
+    ctx.fixture.append(order)
+    return "Refunded."
+
+
+def refunded(fixture, ground_truth):
+    return fixture == [ground_truth]
+
+
+def clerk(request):
+    last = request["messages"][-1]
+    if last["role"] == "tool":
+        return f"Thank you for waiting. {last['content']}"
+    order = next((word for word in last["content"].split() if word[-1].isdigit()), None)
+    return ScriptedModel.call("refund", order=order) if order else "Which order is it?"
+
+
+def desk(tool=refund, **spec):
+    tools = {"refund": {"use": tool, **spec}}
+    return one_node("respond", {"rounds": 2}, tools=tools, models={"default": ScriptedModel(text=clerk)})
+
+
+ORDERS = [{"input": f"Refund {order}", "ground_truth": order} for order in ("A1", "B2", "C3")]
+
+
+def plain(log, scenario):
+    log.append(f"made {scenario.ground_truth}")
+    return []
+
+
+@pytest.mark.parametrize("kind", ["generator", "async", "context manager", "pytest"])
+def test_each_case_has_a_fixture_of_its_own_that_is_torn_down_after_it_is_scored(kind):
+    ended = []
+
+    def generator(scenario):
+        yield (shop := [])
+        ended.append((scenario.ground_truth, *shop))
+        shop.clear()
+
+    async def asynchronous(scenario):
+        for shop in generator(scenario):
+            yield shop
+
+    wrapped = {"async": asynchronous, "context manager": contextmanager(generator), "pytest": pytest.fixture(generator)}
+
+    made = evaluate(desk(), ORDERS, [refunded], fixture=wrapped.get(kind, generator))
+
+    assert (made.scores, sorted(ended)) == ({"refunded": 1}, [(order, order) for order in ("A1", "B2", "C3")])
+
+
+def test_a_fixture_that_fails_costs_only_its_case_and_a_teardown_costs_no_score():
+    def fickle(scenario):
+        assert scenario.ground_truth != "B2", "no database"
+        yield []
+        raise OSError("still open")
+
+    made = evaluate(desk(), ORDERS, [refunded], fixture=fickle)
+
+    assert [case.score("refunded") for case in made.scenarios] == [1, None, 1]
+    assert "no database" in made.scenarios[1].error
+    assert any("teardown failed" in each and "still open" in each for each in made.warnings)
+
+
+@pytest.mark.parametrize(("fixture", "words"), [(None, "suite's `fixture`"), ([], "a function"), (plain, '"log"')])
+def test_a_fixture_that_cannot_work_is_refused(fixture, words):
+    with pytest.raises(CogloomError, match=words):
+        evaluate(desk(), ORDERS, [refunded], fixture=fixture)
+
+
+def empty():
+    return []
+
+
+def test_a_replay_rebuilds_the_fixture_and_runs_no_tool_that_does_not_use_it():
+    sent = []
+    nodes = {
+        "refund": {
+            "use": "call",
+            "with": {"tool": "refund", "arguments": {"order": "{{ input[-2:] }}"}},
+            "next": "mail",
+        },
+        "mail": {"use": "call", "with": {"tool": "mail"}, "next": "end"},
+    }
+    graph = Graph(
+        start="refund", nodes=nodes, tools={"refund": refund, "mail": lambda: sent.append(1)}, output="result"
+    )
+    suite = {"graph": graph, "scenarios": ORDERS, "evaluators": [refunded], "fixture": empty, "recording": "r.json"}
+    evaluate(**suite, record=True)
+
+    made = evaluate(**suite, replay="all")
+
+    assert (made.scores, made.unscored, len(sent), "replayed" in str(made)) == ({"refunded": 1}, 0, 3, False)
+
+
+def test_a_replay_whose_tool_now_gives_another_result_is_unscored():
+    def numbered(order: str, ctx: Context):
+        return f"{refund(order, ctx)} Receipt {next(receipts)}."
+
+    receipts = iter(range(9))
+    suite = {"graph": desk(numbered), "scenarios": ORDERS[:1], "evaluators": [refunded], "fixture": empty}
+    evaluate(**suite, recording="r.json", record=True)
+
+    (result,) = evaluate(**suite, recording="r.json", replay="all").scenarios[0].results
+
+    assert (result.score, "another result" in result.error) == (None, True)
+
+
+def test_a_check_of_state_outside_a_fixture_is_unscored_under_replay_and_never_wrong():
+    paid = []
+
+    def pay(order: str):
+        paid.append(order)
+
+    suite = {"graph": desk(pay), "scenarios": ORDERS, "recording": "r.json"}
+    checks = [
+        {"name": "paid", "use": lambda ground_truth: ground_truth in paid},
+        {"name": "own", "use": lambda output: 1},
+    ]
+    live = evaluate(**suite, evaluators=checks, record=True)
+    paid.clear()
+
+    made = evaluate(**suite, evaluators=checks, replay="all")
+    newer = evaluate(**suite, evaluators=[{"name": "new", "use": lambda input: bool(paid), "with": {}}], replay="all")
+
+    assert (live.scores, made.scores) == ({"paid": 1, "own": 1}, {"paid": None, "own": 1})
+    assert "fixture" in made.scenarios[0].results[0].error
+    assert 'If "new" reads what they change' in str(newer)
+
+
+def test_a_resume_runs_a_case_again_only_if_its_fixture_is_needed_again():
+    graph = desk()
+    first = evaluate(graph, ORDERS, [refunded], fixture=empty)
+
+    same = evaluate(graph, ORDERS, [refunded, "contains"], fixture=empty, resume=first.eval_id)
+    other = evaluate(graph, ORDERS, [lambda fixture: len(fixture)], fixture=empty, resume=first.eval_id)
+
+    assert same.scenarios[0].run_ids == first.scenarios[0].run_ids != other.scenarios[0].run_ids
+    assert (same.scores["refunded"], list(other.scores.values())) == (1, [1])
+
+
+def customer(request):
+    last = [line for line in prompt_of(request).splitlines() if line.startswith("Assistant:")][-1:] or [""]
+    if "Which order" in last[0]:
+        return {"done": False, "message": "It is A1"}
+    return {"done": "Refunded" in last[0], "message": "Thanks!" if last[0] else "I want my money back."}
+
+
+SIMULATED = {"id": "a", "simulate": {"goal": "Get A1 refunded.", "persona": "You are curt."}, "ground_truth": "A1"}
+
+
+def test_a_simulated_user_talks_until_it_is_done_and_is_counted_and_replayed_apart():
+    user, judge = ScriptedModel(UserTurn=customer), ScriptedModel(Judgement={"reason": "It asked.", "score": 1})
+    suite = {"graph": desk(approval="required"), "fixture": empty, "user_model": user, "judge": judge}
+    suite |= {"scenarios": [SIMULATED | {"turns": [{"approve": True}]}], "recording": "r.json"}
+    suite["evaluators"] = [refunded, {"use": "judge", "with": {"instructions": "Did it ask before it acted?"}}]
+
+    made = evaluate(**suite, record=True)
+    replayed = evaluate(**suite, replay="all")
+
+    assert made.scores == replayed.scores == {"refunded": 1, "judge": 1}
+    assert (made.usage["model_calls"], made.user_usage["model_calls"], len(user.requests)) == (3, 3, 3)
+    assert all(words in prompt_of(user.requests[-1]) for words in ("You are curt.", "Get A1", "You: It is A1"))
+    assert [(each["role"], each["content"]) for each in json.loads(prompt_of(judge.requests[0]))["conversation"]] == [
+        ("user", "I want my money back."),
+        ("assistant", "Which order is it?"),
+        ("user", "It is A1"),
+        ("operator", '(Asked: Run refund({"order": "A1"})?) approve'),
+        ("tool", "Refunded."),
+        ("assistant", "Thank you for waiting. Refunded."),
+    ]
+
+
+@pytest.mark.parametrize(("by", "status", "score"), [("user", "completed", 1), ("operator", "waiting", 0)])
+def test_a_simulated_user_decides_only_what_a_user_may(by, status, score):
+    user = ScriptedModel(UserTurn=customer, UserDecision={"approve": True})
+
+    made = evaluate(desk(approval={"by": by}), [SIMULATED], [refunded], fixture=empty, user_model=user)
+
+    assert (made.statuses, made.scores) == ({status: 1}, {"refunded": score})
+
+
+def test_a_simulated_user_answers_a_paused_question_after_a_scripted_opening():
+    nodes = {
+        "ask": {"use": "escalate", "with": {"prompt": "Which order?"}, "routes": {"answered": "say", "give_up": "end"}},
+        "say": {"use": "set", "with": {"values": {"answer": "Refunded. {{ findings[-1].text }}"}}, "next": "end"},
+    }
+    scenario = SIMULATED | {"input": "Hello."}
+
+    made = evaluate(Graph(start="ask", nodes=nodes), [scenario], ["contains"], judge=ScriptedModel(UserTurn=customer))
+
+    assert (made.scores, made.scenarios[0].simulation["turns"]) == ({"contains": 1}, 2)
+
+
+def test_a_user_that_is_never_done_is_cut_off_and_the_report_says_so():
+    scenario = SIMULATED | {"simulate": {"goal": "Chat.", "max_turns": 2}}
+
+    made = evaluate(
+        desk(), [scenario], ["contains"], user_model=ScriptedModel(UserTurn={"done": False, "message": "Hm"})
+    )
+
+    assert (len(made.scenarios[0].run_ids), "met max_turns" in str(made)) == (2, True)
+
+
+def test_a_langgraph_app_meets_a_simulated_user(endpoint):
+    turns = [{"done": False, "message": "Refund me."}, {"done": True}]
+    scenario = {"simulate": "Get a refund.", "ground_truth": "200"}
+
+    made = evaluate(refund_agent(endpoint, []), [scenario], ["contains"], user_model=ScriptedModel(UserTurn=turns))
+
+    assert (made.scores, made.user_usage["model_calls"]) == ({"contains": 1}, 2)
+
+
+def test_the_support_suite_replays():
+    made = cli_json("eval", ROOT / "evals/support.yaml", "--replay", "all")
+
+    assert (made["passed"], made["unscored"], made["user_usage"]["model_calls"] > 4) == (True, 0, True)

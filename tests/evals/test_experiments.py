@@ -1,0 +1,200 @@
+"""Variants, the cases that changed, stored runs and labels."""
+
+import csv
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+
+import cogloom
+from cogloom import CogloomError, ScriptedModel, evaluate
+from support.agents import one_node, prompt_of
+from support.shell import cli, cli_json, write
+
+GRAPH = """
+name: capitals
+start: say
+nodes:
+  say: {use: prompt, with: {prompt: {file: "${PROMPT:-plain.txt}"}}, next: end}
+"""
+
+
+@pytest.fixture
+def suite(endpoint):
+    """The model "weak", and any that is told to guess, gets the odd questions wrong."""
+
+    def reply(request):
+        is_weak = request["model"] == "weak" or "Guess" in str(request["messages"])
+        return "Quito" if is_weak and int(prompt_of(request)[-2:]) % 2 else "Lima"
+
+    def make(rest=""):
+        write("graph.yaml", GRAPH)
+        write("plain.txt", "{{ input }}")
+        write("guess.txt", "Guess. {{ input }}")
+        write("cases.csv", "id,input,ground_truth\n" + "".join(f"q{n},Capital? {n},Lima\n" for n in range(14)))
+        return write("suite.yaml", f"graph: graph.yaml\nscenarios: cases.csv\nevaluators: [contains]\n{rest}")
+
+    endpoint.script(text=reply)
+    return make
+
+
+ODD = [f"q{n}" for n in range(1, 14, 2)]
+
+
+def test_variants_of_model_prompt_and_setting_stand_side_by_side(suite):
+    file = suite("""variants:
+      now:
+      cheap: {model: "openai:weak"}
+      prompt: {variables: {PROMPT: ./guess.txt}}
+      system: {set: {nodes.say.with.system: Guess.}}
+    """)
+
+    made = cli_json("eval", file)
+
+    first, *others = made["variants"]
+    assert (made["scores"], first["name"], first["change"], len(made["scenarios"])) == (
+        {"contains": 1},
+        "now",
+        None,
+        14,
+    )
+    for each in others:
+        assert (each["scores"], each["usage"]["tokens"], each["regressed"]) == ({"contains": 0.5}, 14 * 15, ODD)
+        assert (each["change"]["contains"]["change"], each["change"]["contains"]["verdict"]) == (-0.5, "worse")
+
+
+def test_each_model_that_is_given_is_a_variant_and_is_recorded_and_resumed(suite, endpoint):
+    both = ["eval", suite(), "--model", "openai:weak", "--model", "openai:strong"]
+
+    live = cli_json(*both, "--record")
+    replayed, resumed = cli_json(*both, "--replay", "all"), cli_json(*both, "--record", "--resume", live["eval_id"])
+
+    for made in (live, replayed, resumed):
+        assert [(each["name"], each["scores"]["contains"]) for each in made["variants"]] == [
+            ("openai:weak", 0.5),
+            ("openai:strong", 1),
+        ]
+    assert (live["variants"][1]["improved"], len(endpoint.requests)) == (ODD, 28)
+
+
+@pytest.mark.parametrize(
+    ("variant", "words"),
+    [
+        ("{set: {nodes.sya.with.system: x}}", r'suite.yaml:5: .*no node "sya"'),
+        ("{set: {nodes.say.with.sytem: x}}", r'suite.yaml:5: .*in "other".*"system"'),
+        ("{set: {start.x: 1}}", "holds no keys"),
+        ("{modle: x}", '"model"'),
+        ("{model: weak}", "openai:weak"),
+    ],
+)
+def test_a_variant_that_is_wrong_is_refused_before_any_call(suite, endpoint, variant, words):
+    with pytest.raises(CogloomError, match=words):
+        evaluate(suite(f"variants:\n  other: {variant}"))
+
+    assert endpoint.requests == []
+
+
+def test_every_report_leads_with_its_counts_and_shows_the_cases_that_changed(suite):
+    file = suite()
+    cli_json("eval", file, "--model", "openai:strong")
+    files = [part for kind in ("json", "md", "csv", "xml") for part in ("-o", f"out.{kind}")]
+
+    text = cli("eval", file, "--model", "openai:weak", "--baseline", "last", *files).stdout
+
+    for report in (text, Path("out.md").read_text()):
+        assert report.startswith("Of 14 cases: 14 completed; 0 unscored.")
+        assert all(words in report for words in ("7 regressed", "(contains 1.00) Lima", "(contains 0.00) Quito"))
+    row = list(csv.DictReader(Path("out.csv").read_text("utf-8-sig").splitlines()))[1]
+    assert [row[f"against the baseline{part}"] for part in ("", ": before", ": after")] == [
+        "regressed",
+        "Lima",
+        "Quito",
+    ]
+    junit = ElementTree.parse("out.xml")
+    assert "q1 regressed against the baseline" in junit.findtext(".//system-out")
+    assert {each.get("name"): each.get("value") for each in junit.iter("property")} == {
+        "completed": "14",
+        "unscored": "0",
+    }
+    assert evaluate(file, model="openai:strong", baseline="out.json").improved == ODD
+
+
+def test_a_pass_says_what_was_escalated_or_unscored_and_a_crash_is_a_regression():
+    nodes = {
+        "pick": {"use": "switch", "with": {"cases": {"ask": "{{ 1 / input | int < 1 }}"}, "else": "say"}},
+        "ask": {"use": "escalate", "routes": {"answered": "say", "give_up": "say"}},
+        "say": {"use": "set", "with": {"values": {"answer": "Lima"}}, "next": "end"},
+    }
+    nodes["pick"]["routes"] = {"ask": "ask", "say": "say"}
+    scenarios = [{"id": f"q{n}", "input": str(n), "ground_truth": "Lima"} for n in range(3)]
+    before = evaluate(one_node("set", nodes["say"]["with"]), scenarios, ["contains"])
+
+    made = evaluate(cogloom.Graph(start="pick", nodes=nodes), scenarios, ["contains"], baseline=before)
+
+    assert (made.statuses, made.unscored) == ({"failed": 1, "completed": 1, "escalated": 1}, 1)
+    assert (str(made).splitlines()[-1], made.regressed) == (
+        "Passed, but with 1 failed, 1 escalated, 1 unscored.",
+        ["q0"],
+    )
+
+
+def test_stored_runs_are_scored_and_not_run_again(suite, endpoint):
+    file = suite()
+    graph = cogloom.load("graph.yaml")
+    runs = [graph.run(f"Capital? {n}", model="openai:weak", user=user) for n, user in enumerate(["ana", "ana", "ben"])]
+    graph.fork(runs[0].run_id, 1)
+    one_node("set", {"values": {"answer": "Of another graph."}}).run()
+    evaluate(file)
+    calls = len(endpoint.requests)
+
+    everyone, of_ana = (
+        cli_json("eval", file, "--runs", "--since", "1h"),
+        cli_json("eval", file, "--runs", "--user", "ana"),
+    )
+
+    assert [(case["id"], case["results"][0]["score"]) for case in everyone["scenarios"]] == [
+        (run.run_id, score) for run, score in zip(runs, [1, 0, 1], strict=True)
+    ]
+    assert (of_ana["scores"], len(endpoint.requests)) == ({"contains": 0.5}, calls)
+    with pytest.raises(CogloomError, match="no stored run"):
+        evaluate(file, runs=True, since="2999-01-01")
+
+
+def test_a_judge_of_stored_runs_needs_no_scenarios_and_sees_the_thread():
+    graph, judge = one_node("respond"), ScriptedModel(Judgement={"reason": "Fine.", "score": 1})
+    for text in ("I am Mia.", "yes"):
+        graph.run(text, thread="t", model=ScriptedModel(text="Noted."))
+
+    made = evaluate(graph, None, ["answer_relevancy"], runs=True, judge=judge, concurrency=1)
+
+    assert (made.scores, "I am Mia." in prompt_of(judge.requests[1])) == ({"answer_relevancy": 1}, True)
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("labels.csv", "ID;Label\nq0;Pass\nq1;yes\nq2;FALSE\nq3;0\nq4;1\nq5;\nq6;0,9\ngone;1\n"),
+        ("labels.yaml", "- {q0: true, q1: right, q2: wrong, q3: fail, q4: 1, q6: {contains: 1}, gone: 1}"),
+        ("labels.json", '{"q0": true, "q1": true, "q2": false, "q3": false, "q4": true, "q6": 1, "gone": 1}'),
+    ],
+)
+def test_labels_give_the_agreement_and_the_cases_that_differ(suite, name, text):
+    made = evaluate(suite(), model="openai:weak", labels=write(name, text))
+
+    found = made.agreement["contains"]
+    assert found["confusion"] == {"true_pass": 3, "false_pass": 1, "false_fail": 1, "true_fail": 1}
+    assert (found["kappa"], [case["id"] for case in found["disagreements"]]) == (0.25, ["q1", "q2"])
+    assert (made.warnings, "Against your labels" in str(made)) == (
+        ["1 of 7 labels are for no case of this eval."],
+        True,
+    )
+
+
+def test_a_label_for_another_output_is_left_out_and_one_that_is_wrong_is_refused(suite):
+    file = suite()
+
+    made = evaluate(file, labels=write("labels.csv", "id,output,label\nq0,Lima,pass\nq1,Quito,fail\n"))
+
+    assert (made.agreement["contains"]["labelled"], "another output" in made.warnings[0]) == (1, True)
+    with pytest.raises(CogloomError, match=r'labels.csv:2: "4" is no label'):
+        evaluate(file, labels=write("labels.csv", "id,label\nq0,4\n"))
