@@ -2,17 +2,22 @@
 
 import csv
 import json
+import os
 import signal
+import sqlite3
 import subprocess
 import threading
+import time
+from contextlib import closing
 from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
 
-from cogloom import InputError, ScriptedModel, evaluate
+from cogloom import InputError, ScriptedModel, evaluate, load_run
 from cogloom.evals.scenario_files import read_scenarios
 from support.agents import prompt_of
+from support.endpoint import error
 from support.shell import COMMAND, ROOT, cli, cli_json, write
 
 GRAPH = """
@@ -225,3 +230,51 @@ def test_an_eval_is_pruned_with_the_last_of_its_runs(endpoint):
     assert evaluate("suite.yaml", baseline=new.eval_id).baseline
     with pytest.raises(InputError, match=old.eval_id):
         evaluate("suite.yaml", baseline=old.eval_id)
+
+
+def many(count=240):
+    write("cases.jsonl", "\n".join(json.dumps({"id": n, "input": f"q{n}", "target": f"q{n}"}) for n in range(count)))
+    return suite(scenarios="cases.jsonl")
+
+
+def test_a_large_eval_keeps_its_order_and_records_every_case(endpoint):
+    endpoint.script(text=prompt_of)
+
+    made = json.loads(cli("eval", many(), "--json").stdout)
+
+    assert [(case["id"], case["output"]) for case in made["scenarios"]] == [(str(n), f"q{n}") for n in range(240)]
+    assert {load_run(case["run_ids"][0]).status for case in made["scenarios"]} == {"completed"}
+
+
+@pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT])
+def test_a_large_eval_that_is_stopped_leaves_no_process_and_goes_on(endpoint, stop):
+    is_held, may_go_on = threading.Event(), threading.Event()
+
+    def reply(request):
+        if int(prompt_of(request)[1:]) >= 200:
+            is_held.set()
+            may_go_on.wait(60)
+        return prompt_of(request)
+
+    endpoint.script(text=reply)
+    with subprocess.Popen([*COMMAND, "eval", many()], stderr=subprocess.PIPE) as process:
+        assert is_held.wait(60)
+        with closing(sqlite3.connect(f"{os.environ['COGLOOM_HOME']}/cogloom.db")) as database:
+            saved = (database.execute("SELECT count(*) FROM eval_cases").fetchone()[0] for _ in range(3000))
+            assert any(count == 200 or time.sleep(0.02) for count in saved)
+        process.send_signal(stop)
+        process.stderr.read()  # It ends when every process that has it has ended.
+    may_go_on.set()
+
+    made = cli_json("eval", "suite.yaml", "--resume", "last")
+
+    assert (made["scores"], made["unscored"]) == ({"contains": 1}, 0)
+    assert len(endpoint.requests) <= 240 + 8
+
+
+def test_a_large_eval_on_a_wrong_key_stops_at_once(endpoint):
+    endpoint.script(text=error(401, "Wrong key"))
+
+    result = cli("eval", many())
+
+    assert (result.returncode, "Wrong key" in result.stderr, len(endpoint.requests) <= 16) == (2, True, True)

@@ -216,7 +216,7 @@ def test_a_user_that_is_never_done_is_cut_off_and_the_report_says_so():
 
 
 def test_a_langgraph_app_meets_a_simulated_user(endpoint):
-    turns = [{"done": False, "message": "Refund me."}, {"done": True}]
+    turns = [{"done": False, "message": "Refund me."}, {"done": True, "message": ""}]
     scenario = {"simulate": "Get a refund.", "ground_truth": "200"}
 
     made = evaluate(refund_agent(endpoint, []), [scenario], ["contains"], user_model=ScriptedModel(UserTurn=turns))

@@ -40,7 +40,12 @@ def test_contains_passes_right_answers():
             ("yes", "Y."),
         ],
         *[("30 days", "It cannot exceed 30 days."), ("not approved", "It was not approved."), ("Paris", "**Paris**")],
-        *[("Washington, D.C.", "It is Washington, D.C."), ("3:30", "At 3:30."), ("A-", "She got an A-.")],
+        *[
+            ("1.10", "Version 1.10"),
+            ("Washington, D.C.", "It is Washington, D.C."),
+            ("3:30", "At 3:30."),
+            ("A-", "She got an A-."),
+        ],
     ]
 
     assert wrongly_scored("contains", 1, pairs) == []

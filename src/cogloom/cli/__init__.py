@@ -97,4 +97,5 @@ def main() -> None:
         known = error if isinstance(error, CogloomError) else CogloomError(f"{describe(error)}. --debug shows where.")
         print_error(known, "--json" in flags)
         code = BAD_INPUT if isinstance(error, InputError) else FAILED
+    gc.freeze()  # Or Python would spend a while on finding garbage, on its way out.
     sys.exit(code or 0)

@@ -47,7 +47,7 @@ def command(
     judge = judge_model and (str(Path(judge_model).absolute()) if ".py:" in judge_model else judge_model)
     with following_an_eval() as hooks:
         suite = read_suite(file, {"judge": judge, "repeats": repeats}, is_for_runs=how["runs"])
-        made = blocking(run_suite(suite, **how, **hooks, tell=partial(say, err=True)))
+        made = blocking(run_suite(suite, **how, **hooks, tell=partial(say, err=True), owns_process=True))
     if as_json:
         print(reports.as_json(made), end="", flush=True)
         say(wording.lead(made), err=True)

@@ -195,8 +195,9 @@ def _counting_cases() -> Iterator[Any]:
         task = bar.add_task("Cases", total=None)
 
         def tell(case: Any, done: int, total: int) -> None:
-            bar.update(task, completed=done, total=total)
-            if not console.is_terminal and 10 * done // total > 10 * (done - 1) // total:
+            if not bar.disable:
+                bar.update(task, completed=done, total=total)
+            elif 10 * done // total > 10 * (done - 1) // total:
                 say(f"{done:,} of {total:,} cases", err=True)
 
         yield tell

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from cogloom.core.attachments import Attachment
 from cogloom.core.events import Event
@@ -20,6 +20,9 @@ from cogloom.spec.model_roles import Roles
 from cogloom.util.errors import InputError
 from cogloom.util.secrets import without_secrets
 from cogloom.util.values import is_deeper_than
+
+if TYPE_CHECKING:
+    from cogloom.stores.record import Record
 
 _MAX_DEPTH = 100
 
@@ -43,6 +46,7 @@ class EvalCase:
     eval_id: str | None = None
     memory_folder: Path | None = None  # Each case has a memory of its own.
     recording: Recording | None = None
+    batch: Record | None = None  # For its runs that have no thread.
     fixture: Any = None
     turn: int = 1
     question: ForkQuestion | None = None  # For a fork that a probe asks.

@@ -39,7 +39,8 @@ async def begin(program: Program, given: str | Mapping[str, Any], options: Optio
     """Raises InputError if the run cannot start. Once it has, its outcome is a value."""
     values = inputs.accepted(program, inputs.with_attachments(given, options.attachments))
     check_options(options)
-    record = Record(await unblocked(open_database, options.host.folder))
+    batch = options.case.batch if options.thread is None else None
+    record = batch or Record(await unblocked(open_database, options.host.folder))
     agent = program.character.name if program.character else None
     room = (
         None

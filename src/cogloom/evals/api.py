@@ -32,6 +32,7 @@ from cogloom.stores.connect import open_database
 from cogloom.stores.evals import StoredEval
 from cogloom.stores.record import Record
 from cogloom.stores.temporal import temporal_address
+from cogloom.util import modules
 from cogloom.util.ages import instant_of
 from cogloom.util.concurrency import blocking
 from cogloom.util.errors import InputError, Problem, SetupError
@@ -106,6 +107,7 @@ async def run_suite(
     on_start: Callable[[str], None] | None = None,
     watch: Watch | None = None,
     tell: Callable[[str], None] | None = None,
+    owns_process: bool = False,
 ) -> Evaluation:
     variants, warnings, past, database = _variants(suite, model), list(suite.notes), None, open_database()
     _check(suite, variants, concurrency, record, replay)
@@ -157,6 +159,9 @@ async def run_suite(
         await (remote := Remote(suite, database, tell or warnings.append)).prepare()
     usual = CONCURRENCY if remote else usual_concurrency(models * (replay != "all"))
     runner = Runner(suite, stored, options, scorer, user_model, replayed, record, progress, watch, remote, past)
+    # The user's own code may count on being in one process, and the embedded model uses every core already.
+    is_plain = not (modules.has_loaded_any() or record or remote or database.is_shared)
+    runner.may_fork = owns_process and is_plain and usual > 1
     cases = await runner.run(arms, concurrency or usual)
     if resume and runner.reused < len(cases):
         warnings.append(f"{runner.reused} of {len(cases)} {PARTLY_REUSED}")

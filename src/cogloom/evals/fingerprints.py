@@ -66,9 +66,11 @@ def _code_of(thing: Any) -> list[Any]:
     """Its whole file, since what it calls there may have changed. Other files that it imports are not seen."""
     file = getattr(inspect.getmodule(thing), "__file__", None)
     code = getattr(thing, "__code__", None)
+    name = getattr(thing, "__qualname__", "")
+    name += str(list(code.co_positions())) if code and name.endswith("<lambda>") else ""  # They have none of their own.
     with suppress(OSError, TypeError):
-        return [getattr(thing, "__qualname__", ""), _contents(str(file), os.stat(str(file)).st_mtime_ns)]  # noqa: PTH116
-    return [getattr(thing, "__qualname__", ""), code and [code.co_code.hex(), repr(code.co_consts)]]
+        return [name, _contents(str(file), os.stat(str(file)).st_mtime_ns)]  # noqa: PTH116
+    return [name, code and [code.co_code.hex(), repr(code.co_consts)]]
 
 
 @lru_cache(maxsize=512)

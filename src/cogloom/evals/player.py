@@ -89,7 +89,7 @@ def discard_memory(folder: Path) -> None:
 
 async def play(program: Program, user: ScriptedUser, options: Options, runs: list[Run]) -> None:
     """Adds each run to `runs`. Each is named after the options' run id, and one which is already there is taken up."""
-    name, record = options.run_id, Record(open_database())
+    name, record = options.run_id, options.case.batch or Record(open_database())
     while turn := await user.message(runs, was_said=(was_said := record.has(run_id := f"{name}-{len(runs) + 1}"))):
         if turn.new_thread and runs:
             await catch_up(program, options)

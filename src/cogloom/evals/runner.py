@@ -1,8 +1,8 @@
 """Runs a suite's cases side by side, and saves each as it ends."""
 
 import secrets
-from collections.abc import Callable, Sequence
-from contextlib import AsyncExitStack, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -21,9 +21,12 @@ from cogloom.evals.recordings import RecordingFile, write_recording
 from cogloom.evals.remote import Remote
 from cogloom.evals.scenarios import Scenario
 from cogloom.evals.scorer import Scorer
+from cogloom.evals.second_process import SecondProcess, Work, can_fork
 from cogloom.evals.suites import Suite
 from cogloom.spec.program import Program
 from cogloom.spec.validation import copied
+from cogloom.stores.batch import Batch
+from cogloom.stores.connect import close_database, home, open_database
 from cogloom.stores.database import RUN_PATIENCE, patience
 from cogloom.stores.evals import StoredEval
 from cogloom.util.concurrency import in_parallel, invoke, setting
@@ -31,6 +34,7 @@ from cogloom.util.errors import InputError, SetupError
 from cogloom.util.secrets import without_secrets
 from cogloom.util.values import digest, to_json
 
+_WORTH_A_FORK = 200
 Progress = Callable[[Case, int, int], None]  # The case that ended, how many have, and how many there are.
 Watch = Callable[[Scenario, Event], None]
 
@@ -64,8 +68,10 @@ class Runner:
     watch: Watch | None = None
     remote: Remote | None = None
     past: Seen | None = None  # Stored runs, to score in place of running anything.
+    may_fork: bool = False
     reused: int = 0
     warnings: set[str] = field(default_factory=set)
+    _batch: Batch | None = None
     _has_worked: bool = False
     _done: int = 0
     _recordings: dict[str, dict[str, Any]] = field(default_factory=dict)
@@ -80,15 +86,8 @@ class Runner:
             self.stored.begin(self.suite.name)
             earlier = self.stored.cases()
 
-            async def one(task: tuple[Arm, Scenario, int]) -> Case:
-                case = await self._case(*task, earlier.pop(task[0].key(*task[1:]), {}))
-                self._done += 1
-                if self.progress:
-                    self.progress(case, self._done, len(work))
-                return case
-
-            with setting(patience, RUN_PATIENCE):
-                cases = await in_parallel(one, work, concurrency)
+            saved = [earlier.pop(arm.key(scenario, repeat), {}) for arm, scenario, repeat in work]
+            cases = await self._all(lambda at: self._case(*work[at], saved[at]), len(work), concurrency)
             self.stored.drop(list(earlier))  # Of scenarios that the suite no longer has.
         finally:
             lease.release()
@@ -97,6 +96,42 @@ class Runner:
         if self.is_recording:
             write_recording(self.suite.recording, self._recordings)
         return cases
+
+    async def _all(self, make: Callable[[int], Awaitable[Case]], count: int, concurrency: int) -> list[Case]:
+        async def reported(at: int) -> tuple[Case, int]:
+            case, reused, self.reused = await make(at), self.reused, 0
+            return case, reused
+
+        async def one(at: int) -> Case:
+            if (elsewhere := free.pop()) is None:
+                case = await make(at)
+            else:
+                case, reused = await elsewhere(at)
+                self.reused += reused
+            free.append(elsewhere)
+            self._done += 1
+            if self.progress:
+                self.progress(case, self._done, count)
+            return case
+
+        free: list[Work | None] = [None] * concurrency  # Where each of the cases that run at once does so.
+        async with AsyncExitStack() as stack:
+            if self.may_fork and count >= _WORTH_A_FORK and concurrency > 1 and can_fork():
+                close_database(home())  # SQLite forbids a connection to cross a fork.
+                second = SecondProcess(reported, self._batching)
+                free[::2] = [await stack.enter_async_context(second.connected())] * len(free[::2])
+            await stack.enter_async_context(self._batching())
+            return await in_parallel(one, range(count), concurrency)
+
+    @asynccontextmanager
+    async def _batching(self) -> AsyncIterator[None]:
+        """In a shared database, each write has to check its own run's lease."""
+        database = self.stored.database = open_database()
+        self._batch = None if database.is_shared else Batch(database, self.stored.eval_id)
+        self.options = self.options.with_case(batch=self._batch)
+        with setting(patience, RUN_PATIENCE):
+            async with self._batch.gathering() if self._batch else nullcontext():
+                yield
 
     async def _case(self, arm: Arm, scenario: Scenario, repeat: int, saved: dict[str, Any]) -> Case:
         key, fixture = arm.key(scenario, repeat), self.suite.fixture
@@ -114,13 +149,13 @@ class Runner:
             self.replayed.recording_for(key, given) if self.replayed else Recording() if self.is_recording else None
         )
 
-        def save(case: Case) -> Case:
+        async def save(case: Case) -> Case:
             if self.is_recording and recording:
                 tape = {"started": recording.started, "setting": given, "calls": recording.calls}
                 self._recordings[key] = tape | {"seconds": case.usage.get("seconds")}
                 self._recordings[key] |= {"scores": recording.scores} if recording.scores else {}
             data = case.model_dump(mode="json") | {"tape": self._recordings.get(key), "name": waits}
-            self.stored.save(key, scenario.user or DEFAULT_USER, data)
+            await self.stored.save(key, scenario.user or DEFAULT_USER, data, self._batch)
             return case
 
         kept = Case.model_validate(saved | known) if saved.get("fingerprint") == stamp and not saved["error"] else None
@@ -149,11 +184,13 @@ class Runner:
                 if recording and recording.seconds is not None and case.usage:
                     case = case.model_copy(update={"usage": case.usage | {"seconds": recording.seconds}})
                 if self.remote or not self.scorer.is_instant:  # What was paid for is kept, whatever its scoring does.
-                    save(case)
+                    await save(case)
                 if self.remote:
                     self.remote.forget(name)
-            case = await self.scorer.scored(case, scenario, recording, made)
-            case = save(case.model_copy(update={"is_miss": True}) if recording and recording.misses else case)
+            case = await self.scorer.scored(
+                case, scenario, replace(self.options.case, recording=recording, fixture=made)
+            )
+            case = await save(case.model_copy(update={"is_miss": True}) if recording and recording.misses else case)
         if name and not waits and (folder := self.stored.folder / name).exists():
             await invoke(discard_memory, folder)
         return case

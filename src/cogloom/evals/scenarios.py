@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from functools import cached_property
 from typing import Any, Self
 
 from pydantic import Field, ValidationError, model_validator
@@ -102,7 +103,7 @@ class Scenario(Frozen):
     def last_input(self) -> Any:
         return self.simulate.goal if self.simulate else next(turn.input for turn in reversed(self.script) if turn.input)
 
-    @property
+    @cached_property
     def fingerprint(self) -> str:
         return digest(to_json([*self.script, *filter(None, [self.simulate])], str))
 

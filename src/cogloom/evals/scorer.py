@@ -2,12 +2,11 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 from cogloom.core.recording import Recording
 from cogloom.engine.models import prepare_models
 from cogloom.engine.one_node import OneNodeFailed, OneNodeGraph
-from cogloom.engine.options import Options
+from cogloom.engine.options import EvalCase, Options
 from cogloom.evals.cases import Case, Result
 from cogloom.evals.evaluators import Evaluator
 from cogloom.evals.fingerprints import fingerprint
@@ -46,7 +45,8 @@ class Scorer:
             e.needs_fixture and e.fingerprint_for(scenario, self._judge) not in kept for e in self._suite.evaluators
         )
 
-    async def scored(self, case: Case, scenario: Scenario, recording: Recording | None, fixture: Any = None) -> Case:
+    async def scored(self, case: Case, scenario: Scenario, its: EvalCase) -> Case:
+        recording = its.recording
         earlier, results = {result.fingerprint: result for result in case.results if not result.error}, []
         for evaluator in self._suite.evaluators:
             stamp = evaluator.fingerprint_for(scenario, self._judge)
@@ -57,7 +57,7 @@ class Scorer:
             elif evaluator.needs_fixture and self._suite.fixture is None:
                 made = Result(name=evaluator.name, error="A stored run has no fixture.")
             else:
-                made = earlier.get(stamp) or await self._result(evaluator, case, scenario, recording, fixture)
+                made = earlier.get(stamp) or await self._result(evaluator, case, scenario, its)
             if recording and made.score is not None and not evaluator.built_in:
                 made = self._held_to(recording, evaluator, made, digest(stamp, case.output, case.tool_calls))
             passed = None if made.score is None else evaluator.passes(made.score)
@@ -65,19 +65,15 @@ class Scorer:
         results += [_of_probe(name, case) for name, is_scored in self._suite.probes.items() if is_scored]
         return case.model_copy(update={"results": results})
 
-    async def _result(
-        self, evaluator: Evaluator, case: Case, scenario: Scenario, recording: Recording | None, fixture: Any
-    ) -> Result:
-        if recording and recording.of_first_release:  # Whose judges were shown only the last turn.
+    async def _result(self, evaluator: Evaluator, case: Case, scenario: Scenario, its: EvalCase) -> Result:
+        if its.recording and its.recording.of_first_release:  # Whose judges were shown only the last turn.
             case = case.model_copy(update={"conversation": []})
-        work = partial(evaluator.score, case, scenario, fixture, self._suite.spec.timeout)
+        work = partial(evaluator.score, case, scenario, its.fixture, self._suite.spec.timeout)
         if not evaluator.needs_judge:
             return await work(None)
         label = f"{evaluator.name} on {case.id} #{case.repeat} {case.without or case.variant or ''}"
         try:
-            return await self._graph.run(
-                label, work, replace(self._options, user=scenario.user).with_case(recording=recording)
-            )
+            return await self._graph.run(label, work, replace(self._options, user=scenario.user, case=its))
         except OneNodeFailed as error:
             return Result(name=evaluator.name, error=str(error))
 

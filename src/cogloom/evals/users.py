@@ -83,7 +83,7 @@ def _for_all(turn: Turn, waiting: Sequence[Pending]) -> Said:
 
 class UserTurn(BaseModel):
     done: bool = Field(description="Whether the conversation is over, so that there is nothing more to say.")
-    message: str = ""
+    message: str
 
 
 class UserDecision(BaseModel):
@@ -104,9 +104,9 @@ class SimulatedUser(ScriptedUser):
         self._opening = [turn for turn in script if turn.input]
         self._simulation, self._options, self._name = simulation, options, name
         self._is_done, self._turns_taken, self._own = False, 0, list[Run]()
-        record = Record(open_database())
+        record = options.case.batch or Record(open_database())
         while record.has(self._next_id):  # From before the case was cut short.
-            self._own.append(record.run(self._next_id))
+            self._own.append(Run.of(record.events(self._next_id)))
 
     @property
     def _next_id(self) -> str:

@@ -1,6 +1,7 @@
 """Turns a model's description into something that can be asked. Heavy imports happen here, and late."""
 
 import os
+from functools import lru_cache
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -16,8 +17,9 @@ from cogloom.util.frozen import summarise
 
 def override(model: Any) -> ModelSpec | None:
     """The model that replaces every role of a graph: the caller's, or else COGLOOM_MODEL."""
-    chosen = _chosen(model)
-    return None if chosen is None else _parsed(chosen, "COGLOOM_MODEL" if model is None else "The model")
+    chosen, place = _chosen(model), "COGLOOM_MODEL" if model is None else "The model"
+    is_a_name = isinstance(chosen, str) and chosen.startswith("openai:")  # Which means the same each time.
+    return None if chosen is None else (_parsed_once if is_a_name else _parsed)(chosen, place)
 
 
 def embedder_spec(named: Any = None) -> ModelSpec:
@@ -33,6 +35,9 @@ def _parsed(chosen: Any, place: str) -> ModelSpec:
     except ValidationError as error:
         reason = summarise(error).removeprefix("model: ").removeprefix("use: ")
         raise InputError(f"{place} is wrong: {reason}", "unknown-model") from None
+
+
+_parsed_once = lru_cache(maxsize=32)(_parsed)
 
 
 def override_name(model: Any) -> str | None:

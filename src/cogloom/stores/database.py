@@ -28,6 +28,7 @@ class Database(ABC):
     name: str  # For messages.
     identity: str
     is_shared = False
+    before_use: list[Callable[[], None]]  # Of the embedded one: each commits what has been held back.
 
     @abstractmethod
     def reading(self) -> AbstractContextManager[Connection]:

@@ -5,11 +5,13 @@ from __future__ import annotations
 import json
 import shutil
 import time
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from sqlalchemy import delete, select, update
 
+from cogloom.stores.batch import Batch
 from cogloom.stores.database import Database, inserting
 from cogloom.stores.leases import Lease
 from cogloom.stores.tables import eval_cases, evals
@@ -52,9 +54,12 @@ class StoredEval:
             row = {"eval_id": self.eval_id, "name": name, "started": time.time()}
             connection.execute(inserting(connection, evals), row)
 
-    def save(self, key: str, owner: str, data: dict[str, Any]) -> None:
+    async def save(self, key: str, owner: str, data: dict[str, Any], batch: Batch | None = None) -> None:
         row = {"eval_id": self.eval_id, "key": key, "owner": owner, "data": well_formed(json.dumps(data))}
-        self.database.write(lambda connection, _: connection.execute(inserting(connection, eval_cases, ("data",)), row))
+        if batch:
+            await batch.save_case(row)
+        else:
+            self.database.write(lambda each, _: each.execute(inserting(each, eval_cases, ("data",)), row))
 
     def cases(self) -> dict[str, dict[str, Any]]:
         return {key: json.loads(text) for key, text in self.case_texts().items()}
@@ -69,7 +74,7 @@ class StoredEval:
             for key in keys:
                 connection.execute(delete(eval_cases).filter_by(eval_id=self.eval_id, key=key))
 
-    @property
+    @cached_property
     def folder(self) -> Path:
         """For the memory and the recorded calls of cases that have not ended."""
         return self.database.folder / "evals" / self.eval_id

@@ -21,9 +21,9 @@ from cogloom.util.errors import InputError, StoreError, describe, suggest
 from cogloom.util.values import shorten
 
 # Building a statement costs more than running it, so those of every run are built once.
-_ADD_RUN, _ADD_EVENT = insert(runs), insert(events)
+ADD_RUN, ADD_EVENT = insert(runs), insert(events)
 _FIND_RUN = select(runs.c.run_id).where(runs.c.run_id == bindparam("id"))
-_UPDATE_RUN = update(runs).where(runs.c.run_id == bindparam("id"))
+UPDATE_RUN = update(runs).where(runs.c.run_id == bindparam("id"))
 _ERASURES = select(store_format.c.erasures)
 _STATE = frozenset(["values", "update", "output", "entry"])  # The fields of events that hold it.
 _UNENDED = runs.c.status.not_in(ENDED)
@@ -81,7 +81,7 @@ class Record:
                 if isinstance(event, RunFinished | RunResumed):
                     status = event.status if isinstance(event, RunFinished) else "running"
                     change = {"id": start.run_id, "status": status, "updated": event.time}
-                    if not connection.execute(_UPDATE_RUN, change).rowcount:
+                    if not connection.execute(UPDATE_RUN, change).rowcount:
                         raise Erased(f'The run "{start.run_id}" has been erased.')
                 _add(connection, start, [event], for_thread)
 
@@ -232,31 +232,36 @@ def _has(connection: Connection, start: RunStarted, event: Event) -> bool:
 
 def _add(connection: Connection, start: RunStarted, new: Sequence[Event], for_thread: Values | None) -> None:
     for event in new:
-        fields = event.model_dump(exclude={"seq", "type"})
-        data = pack(connection, start.user, fields, growing=_STATE.intersection(fields))
-        row = {"run_id": start.run_id, "seq": event.seq, "owner": start.user, "type": event.type, "data": data}
-        connection.execute(_ADD_EVENT, row)
+        connection.execute(ADD_EVENT, event_row(connection, start, event))
     if for_thread and start.thread is not None:
         threads.save(connection, start, for_thread)
+
+
+def event_row(connection: Connection, start: RunStarted, event: Event) -> dict[str, Any]:
+    """Its long texts are stored on the way."""
+    fields = event.model_dump(exclude={"seq", "type"})
+    data = pack(connection, start.user, fields, growing=_STATE.intersection(fields))
+    return {"run_id": start.run_id, "seq": event.seq, "owner": start.user, "type": event.type, "data": data}
 
 
 def _register(connection: Connection, start: RunStarted, tool_context: dict[str, Any]) -> None:
     if connection.scalar(_FIND_RUN, {"id": start.run_id}):
         raise InputError(f'There is already a run "{start.run_id}". Resume it, or choose another id.')
-    connection.execute(
-        _ADD_RUN,
-        {
-            "run_id": start.run_id,
-            "owner": start.user,
-            "thread": start.thread,
-            "room": threads.room_of(start),
-            "world": start.world,
-            "eval_id": start.eval_id,
-            "graph": start.graph,
-            "input": shorten(str(start.values.get("input", ""))[:1000].replace("\0", ""), 100),
-            "status": "running",
-            "started": start.time,
-            "updated": start.time,
-            "tool_context": json.dumps(tool_context),
-        },
-    )
+    connection.execute(ADD_RUN, run_row(start, tool_context))
+
+
+def run_row(start: RunStarted, tool_context: dict[str, Any]) -> dict[str, Any]:
+    return {
+        "run_id": start.run_id,
+        "owner": start.user,
+        "thread": start.thread,
+        "room": threads.room_of(start),
+        "world": start.world,
+        "eval_id": start.eval_id,
+        "graph": start.graph,
+        "input": shorten(str(start.values.get("input", ""))[:1000].replace("\0", ""), 100),
+        "status": "running",
+        "started": start.time,
+        "updated": start.time,
+        "tool_context": json.dumps(tool_context),
+    }

@@ -24,7 +24,7 @@ class Sqlite(Database):
     def __init__(self, folder: Path) -> None:
         self.folder, self.name = folder, str(folder / FILE_NAME)
         self._lock = threading.RLock()
-        self._flushes = False
+        self._flushes, self.before_use = False, []
         with self._explained():
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # It holds people's prompts.
             engine = create_engine("sqlite://", creator=self._connect, poolclass=StaticPool)
@@ -66,12 +66,14 @@ class Sqlite(Database):
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:
+        self._catch_up()
         with self._lock, self._explained(), self._connection.begin():
             self._driver.execute("BEGIN")
             yield self._connection
 
     @contextmanager
     def writing(self, *, flush: bool = False, turn: str | None = "memory") -> Iterator[Connection]:
+        self._catch_up()
         with self._lock, self._explained(), self._connection.begin():
             if flush != self._flushes:
                 self._driver.execute(f"PRAGMA synchronous = {'FULL' if flush else 'NORMAL'}")
@@ -79,6 +81,10 @@ class Sqlite(Database):
             # IMMEDIATE, because a reader that turns writer is refused at once if another process got there first.
             self._driver.execute("BEGIN IMMEDIATE")
             yield self._connection
+
+    def _catch_up(self) -> None:
+        for commit in list(self.before_use):
+            commit()
 
     def shrink(self) -> None:
         with self._lock, suppress(sqlite3.OperationalError):

@@ -27,6 +27,10 @@ _modules: dict[Path, tuple[ModuleType, bytes]] = {}  # Each with the source that
 _needs: dict[Path, set[Path]] = {}  # For a file, the others that were imported with it.
 
 
+def has_loaded_any() -> bool:
+    return bool(_folders)
+
+
 def load(name: str, graph_folder: Path) -> ModuleType:
     with _loading:
         _look_in(_roots(graph_folder))

@@ -1,9 +1,11 @@
 """Writes each number of a text in one form, so that "2.50", "two hundred" and "5 million" compare as numbers."""
 
 from decimal import Decimal
+from functools import cache
 
 import regex as re
 
+compiled = cache(re.compile)  # The module's own cache is slow to look in.
 NUMBER = r"(?:(?<![\w.])-)?\d+(?:\.\d+)*"
 _SMALL = "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen"
 _TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
@@ -16,17 +18,22 @@ _WRITTEN = re.compile(rf"(?:{_DIGITS}|\b{_UNDER_100})(?: (?:{'|'.join(_SCALES)})
 
 
 def with_digits(text: str) -> str:
-    """Of a text in lower case. What is no quantity, such as 007 or 1.2.3, is left as it is."""
-    text = re.sub(r"(?<=\d),(?=\d{3}(?!\d))", "", text)
-    text = re.sub(r"(?<![\d,.])(\d+),(\d\d?)(?![,.]?\d)", r"\1.\2", text)  # A decimal comma.
-    return _WRITTEN.sub(_as_digits, re.sub(r"(?<![\w.])\.(?=\d)", "0.", text))
+    """Of a text in lower case. Digits alone are left as they are, since 007 and 1.10 may be no quantities."""
+    text = compiled(r"(?<=\d),(?=\d{3}(?!\d))").sub("", text)
+    text = compiled(r"(?<![\d,.])(\d+),(\d\d?)(?![,.]?\d)").sub(r"\1.\2", text)  # A decimal comma.
+    return _WRITTEN.sub(_as_digits, compiled(r"(?<![\w.])\.(?=\d)").sub("0.", text))
+
+
+def shortest(word: str) -> str:
+    """2.50 is 2.5."""
+    return word.rstrip("0").rstrip(".") if word.count(".") == 1 and word[-1] == "0" else word
 
 
 def _as_digits(found: re.Match[str]) -> str:
-    if re.match(r"0\d", found[0]) or found[0].isdigit():
+    if compiled(r"0\d").match(found[0]) or found[0].replace(".", "").isdigit():
         return found[0]
     total = part = Decimal(0)
-    for word in re.findall(r"[\d.]+|(?!and)\b[a-z]+", found[0]):
+    for word in compiled(r"[\d.]+|(?!and)\b[a-z]+").findall(found[0]):
         if word == "hundred":
             part *= 100
         elif word in _SCALES:

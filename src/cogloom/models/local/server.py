@@ -61,7 +61,9 @@ class LocalModel(Endpoint):
         # llama.cpp would read "<|im_end|>" in a document as the end of the turn. A joiner keeps it text.
         messages = map_strings(body["messages"], lambda text: _CONTROL_TOKEN.sub("<\u2060", text))
         plain = {"chat_template_kwargs": {"enable_thinking": False}}  # On a CPU, thinking would take minutes.
-        return await super().send({**plain, **body, "messages": messages}, on_text)
+        # Or the grammar of a typed reply would still leave room for it.
+        typed = {"reasoning_format": "none"} if "response_format" in body else {}
+        return await super().send({**plain, **typed, **body, "messages": messages}, on_text)
 
 
 def _serve(name: str, window: int) -> _Server:

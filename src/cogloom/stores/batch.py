@@ -1,0 +1,161 @@
+"""Commits the events and cases of an eval together, where a commit for each would cost more than the cases do.
+
+Whatever else uses the database in this process commits them first, so it never sees the difference.
+"""
+
+import asyncio
+import threading
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+from sqlalchemy import Connection, select
+
+from cogloom.core import events as kinds
+from cogloom.core.events import Event, RunStarted
+from cogloom.core.state import Values
+from cogloom.stores.database import Database, inserting
+from cogloom.stores.leases import Lease
+from cogloom.stores.record import ADD_EVENT, ADD_RUN, UPDATE_RUN, Record, event_row, run_row
+from cogloom.stores.tables import eval_cases, runs
+from cogloom.util.concurrency import unblocked
+from cogloom.util.errors import StoreError
+
+_LONGEST, _FOR_OTHERS = 0.5, 0.01  # Seconds: that an event is held back, and that a case waits for more to end.
+
+
+@dataclass
+class _Run(Lease):
+    """Nobody else can see a run until it is committed, so one that has ended by then needs no real lease."""
+
+    name: str
+    row: dict[str, Any] | None = None
+    events: list[tuple[RunStarted, Event]] = field(default_factory=list)
+    real: Lease | None = None
+    is_going_on: bool = True
+
+    def try_to_take(self, seconds: float = 0) -> bool:
+        return True
+
+    def release(self) -> None:
+        self.is_going_on = False
+
+    @property
+    def is_held(self) -> bool:
+        return self.is_going_on
+
+
+class Batch(Record):
+    """A record for runs that have no thread."""
+
+    def __init__(self, database: Database, eval_id: str) -> None:
+        super().__init__(database)
+        with database.reading() as connection:
+            self._earlier = set(connection.scalars(select(runs.c.run_id).filter_by(eval_id=eval_id)))
+        self._runs: dict[str, _Run] = {}
+        self._cases: list[dict[str, Any]] = []
+        self._saving: asyncio.Task[None] | None = None
+        self._lock, self._is_committing = threading.RLock(), False
+
+    @asynccontextmanager
+    async def gathering(self) -> AsyncIterator[None]:
+        async def now_and_then() -> None:
+            while True:
+                await asyncio.sleep(_LONGEST)
+                with suppress(StoreError):  # Nothing is lost, and the next case to end meets it again.
+                    await unblocked(self.commit)
+
+        self.database.before_use.append(self.commit)
+        timer = asyncio.create_task(now_and_then())
+        try:
+            yield
+        finally:
+            timer.cancel()
+            try:
+                await unblocked(self.commit)
+            finally:
+                self.database.before_use.remove(self.commit)
+                for lease in filter(None, (run.real for run in self._runs.values())):
+                    lease.release()
+
+    def has(self, run_id: str) -> bool:
+        """From before this process took the eval up, which is all that a case asks."""
+        return run_id in self._earlier
+
+    def lease(self, run_id: str) -> Lease:
+        with self._lock:
+            return self._runs.setdefault(run_id, _Run(run_id))
+
+    def create(
+        self, opening: Sequence[Event], tool_context: dict[str, Any], for_thread: Values, erasures: int | None = None
+    ) -> None:
+        start = opening[0]
+        assert isinstance(start, RunStarted)
+        with self._lock:
+            run = self._runs[start.run_id]
+            run.row, run.events = run_row(start, tool_context), [(start, event) for event in opening]
+
+    def append(self, start: RunStarted, new: Sequence[tuple[Event, Values]]) -> None:
+        if any(_must_not_wait(event) for event, _ in new):
+            return super().append(start, new)
+        with self._lock:
+            self._runs[start.run_id].events += [(start, event) for event, _ in new]
+        return None
+
+    async def save_case(self, row: dict[str, Any]) -> None:
+        """Returns once it is committed, with its runs and with the cases that ended at about the same time."""
+
+        async def save() -> None:
+            await asyncio.sleep(_FOR_OTHERS if any(run.is_going_on for run in list(self._runs.values())) else 0)
+            self._saving = None
+            await unblocked(self.commit, True)
+
+        with self._lock:
+            self._cases.append(row)
+        self._saving = self._saving or asyncio.create_task(save())
+        await asyncio.shield(self._saving)
+
+    def commit(self, only_ended: bool = False) -> None:
+        with self._lock:
+            if self._is_committing:
+                return
+            ended = [run for run in self._runs.values() if not run.is_going_on]
+            due = [run for run in (ended if only_ended else self._runs.values()) if run.events]
+            self._is_committing = True
+            try:
+                for run in (run for run in due if run.is_going_on and not run.real):
+                    run.real = self.database.lease(run.name)
+                    run.real.take()
+                if due or self._cases:
+                    self.database.write(lambda connection, _: self._write(connection, due))
+            finally:
+                self._is_committing = False
+            self._cases = []
+            for run in due:
+                run.row, run.events = None, []
+            for lease in filter(None, [self._runs.pop(run.name).real for run in ended]):
+                lease.release()
+
+    def _write(self, connection: Connection, due: Sequence[_Run]) -> None:
+        events = [pair for run in due for pair in run.events]
+        ends = [
+            {"id": start.run_id, "status": event.status, "updated": event.time}
+            for start, event in events
+            if isinstance(event, kinds.RunFinished)
+        ]
+        for statement, rows in (
+            (ADD_RUN, [run.row for run in due if run.row]),
+            (UPDATE_RUN, ends),
+            (ADD_EVENT, [event_row(connection, *pair) for pair in events]),
+            (inserting(connection, eval_cases, ("data",)), self._cases),
+        ):
+            if rows:
+                connection.execute(statement, rows)
+
+
+def _must_not_wait(event: Event) -> bool:
+    """What a side effect depends on, and a visit or a part of one that more work will follow."""
+    if isinstance(event, kinds.VisitFinished):
+        return event.next != "end" or "/" in event.scope
+    return isinstance(event, kinds.ToolStarted | kinds.ToolFinished | kinds.Checkpointed | kinds.ItemFinished)
