@@ -4,6 +4,7 @@ import html
 import os
 import threading
 import warnings
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -26,6 +27,7 @@ _CROWDED = 150  # Edges, past which Graphviz is told to stop improving the layou
 
 def to_dot(diagram: Diagram) -> str:
     hurry = ", nslimit=2, nslimit1=2, mclimit=0.2, splines=line" * (len(diagram.arrows) > _CROWDED)
+    loose = _back_to_a_branch(diagram)
     lines = [
         f"digraph {_quoted(diagram.name)} {{",
         f"  graph [rankdir=TB, nodesep=0.55, ranksep=0.4, pad=0.2, bgcolor=white, compound=true{hurry}];",
@@ -33,9 +35,29 @@ def to_dot(diagram: Diagram) -> str:
         '  node [shape=box, style="rounded,filled", margin="0.22,0.08", height=0.45];',
         f'  edge [fontname="{FONT}", fontsize=11, arrowsize=0.75, penwidth=1.2];',
         *(line for box in diagram.boxes for line in _box(box, diagram)),
-        *(f"  {arrow.source} -> {arrow.target} [{_attributes(arrow, diagram)}];" for arrow in diagram.arrows),
+        *(
+            f"  {arrow.source} -> {arrow.target} [{_attributes(arrow, diagram, arrow.id in loose)}];"
+            for arrow in diagram.arrows
+        ),
     ]
     return "\n".join([*lines, "}\n"])
+
+
+def _back_to_a_branch(diagram: Diagram) -> set[str]:
+    """The arrows that loop back to where a branch begins. Graphviz would put that branch below its own join."""
+    leaving, ways = defaultdict(list), Counter((arrow.source, arrow.way) for arrow in diagram.arrows)
+    for arrow in diagram.arrows:
+        leaving[arrow.source].append(arrow.target)
+    depths, waiting = {"entry": 0}, ["entry"]
+    for box in waiting:
+        waiting += (new := [target for target in dict.fromkeys(leaving[box]) if target not in depths])
+        depths |= dict.fromkeys(new, depths[box] + 1)
+    heads = {arrow.target for arrow in diagram.arrows if ways[arrow.source, arrow.way] > 1}
+    return {
+        arrow.id
+        for arrow in diagram.arrows
+        if arrow.target in heads and depths.get(arrow.source, 0) > depths.get(arrow.target, 0) + 1
+    }
 
 
 def _box(box: Box, diagram: Diagram) -> Iterator[str]:
@@ -71,8 +93,8 @@ def _label(box: Box, times: str) -> str:
     return f'<<table border="0" cellspacing="0" cellpadding="1">{rows}</table>>'
 
 
-def _attributes(arrow: Arrow, diagram: Diagram) -> str:
-    parts, colour = [f"id={arrow.id}"], arrow.colour
+def _attributes(arrow: Arrow, diagram: Diagram, is_loose: bool) -> str:
+    parts, colour = [f"id={arrow.id}", *["constraint=false"] * is_loose], arrow.colour
     if label := (arrow.label + diagram.times(arrow.id)):
         parts.append(f"label={_quoted(label)}")
     if arrow.target.endswith("_entry") and not arrow.source.startswith(frame := arrow.target.removesuffix("entry")):

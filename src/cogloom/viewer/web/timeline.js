@@ -72,11 +72,11 @@ function gist({ verdict, update, events, error, way }, status) {
 
 export function visitRow(visit, status) {
   const cost = [visit.tokens > 0 && `${visit.tokens.toLocaleString("en")} tok`, visit.seconds != null && duration(visit.seconds)];
+  const before = visit.after.map((each) => each.split("/").at(-1)).join(", ");
   return h(".visit", { class: [visit.probe && "is-probe", visit.error && "has-failed"], style: { marginLeft: `${visit.depth * 14}px` } },
     h("span.number", visit.scope.split("/").at(-1)),
     h(".title", h("b", visit.probe ?? visit.node.split("/").slice(visit.depth).join("/")), visit.item && h("span.tag", `item ${visit.item}`),
-      visit.inBranch && h("span.tag", visit.after.length ? `branch from ${visit.after.map((each) => each.split("/").at(-1)).join(", ")}` : "branch"),
       visit.probe && h("span.tag", "probe"), visit.route && pill(visit.route)),
     h("span.cost", cost.filter(Boolean).join(" · ")),
-    h("span.gist", oneLine(gist(visit, status))));
+    h("span.gist", visit.inBranch && h("span.tag", before ? `branch, after ${before}` : "branch"), oneLine(gist(visit, status))));
 }
