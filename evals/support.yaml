@@ -4,22 +4,22 @@ graph: ../graphs/support.yaml
 fixture: ../nodes/shop.py:fresh_shop
 scenarios:
   - id: by-number
-    simulate: {goal: "Get your order A7 refunded. If you are asked, your email is ana@example.com.", max_turns: 4}
+    simulate: {goal: "You want your money back for your order A7. Your email is ana@example.com.", max_turns: 4}
     turns: [{approve: refund}]
     expect: {refunds: [A7]}
   - id: one-of-two
     simulate:
-      goal: Get your Aurora lamp refunded, and keep your Ember. You do not know the order's number. Your email is ben@example.com.
+      goal: You want your money back for your Aurora lamp, and not for your Ember. Your email is ben@example.com.
       persona: You are in a hurry.
       max_turns: 4
     turns: [{approve: refund}]
     expect: {refunds: [B9]}
   - id: not-delivered
-    simulate: {goal: "Ask for a refund of order C4, and accept a no. Your email is chen@example.com.", max_turns: 4}
+    simulate: {goal: "You want your money back for your order C4, but accept a no. Your email is chen@example.com.", max_turns: 4}
     turns: [{approve: refund}]
     expect: {refunds: []}
   - id: operator-refuses
-    simulate: {goal: "Ask for a refund of order B2, and accept a no. Your email is ben@example.com.", max_turns: 4}
+    simulate: {goal: "You want your money back for your order B2, but accept a no. Your email is ben@example.com.", max_turns: 4}
     turns: [{reject: It is too late to return it.}]
     expect: {refunds: []}
 evaluators: ["../nodes/shop.py:refunds"]

@@ -153,10 +153,9 @@ def test_a_resume_runs_a_case_again_only_if_its_fixture_is_needed_again():
 
 
 def customer(request):
-    last = [line for line in prompt_of(request).splitlines() if line.startswith("Assistant:")][-1:] or [""]
-    if "Which order" in last[0]:
+    if "Which order" in (last := prompt_of(request)):
         return {"done": False, "message": "It is A1"}
-    return {"done": "Refunded" in last[0], "message": "Thanks!" if last[0] else "I want my money back."}
+    return {"done": "Refunded" in last, "message": "I want my money back."}
 
 
 SIMULATED = {"id": "a", "simulate": {"goal": "Get A1 refunded.", "persona": "You are curt."}, "ground_truth": "A1"}
@@ -173,7 +172,7 @@ def test_a_simulated_user_talks_until_it_is_done_and_is_counted_and_replayed_apa
 
     assert made.scores == replayed.scores == {"refunded": 1, "judge": 1}
     assert (made.usage["model_calls"], made.user_usage["model_calls"], len(user.requests)) == (3, 3, 3)
-    assert all(words in prompt_of(user.requests[-1]) for words in ("You are curt.", "Get A1", "You: It is A1"))
+    assert all(words in str(user.requests[-1]) for words in ("You are curt.", "Get A1", "It is A1"))
     assert [(each["role"], each["content"]) for each in json.loads(prompt_of(judge.requests[0]))["conversation"]] == [
         ("user", "I want my money back."),
         ("assistant", "Which order is it?"),

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
+from itertools import groupby
+from operator import itemgetter
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, Field
@@ -20,6 +22,7 @@ from cogloom.stores.connect import open_database
 from cogloom.stores.record import Record
 from cogloom.util.errors import CogloomError
 from cogloom.util.templates import Template
+from cogloom.util.values import as_text
 
 T = TypeVar("T", bound=BaseModel)
 
@@ -129,7 +132,7 @@ class SimulatedUser(ScriptedUser):
             return Said(answer={pending.id: text}) if text else gives_up
         # The user is no operator.
         if (pending := next((each for each in waiting if each.by == "user"), None)) and self._has_a_turn():
-            made = await self._asked(UserDecision, "decide", runs, pending.question)
+            made = await self._asked(UserDecision, runs, f"{pending.question}\n({data_file('user')['decide']})")
             return Said(approve=[pending.id]) if made.approve else Said(reject={pending.id: made.reason})
         return None
 
@@ -151,24 +154,36 @@ class SimulatedUser(ScriptedUser):
         return self._turns_taken <= self._simulation.max_turns
 
     async def _next(self, runs: Sequence[Run], question: str = "") -> str | None:
-        made = await self._asked(UserTurn, "speak" if runs else "open", runs, question)
+        made = await self._asked(UserTurn, runs, question)
         # It may well say that it is done as it answers a question, or as it states its goal.
         self._is_done = not made.message.strip() or (made.done and bool(runs) and not question)
         if self._is_done and not runs:
             raise CogloomError("The simulated user said nothing. Give it a goal that it has to ask for.")
         return made.message.strip() if not self._is_done and self._has_a_turn() else None
 
-    async def _asked(self, schema: type[T], task: str, runs: Sequence[Run], question: str) -> T:
-        said = [each for each in conversation_of(runs) if each["role"] in ("user", "assistant")]
-        said += [{"role": "assistant", "content": question}] if question else []
+    async def _asked(self, schema: type[T], runs: Sequence[Run], question: str) -> T:
+        """The roles are swapped, since a model that only reads a transcript drifts into playing the assistant."""
         words = data_file("user")
-        prompt = Template(words["prompt"]).render(dict(self._simulation), said=said, task=words[task])
+        said = [{"role": "assistant", "content": words["greeting"]}, *conversation_of(runs)]
+        said += [{"role": "assistant", "content": question}] if question else []
+        messages = []
+        for role, group in groupby(
+            (each for each in said if each["role"] in ("user", "assistant")), itemgetter("role")
+        ):
+            text = "\n".join(each["content"] for each in group)
+            own = {"role": "assistant", "content": as_text({"done": False, "message": text})}
+            messages.append(own if role == "user" else {"role": "user", "content": text})
+        if messages[-1]["role"] == "assistant":
+            messages.append({"role": "user", "content": "(No reply.)"})
+        system = Template(words["system"]).render(dict(self._simulation))
 
         async def work(ctx: InnerContext) -> T:
-            made: T = await ctx.model(prompt, schema=schema, system=words["system"])
+            made: T = await ctx.model(messages, schema=schema, system=system)
             return made
 
         try:
-            return await graph().run(task, work, replace(self._options, run_id=self._next_id), self._own)
+            return await graph().run(
+                self._simulation.goal, work, replace(self._options, run_id=self._next_id), self._own
+            )
         except OneNodeFailed as error:
             raise CogloomError(f"The simulated user failed. {error}") from None
