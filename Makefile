@@ -31,11 +31,11 @@ bench: .venv/installed
 
 pins:  ## Move every pin to the newest version that pyproject.toml allows.
 	$(PYTHON) -m venv --clear .venv
-	$(BIN)/pip install --quiet --editable ".[local,langchain,otel,temporal,dev]"
+	$(BIN)/pip install --quiet --editable ".[local,langchain,otel,temporal,tune,dev]"
 	$(BIN)/pip freeze --exclude-editable > constraints.txt
 
 .venv/installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Cogloom needs Python 3.11 or newer: make PYTHON=python3.12")'
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[local,langchain,otel,temporal,dev]"
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[local,langchain,otel,temporal,tune,dev]"
 	@touch $@

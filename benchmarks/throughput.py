@@ -73,7 +73,16 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cases", type=int, default=1000)
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--scaling", action="store_true", help="Time Cogloom alone, and on ten times the cases.")
     arguments, url = parser.parse_args(), serve(0.05)
+    if arguments.scaling:
+        counts = (arguments.cases, 10 * arguments.cases)
+        rounds = [[cost(COMMANDS["Cogloom"], count, url)[0] for count in counts] for _ in range(arguments.rounds)]
+        few, many = map(median, zip(*rounds, strict=True))
+        print(
+            f"{counts[0]:,} cases take {few:.1f} s and {counts[1]:,} take {many:.1f} s: {many / few:.1f} times as long"
+        )
+        return
     sizes = [10, *[arguments.cases] * arguments.rounds]
     rounds = [[cost(command, size, url) for command in COMMANDS.values()] for size in sizes][1:]
     costs = [[median(values) for values in zip(*each, strict=True)] for each in zip(*rounds, strict=True)]

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from cogloom.api.compact import compact
     from cogloom.api.examples import run_examples
     from cogloom.api.graph import Graph, load, load_run
+    from cogloom.blaming.api import ablame, blame
     from cogloom.core.assessor import Assessor
     from cogloom.core.context import Context
     from cogloom.core.node import node
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from cogloom.evals.api import aevaluate, evaluate
     from cogloom.memory.memory import Memory
     from cogloom.models.scripted import ScriptedModel
+    from cogloom.tuning.api import atune, tune
     from cogloom.util.errors import CogloomError, GraphError, InputError, ModelError, StoreError, ToolError
     from cogloom.viewer.draw import draw
 
@@ -43,7 +45,10 @@ __all__ = [
     "StoreError",
     "ToolError",
     "Update",
+    "ablame",
     "aevaluate",
+    "atune",
+    "blame",
     "compact",
     "draw",
     "evaluate",
@@ -51,6 +56,7 @@ __all__ = [
     "load_run",
     "node",
     "run_examples",
+    "tune",
 ]
 
 # Names are imported when they are first used, so that importing the package does nothing.
@@ -59,6 +65,7 @@ _HOMES = {
     "api.compact": ["compact"],
     "api.examples": ["run_examples"],
     "api.graph": ["Graph", "load", "load_run"],
+    "blaming.api": ["ablame", "blame"],
     "core.assessor": ["Assessor"],
     "core.context": ["Context"],
     "core.node": ["node"],
@@ -69,6 +76,7 @@ _HOMES = {
     "evals.api": ["aevaluate", "evaluate"],
     "memory.memory": ["Memory"],
     "models.scripted": ["ScriptedModel"],
+    "tuning.api": ["atune", "tune"],
     "util.errors": ["CogloomError", "GraphError", "InputError", "ModelError", "StoreError", "ToolError"],
     "viewer.draw": ["draw"],
 }

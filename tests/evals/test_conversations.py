@@ -64,14 +64,14 @@ def test_each_case_has_a_fixture_of_its_own_that_is_torn_down_after_it_is_scored
 
 def test_a_fixture_that_fails_costs_only_its_case_and_a_teardown_costs_no_score():
     def fickle(scenario):
-        assert scenario.ground_truth != "B2", "no database"
+        assert scenario.ground_truth != "B2", "no database at hunter2hunter2"
         yield []
         raise OSError("still open")
 
-    made = evaluate(desk(), ORDERS, [refunded], fixture=fickle)
+    made = evaluate(desk(), ORDERS, [refunded], {"password": "hunter2hunter2"}, fixture=fickle)
 
     assert [case.score("refunded") for case in made.scenarios] == [1, None, 1]
-    assert "no database" in made.scenarios[1].error
+    assert "no database at [secret]" in made.scenarios[1].error
     assert any("teardown failed" in each and "still open" in each for each in made.warnings)
 
 

@@ -67,7 +67,9 @@ def test_each_model_that_is_given_is_a_variant_and_is_recorded_and_resumed(suite
     both = ["eval", suite(), "--model", "openai:weak", "--model", "openai:strong"]
 
     live = cli_json(*both, "--record")
-    replayed, resumed = cli_json(*both, "--replay", "all"), cli_json(*both, "--record", "--resume", live["eval_id"])
+    replayed = cli_json(*both[:2], *both[4:], *both[2:4], "--replay", "all")
+    replayed["variants"].reverse()
+    resumed = cli_json(*both, "--resume", live["eval_id"])
 
     for made in (live, replayed, resumed):
         assert [(each["name"], each["scores"]["contains"]) for each in made["variants"]] == [
@@ -83,6 +85,7 @@ def test_each_model_that_is_given_is_a_variant_and_is_recorded_and_resumed(suite
         ("{set: {nodes.sya.with.system: x}}", r'suite.yaml:5: .*no node "sya"'),
         ("{set: {nodes.say.with.sytem: x}}", r'suite.yaml:5: .*in "other".*"system"'),
         ("{set: {start.x: 1}}", "holds no keys"),
+        ("{variables: {PROMT: x}}", '"PROMPT"'),
         ("{modle: x}", '"model"'),
         ("{model: weak}", "openai:weak"),
     ],
@@ -156,6 +159,7 @@ def test_stored_runs_are_scored_and_not_run_again(suite, endpoint):
         (run.run_id, score) for run, score in zip(runs, [1, 0, 1], strict=True)
     ]
     assert (of_ana["scores"], len(endpoint.requests)) == ({"contains": 0.5}, calls)
+    assert evaluate(file, resume="last").eval_id != of_ana["eval_id"]
     with pytest.raises(CogloomError, match="no stored run"):
         evaluate(file, runs=True, since="2999-01-01")
 
@@ -174,7 +178,7 @@ def test_a_judge_of_stored_runs_needs_no_scenarios_and_sees_the_thread():
     ("name", "text"),
     [
         ("labels.csv", "ID;Label\nq0;Pass\nq1;yes\nq2;FALSE\nq3;0\nq4;1\nq5;\nq6;0,9\ngone;1\n"),
-        ("labels.yaml", "- {q0: true, q1: right, q2: wrong, q3: fail, q4: 1, q6: {contains: 1}, gone: 1}"),
+        ("labels.yaml", "{q0: true, q1: right, q2: wrong, q3: fail, q4: 1, q6: {contains: 1}, gone: 1}"),
         ("labels.json", '{"q0": true, "q1": true, "q2": false, "q3": false, "q4": true, "q6": 1, "gone": 1}'),
     ],
 )
@@ -196,5 +200,8 @@ def test_a_label_for_another_output_is_left_out_and_one_that_is_wrong_is_refused
     made = evaluate(file, labels=write("labels.csv", "id,output,label\nq0,Lima,pass\nq1,Quito,fail\n"))
 
     assert (made.agreement["contains"]["labelled"], "another output" in made.warnings[0]) == (1, True)
+    cli_json("eval", file, "-o", "report.csv")
+    with pytest.raises(CogloomError, match="a column named label"):
+        evaluate(file, labels="report.csv")
     with pytest.raises(CogloomError, match=r'labels.csv:2: "4" is no label'):
         evaluate(file, labels=write("labels.csv", "id,label\nq0,4\n"))

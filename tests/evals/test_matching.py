@@ -39,6 +39,25 @@ def test_contains_passes_right_answers():
             ("Paris", "No, in Paris."),
             ("yes", "Y."),
         ],
+        *[
+            ("-5", "答案是-5。"),
+            ("开普敦", "南非开普敦"),
+            ("1908", "The Ford Model T in 1908"),
+            ("1/2", r"\frac{1}{2}"),
+        ],
+        *[
+            ("x + 1", "It is x+1"),
+            ("물", "물입니다"),
+            ("1234,50", "1.234,50 €"),
+            ("1000", "1 000"),
+            ("A", "A is correct."),
+        ],
+        *[
+            ("Salem", "Salem, OR 97301"),
+            ("Visa", "Visa, Amex, Klarna, and PayPal."),
+            ("50000", "5万人"),
+            ("C++", "C++11"),
+        ],
         *[("30 days", "It cannot exceed 30 days."), ("not approved", "It was not approved."), ("Paris", "**Paris**")],
         *[
             ("1.10", "Version 1.10"),
@@ -61,6 +80,7 @@ def test_contains_fails_wrong_answers():
             ("Berlin", "Es ist nicht Berlin."),
         ],
         *[("5", "It takes 5 million"), ("2", "two hundred"), ("5", "It is \u20135 degrees"), ("5", "Es sind 2,5 kg")],
+        *[("5", "答案是-5。"), ("5", "$5M"), ("5", "5k"), ("5", "5万"), ("5", "5 Millionen"), ("물", "물건입니다")],
         *[("1", "twenty-one"), ("7", "Agent 007"), ("1.2", "Version 1.2.3"), ("yes", "El perro y el gato no.")],
     ]
 
@@ -72,6 +92,8 @@ def test_contains_fails_wrong_answers():
     [
         (0, [("A-", "A"), ("x != 1", "x = 1"), ("x ≠ 1", "x = 1"), ("2^3", "2/3"), ("10²", "102"), ("2*3", "2/3")]),
         (0, [("a + b", "a - b"), ("x <= 1", "x < 1"), ("C++", "C"), ("5%", "5"), ("O-", "O+"), ("1 + 2", "1 2")]),
+        (0, [("x-y", "x*y"), ("a*b", "a/b"), ("(1+2)*3", "(1+2)/3"), ("B♭", "B")]),
+        (1, [("[1,2]", "[1, 2]"), ("b-", "B-"), ("don't", "do not")]),
         (1, [("x ≠ 1", "x != 1"), ("10²", "10^2"), ("2.50", "2.5"), ("Paris", "**Paris!**"), ("½", "1/2")]),
         (1, [("2024/01/05", "2024-01-05"), ("AC/DC", "ac dc"), ("well-known", "well known"), ("Zürich", "ZURICH.")]),
     ],

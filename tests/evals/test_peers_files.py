@@ -23,6 +23,15 @@ def evaluated(file, evaluators=("contains",), answer="It is Lima.", **options):
         ("a.csv", f"question,contexts,answer,ground_truth,metadata\n{ASKED},['x'],Cusco,Lima,[{{'page': 1}}]"),
         ("a.csv", f",user_input,reference_contexts,reference\n0,{ASKED},['x'],Lima"),
         ("a.csv", f"question,ground_truth\n{ASKED},\"['Ciudad de los Reyes', 'Lima']\""),
+        ("a.csv", f"question,ground_truth\n{ASKED},['Ciudad' 'Lima']"),
+        ("a.csv", f"Input data for March\nquestion,answer,simulated\n{ASKED},Lima,no"),
+        ("a.jsonl", json.dumps({"prompt": ASKED, "answer": "Lima", "tests": ["assert 1"], "vars": {"lang": "en"}})),
+        ("a.csv", f'inputs,outputs\n"{{""question"": ""{ASKED}""}}","{{""answer"": ""Lima""}}"'),
+        (
+            "a.yaml",
+            f'- vars: {{q: "{ASKED}"}}\n  assert:\n  - {{type: contains, value: Lima}}\n'
+            '  - {type: contains-any, value: "x, L"}',
+        ),
         ("a.csv", f"id,input_question,output_answer\n1,{ASKED},Lima"),
         ("a.jsonl", json.dumps({"inputs": {"question": ASKED}, "outputs": {"answer": "Lima"}, "dataset_id": "d"})),
         ("a.csv", f"question,__expected,__expected2,__description\n{ASKED},icontains: lima,not-contains: Quito,peru"),

@@ -23,6 +23,8 @@ COMMANDS = (
     "runs",
     "memory",
     "eval",
+    "blame",
+    "tune",
     "bench",
     "compact",
     "character",

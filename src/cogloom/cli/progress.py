@@ -220,3 +220,15 @@ def following_an_eval() -> Iterator[dict[str, Any]]:
         for eval_id in started:
             say(f"\nFinished cases are saved. To go on, give the same command with --resume {eval_id}", err=True)
         raise
+
+
+@contextmanager
+def following_a_search() -> Iterator[dict[str, Any]]:
+    """The same for `blame` and `tune`, which go on by themselves from what they have saved."""
+    stop_on_signals()
+    try:
+        with redirect_stdout(sys.stderr):
+            yield {"announce": announce_embedded}
+    except KeyboardInterrupt:
+        say("\nWhat was tried is saved. To go on, give the same command.", err=True)
+        raise

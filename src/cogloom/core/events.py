@@ -174,6 +174,7 @@ class ToolFinished(BaseEvent):
     error: str | None = None
     outcome_unknown: bool = False  # It failed, and may still have taken effect.
     injected_by: str | None = None  # The probe that stood in for the tool.
+    used_fixture: bool = False
     seconds: float
 
 

@@ -42,12 +42,13 @@ class Journal(Protocol):
 
 class ToolJournal(Journal, Protocol):
     unsettled: Unsettled
+    used_fixture: set[str]  # The calls that have.
 
     def decision(self, pending: Pending, call: str) -> Decision:
         """What a person decided. Raises Waiting if nobody has."""
 
-    def stand_in(self, tool: str, arguments: dict[str, Any]) -> dict[str, Any] | None:
-        """The `result` or `error` to use in place of running the tool, if a probe or a recording gives one."""
+    def stand_in(self, tool: str, arguments: dict[str, Any], is_idempotent: bool = False) -> dict[str, Any] | None:
+        """The `result` or `error` to use in place of running the tool, from a probe, a recording or a rerun."""
 
     async def acted(self, tool: Any, arguments: dict[str, Any], act: Callable[[], Awaitable[Any]]) -> Any:
         """Runs a tool, in sight of the run's hooks."""

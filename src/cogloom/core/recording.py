@@ -16,6 +16,7 @@ from cogloom.util.errors import ModelError, ToolError
 from cogloom.util.values import as_text, digest, shorten
 
 Kind = Literal["model", "tool"]
+CANCELLED = "it was cancelled"
 _AGAIN = "Record it again with --record."
 
 
@@ -29,10 +30,7 @@ class Recording:
     is_reworded: bool = False  # A call was replayed though the built-in wording has changed since.
     scores: dict[str, float] = field(default_factory=dict)  # Those of the user's own evaluators, by their stamps.
     has_fixture: bool = False
-    used_fixture: set[str] = field(default_factory=set)  # Tool calls, which a replay makes again.
-    skipped: dict[str, bool] = field(
-        default_factory=dict
-    )  # Tools that a replay did not run, and if each is idempotent.
+    skipped: set[str] = field(default_factory=set)  # Tools that a replay did not run.
     diverged: list[str] = field(default_factory=list)  # Tools that it ran on the fixture, with another result.
     _used: Counter[str] = field(default_factory=Counter)
     _taken: set[int] = field(default_factory=set)
@@ -50,7 +48,7 @@ class Recording:
         for line in file.read_bytes().splitlines() if file.exists() else ():
             with suppress(ValueError):
                 self.started, call = json.loads(line)
-                self.calls.append(call)
+                self.calls += [call] * (call["outcome"].get("error") != CANCELLED)  # That one is made again.
 
     def record(self, kind: Kind, asked: Any, outcome: dict[str, Any], node: str | None = None) -> None:
         self.calls.append({"kind": kind, "asked": asked, "outcome": outcome, **({"node": node} if node else {})})

@@ -77,7 +77,7 @@ class RunContext(InnerContext):
 
     def call(self, tool: str, /, **arguments: Any) -> Any:
         async def result() -> Any:
-            return await Invocation(named(tool, self._tools), arguments, self.journal, self._for_tool).make()
+            return await Invocation(named(tool, self._tools), arguments, self.journal, self.for_tool).make()
 
         return self._run(result())
 
@@ -88,7 +88,7 @@ class RunContext(InnerContext):
             why = f"Its arguments are not a JSON object ({error}): {shorten(str(arguments), 300)}"
             return ToolResult(tool, arguments, error=f'The tool "{tool}" was not run. {why}')
         try:
-            made = Invocation(named(tool, self._tools), given, self.journal, self._for_tool, characters)
+            made = Invocation(named(tool, self._tools), given, self.journal, self.for_tool, characters)
             result = await self._run(made.make())
             return ToolResult(tool, made.arguments, result, was_edited=made.was_edited)
         except ToolError as error:
@@ -117,8 +117,8 @@ class RunContext(InnerContext):
     @property
     def fixture(self) -> Any:
         case = self._session.options.case
-        if case.recording and case.fixture is not None and self.action:
-            case.recording.used_fixture.add(self.action.id)
+        if case.fixture is not None and self.action:
+            self._session.used_fixture.add(self.action.id)
         return case.fixture
 
     def now(self) -> datetime:
@@ -139,7 +139,7 @@ class RunContext(InnerContext):
                 return True
             try:
                 async with asyncio.timeout(self._tools[name].spec.timeout):
-                    arguments = (State(values), self._for_tool(name))[: leading_arguments(validate)]
+                    arguments = (State(values), self.for_tool(name))[: leading_arguments(validate)]
                     return bool(await invoke(validate, *arguments))
             except Exception as error:
                 self.note(f'The tool "{name}" is withheld, because its validate failed: {describe(error)}')
@@ -152,7 +152,7 @@ class RunContext(InnerContext):
     def _offer(self, tools: dict[str, Tool]) -> None:
         self._tools, self.tools = tools, [replace(tool.info, idempotent=tool.is_idempotent) for tool in tools.values()]
 
-    def _for_tool(self, key: str) -> RunContext:
+    def for_tool(self, key: str) -> RunContext:
         context = copy.copy(self)
         context.idempotency_key = key
         return context

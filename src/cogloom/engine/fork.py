@@ -62,12 +62,12 @@ async def fork(
             raise InputError(
                 f'Visit {visit.scope} ("{visit.node}") did not end, so it took no route. Leave --route out.'
             )
-        cut = _rerouted(exits[0], route, holder)
-    inherited = [*_before(events, visit, cut.seq), *([cut] if route is not None else [])]
+        cut = _rerouted(exits[0], route, program)
+    inherited = [*events_before(events, visit, cut.seq), *([cut] if route is not None else [])]
     start = original.model_copy(
         update={
             "run_id": options.run_id or new_run_id(),
-            "eval_id": None,
+            "eval_id": options.case.eval_id,
             "thread": None,  # What might have been said is no part of the real conversation.
             "fork_of": ForkOf.at(original.run_id, visit.scope, (original.fork_of or original).thread),
             "model": override_name(options.model),
@@ -91,7 +91,7 @@ def _visit(events: Sequence[Event], at: int | str) -> VisitStarted:
     raise InputError(f"{what}. Choose by number from: {listed}.")
 
 
-def _before(events: Sequence[Event], visit: VisitStarted, cut: int) -> Iterator[Event]:
+def events_before(events: Sequence[Event], visit: VisitStarted, cut: int) -> Iterator[Event]:
     """What came before the visit, and the whole of each visit or item that ran beside it and ended."""
     parts = visit.scope.split("/")
     around = {"/".join(parts[:depth]) for depth in range(len(parts) + 1)}
@@ -117,8 +117,7 @@ def _before(events: Sequence[Event], visit: VisitStarted, cut: int) -> Iterator[
 
 
 def _rerouted(finished: VisitFinished, route: str, program: Program) -> VisitFinished:
-    path = f"/{finished.node}"
-    routes = program.nodes[max((name for name in program.nodes if path.endswith(f"/{name}")), key=len)].routes
+    routes = program.node_at(str(finished.node)).routes
     chosen = route if route in routes else next((name for name in routes if name.casefold() == route.casefold()), None)
     if chosen is None:
         fix = suggest(route, routes) if routes else "Fork at a node that has routes, or leave --route out."

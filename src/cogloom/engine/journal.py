@@ -23,6 +23,7 @@ class VisitJournal:
         self.visit, self.calls, self.node, self.scope = visit, calls, visit.path, visit.scope
         self.secrets, self.past, self.unsettled = session.secrets, visit.past, session.unsettled
         self.budget = visit.frame.budget if visit.node.is_metered else Budget(Limits())
+        self.used_fixture = session.used_fixture
         self.recording = session.options.case.recording
         self.wording: Wording | None = None
         self._named: Counter[str] = Counter()
@@ -82,10 +83,12 @@ class VisitJournal:
         route: Any = {"approve": "approved", "answer": "revise"}.get(said.choice, "rejected")
         return Review(route, (said.arguments or {}).get(key, value), said.text or "")
 
-    def stand_in(self, tool: str, arguments: dict[str, Any]) -> dict[str, Any] | None:
+    def stand_in(self, tool: str, arguments: dict[str, Any], is_idempotent: bool = False) -> dict[str, Any] | None:
         for hook in self._session.hooks:
             if outcome := hook.before_tool(tool):
                 return outcome
+        if rerun := self._session.options.case.rerun:
+            return rerun.stand_in(tool, arguments, is_idempotent)
         if self.recording is None or "tool" not in self.recording.replays:
             return None
         try:

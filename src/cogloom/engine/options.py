@@ -14,6 +14,7 @@ from cogloom.core.events import Event
 from cogloom.core.inner_context import ForkQuestion
 from cogloom.core.items import checked_name
 from cogloom.core.recording import Kind, Recording
+from cogloom.core.rerun import Allowance, Rerun
 from cogloom.engine.resources import RunResources
 from cogloom.models.spec import ModelSpec
 from cogloom.spec.model_roles import Roles
@@ -48,6 +49,8 @@ class EvalCase:
     recording: Recording | None = None
     batch: Record | None = None  # For its runs that have no thread.
     fixture: Any = None
+    allowance: Allowance | None = None
+    rerun: Rerun | None = None
     turn: int = 1
     question: ForkQuestion | None = None  # For a fork that a probe asks.
     roles: Roles | None = None  # The models of the graph or subgraph that such a probe is in.

@@ -10,23 +10,20 @@ from typing import Any, Literal, TypedDict, Unpack
 from pydantic import ValidationError
 
 from cogloom.core.recording import Kind
-from cogloom.engine.models import prepare_models
 from cogloom.engine.options import EvalCase, Host, Options
-from cogloom.evals import users
 from cogloom.evals.cases import Case
+from cogloom.evals.cast import cast_for, roles_of
 from cogloom.evals.fingerprints import fingerprint
 from cogloom.evals.labels import read_labels
+from cogloom.evals.origins import kept
 from cogloom.evals.past_runs import of_past_runs
 from cogloom.evals.recordings import RecordingFile
 from cogloom.evals.remote import CONCURRENCY, Remote, why_local
-from cogloom.evals.runner import Arm, Progress, Runner, Watch, usual_concurrency
-from cogloom.evals.scorer import Scorer
+from cogloom.evals.runner import Arm, Progress, Runner, Watch
 from cogloom.evals.suites import Suite, read_suite, suite_in
 from cogloom.evals.summaries import VERSION, Evaluation, summarised
 from cogloom.evals.variants import Variant
-from cogloom.models.factory import override
 from cogloom.models.spec import ModelSpec
-from cogloom.spec.model_roles import Roles, embedded
 from cogloom.spec.source import Source
 from cogloom.stores.connect import open_database
 from cogloom.stores.evals import StoredEval
@@ -35,7 +32,7 @@ from cogloom.stores.temporal import temporal_address
 from cogloom.util import modules
 from cogloom.util.ages import instant_of
 from cogloom.util.concurrency import blocking
-from cogloom.util.errors import InputError, Problem, SetupError
+from cogloom.util.errors import InputError
 from cogloom.util.tabular import read_saved
 
 PARTLY_REUSED = "cases were reused. The rest had not ended well, or have changed."
@@ -125,53 +122,39 @@ async def run_suite(
     replayed = RecordingFile(suite.recording, _REPLAYS[replay]) if replay else None
     before = _baseline(baseline, suite)
     stored = StoredEval.find(database, resume, suite.name) if resume else StoredEval(database, secrets.token_hex(6))
-    arms = _arms(suite, variants, left_out, [record, replayed and replayed.fingerprint])
+    arms = _arms(suite, variants, left_out, replayed and replayed.fingerprint)
     options = Options(host=Host(announce=None if replay == "all" else announce), case=EvalCase(stored.eval_id))
-    roles = _roles(variants[0])
-    own = roles.override or roles.models.get("default") or embedded()
-    judge = suite.spec.judge or (embedded() if isinstance(own, Problem) else own)
-    scorer, simulates = Scorer(suite, judge, options), any(each.simulate for each in suite.scenarios)
-    user_model, plays_itself = (
-        suite.spec.user_model or judge,
-        simulates and not (suite.spec.user_model or suite.spec.judge),
-    )
-    judges_itself = scorer.needs_judge and not suite.spec.judge
-    if (judges_itself or plays_itself) and isinstance(own, Problem) and replay != "all":
-        raise SetupError(str(own))
-    if judges_itself:
-        warnings.append("No judge is named, so the graph's own model judges it, and may favour itself. Set `judge`.")
+    blank = options.with_case(recording=replayed.recording_for("") if replayed else None)
+    cast = await cast_for(suite, variants, blank, warnings)
     if resume and (suite.bare is None or suite.fixture):
         warnings.append("Any case that was cut short began again, as it does with a fixture or a LangGraph graph.")
     if resume and getattr(suite.subject, "is_opaque", False):
         warnings.append("A change to this graph's model or prompt may not have been noticed. Name it as file.py:name.")
-    blank = replayed.recording_for("") if replayed else None
-    await scorer.prepare(blank)
-    if simulates:
-        await prepare_models(users.graph().program, replace(options, model=user_model).with_case(recording=blank))
     if on_start:
         on_start(stored.eval_id)
-    models = [spec for each in variants if each.bare and not runs for spec in _roles(each).in_use(each.bare)]
-    models += [judge] * scorer.needs_judge + [user_model] * simulates
     remote, has_workers = None, temporal_address() and not runs
     if has_workers and (reason := why_local(suite, [each.model for each in variants], bool(record or replay))):
         warnings.append(f"It ran here and not on workers, since {reason}.")
     elif has_workers:
         await (remote := Remote(suite, database, tell or warnings.append)).prepare()
-    usual = CONCURRENCY if remote else usual_concurrency(models * (replay != "all"))
-    runner = Runner(suite, stored, options, scorer, user_model, replayed, record, progress, watch, remote, past)
+    usual = CONCURRENCY if remote else cast.concurrency
+    runner = Runner(
+        suite, stored, options, cast.scorer, cast.user_model, replayed, record, progress, watch, remote, past
+    )
     # The user's own code may count on being in one process, and the embedded model uses every core already.
     is_plain = not (modules.has_loaded_any() or record or remote or database.is_shared)
     runner.may_fork = owns_process and is_plain and usual > 1
     cases = await runner.run(arms, concurrency or usual)
     if resume and runner.reused < len(cases):
         warnings.append(f"{runner.reused} of {len(cases)} {PARTLY_REUSED}")
-    warnings += sorted(runner.warnings)[:5] + [
+    warnings += sorted(suite.fixture.warnings if suite.fixture else ())[:5] + [
         f'Tools were replayed and not run. If "{name}" reads what they change, its score is wrong: use a `fixture`.'
-        for name in sorted(scorer.unchecked)
+        for name in sorted(cast.scorer.unchecked)
     ]
     names = [each.name for each in variants if each.name]
     made = summarised(suite, stored.eval_id, cases, before, names, labelled, warnings)
-    stored.end(made.model_dump(mode="json", exclude={"scenarios"}) | {"sketch": suite.subject.sketch.model_dump()})
+    private = {"sketch": suite.subject.sketch.model_dump(), "origin": kept(made, suite, variants[0], model)}
+    stored.end(made.model_dump(mode="json", exclude={"scenarios"}) | private)
     return made
 
 
@@ -180,6 +163,10 @@ def _variants(suite: Suite, model: Any) -> list[Variant]:
     models = list(model) if isinstance(model, list | tuple) else [model]
     if len(models) < 2:
         usual = models[0] if models else None
+        if usual is not None and suite.variants and all(each.model is not None for each in suite.variants):
+            raise InputError(
+                "Each variant of the suite names its own model, so --model would do nothing. Leave it out."
+            )
         named = [replace(each, model=usual) if each.model is None else each for each in suite.variants]
         return named or [Variant("", usual, suite.subject, suite.bare)]
     if suite.variants:
@@ -190,23 +177,18 @@ def _variants(suite: Suite, model: Any) -> list[Variant]:
     return [Variant(name, each, suite.subject, suite.bare) for name, each in zip(names, models, strict=True)]
 
 
-def _roles(variant: Variant) -> Roles:
-    roles = Roles(override(variant.model))
-    return roles.within(variant.bare) if variant.bare else roles
-
-
-def _arms(suite: Suite, variants: Sequence[Variant], left_out: Sequence[str], how: list[Any]) -> list[Arm]:
+def _arms(suite: Suite, variants: Sequence[Variant], left_out: Sequence[str], replayed: Any) -> list[Arm]:
     """Nodes are left out of the first variant."""
 
     def arm(variant: Variant, subject: Any, /, **names: Any) -> Arm:
-        stamp = fingerprint([getattr(subject, "code", subject), [_roles(variant).override, *how]])
-        return Arm(subject, variant.model, stamp, **names)
+        stamp = fingerprint([getattr(subject, "code", subject), roles_of(variant).override, replayed])
+        return Arm(subject, variant.model, stamp, variant.name or None, variant is variants[0], **names)
 
     first, *others = variants
     return [
         arm(first, first.subject),
         *(arm(first, suite.ablated(what), without=what) for what in dict.fromkeys(left_out)),
-        *(arm(each, each.subject, variant=each.name) for each in others),
+        *(arm(each, each.subject) for each in others),
     ]
 
 

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from math import inf
 from statistics import fmean
 from typing import Any
@@ -42,13 +43,17 @@ def cost_changes(now: Sequence[Case], before: Sequence[Case]) -> dict[str, Any]:
     }
 
 
+def merit(case: Case, directions: Directions) -> float:
+    """Its scores as one, from 0 to 1. A case that did not run is below any that did."""
+    scores = [
+        s if is_higher else 1 - s for name, is_higher in directions.items() if (s := case.score(name)) is not None
+    ]
+    return -1 if case.error else fmean(scores or [0])
+
+
 def changed_cases(now: Sequence[Case], before: Sequence[Case], directions: Directions) -> dict[str, Any]:
     """A scenario has regressed if any score is worse, or if it now fails to run. The worst come first."""
-    earlier, found = by_scenario(before, lambda case: case), []
-
-    def merit(case: Case) -> float:
-        scores = [(case.score(name), is_higher) for name, is_higher in directions.items()]
-        return -1 if case.error else sum(s if is_higher else 1 - s for s, is_higher in scores if s is not None)
+    earlier, found, key = by_scenario(before, lambda case: case), [], partial(merit, directions=directions)
 
     for id, tries in by_scenario(now, lambda case: case if case.id in earlier else None).items():
         gains = [fmean(bool(c.error) for c in earlier[id]) - fmean(bool(c.error) for c in tries)]
@@ -57,7 +62,7 @@ def changed_cases(now: Sequence[Case], before: Sequence[Case], directions: Direc
                 gains.append((fmean(new[id]) - fmean(old[id])) * (1 if higher_is_better else -1))
         if abs(gain := min(gains) if min(gains) < -1e-9 else max(gains)) > 1e-9:
             was, is_now = (max, min) if gain < 0 else (min, max)  # Of several tries, those that show the change.
-            sides = {"before": _side(was(earlier[id], key=merit)), "after": _side(is_now(tries, key=merit))}
+            sides = {"before": _side(was(earlier[id], key=key)), "after": _side(is_now(tries, key=key))}
             change = "regressed" if gain < 0 else "improved"
             found.append(((gain > 0, -abs(gain)), {"id": id, "change": change, "input": tries[0].input, **sides}))
     changes = [change for _, change in sorted(found, key=lambda each: each[0])]

@@ -14,7 +14,7 @@ from cogloom.util.tabular import Placed
 from cogloom.util.values import as_text
 
 _IDS = ("run_id", "id", "case_id", "scenario")
-_COLUMNS = ("label", "human", "human_label", "correct", "passed", "score")
+_COLUMNS = ("label", "labels", "human", "human_label", "correct", "passed", "score")
 _WORDS = dict.fromkeys(("true", "yes", "y", "pass", "passed", "right", "correct", "good"), True) | dict.fromkeys(
     ("false", "no", "n", "fail", "failed", "wrong", "incorrect", "bad"), False
 )
@@ -34,7 +34,7 @@ class Label:
 
 
 def read_labels(given: str | os.PathLike[str] | Mapping[str, Any], evaluators: Collection[str]) -> list[Label]:
-    rows = [("labels", given)] if isinstance(given, Mapping) else rows_in(Path(given), _IDS)
+    rows = [("labels", given)] if isinstance(given, Mapping) else rows_in(Path(given), _IDS, may_be_one=True)
     found = [label for placed in rows for each in _rows(*placed) if (label := _label(*each, evaluators))]
     if not found:
         raise InputError(f"{given} has no labels. Give each row an `id`, and a `label` such as pass or fail.")
@@ -56,6 +56,8 @@ def _rows(place: str, row: Any) -> Iterator[Placed]:
 def _label(place: str, row: Mapping[str, Any], evaluators: Collection[str]) -> Label | None:
     # Our own report has a column for each evaluator, so one that a person added wins over those.
     general = next((name for name in _COLUMNS if name in row and name not in evaluators), None)
+    if general is None and row.keys() >= {"status", "model_calls"}:
+        raise InputError(f"{place}: this is an eval's report, with its own scores. Add yours in a column named label.")
     cells = {name: row.get(general or name, row.get(name.lower())) for name in evaluators}
     values = {name: _value(cell, place) for name, cell in cells.items() if cell not in (None, "")}
     id = next((str(row[key]) for key in ("id", *_IDS) if row.get(key) not in (None, "")), None)
@@ -63,7 +65,7 @@ def _label(place: str, row: Mapping[str, Any], evaluators: Collection[str]) -> L
         raise InputError(f"{place}: the label has no `id`. Give that of its scenario or its run.")
     repeat = int(text) if (text := str(row.get("repeat"))).isdecimal() else None
     output = as_text(row["output"]) if row.get("output") is not None else None
-    return Label(str(id), repeat, output, values) if values else None
+    return Label(str(id).removeprefix("'"), repeat, output, values) if values else None
 
 
 def _value(cell: Any, place: str) -> bool | float:

@@ -48,4 +48,6 @@ def of_past_runs(
         warnings.append("The probes and their gates were left out, since the runs were made without them.")
     gates = {name: gate for name, gate in suite.spec.gate.items() if name not in suite.probes}
     spec = suite.spec.model_copy(update={"repeats": 1, "gate": gates})
-    return replace(suite, scenarios=scenarios, spec=spec, probes={}, variants=[], fixture=None), seen
+    return replace(
+        suite, name=f"{suite.name}, stored runs", scenarios=scenarios, spec=spec, probes={}, variants=[], fixture=None
+    ), seen

@@ -1,5 +1,6 @@
 """Turns a row as Ragas, LangSmith or promptfoo write it, or a recorded conversation, into one of ours."""
 
+import json
 import re
 from collections.abc import Collection, Mapping
 from contextlib import suppress
@@ -36,12 +37,16 @@ def translated(row: Any, place: str, keys: Collection[str], told: dict[str, str]
     row = {str(key): value for key, value in row.items()}
     if not isinstance(row.get("metadata") or {}, dict):
         row["metadata"] = {"metadata": row["metadata"]}
-    if any(key.startswith(("__expected", "__description")) for key in row):
+    if any(key.startswith("__expected") or (key == "__description" and "expected" in row) for key in row):
         row = _from_promptfoo_cells(row)
-    if isinstance(row.get("vars"), dict):
+    has_an_input = row.keys() & {*NAMES["input"], "turns", "simulate"}
+    if isinstance(row.get("vars"), dict) and not has_an_input:
         return _promptfoo(row, place, keys, told)
-    if not row.keys() & {*NAMES["input"], "turns", "simulate"}:
+    if not has_an_input:
         row = _from_langsmith_cells(row)
+    if all(str(row.get(side)).startswith("{") and isinstance(row[side], str) for side in ("inputs", "outputs")):
+        with suppress(ValueError, RecursionError):
+            row |= {side: json.loads(row[side]) for side in ("inputs", "outputs")}
     if isinstance(row.get("inputs"), dict) and "outputs" in row:
         return _langsmith(row, keys)
     return _ragas(row, place, told)
@@ -69,6 +74,8 @@ def _ragas(row: Row, place: str, told: dict[str, str]) -> Row:
     if "answer" in row and (truths[:1] in (["ground_truth"], ["ground_truths"]) or (truths and has_contexts)):
         told.setdefault(f'"{truths[0]}" and "answer" could each be the ground truth. "{truths[0]}" is used.', place)
         return _moved(row, "answer")
+    if truths[1:] and truths[0] == "ground_truth":
+        told.setdefault(f'"ground_truth" and "{truths[1]}" could each be the ground truth. The first is used.', place)
     if "answer" in row and has_contexts:
         note = '"answer" is used as the ground truth, but in a Ragas file it is what an earlier run said.'
         told.setdefault(f"{note} Name the truth's column ground_truth.", place)
@@ -99,7 +106,12 @@ def _langsmith(row: Row, keys: Collection[str]) -> Row:
     if isinstance(truth, dict):
         named = [name for name in (*NAMES["ground_truth"], "output") if name in truth]
         truth = truth[named[0]] if len(named) == 1 else _input(truth, ())
-    own = {key: row.pop(key) for key in ("id", *NAMES["ground_truth"], "expect", "tool_context", "user") if key in row}
+    truth = text_of(truth[-1].get("content")) if is_conversation(truth) else truth
+    own = {
+        key: row.pop(key)
+        for key in ("id", *NAMES["ground_truth"], "turns", "expect", "tool_context", "user")
+        if key in row
+    }
     truths = {} if own.keys() & set(NAMES["ground_truth"]) else {"ground_truth": truth}
     return own | truths | {"input": _input(given, keys), "metadata": {**(row.pop("metadata", None) or {}), **row}}
 
@@ -115,8 +127,7 @@ def _assertion(cell: str) -> Row:
     if not (found := _ASSERTION.fullmatch(cell)):
         return {"type": "equals", "value": cell}
     kind, threshold, value = found.groups()
-    listed = [each.strip() for each in value.split(",")] if value and kind.endswith(("-any", "-all")) else value
-    return {"type": kind, "value": listed, "threshold": threshold and float(threshold)}
+    return {"type": kind, "value": value, "threshold": threshold and float(threshold)}
 
 
 def _promptfoo(row: Row, place: str, keys: Collection[str], told: dict[str, str]) -> Row:
@@ -125,6 +136,10 @@ def _promptfoo(row: Row, place: str, keys: Collection[str], told: dict[str, str]
         raise InputError(f"{place}: `assert` is a list, as in [{{type: contains, value: Lima}}].")
     variables, expect = row.pop("vars"), dict[str, Any]()
 
+    for name, value in variables.items():
+        if str(value).startswith("file://") or (isinstance(value, list) and name not in (*keys, "messages")):
+            raise InputError(f'{place}: promptfoo expands "{name}", and we do not. Write one text for each test.')
+
     def filled(value: Any) -> Any:
         if not isinstance(value, str):
             return list(map(filled, value)) if isinstance(value, list) else value
@@ -132,8 +147,10 @@ def _promptfoo(row: Row, place: str, keys: Collection[str], told: dict[str, str]
 
     for each in listed:
         kind, value, most = str(each.get("type") or each.get("$ref")), filled(each.get("value")), each.get("threshold")
+        if isinstance(value, str) and kind.endswith(("-any", "-all")):
+            value = [part.strip() for part in value.split(",")]
         truths += [value] * (kind in ("equals", "contains", "icontains", "similar", *_FACTS))
-        if str(value).startswith("file://") or "transform" in each:
+        if str(value).startswith("file://") or "transform" in each or "transform" in (row.get("options") or ()):
             told.setdefault("an assertion that reads a file or has a transform is left out.", place)
         elif kind.removeprefix("not-") in CHECKS:
             checks.append({"type": kind, "value": value})

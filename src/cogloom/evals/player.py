@@ -2,14 +2,12 @@
 
 import shutil
 from dataclasses import replace
-from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 from cogloom.api.catch_up import catch_up
 from cogloom.core.approvals import Said
 from cogloom.core.attachments import attachments_in
-from cogloom.core.events import RunFinished, RunResumed
 from cogloom.core.messages import text_of
 from cogloom.core.run import Run
 from cogloom.engine.models import prepare_models
@@ -51,10 +49,7 @@ async def played(
     """The fields of a Case. The folder is for its memory, and its name is the case's own."""
     runs, failure = list[Run](), None
     thread = f"eval-{folder.name}" if len(scenario.script) > 1 or scenario.simulate else None
-    user = ScriptedUser(scenario.script, decides_all=isinstance(subject, LangGraphSubject))
-    if scenario.simulate:
-        its = replace(options, model=user_model, tool_context=None).with_host(listener=None).with_case(fixture=None)
-        user = SimulatedUser(scenario.script, scenario.simulate, its, folder.name)
+    user = user_for(scenario, options, user_model, folder.name, decides_all=isinstance(subject, LangGraphSubject))
     try:
         if isinstance(subject, Program):
             await prepare_models(subject, options)  # Loading one is no part of a case's time.
@@ -87,33 +82,45 @@ def discard_memory(folder: Path) -> None:
     shutil.rmtree(folder, ignore_errors=True)
 
 
-async def play(program: Program, user: ScriptedUser, options: Options, runs: list[Run]) -> None:
-    """Adds each run to `runs`. Each is named after the options' run id, and one which is already there is taken up."""
+def user_for(scenario: Scenario, options: Options, model: Any, name: str, *, decides_all: bool = False) -> ScriptedUser:
+    if not scenario.simulate:
+        return ScriptedUser(scenario.script, decides_all=decides_all)
+    own = replace(options, model=model, tool_context=None).with_host(listener=None).with_case(fixture=None, rerun=None)
+    return SimulatedUser(scenario.script, scenario.simulate, own, name)
+
+
+async def play(
+    program: Program, user: ScriptedUser, options: Options, runs: list[Run], thread: dict[str, Any] | None = None
+) -> None:
+    """Adds each run to `runs`. Each is named after the options' run id, and one which is already there is taken up.
+
+    `thread` has the values and messages that the thread begins with.
+    """
     name, record = options.run_id, options.case.batch or Record(open_database())
     while turn := await user.message(runs, was_said=(was_said := record.has(run_id := f"{name}-{len(runs) + 1}"))):
+        given = as_state(turn.input, program)
         if turn.new_thread and runs:
             await catch_up(program, options)
             options = replace(options, thread=f"{options.thread}+")
-        options = replace(options, run_id=run_id).with_case(turn=len(runs) + 1)
+        elif thread:
+            given = given if isinstance(given, dict) else {"input": given}
+            given = thread | given | {"messages": [*thread["messages"], *given.get("messages", ())]}
+        options, thread = replace(options, run_id=run_id).with_case(turn=len(runs) + 1), None
         if was_said:
-            runs.append(_with_its_decisions_made(Run.of(record.events(run_id)), user))
+            runs.append(Run.of(record.events(run_id)))
+            user.skip_decisions(runs[-1].events)
             if runs[-1].status in ("running", "interrupted") or getattr(runs[-1].events[-1], "bad_input", False):
                 await take_up(program, Said(), options, runs)
         else:
-            await carry(await begin(program, as_state(turn.input, program), options), runs)
-        while runs[-1].status == "waiting" and (said := await user.decision(runs)):
-            await take_up(program, said, options, runs)
-        if runs[-1].status == "failed":
-            raise (InputError if getattr(runs[-1].events[-1], "bad_input", False) else CogloomError)(
-                str(runs[-1].reason)
-            )
-        for doubt in (each for each in runs[-1].pending if each.kind == "unknown_outcome"):
-            raise CogloomError(f"{UNDECIDED} {doubt.question} See `cogloom resume {runs[-1].run_id}`.")
+            await carry(await begin(program, given, options), runs)
+        await settle(program, user, options, runs)
 
 
-def _with_its_decisions_made(run: Run, user: ScriptedUser) -> Run:
-    """Takes from the script what the run has already been told."""
-    for before, event in pairwise(run.events):
-        if isinstance(before, RunFinished) and isinstance(event, RunResumed) and event.decisions:
-            user.scripted(before.pending)
-    return run
+async def settle(program: Program, user: ScriptedUser, options: Options, runs: list[Run]) -> None:
+    """Has the user decide what the last run waits for. Raises if the case cannot go on."""
+    while runs[-1].status == "waiting" and (said := await user.decision(runs)):
+        await take_up(program, said, options, runs)
+    if runs[-1].status == "failed":
+        raise (InputError if getattr(runs[-1].events[-1], "bad_input", False) else CogloomError)(str(runs[-1].reason))
+    for doubt in (each for each in runs[-1].pending if each.kind == "unknown_outcome"):
+        raise CogloomError(f"{UNDECIDED} {doubt.question} See `cogloom resume {runs[-1].run_id}`.")

@@ -1,7 +1,7 @@
 """Runs a suite's cases side by side, and saves each as it ends."""
 
 import secrets
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -47,6 +47,7 @@ class Arm:
     model: Any
     fingerprint: str  # Of all that its results depend on, but for the scenario.
     variant: str | None = None
+    is_first: bool = True
     without: str | None = None
 
     def key(self, scenario: Scenario, repeat: int) -> str:
@@ -70,7 +71,6 @@ class Runner:
     past: Seen | None = None  # Stored runs, to score in place of running anything.
     may_fork: bool = False
     reused: int = 0
-    warnings: set[str] = field(default_factory=set)
     _batch: Batch | None = None
     _has_worked: bool = False
     _done: int = 0
@@ -79,23 +79,33 @@ class Runner:
     async def run(self, arms: Sequence[Arm], concurrency: int) -> list[Case]:
         repeats = range(1, self.suite.spec.repeats + 1)
         work = [(arm, each, repeat) for each in self.suite.scenarios for repeat in repeats for arm in arms]
+        async with self.opened() as earlier:
+            saved = [earlier.pop(arm.key(scenario, repeat), {}) for arm, scenario, repeat in work]
+            cases = await self._all(lambda at: self._case(*work[at], saved[at]), len(work), concurrency)
+            self.stored.drop(list(earlier))  # Of scenarios that the suite no longer has.
+        if self.is_recording:
+            write_recording(self.suite.recording, self._recordings)
+        return cases
+
+    async def cases(
+        self, work: Sequence[tuple[Arm, Scenario, int]], saved: Mapping[str, Any], width: int
+    ) -> list[Case]:
+        """For one who chooses the work a piece at a time, inside `opened` and `batching`."""
+        return await in_parallel(lambda each: self._case(*each, saved.get(each[0].key(*each[1:]), {})), work, width)
+
+    @asynccontextmanager
+    async def opened(self) -> AsyncIterator[dict[str, Any]]:
+        """Holds the eval's lease, and gives what it has saved."""
         lease = self.stored.lease()
         if not lease.try_to_take(0.2):
             raise InputError(f'The eval "{self.stored.eval_id}" is being run by another process.', "busy")
         try:
             self.stored.begin(self.suite.name)
-            earlier = self.stored.cases()
-
-            saved = [earlier.pop(arm.key(scenario, repeat), {}) for arm, scenario, repeat in work]
-            cases = await self._all(lambda at: self._case(*work[at], saved[at]), len(work), concurrency)
-            self.stored.drop(list(earlier))  # Of scenarios that the suite no longer has.
+            yield self.stored.cases()
         finally:
             lease.release()
             with suppress(OSError):
                 self.stored.folder.rmdir()
-        if self.is_recording:
-            write_recording(self.suite.recording, self._recordings)
-        return cases
 
     async def _all(self, make: Callable[[int], Awaitable[Case]], count: int, concurrency: int) -> list[Case]:
         async def reported(at: int) -> tuple[Case, int]:
@@ -118,13 +128,13 @@ class Runner:
         async with AsyncExitStack() as stack:
             if self.may_fork and count >= _WORTH_A_FORK and concurrency > 1 and can_fork():
                 close_database(home())  # SQLite forbids a connection to cross a fork.
-                second = SecondProcess(reported, self._batching)
+                second = SecondProcess(reported, self.batching)
                 free[::2] = [await stack.enter_async_context(second.connected())] * len(free[::2])
-            await stack.enter_async_context(self._batching())
+            await stack.enter_async_context(self.batching())
             return await in_parallel(one, range(count), concurrency)
 
     @asynccontextmanager
-    async def _batching(self) -> AsyncIterator[None]:
+    async def batching(self) -> AsyncIterator[None]:
         """In a shared database, each write has to check its own run's lease."""
         database = self.stored.database = open_database()
         self._batch = None if database.is_shared else Batch(database, self.stored.eval_id)
@@ -140,7 +150,12 @@ class Runner:
         parts = [arm.fingerprint, scenario.fingerprint, without_secrets(context), scenario.user]
         parts += [self.user_model] * bool(scenario.simulate) + ([fixture.fingerprint, scenario] if fixture else [])
         stamp = fingerprint([*parts, self.past[scenario.id]] if self.past else parts)
-        known = {"id": scenario.id, "repeat": repeat, "without": arm.without, "variant": arm.variant}
+        known = {
+            "id": scenario.id,
+            "repeat": repeat,
+            "without": arm.without,
+            "variant": None if arm.is_first else arm.variant,
+        }
         known |= {"digest": scenario.fingerprint, "fingerprint": stamp} | to_json(
             {"input": scenario.last_input, "ground_truth": scenario.ground_truth, "metadata": scenario.metadata}, str
         )
@@ -154,11 +169,15 @@ class Runner:
                 tape = {"started": recording.started, "setting": given, "calls": recording.calls}
                 self._recordings[key] = tape | {"seconds": case.usage.get("seconds")}
                 self._recordings[key] |= {"scores": recording.scores} if recording.scores else {}
-            data = case.model_dump(mode="json") | {"tape": self._recordings.get(key), "name": waits}
+            data = case.model_dump(mode="json") | {
+                "tape": self._recordings.get(key) or (kept and saved["tape"]),
+                "name": waits,
+            }
             await self.stored.save(key, scenario.user or DEFAULT_USER, data, self._batch)
             return case
 
-        kept = Case.model_validate(saved | known) if saved.get("fingerprint") == stamp and not saved["error"] else None
+        holds = saved.get("fingerprint") == stamp and not saved["error"] and (saved["tape"] or not self.is_recording)
+        kept = Case.model_validate(saved | known) if holds else None
         async with AsyncExitStack() as stack:
             made = None
             if kept and not (fixture and self.scorer.needs_a_new_run(kept, scenario)):
@@ -172,7 +191,7 @@ class Runner:
                 name = self._name_for(key, stamp, saved)
                 try:
                     if fixture:
-                        making = fixture.made_for(scenario, self.suite.spec.timeout, self.warnings.add)
+                        making = fixture.made_for(scenario, self.suite.spec.timeout, context)
                         made = await stack.enter_async_context(making)
                     found = await self._played(
                         arm, scenario, options.with_case(recording=recording, fixture=made), name
@@ -201,7 +220,7 @@ class Runner:
             return secrets.token_hex(8)
         if saved.get("name") and saved["fingerprint"] == stamp:
             return str(saved["name"])
-        return digest(self.stored.eval_id, key, stamp, saved.get("run_ids"))
+        return digest(self.stored.eval_id, key, stamp, saved.get("run_ids"), *["recorded"] * self.is_recording)
 
     async def _played(self, arm: Arm, scenario: Scenario, options: Options, name: str) -> dict[str, Any]:
         if self.remote:
@@ -219,8 +238,3 @@ class Runner:
             raise SetupError(found["error"])  # Such as a wrong key, on which every other case would fail too.
         self._has_worked |= not found["error"]
         return found
-
-
-def usual_concurrency(models: Sequence[Any]) -> int:
-    """The embedded model answers one request at a time."""
-    return 1 if any(str(getattr(model, "model", "")).startswith("local:") for model in models) else 8

@@ -17,6 +17,7 @@ from cogloom.util.tabular import Placed, csv_rows, json_values, sheet_rows
 
 MAX_FILE_BYTES = 256 * 2**20
 _HEADERS = (*NAMES["input"], "turns", "simulate", "input_*", "__expected*")
+_TEXT = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _AS_JSON = ("turns", "tool_context", "expect")
 
 
@@ -30,11 +31,11 @@ def read_scenarios(path: Path, keys: Collection[str] = (), notes: list[str] | No
     return found
 
 
-def rows_in(path: Path, headers: Collection[str]) -> Iterator[Placed]:
+def rows_in(path: Path, headers: Collection[str], *, may_be_one: bool = False) -> Iterator[Placed]:
     """A table's header is the first row that has one of `headers`."""
     match path.suffix.lower():
         case ".yaml" | ".yml":
-            return _yaml_rows(path)
+            return _yaml_rows(path, may_be_one)
         case ".json" | ".jsonl" | ".ndjson":
             values = json_values(read_text(path, MAX_FILE_BYTES), path)
             return (row for place, value in values for row in _listed(place, value))
@@ -46,7 +47,9 @@ def rows_in(path: Path, headers: Collection[str]) -> Iterator[Placed]:
 
 
 def _section(value: Any) -> str | None:
-    keys = ("cases", "scenarios", "tests") if isinstance(value, dict) else ()
+    if not isinstance(value, dict):
+        return None
+    keys = ("cases", "scenarios", *["tests"] * value.keys().isdisjoint(NAMES["input"]))  # Else they are a row's own.
     return next((key for key in keys if isinstance(value.get(key), list)), None)
 
 
@@ -68,12 +71,15 @@ def _listed(place: str, whole: Any) -> Iterator[Placed]:
         yield place, rows
 
 
-def _yaml_rows(path: Path) -> Iterator[Placed]:
+def _yaml_rows(path: Path, may_be_one: bool) -> Iterator[Placed]:
     source = read_source(path, read_text)
     if source.problems:
         raise GraphError(source.problems)
     at = (key,) if (key := _section(source.data)) else ()
     rows = source.data[key] if key else source.data or []
+    if may_be_one and isinstance(rows, dict):
+        yield str(path), rows
+        return
     if not isinstance(rows, list):
         raise InputError(f"{path} should hold a list of rows, or one under `scenarios`, `cases` or `tests`.")
     yield from ((f"{path}:{source.lines[*at, n]}", _with_defaults(row, source.data)) for n, row in enumerate(rows))
@@ -88,7 +94,7 @@ def _from_cells(placed: Placed) -> Placed:
                 row[key] = _data(cell) if cell else cell
             except ValueError as error:
                 raise InputError(f'{place}: the cell under "{key}" is not JSON ({error}).') from None
-        elif re.match(r"\[\s*['\"]", cell) and key not in NAMES["input"]:
+        elif re.match(r"\[\s*['\"]", cell) and key not in (*NAMES["input"], "output"):
             with suppress(ValueError):
                 row[key] = _data(cell)
     return place, row
@@ -102,5 +108,6 @@ def _data(cell: str) -> Any:
         with suppress(ValueError, RecursionError):
             return json.loads(re.sub("[\u201c\u201d]", '"', cell))
         with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            return ast.literal_eval(cell)
+            is_numpys = re.fullmatch(rf"\[(?:\s*(?:{_TEXT})){{2,}}\s*\]", cell)  # It writes no commas.
+            return ast.literal_eval(f"[{','.join(re.findall(_TEXT, cell))}]" if is_numpys else cell)
         raise ValueError(str(error)) from None

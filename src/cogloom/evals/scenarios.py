@@ -137,6 +137,10 @@ def _scenario(row: Any, place: str, is_from_file: bool) -> Scenario:
         if present:
             data[field] = given.pop(present[0])
     data |= {key: given.pop(key) for key in Scenario.model_fields if key in given}
+    if isinstance(data.get("simulate"), str):  # In a table, its other keys are columns.
+        data["simulate"] = {"goal": data["simulate"]} | {
+            k: given.pop(k) for k in ("persona", "max_turns") if k in given
+        }
     known = [*Scenario.model_fields, *(name for names in NAMES.values() for name in names)]
     for key in given:
         meant = closest(key, known)
@@ -144,7 +148,7 @@ def _scenario(row: Any, place: str, is_from_file: bool) -> Scenario:
         if not is_from_file or (
             meant
             and its not in data
-            and its not in ("id", "user")
+            and its not in ("id", "user", "simulate")
             and key not in ("context", "contexts", "output")
             and key not in known
         ):

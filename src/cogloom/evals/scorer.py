@@ -83,7 +83,6 @@ class Scorer:
         if not recording.replays:
             recording.scores[stamp] = made.score
         recorded, why = recording.scores.get(stamp), None
-        unmade = [name for name, is_idempotent in recording.skipped.items() if not is_idempotent]
         if evaluator.needs_fixture and recording.diverged:
             why = f'On this fixture "{recording.diverged[0]}" gave another result than the recorded one. {_AGAIN}'
         elif recording.skipped and recorded not in (None, made.score) and not evaluator.needs_judge:
@@ -91,9 +90,9 @@ class Scorer:
                 f"It gave {recorded:g} when the case was recorded and {made.score:g} now, so it may read what the "
                 f"tools would have changed. Keep that state in a `fixture`. {_AGAIN}"
             )
-        elif recorded is None and unmade and evaluator.needs_fixture:
-            why = f'"{unmade[0]}" was replayed and not run, since it did not use ctx.fixture. {_AGAIN}'
-        elif recorded is None and unmade:
+        elif recorded is None and recording.skipped and evaluator.needs_fixture:
+            why = f'"{min(recording.skipped)}" was replayed and not run, since it did not use ctx.fixture. {_AGAIN}'
+        elif recorded is None and recording.skipped:
             self.unchecked.add(evaluator.name)
         return Result(name=evaluator.name, error=why) if why else made
 

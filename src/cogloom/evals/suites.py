@@ -1,8 +1,9 @@
 """A suite, from its file or from Python's arguments, checked whole before anything runs."""
 
 import os
+import re
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -33,6 +34,7 @@ from cogloom.util.errors import GraphError, InputError, suggest
 from cogloom.util.files import read_text
 from cogloom.util.frozen import Frozen, OneOrMore, Version
 from cogloom.util.imports import locate
+from cogloom.util.values import as_text, to_json
 
 Share = Annotated[float, Field(ge=0, le=1)]
 
@@ -77,6 +79,12 @@ class Suite:
     variants: list[Variant]
     fixture: Fixture | None
     notes: list[str]  # On how its scenarios were read.
+    changes: dict[str, Any] = field(default_factory=dict)  # What the caller gave in place of the file's keys.
+
+    @property
+    def directions(self) -> dict[str, bool]:
+        """By score, whether higher is better."""
+        return dict.fromkeys(self.score_names, True) | {each.name: each.higher_is_better for each in self.evaluators}
 
     @property
     def edges(self) -> list[tuple[str, str, str]]:
@@ -114,8 +122,8 @@ def read_suite(path: Path, changes: Mapping[str, Any], *, is_for_runs: bool = Fa
     for holder, at in ((holder, at) for holder, at in holders if isinstance(holder, dict) and holder.get(at[-1])):
         fill_in(model := Source({"tools": {"model": holder[at[-1]]}}, path, {("tools",): source.lines.get(at, 1)}))
         holder[at[-1]], source.problems = model.data["tools"]["model"], source.problems + model.problems
-    source.data |= {key: value for key, value in changes.items() if value is not None}
-    return suite_in(source, is_for_runs=is_for_runs)
+    source.data |= (given := {key: value for key, value in changes.items() if value is not None})
+    return replace(suite_in(source, is_for_runs=is_for_runs), changes=given)
 
 
 def suite_in(source: Source, *, is_for_runs: bool = False) -> Suite:
@@ -174,7 +182,9 @@ def _variant(name: str, variant: VariantSpec, spec: SuiteSpec, source: Source) -
             is_a_file = isinstance(variant.model, str) and ".py:" in variant.model
             override(model := str(source.folder / variant.model) if is_a_file else variant.model)
             variant = variant.model_copy(update={"model": model})
-        return Variant(name, variant.model, *_subject(spec, source, variant))
+        subject, bare = _subject(spec, source, variant)
+        _require_used(variant.variables, bare)
+        return Variant(name, variant.model, subject, bare)
     except GraphError as error:
         if not (variant.changes or variant.variables):
             raise
@@ -182,6 +192,14 @@ def _variant(name: str, variant: VariantSpec, spec: SuiteSpec, source: Source) -
         raise GraphError(problems) from None
     except InputError as error:
         raise GraphError([source.problem(("variants", name), error.code, str(error))]) from None
+
+
+def _require_used(variables: Mapping[str, str], graph: Program | None) -> None:
+    """One that is misspelt would only make the same run twice."""
+    texts = [as_text(to_json(each.source.data, str)) for each in (graph.walk() if graph and variables else ())]
+    used = {name for text in texts for name in re.findall(r"\$\{(\w+)", text)}
+    for name in variables.keys() - used:
+        raise InputError(f'the graph has no variable "{name}". {suggest(name, sorted(used))}', "unknown-key")
 
 
 def _subject(

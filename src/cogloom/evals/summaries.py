@@ -172,6 +172,9 @@ def summarised(
     groups = defaultdict(list)
     for case in everything:
         groups[case.without, case.variant].append(case)
+    for name in variants[1:]:
+        if lacking := sum(case.is_unscored for case in groups[None, name]):
+            warnings.append(f'In the variant "{name}", {lacking} of {len(cases)} cases are unscored.')
     has_a_score = any(each["scored"] for each in figures.values()) and 2 * sum(bool(c.error) for c in cases) <= len(
         cases
     )

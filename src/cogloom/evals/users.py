@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
-from itertools import groupby
+from itertools import groupby, pairwise
 from operator import itemgetter
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, Field
 
 from cogloom.core.approvals import Pending, Said
+from cogloom.core.events import Event, RunFinished, RunResumed
 from cogloom.core.inner_context import InnerContext
 from cogloom.core.run import Run
 from cogloom.engine.one_node import OneNodeFailed, OneNodeGraph
@@ -54,6 +55,12 @@ class ScriptedUser:
             return said
         del self._turns[: bool(questions and turn.give_up)]
         return Said(give_up=True) if questions else None
+
+    def skip_decisions(self, events: Sequence[Event]) -> None:
+        """Takes from the script what a run has already been told."""
+        for before, event in pairwise(events):
+            if isinstance(before, RunFinished) and isinstance(event, RunResumed) and event.decisions:
+                self.scripted(before.pending)
 
     @property
     def observed(self) -> dict[str, Any]:

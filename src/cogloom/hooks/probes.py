@@ -78,10 +78,11 @@ class ProbeHook(Hook):
     def _armed(self, **wanted: Any) -> Probed | None:
         """The first probe that has armed such a thing and not used it up. Passing a probe again does not rearm it."""
         used = Counter(getattr(event, "injected_by", None) for event in self.session.events)
+        spent = rerun.spent_probes if (rerun := self.session.options.case.rerun) else ()
         for event in self.session.events:
             if isinstance(event, Probed) and event.arms and event.arms.items() >= wanted.items():
                 times = event.arms["times"]
-                if times is None or used[event.probe] < times:
+                if event.probe not in spent and (times is None or used[event.probe] < times):
                     return event
         return None
 

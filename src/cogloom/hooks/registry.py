@@ -7,5 +7,6 @@ from cogloom.hooks.langgraph.hook import LangGraphHook
 from cogloom.hooks.memory import MemoryHook
 from cogloom.hooks.otel import TracingHook
 from cogloom.hooks.probes import ProbeHook
+from cogloom.hooks.reruns import RerunHook
 
-HOOKS = (MemoryHook, AgentHook, DocumentHook, ProbeHook, TracingHook, CallbackHook, LangGraphHook)
+HOOKS = (MemoryHook, AgentHook, DocumentHook, ProbeHook, RerunHook, TracingHook, CallbackHook, LangGraphHook)

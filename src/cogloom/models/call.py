@@ -8,6 +8,7 @@ from typing import Any
 from cogloom.core.events import ModelCalled
 from cogloom.core.journal import Journal
 from cogloom.core.messages import Message, Reply, ToolCall
+from cogloom.core.recording import CANCELLED
 from cogloom.models import json_tools
 from cogloom.models.attempts import Attempts, Streamed
 from cogloom.models.base import Body, Model
@@ -77,7 +78,7 @@ async def _live(call: str, attempts: Attempts, *, is_last: bool) -> tuple[Reply,
         with journal.budget.clock_stopped():
             await model.prepare()
     started = time.monotonic()
-    failure: str | None = "it was cancelled"
+    failure: str | None = CANCELLED
     try:
         reply = await attempts.reply()
         failure = None

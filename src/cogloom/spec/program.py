@@ -187,6 +187,10 @@ class Program:
                 return bool(node.foreign) or is_below
         return False
 
+    def node_at(self, path: str) -> BoundNode:
+        nodes = self.holding(path).nodes
+        return nodes[max((name for name in nodes if f"/{path}".endswith(f"/{name}")), key=len)]
+
     def holding(self, path: str) -> Program:
         """The graph or subgraph that the node at a path such as "outer/inner" is in."""
         for name, node in self.nodes.items():

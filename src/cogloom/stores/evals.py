@@ -18,6 +18,8 @@ from cogloom.stores.tables import eval_cases, evals
 from cogloom.util.errors import InputError, suggest
 from cogloom.util.values import well_formed
 
+TUNING = "tune-"  # What the ids of `tune`'s own begin with.
+
 
 class StoredEval:
     def __init__(self, database: Database, eval_id: str) -> None:
@@ -26,7 +28,7 @@ class StoredEval:
     @classmethod
     def find(cls, database: Database, name: str, suite: str | None = None) -> StoredEval:
         """By its id, the start of its id, or "last". With a suite's name, only among that suite's."""
-        query = select(evals.c.eval_id).order_by(evals.c.started.desc())
+        query = select(evals.c.eval_id).where(~evals.c.eval_id.startswith(TUNING)).order_by(evals.c.started.desc())
         with database.reading() as connection:
             ids = list(connection.scalars(query if suite is None else query.filter_by(name=suite)))
         found = ids[:1] if name == "last" else [each for each in ids if name and each.startswith(name)]
@@ -39,8 +41,19 @@ class StoredEval:
     def newest(database: Database, limit: int) -> list[dict[str, Any]]:
         with database.reading() as connection:
             return [
-                row._asdict() for row in connection.execute(select(evals).order_by(evals.c.started.desc()).limit(limit))
+                row._asdict()
+                for row in connection.execute(
+                    select(evals)
+                    .where(~evals.c.eval_id.startswith(TUNING))
+                    .order_by(evals.c.started.desc())
+                    .limit(limit)
+                )
             ]
+
+    @property
+    def blame(self) -> StoredEval:
+        """Where `blame` keeps its tries and findings, a row for each case."""
+        return StoredEval(self.database, f"{self.eval_id} blame")
 
     def lease(self) -> Lease:
         return self.database.lease(f"eval {self.eval_id}")
@@ -83,7 +96,7 @@ class StoredEval:
         shutil.rmtree(self.folder, ignore_errors=True)
         with self.database.writing() as connection:
             for table in (eval_cases, evals):
-                connection.execute(delete(table).filter_by(eval_id=self.eval_id))
+                connection.execute(delete(table).where(table.c.eval_id.in_([self.eval_id, self.blame.eval_id])))
 
     def summary(self) -> dict[str, Any] | None:
         return json.loads(text) if (text := self.row()["summary"]) else None

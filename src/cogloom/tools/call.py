@@ -22,8 +22,6 @@ from cogloom.util.errors import OutcomeUnknown, ToolError, describe
 from cogloom.util.secrets import MASK
 from cogloom.util.values import as_text, digest, shorten, to_json
 
-_USED = "used_fixture"
-
 
 @dataclass
 class Invocation:
@@ -119,7 +117,7 @@ class Invocation:
         journal.emit(ToolStarted(call=call, tool=name, repeats=None if key == call else key, **known))
         asked = journal.secrets.scrub({"tool": name, "arguments": self._written})
         seconds, failure = 0.0, None
-        if not (outcome := journal.stand_in(name, asked["arguments"])):
+        if not (outcome := journal.stand_in(name, asked["arguments"], tool.is_idempotent)):
             try:
                 await journal.saved()
                 started = time.monotonic()
@@ -127,15 +125,16 @@ class Invocation:
             finally:
                 journal.unsettled.running.discard(call)  # If it was cancelled, it has no other end.
             seconds = round(time.monotonic() - started, 3)
-            if recording := journal.recording:
-                recording.record("tool", asked, outcome | ({_USED: True} if call in recording.used_fixture else {}))
+            outcome |= {"used_fixture": True} if call in journal.used_fixture else {}
+            if journal.recording:
+                journal.recording.record("tool", asked, outcome)
         elif (recording := journal.recording) and "injected_by" not in outcome:
             # The model gets the recorded result in any case. The call is made for the sake of the final state.
-            if outcome.pop(_USED, False) and recording.has_fixture:
+            if outcome.get("used_fixture") and recording.has_fixture:
                 again, _ = await self._outcome(call, key, bound)
-                recording.diverged += [name] * (again != outcome)
+                recording.diverged += [name] * (again | {"used_fixture": True} != outcome)
             elif "error" not in outcome:
-                recording.skipped[name] = tool.is_idempotent
+                recording.skipped.add(name)
         journal.emit(ToolFinished(call=call, tool=name, seconds=seconds, **outcome))
         await journal.saved()
         if outcome.get("error"):

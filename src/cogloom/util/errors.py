@@ -127,6 +127,12 @@ def closest(word: str, known: Iterable[str]) -> str | None:
     return by_folded[matches[0]] if matches else None
 
 
+def require_positive(**flags: object) -> None:
+    for flag, value in flags.items():
+        if value is not None and not (isinstance(value, int) and value > 0):
+            raise InputError(f"--{flag} takes a whole number above 0, not {value!r}.")
+
+
 def suggest(word: str, known: Iterable[str], otherwise: str = "") -> str:
     """The sentence that tells how to fix an unknown name."""
     names = list(known)

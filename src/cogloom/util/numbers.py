@@ -6,22 +6,27 @@ from functools import cache
 import regex as re
 
 compiled = cache(re.compile)  # The module's own cache is slow to look in.
-NUMBER = r"(?:(?<![\w.])-)?\d+(?:\.\d+)*"
+NUMBER = r"(?:(?<![\p{Latin}\p{Cyrillic}\p{Greek}\d.)])-)?\d+(?:\.\d+)*"
 _SMALL = "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen"
 _TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
 _ONES = {name: n for n, name in enumerate([*_SMALL.split(), "seventeen", "eighteen", "nineteen"])}
 _NAMED = _ONES | {name: 10 * n for n, name in enumerate(_TENS.split(), 2)}
 _SCALES = {"hundred": 100, "thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12}
+_SCALES |= dict.fromkeys(("millionen", "millions", "millones", "млн"), 10**6) | {"万": 10**4, "亿": 10**8, "億": 10**8}
+_SHORT = {"k": "thousand", "K": "thousand", "M": "million", "bn": "billion"}
 _UNDER_100 = rf"(?:(?:{'|'.join(_TENS.split())})(?:[ -](?:{'|'.join(list(_ONES)[1:10])})\b)?|{'|'.join(_ONES)})\b"
 _DIGITS = r"(?<![\d.])\d{1,20}(?:\.\d{1,20})?(?!\.?\d)"
 _WRITTEN = re.compile(rf"(?:{_DIGITS}|\b{_UNDER_100})(?: (?:{'|'.join(_SCALES)})\b(?:(?: and)? {_UNDER_100})?){{0,8}}")
 
 
 def with_digits(text: str) -> str:
-    """Of a text in lower case. Digits alone are left as they are, since 007 and 1.10 may be no quantities."""
-    text = compiled(r"(?<=\d),(?=\d{3}(?!\d))").sub("", text)
-    text = compiled(r"(?<![\d,.])(\d+),(\d\d?)(?![,.]?\d)").sub(r"\1.\2", text)  # A decimal comma.
-    return _WRITTEN.sub(_as_digits, compiled(r"(?<![\w.])\.(?=\d)").sub("0.", text))
+    """In lower case. Digits alone are left as they are, since 007 and 1.10 may be no quantities."""
+    text = (
+        compiled(r"(?<=\d)(?:(?:[kKM]|bn)\b|[万亿億])").sub(lambda it: f" {_SHORT.get(it[0], it[0])} ", text).casefold()
+    )
+    text = compiled(r"(?<=\d)(?:,(?=\d{3}(?!\d))|\.(?=(?:\d{3}\.)*\d{3},\d)| (?=000\b))").sub("", text)
+    text = compiled(r"(?<![\d,.(\[])(\d+),(\d\d?)(?![,.]?\d|[)\]])").sub(r"\1.\2", text)  # A decimal comma.
+    return _WRITTEN.sub(_as_digits, compiled(r"(?<![\p{L}\d.])\.(?=\d)").sub("0.", text))
 
 
 def shortest(word: str) -> str:
@@ -33,7 +38,7 @@ def _as_digits(found: re.Match[str]) -> str:
     if compiled(r"0\d").match(found[0]) or found[0].replace(".", "").isdigit():
         return found[0]
     total = part = Decimal(0)
-    for word in compiled(r"[\d.]+|(?!and)\b[a-z]+").findall(found[0]):
+    for word in compiled(r"[\d.]+|(?!and)\b\p{L}+").findall(found[0]):
         if word == "hundred":
             part *= 100
         elif word in _SCALES:

@@ -59,7 +59,10 @@ def _column(name: str) -> str:
 
 
 def _is_header(cells: Iterable[str], columns: Collection[str]) -> bool:
-    return any(fnmatchcase(_column(cell), name) for cell in cells for name in columns)
+    """A pattern is held to the cell as it is written, so that input_* does not take the title "Input data"."""
+    return any(
+        _column(cell) == name or fnmatchcase(cell.strip(' "').lower(), name) for cell in cells for name in columns
+    )
 
 
 def csv_rows(text: str, path: Path, columns: Collection[str]) -> Iterator[Placed]:

@@ -59,6 +59,7 @@ def eval_for(database: Database, name: str) -> dict[str, Any]:
         if (sketch := summary and summary.pop("sketch", None))
         else None
     )
+    (summary or {}).pop("origin", None)
     counts = {"total": len(cases), "short": sum(case["falls_short"] for case in cases), "unreadable": unreadable}
     return (
         _heading(database, row, summary)

@@ -1,0 +1,35 @@
+from functools import partial
+from typing import Any
+
+import click
+
+from cogloom.cli.output import common_options, print_json, say
+
+
+@click.command("blame")
+@click.argument("name", metavar="EVAL")
+@click.option("--case", metavar="ID", multiple=True, help="Only this scenario. Repeatable.")
+@click.option("--tries", type=int, default=5, show_default=True, help="The most tries at one visit.")
+@click.option(
+    "--budget", metavar="CALLS", type=int, help="The most model calls. By default 30 runs' worth for each case."
+)
+@click.option("--with-model", metavar="MODEL", help="A stronger model, to try where sampling again rescues nothing.")
+@click.option("--concurrency", type=int, help="Cases at once. By default 8, or 1 on a local model.")
+@common_options
+def command(name: str, as_json: bool, **how: Any) -> None:
+    """Find the visit that made each failing case fail. EVAL is an eval's id, or "last"."""
+    from cogloom.blaming.api import run_blame
+    from cogloom.cli.progress import following_a_search
+    from cogloom.util.concurrency import blocking
+
+    def progress(found: dict[str, Any], done: int, total: int) -> None:
+        cause = found["cause"]
+        where = f"visit {cause['visit']}, {cause['node']}" if cause else "no known cause"
+        say(f"{done:,} of {total:,}: {found['id']}: {where}", err=True)
+
+    with following_a_search() as hooks:
+        made = blocking(run_blame(name, **how, **hooks, progress=progress, tell=partial(say, err=True)))
+    if as_json:
+        print_json(made.model_dump(mode="json"))
+    else:
+        say(str(made))

@@ -1,0 +1,30 @@
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import click
+
+from cogloom.cli.output import common_options, print_json, say
+
+
+@click.command("tune")
+@click.argument("file", metavar="SUITE", type=click.Path(path_type=Path, readable=False))
+@click.option("-o", "--output", required=True, type=click.Path(path_type=Path), help="The new graph's file.")
+@click.option("--node", metavar="NAME", multiple=True, help="Change only this node. Repeatable.")
+@click.option("--budget", metavar="CALLS", type=int, help="The most model calls. By default six runs of the suite.")
+@click.option("--teacher", metavar="MODEL", help="It writes the instructions and examples. By default the graph's own.")
+@click.option("--model", help="For every role of the graph, as in `cogloom eval`.")
+@click.option("--concurrency", type=int, help="Cases at once. By default 8, or 1 on a local model.")
+@common_options
+def command(file: Path, output: Path, as_json: bool, **how: Any) -> None:
+    """Search for instructions, examples and settings that raise a suite's score."""
+    from cogloom.cli.progress import following_a_search
+    from cogloom.tuning.api import run_tune
+    from cogloom.util.concurrency import blocking
+
+    with following_a_search() as hooks:
+        made = blocking(run_tune(file, output, **how, **hooks, tell=partial(say, err=True)))
+    if as_json:
+        print_json(made.model_dump(mode="json"))
+    else:
+        say(str(made))

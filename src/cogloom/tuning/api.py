@@ -1,0 +1,231 @@
+"""`tune` and `atune`."""
+
+import difflib
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, TypedDict, Unpack
+
+from cogloom.core.rerun import Allowance
+from cogloom.engine.models import prepare_models
+from cogloom.engine.options import EvalCase, Host, Options
+from cogloom.evals import statistics
+from cogloom.evals.cases import Case
+from cogloom.evals.cast import cast_for
+from cogloom.evals.comparisons import by_scenario, cost_changes, score_changes
+from cogloom.evals.runner import Runner
+from cogloom.evals.suites import Suite, read_suite
+from cogloom.evals.variants import Variant
+from cogloom.spec.loader import load_program
+from cogloom.spec.program import BoundNode, Program
+from cogloom.stores.connect import open_database
+from cogloom.stores.evals import TUNING, StoredEval
+from cogloom.tuning.graph_file import rewritten
+from cogloom.tuning.instructions import SETTINGS
+from cogloom.tuning.search import Search
+from cogloom.tuning.split import Split, split
+from cogloom.tuning.trials import Changes, OutOfBudget, Trials
+from cogloom.util.concurrency import blocking
+from cogloom.util.errors import CogloomError, GraphError, InputError, require_positive, suggest
+from cogloom.util.files import read_text, write_file
+from cogloom.util.frozen import Frozen, as_list
+from cogloom.util.values import digest
+
+_SUITES, _FEWEST_CALLS = 6, 300  # The usual budget, in runs of the whole suite.
+_MARGIN, _FOR_ABLATIONS = 1.25, 0.2
+File = str | os.PathLike[str]
+
+
+class Tuning(Frozen):
+    version: int = 1
+    graph: str
+    before: float
+    after: float
+    change: float
+    interval: tuple[float, float]
+    verdict: str
+    held_out: list[str]
+    scores: dict[str, dict[str, Any]]
+    tokens: dict[str, Any]
+    changes: list[dict[str, Any]]
+    removable: list[dict[str, Any]]
+    diff: str
+    usage: dict[str, int]
+    warnings: list[str]
+
+    def __str__(self) -> str:
+        from cogloom.tuning.report import as_text
+
+        return as_text(self)
+
+    __repr__ = __str__
+
+
+class Arguments(TypedDict, total=False):
+    node: str | Sequence[str]
+    budget: int | None
+    teacher: Any
+    model: Any
+    concurrency: int | None
+
+
+def tune(suite: File, output: File, **arguments: Unpack[Arguments]) -> Tuning:
+    """Searches for a better version of a suite's graph, writes it, and tests it on scenarios that it never saw."""
+    return blocking(atune(suite, output, **arguments))
+
+
+async def atune(suite: File, output: File, **arguments: Unpack[Arguments]) -> Tuning:
+    return await run_tune(Path(suite), Path(output), **arguments)
+
+
+async def run_tune(
+    file: Path,
+    output: Path,
+    *,
+    node: str | Sequence[str] = (),
+    budget: int | None = None,
+    teacher: Any = None,
+    model: Any = None,
+    concurrency: int | None = None,
+    announce: Callable[[Any], None] | None = None,
+    tell: Callable[[str], None] = lambda _: None,
+) -> Tuning:
+    require_positive(budget=budget, concurrency=concurrency)
+    if find_spec("gepa") is None:
+        raise InputError('Tuning needs Cogloom\'s `tune` extra. Install it, as in pip install ".[tune]" in the clone.')
+    suite = read_suite(file, {})
+    graph, original = _graph_of(suite, output)
+    nodes, parts, warnings = _tunable(graph, as_list(node)), split(suite.scenarios), list(suite.notes)
+    model = model or (suite.variants[0].model if suite.variants else None)
+    stored = StoredEval(open_database(), TUNING + digest(str(file.resolve()))[:12])
+    allowance = Allowance(budget or float("inf"))
+    options = Options(model=model, host=Host(announce=announce), case=EvalCase(stored.eval_id, allowance=allowance))
+    cast = await cast_for(suite, [Variant("", model, suite.subject, graph)], options, warnings)
+    for each in (model, *[teacher] * (teacher is not None)):
+        await prepare_models(graph, replace(options, model=each))
+    runner = Runner(replace(suite, name=f"tune {suite.name}"), stored, options, cast.scorer, cast.user_model)
+    async with runner.opened() as saved, runner.batching():
+        trials = Trials(runner, graph, concurrency or cast.concurrency, allowance, saved)
+        budget, reserve = await _planned(trials, parts, budget, tell)
+        ablations = _ablations(trials)
+        trials.limit = allowance.most = budget - reserve
+        trials.limit -= min(len(ablations) * trials.cost_of(parts.held_out), _FOR_ABLATIONS * trials.limit)
+        changes = await Search(trials, parts, nodes, cast, teacher, tell).run()
+        trials.limit, allowance.most, allowance.is_spent = float("inf"), budget, False
+        tell(f"Testing on the {len(parts.held_out)} held-out scenarios.")
+        try:
+            before, after = await trials.run({}, parts.held_out), await trials.run(changes, parts.held_out)
+        except OutOfBudget:
+            raise CogloomError(
+                "The budget ran out in the final test. Give the same command to go on with it."
+            ) from None
+        trials.limit = budget
+        removable = await _removable(trials, changes, ablations, parts, after, warnings)
+    text = rewritten(original, changes, as_json=output.suffix.lower() == ".json")
+    write_file(output, text, "The search is saved: give the same command with another -o.")
+    diff = difflib.unified_diff(
+        original.splitlines(), text.splitlines(), str(graph.source.file), str(output), lineterm=""
+    )
+    pair = statistics.paired(*(by_scenario(cases, trials.score) for cases in (after, before)))
+    if failed := sum(case.is_unscored for case in (*before, *after)):
+        warnings.append(f"{failed} held-out cases were not wholly scored. One that failed to run counts as 0.")
+    made = Tuning(
+        graph=str(output),
+        before=round(trials.mean(before), 4),
+        after=round(trials.mean(after), 4),
+        change=pair["change"],
+        interval=pair["interval"],
+        verdict="noise" if pair["is_noise"] else "better" if pair["change"] > 0 else "worse",
+        held_out=[scenario.id for scenario in parts.held_out],
+        scores=score_changes(after, before, suite.directions),
+        tokens=cost_changes(after, before)["tokens"],
+        changes=[{"path": path, "value": value} for path, value in changes.items()],
+        removable=removable,
+        diff="\n".join(diff),
+        usage=allowance.usage,
+        warnings=warnings,
+    )
+    stored.end({"tuning": made.model_dump(mode="json")})
+    return made
+
+
+def _graph_of(suite: Suite, output: Path) -> tuple[Program, str]:
+    """With its file's text. It is found out now if the result could not be written, or would not load."""
+    if suite.bare is None or suite.bare.source.file is None:
+        raise InputError(
+            "Only a graph's file can be tuned, since the result is one. Name it under the suite's `graph`."
+        )
+    source, first = suite.bare.source, next(iter(suite.spec.variants.values()), None)
+    if "nodes" not in source.data or (first and first.changes):
+        raise InputError(
+            "The graph is not as its file has it. Tune a graph's own file, with no `set` in the first variant."
+        )
+    inputs = [suite.source.file, *(each.source.file for each in suite.bare.walk())]
+    if output.exists() and (
+        output.is_dir() or any(each and each.exists() and output.samefile(each) for each in inputs)
+    ):
+        raise InputError(f"{output} is a folder, or a file that the suite uses. Give -o a new name.")
+    try:
+        load_program(replace(source, file=output.absolute(), problems=[]))
+    except GraphError:
+        raise InputError(f"The graph's paths would lead astray from {output}. Write it beside {source.file}.") from None
+    return suite.bare, read_text(suite.bare.source.file)
+
+
+def _tunable(graph: Program, chosen: Sequence[str]) -> dict[str, BoundNode]:
+    nodes = {
+        name: node for name, node in graph.nodes.items() if isinstance(node.spec.use, str) and node.spec.use in SETTINGS
+    }
+    for name in (name for name in chosen if name not in nodes):
+        raise InputError(f'There is no node "{name}" that can be tuned. {suggest(name, nodes)}')
+    if not nodes:
+        raise InputError(
+            f"The graph has no node that can be tuned. Those are {', '.join(SETTINGS)}, outside subgraphs."
+        )
+    return {name: node for name, node in nodes.items() if name in chosen or not chosen}
+
+
+async def _planned(trials: Trials, parts: Split, budget: int | None, tell: Callable[[str], None]) -> tuple[int, int]:
+    """The budget, and how much of it is kept for the final test. A few cases show what one costs."""
+    try:
+        await trials.run({}, parts.validation[:3])
+    except OutOfBudget:
+        raise InputError(f"A budget of {budget:,} model calls does not run three cases. Raise it.") from None
+    searched = trials.cost_of([*parts.training, *parts.validation])
+    budget = budget or max(_FEWEST_CALLS, round(_SUITES * (searched + trials.cost_of(parts.held_out))))
+    reserve = round(2 * _MARGIN * trials.cost_of(parts.held_out))
+    if budget < (least := round(reserve + searched + trials.cost_of(parts.validation))):
+        raise InputError(f"A budget of {budget:,} model calls leaves none for a search. Give at least {least:,}.")
+    tell(f"At most {budget:,} model calls will be made, of which {reserve:,} are kept for the final test.")
+    return budget, reserve
+
+
+def _ablations(trials: Trials) -> list[str]:
+    """The nodes that may call a model, and that the graph can run without."""
+    found = []
+    for name in (name for name, node in trials.graph.nodes.items() if node.model_calls != 0):
+        try:
+            trials.program({}, name)
+            found.append(name)
+        except InputError:
+            continue
+    return found
+
+
+async def _removable(
+    trials: Trials, changes: Changes, nodes: Sequence[str], parts: Split, full: Sequence[Case], warnings: list[str]
+) -> list[dict[str, Any]]:
+    found = []
+    for at, name in enumerate(nodes):
+        try:
+            cut = await trials.run(changes, parts.held_out, without=name)
+        except OutOfBudget:
+            warnings.append(f"The budget did not reach to leaving out {', '.join(nodes[at:])}.")
+            break
+        pair = statistics.paired(by_scenario(cut, trials.score), by_scenario(full, trials.score))
+        tokens = cost_changes(cut, full)["tokens"]["change"]
+        if pair["change"] >= 0 and trials.mean(cut) > 0 and (tokens or 0) < 0:
+            found.append({"node": name, "change": pair["change"], "interval": pair["interval"], "tokens": tokens})
+    return found

@@ -1,0 +1,39 @@
+"""Splits a suite's scenarios into those to learn from, those to choose by, and those to report on."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from cogloom.evals.scenarios import Scenario
+from cogloom.evals.statistics import FEWEST
+from cogloom.util.errors import InputError
+from cogloom.util.values import as_text, digest, to_json
+
+_MOST = 60  # To learn from, and to choose by. Any more are held out.
+
+
+@dataclass(frozen=True)
+class Split:
+    training: list[Scenario]
+    validation: list[Scenario]
+    held_out: list[Scenario]
+
+
+def split(scenarios: Sequence[Scenario]) -> Split:
+    """The same each time. Scenarios that say the same stay together, and each ground truth is dealt out evenly."""
+    alike = defaultdict(list)
+    for scenario in scenarios:
+        alike[scenario.fingerprint].append(scenario)
+    if len(alike) < 2 * FEWEST:
+        raise InputError(
+            f"The suite has {len(alike)} different scenarios, and tuning needs {2 * FEWEST}, since half are held "
+            "out to test the result. Add more: 100 can show a gain of about 0.15."
+        )
+    groups = sorted(
+        alike.values(), key=lambda group: (digest(as_text(to_json(group[0].ground_truth, str))), group[0].fingerprint)
+    )
+    period = max(4, len(groups) // _MOST)
+    hands: list[list[Scenario]] = [[], [], []]
+    for at, group in enumerate(groups):
+        hands[{1: 0, 3: 1}.get(at % period, 2)] += group
+    return Split(*(sorted(hand, key=lambda scenario: scenario.fingerprint) for hand in hands))

@@ -1,0 +1,180 @@
+"""`blame`: the visit that made a case fail."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+import cogloom
+from cogloom import Context, Graph, InputError, ScriptedModel, blame, evaluate
+from support.agents import agent, plan, prompt_of, search, searcher, step_of, verdict
+from support.shell import cli, cli_json, write
+
+ASKED = [{"id": "a", "input": "Go", "ground_truth": "good"}]
+
+
+def chain(*names, **keys):
+    """Each node is asked its name, and what the one before it said."""
+    nodes = {
+        name: {"use": "prompt", "with": {"prompt": f"{name} {{{{ answer | default('good') }}}}"}, "next": then}
+        for name, then in zip(names, [*names[1:], "end"], strict=True)
+    }
+    return {"start": names[0], "nodes": nodes, **keys}
+
+
+def spoiling(node, times=1):
+    """Passes on what it is told, but for the first times that it is that node."""
+    left = [times]
+
+    def reply(request):
+        name, said = prompt_of(request).split()[:2]
+        left[0] -= name == node
+        return "bad" if name == node and left[0] >= 0 else said
+
+    return reply
+
+
+@pytest.mark.parametrize("at", range(5))
+def test_the_cause_is_the_last_visit_at_which_a_new_sample_rescues_the_case(at):
+    model = ScriptedModel(text=spoiling("abcde"[at]))
+    made = evaluate(Graph(**chain(*"abcde")), ASKED, ["exact"], model=model)
+
+    found = blame(made)
+
+    cause = found.cases[0]["cause"]
+    rescued = cogloom.load_run(cause["run_id"])
+    assert (cause["visit"], cause["intervention"], cause["effect"]) == (at + 1, "resample", 1)
+    assert (found.nodes, 0.4 < cause["interval"][0] < 1) == ({"abcde"[at]: 1}, True)
+    assert (rescued.answer, rescued.fork_of.run_id) == ("good", made.scenarios[0].run_ids[0])
+    assert found.usage["model_calls"] == len(model.requests) - 5 <= 50
+
+
+def test_where_nothing_rescues_a_case_it_says_so_and_a_stronger_model_may():
+    made = evaluate(Graph(**chain(*"abc")), ASKED, ["exact"], model=ScriptedModel(text=spoiling("b", 10**6)))
+
+    alone, helped = blame(made), blame(made, with_model=ScriptedModel(text=spoiling("none")))
+
+    assert (alone.cases[0]["cause"], "Nothing rescued it" in str(alone)) == (None, True)
+    assert (helped.cases[0]["cause"]["node"], helped.cases[0]["cause"]["intervention"]) == ("b", "model")
+
+
+def test_a_model_at_temperature_0_is_made_to_sample(endpoint):
+    endpoint.script(text=lambda request: "good" if request["temperature"] else "bad")
+    model = {"model": "openai:m", "request": {"temperature": 0}}
+
+    assert blame(evaluate(Graph(**chain("a")), ASKED, ["exact"], model=model)).nodes == {"a": 1}
+
+
+@pytest.mark.parametrize("faulty", "bc")
+def test_of_two_branches_it_names_the_one_at_fault_even_in_a_subgraph(faulty):
+    nodes = {name: {"use": "prompt", "with": {"prompt": f"{name} good", "into": name}, "next": "j"} for name in "bc"}
+    nodes["j"] = {"use": "set", "with": {"values": {"answer": "{{ b if b == c else 'bad' }}"}}, "next": "end"}
+    inner = Graph(start=["b", "c"], nodes=nodes, state={name: {"type": "string"} for name in "bc"})
+    outer = chain("a", "s")
+    outer["nodes"]["s"] = {"use": inner, "next": "end"}
+
+    found = blame(evaluate(Graph(**outer), ASKED, ["exact"], model=ScriptedModel(text=spoiling(faulty))))
+
+    assert found.nodes == {f"s/{faulty}": 1}
+
+
+def researcher(recommend):
+    def text(request):
+        return searcher(request) if step_of(request) or request.get("tools") else prompt_of(request)
+
+    return ScriptedModel(Plan=plan("capital", ("river", "1")), text=text, EvaluationResult=recommend)
+
+
+RIVER = [{"input": "Which?", "ground_truth": "Zeppo"}]
+TOOLS = {"search": {"use": search, "idempotent": True}}
+
+
+def test_a_verdict_that_always_stops_too_soon_is_rescued_by_another_route_and_has_regret():
+    found = blame(evaluate(agent(TOOLS), RIVER, ["contains"], model=researcher(verdict("TERMINATE", 0.3))))
+
+    (case,) = found.cases
+    assert [case["cause"][key] for key in ("visit", "intervention", "route")] == [3, "route", "continue"]
+    assert [(each["visit"], each["route"], each["regret"]) for each in case["regrets"]] == [(3, "terminate", 1)]
+    assert "1 of 1 failures begin in evaluate." in str(found)
+
+
+def test_a_failed_call_is_made_again():
+    nodes = {"find": {"use": "call", "with": {"tool": "search", "arguments": {"query": "river"}}, "next": "end"}}
+    fail = {"before": "find", "use": "fail_tool", "with": {"tool": "search", "times": 1}}
+    made = evaluate(Graph(start="find", nodes=nodes, tools=TOOLS, output="result"), RIVER, ["contains"], probes=[fail])
+
+    assert blame(made).cases[0]["cause"]["intervention"] == "retry"
+
+
+def paying(pay, **keys):
+    """Pays a deposit, and then what the model says."""
+    nodes = {
+        "deposit": {"use": "call", "with": {"tool": "pay", "arguments": {"what": "deposit"}}, "next": "a"},
+        **chain("a")["nodes"],
+        "pay": {"use": "call", "with": {"tool": "pay", "arguments": {"what": "{{ answer }}"}}, "next": "end"},
+    }
+    nodes["a"]["next"] = "pay"
+    return Graph(start="deposit", nodes=nodes, tools={"pay": {"use": pay, **keys}})
+
+
+def test_without_a_fixture_no_side_effect_is_made():
+    paid = []
+    made = evaluate(paying(lambda what: paid.append(what)), ASKED, ["exact"], model=ScriptedModel(text=spoiling("a")))
+
+    (case,) = blame(made).cases
+
+    assert (paid, case["cause"], 'pay({"what": "good"}) is a new call' in case["reason"]) == (
+        ["deposit", "bad"],
+        None,
+        True,
+    )
+
+
+def test_with_a_fixture_the_state_is_rebuilt_up_to_the_fork_and_approvals_are_given_again():
+    def pay(what: str, ctx: Context):
+        ctx.fixture.append(what)
+
+    def settled(fixture):
+        return fixture == ["deposit", "good"]
+
+    scenarios = [ASKED[0] | {"turns": [{"approve": True}] * 2}]
+    graph, model = paying(pay, approval="required"), ScriptedModel(text=spoiling("a"))
+
+    assert blame(evaluate(graph, scenarios, [settled], fixture=list, model=model)).nodes == {"a": 1}
+
+
+def test_a_fault_in_an_earlier_turn_is_found_and_the_later_turns_are_played_again():
+    replies = ["one", "wrong"]
+
+    def reply(request):
+        said = [each["content"] for each in request["messages"] if each["role"] == "assistant"]
+        return replies.pop(0) if replies else "two" if len(said) == 1 else " ".join(said) or "one"
+
+    graph = Graph(start="say", nodes={"say": {"use": "respond", "next": "end"}})
+    scenarios = [{"turns": ["First?", "Second?", "All?"], "ground_truth": "one two"}]
+
+    cause = blame(evaluate(graph, scenarios, ["exact"], model=ScriptedModel(text=reply))).cases[0]["cause"]
+
+    assert (cause["turn"], cause["visit"]) == (2, 1)
+
+
+def test_the_command_uses_the_evals_model_keeps_to_its_budget_and_goes_on(endpoint):
+    endpoint.script(text=spoiling("b"))
+    write("graph.yaml", json.dumps(chain(*"abc")))
+    write("suite.yaml", "graph: graph.yaml\nscenarios: [{id: a, input: Go, ground_truth: good}]\nevaluators: [exact]")
+    cli_json("eval", "suite.yaml", "--model", "openai:chosen")
+
+    first = cli("blame", "last", "--budget", "5")
+    calls = len(endpoint.requests)
+    second, third = cli_json("blame", "last"), cli_json("blame", "last")
+
+    assert ("At most 5 model calls" in first.stderr, "budget ran out" in first.stdout, calls) == (True, True, 3 + 5)
+    assert (second["nodes"], third["cases"], third["usage"]["model_calls"]) == ({"b": 1}, second["cases"], 0)
+    assert ({request["model"] for request in endpoint.requests}, len(cli_json("runs", "list")["runs"])) == (
+        {"chosen"},
+        0,
+    )
+    Path("graph.yaml").write_text(json.dumps(chain(*"abc")).replace("a {{", "a  {{"))
+    assert "has changed" in blame("last").warnings[0]
+    with pytest.raises(InputError, match='no case "b"'):
+        blame("last", case="b")
