@@ -4,12 +4,10 @@ Each visit is sent to its node as a task. LangGraph runs the tasks of a step sid
 """
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
 from typing import Any, TypedDict
 
 from langgraph.graph import END as LANGGRAPH_END
 from langgraph.graph import START, StateGraph
-from langgraph.runtime import Runtime
 from langgraph.types import Command, Send
 
 from cogloom.engine.frame import Frame, Visit
@@ -70,30 +68,26 @@ class Walk:
         return [] if self.under_way else self.step()
 
 
-@dataclass
-class _Context:
-    walk: Walk
+def _sent(walking: Walk, visits: list[Visit]) -> Command[Any]:
+    return Command(goto=[Send(visit.name, (walking, visit)) for visit in visits])
 
 
-def _sent(visits: list[Visit]) -> Command[Any]:
-    return Command(goto=[Send(visit.name, visit) for visit in visits])
-
-
-async def _task(visit: Any, runtime: Runtime[_Context]) -> Command[Any]:
-    return _sent(await runtime.context.walk.make(visit))
+async def _task(sent: Any) -> Command[Any]:
+    walking, visit = sent
+    return _sent(walking, await walking.make(visit))
 
 
 async def walk(frame: Frame, make: Make) -> None:
     """Visits nodes from where the frame is to the end, or until every branch has stopped."""
     program, walking = frame.program, Walk(frame, make)
     if "compiled" not in program.cache:
-        graph: StateGraph[Any, Any, Any, Any] = StateGraph(_NoKeys, context_schema=_Context)
+        graph: StateGraph[Any, Any, Any, Any] = StateGraph(_NoKeys)
         add_nodes(graph, program, lambda _: _task)
         graph.add_edge(START, LANGGRAPH_END)  # A walk may begin anywhere, so its first tasks are its input.
         # The record is the checkpoint: it has every update, in linear space and in a format that we version.
         program.cache["compiled"] = graph.compile(checkpointer=False, name=program.name)
     if first := walking.step():
         steps = (frame.limits.visits + 1) * len(program.nodes) + 5
-        await program.cache["compiled"].ainvoke(_sent(first), {"recursion_limit": steps}, context=_Context(walking))
+        await program.cache["compiled"].ainvoke(_sent(walking, first), {"recursion_limit": steps})
     if error := walking.stopped_by:
         raise error

@@ -46,6 +46,7 @@ async def make(visit: Visit) -> None:
     frame, session, node = visit.frame, visit.frame.session, visit.node
     if visit.is_beyond_limit:
         raise frame.budget.reached("visits", f' before "{visit.path}"')
+    session.writer.begin_saving()
     route = failure = None
     try:
         update = await run_node(visit)

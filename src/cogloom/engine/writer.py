@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable, Sequence
 
-from cogloom.core.events import Event, RunStarted, TextArrived
+from cogloom.core.events import Event, RunStarted, TextArrived, VisitStarted
 from cogloom.core.state import Update
 from cogloom.stores.record import Record
 from cogloom.util.concurrency import invoke, is_on_shared_loop
@@ -26,11 +26,17 @@ class Writer:
             self.tell(event)
         elif not self._failure:  # After one, the record must not go on with a gap in it.
             self._unsaved.append((event, for_thread))
-            if self._saving is None:
-                self._saving = asyncio.create_task(self._save_all())
+            if for_thread or not isinstance(event, VisitStarted) or event.foreign:
+                self.begin_saving()
+
+    def begin_saving(self) -> None:
+        """A visit calls it as its node begins, so one that never waits is written with its end, in one commit."""
+        if self._unsaved and self._saving is None and not self._failure:
+            self._saving = asyncio.create_task(self._save_all())
 
     async def saved(self) -> None:
         """Returns once all that was added is in the record. Raises StoreError if that cannot be."""
+        self.begin_saving()
         if self._saving:
             await asyncio.shield(self._saving)
         if self._failure:

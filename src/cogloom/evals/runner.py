@@ -34,7 +34,7 @@ from cogloom.util.errors import InputError, SetupError
 from cogloom.util.secrets import without_secrets
 from cogloom.util.values import digest, to_json
 
-_WORTH_A_FORK = 200
+_LARGE = 200  # Cases.
 Progress = Callable[[Case, int, int], None]  # The case that ended, how many have, and how many there are.
 Watch = Callable[[Scenario, Event], None]
 
@@ -124,20 +124,21 @@ class Runner:
                 self.progress(case, self._done, count)
             return case
 
+        batching = partial(self.batching, is_large := count >= _LARGE)
         free: list[Work | None] = [None] * concurrency  # Where each of the cases that run at once does so.
         async with AsyncExitStack() as stack:
-            if self.may_fork and count >= _WORTH_A_FORK and concurrency > 1 and can_fork():
+            if self.may_fork and is_large and concurrency > 1 and can_fork():
                 close_database(home())  # SQLite forbids a connection to cross a fork.
-                second = SecondProcess(reported, self.batching)
+                second = SecondProcess(reported, batching)
                 free[::2] = [await stack.enter_async_context(second.connected())] * len(free[::2])
-            await stack.enter_async_context(self.batching())
+            await stack.enter_async_context(batching())
             return await in_parallel(one, range(count), concurrency)
 
     @asynccontextmanager
-    async def batching(self) -> AsyncIterator[None]:
+    async def batching(self, is_large: bool = False) -> AsyncIterator[None]:
         """In a shared database, each write has to check its own run's lease."""
         database = self.stored.database = open_database()
-        self._batch = None if database.is_shared else Batch(database, self.stored.eval_id)
+        self._batch = None if database.is_shared else Batch(database, self.stored.eval_id, is_large=is_large)
         self.options = self.options.with_case(batch=self._batch)
         with setting(patience, RUN_PATIENCE):
             async with self._batch.gathering() if self._batch else nullcontext():

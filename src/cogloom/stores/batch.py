@@ -49,14 +49,16 @@ class _Run(Lease):
 class Batch(Record):
     """A record for runs that have no thread."""
 
-    def __init__(self, database: Database, eval_id: str) -> None:
+    def __init__(self, database: Database, eval_id: str, *, is_large: bool = False) -> None:
+        """In a large eval no case waits for its commit, since cases that end together would also begin together."""
         super().__init__(database)
+        self._is_large = is_large
         with database.reading() as connection:
             self._earlier = set(connection.scalars(select(runs.c.run_id).filter_by(eval_id=eval_id)))
         self._runs: dict[str, _Run] = {}
         self._cases: list[dict[str, Any]] = []
         self._saving: asyncio.Task[None] | None = None
-        self._lock, self._is_committing = threading.RLock(), False
+        self._lock, self._is_committing, self._has_failed = threading.RLock(), False, False
 
     @asynccontextmanager
     async def gathering(self) -> AsyncIterator[None]:
@@ -104,7 +106,7 @@ class Batch(Record):
         return None
 
     async def save_case(self, row: dict[str, Any]) -> None:
-        """Returns once it is committed, with its runs and with the cases that ended at about the same time."""
+        """It is committed with its runs, and with the cases that ended at about the same time."""
 
         async def save() -> None:
             await asyncio.sleep(_FOR_OTHERS if any(run.is_going_on for run in list(self._runs.values())) else 0)
@@ -113,6 +115,8 @@ class Batch(Record):
 
         with self._lock:
             self._cases.append(row)
+        if self._is_large and not self._has_failed:
+            return
         self._saving = self._saving or asyncio.create_task(save())
         await asyncio.shield(self._saving)
 
@@ -122,7 +126,7 @@ class Batch(Record):
                 return
             ended = [run for run in self._runs.values() if not run.is_going_on]
             due = [run for run in (ended if only_ended else self._runs.values()) if run.events]
-            self._is_committing = True
+            self._is_committing = self._has_failed = True
             try:
                 for run in (run for run in due if run.is_going_on and not run.real):
                     run.real = self.database.lease(run.name)
@@ -131,7 +135,7 @@ class Batch(Record):
                     self.database.write(lambda connection, _: self._write(connection, due))
             finally:
                 self._is_committing = False
-            self._cases = []
+            self._cases, self._has_failed = [], False
             for run in due:
                 run.row, run.events = None, []
             for lease in filter(None, [self._runs.pop(run.name).real for run in ended]):
