@@ -124,7 +124,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cases", type=int, default=120)
     parser.add_argument("--noise", type=float, default=0.05)
-    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--seed", type=int, default=7)
     given = parser.parse_args()
     world = World(given.cases, given.noise, given.seed)
     found, runs, costs = blamed(world, can_be_rescued=True)

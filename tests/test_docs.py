@@ -10,7 +10,8 @@ import pytest
 import cogloom
 import cogloom.loop
 from support.agents import prompt_of, verdict
-from support.endpoint import tool_calls
+from support.dialects import Said, responses
+from support.endpoint import Raw, tool_calls
 from support.shell import COMMAND, ROOT, write
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -56,8 +57,14 @@ def follow(page):
 
 
 def test_the_page_for_langgraph_users_can_be_followed(endpoint, monkeypatch):
+    def reply(request):
+        last = request["input"][-1]
+        said = Said(last["output"], thinks=True) if "output" in last else Said(call=("track", {"parcel": "PX-481"}))
+        return Raw(responses(said, request).body | {"id": f"resp_{len(request['input'])}"})
+
     monkeypatch.setenv("OPENAI_API_KEY", "none")
-    endpoint.script(text=tracker)
+    endpoint.served = {"/v1/responses"}  # Which LangChain uses for that model.
+    endpoint.script(text=reply)
 
     printed = follow(LANGGRAPH)
 

@@ -69,7 +69,7 @@ async def run_blame(
     name: str,
     *,
     case: str | Sequence[str] = (),
-    tries: int = 5,
+    tries: int = 10,
     budget: int | None = None,
     with_model: Any = None,
     concurrency: int | None = None,

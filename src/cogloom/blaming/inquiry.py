@@ -70,7 +70,7 @@ class Inquiry:
         A route that has earlier work done again shows only that the choice missed a fault. So it is the cause only if
         there is no other. `continue` keeps all the work, and shows that the choice itself was the fault.
         """
-        regrets, is_by_route = [], cause is None
+        regrets, is_by_route = [], cause is None and sum(bool(each.rescued) for each in self._taken) < 2
         for point in (point for point in self._points[start:] if point.other_routes):
             routes = {}
             for route in point.other_routes:

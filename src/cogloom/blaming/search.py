@@ -7,7 +7,7 @@ an unknown rate that is probably high, and any other try at one that is probably
 from collections.abc import Sequence
 from math import exp, lgamma, log
 
-_WITH, _WITHOUT = (2, 1), (1, 9)  # The two rates' Beta priors.
+_WITH, _WITHOUT = (1.5, 1), (0.5, 15)  # The two rates' Beta priors.
 _NO_CAUSE = 0.25  # Before any try.
 _SURE, _ENOUGH = 0.95, 0.7
 _MOST_VOID = 2

@@ -9,7 +9,7 @@ from cogloom.cli.output import common_options, print_json, say
 @click.command("blame")
 @click.argument("name", metavar="EVAL")
 @click.option("--case", metavar="ID", multiple=True, help="Only this scenario. Repeatable.")
-@click.option("--tries", type=int, default=5, show_default=True, help="The most tries at one visit.")
+@click.option("--tries", type=int, default=10, show_default=True, help="The most tries at one visit.")
 @click.option(
     "--budget", metavar="CALLS", type=int, help="The most model calls. By default 30 runs' worth for each case."
 )

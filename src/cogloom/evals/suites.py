@@ -1,7 +1,6 @@
 """A suite, from its file or from Python's arguments, checked whole before anything runs."""
 
 import os
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -19,14 +18,12 @@ from cogloom.evals.observations import edges_of
 from cogloom.evals.player import as_state
 from cogloom.evals.scenario_files import read_scenarios
 from cogloom.evals.scenarios import Scenario, scenarios_in
-from cogloom.evals.variants import Variant, VariantSpec, with_changes
-from cogloom.models.factory import override
+from cogloom.evals.subjects import subject_in, variant_in
+from cogloom.evals.variants import Variant, VariantSpec
 from cogloom.models.spec import ModelSpec
-from cogloom.spec.foreign import is_langgraph
-from cogloom.spec.loader import load_file, load_program, source_at, variant_of
+from cogloom.spec.loader import variant_of
 from cogloom.spec.program import Program
 from cogloom.spec.source import Source
-from cogloom.spec.transforms import named_object, with_variables
 from cogloom.spec.validation import parse
 from cogloom.spec.variables import fill_in
 from cogloom.spec.yaml_file import read_source
@@ -34,7 +31,6 @@ from cogloom.util.errors import GraphError, InputError, suggest
 from cogloom.util.files import read_text
 from cogloom.util.frozen import Frozen, OneOrMore, Version
 from cogloom.util.imports import locate
-from cogloom.util.values import as_text, to_json
 
 Share = Annotated[float, Field(ge=0, le=1)]
 
@@ -131,8 +127,8 @@ def suite_in(source: Source, *, is_for_runs: bool = False) -> Suite:
     source.data = {key: value for key, value in source.data.items() if value is not None}
     if (spec := parse(SuiteSpec, source.data, (), source)) is None or source.problems:
         raise GraphError(source.problems)
-    variants = [_variant(name, each or VariantSpec(), spec, source) for name, each in spec.variants.items()]
-    subject, bare = (variants[0].subject, variants[0].bare) if variants else _subject(spec, source, VariantSpec())
+    variants = [variant_in(name, each or VariantSpec(), spec, source) for name, each in spec.variants.items()]
+    subject, bare = (variants[0].subject, variants[0].bare) if variants else subject_in(spec, source, VariantSpec())
     keys = subject.foreign.inputs if isinstance(subject, LangGraphSubject) else list(subject.spec.state)
     probes, notes, fixture = dict[str, bool](), list[str](), None
     scenarios = [] if is_for_runs and spec.scenarios is None else _scenarios(spec, source, keys, notes)
@@ -174,68 +170,6 @@ def suite_in(source: Source, *, is_for_runs: bool = False) -> Suite:
         )
     name = spec.name or (source.file.stem if source.file else bare.name if bare else "graph")
     return Suite(name, spec, source, subject, bare, scenarios, evaluators, probes, variants, fixture, notes)
-
-
-def _variant(name: str, variant: VariantSpec, spec: SuiteSpec, source: Source) -> Variant:
-    try:
-        if variant.model is not None:
-            is_a_file = isinstance(variant.model, str) and ".py:" in variant.model
-            override(model := str(source.folder / variant.model) if is_a_file else variant.model)
-            variant = variant.model_copy(update={"model": model})
-        subject, bare = _subject(spec, source, variant)
-        _require_used(variant.variables, bare)
-        return Variant(name, variant.model, subject, bare)
-    except GraphError as error:
-        if not (variant.changes or variant.variables):
-            raise
-        problems = [source.problem(("variants", name), each.code, f'in "{name}", {each}') for each in error.problems]
-        raise GraphError(problems) from None
-    except InputError as error:
-        raise GraphError([source.problem(("variants", name), error.code, str(error))]) from None
-
-
-def _require_used(variables: Mapping[str, str], graph: Program | None) -> None:
-    """One that is misspelt would only make the same run twice."""
-    texts = [as_text(to_json(each.source.data, str)) for each in (graph.walk() if graph and variables else ())]
-    used = {name for text in texts for name in re.findall(r"\$\{(\w+)", text)}
-    for name in variables.keys() - used:
-        raise InputError(f'the graph has no variable "{name}". {suggest(name, sorted(used))}', "unknown-key")
-
-
-def _subject(
-    spec: SuiteSpec, source: Source, variant: VariantSpec
-) -> tuple[Program | LangGraphSubject, Program | None]:
-    named = spec.graph if variant.graph is None else variant.graph
-    try:
-        graph = named_object(named, source) or named
-    except InputError as error:
-        raise GraphError([source.problem(("graph",), error.code, str(error))]) from None
-    if is_langgraph(graph):
-        if variant.model is not None or variant.changes or variant.variables:
-            raise InputError("a variant of a LangGraph graph is another graph. Name it under `graph`.", "bad-value")
-        file = named.rpartition(":")[0] if isinstance(named, str) else ""
-        text = read_text(locate(file, source.folder), 2**24) if file.endswith(".py") else None
-        return LangGraphSubject(graph, text, source, spec.probes), None
-    own = replace(source, data={"variables": spec.variables | variant.variables})
-    if isinstance(graph, str | os.PathLike):
-        path = locate(str(graph), source.file.parent if source.file else Path())
-        is_plain = not (own.data["variables"] or variant.changes)
-        bare = (
-            load_file(path)
-            if is_plain
-            else load_program(with_changes(with_variables(source_at(path), own), variant.changes))
-        )
-    elif isinstance(getattr(graph, "_program", None), Program):
-        bare = replace(graph._program, runtime=None)  # An Agent's own cache and tasks are not touched.
-        if variant.changes or variant.variables:
-            changed = with_changes(with_variables(bare.source, own), variant.changes)
-            bare = replace(load_program(changed), override=bare.override)
-    else:
-        message = (
-            f"{type(graph).__name__} is not a graph. Give a Cogloom graph or its file, or a compiled LangGraph one."
-        )
-        raise GraphError([source.problem(("graph",), "not-a-graph", message)])
-    return variant_of(bare, source, spec.probes) if spec.probes else bare, bare
 
 
 def _scenarios(spec: SuiteSpec, source: Source, keys: list[str], notes: list[str]) -> list[Scenario]:
