@@ -65,7 +65,7 @@ class Forks:
     async def tried(self, point: Point, model: Any, route: str | None) -> Case:
         spec, scenario, fixture = self.suite.spec, self.scenario, self.suite.fixture
         name, rerun, runs, error = secrets.token_hex(6), self._rerun(), list(self.runs[: point.turn]), None
-        context = copied(spec.tool_context if scenario.tool_context is None else scenario.tool_context)
+        context = copied(self.suite.tool_context_for(scenario))
         folder = home() / "evals" / name
         async with AsyncExitStack() as stack:
             try:
@@ -81,11 +81,9 @@ class Forks:
             try:
                 async with time_limit(spec.timeout):
                     await self._play(point, route, own, runs)
-            except (Unscored, StoreError, SetupError):
-                raise
+            except (Unscored, StoreError, SetupError, InputError):
+                raise  # None of those is the case's own failure.
             except Exception as failure:
-                if isinstance(failure, InputError):  # Such as a wrong key, on which every other try would fail too.
-                    raise
                 error = describe(failure)
             finally:
                 if folder.exists():

@@ -8,6 +8,7 @@ from typing import Any
 from cogloom.blaming.forks import Forks, Unscored
 from cogloom.blaming.points import Point, points_of, redone_from
 from cogloom.blaming.search import Search
+from cogloom.core.rerun import OutOfBudget
 from cogloom.evals.cases import Case
 from cogloom.evals.comparisons import merit
 from cogloom.evals.statistics import interval
@@ -22,10 +23,6 @@ class Try(Frozen):
     is_better: bool = False
     run_id: str | None = None
     why: str | None = None
-
-
-class OutOfBudget(Exception):
-    pass
 
 
 def has_failed(case: Case) -> bool:

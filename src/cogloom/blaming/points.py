@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from cogloom.core import events as kinds
+from cogloom.core.replay import order_of
 from cogloom.core.run import Run
 from cogloom.engine.fork import events_before
 from cogloom.spec.program import Program
@@ -45,15 +46,12 @@ def points_of(runs: Sequence[Run], program: Program) -> list[Point]:
                     point.route = event.route
                     if point.model_calls or "verdict" in event.update:
                         point.other_routes = _other_routes(program, point, is_a_verdict="verdict" in event.update)
-        for scope, point in sorted(points.items(), key=lambda each: [part.zfill(9) for part in each[0].split("/")]):
-            if not point.visit.probe and (scope in active or point.other_routes or _is_users(program, point)):
+        for scope, point in sorted(points.items(), key=lambda each: order_of(each[0])):
+            if not point.visit.probe and (
+                scope in active or point.other_routes or program.node_at(str(point.visit.node)).is_users
+            ):
                 found.append(point)
     return found
-
-
-def _is_users(program: Program, point: Point) -> bool:
-    function = getattr(program.node_at(str(point.visit.node)).body, "function", None)
-    return function is not None and not str(getattr(function, "__module__", "")).startswith("cogloom.")
 
 
 def _other_routes(program: Program, point: Point, *, is_a_verdict: bool) -> list[str]:

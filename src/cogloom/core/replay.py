@@ -162,6 +162,11 @@ def is_within(scope: str, outer: str) -> bool:
     return f"{scope}/".startswith(f"{outer}/")
 
 
+def order_of(scope: str) -> list[str]:
+    """Sorts scopes as they stand in the run, and not as parallel work happened to end."""
+    return [part.zfill(9) for part in scope.split("/")]
+
+
 def _telling(event: Event) -> tuple[str, ...]:
     detail = event.pending.id if isinstance(event, kinds.Asked) else getattr(event, "text", "")
     return event.type, event.scope, detail

@@ -8,6 +8,10 @@ from cogloom.util.errors import LimitReached
 from cogloom.util.values import as_text, digest, shorten
 
 
+class OutOfBudget(Exception):
+    """Ends a search, or the part of one that is in hand."""
+
+
 @dataclass
 class Allowance:
     """Counts each request that is really sent, by any model."""

@@ -8,7 +8,7 @@ from cogloom.core.approvals import Pending
 from cogloom.core.attachments import attachments_in, name_of
 from cogloom.core.events import Event, ModelCalled, RunFinished, RunStarted, Status, ToolFinished, ToolStarted
 from cogloom.core.messages import Message, Reply, ToolCall
-from cogloom.core.replay import ReplayIndex
+from cogloom.core.replay import ReplayIndex, order_of
 from cogloom.core.run import findings_in, probe_nodes
 from cogloom.core.state import Values
 from cogloom.core.tool_result import ToolResult
@@ -110,7 +110,7 @@ def tool_messages(events: Sequence[Event], since: int, *turn: object) -> list[Me
     calls = {e.call: e for e in events if isinstance(e, ToolStarted) and e.call in results and e.node not in probes}
     messages: list[Message] = []
     # Neither the order nor the ids depend on timing or on the run's id, so that later turns can be replayed.
-    for call in sorted(calls.values(), key=lambda call: [part.zfill(9) for part in call.scope.split("/")]):
+    for call in sorted(calls.values(), key=lambda call: order_of(call.scope)):
         if call.shown is not None:
             outcome = ToolResult(call.tool, call.arguments, results[call.call].result, results[call.call].error)
             name = digest(*turn, outcome.fingerprint, len(messages))[:9]

@@ -6,6 +6,7 @@ from typing import Any
 from cogloom.core import events as kinds
 from cogloom.core.approvals import Decision, Pending
 from cogloom.core.messages import text_of
+from cogloom.core.replay import order_of
 from cogloom.core.run import Run, probe_nodes
 from cogloom.util.values import as_text, both_ends
 
@@ -52,7 +53,7 @@ def _turn(run: Run) -> Iterator[Entry]:
             yield from (entry for each in event.decisions for entry in _decided(asked[each.id], each))
         if isinstance(event, kinds.RunFinished) or event is run.events[-1]:
             # Not as parallel steps happened to run, so that a judge's prompt can be replayed.
-            for call in sorted(calls, key=lambda call: [part.zfill(9) for part in call.scope.split("/")]):
+            for call in sorted(calls, key=lambda call: order_of(call.scope)):
                 end = results.get(call.call)
                 yield _call(call.tool, call.arguments, end.error or as_text(end.result) if end else "It did not end.")
             calls.clear()

@@ -146,7 +146,7 @@ class Runner:
 
     async def _case(self, arm: Arm, scenario: Scenario, repeat: int, saved: dict[str, Any]) -> Case:
         key, fixture = arm.key(scenario, repeat), self.suite.fixture
-        context = self.suite.spec.tool_context if scenario.tool_context is None else scenario.tool_context
+        context = self.suite.tool_context_for(scenario)
         given = fingerprint([without_secrets(context), scenario.user])
         parts = [arm.fingerprint, scenario.fingerprint, without_secrets(context), scenario.user]
         parts += [self.user_model] * bool(scenario.simulate) + ([fixture.fingerprint, scenario] if fixture else [])

@@ -97,6 +97,9 @@ class Suite:
         usual = self.source.file and self.source.file.with_suffix(".recording.json").name
         return locate(str(self.spec.recording or usual), self.source.folder)
 
+    def tool_context_for(self, scenario: Scenario) -> dict[str, Any] | None:
+        return self.spec.tool_context if scenario.tool_context is None else scenario.tool_context
+
     def ablated(self, what: str) -> Program | LangGraphSubject:
         if isinstance(self.subject, LangGraphSubject):
             return self.subject.without(what)

@@ -64,6 +64,12 @@ class BoundNode:
         return self.body.traits if isinstance(self.body, Node) and not self.spec.each else ()
 
     @property
+    def is_users(self) -> bool:
+        """Whether it is a function that is not one of ours."""
+        body = self.body
+        return isinstance(body, Node) and not str(getattr(body.function, "__module__", "")).startswith("cogloom.")
+
+    @property
     def is_metered(self) -> bool:
         """Whether its visits, calls and time count against the run's limits."""
         return self.spec.probe is None

@@ -8,7 +8,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, TypedDict, Unpack
 
-from cogloom.core.rerun import Allowance
+from cogloom.core.rerun import Allowance, OutOfBudget
 from cogloom.engine.models import prepare_models
 from cogloom.engine.options import EvalCase, Host, Options
 from cogloom.evals import statistics
@@ -26,7 +26,7 @@ from cogloom.tuning.graph_file import rewritten
 from cogloom.tuning.instructions import SETTINGS
 from cogloom.tuning.search import Search
 from cogloom.tuning.split import Split, split
-from cogloom.tuning.trials import Changes, OutOfBudget, Trials
+from cogloom.tuning.trials import Changes, Trials
 from cogloom.util.concurrency import blocking
 from cogloom.util.errors import CogloomError, GraphError, InputError, require_positive, suggest
 from cogloom.util.files import read_text, write_file

@@ -9,6 +9,7 @@ from typing import Any
 
 from cogloom.core.inner_context import InnerContext
 from cogloom.core.messages import text_of
+from cogloom.core.rerun import OutOfBudget
 from cogloom.engine.one_node import OneNodeFailed, OneNodeGraph
 from cogloom.evals.cases import Case
 from cogloom.evals.comparisons import by_scenario
@@ -18,7 +19,7 @@ from cogloom.spec.program import BoundNode
 from cogloom.stores.record import Record
 from cogloom.tuning.examples import calls_of
 from cogloom.tuning.split import Split
-from cogloom.tuning.trials import Changes, OutOfBudget, Trials
+from cogloom.tuning.trials import Changes, Trials
 from cogloom.util.concurrency import invoke
 from cogloom.util.errors import CogloomError, GraphError
 from cogloom.util.templates import Template

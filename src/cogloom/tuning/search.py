@@ -7,6 +7,7 @@ from typing import Any
 
 from cogloom.blaming.forks import Forks, outside_the_fixture
 from cogloom.blaming.inquiry import Inquiry, has_failed
+from cogloom.core.rerun import OutOfBudget
 from cogloom.evals.cases import Case
 from cogloom.evals.cast import Cast
 from cogloom.spec.program import BoundNode
@@ -14,7 +15,7 @@ from cogloom.stores.record import Record
 from cogloom.tuning.examples import TAKE_EXAMPLES, example_sets
 from cogloom.tuning.instructions import Instructions
 from cogloom.tuning.split import Split
-from cogloom.tuning.trials import Changes, OutOfBudget, Trials
+from cogloom.tuning.trials import Changes, Trials
 from cogloom.util.errors import GraphError
 from cogloom.util.values import digest
 

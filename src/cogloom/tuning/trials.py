@@ -6,7 +6,7 @@ from statistics import fmean
 from typing import Any
 
 from cogloom.core.items import DEFAULT_USER
-from cogloom.core.rerun import Allowance
+from cogloom.core.rerun import Allowance, OutOfBudget
 from cogloom.evals.cases import Case
 from cogloom.evals.comparisons import merit
 from cogloom.evals.fingerprints import fingerprint
@@ -19,10 +19,6 @@ from cogloom.spec.program import Program
 from cogloom.util.values import digest
 
 Changes = Mapping[str, Any]  # By dotted path, as in a variant's `set`.
-
-
-class OutOfBudget(Exception):
-    pass
 
 
 @dataclass

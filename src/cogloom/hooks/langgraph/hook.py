@@ -5,7 +5,6 @@ from functools import partial
 from typing import Any
 
 from cogloom.core.messages import Reply
-from cogloom.core.node import Node
 from cogloom.core.state import Update
 from cogloom.engine.frame import Visit
 from cogloom.engine.hook import Hook
@@ -24,9 +23,7 @@ class LangGraphHook(Hook):
     provides = {"langgraph": lambda visit: partial(_run, visit)}
 
     async def around_node(self, visit: Visit, run: Callable[[], Awaitable[Update]]) -> Update:
-        body = visit.node.body
-        is_users = isinstance(body, Node) and not str(getattr(body.function, "__module__", "")).startswith("cogloom.")
-        with setting(watcher, Watcher(visit) if is_users else None):
+        with setting(watcher, Watcher(visit) if visit.node.is_users else None):
             return await run()
 
     # What a node does through its context is recorded there, even if it is a LangChain model or tool.
