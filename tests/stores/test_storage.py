@@ -128,6 +128,34 @@ def test_export_writes_whole_runs_one_a_line(talker):
     assert cli("runs", "export", "-o", os.path.join("no", "folder")).returncode == 2  # noqa: PTH118
 
 
+def test_an_export_that_fails_leaves_the_earlier_one(talker):
+    cogloom.load(talker).run("Hello", run_id="good")
+    earlier = write("backup/out.jsonl", "precious\n")
+    earlier.chmod(0o600)
+    Path("link").symlink_to(earlier)
+
+    assert cli("runs", "export", "good", "mistyped", "-o", "link").returncode == 2
+    assert [each.read_text() for each in earlier.parent.iterdir()] == ["precious\n"]
+    assert cli("runs", "export", "good", "-o", "link").returncode == 0
+    assert (json.loads(earlier.read_text())["run_id"], earlier.stat().st_mode & 0o777) == ("good", 0o600)
+
+
+def test_a_full_disk_leaves_a_file_of_scenarios_whole(talker):
+    cogloom.load(talker).run("Hello")
+    lines = "".join(json.dumps({"input": f"{number} {'word ' * 200}"}) + "\n" for number in range(2000))
+    scenarios = write("past.jsonl", lines)
+
+    result = subprocess.run(
+        [*COMMAND, "runs", "scenario", "last", "-o", scenarios],
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (2**20, 2**20)),
+        capture_output=True,
+        text=True,
+    )
+
+    assert (result.returncode, "past.jsonl cannot be written" in result.stderr) == (2, True)
+    assert scenarios.stat().st_size == len(lines)
+
+
 def test_an_upgrade_happens_once_and_one_that_fails_leaves_the_old_format_whole(talker, monkeypatch):
     cogloom.load(talker).run(run_id="kept")
     released = tables.MIGRATIONS

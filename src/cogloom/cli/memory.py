@@ -3,11 +3,11 @@ from __future__ import annotations
 import json
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TextIO
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from cogloom.cli.output import F, common_options, counted, print_json, print_table, say
+from cogloom.cli.output import F, common_options, counted, opened, output_option, print_json, print_table, say
 from cogloom.util.errors import InputError
 from cogloom.util.values import as_text, shorten
 
@@ -176,11 +176,12 @@ def _say_erased(counts: dict[str, int], as_json: bool) -> None:
 
 @command.command("export")
 @click.option("--user", help="Only this user's.")
-@click.option("-o", "--output", type=click.File("w", encoding="utf-8", atomic=True), default="-", help="A file.")
+@output_option
 @common_options
-def export(user: str | None, output: TextIO, as_json: bool) -> None:
+def export(user: str | None, output: str, as_json: bool) -> None:
     """Write memory as JSON, history included. `runs export` has the run records."""
-    print(json.dumps(_memory().export(user), indent=1, ensure_ascii=False), file=output)
+    with opened(output) as file:
+        print(json.dumps(_memory().export(user), indent=1, ensure_ascii=False), file=file)
 
 
 @command.command("reindex")

@@ -6,12 +6,15 @@ import re
 import signal
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict
-from typing import Any, TypeVar
+from pathlib import Path
+from typing import Any, TextIO, TypeVar
 
 import click
 
 from cogloom.util.errors import CogloomError, GraphError, InputError
+from cogloom.util.files import replacing
 
 FAILED, BAD_INPUT, NEEDS_A_PERSON, AT_A_LIMIT, INTERRUPTED = 1, 2, 3, 4, 130
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -21,6 +24,13 @@ F = TypeVar("F", bound=Callable[..., Any])
 def common_options(command: F) -> F:
     command = click.option("--debug", is_flag=True, help="Show tracebacks.", expose_value=False)(command)
     return click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")(command)
+
+
+output_option = click.option("-o", "--output", metavar="FILENAME", default="-", help="A file.")
+
+
+def opened(output: str) -> AbstractContextManager[TextIO]:
+    return nullcontext(sys.stdout) if output == "-" else replacing(Path(output))
 
 
 def is_debugging() -> bool:

@@ -5,11 +5,11 @@ import time
 from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TextIO
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from cogloom.cli.output import FAILED, common_options, counted, print_json, print_table, say
+from cogloom.cli.output import FAILED, common_options, counted, opened, output_option, print_json, print_table, say
 from cogloom.util.ages import instant_of
 from cogloom.util.errors import StoreError
 
@@ -102,9 +102,9 @@ def show(name: str, prompts: bool, as_json: bool) -> None:
 @command.command("export")
 @click.argument("names", metavar="[RUN]...", nargs=-1)
 @click.option("--user", help="Only this user's.")
-@click.option("-o", "--output", type=click.File("w", encoding="utf-8", atomic=True), default="-", help="A file.")
+@output_option
 @common_options
-def export(names: tuple[str, ...], user: str | None, output: TextIO, as_json: bool) -> int:
+def export(names: tuple[str, ...], user: str | None, output: str, as_json: bool) -> int:
     """Write runs whole, oldest first, one JSON object a line. With --json, as one object."""
     from cogloom.api.graph import load_run
     from cogloom.stores.record import Wanted
@@ -122,8 +122,9 @@ def export(names: tuple[str, ...], user: str | None, output: TextIO, as_json: bo
                 damaged.append(name)
                 say(f"error: {error}", err=True)
 
-    for item in [{"runs": list(runs())}] if as_json else runs():
-        print(json.dumps(item), file=output)
+    with opened(output) as file:
+        for item in [{"runs": list(runs())}] if as_json else runs():
+            print(json.dumps(item), file=file)
     return FAILED if damaged else 0
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from cogloom.core.recording import Kind, Recording
 from cogloom.util.errors import InputError
+from cogloom.util.files import replace_file
 from cogloom.util.tabular import read_saved
 from cogloom.util.values import digest, map_strings
 
@@ -24,13 +25,7 @@ def write_recording(path: Path, recordings: Mapping[str, dict[str, Any]]) -> Non
         return name
 
     cases = map_strings(dict(sorted(recordings.items())), refer)
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        whole = path.with_name(f"{path.name}.partial")
-        whole.write_text(json.dumps({"version": VERSION, "cases": cases, "texts": texts}, indent=1) + "\n", "utf-8")
-        whole.replace(path)
-    except OSError as error:
-        raise InputError(f"{path} cannot be written: {error.strerror}. Name another with `recording`.") from error
+    replace_file(path, json.dumps({"version": VERSION, "cases": cases, "texts": texts}, indent=1) + "\n")
 
 
 class RecordingFile:

@@ -2,11 +2,14 @@
 
 import io
 import re
+import secrets
+import shutil
 import zipfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
+from typing import TextIO
 
 from cogloom.util.errors import InputError, suggest
 
@@ -76,14 +79,30 @@ def write_file(path: Path, content: str | bytes, advice: str = "Choose another p
         raise InputError(f"{path} cannot be written: {error.strerror}. {advice}") from error
 
 
-def replace_file(path: Path, text: str) -> None:
-    """For a file of the user's own, which a crash must leave whole. It keeps its kind of line end."""
-    import click
+@contextmanager
+def replacing(path: Path, newline: str = "\n") -> Iterator[TextIO]:
+    """What is written takes the place of `path` only when it is whole, so an error or a crash leaves the old file."""
+    target = path.resolve()
+    draft = target.with_name(f".{secrets.token_hex(4)}.partial")
+    try:
+        with draft.open("x", encoding="utf-8", errors="replace", newline=newline) as file:
+            if target.exists():
+                shutil.copymode(target, draft)
+            yield file
+        draft.replace(target)
+    except OSError as error:
+        raise InputError(f"{path} cannot be written: {error.strerror}. It was left as it was.") from error
+    finally:
+        with suppress(OSError):
+            draft.unlink()
 
+
+def replace_file(path: Path, text: str) -> None:
+    """For a file that the user keeps. It keeps its kind of line end."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         end = "\r\n" if path.exists() and b"\r\n" in path.read_bytes() else "\n"
-        with click.open_file(path, "wb", atomic=True) as file:
-            file.write(text.replace("\n", end).encode(errors="replace"))
     except OSError as error:
         raise InputError(f"{path} cannot be written: {error.strerror}.") from error
+    with replacing(path, end) as file:
+        file.write(text)
