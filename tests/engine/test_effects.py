@@ -103,6 +103,19 @@ def test_a_call_that_was_cancelled_holds_the_threads_next_turn(tools, paid):
     assert graph.run("Pay.", thread="t", model=ScriptedModel(text=call("pay", order="A7"))).status == "waiting"
 
 
+def test_a_run_is_recorded_as_stopped_when_a_shutdown_cancels_every_task():
+    @node
+    async def shut_down(state):
+        for task in asyncio.all_tasks():
+            task.cancel()
+        await asyncio.sleep(60)
+
+    with pytest.raises(asyncio.CancelledError):
+        asyncio.run(one_node(shut_down).arun("Go"))
+
+    assert [event.type for event in cogloom.load_run("last").events][1:] == ["visit_started", "run_finished"]
+
+
 def test_a_call_during_which_an_mcp_server_died_is_not_made_again():
     server = {"mcp": {"command": ["python", str(ROOT / "tests/support/mcp_server.py")]}}
     model = ScriptedModel(text=[call("s__fail"), call("s__die"), call("s__die")])

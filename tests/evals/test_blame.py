@@ -62,6 +62,15 @@ def test_where_nothing_rescues_a_case_it_says_so_and_a_stronger_model_may():
     assert (helped.cases[0]["cause"]["node"], helped.cases[0]["cause"]["intervention"]) == ("b", "model")
 
 
+def test_the_command_suggests_a_stronger_model_where_nothing_rescues_a_case(endpoint):
+    endpoint.script(text=spoiling("a", 10**6))
+    write("graph.yaml", json.dumps(chain("a")))
+    write("suite.yaml", "graph: graph.yaml\nscenarios: [{input: Go, ground_truth: good}]\nevaluators: [exact]")
+    cli_json("eval", "suite.yaml")
+
+    assert "--with-model" in cli("blame", "last").stdout
+
+
 def test_a_model_at_temperature_0_is_made_to_sample(endpoint):
     endpoint.script(text=lambda request: "good" if request["temperature"] else "bad")
     model = {"model": "openai:m", "request": {"temperature": 0}}
@@ -173,7 +182,7 @@ def test_the_command_uses_the_evals_model_keeps_to_its_budget_and_goes_on(endpoi
     second, third = cli_json("blame", "last"), cli_json("blame", "last")
 
     assert ("At most 5 model calls" in first.stderr, "budget ran out" in first.stdout, calls) == (True, True, 3 + 5)
-    assert "--with-model" in first.stdout
+    assert "--with-model" not in first.stdout
     assert (second["nodes"], third["cases"], third["usage"]["model_calls"]) == ({"b": 1}, second["cases"], 0)
     assert ({request["model"] for request in endpoint.requests}, len(cli_json("runs", "list")["runs"])) == (
         {"chosen"},

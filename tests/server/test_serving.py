@@ -10,6 +10,7 @@ import openai
 import pytest
 
 import cogloom
+from support.agents import events_of
 from support.endpoint import error
 from support.serving import effects, events_in, eventually, served, shop
 from support.shell import ROOT, cli, cli_json, write
@@ -58,6 +59,18 @@ def test_the_official_client_chats_with_and_without_streaming(endpoint):
             model="shop", messages=[{"role": "user", "content": "big-box"}], stream=True
         )
         assert "waits for a decision" in "".join(chunk.choices[0].delta.content or "" for chunk in held)
+
+
+def test_giving_up_names_its_questions():
+    ask = {"use": "escalate", "with": {"prompt": "Which?"}, "routes": {"answered": "end", "give_up": "end"}}
+    with served(write("asks.yaml", json.dumps({"start": "ask", "nodes": {"ask": ask}}))) as api:
+        (pending,) = run(api, input="Go", run_id="r").json()["pending"]
+
+        assert api.post("/v1/runs/r/resume", json={"give_up": ["other"]}).status_code == 422
+        assert api.post("/v1/runs/r/resume?wait=60", json={"give_up": [pending["id"]]}).json()["pending"] == []
+        assert [
+            each.choice for event in events_of(cogloom.load_run("r"), "run_resumed") for each in event.decisions
+        ] == ["give_up"]
 
 
 def test_a_run_is_started_once_approved_followed_and_cancelled():

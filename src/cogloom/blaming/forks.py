@@ -89,7 +89,7 @@ class Forks:
             own = replace(options, model=model, run_id=name).with_case(rerun=rerun, memory_folder=folder)
             try:
                 async with time_limit(spec.timeout):
-                    await self._play(point, route, own, runs)
+                    await self._play(point, route, own, runs, rerun)
             except (Unscored, StoreError, SetupError, InputError):
                 raise  # None of those is the case's own failure.
             except Exception as failure:
@@ -115,7 +115,7 @@ class Forks:
         spent = {str(each.probe) for each in armed if each.arms and 0 < (each.arms["times"] or 0) <= used[each.probe]}
         return Rerun(recorded, self.may_act, spent)
 
-    async def _play(self, point: Point, route: str | None, options: Options, runs: list[Run]) -> None:
+    async def _play(self, point: Point, route: str | None, options: Options, runs: list[Run], rerun: Rerun) -> None:
         original, name = self.runs[point.turn], str(options.run_id)
         user = user_for(self.scenario, options, self.cast.user_model, name)
         for turn, run in enumerate(self.runs[: point.turn + 1]):
@@ -125,7 +125,7 @@ class Forks:
         frame = await fork(original.run_id, self.program, point.visit.scope, route, lambda _: {}, first)
         try:
             if self.suite.fixture:
-                await self._rebuild(frame, [*(event for run in runs for event in run.events), *frame.session.events])
+                await self._rebuild(frame, runs, rerun)
         except BaseException:
             await frame.session.close()
             raise
@@ -145,14 +145,13 @@ class Forks:
             kept | {"messages": [*values["messages"], *said]},
         )
 
-    async def _rebuild(self, frame: Frame, events: Sequence[kinds.Event]) -> None:
+    async def _rebuild(self, frame: Frame, earlier: Sequence[Run], rerun: Rerun) -> None:
         """Makes again, on the new fixture, the calls that came before the fork and may have changed the old one."""
         branch = frame.branches.live[0]
         ctx = RunContext(Visit(frame, branch, self.program.starts[0], "", frame.past, False))
-        for start, end in calls_in(events):
+        for start, end in calls_in([*(event for run in earlier for event in run.events), *frame.session.events]):
             tool = self.program.holding(str(start.node)).tools.get(start.tool)
-            is_outside = self.may_act is not None and start.tool not in self.may_act
-            if end.error or is_outside or (start.idempotent and not end.used_fixture):
+            if end.error or not rerun.allows(start.tool) or (start.idempotent and not end.used_fixture):
                 continue
             try:
                 if tool is None:

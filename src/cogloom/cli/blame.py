@@ -33,5 +33,5 @@ def command(name: str, as_json: bool, **how: Any) -> None:
         print_json(made.model_dump(mode="json"))
     else:
         say(str(made))
-        if not how["with_model"] and not all(case["cause"] for case in made.cases):
+        if not how["with_model"] and any(case["finished"] and not case["cause"] for case in made.cases):
             say("If the model always makes the same mistake, --with-model and a stronger one can show where.")
