@@ -153,6 +153,17 @@ def test_a_failing_teacher_is_named_and_another_is_then_asked():
             tune("suite.yaml", theirs, **options)
 
 
+def test_a_file_that_is_saved_during_the_search_is_not_overwritten():
+    def reply(request):
+        write("tuned.yaml", "# Mine.")
+        return learns_from_examples(request)
+
+    with pytest.raises(InputError, match="The search is saved"):
+        tune(suite(SORTER), "tuned.yaml", model=ScriptedModel(Route=reply), budget=120)
+
+    assert Path("tuned.yaml").read_text() == "# Mine."
+
+
 def test_an_evaluators_failure_is_no_gain():
     checks = (
         "def steady(output, ground_truth, seen=[]):\n    seen.append(1)\n    return 1 / (len(seen) not in (21, 22))"

@@ -99,8 +99,7 @@ async def run_tune(
     suite = read_suite(file, {})
     stored = StoredEval(open_database(), TUNING + digest(str(file.resolve()))[:12])
     written = (stored.summary() or {}).get("settings", {}).get("outputs", [])
-    if output.exists() and (not output.is_file() or _mark_of(output) not in written):
-        raise InputError(f"{output} exists already, and is not as tuning this suite wrote it. Give -o a new name.")
+    _protect(output, written, "Give -o a new name.")
     graph, original = _graph_of(suite, output)
     nodes, parts, warnings = _tunable(graph, as_list(node)), split(suite.scenarios), list(suite.notes)
     model = model or (suite.variants[0].model if suite.variants else None)
@@ -130,7 +129,9 @@ async def run_tune(
         trials.limit = budget
         removable = await _removable(trials, changes, ablations, parts, after, warnings)
     text = rewritten(original, changes, as_json=output.suffix.lower() == ".json")
-    write_file(output, text, "The search is saved: give the same command with another -o.")
+    advice = "The search is saved: give the same command with another -o."
+    _protect(output, written, advice)  # A search can take hours.
+    write_file(output, text, advice)
     diff = difflib.unified_diff(
         original.splitlines(), text.splitlines(), str(graph.source.file), str(output), lineterm=""
     )
@@ -156,6 +157,11 @@ async def run_tune(
     figures = made.model_dump(mode="json", exclude={"diff", "changes"})
     stored.end({"tuning": figures, "settings": {"outputs": sorted({*written, _mark_of(output)})}})
     return made
+
+
+def _protect(output: Path, written: Sequence[str], advice: str) -> None:
+    if output.exists() and (not output.is_file() or _mark_of(output) not in written):
+        raise InputError(f"{output} exists already, and is not as tuning this suite wrote it. {advice}")
 
 
 def _mark_of(output: Path) -> str:
