@@ -42,7 +42,7 @@ def agents(folder, questions):
 
     def langchain(question, model):
         call = {"use": "call", "with": {"tool": "search", "arguments": {"query": "{{ input }}"}}, "next": "end"}
-        tools = {"search": {"use": "search_documents", "with": declared(RESEARCH)[1]}}
+        tools = {"search": {"use": "search_documents", "with": declared(ONE_SEARCH)[1]}}
         graph = cogloom.Graph(start="call", nodes={"call": call}, tools=tools, output="result")
         return langchain_peer.answer(question, model, lambda query: graph.run(query).output), False
 

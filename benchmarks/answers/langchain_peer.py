@@ -1,7 +1,8 @@
 """LangChain's `create_agent`, with tool calling that works on the embedded model.
 
 That model has no native tool calls. As in Cogloom, each turn is a JSON action that a schema constrains. The agent has
-Cogloom's instructions for the answer and worked examples like Cogloom's. It must search once, and may three times.
+Cogloom's instructions and reminder for the answer, and worked examples like Cogloom's. It must search once, and may
+three times.
 """
 
 import json
@@ -22,6 +23,7 @@ SYSTEM = (
     'When you have the answer, reply {"answer": TEXT}, with the answer alone. A question that asks for a name, a '
     "number, or yes or no gets just that."
 )
+REMINDER = "Search again if a fact is missing. Or give the answer alone, in as few words as the task allows:"
 EXAMPLES = [
     "Task: In which year did the architect of the Harwell Viaduct die?",
     '{"search": "Who was the architect of the Harwell Viaduct?"}',
@@ -54,6 +56,7 @@ class JsonActions(BaseChatModel):
                 texts.append(f"Result:\n{turn.text}\nTask: {task.text}")
             else:
                 texts.append(json.dumps({"search": turn.tool_calls[0]["args"]["query"]}, ensure_ascii=False))
+        texts = [f"{text}\n{REMINDER}" if text.startswith("Result:") else text for text in texts]
         chat = [{"role": ("user", "assistant")[at % 2], "content": text} for at, text in enumerate(texts)]
         field = {"type": "string", "maxLength": 300}
         choices = [{"properties": {a: field}, "required": [a], "additionalProperties": False} for a in actions]
