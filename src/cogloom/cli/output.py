@@ -14,7 +14,6 @@ from typing import Any, TextIO, TypeVar
 import click
 
 from cogloom.util.errors import CogloomError, GraphError, InputError
-from cogloom.util.files import replacing
 
 FAILED, BAD_INPUT, NEEDS_A_PERSON, AT_A_LIMIT, INTERRUPTED = 1, 2, 3, 4, 130
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -30,6 +29,8 @@ output_option = click.option("-o", "--output", metavar="FILENAME", default="-", 
 
 
 def opened(output: str) -> AbstractContextManager[TextIO]:
+    from cogloom.util.files import replacing
+
     return nullcontext(sys.stdout) if output == "-" else replacing(Path(output))
 
 

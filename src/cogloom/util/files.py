@@ -1,8 +1,8 @@
 """Reads text files as people really save them."""
 
 import io
+import os
 import re
-import secrets
 import shutil
 import zipfile
 from collections.abc import Iterator
@@ -83,7 +83,7 @@ def write_file(path: Path, content: str | bytes, advice: str = "Choose another p
 def replacing(path: Path, newline: str = "\n") -> Iterator[TextIO]:
     """What is written takes the place of `path` only when it is whole, so an error or a crash leaves the old file."""
     target = path.resolve()
-    draft = target.with_name(f".{secrets.token_hex(4)}.partial")
+    draft = target.with_name(f".{os.urandom(4).hex()}.partial")
     try:
         with draft.open("x", encoding="utf-8", errors="replace", newline=newline) as file:
             if target.exists():
