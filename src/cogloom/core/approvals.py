@@ -85,7 +85,9 @@ def decisions_in(
 def _addressed(said: Said, waiting: Sequence[Pending]) -> list[tuple[str, dict[str, Any]]]:
     questions = [pending.id for pending in waiting if pending.kind == "question"]
     answers = said.answer or {}
-    given_up = as_list(said.give_up or ()) if isinstance(said.give_up, Iterable) else questions * bool(said.give_up)
+    given_up: list[str] = []
+    if said.give_up:
+        given_up = as_list(said.give_up) if isinstance(said.give_up, Iterable) else questions
     if isinstance(said.answer, str):
         asking = [pending.id for pending in waiting if pending.kind in ("question", "review")]
         if len(asking) > 1:
