@@ -45,6 +45,11 @@ def endpoint(monkeypatch):
 
 
 @pytest.fixture
+def graphs_choose_their_models(endpoint, monkeypatch):
+    monkeypatch.delenv("COGLOOM_MODEL")
+
+
+@pytest.fixture
 def memory():
     with cogloom.Memory.open() as opened:
         yield opened

@@ -1,20 +1,14 @@
-"""Servers as they really answer, over HTTP on loopback."""
+"""Faults, streams and usage, as servers really send them over HTTP on loopback."""
 
 import asyncio
-import json
 import socket
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from cogloom import Graph, InputError, node
-from cogloom.models.parse import final_object
-from support.agents import agent, echo, events_of, one_node, plan, verdict
-from support.endpoint import Raw, Stream, completion, delta, error, tool_calls
+from support.agents import events_of, one_node
+from support.endpoint import Raw, Stream, completion, delta, error
 
-NOTE = {"title": "Note", "type": "object", "properties": {"text": {"type": "string"}}, "required": ["text"]}
-TRICKY = {"text": 'use ```json {"a": 1}``` and </think> or }'}
 NOW = {"retry_after": 0}
 
 
@@ -22,220 +16,11 @@ def asker(**keys):
     return one_node("prompt", {"prompt": "{{ input }}"}, **keys)
 
 
-def typed():
-    return one_node("prompt", {"prompt": "{{ input }}", "schema": NOTE}, output="result")
-
-
 def streamed(graph, **arguments):
     async def gather():
         return [event async for event in graph.astream("Hi", **arguments)]
 
     return asyncio.run(gather())
-
-
-@pytest.mark.parametrize(
-    "wrapping",
-    [
-        "```json\n%s\n```",
-        "Sure! Here it is: %s. Anything {else}?",
-        '<think>Maybe {"text": "draft"}</think>\n%s',
-        'First {"text": "draft"}, but finally %s',
-        'Maybe {"text": broken}.</think>%s',
-    ],
-)
-def test_the_final_object_is_found_unchanged(endpoint, wrapping):
-    endpoint.script(Note=wrapping % json.dumps(TRICKY))
-
-    run = typed().run("Hi")
-
-    assert (run.output, len(endpoint.requests)) == (TRICKY, 1)
-
-
-JSON = st.recursive(
-    st.none() | st.booleans() | st.integers() | st.text(),
-    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(), inner, max_size=3),
-    max_leaves=8,
-)
-
-
-@given(st.dictionaries(st.text(), JSON, max_size=3), st.text(st.characters(exclude_characters="{")), st.data())
-def test_any_object_survives_any_prose_and_no_part_of_one_passes_for_it(value, prose, data):
-    text = json.dumps(value)
-
-    assert final_object(prose + text + prose) == value
-    with pytest.raises(ValueError, match="JSON"):
-        final_object(text[: data.draw(st.integers(0, len(text) - 1))])
-
-
-@pytest.mark.parametrize(
-    ("reply", "words", "requests"),
-    [
-        ("I have no idea.", "no JSON object", 3),
-        ('{"wrapper": {"text": "inner"}, oops}', "JSON is broken", 3),
-        ('<think>{"text": "draft"}', "empty", 3),
-        (completion(None), "empty (no content)", 3),
-        (completion(None, refusal="I cannot help."), "refused: I cannot help", 1),
-        (completion('{"text": "whole, as it happens"}', finish="length"), "cut off", 3),
-    ],
-)
-def test_an_unusable_reply_is_an_error_that_names_its_kind(endpoint, reply, words, requests):
-    endpoint.script(Note=reply)
-
-    run = typed().run("Hi")
-
-    assert (run.status, run.output, len(endpoint.requests)) == ("failed", None, requests)
-    assert words in run.reason
-
-
-def test_a_cut_off_plan_never_runs(endpoint):
-    cut_off = completion(json.dumps(plan("delete everything")), finish="length")
-    endpoint.script(Plan=cut_off, text=echo, EvaluationResult=verdict("TERMINATE", 0.3))
-
-    run = agent().run("Go.")
-
-    assert [finding.goal for finding in run.findings] == ["Go."]
-
-
-def test_a_refused_schema_falls_back_and_is_remembered(endpoint):
-    endpoint.script(any=lambda r: error(400, "response_format is not supported") if "response_format" in r else TRICKY)
-    graph = typed()
-
-    first, second = graph.run("Hi"), graph.run("Hi")
-
-    formats = [request.get("response_format", {}).get("type") for request in endpoint.requests]
-    assert formats == ["json_schema", "json_object", None, None]
-    assert '"required": ["text"]' in endpoint.requests[-1]["messages"][0]["content"]
-    assert (first.output, second.output, first.usage.model_calls) == (TRICKY, TRICKY, 1)
-
-
-def test_an_ignored_schema_moves_into_the_prompt_and_stays_there(endpoint):
-    endpoint.script(any=lambda request: TRICKY if "JSON Schema" in str(request["messages"]) else "Hello there!")
-    graph = typed()
-
-    assert [(run.output, run.usage.model_calls) for run in (graph.run("Hi"), graph.run("Hi"))] == [
-        (TRICKY, 2),
-        (TRICKY, 1),
-    ]
-
-
-def test_built_in_schemas_keep_their_names_and_suit_strict_servers(endpoint):
-    endpoint.script(Plan=plan("a"), text="Done.", EvaluationResult=verdict("TERMINATE", 0.3))
-
-    agent().run("Go.")
-
-    asked = [request["response_format"]["json_schema"] for request in endpoint.requests if "response_format" in request]
-    assert [(each["name"], each["strict"]) for each in asked] == [("Plan", True), ("EvaluationResult", True)]
-    assert all(each["schema"]["additionalProperties"] is False for each in asked)
-
-
-@pytest.mark.parametrize("reply", [{"value": [1, 2]}, "```json\n[1, 2]\n```"])
-def test_a_list_can_be_asked_for(endpoint, reply):
-    endpoint.script(any=reply)
-    schema = {"type": "array", "items": {"type": "integer"}}
-
-    assert one_node("prompt", {"prompt": "Hi", "schema": schema}, output="result").run().output == [1, 2]
-
-
-def run_with_tool(endpoint, *replies):
-    ran = []
-
-    def stamp(label: str = "blank") -> str:
-        ran.append(label)
-        return f"stamped {label}"
-
-    endpoint.script(text=[*replies, "stamped"], EvaluationResult=verdict("ESCALATE"))
-    run = agent({"stamp": stamp}, plan={"strategy": "direct"}).run("Stamp it.")
-    return run, ran, endpoint.requests[len(replies)]["messages"]
-
-
-@pytest.mark.parametrize(
-    ("calls", "labels"),
-    [
-        ([("a", "stamp", {"label": "x"})], ["x"]),
-        ([("a", "stamp", "")], ["blank"]),
-        ([("a", "stamp", None)], ["blank"]),
-        ([(None, "stamp", '{"label": "x"}'), ("", "stamp", '{"label": "y"}')], ["x", "y"]),
-        ([("a", "stamp", '{"label": "x"}'), ("a", "stamp", '{"label": "y"}')], ["x", "y"]),
-        ([("a", "stamp", '{"label": "x"}')] * 2, ["x"]),
-    ],
-)
-def test_each_call_runs_once_and_is_paired_with_its_result(endpoint, calls, labels):
-    _, ran, messages = run_with_tool(endpoint, tool_calls(*calls))
-
-    ids = [call["id"] for call in messages[2]["tool_calls"]]
-    assert sorted(ran) == labels
-    assert len(set(ids)) == len(ids)
-    assert [(m["tool_call_id"], m["content"]) for m in messages[3:]] == [
-        (id, f"stamped {label}") for id, label in zip(ids, labels, strict=True)
-    ]
-
-
-def test_an_id_reused_in_a_later_turn_is_replaced(endpoint):
-    _, ran, messages = run_with_tool(endpoint, *(tool_calls(("a", "stamp", {"label": label})) for label in "xy"))
-
-    assert ran == ["x", "y"]
-    assert messages[3]["tool_call_id"] != messages[5]["tool_call_id"] == messages[4]["tool_calls"][0]["id"]
-
-
-@pytest.mark.parametrize(
-    ("name", "arguments", "words"),
-    [
-        ("stamp", '{"label": "x', "not a JSON object"),
-        ("stamp", "[]", "not a JSON object"),
-        ("stamp", '{"label": ["x"]}', "valid string"),
-        ("stamp", '{"lable": "x"}', "lable"),
-        ("stmap", "{}", 'Did you mean "stamp"'),
-    ],
-)
-def test_a_malformed_call_does_not_run_and_the_model_is_told(endpoint, name, arguments, words):
-    _, ran, messages = run_with_tool(endpoint, tool_calls(("a", name, arguments)))
-
-    assert ran == []
-    assert words in messages[-1]["content"]
-    assert isinstance(json.loads(messages[-2]["tool_calls"][0]["function"]["arguments"]), dict)
-
-
-def test_tool_calls_in_streamed_pieces_are_put_together(endpoint):
-    opening = {"index": 0, "id": "a", "function": {"name": "stamp", "arguments": '{"la'}}
-    rest = {"index": 0, "function": {"arguments": 'bel": "x"}'}}
-
-    _, ran, _ = run_with_tool(endpoint, Stream([delta(tool_calls=[opening]), delta("tool_calls", tool_calls=[rest])]))
-
-    assert ran == ["x"]
-
-
-def test_a_server_without_native_tools_gets_them_as_json(endpoint):
-    actions = [{"tool": "double", "arguments": {"n": 21}}, {"answer": "42"}]
-    endpoint.script(
-        text=lambda request: error(400, "this model does not support tools") if "tools" in request else "42",
-        Action=actions,
-        EvaluationResult=verdict("TERMINATE", 0.3),
-    )
-
-    def double(n: int) -> int:
-        return n * 2
-
-    run = agent({"double": double}, plan={"strategy": "direct"}).run("Double 21.")
-
-    assert (run.status, run.findings[0].text, run.findings[0].sources) == ("completed", "42", ["double"])
-    assert [message["role"] for message in endpoint.requests[2]["messages"]] == ["system", "user", "assistant", "user"]
-
-
-def test_the_last_round_of_json_tools_shows_results_and_no_action_to_imitate(endpoint):
-    endpoint.script(
-        text=lambda request: error(400, "this model does not support tools") if "tools" in request else "42",
-        Action={"tool": "double", "arguments": {"n": 21}},
-        EvaluationResult=verdict("TERMINATE", 0.3),
-    )
-
-    def double(n: int) -> int:
-        return n * 2
-
-    agent({"double": double}, plan={"strategy": "direct"}, execute={"rounds": 1}).run("Double 21.")
-
-    system, user = endpoint.requests[2]["messages"]
-    assert user["content"].endswith('Result of double({"n": 21}):\n42')
-    assert '"tool"' not in system["content"] + user["content"]
 
 
 @pytest.mark.parametrize(
@@ -269,7 +54,7 @@ def test_retries_are_bounded_and_wait_as_long_as_the_server_asks(endpoint):
 def test_a_fault_that_will_not_pass_is_not_retried(endpoint, fault):
     endpoint.script(any=fault)
 
-    run = typed().run("Hi")
+    run = one_node("prompt", {"prompt": "{{ input }}", "schema": {"type": "object"}}).run("Hi")
 
     assert (run.status, len(endpoint.requests)) == ("failed", 1)
     assert str(fault.status) in run.reason
@@ -386,13 +171,6 @@ def test_a_server_that_is_not_there_is_named(monkeypatch):
         run = asker().run("Hi", model="openai:m")
 
     assert f"{address} cannot be reached" in run.reason
-
-
-def test_an_object_with_none_of_the_fields_is_not_an_empty_result(endpoint):
-    endpoint.script(any=[{"error": "overloaded"}, 'Here: {"facts": ["a"]}. With none I would give {}.'])
-    schema = {"type": "object", "properties": {"facts": {"type": "array"}}}
-
-    assert one_node("prompt", {"prompt": "Hi", "schema": schema}, output="result").run().output == {"facts": ["a"]}
 
 
 def test_half_an_answer_that_ends_in_an_error_is_not_an_answer(endpoint):

@@ -1,53 +1,25 @@
 """What particular providers demand, refuse and charge."""
 
-import asyncio
 import json
 import re
-import threading
-import time
 from typing import Literal, get_args
 
 import pytest
 from langchain.chat_models.base import _BUILTIN_PROVIDERS
-from langchain_openai import ChatOpenAI
 from openai.types import ChatModel
 from pydantic import BaseModel, Field
 
-from cogloom import Graph, GraphError, InputError, ScriptedModel, load
+from cogloom import Graph, InputError, load
 from cogloom.models.spec import EXAMPLE, PROVIDERS
 from cogloom.util.schemas import subschemas
 from support import dialects
-from support.agents import agent, events_of, one_node, plan, verdict
+from support.agents import agent, one_node, plan, verdict
 from support.dialects import Said
 from support.endpoint import Endpoint, Raw, Stream, completion, delta, error, schema_name, tool_calls
-from support.shell import ROOT, cli, cli_json, write
+from support.providers import CALL, KEY, asker, caller, notes
+from support.shell import ROOT, cli, write
 
-KEY = "made-up-key-0123456789"
-CALL = {"id": "a", "type": "function", "function": {"name": "stock", "arguments": '{"item": "Aurora"}'}}
-
-
-@pytest.fixture(autouse=True)
-def _graphs_choose_their_models(endpoint, monkeypatch):
-    monkeypatch.delenv("COGLOOM_MODEL")
-
-
-def stock(item: str) -> str:
-    return f"{item} is in Leeds"
-
-
-def asker(settings=None, **model):
-    models = {"default": {"model": "openai:m", **model}}
-    return one_node("prompt", {"prompt": "{{ input }}", **(settings or {})}, models=models)
-
-
-def caller(**model):
-    return one_node(
-        "respond", {"rounds": 2}, tools={"stock": stock}, models={"default": {"model": "openai:m", **model}}
-    )
-
-
-def notes(run):
-    return " ".join(note.text for note in events_of(run, "noted"))
+pytestmark = pytest.mark.usefixtures("graphs_choose_their_models")
 
 
 @pytest.mark.parametrize(
@@ -200,132 +172,6 @@ def test_one_bad_tool_call_at_groq_is_repaired(endpoint, generation):
 
     assert caller().run("Where?").answer == "In Leeds."
     assert all("tools" in request for request in endpoint.requests)
-
-
-def starving(request):
-    cap = request["max_tokens"]
-    return completion("", "length", (10, cap)) if cap < 9000 else completion('{"kids": []}', usage=(10, 9000))
-
-
-def test_reasoning_that_uses_up_the_cap_gets_more_room_and_keeps_it(endpoint):
-    endpoint.script(any=starving)
-    graph = asker({"schema": Tree})
-
-    first, _ = graph.run("Hi"), graph.run("Hi")
-
-    assert [request["max_tokens"] for request in endpoint.requests] == [4096, 32768, 32768]
-    assert (first.status, first.usage.output_tokens) == ("completed", 4096 + 9000)
-
-
-def test_the_users_cap_stands_and_is_paid_for_once(endpoint):
-    endpoint.script(any=starving)
-
-    run = asker({"schema": Tree}, request={"max_tokens": 100}).run("Hi")
-
-    assert ("request.max_tokens" in run.reason, len(endpoint.requests)) == (True, 1)
-
-
-def test_more_room_stays_within_the_runs_limit(endpoint):
-    endpoint.script(any=starving)
-
-    run = one_node("respond", limits={"tokens": 8000}).run("Hi", model="openai:m")
-
-    assert (run.status, 4096 < run.usage.tokens <= 8000) == ("limit", True)
-
-
-def test_a_langchain_models_own_cap_stands(endpoint):
-    endpoint.script(text="Hello.")
-
-    asker().run("Hi", model=ChatOpenAI(model="m", api_key=KEY, max_tokens=32_000))
-
-    assert endpoint.requests[0]["max_completion_tokens"] == 32_000
-
-
-@pytest.mark.parametrize(
-    ("most", "words"),
-    [
-        (4096 - 300, "'max_tokens' is too large. This model's maximum context length is 4096 tokens."),
-        (2048, "`max_tokens` must be less than or equal to `2048`, which is less than the `context_window`"),
-        (1000, "Invalid max_tokens value, the valid range of max_tokens is [1, 1000]"),
-    ],
-)
-def test_the_cap_shrinks_before_the_prompt_does(endpoint, most, words):
-    endpoint.script(text=lambda request: error(400, words) if request["max_tokens"] > most else "Hello.")
-
-    run = asker().run("Hi")
-
-    assert (run.answer, events_of(run, "compacted")) == ("Hello.", [])
-
-
-@pytest.mark.parametrize(
-    ("fault", "wait"),
-    [
-        (error(429, "Slow down", retry_after_ms=200_000, retry_after=1), 200),
-        (error(429, "Rate limit reached. Please try again in 3m20.4s."), 200),
-        (Raw([{"error": {"message": "Quota", "details": [{"retryDelay": "200s"}]}}], 429), 200),
-    ],
-)
-def test_a_delay_is_read_wherever_it_is_given(endpoint, fault, wait):
-    endpoint.script(text=fault)
-
-    assert f"a wait of {wait} s" in asker().run("Hi").reason
-
-
-def test_calls_slow_down_together_for_a_server_that_takes_two_at_once(endpoint):
-    seats = threading.Semaphore(2)
-
-    def crowded(request):
-        if not seats.acquire(blocking=False):
-            return error(429, "Too many concurrent requests")
-        time.sleep(0.05)
-        seats.release()
-        return "Hello."
-
-    async def many():
-        return await asyncio.gather(*(asker(retries=1).arun("Hi") for _ in range(20)))
-
-    endpoint.script(text=crowded)
-
-    assert [run.answer for run in asyncio.run(many())] == ["Hello."] * 20
-
-
-def test_fallbacks_are_asked_in_turn_and_recorded_without_anothers_reasoning(endpoint):
-    def served(request):
-        is_first = request["messages"][-1]["role"] == "user"
-        if request["model"] == "m" and is_first:
-            return completion(tool_calls=[CALL], reasoning_content="Hm.")
-        return "In Leeds." if request["model"] == "last" else error(503, "down")
-
-    endpoint.script(text=served)
-    models = {
-        "default": {"model": "openai:m", "retries": 0, "fallback": "spare"},
-        "spare": {"model": "openai:spare", "retries": 0, "fallback": ["default", "openai:last"]},
-    }
-
-    run = one_node("respond", {"rounds": 2}, tools={"stock": stock}, models=models).run("Where?")
-
-    calls = [(call.model[7:], bool(call.error)) for call in events_of(run, "model_called")]
-    assert calls == [("m", False), ("m", True), ("spare", True), ("last", False)]
-    assert (run.answer, "Falling back to openai:last" in notes(run)) == ("In Leeds.", True)
-    assert "Hm." not in json.dumps(endpoint.requests[-1])
-
-
-def test_a_fallback_counts_in_the_worst_case_and_replays(endpoint):
-    endpoint.script(text=lambda request: "Hello." if request["model"] == "b" else error(400, "no"))
-    nodes = "start: a\nnodes: {a: {use: respond, next: end}}"
-    graph = write("graph.yaml", f"models: {{default: {{model: 'openai:a', fallback: 'openai:b'}}}}\n{nodes}")
-    suite = write("suite.yaml", "graph: graph.yaml\nscenarios: [{input: Hi, answer: Hello}]\nevaluators: [contains]")
-
-    assert cli_json("check", graph)["worst_case"]["model_calls"] == 2
-    assert cli("eval", suite, "--record").returncode == 0
-    assert (cli_json("eval", suite, "--replay", "all")["scores"], len(endpoint.requests)) == ({"contains": 1}, 2)
-
-
-def test_a_fallback_that_is_no_role_is_named():
-    with pytest.raises(GraphError, match=r'no model "spar"\. Did you mean "spare"'):
-        one_node("respond", models={"default": {"model": "openai:m", "fallback": "spar"}, "spare": "openai:s"})
-    with pytest.raises(InputError, match='fallback "spare"'):
-        one_node("respond").run("Hi", model={"use": ScriptedModel(), "fallback": "spare"})
 
 
 def test_a_known_models_cost_is_estimated_and_labelled(endpoint):
