@@ -81,7 +81,7 @@ def blamed(world: World, *, can_be_rescued: bool) -> tuple[list[dict], list, lis
     routes = {"continue": "execute", "replan": "plan", "escalate": "respond", "terminate": "respond"}
     graph = cogloom.Graph(
         start="plan",
-        tools={"follow": {"use": world.follow, "idempotent": True}},
+        tools={"follow": {"use": world.follow, "read_only": True}},
         nodes={
             "plan": {"use": "plan", "next": "execute"},
             "execute": {"use": "execute", "next": "evaluate"},

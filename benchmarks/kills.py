@@ -3,9 +3,10 @@
     python benchmarks/kills.py --kills 200
 
 The run's tools and its scripted model each log what they do to a file. Exits with 1 if finished work was
-lost or done again, or if a side effect was repeated without a person having been asked. One charge times
-out after it has taken effect, and the model asks for it again. All runs are turns of one thread, whose cart they add
-to, and other turns are taken while a killed run lies stopped. No addition may be lost.
+lost or done again, or if a side effect was repeated without a person having been asked. Charges are made by our own
+nodes, by a LangGraph app's ToolNode and by a node that calls LangChain tools itself. In each run one times out after it
+has taken effect, three raise an error of their own after that, and each is asked for again. All runs are turns of one
+thread, whose cart they add to, and other turns are taken while a killed run lies stopped. No addition may be lost.
 """
 
 import argparse
@@ -22,10 +23,17 @@ from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from langchain.agents import create_agent
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import AIMessage
+from langchain_core.outputs import ChatGeneration, ChatResult
+from langchain_core.tools import tool
+
 import cogloom
 from cogloom import Context, ScriptedModel
 
-STEPS, ITEMS, SLOW = 6, 4, "s4"
+STEPS, ITEMS, SLOW, FAULTY = 6, 4, "s4", "s1"
+OF_THE_APP, OF_THE_NODE = ["a0", "a1", "a2"], ["n0", "n1", "n2"]  # The second of each is faulty.
 CART = {"cart": {"type": "array", "default": [], "scope": "thread"}}
 
 
@@ -44,6 +52,47 @@ def charge(name: str, ctx: Context) -> str:
 async def slow_charge(name: str, ctx: Context) -> str:
     charge(name, ctx)
     await asyncio.sleep(60)
+
+
+def faulty_charge(name: str, ctx: Context) -> str:
+    charge(name, ctx)
+    raise ConnectionResetError("the bank hung up")
+
+
+class AppModel(BaseChatModel):
+    """A scripted model, which asks for all of the app's charges at once."""
+
+    @property
+    def _llm_type(self) -> str:
+        return "scripted"
+
+    def bind_tools(self, tools: object, **_: object) -> "AppModel":
+        return self
+
+    def _generate(self, messages: list, stop: object = None, run_manager: object = None, **_: object) -> ChatResult:
+        calls = [{"name": "charge", "args": {"name": name}, "id": os.urandom(4).hex()} for name in OF_THE_APP]
+        said = AIMessage("Done.") if messages[-1].type == "tool" else AIMessage("", tool_calls=calls)
+        return ChatResult(generations=[ChatGeneration(message=said)])
+
+
+def langchain_nodes(run_id: str) -> dict:
+    @tool("charge")
+    def langchain_charge(name: str) -> str:
+        """Charges."""
+        log(f"{run_id} charge {name}")
+        if name.endswith("1"):
+            raise ConnectionResetError("the bank hung up")
+        return f"charged {name}"
+
+    @cogloom.node
+    def own(state: cogloom.State) -> None:
+        for name in OF_THE_NODE:
+            langchain_charge.invoke({"name": name})
+
+    return {
+        "app": {"use": create_agent(AppModel(), [langchain_charge]), "retry": 2, "next": "own"},
+        "own": {"use": own, "retry": 2, "next": "last"},
+    }
 
 
 @cogloom.node(writes=["cart"])
@@ -68,6 +117,8 @@ def agent(run_id: str) -> cogloom.Graph:
         log(f"{run_id} model {step}/{len(request['messages'])}")
         if step == SLOW and (last["role"] != "tool" or "timed out" in last["content"]):
             return ScriptedModel.call("slow_charge", name=step)
+        if step == FAULTY and (last["role"] != "tool" or "hung up" in last["content"]):
+            return ScriptedModel.call("faulty_charge", name=step)
         if last["role"] == "tool" or not step:
             return last["content"]
         return ScriptedModel.call("charge" if int(step[-1]) % 3 else "look", name=step)
@@ -75,7 +126,7 @@ def agent(run_id: str) -> cogloom.Graph:
     steps = [{"id": str(n), "goal": f"s{n}", "needs": [str(n - 2)] if n > 1 else []} for n in range(STEPS)]
     verdict = {"progress_assessment": "", "consistency_check": True, "confidence_delta": 0.1}
     model = ScriptedModel(Plan={"steps": steps}, text=act, EvaluationResult=verdict | {"recommendation": "CONTINUE"})
-    tools = {"charge": charge, "look": {"use": look, "idempotent": True}}
+    tools = {"charge": charge, "faulty_charge": faulty_charge, "look": {"use": look, "read_only": True}}
     tools["slow_charge"] = {"use": slow_charge, "timeout": 0.02}
 
     def call(tool: str, then: str) -> dict:
@@ -96,7 +147,8 @@ def agent(run_id: str) -> cogloom.Graph:
             "plan": {"use": "plan", "next": "execute"},
             "execute": {"use": "execute", "next": "evaluate"},
             "evaluate": {"use": "evaluate", "routes": routes},
-            "items": {"use": item, "each": {"in": "names", "into": "rows", "parallel": 2}, "next": "last"},
+            "items": {"use": item, "each": {"in": "names", "into": "rows", "parallel": 2}, "next": "app"},
+            **langchain_nodes(run_id),
         },
     )
 
@@ -134,7 +186,7 @@ def finished_work(run: cogloom.Run | None) -> set[str]:
     events = run.events if run else []
     lines = {f"{e.tool} {e.result.split()[-1]}" for e in events if e.type == "tool_finished" and e.result}
     for event in events:
-        if event.type == "model_called" and event.reply and "response_format" not in event.request:
+        if event.type == "model_called" and event.reply and event.node == "execute":
             messages = event.request["messages"]
             lines.add(f"model {messages[1]['content'].rpartition('Your step: ')[2]}/{len(messages)}")
     return lines
@@ -143,7 +195,16 @@ def finished_work(run: cogloom.Run | None) -> set[str]:
 def soak(kills: int, seed: int) -> Audit:
     # Children are forked from a server that has done the slow imports, so that kills land in runs.
     processes = multiprocessing.get_context("forkserver")
-    processes.set_forkserver_preload(["cogloom.api.graph", "cogloom.engine.resume", "jsonschema", "snowballstemmer"])
+    processes.set_forkserver_preload(
+        [
+            "cogloom.api.graph",
+            "cogloom.engine.resume",
+            "cogloom.hooks.langgraph.run",
+            "jsonschema",
+            "snowballstemmer",
+            "langchain.agents",
+        ]
+    )
     chance, audit, span = random.Random(seed), Audit(), None
     added: list[str] = []
 
@@ -176,6 +237,7 @@ def soak(kills: int, seed: int) -> Audit:
         added += [f"{run_id} first", f"{run_id} last"]
         charges = {line: count for line, count in logged(run_id).items() if line.startswith("charge")}
         expected = [*(f"s{n}" for n in range(STEPS) if n % 3), *(f"i{n}" for n in range(ITEMS))]
+        expected += [*OF_THE_APP, *OF_THE_NODE]
         if charges != {f"charge {name}": 1 for name in expected}:
             audit.faults.append(f"{run_id}: charged {charges}")
         if len(run.findings) != STEPS or run.output != [f"charged i{n}" for n in range(ITEMS)]:

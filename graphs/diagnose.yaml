@@ -3,7 +3,7 @@ name: diagnose
 description: Tests competing causes of an intermittent failure against logs and runbooks, and ranks them.
 tools:
   runbooks: {use: search_documents, with: {path: "${RUNBOOKS:-../stores/incident/runbooks}", k: 4}}
-  logs: {use: "../nodes/logs.py:check_logs", with: {path: "${LOGS:-../stores/incident/logs}", window: 10}, idempotent: true}
+  logs: {use: "../nodes/logs.py:check_logs", with: {path: "${LOGS:-../stores/incident/logs}", window: 10}, read_only: true}
 limits: {visits: 40, replans: 1, model_calls: 50}
 state:
   known_causes: {type: array}

@@ -4,7 +4,7 @@ description: Works on tickets through an MCP server. Closing one waits for an op
 tools:
   desk:
     mcp: {command: [python, ../nodes/ticket_server.py, "${TICKETS:-../.cogloom/tickets.json}"]}
-    idempotent: [find_ticket]
+    read_only: [find_ticket]
     approval: {tools: [close_ticket]}
     timeout: 20
 limits: {visits: 20, replans: 1, model_calls: 30}

@@ -3,7 +3,7 @@ version: 1
 name: support
 description: Looks a customer's orders up. A refund waits for an operator's approval.
 tools:
-  find_orders: {use: "../nodes/shop.py:find_orders", idempotent: true}
+  find_orders: {use: "../nodes/shop.py:find_orders", read_only: true}
   refund: {use: "../nodes/shop.py:refund", approval: required}
 start: agent
 nodes:

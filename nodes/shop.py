@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import closing
 from functools import cache
 
-from cogloom import Context
+from cogloom import Context, ToolError
 
 ORDERS = [
     ("A7", "ana@example.com", "Halo lamp", 120, "delivered"),
@@ -40,7 +40,7 @@ def refund(order_id: str, ctx: Context) -> str:
     shop = ctx.fixture or usual_shop()
     query = "UPDATE orders SET status = 'refunded' WHERE id = ? AND status = 'delivered' RETURNING euros"
     if not (rows := shop.execute(query, [order_id.strip().upper()]).fetchall()):
-        raise ValueError(f"There is no delivered order {order_id}, so nothing was refunded.")
+        raise ToolError(f"There is no delivered order {order_id}, so nothing was refunded.")
     return f"Refunded {rows[0]['euros']} euros."
 
 

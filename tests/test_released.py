@@ -11,22 +11,12 @@ from cogloom import ScriptedModel, bench
 from cogloom.stores.tables import current_format
 from support.shell import cli_json, write
 from support.stored import RELEASED
-from support.surface import released, surface
+from support.surface import snapshot, surface
 
 
-def test_nothing_that_was_released_is_gone():
-    assert [line for line in sorted(released() - surface()) if not line.endswith(" is required")] == []
-
-
-def test_nothing_that_was_released_asks_for_more():
-    before = released()
-    required = [line.removesuffix(" is required") for line in surface() - before if line.endswith(" is required")]
-    assert [line for line in required if line in before or line.partition(": ")[0] in before] == []
-
-
-def test_nothing_becomes_public_by_accident():
-    fix = "List these in tests/support/internal.txt, or run tests/support/surface.py to promise them for ever."
-    assert sorted(surface() - released()) == [], fix
+def test_the_public_surface_changes_only_on_purpose():
+    fix = "Run tests/support/surface.py. If a line is gone or newly required, give the upgrade step in CHANGELOG.md."
+    assert sorted(surface() ^ snapshot()) == [], fix
 
 
 @pytest.fixture(params=range(1, current_format() + 1), ids="format {}".format)
@@ -96,7 +86,10 @@ class TestWhatAReleaseStored:
         )
         for _ in range(2):
             made = cogloom.evaluate("suite.yaml", model=model, resume="last")
-            assert (made.eval_id, made.scores, len(model.requests)) == (stored["eval_id"], {"contains": 1}, 2)
+            assert made.scores == {"contains": 1}
+            assert len(model.requests) == 2
+        against = cogloom.evaluate("suite.yaml", model=model, baseline=stored["eval_id"])
+        assert against.baseline["contains"]["change"] == 0.5
 
     def test_a_benchmarks_report_is_read(self):
         assert (bench.read("context.json").total_tasks, bench.read("context.json").overall_accuracy) == (2, 0)

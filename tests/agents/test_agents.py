@@ -258,19 +258,31 @@ def test_tasks_run_once_or_again_and_again_and_can_be_changed():
 
 
 KILLED = """
-import os, time, cogloom
+import os, sys, time, cogloom
 agent = cogloom.Agent({"name": "Ada", "bio": "Counts."}).start()
 agent.tasks.register("mail", lambda: os._exit(9))
-agent.tasks.add("mail", {"to": "bo"}, id="m")
+agent.tasks.add("mail", {"to": "bo"}, id="m", idempotent=sys.argv[1] == "idempotent")
 time.sleep(60)
 """
 
 
-def test_a_task_survives_the_death_of_its_process():
-    assert subprocess.run([sys.executable, "-c", KILLED]).returncode == 9
+def test_an_idempotent_task_that_was_cut_off_runs_again():
+    assert subprocess.run([sys.executable, "-c", KILLED, "idempotent"]).returncode == 9
     assert cli_json("agents", "list")["agents"][0]["status"] == "error"
     with ada(workers={"mail": lambda task: task.data}) as agent:
         until(lambda: agent.tasks.get("m").result == {"to": "bo"})
+
+
+def test_any_other_task_that_was_cut_off_runs_again_only_when_it_is_told_to():
+    assert subprocess.run([sys.executable, "-c", KILLED, "plain"]).returncode == 9
+    sent = []
+    with ada(workers={"mail": lambda task: sent.append(task.data)}) as agent:
+        until(lambda: agent.tasks.get("m").status == "failed")
+        assert "may have taken effect" in agent.tasks.get("m").error
+        assert sent == []
+
+        agent.tasks.update("m", after=0)
+        until(lambda: sent == [{"to": "bo"}])
 
 
 def test_what_a_plugin_keeps_during_a_users_run_is_forgotten_with_them(memory):

@@ -17,6 +17,7 @@ from cogloom import Context, Graph, ScriptedModel, node
 from support.agents import one_node, prompt_of, search
 from support.apps import chat_model
 from support.endpoint import tool_calls
+from support.serving import served
 from support.shell import cli_json, write
 
 CONFIG = {"configurable": {"thread_id": "t"}}
@@ -119,11 +120,40 @@ def test_a_run_that_was_decided_outside_the_host_is_not_done_again(shop):
     assert (result["cogloom_run"]["status"], done()) == ("completed", ["log", "refund", "ship"])
 
 
-def test_without_the_option_a_pause_returns_and_warns(shop):
-    with pytest.warns(UserWarning, match=r"interrupts=True"):
-        result = shop(None).invoke({"input": "Refund."})
+def test_by_default_a_pause_interrupts_a_host_that_has_a_checkpointer(shop):
+    app = shop(InMemorySaver())
+    pause = asked(app.invoke({"input": "Refund."}, CONFIG))
+    assert done() == ["log"]
 
-    assert (result["cogloom_run"]["status"], done()) == ("waiting", ["log", "ship"])
+    app.invoke(Command(resume={"approve": [pause["pending"][0]["id"]]}), CONFIG)
+
+    assert done() == ["log", "refund", "ship"]
+
+
+def test_by_default_a_pause_raises_in_a_host_that_has_none(shop):
+    with pytest.raises(cogloom.CogloomError, match=r"did not reach its end \(waiting\).*checkpointer"):
+        shop(None).invoke({"input": "Refund."})
+
+    assert done() == ["log"]
+
+
+def test_a_host_goes_on_from_a_pause_only_if_it_asks_to(shop):
+    result = shop(None, interrupts=False).invoke({"input": "Refund."})
+
+    assert result["cogloom_run"]["status"] == "waiting"
+    assert done() == ["log", "ship"]
+
+
+def test_a_host_does_not_go_on_from_a_run_that_was_cancelled_while_it_waited(shop):
+    app = shop(InMemorySaver())
+    pause = asked(app.invoke({"input": "Refund."}, CONFIG))
+    with served("refund.yaml") as client:
+        client.post(f"/v1/runs/{pause['run_id']}/cancel").raise_for_status()
+
+    with pytest.raises(cogloom.CogloomError, match="cancelled"):
+        app.invoke(Command(resume={"approve": [pause["pending"][0]["id"]]}), CONFIG)
+
+    assert done() == ["log"]
 
 
 def test_branches_run_in_the_host_and_a_limit_interrupts_it():

@@ -102,6 +102,7 @@ def test_a_compiled_graph_is_a_node_of_ones_own_and_starts_afresh_each_time():
 def test_a_compiled_graph_keeps_its_limits_and_raises_its_failures():
     model = ScriptedModel(Plan=plan("a"), text=echo, EvaluationResult=cogloom.ModelError("down"))
 
-    assert agent(limits={"visits": 2}).compile(model=model).invoke({"input": "Go."})["cogloom_run"]["status"] == "limit"
+    with pytest.raises(cogloom.CogloomError, match="limit on visits"):
+        agent(limits={"visits": 2}).compile(model=model).invoke({"input": "Go."})
     with pytest.raises(cogloom.CogloomError, match="down"):
         agent().compile(model=model).invoke({"input": "Go."})

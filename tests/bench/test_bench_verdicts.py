@@ -10,7 +10,7 @@ from cogloom.core.verdict import ROUTES
 from support.endpoint import error
 from support.shell import ROOT, cli_json, write
 
-RULES = ("weak_evidence", "conflict", "premature", "no_progress", "plan_exhausted", "echo", "unanswered", "dead_end")
+RULES = ("weak_evidence", "premature", "no_progress", "plan_exhausted", "unanswered", "dead_end")
 ROUND = bench.VerdictsConfig(situations=20)
 
 

@@ -188,15 +188,16 @@ def test_research_recovers_from_a_failed_search_in_the_recording_of_the_embedded
     assert made.passed, made
 
 
-def test_a_recording_of_the_first_release_replays_with_a_warning():
+def test_a_recording_with_older_built_in_prompts_misses_and_says_that_the_upgrade_is_the_cause():
     declared = (ROOT / "evals/research.yaml").read_text().replace("../", f"{ROOT}/")
     write("research.csv", (ROOT / "evals/research.csv").read_text())
     write("research.recording.json", (ROOT / "tests/released/research.recording.json").read_text())
 
     result = cli("eval", write("research.yaml", declared), "--replay", "all")
 
-    assert result.returncode == 0, result.stdout
-    assert "5 of 5 cases were recorded with older built-in prompts" in result.stdout
+    assert result.returncode == 1
+    assert "Cogloom has been upgraded" in " ".join(result.stdout.split())
+    assert "--record --replay tools" in " ".join(result.stdout.split())
 
 
 def test_the_last_baseline_is_that_suites_own_and_one_that_pairs_nothing_is_named(endpoint):

@@ -352,4 +352,4 @@ def test_giving_up_on_one_question_leaves_the_other(written):
         graph.resume(waiting.run_id, give_up=written("nonsense"))
 
     assert [pending.id for pending in graph.resume(waiting.run_id, give_up=written(first)).pending] == [second]
-    assert graph.resume(waiting.run_id, give_up=1).status == "completed"
+    assert graph.resume(waiting.run_id, give_up=True).status == "completed"

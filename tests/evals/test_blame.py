@@ -99,7 +99,7 @@ def researcher(recommend):
 
 
 RIVER = [{"input": "Which?", "ground_truth": "Zeppo"}]
-TOOLS = {"search": {"use": search, "idempotent": True}}
+TOOLS = {"search": {"use": search, "read_only": True}}
 
 
 def test_a_verdict_that_always_stops_too_soon_is_rescued_by_another_route_and_has_regret():
@@ -136,11 +136,9 @@ def test_without_a_fixture_no_side_effect_is_made():
 
     (case,) = blame(made).cases
 
-    assert (paid, case["cause"], 'pay({"what": "good"}) is a new call' in case["reason"]) == (
-        ["deposit", "bad"],
-        None,
-        True,
-    )
+    assert paid == ["deposit", "bad"]
+    assert case["cause"] is None
+    assert 'pay({"what": "good"}) is an action with no recorded result' in case["reason"]
 
 
 def test_with_a_fixture_the_state_is_rebuilt_up_to_the_fork_and_approvals_are_given_again():

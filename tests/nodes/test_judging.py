@@ -111,12 +111,6 @@ def test_no_step_is_dropped_for_its_words(profile):
     assert [finding.goal for finding in run.findings] == steps
 
 
-def test_the_names_of_rules_that_do_nothing_are_accepted():
-    model = ScriptedModel(Plan=plan("a"), text=echo, EvaluationResult=verdict("TERMINATE", 0.3))
-
-    assert agent(evaluate={"rules": {"conflict": False, "echo": True}}).run("Go.", model=model).status == "completed"
-
-
 def test_a_report_is_written_from_every_page_in_full():
     pages = [{"source": f"site{n}", "text": f"Page {n} begins. {'Filler. ' * 200}Page {n} ends."} for n in range(3)]
     model = ScriptedModel(

@@ -5,7 +5,7 @@ import threading
 
 import pytest
 
-from cogloom import Graph, Proposal, ScriptedModel
+from cogloom import Graph, Proposal, ScriptedModel, ToolError
 from support.agents import agent, echo, events_of, plan, prompt_of, search, searcher, step_of, verdict
 
 TWO_HOPS = plan("What is the capital of Freedonia?", ("Which river runs through #1?", "1"))
@@ -92,7 +92,7 @@ def test_a_replan_skips_what_succeeded_retries_what_failed_and_sees_both():
     def flaky(query: str) -> list[dict]:
         calls.append(query)
         if "river" in query and len(calls) == 2:
-            raise ConnectionError("index offline")
+            raise ToolError("index offline")
         return search(query)
 
     again = plan("what is the capital of Freedonia", ("Which river runs through #1?", "1"))
@@ -151,7 +151,7 @@ def test_a_replan_that_cannot_run_escalates_and_the_findings_still_give_an_answe
 
 def test_an_answer_says_that_its_own_lookup_failed():
     def search(query: str) -> str:
-        raise ConnectionError("the index is down")
+        raise ToolError("the index is down")
 
     nodes = {"respond": {"use": "respond", "with": {"lookup": "search"}, "next": "end"}}
     run = Graph(start="respond", nodes=nodes, tools={"search": {"use": search}}).run(
@@ -313,7 +313,7 @@ def test_prompts_can_be_added_to_or_replaced():
 
 
 def test_a_step_whose_last_call_failed_may_run_again_and_is_told_what_it_already_did():
-    outcomes = iter([ConnectionError("503"), "ok"])
+    outcomes = iter([ToolError("503"), "ok"])
 
     def deploy() -> str:
         if isinstance(outcome := next(outcomes), Exception):

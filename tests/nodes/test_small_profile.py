@@ -35,8 +35,8 @@ def bank(faults=()):
         return "Frozen."
 
     tools = {
-        "find": {"use": lambda owner: [], "idempotent": True},
-        "get": {"use": lambda account: attempt("get", {"card": "C1"}), "idempotent": True},
+        "find": {"use": lambda owner: [], "read_only": True},
+        "get": {"use": lambda account: attempt("get", {"card": "C1"}), "read_only": True},
         "freeze": freeze,
     }
     return agent(tools), frozen
@@ -109,7 +109,7 @@ def test_a_second_attempt_does_not_repeat_the_first_ones_action():
 @pytest.mark.parametrize(("log_odds", "is_flagged"), [(9, False), (-9, True)])
 def test_confidence_in_an_answer_follows_the_probability_of_yes(log_odds, is_flagged):
     model, spec = small("Oslo", odds(1 / (1 + math.exp(-log_odds))), "Oslo", Plan=plan("Where is it?"))
-    tools = {"search": {"use": lambda query: [{"source": "a.md", "text": "It is in Oslo."}], "idempotent": True}}
+    tools = {"search": {"use": lambda query: [{"source": "a.md", "text": "It is in Oslo."}], "read_only": True}}
 
     run = agent(tools, execute={"lookup": "search"}, limits={"replans": 0}).run("Where is it?", model=spec)
 

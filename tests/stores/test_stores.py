@@ -55,7 +55,10 @@ class TestEveryStore:
 
         assert cli_json("runs", "prune", "--keep", 0)["removed"] == []
         assert cli_json("resume", "last", "--approve", waiting.pending[0].id)["answer"] == "shipped big-box"
-        assert cogloom.load("shop.yaml").fork(waiting.run_id, 1, values={"input": "pen"}).answer == "shipped pen"
+        assert (
+            cogloom.load("shop.yaml").fork(waiting.run_id, 1, values={"input": "pen"}, live_tools=["ship"]).answer
+            == "shipped pen"
+        )
         assert len(cli_json("runs", "prune", "--keep", 0)["removed"]) == 2
 
     def test_a_lease_keeps_others_off_until_its_holder_has_died(self, monkeypatch):

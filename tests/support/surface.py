@@ -1,4 +1,4 @@
-"""The public surface, as lines of text. `python tests/support/surface.py` adds new lines to the released ones."""
+"""The public surface, as lines of text. `python tests/support/surface.py` renews their snapshot."""
 
 import inspect
 import re
@@ -39,7 +39,7 @@ from cogloom.util.errors import Problem
 from cogloom.viewer.draw import Picture
 
 ROOT = Path(__file__).resolve().parents[2]
-RELEASED = ROOT / "tests/released/surface.txt"
+SNAPSHOT = ROOT / "tests/support/surface.txt"
 INTERNAL = ROOT / "tests/support/internal.txt"  # Names that can be seen, and are not promised.
 _HANDED_OUT = [Usage, Verdict, Finding, Pending, Problem, Action, Hit, Relationship, Assessment]
 _HANDED_OUT += [Evaluation, Case, Result, Picture, Cache, Tasks, Task, Reply, ToolCall, ToolInfo, ToolResult, Limits]
@@ -169,9 +169,9 @@ def _keys(name, root, schema=None, path=()):
         yield from _keys(f"node {case['if']['properties']['use']['const']}", root, case["then"])
 
 
-def released():
-    return set(RELEASED.read_text("utf-8").splitlines())
+def snapshot():
+    return set(SNAPSHOT.read_text("utf-8").splitlines())
 
 
 if __name__ == "__main__":
-    RELEASED.write_text("".join(f"{line}\n" for line in sorted(released() | surface())), "utf-8")
+    SNAPSHOT.write_text("".join(f"{line}\n" for line in sorted(surface())), encoding="utf-8")

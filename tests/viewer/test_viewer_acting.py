@@ -181,7 +181,7 @@ def test_marks_feed_the_labels_and_a_run_joins_a_suite(page, endpoint):
 
     again = cli_json("eval", "suite.yaml", "--labels", "labels.jsonl")
 
-    added = f'  - {{"id": "{run.run_id}", "input": "Quito", "ground_truth": "Ecuador"}}\n'
+    added = f'  - {{"id": "{run.run_id}", "input": "Quito", "ground_truth": "Ecuador", "tool_results": []}}\n'
     assert Path("suite.yaml").read_text() == SUITE.replace("Cusco\n\n", f"Cusco\n{added}\n")
     assert again["agreement"]["contains"]["confusion"] == {
         "true_pass": 1,

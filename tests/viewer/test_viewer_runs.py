@@ -155,7 +155,7 @@ def test_a_call_that_failed_and_was_made_again_shows_both_outcomes(page, is_idem
 
     cards = page.locator(".card", has_text="Tool pay")
     expect(cards).to_contain_text(["try 1 of 2 · failed", "try 2 of 2"])
-    expect(cards).to_contain_text(["The bank is slow.", "Result Paid."])
+    expect(cards).to_contain_text(["The bank is slow", "Result Paid."])
     expect(cards.first).not_to_contain_text("Paid.")
 
 

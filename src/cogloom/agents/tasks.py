@@ -24,6 +24,7 @@ from cogloom.util.errors import InputError, StoreError, suggest
 from cogloom.util.values import to_json
 
 _POLL_SECONDS, _GRACE_SECONDS, _TASK_SECONDS, _AT_ONCE = 0.1, 10, 3600, 8
+_CUT_OFF = "It was cut off, and may have taken effect. To run it again, update it with `after=0`."
 _SAME: Any = object()
 _doing: contextvars.ContextVar[str | None] = contextvars.ContextVar("task", default=None)
 
@@ -67,13 +68,17 @@ class Tasks:
         after: float | datetime = 0,
         every: float | None = None,
         id: str | None = None,
+        idempotent: bool = False,
     ) -> Task:
-        """A task whose id is there already keeps its place in time, so this can be called at each start."""
+        """A task whose id is there already keeps its place in time, so this can be called at each start.
+
+        One that is cut off, as by a crash, runs again only if it is `idempotent`.
+        """
         if worker not in self._workers:
             fix = suggest(worker, self._workers, "Register it, or give the agent its plugin.")
             raise InputError(f'There is no worker "{worker}". {fix}')
         id = secrets.token_hex(6) if id is None else checked_name("id of a task", id)
-        given = {"worker": worker, **self._columns(data, _SAME, every)}
+        given = {"worker": worker, "idempotent": bool(idempotent), **self._columns(data, _SAME, every)}
         new = {"owner": current_user.get(), "runs": 0, "result": "null", **self._columns(_SAME, after, _SAME)}
         with self._state.database.writing() as connection:
             adding = inserting(connection, tasks, tuple(given))
@@ -151,23 +156,30 @@ class Tasks:
                 # Read again under the lease, since another process may just have done it.
                 for row in self._rows(tasks.c.id == id, tasks.c.due <= time.time()) if lease.try_to_take() else ():
                     with setting(current_user, row.owner), setting(_doing, id):
-                        await self._do(_task(row))
+                        await self._do(_task(row), is_in_doubt=row.is_begun and not row.idempotent)
         finally:
             lease.release()
             del self._running[id]
 
-    async def _do(self, task: Task) -> None:
+    async def _do(self, task: Task, *, is_in_doubt: bool) -> None:
         state, worker = self._state, self._workers.get(task.worker)
         if worker is None:
             return
-        result, error = await state.guarded(f"task {task.id}", worker, task, state.agent, seconds=_TASK_SECONDS)
+        result: Any = None
+        error: str | None = _CUT_OFF
+        if is_in_doubt:
+            state.record_failure(f"task {task.id}", _CUT_OFF)
+        else:
+            self._change(task.id, {"is_begun": True})
+            result, error = await state.guarded(f"task {task.id}", worker, task, state.agent, seconds=_TASK_SECONDS)
         stored = json.dumps(state.secrets.scrub(_as_data(result)))
         self._change(task.id, {"runs": tasks.c.runs + 1, "result": stored, "error": error})
         for row in self._rows(tasks.c.id == task.id):
             # Beats that were missed are not made up for.
             on_the_beat = row.every and (task.due or 0) + row.every
             due = on_the_beat and (on_the_beat if on_the_beat > time.time() else time.time() + row.every)
-            self._change(task.id, {"due": due}, due=task.due)
+            self._change(task.id, {"due": due, "is_begun": False}, due=task.due)
+        self._change(task.id, {"is_begun": False})  # If it was given another time while it ran.
 
 
 def _as_data(result: Any) -> Any:

@@ -62,6 +62,7 @@ class ResumeArguments(TypedDict, total=False):
 class ForkArguments(TypedDict, total=False):
     route: str | None
     values: Mapping[str, Any]
+    live_tools: Sequence[str]
     model: Any
     tool_context: Mapping[str, Any] | None
     unattended: bool
@@ -179,7 +180,11 @@ class Graph:
     def compile(
         self, *, interrupts: bool | None = None, checkpointer: Any = None, **arguments: Unpack[ThreadArguments]
     ) -> CompiledStateGraph[Any, Any, Any, Any]:
-        """A LangGraph graph, to invoke or to use as a node of one's own. With `interrupts`, a pause stops its host."""
+        """Returns a LangGraph graph, to invoke or to use as a node of one's own.
+
+        A run that pauses interrupts its host if that has a checkpointer, and raises CogloomError if not. With
+        `interrupts=False` it returns, and the host goes on.
+        """
         from cogloom.engine.hosted.graph import hosted
 
         require_known(arguments, ThreadArguments)

@@ -31,6 +31,7 @@ class Arguments(TypedDict, total=False):
     progress: Progress | None
     concurrency: int | None
     resume: str | None
+    live_tools: Sequence[str]
     record: bool
     replay: Literal["all"] | None
     recording: File | None
@@ -74,7 +75,7 @@ async def measure(
     baselines = [baseline for file in files for baseline in read_baselines(file, config.name)]
     subject = subject_of(given, model)
     trial = config._trial(subject)
-    suite = _suite(config.name, trial, recording)
+    suite = _suite(config.name, trial, recording, may_act=given is None or config.name == "tasks")
     settings = config.model_dump(mode="json")
     same = {key: value for key, value in settings.items() if key not in ("log", "timeout")} | {"subject": subject.name}
     if how.get("resume"):
@@ -122,10 +123,13 @@ def beside(report: Report, baselines: Sequence[Baseline]) -> Report:
     return Report(**dict(report) | {"comparisons": comparisons, **more})
 
 
-def _suite(name: str, trial: Trial, recording: File | None) -> Suite:
+def _suite(name: str, trial: Trial, recording: File | None, *, may_act: bool) -> Suite:
+    """No user wrote its scenarios, so the tools of a user's graph act only if they are named."""
     if not trial.scenarios:
         raise InputError(f"Nothing can be run. {trial.skipped[0]['reason']}")
     keys = {"scenarios": trial.scenarios, "evaluators": trial.evaluators, "timeout": trial.timeout}
     graph = Graph._of(load_program(trial.graph))
     suite = suite_in(Source({"name": f"bench {name}", "graph": graph, "recording": recording, **keys}))
+    if not may_act:
+        suite = replace(suite, scenarios=[each.model_copy(update={"tool_results": []}) for each in suite.scenarios])
     return replace(suite, probes={})  # They are the instrument, and get no score.

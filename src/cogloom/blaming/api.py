@@ -5,13 +5,14 @@ from collections.abc import Callable, Sequence
 from statistics import fmean
 from typing import Any, TypedDict, Unpack
 
-from cogloom.blaming.forks import Forks, tools_that_may_act
+from cogloom.blaming.forks import Forks, calls_of
 from cogloom.blaming.inquiry import Inquiry, has_failed
 from cogloom.core.items import DEFAULT_USER
-from cogloom.core.rerun import Allowance
 from cogloom.core.run import Run
 from cogloom.engine.models import prepare_models
 from cogloom.engine.options import EvalCase, Host, Options
+from cogloom.evals.actions import fixture_tools_in
+from cogloom.evals.allowance import Allowance
 from cogloom.evals.cases import Case
 from cogloom.evals.cast import cast_for
 from cogloom.evals.fingerprints import fingerprint
@@ -52,6 +53,7 @@ class Arguments(TypedDict, total=False):
     tries: int
     budget: int | None
     with_model: Any
+    live_tools: Sequence[str]
     concurrency: int | None
     progress: Callable[[dict[str, Any], int, int], None] | None
 
@@ -72,6 +74,7 @@ async def run_blame(
     tries: int = 10,
     budget: int | None = None,
     with_model: Any = None,
+    live_tools: Sequence[str] = (),
     concurrency: int | None = None,
     progress: Callable[[dict[str, Any], int, int], None] | None = None,
     announce: Callable[[Any], None] | None = None,
@@ -89,7 +92,11 @@ async def run_blame(
     each_run = [max(each.usage.get("model_calls") or 0, usual) + len(suite.evaluators) for each, _, _ in failing]
     allowance = Allowance(budget or round(_RUNS_EACH * sum(each_run)))
     options = Options(
-        model=variant.model, host=Host(announce=announce), case=EvalCase(stored.eval_id, allowance=allowance)
+        model=variant.model,
+        live_tools=suite.live_tools(live_tools),
+        hooks=(allowance,),
+        host=Host(announce=announce),
+        case=EvalCase(stored.eval_id, read_only=suite.spec.read_only),
     )
     if tell and failing:
         tell(
@@ -101,12 +108,13 @@ async def run_blame(
     if not all(cast.scorer.is_current(each, scenario) for each, scenario, _ in failing):
         raise InputError(
             "The suite's evaluators or ground truths have changed since the eval, so a try would not be scored as its "
-            f"case was. First run `cogloom eval SUITE --resume {stored.eval_id}`."
+            f"case was. First run `cogloom eval SUITE --resume {stored.eval_id}`, and blame the eval that it gives."
         )
     for model in (variant.model, *[with_model] * (with_model is not None)):
         await prepare_models(program, Options(model=model, host=options.host))
     seen = [record.run(id) for each in everything[:200] for id in each.run_ids if suite.fixture and record.has(id)]
-    may_act = tools_that_may_act(suite, program, [*seen, *(run for _, _, runs in failing for run in runs)])
+    fixture_tools = fixture_tools_in(calls_of([*seen, *(run for _, _, runs in failing for run in runs)]))
+    answered: set[str] = set()
     notes, done = stored.blame, Counter[str]()
     earlier, label = notes.cases(), fingerprint(override(with_model)) if with_model is not None else ""
 
@@ -114,15 +122,18 @@ async def run_blame(
         failed, scenario, runs = task
         key, stamp = (
             f"{failed.id} #{failed.repeat}",
-            fingerprint([failed.run_ids, failed.results, suite.fixture and suite.fixture.fingerprint]),
+            fingerprint(
+                [failed.run_ids, failed.results, suite.fixture and suite.fixture.fingerprint, *options.live_tools]
+            ),
         )
         kept = saved if (saved := earlier.get(key, {})).get("stamp") == stamp else dict[str, Any](stamp=stamp, tries={})
 
         async def keep() -> None:
             await notes.save(key, scenario.user or DEFAULT_USER, kept)
 
-        forks = Forks(suite, program, cast, options, may_act, scenario, failed, runs)
+        forks = Forks(suite, program, cast, options, fixture_tools, scenario, failed, runs)
         found = await Inquiry(forks, tries, kept["tries"], keep).outcome(with_model, label)
+        answered.update(forks.answered)
         kept["found"] = found = {"id": failed.id, "repeat": failed.repeat, "run_ids": failed.run_ids, **found}
         await keep()
         done["cases"] += 1
@@ -139,6 +150,11 @@ async def run_blame(
     if unfinished := sum(not each["finished"] for each in cases):
         warnings.append(
             f"The budget ran out before {unfinished} of {len(cases)} cases. Give the same command to go on."
+        )
+    if suite.fixture and answered:
+        warnings.append(
+            f"The record answered for {', '.join(sorted(answered))}, which did not read `ctx.fixture`. If such a tool "
+            "changes only what the fixture resets, name it under `live_tools`."
         )
     nodes = Counter(each["cause"]["node"] for each in cases if each["cause"])
     return Blame(

@@ -2,20 +2,23 @@
 
 import secrets
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from cogloom.blaming.points import Point
 from cogloom.core import events as kinds
-from cogloom.core.rerun import Rerun
+from cogloom.core.messages import Reply
+from cogloom.core.recorded_calls import RecordedCall, call_key, calls_in
 from cogloom.core.run import Run
 from cogloom.engine.context import RunContext
 from cogloom.engine.finish import tool_messages
 from cogloom.engine.fork import fork
 from cogloom.engine.frame import Frame, Visit
+from cogloom.engine.hook import Hook
 from cogloom.engine.options import Options
+from cogloom.evals.actions import rehearsal_of
 from cogloom.evals.cases import Case
 from cogloom.evals.cast import Cast
 from cogloom.evals.observations import observed
@@ -23,6 +26,8 @@ from cogloom.evals.player import discard_memory, play, settle, user_for
 from cogloom.evals.runs import carry
 from cogloom.evals.scenarios import Scenario
 from cogloom.evals.suites import Suite
+from cogloom.hooks.probes import SpentProbes
+from cogloom.hooks.rehearsal import Rehearsal
 from cogloom.spec.program import Program
 from cogloom.spec.validation import copied
 from cogloom.stores.connect import home
@@ -30,28 +35,26 @@ from cogloom.util.concurrency import invoke, time_limit
 from cogloom.util.errors import CogloomError, InputError, SetupError, StoreError, describe
 from cogloom.util.values import shorten, to_json
 
-Call = tuple[kinds.ToolStarted, kinds.ToolFinished]
+TEMPERATURE = 0.7
 
 
 class Unscored(CogloomError):
     """The try says nothing about the case."""
 
 
-def calls_in(events: Sequence[kinds.Event]) -> list[Call]:
-    """Those that ended, and that no probe stood in for."""
-    ends = {e.call: e for e in events if isinstance(e, kinds.ToolFinished) and not e.injected_by}
-    starts = {e.call: e for e in events if isinstance(e, kinds.ToolStarted) and e.call in ends}
-    return [(start, ends[call]) for call, start in starts.items()]
+class Sampling(Hook):
+    """Raises a temperature of 0, at which a model would only say the same again."""
+
+    async def around_model(
+        self, visit: Visit, model: str, body: dict[str, Any], is_answer: bool, send: Callable[[], Awaitable[Reply]]
+    ) -> Reply:
+        if body.get("temperature") == 0:
+            body["temperature"] = TEMPERATURE
+        return await send()
 
 
-def tools_that_may_act(suite: Suite, program: Program, runs: Sequence[Run]) -> set[str] | None:
-    """Those that read the fixture. If none does, it resets state that they reach in their own way, so all may: None."""
-    if suite.fixture is None:
-        return set()
-    seen = {start.tool for run in runs for start, end in calls_in(run.events) if end.used_fixture}
-    return (
-        seen | {name for each in program.walk() for name, tool in each.tools.items() if tool.names_the_fixture} or None
-    )
+def calls_of(runs: Sequence[Run]) -> list[RecordedCall]:
+    return [call for run in runs for call in calls_in(run.events)]
 
 
 def _outage(run: Run) -> str | None:
@@ -66,14 +69,16 @@ class Forks:
     program: Program
     cast: Cast
     options: Options
-    may_act: set[str] | None
+    fixture_tools: set[str]  # Those that were seen to read the fixture.
     scenario: Scenario
     case: Case
     runs: Sequence[Run]
+    answered: set[str] = field(default_factory=set)  # The tools whose actions the record has answered in some try.
 
     async def tried(self, point: Point, model: Any, route: str | None) -> Case:
         spec, scenario, fixture = self.suite.spec, self.scenario, self.suite.fixture
-        name, rerun, runs, error = secrets.token_hex(6), self._rerun(), list(self.runs[: point.turn]), None
+        name, runs, error = secrets.token_hex(6), list(self.runs[: point.turn]), None
+        rehearsal = rehearsal_of(scenario, self.options.live_tools, self._recorded_calls(), self.fixture_tools)
         context = copied(self.suite.tool_context_for(scenario))
         folder = home() / "evals" / name
         async with AsyncExitStack() as stack:
@@ -86,10 +91,11 @@ class Forks:
             except CogloomError as failure:
                 raise Unscored(str(failure)) from None
             options = replace(self.options, tool_context=context, user=scenario.user).with_case(fixture=made)
-            own = replace(options, model=model, run_id=name).with_case(rerun=rerun, memory_folder=folder)
+            own = replace(options, model=model, run_id=name).with_case(memory_folder=folder)
+            own = replace(own, hooks=(rehearsal, self._spent_probes(), Sampling(), *own.hooks))
             try:
                 async with time_limit(spec.timeout):
-                    await self._play(point, route, own, runs, rerun)
+                    await self._play(point, route, own, runs, rehearsal)
             except (Unscored, StoreError, SetupError, InputError):
                 raise  # None of those is the case's own failure.
             except Exception as failure:
@@ -97,25 +103,30 @@ class Forks:
             finally:
                 if folder.exists():
                     await invoke(discard_memory, folder)
-            if rerun.blocked:
-                raise Unscored(f"{rerun.blocked}. With a `fixture` that the tool reads, it would be made")
+            self.answered.update(rehearsal.answered)
+            if rehearsal.complaint:
+                raise Unscored(rehearsal.complaint)
             if runs[point.turn :] and (outage := _outage(runs[-1])):
                 raise Unscored(f"a model call failed: {shorten(outage, 200)}")
             case = self.case.model_copy(update=to_json(observed(runs), str) | {"error": error, "results": []})
-            return await self.cast.scorer.scored(case, scenario, options.case)
+            return await self.cast.scorer.scored(case, scenario, options)
 
-    def _rerun(self) -> Rerun:
+    def _recorded_calls(self) -> list[RecordedCall]:
+        """Of a call that failed and also worked, only the outcomes that worked, since a try asks for another chance."""
+        calls = calls_of(self.runs)
+        worked = {call_key(call.tool, call.arguments) for call in calls if not call.outcome.error}
+        return [call for call in calls if not call.outcome.error or call_key(call.tool, call.arguments) not in worked]
+
+    def _spent_probes(self) -> SpentProbes:
         events = [event for run in self.runs for event in run.events]
-        recorded = {
-            Rerun.name_of(start.tool, start.arguments): end.model_dump(include={"result", "error"})
-            for start, end in sorted(calls_in(events), key=lambda call: not call[1].error)  # One that worked wins.
-        }
         used = Counter(event.injected_by for event in events if isinstance(event, kinds.ToolFinished))
         armed = [event for event in events if isinstance(event, kinds.Probed) and event.arms and "tool" in event.arms]
         spent = {str(each.probe) for each in armed if each.arms and 0 < (each.arms["times"] or 0) <= used[each.probe]}
-        return Rerun(recorded, self.may_act, spent)
+        return SpentProbes(spent)
 
-    async def _play(self, point: Point, route: str | None, options: Options, runs: list[Run], rerun: Rerun) -> None:
+    async def _play(
+        self, point: Point, route: str | None, options: Options, runs: list[Run], rehearsal: Rehearsal
+    ) -> None:
         original, name = self.runs[point.turn], str(options.run_id)
         user = user_for(self.scenario, options, self.cast.user_model, name)
         for turn, run in enumerate(self.runs[: point.turn + 1]):
@@ -123,9 +134,11 @@ class Forks:
             user.skip_decisions(run.events if run is not original else run.events[: point.visit.seq])
         first = replace(options, run_id=f"{name}-{point.turn + 1}").with_case(turn=point.turn + 1)
         frame = await fork(original.run_id, self.program, point.visit.scope, route, lambda _: {}, first)
+        before = [*calls_of(runs), *calls_in(frame.session.events)]
+        rehearsal.recorded.skip(call for call in before if not call.outcome.error)
         try:
             if self.suite.fixture:
-                await self._rebuild(frame, runs, rerun)
+                await self._rebuild(frame, before, rehearsal)
         except BaseException:
             await frame.session.close()
             raise
@@ -145,17 +158,21 @@ class Forks:
             kept | {"messages": [*values["messages"], *said]},
         )
 
-    async def _rebuild(self, frame: Frame, earlier: Sequence[Run], rerun: Rerun) -> None:
+    async def _rebuild(self, frame: Frame, calls: Sequence[RecordedCall], rehearsal: Rehearsal) -> None:
         """Makes again, on the new fixture, the calls that came before the fork and may have changed the old one."""
         branch = frame.branches.live[0]
         ctx = RunContext(Visit(frame, branch, self.program.starts[0], "", frame.past, False))
-        for start, end in calls_in([*(event for run in earlier for event in run.events), *frame.session.events]):
-            tool = self.program.holding(str(start.node)).tools.get(start.tool)
-            if end.error or not rerun.allows(start.tool) or (start.idempotent and not end.used_fixture):
+        for number, call in enumerate(calls):
+            tool = self.program.holding(str(call.node)).tools.get(call.tool)
+            names_it = bool(tool and tool.names_the_fixture)
+            may_have_changed_it = (call.is_action or call.outcome.used_fixture) and not call.outcome.error
+            if not may_have_changed_it or not rehearsal.lets_run(
+                call.tool, names_the_fixture=names_it, has_fixture=True
+            ):
                 continue
             try:
                 if tool is None:
                     raise CogloomError("it is not a Python function of the graph's")
-                await tool.bind(start.arguments).act(ctx.for_tool(start.call))
+                await tool.bind(call.arguments).act(ctx.for_tool(f"{ctx.run_id}-{number}"))
             except Exception as error:
-                raise Unscored(f'the fixture could not be rebuilt with "{start.tool}": {describe(error)}') from None
+                raise Unscored(f'the fixture could not be rebuilt with "{call.tool}": {describe(error)}') from None

@@ -5,10 +5,10 @@ from collections.abc import Awaitable, Callable, Sequence
 from itertools import accumulate
 from typing import Any
 
-from cogloom.blaming.forks import Forks, Unscored, calls_in
+from cogloom.blaming.forks import Forks, Unscored, calls_of
 from cogloom.blaming.points import Point, points_of, redone_from
 from cogloom.blaming.search import Search
-from cogloom.core.rerun import OutOfBudget
+from cogloom.evals.allowance import Allowance, OutOfBudget
 from cogloom.evals.cases import Case
 from cogloom.evals.comparisons import merit
 from cogloom.evals.statistics import interval
@@ -98,7 +98,7 @@ class Inquiry:
         return made
 
     async def _new(self, point: Point, model: Any, route: str | None) -> Try:
-        allowance = self._forks.options.case.allowance
+        allowance = self._forks.options.hook(Allowance)
         assert allowance
         try:
             made = None if allowance.is_spent else self._judged(await self._forks.tried(point, model, route), point)
@@ -128,10 +128,9 @@ class Inquiry:
             parts = [f"It was rescued in {rescued} of {len(scored)} tries, but no visit stands out. Raise --tries."]
         if void := [each.why for each in self._taken if each.rescued is None]:
             parts.append(f"{len(void)} tries could not be scored: {void[0]}.")
-        calls, may_act = calls_in([event for run in self._forks.runs for event in run.events]), self._forks.may_act
-        failed = {start.tool for start, end in calls if end.error and not start.idempotent}
-        for tool in sorted(failed - may_act)[:1] if may_act is not None else ():
-            parts.append(f'A failed call of "{tool}" was not made again. Mark it `idempotent`, or give it a `fixture`.')
+        failed = {call.tool for call in calls_of(self._forks.runs) if call.outcome.error}
+        for tool in sorted(failed & self._forks.answered)[:1]:
+            parts.append(f'A failed call of "{tool}" was not made again. Mark it `read_only`, or give it a `fixture`.')
         return " ".join(parts)
 
 

@@ -30,6 +30,11 @@ def running_options(command: F) -> F:
     return command
 
 
+def live_tool_option(command: F) -> F:
+    words = "Let this tool act for real. Repeatable."
+    return click.option("--live-tool", "live_tools", metavar="NAME", multiple=True, help=words)(command)
+
+
 def serving_options(command: F) -> F:
     for option in (
         click.option(

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from cogloom.cli.arguments import live_tool_option
 from cogloom.cli.output import FAILED, F, common_options, print_json, say
 from cogloom.util.errors import InputError
 
@@ -35,6 +36,7 @@ _RUNNING = (
     ),
     click.option("--concurrency", type=int, help="Cases at once. By default 8, or 1 on a local model."),
     click.option("--resume", metavar="EVAL", help="Reuse its cases that still hold."),
+    live_tool_option,
     click.option("--record", is_flag=True, help="Save every model call in the recording."),
     click.option("--replay", type=click.Choice(["all"]), help="Take every model call from the recording."),
     click.option("--recording", type=_FILE, help="Its file."),

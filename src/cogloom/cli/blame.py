@@ -3,6 +3,7 @@ from typing import Any
 
 import click
 
+from cogloom.cli.arguments import live_tool_option
 from cogloom.cli.output import common_options, print_json, say
 
 
@@ -15,6 +16,7 @@ from cogloom.cli.output import common_options, print_json, say
 )
 @click.option("--with-model", metavar="MODEL", help="A stronger model, to try where sampling again rescues nothing.")
 @click.option("--concurrency", type=int, help="Cases at once. By default 8, or 1 on a local model.")
+@live_tool_option
 @common_options
 def command(name: str, as_json: bool, **how: Any) -> None:
     """Find the visit that made each failing case fail. EVAL is an eval's id, or "last"."""

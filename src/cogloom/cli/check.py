@@ -7,6 +7,7 @@ import click
 
 from cogloom.cli.output import BAD_INPUT, common_options, counted, print_json, print_warnings, say
 from cogloom.models.factory import override
+from cogloom.spec.actions import ActingTool, actions_of
 from cogloom.spec.loader import load_file
 from cogloom.spec.program import Program
 from cogloom.spec.worst_case import worst_case
@@ -18,7 +19,7 @@ from cogloom.util.errors import GraphError, Problem
 @click.option("--model", help="Check as if this model replaced all of the graph's.")
 @common_options
 def command(graph: Path, model: str | None, as_json: bool) -> int:
-    """List every problem in a graph, and the most that a run can cost."""
+    """List every problem in a graph, its actions, and the most that a run can cost."""
     replacement = override(model)
     try:
         with redirect_stdout(sys.stderr):  # The graph's own files may print as they are imported.
@@ -26,10 +27,12 @@ def command(graph: Path, model: str | None, as_json: bool) -> int:
         print_warnings(program.warnings)
         problems = [] if replacement else _unusable_models(program)
         worst = worst_case(program, replacement)
+        actions = actions_of(program)
     except GraphError as error:
-        problems, worst = error.problems, None
+        problems, worst, actions = error.problems, None, []
     if as_json:
-        print_json({"problems": [asdict(problem) for problem in problems], "worst_case": worst and asdict(worst)})
+        found = {"problems": list(map(asdict, problems)), "worst_case": worst and asdict(worst)}
+        print_json(found | {"actions": list(map(asdict, actions))})
     elif problems or worst is None:
         say("\n".join([*map(str, problems), counted(len(problems), "problem") + "."]))
     else:
@@ -37,7 +40,17 @@ def command(graph: Path, model: str | None, as_json: bool) -> int:
         calls = counted(worst.model_calls, "model call") + " (the limit)" * (worst.model_calls == limits.model_calls)
         tokens = counted(worst.tokens, "token") + " (the limit)" * (worst.tokens == limits.tokens)
         say(f"{graph}: no problems.\nWorst case for one run: {calls} and {tokens}.")
+        if actions:
+            say(_about(actions))
     return BAD_INPUT if problems else 0
+
+
+def _about(actions: list[ActingTool]) -> str:
+    names = [f"{each.tool} (with approval)" if each.approval else each.tool for each in actions]
+    listed = f"Actions: {', '.join(names)}."
+    if unjudged := [each.tool for each in actions if not each.approval]:
+        return f"{listed}\nNothing judges {', '.join(unjudged)} before a call. Mark a harmless tool `read_only: true`."
+    return listed
 
 
 def _unusable_models(program: Program) -> list[Problem]:

@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+from cogloom.cli.arguments import live_tool_option
 from cogloom.cli.output import FAILED, common_options, say
 
 
@@ -13,7 +14,7 @@ from cogloom.cli.output import FAILED, common_options, say
 @click.option("--judge-model", help="In place of the suite's judge.")
 @click.option("--concurrency", type=int, help="Cases at once. By default 8, or 1 on a local model.")
 @click.option("--repeats", type=int, help="In place of the suite's.")
-@click.option("--resume", metavar="EVAL", help="Reuse its cases that still hold, and score them again if need be.")
+@click.option("--resume", metavar="EVAL", help="Go on from it, with its models, baseline and ablations.")
 @click.option("--baseline", metavar="EVAL-or-FILE", help="Compare with it, scenario by scenario.")
 @click.option("--without", metavar="NODE[=ROUTE]", multiple=True, help="Also run without it, and compare. Repeatable.")
 @click.option("--runs", is_flag=True, help="Score the stored runs of the suite's graph, and run nothing.")
@@ -30,6 +31,7 @@ from cogloom.cli.output import FAILED, common_options, say
     type=click.Path(path_type=Path),
     help="FILE.json, .md, .csv or .xml (JUnit). Repeatable.",
 )
+@live_tool_option
 @common_options
 def command(
     file: Path, judge_model: str | None, repeats: int | None, outputs: tuple[Path, ...], as_json: bool, **how: Any

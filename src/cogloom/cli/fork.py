@@ -3,7 +3,7 @@ from typing import Any
 
 import click
 
-from cogloom.cli.arguments import running_options, state_values
+from cogloom.cli.arguments import live_tool_option, running_options, state_values
 from cogloom.cli.output import common_options
 
 
@@ -13,10 +13,11 @@ from cogloom.cli.output import common_options
 @click.option("--route", help="Leave that visit by this route. Without it, the visit runs again.")
 @click.option("--set", "settings", multiple=True, metavar="KEY=JSON", help="Change a state key. Repeatable.")
 @click.option("--run-id", help="The new run's id.")
+@live_tool_option
 @running_options
 @common_options
 def command(name: str, at: str, route: str | None, settings: tuple[str, ...], as_json: bool, **options: Any) -> int:
-    """Branch a past run into a new one. Its tools really run."""
+    """Branch a past run into a new one. Its actions are answered from the record, or wait for approval."""
     from cogloom.cli.live_run import watch
     from cogloom.engine.fork import fork
     from cogloom.engine.options import Options

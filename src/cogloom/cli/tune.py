@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+from cogloom.cli.arguments import live_tool_option
 from cogloom.cli.output import common_options, print_json, say
 
 
@@ -15,6 +16,7 @@ from cogloom.cli.output import common_options, print_json, say
 @click.option("--teacher", metavar="MODEL", help="It writes the instructions and examples. By default the graph's own.")
 @click.option("--model", help="For every role of the graph, as in `cogloom eval`.")
 @click.option("--concurrency", type=int, help="Cases at once. By default 8, or 1 on a local model.")
+@live_tool_option
 @common_options
 def command(file: Path, output: Path, as_json: bool, **how: Any) -> None:
     """Search for instructions, examples and settings that raise a suite's score."""

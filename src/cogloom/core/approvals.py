@@ -49,6 +49,8 @@ class Said:
     def __post_init__(self) -> None:
         if not isinstance(self.answer, str | Mapping | None) or not isinstance(self.edit, Mapping):
             raise InputError("`answer` takes text or a dict by pending id, and `edit` takes a dict by pending id.")
+        if not isinstance(self.give_up, bool | Iterable | None):
+            raise InputError("`give_up` takes True, or a list of pending ids.")
         for key in ("approve", "reject"):
             ids = getattr(self, key)
             if not isinstance(ids, Iterable) or not all(isinstance(name, str) for name in ids):
@@ -86,8 +88,10 @@ def _addressed(said: Said, waiting: Sequence[Pending]) -> list[tuple[str, dict[s
     questions = [pending.id for pending in waiting if pending.kind == "question"]
     answers = said.answer or {}
     given_up: list[str] = []
-    if said.give_up:
-        given_up = as_list(said.give_up) if isinstance(said.give_up, Iterable) else questions
+    if said.give_up is True:
+        given_up = questions
+    elif said.give_up:
+        given_up = as_list(said.give_up)
     if isinstance(said.answer, str):
         asking = [pending.id for pending in waiting if pending.kind in ("question", "review")]
         if len(asking) > 1:

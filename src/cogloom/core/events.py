@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import ConfigDict, Field, TypeAdapter
 
 from cogloom.core.approvals import Decision, Pending
+from cogloom.core.calls import ToolOutcome
 from cogloom.core.messages import Profile, Reply
 from cogloom.core.workspace import Finding
 from cogloom.util.errors import StoreError
@@ -44,6 +45,16 @@ class ForkOf(Frozen):
         return f"{self.visit}/{self.inside}".rstrip("/")
 
 
+class ChatTurn(Frozen):
+    """Where a request over the chat API stands in a conversation that its client keeps. The names are digests."""
+
+    caller: str | None  # None for one who gave no name.
+    opening: str | None  # The first message and its reply. None in the first turn.
+    turns: list[str]  # For each of the user's messages, that message and those before it.
+    notices: list[str] = []  # What was done in runs whose replies the conversation lacks.
+    waiting: list[Pending] = []
+
+
 class RunStarted(BaseEvent):
     type: Literal["run_started"] = "run_started"
     run_id: str
@@ -63,6 +74,10 @@ class RunStarted(BaseEvent):
     unattended: bool = False
     fork_of: ForkOf | None = None
     eval_id: str | None = None
+    holds_actions: bool = False  # Like a fork, it makes no action for real unless it is told to.
+    live_tools: list[str] = []  # Those that it makes all the same.
+    chat: ChatTurn | None = None
+    has_own_memory: bool = False  # Its caller gave no name, so it shares no memory beyond its thread.
 
 
 class RunResumed(BaseEvent):
@@ -78,6 +93,7 @@ class Asked(BaseEvent):
     type: Literal["asked"] = "asked"
     pending: Pending
     call: str
+    repeats: str | None = None  # The idempotency key of the call with an unknown outcome that it is about.
 
 
 class VisitStarted(BaseEvent):
@@ -95,6 +111,7 @@ class VisitFinished(BaseEvent):
     next: str | list[str]  # A list starts branches.
     error: str | None = None
     injected_by: str | None = None  # The probe that chose the route.
+    declined: bool = False  # A person rejected or sent back something that the visit asked about.
     foreign: bool = False
 
     @property
@@ -161,19 +178,17 @@ class ToolStarted(BaseEvent):
     tool: str
     arguments: dict[str, Any]
     idempotent: bool
+    read_only: bool | None = None  # None before format 3, which also took every error for a certain failure.
     shown: int | None = None  # How many characters of the result a model is shown, if it is.
     repeats: str | None = None  # The call with an unknown outcome whose idempotency key it has.
 
 
-class ToolFinished(BaseEvent):
+class ToolFinished(BaseEvent, ToolOutcome):
+    model_config = ConfigDict(extra="ignore")
+
     type: Literal["tool_finished"] = "tool_finished"
     call: str
     tool: str
-    result: Any = None
-    error: str | None = None
-    outcome_unknown: bool = False  # It failed, and may still have taken effect.
-    injected_by: str | None = None  # The probe that stood in for the tool.
-    used_fixture: bool = False
     seconds: float
 
 

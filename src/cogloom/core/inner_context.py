@@ -38,6 +38,10 @@ class InnerContext(Context):
     def provided(self, name: str) -> Any:
         """What one of the run's hooks offers under that name, or None."""
 
+    @abstractmethod
+    def tool_texts(self) -> list[str]:
+        """Returns the results and errors of the run's tool calls so far."""
+
     @property
     def agent(self) -> Runtime | None:
         return cast("Runtime | None", self.provided("agent"))
@@ -52,11 +56,6 @@ class InnerContext(Context):
 
     async def ask_a_fork(self, question: str, how: ForkQuestion) -> Run:
         return cast("Run", await self.provided("ask_a_fork")(question, how))
-
-    @property
-    def replays_first_release(self) -> bool:
-        """Then prompts must hold what they held in that release, for its recording to match."""
-        return bool(self.journal.recording and self.journal.recording.of_first_release)
 
 
 def journal_of(ctx: Context) -> Journal:

@@ -8,7 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from cogloom.util.errors import InputError
 from cogloom.util.frozen import Frozen, OneOrMore, invalid
-from cogloom.util.values import shorten, well_formed
+from cogloom.util.values import digest, shorten, well_formed
 
 DEFAULT_USER = "default"
 MAX_TEXT_CHARACTERS = 100_000
@@ -84,6 +84,11 @@ class Item(_Row):
     user: str | None = None
     agent: str | None = None
     world: str | None = None
+
+
+def id_of_reflected(source: str | None, claim: str) -> str:
+    """Returns the id of a fact that a model drew from a message. By that it is told from one that a person stored."""
+    return digest(source, claim)[:12]
 
 
 class Hit(Item):

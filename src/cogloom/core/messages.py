@@ -22,6 +22,7 @@ class ToolInfo:
     description: str
     parameters: dict[str, Any]  # A JSON Schema.
     idempotent: bool = False
+    read_only: bool = False  # Whatever its arguments.
 
     @property
     def declaration(self) -> dict[str, Any]:

@@ -6,6 +6,7 @@ from typing import Any
 
 from cogloom.core import events as kinds
 from cogloom.core.approvals import Decision, Pending
+from cogloom.core.calls import PAUSED_THE_APP
 from cogloom.core.events import Event
 
 _TOLD_ONCE = (kinds.VisitStarted, kinds.StepStarted, kinds.StepFinished, kinds.Noted, kinds.Asked)
@@ -23,6 +24,9 @@ class ReplayIndex:
         self.replies: dict[str, kinds.ModelCalled] = {}
         self.results: dict[str, kinds.ToolFinished] = {}
         self.attempts: Counter[str] = Counter()
+        self.starts: dict[str, kinds.ToolStarted] = {}  # Of each call's last attempt.
+        self.without_effect: set[str] = set()  # The calls whose last attempt failed for certain.
+        self.repeats: dict[str, str] = {}  # By pending id, the idempotency key of the call that it is about.
         self.asked: dict[str, Pending] = {}
         self.questions: dict[str, str] = {}  # The call that asked one, by scope.
         self.decided: dict[str, Decision] = {}
@@ -73,12 +77,16 @@ class ReplayIndex:
                         self._of_first_release[event.scope].append(event.call)
             case kinds.ToolStarted():
                 self.attempts[event.call] += 1
+                self.starts[event.call] = event
+                self.without_effect.discard(event.call)
                 self._unclaimed[event.scope, event.tool][event.call] = None
             case kinds.ToolFinished():
-                self.results[event.call] = event
+                self._finish(event)
             case kinds.Asked():
                 self.asked[event.pending.id], self._asked_calls[event.pending.id] = event.pending, event.call
                 self._asked_at[event.pending.id] = event.scope
+                if event.repeats:
+                    self.repeats[event.pending.id] = event.repeats
                 if event.pending.tool:
                     self._unclaimed[event.scope, event.pending.tool][event.call] = None
                 else:
@@ -94,6 +102,23 @@ class ReplayIndex:
                     self.results.pop(call, None)
                 if event.status == "failed":
                     self.retries.clear()
+                if event.status == "failed" and event.failed_call is None:
+                    self._forget_last_failure()
+
+    def _finish(self, event: kinds.ToolFinished) -> None:
+        if event.error == PAUSED_THE_APP:
+            self.without_effect.add(event.call)
+            return
+        self.results[event.call] = event
+        start = self.starts.get(event.call)
+        if event.error and not event.outcome_unknown and start and start.read_only is not None:
+            self.without_effect.add(event.call)
+
+    def _forget_last_failure(self) -> None:
+        """A run whose error names no call, and whose last call failed, most likely failed on that."""
+        last = self.results.get(self._calls[-1].call) if self._calls else None
+        if last and last.error:
+            del self.results[last.call]
 
     def _retry(self, event: kinds.Retried) -> None:
         """The next try gets the same answers up to its last side effect, and so comes back to it. The rest is new."""
@@ -131,13 +156,24 @@ class ReplayIndex:
             if id in approved and call in unclaimed and not self.attempts[call]
         ]
 
-    def reworded(self, scope: str) -> kinds.ModelCalled | None:
-        """The next reply that a built-in node got at this place under the first release's prompts."""
+    def next_first_release_reply(self, scope: str) -> kinds.ModelCalled | None:
+        """Returns the next reply that a built-in node got at this place in a run of format 1.
+
+        Its prompts have changed since, and another reply could lead the resumed run to repeat an action.
+        """
         waiting = self._of_first_release.get(scope, [])
         while waiting:
             if reply := self.replies.pop(waiting.pop(0), None):
                 return reply
         return None
+
+    def was_declined(self, scope: str) -> bool:
+        """Tells whether a person rejected a call or a value within a scope, or sent a value back."""
+        for id, decision in self.decided.items():
+            is_sent_back = decision.choice == "answer" and id in self.asked and self.asked[id].kind == "review"
+            if (decision.choice == "reject" or is_sent_back) and is_within(self._asked_at.get(id, ""), scope):
+                return True
+        return False
 
     def was_told(self, event: Event) -> bool:
         return bool(self._told) and isinstance(event, _TOLD_ONCE) and _telling(event) in self._told

@@ -34,12 +34,21 @@ class Branch:
     splits: tuple[Split, ...] = ()  # Those that it came through.
     beside: frozenset[Split] = frozenset()  # Those of the other branches, when its visit began.
     after: tuple[int, ...] = ()  # The visits that led here.
+    declined: frozenset[int] = frozenset()  # Those on its way in which a person said no.
     visit: int = 0  # The number of its visit, while it is making one.
     metered: int = 0  # The same, among the visits that count against the limit.
 
     def tick(self) -> Clock:
         now, self.clock = self.clock, (*self.clock[:-1], self.clock[-1] + 1)
         return now
+
+
+@dataclass(frozen=True)
+class _Barrier:
+    """What a visit would have led to if a person had not said no. Only that visit's own branch may still go there."""
+
+    visit: int
+    nodes: set[str]
 
 
 class Branches:
@@ -50,6 +59,7 @@ class Branches:
         self.visits = self._metered = 0
         # What branches that have just joined said, for the thread, now that it has an order.
         self.unsaid: list[Any] = []
+        self._barriers: dict[str, _Barrier] = {}  # By the node of the visit.
         self._move(self.live[0], None, start)
 
     @property
@@ -67,9 +77,10 @@ class Branches:
 
     def step(self) -> list[Branch]:
         """Begins a visit for each node that has a branch and waits for no other, and returns those."""
+        held = self._divert_barred()
         groups: dict[str, list[Branch]] = {}
         for branch in self.live:
-            if not branch.visit:
+            if not branch.visit and branch not in held:
                 groups.setdefault(branch.node, []).append(branch)
         places = {branch.node for branch in self.live}
         ready = [group for group in groups.values() if not self._waits(group, places)]
@@ -99,6 +110,11 @@ class Branches:
             if self.is_split:
                 branch.log[branch.tick()] = move.update
             branch.visit, branch.after = 0, (number,)
+            self._barriers.pop(branch.node, None)
+            if move.declined and self.is_split:
+                branch.declined |= {number}
+                nodes = self._program.joins.beyond_other_ways(branch.node, move.way, branch.splits)
+                self._barriers[branch.node] = _Barrier(number, nodes)
             self._move(branch, branch.node, move.next)
         return None
 
@@ -107,6 +123,23 @@ class Branches:
         if not self.is_split:
             return branch.values | changes(branch.values, update, self._program.keys)
         return self._replayed(_logs(self.live) | {branch.clock: update}).values
+
+    def _divert_barred(self) -> list[Branch]:
+        """Sends each branch that has come to a barred node to join the branch in which the person said no.
+
+        Returns those that have to stay where they are for now, since that branch is in the middle of a visit.
+        """
+        held = []
+        for barrier in self._barriers.values():
+            own = next(branch for branch in self.live if barrier.visit in branch.declined)
+            for branch in self.live:
+                if branch.visit or barrier.visit in branch.declined or branch.node not in barrier.nodes:
+                    continue
+                if own.visit:
+                    held.append(branch)
+                else:
+                    branch.node = own.node
+        return held
 
     def _probe_at(self, node: str) -> ProbeMarks | None:
         return None if node == END else self._program.nodes[node].spec.probe
@@ -149,6 +182,8 @@ class Branches:
         if not self.is_split:
             self.unsaid = [message for at in sorted(joined.log) for message in joined.log[at].get("messages", ())]
             joined.log, joined.clock, joined.splits = {}, (0,), ()
+            joined.declined = frozenset()
+            self._barriers.clear()
         return joined
 
     def _refuse_clashes(self, group: Sequence[Branch]) -> None:
@@ -177,6 +212,7 @@ class Branches:
         joined.node, joined.clock = group[0].node, max(branch.clock for branch in group)
         joined.splits = tuple(dict.fromkeys(split for branch in group for split in branch.splits))
         joined.after = tuple(sorted({number for branch in group for number in branch.after}))
+        joined.declined = frozenset(number for branch in group for number in branch.declined)
         lists = {key: [branch.values[key] for branch in _last_writers(key, group)] for key in sorted(UNITED)}
         if united := {key: list(dict.fromkeys(chain(*each))) for key, each in lists.items() if len(each) > 1}:
             log[joined.tick()] = united

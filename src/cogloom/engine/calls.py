@@ -1,7 +1,7 @@
 """The model and tool calls that one visit has in flight."""
 
 import asyncio
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
 from cogloom.util.errors import Halt, NodeError, StoreError, first_in, most_pressing
@@ -14,7 +14,7 @@ class Calls:
 
     def __init__(self, model_calls: int | None) -> None:
         self._declared = self._left = model_calls
-        self._tasks: set[asyncio.Task[Any]] = set()
+        self._tasks: set[asyncio.Future[Any]] = set()
         self._stops: list[BaseException] = []
         self._is_over = False
         self.loop = asyncio.get_running_loop()
@@ -25,16 +25,36 @@ class Calls:
         if self._left is not None:
             self._left -= 1
 
-    async def run(self, call: Coroutine[Any, Any, T]) -> T:
+    async def run(self, call: Coroutine[Any, Any, T], on_abandon: Callable[[], None] | None = None) -> T:
+        """Makes a call, which goes on even if its caller stops waiting for it. Then `on_abandon` is told."""
         if self._is_over:
             call.close()
-            raise NodeError("The visit that this context belongs to is over.")
+        self._require_open()
         task = asyncio.create_task(call)
-        self._tasks.add(task)
-        task.add_done_callback(self._ended)
-        return await asyncio.shield(task)
+        self._follow(task)
+        try:
+            return await asyncio.shield(task)
+        except asyncio.CancelledError:
+            if on_abandon:
+                on_abandon()
+            raise
 
-    def _ended(self, task: asyncio.Task[Any]) -> None:
+    def expect(self) -> asyncio.Future[None]:
+        """Counts a call that other code is making as in flight, until that code completes the future."""
+        self._require_open()
+        ended: asyncio.Future[None] = self.loop.create_future()
+        self._follow(ended)
+        return ended
+
+    def _require_open(self) -> None:
+        if self._is_over:
+            raise NodeError("The visit that this context belongs to is over.")
+
+    def _follow(self, call: asyncio.Future[Any]) -> None:
+        self._tasks.add(call)
+        call.add_done_callback(self._ended)
+
+    def _ended(self, task: asyncio.Future[Any]) -> None:
         self._tasks.discard(task)
         if not task.cancelled() and isinstance(error := task.exception(), Halt | StoreError):
             self._stops.append(error)

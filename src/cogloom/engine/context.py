@@ -11,6 +11,7 @@ from itertools import compress
 from typing import Any, Self, cast
 
 from cogloom.core.approvals import Review, Who
+from cogloom.core.events import ToolFinished
 from cogloom.core.inner_context import InnerContext
 from cogloom.core.messages import Message, Profile, Reply, ToolCall
 from cogloom.core.state import State, Values
@@ -24,12 +25,12 @@ from cogloom.models.call import chance, chat, text
 from cogloom.models.request import Request
 from cogloom.models.typed import typed
 from cogloom.tools.base import Tool
-from cogloom.tools.call import Invocation
+from cogloom.tools.gate import Gate, call_tool
 from cogloom.util.concurrency import in_parallel, invoke, running_loop
 from cogloom.util.errors import NodeError, ToolError, describe, suggest
 from cogloom.util.schemas import schema_of
 from cogloom.util.signatures import leading_arguments
-from cogloom.util.values import shorten, to_json
+from cogloom.util.values import as_text, shorten, to_json
 
 
 class RunContext(InnerContext):
@@ -44,7 +45,7 @@ class RunContext(InnerContext):
         self.graph_traits = session.program.traits
         self.context_window = getattr(frame.roles.of(node), "window", None)
         self._offer(session.resources.of(frame.program, node.spec.tools))
-        self._path = visit.path
+        self._visit = visit
         self._streams = session.options.host.streams and visit.may_stream
         is_small = bool(node.checks) and self.profile == "small"
         self.journal = VisitJournal(visit, Calls(node.most_calls(is_small=is_small)))
@@ -77,9 +78,9 @@ class RunContext(InnerContext):
 
     def call(self, tool: str, /, **arguments: Any) -> Any:
         async def result() -> Any:
-            return await Invocation(named(tool, self._tools), arguments, self.journal, self.for_tool).make()
+            return await self._pass(Gate(named(tool, self._tools), arguments, self.journal, self.for_tool))
 
-        return self._run(result())
+        return self._on_loop(result())
 
     async def run_tool(self, tool: str, arguments: str | dict[str, Any], characters: int = SHOWN) -> ToolResult:
         try:
@@ -88,9 +89,9 @@ class RunContext(InnerContext):
             why = f"Its arguments are not a JSON object ({error}): {shorten(str(arguments), 300)}"
             return ToolResult(tool, arguments, error=f'The tool "{tool}" was not run. {why}')
         try:
-            made = Invocation(named(tool, self._tools), given, self.journal, self.for_tool, characters)
-            result = await self._run(made.make())
-            return ToolResult(tool, made.arguments, result, was_edited=made.was_edited)
+            gate = Gate(named(tool, self._tools), given, self.journal, self.for_tool, shown=characters)
+            result = await self._on_loop(self._pass(gate))
+            return ToolResult(tool, gate.arguments, result, was_edited=gate.was_edited)
         except ToolError as error:
             return ToolResult(tool, given, error=str(error))
 
@@ -105,16 +106,14 @@ class RunContext(InnerContext):
     def branch(self, name: str) -> Self:
         branch = copy.copy(self)
         branch.journal, branch._streams = VisitJournal(self.journal.visit.part(name), self.journal.calls), False
-        branch.journal.budget, branch.journal.wording = self.journal.budget, self.journal.wording
+        branch.journal.budget = self.journal.budget
         return branch
 
     @property
     def profile(self) -> Profile:
-        if (recording := self._session.options.case.recording) and "model" in recording.replays:
-            return recording.profile_of(self._path)
         profile = "general" if self._node.model_calls == 0 else self._models()[0].profile
-        if recording:
-            recording.keep_profile(self._path, profile)
+        for hook in self._session.hooks:
+            profile = hook.profile_for(self._visit, profile)
         return profile
 
     @property
@@ -129,6 +128,10 @@ class RunContext(InnerContext):
 
     def note(self, text: str) -> None:
         self.journal.note(text)
+
+    def tool_texts(self) -> list[str]:
+        ends = (event for event in self._session.events if isinstance(event, ToolFinished))
+        return [end.error or as_text(end.result) for end in ends]
 
     def provided(self, name: str) -> Any:
         hooks = (hook for hook in self._session.hooks if name in hook.provides)
@@ -153,22 +156,33 @@ class RunContext(InnerContext):
             self._offer(dict(compress(self._tools.items(), offered)))
 
     def _offer(self, tools: dict[str, Tool]) -> None:
-        self._tools, self.tools = tools, [replace(tool.info, idempotent=tool.is_idempotent) for tool in tools.values()]
+        self._tools = tools
+        self.tools = [
+            replace(tool.info, idempotent=tool.is_idempotent, read_only=tool.is_read_only) for tool in tools.values()
+        ]
 
     def for_tool(self, key: str) -> RunContext:
         context = copy.copy(self)
         context.idempotency_key = key
         return context
 
+    async def _pass(self, gate: Gate) -> Any:
+        return await self.journal.calls.run(call_tool(gate), gate.abandon)
+
     def _run(self, work: Coroutine[Any, Any, Any]) -> Any:
-        """On the run's loop. Async code gets something to await, and blocking code gets the result."""
+        if self.idempotency_key:
+            work.close()
+        return self._on_loop(self.journal.calls.run(work))
+
+    def _on_loop(self, work: Coroutine[Any, Any, Any]) -> Any:
+        """Does work on the run's loop. Async code gets something to await, and blocking code gets the result."""
         if self.idempotency_key:
             work.close()
             raise NodeError("A tool cannot call models, tools or people through its context. Do that in a node.")
-        calls = self.journal.calls
-        if running_loop() is calls.loop:
-            return calls.run(work)
-        future = asyncio.run_coroutine_threadsafe(calls.run(work), calls.loop)
+        loop = self.journal.calls.loop
+        if running_loop() is loop:
+            return work
+        future = asyncio.run_coroutine_threadsafe(work, loop)
         return asyncio.wrap_future(future) if running_loop() else future.result()
 
     def _models(self) -> list[Model]:
@@ -177,8 +191,10 @@ class RunContext(InnerContext):
     def _request(
         self, messages: Sequence[Message], stream: bool = False, may_cut: bool | None = None, **how: Any
     ) -> Request:
-        own, question = self._node.spec.request, self._session.options.case.question
-        settings = own.body() if own else {}
-        settings = settings | {"max_tokens": question.max_tokens} if question and question.max_tokens else settings
+        own = self._node.spec.request
         may_cut = "compacts" in self.graph_traits if may_cut is None else may_cut
-        return Request(list(messages), settings, stream=stream and self._streams, may_cut=may_cut, **how)
+        settings = own.body() if own else {}
+        request = Request(list(messages), settings, stream=stream and self._streams, may_cut=may_cut, **how)
+        for hook in self._session.hooks:
+            request = hook.adapt_request(request)
+        return request

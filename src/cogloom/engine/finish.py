@@ -96,8 +96,8 @@ def _ending(values: Values, stopped_by: BaseException | None) -> tuple[Status, s
 
 def _for_the_thread(session: Session) -> list[Message]:
     """A thread in a world keeps no calls, since a result that was got for one user is not for the others."""
-    start, events, recording = session.start, session.events, session.options.case.recording
-    if start.thread is None or start.world or (recording and recording.of_first_release):
+    start, events = session.start, session.events
+    if start.thread is None or start.world:
         return []
     since = max((at for at, event in enumerate(events) if isinstance(event, RunFinished)), default=0)
     return tool_messages(events, since, session.options.case.turn, start.values.get("input"))

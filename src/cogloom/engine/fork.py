@@ -22,6 +22,7 @@ from cogloom.engine.options import Options
 from cogloom.engine.run import first_frame, new_run_id, opening
 from cogloom.loop.verdicts import rerouted
 from cogloom.models.factory import override_name
+from cogloom.spec.actions import checked_live_tools
 from cogloom.spec.program import Program
 from cogloom.stores.connect import existing_database
 from cogloom.stores.record import Record
@@ -72,6 +73,7 @@ async def fork(
             "fork_of": ForkOf.at(original.run_id, visit.scope, (original.fork_of or original).thread),
             "model": override_name(options.model),
             "unattended": original.unattended or options.unattended,
+            "live_tools": checked_live_tools(options.live_tools, program),
         }
     )
     async with opening(program, record, record.lease(start.run_id), start, options) as session:

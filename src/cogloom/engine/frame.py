@@ -120,7 +120,9 @@ class Visit:
 
     @property
     def may_stream(self) -> bool:
-        """Not where its text would be interleaved with another's, or is not the answer."""
+        """Not where its text would be interleaved with another's, is not the answer, or has yet to be reviewed."""
+        if self.frame.root.program.reviews_its_answer:
+            return False
         within = self.frame.within
         return not (self.in_branch or self.node.spec.each or self.node.spec.into) and (not within or within.may_stream)
 

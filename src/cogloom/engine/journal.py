@@ -6,14 +6,16 @@ from functools import partial
 from typing import Any
 
 from cogloom.core.approvals import Decision, Pending, Review, Who
-from cogloom.core.events import Asked, Event, Noted
+from cogloom.core.calls import Ask, Refuse, Substitute, ToolOutcome
+from cogloom.core.events import Asked, Event, ModelCalled, Noted
+from cogloom.core.journal import Question
 from cogloom.core.limits import Budget, Limits
 from cogloom.core.messages import Reply
-from cogloom.core.prompt_match import Wording
 from cogloom.engine.calls import Calls
 from cogloom.engine.frame import Visit
+from cogloom.tools.base import Tool, ToolRequest
 from cogloom.util.concurrency import running_loop
-from cogloom.util.errors import ToolError, Waiting
+from cogloom.util.errors import Waiting
 from cogloom.util.values import digest, well_formed
 
 
@@ -24,8 +26,6 @@ class VisitJournal:
         self.secrets, self.past, self.unsettled = session.secrets, visit.past, session.unsettled
         self.budget = visit.frame.budget if visit.node.is_metered else Budget(Limits())
         self.used_fixture = session.used_fixture
-        self.recording = session.options.case.recording
-        self.wording: Wording | None = None
         self._named: Counter[str] = Counter()
 
     def emit(self, event: Event) -> None:
@@ -43,29 +43,55 @@ class VisitJournal:
     def count_call(self) -> None:
         self.calls.count_model_call()
 
+    def earlier_reply(self, call: str) -> ModelCalled | None:
+        if not self.visit.node.is_users and (reply := self.past.next_first_release_reply(self.scope)):
+            return reply
+        return self.past.replies.get(call)
+
+    def substitute_reply(self, call: str, question: Question) -> ModelCalled | None:
+        replies = (hook.before_model(self.visit, call, question) for hook in self._session.hooks)
+        return next(filter(None, replies), None)
+
     async def sent(
         self, model: str, body: dict[str, Any], is_answer: bool, send: Callable[[], Awaitable[Reply]]
     ) -> Reply:
         for hook in self._session.hooks:
+            hook.before_sending()
             send = partial(hook.around_model, self.visit, model, body, is_answer, send)
         return await send()
 
-    async def acted(self, tool: Any, arguments: dict[str, Any], act: Callable[[], Awaitable[Any]]) -> Any:
+    def report_reply(self, question: Question, called: ModelCalled) -> None:
+        for hook in self._session.hooks:
+            hook.after_model(self.visit, question, called)
+
+    async def objections_to(self, request: ToolRequest) -> list[Ask | Refuse]:
+        objections = [await hook.object_to(self.visit, request) for hook in self._session.hooks]
+        return [objection for objection in objections if objection]
+
+    def substitute_outcome(self, request: ToolRequest) -> Substitute | None:
+        substitutes = (hook.before_tool(self.visit, request) for hook in self._session.hooks)
+        return next(filter(None, substitutes), None)
+
+    async def acted(self, tool: Tool, arguments: dict[str, Any], act: Callable[[], Awaitable[Any]]) -> Any:
         for hook in self._session.hooks:
             act = partial(hook.around_tool, tool, arguments, act)
         return await act()
+
+    def report_outcome(self, request: ToolRequest, outcome: ToolOutcome) -> None:
+        for hook in self._session.hooks:
+            hook.after_tool(request, outcome)
 
     def name_call(self, *content: Any) -> str:
         name = digest(self.scope, content)
         self._named[name] += 1
         return digest(self._session.start.run_id, name, self._named[name])
 
-    def decision(self, pending: Pending, call: str) -> Decision:
+    def decision(self, pending: Pending, call: str, repeats: str | None = None) -> Decision:
         if decision := self.past.decided.get(pending.id):
             return decision
         # What is shown stays what was first shown, since that is what a decision will be about.
         pending = self.past.asked.get(pending.id, pending.model_copy(update={"node": self.node}))
-        self.emit(Asked(pending=pending, call=call))
+        self.emit(Asked(pending=pending, call=call, repeats=repeats))
         self._session.pending[pending.id] = pending
         raise Waiting
 
@@ -82,23 +108,3 @@ class VisitJournal:
         )
         route: Any = {"approve": "approved", "answer": "revise"}.get(said.choice, "rejected")
         return Review(route, (said.arguments or {}).get(key, value), said.text or "")
-
-    def stand_in(self, tool: str, arguments: dict[str, Any], is_idempotent: bool = False) -> dict[str, Any] | None:
-        for hook in self._session.hooks:
-            if outcome := hook.before_tool(tool):
-                return outcome
-        if rerun := self._session.options.case.rerun:
-            return rerun.stand_in(tool, arguments, is_idempotent)
-        if self.recording is None or "tool" not in self.recording.replays:
-            return None
-        try:
-            return self.recording.replay("tool", {"tool": tool, "arguments": arguments}, self.node)
-        except ToolError as miss:
-            return {"error": str(miss)}
-
-    def refuse_if_pending(self, tool: str, arguments: dict[str, Any]) -> None:
-        for pending in self._session.start.waiting:
-            if (pending.tool, pending.arguments) == (tool, self.secrets.scrub(arguments)):
-                raise ToolError(
-                    f'The tool "{tool}" was not run: the same call already waits for a person ({pending.id}).'
-                )

@@ -17,7 +17,7 @@ _PROVIDER_VARIABLES = ("OPENAI_BASE_URL", "OPENAI_API_KEY")
 
 def model_for(spec: ModelSpec | Problem, program: Program, options: Options) -> Model:
     """Models outlive the run, so that what was learned about a server is learned once."""
-    if options.case.replays("model"):
+    if options.replays("model"):
         return ScriptedModel()  # It is never asked, so no key, package or download is needed.
     if isinstance(spec, Problem):
         raise SetupError(str(spec))

@@ -7,14 +7,12 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from cogloom.core.attachments import Attachment
-from cogloom.core.events import Event
-from cogloom.core.inner_context import ForkQuestion
+from cogloom.core.events import ChatTurn, Event
 from cogloom.core.items import checked_name
-from cogloom.core.recording import Kind, Recording
-from cogloom.core.rerun import Allowance, Rerun
+from cogloom.engine.hook import CallKind, Hook
 from cogloom.engine.resources import RunResources
 from cogloom.models.spec import ModelSpec
 from cogloom.spec.model_roles import Roles
@@ -26,6 +24,7 @@ if TYPE_CHECKING:
     from cogloom.stores.record import Record
 
 _MAX_DEPTH = 100
+H = TypeVar("H", bound=Hook)
 
 
 @dataclass(frozen=True)
@@ -46,17 +45,10 @@ class EvalCase:
 
     eval_id: str | None = None
     memory_folder: Path | None = None  # Each case has a memory of its own.
-    recording: Recording | None = None
     batch: Record | None = None  # For its runs that have no thread.
     fixture: Any = None
-    allowance: Allowance | None = None
-    rerun: Rerun | None = None
     turn: int = 1
-    question: ForkQuestion | None = None  # For a fork that a probe asks.
-    roles: Roles | None = None  # The models of the graph or subgraph that such a probe is in.
-
-    def replays(self, kind: Kind) -> bool:
-        return self.recording is not None and kind in self.recording.replays
+    read_only: Sequence[str] = ()  # The LangChain tools that its suite calls harmless.
 
 
 @dataclass(frozen=True)
@@ -72,8 +64,22 @@ class Options:
     attachments: Sequence[Attachment] = ()
     unattended: bool = False
     is_catching_up: bool = False
+    has_own_memory: bool = False
+    chat: ChatTurn | None = None
+    live_tools: Sequence[str] = ()  # The actions that a fork may make for real.
+    roles: Roles | None = None  # In place of the graph's own models.
+    hooks: tuple[Hook, ...] = ()  # The policies that whoever starts the run brings to it.
     host: Host = Host()
     case: EvalCase = EvalCase()
+
+    def replays(self, kind: CallKind) -> bool:
+        return any(kind in hook.replays for hook in self.hooks)
+
+    def hook(self, kind: type[H]) -> H | None:
+        return next((hook for hook in self.hooks if isinstance(hook, kind)), None)
+
+    def with_hooks(self, *hooks: Hook | None) -> Options:
+        return replace(self, hooks=(*self.hooks, *filter(None, hooks)))
 
     def with_host(self, **changes: Any) -> Options:
         return replace(self, host=replace(self.host, **changes))

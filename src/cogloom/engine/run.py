@@ -86,12 +86,15 @@ async def _begun(
         values=inputs.carried_in(program, carried, options) | values,
         earlier=list(options.earlier),
         history=last_row,
-        waiting=waiting,
+        waiting=options.chat.waiting if options.chat else waiting,
         origin=program.origin,
         shape=program.shape,
         sketch=program.sketch_text,
         model=override_name(options.model),
         unattended=options.unattended,
+        holds_actions=any(hook.holds_actions for hook in options.hooks),
+        chat=options.chat,
+        has_own_memory=options.has_own_memory,
     )
     inputs.require_inputs(program, start.values)
     async with opening(program, record, record.lease(start.run_id), start, options, lock) as session:

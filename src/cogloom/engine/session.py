@@ -39,7 +39,7 @@ class Session:
         self.unread: set[str] = set()  # Thread keys that another run changed, and that no node here has read since.
         self.program, self.start, self.options = program, start, options
         self.tool_context = options.tool_context or {}
-        self.roles = options.case.roles or Roles(override(options.model)).within(program)
+        self.roles = options.roles or Roles(override(options.model)).within(program)
         self.resources = options.host.resources or RunResources()
         self.events: list[Event] = []
         self.past = ReplayIndex()
@@ -137,8 +137,8 @@ class Session:
         return model
 
     def now(self) -> datetime:
-        recording = self.options.case.recording
-        return recording.now() if recording else datetime.now().astimezone()
+        times = (hook.now() for hook in self.hooks)
+        return next(filter(None, times), None) or datetime.now().astimezone()
 
     async def close(self) -> None:
         self.is_over = True

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -58,7 +59,10 @@ async def make(visit: Visit) -> None:
         if node.spec.on_error is None:
             raise (SetupError if isinstance(error, SetupError) else _Failed)(failure) from error
         update, target = {"error": {"node": visit.name, "message": failure}}, node.spec.on_error
-    finished = VisitFinished(scope=visit.scope, update=update, route=route, next=target, error=failure)
+    declined = visit.past.was_declined(visit.scope)
+    finished = VisitFinished(
+        scope=visit.scope, update=update, route=route, next=target, error=failure, declined=declined
+    )
     frame.branches.apply(visit.emit(finished, {} if frame.parent else _for_thread(visit, update)))
     await session.writer.saved()
 
@@ -126,7 +130,10 @@ async def _once(visit: Visit, values: Values) -> Update:
 async def _function(visit: Visit, function: Node, values: Values) -> Update:
     frame, node = visit.frame, visit.node
     ctx, state = RunContext(visit), State(values)
-    with setting(current_user, ctx.user):
+    with ExitStack() as stack:
+        stack.enter_context(setting(current_user, ctx.user))
+        for hook in frame.session.hooks:
+            stack.enter_context(hook.around_function(ctx))
         async with ctx.journal.calls:
             await ctx.offer_tools(values)
             try:

@@ -2,12 +2,13 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
+from concurrent.futures import Future
 from functools import partial
 
 from cogloom.core.events import Event, RunStarted, TextArrived, VisitStarted
 from cogloom.core.state import Update
 from cogloom.stores.record import Record
-from cogloom.util.concurrency import is_on_shared_loop, on_a_reused_thread
+from cogloom.util.concurrency import is_on_shared_loop, loop_is_held, on_a_reused_thread
 
 Listener = Callable[[Event], None]
 
@@ -19,6 +20,8 @@ class Writer:
         self._record, self._start, self._listeners = record, start, listeners
         self._unsaved: list[tuple[Event, Update]] = []
         self._saving: asyncio.Task[None] | None = None
+        self._in_flight: Future[None] | None = None
+        self._untold: list[Event] = []  # Those of the batches that have gone to be saved.
         self._failure: Exception | None = None
 
     def add(self, event: Event, for_thread: Update) -> None:
@@ -37,9 +40,12 @@ class Writer:
 
     async def saved(self) -> None:
         """Returns once all that was added is in the record. Raises StoreError if that cannot be."""
-        self.begin_saving()
-        if self._saving:
-            await asyncio.shield(self._saving)
+        if loop_is_held.get():
+            self._save_in_place()
+        else:
+            self.begin_saving()
+            if self._saving:
+                await asyncio.shield(self._saving)
         if self._failure:
             raise self._failure
 
@@ -49,16 +55,39 @@ class Writer:
 
     async def _save_all(self) -> None:
         try:
-            while batch := self._unsaved:
-                self._unsaved = []
+            while self._unsaved and not self._failure:
+                batch = self._take_batch()
                 if not all(isinstance(event, TextArrived) for event, _ in batch):
-                    await on_a_reused_thread(partial(self._save, batch))
-                for event, _ in batch:
-                    self.tell(event)
+                    self._in_flight = on_a_reused_thread(partial(self._save, batch))
+                    await asyncio.wrap_future(self._in_flight)
+                self._tell_all()
         except Exception as error:
             self._failure = error
         finally:
             self._saving = None
+
+    def _save_in_place(self) -> None:
+        if self._failure:
+            return
+        try:
+            if self._in_flight:
+                self._in_flight.result()
+            self._save(self._take_batch())
+            self._tell_all()
+        except Exception as error:
+            self._failure = error
+
+    def _take_batch(self) -> list[tuple[Event, Update]]:
+        batch = self._unsaved
+        self._unsaved = []
+        self._untold += [event for event, _ in batch]
+        return batch
+
+    def _tell_all(self) -> None:
+        events = self._untold
+        self._untold = []
+        for event in events:
+            self.tell(event)
 
     def _save(self, batch: list[tuple[Event, Update]]) -> None:
         if stored := [each for each in batch if not isinstance(each[0], TextArrived)]:

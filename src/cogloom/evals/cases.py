@@ -31,7 +31,6 @@ class Case(Frozen):
     status: str = "failed"
     error: str | None = None  # Set if there is nothing fair to score.
     is_miss: bool = False
-    is_reworded: bool = False  # It was replayed though the built-in prompts have changed since it was recorded.
     path: list[str] = []
     edges: list[tuple[str, str]] = []  # Each a node, and the route or else the key that it left by.
     tool_calls: list[dict[str, Any]] = []

@@ -30,7 +30,7 @@ def roles_of(variant: Variant) -> Roles:
 
 async def cast_for(suite: Suite, variants: Sequence[Variant], options: Options, warnings: list[str]) -> Cast:
     """So that one which is set up wrongly is found out before the agent is paid for."""
-    spec, roles, is_live = suite.spec, roles_of(variants[0]), not options.case.replays("model")
+    spec, roles, is_live = suite.spec, roles_of(variants[0]), not options.replays("model")
     own = roles.override or roles.models.get("default") or embedded()
     judge = spec.judge or (embedded() if isinstance(own, Problem) else own)
     scorer, user_model = Scorer(suite, judge, options), spec.user_model or judge
@@ -40,7 +40,7 @@ async def cast_for(suite: Suite, variants: Sequence[Variant], options: Options, 
         raise SetupError(str(own))
     if scorer.needs_judge and not spec.judge:
         warnings.append("No judge is named, so the graph's own model judges it, and may favour itself. Set `judge`.")
-    await scorer.prepare(options.case.recording)
+    await scorer.prepare()
     if simulates:
         await prepare_models(users.graph().program, replace(options, model=user_model))
     models = [model for each in variants if each.bare for model in roles_of(each).in_use(each.bare)]

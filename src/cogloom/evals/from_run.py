@@ -6,6 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from cogloom.core import events as kinds
+from cogloom.core.approvals import Decision, Pending
+from cogloom.core.items import DEFAULT_USER
+from cogloom.core.recorded_calls import RecordedCall, calls_in
 from cogloom.core.replay import ReplayIndex
 from cogloom.core.run import given_to
 from cogloom.engine.past_run import its_history
@@ -16,39 +19,52 @@ from cogloom.stores.record import Record
 from cogloom.util.errors import GraphError, InputError
 from cogloom.util.files import read_text, replace_file
 from cogloom.util.imports import locate
-from cogloom.util.secrets import MASK
-from cogloom.util.values import as_text
 
 
 def scenario_of(record: Record, run_id: str) -> dict[str, Any]:
+    """Returns a scenario with the run's user, decisions and tool results. It has no tool context,
+    since that may lead to real systems.
+    """
     run = record.run(run_id)
     start, past = run.events[0], ReplayIndex(run.events)
     assert isinstance(start, kinds.RunStarted)
     given = given_to(run.events)
     if earlier := [*its_history(record, start), *start.earlier, *given.get("messages", ())]:
         given["messages"] = earlier
-    turns = []
-    for decision in past.decided.values():
-        choices = {
-            "answer": {"answer": decision.text},
-            "approve": {"edit": decision.arguments}
-            if decision.arguments
-            else {"approve": past.asked[decision.id].tool or True},
-            "reject": {"reject": decision.text or True},
-        }
-        turns.append(choices.get(decision.choice, {"give_up": True}))
-    calls = [{"tool": e.tool, "arguments": e.arguments} for e in run.events if isinstance(e, kinds.ToolStarted)]
+    decided = [(past.asked[id], decision) for id, decision in past.decided.items()]
+    starts = {event.call: event for event in run.events if isinstance(event, kinds.ToolStarted)}
+    calls = [{"tool": start.tool, "arguments": start.arguments} for start in starts.values()]
     scenario = {
         "id": run.run_id,
+        "user": None if run.user == DEFAULT_USER else run.user,
         "input": given["input"] if list(given) == ["input"] else given,
-        "turns": turns,
+        "turns": [_turn_for(pending, decision) for pending, decision in decided if pending.kind != "unknown_outcome"],
         "ground_truth": run.answer if run.output is None else run.output,
-        "tool_context": {
-            key: value for key, value in record.tool_context(run_id).items() if MASK not in as_text(value)
-        },
         "expect": {"path": {"exact": run.path}, **({"tool_calls": {"includes": calls}} if calls else {})},
     }
-    return {key: value for key, value in scenario.items() if value not in (None, [], {})}
+    results = [_result_of(call) for call in calls_in(run.events) if call.outcome.is_whole]
+    return {key: value for key, value in scenario.items() if value not in (None, [], {})} | {"tool_results": results}
+
+
+def _turn_for(pending: Pending, decision: Decision) -> dict[str, Any]:
+    address: dict[str, Any] = {"node": pending.node}
+    if pending.tool:
+        address = {"call": {"tool": pending.tool, "arguments": pending.arguments}}
+    match decision.choice:
+        case "answer":
+            return {"answer": decision.text, **address}
+        case "approve" if decision.arguments:
+            return {"edit": decision.arguments, **address}
+        case "approve":
+            return {"approve": pending.tool or True, **address}
+        case "reject":
+            return {"reject": decision.text or True, **address}
+    return {"give_up": True, **address}
+
+
+def _result_of(call: RecordedCall) -> dict[str, Any]:
+    outcome = call.outcome.model_dump(include={"result", "error", "native"}, exclude_none=True)
+    return {"tool": call.tool, "arguments": call.arguments, **outcome}
 
 
 def add_scenario(scenario: dict[str, Any], path: Path) -> None:

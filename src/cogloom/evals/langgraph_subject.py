@@ -13,7 +13,7 @@ from cogloom.core.state import State, Update
 from cogloom.engine.options import Options
 from cogloom.engine.run import begin
 from cogloom.evals.observations import observed
-from cogloom.evals.runs import carry, take_up
+from cogloom.evals.runs import carry, require_no_doubt, take_up
 from cogloom.evals.users import ScriptedUser
 from cogloom.spec.foreign import Foreign, output_of
 from cogloom.spec.loader import load_program, variant_of
@@ -95,6 +95,7 @@ class LangGraphSubject:
                     await take_up(self.program, said, options, runs)
                 if runs[-1].status == "failed":
                     raise CogloomError(str(runs[-1].reason).removeprefix(f'The node "{self._name}" failed: '))
+                require_no_doubt(runs[-1])
 
     def observed(self, runs: Sequence[Run]) -> dict[str, Any]:
         """With the graph's own names for its nodes."""

@@ -16,6 +16,10 @@ from cogloom.util.values import as_text, to_json
 Seen = dict[str, dict[str, Any]]  # By run, the fields of its Case.
 
 
+def name_for_runs(suite: Suite) -> str:
+    return f"{suite.name}, stored runs"
+
+
 def of_past_runs(
     suite: Suite, record: Record, user: str | None, since: float, warnings: list[str]
 ) -> tuple[Suite, Seen]:
@@ -49,5 +53,5 @@ def of_past_runs(
     gates = {name: gate for name, gate in suite.spec.gate.items() if name not in suite.probes}
     spec = suite.spec.model_copy(update={"repeats": 1, "gate": gates})
     return replace(
-        suite, name=f"{suite.name}, stored runs", scenarios=scenarios, spec=spec, probes={}, variants=[], fixture=None
+        suite, name=name_for_runs(suite), scenarios=scenarios, spec=spec, probes={}, variants=[], fixture=None
     ), seen

@@ -13,11 +13,15 @@ from cogloom.core.run import Run
 from cogloom.engine.models import prepare_models
 from cogloom.engine.options import Options
 from cogloom.engine.run import begin
+from cogloom.evals.actions import rehearsal_of
+from cogloom.evals.allowance import Allowance
 from cogloom.evals.langgraph_subject import LangGraphSubject
 from cogloom.evals.observations import observed
-from cogloom.evals.runs import carry, take_up
+from cogloom.evals.runs import carry, require_no_doubt, take_up
 from cogloom.evals.scenarios import Scenario
 from cogloom.evals.users import ScriptedUser, SimulatedUser
+from cogloom.hooks.rehearsal import Rehearsal
+from cogloom.hooks.replay import Recording
 from cogloom.spec.program import Program
 from cogloom.stores.connect import close_database, open_database
 from cogloom.stores.database import CASES
@@ -26,8 +30,6 @@ from cogloom.util.concurrency import time_limit
 from cogloom.util.errors import CogloomError, InputError, StoreError, describe
 from cogloom.util.secrets import Secrets, secrets_in
 from cogloom.util.values import as_text, to_json, well_formed
-
-UNDECIDED = "A person has to decide, so nothing was repeated."
 
 
 def as_state(given: Any, program: Program) -> Any:
@@ -48,6 +50,8 @@ async def played(
 ) -> dict[str, Any]:
     """The fields of a Case. The folder is for its memory, and its name is the case's own."""
     runs, failure = list[Run](), None
+    if scenario.tool_results is not None and not options.hook(Rehearsal):
+        options = replace(options, hooks=(rehearsal_of(scenario, options.live_tools), *options.hooks))
     thread = f"eval-{folder.name}" if len(scenario.script) > 1 or scenario.simulate else None
     user = user_for(scenario, options, user_model, folder.name, decides_all=isinstance(subject, LangGraphSubject))
     try:
@@ -63,10 +67,15 @@ async def played(
         if isinstance(error, StoreError) or getattr(error, "code", None) == "busy":
             raise
         failure = error
-    misses = options.case.recording.misses if options.case.recording else []
-    trouble = misses[0] if misses else failure and well_formed(describe(failure))
-    outcome = {"error": trouble, "is_set_up_wrongly": isinstance(failure, InputError) and not misses}
-    outcome |= {"is_reworded": bool(options.case.recording and options.case.recording.is_reworded)}
+    recording, rehearsal = options.hook(Recording), options.hook(Rehearsal)
+    outcome = {
+        "error": failure and well_formed(describe(failure)),
+        "is_set_up_wrongly": isinstance(failure, InputError),
+    }
+    if rehearsal and rehearsal.complaint:
+        outcome = {"error": f"{rehearsal.complaint}.", "is_set_up_wrongly": False}
+    elif recording and recording.misses:
+        outcome = {"error": recording.misses[0], "is_set_up_wrongly": False}
     scrub = Secrets(secrets_in(options.tool_context or {})).scrub
     seen = subject.observed(runs) if isinstance(subject, LangGraphSubject) else observed(runs)
     return dict(scrub(to_json(seen, str) | user.observed | outcome))
@@ -85,7 +94,8 @@ def discard_memory(folder: Path) -> None:
 def user_for(scenario: Scenario, options: Options, model: Any, name: str, *, decides_all: bool = False) -> ScriptedUser:
     if not scenario.simulate:
         return ScriptedUser(scenario.script, decides_all=decides_all)
-    own = replace(options, model=model, tool_context=None).with_host(listener=None).with_case(fixture=None, rerun=None)
+    hooks = tuple(hook for hook in options.hooks if isinstance(hook, Recording | Allowance))
+    own = replace(options, model=model, tool_context=None, hooks=hooks).with_host(listener=None).with_case(fixture=None)
     return SimulatedUser(scenario.script, scenario.simulate, own, name)
 
 
@@ -122,5 +132,4 @@ async def settle(program: Program, user: ScriptedUser, options: Options, runs: l
         await take_up(program, said, options, runs)
     if runs[-1].status == "failed":
         raise (InputError if getattr(runs[-1].events[-1], "bad_input", False) else CogloomError)(str(runs[-1].reason))
-    for doubt in (each for each in runs[-1].pending if each.kind == "unknown_outcome"):
-        raise CogloomError(f"{UNDECIDED} {doubt.question} See `cogloom resume {runs[-1].run_id}`.")
+    require_no_doubt(runs[-1])

@@ -5,13 +5,14 @@ import json
 import os
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from cogloom.core.items import DEFAULT_USER
 from cogloom.engine.options import EvalCase, Options
+from cogloom.evals.actions import ActingRuns, EarlierAttempts
 from cogloom.evals.player import played
 from cogloom.evals.scenarios import Scenario
 from cogloom.evals.suites import Suite
@@ -73,7 +74,9 @@ class Remote:
                 f'No worker has "{self._graph}" yet. The cases wait at {temporal_address()} for `cogloom worker`.'
             )
 
-    async def play(self, name: str, ablation: str | None, scenario: Scenario, options: Options) -> dict[str, Any]:
+    async def play(
+        self, name: str, ablation: str | None, scenario: Scenario, options: Options, runs: ActingRuns
+    ) -> dict[str, Any]:
         """With the same name, it finds the job that an earlier process left."""
         spec = self._suite.spec
         variant = {
@@ -89,7 +92,9 @@ class Remote:
             "eval_id": options.case.eval_id,
         }
         request |= {"model": override_name(options.model), "tool_context": options.tool_context}
-        request |= {"scenario": scenario.model_dump(include={"input", "turns", "user"}, exclude_defaults=True)}
+        request |= {"live_tools": options.live_tools, "read_only": spec.read_only, "acting_runs": asdict(runs)}
+        played_keys = {"input", "turns", "user", "tool_results"}
+        request |= {"scenario": scenario.model_dump(include=played_keys, exclude_defaults=True)}
         job = Job(
             f"case {name}", scenario.user or DEFAULT_USER, self._graph, "case", to_json(request, str), ticket=name
         )
@@ -129,8 +134,11 @@ async def play_job(job: Job, program: Program, model: Any) -> dict[str, Any]:
         model=request["model"] or model,
         tool_context=request["tool_context"],
         user=scenario.user,
-        case=EvalCase(request["eval_id"]),
+        live_tools=request.get("live_tools", ()),
+        case=EvalCase(request["eval_id"], read_only=request.get("read_only", ())),
     )
+    if "acting_runs" in request:
+        options = options.with_hooks(EarlierAttempts(ActingRuns(**request["acting_runs"]), job.ticket))
     subject = _variant(program, as_text(request["variant"]))
     return await played(subject, scenario, options, home() / CASES / job.ticket, request["timeout"])
 

@@ -91,7 +91,7 @@ def as_junit(made: Evaluation) -> str:
 
 def as_json(made: Evaluation) -> str:
     of_a_case: Any = dict.fromkeys(
-        ("fingerprint", "evidence", "edges", "without", "variant", "is_miss", "is_reworded", "injected"), True
+        ("fingerprint", "evidence", "edges", "without", "variant", "is_miss", "injected"), True
     )
     private: Any = {"scenarios": {"__all__": of_a_case | {"results": {"__all__": {"fingerprint"}}}}}
     return json.dumps(made.model_dump(mode="json", exclude=private), indent=1, ensure_ascii=False) + "\n"

@@ -1,5 +1,7 @@
 """Runs a suite's cases side by side, and saves each as it ends."""
 
+from __future__ import annotations
+
 import secrets
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, nullcontext, suppress
@@ -9,20 +11,23 @@ from typing import Any
 
 from cogloom.core.events import Event
 from cogloom.core.items import DEFAULT_USER
-from cogloom.core.recording import Recording
 from cogloom.engine.options import Options
+from cogloom.evals.actions import ActingRuns, EarlierAttempts
 from cogloom.evals.cases import Case
 from cogloom.evals.fingerprints import fingerprint
 from cogloom.evals.fixtures import FixtureFailed
 from cogloom.evals.langgraph_subject import LangGraphSubject
 from cogloom.evals.past_runs import Seen
-from cogloom.evals.player import UNDECIDED, discard_memory, played
+from cogloom.evals.player import discard_memory, played
 from cogloom.evals.recordings import RecordingFile, write_recording
 from cogloom.evals.remote import Remote
+from cogloom.evals.runs import UNDECIDED
 from cogloom.evals.scenarios import Scenario
 from cogloom.evals.scorer import Scorer
 from cogloom.evals.second_process import SecondProcess, Work, can_fork
 from cogloom.evals.suites import Suite
+from cogloom.hooks.rehearsal import Rehearsal
+from cogloom.hooks.replay import Recording
 from cogloom.spec.program import Program
 from cogloom.spec.validation import copied
 from cogloom.stores.batch import Batch
@@ -35,6 +40,10 @@ from cogloom.util.secrets import without_secrets
 from cogloom.util.values import digest, to_json
 
 _LARGE = 200  # Cases.
+_NOT_ON_THE_FIXTURE = (
+    'An earlier attempt had called "{}", so it was not run again, and the new fixture may lack what it did. If it '
+    "changes only what the fixture resets, name it under `live_tools`."
+)
 Progress = Callable[[Case, int, int], None]  # The case that ended, how many have, and how many there are.
 Watch = Callable[[Scenario, Event], None]
 
@@ -57,6 +66,30 @@ class Arm:
 
 
 @dataclass
+class _Trial:
+    """One case while it is in hand."""
+
+    arm: Arm
+    scenario: Scenario
+    key: str
+    saved: dict[str, Any]  # Its row from before, if the eval is resumed.
+    identity: dict[str, Any]
+    recording: Recording | None = None
+    tape: dict[str, Any] | None = None  # The recording as it is saved.
+    fixture: Any = None
+    name: str | None = None  # Of its runs and its folder, once it is played.
+    waits: str | None = None  # The same, if it is to go on once a person has decided.
+
+    @property
+    def owner(self) -> str:
+        return self.scenario.user or DEFAULT_USER
+
+
+def _is_saved(rows: Mapping[str, Any], arm: Arm, scenario: Scenario, repeat: int) -> bool:
+    return bool(rows.get(arm.key(scenario, repeat), {}).get("digest") == scenario.fingerprint)
+
+
+@dataclass
 class Runner:
     suite: Suite
     stored: StoredEval
@@ -69,20 +102,29 @@ class Runner:
     watch: Watch | None = None
     remote: Remote | None = None
     past: Seen | None = None  # Stored runs, to score in place of running anything.
+    rehearse: Callable[[Scenario], Rehearsal] | None = None  # Makes the hook that keeps a case from acting.
+    runs_nothing: bool = False  # It only scores the cases that are saved.
+    resumed: Sequence[str] = ()  # The evals whose cases it began with.
     may_fork: bool = False
     reused: int = 0
     _batch: Batch | None = None
     _has_worked: bool = False
     _done: int = 0
+    _acting_runs: dict[str, dict[str, Any]] = field(default_factory=dict)
     _recordings: dict[str, dict[str, Any]] = field(default_factory=dict)
 
     async def run(self, arms: Sequence[Arm], concurrency: int) -> list[Case]:
+        """Runs every case, inside `opened`."""
+        earlier = self.stored.cases()
         repeats = range(1, self.suite.spec.repeats + 1)
         work = [(arm, each, repeat) for each in self.suite.scenarios for repeat in repeats for arm in arms]
-        async with self.opened() as earlier:
-            saved = [earlier.pop(arm.key(scenario, repeat), {}) for arm, scenario, repeat in work]
-            cases = await self._all(lambda at: self._case(*work[at], saved[at]), len(work), concurrency)
-            self.stored.drop(list(earlier))  # Of scenarios that the suite no longer has.
+        if self.runs_nothing:
+            work = [(arm, each, repeat) for arm, each, repeat in work if _is_saved(earlier, arm, each, repeat)]
+        if not any(arm is arms[0] for arm, _, _ in work):
+            raise InputError("The eval has no case of this suite's scenarios, so there is nothing to check labels on.")
+        saved = [earlier.pop(arm.key(scenario, repeat), {}) for arm, scenario, repeat in work]
+        cases = await self._all(lambda at: self._case(*work[at], saved[at]), len(work), concurrency)
+        self.stored.drop(list(earlier))  # Copies from the eval that was resumed, of cases that this one lacks.
         if self.is_recording:
             write_recording(self.suite.recording, self._recordings)
         return cases
@@ -94,14 +136,15 @@ class Runner:
         return await in_parallel(lambda each: self._case(*each, saved.get(each[0].key(*each[1:]), {})), work, width)
 
     @asynccontextmanager
-    async def opened(self) -> AsyncIterator[dict[str, Any]]:
-        """Holds the eval's lease, and gives what it has saved."""
+    async def opened(self, settings: dict[str, Any] | None = None) -> AsyncIterator[None]:
+        """Holds the eval's lease."""
         lease = self.stored.lease()
         if not lease.try_to_take(0.2):
             raise InputError(f'The eval "{self.stored.eval_id}" is being run by another process.', "busy")
         try:
-            self.stored.begin(self.suite.name)
-            yield self.stored.cases()
+            self.stored.begin(self.suite.name, settings)
+            self._acting_runs = self.stored.acting_runs.cases()
+            yield
         finally:
             lease.release()
             with suppress(OSError):
@@ -138,101 +181,156 @@ class Runner:
     async def batching(self, is_large: bool = False) -> AsyncIterator[None]:
         """In a shared database, each write has to check its own run's lease."""
         database = self.stored.database = open_database()
-        self._batch = None if database.is_shared else Batch(database, self.stored.eval_id, is_large=is_large)
+        self._batch = (
+            None if database.is_shared else Batch(database, [self.stored.eval_id, *self.resumed], is_large=is_large)
+        )
         self.options = self.options.with_case(batch=self._batch)
         with setting(patience, RUN_PATIENCE):
             async with self._batch.gathering() if self._batch else nullcontext():
                 yield
 
     async def _case(self, arm: Arm, scenario: Scenario, repeat: int, saved: dict[str, Any]) -> Case:
-        key, fixture = arm.key(scenario, repeat), self.suite.fixture
-        context = self.suite.tool_context_for(scenario)
-        given = fingerprint([without_secrets(context), scenario.user])
-        parts = [arm.fingerprint, scenario.fingerprint, without_secrets(context), scenario.user]
-        parts += [self.user_model] * bool(scenario.simulate) + ([fixture.fingerprint, scenario] if fixture else [])
-        stamp = fingerprint([*parts, self.past[scenario.id]] if self.past else parts)
-        known = {
+        """Plays a case unless what is saved of it still holds, and then scores and saves it."""
+        trial = _Trial(arm, scenario, arm.key(scenario, repeat), saved, self._identity(arm, scenario, repeat))
+        if self.replayed:
+            trial.recording = self.replayed.recording_for(trial.key, self.suite.setting_of(scenario))
+        elif self.is_recording:
+            trial.recording = Recording()
+        async with AsyncExitStack() as stack:
+            if case := self._kept(trial):
+                self.reused += 1
+            elif self.past:
+                case = Case(**self.past[scenario.id], **trial.identity)
+            else:
+                case = await self._play(trial, stack)
+            options = self.options.with_hooks(trial.recording).with_case(fixture=trial.fixture)
+            case = await self.scorer.scored(case, scenario, options, has_fixture=trial.name is not None)
+            if trial.recording and trial.recording.misses:
+                case = case.model_copy(update={"is_miss": True})
+            await self._save(trial, case)
+        if trial.name and not trial.waits and (folder := self.stored.folder / trial.name).exists():
+            await invoke(discard_memory, folder)
+        return case
+
+    def _identity(self, arm: Arm, scenario: Scenario, repeat: int) -> dict[str, Any]:
+        """Returns the fields of a Case that do not come from running it."""
+        parts = [arm.fingerprint, scenario.fingerprint, without_secrets(self.suite.tool_context_for(scenario))]
+        parts.append(scenario.user)
+        if scenario.simulate:
+            parts.append(self.user_model)
+        if self.suite.fixture:
+            parts += [self.suite.fixture.fingerprint, scenario]
+        if scenario.tool_results is not None:
+            parts.append(scenario.tool_results)
+        if self.past:
+            parts.append(self.past[scenario.id])
+        given = {"input": scenario.last_input, "ground_truth": scenario.ground_truth, "metadata": scenario.metadata}
+        return {
             "id": scenario.id,
             "repeat": repeat,
             "without": arm.without,
             "variant": None if arm.is_first else arm.variant,
+            "digest": scenario.fingerprint,
+            "fingerprint": fingerprint(parts),
+            **to_json(given, str),
         }
-        known |= {"digest": scenario.fingerprint, "fingerprint": stamp} | to_json(
-            {"input": scenario.last_input, "ground_truth": scenario.ground_truth, "metadata": scenario.metadata}, str
-        )
-        name = waits = None
-        recording = (
-            self.replayed.recording_for(key, given) if self.replayed else Recording() if self.is_recording else None
-        )
 
-        async def save(case: Case) -> Case:
-            if self.is_recording and recording:
-                tape = {"started": recording.started, "setting": given, "calls": recording.calls}
-                self._recordings[key] = tape | {"seconds": case.usage.get("seconds")}
-                self._recordings[key] |= {"scores": recording.scores} if recording.scores else {}
-            data = case.model_dump(mode="json") | {
-                "tape": self._recordings.get(key) or (kept and saved["tape"]),
-                "name": waits,
-            }
-            await self.stored.save(key, scenario.user or DEFAULT_USER, data, self._batch)
-            return case
-
-        holds = saved.get("fingerprint") == stamp and not saved["error"] and (saved["tape"] or not self.is_recording)
-        kept = Case.model_validate(saved | known) if holds else None
-        async with AsyncExitStack() as stack:
-            made = None
-            if kept and not (fixture and self.scorer.needs_a_new_run(kept, scenario)):
-                case, self.reused = kept, self.reused + 1
-                recording = Recording((), tape["started"], tape["calls"]) if (tape := saved["tape"]) else recording
-            elif self.past:
-                case = Case(**self.past[scenario.id], **known)
-            else:
-                options = replace(self.options, model=arm.model, tool_context=copied(context), user=scenario.user)
-                options = options.with_host(listener=partial(self.watch, scenario)) if self.watch else options
-                name = self._name_for(key, stamp, saved)
-                try:
-                    if fixture:
-                        making = fixture.made_for(scenario, self.suite.spec.timeout, context)
-                        made = await stack.enter_async_context(making)
-                    found = await self._played(
-                        arm, scenario, options.with_case(recording=recording, fixture=made), name
-                    )
-                except FixtureFailed as error:
-                    found = {"error": str(error)}
-                case = Case(**found, **known)
-                waits = name if UNDECIDED in (case.error or "") and not fixture else None
-                if recording and recording.seconds is not None and case.usage:
-                    case = case.model_copy(update={"usage": case.usage | {"seconds": recording.seconds}})
-                if self.remote or not self.scorer.is_instant:  # What was paid for is kept, whatever its scoring does.
-                    await save(case)
-                if self.remote:
-                    self.remote.forget(name)
-            case = await self.scorer.scored(
-                case, scenario, replace(self.options.case, recording=recording, fixture=made)
-            )
-            case = await save(case.model_copy(update={"is_miss": True}) if recording and recording.misses else case)
-        if name and not waits and (folder := self.stored.folder / name).exists():
-            await invoke(discard_memory, folder)
+    def _kept(self, trial: _Trial) -> Case | None:
+        """Returns the saved case, if it need not be played again."""
+        saved = trial.saved
+        if self.runs_nothing:
+            case = Case.model_validate(saved | trial.identity | {"fingerprint": saved["fingerprint"]})
+            trial.waits = saved.get("name")
+        else:
+            if saved.get("fingerprint") != trial.identity["fingerprint"] or saved["error"]:
+                return None
+            case = Case.model_validate(saved | trial.identity)
+            lacks_its_calls = self.is_recording and not saved["tape"]
+            if lacks_its_calls or (self.suite.fixture and self.scorer.needs_a_new_run(case, trial.scenario)):
+                return None
+        if tape := saved["tape"]:
+            trial.recording = Recording((), tape["started"], tape["calls"])
+            trial.tape = tape
         return case
 
+    async def _play(self, trial: _Trial, stack: AsyncExitStack) -> Case:
+        """The stack keeps the case's fixture until it is scored."""
+        scenario, recording = trial.scenario, trial.recording
+        context = self.suite.tool_context_for(scenario)
+        options = replace(self.options, model=trial.arm.model, tool_context=copied(context), user=scenario.user)
+        if self.watch:
+            options = options.with_host(listener=partial(self.watch, scenario))
+        name = trial.name = self._name_for(trial.key, trial.identity["fingerprint"], trial.saved)
+        try:
+            if self.suite.fixture:
+                making = self.suite.fixture.made_for(scenario, self.suite.spec.timeout, context)
+                trial.fixture = await stack.enter_async_context(making)
+            found = await self._played(trial, name, options.with_case(fixture=trial.fixture))
+        except FixtureFailed as error:
+            found = {"error": str(error)}
+        case = Case(**found, **trial.identity)
+        if UNDECIDED in (case.error or "") and not self.suite.fixture:
+            trial.waits = name
+        if recording and recording.seconds is not None and case.usage:
+            case = case.model_copy(update={"usage": case.usage | {"seconds": recording.seconds}})
+        if self.remote or not self.scorer.is_instant:  # What was paid for is kept, whatever its scoring does.
+            await self._save(trial, case)
+        if self.remote:
+            self.remote.forget(name)
+        return case
+
+    async def _save(self, trial: _Trial, case: Case) -> None:
+        recording = trial.recording
+        if self.is_recording and recording:
+            trial.tape = self._recordings[trial.key] = {
+                "started": recording.started,
+                "setting": self.suite.setting_of(trial.scenario),
+                "calls": recording.calls,
+                "seconds": case.usage.get("seconds"),
+                **({"scores": recording.scores} if recording.scores else {}),
+            }
+        data = case.model_dump(mode="json") | {"tape": trial.tape, "name": trial.waits}
+        await self.stored.save(trial.key, trial.owner, data, self._batch)
+
+    def _earlier_runs(self, trial: _Trial) -> list[str]:
+        """Returns the runs of the attempts at a case since it last ended well, in which it may have acted."""
+        noted = self._acting_runs.get(trial.key, {})
+        run_ids = noted["run_ids"] if noted.get("digest") == trial.scenario.fingerprint else []
+        if trial.saved.get("digest") != trial.scenario.fingerprint:
+            return list(run_ids)
+        if trial.saved["error"]:
+            return list(dict.fromkeys([*run_ids, *trial.saved["run_ids"]]))
+        return [] if set(run_ids) & set(trial.saved["run_ids"]) else list(run_ids)
+
     def _name_for(self, key: str, stamp: str, saved: dict[str, Any]) -> str:
-        """A case that failed is run afresh. One that was cut short, or that waits for a person, goes on."""
+        """A case that failed begins again. One that was cut short, or that waits for a person, goes on."""
         if self.suite.fixture or (self.replayed and not self.remote):  # Each of those begins at the start.
             return secrets.token_hex(8)
         if saved.get("name") and saved["fingerprint"] == stamp:
             return str(saved["name"])
         return digest(self.stored.eval_id, key, stamp, saved.get("run_ids"), *["recorded"] * self.is_recording)
 
-    async def _played(self, arm: Arm, scenario: Scenario, options: Options, name: str) -> dict[str, Any]:
+    async def _played(self, trial: _Trial, name: str, options: Options) -> dict[str, Any]:
+        runs = ActingRuns(
+            self.stored.eval_id, trial.key, trial.owner, trial.scenario.fingerprint, self._earlier_runs(trial)
+        )
+        if runs.run_ids:
+            runs.save()
         if self.remote:
-            found = await self.remote.play(name, arm.without, scenario, options)
+            found = await self.remote.play(name, trial.arm.without, trial.scenario, options, runs)
         else:
-            folder, seconds = self.stored.folder / name, self.suite.spec.timeout
-            if recording := options.case.recording:
-                recording.has_fixture = options.case.fixture is not None
-                if self.is_recording:
-                    recording.keep_in(folder / "calls.jsonl")
-            found = await played(arm.subject, scenario, options, folder, seconds, self.user_model)
+            folder = self.stored.folder / name
+            if trial.recording and self.is_recording:
+                trial.recording.keep_in(folder / "calls.jsonl")
+            attempts = None
+            if not self.replayed:  # A replay makes no action.
+                attempts = EarlierAttempts(runs, name, options.live_tools, trial.recording)
+            rehearsal = self.rehearse(trial.scenario) if self.rehearse else None
+            options = options.with_hooks(rehearsal, attempts, trial.recording)
+            seconds = self.suite.spec.timeout
+            found = await played(trial.arm.subject, trial.scenario, options, folder, seconds, self.user_model)
+            if attempts and attempts.answered and any(each.needs_fixture for each in self.suite.evaluators):
+                found["error"] = found["error"] or _NOT_ON_THE_FIXTURE.format(attempts.answered[0])
         if found.pop("is_set_up_wrongly") and not self._has_worked:
             if self.remote:
                 self.remote.forget(name)

@@ -18,7 +18,7 @@ from cogloom.util.tabular import Placed, csv_rows, json_values, sheet_rows
 MAX_FILE_BYTES = 256 * 2**20
 _HEADERS = (*NAMES["input"], "turns", "simulate", "input_*", "__expected*")
 _TEXT = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
-_AS_JSON = ("turns", "tool_context", "expect")
+_AS_JSON = ("turns", "tool_context", "tool_results", "expect")
 
 
 def read_scenarios(path: Path, keys: Collection[str] = (), notes: list[str] | None = None) -> list[Scenario]:

@@ -1,12 +1,13 @@
 """A scenario: what is said to the graph, and what is expected of it."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from typing import Any, Self
 
-from pydantic import Field, ValidationError, model_validator
+from pydantic import Field, ValidationError, model_serializer, model_validator
 
+from cogloom.core.approvals import Pending
 from cogloom.core.items import Name
 from cogloom.util.errors import InputError, closest, suggest
 from cogloom.util.frozen import Frozen, invalid, summarise
@@ -30,6 +31,17 @@ NAMES = {
 }
 
 
+class Call(Frozen):
+    tool: str
+    arguments: dict[str, Any] = {}
+
+
+class CallResult(Call):
+    result: Any = None
+    error: str | None = None
+    native: Any = None  # What a LangChain tool returned or raised, where `result` and `error` do not say it all.
+
+
 class Turn(Frozen):
     """A message, or a decision on what the run is waiting for."""
 
@@ -40,6 +52,8 @@ class Turn(Frozen):
     approve: bool | str = False  # A string names the tool.
     reject: bool | str = False  # A string gives the reason.
     edit: dict[str, Any] | None = None
+    call: Call | None = None  # The only call that the decision is for.
+    node: str | None = None  # The only node whose question or review it is for.
 
     @model_validator(mode="before")
     @classmethod
@@ -49,7 +63,7 @@ class Turn(Frozen):
         if value.get("role") == "user":
             return {"input": value.get("content")}
         if value.get("approve") is False:
-            return {"reject": True}
+            return {"reject": True} | {key: value[key] for key in ("call", "node") if key in value}
         return {"input" if key == "message" else key: item for key, item in value.items()}
 
     @model_validator(mode="after")
@@ -59,7 +73,23 @@ class Turn(Frozen):
             != 1
         ):
             raise invalid("bad-value", "a turn is a message, or one of answer, give_up, approve, reject and edit")
+        if self.input and self.is_addressed:
+            raise invalid("bad-value", "`call` and `node` go with a decision, and not with a message")
         return self
+
+    @property
+    def is_addressed(self) -> bool:
+        return self.call is not None or self.node is not None
+
+    def is_for(self, pending: Pending) -> bool:
+        if self.call and (self.call.tool, self.call.arguments) != (pending.tool, pending.arguments):
+            return False
+        return self.node in (None, pending.node)
+
+    @model_serializer(mode="wrap")
+    def _without_absent_address(self, serialize: Callable[[Self], dict[str, Any]]) -> dict[str, Any]:
+        """A scenario's usual id is a digest of its turns, and stored evals pair by it."""
+        return {key: item for key, item in serialize(self).items() if item is not None or key not in ("call", "node")}
 
 
 class Simulation(Frozen):
@@ -80,6 +110,7 @@ class Scenario(Frozen):
     simulate: Simulation | None = None
     ground_truth: Any = None
     tool_context: dict[str, Any] | None = None
+    tool_results: list[CallResult] | None = None  # With it, even empty, the scenario makes no action for real.
     expect: dict[str, Any] = {}
     user: Name | None = None
     metadata: dict[str, Any] = {}
@@ -102,6 +133,11 @@ class Scenario(Frozen):
     @property
     def last_input(self) -> Any:
         return self.simulate.goal if self.simulate else next(turn.input for turn in reversed(self.script) if turn.input)
+
+    @property
+    def is_personal(self) -> bool:
+        """Whether it may hold a real user's words."""
+        return self.user is not None or self.tool_results is not None
 
     @cached_property
     def fingerprint(self) -> str:
@@ -148,7 +184,7 @@ def _scenario(row: Any, place: str, is_from_file: bool) -> Scenario:
         if not is_from_file or (
             meant
             and its not in data
-            and its not in ("id", "user", "simulate")
+            and its not in ("id", "user", "simulate", "tool_results")
             and key not in ("context", "contexts", "output")
             and key not in known
         ):

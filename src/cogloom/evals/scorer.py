@@ -3,15 +3,15 @@
 from dataclasses import replace
 from functools import partial
 
-from cogloom.core.recording import Recording
 from cogloom.engine.models import prepare_models
 from cogloom.engine.one_node import OneNodeFailed, OneNodeGraph
-from cogloom.engine.options import EvalCase, Options
+from cogloom.engine.options import Options
 from cogloom.evals.cases import Case, Result
 from cogloom.evals.evaluators import Evaluator
 from cogloom.evals.fingerprints import fingerprint
 from cogloom.evals.scenarios import Scenario
 from cogloom.evals.suites import Suite
+from cogloom.hooks.replay import Recording
 from cogloom.models.spec import ModelSpec
 from cogloom.util.values import digest
 
@@ -33,10 +33,10 @@ class Scorer:
     def needs_judge(self) -> bool:
         return any(evaluator.needs_judge for evaluator in self._suite.evaluators)
 
-    async def prepare(self, recording: Recording | None) -> None:
+    async def prepare(self) -> None:
         """So that a judge which is set up wrongly is found out before the agent is paid for."""
         if self.needs_judge:
-            await prepare_models(self._graph.program, self._options.with_case(recording=recording))
+            await prepare_models(self._graph.program, self._options)
 
     def is_current(self, case: Case, scenario: Scenario) -> bool:
         """Whether it was scored by these very evaluators."""
@@ -50,8 +50,9 @@ class Scorer:
             e.needs_fixture and e.fingerprint_for(scenario, self._judge) not in kept for e in self._suite.evaluators
         )
 
-    async def scored(self, case: Case, scenario: Scenario, its: EvalCase) -> Case:
-        recording = its.recording
+    async def scored(self, case: Case, scenario: Scenario, options: Options, *, has_fixture: bool = True) -> Case:
+        """`options` bring the case's fixture and hooks. Without `has_fixture`, the fixture is gone."""
+        recording = options.hook(Recording)
         earlier, results = {result.fingerprint: result for result in case.results if not result.error}, []
         for evaluator in self._suite.evaluators:
             stamp = evaluator.fingerprint_for(scenario, self._judge)
@@ -61,8 +62,10 @@ class Scorer:
                 made = Result(name=evaluator.name, error="The case did not run to its end.")
             elif evaluator.needs_fixture and self._suite.fixture is None:
                 made = Result(name=evaluator.name, error="A stored run has no fixture.")
+            elif evaluator.needs_fixture and not has_fixture and stamp not in earlier:
+                made = Result(name=evaluator.name, error="Its fixture is gone. Run the suite again to score it.")
             else:
-                made = earlier.get(stamp) or await self._result(evaluator, case, scenario, its)
+                made = earlier.get(stamp) or await self._result(evaluator, case, scenario, options)
             if recording and made.score is not None and not evaluator.built_in:
                 made = self._held_to(recording, evaluator, made, digest(stamp, case.output, case.tool_calls))
             passed = None if made.score is None else evaluator.passes(made.score)
@@ -70,15 +73,14 @@ class Scorer:
         results += [_of_probe(name, case) for name, is_scored in self._suite.probes.items() if is_scored]
         return case.model_copy(update={"results": results})
 
-    async def _result(self, evaluator: Evaluator, case: Case, scenario: Scenario, its: EvalCase) -> Result:
-        if its.recording and its.recording.of_first_release:  # Whose judges were shown only the last turn.
-            case = case.model_copy(update={"conversation": []})
-        work = partial(evaluator.score, case, scenario, its.fixture, self._suite.spec.timeout)
+    async def _result(self, evaluator: Evaluator, case: Case, scenario: Scenario, options: Options) -> Result:
+        work = partial(evaluator.score, case, scenario, options.case.fixture, self._suite.spec.timeout)
         if not evaluator.needs_judge:
             return await work(None)
         label = f"{evaluator.name} on {case.id} #{case.repeat} {case.without or case.variant or ''}"
         try:
-            return await self._graph.run(label, work, replace(self._options, user=scenario.user, case=its))
+            own = replace(self._options, user=scenario.user, case=options.case, hooks=options.hooks)
+            return await self._graph.run(label, work, own)
         except OneNodeFailed as error:
             return Result(name=evaluator.name, error=str(error))
 

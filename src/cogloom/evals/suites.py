@@ -1,7 +1,7 @@
 """A suite, from its file or from Python's arguments, checked whole before anything runs."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Any
@@ -11,6 +11,7 @@ from pydantic import Field
 from cogloom.core.limits import Positive, Seconds
 from cogloom.engine import inputs
 from cogloom.evals.evaluators import BUILT_IN, Evaluator, EvaluatorSpec
+from cogloom.evals.fingerprints import fingerprint
 from cogloom.evals.fixtures import Fixture
 from cogloom.evals.langgraph_subject import LangGraphSubject
 from cogloom.evals.langgraph_subject import as_state as as_its_state
@@ -21,6 +22,7 @@ from cogloom.evals.scenarios import Scenario, scenarios_in
 from cogloom.evals.subjects import subject_in, variant_in
 from cogloom.evals.variants import Variant, VariantSpec
 from cogloom.models.spec import ModelSpec
+from cogloom.spec.actions import checked_live_tools
 from cogloom.spec.loader import variant_of
 from cogloom.spec.program import Program
 from cogloom.spec.source import Source
@@ -29,8 +31,9 @@ from cogloom.spec.variables import fill_in
 from cogloom.spec.yaml_file import read_source
 from cogloom.util.errors import GraphError, InputError, suggest
 from cogloom.util.files import read_text
-from cogloom.util.frozen import Frozen, OneOrMore, Version
+from cogloom.util.frozen import Frozen, OneOrMore, Version, as_list
 from cogloom.util.imports import locate
+from cogloom.util.secrets import without_secrets
 
 Share = Annotated[float, Field(ge=0, le=1)]
 
@@ -54,6 +57,8 @@ class SuiteSpec(Frozen):
     judge: ModelSpec | None = None
     user_model: ModelSpec | None = None
     fixture: Any = None
+    live_tools: Annotated[list[str], OneOrMore] = []
+    read_only: Annotated[list[str], OneOrMore] = []
     variants: dict[str, VariantSpec | None] = {}
     repeats: Annotated[Positive, Field(le=1000)] = 1
     tool_context: dict[str, Any] | None = None
@@ -97,8 +102,18 @@ class Suite:
         usual = self.source.file and self.source.file.with_suffix(".recording.json").name
         return locate(str(self.spec.recording or usual), self.source.folder)
 
+    def live_tools(self, named: Sequence[str]) -> list[str]:
+        """Returns the suite's own and those that its caller names. Raises InputError for one that the graph lacks."""
+        subjects = [variant.subject for variant in self.variants] or [self.subject]
+        programs = [each if isinstance(each, Program) else each.program for each in subjects]
+        return checked_live_tools([*self.spec.live_tools, *as_list(named)], *programs)
+
     def tool_context_for(self, scenario: Scenario) -> dict[str, Any] | None:
         return self.spec.tool_context if scenario.tool_context is None else scenario.tool_context
+
+    def setting_of(self, scenario: Scenario) -> str:
+        """Returns a digest of the user and the tool context. Calls that were made with others do not count."""
+        return fingerprint([without_secrets(self.tool_context_for(scenario)), scenario.user])
 
     def ablated(self, what: str) -> Program | LangGraphSubject:
         if isinstance(self.subject, LangGraphSubject):
@@ -143,6 +158,10 @@ def suite_in(source: Source, *, is_for_runs: bool = False) -> Suite:
         if marks := node.spec.probe:
             is_own = not isinstance(node.spec.use, str) or ":" in node.spec.use
             probes[marks.name] = is_own or bool(node.spec.settings.keys() & {"that", "expect"})
+    for tool in spec.read_only:
+        if bare and any(tool in graph.spec.tools for graph in bare.walk()):
+            message = f'"{tool}" is declared in the graph\'s `tools`. Give it `read_only: true` there.'
+            source.report(("read_only",), "bad-value", message)
     evaluators = _evaluators(spec, scenarios, source)
     names = [*(each.name for each in evaluators), *(name for name, is_scored in probes.items() if is_scored)]
     if not names and not source.problems:

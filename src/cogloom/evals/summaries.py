@@ -153,11 +153,6 @@ def summarised(
     )
     if cut := sum(case.truncated for case in cases):
         warnings.append(f"In {cut} cases the server seems to have truncated a prompt, by its own count of tokens.")
-    if reworded := sum(case.is_reworded for case in everything):
-        warnings.append(
-            f"{reworded} of {len(everything)} cases were recorded with older built-in prompts. They were replayed, but "
-            "a model may answer today's prompts otherwise. Record them again with --record."
-        )
     if guessed := sum(bool(case.usage.get("estimated")) for case in everything):
         warnings.append(
             f"In {guessed} of {len(everything)} cases the tokens are estimates, since the model gave no count."

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
-from itertools import groupby, pairwise
+from itertools import groupby, pairwise, takewhile
 from operator import itemgetter
 from typing import Any, TypeVar
 
@@ -46,15 +46,19 @@ class ScriptedUser:
         return self.scripted(runs[-1].pending)
 
     def scripted(self, waiting: Sequence[Pending]) -> Said | None:
-        if self._decides_all:
-            return _for_all(self._turns.pop(0), waiting) if self._turns and not self._turns[0].input else None
-        questions = [each.id for each in waiting if each.kind == "question"]
-        turn = self._turns[0] if self._turns else Turn(give_up=True)
-        if said := _for_one(turn, waiting):
-            del self._turns[0]
-            return said
-        del self._turns[: bool(questions and turn.give_up)]
-        return Said(give_up=True) if questions else None
+        """A decision that names what it is for fits in any order. The others are taken as they come."""
+        decisions = list(takewhile(lambda turn: not turn.input, self._turns))
+        for turn in (turn for turn in decisions if turn.is_addressed):
+            if said := _for_one(turn, waiting):
+                self._turns.remove(turn)
+                return said
+        first = next((turn for turn in decisions if not turn.is_addressed), None)
+        if first:
+            said = _for_all(first, waiting) if self._decides_all else _for_one(first, waiting)
+            if said:
+                self._turns.remove(first)
+                return said
+        return Said(give_up=True) if any(each.kind == "question" for each in waiting) else None
 
     def skip_decisions(self, events: Sequence[Event]) -> None:
         """Takes from the script what a run has already been told."""
@@ -69,6 +73,10 @@ class ScriptedUser:
 
 
 def _for_one(turn: Turn, waiting: Sequence[Pending]) -> Said | None:
+    waiting = [each for each in waiting if turn.is_for(each)]
+    questions = [each.id for each in waiting if each.kind == "question"]
+    if turn.give_up and questions:
+        return Said(give_up=questions[:1] if turn.is_addressed else True)
     held = [each for each in waiting if each.kind in ("approval", "review")]
     calls = [each.id for each in held if turn.approve in (True, False, each.tool or each.node)]
     asking = [each.id for kind in ("question", "review") for each in waiting if each.kind == kind]
@@ -81,7 +89,10 @@ def _for_one(turn: Turn, waiting: Sequence[Pending]) -> Said | None:
     return Said(edit={calls[0]: turn.edit}) if calls and turn.edit else None
 
 
-def _for_all(turn: Turn, waiting: Sequence[Pending]) -> Said:
+def _for_all(turn: Turn, waiting: Sequence[Pending]) -> Said | None:
+    """No script decides whether to repeat a call that may have taken effect."""
+    if any(each.kind == "unknown_outcome" for each in waiting):
+        return None
     ids = [each.id for each in waiting]
     if turn.edit:
         return Said(edit=dict.fromkeys(ids, turn.edit))

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from cogloom.core.action import current_user
 from cogloom.core.events import Assessed, Event, ModelCalled, Recalled, ToolFinished, ToolStarted
 from cogloom.engine.frame import Frame, Visit
-from cogloom.engine.hook import Hook
+from cogloom.engine.hook import StandingHook
 from cogloom.engine.resources import RunResources
 from cogloom.hooks.memory import folder_of, store_for
 from cogloom.spec.model_roles import Roles
@@ -71,7 +71,7 @@ def _agent_of(frame: Frame) -> Lifecycle | None:
     return running(frame.session.resources, frame.program) or (_agent_of(frame.parent) if frame.parent else None)
 
 
-class AgentHook(Hook):
+class AgentHook(StandingHook):
     provides = {"agent": lambda visit: (found := _agent_of(visit.frame)) and found.state.agent}
 
     def applies(self) -> bool:
@@ -88,12 +88,17 @@ class AgentHook(Hook):
         async with (await _started(session.resources, program, roles, folder_of(session))).working():
             yield
 
+    @property
+    def _is_a_rehearsal(self) -> bool:
+        """Handlers may act, so they are not told of a run that only tries something out."""
+        return self.session.start.fork_of is not None or self.session.start.holds_actions
+
     async def before_run(self) -> None:
         await start_agents(self.session.resources, self.session.program, self.session.roles, folder_of(self.session))
 
     def on_event(self, visit: Visit, event: Event) -> Event:
         agent, run = _agent_of(visit.frame), self.session.start.model_dump(include={"run_id", "user", "thread"})
-        if agent is None or self.session.options.case.question:
+        if agent is None or self._is_a_rehearsal:
             return event
         match event:
             case ModelCalled():
@@ -114,7 +119,7 @@ class AgentHook(Hook):
 
     async def after_graph(self, frame: Frame, status: str) -> None:
         agent, start, options = _agent_of(frame), self.session.start, self.session.options
-        if agent is None or not frame.program.is_agent or options.is_catching_up or options.case.question:
+        if agent is None or not frame.program.is_agent or options.is_catching_up or self._is_a_rehearsal:
             return
         events = [event for event in self.session.events if event.scope.startswith(frame.scope)]
         with setting(current_user, start.user):

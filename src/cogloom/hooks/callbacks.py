@@ -13,7 +13,7 @@ from langgraph.constants import TAG_NOSTREAM
 from cogloom.core.events import Event, TextArrived
 from cogloom.core.messages import Reply
 from cogloom.engine.frame import Visit
-from cogloom.engine.hook import Hook
+from cogloom.engine.hook import StandingHook
 from cogloom.models.langchain_messages import as_langchain
 from cogloom.models.parse import without_thinking
 from cogloom.tools.base import Tool
@@ -21,7 +21,7 @@ from cogloom.util.concurrency import setting
 from cogloom.util.values import as_text
 
 
-class CallbackHook(Hook):
+class CallbackHook(StandingHook):
     def applies(self) -> bool:
         self._pieces: dict[str, asyncio.Queue[str | None]] = {}  # Of the answer that a visit is writing.
         return self.session.options.host.callbacks

@@ -5,10 +5,10 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from cogloom.core.events import Noted
+from cogloom.core.events import Noted, RunStarted
 from cogloom.core.items import Scope
 from cogloom.engine.frame import Frame, Visit
-from cogloom.engine.hook import Hook
+from cogloom.engine.hook import StandingHook
 from cogloom.engine.session import Session
 from cogloom.spec.check_edges import reachable
 from cogloom.spec.model_roles import EMBEDDING_ROLE, Roles
@@ -16,6 +16,7 @@ from cogloom.spec.program import Program
 from cogloom.spec.schema import END, targets_of
 from cogloom.util.concurrency import invoke, unblocked
 from cogloom.util.errors import Problem, SetupError
+from cogloom.util.values import digest
 
 if TYPE_CHECKING:
     from cogloom.memory.memory import Memory
@@ -35,11 +36,19 @@ def folder_of(session: Session) -> Path:
     return session.options.case.memory_folder or session.record.database.folder
 
 
+def _world_of(start: RunStarted) -> str | None:
+    """A caller who gave no name gets a world of their own, for as long as their thread or else their run."""
+    if start.world or not start.has_own_memory:
+        return start.world
+    origin = start.fork_of or start
+    return f"unnamed {digest(origin.thread or [origin.run_id])}"
+
+
 def _turn(frame: Frame, said: list[Any]) -> Turn:
     from cogloom.memory.turn import Turn
 
     session, start = frame.session, frame.session.start
-    scope = Scope(start.user, start.world, frame.character.name if frame.character else "")
+    scope = Scope(start.user, _world_of(start), frame.character.name if frame.character else "")
     is_last = start.thread is None or session.options.is_catching_up
     return Turn(store_for(frame.roles, folder_of(session)), scope, start, is_last, said, session.now)
 
@@ -60,7 +69,7 @@ def _needs_embedder(program: Program) -> bool:
     return remembers(program) or any(map(_needs_embedder, inheriting))
 
 
-class MemoryHook(Hook):
+class MemoryHook(StandingHook):
     provides = {"memory": _memory, "turn": lambda visit: _turn(visit.frame, visit.said)}
 
     async def before_run(self) -> None:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from cogloom.core import events
 from cogloom.core.events import Event
-from cogloom.engine.hook import Hook
+from cogloom.engine.hook import StandingHook
 from cogloom.util.errors import InputError
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ def _tracer() -> Tracer:
     return provider.get_tracer("cogloom")
 
 
-class TracingHook(Hook):
+class TracingHook(StandingHook):
     """A run has one `invoke_agent` span for each stretch between pauses."""
 
     def applies(self) -> bool:

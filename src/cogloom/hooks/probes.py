@@ -1,26 +1,56 @@
 """What probes do to a run: when they fire, what they have armed, and the forks that they question."""
 
 from collections import Counter
-from collections.abc import Awaitable, Callable
-from dataclasses import replace
+from collections.abc import Awaitable, Callable, Collection
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+from cogloom.core.calls import Substitute, ToolOutcome
 from cogloom.core.events import Event, ForkOf, Probed, RunStarted, VisitFinished, VisitStarted
 from cogloom.core.inner_context import ForkQuestion
 from cogloom.core.run import Run
 from cogloom.core.state import BUILT_IN_KEYS, Update
 from cogloom.engine.frame import Visit
-from cogloom.engine.hook import Hook
+from cogloom.engine.hook import Hook, StandingHook
 from cogloom.engine.run import carry_on, first_frame, new_run_id, opening
+from cogloom.hooks.rehearsal import is_named
 from cogloom.loop.verdicts import rerouted
+from cogloom.models.request import Request
 from cogloom.spec.schema import ProbeMarks
-from cogloom.tools.spec import BUILT_IN
+from cogloom.tools.base import ToolRequest
 from cogloom.util.errors import InputError, LimitReached, StoreError, describe, suggest
 from cogloom.util.values import to_json
 
 
-class ProbeHook(Hook):
+@dataclass(eq=False)
+class Questioning(Hook):
+    """Brought to the fork that a probe puts its question to. No probe fires there, and only named tools act."""
+
+    how: ForkQuestion
+
+    holds_actions = True
+
+    def before_tool(self, visit: Visit, request: ToolRequest) -> Substitute | None:
+        if not request.is_action or is_named(request.name, self.how.tools):
+            return None
+        error = f'The tool "{request.name}" was not run, because this is only a question about the run.'
+        return Substitute(ToolOutcome(error=error))
+
+    def adapt_request(self, request: Request) -> Request:
+        if self.how.max_tokens is None:
+            return request
+        return replace(request, settings={**request.settings, "max_tokens": self.how.max_tokens})
+
+
+@dataclass(eq=False)
+class SpentProbes(Hook):
+    """Brought to a second try at a case. These probes have had their turns at a tool in the first."""
+
+    names: Collection[str]
+
+
+class ProbeHook(StandingHook):
     provides = {"ask_a_fork": lambda visit: partial(_ask_a_fork, visit)}
 
     def applies(self) -> bool:
@@ -44,14 +74,12 @@ class ProbeHook(Hook):
             visit.emit(outcome)
         return update
 
-    def before_tool(self, tool: str) -> dict[str, Any] | None:
-        question, names = self.session.options.case.question, (tool, tool.partition("__")[0])
-        if question and not set(names) & set(question.tools):
-            return {"error": f'The tool "{tool}" was not run, because this is only a question about the run.'}
-        for name in names:
-            if (probe := self._armed(tool=name)) and probe.arms:
-                failure = probe.arms.get("error") and f'The tool "{tool}" failed: {probe.arms["error"]}'
-                return {"result": probe.arms.get("result"), "error": failure, "injected_by": probe.probe}
+    def before_tool(self, visit: Visit, request: ToolRequest) -> Substitute | None:
+        for name in (request.name, request.name.partition("__")[0]):
+            probe = self._armed(tool=name)
+            if probe and probe.arms:
+                failure = probe.arms.get("error") and f'The tool "{request.name}" failed: {probe.arms["error"]}'
+                return Substitute(ToolOutcome(result=probe.arms.get("result"), error=failure, injected_by=probe.probe))
         return None
 
     def on_event(self, visit: Visit, event: Event) -> Event:
@@ -70,7 +98,7 @@ class ProbeHook(Hook):
 
     def _fires(self, marks: ProbeMarks, scope: str) -> bool:
         case, events = self.session.options.case, self.session.events
-        if case.question or marks.turn not in (None, case.turn):
+        if self.session.options.hook(Questioning) or marks.turn not in (None, case.turn):
             return False
         passes = (event.scope for event in events if isinstance(event, VisitStarted) and event.probe == marks.name)
         return marks.visit is None or list(dict.fromkeys(passes))[marks.visit - 1 : marks.visit] == [scope]
@@ -78,7 +106,8 @@ class ProbeHook(Hook):
     def _armed(self, **wanted: Any) -> Probed | None:
         """The first probe that has armed such a thing and not used it up. Passing a probe again does not rearm it."""
         used = Counter(getattr(event, "injected_by", None) for event in self.session.events)
-        spent = rerun.spent_probes if (rerun := self.session.options.case.rerun) else ()
+        earlier = self.session.options.hook(SpentProbes)
+        spent = earlier.names if earlier else ()
         for event in self.session.events:
             if isinstance(event, Probed) and event.arms and event.arms.items() >= wanted.items():
                 times = event.arms["times"]
@@ -98,7 +127,7 @@ async def _ask_a_fork(visit: Visit, question: str, how: ForkQuestion) -> Run:
     messages = values["messages"] + ([reply] if reply["content"] and reply not in visit.said else [])
     kept = {k: v for k, v in values.items() if k != "answer" and (start or k not in BUILT_IN_KEYS or k == "compacted")}
     started = RunStarted(
-        **session.start.model_dump(include={"graph", "user", "world", "agent", "eval_id"}),
+        **session.start.model_dump(include={"graph", "user", "world", "agent", "eval_id", "has_own_memory"}),
         shape=program.shape,
         sketch=program.sketch_text,
         run_id=new_run_id(),
@@ -107,9 +136,8 @@ async def _ask_a_fork(visit: Visit, question: str, how: ForkQuestion) -> Run:
         unattended=True,
         fork_of=ForkOf.at(session.start.run_id, visit.scope, thread=None),
     )
-    harmless = [name for name, spec in program.spec.tools.items() if isinstance(spec.use, str) and spec.use in BUILT_IN]
     options = session.options.with_host(listener=None, streams=False, resources=session.resources)
-    options = options.with_case(question=replace(how, tools=(*harmless, *how.tools)), roles=visit.frame.roles)
+    options = replace(options, roles=visit.frame.roles, hooks=(Questioning(how), *options.hooks))
     async with opening(program, session.record, session.record.lease(started.run_id), started, options) as asked:
         fakes = [event for event in session.events if isinstance(event, Probed) and "result" in (event.arms or ())]
         await asked.create([started, *fakes], {})

@@ -1,12 +1,25 @@
-"""The hooks that a run may have, in the order that they are called."""
+"""The standing hooks, in the order that they are called. Those that a run brings come after them."""
 
 from cogloom.hooks.agents import AgentHook
+from cogloom.hooks.approval import ApprovalHook
 from cogloom.hooks.callbacks import CallbackHook
+from cogloom.hooks.chat import ChatHook
 from cogloom.hooks.documents import DocumentHook
 from cogloom.hooks.langgraph.hook import LangGraphHook
 from cogloom.hooks.memory import MemoryHook
 from cogloom.hooks.otel import TracingHook
 from cogloom.hooks.probes import ProbeHook
-from cogloom.hooks.reruns import RerunHook
+from cogloom.hooks.rehearsal import ForkHook
 
-HOOKS = (MemoryHook, AgentHook, DocumentHook, ProbeHook, RerunHook, TracingHook, CallbackHook, LangGraphHook)
+HOOKS = (
+    MemoryHook,
+    AgentHook,
+    DocumentHook,
+    ProbeHook,
+    ChatHook,
+    ForkHook,
+    ApprovalHook,
+    TracingHook,
+    CallbackHook,
+    LangGraphHook,
+)

@@ -18,8 +18,6 @@ Rule = Literal[
     "unanswered",
     "dead_end",
     "replans_spent",
-    "conflict",  # These two are accepted in settings, and do nothing.
-    "echo",
 ]
 STALLS_TO_REPLAN = 2
 _NOTHING = re.compile(r"(none|nothing|n/a|no|no (known )?(contradictions?|conflicts?))( (were |was )?found)?|")

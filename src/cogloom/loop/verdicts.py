@@ -26,7 +26,10 @@ def judge(
 
 def rerouted(finished: VisitFinished, route: str, routes: Mapping[str, str | list[str]], why: str) -> VisitFinished:
     update = finished.update if route == finished.route else _as_if(finished.update, route, why)
-    return finished.model_copy(update={"route": route, "next": routes[route], "update": update, "error": None})
+    changes: dict[str, object] = {"route": route, "next": routes[route], "update": update, "error": None}
+    if "approved" in routes:
+        changes["declined"] = route != "approved"
+    return finished.model_copy(update=changes)
 
 
 def _as_if(update: Update, route: str, why: str) -> Update:

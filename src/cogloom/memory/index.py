@@ -49,8 +49,13 @@ class Index:
         found = self._mended(ask) if self._chroma.is_usable else None
         return self._one_by_one(vector) if found is None else found
 
-    def _one_by_one(self, vector: Vectors) -> dict[str, float]:
-        stored = select(memories.c.id, memories.c.vector).filter_by(shelf=self._partition, superseded_by=None)
+    def of_superseded(self, vector: Vectors) -> dict[str, float]:
+        """Returns the cosines of superseded items by id. Chroma does not hold those."""
+        return self._one_by_one(vector, is_current=False)
+
+    def _one_by_one(self, vector: Vectors, *, is_current: bool = True) -> dict[str, float]:
+        stored = select(memories.c.id, memories.c.vector).filter_by(shelf=self._partition)
+        stored = stored.where(memories.c.superseded_by.is_(None) == is_current)
         found: dict[str, float] = {}
         with self._database.reading() as connection:
             for rows in connection.execute(stored.where(memories.c.vector.is_not(None))).partitions(_BATCH):

@@ -145,6 +145,11 @@ class Memory:
         """Embeds every item again with this memory's embedder, builds Chroma anew, and counts the items."""
         return self._store.reindex()
 
+    def _search_all_versions(self, query: str, count: int, threshold: float) -> builtins.list[Hit]:
+        """Searches the facts, superseded ones included."""
+        hits = self._store.search(self._scope, query[:10_000], Filter(kind=["fact"], superseded=True), count)
+        return [hit for hit in hits if hit.score >= threshold]
+
     def _restore(self, contents: import_export.Contents, whose: Mapping[str, Any]) -> builtins.list[str]:
         return import_export.restore(self._store, contents, self._within(whose), whose)
 

@@ -106,10 +106,13 @@ class Store:
             allowed = partition.allowed(scope, wanted)
             chosen = np.flatnonzero(allowed)
             if len(chosen) < min(_FEW, len(allowed) / 2):
-                among, more = [partition.rows[at].id for at in chosen], 1.0
+                among, more = [partition.rows[at].id for at in chosen if not partition.rows[at].superseded_by], 1.0
             else:
                 among, more = None, len(allowed) / max(len(chosen), 1)
-            nearest = self.index(partition.name).nearest(vector, int(max(_NEAREST, count) * more), among)
+            index = self.index(partition.name)
+            nearest = {} if among == [] else index.nearest(vector, int(max(_NEAREST, count) * more), among)
+            if wanted.superseded and any(partition.rows[at].superseded_by for at in chosen):
+                nearest |= index.of_superseded(vector)
             return [
                 Hit.model_construct(**memories.fields_of(partition.rows[at]), score=round(as_score(value), 6))
                 for at, value in partition.ranked(

@@ -28,7 +28,7 @@ _IN_WORDS = {
 
 
 class Streamed:
-    """Passes on the pieces of an answer, but not the thinking before it."""
+    """Passes on the pieces of an answer, but not the thinking before it, and no part of a secret."""
 
     def __init__(self, journal: Journal) -> None:
         self._journal, self._restart = journal, False
@@ -40,10 +40,22 @@ class Streamed:
 
     def __call__(self, piece: str) -> None:
         self._text += piece
-        visible = "" if may_be_thinking(self._text) else without_thinking(self._text)
-        if len(visible) > self.shown:
-            self._journal.emit(TextArrived(text=visible[self.shown :], restart=self._restart))
-            self.shown, self._restart = len(visible), False
+        visible = self._visible()
+        self._show(visible[: self._journal.secrets.safe_length(visible)])
+
+    def end(self) -> None:
+        """Shows what was held back because it might have become a secret."""
+        self._show(self._visible())
+
+    def _visible(self) -> str:
+        return "" if may_be_thinking(self._text) else without_thinking(self._text)
+
+    def _show(self, text: str) -> None:
+        if len(text) > self.shown:
+            piece = self._journal.secrets.scrub(text[self.shown :])
+            self._journal.emit(TextArrived(text=piece, restart=self._restart))
+            self.shown = len(text)
+            self._restart = False
 
 
 class Attempts:
@@ -148,6 +160,7 @@ class Attempts:
         if request.stream and not self._streamed.shown:
             self._streamed.begin()
             self._streamed(reply.text)
+        self._streamed.end()
         reasoning = reply.reasoning and {**reply.reasoning, "model": model.name}
         self.paid = reply.model_copy(update={"tokens": _added(tokens, self.paid), "reasoning": reasoning})
         return self.paid

@@ -3,12 +3,12 @@
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from cogloom.core.events import ModelCalled
 from cogloom.core.journal import Journal
 from cogloom.core.messages import Message, Reply, ToolCall
-from cogloom.core.recording import CANCELLED
 from cogloom.models import json_tools
 from cogloom.models.attempts import Attempts, Streamed
 from cogloom.models.base import Body, Model
@@ -17,6 +17,8 @@ from cogloom.models.parse import without_thinking
 from cogloom.models.request import Request
 from cogloom.util.errors import LimitReached, ModelError, UnreadableReply
 from cogloom.util.values import to_json
+
+CANCELLED = "it was cancelled"
 
 
 @dataclass(frozen=True)
@@ -29,12 +31,13 @@ class Answer:
 async def exchange(models: Sequence[Model], request: Request, journal: Journal) -> Answer:
     """The models after the first are its fallbacks. The messages identify the call, whichever of them answers."""
     journal.count_call()
-    call, model = journal.name_call(to_json(request.messages)), models[0]
-    earlier = (journal.wording and journal.past.reworded(journal.scope)) or journal.past.replies.get(call)
+    call = journal.name_call(to_json(request.messages))
+    model = models[0]
+    earlier = journal.earlier_reply(call)
     if earlier and earlier.reply:
         reply, body = earlier.reply, earlier.request
-    elif journal.recording and "model" in journal.recording.replays:
-        reply, body = await _replayed(call, request, journal)
+    elif substitute := journal.substitute_reply(call, partial(_question_in, request, journal)):
+        reply, body = await _counted(substitute, journal), substitute.request
     else:
         streamed = Streamed(journal)
         for model, spare in zip(models, [*models[1:], None], strict=True):
@@ -51,25 +54,21 @@ async def exchange(models: Sequence[Model], request: Request, journal: Journal) 
     return Answer(clean.model_copy(update={"text": without_thinking(clean.text), "call": call}), body, model)
 
 
-def _asked(request: Request, journal: Journal) -> Any:
-    """A request as a recording knows it: by what it asks, and not by how one server wants that put."""
-    schema, tools = request.schema and request.schema.json, [tool.declaration for tool in request.tools]
-    return journal.secrets.scrub(to_json({"messages": request.messages, "schema": schema, "tools": tools}))
+def _question_in(request: Request, journal: Journal) -> dict[str, Any]:
+    schema = request.schema and request.schema.json
+    tools = [tool.declaration for tool in request.tools]
+    return dict(journal.secrets.scrub(to_json({"messages": request.messages, "schema": schema, "tools": tools})))
 
 
-async def _replayed(call: str, request: Request, journal: Journal) -> tuple[Reply, Body]:
-    assert journal.recording
-    asked = _asked(request, journal)
-    outcome = journal.recording.replay("model", asked, journal.node, journal.wording)
-    body = {"messages": asked["messages"], **({"tools": asked["tools"]} if outcome.pop("had_tools") else {})}
-    event = ModelCalled(call=call, request=body, seconds=0, **outcome)
+async def _counted(substitute: ModelCalled, journal: Journal) -> Reply:
+    """Records a reply that no model was asked for, and holds it to the limits as if one had been."""
     held = await journal.budget.reserve(0, 1, calls=1)
-    tokens = event.reply and event.reply.tokens
+    tokens = substitute.reply and substitute.reply.tokens
     journal.budget.settle(held, tokens.input + tokens.output if tokens else 0)
-    journal.emit(event)
-    if event.reply is None or event.error:
-        raise ModelError(event.error)
-    return event.reply, body
+    journal.emit(substitute)
+    if substitute.reply is None or substitute.error:
+        raise ModelError(substitute.error)
+    return substitute.reply
 
 
 async def _live(call: str, attempts: Attempts, *, is_last: bool) -> tuple[Reply, Body]:
@@ -101,10 +100,8 @@ async def _live(call: str, attempts: Attempts, *, is_last: bool) -> tuple[Reply,
                 seconds=round(time.monotonic() - started, 3),
             )
             journal.emit(event)
-            if journal.recording and (is_last or failure is None):
-                outcome = event.model_dump(include={"model", "profile", "reply", "error", "cost", "cost_estimated"})
-                outcome = journal.secrets.scrub(outcome | {"had_tools": "tools" in attempts.body})
-                journal.recording.record("model", _asked(attempts.request, journal), outcome, journal.node)
+            if is_last or failure is None:
+                journal.report_reply(partial(_question_in, attempts.request, journal), event)
 
 
 async def text(models: Sequence[Model], request: Request, journal: Journal) -> str:

@@ -2,20 +2,15 @@
 
 import time
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import dataclass, replace
 
-from cogloom.core.events import Event, TextArrived
-from cogloom.core.limits import Budget, Limits
-from cogloom.core.messages import Reply, ToolInfo
-from cogloom.core.prompt_match import Wording
-from cogloom.core.recording import Recording
-from cogloom.core.replay import ReplayIndex
+from cogloom.core.messages import ToolInfo
 from cogloom.models.base import Model
 from cogloom.models.call import chat
 from cogloom.models.errors import DOCTOR
 from cogloom.models.request import Request
 from cogloom.models.typed import typed
+from cogloom.models.unrecorded import Unrecorded
 from cogloom.util.errors import ModelError
 from cogloom.util.schemas import Schema
 from cogloom.util.secrets import Secrets
@@ -36,33 +31,9 @@ class Ability:
     detail: str
 
 
-@dataclass
-class _Unrecorded:
-    secrets: Secrets
-    wording: Wording | None = None
-    node: str = "doctor"
-    scope: str = ""
-    recording: Recording | None = None
-    budget: Budget = field(default_factory=lambda: Budget(Limits()))
-    past: ReplayIndex = field(default_factory=ReplayIndex)
-    pieces: int = 0
-
-    def emit(self, event: Event) -> None:
-        self.pieces += isinstance(event, TextArrived)
-
-    async def saved(self) -> None: ...
-    def note(self, text: str) -> None: ...
-    def count_call(self) -> None: ...
-    async def sent(self, model: str, body: Any, is_answer: bool, send: Callable[[], Awaitable[Reply]]) -> Reply:
-        return await send()
-
-    def name_call(self, *content: Any) -> str:
-        return ""
-
-
 async def probe(model: Model) -> list[Ability]:
     """Raises ModelError if the model does not answer at all."""
-    journal, believed = _Unrecorded(Secrets(model.secrets)), model.abilities
+    journal, believed = Unrecorded(Secrets(model.secrets)), model.abilities
 
     def request(text: str) -> Request:
         return Request([{"role": "system", "content": "Be brief."}, {"role": "user", "content": text}])

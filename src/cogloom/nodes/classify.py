@@ -37,8 +37,6 @@ async def classify(state: State, ctx: Context, settings: ClassifySettings) -> Up
     route = {"type": "string", "enum": list(ctx.routes)}
     schema = Schema({"title": "Route", "type": "object", "properties": {"route": route}, "required": ["route"]})
     choices = [(name, settings.descriptions.get(name)) for name in ctx.routes]
-    messages = settings.messages(
-        ctx, "classify", state, choices=choices, facts=[state["input"]], **background(state, ctx)
-    )
+    messages = settings.messages(ctx, "classify", state, choices=choices, **background(state, ctx))
     chosen = (await ctx.model(messages, schema=schema))["route"]
     return {"route": chosen, **({settings.into: chosen} if settings.into else {})}

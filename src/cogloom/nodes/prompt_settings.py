@@ -12,16 +12,13 @@ from cogloom.core.attachments import Part, with_parts
 from cogloom.core.context import Context
 from cogloom.core.messages import Message, Profile, ToolInfo
 from cogloom.core.node import Settings
-from cogloom.core.prompt_match import GAP, Wording
 from cogloom.core.state import BUILT_IN_KEYS
 from cogloom.core.workspace import Finding, Step, Workspace
-from cogloom.loop.old_recordings import describe_prompt
 from cogloom.util.frozen import Frozen
 from cogloom.util.templates import Template, Text
-from cogloom.util.values import as_text
+from cogloom.util.values import as_text, digest
 
 _PROMPTS = resources.files("cogloom.nodes").joinpath("prompts")
-_IN_OUR_WORDS = ("conversation", "evidence", "replan", "results")
 _OF_WORK = ("plan", "findings", "standing", "earlier", "new", "untried", "contradictions")
 _OF_A_FINDING = {"step", "goal", "text", "sources", "evidence", "log", "failed"}
 
@@ -53,13 +50,11 @@ class PromptSettings(Settings):
         *,
         voice: str | None = None,
         parts: Sequence[Part] = (),
-        facts: Sequence[str] = (),
         **variables: Any,
     ) -> list[Message]:
         """What is the same in every call comes first, so that a server can reuse its work on it.
 
         A character's `voice` takes the place of the built-in system prompt and examples. `parts` are attachments.
-        `facts` are what a recording of the same request must hold, however the built-in prompt was worded.
         """
         built_in, plain = _built_in(default, ctx.profile), _plain(variables)
         usual = None if self.system else built_in.in_character if voice else built_in.system
@@ -73,15 +68,6 @@ class PromptSettings(Settings):
             prompt = rendered(self.prompt, state, **variables)
         else:
             prompt = fragment(default, ctx.profile, state, **variables)
-        gaps = {name: GAP for name in _IN_OUR_WORDS if variables.get(name)}
-        wording = Wording(
-            system="\n\n".join(filter(None, [voice, *own])),
-            has_built_in_system=usual is not None,
-            examples=None if self.examples is None else examples,
-            prompt=rendered(self.prompt, state, **variables | gaps) if self.prompt else None,
-            facts=[fact for fact in facts if fact],
-        )
-        describe_prompt(ctx, wording)
         return [
             {"role": "system", "content": system},
             *examples,
@@ -135,3 +121,11 @@ def _built_in(name: str, profile: Profile) -> _BuiltIn:
 @cache
 def data_file(name: str) -> Any:
     return YAML(typ="safe", pure=True).load(_PROMPTS.joinpath(f"{name}.yaml").read_text(encoding="utf-8"))
+
+
+@cache
+def digest_of_prompts() -> str:
+    """Returns a name that changes when any built-in prompt does."""
+    folders = [_PROMPTS, *(each for each in _PROMPTS.iterdir() if each.is_dir())]
+    files = [each for folder in folders for each in folder.iterdir() if each.name.endswith(".yaml")]
+    return digest(sorted(each.read_text(encoding="utf-8") for each in files))

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from cogloom.core.approvals import Said
-from cogloom.core.events import ENDED, Event, RunFinished, RunStarted
+from cogloom.core.events import ENDED, ChatTurn, Event, RunFinished, RunStarted
 from cogloom.core.run import Run
 from cogloom.engine.frame import Frame
 from cogloom.engine.models import prepare_models
@@ -167,6 +167,8 @@ class JobExecutor:
         options = replace(options, tool_context=context, unattended=request["unattended"])
         if not length:
             given = {key: request[key] for key in ("thread", "world", "earlier")}
+            given["has_own_memory"] = request.get("has_own_memory", False)
+            given["chat"] = request.get("chat") and ChatTurn.model_validate(request["chat"])
             return await begin(program, request["input"], replace(options, run_id=job.id, user=job.owner, **given))
         if has_begun and getattr(self._record.events(job.id, length - 1)[-1], "status", "interrupted") != "interrupted":
             return None

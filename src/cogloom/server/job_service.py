@@ -8,7 +8,7 @@ from typing import Any
 from sqlalchemy import Connection, delete, select
 
 from cogloom.core.approvals import Said, decisions_in
-from cogloom.core.events import ENDED, RunStarted
+from cogloom.core.events import ENDED, ChatTurn, RunStarted
 from cogloom.core.items import DEFAULT_USER
 from cogloom.core.replay import ReplayIndex
 from cogloom.engine import inputs
@@ -17,7 +17,7 @@ from cogloom.engine.resume import raised_limits
 from cogloom.engine.run import new_run_id
 from cogloom.server.auth import Caller
 from cogloom.server.executor import cancel_in_record, end_as_cancelled
-from cogloom.server.redaction import WITHHELD, Withholder
+from cogloom.server.redaction import WITHHELD, Withholder, without_drafts
 from cogloom.server.schemas import Refusal, Resume, RunView, Start
 from cogloom.spec.program import Program
 from cogloom.stores import jobs, tables
@@ -51,7 +51,9 @@ class JobService:
             StoredAgent(self.record.database, (program.character or program).name).read() if program.is_agent else None
         )
 
-    def start(self, caller: Caller, asked: Start, earlier: Sequence[Any] = ()) -> tuple[str, Job | None]:
+    def start(
+        self, caller: Caller, asked: Start, earlier: Sequence[Any] = (), chat: ChatTurn | None = None
+    ) -> tuple[str, Job | None]:
         """The run's id, and its job unless the run was there already."""
         program, user = self.program(asked.graph), caller.acting_for(asked.user) or DEFAULT_USER
         keys = asked.input if isinstance(asked.input, dict) else ()
@@ -68,6 +70,7 @@ class JobService:
             raise Refusal(409, "agent-unavailable", f'The agent "{standing.name}" is disabled.')
         request = asked.model_dump(include={"thread", "world", "unattended"})
         request |= {"input": values, "earlier": list(earlier)}  # As it is read back, to tell a repeat by.
+        request |= {"chat": chat and chat.model_dump(), "has_own_memory": caller.acting_for(asked.user) is None}
         job = Job(
             asked.run_id or new_run_id(), user, program.name, "start", request | self._context(asked.tool_context)
         )
@@ -139,7 +142,10 @@ class JobService:
             known = {"run_id": run_id, "graph": job.graph, "user": job.owner, "thread": job.request.get("thread")}
             return RunView(**known, status=status, reason=refusal and refusal["refusal"])
         data = (run := self.record.run(run_id)).model_dump()
-        view = RunView.model_validate(Withholder(run.events).applied_to(data) if caller.user else data)
+        if caller.user:
+            data = Withholder(run.events).applied_to(data)
+            data = without_drafts(data, run.events, self.programs[run.graph])
+        view = RunView.model_validate(data)
         if job and not refusal:
             return view.model_copy(update={"status": "running", "reason": None, "pending": []})
         return (

@@ -1,12 +1,18 @@
-"""Keeps the texts of errors from users' keys, since those can name hosts and files."""
+"""Keeps from users the texts of errors, which can name hosts and files, and answers that await an operator."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
+from cogloom.core.approvals import Pending
 from cogloom.core.events import Event
+from cogloom.core.replay import ReplayIndex
+from cogloom.spec.program import Program
 from cogloom.util.values import map_strings
 
 WITHHELD = "It could not go on. An operator can see why."
+REVIEWING = ("asked", "run_resumed")  # The types of event that `is_unapproved` reads.
+# The fields of events that can hold an answer before it is reviewed.
+DRAFTS = frozenset({"reply", "update", "finding", "pending", "decisions", "answer", "output", "entry", "result"})
 _OPENING = 30  # A finding may hold only the start of an error.
 
 
@@ -28,3 +34,25 @@ class Withholder:
     def _cut(self, text: str) -> str:
         starts = [at for opening in self._openings if (at := text.find(opening)) >= 0]
         return text[: min(starts)] + WITHHELD if starts else text
+
+
+def is_unapproved(events: Sequence[Event], program: Program) -> bool:
+    """Tells whether an operator's last review of the run's answer is undecided, or did not approve it."""
+    past = ReplayIndex(events)
+    keys = {"answer", program.output}
+    reviews = [each for each in past.asked.values() if _is_operators_review(each) and keys & set(each.arguments or ())]
+    decision = past.decided.get(reviews[-1].id) if reviews else None
+    return bool(reviews) and (decision is None or decision.choice != "approve")
+
+
+def without_drafts(run: dict[str, Any], events: Sequence[Event], program: Program) -> dict[str, Any]:
+    """Returns a run's JSON without an answer that an operator has yet to approve, or has not approved."""
+    if not is_unapproved(events, program):
+        return run
+    hidden = {"question": "An operator has to review it.", "arguments": None}
+    pending = [each | hidden if _is_operators_review(Pending(**each)) else each for each in run["pending"]]
+    return run | {"answer": None, "output": None, "findings": [], "pending": pending}
+
+
+def _is_operators_review(pending: Pending) -> bool:
+    return pending.kind == "review" and pending.by == "operator"

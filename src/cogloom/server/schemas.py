@@ -79,6 +79,7 @@ class Chat(BaseModel):
     stream: bool | None = False
     stream_options: dict[str, Any] | None = None
     user: Name | None = None
+    safety_identifier: Name | None = None
     n: Literal[1] | None = 1
 
 

@@ -68,6 +68,13 @@ class NodeBinder:
                 self.source.report(
                     (*at, "tools", index), "unknown-tool", f'no tool "{tool}". {suggest(tool, self.tools)}'
                 )
+        if (
+            spec.read_only
+            and isinstance(spec.use, str)
+            and (spec.use in BUILT_IN or spec.use.lower().endswith(GRAPH_SUFFIXES))
+        ):
+            message = "a node's `read_only` names LangChain tools that its own code calls. Put it on the tool instead."
+            self.source.report((*at, "read_only"), "unknown-key", message)
         try:
             body = self._body(_probe(spec.use) if spec.probe else spec.use)
             if isinstance(body, Node):

@@ -12,6 +12,7 @@ from cogloom.core.messages import text_of
 from cogloom.core.node import Node
 from cogloom.core.state import BUILT_IN_KEYS, Key, State, Update
 from cogloom.spec.sketch import Sketch, sketch_of_langgraph
+from cogloom.tools.langchain_tool import tools_used_by
 from cogloom.util.templates import fill
 from cogloom.util.values import as_text, to_json
 
@@ -61,10 +62,15 @@ class Foreign:
         return owner.nodes[max((name for name in owner.nodes if f"/{path}".endswith(f"/{name}")), key=len)].bound
 
     @property
-    def tools(self) -> list[str]:
-        return [
-            name for each in map(self.runnable_at, self.owners) if is_tool_node(each) for name in each.tools_by_name
-        ]
+    def tools(self) -> dict[str, Any]:
+        """By name, those of its ToolNodes, and those that its other nodes' functions refer to."""
+        found: dict[str, Any] = {}
+        for runnable in map(self.runnable_at, self.owners):
+            if is_tool_node(runnable):
+                found |= runnable.tools_by_name
+            elif function := getattr(runnable, "func", None) or getattr(runnable, "afunc", None):
+                found |= tools_used_by(function)
+        return found
 
     @property
     def edges(self) -> list[tuple[str, str, str]]:

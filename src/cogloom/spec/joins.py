@@ -38,6 +38,23 @@ class Joins:
             )
         )
 
+    def beyond_other_ways(self, node: str, taken: str, splits: Iterable[Split]) -> set[str]:
+        """Returns the nodes that a node's other ways out lead to, in this round of any loop through those splits.
+
+        `on_error` is no such way, since no approval leads there.
+        """
+        passed = set(splits)
+        left_out = {taken.casefold(), "on_error"}
+        seen = {target for keys, target in self._nodes[node].edges if keys[-1].casefold() not in left_out}
+        seen -= {END, node}
+        waiting = list(seen)
+        for name in waiting:
+            following = {target for way in self.ways[name] if (name, way) not in passed for target in way}
+            new = following - seen - {END, node}
+            seen |= new
+            waiting += new
+        return seen
+
     def _to(self, last: str, avoided: frozenset[Split]) -> set[str]:
         """The nodes that lead to that one without those splits, and without a node that it has yet to pass."""
         if (last, avoided) not in self._leading:

@@ -15,7 +15,7 @@ from cogloom.spec.bind_tools import bind_tool, server_tools_named
 from cogloom.spec.character_file import is_character_file
 from cogloom.spec.check_edges import declared, outline_of, require_graph
 from cogloom.spec.check_state import check_dataflow
-from cogloom.spec.program import Program
+from cogloom.spec.program import BoundNode, Program
 from cogloom.spec.schema import GraphSpec
 from cogloom.spec.source import Source
 from cogloom.spec.transforms import named_object, with_probes, with_variables, without
@@ -87,7 +87,7 @@ def load_program(source: Source, lineage: _Lineage | None = None) -> Program:
     below = _Lineage(files, roles, lineage.loaded)
     binder = NodeBinder(source, keys, infos, lambda use: _subgraph(use, source, below))
     with offering(plugins):
-        nodes = {name: binder.bind(name, node) for name, node in spec.nodes.items()}
+        nodes = _bound_nodes(spec, binder)
     program = Program(
         name=spec.name or (source.file.stem if source.file else "graph"),
         folder=source.folder,
@@ -107,6 +107,16 @@ def load_program(source: Source, lineage: _Lineage | None = None) -> Program:
     if source.problems:
         raise GraphError([*source.problems, *environment.unusable_models.values()])
     return program
+
+
+def _bound_nodes(spec: GraphSpec, binder: NodeBinder) -> dict[str, BoundNode | None]:
+    """Probes are bound last, since they may also name the LangChain tools that the other nodes call."""
+    bound = {name: binder.bind(name, node) for name, node in spec.nodes.items() if not node.probe}
+    if probes := {name: node for name, node in spec.nodes.items() if node.probe}:
+        called = {tool: None for node in bound.values() if node for tool in node.langchain_tools}
+        binder = replace(binder, tools={**called, **binder.tools})
+        bound |= {name: binder.bind(name, node) for name, node in probes.items()}
+    return {name: bound[name] for name in spec.nodes}
 
 
 def variant_of(program: Program, suite: Source, probes: Sequence[Any], left_out: str | None = None) -> Program:

@@ -20,6 +20,7 @@ from cogloom.spec.schema import GraphSpec, NodeSpec, Target, targets_of
 from cogloom.spec.sketch import Sketch, sketch_of_nodes
 from cogloom.spec.source import At, Source
 from cogloom.tools.base import Tool
+from cogloom.tools.langchain_tool import tools_used_by
 from cogloom.util.errors import Problem
 from cogloom.util.origin import Origin
 from cogloom.util.values import digest
@@ -68,6 +69,13 @@ class BoundNode:
         """Whether it is a function that is not one of ours."""
         body = self.body
         return isinstance(body, Node) and not str(getattr(body.function, "__module__", "")).startswith("cogloom.")
+
+    @cached_property
+    def langchain_tools(self) -> dict[str, Any]:
+        """By name, the LangChain tools in its LangGraph graph, or those that its function refers to."""
+        if self.foreign:
+            return self.foreign.tools
+        return tools_used_by(self.body.function) if isinstance(self.body, Node) and self.is_users else {}
 
     @property
     def is_metered(self) -> bool:
@@ -157,6 +165,13 @@ class Program:
         return {trait for each in self.walk() for node in each.nodes.values() for trait in node.traits}
 
     @cached_property
+    def reviews_its_answer(self) -> bool:
+        """Whether an operator reviews its answer, which nobody else may see before that."""
+        reviews = (node for graph in self.walk() for node in graph.nodes.values() if node.spec.use == "review")
+        settings = (node.arguments["settings"] for node in reviews)
+        return any(each.by == "operator" and each.key in ("answer", self.output) for each in settings)
+
+    @cached_property
     def inherited_keys(self) -> set[str]:
         """Those that it takes from a parent graph."""
         built_in = PASSED_TO_SUBGRAPHS if self.character else PASSED_TO_SUBGRAPHS | PASSED_WITHIN_AN_AGENT
@@ -184,6 +199,10 @@ class Program:
     def sketch_text(self) -> str:
         """As one string, which the record stores once for all of the graph's runs."""
         return self.sketch.model_dump_json()
+
+    def declaration_of(self, langchain_tool: Any) -> Tool | None:
+        """Returns the graph's own tool that is this LangChain tool, if it has one."""
+        return next((tool for tool in self.tools.values() if getattr(tool, "runnable", None) is langchain_tool), None)
 
     def is_foreign(self, path: str) -> bool:
         """Whether the node at a path is a LangGraph graph, or in one."""

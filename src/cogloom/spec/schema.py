@@ -103,6 +103,7 @@ class NodeSpec(_Section):
     model: str | None = Field(None, description="A role from `models`, or a model's name.")
     request: RequestSettings | None = None
     tools: Names | None = Field(None, description="The only tools that this node may use.")
+    read_only: Names = Field([], description="The LangChain tools that it calls itself, and that change nothing.")
     description: str | None = None
     probe: SkipJsonSchema[Annotated[ProbeMarks | None, BeforeValidator(_set_by_wrapping)]] = None
 

@@ -49,12 +49,12 @@ class _Run(Lease):
 class Batch(Record):
     """A record for runs that have no thread."""
 
-    def __init__(self, database: Database, eval_id: str, *, is_large: bool = False) -> None:
+    def __init__(self, database: Database, eval_ids: Sequence[str], *, is_large: bool = False) -> None:
         """In a large eval no case waits for its commit, since cases that end together would also begin together."""
         super().__init__(database)
         self._is_large = is_large
         with database.reading() as connection:
-            self._earlier = set(connection.scalars(select(runs.c.run_id).filter_by(eval_id=eval_id)))
+            self._earlier = set(connection.scalars(select(runs.c.run_id).where(runs.c.eval_id.in_(eval_ids))))
         self._runs: dict[str, _Run] = {}
         self._cases: list[dict[str, Any]] = []
         self._saving: asyncio.Task[None] | None = None

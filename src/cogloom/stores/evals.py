@@ -10,7 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import delete, func, insert, select, update
+from sqlalchemy import delete, func, insert, literal, select, update
 
 from cogloom.stores.batch import Batch
 from cogloom.stores.database import Database, inserting
@@ -40,6 +40,17 @@ class StoredEval:
             raise InputError(f'There is no single eval "{name}"{f" of the suite {suite}" if suite else ""}. {fix}')
         return cls(database, found[0])
 
+    @classmethod
+    def of_suite(cls, database: Database, suite: str) -> list[StoredEval]:
+        """Returns a suite's evals, newest first."""
+        query = select(evals.c.eval_id).filter_by(name=suite).order_by(evals.c.started.desc())
+        with database.reading() as connection:
+            return [cls(database, eval_id) for eval_id in connection.scalars(query)]
+
+    @property
+    def has_ended(self) -> bool:
+        return "scores" in (self.summary() or {})
+
     @staticmethod
     def newest(database: Database, limit: int, skip: int = 0) -> tuple[list[dict[str, Any]], int]:
         """With how many there are in all. Tunings are among them."""
@@ -54,8 +65,13 @@ class StoredEval:
 
     @property
     def baseline(self) -> StoredEval:
-        """Where it keeps those cases of its baseline that it did better or worse."""
+        """Where it keeps the cases of its baseline. Format 2 kept only those that it did better or worse."""
         return StoredEval(self.database, f"{self.eval_id} baseline")
+
+    @property
+    def acting_runs(self) -> StoredEval:
+        """Where it keeps, for each case that has not ended well, the runs in which that made an action."""
+        return StoredEval(self.database, f"{self.eval_id} actions")
 
     @property
     def diff(self) -> StoredEval:
@@ -76,20 +92,32 @@ class StoredEval:
         with self.database.reading() as connection:
             return connection.execute(select(evals).filter_by(eval_id=self.eval_id)).one()._asdict()
 
-    def begin(self, name: str) -> None:
-        """Any figures from an earlier end are about to be outdated, so only its `settings` stay."""
+    def begin(self, name: str, asked: dict[str, Any] | None = None) -> None:
+        """Keeps how it was asked for, and any `settings`. Only a tuning is begun again once it has figures."""
         with self.database.writing() as connection:
             row = {"eval_id": self.eval_id, "name": name, "started": time.time()}
             connection.execute(inserting(connection, evals), row)
-        if summary := self.summary():
-            self.end({key: value for key, value in summary.items() if key == "settings"})
+        kept = {key: value for key, value in (self.summary() or {}).items() if key in ("settings", "asked")}
+        self.end(kept | ({"asked": asked} if asked else {}))
+
+    def copy_cases_from(self, other: StoredEval) -> None:
+        with self.database.writing() as connection:
+            for source, target in ((other, self), (other.acting_runs, self.acting_runs), (other.blame, self.blame)):
+                columns = [literal(target.eval_id), eval_cases.c.key, eval_cases.c.owner, eval_cases.c.data]
+                rows = select(*columns).where(eval_cases.c.eval_id == source.eval_id)
+                connection.execute(insert(eval_cases).from_select(["eval_id", "key", "owner", "data"], rows))
+        if other.has_ended and other.folder.exists():  # Of the cases that wait for a person, and go on here.
+            other.folder.rename(self.folder)
 
     async def save(self, key: str, owner: str, data: dict[str, Any], batch: Batch | None = None) -> None:
-        row = self._case_row(key, owner, data)
         if batch:
-            await batch.save_case(row)
+            await batch.save_case(self._case_row(key, owner, data))
         else:
-            self.database.write(lambda each, _: each.execute(inserting(each, eval_cases, ("data",)), row))
+            self.save_now(key, owner, data)
+
+    def save_now(self, key: str, owner: str, data: dict[str, Any]) -> None:
+        row = self._case_row(key, owner, data)
+        self.database.write(lambda each, _: each.execute(inserting(each, eval_cases, ("data",)), row))
 
     def replace_cases(self, cases: Sequence[tuple[str, str, dict[str, Any]]]) -> None:
         """Each is a key, an owner and data."""
@@ -123,7 +151,7 @@ class StoredEval:
 
     def remove(self) -> None:
         shutil.rmtree(self.folder, ignore_errors=True)
-        ids = [each.eval_id for each in (self, self.blame, self.baseline, self.diff)]
+        ids = [each.eval_id for each in (self, self.blame, self.baseline, self.acting_runs, self.diff)]
         with self.database.writing() as connection:
             for table in (eval_cases, evals):
                 connection.execute(delete(table).where(table.c.eval_id.in_(ids)))

@@ -159,13 +159,18 @@ class Record:
             try:
                 if (not after and rows[0].type != "run_started") or rows[-1].seq != after + len(rows):
                     raise ValueError("some of its events are missing")
-                pairs = zip(rows, unpack(connection, rows[0].owner, [row.data for row in rows]), strict=True)
-                return [parse_event({**data, "seq": row.seq, "type": row.type}) for row, data in pairs]
+                return _parsed(connection, rows)
             except (ValueError, LookupError, TypeError) as error:
                 reason = shorten(describe(error), 120)
                 raise StoreError(
                     f"The record of run {run_id} is damaged ({reason}). Restore it from a backup."
                 ) from error
+
+    def events_of_types(self, run_id: str, types: Collection[str]) -> list[Event]:
+        query = select(events).filter_by(run_id=run_id).where(events.c.type.in_(types)).order_by(events.c.seq)
+        with self.database.reading() as connection:
+            rows = connection.execute(query).all()
+            return _parsed(connection, rows) if rows else []
 
     def as_stored(self, run_id: str, after: int) -> tuple[Listed, list[tuple[int, str, str]], dict[str, str]]:
         """The run, each later event's number, type and JSON, and the texts that those refer to. Nothing is checked."""
@@ -246,6 +251,11 @@ class Record:
         with self.database.reading() as connection:
             now = connection.scalar(select(runs.c.status).filter_by(run_id=row.run_id))
         return "interrupted" if now == "running" else str(now)
+
+
+def _parsed(connection: Connection, rows: Sequence[Any]) -> list[Event]:
+    pairs = zip(rows, unpack(connection, rows[0].owner, [row.data for row in rows]), strict=True)
+    return [parse_event({**data, "seq": row.seq, "type": row.type}) for row, data in pairs]
 
 
 def _turn_of(start: RunStarted, for_thread: Values | None) -> str | None:

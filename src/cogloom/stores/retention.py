@@ -8,7 +8,7 @@ from cogloom.stores.blobs import references
 from cogloom.stores.database import Database
 from cogloom.stores.evals import StoredEval
 from cogloom.stores.record import Record
-from cogloom.stores.tables import evals, events, jobs, messages, runs, texts, thread_values
+from cogloom.stores.tables import chat_turns, evals, events, jobs, messages, runs, texts, thread_values
 
 
 @dataclass
@@ -64,6 +64,8 @@ def _tidy(database: Database, before: float, user: str | None) -> None:
     with database.writing() as connection:
         ended = delete(jobs).where(jobs.c.outcome.is_not(None), jobs.c.created < before)
         connection.execute(ended if user is None else ended.filter_by(owner=user))
+        has_no_run = chat_turns.c.run_id.not_in(select(runs.c.run_id).union(select(jobs.c.id)))
+        connection.execute(delete(chat_turns).where(has_no_run, chat_turns.c.created < before))
         owners = [user] if user is not None else connection.scalars(select(texts.c.owner).distinct()).all()
     for owner in owners:
         with database.writing(turn="alone") as connection:

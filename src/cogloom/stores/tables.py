@@ -15,6 +15,8 @@ from sqlalchemy import (
     Table,
     TypeDecorator,
     UnicodeText,
+    false,
+    inspect,
 )
 
 
@@ -25,8 +27,18 @@ def _count_erasures(connection: Connection) -> None:
     connection.exec_driver_sql(f"ALTER TABLE {table} ADD COLUMN erasures BIGINT NOT NULL DEFAULT 0")
 
 
+def _guard_chats_and_tasks(connection: Connection) -> None:
+    """Format 3 knows which runs of the chat API belong together, and whether a task was cut off."""
+    chat_turns.create(connection, checkfirst=True)
+    schema = connection.schema_for_object(tasks)
+    present = {column["name"] for column in inspect(connection).get_columns("tasks", schema)}
+    for name in sorted({"idempotent", "is_begun"} - present):
+        table = f"{schema}.tasks" if schema else "tasks"
+        connection.exec_driver_sql(f"ALTER TABLE {table} ADD COLUMN {name} BOOLEAN NOT NULL DEFAULT FALSE")
+
+
 # Each takes the format before it to its own. Add to the end, and never change one that was released.
-MIGRATIONS: list[Callable[[Connection], None]] = [_count_erasures]
+MIGRATIONS: list[Callable[[Connection], None]] = [_count_erasures, _guard_chats_and_tasks]
 
 
 def current_format() -> int:
@@ -248,6 +260,8 @@ tasks = Table(
     Column("runs", Integer, nullable=False),
     Column("result", Text, nullable=False),
     Column("error", Text),
+    Column("idempotent", Boolean, nullable=False, server_default=false()),
+    Column("is_begun", Boolean, nullable=False, server_default=false()),  # Its worker was called, and has not returned.
     Index("tasks_by_due", "agent", "due"),
 )
 
@@ -282,6 +296,23 @@ jobs = Table(
     Column("takeovers", Integer, nullable=False),
     Column("is_cancelled", Boolean, nullable=False),
     Column("outcome", Text),
+)
+
+# The runs of the chat API, by digests of their conversations. See `ChatTurn`.
+chat_turns = Table(
+    "chat_turns",
+    metadata,
+    Column("run_id", Text, primary_key=True),
+    Column("owner", Text, nullable=False),
+    Column("caller", Text),
+    Column("opening", Text),
+    Column("turn", Text, nullable=False),
+    Column("request", Text, nullable=False),
+    Column("created", Double, nullable=False),
+    Index("chat_turns_by_caller", "caller", "created"),
+    Index("chat_turns_by_opening", "opening", "created"),
+    Index("chat_turns_by_turn", "turn", "created"),
+    Index("chat_turns_by_request", "request", "created"),
 )
 
 api_keys = Table(

@@ -27,8 +27,9 @@ def room_of(start: RunStarted) -> str:
 
 
 def notices_of(start: RunStarted) -> list[Any]:
-    """What the thread's earlier runs wait for. It is shown for as long as it holds, and never stored."""
-    texts = (f"This is not done yet. It waits for a person ({each.id}): {each.question}" for each in start.waiting)
+    """Returns what a run is told of its conversation's other runs. It is shown while it holds, and never stored."""
+    texts = list(start.chat.notices) if start.chat else []
+    texts += [f"This is not done yet. It waits for a person ({each.id}): {each.question}" for each in start.waiting]
     return [{"role": "assistant", "content": text} for text in texts]
 
 

@@ -1,13 +1,15 @@
-"""What every kind of tool offers."""
+"""What every kind of tool offers, and a call of one as hooks see it."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any
 
+from cogloom.core.calls import ToolOutcome
 from cogloom.core.context import Context
 from cogloom.core.messages import ToolInfo
 from cogloom.tools.spec import ToolSpec
+from cogloom.util.values import as_text, shorten
 
 
 @dataclass(frozen=True)
@@ -29,9 +31,57 @@ class Tool(ABC):
         self.spec = spec
 
     @property
+    def is_read_only(self) -> bool:
+        """Whether it changes nothing, whatever its arguments."""
+        return self._is_covered_by(self.spec.read_only)
+
+    @property
     def is_idempotent(self) -> bool:
-        return self.own_name in self.spec.idempotent if isinstance(self.spec.idempotent, list) else self.spec.idempotent
+        return self.is_read_only or self._is_covered_by(self.spec.idempotent)
+
+    def _is_covered_by(self, setting: object) -> bool:
+        return self.own_name in setting if isinstance(setting, list) else setting is True
 
     @abstractmethod
     def bind(self, arguments: dict[str, Any]) -> Bound:
         """Raises ValueError, without running anything, if the arguments are wrong."""
+
+    def can_give_again(self, outcome: ToolOutcome) -> bool:
+        """Tells whether its caller can be given a stored outcome in place of a real one."""
+        return True
+
+
+@dataclass(frozen=True)
+class ToolRequest:
+    """A valid call that is about to be made."""
+
+    id: str
+    tool: Tool
+    arguments: dict[str, Any]  # As they were written, with secrets masked.
+    values: dict[str, Any]  # As the tool will get them.
+    ctx: Context
+    is_action: bool
+
+    @property
+    def name(self) -> str:
+        return self.tool.info.name
+
+    @property
+    def is_idempotent(self) -> bool:
+        return self.tool.is_idempotent or not self.is_action
+
+    def is_same_as(self, tool: str | None, arguments: dict[str, Any] | None) -> bool:
+        """Tells whether another call is this one, once types are converted and defaults are filled in."""
+        if tool != self.name or arguments is None:
+            return False
+        try:
+            return arguments == self.arguments or self.tool.bind(arguments).arguments == self.values
+        except ValueError:
+            return False
+
+    def __str__(self) -> str:
+        return describe_call(self.name, self.arguments)
+
+
+def describe_call(tool: str, arguments: Any, length: int = 2000) -> str:
+    return f"{tool}({shorten(as_text(arguments), length)})"

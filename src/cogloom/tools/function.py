@@ -19,6 +19,7 @@ from cogloom.tools.spec import ToolSpec
 from cogloom.util.concurrency import invoke
 from cogloom.util.errors import InputError
 from cogloom.util.frozen import summarise
+from cogloom.util.functions import names_in
 from cogloom.util.imports import locate
 from cogloom.util.origin import kept_folder
 from cogloom.util.schemas import subschemas
@@ -43,7 +44,6 @@ class FunctionTool(Tool):
     def __init__(self, name: str, function: Callable[..., Any], spec: ToolSpec) -> None:
         super().__init__(spec)
         self._function = function
-        self.names_the_fixture = "fixture" in getattr(getattr(function, "__code__", None), "co_names", ())
         try:
             parameters, self._spread, self._others = _signature(function)
         except PydanticUserError as error:
@@ -51,6 +51,7 @@ class FunctionTool(Tool):
         by_position = (Parameter.POSITIONAL_ONLY, *([Parameter.POSITIONAL_OR_KEYWORD] if self._spread else []))
         self._positional = [p.name for p in parameters if p.kind in by_position]
         self._contexts = [p.name for p in parameters if _is(p.annotation, Context, InnerContext)]
+        self.names_the_fixture = bool(self._contexts) and "fixture" in names_in(function)
         others = [p for p in parameters if p.name not in self._contexts]
         self.parameter_names = [p.name for p in others]
         self._fixed = [p for p in others if p.name in spec.settings or SETTING in get_args(p.annotation)]

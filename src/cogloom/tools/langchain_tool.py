@@ -1,5 +1,8 @@
-"""A LangChain tool as a tool."""
+"""A LangChain tool as a tool, and what can be told about one from its code."""
 
+import builtins
+import dis
+import inspect
 from typing import Any
 
 from cogloom.core.context import Context
@@ -7,7 +10,25 @@ from cogloom.core.messages import ToolInfo
 from cogloom.tools.base import Bound, Tool
 from cogloom.tools.spec import ToolSpec
 from cogloom.util.concurrency import invoke
+from cogloom.util.functions import code_in, names_in, objects_used_by, texts_in
 from cogloom.util.schemas import Schema
+
+_HAND_OFF = "__handoff_destination"  # In the metadata of the hand-offs of langgraph-supervisor and langgraph-swarm.
+_PURE_BUILT_INS = {
+    "dict",
+    "enumerate",
+    "float",
+    "int",
+    "isinstance",
+    "len",
+    "list",
+    "max",
+    "min",
+    "sorted",
+    "str",
+    "sum",
+}
+_WAYS_OUT = {"store", "context", "config", "configurable", "stream_writer"}  # From what LangGraph gives a tool.
 
 
 class LangChainTool(Tool):
@@ -17,7 +38,8 @@ class LangChainTool(Tool):
         from langchain_core.utils.function_calling import convert_to_openai_function
 
         super().__init__(spec)
-        self._tool = tool
+        self.runnable = tool
+        self.names_the_fixture = names_the_fixture(tool)
         schema = convert_to_openai_function(tool)["parameters"]
         self.parameter_names = list(dict.fromkeys([*schema.get("properties", {}), *tool.args]))
         schema["properties"] = {k: v for k, v in schema.get("properties", {}).items() if k not in spec.settings}
@@ -30,8 +52,60 @@ class LangChainTool(Tool):
 
         async def act(ctx: Context) -> Any:
             # LangChain would put a blocking tool in a small pool that the process must wait for at exit.
-            is_blocking = getattr(self._tool, "coroutine", True) is None
-            config = {"configurable": {"tool_context": ctx.tool_context, "idempotency_key": ctx.idempotency_key}}
-            return await invoke(self._tool.invoke if is_blocking else self._tool.ainvoke, values, config)
+            is_blocking = getattr(self.runnable, "coroutine", True) is None
+            known = {"tool_context": ctx.tool_context, "idempotency_key": ctx.idempotency_key}
+            if self.names_the_fixture:
+                known["fixture"] = ctx.fixture
+            config = {"configurable": known}
+            return await invoke(self.runnable.invoke if is_blocking else self.runnable.ainvoke, values, config)
 
         return Bound(values, act)
+
+
+def function_of(tool: Any) -> Any:
+    """Returns the function that does a LangChain tool's work."""
+    return getattr(tool, "func", None) or getattr(tool, "coroutine", None) or tool._run
+
+
+def names_the_fixture(tool: Any) -> bool:
+    function = function_of(tool)
+    return {"configurable", "fixture"} <= texts_in(function) | names_in(function)
+
+
+def tools_used_by(function: Any) -> dict[str, Any]:
+    """Returns, by name, the LangChain tools that a function refers to, alone or in a list or a dict."""
+    found = {}
+    for used in objects_used_by(function):
+        held: Any = list(used.values()) if type(used) is dict else used
+        for each in held if type(held) in (list, tuple) else [held]:
+            if hasattr(type(each), "tool_call_schema") and isinstance(getattr(each, "name", None), str):
+                found[each.name] = each
+    return found
+
+
+def only_steers_its_app(tool: Any) -> bool:
+    """Tells whether a tool's code can do nothing but run a LangGraph graph, hand off, or update its app's state."""
+    if _HAND_OFF in (tool.metadata or ()):
+        return True
+    function = function_of(tool)
+    used = objects_used_by(function)
+    if not inspect.isfunction(function) or hasattr(function, "__wrapped__") or not any(map(_steers, used)):
+        return False
+    if not all(_steers(each) or _is_inert(each) for each in (*used, *(function.__defaults__ or ()))):
+        return False
+    steps = [step for code in code_in(function) for step in dis.get_instructions(code)]
+    called = {step.argval for step in steps if step.opname == "LOAD_GLOBAL" and hasattr(builtins, step.argval)}
+    imports = any(step.opname == "IMPORT_NAME" for step in steps)
+    is_given = set(tool.get_input_schema().model_fields) - set(tool.args) - {"state", "tool_call_id", "runtime"}
+    reaches_out = is_given or _WAYS_OUT & (names_in(function) | texts_in(function))
+    return called <= _PURE_BUILT_INS and not imports and not reaches_out
+
+
+def _steers(used: Any) -> bool:
+    is_a_graph = hasattr(type(used), "astream") and hasattr(used, "builder")
+    return is_a_graph or (inspect.isclass(used) and used.__module__ == "langgraph.types")
+
+
+def _is_inert(used: Any) -> bool:
+    is_a_message = inspect.isclass(used) and used.__module__.startswith("langchain_core.messages")
+    return is_a_message or isinstance(used, str | int | float | None)

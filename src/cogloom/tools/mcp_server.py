@@ -13,7 +13,7 @@ import httpx2
 from mcp import Client, MCPError, StdioServerParameters
 from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
-from mcp.types import CONNECTION_CLOSED, REQUEST_TIMEOUT
+from mcp.types import CONNECTION_CLOSED, INTERNAL_ERROR, INVALID_PARAMS, INVALID_REQUEST, METHOD_NOT_FOUND, PARSE_ERROR
 
 from cogloom.core.context import Context
 from cogloom.core.messages import ToolInfo
@@ -27,6 +27,7 @@ from cogloom.util.values import as_text, digest, shorten
 _STARTUP_SECONDS = 30
 _CLOSING_SECONDS = 10
 _MAX_PAGES = 100
+_REFUSALS = (INVALID_PARAMS, INVALID_REQUEST, METHOD_NOT_FOUND, PARSE_ERROR)  # The tool was not begun.
 _MAX_EVENT_BYTES = 64 * 2**20
 
 
@@ -40,6 +41,7 @@ class McpServer:
         self._holder: asyncio.Task[None] | None = None
         self._client: Client
         self._refusal = ""  # The SDK reports every HTTP error in the same words.
+        self._has_exited = False
 
     async def open(self) -> dict[str, Tool]:
         """Raises InputError if the server does not start, or lacks a tool that the graph names."""
@@ -99,14 +101,19 @@ class McpServer:
             self._refusal = f" It answered {status}." if response.is_error else ""
 
     async def call(self, name: str, arguments: dict[str, Any], key: str | None) -> Any:
+        if self._has_exited:
+            raise ToolError(f'its MCP server "{self._key}" has ended, so the call was not sent.{self._last_words()}')
         try:
             result = await self._client.call_tool(name, arguments, meta={"cogloom/idempotency_key": key})  # type: ignore[arg-type]
         except Exception as error:
             cause = first_in(error)
             words, details = getattr(cause, "message", None) or describe(cause), getattr(cause, "data", None)
             said = f"{words} ({shorten(as_text(details), 1000)})" if details else words
-            is_lost = not isinstance(cause, MCPError) or cause.code in (CONNECTION_CLOSED, REQUEST_TIMEOUT)
-            kind = OutcomeUnknown if is_lost or self._refusal.startswith(" It answered 5") else ToolError
+            code = cause.code if isinstance(cause, MCPError) else None
+            if code == CONNECTION_CLOSED and self._mcp.command:
+                self._has_exited = True
+            was_turned_away = code == INTERNAL_ERROR and self._refusal.startswith(" It answered 4")
+            kind = ToolError if code in _REFUSALS or was_turned_away else OutcomeUnknown
             raise kind(f'its MCP server "{self._key}" said {said}.{self._last_words()}') from error
         value = _value([_text(part) for part in result.content], result.structured_content)
         if result.is_error:

@@ -64,6 +64,9 @@ class ToolSpec(Frozen):
     timeout: Seconds = 120
     approval: Approval | None = None
     validator: Function | None = Field(None, alias="validate", description="A function that says when to offer it.")
+    read_only: bool | list[str] | Function = Field(
+        False, description="It changes nothing. For MCP, or which tools. Or file.py:name of a test of its arguments."
+    )
     idempotent: bool | list[str] = Field(False, description="Running it twice does no harm. For MCP, or which tools.")
 
     @model_validator(mode="before")
@@ -71,7 +74,7 @@ class ToolSpec(Frozen):
     def _from_short_form(cls, value: Any) -> Any:
         value = value if isinstance(value, dict) or value is None else {"use": value}
         is_built_in = value is not None and isinstance(value.get("use"), str) and value["use"] in BUILT_IN
-        return {"idempotent": True, **value} if is_built_in else value
+        return {"read_only": True, **value} if is_built_in else value
 
     @model_validator(mode="after")
     def _is_of_one_kind(self) -> Self:
@@ -85,5 +88,5 @@ class ToolSpec(Frozen):
 
     @property
     def named_on_server(self) -> list[str]:
-        idempotent = self.idempotent if isinstance(self.idempotent, list) else []
-        return [*(self.allow or ()), *idempotent, *((self.approval and self.approval.tools) or ())]
+        lists = [self.allow, self.read_only, self.idempotent, self.approval and self.approval.tools]
+        return [name for names in lists if isinstance(names, list) for name in names]

@@ -8,10 +8,10 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, TypedDict, Unpack
 
-from cogloom.core.rerun import Allowance, OutOfBudget
 from cogloom.engine.models import prepare_models
 from cogloom.engine.options import EvalCase, Host, Options
 from cogloom.evals import statistics
+from cogloom.evals.allowance import Allowance, OutOfBudget
 from cogloom.evals.cases import Case
 from cogloom.evals.cast import cast_for
 from cogloom.evals.comparisons import by_scenario, cost_changes, score_changes
@@ -22,8 +22,10 @@ from cogloom.spec.loader import load_program
 from cogloom.spec.program import BoundNode, Program
 from cogloom.stores.connect import open_database
 from cogloom.stores.evals import TUNING, StoredEval
+from cogloom.stores.record import Record
 from cogloom.tuning.graph_file import rewritten
 from cogloom.tuning.instructions import SETTINGS
+from cogloom.tuning.rehearsals import Rehearsals
 from cogloom.tuning.search import Search
 from cogloom.tuning.split import Split, split
 from cogloom.tuning.trials import Changes, Trials
@@ -68,6 +70,7 @@ class Arguments(TypedDict, total=False):
     node: str | Sequence[str]
     budget: int | None
     teacher: Any
+    live_tools: Sequence[str]
     model: Any
     concurrency: int | None
 
@@ -88,6 +91,7 @@ async def run_tune(
     node: str | Sequence[str] = (),
     budget: int | None = None,
     teacher: Any = None,
+    live_tools: Sequence[str] = (),
     model: Any = None,
     concurrency: int | None = None,
     announce: Callable[[Any], None] | None = None,
@@ -104,13 +108,21 @@ async def run_tune(
     nodes, parts, warnings = _tunable(graph, as_list(node)), split(suite.scenarios), list(suite.notes)
     model = model or (suite.variants[0].model if suite.variants else None)
     allowance = Allowance(budget or float("inf"))
-    options = Options(model=model, host=Host(announce=announce), case=EvalCase(stored.eval_id, allowance=allowance))
+    live_tools = suite.live_tools(live_tools)
+    case = EvalCase(stored.eval_id, read_only=suite.spec.read_only)
+    options = Options(model=model, live_tools=live_tools, hooks=(allowance,), host=Host(announce=announce), case=case)
+    if personal := sum(scenario.is_personal for scenario in suite.scenarios):
+        warnings.append(
+            f"{personal} of {len(suite.scenarios)} scenarios have a `user` or come from a run. They were scored, but "
+            "no example or instruction was drawn from them. To learn from one, rewrite it without those words and keys."
+        )
     cast = await cast_for(suite, [Variant("", model, suite.subject, graph)], options, warnings)
     for each in (model, *[teacher] * (teacher is not None)):
         await prepare_models(graph, replace(options, model=each))
     runner = Runner(replace(suite, name=f"tune {suite.name}"), stored, options, cast.scorer, cast.user_model)
-    async with runner.opened() as saved, runner.batching():
-        trials = Trials(runner, graph, concurrency or cast.concurrency, allowance, saved)
+    runner.rehearse = rehearsals = Rehearsals(suite, Record(stored.database), live_tools)
+    async with runner.opened(), runner.batching():
+        trials = Trials(runner, graph, concurrency or cast.concurrency, allowance, rehearsals, stored.cases())
         budget, reserve = await _planned(trials, parts, budget, tell)
         ablations = _ablations(trials)
         trials.limit = allowance.most = budget - reserve

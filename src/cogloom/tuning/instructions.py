@@ -9,8 +9,8 @@ from typing import Any
 
 from cogloom.core.inner_context import InnerContext
 from cogloom.core.messages import text_of
-from cogloom.core.rerun import OutOfBudget
 from cogloom.engine.one_node import OneNodeFailed, OneNodeGraph
+from cogloom.evals.allowance import OutOfBudget
 from cogloom.evals.cases import Case
 from cogloom.evals.comparisons import by_scenario
 from cogloom.evals.fingerprints import fingerprint

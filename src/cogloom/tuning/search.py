@@ -5,9 +5,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from cogloom.blaming.forks import Forks, tools_that_may_act
+from cogloom.blaming.forks import Forks, calls_of
 from cogloom.blaming.inquiry import Inquiry, has_failed
-from cogloom.core.rerun import OutOfBudget
+from cogloom.evals.actions import fixture_tools_in
+from cogloom.evals.allowance import OutOfBudget
 from cogloom.evals.cases import Case
 from cogloom.evals.cast import Cast
 from cogloom.spec.program import BoundNode
@@ -47,7 +48,7 @@ class Search:
             await self._examples(cases)
             for path, value in self._settings():
                 await self._consider({path: value}, f"{path.removeprefix('nodes.')} = {value}")
-            if self._score < 1:
+            if self._score < 1 and cases:
                 await self._instructions(cases)
         return self.best
 
@@ -92,7 +93,8 @@ class Search:
             trials.spent + _BLAME_SHARE * (trials.limit - trials.spent),
         )
         runs = {(case.id, case.repeat): list(map(self._record.run, case.run_ids)) for case in cases}
-        may_act = tools_that_may_act(runner.suite, trials.graph, [run for its in runs.values() for run in its])
+        seen = calls_of([run for its in runs.values() for run in its])
+        fixture_tools = trials.rehearsals.fixture_tools | fixture_tools_in(seen)
         for case in [case for case in cases if has_failed(case) and case.run_ids][:_BLAMED]:
             if trials.spent + 10 * trials.cost_of([scenarios[case.id]]) > last:
                 break
@@ -102,7 +104,7 @@ class Search:
                 trials.program({}),
                 self.cast,
                 options,
-                may_act,
+                fixture_tools,
                 scenarios[case.id],
                 case,
                 runs[case.id, case.repeat],

@@ -20,7 +20,10 @@ class Split:
 
 
 def split(scenarios: Sequence[Scenario]) -> Split:
-    """The same each time. Scenarios that say the same stay together, and each ground truth is dealt out evenly."""
+    """The same each time. Scenarios that say the same stay together, and each ground truth is dealt out evenly.
+
+    What is learned goes into everyone's prompt, so no scenario that may hold a real user's words is learned from.
+    """
     alike = defaultdict(list)
     for scenario in scenarios:
         alike[scenario.fingerprint].append(scenario)
@@ -35,5 +38,8 @@ def split(scenarios: Sequence[Scenario]) -> Split:
     period = max(4, len(groups) // _MOST)
     hands: list[list[Scenario]] = [[], [], []]
     for at, group in enumerate(groups):
-        hands[{1: 0, 3: 1}.get(at % period, 2)] += group
+        hand = {1: 0, 3: 1}.get(at % period, 2)
+        if hand == 0 and any(scenario.is_personal for scenario in group):
+            hand = 1
+        hands[hand] += group
     return Split(*(sorted(hand, key=lambda scenario: scenario.fingerprint) for hand in hands))

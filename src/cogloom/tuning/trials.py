@@ -6,7 +6,7 @@ from statistics import fmean
 from typing import Any
 
 from cogloom.core.items import DEFAULT_USER
-from cogloom.core.rerun import Allowance, OutOfBudget
+from cogloom.evals.allowance import Allowance, OutOfBudget
 from cogloom.evals.cases import Case
 from cogloom.evals.comparisons import merit
 from cogloom.evals.fingerprints import fingerprint
@@ -16,6 +16,7 @@ from cogloom.evals.variants import with_changes
 from cogloom.models.factory import override
 from cogloom.spec.loader import load_program, variant_of
 from cogloom.spec.program import Program
+from cogloom.tuning.rehearsals import Rehearsals
 from cogloom.util.values import digest
 
 Changes = Mapping[str, Any]  # By dotted path, as in a variant's `set`.
@@ -29,6 +30,7 @@ class Trials:
     graph: Program
     concurrency: int
     allowance: Allowance
+    rehearsals: Rehearsals
     saved: dict[str, Any]
     limit: float = float("inf")
     spent: float = 0
@@ -67,6 +69,7 @@ class Trials:
         if not self.can_afford(self.cost_of([work[key][1] for key in new]) / len(repeats)):
             raise OutOfBudget
         made = await self.runner.cases([work[key] for key in new], self.saved, self.concurrency)
+        self.rehearsals.end_batch()
         if self.allowance.is_spent:  # Those that it cut short must not pass for results.
             self.runner.stored.drop([key for key, case in zip(new, made, strict=True) if case.status == "limit"])
             raise OutOfBudget

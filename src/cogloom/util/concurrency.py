@@ -11,7 +11,7 @@ from contextlib import asynccontextmanager, contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache, partial
 from queue import Empty, SimpleQueue
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from cogloom.util.errors import CogloomError, Waiting, most_pressing
 
@@ -20,6 +20,7 @@ R = TypeVar("R")
 _Job = Callable[[], None]
 _IDLE_SECONDS = 0.2
 _idle: list[SimpleQueue[_Job]] = []
+loop_is_held: ContextVar[bool] = ContextVar("loop_is_held", default=False)  # See `holding_the_loop`.
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_idle.clear)
 
@@ -81,6 +82,20 @@ def blocking(work: Coroutine[Any, Any, T]) -> T:
         raise
 
 
+def holding_the_loop(work: Coroutine[Any, Any, T]) -> T:
+    """Runs our own async work for blocking code that was called on the loop's thread, and so cannot wait for the loop.
+
+    Inside, what would go to another thread is done in place. Any other wait raises RuntimeError.
+    """
+    with setting(loop_is_held, True):
+        try:
+            work.send(None)
+            while True:
+                work.throw(RuntimeError("it would wait for the event loop, which a blocking call holds"))
+        except StopIteration as end:
+            return cast(T, end.value)
+
+
 async def on_shared_loop(work: Coroutine[Any, Any, T]) -> T:
     """For a server, whose own loop must stay free while runs wait for a store."""
     return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, _shared_loop(os.getpid())))
@@ -108,15 +123,16 @@ def _job(function: Callable[[], T]) -> tuple[Future[T], _Job]:
     return future, partial(contextvars.copy_context().run, work)
 
 
-async def on_a_reused_thread(function: Callable[[], T]) -> T:
+def on_a_reused_thread(function: Callable[[], T]) -> Future[T]:
     """A new thread can cost more than a whole visit. Not for users' code, which may leave state on its thread."""
     future, job = _job(function)
     try:
         inbox = _idle.pop()
     except IndexError:
-        threading.Thread(target=_serve, args=(inbox := SimpleQueue[_Job](),), daemon=True).start()
+        inbox = SimpleQueue[_Job]()
+        threading.Thread(target=_serve, args=(inbox,), daemon=True).start()
     inbox.put(job)
-    return await asyncio.wrap_future(future)
+    return future
 
 
 def _serve(inbox: SimpleQueue[_Job]) -> None:
@@ -136,7 +152,7 @@ def within_seconds(seconds: float, function: Callable[..., T], /, *args: Any, **
 
 async def unblocked(function: Callable[..., T], /, *args: Any) -> T:
     """Our own blocking work, kept off a caller's loop. If it is cancelled, it has a moment to end first."""
-    if is_on_shared_loop():
+    if is_on_shared_loop() or loop_is_held.get():
         return function(*args)
     work = asyncio.wrap_future(_spawn(function, *args))
     try:
@@ -149,7 +165,7 @@ async def unblocked(function: Callable[..., T], /, *args: Any) -> T:
 
 async def invoke(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Calls a user's function, async or not, without blocking the loop."""
-    if inspect.iscoroutinefunction(function):
+    if inspect.iscoroutinefunction(function) or loop_is_held.get():
         result = function(*args, **kwargs)
     else:
         result = await asyncio.wrap_future(_spawn(function, *args, **kwargs))

@@ -5,15 +5,14 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
+_BLAMED = "cogloom_call"
+
 
 class CogloomError(Exception):
     """Any fault that Cogloom can explain. Its message is fit to show to a person."""
 
-    call: str | None = None
-
     def of(self, call: str) -> Self:
-        """Blames a model or tool call, which a resumed run then makes again instead of replaying."""
-        self.call = call
+        blame_call(self, call)
         return self
 
 
@@ -38,11 +37,19 @@ class SetupError(ModelError, InputError):
 
 
 class ToolError(CogloomError):
-    """A tool was called wrongly, raised or timed out."""
+    """A tool call failed. A tool raises it to say that it has changed nothing."""
 
 
 class OutcomeUnknown(ToolError):
     """The call failed in a way that does not tell whether it took effect."""
+
+
+class CallRefused(ToolError):
+    """The call was not made."""
+
+
+class WrongArguments(CallRefused):
+    """The tool does not take these arguments."""
 
 
 class NodeError(CogloomError):
@@ -78,10 +85,15 @@ def most_pressing(errors: Sequence[BaseException]) -> BaseException:
     return next((error for error in errors if not isinstance(error, Waiting)), errors[0])
 
 
+def blame_call(error: BaseException, call: str) -> None:
+    """Marks an error as that of a model or tool call, which a resumed run then makes again instead of replaying."""
+    vars(error)[_BLAMED] = call
+
+
 def blamed_call(error: BaseException | None) -> str | None:
-    while error and not (isinstance(error, CogloomError) and error.call):
+    while error is not None and _BLAMED not in vars(error):
         error = error.__cause__ or error.__context__
-    return error.call if isinstance(error, CogloomError) else None
+    return None if error is None else str(vars(error)[_BLAMED])
 
 
 def first_in(error: BaseException) -> BaseException:

@@ -67,6 +67,23 @@ class Secrets:
         """JSON data with every secret masked."""
         return map_strings(data, self._mask) if self._values else data
 
+    def safe_length(self, text: str) -> int:
+        """Returns how much of a text that is still growing can be masked now, whatever follows it."""
+        length = len(text)
+        for value in self._values:
+            start = text.find(value[0], max(len(text) - len(value) + 1, 0))
+            while start != -1 and not value.startswith(text[start:]):
+                start = text.find(value[0], start + 1)
+            if start != -1:
+                length = min(length, start)
+        while (earlier := self._start_of_one_across(text, length)) is not None:
+            length = earlier
+        return length
+
+    def _start_of_one_across(self, text: str, cut: int) -> int | None:
+        starts = (text.find(value, max(cut - len(value) + 1, 0), cut + len(value) - 1) for value in self._values)
+        return next((start for start in starts if start != -1), None)
+
     def _mask(self, text: str) -> str:
         for value in self._values:
             text = text.replace(value, MASK)

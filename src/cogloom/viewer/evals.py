@@ -66,7 +66,7 @@ def eval_for(database: Database, name: str, known: str = "") -> dict[str, Any]:
     return heading | {
         "stamp": stamp,
         "unreadable": unreadable,
-        "summary": summary and {key: value for key, value in summary.items() if key != "origin"},
+        "summary": summary and {key: value for key, value in summary.items() if key not in ("origin", "asked")},
         "picture": picture_for(diagram_of(Sketch.model_validate(sketch))) if sketch else None,
         "comparisons": list(_comparisons(summary, groups, cases_of(stored.baseline)[0])) if summary else [],
         "lists": [_listed(f"without {cut}" if cut else name or first, its) for (cut, name), its in groups.items()],

@@ -28,7 +28,7 @@ def perform(scene: Any, tool: str, arguments: dict[str, Any]) -> Any:
 def declared(world: type[World]) -> dict[str, Any]:
     """Its part of a graph's `tools`."""
     return {
-        name: {"use": _function(world, name), "idempotent": name in world.readers, "validate": partial(_is_in, world)}
+        name: {"use": _function(world, name), "read_only": name in world.readers, "validate": partial(_is_in, world)}
         for name in (*world.readers, *world.writers)
     }
 

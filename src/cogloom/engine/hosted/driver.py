@@ -1,11 +1,11 @@
 """Carries hosted runs on, one of the host's tasks at a time. The record says where a run is, and not the host."""
 
 import asyncio
-import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from langchain_core.runnables import ensure_config
 from langgraph.types import Command
 
 from cogloom.core.approvals import Said
@@ -28,13 +28,10 @@ from cogloom.stores.connect import open_database
 from cogloom.stores.record import Record
 from cogloom.stores.threads import room_of
 from cogloom.util.concurrency import unblocked
-from cogloom.util.errors import Halt
+from cogloom.util.errors import CogloomError, Halt
 
 WAIT = "cogloom_wait"
-_NOT_INTERRUPTED = (
-    'The run "{}" waits for a person, and the graph has returned without its answer, so whatever follows it will run. '
-    "To stop there, use compile(interrupts=True)."
-)
+_CHECKPOINTER = "__pregel_checkpointer"  # Where LangGraph hands the outermost graph's checkpointer to each task.
 
 
 @dataclass
@@ -125,10 +122,16 @@ class Driver:
         return self._stopped(Run.of(frame.session.events), frame, state)
 
     def _stopped(self, run: Run, frame: Frame, state: Values) -> Command[Any]:
-        goes_on = bool(self._interrupts) and run.status in ("waiting", "limit")
-        if run.status == "waiting" and self._interrupts is None:
-            warnings.warn(_NOT_INTERRUPTED.format(run.run_id), stacklevel=1)
+        is_paused = run.status in ("waiting", "limit")
+        goes_on = is_paused and self._can_interrupt()
+        if self._interrupts is not False and not goes_on and run.status not in ("completed", "escalated"):
+            raise CogloomError(_why_the_host_stops(run))
         return Command(update=outcome_of(run, frame, state, goes_on=goes_on), goto=[WAIT] if goes_on else [])
+
+    def _can_interrupt(self) -> bool:
+        if self._interrupts is not None:
+            return self._interrupts
+        return bool(ensure_config()["configurable"].get(_CHECKPOINTER))
 
     async def _as_recorded(self, run: Run, options: Options) -> Frame:
         """For its state alone."""
@@ -146,6 +149,13 @@ class Driver:
             if not hosted.at_work and frame.budget.seconds > frame.limits.seconds and run_id in self._runs:
                 del self._runs[run_id]
                 await finish(frame, asyncio.CancelledError())
+
+
+def _why_the_host_stops(run: Run) -> str:
+    why = f'The run "{run.run_id}" did not reach its end ({run.status}), so nothing after it may run. {run.reason}'
+    if run.status == "cancelled":
+        return why
+    return f"{why} With a checkpointer, your app would pause here. With compile(interrupts=False), it would go on."
 
 
 async def _recorded(run_id: str) -> Run | None:

@@ -53,7 +53,7 @@ def hosted(
     inputs = _state(["input", *program.spec.inputs, *program.spec.state])
     graph: StateGraph[Any, Any, Any, Any] = StateGraph(_state([*program.keys, RUN_KEY]), input_schema=inputs)
     add_nodes(graph, program, lambda name: _runnable(name, partial(visit, name)))
-    if interrupts:
+    if interrupts is not False:
         graph.add_node(WAIT, _runnable(WAIT, wait))
     if len(program.starts) > 1:
         graph.add_node(_BEGIN, _runnable(_BEGIN, partial(visit, _BEGIN)), destinations=program.starts)

@@ -1,39 +1,61 @@
-"""Gives nodes the means to run a LangGraph graph, and watches users' nodes for LangChain's models and tools."""
+"""Gives nodes the means to run a LangGraph graph, and follows users' nodes into LangChain's models and tools."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import partial
 from typing import Any
 
 from cogloom.core.messages import Reply
-from cogloom.core.state import Update
+from cogloom.engine.context import RunContext
 from cogloom.engine.frame import Visit
-from cogloom.engine.hook import Hook
+from cogloom.engine.hook import StandingHook
+from cogloom.hooks.langgraph import interception
+from cogloom.hooks.langgraph.tools import Caller, caller
 from cogloom.hooks.langgraph.watcher import Watcher, watcher
 from cogloom.tools.base import Tool
 from cogloom.util.concurrency import setting
+
+_context: ContextVar[RunContext] = ContextVar("context")  # Of the node whose function is running.
 
 
 async def _run(visit: Visit, given: Any, **how: Any) -> Any:
     from cogloom.hooks.langgraph.run import ForeignRun
 
-    return await ForeignRun(visit, **how).to_its_end(given)
+    interception.install()
+    return await ForeignRun(visit, _context.get(), **how).to_its_end(given)
 
 
-class LangGraphHook(Hook):
+class LangGraphHook(StandingHook):
     provides = {"langgraph": lambda visit: partial(_run, visit)}
 
-    async def around_node(self, visit: Visit, run: Callable[[], Awaitable[Update]]) -> Update:
-        with setting(watcher, Watcher(visit) if visit.node.is_users else None):
-            return await run()
+    @contextmanager
+    def around_function(self, ctx: RunContext) -> Iterator[None]:
+        visit = ctx.journal.visit
+        with setting(_context, ctx), _watched(ctx) if visit.node.is_users else _unwatched():
+            yield
 
     # What a node does through its context is recorded there, even if it is a LangChain model or tool.
 
     async def around_tool(self, tool: Tool, arguments: dict[str, Any], act: Callable[[], Awaitable[Any]]) -> Any:
-        with setting(watcher, None):
+        with _unwatched():
             return await act()
 
     async def around_model(
         self, visit: Visit, model: str, body: dict[str, Any], is_answer: bool, send: Callable[[], Awaitable[Reply]]
     ) -> Reply:
-        with setting(watcher, None):
+        with _unwatched():
             return await send()
+
+
+@contextmanager
+def _unwatched() -> Iterator[None]:
+    with setting(watcher, None), setting(caller, None):
+        yield
+
+
+@contextmanager
+def _watched(ctx: RunContext) -> Iterator[None]:
+    interception.install()
+    with setting(watcher, Watcher(ctx.journal.visit)), setting(caller, Caller(ctx, ctx.journal)):
+        yield

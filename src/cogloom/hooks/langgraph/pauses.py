@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 from cogloom.core.approvals import Decision, Pending
 from cogloom.engine.journal import VisitJournal
+from cogloom.hooks.approval import already_waits
 from cogloom.util.errors import NodeError, Waiting
 from cogloom.util.values import as_text, shorten, to_json
 
@@ -38,8 +39,13 @@ def reply_to(interrupt: Any, pause: int, journal: VisitJournal) -> Any:
             return said.arguments["reply"]
         return said.text if said.choice == "answer" else said.choice == "approve"
 
+    waiting = journal.visit.frame.session.start.waiting
+
     def on(action: dict[str, Any], rules: dict[str, Any]) -> dict[str, Any]:  # As HumanInTheLoopMiddleware has it.
         name, arguments, allowed = action["name"], action["args"], rules["allowed_decisions"]
+        twins = [each for each in waiting if (each.tool, each.arguments) == (name, journal.secrets.scrub(arguments))]
+        if twins and "reject" in allowed:
+            return {"type": "reject", "message": f'The tool "{name}" was not run: {already_waits(twins[0])}'}
         own = "" if f"Tool: {name}" in (described := action.get("description", "")) else f"{described}\n".lstrip()
         question = f"{own}Run {name}({shorten(as_text(arguments), 2000)})?"
         while True:

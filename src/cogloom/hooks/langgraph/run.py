@@ -16,12 +16,14 @@ from langgraph.types import Command
 
 from cogloom.core.events import Checkpointed, VisitFinished, VisitStarted
 from cogloom.engine.branches import Branch
-from cogloom.engine.calls import Calls
+from cogloom.engine.context import RunContext
 from cogloom.engine.frame import Visit
 from cogloom.engine.journal import VisitJournal
 from cogloom.engine.visit import run_node
-from cogloom.hooks.langgraph import pauses, tools
-from cogloom.hooks.langgraph.checkpoints import Checkpoints, Entry, stand_ins_for
+from cogloom.hooks.langgraph import interception, pauses
+from cogloom.hooks.langgraph.checkpoints import Checkpoints, Entry
+from cogloom.hooks.langgraph.storing import stand_ins_for
+from cogloom.hooks.langgraph.tools import Caller, caller
 from cogloom.hooks.langgraph.visits import InnerVisits, as_plain
 from cogloom.hooks.langgraph.watcher import Watcher, watcher
 from cogloom.spec.foreign import Foreign, is_langgraph, is_tool_node
@@ -34,7 +36,12 @@ _journal: ContextVar[VisitJournal] = ContextVar("journal")  # Of the innermost v
 
 class ForeignRun:
     def __init__(
-        self, visit: Visit, foreign: Foreign | None = None, checkpoints: Checkpoints | None = None, store: Any = None
+        self,
+        visit: Visit,
+        ctx: RunContext,
+        foreign: Foreign | None = None,
+        checkpoints: Checkpoints | None = None,
+        store: Any = None,
     ) -> None:
         """`checkpoints` are for one who keeps the graph's state from run to run, and `store` replaces its own."""
         foreign = foreign or visit.node.foreign
@@ -47,7 +54,9 @@ class ForeignRun:
         if checkpoints is None:
             self._checkpoints.restore(self._entries, self._thread)
         self._checkpoints.log, self._checkpoints.on_writes = self._log, self._finish
-        self._visits, self._calls = InnerVisits(visit, self._entries), Calls(None)
+        self._visits = InnerVisits(visit, self._entries)
+        self._ctx = ctx
+        self._calls = ctx.journal.calls
         self._graph = self._copied(foreign.graph, "").copy(
             {"checkpointer": self._checkpoints, "store": store or foreign.graph.store}
         )
@@ -63,15 +72,15 @@ class ForeignRun:
         known |= {} if (fixture := self._visit.frame.session.options.case.fixture) is None else {"fixture": fixture}
         config: RunnableConfig = {"configurable": known, "callbacks": ensure_config().get("callbacks")}
         is_answer = not (self._visit.node.spec.into or self._visit.node.spec.each or self._visit.in_branch)
-        config["tags"] = [] if is_answer else [TAG_NOSTREAM]
+        config["tags"] = [] if is_answer and self._visit.may_stream else [TAG_NOSTREAM]
         declared = get_type_hints(self._graph.context_schema) if self._graph.context_schema else {}
         passed = {"context": own} if (own := {key: context[key] for key in declared if key in context}) else {}
-        pauses.together(tools.unknown_outcomes(journal))
         # It is a root of its own, and no subgraph of the walk that it is in.
         with (
             setting(var_child_runnable_config, None),
             setting(_journal, journal),
             setting(watcher, Watcher(self._visit)),
+            setting(caller, Caller(self._ctx, journal)),
         ):
             while True:
                 given = await self._going_on(journal) if self._entries else given
@@ -109,7 +118,7 @@ class ForeignRun:
             if self._foreign.without and self._foreign.without[0] == path:
                 bound = _left_out(bound, self._foreign.without[1])
             elif is_tool_node(bound):
-                bound = tools.with_tools(bound, lambda *call: tools.recorded(_journal.get(), self._checkpoints, *call))
+                bound = interception.gated_tool_node(bound)
             elif is_langgraph(bound):
                 bound = self._copied(bound, f"{path}/").copy({"checkpointer": bound.checkpointer is True or None})
                 changes["subgraphs"] = [bound]
@@ -131,7 +140,9 @@ class ForeignRun:
                     await self._probe("before", identity, within, path, namespace)
                 visit = self._visits.begin(identity, within, name)
                 await self._visit.frame.session.writer.saved()  # So that no task which has ended is done again.
-                with setting(_journal, VisitJournal(visit, self._calls)), setting(watcher, Watcher(visit)):
+                journal = VisitJournal(visit, self._calls)
+                by = Caller(self._ctx, journal, is_an_app=True, returned=self._checkpoints.returned)
+                with setting(_journal, journal), setting(watcher, Watcher(visit)), setting(caller, by):
                     return await _invoked(bound, given, config)
             except ParentCommand:
                 self._finish(identity, [])
@@ -178,12 +189,11 @@ async def _invoked(bound: Any, given: Any, config: RunnableConfig) -> Any:
     except NotImplementedError as error:
         if "Asynchronous implementation" not in str(error):
             raise
-    with setting(tools.loop, asyncio.get_running_loop()):
-        return await invoke(bound.invoke, given, config)
+    return await invoke(bound.invoke, given, config)
 
 
 def _left_out(bound: Any, target: str) -> Any:
     """A model expects an answer to each of its tool calls."""
     if is_tool_node(bound):
-        return tools.with_tools(bound, tools.unavailable)
+        return interception.unavailable_tool_node(bound)
     return RunnableLambda(lambda _: Command(goto=target) if target not in ("", END) else None)

@@ -1,122 +1,265 @@
-"""A ToolNode's tools, with each call recorded, open to probes, and never repeated without a person knowing."""
+"""Takes a call of a LangChain tool through the gate, whether a ToolNode or a node's own code makes it."""
+
+from __future__ import annotations
 
 import asyncio
-import copy
-import time
-from collections.abc import Callable, Coroutine, Iterator
+from collections import Counter
+from collections.abc import Awaitable, Callable, Coroutine, Iterator, Mapping
+from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import partial
-from types import MethodType
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
 
 from langchain_core.messages import ToolMessage
-from langchain_core.tools import ToolException
+from langchain_core.tools import BaseTool, ToolException
 from langgraph.errors import GraphBubbleUp
 
-from cogloom.core.approvals import Decision, Pending
-from cogloom.core.events import ToolFinished, ToolStarted
-from cogloom.core.replay import is_within
+from cogloom.core.calls import PAUSED_THE_APP, ToolOutcome
+from cogloom.core.context import Context
+from cogloom.core.messages import ToolInfo
 from cogloom.core.tool_result import SHOWN
+from cogloom.engine.context import RunContext
 from cogloom.engine.journal import VisitJournal
-from cogloom.hooks.langgraph.checkpoints import Checkpoints
-from cogloom.hooks.langgraph.watcher import Watcher, result_of, watcher
-from cogloom.util.concurrency import setting
-from cogloom.util.errors import describe
-from cogloom.util.values import as_text, digest, shorten, to_json
+from cogloom.hooks.langgraph import outcomes
+from cogloom.hooks.langgraph.storing import stand_ins_for
+from cogloom.tools.base import Bound, Tool
+from cogloom.tools.gate import Gate
+from cogloom.tools.langchain_tool import names_the_fixture, only_steers_its_app
+from cogloom.tools.spec import ToolSpec
+from cogloom.util.concurrency import holding_the_loop, running_loop, setting
+from cogloom.util.errors import CallRefused, Halt, StoreError, WrongArguments, blame_call, describe
+from cogloom.util.values import digest, to_json
 
-Invoke = Callable[..., Coroutine[Any, Any, Any]]
-loop: ContextVar[asyncio.AbstractEventLoop] = ContextVar("loop")  # The run's, for a ToolNode that works in a thread.
-
-
-def with_tools(node: Any, invoke: Invoke) -> Any:
-    """A copy of a ToolNode, whose tools are called as `invoke(tool, call, config)`. The node is left as it was."""
-    tools = {name: tool.model_copy() for name, tool in node.tools_by_name.items()}
-    for name, tool in tools.items():
-        own = partial(invoke, node.tools_by_name[name])
-        vars(tool).update(ainvoke=own, invoke=partial(_from_a_thread, own))
-    twin = copy.copy(node)
-    for name, value in vars(node).items():
-        if value is node.tools_by_name:
-            setattr(twin, name, tools)
-        elif isinstance(value, MethodType) and value.__self__ is node:
-            setattr(twin, name, MethodType(value.__func__, twin))
-    return twin
+T = TypeVar("T")
+ToolInput = str | dict[str, Any]
+_TEXT_INPUT = "input"  # The record's name for the one argument of a tool that is given bare text.
 
 
-def _from_a_thread(invoke: Invoke, *call: Any) -> Any:
-    return asyncio.run_coroutine_threadsafe(invoke(*call), loop.get()).result()
+@dataclass(frozen=True)
+class Caller:
+    """The visit on whose behalf LangChain's tools are being called."""
+
+    ctx: RunContext
+    journal: VisitJournal
+    is_an_app: bool = False  # A LangGraph graph, whose state we keep, and which is given the fixture.
+    inside: Any = None  # The tool whose call has passed the gate, and that LangChain is about to run.
+    returned: Mapping[str, Any] = field(default_factory=dict)  # See `Checkpoints.returned`.
+    entered: Counter[str] = field(default_factory=Counter)
+
+    def within(self, tool: BaseTool, arguments: dict[str, Any]) -> Caller:
+        """Returns the caller for the calls inside a call. Their place is its own, since the record may answer it."""
+        name = digest(tool.name, to_json(arguments, str))[:6]
+        self.entered[name] += 1
+        journal = VisitJournal(self.journal.visit.part(f"c{name}{self.entered[name]}"), self.journal.calls)
+        return Caller(self.ctx, journal, inside=tool)
 
 
-async def unavailable(tool: Any, call: dict[str, Any], config: Any) -> ToolMessage:
-    return _message(call, f'The tool "{tool.name}" is not available.', status="error")
+caller: ContextVar[Caller | None] = ContextVar("caller", default=None)
 
 
-def unknown_outcomes(journal: VisitJournal) -> Iterator[Callable[[], Decision]]:
-    """To ask before the graph goes on, since a pause from within would cut off the calls beside it."""
-    past, events = journal.past, journal.visit.frame.session.events
-    for call, each in {event.call: event for event in events if isinstance(event, ToolStarted)}.items():
-        if each.shown and is_within(each.scope, journal.scope) and past.attempts[call] and call not in past.results:
-            shown = f"{each.tool}({shorten(as_text(each.arguments), 2000)})"
-            pending = Pending(
-                id=digest(call, past.attempts[call])[:8],
-                kind="unknown_outcome",
-                question=f"The run stopped during {shown}, which may or may not have taken effect. Run it again?",
-                tool=each.tool,
-                arguments=each.arguments,
-            )
-            yield partial(journal.decision, pending, call)
+class _CalledTool(Tool):
+    """A LangChain tool as the gate sees it in one call. LangChain runs it."""
+
+    has_callbacks = True
+
+    def __init__(self, tool: BaseTool, by: Caller, bind: Callable[[dict[str, Any]], dict[str, Any]]) -> None:
+        visit = by.journal.visit
+        declared = visit.frame.program.declaration_of(tool)
+        harmless = (*visit.node.spec.read_only, *visit.frame.session.options.case.read_only)
+        if declared:
+            super().__init__(declared.spec)
+        else:
+            super().__init__(ToolSpec(use=tool, read_only=tool.name in harmless or only_steers_its_app(tool)))
+        self.info = ToolInfo(declared.info.name if declared else tool.name, tool.description, {})
+        self.names_the_fixture = visit.node.foreign is not None and names_the_fixture(tool)
+        self._bind = bind
+
+    def bind(self, arguments: dict[str, Any]) -> Bound:
+        return Bound(self._bind(arguments), _never)
+
+    def can_give_again(self, outcome: ToolOutcome) -> bool:
+        return outcome.is_whole
 
 
-async def recorded(
-    journal: VisitJournal, checkpoints: Checkpoints, tool: Any, call: dict[str, Any], config: Any
-) -> Any:
-    past, schema = journal.past, tool.tool_call_schema
-    # What LangGraph injects, such as the state, is no argument of the model's.
-    injected = () if isinstance(schema, dict) else tool.get_input_schema().model_fields.keys() - schema.model_fields
-    written = {key: value for key, value in call["args"].items() if key not in injected and key != "runtime"}
-    name = journal.name_call(tool.name, call["id"])
-    if name in checkpoints.returned:
-        return checkpoints.returned[name]
-    if (finished := past.results.get(name)) and not finished.error:
-        return _message(call, finished.result)
-    if past.attempts[name] and not finished and (said := past.decided.get(digest(name, past.attempts[name])[:8])):
-        if said.choice == "answer":
-            return _message(call, said.text)
-        if said.choice != "approve":
-            return _message(call, f"A person chose not to run it again. {said.text or ''}".strip(), status="error")
-        call, written = call | {"args": call["args"] | (said.arguments or {})}, written | (said.arguments or {})
-    arguments = to_json(written, str)
-    journal.emit(ToolStarted(call=name, tool=tool.name, arguments=arguments, idempotent=False, shown=SHOWN))
-    started = time.monotonic()
+async def _never(ctx: Context) -> None:
+    raise AssertionError("LangChain runs its own tools.")
 
-    async def finish(outcome: dict[str, Any]) -> None:
-        journal.emit(ToolFinished(call=name, tool=tool.name, seconds=round(time.monotonic() - started, 3), **outcome))
-        await journal.saved()
 
-    if outcome := journal.stand_in(tool.name, arguments):
-        await finish(outcome)
-        if not outcome.get("error"):
-            return _message(call, outcome["result"])
-        if tool.handle_tool_error:
-            return _message(call, outcome["error"], status="error")
-        raise ToolException(outcome["error"])
-    try:
-        await journal.saved()
-        with setting(watcher, Watcher(journal.visit, tool.name)):
-            result = await tool.ainvoke(call, config)
-    except Exception as error:
-        await finish(
-            {"error": "It stopped the graph." if isinstance(error, GraphBubbleUp) else to_json(describe(error))}
+class LangChainCall:
+    """The tool runs in its caller's own thread or task. Only the steps before and after it go to the run's loop."""
+
+    def __init__(self, by: Caller, tool: BaseTool, given: ToolInput, call_id: str | None) -> None:
+        self._by = by
+        self._tool = tool
+        self._given = given
+        self._call_id = call_id
+        self._session = by.journal.visit.frame.session
+        self._stand_ins = stand_ins_for(self._session.tool_context)
+        self._invalid: Exception | None = None
+        self._gate: Gate
+        self._inner: Caller
+        self._ended: asyncio.Future[None] | None = None
+
+    def run(self, run_tool: Callable[[ToolInput], Any]) -> Any:
+        """Makes a blocking call. Returns or raises what the tool does, or did when the same call was made before."""
+        try:
+            outcome = self._wait_for(self._admit())
+        except CallRefused as refusal:
+            return self._refused(refusal)
+        if outcome is not None:
+            return self._given_again(outcome)
+        with self._running():
+            try:
+                with setting(caller, self._inner):
+                    returned = run_tool(self._input)
+            except Exception as error:
+                return self._failed(error, self._wait_for(self._finish(self._outcome_of_error(error))))
+            return self._returned(returned, self._wait_for(self._finish(self._outcome_of(returned))))
+
+    async def arun(self, run_tool: Callable[[ToolInput], Awaitable[Any]]) -> Any:
+        """Does what `run` does, for an async call."""
+        try:
+            outcome = await self._on_loop(self._admit())
+        except CallRefused as refusal:
+            return self._refused(refusal)
+        if outcome is not None:
+            return self._given_again(outcome)
+        with self._running():
+            try:
+                with setting(caller, self._inner):
+                    returned = await run_tool(self._input)
+            except Exception as error:
+                return self._failed(error, await self._on_loop(self._finish(self._outcome_of_error(error))))
+            return self._returned(returned, await self._on_loop(self._finish(self._outcome_of(returned))))
+
+    async def _admit(self) -> ToolOutcome | None:
+        by = self._by
+        self._ended = by.journal.calls.expect()
+        written = self._written(self._given)
+        is_an_apps_call = by.is_an_app and self._call_id is not None  # Its id is in the app's stored state.
+        tool = _CalledTool(self._tool, by, self._validated)
+        self._gate = gate = Gate(
+            tool,
+            written,
+            by.journal,
+            by.ctx.for_tool,
+            shown=SHOWN if is_an_apps_call else None,
+            known_as=self._call_id if is_an_apps_call else None,
         )
-        raise
-    finally:
-        journal.unsettled.running.discard(name)  # If it was cancelled, it has no other end.
-    outcome = result_of(result)
-    if not isinstance(result, ToolMessage) or result != _message(call, outcome.get("result")):
-        checkpoints.keep(name, result)  # Such as a Command, or a message with an artifact.
-    await finish(outcome)
-    return result
+        self._ended.add_done_callback(lambda _: gate.abandon())
+        self._inner = by.within(self._tool, written)
+        try:
+            outcome = await gate.admit()
+        except BaseException as error:
+            self._end(error)
+            raise
+        if outcome is not None:
+            self._end()
+        elif tool.names_the_fixture and self._session.options.case.fixture is not None:
+            by.journal.used_fixture.add(gate.id)
+        return outcome
 
+    async def _finish(self, outcome: ToolOutcome) -> ToolOutcome:
+        if self._ended and self._ended.cancelled():  # Its visit was given up on, and the outcome stays unknown.
+            return outcome
+        return await self._gate.finish(ToolOutcome.model_validate(self._session.secrets.scrub(outcome.model_dump())))
 
-def _message(call: dict[str, Any], content: Any, status: Any = "success") -> ToolMessage:
-    return ToolMessage(as_text(content), tool_call_id=call["id"], name=call["name"], status=status)
+    @contextmanager
+    def _running(self) -> Iterator[None]:
+        try:
+            yield
+        finally:
+            loop = self._by.journal.calls.loop
+            if running_loop() is loop:
+                self._end()
+            elif not loop.is_closed():
+                loop.call_soon_threadsafe(self._end)
+
+    def _end(self, error: BaseException | None = None) -> None:
+        self._gate.abandon()
+        if self._ended is None or self._ended.done():
+            return
+        if isinstance(error, Halt | StoreError):  # So that the visit stops even if its code swallows that.
+            self._ended.set_exception(error)
+        else:
+            self._ended.set_result(None)
+
+    def _wait_for(self, step: Coroutine[Any, Any, T]) -> T:
+        loop = self._by.journal.calls.loop
+        if running_loop() is loop:
+            return holding_the_loop(step)
+        return asyncio.run_coroutine_threadsafe(step, loop).result()
+
+    async def _on_loop(self, step: Coroutine[Any, Any, T]) -> T:
+        loop = self._by.journal.calls.loop
+        if running_loop() is loop:
+            return await step
+        return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(step, loop))
+
+    def _written(self, given: ToolInput) -> dict[str, Any]:
+        """Returns the arguments without those that LangGraph injects, such as the state."""
+        if not isinstance(given, dict):
+            return {next(iter(self._tool.args), _TEXT_INPUT): given}
+        own = self._tool._filter_injected_args(given)
+        return {name: value for name, value in own.items() if name != "runtime"}
+
+    def _with(self, arguments: dict[str, Any]) -> ToolInput:
+        if isinstance(self._given, dict):
+            injected = {name: value for name, value in self._given.items() if name not in self._written(self._given)}
+            return arguments | injected
+        return next(iter(arguments.values())) if len(arguments) == 1 else dict(arguments)
+
+    @property
+    def _input(self) -> ToolInput:
+        return self._with(self._gate.arguments) if self._gate.was_edited else self._given
+
+    def _validated(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        """Has LangChain parse the arguments, since an error from the call itself would not tell whether it began."""
+        try:
+            positional, named = self._tool._to_args_and_kwargs(self._with(arguments), self._call_id)
+        except Exception as error:
+            self._invalid = error
+            raise ValueError(describe(error)) from error
+        return self._written(positional[0] if positional else named)
+
+    def _outcome_of(self, returned: Any) -> ToolOutcome:
+        return outcomes.outcome_of(returned, self._stand_ins, was_for_a_model=self._call_id is not None)
+
+    def _outcome_of_error(self, error: Exception) -> ToolOutcome:
+        if isinstance(error, GraphBubbleUp):
+            return ToolOutcome(error=PAUSED_THE_APP)
+        return outcomes.with_exception(self._gate.outcome_of_failure(error), error, to_json(str(error)))
+
+    def _returned(self, returned: Any, outcome: ToolOutcome) -> Any:
+        return self._given_again(outcome) if outcome.from_record else returned
+
+    def _failed(self, error: Exception, outcome: ToolOutcome) -> Any:
+        if outcome.from_record:
+            return self._given_again(outcome)
+        blame_call(error, self._gate.id)
+        raise error
+
+    def _given_again(self, outcome: ToolOutcome) -> Any:
+        if self._gate.id in self._by.returned:
+            return self._by.returned[self._gate.id]
+        if outcomes.has_returned(outcome):
+            return outcomes.value_in(outcome, self._stand_ins, self._tool.name, self._call_id)
+        error = outcomes.exception_in(outcome)
+        if isinstance(error, ToolException) and self._tool.handle_tool_error:
+            return self._told(str(error))
+        blame_call(error, self._gate.id)
+        raise error
+
+    def _refused(self, refusal: CallRefused) -> Any:
+        """A model is told why its call was not made. Code gets an exception."""
+        if isinstance(refusal, WrongArguments) and self._invalid:
+            if not self._tool.handle_validation_error:
+                raise self._invalid from None
+        elif self._call_id is None and not self._tool.handle_tool_error:
+            raise ToolException(str(refusal)) from None
+        return self._told(str(refusal))
+
+    def _told(self, error: str) -> Any:
+        if self._call_id is None:
+            return error
+        return ToolMessage(error, tool_call_id=self._call_id, name=self._tool.name, status="error")

@@ -1,4 +1,4 @@
-"""Records the calls that LangChain's models and tools report to their callbacks, and holds them to the limits."""
+"""Records the calls that LangChain's models report to their callbacks, and holds them to the limits."""
 
 import asyncio
 import time
@@ -8,37 +8,27 @@ from typing import Any
 from uuid import UUID
 
 from langchain_core.callbacks import BaseCallbackHandler
-from langchain_core.messages import AIMessage, BaseMessage
+from langchain_core.messages import AIMessage
 from langchain_core.outputs import LLMResult
 from langchain_core.tracers.context import register_configure_hook
 
-from cogloom.core.events import ModelCalled, ToolFinished, ToolStarted
+from cogloom.core.events import ModelCalled
 from cogloom.engine.frame import Visit
 from cogloom.models import token_counts
 from cogloom.models.langchain_messages import from_langchain, reply_of
-from cogloom.tools.results import as_data
 from cogloom.util.concurrency import running_loop
-from cogloom.util.errors import LimitReached, describe
+from cogloom.util.errors import describe
 from cogloom.util.values import to_json
-
-
-def result_of(output: Any) -> dict[str, Any]:
-    """A tool's `result` or `error`."""
-    if isinstance(update := getattr(output, "update", None), dict) and update.get("messages"):  # A Command.
-        output = update["messages"][-1]
-    content = output.content if isinstance(output, BaseMessage) else output
-    if getattr(output, "status", None) == "error":
-        return {"error": to_json(str(content))}
-    return {"result": as_data(content, lambda _: None)}
 
 
 class Watcher(BaseCallbackHandler):
     """A reached limit is no Exception, so LangChain lets it through, and the call is not made."""
 
-    run_inline = ignore_chain = True
+    run_inline = ignore_chain = ignore_agent = True
 
-    def __init__(self, visit: Visit, recorded_tool: str | None = None) -> None:
-        self._visit, self._recorded_tool, self._loop = visit, recorded_tool, asyncio.get_running_loop()
+    def __init__(self, visit: Visit) -> None:
+        self._visit = visit
+        self._loop = asyncio.get_running_loop()
         self._open: dict[UUID, tuple[str, dict[str, Any], float]] = {}
 
     def on_chat_model_start(self, serialized: Any, messages: Any, *, run_id: UUID, **about: Any) -> None:
@@ -46,8 +36,8 @@ class Watcher(BaseCallbackHandler):
         name = ":".join(filter(None, [metadata.get("ls_provider"), metadata.get("ls_model_name")])) or "langchain"
         tools = {"tools": settings["tools"]} if settings.get("tools") else {}
         request = to_json({"messages": from_langchain(messages[0]), **tools}, str)
-        if allowance := self._visit.frame.session.options.case.allowance:
-            self._on_loop(allowance.take)
+        for hook in self._visit.frame.session.options.hooks:
+            self._on_loop(hook.before_sending)
         if self._visit.node.is_metered:
             self._on_loop(lambda: self._visit.frame.budget.count_call(token_counts.size_of(request)))
         self._open[run_id] = name, request, time.monotonic()
@@ -66,31 +56,10 @@ class Watcher(BaseCallbackHandler):
     def on_llm_error(self, error: BaseException, *, run_id: UUID, **_: Any) -> None:
         self._called(run_id, reply=None, error=to_json(describe(error)))
 
-    def on_tool_start(self, serialized: Any, input_str: str, *, run_id: UUID, inputs: Any = None, **_: Any) -> None:
-        if (name := str(serialized.get("name"))) != self._recorded_tool:
-            rerun = self._visit.frame.session.options.case.rerun
-            if rerun and self._recorded_tool is None and not rerun.allows(name):  # Nothing can stand in for it here.
-                rerun.blocked = f"{name} is a LangChain tool that a node calls by itself"
-                raise LimitReached(f"{rerun.blocked}.")
-            self._open[run_id] = name, {}, time.monotonic()
-            arguments = to_json(inputs or ({"input": input_str} if inputs is None else {}), str)
-            self._emit(ToolStarted(call=run_id.hex, tool=name, arguments=arguments, idempotent=False))
-
-    def on_tool_end(self, output: Any, *, run_id: UUID, **_: Any) -> None:
-        self._used(run_id, result_of(output))
-
-    def on_tool_error(self, error: BaseException, *, run_id: UUID, **_: Any) -> None:
-        self._used(run_id, {"error": to_json(describe(error))})
-
     def _called(self, run_id: UUID, **outcome: Any) -> None:
         if opened := self._open.pop(run_id, None):
             known = {"model": opened[0], "request": opened[1], "seconds": round(time.monotonic() - opened[2], 3)}
             self._emit(ModelCalled(call=run_id.hex, profile="general", **known, **outcome))
-
-    def _used(self, run_id: UUID, outcome: dict[str, Any]) -> None:
-        if opened := self._open.pop(run_id, None):
-            seconds = round(time.monotonic() - opened[2], 3)
-            self._emit(ToolFinished(call=run_id.hex, tool=opened[0], seconds=seconds, **outcome))
 
     def _emit(self, event: Any) -> None:
         self._on_loop(lambda: self._visit.emit(event))

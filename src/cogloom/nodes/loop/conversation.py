@@ -40,8 +40,7 @@ async def converse(state: State, loop: ToolLoop, settings: RespondSettings, work
     if "compacted" in state:  # The input may have been cut to fit.
         said["input"] = next((text_of(m.get("content")) for m in state["messages"][::-1] if m["role"] == "user"), "")
     variables = {"work": work, "evidence": "", "conversation": conversation, **said}
-    facts = [str(said.get("input", state["input"])), recalled]
-    *opening, latest = settings.messages(ctx, "chat", state, voice=voice, facts=facts, **variables)
+    *opening, latest = settings.messages(ctx, "chat", state, voice=voice, **variables)
     if character and (template := persona.template_for(character, settings.style)):
         recent = f"{conversation}\n{speaker}: {state['input']}".strip()
         values = {"providers": f"{recalled}\n\n{recent}".strip(), "recentMessages": recent, "knowledge": recalled}

@@ -6,7 +6,6 @@ from cogloom.core.context import Context
 from cogloom.core.limits import TYPED_ATTEMPTS
 from cogloom.core.node import node
 from cogloom.core.state import State, Update
-from cogloom.core.tool_result import NOTHING
 from cogloom.core.verdict import ROUTES, EvaluationResult, Proposal
 from cogloom.core.workspace import Workspace
 from cogloom.loop import judge
@@ -75,9 +74,8 @@ async def _proposal(state: State, ctx: Context, settings: EvaluateSettings, work
     is_checked = ctx.profile == "small" and settings.is_standard and not settings.instructions and work.new
     if is_checked and (proposal := await small_judge.proposal(state, ctx, work, known["conversation"])):
         return proposal
-    facts = [state["input"], *(each.text for each in work.new if len(each.text) < 1000 and each.text != NOTHING)]
     evidence = _evidence(work, ctx)
-    messages = settings.messages(ctx, "evaluate", state, facts=facts, work=work, evidence=evidence, **known)
+    messages = settings.messages(ctx, "evaluate", state, work=work, evidence=evidence, **known)
     return Proposal(**dict(await ctx.model(messages, schema=EvaluationResult, may_cut=bool(evidence) or None)))
 
 

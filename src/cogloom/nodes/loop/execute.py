@@ -14,7 +14,6 @@ from cogloom.core.tool_result import NOTHING, ToolResult
 from cogloom.core.workspace import Finding, Step, Workspace
 from cogloom.loop import run_steps
 from cogloom.loop.evidence import NO_ANSWER, finding_of
-from cogloom.loop.old_recordings import skipped_reading
 from cogloom.loop.thread import background
 from cogloom.nodes.loop.lookup import LookupSettings, look_up
 from cogloom.nodes.loop.small_tool_loop import SmallToolLoop
@@ -80,10 +79,7 @@ class _Attempt:
             is_answer = is_answer and not any(self.step.id in step.needs for step in self.work.plan)
             return Reply(text=NOTHING if is_answer else NO_ANSWER)
         results = "\n".join(each.shown(self.settings.max_result_characters) for each in self.outcomes)
-        messages = self._messages("read", goal, needed, results)
-        if not self.settings.prompt and skipped_reading(self.ctx, goal):
-            return Reply(text=NO_ANSWER)
-        return await self.ctx.chat(messages)
+        return await self.ctx.chat(self._messages("read", goal, needed, results))
 
     async def _act(self, goal: str, needed: list[Finding]) -> Reply:
         given = (self.ctx, self.settings.rounds, self.settings.max_result_characters)
@@ -96,7 +92,5 @@ class _Attempt:
         return reply
 
     def _messages(self, prompt: str, goal: str, needed: list[Finding], results: str) -> list[Message]:
-        facts = [goal, self.state["recalled"]]
-        facts += [self.state["input"]] if prompt == "execute" else [] if " left out" in results else [results]
         variables = {"work": self.work, "step": goal, "needed": needed, "results": results, **self.background}
-        return self.settings.messages(self.ctx, prompt, self.state, facts=facts, **variables)
+        return self.settings.messages(self.ctx, prompt, self.state, **variables)

@@ -10,7 +10,6 @@ from cogloom.core.messages import ToolInfo
 from cogloom.core.node import Complaint
 from cogloom.core.tool_result import SHOWN, ToolResult
 from cogloom.core.workspace import Finding
-from cogloom.loop.old_recordings import recorded_query
 from cogloom.nodes.prompt_settings import PromptSettings
 from cogloom.util.concurrency import in_parallel
 from cogloom.util.errors import suggest
@@ -39,7 +38,6 @@ async def look_up(ctx: Context, settings: LookupSettings, question: str, known: 
     # "Who directed the film?" finds nothing. The answers that it builds on say which film.
     answers = [each.text for each in known if not each.problem and each.text.rstrip(".") not in question]
     query = " ".join([question, *(shorten(answer, _ANSWER_LENGTH) for answer in dict.fromkeys(answers))])
-    query = recorded_query(ctx, question, query)
     names, tools = settings.lookup, {tool.name: tool for tool in ctx.tools}
 
     async def ask(name: str) -> ToolResult:

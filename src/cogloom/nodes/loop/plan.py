@@ -60,7 +60,7 @@ async def plan(state: State, ctx: Context, settings: PlanSettings) -> Update:
     prompt = "hypotheses" if settings.strategy == "hypotheses" else "plan"
     if ctx.profile == "small" and settings.examples is None and prompt == "hypotheses" and is_replan:
         settings = settings.model_copy(update={"examples": []})  # Asked for more, a small model offers the example's.
-    messages = settings.messages(ctx, prompt, state, facts=[state["input"], state["recalled"]], **variables)
+    messages = settings.messages(ctx, prompt, state, **variables)
 
     def check(proposed: Any) -> list[Step]:
         steps = [Step(**dict(step)) for step in proposed.steps]
@@ -84,6 +84,6 @@ async def plan(state: State, ctx: Context, settings: PlanSettings) -> Update:
 def _is_one_step(settings: PlanSettings, ctx: Context, work: Workspace) -> bool:
     """A small model's plan of actions garbles ids and drops conditions. It does better with the task as it was put."""
     is_ours = settings.is_standard and not settings.instructions and settings.strategy != "hypotheses"
-    can_act = not all(tool.idempotent for tool in ctx.tools)
+    can_act = not all(tool.read_only for tool in ctx.tools)
     has_read = any(finding.is_read for finding in work.findings)
     return ctx.profile == "small" and is_ours and can_act and not has_read and bool(work.task.strip())

@@ -8,7 +8,7 @@ from cogloom.core.limits import TYPED_ATTEMPTS
 from cogloom.core.messages import Reply
 from cogloom.core.node import node
 from cogloom.core.state import State, Update
-from cogloom.core.tool_result import NOTHING, quoted
+from cogloom.core.tool_result import quoted
 from cogloom.core.verdict import escalation_in
 from cogloom.core.workspace import Finding, Passage, Workspace
 from cogloom.loop.evidence import TOKENS, drawn_on, fair_length
@@ -39,16 +39,11 @@ async def respond(state: State, ctx: Context, settings: RespondSettings) -> Upda
         variables: dict[str, Any] = {"work": work, "evidence": quoted(_fitted(evidence, ctx))}
         variables |= background(state, ctx, settings.history)
         voice = system_prompt(ctx.character, settings.style) if ctx.character else None
-        facts = [
-            state["input"],
-            state["recalled"],
-            *(finding.text for finding in work.standing if finding.text != NOTHING),
-        ]
         has_acted = any(passage.text in each.log for each in work.findings for passage in each.evidence)
         prompt = "report" if ctx.profile == "small" and has_acted else "respond"
         # After a long prompt, a small model forgets its examples and explains itself.
         variables["needs_reminder"] = _is_plain_and_small(ctx, settings)
-        messages = settings.messages(ctx, prompt, state, voice=voice, facts=facts, **variables)
+        messages = settings.messages(ctx, prompt, state, voice=voice, **variables)
         reply = await loop.answer(messages, may_cut=bool(evidence) or None)
     else:
         reply = await converse(state, loop, settings, work)

@@ -13,7 +13,7 @@ from cogloom.util.values import shorten
 
 @dataclass
 class SmallToolLoop(ToolLoop):
-    """It is only ever made to call tools that are idempotent. Whether to act is left to the model."""
+    """It is only ever made to call tools that are read-only. Whether to act is left to the model."""
 
     log: Sequence[str] = ()  # Of earlier attempts at the same step.
     _put_aside: list[Message] = field(default_factory=list)
@@ -26,7 +26,7 @@ class SmallToolLoop(ToolLoop):
 
     async def _turn(self, messages: list[Message], choice: str, stream: bool) -> Reply:
         ctx = self.ctx
-        harmless = [tool for tool in ctx.tools if tool.idempotent]
+        harmless = [tool for tool in ctx.tools if tool.read_only]
         if not self.outcomes:
             choice = "auto" if choice == "expected" and not harmless else choice
             return await ctx.chat(messages, tools=harmless or ctx.tools, choice=choice, think=True)
@@ -63,7 +63,7 @@ class SmallToolLoop(ToolLoop):
         return await super()._obey(call)
 
     def _is_harmless(self, name: str) -> bool:
-        return any(tool.idempotent and tool.name == name for tool in self.ctx.tools)
+        return any(tool.read_only and tool.name == name for tool in self.ctx.tools)
 
     def _done_before(self, tool: str, arguments: dict[str, Any]) -> ToolResult | None:
         own = (replace(e) for e in self.outcomes if (e.tool, e.arguments, e.error) == (tool, arguments, None))

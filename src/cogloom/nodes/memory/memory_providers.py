@@ -1,11 +1,11 @@
 """The providers that read memory. Each gives its lines with the most relevant first."""
 
+from collections import defaultdict
 from collections.abc import Sequence
-from datetime import UTC
 from typing import Any
 
 from cogloom.core.inner_context import InnerContext
-from cogloom.core.items import Item
+from cogloom.core.items import Item, id_of_reflected
 from cogloom.core.messages import text_of
 from cogloom.core.plugin import Provider
 from cogloom.core.state import State
@@ -15,6 +15,7 @@ from cogloom.util.values import shorten
 from cogloom.util.words import terms
 
 _MOST = 20
+_MOST_RETIRED = 3  # Beside one fact.
 _CANDIDATES = 100  # Many are repeats, in view already, or outdated.
 _IN_VIEW = 8  # The thread's last messages, which the nodes that follow show anyway.
 _SHORT_QUERY = 3
@@ -42,14 +43,49 @@ def _line(item: Item, text: str) -> dict[str, Any]:
 
 
 def _facts(state: State, ctx: InnerContext) -> list[dict[str, Any]]:
-    zone = UTC if ctx.replays_first_release else ctx.now().tzinfo
+    """A model's correction may be wrong. So a fact that one retired is still found, and shown beside its successor."""
+    zone = ctx.now().tzinfo
+    found = ctx.memory._search_all_versions(query_of(state), _CANDIDATES, state["threshold"])
+    versions = {fact.id: fact for fact in ctx.memory.history()} if found else {}
+    retired_by = defaultdict(list)
+    for old in versions.values():
+        retired_by[old.superseded_by].append(old)
 
-    def worded(fact: Item) -> str:
-        is_dated = fact.type == "status" or not ctx.replays_first_release
-        dated = f" (as of {fact.time.astimezone(zone):%Y-%m-%d})" if fact.time and is_dated else ""
-        return f"{fact.speaker + ': ' if fact.speaker else ''}{shorten(fact.text, 1000)}{dated}"
+    def dated(fact: Item) -> str:
+        speaker = f"{fact.speaker}: " if fact.speaker else ""
+        day = f" (as of {fact.time.astimezone(zone):%Y-%m-%d})" if fact.time else ""
+        return f"{speaker}{shorten(fact.text, 1000)}{day}"
 
-    return list({worded(fact): _line(fact, worded(fact)) for fact in _found(state, ctx, "fact")}.values())[:_MOST]
+    shown: dict[str, tuple[Item, dict[str, Item]]] = {}  # By id, a current fact and the retired ones that go with it.
+    for hit in found:
+        if current := _current_version(hit, versions):
+            replaced = retired_by[current.id][-_MOST_RETIRED:] if _is_reflected(current) else []
+            _, retired = shown.setdefault(current.id, (current, {old.id: old for old in replaced}))
+            if hit.superseded_by and len(retired) < _MOST_RETIRED:
+                retired.setdefault(hit.id, hit)
+    lines = {}
+    for current, retired in shown.values():
+        text = dated(current) + "".join(
+            f" [Earlier, and perhaps outdated by this: {dated(old)}]" for old in retired.values()
+        )
+        lines[text] = _line(current, text)
+    return list(lines.values())[:_MOST]
+
+
+def _is_reflected(fact: Item) -> bool:
+    return fact.id == id_of_reflected(fact.source, fact.text)
+
+
+def _current_version(fact: Item, versions: dict[str, Item]) -> Item | None:
+    """Returns the fact or the one that now stands for it. None if a person, and not a model, retired it."""
+    successor = versions.get(fact.superseded_by or "")
+    if fact.superseded_by and not (successor and _is_reflected(successor)):
+        return None
+    for _ in versions:
+        fact = versions.get(fact.superseded_by or "", fact)
+        if not fact.superseded_by:
+            break
+    return fact
 
 
 def _past_messages(state: State, ctx: InnerContext) -> list[dict[str, Any]]:

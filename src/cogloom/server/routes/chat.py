@@ -4,19 +4,24 @@ import asyncio
 import json
 import time
 from collections.abc import AsyncIterator
+from functools import partial
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Header, Response
+from fastapi import APIRouter, Header, Request, Response
 from sse_starlette import EventSourceResponse
 
-from cogloom.core.attachments import attachments_in
 from cogloom.core.events import Event, TextArrived
-from cogloom.core.messages import text_of
+from cogloom.core.items import checked_name
+from cogloom.engine.run import new_run_id
 from cogloom.server.auth import Caller
+from cogloom.server.chats import ChatRequest, conversation_in, words_for_waiting
+from cogloom.server.executor import Unstored
+from cogloom.server.front_ends import do_chore, is_chore, user_named_in
 from cogloom.server.routes.shared import Calling, Served, Service
-from cogloom.server.schemas import Chat, Refusal, RunView, Start
-from cogloom.util.errors import InputError, StoreError
-from cogloom.util.values import as_text, digest
+from cogloom.server.schemas import Chat, Refusal, RunView
+from cogloom.spec.program import Program
+from cogloom.util.concurrency import on_shared_loop
+from cogloom.util.errors import StoreError
 
 router = APIRouter(prefix="/v1", tags=["chat"])
 _STARTED = int(time.time())
@@ -38,55 +43,89 @@ async def get_model(name: str, service: Served, caller: Calling) -> dict[str, An
 
 @router.post("/chat/completions", responses={200: {"content": {"text/event-stream": {}}}})
 async def complete_chat(
-    asked: Chat, service: Served, caller: Calling, idempotency_key: Annotated[str | None, Header()] = None
+    asked: Chat,
+    service: Served,
+    caller: Calling,
+    http: Request,
+    idempotency_key: Annotated[str | None, Header()] = None,
 ) -> Response:
     """One run. The client keeps the conversation, and the server keeps the user's memory."""
-    *earlier, last = asked.messages
-    if last.role != "user":
-        raise InputError("The last message must be the user's.")
-    roles = ("user", "assistant", *(() if caller.user else ("system", "developer")))
-    history = [
-        {"role": each.role, "content": each.content if attachments_in(dict(each)) else text_of(each.content)}
-        for each in earlier
-        if each.role in roles and each.content
-    ]
-    history += [{"role": "user", "content": parts}] if (parts := attachments_in(dict(last))) else []
-    user = caller.user or asked.user  # Clients fill `user` in with names of their own.
-    run_id = idempotency_key and digest(user, asked.model, idempotency_key)
     program = service.jobs.program(asked.model)
-    start = Start(graph=program.name, input=text_of(last.content), user=user, run_id=run_id or None, unattended=True)
+    earlier, text = conversation_in(asked, caller)
+    service.require_room(for_work=True)
+    with_usage = bool((asked.stream_options or {}).get("include_usage"))
+    if is_chore(asked, http.headers):
+        return await _chore(asked, program, service, with_usage)
+
+    user = caller.user or user_named_in(asked, http.headers)  # Clients fill those in with names of their own.
+    request = ChatRequest(
+        graph=program.name,
+        user=user and checked_name("user", user),
+        earlier=earlier,
+        text=text,
+        chat_id=http.headers.get("x-openwebui-chat-id"),
+        idempotency_key=idempotency_key,
+        is_retry=http.headers.get("x-stainless-retry-count", "0") != "0",  # The SDKs of OpenAI and others send it.
+    )
     loop, pieces = asyncio.get_running_loop(), asyncio.Queue[TextArrived | None]()
 
     def listener(event: Event) -> None:
         if isinstance(event, TextArrived) and not loop.is_closed():
             loop.call_soon_threadsafe(pieces.put_nowait, event)
 
-    run_id, _ = await service.start(caller, start, history, listener if asked.stream else None)
-    head = {"id": f"chatcmpl-{run_id}", "created": int(time.time()), "model": asked.model}
+    run_id, job = await asyncio.to_thread(service.chats.accept, caller, request)
+    if job:
+        service.dispatcher.dispatch(
+            job.id, job.ticket, job.graph, Unstored(listener=listener if asked.stream else None)
+        )
+    head = _head(run_id, asked)
     if asked.stream:
-        with_usage = bool((asked.stream_options or {}).get("include_usage"))
         return EventSourceResponse(_chunks(service, caller, run_id, head, pieces, with_usage), sep="\n")
-    view = await _ended(service, caller, run_id)
-    choice = {"index": 0, "message": {"role": "assistant", "content": _reply(view)}, "finish_reason": _finish(view)}
-    body = head | {"object": "chat.completion", "choices": [choice], "usage": _usage(view), "cogloom": _about(view)}
+    view, reply = await _ended(service, caller, run_id)
+    return _completion(head, reply, _finish(view), _usage(view), cogloom=_about(view))
+
+
+async def _chore(asked: Chat, program: Program, service: Service, with_usage: bool) -> Response:
+    reply = await on_shared_loop(do_chore(asked, program, service.options))
+    head = _head(new_run_id(), asked)
+    usage = _counts(reply.tokens.input, reply.tokens.output) if reply.tokens else None
+    if not asked.stream:
+        return _completion(head, reply.text, "stop", usage)
+    chunks = [_chunk(head, {"role": "assistant", "content": reply.text}), _chunk(head, {}, "stop")]
+    if with_usage:
+        chunks.append(_chunk(head, None, usage=usage))
+    return EventSourceResponse(iter([*chunks, "[DONE]"]), sep="\n")
+
+
+def _head(name: str, asked: Chat) -> dict[str, Any]:
+    return {"id": f"chatcmpl-{name}", "created": int(time.time()), "model": asked.model}
+
+
+def _completion(head: dict[str, Any], text: str, finish: str, usage: dict[str, int] | None, **more: Any) -> Response:
+    choice = {"index": 0, "message": {"role": "assistant", "content": text}, "finish_reason": finish}
+    body = head | {"object": "chat.completion", "choices": [choice], "usage": usage, **more}
     return Response(json.dumps(body), media_type="application/json")
 
 
-async def _ended(service: Service, caller: Caller, run_id: str) -> RunView:
+def _chunk(head: dict[str, Any], delta: dict[str, Any] | None, finish: str | None = None, **more: Any) -> str:
+    choices = [] if delta is None else [{"index": 0, "delta": delta, "finish_reason": finish}]
+    return json.dumps(head | {"object": "chat.completion.chunk", "choices": choices, **more})
+
+
+async def _ended(service: Service, caller: Caller, run_id: str) -> tuple[RunView, str]:
+    """Returns the run once it has stopped, and its reply.
+
+    Raises Refusal if it has none. That is no 5xx, since clients would then ask again.
+    """
     try:
-        return await service.view(caller, run_id, None)
-    except StoreError:  # The run has been accepted, so this must not make the client ask again.
+        view = await service.view(caller, run_id, None)
+        if view.status == "waiting":
+            return view, words_for_waiting(run_id, view.pending)
+        if view.status not in ("completed", "escalated") and not (view.status == "limit" and view.answer):
+            raise Refusal(424, f"run-{view.status}", f"The run {run_id} gave no answer. {view.reason or ''}".strip())
+        return view, await asyncio.to_thread(service.chats.reply_of, view)
+    except StoreError:
         raise Refusal(424, "unavailable", f"The run {run_id} cannot be read now. Ask for it by its id.") from None
-
-
-def _reply(view: RunView) -> str:
-    """Raises Refusal. It is no 5xx, since clients would then run the graph, and its tools, again."""
-    if view.status == "waiting":
-        asked = " ".join(each.question for each in view.pending)
-        return f"This is not done yet. It waits for a decision, as the run {view.run_id}: {asked}"
-    if view.status not in ("completed", "escalated") and not (view.status == "limit" and view.answer):
-        raise Refusal(424, f"run-{view.status}", f"The run {view.run_id} gave no answer. {view.reason or ''}".strip())
-    return view.answer or ("" if view.output is None else as_text(view.output))
 
 
 def _finish(view: RunView) -> str:
@@ -94,13 +133,11 @@ def _finish(view: RunView) -> str:
 
 
 def _usage(view: RunView) -> dict[str, int] | None:
-    if usage := view.usage:
-        return {
-            "prompt_tokens": usage.input_tokens,
-            "completion_tokens": usage.output_tokens,
-            "total_tokens": usage.tokens,
-        }
-    return None
+    return _counts(view.usage.input_tokens, view.usage.output_tokens) if view.usage else None
+
+
+def _counts(read: int, written: int) -> dict[str, int]:
+    return {"prompt_tokens": read, "completion_tokens": written, "total_tokens": read + written}
 
 
 def _about(view: RunView) -> dict[str, Any]:
@@ -115,10 +152,7 @@ async def _chunks(
     pieces: "asyncio.Queue[TextArrived | None]",
     with_usage: bool,
 ) -> AsyncIterator[str]:
-    def chunk(delta: dict[str, Any] | None, finish: str | None = None, **more: Any) -> str:
-        choices = [] if delta is None else [{"index": 0, "delta": delta, "finish_reason": finish}]
-        return json.dumps(head | {"object": "chat.completion.chunk", "choices": choices, **more})
-
+    chunk = partial(_chunk, head)
     ending, sent, is_whole = asyncio.ensure_future(_ended(service, caller, run_id)), "", True
     ending.add_done_callback(lambda _: pieces.put_nowait(None))
     try:
@@ -127,7 +161,7 @@ async def _chunks(
             if is_whole := is_whole and not piece.restart:  # What was sent cannot be taken back.
                 sent += piece.text
                 yield chunk({"content": piece.text})
-        reply = _reply(view := await ending)
+        view, reply = await ending
     except Refusal as refusal:
         yield json.dumps({"error": {"code": refusal.code, "message": str(refusal)}})
         return

@@ -12,7 +12,7 @@ from sse_starlette import EventSourceResponse
 from cogloom.core.events import Event
 from cogloom.server.auth import Caller
 from cogloom.server.executor import Unstored
-from cogloom.server.redaction import Withholder
+from cogloom.server.redaction import DRAFTS, Withholder
 from cogloom.server.routes.shared import Calling, Served, Service
 from cogloom.server.schemas import RUN_ID, Name, Resume, RunView, Start
 from cogloom.util.errors import InputError, StoreError
@@ -22,6 +22,7 @@ RunId = Annotated[str, Path(pattern=RUN_ID)]
 Wait = Annotated[float, Query(ge=0, le=3600, description="Seconds to wait for the run to stop, before answering.")]
 Number = Annotated[int, Query(ge=0, lt=2**31)]
 _SETTLING_SECONDS = 10
+_NOT_FOR_USERS = {"origin", "sketch", "request", "error", "errors", "reason", "text", "native"}
 
 
 @router.post("", status_code=202, responses={200: {"model": RunView, "description": "The run id was there already."}})
@@ -81,12 +82,16 @@ async def stream_events(
     last_event_id: Annotated[int | None, Header(ge=0, lt=2**31)] = None,
 ) -> EventSourceResponse:
     """The run's events, each with its number as its id. The last is `end`, with the run as it then stands."""
-    await service.view(caller, run_id)
+    view = await service.view(caller, run_id)
     service.require_room(for_work=False)
-    return EventSourceResponse(_events(service, caller, run_id, after if last_event_id is None else last_event_id))
+    withheld = _NOT_FOR_USERS | DRAFTS if service.jobs.program(view.graph).reviews_its_answer else _NOT_FOR_USERS
+    after = after if last_event_id is None else last_event_id
+    return EventSourceResponse(_events(service, caller, run_id, after, withheld))
 
 
-async def _events(service: Service, caller: Caller, run_id: str, after: int) -> AsyncIterator[dict[str, str]]:
+async def _events(
+    service: Service, caller: Caller, run_id: str, after: int, withheld: set[str]
+) -> AsyncIterator[dict[str, str]]:
     has_missed = caller.user and after
     withholder = Withholder(await asyncio.to_thread(service.jobs.record.events, run_id, 1) if has_missed else ())
     while True:
@@ -96,7 +101,7 @@ async def _events(service: Service, caller: Caller, run_id: str, after: int) -> 
             view = None if progress.is_open else await service.view(caller, run_id)
             for event in await asyncio.to_thread(service.jobs.record.events, run_id, after) if progress.events else ():
                 after = event.seq
-                yield {"id": str(event.seq), "event": event.type, "data": _shown(event, caller, withholder)}
+                yield {"id": str(event.seq), "event": event.type, "data": _shown(event, caller, withholder, withheld)}
             if view and view.status not in ("queued", "running"):
                 yield {"event": "end", "data": view.model_dump_json()}
                 return
@@ -105,10 +110,9 @@ async def _events(service: Service, caller: Caller, run_id: str, after: int) -> 
         await asyncio.sleep(0.2)
 
 
-def _shown(event: Event, caller: Caller, withholder: Withholder) -> str:
+def _shown(event: Event, caller: Caller, withholder: Withholder, withheld: set[str]) -> str:
     """A graph's files are nobody's to read here. Its prompts, and the texts of errors, are not a user's."""
     if not caller.user:
         return event.model_dump_json(exclude={"origin", "sketch"})
     withholder.learn(event)
-    withheld = {"origin", "sketch", "request", "error", "errors", "reason", "text"}
     return json.dumps(withholder.applied_to(event.model_dump(mode="json", exclude=withheld)))

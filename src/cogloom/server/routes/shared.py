@@ -1,15 +1,15 @@
 """What the routes share: the job service, the dispatcher, and waiting for runs."""
 
 import asyncio
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 from typing import Annotated, Any
 
 from fastapi import Depends, Request
 from fastapi.security import HTTPBearer
 
-from cogloom.core.events import Event
 from cogloom.engine.options import Options
 from cogloom.server.auth import Caller
+from cogloom.server.chats import ChatService
 from cogloom.server.dispatcher import Dispatcher
 from cogloom.server.executor import Unstored
 from cogloom.server.job_service import JobService
@@ -25,6 +25,8 @@ class Service:
     def __init__(self, database: Database, programs: Mapping[str, Program], options: Options, most_runs: int) -> None:
         self.dispatcher, self.watcher = Dispatcher(database, programs, options), Watcher(database)
         self.jobs = JobService(database, programs, most_runs, self.dispatcher.is_local)
+        self.chats = ChatService(self.jobs)
+        self.options = options
 
     def require_room(self, *, for_work: bool) -> None:
         if for_work and self.dispatcher.is_draining:
@@ -32,14 +34,12 @@ class Service:
         if len(self.watcher) >= max(_WATCHERS_A_RUN * self.jobs.most_runs, 64):
             raise Refusal(429, "overloaded", "Too many requests are waiting on runs. Try again soon.")
 
-    async def start(
-        self, caller: Caller, asked: Start, earlier: Sequence[Any] = (), listener: Callable[[Event], None] | None = None
-    ) -> tuple[str, bool]:
+    async def start(self, caller: Caller, asked: Start) -> tuple[str, bool]:
         """The run's id, and whether it is new."""
         self.require_room(for_work=True)
-        run_id, job = await asyncio.to_thread(self.jobs.start, caller, asked, earlier)
+        run_id, job = await asyncio.to_thread(self.jobs.start, caller, asked)
         if job:
-            self.dispatcher.dispatch(job.id, job.ticket, job.graph, Unstored(asked.tool_context, listener))
+            self.dispatcher.dispatch(job.id, job.ticket, job.graph, Unstored(asked.tool_context))
         return run_id, job is not None
 
     async def view(self, caller: Caller, run_id: str, wait: float | None = 0) -> RunView:

@@ -12,7 +12,7 @@ export function forkAt(story, visit, routes) {
     const draft = new Draft(story.id, "fork", at);
     const route = h("select", { "aria-label": "Route" }, h("option", { value: "" }, `Run visit ${at} again`), choices.map((each) => h("option", { value: each }, `Leave it by ${each}`)));
     const values = draft.bind("values", h("textarea.code", { rows: 3, "aria-label": "State to change", placeholder: '{"input": "Another question"}', spellcheck: "false" }));
-    const fields = [h("p.muted", "This run stays as it is. The new one's tools really run."), route, h("h4", "State to change, as JSON"), values];
+    const fields = [h("p.muted", "This run stays as it is. The new one's actions are answered from its record, or wait for approval."), route, h("h4", "State to change, as JSON"), values];
     ask(`Fork at visit ${at}`, fields, "Start the fork", async () => {
       const made = await post(`runs/${story.id}/fork`, { at, route: route.value || null, values: typedObject(values.value) });
       draft.discard();

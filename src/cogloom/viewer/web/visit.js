@@ -39,7 +39,7 @@ function toolCall(started, key, visit) {
   const [next, tries] = [its[its.indexOf(started) + 1], its.filter((event) => event.type === "tool_started")];
   const ended = next?.type === "tool_finished" && next;
   const how = ended ? [ended.error && "failed", duration(ended.seconds)] : [!next && visit.isGoing ? "running" : "no result was recorded"];
-  const notes = [tries.length > 1 && `try ${tries.indexOf(started) + 1} of ${tries.length}`, ...how, ended?.injected_by && `answered by the probe ${ended.injected_by}`];
+  const notes = [tries.length > 1 && `try ${tries.indexOf(started) + 1} of ${tries.length}`, ...how, ended?.from_record && "answered from the record", ended?.injected_by && `answered by the probe ${ended.injected_by}`];
   return h(".card", h("p", heading(`Tool ${started.tool}`, ...notes)), labelled("arguments", started.arguments), ended && outcomeOf(ended, key));
 }
 

@@ -5,7 +5,7 @@ name: agent
 # models:
 #   default: openai:NAME
 tools:
-  stock: {use: "../nodes/shop.py:stock", idempotent: true}
+  stock: {use: "../nodes/shop.py:stock", read_only: true}
   search: {use: search_documents, with: {path: ../stores/docs, k: 2}}
 limits: {visits: 30, replans: 1, model_calls: 40}
 start: plan

@@ -15,10 +15,10 @@ _SURE = 0.99  # The embedded model finds most pairs contradictory, and is surer 
 
 
 def says_the_same(claim: str, known: str) -> bool:
-    return _plain(claim) == _plain(known)
+    return plain_words(claim) == plain_words(known)
 
 
-def _plain(text: str) -> list[str]:
+def plain_words(text: str) -> list[str]:
     words = re.findall(r"\w+|[-+#%$€£<>]", text.casefold())
     return [word for word in words if word not in ("a", "an", "the", "now", "still")]
 

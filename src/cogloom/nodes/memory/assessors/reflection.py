@@ -1,7 +1,7 @@
 """Reflection: a self-critical thought, and the facts and relationships in what was newly said."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from datetime import datetime
 from typing import Any, get_args
 
@@ -11,6 +11,7 @@ from cogloom.core.assessor import Assessor, Learned
 from cogloom.core.inner_context import InnerContext
 from cogloom.core.items import FactType, Item, Relationship
 from cogloom.core.limits import TYPED_ATTEMPTS
+from cogloom.core.messages import text_of
 from cogloom.core.state import State
 from cogloom.nodes.memory.assessors.briefing import described, transcript, with_setting
 from cogloom.nodes.memory.assessors.claims import accepted_facts
@@ -74,7 +75,9 @@ async def _reflect(state: State, ctx: InnerContext) -> Learned:
         messages[-1]["content"] = _from_template(template, ctx.character, setting, lines, ctx)
     reply = await ctx.model(messages, schema=_Reflection(ctx, lines, present))
     examples = " ".join(as_text(message["content"]) for message in state["briefing"][1:-1:2])
-    facts, dropped = await accepted_facts(reply["facts"][:_MAX_ITEMS], lines, known, examples, ctx)
+    facts, dropped = await accepted_facts(
+        reply["facts"][:_MAX_ITEMS], lines, known, examples, _tool_texts(state, ctx), ctx
+    )
     pairs: dict[tuple[str, str], Relationship] = {}
     for proposed in (reply.get("relationships") or [])[:_MAX_ITEMS]:
         try:
@@ -93,6 +96,17 @@ async def _reflect(state: State, ctx: InnerContext) -> Learned:
         "dropped": dropped,
     }
     return Learned(result, facts, list(pairs.values()))
+
+
+def _tool_texts(state: State, ctx: InnerContext) -> Iterator[str]:
+    """Yields what tools have said in this run and its thread.
+
+    A world's thread keeps no results, and a compacted one has lost some. There the agent's own words stand for them.
+    """
+    yield from ctx.tool_texts()
+    roles = ("tool", "assistant") if ctx.world or "compacted" in state else ("tool",)
+    yield from (text_of(message.get("content")) for message in state["messages"] if message["role"] in roles)
+    yield from (line["text"] for line in state["new_messages"] if line["role"] in roles)
 
 
 def _background(lines: list[Any], ctx: InnerContext) -> tuple[list[Item], dict[str, str], list[Relationship]]:
@@ -124,7 +138,7 @@ def _setting(
     speakers = {line["name"] for line in state["new_messages"] if line["role"] == "user"}
     room = "group" if ctx.world or len(speakers) > 1 else "private"
     lines = [f"You are {ctx.turn.agent_name}, in a {room} thread. People: {', '.join(people)}."]
-    lines += [] if ctx.replays_first_release else [_dates(state["new_messages"], ctx)]
+    lines.append(_dates(state["new_messages"], ctx))
     lines += [f"Your bio: {shorten(' '.join(ctx.character.bio), 600)}"] if ctx.character else []
     lines += [
         f"Known relationship: {seen.source} to {seen.target} ({', '.join(seen.tags)})"

@@ -1,0 +1,125 @@
+"""Keeps runs that only try something out from acting for real.
+
+`Rehearsal` is brought by `blame`, `tune` and a scenario that was made from a run. `ForkHook` stands for a fork, in
+which a person can be asked.
+"""
+
+from collections.abc import Awaitable, Callable, Collection
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from cogloom.core.calls import Ask, Substitute
+from cogloom.core.events import RunStarted
+from cogloom.core.recorded_calls import RecordedCall, RecordedCalls, calls_in
+from cogloom.core.state import Update
+from cogloom.engine.frame import Visit
+from cogloom.engine.hook import Hook, StandingHook
+from cogloom.tools.base import ToolRequest, describe_call
+from cogloom.util.concurrency import unblocked
+from cogloom.util.errors import LimitReached
+
+
+def is_named(tool: str, names: Collection[str]) -> bool:
+    """An MCP server's key names all of its tools."""
+    return tool in names or tool.partition("__")[0] in names
+
+
+@dataclass(eq=False)
+class Rehearsal(Hook):
+    """Runs an action on the fixture that it reads, or answers it from the record. Failing that, it stops the run."""
+
+    recorded: RecordedCalls
+    live_tools: Collection[str] = ()
+    fixture_tools: Collection[str] = ()  # Those that were seen to read the fixture, though their code does not name it.
+    answers_reads: bool = False  # Whether the record answers read-only calls too, where it has them.
+    blocked: str | None = None  # The action that stopped it.
+    blocked_tool: str | None = None
+    answered: set[str] = field(default_factory=set)  # The tools whose actions the record answered.
+
+    holds_actions = True
+
+    def lets_run(self, name: str, *, names_the_fixture: bool, has_fixture: bool) -> bool:
+        reads_the_fixture = has_fixture and (names_the_fixture or name in self.fixture_tools)
+        return reads_the_fixture or is_named(name, self.live_tools)
+
+    def before_tool(self, visit: Visit, request: ToolRequest) -> Substitute | None:
+        has_fixture = visit.frame.session.options.case.fixture is not None
+        if self.lets_run(request.name, names_the_fixture=request.tool.names_the_fixture, has_fixture=has_fixture):
+            return None
+        if not request.is_action and not self.answers_reads:
+            return None
+        if outcome := self.recorded.take(request.name, request.arguments):
+            if request.is_action:
+                self.answered.add(request.name)
+            return Substitute(outcome)
+        if request.is_action:
+            self.blocked = f"{describe_call(request.name, request.arguments, 200)} is an action with no recorded result"
+            self.blocked_tool = request.name
+            self.before_sending()
+        return None
+
+    async def around_node(self, visit: Visit, run: Callable[[], Awaitable[Update]]) -> Update:
+        self.before_sending()
+        return await run()
+
+    def before_sending(self) -> None:
+        if self.blocked:
+            raise LimitReached(f"{self.blocked}.")
+
+    @property
+    def complaint(self) -> str | None:
+        """Why it stopped, and what to do about that."""
+        if self.blocked is None:
+            return None
+        return (
+            f'{self.blocked}, so it was not made. If "{self.blocked_tool}" changes nothing, mark it `read_only`. '
+            "Otherwise let it read the suite's `fixture`, or name it under `live_tools` to let it act for real"
+        )
+
+
+class ForkHook(StandingHook):
+    """Answers an action from the run that was forked. Any other action waits for approval.
+
+    It also stands in for a `Rehearsal` whose run is resumed by hand.
+    """
+
+    def applies(self) -> bool:
+        start = self.session.start
+        is_held_already = any(hook.holds_actions for hook in self.session.options.hooks)
+        return (start.fork_of is not None or start.holds_actions) and not is_held_already
+
+    async def object_to(self, visit: Visit, request: ToolRequest) -> Ask | None:
+        if not self._holds(request) or self._recorded.has(request.name, request.arguments):
+            return None
+        return Ask(f"This run only tries something out, and has no result for {request}. Run it for real?")
+
+    def before_tool(self, visit: Visit, request: ToolRequest) -> Substitute | None:
+        outcome = self._recorded.take(request.name, request.arguments) if self._holds(request) else None
+        return Substitute(outcome) if outcome else None
+
+    async def before_run(self) -> None:
+        self._originals = await unblocked(self._calls_of_originals)
+
+    def _holds(self, request: ToolRequest) -> bool:
+        return request.is_action and not is_named(request.name, self.session.start.live_tools)
+
+    @cached_property
+    def _recorded(self) -> RecordedCalls:
+        recorded = RecordedCalls(call for call in self._originals if not call.outcome.outcome_unknown)
+        recorded.skip(call for call in calls_in(self.session.events) if not call.outcome.outcome_unknown)
+        return recorded
+
+    def _calls_of_originals(self) -> list[RecordedCall]:
+        """Returns the calls of the run that was forked, and those that only the runs before that one made."""
+        record = self.session.record
+        origin = self.session.start.fork_of
+        calls: list[RecordedCall] = []
+        seen = {self.session.start.run_id}
+        while origin and origin.run_id not in seen and record.has(origin.run_id):
+            seen.add(origin.run_id)
+            start, *events = record.events(origin.run_id)
+            assert isinstance(start, RunStarted)
+            nearer = RecordedCalls(calls)
+            calls += [call for call in calls_in(events) if not nearer.has(call.tool, call.arguments)]
+            origin = start.fork_of
+        return calls

@@ -1,0 +1,157 @@
+"""One eval case's recorded calls and clock, which stand in for the real ones when they are replayed."""
+
+import difflib
+import json
+from collections import Counter
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from pathlib import Path
+from typing import Any, Literal
+
+from cogloom.core.calls import Substitute, ToolOutcome
+from cogloom.core.events import ModelCalled
+from cogloom.core.journal import Question
+from cogloom.core.messages import Profile
+from cogloom.engine.frame import Visit
+from cogloom.engine.hook import CallKind, Hook
+from cogloom.models.call import CANCELLED
+from cogloom.tools.base import ToolRequest, describe_call
+from cogloom.util.errors import ModelError
+from cogloom.util.values import as_text, digest, shorten
+
+_AGAIN = "Record it again with --record."
+_UPGRADED = (
+    "Cogloom has been upgraded since this was recorded, and its built-in prompts have changed. Record the models again "
+    "with --record --replay tools, which runs no tool, or everything with --record."
+)
+_OF_A_REPLY = {"model", "profile", "reply", "error", "cost", "cost_estimated"}
+
+
+@dataclass(eq=False)
+class Recording(Hook):
+    replays: tuple[CallKind, ...] = ()  # Any other kind of call is made, and recorded.
+    started: str = field(default_factory=lambda: datetime.now().astimezone().isoformat(timespec="seconds"))
+    calls: list[dict[str, Any]] = field(default_factory=list)  # Each with its `kind`, `asked` and `outcome`.
+    seconds: float | None = None  # What the case took when it was recorded.
+    scores: dict[str, float] = field(default_factory=dict)  # Those of the user's own evaluators, by their stamps.
+    has_older_prompts: bool = False  # The built-in ones were not today's.
+    misses: list[str] = field(default_factory=list)
+    skipped: set[str] = field(default_factory=set)  # Tools that a replay did not run.
+    diverged: list[str] = field(default_factory=list)  # Tools that it ran on the fixture, with another result.
+    _used: Counter[str] = field(default_factory=Counter)
+    _expected: dict[str, ToolOutcome] = field(default_factory=dict)  # By call, for those that run on the fixture.
+    _ticks: int = 0
+    _file: Path | None = None
+
+    def __post_init__(self) -> None:
+        self.holds_actions = "tool" in self.replays
+
+    def keep_in(self, file: Path) -> None:
+        """Writes each call to a file from now on, so that a case which is cut short keeps its calls and clock."""
+        self._file = file
+        for line in file.read_bytes().splitlines() if file.exists() else ():
+            with suppress(ValueError):
+                self.started, call = json.loads(line)
+                if call["outcome"].get("error") != CANCELLED:  # That one is made again.
+                    self.calls.append(call)
+
+    def now(self) -> datetime:
+        """It moves only enough to keep things in order, so that a prompt that tells the time is the same each time."""
+        self._ticks += 1
+        return datetime.fromisoformat(self.started) + timedelta(microseconds=100 * self._ticks)
+
+    def before_tool(self, visit: Visit, request: ToolRequest) -> Substitute | None:
+        if "tool" not in self.replays:
+            return None
+        recorded = self._take("tool", _question_of(request))
+        if recorded is None or not recorded.get("is_whole", True):
+            call = describe_call(request.name, request.arguments, 200)
+            lack = f"has no call {call}" if recorded is None else f"could not store what {call} returned"
+            self.misses.append(f"The recording {lack}, so it was not run. {_AGAIN}")
+            return Substitute(ToolOutcome(error=self.misses[-1]))
+        outcome = ToolOutcome.model_validate(recorded)
+        is_also_made = outcome.used_fixture and visit.frame.session.options.case.fixture is not None
+        if is_also_made:
+            self._expected[request.id] = outcome
+        elif outcome.error is None:
+            self.skipped.add(request.name)
+        return Substitute(outcome.model_copy(update={"from_record": True}), is_also_made)
+
+    def after_tool(self, request: ToolRequest, outcome: ToolOutcome) -> None:
+        expected = self._expected.pop(request.id, None)
+        if expected is None:
+            self.add_tool_call(request, outcome)
+        elif outcome.result != expected.result or bool(outcome.error) != bool(expected.error):
+            self.diverged.append(request.name)
+
+    def add_tool_call(self, request: ToolRequest, outcome: ToolOutcome) -> None:
+        self._add("tool", _question_of(request), outcome.model_dump(exclude_defaults=True, exclude={"from_record"}))
+
+    def profile_for(self, visit: Visit, own: Profile) -> Profile:
+        """A replay opens no model, and a profile may be the reason that a node makes no call."""
+        of_node = [call["outcome"].get("profile") for call in self.calls if call.get("node") == visit.path]
+        if "model" in self.replays:
+            return next(iter(of_node), None) or "general"
+        if own != "general" and not of_node:
+            self._add("profile", None, {"profile": own}, visit.path)
+        return own
+
+    def before_model(self, visit: Visit, call: str, question: Question) -> ModelCalled | None:
+        if "model" not in self.replays:
+            return None
+        asked = question()
+        outcome = self._take("model", asked)
+        if outcome is None:
+            self.misses.append(self._describe_miss(visit, asked))
+            raise ModelError(self.misses[-1])
+        body = {"messages": asked["messages"]}
+        if outcome.pop("had_tools"):
+            body["tools"] = asked["tools"]
+        return ModelCalled(call=call, request=body, seconds=0, **outcome)
+
+    def after_model(self, visit: Visit, question: Question, called: ModelCalled) -> None:
+        outcome = called.model_dump(include=_OF_A_REPLY) | {"had_tools": "tools" in called.request}
+        self._add("model", question(), visit.frame.session.secrets.scrub(outcome), visit.path)
+
+    def _add(self, kind: CallKind | Literal["profile"], asked: Any, outcome: dict[str, Any], node: str = "") -> None:
+        call = {"kind": kind, "asked": asked, "outcome": outcome}
+        if node:
+            call["node"] = node
+        self.calls.append(call)
+        if self._file:
+            self._file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            with self._file.open("a") as file:
+                file.write(f"\n{json.dumps([self.started, call])}")
+
+    def _take(self, kind: CallKind, asked: Any) -> dict[str, Any] | None:
+        """A call that was made several times has its outcomes in order, and then the last again."""
+        same = [call["outcome"] for call in self.calls if call["kind"] == kind and call["asked"] == asked]
+        if not same:
+            return None
+        name = digest(kind, asked)
+        self._used[name] += 1
+        return dict(same[min(self._used[name], len(same)) - 1])
+
+    def _describe_miss(self, visit: Visit, asked: dict[str, Any]) -> str:
+        is_our_prompt = not visit.node.is_users and visit.node.spec.use != "prompt"
+        advice = _UPGRADED if self.has_older_prompts and is_our_prompt else _AGAIN
+        recorded = [_lines(call["asked"]) for call in self.calls if call["kind"] == "model"]
+        if not recorded:
+            return f'The recording has no model call for this case, and "{visit.path}" made one. {advice}'
+        now = _lines(asked)
+        nearest = max(recorded, key=lambda lines: len(set(lines) & set(now)) / len(set(lines) | set(now)))
+        changed = [line for line in difflib.unified_diff(nearest, now, n=0) if line[:1] in "+-"][2:]
+        shown = " ".join(f'{"Was" if line[0] == "-" else "Now"}: "{shorten(line[1:], 120)}".' for line in changed[:4])
+        if advice == _UPGRADED:
+            return f'The recording has no such prompt from "{visit.path}". {advice} {shown}'
+        return f'The recording has no such prompt from "{visit.path}". {shown} {advice}'
+
+
+def _question_of(request: ToolRequest) -> dict[str, Any]:
+    return {"tool": request.name, "arguments": request.arguments}
+
+
+def _lines(asked: dict[str, Any]) -> list[str]:
+    said = [line for message in asked["messages"] for line in as_text(message.get("content") or "").split("\n")]
+    return [*said, *(f"{key}: {as_text(value)}" for key, value in asked.items() if key != "messages")]

@@ -1,0 +1,51 @@
+"""Which of a graph's tools can act, as far as that can be told without running it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from cogloom.spec.program import Program
+from cogloom.tools.langchain_tool import only_steers_its_app
+from cogloom.util.errors import InputError, suggest
+from cogloom.util.frozen import as_list
+
+
+@dataclass(frozen=True)
+class ActingTool:
+    tool: str  # For an MCP server whose tools are not listed, its key and a star.
+    approval: bool  # Whether a call may have to wait for one.
+
+
+def actions_of(program: Program) -> list[ActingTool]:
+    """Returns the tools that are not read-only, in the graph, its subgraphs and the LangChain code of their nodes."""
+    return list(dict.fromkeys(action for graph in program.walk() for action in _own_actions(graph)))
+
+
+def _own_actions(program: Program) -> Iterator[ActingTool]:
+    for key, spec in program.spec.tools.items():
+        if spec.read_only is True:
+            continue
+        if not spec.mcp:
+            yield ActingTool(key, spec.approval is not None)
+            continue
+        harmless = spec.read_only if isinstance(spec.read_only, list) else []
+        for name in spec.allow or ["*"]:
+            is_approved = spec.approval is not None and (spec.approval.tools is None or name in spec.approval.tools)
+            if name not in harmless:
+                yield ActingTool(f"{key}__{name}", is_approved)
+    for node in program.nodes.values():
+        for name, tool in node.langchain_tools.items():
+            is_declared = program.declaration_of(tool) is not None
+            if not is_declared and name not in node.spec.read_only and not only_steers_its_app(tool):
+                yield ActingTool(name, approval=False)
+
+
+def checked_live_tools(names: Sequence[str], *programs: Program) -> list[str]:
+    """Returns the names as a list. Raises InputError for one that the graph cannot have."""
+    graphs = [graph for program in programs for graph in program.walk()]
+    known = [key for graph in graphs for key in graph.spec.tools]
+    # Such a node may call LangChain tools that cannot be seen from here.
+    is_open = any(node.is_users or node.foreign for graph in graphs for node in graph.nodes.values())
+    for name in as_list(names):
+        if not isinstance(name, str) or not (is_open or name in known or name.partition("__")[0] in known):
+            raise InputError(f'The graph has no tool "{name}" to let act. {suggest(str(name), known)}', "unknown-tool")
+    return as_list(names)

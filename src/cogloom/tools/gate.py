@@ -1,0 +1,296 @@
+"""The gate that every tool call passes, whoever makes it.
+
+`Gate.admit` answers the call from the record, refuses it, has it wait for a person, or records that it begins.
+`Gate.finish` records how it ended. `call_tool` does both around one of a graph's own tools, and
+`hooks/langgraph/tools.py` does so around a LangChain tool.
+"""
+
+import asyncio
+import subprocess
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any, Protocol
+
+from langchain_core.tools import ToolException
+
+from cogloom.core.action import Action, current_action
+from cogloom.core.approvals import Decision, Pending
+from cogloom.core.calls import Ask, Refuse, Substitute, ToolOutcome
+from cogloom.core.context import Context
+from cogloom.core.events import ToolFinished, ToolStarted
+from cogloom.core.journal import Journal
+from cogloom.core.replay import ReplayIndex
+from cogloom.core.unknown_outcomes import Unsettled
+from cogloom.tools.base import Bound, Tool, ToolRequest, describe_call
+from cogloom.tools.conditions import is_action
+from cogloom.tools.results import as_data
+from cogloom.util.concurrency import setting, unblocked
+from cogloom.util.errors import CallRefused, OutcomeUnknown, ToolError, WrongArguments, describe
+from cogloom.util.secrets import MASK
+from cogloom.util.values import as_text, digest, to_json
+
+
+class ToolJournal(Journal, Protocol):
+    """What the gate needs from the run."""
+
+    past: ReplayIndex
+    unsettled: Unsettled
+    used_fixture: set[str]  # The calls that have.
+
+    def decision(self, pending: Pending, call: str, repeats: str | None = None) -> Decision:
+        """Returns what a person decided. Raises Waiting if nobody has."""
+
+    async def objections_to(self, request: ToolRequest) -> list[Ask | Refuse]: ...
+
+    def substitute_outcome(self, request: ToolRequest) -> Substitute | None: ...
+
+    async def acted(self, tool: Tool, arguments: dict[str, Any], act: Callable[[], Awaitable[Any]]) -> Any:
+        """Runs a tool, in sight of the run's hooks."""
+
+    def report_outcome(self, request: ToolRequest, outcome: ToolOutcome) -> None:
+        """Tells the run's hooks how a call that was really made has ended."""
+
+
+class Gate:
+    """One call's passage."""
+
+    bound: Bound
+    request: ToolRequest
+    idempotency_key: str
+
+    def __init__(
+        self,
+        tool: Tool,
+        arguments: dict[str, Any],
+        journal: ToolJournal,
+        context_for: Callable[[str], Context],
+        *,
+        shown: int | None = None,
+        known_as: str | None = None,
+    ) -> None:
+        """`shown` is how much of the result a model sees. `known_as` identifies the call in place of its arguments."""
+        self.tool = tool
+        self.arguments = arguments  # A person may change them on the way.
+        self.was_edited = False
+        self.journal = journal
+        self.context_for = context_for
+        self.id = journal.name_call(tool.info.name, known_as or self._written)
+        self._name = tool.info.name
+        self._shown = shown
+        self._attempt = journal.past.attempts[self.id]  # How often it was begun before the run stopped.
+        self._substitute: Substitute | None = None
+        self._began = 0.0
+
+    async def admit(self) -> ToolOutcome | None:
+        """Returns the call's outcome if the tool is not to run, and None once the record says that it is running.
+
+        Raises CallRefused, or Waiting if a person has to decide.
+        """
+        journal = self.journal
+        past = journal.past
+        past.claim(journal.scope, self._name, self.id)
+        for earlier in self._earlier_decisions():
+            self._apply_edit(earlier)
+        # Before any validation, since a call may have made its own arguments wrong, as by deleting a file.
+        finished = past.results.get(self.id)
+        if finished and self.tool.can_give_again(finished):
+            return ToolOutcome.of(finished)
+
+        decision = await self._have_decided()
+        if decision and decision.choice == "answer":
+            return ToolOutcome(result=decision.text)
+        if decision:
+            self._apply_edit(decision)
+            await self._validate()
+        return await self._begin()
+
+    async def finish(self, outcome: ToolOutcome) -> ToolOutcome:
+        """Records what the tool did, and returns the outcome for its caller."""
+        seconds = round(time.monotonic() - self._began, 3)
+        if self.id in self.journal.used_fixture:
+            outcome = outcome.model_copy(update={"used_fixture": True})
+        self.journal.report_outcome(self.request, outcome)
+        if self._substitute:
+            return await self._record(self._substitute.outcome, 0)
+        return await self._record(outcome, seconds)
+
+    def abandon(self) -> None:
+        """Marks that nobody waits for the call any more. Until it ends, a call like it has to ask."""
+        self.journal.unsettled.running.discard(self.id)
+
+    def outcome_of_failure(self, error: Exception, *, timed_out: bool = False) -> ToolOutcome:
+        reason = f"timed out after {self.tool.spec.timeout:g} s." if timed_out else f"failed: {describe(error)}"
+        is_unknown = not self.request.is_idempotent and (timed_out or not _failed_for_certain(error))
+        if is_unknown:
+            reason = f"{reason.rstrip('.')}, and may still have taken effect."
+        message = self.journal.secrets.scrub(to_json(f'The tool "{self._name}" {reason}'))
+        return ToolOutcome(error=message, outcome_unknown=is_unknown)
+
+    @property
+    def _written(self) -> dict[str, Any]:
+        return dict(to_json(self.arguments, fallback=str))
+
+    def _pending_id(self, attempt: int) -> str:
+        return digest(self.id, attempt)[:8]
+
+    def _earlier_decisions(self) -> list[Decision]:
+        decided = self.journal.past.decided
+        return [decided[id] for id in map(self._pending_id, range(self._attempt)) if id in decided]
+
+    def _apply_edit(self, decision: Decision) -> None:
+        if decision.arguments is not None:
+            self.arguments = self.arguments | decision.arguments
+            self.was_edited = True
+
+    async def _validate(self) -> None:
+        try:
+            if self.was_edited and MASK in as_text(self._written):
+                raise ValueError("a secret in the edit was not stored")
+            self.bound = self.tool.bind(self.arguments)
+        except ValueError as error:
+            message = f'The tool "{self._name}" was not run, because its arguments are wrong: {error}'
+            raise WrongArguments(message) from None
+        ctx = self.context_for(self.id)
+        masked = self.journal.secrets.scrub(self._written)
+        acts = await is_action(self.tool, self.bound.arguments, ctx)
+        self.request = ToolRequest(self.id, self.tool, masked, self.bound.arguments, ctx, acts)
+
+    async def _have_decided(self) -> Decision | None:
+        """Returns a person's approval or answer, or None if the call is valid and there is nothing to ask."""
+        pending_id = self._pending_id(self._attempt)
+        pending = self.journal.past.asked.get(pending_id)
+        repeats = None
+        if pending is None:
+            ask = self._doubt_about_last_attempt() or await self._objection()
+            if ask is None:
+                return None
+            arguments = self._written if ask.arguments is None else ask.arguments
+            pending = Pending(
+                id=pending_id, kind=ask.kind, question=ask.question, by=ask.by, tool=self._name, arguments=arguments
+            )
+            repeats = ask.idempotency_key
+        decision = self.journal.decision(pending, self.id, repeats)
+        if decision.choice not in ("approve", "answer"):
+            how = "rejected it, so it was not run" if pending.kind == "approval" else "chose not to run it again"
+            raise CallRefused(f'The tool "{self._name}" was held, and a person {how}. {decision.text or ""}'.strip())
+        return decision
+
+    def _doubt_about_last_attempt(self) -> Ask | None:
+        past = self.journal.past
+        if not self._attempt or self.id in past.without_effect:
+            return None
+        if self.tool.is_idempotent or past.starts[self.id].read_only:
+            return None
+        call = describe_call(self._name, self.journal.secrets.scrub(self._written))
+        if self.id in past.results:
+            question = f"{call} has run, and what it returned could not be stored. Run it again?"
+        else:
+            question = f"The run stopped during {call}, which may or may not have taken effect. Run it again?"
+        return Ask(question, "unknown_outcome")
+
+    async def _objection(self) -> Ask | None:
+        """Returns one question that stands for every reason to ask. Raises CallRefused if a hook refuses the call."""
+        await self._validate()
+        asks = doubts_about(self.request, self.journal.unsettled)
+        was_approved = bool(self._earlier_decisions())  # And doing it again does no harm.
+        for objection in [] if was_approved else await self.journal.objections_to(self.request):
+            if isinstance(objection, Refuse):
+                raise CallRefused(f'The tool "{self._name}" was not run: {objection.reason}')
+            asks.append(objection)
+        # The node has not come back to a call that it made before it stopped, so this may be that one in disguise.
+        has_drifted = not self._attempt and self.journal.past.claim(self.journal.scope, self._name)
+        if has_drifted and not self.request.is_idempotent:
+            asks.append(Ask(f"Run {self.request}?", "unknown_outcome"))
+        if not asks:
+            return None
+        ask = asks[0]
+        if any(each.by == "operator" for each in asks):
+            ask = replace(ask, by="operator")
+        if has_drifted:
+            why = f"Before it stopped, this node called {self._name} with other arguments."
+            fix = "If they change every time, work them out in an earlier node."
+            ask = replace(ask, question=f"{why} {fix}\n{ask.question}")
+        return ask
+
+    async def _begin(self) -> ToolOutcome | None:
+        journal = self.journal
+        first_question = self._pending_id(0)
+        keys = journal.unsettled.keys
+        key = keys.get(self.id) or journal.past.repeats.get(first_question) or keys.get(first_question) or self.id
+        self.idempotency_key = key
+        self._substitute = journal.substitute_outcome(self.request)
+        journal.emit(
+            ToolStarted(
+                call=self.id,
+                tool=self._name,
+                arguments=self._written,
+                idempotent=self.request.is_idempotent,
+                read_only=not self.request.is_action,
+                shown=self._shown,
+                repeats=None if key == self.id else key,
+            )
+        )
+        if self._substitute and not self._substitute.is_also_made:
+            return await self._record(self._substitute.outcome, 0)
+        await journal.saved()
+        self._began = time.monotonic()
+        return None
+
+    async def _record(self, outcome: ToolOutcome, seconds: float) -> ToolOutcome:
+        self.journal.emit(ToolFinished(call=self.id, tool=self._name, seconds=seconds, **dict(outcome)))
+        await self.journal.saved()
+        return outcome
+
+
+def doubts_about(request: ToolRequest, unsettled: Unsettled) -> list[Ask]:
+    """Returns a question for each earlier call that is the same as this one, and that may have taken effect."""
+    question = f"An earlier call of {request} may or may not have taken effect. Run it again?"
+    return [
+        Ask(question, "unknown_outcome", arguments=twin.arguments, idempotency_key=twin.idempotency_key)
+        for twin in unsettled.of(request.name)
+        if request.is_same_as(twin.tool, twin.arguments)
+    ]
+
+
+def _failed_for_certain(error: Exception) -> bool:
+    if isinstance(error, subprocess.CalledProcessError):
+        return error.returncode > 0  # A process that a signal killed has no exit status.
+    return isinstance(error, ToolError | ToolException) and not isinstance(error, OutcomeUnknown)
+
+
+async def call_tool(gate: Gate) -> Any:
+    """Takes a call of one of a graph's own tools through the gate, and returns its result. Raises ToolError."""
+    cause = None
+    try:
+        outcome = await gate.admit()
+        if outcome is None:
+            outcome, cause = await _run_tool(gate)
+            outcome = await gate.finish(outcome)
+    finally:
+        gate.abandon()  # If it was cancelled, it has no other end.
+    if outcome.error:
+        kind = OutcomeUnknown if outcome.outcome_unknown else ToolError
+        raise kind(outcome.error).of(gate.id) from cause
+    return outcome.result
+
+
+async def _run_tool(gate: Gate) -> tuple[ToolOutcome, Exception | None]:
+    journal = gate.journal
+    name = gate.request.name
+    ctx = gate.context_for(gate.idempotency_key)
+    outer = current_action.get()
+    ctx.action = Action(name, gate.id, ctx.run_id, time.time(), outer.id if outer else None)
+    timer = asyncio.timeout(gate.tool.spec.timeout)
+    try:
+        async with timer:
+            with setting(current_action, ctx.action):
+                result = await journal.acted(gate.tool, gate.request.arguments, partial(gate.bound.act, ctx))
+    except Exception as error:
+        return gate.outcome_of_failure(error, timed_out=timer.expired()), error
+
+    def convert_result() -> Any:
+        return journal.secrets.scrub(as_data(result, lambda text: ctx.note(f'The tool "{name}" has run. {text}')))
+
+    return ToolOutcome(result=await unblocked(convert_result)), None
