@@ -151,7 +151,7 @@ def test_every_public_name_is_in_the_reference():
 
 
 def test_every_link_leads_to_a_file_and_heading():
-    for page in PAGES:
+    for page in [*PAGES, ROOT / "CHANGELOG.md"]:
         for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
             target = page.parent / (name or page.name)
             assert target.exists(), (page, name)

@@ -157,9 +157,7 @@ async def run_suite(
         stamp=_stamp_of(suite, arms),
     )
     if resumed and only_checks_labels:
-        settings = resumed.settings.model_copy(
-            update={"baseline": settings.baseline, "stamp": resumed.settings.stamp or "-"}
-        )
+        settings = resumed.settings.model_copy(update={"baseline": settings.baseline})
     if resumed and settings.baseline in resumed.lineage and settings.stamp == resumed.settings.stamp:
         raise InputError("The baseline is the eval that is resumed, so it would be compared with itself. Name another.")
 

@@ -43,6 +43,7 @@ class Baseline:
 class Resumed:
     stored: StoredEval
     settings: Settings
+    keeps_baseline: bool = True  # Format 2 kept only the baseline's name.
 
     @classmethod
     def find(cls, database: Database, name: str, suite: str) -> "Resumed":
@@ -59,7 +60,7 @@ class Resumed:
         summary = stored.summary() or {}
         if "asked" in summary:
             return cls(stored, Settings.model_validate(summary["asked"], extra="ignore"))
-        return cls(stored, _settings_in_format_2(stored, summary))
+        return cls(stored, _settings_in_format_2(stored, summary), keeps_baseline=False)
 
     def _goes_on_from(self, other: "Resumed") -> bool:
         is_alike = self.settings.models == other.settings.models or other.settings.models == [None]
@@ -86,7 +87,7 @@ class Resumed:
         name = self.settings.baseline
         if name is None:
             return None
-        if self.settings.stamp:
+        if self.keeps_baseline:
             return Baseline(name, list(map(Case.model_validate, self.stored.baseline.cases().values())))
         try:
             return _read_baseline(name, self.stored.database)
