@@ -395,6 +395,16 @@ class TestAnApp:
         assert second.pending == []
         assert first.pending[0].id in str(events_of(second, "model_called")[-1].request)
 
+    def test_whose_approved_call_is_not_reported_as_never_made(self):
+        pay = tool("pay", description="Pays.")(lambda order: "paid")
+        graph = one_node(create_agent(Clerk(), [pay], middleware=[HumanInTheLoopMiddleware({"pay": True})]))
+        first = graph.run("Go")
+
+        run = graph.resume(first.run_id, approve=[first.pending[0].id])
+
+        assert run.status == "completed"
+        assert run.unresolved == []
+
     def test_whose_tool_only_runs_a_graph_has_the_calls_inside_pass_the_gate(self):
         def counted(name):
             return tool(name, description="Acts.")(lambda order: calls.append(name) or f"{name} done")

@@ -155,6 +155,16 @@ def test_only_a_named_callers_identical_request_joins_an_unfinished_run(server, 
     assert len({server.chat(order, user=user)[1]["run_id"] for _ in range(2)}) == runs
 
 
+def test_an_unnamed_caller_who_sends_a_first_message_again_is_asked_before_its_action_is_repeated(server):
+    order = new("small")
+    server.chat(f"Refund {order}")
+
+    _, second = server.chat(f"Refund {order}")
+
+    assert second["status"] == "waiting"
+    assert server.paid(order) == 1
+
+
 @pytest.mark.parametrize("again", ["Refund {}", "Please refund {}"], ids=["a regeneration", "an edit"])
 @pytest.mark.parametrize("before", [[], ["Hello", "Hi there."]], ids=["the first turn", "a later turn"])
 def test_another_version_of_a_turn_is_told_what_was_done_and_repeats_it_only_on_a_yes(server, ana, again, before):

@@ -167,6 +167,14 @@ class ReplayIndex:
                 return reply
         return None
 
+    def name_in_earlier_format(self, scope: str, tool: str, arguments: dict[str, Any], name: str) -> str:
+        """Returns the id that the record has for a call. Before format 3, a LangChain tool's was random."""
+        unclaimed = self._unclaimed.get((scope, tool), {})
+        if name in unclaimed:
+            return name
+        starts = (self.starts[call] for call in unclaimed if call in self.starts)
+        return next((each.call for each in starts if each.read_only is None and each.arguments == arguments), name)
+
     def was_declined(self, scope: str) -> bool:
         """Tells whether a person rejected a call or a value within a scope, or sent a value back."""
         for id, decision in self.decided.items():

@@ -16,7 +16,7 @@ class Calls:
         self._declared = self._left = model_calls
         self._tasks: set[asyncio.Future[Any]] = set()
         self._stops: list[BaseException] = []
-        self._is_over = False
+        self.is_over = False
         self.loop = asyncio.get_running_loop()
 
     def count_model_call(self) -> None:
@@ -27,7 +27,7 @@ class Calls:
 
     async def run(self, call: Coroutine[Any, Any, T], on_abandon: Callable[[], None] | None = None) -> T:
         """Makes a call, which goes on even if its caller stops waiting for it. Then `on_abandon` is told."""
-        if self._is_over:
+        if self.is_over:
             call.close()
         self._require_open()
         task = asyncio.create_task(call)
@@ -47,7 +47,7 @@ class Calls:
         return ended
 
     def _require_open(self) -> None:
-        if self._is_over:
+        if self.is_over:
             raise NodeError("The visit that this context belongs to is over.")
 
     def _follow(self, call: asyncio.Future[Any]) -> None:
@@ -63,7 +63,7 @@ class Calls:
         return None
 
     async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        self._is_over = True
+        self.is_over = True
         try:
             if self._tasks and not isinstance(error, asyncio.CancelledError):
                 await asyncio.wait(self._tasks)

@@ -6,15 +6,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar, cast
 
-from cogloom.core.events import Event, VisitStarted
+from cogloom.core.events import Event, Retried, VisitStarted
 from cogloom.core.limits import Budget, Limits
-from cogloom.core.replay import ReplayIndex
+from cogloom.core.replay import ReplayIndex, is_within
 from cogloom.core.state import BUILT_IN_KEYS, Key, Update, Values, defaults
 from cogloom.engine.branches import Branch, Branches
 from cogloom.engine.session import Session
 from cogloom.spec.model_roles import Roles
 from cogloom.spec.program import BoundNode, Program
-from cogloom.util.errors import NodeError
+from cogloom.util.errors import NodeError, blamed_call, describe
 from cogloom.util.values import to_json
 
 E = TypeVar("E", bound=Event)
@@ -128,6 +128,15 @@ class Visit:
 
     def part(self, name: str) -> Visit:
         return replace(self, scope=f"{self.scope}/{name}")
+
+    def for_another_try(self, attempt: int, error: Exception) -> Visit:
+        """Records that a try failed, and returns the visit with what that try did as its past."""
+        session = self.frame.session
+        failed = [*session.failed_calls, *filter(None, [blamed_call(error)])]
+        self.emit(Retried(attempt=attempt, error=to_json(describe(error)), failed_calls=failed))
+        past = ReplayIndex([event for event in session.events if not event.scope or is_within(event.scope, self.scope)])
+        past.decided = self.past.decided  # The record's copy has any secret masked.
+        return replace(self, past=past)
 
     def emit(self, event: E, for_thread: Update | None = None) -> E:
         """Returns the event as the hooks left it."""

@@ -3,16 +3,14 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import ExitStack
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from langgraph.errors import GraphInterrupt
 
 from cogloom.core.action import current_user
-from cogloom.core.events import ItemFinished, Retried, VisitFinished
+from cogloom.core.events import ItemFinished, VisitFinished
 from cogloom.core.node import Node
-from cogloom.core.replay import ReplayIndex, is_within
 from cogloom.core.state import BUILT_IN_KEYS, EMPTY, State, Update, Values, defaults, for_thread
 from cogloom.core.verdict import escalation_in
 from cogloom.engine.context import RunContext
@@ -22,16 +20,7 @@ from cogloom.engine.threads import Conflict
 from cogloom.spec.program import BoundNode, Program
 from cogloom.spec.schema import Each, Target
 from cogloom.util.concurrency import in_parallel, invoke, setting, time_limit
-from cogloom.util.errors import (
-    CogloomError,
-    LimitReached,
-    NodeError,
-    SetupError,
-    StoreError,
-    blamed_call,
-    describe,
-    suggest,
-)
+from cogloom.util.errors import CogloomError, LimitReached, NodeError, SetupError, StoreError, describe, suggest
 from cogloom.util.templates import fill
 from cogloom.util.values import to_json
 
@@ -96,20 +85,14 @@ async def _metered(visit: Visit) -> Update:
 
 
 async def _with_retries(visit: Visit, values: Values) -> Update:
-    session, first = visit.frame.session, visit.past.retries.get(visit.scope, 0) + 1
+    first = visit.past.retries.get(visit.scope, 0) + 1
     for attempt in range(first, visit.node.spec.retry + 1):
         try:
             return await _once(visit, values)
         except (StoreError, SetupError):
             raise
         except Exception as error:
-            failed = [*session.failed_calls, *filter(None, [blamed_call(error)])]
-            visit.emit(Retried(attempt=attempt, error=to_json(describe(error)), failed_calls=failed))
-        past = ReplayIndex(
-            [event for event in session.events if not event.scope or is_within(event.scope, visit.scope)]
-        )
-        past.decided = visit.past.decided  # The record's copy has any secret masked.
-        visit = replace(visit, past=past)
+            visit = visit.for_another_try(attempt, error)
         await asyncio.sleep(min(_FIRST_WAIT * 2 ** (attempt - 1), _LONGEST_WAIT))
     return await _once(visit, values)
 

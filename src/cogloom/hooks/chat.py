@@ -20,7 +20,7 @@ from cogloom.engine.threads import ThreadLock
 from cogloom.hooks.approval import refusal_if_waiting
 from cogloom.spec.model_roles import Roles
 from cogloom.spec.program import Program
-from cogloom.stores.chats import ChatRun, related_runs
+from cogloom.stores.chats import ChatRun, related_runs, unnamed_runs
 from cogloom.tools.base import ToolRequest, describe_call
 from cogloom.tools.gate import doubts_about
 from cogloom.util.concurrency import loop_is_held, unblocked
@@ -99,7 +99,7 @@ class ChatHook(StandingHook):
         if start.chat is None or start.fork_of:
             return False
         self._chat = start.chat
-        name = start.chat.caller or start.chat.opening
+        name = start.chat.caller or start.chat.opening or start.chat.turns[0]
         self._lock = ThreadLock(self.session.record.database, name and f"chat {name}")
         self._has_turn = False
         self._asking = asyncio.Lock()
@@ -126,7 +126,13 @@ class ChatHook(StandingHook):
                 return refusal
         if request.is_idempotent or self._has_made(request):
             return None
-        if doubts := doubts_about(request, conversation.unsettled()):
+        doubted = conversation
+        if self._chat.caller is None:  # Its client may have dropped the messages that tie it to its earlier turns.
+            others = await unblocked(unnamed_runs, self.session.record, start.run_id)
+            doubted = Conversation(
+                self._chat, start.earlier, list({run.run_id: run for run in (*runs, *others)}.values())
+            )
+        if doubts := doubts_about(request, doubted.unsettled()):
             return doubts[0]
         if any(request.is_same_as(call.tool, call.arguments) for call in conversation.unheard_actions()):
             return Ask(f"{request} seems to have been done already. Run it again?", by="user")

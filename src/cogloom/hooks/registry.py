@@ -9,7 +9,7 @@ from cogloom.hooks.langgraph.hook import LangGraphHook
 from cogloom.hooks.memory import MemoryHook
 from cogloom.hooks.otel import TracingHook
 from cogloom.hooks.probes import ProbeHook
-from cogloom.hooks.rehearsal import ForkHook
+from cogloom.hooks.rehearsal import ForkHook, InnerRunHook
 
 HOOKS = (
     MemoryHook,
@@ -18,6 +18,7 @@ HOOKS = (
     ProbeHook,
     ChatHook,
     ForkHook,
+    InnerRunHook,
     ApprovalHook,
     TracingHook,
     CallbackHook,

@@ -8,10 +8,11 @@ from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from cogloom.core.calls import Ask, Substitute
+from cogloom.core.calls import Ask, Refuse, Substitute
 from cogloom.core.events import RunStarted
 from cogloom.core.recorded_calls import RecordedCall, RecordedCalls, calls_in
 from cogloom.core.state import Update
+from cogloom.engine.caller import caller
 from cogloom.engine.frame import Visit
 from cogloom.engine.hook import Hook, StandingHook
 from cogloom.tools.base import ToolRequest, describe_call
@@ -123,3 +124,20 @@ class ForkHook(StandingHook):
             calls += [call for call in calls_in(events) if not nearer.has(call.tool, call.arguments)]
             origin = start.fork_of
         return calls
+
+
+class InnerRunHook(StandingHook):
+    """Keeps a run from acting if the code that started it is part of a run that only tries something out."""
+
+    def applies(self) -> bool:
+        by = caller.get()
+        if by is None:
+            return False
+        outer = by.journal.visit.frame.session
+        self._live_tools = [*outer.start.live_tools, *outer.options.live_tools]
+        return any(hook.holds_actions or isinstance(hook, ForkHook | InnerRunHook) for hook in outer.hooks)
+
+    async def object_to(self, visit: Visit, request: ToolRequest) -> Refuse | None:
+        if not request.is_action or is_named(request.name, self._live_tools):
+            return None
+        return Refuse("the run around this one only tries something out. Make this graph a subgraph of that one.")

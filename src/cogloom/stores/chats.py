@@ -62,19 +62,23 @@ def related_runs(record: Record, chat: ChatTurn, but_for: str = "") -> list[Chat
     """Returns, oldest first, the runs that called a tool and that may be of the same conversation.
 
     Those are its earlier turns, other versions of any turn, and all that a named caller has asked in the last day,
-    since a first message that was edited looks like a new conversation. Nothing ties an unnamed caller's first
-    message to any other.
+    since a first message that was edited looks like a new conversation.
     """
     is_recent = chat_turns.c.created > time.time() - DAY
     alike: list[ColumnElement[bool]] = [chat_turns.c.turn.in_(chat.turns[-_MOST_TURNS:])]
     if chat.opening:
         alike.append(chat_turns.c.opening == chat.opening)
     if chat.caller:
-        wanted = or_(*alike, (chat_turns.c.caller == chat.caller) & is_recent)
-    elif chat.opening:
-        wanted = or_(*alike) & is_recent
-    else:
-        return []
+        return _runs(record, or_(*alike, (chat_turns.c.caller == chat.caller) & is_recent), but_for)
+    return _runs(record, or_(*alike) & is_recent, but_for)
+
+
+def unnamed_runs(record: Record, but_for: str) -> list[ChatRun]:
+    """Returns, oldest first, the last day's runs that called a tool for any caller who gave no name."""
+    return _runs(record, chat_turns.c.caller.is_(None) & (chat_turns.c.created > time.time() - DAY), but_for)
+
+
+def _runs(record: Record, wanted: ColumnElement[bool], but_for: str) -> list[ChatRun]:
     has_calls = exists().where(events.c.run_id == chat_turns.c.run_id, events.c.type.in_(("tool_started", "asked")))
     query = select(chat_turns).where(wanted, has_calls, chat_turns.c.run_id != but_for)
     with record.database.reading() as connection:

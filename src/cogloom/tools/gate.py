@@ -77,6 +77,7 @@ class Gate:
         self.journal = journal
         self.context_for = context_for
         self.id = journal.name_call(tool.info.name, known_as or self._written)
+        self.id = journal.past.name_in_earlier_format(journal.scope, tool.info.name, self._written, self.id)
         self._name = tool.info.name
         self._shown = shown
         self._attempt = journal.past.attempts[self.id]  # How often it was begun before the run stopped.

@@ -66,12 +66,14 @@ _YES = frozenset(
     ja oui sí si sim да はい 是 是的 好 好的 네""".split()  # noqa: SIM905
 )
 _NO = frozenset("no n nope reject rejected cancel stop don nein non não нет いいえ 不 不要 아니요".split())  # noqa: SIM905
-_POLITE = frozenset("please thanks thank you go do it that is s t i again run bitte danke por favor".split())  # noqa: SIM905
+_POLITE = re.compile(
+    r"\b(please|thanks|thank you|go|(do|run) it|that is|that\Ws|i|again|bitte|danke|por favor)\b|\Wt\b"
+)
 
 
 def yes_or_no(text: str) -> bool | None:
     """Returns True for a plain yes and False for a plain no. Anything that says more, such as "yes, but", is None."""
-    words = set(re.findall(r"\w+", text.casefold())) - _POLITE
+    words = set(re.findall(r"\w+", _POLITE.sub(" ", text.casefold())))
     if not words or "?" in text:
         return None
     if words <= _YES:

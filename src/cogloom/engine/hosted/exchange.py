@@ -17,7 +17,7 @@ from cogloom.engine.options import Options
 from cogloom.models.langchain_messages import as_langchain, from_langchain
 from cogloom.spec.bind_state import RUN_KEY
 from cogloom.spec.program import Program
-from cogloom.util.values import as_text, digest
+from cogloom.util.values import as_text
 
 SENT = "__cogloom_sent"  # In `configurable`, for one of several tasks that would otherwise share the host's thread.
 
@@ -39,12 +39,6 @@ def options_for(options: Options, config: RunnableConfig) -> Options:
         if isinstance(context, Mapping)
         else options.tool_context or context,
     ).with_host(callbacks=True, streams=any(hasattr(handler, "tap_output_aiter") for handler in handlers))
-
-
-def run_id_for(config: RunnableConfig) -> str:
-    """The same when the host does its task again, so that the run goes on and is not begun twice."""
-    asked = config.get("configurable", {})
-    return digest(str(asked.get("thread_id")), asked["checkpoint_ns"])[:12]
 
 
 def is_conversation(state: Values) -> bool:

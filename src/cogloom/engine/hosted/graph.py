@@ -14,7 +14,8 @@ from cogloom.core.approvals import Said
 from cogloom.core.state import Values
 from cogloom.engine.hosted.channels import Conversation, RunValue
 from cogloom.engine.hosted.driver import WAIT, Driver
-from cogloom.engine.hosted.exchange import SENT, asking, options_for, run_id_for
+from cogloom.engine.hosted.exchange import SENT, asking, options_for
+from cogloom.engine.hosted.run_ids import RunIds
 from cogloom.engine.options import Options
 from cogloom.engine.state_graph import add_nodes
 from cogloom.spec.bind_state import RUN_KEY
@@ -32,10 +33,15 @@ def hosted(
     program: Program, options: Options, interrupts: bool | None, checkpointer: Any
 ) -> CompiledStateGraph[Any, Any, Any, Any]:
     driver = Driver(program, interrupts)
+    run_ids = RunIds()
 
     async def visit(name: str, state: Values, config: RunnableConfig) -> Command[Any]:
-        run_id = state.get(RUN_KEY, {}).get("run_id") or run_id_for(config)
-        return await driver.visit(name, run_id, state, options_for(options, config))
+        run_id = state.get(RUN_KEY, {}).get("run_id") or run_ids.for_pass(state, config)
+        try:
+            return await driver.visit(name, run_id, state, options_for(options, config))
+        except Exception:
+            run_ids.keep_for_retry(run_id)
+            raise
 
     async def wait(state: Values, config: RunnableConfig) -> Command[Any]:
         """LangGraph keeps a reply that was wrong and would give it again, so the question is put again in its place."""

@@ -7,11 +7,12 @@ from functools import partial
 from typing import Any
 
 from cogloom.core.messages import Reply
+from cogloom.engine.caller import Caller, caller
 from cogloom.engine.context import RunContext
 from cogloom.engine.frame import Visit
 from cogloom.engine.hook import StandingHook
 from cogloom.hooks.langgraph import interception
-from cogloom.hooks.langgraph.tools import Caller, caller
+from cogloom.hooks.langgraph.inner_calls import calling_own_tool
 from cogloom.hooks.langgraph.watcher import Watcher, watcher
 from cogloom.tools.base import Tool
 from cogloom.util.concurrency import setting
@@ -38,7 +39,8 @@ class LangGraphHook(StandingHook):
     # What a node does through its context is recorded there, even if it is a LangChain model or tool.
 
     async def around_tool(self, tool: Tool, arguments: dict[str, Any], act: Callable[[], Awaitable[Any]]) -> Any:
-        with _unwatched():
+        interception.install()
+        with _unwatched(), calling_own_tool(self.session.program, tool):
             return await act()
 
     async def around_model(

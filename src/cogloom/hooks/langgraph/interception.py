@@ -6,6 +6,7 @@ a user's node or a LangGraph app that a run is visiting, the wrappers only pass 
 
 import copy
 from collections.abc import Callable, Coroutine
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cache, partial, wraps
 from types import MethodType
@@ -14,8 +15,10 @@ from typing import Any
 from langchain_core.messages import ToolMessage
 from langchain_core.tools import BaseTool, StructuredTool, Tool
 
-from cogloom.hooks.langgraph.tools import LangChainCall, caller
-from cogloom.util.concurrency import setting
+from cogloom.engine.caller import caller
+from cogloom.hooks.langgraph.inner_calls import calling_inner_tool
+from cogloom.hooks.langgraph.tools import LangChainCall
+from cogloom.util.concurrency import running_loop, setting
 
 Method = Callable[..., Any]
 
@@ -26,6 +29,25 @@ def install() -> None:
     BaseTool.arun = _gated_async(BaseTool.arun)  # type: ignore[method-assign]
     for kind in (StructuredTool, Tool):
         kind.ainvoke = _kept_on_the_loop(kind.ainvoke)  # type: ignore[method-assign]
+    ThreadPoolExecutor.submit = _keeping_the_caller(ThreadPoolExecutor.submit)  # type: ignore[method-assign]
+
+
+def _keeping_the_caller(submit: Method) -> Method:
+    """A pool's threads have no context of their own. Async code may block the run's loop on one, so it is left out."""
+
+    @wraps(submit)
+    def kept(pool: ThreadPoolExecutor, function: Method, /, *arguments: Any, **options: Any) -> Any:
+        by = caller.get()
+        if by is None or running_loop():
+            return submit(pool, function, *arguments, **options)
+
+        def work() -> Any:
+            with setting(caller, None if by.journal.calls.is_over else by):
+                return function(*arguments, **options)
+
+        return submit(pool, work)
+
+    return kept
 
 
 def _gated(run: Method) -> Method:
@@ -33,7 +55,8 @@ def _gated(run: Method) -> Method:
     def gated(tool: BaseTool, tool_input: Any, *others: Any, **options: Any) -> Any:
         by = caller.get()
         if by is None:
-            return run(tool, tool_input, *others, **options)
+            with calling_inner_tool(tool):
+                return run(tool, tool_input, *others, **options)
 
         def run_tool(given: Any) -> Any:
             with setting(caller, _past_the_gate()):
@@ -51,7 +74,8 @@ def _gated_async(arun: Method) -> Method:
     async def gated(tool: BaseTool, tool_input: Any, *others: Any, **options: Any) -> Any:
         by = caller.get()
         if by is None:
-            return await arun(tool, tool_input, *others, **options)
+            with calling_inner_tool(tool):
+                return await arun(tool, tool_input, *others, **options)
 
         async def run_tool(given: Any) -> Any:
             with setting(caller, _past_the_gate()):

@@ -37,7 +37,13 @@ def outcome_of(returned: Any, stand_ins: Mapping[str, str], *, was_for_a_model: 
 
 def with_exception(outcome: ToolOutcome, error: Exception, message: str) -> ToolOutcome:
     kind = type(error)
-    return outcome.model_copy(update={"native": {"raised": [kind.__module__, kind.__qualname__, message]}})
+    native = {"raised": [kind.__module__, kind.__qualname__, message], "had_attributes": bool(vars(error))}
+    return outcome.model_copy(update={"native": native})
+
+
+def has_lost_attributes(outcome: ToolOutcome) -> bool:
+    """Tells whether the tool raised an exception that held more than its message, such as an HTTP response."""
+    return bool(outcome.native and outcome.native.get("had_attributes"))
 
 
 def exception_in(outcome: ToolOutcome) -> Exception:

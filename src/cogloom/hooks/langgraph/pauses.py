@@ -31,7 +31,9 @@ def reply_to(interrupt: Any, pause: int, journal: VisitJournal) -> Any:
 
     def ask(**asked: Any) -> Decision:
         call = journal.name_call(pause, interrupt.id, asked)
-        return journal.decision(Pending(id=call[:8], **asked), call)
+        decision = journal.decision(Pending(id=call[:8], **asked), call)
+        journal.past.claim(journal.scope, asked.get("tool", ""), call)  # The app makes the call, under another id.
+        return decision
 
     if not (isinstance(value, dict) and value.keys() >= {"action_requests", "review_configs"}):
         said = ask(kind="review", question=as_text(value), by="operator", arguments={"reply": None})

@@ -1,6 +1,7 @@
 """One visit to a LangGraph graph. It runs a copy whose nodes report to the record, which is also its checkpointer."""
 
 import asyncio
+from collections import defaultdict
 from collections.abc import Mapping
 from contextvars import ContextVar
 from dataclasses import replace
@@ -11,11 +12,12 @@ from langchain_core.messages import AIMessage
 from langchain_core.runnables import RunnableConfig, RunnableLambda, ensure_config
 from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.constants import TAG_NOSTREAM
-from langgraph.errors import ParentCommand
+from langgraph.errors import GraphBubbleUp, ParentCommand
 from langgraph.types import Command
 
 from cogloom.core.events import Checkpointed, VisitFinished, VisitStarted
 from cogloom.engine.branches import Branch
+from cogloom.engine.caller import Caller, caller
 from cogloom.engine.context import RunContext
 from cogloom.engine.frame import Visit
 from cogloom.engine.journal import VisitJournal
@@ -23,7 +25,6 @@ from cogloom.engine.visit import run_node
 from cogloom.hooks.langgraph import interception, pauses
 from cogloom.hooks.langgraph.checkpoints import Checkpoints, Entry
 from cogloom.hooks.langgraph.storing import stand_ins_for
-from cogloom.hooks.langgraph.tools import Caller, caller
 from cogloom.hooks.langgraph.visits import InnerVisits, as_plain
 from cogloom.hooks.langgraph.watcher import Watcher, watcher
 from cogloom.spec.foreign import Foreign, is_langgraph, is_tool_node
@@ -63,6 +64,7 @@ class ForeignRun:
         self._places: dict[str, tuple[Visit, str, str]] = {}  # By task: the visit around it, its path and namespace.
         self._ended: list[str] = []  # Tasks whose probes have yet to run.
         self._probing = asyncio.Lock()
+        self._errors: dict[str, list[Exception]] = defaultdict(list)  # By task.
         self._at_work: dict[str, asyncio.Event] = {}  # By task. It is set once the task's writes are stored.
 
     async def to_its_end(self, given: Any) -> Mapping[str, Any]:
@@ -139,6 +141,8 @@ class ForeignRun:
                         pauses.hold_before(path, identity, VisitJournal(self._visit, self._calls))
                     await self._probe("before", identity, within, path, namespace)
                 visit = self._visits.begin(identity, within, name)
+                if errors := self._errors[identity]:  # The node's own retry policy runs it again.
+                    visit = visit.for_another_try(len(errors), errors[-1])
                 await self._visit.frame.session.writer.saved()  # So that no task which has ended is done again.
                 journal = VisitJournal(visit, self._calls)
                 by = Caller(self._ctx, journal, is_an_app=True, returned=self._checkpoints.returned)
@@ -149,6 +153,10 @@ class ForeignRun:
                 raise
             except Halt:
                 await self._let_the_others_end(config["configurable"]["checkpoint_ns"])
+                raise
+            except Exception as error:
+                if not isinstance(error, GraphBubbleUp):
+                    self._errors[identity].append(error)
                 raise
 
         return task

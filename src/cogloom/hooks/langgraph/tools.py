@@ -3,23 +3,20 @@
 from __future__ import annotations
 
 import asyncio
-from collections import Counter
-from collections.abc import Awaitable, Callable, Coroutine, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
-from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from langchain_core.messages import ToolMessage
 from langchain_core.tools import BaseTool, ToolException
 from langgraph.errors import GraphBubbleUp
+from langgraph.prebuilt import ToolRuntime
 
 from cogloom.core.calls import PAUSED_THE_APP, ToolOutcome
 from cogloom.core.context import Context
 from cogloom.core.messages import ToolInfo
 from cogloom.core.tool_result import SHOWN
-from cogloom.engine.context import RunContext
-from cogloom.engine.journal import VisitJournal
+from cogloom.engine.caller import Caller, caller
 from cogloom.hooks.langgraph import outcomes
 from cogloom.hooks.langgraph.storing import stand_ins_for
 from cogloom.tools.base import Bound, Tool
@@ -28,33 +25,11 @@ from cogloom.tools.langchain_tool import names_the_fixture, only_steers_its_app
 from cogloom.tools.spec import ToolSpec
 from cogloom.util.concurrency import holding_the_loop, running_loop, setting
 from cogloom.util.errors import CallRefused, Halt, StoreError, WrongArguments, blame_call, describe
-from cogloom.util.values import digest, to_json
+from cogloom.util.values import to_json
 
 T = TypeVar("T")
 ToolInput = str | dict[str, Any]
 _TEXT_INPUT = "input"  # The record's name for the one argument of a tool that is given bare text.
-
-
-@dataclass(frozen=True)
-class Caller:
-    """The visit on whose behalf LangChain's tools are being called."""
-
-    ctx: RunContext
-    journal: VisitJournal
-    is_an_app: bool = False  # A LangGraph graph, whose state we keep, and which is given the fixture.
-    inside: Any = None  # The tool whose call has passed the gate, and that LangChain is about to run.
-    returned: Mapping[str, Any] = field(default_factory=dict)  # See `Checkpoints.returned`.
-    entered: Counter[str] = field(default_factory=Counter)
-
-    def within(self, tool: BaseTool, arguments: dict[str, Any]) -> Caller:
-        """Returns the caller for the calls inside a call. Their place is its own, since the record may answer it."""
-        name = digest(tool.name, to_json(arguments, str))[:6]
-        self.entered[name] += 1
-        journal = VisitJournal(self.journal.visit.part(f"c{name}{self.entered[name]}"), self.journal.calls)
-        return Caller(self.ctx, journal, inside=tool)
-
-
-caller: ContextVar[Caller | None] = ContextVar("caller", default=None)
 
 
 class _CalledTool(Tool):
@@ -78,7 +53,7 @@ class _CalledTool(Tool):
         return Bound(self._bind(arguments), _never)
 
     def can_give_again(self, outcome: ToolOutcome) -> bool:
-        return outcome.is_whole
+        return outcome.is_whole and not outcomes.has_lost_attributes(outcome)
 
 
 async def _never(ctx: Context) -> None:
@@ -162,6 +137,13 @@ class LangChainCall:
     async def _finish(self, outcome: ToolOutcome) -> ToolOutcome:
         if self._ended and self._ended.cancelled():  # Its visit was given up on, and the outcome stays unknown.
             return outcome
+        request = self._gate.request
+        if outcome.error and outcome.error != PAUSED_THE_APP and self._inner.acted and not request.is_idempotent:
+            error = f"{outcome.error} It had already called {self._inner.acted[0]}."
+            outcome = outcome.model_copy(update={"error": error, "outcome_unknown": True})
+        self._by.acted.extend(self._inner.acted)
+        if request.is_action and (outcome.outcome_unknown or not outcome.error):
+            self._by.acted.append(request.name)
         return await self._gate.finish(ToolOutcome.model_validate(self._session.secrets.scrub(outcome.model_dump())))
 
     @contextmanager
@@ -201,7 +183,7 @@ class LangChainCall:
         if not isinstance(given, dict):
             return {next(iter(self._tool.args), _TEXT_INPUT): given}
         own = self._tool._filter_injected_args(given)
-        return {name: value for name, value in own.items() if name != "runtime"}
+        return {name: value for name, value in own.items() if not isinstance(value, ToolRuntime)}
 
     def _with(self, arguments: dict[str, Any]) -> ToolInput:
         if isinstance(self._given, dict):
