@@ -14,8 +14,15 @@ def search(query: str) -> list[dict]:
     return [{"source": f"{key}.txt", "text": text} for key, text in FACTS.items() if key in query.lower()]
 
 
-def agent(tools=None, limits=None, models=None, asks=False, **settings):
-    """Each further keyword is the `with` of the node of that name. Unless it `asks`, it escalates to `respond`."""
+def agent(tools=None, limits=None, models=None, asks=False, acts=(), **settings):
+    """Each further keyword is the `with` of the node of that name. Unless it `asks`, it escalates to `respond`.
+
+    A tool that is given as a bare function is read-only, unless `acts` names it.
+    """
+    tools = {
+        name: {"use": tool, "read_only": name not in acts} if callable(tool) else tool
+        for name, tool in (tools or {}).items()
+    }
     routes = {"continue": "execute", "replan": "plan", "escalate": "escalate", "terminate": "respond"}
     edges = {
         "plan": {"next": "execute"},
@@ -29,6 +36,19 @@ def agent(tools=None, limits=None, models=None, asks=False, **settings):
         del edges["escalate"]
     nodes = {name: {"use": name, "with": settings.get(name), **ways} for name, ways in edges.items()}
     return Graph(start="plan", nodes=nodes, tools=tools, limits=limits, models=models)
+
+
+def standard_agent(tools=None, *, evaluate=None, execute=None, **keys):
+    """The graph that `cogloom init` writes."""
+    routes = {"continue": "execute", "replan": "plan", "escalate": "ask", "terminate": "respond"}
+    nodes = {
+        "execute": {"use": "execute", "with": execute, "next": "evaluate"},
+        "evaluate": {"use": "evaluate", "with": evaluate, "routes": routes},
+        "plan": {"use": "plan", "next": "execute"},
+        "ask": {"use": "escalate", "routes": {"answered": "execute", "give_up": "respond"}},
+        "respond": {"use": "respond", "next": "end"},
+    }
+    return Graph(start="execute", nodes=nodes, tools=tools, **keys)
 
 
 def one_node(use, settings=None, **keys):
@@ -55,8 +75,28 @@ def prompt_of(request):
     return next(message["content"] for message in reversed(request["messages"]) if message["role"] == "user")
 
 
+def text_of(request):
+    return "\n".join(str(message["content"]) for message in request["messages"])
+
+
+def is_on_an_action(request):
+    return "The agent is about to make" in str(request["messages"][-1]["content"])
+
+
+def allowing_actions(verdicts):
+    """An evaluator that lets every action through, and gives those verdicts on finished work."""
+    left = list(verdicts) if isinstance(verdicts, list) else None
+
+    def judge(request):
+        if is_on_an_action(request):
+            return verdict("CONTINUE")
+        return verdicts if left is None else left.pop(0)
+
+    return judge
+
+
 def step_of(request):
-    return prompt_of(request).partition("Your step: ")[2]
+    return prompt_of(request).rpartition("Your step: ")[2] if "Your step: " in prompt_of(request) else ""
 
 
 def echo(request):

@@ -13,11 +13,11 @@ from cogloom.core.messages import Reply
 from cogloom.core.recorded_calls import RecordedCall, call_key, calls_in
 from cogloom.core.run import Run
 from cogloom.engine.context import RunContext
-from cogloom.engine.finish import tool_messages
 from cogloom.engine.fork import fork
 from cogloom.engine.frame import Frame, Visit
 from cogloom.engine.hook import Hook
 from cogloom.engine.options import Options
+from cogloom.engine.thread_messages import tool_messages
 from cogloom.evals.actions import rehearsal_of
 from cogloom.evals.cases import Case
 from cogloom.evals.cast import Cast

@@ -27,7 +27,7 @@ def command(graph: Path, model: str | None, as_json: bool) -> int:
         print_warnings(program.warnings)
         problems = [] if replacement else _unusable_models(program)
         worst = worst_case(program, replacement)
-        actions = actions_of(program)
+        actions = actions_of(program, replacement)
     except GraphError as error:
         problems, worst, actions = error.problems, None, []
     if as_json:
@@ -46,11 +46,18 @@ def command(graph: Path, model: str | None, as_json: bool) -> int:
 
 
 def _about(actions: list[ActingTool]) -> str:
-    names = [f"{each.tool} (with approval)" if each.approval else each.tool for each in actions]
-    listed = f"Actions: {', '.join(names)}."
-    if unjudged := [each.tool for each in actions if not each.approval]:
-        return f"{listed}\nNothing judges {', '.join(unjudged)} before a call. Mark a harmless tool `read_only: true`."
-    return listed
+    lines = [f"Actions: {', '.join(map(_named, actions))}."]
+    if unjudged := [each.tool for each in actions if not (each.approval or each.judged)]:
+        lines.append(
+            f"Nothing judges {', '.join(unjudged)} before a call. That takes `execute`, and then an `evaluate` with a "
+            "capable model. Mark a harmless tool `read_only: true`."
+        )
+    return "\n".join(lines)
+
+
+def _named(action: ActingTool) -> str:
+    guards = [word for word, holds in (("judged", action.judged), ("with approval", action.approval)) if holds]
+    return f"{action.tool} ({', '.join(guards)})" if guards else action.tool
 
 
 def _unusable_models(program: Program) -> list[Problem]:

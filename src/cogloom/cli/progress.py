@@ -169,7 +169,7 @@ def _outcome(event: events.VisitFinished) -> Iterator[Line]:
         verdict = Verdict.model_validate(update["verdict"])
         line = [
             (f"     {verdict.recommendation}", f"bold {_COLOURS[verdict.recommendation]}"),
-            (f"  confidence {verdict.confidence:.2f}", ""),
+            (f"  {_subject_of(verdict)}", ""),
         ]
         if verdict.rules:
             proposed = (
@@ -181,6 +181,12 @@ def _outcome(event: events.VisitFinished) -> Iterator[Line]:
         yield [(f"     {event.error}", "red"), (f" -> {targets}", "dim")]
     elif event.route:
         yield [(f"     {event.route} -> {targets}", "dim")]
+
+
+def _subject_of(verdict: Verdict) -> str:
+    if verdict.action:
+        return shorten(", ".join(map(str, verdict.action)), _WIDTH)
+    return f"confidence {verdict.confidence:.2f}" if verdict.is_rated else "no confidence claimed"
 
 
 @contextmanager

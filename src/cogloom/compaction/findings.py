@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from cogloom.compaction.exact import condensed
 from cogloom.compaction.sizes import tokens_in
-from cogloom.core.workspace import Finding, Passage, Workspace
+from cogloom.core.tool_result import Passage
+from cogloom.core.workspace import Finding, Workspace
 from cogloom.util.errors import InputError
 from cogloom.util.words import share, terms
 

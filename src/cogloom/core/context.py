@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from cogloom.core.approvals import Review, Who
     from cogloom.core.limits import Limits
     from cogloom.core.messages import Message, Profile, Reply, ToolInfo
+    from cogloom.core.onward import Onward
     from cogloom.memory.memory import Memory
 
 
@@ -83,8 +84,23 @@ class Context(ABC):
         """Runs one of the graph's tools and gives its result as JSON data. Raises ToolError if it fails."""
 
     @abstractmethod
-    async def run_tool(self, tool: str, arguments: str | dict[str, Any], characters: int = SHOWN) -> ToolResult:
-        """Runs a tool for a model, which will see so many characters of the result. A failure is a result too."""
+    async def run_tool(
+        self, tool: str, arguments: str | dict[str, Any], characters: int = SHOWN, *, doubt: str | None = None
+    ) -> ToolResult:
+        """Runs a tool for a model, which will see so many characters of the result. A failure is a result too.
+
+        With a `doubt`, an operator is shown that and has to approve the call.
+        """
+
+    @property
+    @abstractmethod
+    def instructions(self) -> str:
+        """The graph's own, or empty text."""
+
+    @property
+    @abstractmethod
+    def onward(self) -> Onward:
+        """What the nodes after this one do with its actions and its reply."""
 
     @abstractmethod
     def ask(self, question: str, *, only: bool = False) -> Any:

@@ -15,6 +15,7 @@ from cogloom.util.origin import Origin
 
 Status = Literal["running", "completed", "waiting", "escalated", "limit", "failed", "interrupted", "cancelled"]
 VERSION = 1
+EDITION = 3  # Raise it when a release changes a built-in prompt, so that waiting runs keep their replies.
 ENDED = ("completed", "escalated", "cancelled")  # For good.
 
 
@@ -163,7 +164,8 @@ class ModelCalled(BaseEvent):
     type: Literal["model_called"] = "model_called"
     call: str
     model: str
-    profile: Profile | None = None  # None in a call that was made with the first release's prompts.
+    profile: Profile | None = None  # None in format 1.
+    edition: int | None = None  # Of the built-in prompts. None before format 3.
     request: dict[str, Any]  # The body as it was sent, in the form of Chat Completions whatever the API.
     reply: Reply | None
     error: str | None = None
@@ -263,6 +265,14 @@ class TextArrived(BaseEvent):
     restart: bool = False  # The request was retried, so drop the pieces before this one.
 
 
+class PlanChanged(BaseEvent):
+    """The plan as it now stands. It is only streamed: the record has the plan, and each step's start and end."""
+
+    type: Literal["plan"] = "plan"
+    steps: list[dict[str, Any]]  # Each with its `id`, `goal`, `needs` and `state`.
+
+
+Streamed = TextArrived | PlanChanged
 Event = (
     RunStarted
     | RunResumed
@@ -284,6 +294,7 @@ Event = (
     | Noted
     | RunFinished
     | TextArrived
+    | PlanChanged
 )
 
 

@@ -12,6 +12,7 @@ from cogloom.core.context import Context
 if TYPE_CHECKING:
     from cogloom.agents.runtime import Runtime
     from cogloom.core.journal import Journal
+    from cogloom.core.messages import ToolCall
     from cogloom.core.node import Trait
     from cogloom.core.run import Run
     from cogloom.memory.memory import Memory
@@ -37,6 +38,14 @@ class InnerContext(Context):
     @abstractmethod
     def provided(self, name: str) -> Any:
         """What one of the run's hooks offers under that name, or None."""
+
+    @abstractmethod
+    async def is_action(self, call: ToolCall) -> bool:
+        """Tells whether a call may change something. One that its tool would refuse cannot."""
+
+    @abstractmethod
+    def has_begun(self, call: ToolCall) -> bool:
+        """Tells whether this visit had come to the same call before it stopped."""
 
     @abstractmethod
     def tool_texts(self) -> list[str]:

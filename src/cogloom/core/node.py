@@ -11,7 +11,8 @@ from cogloom.util.frozen import Frozen
 # Each declaration may instead be a function of the node's settings.
 Names = Sequence[str] | Callable[[Any], Sequence[str]]
 Calls = int | Callable[[Any], int | None] | None
-Trait = Literal["plans", "judges", "recalls", "assesses", "compacts"]
+Trait = Literal["plans", "proposes", "judges", "judges_actions", "passes_replies", "recalls", "assesses", "compacts"]
+Traits = Sequence[Trait] | Callable[[Any], Sequence[Trait]]
 Complaint = tuple[tuple[str, ...], str, str]  # The keys under `with`, a code and a message.
 
 
@@ -19,7 +20,13 @@ class Settings(Frozen):
     """A node's whole `with`, for a function whose third parameter has such a type."""
 
     variables: ClassVar[tuple[str, ...]] = ()  # What its templates can use besides the state.
+    reads_instructions: ClassVar[bool] = False  # Whether its prompts have the graph's.
     checks: ClassVar[int] = 0  # Further model calls that a visit may make under the small profile.
+
+    @property
+    def needs_a_capable_model(self) -> bool:
+        """Whether the node leaves actions unjudged if its model has the small profile."""
+        return False
 
     def complaints(self, tools: Mapping[str, ToolInfo | None], routes: Sequence[str]) -> Iterator[Complaint]:
         """What does not fit the rest of the graph. A tool that has problems of its own is None."""
@@ -33,7 +40,7 @@ class Node:
     writes: Names = ()
     routes: Sequence[str] | Literal["any"] = ()
     model_calls: Calls = None
-    traits: Sequence[Trait] = ()
+    traits: Traits = ()
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.function(*args, **kwargs)
@@ -48,7 +55,7 @@ def node(
     writes: Names = (),
     routes: Sequence[str] = (),
     model_calls: Calls = None,
-    traits: Sequence[Trait] = (),
+    traits: Traits = (),
 ) -> Callable[[Callable[..., Any]], Node]: ...
 def node(
     function: Callable[..., Any] | None = None,
@@ -58,7 +65,7 @@ def node(
     writes: Names = (),
     routes: Sequence[str] = (),
     model_calls: Calls = None,
-    traits: Sequence[Trait] = (),
+    traits: Traits = (),
 ) -> Node | Callable[[Callable[..., Any]], Node]:
     """Makes `function(state, ctx, ...)` a node. Its further parameters are set by `with` in the graph.
 
@@ -70,7 +77,7 @@ def node(
         if isinstance(names, str) and (label, names) != ("routes", "any"):
             raise TypeError(f'{label} takes a list: write {label}=["{names}"].')
 
-    for trait in set(traits) - set(get_args(Trait)):
+    for trait in set(() if callable(traits) else traits) - set(get_args(Trait)):
         raise ValueError(f'There is no trait "{trait}". {suggest(trait, get_args(Trait))}')
 
     def declare(function: Callable[..., Any]) -> Node:

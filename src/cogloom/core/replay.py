@@ -36,7 +36,7 @@ class ReplayIndex:
         self.seconds = 0.0
         self._model_calls: list[kinds.ModelCalled] = []
         self._unclaimed: dict[tuple[str, str], dict[str, None]] = defaultdict(dict)
-        self._of_first_release: dict[str, list[str]] = defaultdict(list)
+        self._to_older_prompts: dict[str, list[str]] = defaultdict(list)
         self._calls: list[kinds.ModelCalled | kinds.ToolStarted] = []
         self._asked_calls: dict[str, str] = {}
         self._asked_at: dict[str, str] = {}  # Where each thing was asked, by its id.
@@ -73,8 +73,8 @@ class ReplayIndex:
                 self._model_calls.append(event)
                 if event.error is None:
                     self.replies[event.call] = event
-                    if event.profile is None:
-                        self._of_first_release[event.scope].append(event.call)
+                    if event.edition != kinds.EDITION:
+                        self._to_older_prompts[event.scope].append(event.call)
             case kinds.ToolStarted():
                 self.attempts[event.call] += 1
                 self.starts[event.call] = event
@@ -156,12 +156,12 @@ class ReplayIndex:
             if id in approved and call in unclaimed and not self.attempts[call]
         ]
 
-    def next_first_release_reply(self, scope: str) -> kinds.ModelCalled | None:
-        """Returns the next reply that a built-in node got at this place in a run of format 1.
+    def next_reply_to_older_prompts(self, scope: str) -> kinds.ModelCalled | None:
+        """Returns the next reply that a built-in node got at this place under an earlier release.
 
         Its prompts have changed since, and another reply could lead the resumed run to repeat an action.
         """
-        waiting = self._of_first_release.get(scope, [])
+        waiting = self._to_older_prompts.get(scope, [])
         while waiting:
             if reply := self.replies.pop(waiting.pop(0), None):
                 return reply
@@ -174,6 +174,10 @@ class ReplayIndex:
             return name
         starts = (self.starts[call] for call in unclaimed if call in self.starts)
         return next((each.call for each in starts if each.read_only is None and each.arguments == arguments), name)
+
+    def knows(self, call: str) -> bool:
+        """Tells whether a call was begun, or a person was asked about it."""
+        return call in self.starts or call in self._asked_calls.values()
 
     def was_declined(self, scope: str) -> bool:
         """Tells whether a person rejected a call or a value within a scope, or sent a value back."""

@@ -83,7 +83,6 @@ class Run(Frozen):
         else:
             seconds = ReplayIndex(events).seconds
         visits = [e for e in events if isinstance(e, VisitStarted) and "/" not in e.scope and not e.probe]
-        updates = [event.update for event in events if isinstance(event, VisitFinished)]
         return cls.model_construct(
             run_id=start.run_id,
             graph=start.graph,
@@ -91,12 +90,17 @@ class Run(Frozen):
             thread=start.thread,
             fork_of=start.fork_of,
             path=[str(visit.node) for visit in sorted(visits, key=lambda visit: int(visit.scope))],
-            verdicts=[Verdict.model_validate(update["verdict"]) for update in updates if "verdict" in update],
+            verdicts=verdicts_in(events),
             findings=findings_in(events),
             usage=_usage(events, seconds),
             events=list(events),
             **ending,
         )
+
+
+def verdicts_in(events: Sequence[Event]) -> list[Verdict]:
+    updates = (event.update for event in events if isinstance(event, VisitFinished))
+    return [Verdict.model_validate(update["verdict"]) for update in updates if "verdict" in update]
 
 
 def findings_in(events: Sequence[Event]) -> list[Finding]:

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import ConfigDict, Field
 
+from cogloom.core.transcript import ENTRIES
 from cogloom.core.verdict import Verdict
 from cogloom.core.workspace import Finding, Progress, SentBack, Step
 from cogloom.util.frozen import Frozen, as_list
@@ -76,6 +77,7 @@ BUILT_IN_KEYS = {
     "confidence": Key(Schema(Annotated[float, Field(ge=0, le=1)]), 0.5),
     "plan": Key(Schema(list[Step])),
     "findings": Key(Schema(list[Finding]), [], merge="append"),
+    "transcript": Key(ENTRIES, [], merge="append"),
     "contradictions": Key(Schema(list[str]), []),
     "verdict": Key(Schema(Verdict)),
     "progress": Key(Schema(Progress), {}),
@@ -84,7 +86,7 @@ BUILT_IN_KEYS = {
     "lessons": Key(Schema(str), ""),
     "assessments": Key(Schema(dict[str, Any]), {}),
     "compacted": Key(Schema(dict[str, Any]), scope="thread", lapses=True),
-    "rewritten": Key(Schema(dict[Literal["messages", "findings"], list[dict[str, Any]]])),
+    "rewritten": Key(Schema(dict[Literal["messages", "findings", "transcript"], list[dict[str, Any]]])),
     "error": Key(Schema(_Failure)),
     "cogloom_reviews": Key(Schema(list[SentBack]), [], merge="append"),
 }
@@ -107,7 +109,7 @@ def defaults(keys: Mapping[str, Key]) -> Values:
 
 
 def changes(values: Mapping[str, Any], update: Update, keys: Mapping[str, Key]) -> Values:
-    """The new value of each key that `update` writes. Messages and findings are replaced only through `rewritten`."""
+    """The new value of each key that `update` writes. The lists that grow are replaced only through `rewritten`."""
     return dict(update.get("rewritten", ())) | {
         name: keys[name].merged(values.get(name), value) if name in keys else value for name, value in update.items()
     }

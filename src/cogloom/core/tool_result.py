@@ -4,11 +4,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from cogloom.core.workspace import Passage
+from cogloom.util.frozen import Frozen
 from cogloom.util.values import as_text, both_ends, digest
 
 SHOWN = 8000  # How many characters of a result a model sees, unless it is told otherwise.
 NOTHING = "Nothing was found."
+
+
+class Passage(Frozen):
+    source: str
+    text: str
 
 
 @dataclass(frozen=True)

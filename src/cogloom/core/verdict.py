@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, ConfigDict, Field
 
+from cogloom.core.transcript import ProposedCall
 from cogloom.core.workspace import Progress
 from cogloom.util.frozen import Frozen
 
@@ -15,6 +16,10 @@ def _upper(value: Any) -> Any:
 
 Recommendation = Annotated[Literal["CONTINUE", "REPLAN", "ESCALATE", "TERMINATE"], BeforeValidator(_upper)]
 ROUTES = ("continue", "replan", "escalate", "terminate")
+# The rules of verdicts that claim no confidence.
+UNRATED = "unrated"
+NOTHING_TO_JUDGE = "nothing_to_judge"
+PLAN_REQUESTED = "plan_requested"
 
 
 def _ask_for_all(schema: dict[str, Any]) -> None:
@@ -34,6 +39,7 @@ class EvaluationResult(Frozen):
     contradictions: list[str] = Field(default_factory=list)
     unsupported: list[str] = Field(default_factory=list)  # The steps whose findings their evidence does not bear out.
     missing: list[str] = Field(default_factory=list)  # The parts of the task that are not done.
+    wrong_actions: list[str] | None = None  # For the user, on each action that should not have been made.
     confidence: float | None = Field(None, ge=0, le=1)  # That the work is right. It takes the place of the delta.
     question: str | None = None  # For a person, on ESCALATE.
     recommendation: Recommendation
@@ -47,6 +53,7 @@ class Proposal(EvaluationResult):
     progress_assessment: str = ""
     consistency_check: bool = True
     confidence_delta: float = Field(0, ge=-0.3, le=0.3)
+    wrong_actions: list[str] | None = []
     verified: bool = False
     feedback: str | None = None
 
@@ -66,6 +73,13 @@ class Verdict(Frozen):
     question: str | None = None
     verified: bool = False
     feedback: str | None = None
+    action: list[ProposedCall] = []  # The calls that it is on, if it came before them.
+    wrong_actions: list[str] = []
+
+    @property
+    def is_rated(self) -> bool:
+        """Whether its confidence says anything about the work."""
+        return not self.action and not {UNRATED, NOTHING_TO_JUDGE, PLAN_REQUESTED} & set(self.rules)
 
 
 def escalation_in(state: Mapping[str, Any]) -> str | None:
@@ -76,7 +90,7 @@ def escalation_in(state: Mapping[str, Any]) -> str | None:
 def verdict_doubt(state: Mapping[str, Any]) -> str | None:
     verdict = Verdict.model_validate(state["verdict"]) if "verdict" in state else None
     progress = Progress.model_validate(state["progress"])
-    if verdict is None or verdict.recommendation != "ESCALATE" or progress.is_answered:
+    if verdict is None or verdict.recommendation != "ESCALATE" or verdict.action or progress.is_answered:
         return None
     if "unreadable" in verdict.rules:
         return "The work could not be checked, because the model gave no readable verdict."

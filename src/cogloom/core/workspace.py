@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from pydantic import Field
 
+from cogloom.core.tool_result import Passage
+from cogloom.core.transcript import ProposedCall, Transcript
 from cogloom.util.frozen import Frozen
 
 LOW_RELEVANCE = 0.3
@@ -24,11 +26,6 @@ class SentBack(Frozen):
     """A plan that a person did not take, and what they said."""
 
     plan: list[Step]
-    text: str
-
-
-class Passage(Frozen):
-    source: str
     text: str
 
 
@@ -73,6 +70,7 @@ class Progress(Frozen):
     answers: int = 0  # Each grants one more replan.
     is_answered: bool = False  # A person has answered since the last verdict.
     barren: bool = False  # The last replan found no new step.
+    wrong_actions: list[str] = []  # What the user has to be told of actions that turned out wrong.
     rejected: list[int] = []  # The positions of findings that were turned down,
     unsupported: list[int] = []  # and of those that their evidence does not bear out.
 
@@ -87,6 +85,7 @@ class Workspace:
     confidence: float
     contradictions: list[str]
     task: str = ""
+    transcript: Transcript = field(default_factory=Transcript)
 
     @classmethod
     def of(cls, state: Mapping[str, Any]) -> Workspace:
@@ -101,6 +100,7 @@ class Workspace:
             confidence=state["confidence"],
             contradictions=state["contradictions"],
             task=state["input"],
+            transcript=Transcript.of(state["transcript"]),
         )
 
     @property
@@ -121,6 +121,32 @@ class Workspace:
     def ready(self) -> list[Step]:
         done = self.done
         return [step for step in self.untried if all(need in done for need in step.needs)]
+
+    @property
+    def action(self) -> list[ProposedCall]:
+        """The calls that wait for a verdict."""
+        proposed = self.transcript.proposed
+        return proposed.actions if proposed else []
+
+    @property
+    def reply(self) -> str | None:
+        """The executor's reply to the user, if nothing has come after it."""
+        last = self.transcript.last_remark("reply")
+        return last.text if last and last.text else None
+
+    @property
+    def is_plain_turn(self) -> bool:
+        """Whether there has been no plan, action, review or trouble, so that a reply needs no judgement."""
+        has_actions = any(each.actions for each in self.transcript.rounds)
+        has_other_work = len(self.findings) > (1 if self.reply else 0)
+        return not (self.plan or has_actions or has_other_work or any(each.problem for each in self.findings))
+
+    def states_of_steps(self) -> dict[str, str]:
+        """Returns pending, running, done or failed for each step of the plan."""
+        states = {step.id: "pending" for step in self.plan}
+        states |= {remark.step: "running" for remark in self.transcript.remarks if remark.kind == "step"}
+        states |= {finding.step: "failed" for finding in self.findings}
+        return states | dict.fromkeys(self.done, "done")
 
     @property
     def replans(self) -> int:

@@ -7,6 +7,7 @@ import copy
 from collections.abc import Callable, Coroutine, Sequence
 from dataclasses import replace
 from datetime import datetime
+from functools import cached_property
 from itertools import compress
 from typing import Any, Self, cast
 
@@ -14,8 +15,10 @@ from cogloom.core.approvals import Review, Who
 from cogloom.core.events import ToolFinished
 from cogloom.core.inner_context import InnerContext
 from cogloom.core.messages import Message, Profile, Reply, ToolCall
+from cogloom.core.onward import Onward
 from cogloom.core.state import State, Values
 from cogloom.core.tool_result import SHOWN, ToolResult
+from cogloom.core.transcript import ProposedCall
 from cogloom.engine.calls import Calls
 from cogloom.engine.frame import Visit
 from cogloom.engine.journal import VisitJournal
@@ -24,7 +27,9 @@ from cogloom.models.base import Model
 from cogloom.models.call import chance, chat, text
 from cogloom.models.request import Request
 from cogloom.models.typed import typed
+from cogloom.spec.onward import onward_of
 from cogloom.tools.base import Tool
+from cogloom.tools.conditions import is_action
 from cogloom.tools.gate import Gate, call_tool
 from cogloom.util.concurrency import in_parallel, invoke, running_loop
 from cogloom.util.errors import NodeError, ToolError, describe, suggest
@@ -82,14 +87,16 @@ class RunContext(InnerContext):
 
         return self._on_loop(result())
 
-    async def run_tool(self, tool: str, arguments: str | dict[str, Any], characters: int = SHOWN) -> ToolResult:
+    async def run_tool(
+        self, tool: str, arguments: str | dict[str, Any], characters: int = SHOWN, *, doubt: str | None = None
+    ) -> ToolResult:
         try:
             given = ToolCall(name=tool, arguments=arguments).parsed() if isinstance(arguments, str) else arguments
         except ValueError as error:
             why = f"Its arguments are not a JSON object ({error}): {shorten(str(arguments), 300)}"
             return ToolResult(tool, arguments, error=f'The tool "{tool}" was not run. {why}')
         try:
-            gate = Gate(named(tool, self._tools), given, self.journal, self.for_tool, shown=characters)
+            gate = Gate(named(tool, self._tools), given, self.journal, self.for_tool, shown=characters, doubt=doubt)
             result = await self._on_loop(self._pass(gate))
             return ToolResult(tool, gate.arguments, result, was_edited=gate.was_edited)
         except ToolError as error:
@@ -111,10 +118,40 @@ class RunContext(InnerContext):
 
     @property
     def profile(self) -> Profile:
-        profile = "general" if self._node.model_calls == 0 else self._models()[0].profile
+        return self._profile_at(self._visit)
+
+    def _profile_at(self, visit: Visit) -> Profile:
+        profile: Profile = "general"
+        if visit.node.model_calls != 0:
+            profile = self._session.model(self._frame.roles.of(visit.node)).profile
         for hook in self._session.hooks:
-            profile = hook.profile_for(self._visit, profile)
+            profile = hook.profile_for(visit, profile)
         return profile
+
+    @property
+    def instructions(self) -> str:
+        template = self._frame.program.spec.instructions
+        return template.render(State(self._visit.branch.values)).rstrip("\n") if template else ""
+
+    @cached_property
+    def onward(self) -> Onward:
+        def is_small(name: str) -> bool:
+            return self._profile_at(replace(self._visit, name=name)) == "small"
+
+        return onward_of(self._frame.program, self._visit.name, is_small)
+
+    async def is_action(self, call: ToolCall) -> bool:
+        tool = self._tools.get(call.name)
+        if tool is None or tool.is_read_only:
+            return False
+        try:
+            arguments = tool.bind(call.parsed()).arguments
+        except ValueError:
+            return False
+        return await is_action(tool, arguments, self.for_tool(call.name))
+
+    def has_begun(self, call: ToolCall) -> bool:
+        return self.journal.past.knows(self.journal.next_name(call.name, ProposedCall.of(call).arguments))
 
     @property
     def fixture(self) -> Any:

@@ -6,19 +6,18 @@ from contextlib import suppress
 
 from cogloom.core.approvals import Pending
 from cogloom.core.attachments import attachments_in, name_of
-from cogloom.core.events import Event, ModelCalled, RunFinished, RunStarted, Status, ToolFinished, ToolStarted
-from cogloom.core.messages import Message, Reply, ToolCall
-from cogloom.core.replay import ReplayIndex, order_of
-from cogloom.core.run import findings_in, probe_nodes
+from cogloom.core.events import Event, ModelCalled, RunFinished, RunStarted, Status
+from cogloom.core.messages import Message
+from cogloom.core.replay import ReplayIndex
+from cogloom.core.run import findings_in, verdicts_in
 from cogloom.core.state import Values
-from cogloom.core.tool_result import ToolResult
-from cogloom.core.verdict import escalation_in
+from cogloom.core.verdict import UNRATED, escalation_in
 from cogloom.engine.frame import Frame
 from cogloom.engine.session import Session
+from cogloom.engine.thread_messages import tool_messages
 from cogloom.engine.threads import Conflict
 from cogloom.models.token_counts import was_truncated
 from cogloom.util.errors import Halt, InputError, LimitReached, Unavailable, Waiting, blamed_call
-from cogloom.util.values import as_text, digest
 
 _WINDOW = "Give the server a larger window, and set the model's context_window to match."
 
@@ -40,6 +39,9 @@ async def finish(frame: Frame, stopped_by: BaseException | None) -> None:
         for pending in (() if stopped_by else session.past.approved_and_unmade)
     ]
     unsettled = [] if status == "waiting" else session.unsettled.unresolved
+    verdicts = verdicts_in(session.events)
+    is_unrated = any(UNRATED in verdict.rules for verdict in verdicts)
+    untold = [text for verdict in verdicts for text in verdict.wrong_actions if text not in values["unresolved"]]
     reply = {"role": "assistant", "content": answer}
     is_said = not answer or stopped_by or reply in frame.said
     finished = RunFinished(
@@ -52,8 +54,14 @@ async def finish(frame: Frame, stopped_by: BaseException | None) -> None:
         answer=answer,
         output=values.get(frame.program.output),
         sources=sources,
-        confidence=frame.written.get("confidence"),  # The starting value says nothing about this run.
-        unresolved=[*values["unresolved"], *unmade, *unsettled, *([] if stopped_by else _unseen(session.events))],
+        confidence=None if is_unrated else frame.written.get("confidence"),  # The starting value says nothing.
+        unresolved=[
+            *values["unresolved"],
+            *untold,
+            *unmade,
+            *unsettled,
+            *([] if stopped_by else _unseen(session.events)),
+        ],
         pending=_awaited(session) if status == "waiting" else [],
         seconds=frame.budget.seconds,
     )
@@ -101,23 +109,6 @@ def _for_the_thread(session: Session) -> list[Message]:
         return []
     since = max((at for at, event in enumerate(events) if isinstance(event, RunFinished)), default=0)
     return tool_messages(events, since, session.options.case.turn, start.values.get("input"))
-
-
-def tool_messages(events: Sequence[Event], since: int, *turn: object) -> list[Message]:
-    """The calls whose results a model has seen since that event, as it saw them. `turn` sets their ids apart."""
-    results = {event.call: event for event in events[since:] if isinstance(event, ToolFinished)}
-    probes = probe_nodes(events)
-    calls = {e.call: e for e in events if isinstance(e, ToolStarted) and e.call in results and e.node not in probes}
-    messages: list[Message] = []
-    # Neither the order nor the ids depend on timing or on the run's id, so that later turns can be replayed.
-    for call in sorted(calls.values(), key=lambda call: order_of(call.scope)):
-        if call.shown is not None:
-            outcome = ToolResult(call.tool, call.arguments, results[call.call].result, results[call.call].error)
-            name = digest(*turn, outcome.fingerprint, len(messages))[:9]
-            made = ToolCall(id=name, name=call.tool, arguments=as_text(call.arguments))
-            messages.append(Reply(tool_calls=[made]).message())
-            messages.append({"role": "tool", "tool_call_id": name, "content": outcome.shown(call.shown)})
-    return messages
 
 
 def _unseen(events: Sequence[Event]) -> list[str]:

@@ -44,7 +44,7 @@ class VisitJournal:
         self.calls.count_model_call()
 
     def earlier_reply(self, call: str) -> ModelCalled | None:
-        if not self.visit.node.is_users and (reply := self.past.next_first_release_reply(self.scope)):
+        if not self.visit.node.is_users and (reply := self.past.next_reply_to_older_prompts(self.scope)):
             return reply
         return self.past.replies.get(call)
 
@@ -82,9 +82,14 @@ class VisitJournal:
             hook.after_tool(request, outcome)
 
     def name_call(self, *content: Any) -> str:
+        name = self.next_name(*content)
+        self._named[digest(self.scope, content)] += 1
+        return name
+
+    def next_name(self, *content: Any) -> str:
+        """Returns the id that a call would get if it were made now."""
         name = digest(self.scope, content)
-        self._named[name] += 1
-        return digest(self._session.start.run_id, name, self._named[name])
+        return digest(self._session.start.run_id, name, self._named[name] + 1)
 
     def decision(self, pending: Pending, call: str, repeats: str | None = None) -> Decision:
         if decision := self.past.decided.get(pending.id):

@@ -8,7 +8,7 @@ from datetime import datetime
 from typing import Any
 
 from cogloom.core.approvals import Pending
-from cogloom.core.events import Event, RunStarted, TextArrived
+from cogloom.core.events import Event, RunStarted, Streamed
 from cogloom.core.replay import ReplayIndex
 from cogloom.core.state import Update
 from cogloom.core.unknown_outcomes import Unsettled
@@ -120,7 +120,7 @@ class Session:
         if (past or self.past).was_told(event):
             return
         self.writer.add(event, self.secrets.scrub(for_thread or {}) | self.unsettled.follow(event))
-        if not isinstance(event, TextArrived):
+        if not isinstance(event, Streamed):
             self.events.append(event)
 
     def _stamped(self, event: Event, node: str | None, scope: str, seq: int) -> Event:

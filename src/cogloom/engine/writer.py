@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from functools import partial
 
-from cogloom.core.events import Event, RunStarted, TextArrived, VisitStarted
+from cogloom.core.events import Event, RunStarted, Streamed, VisitStarted
 from cogloom.core.state import Update
 from cogloom.stores.record import Record
 from cogloom.util.concurrency import is_on_shared_loop, loop_is_held, on_a_reused_thread
@@ -57,7 +57,7 @@ class Writer:
         try:
             while self._unsaved and not self._failure:
                 batch = self._take_batch()
-                if not all(isinstance(event, TextArrived) for event, _ in batch):
+                if not all(isinstance(event, Streamed) for event, _ in batch):
                     self._in_flight = on_a_reused_thread(partial(self._save, batch))
                     await asyncio.wrap_future(self._in_flight)
                 self._tell_all()
@@ -90,5 +90,5 @@ class Writer:
             self.tell(event)
 
     def _save(self, batch: list[tuple[Event, Update]]) -> None:
-        if stored := [each for each in batch if not isinstance(each[0], TextArrived)]:
+        if stored := [each for each in batch if not isinstance(each[0], Streamed)]:
             self._record.append(self._start, stored)

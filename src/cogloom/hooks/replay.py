@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from cogloom.core.calls import Substitute, ToolOutcome
-from cogloom.core.events import ModelCalled
+from cogloom.core.events import EDITION, ModelCalled
 from cogloom.core.journal import Question
 from cogloom.core.messages import Profile
 from cogloom.engine.frame import Visit
@@ -108,7 +108,7 @@ class Recording(Hook):
         body = {"messages": asked["messages"]}
         if outcome.pop("had_tools"):
             body["tools"] = asked["tools"]
-        return ModelCalled(call=call, request=body, seconds=0, **outcome)
+        return ModelCalled(call=call, request=body, seconds=0, edition=EDITION, **outcome)
 
     def after_model(self, visit: Visit, question: Question, called: ModelCalled) -> None:
         outcome = called.model_dump(include=_OF_A_REPLY) | {"had_tools": "tools" in called.request}

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from cogloom.compaction.sizes import tokens_in
 from cogloom.core.messages import Profile
-from cogloom.core.tool_result import SHOWN, ToolResult
-from cogloom.core.workspace import Finding, Passage, Step
+from cogloom.core.tool_result import SHOWN, Passage, ToolResult
+from cogloom.core.workspace import Finding, Step
 from cogloom.util.values import digest, shorten
 from cogloom.util.words import same_wording, share, terms
 

@@ -18,18 +18,20 @@ def with_references(goal: str, ids: Collection[str], replace: Callable[[str], st
 def joined(proposed: list[Step], work: Workspace, task: str) -> list[Step]:
     """The finished steps, then the proposed ones that are new. Raises ValueError if the plan cannot run."""
     finished = [step for step in work.plan if step.id in work.done]
-    ordered = _in_order(proposed, [step.id for step in finished], task)
+    ordered = _in_order(proposed, list(work.done), task)
     answers = {step.id: work.done[step.id].text for step in finished}
     known = {same_wording(step.goal): step.id for step in finished}
     known |= {same_wording(work.done[step.id].goal): step.id for step in finished}
-    taken = {finding.step for finding in work.findings}
-    names = {step.id: step.id for step in finished}
+    taken = {finding.step for finding in work.findings} | {item.step for item in work.transcript.items}
+    names = {name: name for name in work.done}
     new: list[Step] = []
     for step in ordered:
         goal = with_references(step.goal, step.needs, lambda need: f"#{names[need]}")
         needs = list(dict.fromkeys(names[need] for need in step.needs))
         spelt_out = with_references(goal, answers.keys() & needs, answers.__getitem__)
-        if done := known.get(same_wording(goal)) or known.get(same_wording(spelt_out)):
+        done = known.get(same_wording(goal)) or known.get(same_wording(spelt_out))
+        # After a new step, such as an edit, the same words ask for new work, such as another run of the tests.
+        if done and work.done.keys() >= set(needs):
             names[step.id] = done
             continue
         name, number = step.id, 2
@@ -39,6 +41,11 @@ def joined(proposed: list[Step], work: Workspace, task: str) -> list[Step]:
         taken.add(name)
         new.append(Step(id=name, goal=goal, needs=needs))
     return finished + new
+
+
+def line_of(step: Step, work: Workspace) -> str:
+    note = "done" if step.id in work.done else step.needs and f"after {', '.join(step.needs)}"
+    return f"{step.id}. {step.goal}" + (f"  ({note})" if note else "")
 
 
 def require_runnable(steps: list[Step]) -> None:

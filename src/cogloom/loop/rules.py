@@ -5,7 +5,8 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from cogloom.core.verdict import Proposal, Recommendation, Verdict
+from cogloom.core.transcript import ProposedCall
+from cogloom.core.verdict import UNRATED, Proposal, Recommendation, Verdict
 from cogloom.core.workspace import Finding, Progress, Workspace
 from cogloom.util.words import same_wording
 
@@ -29,6 +30,7 @@ class Policy:
     min_confidence: float
     max_replans: int
     off: Collection[Rule] = ()
+    rates: bool = True  # Whether the evaluator can tell how likely the work is to be right.
 
 
 def decide(proposal: Proposal | None, work: Workspace, policy: Policy) -> tuple[Verdict, Progress]:
@@ -57,16 +59,19 @@ def decide(proposal: Proposal | None, work: Workspace, policy: Policy) -> tuple[
     is_weak = all(finding.problem for finding in work.new) if work.new else has_steps and delta > 0
     if fires("weak_evidence", proposal is not None and is_weak):
         delta = min(delta, 0)
+    if not policy.rates:
+        fired.append(UNRATED)
+        delta = 0
     contradictions = _still_open(said, work.contradictions)
     confidence = round(min(1.0, max(0.0, work.confidence + delta)), 6)
-    settled = confidence >= policy.min_confidence and not contradictions
+    settled = (confidence >= policy.min_confidence or not policy.rates) and not contradictions
     stalls = _stalls(work) if has_steps else 0
 
     if fires("premature", choice == "TERMINATE" and not said.verified and not settled):
         choice = "CONTINUE"
     if fires("no_progress", choice == "CONTINUE" and stalls >= STALLS_TO_REPLAN):
         choice = "REPLAN"
-    if fires("plan_exhausted", choice == "CONTINUE" and bool(work.plan) and not work.ready):
+    if fires("plan_exhausted", choice == "CONTINUE" and bool(work.plan or work.reply) and not work.ready):
         choice = "TERMINATE" if settled else "REPLAN"
     before = work.progress
     if fires("unanswered", not said.verified and choice == "TERMINATE" and bool(missing)):
@@ -83,6 +88,7 @@ def decide(proposal: Proposal | None, work: Workspace, policy: Policy) -> tuple[
     doubted = list(dict.fromkeys([*before.unsupported, *unsupported]))
     rejected = [*range(before.judged, len(work.findings))] if turned_down else []
     rejected += doubted if choice == "REPLAN" else []
+    wrong_actions = _wrong_actions(said, work)
     progress = before.model_copy(
         update={
             "is_answered": False,
@@ -91,6 +97,7 @@ def decide(proposal: Proposal | None, work: Workspace, policy: Policy) -> tuple[
             "replans": before.replans + (choice == "REPLAN"),
             "rejected": list(dict.fromkeys([*before.rejected, *rejected])),
             "unsupported": doubted,
+            "wrong_actions": list(dict.fromkeys([*before.wrong_actions, *wrong_actions])),
         }
     )
     verdict = Verdict(
@@ -108,6 +115,7 @@ def decide(proposal: Proposal | None, work: Workspace, policy: Policy) -> tuple[
         question=said.question,
         verified=said.verified,
         feedback=said.feedback,
+        wrong_actions=wrong_actions,
     )
     return verdict, progress
 
@@ -115,6 +123,19 @@ def decide(proposal: Proposal | None, work: Workspace, policy: Policy) -> tuple[
 def _listed(texts: list[str]) -> list[str]:
     """Some models write "none" for an empty list."""
     return [text for text in texts if not _NOTHING.fullmatch(same_wording(text))]
+
+
+def _wrong_actions(said: Proposal, work: Workspace) -> list[str]:
+    """If a model finds fault with work and does not say whether its actions were wrong, they may have been."""
+    if said.wrong_actions is not None:
+        return _listed(said.wrong_actions)
+    if not said.unsupported and (said.recommendation in ("CONTINUE", "TERMINATE") or _listed(said.missing)):
+        return []
+    doubted = {name.strip().lstrip("#") for name in said.unsupported} & {step.id for step in work.plan}
+    rounds = [each for each in work.transcript.rounds if each.findings >= work.progress.judged]
+    made = [r for each in rounds if not doubted or each.step in doubted for r in each.action_results if not r.error]
+    calls = [ProposedCall(tool=each.tool, arguments=each.arguments).brief for each in made]
+    return [f"{call} was made, and may be wrong. {said.progress_assessment}".strip() for call in calls]
 
 
 def _fails_again(work: Workspace) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 
 from cogloom.core.context import Context
-from cogloom.core.events import StepFinished, StepStarted
+from cogloom.core.events import PlanChanged, StepFinished, StepStarted
 from cogloom.core.inner_context import journal_of
 from cogloom.core.state import State, Update
 from cogloom.core.workspace import Finding, Step, Workspace
@@ -11,22 +11,43 @@ from cogloom.loop.plans import with_references
 from cogloom.util.concurrency import in_parallel
 
 _NAME_LENGTH = 60  # A longer answer is a description, which would garble the goal that it was put into.
+CarryOut = Callable[[Step, Context], Awaitable[Finding | Update]]
 
 
-async def run_steps(
-    state: State, ctx: Context, carry_out: Callable[[Step, Context], Awaitable[Finding]], parallel: int = 8
-) -> Update:
-    """Awaits `carry_out(step, ctx)` for up to `parallel` ready steps, and returns the update with their findings."""
+async def run_steps(state: State, ctx: Context, carry_out: CarryOut, parallel: int = 8) -> Update:
+    """Awaits `carry_out(step, ctx)` for up to `parallel` ready steps, and returns the update with their findings.
+
+    It gives a finding, or the update of a `Stretch`. Steps that stopped for a verdict go on before any other begins.
+    """
     work = Workspace.of(state)
+    states = work.states_of_steps()
 
-    async def one(step: Step) -> Finding:
-        own, needed = ctx.branch(f"s{work.plan.index(step) + 1}"), map(work.done.__getitem__, step.needs)
+    async def run_step(step: Step) -> Update:
+        own = ctx.branch(f"s{work.plan.index(step) + 1}")
+        needed = (work.done[need] for need in step.needs)
         short = {each.step: each.text.rstrip(".") for each in needed if len(each.text) <= _NAME_LENGTH}
         goal = with_references(step.goal, short, short.__getitem__)
-        journal_of(own).emit(StepStarted(step=step.id, goal=goal))
-        finding = await carry_out(step.model_copy(update={"goal": goal}), own)
-        finding = finding.model_copy(update={"step": step.id, "goal": goal})
-        journal_of(own).emit(StepFinished(finding=finding))
-        return finding
+        if states[step.id] == "pending":
+            journal_of(own).emit(StepStarted(step=step.id, goal=goal))
+            states[step.id] = "running"
+            show_plan(ctx, work.plan, states)
+        outcome = await carry_out(step.model_copy(update={"goal": goal}), own)
+        update = {"findings": [outcome]} if isinstance(outcome, Finding) else outcome
+        findings = [each.model_copy(update={"step": step.id, "goal": goal}) for each in update.get("findings", ())]
+        for finding in findings:
+            journal_of(own).emit(StepFinished(finding=finding))
+            states[step.id] = "failed" if finding.failed else "done"
+            show_plan(ctx, work.plan, states)
+        return update | {"findings": findings}
 
-    return {"findings": await in_parallel(one, work.ready[:parallel], parallel)}
+    under_way = [step for step in work.ready if states[step.id] == "running"]
+    updates = await in_parallel(run_step, under_way or work.ready[:parallel], parallel)
+    entries = [entry for update in updates for entry in update.get("transcript", ())]
+    findings = [finding for update in updates for finding in update["findings"]]
+    return {"findings": findings, "transcript": entries} if entries else {"findings": findings}
+
+
+def show_plan(ctx: Context, plan: list[Step], states: dict[str, str]) -> None:
+    """Streams the plan as a list, with each step's state."""
+    steps = [step.model_dump() | {"state": states.get(step.id, "pending")} for step in plan]
+    journal_of(ctx).emit(PlanChanged(steps=steps))

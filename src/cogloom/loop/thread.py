@@ -5,8 +5,8 @@ from itertools import accumulate
 from typing import Any
 
 from cogloom.compaction.sizes import total
-from cogloom.compaction.transcripts import as_lines, checked_messages, flattened, is_system, units_of
-from cogloom.core.attachments import Part, attachments_in
+from cogloom.compaction.transcripts import checked_messages, flattened, is_system, units_of
+from cogloom.core.attachments import Part
 from cogloom.core.context import Context
 from cogloom.core.events import Compacted
 from cogloom.core.inner_context import journal_of
@@ -20,14 +20,35 @@ def is_spoken(message: Message) -> bool:
     return message["role"] in ("user", "assistant") and bool(message.get("content")) and not message.get("tool_calls")
 
 
-def _split(state: Mapping[str, Any]) -> tuple[list[Message], list[Part]]:
-    """The messages before this run's input, and the parts that came with that."""
+def _place_of_input(state: Mapping[str, Any], messages: list[Message]) -> int | None:
+    asked = [at for at, message in enumerate(messages) if message["role"] == "user"]
+    own = [at for at in asked if text_of(messages[at].get("content")) == state["input"]]
+    if not own and state["input"] and state.get("compacted", {}).get("cut_input"):
+        own = asked
+    return own[-1] if own else None
+
+
+def _split(state: Mapping[str, Any]) -> tuple[list[Message], list[Part], list[Message]]:
+    """The messages before this run's input, the parts that came with that, and the messages from it on."""
     messages = [message for message in state["messages"] if not is_system(message)]
-    own = [at for at, m in enumerate(messages) if m["role"] == "user" and text_of(m.get("content")) == state["input"]]
-    earlier = messages[: own[-1]] if own else messages
-    if own and earlier and earlier[-1]["role"] == "user" and isinstance(earlier[-1].get("content"), list):
-        return earlier[:-1], earlier[-1]["content"]
-    return earlier, []
+    at = _place_of_input(state, messages)
+    if at is None:
+        return messages, [], []
+    earlier = messages[:at]
+    if earlier and earlier[-1]["role"] == "user" and isinstance(earlier[-1].get("content"), list):
+        return earlier[:-1], earlier[-1]["content"], messages[at:]
+    return earlier, [], messages[at:]
+
+
+def own_input(state: Mapping[str, Any]) -> str:
+    """The input as the thread has it, where compaction may have cut it."""
+    from_input = _split(state)[2]
+    return text_of(from_input[0].get("content")) if from_input else str(state["input"])
+
+
+def following(state: Mapping[str, Any]) -> list[Message]:
+    """The messages that nodes have written since the input."""
+    return flattened(units_of(checked_messages(_split(state)[2][1:])))
 
 
 def spoken(state: Mapping[str, Any]) -> list[Message]:
@@ -50,13 +71,6 @@ def history(state: Mapping[str, Any], ctx: Context, count: int | None = None) ->
         return messages
     ctx.note(f"The model does not see the thread's first {len(said) - count} messages, because history is {count}.")
     return messages[said[-count - 1] + 1 :] if count else []
-
-
-def background(state: Mapping[str, Any], ctx: Context, count: int | None = None) -> dict[str, Any]:
-    """For a built-in prompt: the `conversation` as text, and the `parts` that were attached in it or to the input."""
-    earlier = history(state, ctx, count)
-    parts = [part for message in earlier for part in attachments_in(message)]
-    return {"conversation": "\n".join(as_lines(earlier)), "parts": [*parts, *attached(state)]}
 
 
 def _condensed(messages: list[Message], ctx: Context) -> list[Message]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from cogloom.core.events import ModelCalled
+from cogloom.core.events import EDITION, ModelCalled
 from cogloom.core.journal import Journal
 from cogloom.core.messages import Message, Reply, ToolCall
 from cogloom.models import json_tools
@@ -92,6 +92,7 @@ async def _live(call: str, attempts: Attempts, *, is_last: bool) -> tuple[Reply,
                 call=call,
                 model=model.name,
                 profile=model.profile,
+                edition=EDITION,
                 request=attempts.body,
                 reply=attempts.paid,
                 error=failure,

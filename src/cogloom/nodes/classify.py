@@ -9,7 +9,7 @@ from cogloom.core.limits import TYPED_ATTEMPTS
 from cogloom.core.messages import ToolInfo
 from cogloom.core.node import Complaint, node
 from cogloom.core.state import State, Update
-from cogloom.loop.thread import background
+from cogloom.loop.view import View
 from cogloom.nodes.prompt_settings import PromptSettings
 from cogloom.util.errors import suggest
 from cogloom.util.schemas import Schema
@@ -37,6 +37,6 @@ async def classify(state: State, ctx: Context, settings: ClassifySettings) -> Up
     route = {"type": "string", "enum": list(ctx.routes)}
     schema = Schema({"title": "Route", "type": "object", "properties": {"route": route}, "required": ["route"]})
     choices = [(name, settings.descriptions.get(name)) for name in ctx.routes]
-    messages = settings.messages(ctx, "classify", state, choices=choices, **background(state, ctx))
+    messages = settings.messages(ctx, "classify", state, choices=choices, view=View(state, ctx))
     chosen = (await ctx.model(messages, schema=schema))["route"]
     return {"route": chosen, **({settings.into: chosen} if settings.into else {})}

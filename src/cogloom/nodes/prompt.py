@@ -16,6 +16,8 @@ from cogloom.util.templates import Text
 
 
 class PromptNodeSettings(Settings):
+    reads_instructions = True
+
     prompt: Text
     system: Text | None = None
     shape: SchemaSetting | None = Field(None, alias="schema", description="Makes the reply typed data.")
@@ -30,6 +32,8 @@ class PromptNodeSettings(Settings):
 @node(writes=lambda settings: [settings.key], model_calls=lambda settings: TYPED_ATTEMPTS if settings.shape else 1)
 async def prompt(state: State, ctx: Context, settings: PromptNodeSettings) -> Update:
     messages: list[Message] = [{"role": "system", "content": settings.system.render(state)}] if settings.system else []
+    if instructions := ctx.instructions:
+        messages.insert(0, {"role": "system", "content": instructions})
     if ctx.character and settings.key == "answer" and not settings.shape:
         messages.insert(0, {"role": "system", "content": system_prompt(ctx.character)})
     if settings.history:

@@ -1,6 +1,6 @@
 """The built-in prompts, which are data files, and the settings that override them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import cache
 from importlib import resources
 from typing import Any
@@ -8,18 +8,19 @@ from typing import Any
 from pydantic import Field
 from ruamel.yaml import YAML
 
-from cogloom.core.attachments import Part, with_parts
+from cogloom.core.attachments import with_parts
 from cogloom.core.context import Context
 from cogloom.core.messages import Message, Profile, ToolInfo
 from cogloom.core.node import Settings
 from cogloom.core.state import BUILT_IN_KEYS
 from cogloom.core.workspace import Finding, Step, Workspace
+from cogloom.loop.view import View
 from cogloom.util.frozen import Frozen
 from cogloom.util.templates import Template, Text
 from cogloom.util.values import as_text, digest
 
 _PROMPTS = resources.files("cogloom.nodes").joinpath("prompts")
-_OF_WORK = ("plan", "findings", "standing", "earlier", "new", "untried", "contradictions")
+_OF_WORK = ("plan", "findings", "standing", "earlier", "new", "untried", "contradictions", "reply")
 _OF_A_FINDING = {"step", "goal", "text", "sources", "evidence", "log", "failed"}
 
 
@@ -29,6 +30,8 @@ class Example(Frozen):
 
 
 class PromptSettings(Settings):
+    reads_instructions = True
+
     instructions: Text | None = Field(None, description="Added to the system prompt.")
     system: Text | None = Field(None, description="Replaces the system prompt, and the examples that go with it.")
     examples: list[Example] | None = Field(None, description="Replaces the examples.")
@@ -42,37 +45,64 @@ class PromptSettings(Settings):
     def is_standard(self) -> bool:
         return self.examples is None and not (self.system or self.prompt)
 
+    def opening(
+        self,
+        ctx: Context,
+        default: str,
+        state: Mapping[str, Any],
+        *,
+        view: View | None = None,
+        voice: str | None = None,
+        **variables: Any,
+    ) -> list[Message]:
+        """Returns the system prompt and the examples, which are the same in every call.
+
+        A character's `voice` takes the place of the built-in ones. With a `view`, the graph's instructions are added.
+        """
+        built_in = _built_in(default, ctx.profile)
+        variables = _with_view(variables, view)
+        usual = built_in.in_character if voice else built_in.system
+        if self.system:
+            role = rendered(self.system, state, **variables)
+        else:
+            role = usual.render(state, **_plain(variables)) if usual else ""
+        own = rendered(self.instructions, state, **variables) if self.instructions else ""
+        pieces = [voice, role.rstrip("\n"), ctx.instructions if view else "", own.rstrip("\n")]
+        messages: list[Message] = [{"role": "system", "content": "\n\n".join(filter(None, pieces))}]
+        for example in (built_in.examples if self.is_standard and not voice else self.examples) or ():
+            messages.append({"role": "user", "content": example.user.rstrip("\n")})
+            messages.append({"role": "assistant", "content": as_text(example.assistant)})
+        return messages
+
     def messages(
         self,
         ctx: Context,
         default: str,
         state: Mapping[str, Any],
         *,
+        view: View | None = None,
         voice: str | None = None,
-        parts: Sequence[Part] = (),
         **variables: Any,
     ) -> list[Message]:
-        """What is the same in every call comes first, so that a server can reuse its work on it.
-
-        A character's `voice` takes the place of the built-in system prompt and examples. `parts` are attachments.
-        """
-        built_in, plain = _built_in(default, ctx.profile), _plain(variables)
-        usual = None if self.system else built_in.in_character if voice else built_in.system
-        own = [rendered(each, state, **variables).rstrip("\n") for each in (self.system, self.instructions) if each]
-        system = "\n\n".join(filter(None, [voice, usual.render(state, **plain).rstrip("\n") if usual else "", *own]))
-        examples: list[Message] = []
-        for example in (built_in.examples if self.is_standard and not voice else self.examples) or ():
-            examples.append({"role": "user", "content": example.user.rstrip("\n")})
-            examples.append({"role": "assistant", "content": as_text(example.assistant)})
+        """Returns the opening, the transcript if the prompt reads that, and last what this node wants."""
+        opening = self.opening(ctx, default, state, view=view, voice=voice, **variables)
+        variables = _with_view(variables, view)
         if self.prompt:
             prompt = rendered(self.prompt, state, **variables)
         else:
             prompt = fragment(default, ctx.profile, state, **variables)
-        return [
-            {"role": "system", "content": system},
-            *examples,
-            with_parts({"role": "user", "content": prompt}, parts),
-        ]
+        wanted = {"role": "user", "content": prompt}
+        if view and not self.prompt and reads_transcript(default, ctx.profile):
+            return [*opening, *view.as_account(), wanted]
+        return [*opening, with_parts(wanted, view.parts if view else ())]
+
+
+def reads_transcript(name: str, profile: Profile) -> bool:
+    return _built_in(name, profile).reads_transcript
+
+
+def _with_view(variables: dict[str, Any], view: View | None) -> dict[str, Any]:
+    return {"work": view.work, "conversation": view.conversation, **variables} if view else variables
 
 
 def fragment(name: str, profile: Profile, state: Mapping[str, Any], /, **variables: Any) -> str:
@@ -108,6 +138,7 @@ def _plain(value: Any) -> Any:
 
 class _BuiltIn(PromptSettings):
     in_character: Text | None = None
+    reads_transcript: bool = False
 
 
 @cache

@@ -9,7 +9,8 @@ from cogloom.core.context import Context
 from cogloom.core.node import Settings, node
 from cogloom.core.state import State, Update
 from cogloom.core.workspace import SentBack, Step, Workspace
-from cogloom.loop.plans import joined
+from cogloom.loop.plans import joined, line_of
+from cogloom.loop.view import remark_on
 from cogloom.util.templates import Text
 from cogloom.util.values import as_text
 
@@ -33,7 +34,7 @@ class ReviewSettings(Settings):
 )
 async def review(state: State, ctx: Context, settings: ReviewSettings) -> Update:
     key, work = settings.key, Workspace.of(state) if settings.key == "plan" else None
-    shown = "\n".join(_line(step, work) for step in work.plan) if work else as_text(state[key])
+    shown = "\n".join(line_of(step, work) for step in work.plan) if work else as_text(state[key])
     question = settings.prompt.render(state) if settings.prompt else f"{shown}\nGo on with this {key}?"
     said = await ctx.review(key, state[key], question, by=settings.by)
     update: Update = {"route": said.route, **({settings.into: said.text} if settings.into else {})}
@@ -41,11 +42,12 @@ async def review(state: State, ctx: Context, settings: ReviewSettings) -> Update
         update["unresolved"] = [*state["unresolved"], f"A person rejected the {key}. {said.text}".strip()]
     elif said.route == "revise" and work:
         update["cogloom_reviews"] = [SentBack(plan=work.plan, text=said.text)]
+        update["transcript"] = [
+            remark_on(work, "note", f"A person sent this plan back:\n{shown}\nThey said: {said.text}")
+        ]
     elif json.dumps(said.value) != json.dumps(state[key]):  # To Python, 1 is True.
         update[key] = joined([Step(**step) for step in said.value], work, work.task) if work else said.value
+        if work:
+            edited = "\n".join(line_of(step, work) for step in update[key])
+            update["transcript"] = [remark_on(work, "plan", f"As a person has changed it:\n{edited}")]
     return update
-
-
-def _line(step: Step, work: Workspace) -> str:
-    note = "done" if step.id in work.done else step.needs and f"after {', '.join(step.needs)}"
-    return f"{step.id}. {step.goal}" + (f"  ({note})" if note else "")

@@ -1,8 +1,11 @@
 """Which of a graph's tools can act, as far as that can be told without running it."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from cogloom.models.spec import ModelSpec
+from cogloom.spec.model_roles import Roles
+from cogloom.spec.onward import onward_of
 from cogloom.spec.program import Program
 from cogloom.tools.langchain_tool import only_steers_its_app
 from cogloom.util.errors import InputError, suggest
@@ -13,11 +16,35 @@ from cogloom.util.frozen import as_list
 class ActingTool:
     tool: str  # For an MCP server whose tools are not listed, its key and a star.
     approval: bool  # Whether a call may have to wait for one.
+    judged: bool = False  # Whether an evaluator rules on each call that a built-in node or an executor makes.
 
 
-def actions_of(program: Program) -> list[ActingTool]:
+def actions_of(program: Program, override: ModelSpec | None = None) -> list[ActingTool]:
     """Returns the tools that are not read-only, in the graph, its subgraphs and the LangChain code of their nodes."""
-    return list(dict.fromkeys(action for graph in program.walk() for action in _own_actions(graph)))
+    found = []
+    for graph, roles in Roles(override).within(program).walk(program):
+        found += [replace(each, judged=_is_judged(each.tool, graph, roles)) for each in _own_actions(graph)]
+    return list(dict.fromkeys(found))
+
+
+def _is_judged(tool: str, program: Program, roles: Roles) -> bool:
+    def is_small(name: str) -> bool:
+        model = roles.of(program.nodes[name])
+        return isinstance(model, ModelSpec) and model.is_small
+
+    key = tool.partition("__")[0]
+    answers = []
+    for name, node in program.nodes.items():
+        if key not in program.spec.tools or not (node.spec.tools is None or {tool, key} & set(node.spec.tools)):
+            continue
+        settings = node.arguments.get("settings")
+        if tool in (getattr(settings, "tool", None), *getattr(settings, "lookup", ())):
+            answers.append(False)
+        elif "proposes" in node.traits:
+            answers.append(onward_of(program, name, is_small).judges_actions)
+        elif getattr(settings, "rounds", None):
+            answers.append(False)
+    return bool(answers) and all(answers)
 
 
 def _own_actions(program: Program) -> Iterator[ActingTool]:

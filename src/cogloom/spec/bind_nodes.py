@@ -21,7 +21,7 @@ from cogloom.spec.validation import explain, parse
 from cogloom.util.errors import GraphError, InputError, closest, suggest
 from cogloom.util.imports import load_object
 from cogloom.util.signatures import arguments_of, model_of, parameters_of
-from cogloom.util.templates import TemplatedData, templates_in
+from cogloom.util.templates import Template, TemplatedData, templates_in
 
 GRAPH_SUFFIXES = (".yaml", ".yml", ".json")
 # What a subgraph hands back besides its output and the keys that it shares with its parent.
@@ -59,6 +59,7 @@ class NodeBinder:
     keys: dict[str, Key]
     tools: Mapping[str, ToolInfo | None]
     load_subgraph: Callable[[Any], Program | None]
+    instructions: Template | None = None
 
     def bind(self, name: str, spec: NodeSpec) -> BoundNode | None:
         """None if too much is wrong to say what the node reads and writes."""
@@ -132,6 +133,8 @@ class NodeBinder:
         if settings is None:
             return None
         reads = self.template_reads(settings, (*at, "with"), getattr(settings, "variables", ()))
+        if isinstance(settings, Settings) and settings.reads_instructions:
+            reads += self.template_reads(self.instructions, ("instructions",), ())
         if isinstance(settings, Settings):
             tools = {
                 tool: info
@@ -153,6 +156,7 @@ class NodeBinder:
             writes=list(declared(node.writes)),
             routes=routes,
             model_calls=declared(node.model_calls) if takes == 2 else 0,
+            traits=() if spec.each else declared(node.traits),
         )
 
     def _subgraph(self, name: str, spec: NodeSpec, child: Program) -> BoundNode:

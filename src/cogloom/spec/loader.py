@@ -85,7 +85,7 @@ def load_program(source: Source, lineage: _Lineage | None = None) -> Program:
     roles = lineage.roles.union(declared(source, "models", spec.models))
     files = (*lineage.files, source.file.resolve()) if source.file else lineage.files
     below = _Lineage(files, roles, lineage.loaded)
-    binder = NodeBinder(source, keys, infos, lambda use: _subgraph(use, source, below))
+    binder = NodeBinder(source, keys, infos, lambda use: _subgraph(use, source, below), spec.instructions)
     with offering(plugins):
         nodes = _bound_nodes(spec, binder)
     program = Program(

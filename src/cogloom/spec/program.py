@@ -48,6 +48,7 @@ class BoundNode:
     routes: dict[str, Target]
     model_calls: int | None  # The most in one visit, or for one item. None if it is not known.
     foreign: Foreign | None = None
+    traits: Sequence[Trait] = ()
 
     @property
     def checks(self) -> int:
@@ -59,10 +60,6 @@ class BoundNode:
     @property
     def state_writes(self) -> list[str]:
         return [self.spec.each.into] if self.spec.each else self.writes
-
-    @property
-    def traits(self) -> Sequence[Trait]:
-        return self.body.traits if isinstance(self.body, Node) and not self.spec.each else ()
 
     @property
     def is_users(self) -> bool:

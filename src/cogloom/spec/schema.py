@@ -13,6 +13,7 @@ from cogloom.models.spec import ModelSpec, RequestSettings
 from cogloom.spec.source import Source
 from cogloom.tools.spec import ToolSpec
 from cogloom.util.frozen import Frozen, OneOrMore, Version, invalid
+from cogloom.util.templates import Text
 
 END = "end"
 VERSION = 1
@@ -124,6 +125,7 @@ class GraphSpec(_Section):
     version: Version = 1
     name: str | None = None
     description: str | None = None
+    instructions: Text | None = Field(None, description="For every built-in node that asks a model, ahead of its own.")
     character: Annotated[Any, WithJsonSchema({"type": ["string", "object"]})] = Field(
         None, description="A character's file, or its keys."
     )

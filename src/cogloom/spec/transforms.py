@@ -217,6 +217,9 @@ def without(program: Program, what: str) -> Source:
 
 @node(reads=["input"], writes=["plan"], model_calls=0)
 def _unplanned(state: State) -> Update:
+    work = Workspace.of(state)
+    if not work.plan and work.transcript.items:  # The executor carries on with the conversation.
+        return {"plan": []}
     return {"plan": [{"id": "1", "goal": state["input"]}]}
 
 

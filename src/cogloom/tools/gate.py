@@ -69,8 +69,12 @@ class Gate:
         *,
         shown: int | None = None,
         known_as: str | None = None,
+        doubt: str | None = None,
     ) -> None:
-        """`shown` is how much of the result a model sees. `known_as` identifies the call in place of its arguments."""
+        """`shown` is how much of the result a model sees. `known_as` identifies the call in place of its arguments.
+
+        A `doubt` is the caller's reason for having an operator approve the call.
+        """
         self.tool = tool
         self.arguments = arguments  # A person may change them on the way.
         self.was_edited = False
@@ -80,6 +84,7 @@ class Gate:
         self.id = journal.past.name_in_earlier_format(journal.scope, tool.info.name, self._written, self.id)
         self._name = tool.info.name
         self._shown = shown
+        self._doubt = doubt
         self._attempt = journal.past.attempts[self.id]  # How often it was begun before the run stopped.
         self._substitute: Substitute | None = None
         self._began = 0.0
@@ -196,6 +201,8 @@ class Gate:
         await self._validate()
         asks = doubts_about(self.request, self.journal.unsettled)
         was_approved = bool(self._earlier_decisions())  # And doing it again does no harm.
+        if self._doubt is not None and not was_approved:
+            asks.append(Ask(f"{self._doubt}\nRun {self.request}?".strip()))
         for objection in [] if was_approved else await self.journal.objections_to(self.request):
             if isinstance(objection, Refuse):
                 raise CallRefused(f'The tool "{self._name}" was not run: {objection.reason}')

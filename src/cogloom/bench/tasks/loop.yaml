@@ -1,9 +1,9 @@
-# What the task benchmark runs when it is given no graph: the built-in loop, with its default settings.
-start: plan
+# What the task benchmark runs when it is given no graph: the standard agent, with nobody to ask.
+start: execute
 nodes:
-  plan: {use: plan, next: execute}
   execute: {use: execute, next: evaluate}
   evaluate:
     use: evaluate
     routes: {continue: execute, replan: plan, escalate: respond, terminate: respond}
+  plan: {use: plan, next: execute}
   respond: {use: respond, next: end}

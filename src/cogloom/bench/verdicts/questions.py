@@ -8,7 +8,7 @@ from typing import Any
 from cogloom.bench.chains import chains
 from cogloom.bench.invented_text import Inventor
 from cogloom.compaction.notes import sentences_in
-from cogloom.core.workspace import Passage
+from cogloom.core.tool_result import Passage
 from cogloom.util.errors import InputError
 from cogloom.util.files import read_text
 from cogloom.util.frozen import Frozen

@@ -10,7 +10,8 @@ from random import Random
 
 from cogloom.bench.invented_text import Inventor
 from cogloom.bench.verdicts.questions import Question
-from cogloom.core.workspace import Passage, Step
+from cogloom.core.tool_result import Passage
+from cogloom.core.workspace import Step
 from cogloom.util.frozen import Frozen
 
 _ERRORS = ("The service is unavailable.", "Connection refused.", "It took longer than 60 s.", "HTTP 503 from upstream.")

@@ -11,9 +11,9 @@ from cogloom.core.attachments import attachments_in
 from cogloom.core.messages import text_of
 from cogloom.core.run import Run
 from cogloom.core.state import Values
-from cogloom.engine.finish import tool_messages
 from cogloom.engine.frame import Frame
 from cogloom.engine.options import Options
+from cogloom.engine.thread_messages import tool_messages
 from cogloom.models.langchain_messages import as_langchain, from_langchain
 from cogloom.spec.bind_state import RUN_KEY
 from cogloom.spec.program import Program

@@ -12,7 +12,7 @@ from langchain_core.messages import AIMessage
 from langchain_core.outputs import LLMResult
 from langchain_core.tracers.context import register_configure_hook
 
-from cogloom.core.events import ModelCalled
+from cogloom.core.events import EDITION, ModelCalled
 from cogloom.engine.frame import Visit
 from cogloom.models import token_counts
 from cogloom.models.langchain_messages import from_langchain, reply_of
@@ -59,7 +59,7 @@ class Watcher(BaseCallbackHandler):
     def _called(self, run_id: UUID, **outcome: Any) -> None:
         if opened := self._open.pop(run_id, None):
             known = {"model": opened[0], "request": opened[1], "seconds": round(time.monotonic() - opened[2], 3)}
-            self._emit(ModelCalled(call=run_id.hex, profile="general", **known, **outcome))
+            self._emit(ModelCalled(call=run_id.hex, profile="general", edition=EDITION, **known, **outcome))
 
     def _emit(self, event: Any) -> None:
         self._on_loop(lambda: self._visit.emit(event))

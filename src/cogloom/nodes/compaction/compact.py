@@ -8,6 +8,7 @@ from cogloom.agents.persona import system_prompt
 from cogloom.compaction.findings import fitted, size_of_findings
 from cogloom.compaction.notes import OPENING
 from cogloom.compaction.outcome import absent, all_texts, values_of
+from cogloom.compaction.run_transcript import open_calls, shortened, size_of_transcript
 from cogloom.compaction.sizes import clipped, tokens_in, total
 from cogloom.compaction.transcripts import checked_messages, speakers_in, units_of
 from cogloom.core.events import Compacted
@@ -58,9 +59,12 @@ async def compacted(state: State, ctx: InnerContext, settings: CompactSettings) 
         state["recalled"] if tokens_in(state["recalled"]) <= whole // 2 else _end_of(state["recalled"], whole // 2)
     )
     budget = whole - (tokens_in(recalled) or (min(_FOR_RECALL, whole // 3) if "recalls" in ctx.graph_traits else 0))
-    before = total(messages) + size_of_findings(work.findings)
+    entries = state["transcript"]
+    before = total(messages) + max(size_of_findings(work.findings), size_of_transcript(entries))
     new, findings, update = messages, work.findings, dict[str, Any]()
     if settings.strategy.name != "none" and (before > budget or is_forced):
+        entries = shortened(entries, budget // 3)
+        budget -= min(size_of_transcript(entries), budget // 3)
         for_talk = budget - min(size_of_findings(findings), budget - min(total(messages), budget // 2))
         trouble = None
         if total(messages) > for_talk or is_forced:
@@ -68,8 +72,10 @@ async def compacted(state: State, ctx: InnerContext, settings: CompactSettings) 
         findings = findings and fitted(work, state["input"], budget - total(new))
         update = {"messages": new} if new != messages else {}
         update |= {"findings": findings} if findings != work.findings else {}
+        update |= {"transcript": entries} if entries != state["transcript"] else {}
         visits = 0
-        report = await invoke(_move, state, ctx, _pieces(messages, work.findings), _pieces(new, findings))
+        old_pieces = _pieces([*messages, *open_calls(state["transcript"])], work.findings)
+        report = await invoke(_move, state, ctx, old_pieces, _pieces([*new, *open_calls(entries)], findings))
         sizes = {"original_tokens": before, "compacted_tokens": total(new) + size_of_findings(findings)}
         trigger = "tokens" if before > budget else "turns"
         ctx.journal.emit(
@@ -78,9 +84,14 @@ async def compacted(state: State, ctx: InnerContext, settings: CompactSettings) 
     room = None if settings.strategy.name == "none" else whole - total(new) - size_of_findings(findings)
     changes: Update = {"rewritten": update} if update else {}
     changes |= {"recalled": recalled} if recalled != state["recalled"] and room is not None else {}
-    if state["input"] in all_texts(messages) and state["input"] not in all_texts(new):
+    was_cut = state["input"] in all_texts(messages) and state["input"] not in all_texts(new)
+    if was_cut:
         changes["unresolved"] = [*state["unresolved"], "The input was too long for the budget, and was cut."]
-    return {"compacted": {"visits": visits, "room": room, "run_id": ctx.run_id}, **changes}, event
+    earlier = state.get("compacted", {})
+    kept = {"visits": visits, "room": room, "run_id": ctx.run_id}
+    if was_cut or (earlier.get("cut_input") and earlier["run_id"] == ctx.run_id):
+        kept["cut_input"] = True
+    return {"compacted": kept, **changes}, event
 
 
 def _end_of(recalled: str, tokens: int) -> str:

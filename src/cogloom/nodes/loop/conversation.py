@@ -4,17 +4,20 @@ from pydantic import Field
 
 from cogloom.agents import persona
 from cogloom.agents.persona import Medium
-from cogloom.compaction.transcripts import as_lines, is_system
+from cogloom.compaction.transcripts import is_system
 from cogloom.core.attachments import with_parts
 from cogloom.core.items import DEFAULT_USER
 from cogloom.core.limits import Count
 from cogloom.core.messages import Message, Reply, text_of
 from cogloom.core.state import State
-from cogloom.core.workspace import Workspace
-from cogloom.loop.thread import attached, history
+from cogloom.loop import Stretch
+from cogloom.loop.thread import attached
+from cogloom.loop.view import with_speaker
 from cogloom.nodes.loop.lookup import LookupSettings
+from cogloom.nodes.loop.small_tool_loop import tool_loop_for
 from cogloom.nodes.loop.tool_loop import ToolLoop
 from cogloom.nodes.memory import agent_providers
+from cogloom.nodes.prompt_settings import fragment
 from cogloom.util.concurrency import invoke
 from cogloom.util.schemas import SchemaSetting
 
@@ -27,10 +30,14 @@ class RespondSettings(LookupSettings):
     style: Medium = Field("chat", description="Which of a character's styles and examples to use.")
     shape: SchemaSetting | None = Field(None, alias="schema", description="Makes the answer typed data, in result.")
 
+    @property
+    def passes_replies(self) -> bool:
+        """Whether it asks for nothing that an executor's own reply would lack."""
+        return self.is_standard and not (self.instructions or self.shape or self.lookup)
 
-async def converse(state: State, loop: ToolLoop, settings: RespondSettings, work: Workspace) -> Reply:
-    ctx, earlier = loop.ctx, history(state, loop.ctx, settings.history)
-    conversation = "\n".join(as_lines(earlier))
+
+async def converse(state: State, settings: RespondSettings, stretch: Stretch) -> tuple[Reply, ToolLoop]:
+    ctx, view = stretch.ctx, stretch.view
     character, speaker = ctx.character, ctx.user if ctx.user != DEFAULT_USER else "User"
     recalled = state["recalled"]
     if character and character.knowledge and not recalled:  # The graph may have no `recall`.
@@ -39,37 +46,34 @@ async def converse(state: State, loop: ToolLoop, settings: RespondSettings, work
     said = {"speaker": speaker, "is_group": bool(ctx.world), "recalled": recalled}
     if "compacted" in state:  # The input may have been cut to fit.
         said["input"] = next((text_of(m.get("content")) for m in state["messages"][::-1] if m["role"] == "user"), "")
-    variables = {"work": work, "evidence": "", "conversation": conversation, **said}
-    *opening, latest = settings.messages(ctx, "chat", state, voice=voice, **variables)
+    prompt = "execute" if ctx.profile == "small" and ctx.tools and settings.rounds else "chat"
+    opening = settings.opening(ctx, prompt, state, view=view, voice=voice, evidence="", **said)
+    latest = {"role": "user", "content": fragment("chat", ctx.profile, state, **said)}
     if character and (template := persona.template_for(character, settings.style)):
-        recent = f"{conversation}\n{speaker}: {state['input']}".strip()
+        recent = f"{view.conversation}\n{speaker}: {state['input']}".strip()
         values = {"providers": f"{recalled}\n\n{recent}".strip(), "recentMessages": recent, "knowledge": recalled}
         values |= {"senderName": speaker, "actionNames": ", ".join(tool.name for tool in ctx.tools)}
-        prompt = persona.filled(template, character, values)
+        filled = persona.filled(template, character, values)
         is_whole = persona.mentions(template) & {"providers", "recentMessages"}
-        latest = {"role": "user", "content": prompt if is_whole else f"{prompt}\n\n{values['providers']}"}
-        loop.ctx = ctx.branch("t")  # A branch streams nothing.
-        reply = await _reply([*opening, with_parts(latest, attached(state))], loop)
-        return reply.model_copy(update={"text": persona.unwrapped(reply.text)})
-    return await _reply([*opening, *_around(latest, state, earlier)], loop)
+        latest = {"role": "user", "content": filled if is_whole else f"{filled}\n\n{values['providers']}"}
+        stretch.ctx = ctx.branch("t")  # A branch streams nothing.
+        reply, loop = await _reply([*opening, with_parts(latest, attached(state))], settings, stretch)
+        return reply.model_copy(update={"text": persona.unwrapped(reply.text)}), loop
+    return await _reply([*opening, *_around(latest, state, view.history)], settings, stretch)
 
 
-async def _reply(messages: list[Message], loop: ToolLoop) -> Reply:
-    return await (loop.run(messages, is_answer=True) if loop.ctx.tools and loop.rounds else loop.answer(messages))
+async def _reply(messages: list[Message], settings: RespondSettings, stretch: Stretch) -> tuple[Reply, ToolLoop]:
+    loop = tool_loop_for(stretch, messages, settings.rounds, streams=True, shape=settings.shape)
+    reply = await (loop.run() if stretch.ctx.tools and settings.rounds else loop.answer(messages))
+    assert reply is not None  # Nothing judges its actions, so it never stops for a verdict.
+    return reply, loop
 
 
 def _around(latest: Message, state: State, earlier: list[Message]) -> list[Message]:
     """The thread, with `latest` in the place of this run's input."""
     if "compacted" not in state:
         told = [message for message in state["messages"] if is_system(message)]
-        return [*told, *map(_as_spoken, earlier), with_parts(latest, attached(state))]
-    messages = list(map(_as_spoken, state["messages"]))
+        return [*told, *map(with_speaker, earlier), with_parts(latest, attached(state))]
+    messages = list(map(with_speaker, state["messages"]))
     asked = [at for at, message in enumerate(messages) if message["role"] == "user"]
     return [*messages[: asked[-1]], latest, *messages[asked[-1] + 1 :]] if asked else [*messages, latest]
-
-
-def _as_spoken(turn: Message) -> Message:
-    """Few servers show a model the `name` of a message."""
-    if turn["role"] != "user" or not turn.get("name"):
-        return turn
-    return {"role": "user", "content": f"{turn['name']}: {text_of(turn['content'])}"}

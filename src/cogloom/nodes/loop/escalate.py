@@ -5,8 +5,10 @@ from pydantic import Field
 from cogloom.core.context import Context
 from cogloom.core.node import Settings, node
 from cogloom.core.state import State, Update
+from cogloom.core.tool_result import Passage
 from cogloom.core.verdict import verdict_doubt
-from cogloom.core.workspace import Finding, Passage, Workspace
+from cogloom.core.workspace import Finding, Workspace
+from cogloom.loop.view import remark_on
 from cogloom.nodes.prompt_settings import fragment, rendered
 from cogloom.util.templates import Text
 
@@ -32,11 +34,11 @@ async def escalate(state: State, ctx: Context, settings: EscalateSettings) -> Up
     )
     answer = await ctx.ask(question, only=not settings.prompt)
     if answer is None:
-        return {"escalation": reason, "route": "give_up"}
-    asked = question.strip().rpartition("\n")[2]
+        unanswered = remark_on(work, "note", f"Nobody has answered this question: {question}")
+        return {"escalation": reason, "transcript": [unanswered], "route": "give_up"}
     finding = Finding(
         step=f"person{work.progress.answers + 1}",
-        goal=f"A person was asked: {asked}",
+        goal=f"A person was asked: {question.strip()}",
         text=answer,
         sources=[PERSON],
         evidence=[Passage(source=PERSON, text=answer)],
@@ -44,6 +46,7 @@ async def escalate(state: State, ctx: Context, settings: EscalateSettings) -> Up
     cleared = {"stalls": 0, "barren": False, "answers": work.progress.answers + 1, "is_answered": True}
     return {
         "findings": [finding],
+        "transcript": [remark_on(work, "question", question), remark_on(work, "answer", answer, finding=finding.step)],
         "contradictions": [],
         "progress": work.progress.model_copy(update=cleared),
         "route": "answered",

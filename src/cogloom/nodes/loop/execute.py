@@ -1,96 +1,161 @@
-"""`execute`: carries out the steps that are ready, side by side, and returns a finding for each."""
+"""`execute`: carries out the steps that are ready or, with none, works on the conversation itself."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from pydantic import Field
 
+from cogloom.agents.persona import system_prompt
 from cogloom.core.context import Context
 from cogloom.core.limits import Positive
-from cogloom.core.messages import Message, Reply
+from cogloom.core.messages import Message, Reply, ToolInfo
 from cogloom.core.node import node
 from cogloom.core.state import State, Update
-from cogloom.core.tool_result import NOTHING, ToolResult
-from cogloom.core.workspace import Finding, Step, Workspace
-from cogloom.loop import run_steps
-from cogloom.loop.evidence import NO_ANSWER, finding_of
-from cogloom.loop.thread import background
-from cogloom.nodes.loop.lookup import LookupSettings, look_up
-from cogloom.nodes.loop.small_tool_loop import SmallToolLoop
-from cogloom.nodes.loop.tool_loop import OUT_OF_ROUNDS, STALLED, ToolLoop
+from cogloom.core.tool_result import NOTHING
+from cogloom.core.workspace import Finding, Step
+from cogloom.loop import Stretch, run_steps
+from cogloom.loop.evidence import NO_ANSWER
+from cogloom.loop.view import View
+from cogloom.nodes.loop.lookup import LookupSettings, look_up_within
+from cogloom.nodes.loop.small_tool_loop import tool_loop_for
+from cogloom.nodes.loop.tool_loop import ASK_USER, OUT_OF_ROUNDS, REQUEST_PLAN, STALLED, ToolLoop
+from cogloom.nodes.prompt_settings import reads_transcript
 from cogloom.util.words import specifics_in, terms
+
+_STEP_ROUNDS = 6
+_CONVERSATION_ROUNDS = 30
 
 
 class ExecuteSettings(LookupSettings):
     variables = ("work", "step", "needed", "results", "conversation")
 
     parallel: Positive = Field(8, description="Steps in one visit. With 1, each step gets its own verdict.")
-    require_tool: bool = Field(False, description="Every step must begin with a tool call, as small models need.")
-    rounds: Positive = Field(6, description="Turns in which the model may call tools, in one step.")
+    require_tool: bool = Field(False, description="Every step must begin with a tool call.")
+    rounds: Positive | None = Field(
+        None, description="Turns in which the model may call tools. By default 6 in a step, and 30 with no plan."
+    )
 
 
-@node(
-    reads=lambda settings: [*settings.reads, "plan"],
-    writes=["findings"],
-    model_calls=lambda settings: settings.parallel * (1 if settings.lookup else settings.rounds + 1),
-)
+def _model_calls(settings: ExecuteSettings) -> int:
+    if settings.lookup:
+        return settings.parallel
+    in_steps = settings.parallel * ((settings.rounds or _STEP_ROUNDS) + 1)
+    return max(in_steps, (settings.rounds or _CONVERSATION_ROUNDS) + 1)
+
+
+@node(reads=lambda settings: settings.reads, writes=["findings"], model_calls=_model_calls, traits=["proposes"])
 async def execute(state: State, ctx: Context, settings: ExecuteSettings) -> Update:
-    work, known = Workspace.of(state), background(state, ctx)
+    executor = _Executor(state, settings, View(state, ctx))
+    work = executor.view.work
+    if work.ready:
+        return await run_steps(state, ctx, executor.carry_out, settings.parallel)
+    if work.progress.barren:
+        return {"findings": []}
+    return await executor.converse(ctx)
 
-    async def carry_out(step: Step, own: Context) -> Finding:
-        return await _Attempt(step, work, state, known, own, settings).finding()
 
-    return await run_steps(state, ctx, carry_out, settings.parallel)
-
-
-@dataclass
-class _Attempt:
-    step: Step
-    work: Workspace
+@dataclass(frozen=True)
+class _Executor:
     state: State
-    background: dict[str, Any]
-    ctx: Context
     settings: ExecuteSettings
-    outcomes: list[ToolResult] = field(default_factory=list)
-    is_stalled: bool = False
-    undone: str | None = None
+    view: View
 
-    async def finding(self) -> Finding:
-        goal, needed = self.step.goal, [self.work.done[need] for need in self.step.needs]
-        reply = await (self._read(goal, needed) if self.settings.lookup else self._act(goal, needed))
+    async def converse(self, ctx: Context) -> Update:
+        stretch = self._begin(ctx, None)
+        if self.settings.lookup:
+            await look_up_within(stretch, self.settings, self.state["input"], [])
+        elif stretch.messages[-1:] and stretch.messages[-1]["role"] == "assistant":
+            stretch.say("note", "Go on, and then reply to the user.")
+        voice = system_prompt(ctx.character) if ctx.character else None
+        variables = self._variables(self.state["input"], [])
+        prompt = "execute" if ctx.tools or ctx.profile == "general" else "chat"
+        system = self.settings.opening(ctx, prompt, self.state, view=self.view, voice=voice, **variables)
+        usual = _STEP_ROUNDS if ctx.profile == "small" else _CONVERSATION_ROUNDS
+        loop = tool_loop_for(
+            stretch,
+            [*system, *stretch.earlier_messages],
+            self.settings.rounds or usual,
+            own_tools=_own_tools(ctx),
+            streams=ctx.onward.keeps_replies and self.view.work.is_plain_turn,
+        )
+        reply = await (loop.answer(loop.messages) if self.settings.lookup else loop.run())
+        if loop.plan_request:
+            stretch.say("plan_request", loop.plan_request)
+        if reply is None:
+            return stretch.stop()
+        trouble = _trouble_in(reply, loop) or (OUT_OF_ROUNDS if loop.is_spent else None)
+        return stretch.finish(_text_of(reply), trouble, is_stalled=loop.is_stalled)
 
-        text = "" if reply.tool_calls or reply.finish == "refusal" else reply.text.strip()
-        trouble = STALLED if self.is_stalled else reply.fault or (OUT_OF_ROUNDS if reply.tool_calls else self.undone)
-        if not text and self.outcomes:
-            text = self.outcomes[-1].shown(1000)  # What the tools did is kept, though the model said nothing.
-        finding = finding_of(self.step, text, self.outcomes, needed, self.settings.max_result_characters)
-        if trouble and not (self.outcomes and self.outcomes[-1].error):
-            finding = finding.model_copy(update={"quality": trouble, "failed": finding.failed or not text})
-        return finding.model_copy(update={"stalled": self.is_stalled})
+    async def carry_out(self, step: Step, ctx: Context) -> Update:
+        stretch = self._begin(ctx, step)
+        needed = [self.view.work.done[need] for need in step.needs]
+        if self.settings.lookup:
+            reply = await self._read(stretch, step, needed)
+            return stretch.finish(_report_in(reply, stretch), reply.fault)
+        opening = self._opening_of_step(stretch, step, needed)
+        own_tools = _own_tools(ctx) if ctx.tools else []
+        loop = tool_loop_for(stretch, opening, self.settings.rounds or _STEP_ROUNDS, own_tools=own_tools)
+        last_word = await loop.run("required" if self.settings.require_tool else "auto" if needed else "expected")
+        if loop.plan_request:
+            return stretch.finish("", f"it needs another plan: {loop.plan_request}")
+        if last_word is None:
+            return stretch.stop()
+        trouble = _trouble_in(last_word, loop) or loop.undone
+        return stretch.finish(_report_in(last_word, stretch), trouble, is_stalled=loop.is_stalled)
 
-    async def _read(self, goal: str, needed: list[Finding]) -> Reply:
+    def _begin(self, ctx: Context, step: Step | None) -> Stretch:
+        return Stretch(self.state, ctx, step, characters=self.settings.max_result_characters, view=self.view)
+
+    def _opening_of_step(self, stretch: Stretch, step: Step, needed: list[Finding]) -> list[Message]:
+        ctx = stretch.ctx
+        variables = self._variables(step.goal, needed)
+        if self.settings.prompt or not reads_transcript("execute", ctx.profile):
+            return self.settings.messages(ctx, "execute", self.state, view=self.view, **variables)
+        system = self.settings.opening(ctx, "execute", self.state, view=self.view, **variables)
+        return [*system, *stretch.earlier_messages, stretch.own_messages[0]]
+
+    async def _read(self, stretch: Stretch, step: Step, needed: list[Finding]) -> Reply:
+        ctx = stretch.ctx
+        task = self.state["input"]
         # A step that names nothing, such as "Which firm made it?", has left its subject behind in the task.
-        is_adrift = not needed and (not specifics_in(goal) or len(terms(goal)) < 2)
-        question = f"{goal} {self.state['input']}" if is_adrift and goal != self.state["input"] else goal
-        self.outcomes = await look_up(self.ctx, self.settings, question, needed)
-        if not self.state["recalled"] and all(each.error or each.is_empty for each in self.outcomes):
+        is_adrift = not needed and (not specifics_in(step.goal) or len(terms(step.goal)) < 2)
+        question = f"{step.goal} {task}" if is_adrift and step.goal != task else step.goal
+        outcomes = await look_up_within(stretch, self.settings, question, needed)
+        if not self.state["recalled"] and all(each.error or each.is_empty for each in outcomes):
             # With nothing to read, a model could only make something up. A small one would pass NOTHING as an answer.
-            is_answer = self.ctx.profile == "general" and self.outcomes and not any(e.error for e in self.outcomes)
-            is_answer = is_answer and not any(self.step.id in step.needs for step in self.work.plan)
-            return Reply(text=NOTHING if is_answer else NO_ANSWER)
-        results = "\n".join(each.shown(self.settings.max_result_characters) for each in self.outcomes)
-        return await self.ctx.chat(self._messages("read", goal, needed, results))
+            has_searched = bool(outcomes) and not any(each.error for each in outcomes)
+            is_needed = any(step.id in other.needs for other in self.view.work.plan)
+            return Reply(text=NOTHING if ctx.profile == "general" and has_searched and not is_needed else NO_ANSWER)
+        results = "\n".join(each.shown(self.settings.max_result_characters) for each in outcomes)
+        variables = self._variables(step.goal, needed) | {"results": results}
+        return await ctx.chat(self.settings.messages(ctx, "read", self.state, view=self.view, **variables))
 
-    async def _act(self, goal: str, needed: list[Finding]) -> Reply:
-        given = (self.ctx, self.settings.rounds, self.settings.max_result_characters)
-        log = [line for finding in self.work.findings if finding.goal == goal for line in finding.log]
-        loop = SmallToolLoop(*given, log=log) if self.ctx.profile == "small" else ToolLoop(*given)
-        first_choice = "required" if self.settings.require_tool else "auto" if needed else "expected"
-        reply = await loop.run(self._messages("execute", goal, needed, ""), first_choice)
-        self.outcomes, self.is_stalled = loop.outcomes, loop.is_stalled
-        self.undone = loop.undone if isinstance(loop, SmallToolLoop) else None
-        return reply
+    def _variables(self, goal: str, needed: list[Finding]) -> dict[str, Any]:
+        return {"step": goal, "needed": needed, "results": ""}
 
-    def _messages(self, prompt: str, goal: str, needed: list[Finding], results: str) -> list[Message]:
-        variables = {"work": self.work, "step": goal, "needed": needed, "results": results, **self.background}
-        return self.settings.messages(self.ctx, prompt, self.state, **variables)
+
+def _own_tools(ctx: Context) -> list[ToolInfo]:
+    """A small model would choose them in the place of the work. A graph's own tool of the same name wins."""
+    if ctx.profile == "small":
+        return []
+    offered = [ASK_USER] if ctx.tools else []
+    if ctx.onward.plans:
+        offered.append(REQUEST_PLAN)
+    taken = {tool.name for tool in ctx.tools}
+    return [tool for tool in offered if tool.name not in taken]
+
+
+def _text_of(reply: Reply) -> str:
+    return "" if reply.tool_calls or reply.finish == "refusal" else reply.text.strip()
+
+
+def _report_in(reply: Reply, stretch: Stretch) -> str:
+    """What the tools did is kept, even if the model said nothing."""
+    outcomes = stretch.outcomes
+    return _text_of(reply) or (outcomes[-1].shown(1000) if outcomes else "")
+
+
+def _trouble_in(reply: Reply, loop: ToolLoop) -> str | None:
+    if loop.is_stalled:
+        return STALLED
+    return reply.fault or (OUT_OF_ROUNDS if reply.tool_calls else None)

@@ -6,15 +6,16 @@ from typing import Annotated
 from pydantic import Field
 
 from cogloom.core.context import Context
-from cogloom.core.messages import ToolInfo
+from cogloom.core.messages import Reply, ToolCall, ToolInfo
 from cogloom.core.node import Complaint
 from cogloom.core.tool_result import SHOWN, ToolResult
 from cogloom.core.workspace import Finding
+from cogloom.loop import Stretch
 from cogloom.nodes.prompt_settings import PromptSettings
 from cogloom.util.concurrency import in_parallel
 from cogloom.util.errors import suggest
 from cogloom.util.frozen import OneOrMore
-from cogloom.util.values import shorten
+from cogloom.util.values import as_text, digest, shorten
 
 _ANSWER_LENGTH = 120
 
@@ -44,6 +45,20 @@ async def look_up(ctx: Context, settings: LookupSettings, question: str, known: 
         return await ctx.run_tool(name, {_query_parameters(tools[name])[0]: query}, settings.max_result_characters)
 
     return await in_parallel(ask, [name for name in names if name in tools], len(names))  # Some may be withheld.
+
+
+async def look_up_within(
+    stretch: Stretch, settings: LookupSettings, question: str, known: Sequence[Finding]
+) -> list[ToolResult]:
+    """Looks a question up, and puts the calls in the transcript as if a model had made them."""
+    results = await look_up(stretch.ctx, settings, question, known)
+    calls = [
+        ToolCall(id=digest(each.fingerprint, at)[:9], name=each.tool, arguments=as_text(each.arguments))
+        for at, each in enumerate(results)
+    ]
+    if calls:
+        stretch.answer(Reply(tool_calls=calls), results)
+    return results
 
 
 def _query_parameters(tool: ToolInfo) -> list[str]:

@@ -1,21 +1,21 @@
-"""`respond`: answers from the findings. Sources and doubts go in fields of their own, set by code."""
-
-from typing import Any
+"""`respond`: passes the executor's reply on, or writes one. Code sets its sources and its doubts."""
 
 from cogloom.agents.persona import system_prompt
 from cogloom.core.context import Context
 from cogloom.core.limits import TYPED_ATTEMPTS
-from cogloom.core.messages import Reply
+from cogloom.core.messages import Message, Reply
 from cogloom.core.node import node
 from cogloom.core.state import State, Update
-from cogloom.core.tool_result import quoted
+from cogloom.core.tool_result import Passage, quoted
 from cogloom.core.verdict import escalation_in
-from cogloom.core.workspace import Finding, Passage, Workspace
+from cogloom.core.workspace import Finding, Workspace
+from cogloom.loop import Stretch
 from cogloom.loop.evidence import TOKENS, drawn_on, fair_length
-from cogloom.loop.thread import background
+from cogloom.loop.view import View
 from cogloom.nodes.loop.conversation import RespondSettings, converse
 from cogloom.nodes.loop.lookup import look_up
 from cogloom.nodes.loop.tool_loop import STALLED, ToolLoop
+from cogloom.nodes.prompt_settings import reads_transcript
 from cogloom.util.errors import UnreadableReply
 from cogloom.util.values import both_ends
 
@@ -24,42 +24,83 @@ from cogloom.util.values import both_ends
     reads=lambda settings: settings.reads,
     writes=lambda settings: [*(["result"] if settings.shape else []), "answer", "sources", "unresolved"],
     model_calls=lambda settings: (TYPED_ATTEMPTS if settings.shape else 1) + settings.rounds,
+    traits=lambda settings: ["passes_replies"] if settings.passes_replies else [],
 )
 async def respond(state: State, ctx: Context, settings: RespondSettings) -> Update:
-    work, characters = Workspace.of(state), settings.max_result_characters
-    evidence = [passage for finding in reversed(work.standing) for passage in _shown(finding, ctx)]
+    view = View(state, ctx, settings.history)
+    work = view.work
+    characters = settings.max_result_characters
+    stretch = Stretch(state, ctx, characters=characters, view=view)
     # A plan can miss what the task's own words would have found.
     outcomes = await look_up(ctx, settings, state["input"], work.standing)
-    evidence = list(dict.fromkeys([*evidence, *(p for each in outcomes for p in each.as_evidence(characters))]))
-    unresolved = state["unresolved"] + _unresolved(state, work) + [each.error for each in outcomes if each.error]
-    loop = ToolLoop(ctx, settings.rounds, characters, settings.shape)
-    if not unresolved and _is_reported(work, ctx, settings):
+    found = [passage for each in outcomes for passage in each.as_evidence(characters)]
+    evidence = list(dict.fromkeys([*(p for finding in reversed(work.standing) for p in _shown(finding, ctx)), *found]))
+    wrong_actions = work.progress.wrong_actions
+    unresolved = [*state["unresolved"], *wrong_actions, *_unresolved(state, work)]
+    unresolved += [each.error for each in outcomes if each.error]
+    loop = ToolLoop(stretch, [], 0, streams=not wrong_actions, shape=settings.shape)
+    has_work = work.plan or work.findings or any(each.is_waiting or each.why_dropped for each in work.transcript.rounds)
+    update: Update = {}
+    if work.reply and settings.passes_replies:
+        reply = Reply(text=work.reply)
+    elif not unresolved and _is_reported(work, ctx, settings):
         reply = Reply(text=work.standing[-1].text)
-    elif work.plan or work.findings or settings.lookup or settings.prompt:
-        variables: dict[str, Any] = {"work": work, "evidence": quoted(_fitted(evidence, ctx))}
-        variables |= background(state, ctx, settings.history)
-        voice = system_prompt(ctx.character, settings.style) if ctx.character else None
-        has_acted = any(passage.text in each.log for each in work.findings for passage in each.evidence)
-        prompt = "report" if ctx.profile == "small" and has_acted else "respond"
-        # After a long prompt, a small model forgets its examples and explains itself.
-        variables["needs_reminder"] = _is_plain_and_small(ctx, settings)
-        messages = settings.messages(ctx, prompt, state, voice=voice, **variables)
+    elif has_work or settings.lookup or settings.prompt:
+        messages = _messages(state, settings, stretch, evidence, found)
         reply = await loop.answer(messages, may_cut=bool(evidence) or None)
     else:
-        reply = await converse(state, loop, settings, work)
+        reply, loop = await converse(state, settings, stretch)
+        evidence += [passage for each in stretch.outcomes if each.passages for passage in each.as_evidence(characters)]
+        unresolved += _trouble_in(loop)
+        if stretch.rounds:
+            stretch.say("report", "")  # So that a later node does not take its rounds for its own.
+            update = stretch.stop()
     answer = reply.text.strip()
     if reply.finish == "refusal" or not answer:
         raise UnreadableReply(f"No answer: {reply.fault or 'the model only called a tool'}.").of(reply.call)
     if reply.fault:
         unresolved.append(f"The answer is incomplete: {reply.fault}.")
-    if loop.is_stalled:
-        unresolved.append(f"The model was stopped, because {STALLED}.")
+    sources = _sources(state["input"], answer, work, evidence)
+    if settings.shape:
+        update["result"] = loop.data
+    else:
+        answer = "\n\n".join([answer, *(text for text in wrong_actions if text not in answer)])
+    return update | {"answer": answer, "sources": sources, "unresolved": list(dict.fromkeys(unresolved))}
+
+
+def _messages(
+    state: State, settings: RespondSettings, stretch: Stretch, evidence: list[Passage], found: list[Passage]
+) -> list[Message]:
+    ctx, work = stretch.ctx, stretch.work
+    has_acted = any(passage.text in each.log for each in work.findings for passage in each.evidence)
+    has_acted = has_acted or any(each.actions for each in work.transcript.rounds)
+    prompt = "report" if ctx.profile == "small" and has_acted else "respond"
+    is_quoted = not settings.is_standard or settings.instructions or not reads_transcript(prompt, ctx.profile)
+    variables = {
+        "evidence": quoted(_fitted(evidence, ctx) if is_quoted else evidence),
+        "found": quoted(found),
+        "stopped": _stopped_actions(work),
+        # After a long prompt, a small model forgets its examples and explains itself.
+        "needs_reminder": _is_plain_and_small(ctx, settings),
+    }
+    voice = system_prompt(ctx.character, settings.style) if ctx.character else None
+    return settings.messages(ctx, prompt, state, view=stretch.view, voice=voice, **variables)
+
+
+def _trouble_in(loop: ToolLoop) -> list[str]:
     if loop.is_spent:
-        ctx.note(f"The model had to answer, because it had used all its rounds of tool calls ({settings.rounds}).")
-    read = [passage for each in loop.outcomes if each.passages for passage in each.as_evidence(characters)]
-    sources = _sources(state["input"], answer, work, [*evidence, *read])
-    typed = {"result": loop.data} if settings.shape else {}
-    return {"answer": answer, **typed, "sources": sources, "unresolved": list(dict.fromkeys(unresolved))}
+        loop.ctx.note(f"The model had to answer, because it had used all its rounds of tool calls ({loop.rounds}).")
+    return [f"The model was stopped, because {STALLED}."] if loop.is_stalled else []
+
+
+def _stopped_actions(work: Workspace) -> list[str]:
+    """Returns a line for each action that the work ended on."""
+    last = [each for each in work.transcript.rounds if each.is_waiting or each.was_ruled("TERMINATE")]
+    return [
+        f"{call.brief} was not made. {each.ruling.reason if each.ruling else 'It had no verdict.'}".strip()
+        for each in last
+        for call in each.actions
+    ]
 
 
 def _is_plain_and_small(ctx: Context, settings: RespondSettings) -> bool:
@@ -74,9 +115,11 @@ def _is_reported(work: Workspace, ctx: Context, settings: RespondSettings) -> bo
 
 
 def _shown(finding: Finding, ctx: Context) -> list[Passage]:
-    """A small model is led astray by passages that the finding did not draw on."""
+    """Returns them last first, as `quoted` takes them. A small model is led astray by passages that were not used."""
     cited = [passage for passage in finding.evidence if passage.source in finding.sources]
-    return (cited if ctx.profile == "small" else []) or finding.evidence
+    shown = (cited if ctx.profile == "small" else []) or finding.evidence
+    calls = [passage for passage in shown if passage.text in finding.log]
+    return [*(passage for passage in shown if passage not in calls), *reversed(calls)]
 
 
 def _fitted(evidence: list[Passage], ctx: Context) -> list[Passage]:
@@ -96,6 +139,9 @@ def _sources(task: str, answer: str, work: Workspace, evidence: list[Passage]) -
 
 def _unresolved(state: State, work: Workspace) -> list[str]:
     doubts = [f"Contradiction: {text}" for text in work.contradictions]
+    doubts += _stopped_actions(work)
+    if work.reply and work.findings[-1].problem:
+        doubts.append(f"The model was stopped, because {work.findings[-1].problem}.")
     planned = {step.id for step in work.plan}
     doubts += [f"{f.goal} ({f.problem})" for f in work.findings if f.problem and f.step in planned]
     if reason := escalation_in(state):

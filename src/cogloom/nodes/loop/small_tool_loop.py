@@ -1,74 +1,123 @@
 """The tool loop for a small model, which acts on guesses, gives up at once, and repeats what it has done."""
 
-from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from typing import Any
 
-from cogloom.core.messages import Message, Reply, ToolCall
+from cogloom.core.messages import Reply, ToolCall, ToolInfo
 from cogloom.core.tool_result import ToolResult
+from cogloom.core.transcript import ProposedCall, Round
+from cogloom.loop import Stretch
 from cogloom.nodes.loop.tool_loop import ToolLoop
 from cogloom.util.values import shorten
+from cogloom.util.words import specifics_in
 
 
 @dataclass
 class SmallToolLoop(ToolLoop):
     """It is only ever made to call tools that are read-only. Whether to act is left to the model."""
 
-    log: Sequence[str] = ()  # Of earlier attempts at the same step.
-    _put_aside: list[Message] = field(default_factory=list)
+    _put_aside: Round | None = None  # A lookup that missed, and that the model is choosing again without seeing.
+    _insists: bool = False  # It asked again for a call that was refused.
+
+    def __post_init__(self) -> None:
+        self._run_once = self.stretch.run_call
+        self.stretch.run_call = self._run_call
+
+    @property
+    def is_stalled(self) -> bool:
+        return self._insists or super().is_stalled
 
     @property
     def undone(self) -> str | None:
         """An action that failed and was not tried again. The model would say that all is done."""
-        last = {each.tool: each for each in self.outcomes if not self._is_harmless(each.tool)}
+        last = {each.tool: each for each in self.stretch.outcomes if not self._is_harmless(each.tool)}
         return next((shorten(each.error, 300) for each in last.values() if each.error), None)
 
-    async def _turn(self, messages: list[Message], choice: str, stream: bool) -> Reply:
-        ctx = self.ctx
-        harmless = [tool for tool in ctx.tools if tool.read_only]
-        if not self.outcomes:
-            choice = "auto" if choice == "expected" and not harmless else choice
-            return await ctx.chat(messages, tools=harmless or ctx.tools, choice=choice, think=True)
-        *earlier, last = self.outcomes
-        put_aside, self._put_aside = self._put_aside, []
-        is_miss = last.error or last.is_empty
-        if put_aside and not is_miss:
-            del self.outcomes[-2]  # In the finding, it would mislead the judge too.
-        if is_miss and last not in earlier and messages[-2]["role"] == "assistant":
-            others = [tool for tool in harmless if tool.name != last.tool]
-            if put_aside:
-                messages[-2:] = put_aside
-            elif self._is_harmless(last.tool) and others:
-                # It may have picked the wrong tool. Shown the miss, it would give up, so it picks again without it.
-                self._put_aside, messages[-2:] = messages[-2:], []
-                return await ctx.chat(messages, tools=others, choice="expected", think=True)
-            elif last.error:
-                # Left to itself, it would try some other action in the place of this one.
-                messages[-1] = {**messages[-1], "content": f"{messages[-1]['content']}\nTry again, if that is safe."}
-                same = [tool for tool in ctx.tools if tool.name == last.tool or tool in harmless]
-                return await ctx.chat(messages, tools=same or ctx.tools, choice=choice, think=True)
-        return await ctx.chat(messages, tools=ctx.tools, choice=choice, think=True)
+    async def _take_turn(self, choice: str) -> Reply:
+        tools = list(self.ctx.tools)
+        harmless = [tool for tool in tools if tool.read_only]
+        rounds = self.stretch.rounds
+        if not rounds:
+            return await self._take_first_turn(choice, harmless)
+        if not rounds[-1].results:
+            return await self._choose(tools, choice)
+        *earlier, last = self.stretch.outcomes
+        is_miss = bool(last.error or last.is_empty)
+        if put_aside := self._put_aside:
+            self._put_aside = None
+            self.stretch.forget(rounds[-1] if is_miss else put_aside)
+            self.rounds -= 1
+            return await self._choose(tools, choice)
+        if not is_miss or last in earlier or len(rounds[-1].results) > 1:
+            return await self._choose(tools, choice)
+        others = [tool for tool in harmless if tool.name != last.tool]
+        if self._is_harmless(last.tool) and others:
+            # It may have picked the wrong tool. Shown the miss, it would give up, so it picks again without it.
+            self._put_aside = rounds[-1]
+            return await self.ctx.chat(self.messages[:-2], tools=others, choice="expected", think=True)
+        if not last.error:
+            return await self._choose(tools, choice)
+        # Left to itself, it would try some other action in the place of this one.
+        *before, error = self.messages
+        urged = error | {"content": f"{error['content']}\nTry again, if that is safe."}
+        same = [tool for tool in tools if tool.name == last.tool or tool.read_only]
+        return await self.ctx.chat([*before, urged], tools=same or tools, choice=choice, think=True)
 
-    async def _obey(self, call: ToolCall) -> ToolResult:
-        if self._is_harmless(call.name):
-            outcome = await super()._obey(call)
-            return await super()._obey(call) if outcome.error else outcome
-        with suppress(ValueError):
-            if first := self._done_before(call.name, call.parsed()):
-                self.ctx.note(
-                    f'The model asked for the same call of "{call.name}" again, and was given the first result.'
-                )
-                return first
-        return await super()._obey(call)
+    async def _take_first_turn(self, choice: str, harmless: list[ToolInfo]) -> Reply:
+        if choice == "auto" and not self.stretch.step:
+            # Words such as "yes" or "thank you" name nothing to look up.
+            task = self.stretch.work.task
+            if not specifics_in(task) and "?" not in task:
+                return await self._choose(list(self.ctx.tools), choice)
+            choice = "expected"
+        if choice == "expected" and not harmless:
+            choice = "auto"
+        return await self._choose(harmless or list(self.ctx.tools), choice)
+
+    async def _choose(self, tools: list[ToolInfo], choice: str) -> Reply:
+        return await self.ctx.chat(self.messages, tools=tools, choice=choice, think=True)
+
+    async def _follow(self, reply: Reply) -> bool:
+        """A call that was made or refused already is not put to an evaluator again."""
+        known = [result for call in reply.tool_calls if (result := self._result_before(call))]
+        if len(known) == len(reply.tool_calls):
+            self.stretch.answer(reply, known)
+            return True
+        asked = list(map(ProposedCall.of, reply.tool_calls))
+        if any(each.was_ruled("REPLAN") and each.actions == asked for each in self.stretch.work.transcript.rounds):
+            self._insists = True
+            return True
+        return await self.stretch.call(reply)
+
+    async def _run_call(self, call: ToolCall, doubt: str | None) -> ToolResult:
+        outcome = self._result_before(call) or await self._run_once(call, doubt)
+        if outcome.error and self._is_harmless(call.name):
+            return await self._run_once(call, doubt)
+        return outcome
 
     def _is_harmless(self, name: str) -> bool:
         return any(tool.read_only and tool.name == name for tool in self.ctx.tools)
 
-    def _done_before(self, tool: str, arguments: dict[str, Any]) -> ToolResult | None:
-        own = (replace(e) for e in self.outcomes if (e.tool, e.arguments, e.error) == (tool, arguments, None))
-        opening = ToolResult(tool, arguments, "?").line(self.max_result_characters).removesuffix("?")
-        logged = (
-            ToolResult(tool, arguments, line.removeprefix(opening)) for line in self.log if line.startswith(opening)
-        )
-        return next(own, None) or next(logged, None)
+    def _result_before(self, call: ToolCall) -> ToolResult | None:
+        """Returns the result of the same action, if this stretch or an earlier try at its goal has made it."""
+        if self._is_harmless(call.name):
+            return None
+        work = self.stretch.work
+        goal = self.stretch.step.goal if self.stretch.step else work.task
+        log = [line for finding in work.findings if finding.goal == goal for line in finding.log]
+        arguments = ProposedCall.of(call).arguments
+        opening = ToolResult(call.name, arguments, "?").line(self.stretch.characters).removesuffix("?")
+        made = [e for e in self.stretch.outcomes if (e.tool, e.arguments, e.error) == (call.name, arguments, None)]
+        made += [
+            ToolResult(call.name, arguments, line.removeprefix(opening)) for line in log if line.startswith(opening)
+        ]
+        if not made:
+            return None
+        self.ctx.note(f'The model asked for the same call of "{call.name}" again, and was given the first result.')
+        return made[0]
+
+
+def tool_loop_for(stretch: Stretch, *arguments: Any, **settings: Any) -> ToolLoop:
+    """Returns the loop that suits the profile of the node's model."""
+    is_small = stretch.ctx.profile == "small" and bool(stretch.ctx.tools)
+    return (SmallToolLoop if is_small else ToolLoop)(stretch, *arguments, **settings)

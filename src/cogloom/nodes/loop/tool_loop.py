@@ -1,68 +1,127 @@
-"""Lets a model call tools, round by round, until it has something to say."""
+"""Lets a model call tools, round by round, until it has something to say or an action has to be judged."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from cogloom.compaction.transcripts import as_results
 from cogloom.core.context import Context
-from cogloom.core.messages import Message, Reply, ToolCall
-from cogloom.core.tool_result import ToolResult
-from cogloom.util.concurrency import in_parallel
+from cogloom.core.messages import Message, Reply, ToolCall, ToolInfo
+from cogloom.core.transcript import ProposedCall
+from cogloom.loop import Stretch
 from cogloom.util.schemas import Schema
 from cogloom.util.values import as_text, to_json
 
-_PARALLEL_CALLS = 8
 STALLED = "it stalled: it repeated a call and got the same result"
 OUT_OF_ROUNDS = "it was still calling tools when its rounds ran out"
 
 
+def _taking_text(name: str, description: str, parameter: str) -> ToolInfo:
+    parameters = {"type": "object", "properties": {parameter: {"type": "string"}}, "required": [parameter]}
+    return ToolInfo(name, description, parameters, idempotent=True, read_only=True)
+
+
+ASK_USER = _taking_text(
+    "ask_user",
+    "Asks the user and waits for the answer. It is for the middle of a step. Otherwise just reply with the question.",
+    "question",
+)
+REQUEST_PLAN = _taking_text(
+    "request_plan",
+    "Has the task split into steps. It is only for a large task, with parts that can be done side by side.",
+    "reason",
+)
+
+
 @dataclass
 class ToolLoop:
-    ctx: Context
+    stretch: Stretch
+    opening: list[Message]  # What comes before the stretch's own rounds.
     rounds: int
-    max_result_characters: int
+    own_tools: Sequence[ToolInfo] = ()  # Of ASK_USER and REQUEST_PLAN, those that it offers.
+    streams: bool = False  # Its text is the answer, as long as no action has been proposed.
     shape: Schema | None = None  # Of the answer, which is then kept in `data`.
     data: Any = None
-    outcomes: list[ToolResult] = field(default_factory=list)
-    is_stalled: bool = False
     is_spent: bool = False  # It used every round.
+    plan_request: str | None = None  # Why its model wants a plan.
 
-    async def run(self, messages: list[Message], first_choice: str = "auto", *, is_answer: bool = False) -> Reply:
-        """An answer is streamed, and is asked for even after a stall."""
-        ctx, messages = self.ctx, list(messages)
-        seen: set[str] = set()  # Since the last outcome that was new. After an edit, the same test is worth running.
-        for turn in range(self.rounds):
-            reply = await self._turn(messages, "auto" if turn else first_choice, is_answer and not self.shape)
+    @property
+    def ctx(self) -> Context:
+        return self.stretch.ctx
+
+    @property
+    def messages(self) -> list[Message]:
+        own = self.stretch.own_messages
+        return [*self.opening, *(own[1:] if self.stretch.step else own)]  # The opening says what the step is.
+
+    @property
+    def is_stalled(self) -> bool:
+        """Whether its last round only repeated what it had seen since the last outcome that was new."""
+        ever: set[str] = set()
+        lately: set[str] = set()  # After an edit, the same test is worth running again.
+        is_repeat = False
+        for each in self.stretch.rounds:
+            latest = {result.fingerprint for result in each.results}
+            is_repeat = bool(latest) and latest <= lately
+            lately = lately | latest if latest <= ever else latest
+            ever |= latest
+        return is_repeat
+
+    @property
+    def undone(self) -> str | None:
+        """What went wrong that its model would not say."""
+        return None
+
+    async def run(self, first_choice: str = "auto") -> Reply | None:
+        """Returns the model's last word, or None if it stopped for a verdict or for a plan."""
+        if not await self.stretch.carry_on():
+            return None
+        while self.stretch.turns < self.rounds and not self.is_stalled:
+            reply = await self._take_turn("auto" if self.stretch.turns else first_choice)
             if not reply.tool_calls or reply.fault:
-                return await self.answer(messages) if self.shape else reply
-            outcomes = await in_parallel(self._obey, reply.tool_calls, _PARALLEL_CALLS)
-            latest = {outcome.fingerprint for outcome in outcomes}
-            is_news = not latest <= {outcome.fingerprint for outcome in self.outcomes}
-            self.outcomes += outcomes
-            messages.append(reply.message())
-            for call, outcome in zip(reply.tool_calls, outcomes, strict=True):
-                content = outcome.shown(self.max_result_characters)
-                messages.append({"role": "tool", "tool_call_id": call.id, "content": content})
-            if latest <= seen:
-                self.is_stalled = True
-                if not is_answer:
-                    return reply
-                break
-            seen = latest if is_news else seen | latest
+                return await self.answer(self.messages) if self.shape else reply
+            if not await self._follow(reply):
+                return None
+        if self.is_stalled and self.stretch.step:
+            return Reply()
         self.is_spent = not self.is_stalled
         if self.shape:
-            return await self.answer(messages)
-        return await ctx.chat(messages, tools=ctx.tools, choice="none", stream=is_answer)
+            return await self.answer(self.messages)
+        # If an evaluator follows, it has to hear of this trouble first.
+        streams = self._may_stream and not self.ctx.onward.keeps_replies
+        return await self.ctx.chat(self.messages, tools=self._tools, choice="none", stream=streams)
 
     async def answer(self, messages: list[Message], may_cut: bool | None = None) -> Reply:
         """With no tools on offer. Some servers then refuse tool calls in the messages, so those become text."""
         if self.shape is None:
-            return await self.ctx.chat(as_results(messages), stream=True, may_cut=may_cut)
+            return await self.ctx.chat(as_results(messages), stream=self.streams, may_cut=may_cut)
         self.data = to_json(await self.ctx.model(as_results(messages), schema=self.shape, may_cut=may_cut))
         return Reply(text=as_text(self.data))
 
-    async def _turn(self, messages: list[Message], choice: str, stream: bool) -> Reply:
-        return await self.ctx.chat(messages, tools=self.ctx.tools, choice=choice, stream=stream)
+    @property
+    def _tools(self) -> list[ToolInfo]:
+        return [*self.ctx.tools, *self.own_tools]
 
-    async def _obey(self, call: ToolCall) -> ToolResult:
-        return await self.ctx.run_tool(call.name, call.arguments, self.max_result_characters)
+    @property
+    def _may_stream(self) -> bool:
+        is_held = self.ctx.onward.keeps_replies and any(each.actions for each in self.stretch.rounds)
+        return self.streams and not self.shape and not is_held
+
+    async def _take_turn(self, choice: str) -> Reply:
+        return await self.ctx.chat(self.messages, tools=self._tools, choice=choice, stream=self._may_stream)
+
+    async def _follow(self, reply: Reply) -> bool:
+        """Does what a reply asks for. A question or a request for a plan comes first, and alone."""
+        own = {tool.name for tool in self.own_tools}
+        call = next((each for each in reply.tool_calls if each.name in own), None)
+        if call is None:
+            return await self.stretch.call(reply)
+        if call.name == REQUEST_PLAN.name:
+            self.plan_request = _text_in(call, "The task needs a plan.")
+            return False
+        await self.stretch.ask(_text_in(call, reply.text or "How should I go on?"))
+        return True
+
+
+def _text_in(call: ToolCall, otherwise: str) -> str:
+    return " ".join(map(as_text, ProposedCall.of(call).arguments.values())).strip() or otherwise

@@ -36,7 +36,11 @@ def _keep(state: State, ctx: InnerContext) -> Learned:
 
 
 def _had_a_task(state: State) -> bool:
-    return bool(state["findings"] and state["input"].strip())
+    return bool(state["findings"] and state["input"].strip()) and not _only_replied(Workspace.of(state))
+
+
+def _only_replied(work: Workspace) -> bool:
+    return bool(work.reply) and work.is_plain_turn
 
 
 lesson = Assessor(

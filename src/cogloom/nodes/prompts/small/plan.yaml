@@ -37,3 +37,23 @@ examples:
       steps:
         - {id: "1", goal: "Which firm makes Brisk kettles?", needs: []}
         - {id: "2", goal: "What group owns #1?", needs: ["1"]}
+# A small model is lost in a whole transcript, so it gets only what it needs.
+reads_transcript: false
+prompt: |
+  {% if recalled %}
+  {{ recalled }}
+
+  {% endif %}
+  {% if lessons %}
+  {{ lessons }}
+
+  {% endif %}
+  {% if conversation %}
+  Conversation so far:
+  {{ conversation }}
+
+  {% endif %}
+  Task: {{ input }}
+  {% if replan %}
+  {{ replan }}
+  {% endif %}

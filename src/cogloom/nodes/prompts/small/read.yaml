@@ -11,6 +11,7 @@ examples:
       [velia.txt] Velia is a Danish museum of glass art. It opened in 1975.
       Question: What is Velia?
     assistant: a Danish museum of glass art
+reads_transcript: false
 # The step says what to look for. Told the task as well, a small model answers that instead.
 prompt: |
   {% if recalled %}

@@ -19,6 +19,9 @@ prompt: |
   {{ line | truncate(1500) }}
   {% endfor %}
   {% endfor %}
+  {% for line in stopped %}
+  {{ line }}
+  {% endfor %}
   {% for finding in work.standing %}
   {{ "Doubtful finding" if finding.problem else "Finding" }}: {{ finding.text }}
   {% endfor %}

@@ -22,3 +22,36 @@ examples:
       Finding: In which year did Edith Marlow die? => 1931
       Task: In which year did the architect of the Harwell Viaduct die?
     assistant: "1931"
+# A small model is lost in a whole transcript, so it gets only what it needs.
+reads_transcript: false
+prompt: |
+  {% if recalled %}
+  {{ recalled }}
+
+  {% endif %}
+  {% if conversation %}
+  Conversation so far:
+  {{ conversation }}
+
+  {% endif %}
+  {% if evidence %}
+  {{ evidence }}
+  {% endif %}
+  {% for finding in work.standing %}
+  {{ "Doubtful finding" if finding.problem else "Finding" }}: {{ finding.goal }} => {{ finding.text }}
+  {% endfor %}
+  {% for finding in work.findings if finding.failed %}
+  Failed: {{ finding.goal }} ({{ finding.problem }})
+  {% for passage in finding.evidence %}
+  Before it failed: {{ passage.text }}
+  {% endfor %}
+  {% endfor %}
+  {% for part in (verdict.missing if verdict is defined and verdict.missing is defined else []) %}
+  Not done: {{ part }}
+  {% endfor %}
+  Task: {{ input }}
+  {% if work.findings and not (work.standing or evidence or recalled or conversation) %}
+  Nothing is known that answers this. Tell the user so, and why, in one sentence.
+  {% elif needs_reminder %}
+  The answer alone, in as few words as the task allows:
+  {% endif %}

@@ -1,0 +1,181 @@
+"""The transcript as a model reads it: the thread, the input, and what the run has done since."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+from cogloom.compaction.notes import OPENING
+from cogloom.compaction.transcripts import as_lines, is_system, units_of
+from cogloom.core.attachments import Part, attachments_in, with_parts
+from cogloom.core.context import Context
+from cogloom.core.messages import Message, text_of
+from cogloom.core.transcript import Item, Remark, Round
+from cogloom.core.workspace import Finding, Workspace
+from cogloom.loop.evidence import TOKENS, fair_length
+from cogloom.loop.thread import attached, following, history, own_input
+from cogloom.util.values import both_ends
+
+_LABEL = "cogloom_label"  # The key of a message that neither the user nor the agent said. It is never sent.
+_LEAD = "cogloom_lead"  # What an executor reads in the place of that label.
+_LABELS = {"plan": "Plan", "note": "Review", "plan_request": "Request for a plan"}
+_SHORTEST_RESULT = 128
+
+
+class View:
+    """It gives the same messages each time, with new ones only at the end, so that a provider can cache them."""
+
+    def __init__(self, state: Mapping[str, Any], ctx: Context, count: int | None = None) -> None:
+        """With `count`, only so many of the last things said in the thread are seen."""
+        self.work = Workspace.of(state)
+        self._state = state
+        self._ctx = ctx
+        self._count = count
+
+    @cached_property
+    def history(self) -> list[Message]:
+        return history(self._state, self._ctx, self._count)
+
+    @property
+    def conversation(self) -> str:
+        """The thread before the input, as text for a template."""
+        return "\n".join(as_lines(self.history))
+
+    @property
+    def parts(self) -> list[Part]:
+        """What was attached in the thread or to the input."""
+        return [*(part for message in self.history for part in attachments_in(message)), *attached(self._state)]
+
+    def for_executor(self, items: Sequence[Item]) -> list[Message]:
+        """Returns the transcript with only those items of the run, and with calls in the form that tools have."""
+        return _with_unique_ids([unlabelled(message) for message in self._messages(items)])
+
+    def as_account(self) -> list[Message]:
+        """Returns the whole transcript for a model that has no tools.
+
+        Each line begins with who it is from, and further lines are indented, so no result can pass for the user.
+        """
+        messages = self._messages(self.work.transcript.joined())
+        return [told for unit in units_of(messages) for told in _accounted(unit)]
+
+    def _messages(self, items: Sequence[Item]) -> list[Message]:
+        state = self._state
+        messages = [*filter(is_system, state["messages"]), *map(with_speaker, self.history)]
+        if state["recalled"]:
+            messages.append(_labelled("Memory", state["recalled"]))
+        if (text := own_input(state)) or attached(state):
+            said = {"role": "user", "content": f"{self._ctx.user}: {text}" if self._ctx.world else text}
+            messages.append(with_parts(said, attached(state)))
+        return [*messages, *following(state), *self._fitted(list(self._since_input(items)))]
+
+    def _since_input(self, items: Sequence[Item]) -> Iterator[Message]:
+        """A finding that the transcript does not tell of, such as one of a user's own node, is put in its place."""
+        told = {remark.finding for remark in self.work.transcript.remarks if remark.finding}
+        untold = [(at, each) for at, each in enumerate(self.work.findings) if each.step not in told]
+        for item in items:
+            while untold and untold[0][0] < item.findings:
+                yield _message_of_finding(*untold.pop(0))
+            yield from messages_of(item)
+        yield from (_message_of_finding(*each) for each in untold)
+
+    def _fitted(self, messages: list[Message]) -> list[Message]:
+        """Cuts the longest results. Their length halves each time, so that most requests begin as the last did."""
+        results = [at for at, each in enumerate(messages) if each["role"] == "tool" or each.get(_LABEL) == "Finding"]
+        texts = [messages[at]["content"] for at in results]
+        fair = fair_length(texts, TOKENS[self._ctx.profile])
+        if fair >= max(map(len, texts), default=0):
+            return messages
+        length = max(2 ** max(fair.bit_length() - 1, 0), _SHORTEST_RESULT)
+        cut = sum(len(text) > length for text in texts)
+        self._ctx.note(f"To fit the prompt, {cut} of {len(texts)} results are cut to {length:,} characters.")
+        for at in results:
+            messages[at] = messages[at] | {"content": both_ends(messages[at]["content"], length)}
+        return messages
+
+
+def transcript(state: Mapping[str, Any], ctx: Context) -> list[Message]:
+    """Returns all that was said, called and decided, as messages for a planner or an evaluator."""
+    return View(state, ctx).as_account()
+
+
+def messages_of(item: Item) -> list[Message]:
+    if isinstance(item, Round):
+        return item.messages()
+    if not item.text:
+        return []
+    if item.kind == "step":
+        return [{"role": "user", "content": item.text, _LABEL: f"Step {item.step}", _LEAD: "Your step:"}]
+    if item.kind == "report" and item.step:
+        return [{"role": "assistant", "content": item.text, _LABEL: f"Report of step {item.step}"}]
+    if item.kind in _LABELS:
+        return [_labelled(_LABELS[item.kind], item.text)]
+    return [{"role": "user" if item.kind == "answer" else "assistant", "content": item.text}]
+
+
+def unlabelled(message: Message) -> Message:
+    if _LABEL not in message:
+        return message
+    if message["role"] == "assistant":
+        return {"role": "assistant", "content": message["content"]}
+    lead = message.get(_LEAD) or f"[{message[_LABEL]}]"
+    return {"role": "user", "content": f"{lead} {message['content']}"}
+
+
+def _labelled(label: str, text: str) -> Message:
+    return {"role": "user", "content": text, _LABEL: label}
+
+
+def _message_of_finding(at: int, finding: Finding) -> Message:
+    passages = [f"[{each.source}] {each.text}" for each in finding.evidence if each.text not in finding.log]
+    lines = [f"#{finding.step or at + 1} {finding.goal}".strip(), *finding.log, *passages, f"=> {finding.text}"]
+    return _labelled("Finding", "\n".join(lines))
+
+
+def with_speaker(message: Message) -> Message:
+    """Few servers show a model the `name` of a message."""
+    if message["role"] != "user" or not message.get("name"):
+        return message
+    said = {"role": "user", "content": f"{message['name']}: {text_of(message['content'])}"}
+    return with_parts(said, attachments_in(message))
+
+
+def _accounted(unit: list[Message]) -> list[Message]:
+    first, *results = unit
+    text = text_of(first.get("content"))
+    if calls := first.get("tool_calls"):
+        lines = [_line("Agent", text)] if text else []
+        by_id = {result["tool_call_id"]: text_of(result.get("content")) for result in results}
+        for call in calls:
+            lines.append(_line("Call", f"{call['function']['name']}({call['function']['arguments']})"))
+            lines.append(_line("Result", by_id.get(call.get("id"), "")))
+        return [{"role": "user", "content": "\n".join(lines)}]
+    if _LABEL in first:
+        return [{"role": "user", "content": _line(first[_LABEL], text)}]
+    if first["role"] == "user":
+        speaker = "Notes" if text.startswith(OPENING) else "User"
+        return [with_parts({"role": "user", "content": _line(speaker, text)}, attachments_in(first))]
+    return [{"role": first["role"], "content": text}] if text else []
+
+
+def _line(label: str, text: str) -> str:
+    return f"{label}: " + "\n  ".join(text.splitlines())
+
+
+def _with_unique_ids(messages: list[Message]) -> list[Message]:
+    """Steps that ran side by side may have given their calls the same ids, which some providers refuse."""
+    taken: set[str] = set()
+    renamed: dict[str, str] = {}
+    unique = []
+    for message in messages:
+        if calls := message.get("tool_calls"):
+            renamed = {call["id"]: f"same{len(taken) + at:05}" for at, call in enumerate(calls) if call["id"] in taken}
+            calls = [call | {"id": renamed.get(call["id"], call["id"])} for call in calls]
+            taken.update(call["id"] for call in calls)
+            message = message | {"tool_calls": calls}
+        elif message.get("tool_call_id") in renamed:
+            message = message | {"tool_call_id": renamed[message["tool_call_id"]]}
+        unique.append(message)
+    return unique
+
+
+def remark_on(work: Workspace, kind: Any, text: str, **fields: Any) -> Remark:
+    return Remark(kind=kind, text=text, findings=len(work.findings), **fields)
