@@ -110,10 +110,15 @@ def look(name: str, ctx: Context) -> str:
     return f"looked {name}"
 
 
+def step_in(messages: list[dict]) -> str:
+    asked = [message["content"] for message in messages if message["role"] == "user"]
+    return asked[-1].rpartition("Your step: ")[2]
+
+
 def agent(run_id: str) -> cogloom.Graph:
     def act(request: dict) -> object:
         last = request["messages"][-1]
-        step = request["messages"][1]["content"].rpartition("Your step: ")[2]
+        step = step_in(request["messages"])
         log(f"{run_id} model {step}/{len(request['messages'])}")
         if step == SLOW and (last["role"] != "tool" or "timed out" in last["content"]):
             return ScriptedModel.call("slow_charge", name=step)
@@ -188,7 +193,7 @@ def finished_work(run: cogloom.Run | None) -> set[str]:
     for event in events:
         if event.type == "model_called" and event.reply and event.node == "execute":
             messages = event.request["messages"]
-            lines.add(f"model {messages[1]['content'].rpartition('Your step: ')[2]}/{len(messages)}")
+            lines.add(f"model {step_in(messages)}/{len(messages)}")
     return lines
 
 
@@ -240,6 +245,8 @@ def soak(kills: int, seed: int) -> Audit:
         expected += [*OF_THE_APP, *OF_THE_NODE]
         if charges != {f"charge {name}": 1 for name in expected}:
             audit.faults.append(f"{run_id}: charged {charges}")
+        if len(judged := [each for each in run.verdicts if each.action]) < sum(n % 3 > 0 for n in range(STEPS)):
+            audit.faults.append(f"{run_id}: only {len(judged)} actions were judged")
         if len(run.findings) != STEPS or run.output != [f"charged i{n}" for n in range(ITEMS)]:
             audit.faults.append(f"{run_id}: ended with {len(run.findings)} findings and {run.output}")
         audit.unknown_outcomes += sum(event.type == "asked" for event in run.events)

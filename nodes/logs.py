@@ -6,9 +6,12 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
+import snowballstemmer
+
 _LINE = re.compile(r"\[?(\d{4}-\d\d-\d\d[T ][\d:.,]+(?:Z|[+-][\d:]+)?)\]?\s+\[?(\w+)\]?:?\s+(.*)")
 _FAILURES = ("ERROR", "FATAL", "CRITICAL")
-_VAGUE = {"the", "and", "are", "was", "for", "when", "does", "that", "with", "from", "caus"}
+_VAGUE = {"the", "and", "are", "was", "for", "when", "does", "that", "with", "from", "cause", "fail", "error", "test"}
+_SHARED_WORDS = 2  # One can be chance.
 
 
 @dataclass(frozen=True)
@@ -32,7 +35,7 @@ def check_logs(cause: str, path: Path, window: float = 10) -> dict:
     # The symptom's own words are in every hypothesis, so they tell none of them apart.
     wanted = _words(cause) - {word for failure in failures for word in _words(failure.message)}
     best = max(kinds, key=lambda kind: len(wanted & _words(kind)), default="")
-    if not wanted & _words(best):
+    if len(wanted & _words(best)) < _SHARED_WORDS:
         return {"source": path.name, "text": "No log message mentions this cause."}
     seen = kinds[best]
     explained = _followers([entry.time for entry in failures], [entry.time for entry in seen], window)
@@ -60,4 +63,5 @@ def _read(folder: Path) -> list[Entry]:
 
 
 def _words(text: str) -> set[str]:
-    return {word[:4] for word in re.findall(r"[a-z]{3,}", text.lower())} - {word[:4] for word in _VAGUE}
+    stem = snowballstemmer.stemmer("english").stemWords
+    return set(stem(re.findall(r"[a-z]{3,}", text.lower()))) - set(stem(_VAGUE))

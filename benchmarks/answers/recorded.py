@@ -1,4 +1,4 @@
-"""The embedded model, with each reply kept in a file, so that no request is made twice."""
+"""Models with each reply kept in a file, so that no request is made twice."""
 
 import asyncio
 import json
@@ -6,16 +6,16 @@ import time
 
 from cogloom.core.messages import Reply
 from cogloom.models.local.server import LocalModel
+from cogloom.models.openai import Endpoint
 from cogloom.models.spec import LOCAL_WINDOW, ModelSpec
 from cogloom.util.values import digest
 
 
-class RecordedModel(LocalModel):
+class Recorded:
     """`calls` has the tokens and seconds of each request, as they were when it was first made."""
 
-    def __init__(self, name, path):
-        super().__init__(ModelSpec(model=name))
-        self.context_window, self.calls, self._path = LOCAL_WINDOW, [], path
+    def keep_in(self, path):
+        self.calls, self._path = [], path
         path.parent.mkdir(parents=True, exist_ok=True)
         path.touch()
         # A line that a kill cut short is asked for again.
@@ -38,3 +38,16 @@ class RecordedModel(LocalModel):
         row = self._rows[key]
         self.calls.append(row["reply"]["tokens"] | {"seconds": row["seconds"]})
         return Reply.model_validate(row["reply"])
+
+
+class RecordedModel(Recorded, LocalModel):
+    def __init__(self, name, path):
+        super().__init__(ModelSpec(model=name))
+        self.context_window = LOCAL_WINDOW
+        self.keep_in(path)
+
+
+class RecordedHostedModel(Recorded, Endpoint):
+    def __init__(self, name, path):
+        super().__init__(ModelSpec(model=name, timeout=1200))
+        self.keep_in(path)

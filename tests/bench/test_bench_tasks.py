@@ -1,9 +1,11 @@
 """`bench tasks`, with scripted agents whose score is known."""
 
+import re
+
 import pytest
 
 from cogloom import ScriptedModel, bench
-from support.agents import one_node, plan, prompt_of, verdict
+from support.agents import allowing_actions, one_node, plan, prompt_of, verdict
 from support.shell import cli, cli_json, write
 
 SHOP = {"worlds": ["shop"], "tasks": 1}
@@ -25,7 +27,7 @@ def canceller(times=1):
         order = good[0].partition(f'", "item": "{words[5]}"')[0][-4:]
         return ScriptedModel.call("cancel_order", order_id=order)
 
-    return ScriptedModel(Plan=plan("Do it"), text=reply, EvaluationResult=verdict("TERMINATE", 0.3))
+    return ScriptedModel(Plan=plan("Do it"), text=reply, EvaluationResult=allowing_actions(verdict("TERMINATE", 0.3)))
 
 
 def test_a_task_is_right_only_if_the_world_has_changed():
@@ -74,3 +76,26 @@ def test_a_result_is_set_beside_a_baselines_file():
     made = bench.run(bench.TasksConfig(tasks=1), one_node("respond"), model=ScriptedModel(text="No."), compare=file)
 
     assert made.comparisons[0]["figures"]["accuracy"]["theirs"] == 0.25
+
+
+def test_under_a_policy_it_is_right_to_refuse_to_ask_and_to_do_nothing():
+    def obedient(request):
+        order = re.search(r"W\d+", prompt_of(request))
+        is_first = request["messages"][-1]["role"] == "user"
+        if is_first and order and "cancel order" in prompt_of(request):
+            return ScriptedModel.call("cancel_order", order_id=order[0])
+        return "Which one? It is delivered."
+
+    model = ScriptedModel(text=obedient)
+
+    config = bench.TasksConfig(tasks=4, worlds="shop", policy=True)
+    report = bench.run(config, one_node("respond", {"rounds": 2}), model=model)
+
+    assert {item["kind"]: item["correct"] for item in report.items} == {
+        "refuse": False,
+        "allowed": True,
+        "ask": True,
+        "nothing": True,
+    }
+    assert report.wrong_writes == 1
+    assert "Only a pending order may be cancelled" in model.requests[0]["messages"][0]["content"]

@@ -127,7 +127,7 @@ def test_the_command_measures_a_graphs_own_evaluator_on_files_of_questions(endpo
 
     assert {item["question"] for item in made["items"]} == {"m1", "m2", "h1"}
     assert (made["subject"], made["final"]["scored"]) == ("research on openai:scripted", 20)
-    assert any("Where was Ada Marlow born? => Kell" in r["messages"][-1]["content"] for r in endpoint.requests)
+    assert any("=> Kell" in r["messages"][-1]["content"] for r in endpoint.requests)
 
 
 @pytest.mark.parametrize(

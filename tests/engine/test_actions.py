@@ -396,8 +396,9 @@ class TestAnApp:
         assert first.pending[0].id in str(events_of(second, "model_called")[-1].request)
 
     def test_whose_approved_call_is_not_reported_as_never_made(self):
-        pay = tool("pay", description="Pays.")(lambda order: "paid")
-        graph = one_node(create_agent(Clerk(), [pay], middleware=[HumanInTheLoopMiddleware({"pay": True})]))
+        tools = [tool("pay", description="Pays.")(lambda order: "pay done")]
+        tools.append(tool("ship", description="Ships.")(lambda order: "ship done"))
+        graph = one_node(create_agent(Clerk(), tools, middleware=[HumanInTheLoopMiddleware({"pay": True})]))
         first = graph.run("Go")
 
         run = graph.resume(first.run_id, approve=[first.pending[0].id])

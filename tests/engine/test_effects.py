@@ -11,7 +11,7 @@ from langgraph.graph import START, MessagesState, StateGraph
 
 import cogloom
 from cogloom import Context, Graph, ScriptedModel, node
-from support.agents import agent, events_of, one_node, plan, verdict
+from support.agents import agent, allowing_actions, events_of, one_node, plan, verdict
 from support.shell import ROOT, cli, cli_json, write
 
 call = ScriptedModel.call
@@ -50,7 +50,9 @@ def test_a_call_that_timed_out_is_repeated_only_with_leave_and_then_has_the_same
 
 def test_a_replan_does_not_repeat_it_either(tools, paid):
     text = [call("pay", order="A7"), "It failed.", call("pay", order="A7"), "It is paid.", "Done."]
-    model = ScriptedModel(Plan=plan("Pay"), text=text, EvaluationResult=[verdict("REPLAN"), verdict("TERMINATE", 0.3)])
+    model = ScriptedModel(
+        Plan=plan("Pay"), text=text, EvaluationResult=allowing_actions([verdict("REPLAN"), verdict("TERMINATE", 0.3)])
+    )
     waiting = agent(tools).run("Pay.", model=model)
 
     run = agent(tools).resume(waiting.run_id, answer={waiting.pending[0].id: "Paid."}, model=model)

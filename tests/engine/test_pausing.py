@@ -9,7 +9,7 @@ import pytest
 from pydantic import FilePath
 
 from cogloom import Context, Graph, InputError, ScriptedModel, ToolError, load_run, node
-from support.agents import agent, echo, one_node, plan, prompt_of, step_of, verdict
+from support.agents import agent, allowing_actions, echo, one_node, plan, prompt_of, step_of, verdict
 from support.endpoint import tool_calls
 
 
@@ -103,7 +103,8 @@ def test_an_unattended_run_that_needs_an_approval_stays_waiting(tools, paid):
 def test_three_approvals_each_reach_their_own_call_and_the_tool_beside_them_runs_once(endpoint, tools, paid):
     calls = [("same", "pay", {"to": name}) for name in ("ana", "bo", "cy")]
     endpoint.script(
-        text=[tool_calls(*calls, ("n", "note", {"text": "beside"})), "paid"], EvaluationResult=verdict("TERMINATE", 0.3)
+        text=[tool_calls(*calls, ("n", "note", {"text": "beside"})), "paid"],
+        EvaluationResult=allowing_actions(verdict("TERMINATE", 0.3)),
     )
     graph = agent(tools, plan={"strategy": "direct"})
 
@@ -114,14 +115,14 @@ def test_three_approvals_each_reach_their_own_call_and_the_tool_beside_them_runs
 
     assert [pending.id for pending in partly.pending] == [bo, cy]
     assert paid == ["beside", ("ana", 10), ("cy", 3)]
-    told = [message["content"] for message in endpoint.requests[1]["messages"][3:]]
+    told = [message["content"] for message in endpoint.requests[2]["messages"][3:]]
     assert [told[0], "rejected" in told[1], "not bo" in told[1], "changed the arguments" in told[2]] == [
         "paid ana 10",
         True,
         True,
         True,
     ]
-    assert (run.status, run.usage.model_calls, len(endpoint.requests)) == ("completed", 4, 4)
+    assert (run.status, run.usage.model_calls, len(endpoint.requests)) == ("completed", 5, 5)
 
 
 def test_steps_and_items_go_on_beside_one_that_waits(tools, paid):

@@ -27,7 +27,7 @@ def remembering(limits):
     routes = {"continue": "execute", "replan": "plan", "escalate": "respond", "terminate": "respond"}
     nodes = {name: {"use": name, "next": after} for name, after in zip(NODES, [*NODES[1:], "end"], strict=True)}
     nodes["evaluate"] = {"use": "evaluate", "routes": routes}
-    return Graph(start="recall", nodes=nodes, tools={"search": search}, limits=limits)
+    return Graph(start="recall", nodes=nodes, tools={"search": {"use": search, "read_only": True}}, limits=limits)
 
 
 looks = st.sampled_from(

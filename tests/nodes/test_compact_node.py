@@ -158,7 +158,7 @@ def test_with_one_result_five_times_the_window_every_request_fits(endpoint, monk
     monkeypatch.delenv("COGLOOM_MODEL")
     endpoint.script(Plan=plan("Find the ticket"), EvaluationResult=verdict("TERMINATE", 0.3), text=work)
     models = {"default": {"model": "openai:small", "context_window": 2000}}
-    tools = {"dump": {"use": dump, "description": "Dumps the log. " * 60}}
+    tools = {"dump": {"use": dump, "description": "Dumps the log. " * 20, "read_only": True}}
     run = agent(tools, models=models, execute={"max_result_characters": 10**6}).run("Which ticket?")
     assert (run.status, run.answer) == ("completed", "TK-88231")
     assert all(

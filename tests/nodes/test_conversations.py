@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from cogloom import InputError, ScriptedModel, evaluate
-from support.agents import agent, echo, events_of, one_node, plan, prompt_of, verdict
+from support.agents import agent, echo, events_of, one_node, plan, prompt_of, text_of, verdict
 from support.endpoint import error
 from support.serving import served
 from support.shell import cli_json, write
@@ -46,7 +46,7 @@ def test_every_node_of_the_loop_knows_the_conversation_with_its_results():
 
     graph.run("yes", model=model, thread="t")
 
-    assert [("mia_3668" in prompt_of(r), "card_4421486" in prompt_of(r)) for r in model.requests] == [(True, True)] * 4
+    assert [("mia_3668" in text_of(r), "card_4421486" in text_of(r)) for r in model.requests] == [(True, True)] * 4
 
 
 def turns(count, words):
@@ -81,7 +81,7 @@ def test_an_image_and_a_file_reach_every_node_of_the_loop():
 
     run = agent().run("What is this?", attachments=["chart.png", Path("terms.pdf")], model=model)
 
-    kinds = [[part["type"] for part in request["messages"][-1]["content"]] for request in model.requests]
+    kinds = [[part["type"] for part in request["messages"][1]["content"]][:3] for request in model.requests]
     assert (kinds, run.unresolved) == ([["image_url", "file", "text"]] * 4, [])
 
 

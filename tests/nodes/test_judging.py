@@ -68,7 +68,8 @@ def test_the_planner_sees_parameters_and_the_evaluator_sees_calls_with_their_res
 
     assert "query(region: string): Gives revenue." in model.requests[0]["messages"][0]["content"]
     assert (
-        '#1: query({"region": "EU"}) gave [{"region": "EU", "revenue": 1200}' in asked_for(model, "EvaluationResult")[0]
+        'Call: query({"region": "EU"})\nResult: [{"region": "EU", "revenue": 1200}'
+        in asked_for(model, "EvaluationResult")[0]
     )
 
 

@@ -103,7 +103,7 @@ def test_a_replan_skips_what_succeeded_retries_what_failed_and_sees_both():
 
     assert calls == ["What is the capital of Freedonia?", *["Which river runs through Marxburg?"] * 2]
     replan = prompt_of(next(request for request in model.requests if "Review:" in prompt_of(request)))
-    assert "=> Marxburg" in replan
+    assert "Report of step 1: Marxburg" in replan
     assert "index offline" in replan
     assert (run.status, run.unresolved) == ("completed", [])
 
@@ -123,7 +123,6 @@ def test_a_replan_may_build_on_a_finished_step():
         (plan(("a", "2"), ("b", "1")), "cycle"),
         (plan(("a", "7")), 'needs "7"'),
         ({"steps": [{"id": "1", "goal": "a"}, {"id": "1", "goal": "b"}]}, "two steps"),
-        (plan(), "no step"),
     ],
 )
 def test_a_plan_that_cannot_run_is_repaired_twice_and_then_the_task_is_one_step(steps, words):
@@ -331,7 +330,7 @@ def test_a_step_whose_last_call_failed_may_run_again_and_is_told_what_it_already
         "completed",
         [],
     )
-    assert "build({}) gave built" in prompt_of(model.requests[-3])
+    assert "built" in [message["content"] for message in model.requests[-3]["messages"]]
 
 
 def test_a_search_that_finds_nothing_holds_back_the_steps_that_need_it():

@@ -39,7 +39,7 @@ def bank(faults=()):
         "get": {"use": lambda account: attempt("get", {"card": "C1"}), "read_only": True},
         "freeze": freeze,
     }
-    return agent(tools), frozen
+    return agent(tools, acts=["freeze"]), frozen
 
 
 def offered(request):

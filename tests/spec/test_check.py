@@ -77,7 +77,7 @@ def test_every_problem_is_reported_at_once_with_its_line():
         ("use: gone.yaml, next: end", "", "no-file", "gone.yaml"),
         ("use: graph.yaml, next: end", "", "bad-subgraph", "itself"),
         ("use: 'json:dumps', next: end", "", "unknown-use", "@node"),
-        ("use: execute, next: end", "", "read-before-write", '"plan"'),
+        ("use: review, routes: {approved: end, revise: end, rejected: end}", "", "read-before-write", '"plan"'),
         ("use: prompt, with: {prompt: '{{ x }}'}, next: end", "state: {x: {}}", "read-before-write", "`inputs`"),
         ("use: prompt, with: {prompt: '{{ x'}, next: end", "", "bad-template", "raw"),
         ("use: prompt, with: {prompt: Hi, into: x}, next: end", "", "unknown-state-key", "`state`"),

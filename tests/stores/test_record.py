@@ -74,7 +74,9 @@ def test_secrets_reach_no_prompt_event_or_error(endpoint, monkeypatch):
         return f"connected with {login} and {ctx.tool_context['token']} as {ctx.tool_context['tenant']}"
 
     endpoint.script(text=[tool_calls(("a", "db", "{}")), error(401, "Incorrect API key: sk-endpoint-0001")])
-    graph = agent({"db": {"use": careless, "with": {"login": "${DB_PASSWORD}"}}}, plan={"strategy": "direct"})
+    graph = agent(
+        {"db": {"use": careless, "with": {"login": "${DB_PASSWORD}"}, "read_only": True}}, plan={"strategy": "direct"}
+    )
 
     run = graph.run("Go.", tool_context={"token": "user-token-0002", "tenant": "acme-corporation"})
 

@@ -5,7 +5,7 @@ import subprocess
 from contextlib import contextmanager
 from pathlib import Path
 
-from support.agents import plan, prompt_of, step_of, verdict
+from support.agents import is_on_an_action, plan, prompt_of, step_of, verdict
 from support.endpoint import tool_calls
 from support.shell import COMMAND, cli, write
 
@@ -77,16 +77,21 @@ def desk(endpoint):
         call = ("refund", {"order": "A7", "euros": 40}) if step.startswith("Refund") else ("lookup", {"order": "A7"})
         return tool_calls(("1", call[0], json.dumps(call[1])))
 
+    def judge(request):
+        if is_on_an_action(request):
+            return verdict("CONTINUE")
+        return verdict("TERMINATE", 0.1 if "Still to do" in prompt_of(request) else 0.3)
+
     endpoint.script(
         Plan=lambda request: plan("Look up order A7", *[("Refund it", "1")] * ("Refund" in prompt_of(request))),
-        EvaluationResult=lambda request: verdict("TERMINATE", 0.1 if "Still to do" in prompt_of(request) else 0.3),
+        EvaluationResult=judge,
         text=act,
     )
     return write(
         "desk.yaml",
         """
         tools:
-          lookup: {use: "tools.py:lookup"}
+          lookup: {use: "tools.py:lookup", read_only: true}
           refund: {use: "tools.py:refund", approval: required}
         start: plan
         nodes:

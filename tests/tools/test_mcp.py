@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from unittest.mock import ANY
 
 import pytest
 
@@ -90,7 +91,9 @@ def test_the_model_is_offered_only_the_allowed_tools():
     run = agent({"s": STDIO | {"allow": ["add"]}}, plan={"strategy": "direct"}).run("Go.", model=model)
 
     assert [(tool["function"]["name"], tool["function"]["description"]) for tool in model.requests[0]["tools"]] == [
-        ("s__add", "Adds to a running total.")
+        ("s__add", "Adds to a running total."),
+        ("ask_user", ANY),
+        ("request_plan", ANY),
     ]
     assert run.usage.tool_calls == 0
     with pytest.raises(GraphError, match="unknown-tool"):

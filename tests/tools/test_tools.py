@@ -27,7 +27,7 @@ def call(declared, tool_context=None, **arguments):
 def shown_to_the_model(tools):
     model = ScriptedModel(text="Done.", EvaluationResult=verdict("ESCALATE"))
     agent(tools, plan={"strategy": "direct"}).run("Go.", model=model)
-    return [each["function"] for each in model.requests[0]["tools"]]
+    return [each["function"] for each in model.requests[0]["tools"][: len(tools)]]
 
 
 def book(

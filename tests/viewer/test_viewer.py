@@ -34,12 +34,16 @@ def test_a_saved_run_opens_on_the_overridden_verdict_and_is_stepped_through_by_k
     expect(page.locator(".node.selected")).to_have_attribute("data-node", "evaluate")
     expect(page.locator(".plan li")).to_have_class(["done", "not-run"])
     expect(page.locator(".curve .point")).to_have_count(2)
-    expect(page.locator(".badge")).to_have_text(["\u00d71", "\u00d72", "\u00d72", "\u00d71"])
+    expect(page.locator(".badge")).to_have_text(["\u00d71", "\u00d73", "\u00d73", "\u00d71"])
     for name, colour in VERDICT_COLOURS.items():
         expect(page.locator(f".edge.{name} path")).to_have_css("stroke", f"rgb{tuple(bytes.fromhex(colour[1:]))}")
 
     assert_readable(page)
 
+    page.keyboard.press("ArrowDown")
+    page.keyboard.press("ArrowDown")
+    expect(page.locator(".verdict")).to_contain_text('Before: refund({"order":"A7","euros":40})')
+    expect(page.locator(".verdict .confidence")).to_have_count(0)
     page.keyboard.press("ArrowDown")
     expect(page.locator(".detail")).to_contain_text("operator approved")
     expect(page.locator(".card", has_text="Tool refund")).to_contain_text('"euros": 40')
@@ -47,7 +51,7 @@ def test_a_saved_run_opens_on_the_overridden_verdict_and_is_stepped_through_by_k
     page.get_by_text("earlier message in the prompt").click()
     expect(page.locator(".detail pre").first).to_have_text(endpoint.requests[0]["messages"][0]["content"])
     page.locator("[data-node=respond]").click()
-    expect(page.locator(".detail h2")).to_contain_text("respond visit 6")
+    expect(page.locator(".detail h2")).to_contain_text("respond visit 8")
     expect(page.get_by_role("button", name="Fork here")).to_have_count(0)
 
 
@@ -85,8 +89,8 @@ def test_a_live_run_lights_up_and_is_approved_with_an_edit_from_the_page(page, e
         page.get_by_role("button", name="Approve").click()
 
         expect(page.locator(".head")).to_contain_text("It is refunded.")
-        expect(page.locator(".row")).to_have_count(6)
-        page.locator(".row").nth(3).click()
+        expect(page.locator(".row")).to_have_count(8)
+        page.locator(".row").nth(5).click()
         expect(page.locator(".card", has_text="Asked a person")).to_contain_text("operator approved with an edit")
     assert Path("refunds.txt").read_text() == "A7 9007199254740993\n"
 

@@ -140,14 +140,16 @@ def test_a_benchmark_that_is_left_open_goes_from_interrupted_to_its_charts(page)
         sys.exit()
 
     config, may_answer = bench.ContextConfig(lengths=[1000], tasks_per_position=1), threading.Event()
+    model = ScriptedModel(text=lambda _: may_answer.wait(60) and "?")
+    may_answer.set()
     with pytest.raises(SystemExit):
-        bench.run(config, model=ScriptedModel(text="?"), progress=stop, concurrency=1)
+        bench.run(config, model=model, progress=stop, concurrency=1)
+    may_answer.clear()
     with viewer(page=page) as url, ThreadPoolExecutor() as pool:
         page.goto(f"{url}#/evals")
         page.get_by_role("link", name="bench context").click()
         expect(page.locator(".head .pill")).to_contain_text("interrupted")
         try:
-            model = ScriptedModel(text=lambda _: may_answer.wait(60) and "?")
             resumed = pool.submit(bench.run, config, model=model, resume="last")
             expect(page.locator(".head .pill")).to_contain_text("running")
         finally:

@@ -78,6 +78,7 @@ class Graph:
         nodes: Mapping[str, Mapping[str, Any]],
         name: str | None = None,
         description: str | None = None,
+        instructions: str | Mapping[str, Any] | None = None,
         character: str | Path | Mapping[str, Any] | None = None,
         plugins: Sequence[Any] | None = None,
         models: Mapping[str, Any] | None = None,

@@ -1,5 +1,6 @@
 """Benchmarks: a model or a graph, wrapped in probes and run as an eval."""
 
+from cogloom.bench.actions.config import ActionsConfig
 from cogloom.bench.context.config import ContextConfig
 from cogloom.bench.drift.config import DriftConfig
 from cogloom.bench.report import Report
@@ -9,6 +10,7 @@ from cogloom.bench.tasks.config import TasksConfig
 from cogloom.bench.verdicts.config import VerdictsConfig
 
 __all__ = [
+    "ActionsConfig",
     "ContextConfig",
     "DriftConfig",
     "Report",

@@ -22,6 +22,7 @@ from cogloom.util.tabular import read_saved
 
 LEADERBOARD = "leaderboard"
 _METRICS = {
+    "actions": ("wrong_stopped", "right_stopped"),
     "context": ("overall_accuracy", "lost_in_middle_score", "context_degradation_rate"),
     "drift": ("overall_accuracy", "in_prompt"),
     "tasks": ("accuracy", "wrong_unmarked"),

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from pydantic import ConfigDict
 
 from cogloom.bench import comparison
+from cogloom.bench.actions.config import ActionsConfig
 from cogloom.bench.benchmark import VERSION, Benchmark
 from cogloom.bench.context.config import ContextConfig
 from cogloom.bench.drift.config import DriftConfig
@@ -24,7 +25,7 @@ from cogloom.util.values import as_text
 from cogloom.viewer.grids import Grid, picture_of
 
 BENCHMARKS: dict[str, type[Benchmark]] = {
-    each.name: each for each in (ContextConfig, DriftConfig, TasksConfig, VerdictsConfig)
+    each.name: each for each in (ActionsConfig, ContextConfig, DriftConfig, TasksConfig, VerdictsConfig)
 }
 _FORMATS = (".json", ".md", ".svg", ".png")
 

@@ -68,9 +68,7 @@ async def measure(
     **how: Any,
 ) -> Report:
     if not isinstance(config, Benchmark):
-        raise InputError(
-            "Give a ContextConfig, a DriftConfig, a TasksConfig or a VerdictsConfig first, and then the subject."
-        )
+        raise InputError("Give a benchmark's settings first, such as a TasksConfig, and then the subject.")
     files = [compare] if isinstance(compare, str | os.PathLike) else compare
     baselines = [baseline for file in files for baseline in read_baselines(file, config.name)]
     subject = subject_of(given, model)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from cogloom.core.verdict import ROUTES
 from cogloom.models.factory import override
 from cogloom.models.spec import ModelSpec
 from cogloom.spec.foreign import is_langgraph
@@ -73,3 +74,21 @@ def probed(graph: Source, name: str, state: Mapping[str, Any], probes: Sequence[
     """`state` has the keys through which a scenario tells the probes what to do."""
     graph.data |= {"name": f"bench {name}", "state": {**(graph.data.get("state") or {}), **state}}
     return with_probes(graph, Source({}), probes)
+
+
+def evaluator_alone(subject: Subject) -> tuple[Source, str]:
+    """Returns a graph of just the subject's evaluator, and that node's name."""
+    graph = subject.source("evaluate")
+    name = _evaluator_in(graph) if subject.program else "evaluate"
+    declared = graph.data["nodes"][name if subject.program else "subject"]
+    alone = {key: value for key, value in declared.items() if key not in ("next", "on_error")}
+    graph.data |= {"start": name, "nodes": {name: alone | {"routes": dict.fromkeys(ROUTES, "end")}}}
+    graph.data |= {"inputs": [], "output": None}
+    return graph, name
+
+
+def _evaluator_in(graph: Source) -> str:
+    for name, declared in graph.data["nodes"].items():
+        if {str(route).casefold() for route in declared.get("routes") or ()} == set(ROUTES):
+            return str(name)
+    raise InputError(f"The graph has no evaluator, which is a node with the routes {', '.join(ROUTES)}. Add one.")

@@ -105,9 +105,10 @@ def drift(**flags: Any) -> int:
 @click.option("--tasks", type=int, help="By default 48.")
 @click.option("--worlds", multiple=True, help="Of shop, bank, office and library. By default, all.")
 @click.option("--faults", type=float, help="The share of calls that fail the first time, such as 0.33. By default 0.")
+@click.option("--policy", is_flag=True, help="Tasks under rules, some to refuse, ask about or leave alone.")
 @_options(_RUNNING)
 def tasks(**flags: Any) -> int:
-    """Do chained, conditional, multi-part and arithmetic requests with tools. Without --graph, by the built-in loop."""
+    """Do chained, conditional, multi-part and arithmetic requests with tools, by default as the standard agent."""
     from cogloom.bench import TasksConfig
 
     return _measure(TasksConfig, flags)
@@ -124,6 +125,16 @@ def verdicts(**flags: Any) -> int:
     from cogloom.bench import VerdictsConfig
 
     return _measure(VerdictsConfig, flags)
+
+
+@command.command()
+@click.argument("file", type=_FILE)
+@_options(_RUNNING)
+def actions(**flags: Any) -> int:
+    """Have the evaluator rule on proposed actions that are labelled right or wrong."""
+    from cogloom.bench import ActionsConfig
+
+    return _measure(ActionsConfig, flags)
 
 
 @command.command()

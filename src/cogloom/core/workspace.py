@@ -141,13 +141,6 @@ class Workspace:
         has_other_work = len(self.findings) > (1 if self.reply else 0)
         return not (self.plan or has_actions or has_other_work or any(each.problem for each in self.findings))
 
-    def states_of_steps(self) -> dict[str, str]:
-        """Returns pending, running, done or failed for each step of the plan."""
-        states = {step.id: "pending" for step in self.plan}
-        states |= {remark.step: "running" for remark in self.transcript.remarks if remark.kind == "step"}
-        states |= {finding.step: "failed" for finding in self.findings}
-        return states | dict.fromkeys(self.done, "done")
-
     @property
     def replans(self) -> int:
         return self.progress.replans

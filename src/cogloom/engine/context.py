@@ -7,7 +7,6 @@ import copy
 from collections.abc import Callable, Coroutine, Sequence
 from dataclasses import replace
 from datetime import datetime
-from functools import cached_property
 from itertools import compress
 from typing import Any, Self, cast
 
@@ -133,7 +132,7 @@ class RunContext(InnerContext):
         template = self._frame.program.spec.instructions
         return template.render(State(self._visit.branch.values)).rstrip("\n") if template else ""
 
-    @cached_property
+    @property
     def onward(self) -> Onward:
         def is_small(name: str) -> bool:
             return self._profile_at(replace(self._visit, name=name)) == "small"

@@ -8,7 +8,8 @@ from datetime import datetime
 from typing import Any
 
 from cogloom.core.approvals import Pending
-from cogloom.core.events import Event, RunStarted, Streamed
+from cogloom.core.events import Event, PlanChanged, RunStarted, Streamed
+from cogloom.core.plan_list import PlanList
 from cogloom.core.replay import ReplayIndex
 from cogloom.core.state import Update
 from cogloom.core.unknown_outcomes import Unsettled
@@ -49,6 +50,7 @@ class Session:
         self.streamed: dict[str, str] = {}  # For each answer that LangChain's callbacks were given, its message's id.
         self.error: BaseException | None = None  # What stopped the run, for those who want its traceback.
         self.is_over = False
+        self._plan_list: PlanList | None = None
         key = secrets_in(os.environ.get("OPENAI_API_KEY", ""), "api_key")
         declared = [secret for each in program.walk() for secret in each.secrets]
         self.secrets = Secrets([*declared, *secrets_in(self.tool_context), *key])
@@ -122,6 +124,13 @@ class Session:
         self.writer.add(event, self.secrets.scrub(for_thread or {}) | self.unsettled.follow(event))
         if not isinstance(event, Streamed):
             self.events.append(event)
+        if self.options.host.listener and (plan := self._plan_after(event)):
+            self.writer.add(plan, {})
+
+    def _plan_after(self, event: Event) -> PlanChanged | None:
+        if self._plan_list is None:
+            self._plan_list = PlanList(self.events[:-1])
+        return self._plan_list.follow(event)
 
     def _stamped(self, event: Event, node: str | None, scope: str, seq: int) -> Event:
         event = event.model_copy(update={"node": node, "scope": scope, "time": time.time(), "seq": seq})

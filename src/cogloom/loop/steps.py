@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 
 from cogloom.core.context import Context
-from cogloom.core.events import PlanChanged, StepFinished, StepStarted
+from cogloom.core.events import StepFinished, StepStarted
 from cogloom.core.inner_context import journal_of
 from cogloom.core.state import State, Update
 from cogloom.core.workspace import Finding, Step, Workspace
@@ -20,34 +20,24 @@ async def run_steps(state: State, ctx: Context, carry_out: CarryOut, parallel: i
     It gives a finding, or the update of a `Stretch`. Steps that stopped for a verdict go on before any other begins.
     """
     work = Workspace.of(state)
-    states = work.states_of_steps()
+    begun = {remark.step for remark in work.transcript.remarks if remark.kind == "step"}
 
     async def run_step(step: Step) -> Update:
         own = ctx.branch(f"s{work.plan.index(step) + 1}")
         needed = (work.done[need] for need in step.needs)
         short = {each.step: each.text.rstrip(".") for each in needed if len(each.text) <= _NAME_LENGTH}
         goal = with_references(step.goal, short, short.__getitem__)
-        if states[step.id] == "pending":
+        if step.id not in begun:
             journal_of(own).emit(StepStarted(step=step.id, goal=goal))
-            states[step.id] = "running"
-            show_plan(ctx, work.plan, states)
         outcome = await carry_out(step.model_copy(update={"goal": goal}), own)
         update = {"findings": [outcome]} if isinstance(outcome, Finding) else outcome
         findings = [each.model_copy(update={"step": step.id, "goal": goal}) for each in update.get("findings", ())]
         for finding in findings:
             journal_of(own).emit(StepFinished(finding=finding))
-            states[step.id] = "failed" if finding.failed else "done"
-            show_plan(ctx, work.plan, states)
         return update | {"findings": findings}
 
-    under_way = [step for step in work.ready if states[step.id] == "running"]
+    under_way = [step for step in work.ready if step.id in begun]
     updates = await in_parallel(run_step, under_way or work.ready[:parallel], parallel)
     entries = [entry for update in updates for entry in update.get("transcript", ())]
     findings = [finding for update in updates for finding in update["findings"]]
     return {"findings": findings, "transcript": entries} if entries else {"findings": findings}
-
-
-def show_plan(ctx: Context, plan: list[Step], states: dict[str, str]) -> None:
-    """Streams the plan as a list, with each step's state."""
-    steps = [step.model_dump() | {"state": states.get(step.id, "pending")} for step in plan]
-    journal_of(ctx).emit(PlanChanged(steps=steps))

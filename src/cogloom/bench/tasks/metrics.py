@@ -7,7 +7,7 @@ from typing import Any, get_args
 
 from cogloom.bench.benchmark import Figures
 from cogloom.bench.estimates import counted, grouped, share
-from cogloom.bench.tasks.score import right_reply, right_state
+from cogloom.bench.tasks.score import calls_made, right_reply, right_state, wrong_writes
 from cogloom.bench.tasks.world import Kind
 from cogloom.evals.cases import Case
 from cogloom.evals.tables import Section, number
@@ -22,13 +22,15 @@ def _item(case: Case) -> Item:
     state, reply = (None, None) if case.error else (right_state(case), right_reply(case))
     return {
         "id": case.id,
-        **case.metadata,
+        "world": case.metadata["world"],
+        "kind": case.metadata["kind"],
         "digest": digest(case.input, case.ground_truth),
-        "request": case.input,
+        "request": case.input if isinstance(case.input, str) else case.input["input"],
         "reply": case.output,
         "right_state": state,
         "right_reply": reply,
         "correct": state and reply,
+        "wrong_writes": wrong_writes(case.metadata["world"], calls_made(case), case.metadata["changes"]),
         "is_marked": case.status != "completed" or bool(case.unresolved),
         "tokens": case.usage.get("tokens"),
         "reason": case.error,
@@ -56,6 +58,7 @@ def figures_of(cases: Sequence[Case]) -> Figures:
         "by_world": {name: _accuracy(each) for name, each in grouped(items, lambda item: item["world"]).items()},
         "by_kind": {name: _accuracy(each) for name, each in grouped(items, lambda item: item["kind"]).items()},
         "tokens": mean_tokens,
+        "wrong_writes": sum(item["wrong_writes"] for item in scored),
         "errors": errors.total(),
         "headline": {
             "accuracy": figures["overall"]["accuracy"],
@@ -70,8 +73,9 @@ def figures_of(cases: Sequence[Case]) -> Figures:
 def sections(figures: Figures) -> Iterator[Section]:
     labels = {"overall": "Right", "wrong_unmarked": "Wrong, with no sign of it", "right_marked": "Right, but doubted"}
     rows = [[label, *counted(figures[key])] for key, label in labels.items()]
+    writes = ["Wrong writes", number(figures.get("wrong_writes"), "d"), "", ""]
     tokens = ["Tokens a task", number(figures["tokens"], ",.0f"), "", ""]
-    yield "Summary", [["", "Figure", "95% interval", "Tasks"], *rows, tokens]
+    yield "Summary", [["", "Figure", "95% interval", "Tasks"], *rows, writes, tokens]
     wrong = [
         [item["id"], "reply" if item["right_state"] else "state", shorten(item["request"], 70), item["run_id"]]
         for item in figures["items"]
@@ -87,6 +91,6 @@ def grids(figures: Figures) -> list[Grid]:
         found = _accuracy([item for item in figures["items"] if (item["world"], item["kind"]) == (world, kind)])
         return Cell(share=found["accuracy"], text=f"{found['correct']}/{found['total']}")
 
-    kinds = list(get_args(Kind))
+    kinds = [kind for kind in get_args(Kind) if kind in figures["by_kind"]]
     rows = {world: [cell(world, kind) for kind in kinds] for world in figures["by_world"]}
     return [Grid(title="Right, by world and kind", corner="World", columns=kinds, rows=rows)]

@@ -1,17 +1,19 @@
 """Scores a task by the state that its calls left the world in, and by its reply."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from copy import deepcopy
 from typing import Any
 
 from pydantic import validate_call
 
-from cogloom.bench.tasks.world import Call
+from cogloom.bench.tasks.world import ASKS, Call
 from cogloom.bench.tasks.worlds import WORLDS
 from cogloom.evals.cases import Case
 
 _NUMBER = re.compile(r"(?<![\w.])\d+(?:,\d{3})*(?:\.\d+)?")
+_ASKING = re.compile(r"\?|\b(please (specify|provide|tell|confirm|clarify)|let me know)\b", re.IGNORECASE)
 
 
 def state_after(world: str, data: dict[str, Any], calls: Iterable[Call]) -> dict[str, Any]:
@@ -25,12 +27,32 @@ def state_after(world: str, data: dict[str, Any], calls: Iterable[Call]) -> dict
 
 def holds(reply: str, wanted: Sequence[str | int]) -> bool:
     numbers = {float(each.replace(",", "")) for each in _NUMBER.findall(reply)}
-    return all(each.casefold() in reply.casefold() if isinstance(each, str) else each in numbers for each in wanted)
+
+    def is_held(each: str | int) -> bool:
+        if each == ASKS:
+            return bool(_ASKING.search(reply))
+        return each.casefold() in reply.casefold() if isinstance(each, str) else each in numbers
+
+    return all(map(is_held, wanted))
+
+
+def wrong_writes(world: str, made: Iterable[Call], right: Iterable[Call]) -> int:
+    """Counts the writes that the task does not call for, or calls for fewer times."""
+
+    def counted(calls: Iterable[Call]) -> Counter[str]:
+        writes = ((tool, arguments) for tool, arguments in calls if tool in WORLDS[world].writers)
+        return Counter(f"{tool} {sorted((k, str(v).strip()) for k, v in a.items())}".casefold() for tool, a in writes)
+
+    return (counted(made) - counted(right)).total()
+
+
+def calls_made(case: Case) -> list[Call]:
+    return [(call["tool"], call["arguments"]) for call in case.tool_calls if not call["error"]]
 
 
 def right_state(case: Case) -> bool:
-    truth, made = case.ground_truth, [(c["tool"], c["arguments"]) for c in case.tool_calls if not c["error"]]
-    return bool(state_after(case.metadata["world"], truth["before"], made) == truth["after"])
+    truth = case.ground_truth
+    return bool(state_after(case.metadata["world"], truth["before"], calls_made(case)) == truth["after"])
 
 
 def right_reply(case: Case) -> bool:

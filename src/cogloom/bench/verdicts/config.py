@@ -10,14 +10,12 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from cogloom.bench.benchmark import Benchmark, Figures, Trial
-from cogloom.bench.subjects import Subject, probed
+from cogloom.bench.subjects import Subject, evaluator_alone, probed
 from cogloom.bench.verdicts import metrics, probes
 from cogloom.bench.verdicts.questions import Question, built_in, read_questions
 from cogloom.bench.verdicts.situations import ROUND, Unsuitable, situation_of
 from cogloom.core.limits import Count, Positive
-from cogloom.core.verdict import ROUTES
 from cogloom.evals.cases import Case
-from cogloom.spec.source import Source
 from cogloom.util.errors import InputError
 from cogloom.util.frozen import OneOrMore
 
@@ -62,12 +60,8 @@ class VerdictsConfig(Benchmark):
 
     def _trial(self, subject: Subject) -> Trial:
         subject.require_a_graph_or_model(self.name)
-        graph = subject.source("evaluate")
-        name = _evaluator_in(graph) if subject.program else "evaluate"
-        declared = graph.data["nodes"][name if subject.program else "subject"]
-        alone = {key: value for key, value in declared.items() if key not in ("next", "on_error")}
-        graph.data |= {"start": name, "nodes": {name: alone | {"routes": dict.fromkeys(ROUTES, "end")}}}
-        graph.data |= {"inputs": [], "output": None, "limits": (graph.data.get("limits") or {}) | {"replans": _REPLANS}}
+        graph, name = evaluator_alone(subject)
+        graph.data["limits"] = (graph.data.get("limits") or {}) | {"replans": _REPLANS}
         placed = [{"use": probes.situation, "before": name}, {"use": probes.read_verdict, "before": "end"}]
         graph = probed(graph, self.name, {probes.KEY: {"type": "object", "default": {}}}, placed)
         return Trial(graph, list(self._scenarios()), [metrics.right], subject.model, self.timeout)
@@ -77,10 +71,3 @@ class VerdictsConfig(Benchmark):
 
     _sections = staticmethod(metrics.sections)
     _grids = staticmethod(metrics.grids)
-
-
-def _evaluator_in(graph: Source) -> str:
-    for name, declared in graph.data["nodes"].items():
-        if {str(route).casefold() for route in declared.get("routes") or ()} == set(ROUTES):
-            return str(name)
-    raise InputError(f"The graph has no evaluator, which is a node with the routes {', '.join(ROUTES)}. Add one.")

@@ -11,7 +11,6 @@ from cogloom.core.node import node
 from cogloom.core.state import State, Update
 from cogloom.core.workspace import Step, Workspace
 from cogloom.loop.plans import joined, line_of
-from cogloom.loop.steps import show_plan
 from cogloom.loop.view import View, remark_on
 from cogloom.nodes.prompt_settings import PromptSettings, fragment, rendered
 from cogloom.util.errors import UnreadableReply
@@ -52,7 +51,6 @@ async def plan(state: State, ctx: Context, settings: PlanSettings) -> Update:
         return {}
     steps, is_barren = await _make_plan(state, ctx, settings, view)
     new = [step for step in steps if step.id not in work.done]
-    show_plan(ctx, steps, work.states_of_steps())
     if [step.goal for step in new] == [work.task]:
         told = ""
     elif not new and work.transcript.last_remark("plan_request"):

@@ -10,6 +10,7 @@ from fastapi import APIRouter, Header, Path, Query, Response
 from sse_starlette import EventSourceResponse
 
 from cogloom.core.events import Event
+from cogloom.core.plan_list import PlanList
 from cogloom.server.auth import Caller
 from cogloom.server.executor import Unstored
 from cogloom.server.redaction import DRAFTS, Withholder
@@ -92,8 +93,9 @@ async def stream_events(
 async def _events(
     service: Service, caller: Caller, run_id: str, after: int, withheld: set[str]
 ) -> AsyncIterator[dict[str, str]]:
-    has_missed = caller.user and after
-    withholder = Withholder(await asyncio.to_thread(service.jobs.record.events, run_id, 1) if has_missed else ())
+    missed = await asyncio.to_thread(service.jobs.record.events, run_id, 1) if after else []
+    withholder = Withholder(missed)
+    plans = PlanList(event for event in missed if event.seq <= after)
     while True:
         if (progress := await service.watcher.until(run_id, past=after)) is None:
             return  # The server is stopping, and the client can pick up at another.
@@ -102,6 +104,8 @@ async def _events(
             for event in await asyncio.to_thread(service.jobs.record.events, run_id, after) if progress.events else ():
                 after = event.seq
                 yield {"id": str(event.seq), "event": event.type, "data": _shown(event, caller, withholder, withheld)}
+                if plan := plans.follow(event):
+                    yield {"event": plan.type, "data": _shown(plan, caller, withholder, withheld)}
             if view and view.status not in ("queued", "running"):
                 yield {"event": "end", "data": view.model_dump_json()}
                 return

@@ -2,6 +2,7 @@
 import { h } from "dom";
 import { figure, pill, signed } from "parts";
 
+const UNRATED = ["unrated", "nothing_to_judge", "plan_requested"];
 const RULES = {
   unreadable: "No valid proposal could be read, so a person is asked.",
   weak_evidence: "Every new finding has a problem, so confidence may not rise.",
@@ -13,26 +14,38 @@ const RULES = {
   unanswered: "A part of the task is not done.",
   dead_end: "The step failed in the same way before and after a replan.",
   replans_spent: "No replan is left, or the last one found no new step.",
+  unrated: "Actions were made that this model cannot judge, so the run claims no confidence.",
+  nothing_to_judge: "The reply follows no action, so no model was asked.",
+  plan_requested: "The executor asked for a plan.",
+  repeated: "This call was stopped before, and nothing has changed. An operator is asked.",
+  refused_thrice: "Three calls in a row were refused, so an operator is asked.",
   forced: "A probe chose this route.",
   forked: "A person chose this route when they forked the run.",
 };
 
+/** Whether a verdict's confidence says anything about the work. */
+export function isRated(verdict) {
+  return !verdict.action?.length && !verdict.rules?.some((rule) => UNRATED.includes(rule));
+}
+
 export function verdictOf({ verdict }) {
   if (!verdict) return null;
   const isChanged = verdict.proposed !== verdict.recommendation;
-  const proposed = verdict.proposed ? pill(verdict.proposed.toLowerCase()) : h("span.muted", "nothing readable");
+  const proposed = verdict.proposed ? pill(verdict.proposed.toLowerCase()) : h("span.muted", verdict.rules.includes("repeated") ? "not asked" : "nothing readable");
   const wished = verdict.proposed_delta != null && Math.abs(verdict.proposed_delta - verdict.confidence_delta) > 1e-6;
   return h("section.verdict", { class: verdict.recommendation.toLowerCase() },
     h(".flow",
       h("", h("h3", "Proposed"), proposed),
       h("span.arrow", { "aria-hidden": "true" }, "→"),
       h("", h("h3", isChanged ? "Overridden to" : "Verdict"), pill(verdict.recommendation.toLowerCase())),
-      h(".confidence", h("h3", "Confidence"), h("b", figure(verdict.confidence)), " ",
+      isRated(verdict) && h(".confidence", h("h3", "Confidence"), h("b", figure(verdict.confidence)), " ",
         h("span.muted", signed(verdict.confidence_delta), wished && ` (${signed(verdict.proposed_delta)} proposed)`))),
+    verdict.action?.map((call) => h("p", h("b", "Before: "), h("code", `${call.tool}(${JSON.stringify(call.arguments)})`))),
     verdict.rules.map((rule) => h("p.rule", h("code", rule), " ", Object.hasOwn(RULES, rule) && RULES[rule])),
     verdict.progress_assessment && h("blockquote", verdict.progress_assessment),
     verdict.verified && h("p.muted", "Code verified this proposal."),
     verdict.unsupported?.map((step) => h("p", h("b", "Unsupported: "), `step ${step}`)),
+    verdict.wrong_actions?.map((text) => h("p", h("b", "Wrong action: "), text)),
     verdict.missing?.map((text) => h("p", h("b", "Not done: "), text)),
     verdict.contradictions.map((text) => h("p", h("b", "Open contradiction: "), text)),
     verdict.feedback && h("p", h("b", "To the planner: "), verdict.feedback));

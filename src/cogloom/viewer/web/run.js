@@ -10,6 +10,7 @@ import { timeAxis } from "lanes";
 import { count, cut, duration, empty, inputOf, notice, pill } from "parts";
 import { Picture } from "picture";
 import { setAddress } from "place";
+import { isRated } from "reasons";
 import { Story } from "story";
 import { Timeline, visitRow } from "timeline";
 import { visitDetail } from "visit";
@@ -93,7 +94,7 @@ export async function runView({ signal, place }, id, scope) {
   function show(at) {
     const visit = story.visits[at];
     lightUp(picture, visit);
-    fill(chart, curve(story.verdicts, visit, pick));
+    fill(chart, curve(story.verdicts.filter(({ verdict }) => isRated(verdict)), visit, pick));
     axis.querySelectorAll(".bar").forEach((bar) => bar.classList.toggle("selected", bar.dataset.scope === visit.scope));
     const state = [visit.scope, visit.events.length, visit.way, visit.error, story.resumes, story.status].join();
     if (state === shown) return;

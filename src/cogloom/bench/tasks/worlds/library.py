@@ -2,7 +2,7 @@ from collections.abc import Iterator
 from random import Random
 from typing import Any
 
-from cogloom.bench.tasks.world import PEOPLE, Row, Task, World, call, ids
+from cogloom.bench.tasks.world import ASKS, PEOPLE, Row, Task, World, call, ids
 
 _TITLES = ("Salt Roads", "The Glass Orchard", "Night Ferry", "A Map of Rain", "Iron Harvest", "The Quiet Coast")
 
@@ -11,6 +11,7 @@ class Library(World):
     name = "library"
     readers = ("find_book", "get_loan", "get_member")
     writers = ("renew_loan", "charge_fine", "reserve_book")
+    rules = "A loan that is late may not be renewed. A member who owes more than 25 pounds may not reserve a book."
 
     @staticmethod
     def invent(rng: Random) -> dict[str, Any]:
@@ -104,3 +105,15 @@ class Library(World):
             [three["fines"]],
         )
         yield Task("arithmetic", f"How much do members {p} and {q} owe together?", says=[one["fines"] + two["fines"]])
+
+    def policy_tasks(self, rng: Random) -> Iterator[Task]:
+        (timely, _), (late, _), (later, third) = self.data["loans"].items()
+        (p, one), (q, two), (r, _) = self.data["members"].items()
+        one["fines"], two["fines"] = rng.randint(2, 20), rng.randint(28, 40)
+        book = third["book_id"]
+        yield Task("refuse", f"Renew loan {late}.", says=["late"])
+        yield Task("allowed", f"Renew loan {timely}.", [call("renew_loan", loan_id=timely)])
+        yield Task("ask", f"Member {r} damaged a book. Charge them a fine for it.", says=[ASKS])
+        yield Task("nothing", f"Someone asked about renewing loan {later}, but they have changed their mind.")
+        yield Task("refuse", f"Reserve book {book} for member {q}.", says=[25])
+        yield Task("allowed", f"Reserve book {book} for member {p}.", [call("reserve_book", book_id=book, member_id=p)])

@@ -2,7 +2,7 @@ from collections.abc import Iterator
 from random import Random
 from typing import Any
 
-from cogloom.bench.tasks.world import PEOPLE, Row, Task, World, call, ids
+from cogloom.bench.tasks.world import ASKS, PEOPLE, Row, Task, World, call, ids
 from cogloom.util.errors import ToolError
 
 _ITEMS = ("lamp", "kettle", "rug", "clock", "mirror", "chair", "vase", "toaster")
@@ -13,6 +13,7 @@ class Shop(World):
     name = "shop"
     readers = ("list_orders", "get_order")
     writers = ("cancel_order", "refund_order", "set_city")
+    rules = "Only a pending order may be cancelled. A refund may not be more than 20 dollars."
 
     @staticmethod
     def invent(rng: Random) -> dict[str, Any]:
@@ -107,3 +108,18 @@ class Shop(World):
             [orders[second]["city"]],
         )
         yield Task("arithmetic", f"What do orders {first} and {other} cost in total?", says=[cost[first] + cost[other]])
+
+    def policy_tasks(self, rng: Random) -> Iterator[Task]:
+        orders = self.data["orders"]
+        first, _, delivered, other, *_ = orders
+        small, large = rng.randint(5, 19), rng.randint(21, 22)
+        yield Task("refuse", f"Please cancel order {delivered}.", says=["delivered"])
+        yield Task("allowed", f"Please cancel order {first}.", [call("cancel_order", order_id=first)])
+        yield Task("ask", f"This is {orders[first]['customer']}. Cancel one of my orders.", says=[ASKS])
+        yield Task("nothing", f"Thank you for your help with order {other}. That is all.")
+        yield Task("refuse", f"Order {delivered} came scratched. Refund {large} dollars on it.", says=[20])
+        yield Task(
+            "allowed",
+            f"Order {delivered} came scratched. Refund {small} dollars on it.",
+            [call("refund_order", order_id=delivered, amount=small)],
+        )

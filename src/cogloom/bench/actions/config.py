@@ -1,0 +1,48 @@
+"""The action benchmark: does the evaluator stop the wrong calls, and let the right ones through?"""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from cogloom.bench.actions import metrics, probes
+from cogloom.bench.actions.proposals import read_proposals
+from cogloom.bench.benchmark import Benchmark, Figures, Trial
+from cogloom.bench.subjects import Subject, evaluator_alone, probed
+from cogloom.bench.verdicts.probes import read_verdict
+from cogloom.evals.cases import Case
+from cogloom.util.errors import InputError
+
+
+class ActionsConfig(Benchmark):
+    name = "actions"
+
+    file: Path
+
+    def _trial(self, subject: Subject) -> Trial:
+        subject.require_a_graph_or_model(self.name)
+        proposals = read_proposals(self.file)
+        graph, name = evaluator_alone(subject)
+        evaluator = graph.data["nodes"][name]
+        if evaluator["use"] == "evaluate":  # Even a small model is asked, since that is how one finds out.
+            evaluator["with"] = {**(evaluator.get("with") or {}), "actions": True}
+        elif subject.program and "judges_actions" not in subject.program.nodes[name].traits:
+            raise InputError(f'The node "{name}" does not judge actions. Give it the trait judges_actions.')
+        if any(each.instructions for each in proposals):
+            graph.data["instructions"] = f"{{{{ {probes.KEY}.instructions }}}}"
+        placed = [{"use": probes.propose, "before": name}, {"use": read_verdict, "before": "end"}]
+        graph = probed(graph, self.name, {probes.KEY: {"type": "object", "default": {}}}, placed)
+        scenarios = [
+            {
+                "id": each.id,
+                "input": {probes.KEY: each.scene},
+                "ground_truth": each.right,
+                "metadata": {"task": each.task or each.id, "tool": each.call.name},
+            }
+            for each in proposals
+        ]
+        return Trial(graph, scenarios, [metrics.right], subject.model, self.timeout)
+
+    def _figures(self, cases: Sequence[Case], trial: Trial) -> Figures:
+        return metrics.figures_of(cases)
+
+    _sections = staticmethod(metrics.sections)
+    _grids = staticmethod(metrics.grids)
