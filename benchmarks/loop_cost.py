@@ -63,9 +63,8 @@ def measure(conversations, keys, name):
         for request in replay(messages, keys, f"{name} {number}", counts):
             text = json.dumps([request.get("tools"), request.get("response_format"), request["messages"]])
             at = bisect(sent, text)
-            shared = max(
-                (len(os.path.commonprefix([text, other])) for other in sent[max(at - 1, 0) : at + 1]), default=0
-            )
+            neighbours = sent[max(at - 1, 0) : at + 1]
+            shared = max((len(os.path.commonprefix([text, each])) for each in neighbours), default=0)  # noqa: RUF071
             sent.insert(at, text)
             counts.update(calls=1, input=len(text), new=len(text) - shared)
     return counts

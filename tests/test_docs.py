@@ -9,7 +9,7 @@ import pytest
 
 import cogloom
 import cogloom.loop
-from support.agents import plan, prompt_of, step_of, verdict
+from support.agents import allowing_actions, plan, prompt_of, step_of, verdict
 from support.dialects import Said, responses
 from support.endpoint import Raw, tool_calls
 from support.shell import ROOT, cli, write
@@ -104,7 +104,11 @@ def test_the_guide_to_a_support_agent_can_be_followed(endpoint):
             return f"I see: {last['content']}"
         return tool_calls(("1", "look_up" if "Where" in last["content"] else "refund", f'{{"order": "{order}"}}'))
 
-    endpoint.script(text=clerk, UserTurn=lambda r: {"done": "I see" in str(r), "message": "Refund C4, please."})
+    endpoint.script(
+        text=clerk,
+        EvaluationResult=allowing_actions(verdict("TERMINATE", 0.3)),
+        UserTurn=lambda r: {"done": "I see" in str(r), "message": "Refund C4, please."},
+    )
 
     assert re.search(
         r"delivered.*A7 is refunded.*refunded +1\.00.*2 of 2.*No case failed", follow("support-agent"), re.S

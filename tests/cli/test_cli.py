@@ -182,7 +182,7 @@ def test_doctor_says_what_an_endpoint_supports(endpoint):
 def test_diagnose_ranks_causes_by_the_logs_and_gives_next_steps(endpoint):
     causes = [
         "Are DNS lookups slow?",
-        "Is the disk full?",
+        "Test a full disk: no-space errors around the failed uploads would show it.",
         "Is the connection pool exhausted?",
         "Do health checks fail?",
     ]

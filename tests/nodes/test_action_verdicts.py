@@ -1,5 +1,9 @@
 """The verdict before an action: what each one does, and that nothing else lets the call through."""
 
+import os
+import sqlite3
+from contextlib import closing
+
 import pytest
 
 import cogloom
@@ -414,3 +418,26 @@ def test_the_graphs_instructions_are_checked_like_any_template():
     result = cli("check", "a.yaml")
 
     assert 'a.yaml:1: undefined-variable: the template uses "polcy"' in result.stdout
+
+
+@pytest.mark.parametrize("is_of_an_earlier_release", [True, False])
+def test_a_visit_that_began_with_no_verdicts_finds_its_calls_when_it_is_resumed(tools, paid, is_of_an_earlier_release):
+    tools["mail"] = {"use": lambda: "sent", "approval": "required"}
+    model = ScriptedModel(text=[ALDER, call("mail"), "Done.", "Done."], EvaluationResult=DONE, Plan=plan("Pay"))
+    waiting = agent(tools, evaluate={"actions": False}).run("Pay.", model=model)
+    changed = {}
+    if is_of_an_earlier_release:
+        changed = {"execute": {"instructions": "The prompt is not what it was."}}
+        with closing(sqlite3.connect(f"{os.environ['COGLOOM_HOME']}/cogloom.db")) as database, database:
+            database.execute("""UPDATE events SET data = replace(data, '"edition":3', '"edition":null')""")
+
+    run = agent(tools, **changed).resume(waiting.run_id, approve=[waiting.pending[0].id], model=model)
+
+    assert (run.status, paid) == ("completed", ["Alder"])
+    assert run.usage.tool_calls == 2
+
+
+def test_a_graph_may_have_a_key_of_its_own_called_transcript():
+    graph = standard_agent(state={"transcript": {"type": "string"}})
+
+    assert graph.run({"input": "Hi.", "transcript": "Words."}, model=ScriptedModel(text="Hello.")).answer == "Hello."

@@ -77,7 +77,7 @@ BUILT_IN_KEYS = {
     "confidence": Key(Schema(Annotated[float, Field(ge=0, le=1)]), 0.5),
     "plan": Key(Schema(list[Step])),
     "findings": Key(Schema(list[Finding]), [], merge="append"),
-    "transcript": Key(ENTRIES, [], merge="append"),
+    "cogloom_transcript": Key(ENTRIES, [], merge="append"),
     "contradictions": Key(Schema(list[str]), []),
     "verdict": Key(Schema(Verdict)),
     "progress": Key(Schema(Progress), {}),
@@ -86,7 +86,7 @@ BUILT_IN_KEYS = {
     "lessons": Key(Schema(str), ""),
     "assessments": Key(Schema(dict[str, Any]), {}),
     "compacted": Key(Schema(dict[str, Any]), scope="thread", lapses=True),
-    "rewritten": Key(Schema(dict[Literal["messages", "findings", "transcript"], list[dict[str, Any]]])),
+    "rewritten": Key(Schema(dict[Literal["messages", "findings", "cogloom_transcript"], list[dict[str, Any]]])),
     "error": Key(Schema(_Failure)),
     "cogloom_reviews": Key(Schema(list[SentBack]), [], merge="append"),
 }

@@ -100,7 +100,7 @@ class Workspace:
             confidence=state["confidence"],
             contradictions=state["contradictions"],
             task=state["input"],
-            transcript=Transcript.of(state["transcript"]),
+            transcript=Transcript.of(state["cogloom_transcript"]),
         )
 
     @property

@@ -24,7 +24,7 @@ def tool_messages(events: Sequence[Event], since: int, *turn: object) -> list[Me
     stopped = [event.scope for event in events[:since] if isinstance(event, ToolFinished)]
     stopped += [event.scope for event in events if isinstance(event, Asked) and event.pending.kind == "question"]
     # The transcript stands for a visit, unless the thread has some of it already or a question came in the middle.
-    visits = [event for event in events if isinstance(event, VisitFinished) and "transcript" in event.update]
+    visits = [event for event in events if isinstance(event, VisitFinished) and "cogloom_transcript" in event.update]
     told = {
         visit.scope
         for visit in visits
@@ -38,7 +38,7 @@ def tool_messages(events: Sequence[Event], since: int, *turn: object) -> list[Me
 def _rounds(visits: Sequence[VisitFinished], told: set[str]) -> Iterator[_Placed]:
     by_graph: dict[str, list[tuple[VisitFinished, Any]]] = defaultdict(list)
     for visit in sorted(visits, key=lambda visit: order_of(visit.scope)):
-        by_graph[visit.scope.rpartition("/")[0]] += [(visit, entry) for entry in visit.update["transcript"]]
+        by_graph[visit.scope.rpartition("/")[0]] += [(visit, entry) for entry in visit.update["cogloom_transcript"]]
     for entries in by_graph.values():
         for each in Transcript.of(entry for _, entry in entries).rounds:
             visit = entries[each.settled_at][0]

@@ -129,7 +129,7 @@ async def _function(visit: Visit, function: Node, values: Values) -> Update:
     if not isinstance(update, Mapping | None):
         raise NodeError(f"It returned {type(update).__name__}. Return a dict of the keys to write, or nothing.")
     for key in update or ():
-        if key not in ("route", "transcript") and key not in node.writes:
+        if key not in ("route", "cogloom_transcript") and key not in node.writes:
             fix = suggest(str(key), node.writes, "Add it to @node(writes=[...]).")
             raise NodeError(f'It wrote "{key}", which it does not declare. {fix}')
     return dict(update or {})
@@ -194,7 +194,7 @@ async def _each(visit: Visit, each: Each) -> Update:
         try:
             update = await _with_retries(place, values | {each.name: items[index]})
             doubt, unresolved = update.pop("escalation", None), update.get("unresolved", [])
-            update.pop("transcript", None)
+            update.pop("cogloom_transcript", None)
             update = {key: value for key, value in update.items() if key != "unresolved" or key in node.writes}
             result = update.get(node.writes[0]) if len(node.writes) == 1 else update
             try:

@@ -38,6 +38,6 @@ async def run_steps(state: State, ctx: Context, carry_out: CarryOut, parallel: i
 
     under_way = [step for step in work.ready if step.id in begun]
     updates = await in_parallel(run_step, under_way or work.ready[:parallel], parallel)
-    entries = [entry for update in updates for entry in update.get("transcript", ())]
+    entries = [entry for update in updates for entry in update.get("cogloom_transcript", ())]
     findings = [finding for update in updates for finding in update["findings"]]
-    return {"findings": findings, "transcript": entries} if entries else {"findings": findings}
+    return {"findings": findings, "cogloom_transcript": entries} if entries else {"findings": findings}

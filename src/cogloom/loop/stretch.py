@@ -117,7 +117,7 @@ class Stretch:
 
     def stop(self) -> Update:
         """Returns the update of a visit that leaves the stretch unfinished."""
-        return {"transcript": self._added}
+        return {"cogloom_transcript": self._added}
 
     def finish(self, text: str, trouble: str | None = None, *, is_stalled: bool = False) -> Update:
         """Returns the update that ends it with a step's report, or with a reply to the user."""
@@ -125,7 +125,7 @@ class Stretch:
         if trouble and not (finding.failed and self.outcomes and self.outcomes[-1].error):
             finding = finding.model_copy(update={"quality": trouble, "failed": finding.failed or not text})
         self.say("report" if self.step else "reply", text, finding=finding.step)
-        return {"transcript": self._added, "findings": [finding.model_copy(update={"stalled": is_stalled})]}
+        return {"cogloom_transcript": self._added, "findings": [finding.model_copy(update={"stalled": is_stalled})]}
 
     def _finding(self, text: str) -> Finding:
         if self.step:

@@ -30,7 +30,11 @@ def judge(
     if proposed := work.transcript.proposed:
         verdict = rule_on_action(proposal, work)
         ruling = Ruling(step=proposed.step, recommendation=verdict.recommendation, reason=verdict.progress_assessment)
-        return {"verdict": verdict, "transcript": [ruling], "route": _route_of_action(verdict.recommendation.lower())}
+        return {
+            "verdict": verdict,
+            "cogloom_transcript": [ruling],
+            "route": _route_of_action(verdict.recommendation.lower()),
+        }
     verdict, progress = decide(proposal, work, Policy(min_confidence, ctx.limits.replans, off, rates))
     update = {
         "verdict": verdict,
@@ -41,7 +45,7 @@ def judge(
     if UNRATED not in verdict.rules:
         update["confidence"] = verdict.confidence
     if verdict.recommendation in ("REPLAN", "ESCALATE") or verdict.wrong_actions:
-        update["transcript"] = [remark_on(work, "note", _review_in(verdict, work))]
+        update["cogloom_transcript"] = [remark_on(work, "note", _review_in(verdict, work))]
     return update
 
 
@@ -98,7 +102,9 @@ def _ruled_as_if(update: Update, route: str, why: str) -> Update:
     ruled = {"recommendation": route.upper(), "reason": ""}
     return update | {
         "verdict": update["verdict"] | {"recommendation": route.upper(), "rules": [why]},
-        "transcript": [entry | ruled if entry["kind"] == "ruling" else entry for entry in update["transcript"]],
+        "cogloom_transcript": [
+            entry | ruled if entry["kind"] == "ruling" else entry for entry in update["cogloom_transcript"]
+        ],
     }
 
 
@@ -110,7 +116,7 @@ def _as_if(update: Update, route: str, why: str) -> Update:
     verdict, progress = update["verdict"], update["progress"]
     replans = progress["replans"] - (verdict["recommendation"] == "REPLAN") + (route == "replan")
     if route in ("continue", "terminate") and not verdict.get("wrong_actions"):
-        update.pop("transcript", None)
+        update.pop("cogloom_transcript", None)
     return update | {
         "verdict": verdict | {"recommendation": route.upper(), "rules": [why]},
         "progress": progress | {"replans": max(replans, 0)},

@@ -42,12 +42,12 @@ async def review(state: State, ctx: Context, settings: ReviewSettings) -> Update
         update["unresolved"] = [*state["unresolved"], f"A person rejected the {key}. {said.text}".strip()]
     elif said.route == "revise" and work:
         update["cogloom_reviews"] = [SentBack(plan=work.plan, text=said.text)]
-        update["transcript"] = [
+        update["cogloom_transcript"] = [
             remark_on(work, "note", f"A person sent this plan back:\n{shown}\nThey said: {said.text}")
         ]
     elif json.dumps(said.value) != json.dumps(state[key]):  # To Python, 1 is True.
         update[key] = joined([Step(**step) for step in said.value], work, work.task) if work else said.value
         if work:
             edited = "\n".join(line_of(step, work) for step in update[key])
-            update["transcript"] = [remark_on(work, "plan", f"As a person has changed it:\n{edited}")]
+            update["cogloom_transcript"] = [remark_on(work, "plan", f"As a person has changed it:\n{edited}")]
     return update

@@ -13,4 +13,4 @@ KEY = "bench_action"
 async def propose(state: State) -> Update:
     scene = state[KEY]
     call = ToolCall(id="proposed1", name=scene["call"]["name"], arguments=as_text(scene["call"]["arguments"]))
-    return {"messages": scene["messages"], "transcript": [Called(reply=Reply(tool_calls=[call]), actions=[0])]}
+    return {"messages": scene["messages"], "cogloom_transcript": [Called(reply=Reply(tool_calls=[call]), actions=[0])]}

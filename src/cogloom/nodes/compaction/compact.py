@@ -59,7 +59,7 @@ async def compacted(state: State, ctx: InnerContext, settings: CompactSettings) 
         state["recalled"] if tokens_in(state["recalled"]) <= whole // 2 else _end_of(state["recalled"], whole // 2)
     )
     budget = whole - (tokens_in(recalled) or (min(_FOR_RECALL, whole // 3) if "recalls" in ctx.graph_traits else 0))
-    entries = state["transcript"]
+    entries = state["cogloom_transcript"]
     before = total(messages) + max(size_of_findings(work.findings), size_of_transcript(entries))
     new, findings, update = messages, work.findings, dict[str, Any]()
     if settings.strategy.name != "none" and (before > budget or is_forced):
@@ -72,9 +72,9 @@ async def compacted(state: State, ctx: InnerContext, settings: CompactSettings) 
         findings = findings and fitted(work, state["input"], budget - total(new))
         update = {"messages": new} if new != messages else {}
         update |= {"findings": findings} if findings != work.findings else {}
-        update |= {"transcript": entries} if entries != state["transcript"] else {}
+        update |= {"cogloom_transcript": entries} if entries != state["cogloom_transcript"] else {}
         visits = 0
-        old_pieces = _pieces([*messages, *open_calls(state["transcript"])], work.findings)
+        old_pieces = _pieces([*messages, *open_calls(state["cogloom_transcript"])], work.findings)
         report = await invoke(_move, state, ctx, old_pieces, _pieces([*new, *open_calls(entries)], findings))
         sizes = {"original_tokens": before, "compacted_tokens": total(new) + size_of_findings(findings)}
         trigger = "tokens" if before > budget else "turns"

@@ -35,7 +35,7 @@ async def escalate(state: State, ctx: Context, settings: EscalateSettings) -> Up
     answer = await ctx.ask(question, only=not settings.prompt)
     if answer is None:
         unanswered = remark_on(work, "note", f"Nobody has answered this question: {question}")
-        return {"escalation": reason, "transcript": [unanswered], "route": "give_up"}
+        return {"escalation": reason, "cogloom_transcript": [unanswered], "route": "give_up"}
     finding = Finding(
         step=f"person{work.progress.answers + 1}",
         goal=f"A person was asked: {question.strip()}",
@@ -46,7 +46,10 @@ async def escalate(state: State, ctx: Context, settings: EscalateSettings) -> Up
     cleared = {"stalls": 0, "barren": False, "answers": work.progress.answers + 1, "is_answered": True}
     return {
         "findings": [finding],
-        "transcript": [remark_on(work, "question", question), remark_on(work, "answer", answer, finding=finding.step)],
+        "cogloom_transcript": [
+            remark_on(work, "question", question),
+            remark_on(work, "answer", answer, finding=finding.step),
+        ],
         "contradictions": [],
         "progress": work.progress.model_copy(update=cleared),
         "route": "answered",

@@ -60,7 +60,7 @@ async def plan(state: State, ctx: Context, settings: PlanSettings) -> Update:
     return {
         "plan": steps,
         "progress": work.progress.model_copy(update={"barren": is_barren}),
-        "transcript": [remark_on(work, "plan", told)],
+        "cogloom_transcript": [remark_on(work, "plan", told)],
     }
 
 
