@@ -3,11 +3,13 @@
 import os
 import sqlite3
 from contextlib import closing
+from pathlib import Path
 
 import pytest
+from pydantic import FilePath
 
 import cogloom
-from cogloom import Graph, Proposal, ScriptedModel, node
+from cogloom import Graph, ModelError, Proposal, ScriptedModel, node
 from cogloom.loop import Stretch, Workspace, judge, transcript
 from support.agents import (
     agent,
@@ -336,17 +338,9 @@ def test_a_small_evaluator_judges_no_action_and_claims_no_confidence(tools, paid
 
 def test_a_small_executor_that_insists_on_a_refused_call_has_to_answer(tools, paid):
     small = ScriptedModel(text=[call("look"), ELDER, ELDER, "I may not pay Elder."])
-    capable = ScriptedModel(EvaluationResult=refusing_elder)
-    routes = {"continue": "execute", "replan": "plan", "escalate": "respond", "terminate": "respond"}
-    nodes = {
-        "execute": {"use": "execute", "next": "evaluate"},
-        "evaluate": {"use": "evaluate", "model": "judge", "routes": routes, "with": {"min_confidence": 0.5}},
-        "plan": {"use": "plan", "next": "execute"},
-        "respond": {"use": "respond", "next": "end"},
-    }
-    models = {"default": {"use": small, "profile": "small"}, "judge": {"use": capable}}
+    judge = ScriptedModel(EvaluationResult=refusing_elder)
 
-    run = Graph(start="execute", nodes=nodes, tools=tools, models=models).run("Pay Elder.")
+    run = beside_a_capable_evaluator(tools, small, judge, "execute").run("Pay Elder.")
 
     assert (run.status, run.answer, paid) == ("completed", "I may not pay Elder.", [])
 
@@ -441,3 +435,123 @@ def test_a_graph_may_have_a_key_of_its_own_called_transcript():
     graph = standard_agent(state={"transcript": {"type": "string"}})
 
     assert graph.run({"input": "Hi.", "transcript": "Words."}, model=ScriptedModel(text="Hello.")).answer == "Hello."
+
+
+def with_execute(tools, **keys):
+    routes = {"continue": "execute", "replan": "execute", "escalate": "respond", "terminate": "respond"}
+    nodes = {
+        "execute": {"use": "execute", "next": "evaluate", **keys},
+        "evaluate": {"use": "evaluate", "routes": routes},
+        "respond": {"use": "respond", "next": "end"},
+    }
+    return Graph(start="execute", nodes=nodes, tools=tools)
+
+
+def together(*replies):
+    return replies[0].model_copy(update={"tool_calls": [each for reply in replies for each in reply.tool_calls]})
+
+
+@pytest.mark.parametrize("then", ["evaluate", "respond"])
+def test_a_visit_that_fails_after_its_action_leaves_that_in_the_transcript(tools, paid, then):
+    model = ScriptedModel(text=[ALDER, ModelError("It is down."), "Paid."], EvaluationResult=[GO, DONE])
+
+    run = with_execute(tools, on_error=then).run("Pay.", model=model)
+
+    assert (paid, run.unresolved) == (["Alder"], [])
+    assert "Result: Paid Alder." in text_of(model.requests[-1])
+
+
+def test_a_lookup_that_an_earlier_try_made_carries_no_action_past_the_verdict(tools, paid):
+    text = [call("look"), ModelError("It is down."), together(call("look"), ELDER), "No."]
+
+    with_execute(tools, retry=1).run("Pay.", model=ScriptedModel(text=text, EvaluationResult=[DONE]))
+
+    assert paid == []
+
+
+def test_two_branches_that_share_an_evaluator_each_have_their_own_call_judged(tools, paid):
+    routes = {"continue": "execute", "replan": "execute", "escalate": "respond", "terminate": "respond"}
+    nodes = {
+        "execute": {"use": "execute", "next": "evaluate"},
+        "other": {"use": "execute", "with": {"instructions": "Second."}, "next": "evaluate"},
+        "evaluate": {"use": "evaluate", "routes": routes},
+        "respond": {"use": "respond", "next": "end"},
+    }
+
+    def executor(request):
+        if request["messages"][-1]["role"] == "tool":
+            return "Done."
+        return ELDER if "Second." in text_of(request) else ALDER
+
+    model = ScriptedModel(text=executor, EvaluationResult=refusing_elder)
+
+    run = Graph(start=["execute", "other"], nodes=nodes, tools=tools).run("Pay.", model=model)
+
+    assert (run.status, paid) == ("completed", ["Alder"])
+
+
+def test_a_call_whose_arguments_another_would_make_valid_is_judged_with_it():
+    def remove(path: FilePath) -> None:
+        path.unlink()
+
+    reply = together(call("make", path="a"), call("remove", path="a"))
+    model = ScriptedModel(text=[reply, "No."], EvaluationResult=[DONE])
+
+    run = standard_agent({"make": lambda path: Path(path).touch(), "remove": remove}).run("Go.", model=model)
+
+    assert [each.tool for each in run.verdicts[0].action] == ["make", "remove"]
+
+
+def test_a_wrong_action_that_is_noticed_before_the_next_is_told(tools):
+    noticed = DONE | {"wrong_actions": ["Elder was paid by mistake."]}
+    model = ScriptedModel(text=[ELDER, ALDER, "I stopped."], EvaluationResult=[GO, noticed])
+
+    run = standard_agent(tools).run("Pay.", model=model)
+
+    assert run.answer == "I stopped.\n\nElder was paid by mistake."
+    assert "Elder was paid by mistake." in run.unresolved
+
+
+def test_terminate_lists_the_other_calls_and_steps_that_it_ends(tools):
+    model = ScriptedModel(
+        text=lambda request: call("pay", supplier=step_of(request)) if step_of(request) else "No.",
+        EvaluationResult=[DONE],
+        Plan=plan("Elder", "Alder", ("Birch", "2")),
+    )
+
+    run = agent(tools).run("Pay them.", model=model)
+
+    assert 'pay({"supplier": "Alder"}) was not made. It had no verdict.' in run.unresolved
+    assert "Birch (not done)" in run.unresolved
+
+
+def beside_a_capable_evaluator(tools, small, judge, start):
+    routes = {"continue": "execute", "replan": "plan", "escalate": "respond", "terminate": "respond"}
+    nodes = {
+        "execute": {"use": "execute", "next": "evaluate"},
+        "evaluate": {"use": "evaluate", "model": "judge", "routes": routes},
+        "plan": {"use": "plan", "next": "execute"},
+        "respond": {"use": "respond", "next": "end"},
+    }
+    return Graph(
+        start=start, nodes=nodes, tools=tools, models={"default": {"use": small, "profile": "small"}, "judge": judge}
+    )
+
+
+def test_a_small_executor_may_propose_a_refused_call_again_after_a_lookup(tools, paid):
+    small = ScriptedModel(text=[ALDER, call("look"), ALDER, "Paid."])
+    judge = ScriptedModel(EvaluationResult=[STOP, GO, DONE])
+
+    beside_a_capable_evaluator(tools, small, judge, "execute").run("pay him")
+
+    assert paid == ["Alder"]
+
+
+def test_a_small_executor_is_told_what_a_dropped_step_did_and_does_not_do_it_again(tools, paid):
+    small = ScriptedModel(text=[call("look"), ALDER, ELDER, call("look"), ALDER, "Paid.", "Paid."])
+    judge = ScriptedModel(EvaluationResult=refusing_elder)
+
+    beside_a_capable_evaluator(tools, small, judge, "plan").run("Pay who is owed.")
+
+    assert paid == ["Alder"]
+    assert "Elder is not owed." in prompt_of(small.requests[3])

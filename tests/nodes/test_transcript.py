@@ -154,3 +154,12 @@ def test_plain_respond_gets_the_same_help_for_a_small_model_as_execute():
     plain = Graph(start="r", nodes={"r": {"use": "respond", "with": {"rounds": 6}, "next": "end"}}, tools=tools)
 
     assert requests_of(plain) == requests_of(standard_agent(tools))
+
+
+def test_the_executors_own_results_are_cut_too_once_they_pass_the_budget():
+    tools = {"page": {"use": lambda number: f"{number} " + "word " * 30_000, "read_only": True}}
+    model = ScriptedModel(text=[*(call("page", number=number) for number in range(4)), "Read."])
+
+    standard_agent(tools, execute={"max_result_characters": 10**6}).run("Read.", model=model)
+
+    assert len(text_of(model.requests[-1])) < 300_000

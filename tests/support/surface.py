@@ -77,7 +77,7 @@ def _members(name, kind):
     for member in names:
         if not member.startswith("_"):
             yield f"python {name}.{member}"
-            if inspect.isroutine(value := getattr(kind, member, None)):
+            if inspect.isroutine(value := getattr(kind, member, None)) and callable(value):
                 yield from _arguments(f"python {name}.{member}", value)
 
 

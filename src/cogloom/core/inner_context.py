@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from cogloom.core.messages import ToolCall
     from cogloom.core.node import Trait
     from cogloom.core.run import Run
+    from cogloom.core.transcript import Entry
     from cogloom.memory.memory import Memory
     from cogloom.memory.turn import Turn
 
@@ -40,12 +41,16 @@ class InnerContext(Context):
         """What one of the run's hooks offers under that name, or None."""
 
     @abstractmethod
-    async def is_action(self, call: ToolCall) -> bool:
-        """Tells whether a call may change something. One that its tool would refuse cannot."""
+    async def is_action(self, call: ToolCall) -> bool | None:
+        """Tells whether a call may change something. None if its tool may, but would refuse these arguments."""
 
     @abstractmethod
     def has_begun(self, call: ToolCall) -> bool:
         """Tells whether this visit had come to the same call before it stopped."""
+
+    @abstractmethod
+    def keep_if_it_fails(self, step: str, entries: list[Entry]) -> None:
+        """Has the entries, as they then are, added to the transcript if the visit fails and takes `on_error`."""
 
     @abstractmethod
     def tool_texts(self) -> list[str]:

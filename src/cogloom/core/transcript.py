@@ -37,20 +37,23 @@ class Called(_Entry):
     """A model asked for tools."""
 
     kind: Literal["called"] = "called"
+    round: str = ""  # Its id, by which its ruling and its results name it.
     reply: Reply
     actions: list[int] = []  # The positions of the calls that are actions.
 
 
 class Ruling(_Entry):
-    """The verdict on the calls that the step has waiting."""
+    """The verdict on calls that wait."""
 
     kind: Literal["ruling"] = "ruling"
+    round: str
     recommendation: Literal["CONTINUE", "REPLAN", "ESCALATE", "TERMINATE"]
     reason: str
 
 
 class Returned(_Entry):
     kind: Literal["returned"] = "returned"
+    round: str
     results: list[ToolResult]
     characters: int = SHOWN  # How much of each a model sees.
 
@@ -160,7 +163,7 @@ class Transcript:
         elif isinstance(entry, Called):
             self._waiting.append(Round(entry))
             self.items.append(self._waiting[-1])
-        elif held := next((each for each in reversed(self._waiting) if each.step == entry.step), None):
+        elif held := next((each for each in self._waiting if each.called.round == entry.round), None):
             self._settle(held, entry)
         self._length += 1
 

@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import Field
 
 from cogloom.core.tool_result import Passage
-from cogloom.core.transcript import ProposedCall, Transcript
+from cogloom.core.transcript import ProposedCall, Round, Transcript
 from cogloom.util.frozen import Frozen
 
 LOW_RELEVANCE = 0.3
@@ -140,6 +140,12 @@ class Workspace:
         has_actions = any(each.actions for each in self.transcript.rounds)
         has_other_work = len(self.findings) > (1 if self.reply else 0)
         return not (self.plan or has_actions or has_other_work or any(each.problem for each in self.findings))
+
+    @property
+    def unreported_rounds(self) -> list[Round]:
+        """The rounds of the steps that have no finding, because they were dropped or are still under way."""
+        reported = {finding.step for finding in self.findings}
+        return [each for each in self.transcript.rounds if each.step and each.step not in reported]
 
     @property
     def replans(self) -> int:

@@ -17,7 +17,7 @@ from cogloom.core.messages import Message, Profile, Reply, ToolCall
 from cogloom.core.onward import Onward
 from cogloom.core.state import State, Values
 from cogloom.core.tool_result import SHOWN, ToolResult
-from cogloom.core.transcript import ProposedCall
+from cogloom.core.transcript import Entry, ProposedCall
 from cogloom.engine.calls import Calls
 from cogloom.engine.frame import Visit
 from cogloom.engine.journal import VisitJournal
@@ -139,15 +139,18 @@ class RunContext(InnerContext):
 
         return onward_of(self._frame.program, self._visit.name, is_small)
 
-    async def is_action(self, call: ToolCall) -> bool:
+    async def is_action(self, call: ToolCall) -> bool | None:
         tool = self._tools.get(call.name)
         if tool is None or tool.is_read_only:
             return False
         try:
             arguments = tool.bind(call.parsed()).arguments
         except ValueError:
-            return False
+            return None
         return await is_action(tool, arguments, self.for_tool(call.name))
+
+    def keep_if_it_fails(self, step: str, entries: list[Entry]) -> None:
+        self._visit.unfinished[step] = entries
 
     def has_begun(self, call: ToolCall) -> bool:
         return self.journal.past.knows(self.journal.next_name(call.name, ProposedCall.of(call).arguments))

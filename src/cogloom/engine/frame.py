@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar, cast
 
 from cogloom.core.events import Event, Retried, VisitStarted
 from cogloom.core.limits import Budget, Limits
 from cogloom.core.replay import ReplayIndex, is_within
 from cogloom.core.state import BUILT_IN_KEYS, Key, Update, Values, defaults
+from cogloom.core.transcript import Entry
 from cogloom.engine.branches import Branch, Branches
 from cogloom.engine.session import Session
 from cogloom.spec.model_roles import Roles
@@ -101,6 +102,7 @@ class Visit:
     in_branch: bool
     inner: str = ""  # Within a LangGraph graph, the path to one of its nodes, such as "/tools".
     stand_in: BoundNode | None = None  # A probe that runs there.
+    unfinished: dict[str, list[Entry]] = field(default_factory=dict)  # What it has for the transcript so far, by step.
 
     @property
     def node(self) -> BoundNode:

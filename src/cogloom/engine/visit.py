@@ -48,6 +48,7 @@ async def make(visit: Visit) -> None:
         if node.spec.on_error is None:
             raise (SetupError if isinstance(error, SetupError) else _Failed)(failure) from error
         update, target = {"error": {"node": visit.name, "message": failure}}, node.spec.on_error
+        update |= _calls_before_failing(visit)
     declined = visit.past.was_declined(visit.scope)
     finished = VisitFinished(
         scope=visit.scope, update=update, route=route, next=target, error=failure, declined=declined
@@ -61,6 +62,16 @@ async def run_node(visit: Visit) -> Update:
     for hook in visit.frame.session.hooks:
         run = partial(hook.around_node, visit, run)
     return await run()
+
+
+def _calls_before_failing(visit: Visit) -> Update:
+    """What was called stays in the transcript. A report goes, with the finding that it told of."""
+    entries = [each for of_step in visit.unfinished.values() for each in of_step]
+    kept = [each for each in entries if each.kind not in ("report", "reply")]
+    if not kept or visit.node.spec.each:
+        return {}
+    key = "cogloom_transcript"
+    return {key: visit.frame.accepted(key, kept, BUILT_IN_KEYS[key])}
 
 
 def _for_thread(visit: Visit, update: Update) -> Update:

@@ -1,8 +1,11 @@
 """The rules for a verdict on a proposed action. They can only put a call to a person, and never let one through."""
 
-from cogloom.core.transcript import ProposedCall, Round, Transcript
+from collections.abc import Sequence
+
+from cogloom.core.transcript import Item, ProposedCall, Round, Transcript
 from cogloom.core.verdict import Proposal, Recommendation, Verdict
 from cogloom.core.workspace import Workspace
+from cogloom.loop.rules import listed
 
 REFUSALS_TO_ESCALATE = 3
 
@@ -12,7 +15,7 @@ def rule_on_action(proposal: Proposal | None, work: Workspace) -> Verdict:
     choice: Recommendation = proposal.recommendation if proposal else "ESCALATE"
     reason = (proposal.feedback or proposal.progress_assessment) if proposal else ""
     rules = []
-    if choice != "TERMINATE" and (before := refusal_of_same_call(work.transcript)):
+    if choice != "TERMINATE" and (before := refusal_of(work.action, work.transcript.items)):
         choice = "ESCALATE"
         reason = f"The agent asks again for a call that was stopped. {before}".strip()
         rules.append("repeated")
@@ -33,22 +36,21 @@ def rule_on_action(proposal: Proposal | None, work: Workspace) -> Verdict:
         consistency_check=None,
         contradictions=work.contradictions,
         action=work.action,
+        wrong_actions=listed(proposal.wrong_actions or []) if proposal and work.transcript.made_actions else [],
     )
 
 
-def refusal_of_same_call(transcript: Transcript) -> str | None:
-    """Returns why the proposed call was stopped before, if nothing has happened since that could change that."""
-    proposed = transcript.proposed
-    assert proposed is not None
+def refusal_of(calls: list[ProposedCall], items: Sequence[Item]) -> str | None:
+    """Returns why the calls were stopped before, if nothing has happened since that could change that."""
     has_news = False
-    for item in reversed(transcript.items):
+    for item in reversed(items):
         if not isinstance(item, Round):
             has_news = has_news or item.kind == "answer"
-        elif item.ruling and item.was_ruled("ESCALATE") and _failed_among(item, proposed.actions):
+        elif item.ruling and item.was_ruled("ESCALATE") and _failed_among(item, calls):
             return f"It was put to a person, and not made. {item.ruling.reason}"
         elif item.returned:
             has_news = True
-        elif item.ruling and item.why_dropped and not has_news and all(a in proposed.actions for a in item.actions):
+        elif item.ruling and item.why_dropped and not has_news and all(a in calls for a in item.actions):
             return item.ruling.reason or "It was refused."
     return None
 

@@ -53,7 +53,7 @@ def decide(proposal: Proposal | None, work: Workspace, policy: Policy) -> tuple[
     work = replace(
         work, findings=[f.as_unsupported() if at in unsupported else f for at, f in enumerate(work.findings)]
     )
-    missing = _listed(said.missing)
+    missing = listed(said.missing)
 
     delta = said.confidence_delta if said.confidence is None else said.confidence - work.confidence
     is_weak = all(finding.problem for finding in work.new) if work.new else has_steps and delta > 0
@@ -120,7 +120,7 @@ def decide(proposal: Proposal | None, work: Workspace, policy: Policy) -> tuple[
     return verdict, progress
 
 
-def _listed(texts: list[str]) -> list[str]:
+def listed(texts: list[str]) -> list[str]:
     """Some models write "none" for an empty list."""
     return [text for text in texts if not _NOTHING.fullmatch(same_wording(text))]
 
@@ -128,8 +128,8 @@ def _listed(texts: list[str]) -> list[str]:
 def _wrong_actions(said: Proposal, work: Workspace) -> list[str]:
     """If a model finds fault with work and does not say whether its actions were wrong, they may have been."""
     if said.wrong_actions is not None:
-        return _listed(said.wrong_actions)
-    if not said.unsupported and (said.recommendation in ("CONTINUE", "TERMINATE") or _listed(said.missing)):
+        return listed(said.wrong_actions)
+    if not said.unsupported and (said.recommendation in ("CONTINUE", "TERMINATE") or listed(said.missing)):
         return []
     doubted = {name.strip().lstrip("#") for name in said.unsupported} & {step.id for step in work.plan}
     rounds = [each for each in work.transcript.rounds if each.findings >= work.progress.judged]
@@ -150,8 +150,8 @@ def _fails_again(work: Workspace) -> bool:
 
 def _still_open(said: Proposal, open_before: list[str]) -> list[str]:
     """A contradiction closes when the evaluator finds the evidence consistent and no longer lists it."""
-    listed = _listed(said.contradictions)
-    return list(dict.fromkeys(listed if said.consistency_check else open_before + listed))
+    named = listed(said.contradictions)
+    return list(dict.fromkeys(named if said.consistency_check else open_before + named))
 
 
 def _stalls(work: Workspace) -> int:

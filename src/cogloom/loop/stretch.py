@@ -5,18 +5,20 @@ from functools import cached_property
 from typing import Any, cast
 
 from cogloom.core.context import Context
-from cogloom.core.inner_context import InnerContext
+from cogloom.core.inner_context import InnerContext, journal_of
 from cogloom.core.messages import Message, Reply, ToolCall
 from cogloom.core.state import Update
 from cogloom.core.tool_result import SHOWN, ToolResult
-from cogloom.core.transcript import Called, Entry, Item, Remark, Returned, Round, Transcript
+from cogloom.core.transcript import Called, Entry, Item, ProposedCall, Remark, Returned, Round, Transcript
 from cogloom.core.workspace import Finding, Step
-from cogloom.loop.evidence import finding_of
+from cogloom.loop.evidence import TOKENS, finding_of
 from cogloom.loop.view import View, messages_of, unlabelled
 from cogloom.util.concurrency import in_parallel
+from cogloom.util.values import digest
 
 RunCall = Callable[[ToolCall, str | None], Awaitable[ToolResult]]  # It is given a call, and any doubt about it.
 _PARALLEL_CALLS = 8
+_CUT_OFF = "The work was cut off, and this call may or may not have taken effect."
 _NOBODY = "The user cannot answer just now. Do what is safe without the answer, and then end with the question."
 
 
@@ -42,6 +44,8 @@ class Stretch:
         self._before, earlier = _divided(self.work.transcript.joined(), self._name)
         self._own = Transcript.continuing(earlier)
         self._added: list[Entry] = []
+        self._count = 0  # Of the rounds that this visit has begun.
+        cast(InnerContext, ctx).keep_if_it_fails(self._name, self._added)
         if step and not earlier:
             self.say("step", step.goal, beside=[each.id for each in self.work.ready if each.id != step.id])
 
@@ -53,7 +57,12 @@ class Stretch:
     @property
     def own_messages(self) -> list[Message]:
         """What it has added since. A step's first message says what the step is."""
-        return [unlabelled(message) for item in self._own.items for message in messages_of(item)]
+        messages = [message for item in self._own.items for message in messages_of(item)]
+        return [unlabelled(message) for message in self.view.fitted(messages, TOKENS["general"])]
+
+    @property
+    def items(self) -> list[Item]:
+        return [*self._before, *self._own.items]
 
     @property
     def messages(self) -> list[Message]:
@@ -85,23 +94,24 @@ class Stretch:
         """Makes the calls of a reply. Returns False if one is an action that has to be judged first."""
         inner = cast(InnerContext, self.ctx)
         calls = reply.tool_calls
-        actions = [at for at, call in enumerate(calls) if await inner.is_action(call)]
+        acts = [await inner.is_action(call) for call in calls]
+        # Arguments that are wrong now may be right once an action beside them has been made.
+        actions = [at for at, act in enumerate(acts) if act is not False] if any(acts) else []
         called = self._called(reply, actions)
         # A visit that runs again may have made these calls already, and must find them where it left them.
-        if actions and self.ctx.onward.judges_actions and not any(map(inner.has_begun, calls)):
+        if actions and self.ctx.onward.judges_actions and not any(inner.has_begun(calls[at]) for at in actions):
             return False
         await self._make(called, None)
         return True
 
     def answer(self, reply: Reply, results: Sequence[ToolResult]) -> None:
         """Gives the calls of a reply results that are known already."""
-        self._called(reply, [])
-        self._add(Returned(step=self._name, results=list(results), characters=self.characters))
+        self._returned(self._called(reply, []), list(results))
 
     def forget(self, forgotten: Round) -> None:
         """Leaves out a round of lookups that this visit made."""
         self._own.items.remove(forgotten)
-        self._added = [each for each in self._added if each is not forgotten.called and each is not forgotten.returned]
+        self._added[:] = [each for each in self._added if getattr(each, "round", None) != forgotten.called.round]
 
     async def ask(self, question: str) -> None:
         """Pauses the run until the user has answered."""
@@ -139,18 +149,27 @@ class Stretch:
 
     def _called(self, reply: Reply, actions: list[int]) -> Called:
         said = Reply(text=reply.text, tool_calls=reply.tool_calls, reasoning=reply.reasoning)
-        called = Called(step=self._name, findings=len(self.work.findings), reply=said, actions=actions)
+        self._count += 1
+        name = digest(journal_of(self.ctx).scope, self._count)[:12]
+        called = Called(round=name, step=self._name, findings=len(self.work.findings), reply=said, actions=actions)
         self._add(called)
         return called
 
     async def _make(self, called: Called, doubt: str | None) -> None:
         calls = called.reply.tool_calls
 
-        async def make_one(at: int) -> ToolResult:
-            return await self.run_call(calls[at], doubt if at in called.actions else None)
+        results = [ToolResult(call.name, ProposedCall.of(call).arguments, error=_CUT_OFF) for call in calls]
 
-        results = await in_parallel(make_one, range(len(calls)), _PARALLEL_CALLS)
-        self._add(Returned(step=self._name, results=results, characters=self.characters))
+        async def make_one(at: int) -> None:
+            results[at] = await self.run_call(calls[at], doubt if at in called.actions else None)
+
+        try:
+            await in_parallel(make_one, range(len(calls)), _PARALLEL_CALLS)
+        finally:  # Even if the visit fails, so that no later one takes the calls to be cleared still.
+            self._returned(called, results)
+
+    def _returned(self, called: Called, results: list[ToolResult]) -> None:
+        self._add(Returned(step=self._name, round=called.round, results=results, characters=self.characters))
 
     async def _run_call(self, call: ToolCall, doubt: str | None) -> ToolResult:
         return await self.ctx.run_tool(call.name, call.arguments, self.characters, doubt=doubt)
@@ -165,6 +184,8 @@ def _divided(items: list[Item], step: str) -> tuple[list[Item], list[Item]]:
     ends = [at for at, item in enumerate(items) if isinstance(item, Remark) and item.kind in ("report", "reply")]
     if not step:
         begun = max([*ends, *(at for at, item in enumerate(items) if item.step)], default=-1) + 1
+        waiting = [at for at, item in enumerate(items) if isinstance(item, Round) and item.is_waiting and not item.step]
+        begun = min([begun, *waiting])
         return items[:begun], items[begun:]
     for at, item in reversed(list(enumerate(items))):
         if isinstance(item, Remark) and item.kind == "step" and item.step == step:

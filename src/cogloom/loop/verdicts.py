@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from cogloom.core.context import Context
 from cogloom.core.events import VisitFinished
 from cogloom.core.state import State, Update
-from cogloom.core.transcript import Ruling
+from cogloom.core.transcript import Round, Ruling
 from cogloom.core.verdict import UNRATED, Proposal, Recommendation, Verdict
 from cogloom.core.workspace import Workspace
 from cogloom.loop.action_rules import rule_on_action
@@ -29,12 +29,7 @@ def judge(
     work = Workspace.of(state)
     if proposed := work.transcript.proposed:
         verdict = rule_on_action(proposal, work)
-        ruling = Ruling(step=proposed.step, recommendation=verdict.recommendation, reason=verdict.progress_assessment)
-        return {
-            "verdict": verdict,
-            "cogloom_transcript": [ruling],
-            "route": _route_of_action(verdict.recommendation.lower()),
-        }
+        return _ruled(proposed, verdict, work)
     verdict, progress = decide(proposal, work, Policy(min_confidence, ctx.limits.replans, off, rates))
     update = {
         "verdict": verdict,
@@ -46,6 +41,21 @@ def judge(
         update["confidence"] = verdict.confidence
     if verdict.recommendation in ("REPLAN", "ESCALATE") or verdict.wrong_actions:
         update["cogloom_transcript"] = [remark_on(work, "note", _review_in(verdict, work))]
+    return update
+
+
+def _ruled(proposed: Round, verdict: Verdict, work: Workspace) -> Update:
+    ruling = Ruling(
+        step=proposed.step,
+        round=proposed.called.round,
+        recommendation=verdict.recommendation,
+        reason=verdict.progress_assessment,
+    )
+    route = _route_of_action(verdict.recommendation.lower())
+    update = {"verdict": verdict, "cogloom_transcript": [ruling], "route": route}
+    if verdict.wrong_actions:
+        told = list(dict.fromkeys([*work.progress.wrong_actions, *verdict.wrong_actions]))
+        update["progress"] = work.progress.model_copy(update={"wrong_actions": told})
     return update
 
 

@@ -30,6 +30,7 @@ class View:
         self._state = state
         self._ctx = ctx
         self._count = count
+        self._noted: set[int] = set()
 
     @cached_property
     def history(self) -> list[Message]:
@@ -65,7 +66,7 @@ class View:
         if (text := own_input(state)) or attached(state):
             said = {"role": "user", "content": f"{self._ctx.user}: {text}" if self._ctx.world else text}
             messages.append(with_parts(said, attached(state)))
-        return [*messages, *following(state), *self._fitted(list(self._since_input(items)))]
+        return [*messages, *following(state), *self.fitted(list(self._since_input(items)), TOKENS[self._ctx.profile])]
 
     def _since_input(self, items: Sequence[Item]) -> Iterator[Message]:
         """A finding that the transcript does not tell of, such as one of a user's own node, is put in its place."""
@@ -77,16 +78,19 @@ class View:
             yield from messages_of(item)
         yield from (_message_of_finding(*each) for each in untold)
 
-    def _fitted(self, messages: list[Message]) -> list[Message]:
+    def fitted(self, messages: list[Message], tokens: int) -> list[Message]:
         """Cuts the longest results. Their length halves each time, so that most requests begin as the last did."""
         results = [at for at, each in enumerate(messages) if each["role"] == "tool" or each.get(_LABEL) == "Finding"]
         texts = [messages[at]["content"] for at in results]
-        fair = fair_length(texts, TOKENS[self._ctx.profile])
+        if sum(map(len, texts)) <= tokens:
+            return messages
+        fair = fair_length(texts, tokens)
         if fair >= max(map(len, texts), default=0):
             return messages
         length = max(2 ** max(fair.bit_length() - 1, 0), _SHORTEST_RESULT)
-        cut = sum(len(text) > length for text in texts)
-        self._ctx.note(f"To fit the prompt, {cut} of {len(texts)} results are cut to {length:,} characters.")
+        if length not in self._noted:
+            self._noted.add(length)
+            self._ctx.note(f"To fit the prompt, the longest results are cut to {length:,} characters.")
         for at in results:
             messages[at] = messages[at] | {"content": both_ends(messages[at]["content"], length)}
         return messages

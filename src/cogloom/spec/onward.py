@@ -21,7 +21,7 @@ def onward_of(program: Program, name: str, is_small: Callable[[str], bool]) -> O
     back = leads_to.get("continue")
     if back and _is_our_planner(program.nodes[back]):  # It lets a cleared action by.
         back = _next_to_work(program, program.nodes[back].spec.next)
-    judges = "judges_actions" in evaluator.traits and back == name
+    judges = "judges_actions" in evaluator.traits and back is not None and _can_carry_on(program.nodes[back], executor)
     if judges and _needs_a_capable_model(evaluator):
         judges = not is_small(following)
     replanner = leads_to.get("replan")
@@ -43,6 +43,11 @@ def _next_to_work(program: Program, target: Target | None) -> str | None:
             return target
         target = node.spec.next
     return None
+
+
+def _can_carry_on(node: BoundNode, executor: BoundNode) -> bool:
+    """Tells whether a node can make the calls that the executor has proposed. Usually it is the executor."""
+    return "proposes" in node.traits and node.spec.tools in (None, executor.spec.tools)
 
 
 def _is_our_planner(node: BoundNode) -> bool:

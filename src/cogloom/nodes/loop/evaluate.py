@@ -9,7 +9,7 @@ from cogloom.core.state import State, Update
 from cogloom.core.verdict import NOTHING_TO_JUDGE, PLAN_REQUESTED, ROUTES, EvaluationResult, Proposal
 from cogloom.core.workspace import Workspace
 from cogloom.loop import judge
-from cogloom.loop.action_rules import refusal_of_same_call
+from cogloom.loop.action_rules import refusal_of
 from cogloom.loop.evidence import TOKENS, fair_length
 from cogloom.loop.rules import Rule
 from cogloom.loop.verdicts import pass_on
@@ -87,7 +87,7 @@ def _cannot_judge_actions(ctx: Context, settings: EvaluateSettings) -> bool:
 
 async def _propose(state: State, ctx: Context, settings: EvaluateSettings, view: View) -> Proposal | None:
     work = view.work
-    if work.action and (refusal_of_same_call(work.transcript) or _cannot_judge_actions(ctx, settings)):
+    if work.action and (refusal_of(work.action, work.transcript.items) or _cannot_judge_actions(ctx, settings)):
         return None  # It goes to a person. Asked often enough, a model would let anything through.
     if request := work.transcript.last_remark("plan_request"):
         return Proposal(progress_assessment=request.text, recommendation="REPLAN")

@@ -12,7 +12,7 @@ from cogloom.core.messages import Message, Reply, ToolInfo
 from cogloom.core.node import node
 from cogloom.core.state import State, Update
 from cogloom.core.tool_result import NOTHING
-from cogloom.core.workspace import Finding, Step
+from cogloom.core.workspace import Finding, Step, Workspace
 from cogloom.loop import Stretch, run_steps
 from cogloom.loop.evidence import NO_ANSWER
 from cogloom.loop.view import View
@@ -110,7 +110,8 @@ class _Executor:
         ctx = stretch.ctx
         variables = self._variables(step.goal, needed)
         if self.settings.prompt or not reads_transcript("execute", ctx.profile):
-            return self.settings.messages(ctx, "execute", self.state, view=self.view, **variables)
+            dropped = _lines_of_dropped_steps(self.view.work)
+            return self.settings.messages(ctx, "execute", self.state, view=self.view, dropped=dropped, **variables)
         system = self.settings.opening(ctx, "execute", self.state, view=self.view, **variables)
         return [*system, *stretch.earlier_messages, stretch.own_messages[0]]
 
@@ -143,6 +144,17 @@ def _own_tools(ctx: Context) -> list[ToolInfo]:
         offered.append(REQUEST_PLAN)
     taken = {tool.name for tool in ctx.tools}
     return [tool for tool in offered if tool.name not in taken]
+
+
+def _lines_of_dropped_steps(work: Workspace) -> list[str]:
+    """For a prompt without the transcript: what was done or refused in the steps that a replan left behind."""
+    planned = {step.id for step in work.plan}
+    lines = []
+    for each in work.unreported_rounds:
+        if each.step not in planned:
+            lines += [f"Already done: {result.line(500)}" for result in each.results]
+            lines += [f"{call.brief} was not made: {each.why_dropped}" for call in each.actions if each.why_dropped]
+    return lines
 
 
 def _text_of(reply: Reply) -> str:

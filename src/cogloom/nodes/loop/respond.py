@@ -39,7 +39,7 @@ async def respond(state: State, ctx: Context, settings: RespondSettings) -> Upda
     unresolved = [*state["unresolved"], *wrong_actions, *_unresolved(state, work)]
     unresolved += [each.error for each in outcomes if each.error]
     loop = ToolLoop(stretch, [], 0, streams=not wrong_actions, shape=settings.shape)
-    has_work = work.plan or work.findings or any(each.is_waiting or each.why_dropped for each in work.transcript.rounds)
+    has_work = work.plan or work.findings or _has_unreported_calls(work)
     update: Update = {}
     if work.reply and settings.passes_replies:
         reply = Reply(text=work.reply)
@@ -87,6 +87,11 @@ def _messages(
     return settings.messages(ctx, prompt, state, view=stretch.view, voice=voice, **variables)
 
 
+def _has_unreported_calls(work: Workspace) -> bool:
+    """Tells whether an executor called something, and was stopped or failed before it could reply."""
+    return bool(work.transcript.rounds) and not work.transcript.last_remark("report")
+
+
 def _trouble_in(loop: ToolLoop) -> list[str]:
     if loop.is_spent:
         loop.ctx.note(f"The model had to answer, because it had used all its rounds of tool calls ({loop.rounds}).")
@@ -95,12 +100,14 @@ def _trouble_in(loop: ToolLoop) -> list[str]:
 
 def _stopped_actions(work: Workspace) -> list[str]:
     """Returns a line for each action that the work ended on."""
-    last = [each for each in work.transcript.rounds if each.is_waiting or each.was_ruled("TERMINATE")]
-    return [
-        f"{call.brief} was not made. {each.ruling.reason if each.ruling else 'It had no verdict.'}".strip()
-        for each in last
-        for call in each.actions
-    ]
+    rounds = work.transcript.rounds
+    endings = {each.settled_at for each in rounds if each.was_ruled("TERMINATE")}
+    lines = []
+    for each in rounds:
+        if each.is_waiting or (each.why_dropped and each.settled_at in endings):
+            why = each.ruling.reason if each.ruling else "It had no verdict."
+            lines += [f"{call.brief} was not made. {why}".strip() for call in each.actions]
+    return lines
 
 
 def _is_plain_and_small(ctx: Context, settings: RespondSettings) -> bool:
@@ -139,7 +146,8 @@ def _sources(task: str, answer: str, work: Workspace, evidence: list[Passage]) -
 
 def _unresolved(state: State, work: Workspace) -> list[str]:
     doubts = [f"Contradiction: {text}" for text in work.contradictions]
-    doubts += _stopped_actions(work)
+    if stopped := _stopped_actions(work):
+        doubts += [*stopped, *(f"{step.goal} (not done)" for step in work.untried)]
     if work.reply and work.findings[-1].problem:
         doubts.append(f"The model was stopped, because {work.findings[-1].problem}.")
     planned = {step.id for step in work.plan}

@@ -7,6 +7,7 @@ from cogloom.core.messages import Reply, ToolCall, ToolInfo
 from cogloom.core.tool_result import ToolResult
 from cogloom.core.transcript import ProposedCall, Round
 from cogloom.loop import Stretch
+from cogloom.loop.action_rules import refusal_of
 from cogloom.nodes.loop.tool_loop import ToolLoop
 from cogloom.util.values import shorten
 from cogloom.util.words import specifics_in
@@ -17,15 +18,10 @@ class SmallToolLoop(ToolLoop):
     """It is only ever made to call tools that are read-only. Whether to act is left to the model."""
 
     _put_aside: Round | None = None  # A lookup that missed, and that the model is choosing again without seeing.
-    _insists: bool = False  # It asked again for a call that was refused.
 
     def __post_init__(self) -> None:
         self._run_once = self.stretch.run_call
         self.stretch.run_call = self._run_call
-
-    @property
-    def is_stalled(self) -> bool:
-        return self._insists or super().is_stalled
 
     @property
     def undone(self) -> str | None:
@@ -83,9 +79,8 @@ class SmallToolLoop(ToolLoop):
         if len(known) == len(reply.tool_calls):
             self.stretch.answer(reply, known)
             return True
-        asked = list(map(ProposedCall.of, reply.tool_calls))
-        if any(each.was_ruled("REPLAN") and each.actions == asked for each in self.stretch.work.transcript.rounds):
-            self._insists = True
+        if refusal_of(list(map(ProposedCall.of, reply.tool_calls)), self.stretch.items):
+            self.must_answer = True
             return True
         return await self.stretch.call(reply)
 
@@ -99,7 +94,7 @@ class SmallToolLoop(ToolLoop):
         return any(tool.read_only and tool.name == name for tool in self.ctx.tools)
 
     def _result_before(self, call: ToolCall) -> ToolResult | None:
-        """Returns the result of the same action, if this stretch or an earlier try at its goal has made it."""
+        """Returns the result of the same action, if this stretch, an earlier try or a dropped step has made it."""
         if self._is_harmless(call.name):
             return None
         work = self.stretch.work
@@ -107,7 +102,8 @@ class SmallToolLoop(ToolLoop):
         log = [line for finding in work.findings if finding.goal == goal for line in finding.log]
         arguments = ProposedCall.of(call).arguments
         opening = ToolResult(call.name, arguments, "?").line(self.stretch.characters).removesuffix("?")
-        made = [e for e in self.stretch.outcomes if (e.tool, e.arguments, e.error) == (call.name, arguments, None)]
+        outcomes = [*self.stretch.outcomes, *(result for each in work.unreported_rounds for result in each.results)]
+        made = [e for e in outcomes if (e.tool, e.arguments, e.error) == (call.name, arguments, None)]
         made += [
             ToolResult(call.name, arguments, line.removeprefix(opening)) for line in log if line.startswith(opening)
         ]

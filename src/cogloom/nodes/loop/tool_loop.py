@@ -43,6 +43,7 @@ class ToolLoop:
     shape: Schema | None = None  # Of the answer, which is then kept in `data`.
     data: Any = None
     is_spent: bool = False  # It used every round.
+    must_answer: bool = False  # Its model is to have no further round.
     plan_request: str | None = None  # Why its model wants a plan.
 
     @property
@@ -76,7 +77,7 @@ class ToolLoop:
         """Returns the model's last word, or None if it stopped for a verdict or for a plan."""
         if not await self.stretch.carry_on():
             return None
-        while self.stretch.turns < self.rounds and not self.is_stalled:
+        while self.stretch.turns < self.rounds and not (self.is_stalled or self.must_answer):
             reply = await self._take_turn("auto" if self.stretch.turns else first_choice)
             if not reply.tool_calls or reply.fault:
                 return await self.answer(self.messages) if self.shape else reply
@@ -84,7 +85,7 @@ class ToolLoop:
                 return None
         if self.is_stalled and self.stretch.step:
             return Reply()
-        self.is_spent = not self.is_stalled
+        self.is_spent = not (self.is_stalled or self.must_answer)
         if self.shape:
             return await self.answer(self.messages)
         # If an evaluator follows, it has to hear of this trouble first.

@@ -27,4 +27,7 @@ prompt: |
   Already done, in an attempt that then failed: {{ line | truncate(500) }}
   {% endfor %}
   {% endfor %}
+  {% for line in dropped %}
+  {{ line }}
+  {% endfor %}
   Your step: {{ step }}
