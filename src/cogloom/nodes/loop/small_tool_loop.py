@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from cogloom.core.messages import Reply, ToolCall, ToolInfo
+from cogloom.core.messages import Message, Reply, ToolCall, ToolInfo
 from cogloom.core.tool_result import ToolResult
 from cogloom.core.transcript import ProposedCall, Round
 from cogloom.loop import Stretch
@@ -11,6 +11,8 @@ from cogloom.loop.action_rules import refusal_of
 from cogloom.nodes.loop.tool_loop import ToolLoop
 from cogloom.util.values import shorten
 from cogloom.util.words import specifics_in
+
+_CLOSING = "No more calls can be made. Tell the user what was done and what was not, and why. Ask for what you lack."
 
 
 @dataclass
@@ -28,6 +30,13 @@ class SmallToolLoop(ToolLoop):
         """An action that failed and was not tried again. The model would say that all is done."""
         last = {each.tool: each for each in self.stretch.outcomes if not self._is_harmless(each.tool)}
         return next((shorten(each.error, 300) for each in last.values() if each.error), None)
+
+    @property
+    def _closing_messages(self) -> list[Message]:
+        """Unless it is told that its calls are over, it makes their results up."""
+        if self.stretch.step:
+            return self.messages
+        return [*self.messages, {"role": "user", "content": _CLOSING}]
 
     async def _take_turn(self, choice: str) -> Reply:
         tools = list(self.ctx.tools)

@@ -90,7 +90,7 @@ class ToolLoop:
             return await self.answer(self.messages)
         # If an evaluator follows, it has to hear of this trouble first.
         streams = self._may_stream and not self.ctx.onward.keeps_replies
-        return await self.ctx.chat(self.messages, tools=self._tools, choice="none", stream=streams)
+        return await self.ctx.chat(self._closing_messages, tools=self._tools, choice="none", stream=streams)
 
     async def answer(self, messages: list[Message], may_cut: bool | None = None) -> Reply:
         """With no tools on offer. Some servers then refuse tool calls in the messages, so those become text."""
@@ -98,6 +98,10 @@ class ToolLoop:
             return await self.ctx.chat(as_results(messages), stream=self.streams, may_cut=may_cut)
         self.data = to_json(await self.ctx.model(as_results(messages), schema=self.shape, may_cut=may_cut))
         return Reply(text=as_text(self.data))
+
+    @property
+    def _closing_messages(self) -> list[Message]:
+        return self.messages
 
     @property
     def _tools(self) -> list[ToolInfo]:
