@@ -28,7 +28,10 @@ def replay(messages, keys, thread, counts):
 
     def reply(request):
         nonlocal at
-        at = next((n for n in range(at + 1, len(messages)) if messages[n]["role"] == "assistant"), None) or at
+        following = next((n for n in range(at + 1, len(messages)) if messages[n]["role"] == "assistant"), None)
+        if following is None:  # The conversation ended on a call.
+            return "Goodbye."
+        at = following
         if not (calls := messages[at].get("tool_calls")) or request.get("tool_choice") == "none":
             return messages[at]["content"] or "Goodbye."
         call = ScriptedModel.call(calls[0]["function"]["name"], **json.loads(calls[0]["function"]["arguments"]))

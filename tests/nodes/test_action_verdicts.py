@@ -555,3 +555,12 @@ def test_a_small_executor_is_told_what_a_dropped_step_did_and_does_not_do_it_aga
 
     assert paid == ["Alder"]
     assert "Elder is not owed." in prompt_of(small.requests[3])
+
+
+def test_a_reply_after_a_stall_stands_if_the_evaluator_finds_it_sound(tools):
+    model = ScriptedModel(text=[call("look"), call("look"), "It is 40."], EvaluationResult=[DONE])
+
+    run = standard_agent(tools).run("Who is owed?", model=model)
+
+    assert (run.status, run.answer) == ("completed", "It is 40.")
+    assert "stalled" in run.unresolved[0]

@@ -57,6 +57,8 @@ def decide(proposal: Proposal | None, work: Workspace, policy: Policy) -> tuple[
 
     delta = said.confidence_delta if said.confidence is None else said.confidence - work.confidence
     is_weak = all(finding.problem for finding in work.new) if work.new else has_steps and delta > 0
+    if work.reply:  # The evaluator was told of any trouble, and has judged the reply for what it is.
+        is_weak = len(work.findings) - 1 in unsupported
     if fires("weak_evidence", proposal is not None and is_weak):
         delta = min(delta, 0)
     if not policy.rates:
@@ -65,7 +67,7 @@ def decide(proposal: Proposal | None, work: Workspace, policy: Policy) -> tuple[
     contradictions = _still_open(said, work.contradictions)
     confidence = round(min(1.0, max(0.0, work.confidence + delta)), 6)
     settled = (confidence >= policy.min_confidence or not policy.rates) and not contradictions
-    stalls = _stalls(work) if has_steps else 0
+    stalls = _stalls(work) if has_steps and not work.reply else 0
 
     if fires("premature", choice == "TERMINATE" and not said.verified and not settled):
         choice = "CONTINUE"

@@ -72,7 +72,8 @@ class SmallToolLoop(ToolLoop):
         if choice == "auto" and not self.stretch.step:
             # Words such as "yes" or "thank you" name nothing to look up.
             task = self.stretch.work.task
-            if not specifics_in(task) and "?" not in task:
+            has_looked = bool(self.stretch.work.transcript.rounds)
+            if has_looked or not (specifics_in(task) or "?" in task):
                 return await self._choose(list(self.ctx.tools), choice)
             choice = "expected"
         if choice == "expected" and not harmless:
