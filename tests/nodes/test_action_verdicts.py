@@ -564,3 +564,14 @@ def test_a_reply_after_a_stall_stands_if_the_evaluator_finds_it_sound(tools):
 
     assert (run.status, run.answer) == ("completed", "It is 40.")
     assert "stalled" in run.unresolved[0]
+
+
+def test_a_small_evaluator_does_not_send_work_back_after_a_persons_no(tools):
+    tools["pay"]["approval"] = "required"
+    model = {"use": ScriptedModel(text=[ALDER, "It was not allowed."]), "profile": "small"}
+    graph = standard_agent(tools)
+    waiting = graph.run("pay him", model=model)
+
+    run = graph.resume(waiting.run_id, reject=[waiting.pending[0].id], model=model)
+
+    assert (run.status, run.answer) == ("completed", "It was not allowed.")

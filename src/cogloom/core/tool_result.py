@@ -25,6 +25,7 @@ class ToolResult:
     result: Any = None
     error: str | None = None
     was_edited: bool = False
+    was_refused: bool = False  # By a person or a policy, so it did not run.
 
     @property
     def passages(self) -> list[Passage] | None:

@@ -31,7 +31,7 @@ from cogloom.tools.base import Tool
 from cogloom.tools.conditions import is_action
 from cogloom.tools.gate import Gate, call_tool
 from cogloom.util.concurrency import in_parallel, invoke, running_loop
-from cogloom.util.errors import NodeError, ToolError, describe, suggest
+from cogloom.util.errors import CallRefused, NodeError, ToolError, WrongArguments, describe, suggest
 from cogloom.util.schemas import schema_of
 from cogloom.util.signatures import leading_arguments
 from cogloom.util.values import as_text, shorten, to_json
@@ -99,7 +99,8 @@ class RunContext(InnerContext):
             result = await self._on_loop(self._pass(gate))
             return ToolResult(tool, gate.arguments, result, was_edited=gate.was_edited)
         except ToolError as error:
-            return ToolResult(tool, given, error=str(error))
+            was_refused = isinstance(error, CallRefused) and not isinstance(error, WrongArguments)
+            return ToolResult(tool, given, error=str(error), was_refused=was_refused)
 
     def ask(self, question: str, *, only: bool = False) -> Any:
         return self._run(self.journal.answer(question, only))

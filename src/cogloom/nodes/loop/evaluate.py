@@ -77,7 +77,8 @@ async def evaluate(state: State, ctx: Context, settings: EvaluateSettings) -> Up
         ctx.note(str(error))
         proposal = None
     off = [rule for rule, is_on in settings.rules.items() if not is_on]
-    rates = not (work.transcript.made_actions and _cannot_judge_actions(ctx, settings))
+    has_actions = any(each.action_results for each in work.transcript.rounds)
+    rates = not (has_actions and _cannot_judge_actions(ctx, settings))
     return judge(state, ctx, proposal, min_confidence=settings.min_confidence, off=off, rates=rates)
 
 

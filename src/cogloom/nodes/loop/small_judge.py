@@ -27,6 +27,10 @@ class _NeitherYesNorNo(Exception):
 
 async def proposal(state: State, ctx: Context, work: Workspace, conversation: str) -> Proposal | None:
     """None if these questions cannot settle it, as when a finding has no evidence to be held against."""
+    results = [result for each in work.transcript.rounds for result in each.action_results]
+    if work.reply and results and results[-1].was_refused:
+        # Asked whether every change was made, it would send the work back to overturn a person's no.
+        return Proposal(progress_assessment="The action was refused.", recommendation="TERMINATE", verified=True)
     if len(work.new) > _MOST_FINDINGS or not all(each.log or each.evidence or each.problem for each in work.new):
         return None
     try:
