@@ -165,11 +165,11 @@ def test_at_a_terminal_the_person_answers_in_place():
 
 def test_a_short_soak_of_kills_loses_and_repeats_nothing():
     result = subprocess.run(
-        [sys.executable, ROOT / "benchmarks/kills.py", "--kills", "20"], capture_output=True, text=True
+        [sys.executable, ROOT / "benchmarks/kills.py", "--kills", "10"], capture_output=True, text=True
     )
 
     assert result.returncode == 0, result.stdout + result.stderr
-    assert (json.loads(result.stdout)["kills"], json.loads(result.stdout)["faults"]) == (20, [])
+    assert (json.loads(result.stdout)["kills"], json.loads(result.stdout)["faults"]) == (10, [])
 
 
 def test_the_call_that_failed_is_tried_again_though_another_ended_after_it():

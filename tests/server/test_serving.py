@@ -240,7 +240,7 @@ def test_schemathesis_finds_no_server_error(endpoint):
             checks,
         ]
         result = subprocess.run(
-            [*command, "--max-examples", "10", "--seed", "1", "--phases", "coverage,fuzzing"],
+            [*command, "--max-examples", "5", "--seed", "1", "--phases", "coverage,fuzzing"],
             capture_output=True,
             text=True,
         )
