@@ -7,6 +7,8 @@ lost or done again, or if a side effect was repeated without a person having bee
 nodes, by a LangGraph app's ToolNode and by a node that calls LangChain tools itself. In each run one times out after it
 has taken effect, three raise an error of their own after that, and each is asked for again. All runs are turns of one
 thread, whose cart they add to, and other turns are taken while a killed run lies stopped. No addition may be lost.
+
+With --long, each run is a job of 40 commands with 4 KB results, half of which only read, and then a sub-agent's four.
 """
 
 import argparse
@@ -34,6 +36,8 @@ from cogloom import Context, ScriptedModel
 
 STEPS, ITEMS, SLOW, FAULTY = 6, 4, "s4", "s1"
 OF_THE_APP, OF_THE_NODE = ["a0", "a1", "a2"], ["n0", "n1", "n2"]  # The second of each is faulty.
+COMMANDS = [f"c{number}" for number in range(40)]
+OF_THE_HELPER = [f"h{number}" for number in range(4)]
 CART = {"cart": {"type": "array", "default": [], "scope": "thread"}}
 
 
@@ -158,12 +162,46 @@ def agent(run_id: str) -> cogloom.Graph:
     )
 
 
-def advance(run_id: str, began: object) -> None:
+def shell(name: str, ctx: Context) -> str:
+    return "A line that it printed.\n" * 170 + (look if only_looks(name) else charge)(name, ctx)
+
+
+def only_looks(name: str) -> bool:
+    return int(name[1:]) % 2 == 0
+
+
+def long_agent(run_id: str, names: list[str] = COMMANDS) -> cogloom.Graph:
+    calls = [ScriptedModel.call("shell", name=name) for name in names]
+    tools = {"shell": {"use": shell, "read_only": only_looks}}
+    if names == COMMANDS:
+        calls.append(ScriptedModel.call("helper", task="Do the rest."))
+        tools["helper"] = long_agent(run_id, OF_THE_HELPER)
+
+    def act(request: dict) -> object:
+        made = sum(message["role"] == "tool" for message in request["messages"])
+        return calls[made] if made < len(calls) else "Done."
+
+    def judge(request: dict) -> dict:
+        choice = "CONTINUE" if "is about to make" in request["messages"][-1]["content"] else "TERMINATE"
+        return {"progress_assessment": "", "consistency_check": True, "confidence_delta": 0.3, "recommendation": choice}
+
+    routes = {"continue": "work", "replan": "work", "escalate": "end", "terminate": "respond"}
+    nodes = {
+        "work": {"use": "execute", "next": "evaluate"},
+        "evaluate": {"use": "evaluate", "routes": routes},
+        "respond": {"use": "respond", "next": "end"},
+    }
+    model = ScriptedModel(text=act, EvaluationResult=judge)
+    return cogloom.Graph(start="work", models={"default": model}, tools=tools, nodes=nodes)
+
+
+def advance(run_id: str, began: object, is_long: bool) -> None:
     """One process's life. It plays a careful operator, who looks in the log before running a call again."""
-    graph, run = agent(run_id), stored(run_id)
+    graph = long_agent(run_id) if is_long else agent(run_id)
+    run = stored(run_id)
     began.set()
     if run is None or run.status != "completed":
-        run = graph.resume(run_id) if run else graph.run("Go.", run_id=run_id, thread="shop")
+        run = graph.resume(run_id) if run else graph.run("Go.", run_id=run_id, thread=None if is_long else "shop")
     while run.status == "waiting":
         logged = Path(os.environ["KILLS_LOG"]).read_text().splitlines()
         names = {pending.id: pending.arguments["name"] for pending in run.pending}
@@ -189,7 +227,8 @@ class Audit:
 def finished_work(run: cogloom.Run | None) -> set[str]:
     """The log lines of the calls that the record says have ended."""
     events = run.events if run else []
-    lines = {f"{e.tool} {e.result.split()[-1]}" for e in events if e.type == "tool_finished" and e.result}
+    said = [e.result.split()[-2:] for e in events if e.type == "tool_finished" and isinstance(e.result, str)]
+    lines = {f"{'look' if verb == 'looked' else 'charge'} {name}" for verb, name in said}
     for event in events:
         if event.type == "model_called" and event.reply and event.node == "execute":
             messages = event.request["messages"]
@@ -197,7 +236,25 @@ def finished_work(run: cogloom.Run | None) -> set[str]:
     return lines
 
 
-def soak(kills: int, seed: int) -> Audit:
+def faults_in(run: cogloom.Run, charges: dict[str, int], is_long: bool) -> list[str]:
+    if is_long:
+        judged = expected = [name for name in COMMANDS + OF_THE_HELPER if not only_looks(name)]
+        is_finished = run.answer == "Done." and not run.unresolved
+    else:
+        judged = [f"s{n}" for n in range(STEPS) if n % 3]
+        expected = [*judged, *(f"i{n}" for n in range(ITEMS)), *OF_THE_APP, *OF_THE_NODE]
+        is_finished = len(run.findings) == STEPS and run.output == [f"charged i{n}" for n in range(ITEMS)]
+    faults = []
+    if charges != {f"charge {name}": 1 for name in expected}:
+        faults.append(f"charged {charges}")
+    if unjudged := set(judged) - {call.arguments.get("name") for each in run.verdicts for call in each.action}:
+        faults.append(f"did not judge {sorted(unjudged)}")
+    if not is_finished:
+        faults.append(f"ended with {len(run.findings)} findings, {run.output} and {run.unresolved}")
+    return [f"{run.run_id}: {fault}" for fault in faults]
+
+
+def soak(kills: int, seed: int, is_long: bool) -> Audit:
     # Children are forked from a server that has done the slow imports, so that kills land in runs.
     processes = multiprocessing.get_context("forkserver")
     processes.set_forkserver_preload(
@@ -222,7 +279,7 @@ def soak(kills: int, seed: int) -> Audit:
         while run is None or run.status != "completed":
             before, ended, earlier = logged(run_id), finished_work(run), run.events if run else []
             began = processes.Event()
-            child = processes.Process(target=advance, args=(run_id, began))
+            child = processes.Process(target=advance, args=(run_id, began, is_long))
             child.start()
             began.wait(120)
             started = time.monotonic()
@@ -239,16 +296,10 @@ def soak(kills: int, seed: int) -> Audit:
                 audit.faults.append(f"{run_id}: lost events")
             if chance.random() < 0.5:
                 added.append(f"{other_turn(f'turn{len(added)}x').run_id} only")
-        added += [f"{run_id} first", f"{run_id} last"]
+        if not is_long:
+            added += [f"{run_id} first", f"{run_id} last"]
         charges = {line: count for line, count in logged(run_id).items() if line.startswith("charge")}
-        expected = [*(f"s{n}" for n in range(STEPS) if n % 3), *(f"i{n}" for n in range(ITEMS))]
-        expected += [*OF_THE_APP, *OF_THE_NODE]
-        if charges != {f"charge {name}": 1 for name in expected}:
-            audit.faults.append(f"{run_id}: charged {charges}")
-        if len(judged := [each for each in run.verdicts if each.action]) < sum(n % 3 > 0 for n in range(STEPS)):
-            audit.faults.append(f"{run_id}: only {len(judged)} actions were judged")
-        if len(run.findings) != STEPS or run.output != [f"charged i{n}" for n in range(ITEMS)]:
-            audit.faults.append(f"{run_id}: ended with {len(run.findings)} findings and {run.output}")
+        audit.faults += faults_in(run, charges, is_long)
         audit.unknown_outcomes += sum(event.type == "asked" for event in run.events)
         audit.runs += 1
     if (cart := Counter(other_turn("check").output[:-1])) != Counter(added):
@@ -260,11 +311,12 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--kills", type=int, default=200)
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--long", action="store_true")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         os.environ.update(COGLOOM_HOME=folder, KILLS_LOG=f"{folder}/log")
         os.environ.pop("COGLOOM_MODEL", None)
         Path(os.environ["KILLS_LOG"]).touch()
-        result = soak(arguments.kills, arguments.seed)
+        result = soak(arguments.kills, arguments.seed, arguments.long)
     print(json.dumps(vars(result)))
     sys.exit(bool(result.faults))

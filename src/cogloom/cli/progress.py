@@ -13,6 +13,7 @@ from rich.text import Text
 
 from cogloom.cli.output import plain, say, stop_on_signals
 from cogloom.core import events
+from cogloom.core.plan_list import PlanList
 from cogloom.core.verdict import Verdict
 from cogloom.spec.model_roles import embedded
 from cogloom.util.frozen import as_list
@@ -22,7 +23,9 @@ if TYPE_CHECKING:
     from rich.status import Status
 
 _COLOURS = {"CONTINUE": "blue", "REPLAN": "yellow", "ESCALATE": "red", "TERMINATE": "green"}
+_MARKS = {"pending": (" ", "dim"), "running": (">", "blue"), "done": ("x", "green"), "failed": ("!", "red")}
 _WIDTH = 160
+_STEP_WIDTH = 90
 
 
 def announce_embedded(model: object) -> None:
@@ -42,6 +45,9 @@ class Narrator:
     def __init__(self, *, err: bool, is_live: bool, is_brief: bool = False) -> None:
         self._tell = _news if is_brief else _lines
         self._branches, self._current = set[str](), ""
+        self._plans = PlanList()
+        self._checklists: dict[str, list[Line]] = {}  # By the scope of a pass through a graph.
+        self._is_brief = is_brief
         self._console = Console(stderr=err, highlight=False, markup=False, emoji=False, soft_wrap=True)
         self._spinner: Status | None = self._console.status("") if is_live and self._console.is_terminal else None
 
@@ -50,15 +56,25 @@ class Narrator:
         if isinstance(event, events.TextArrived | events.RunFinished):
             self.stop()
         indent = "  " * str(event.node).count("/")
-        lines = list(self._tell(event))
+        lines = [*self._tell(event), *self._ticked_off(event)]
         if (lines or has_more) and self._is_out_of_turn(event):
             lines.insert(0, [(f"{self._current:>2} {event.node}", "dim")])
         for parts in lines:
-            line = Text.assemble(indent, *((plain(text), style) for text, style in parts))
-            self._console.print(line)
-        if isinstance(event, events.VisitStarted) and self._spinner:
-            self._spinner.update(Text(plain(str(event.node)), "dim"))
+            self._console.print(_as_text([(indent, ""), *parts]))
+        if isinstance(event, events.VisitStarted | events.StepStarted | events.StepFinished) and self._spinner:
+            checklist = next(iter(self._checklists.values()), [])
+            self._spinner.update(Text("\n").join([Text(plain(str(event.node)), "dim"), *map(_as_text, checklist)]))
             self._spinner.start()
+
+    def _ticked_off(self, event: events.Event) -> list[Line]:
+        """Follows the plan, and returns it as a list at the end of each visit that has finished a step."""
+        plan = self._plans.follow(event)
+        if plan and len(plan.steps) > 1:
+            self._checklists[plan.scope.rpartition("/")[0]] = list(map(_line_of_step, plan.steps))
+        has_finished_a_step = isinstance(event, events.VisitFinished) and event.update.get("findings")
+        if self._is_brief or not has_finished_a_step or "/i" in event.scope:
+            return []
+        return self._checklists.get(event.scope.rpartition("/")[0], [])
 
     def _is_out_of_turn(self, event: events.Event) -> bool:
         """Whether the last lines were of another branch, so that its visit has to be named again."""
@@ -78,6 +94,15 @@ class Narrator:
 
 
 Line = list[tuple[str, str]]  # Pieces of text, each with its style.
+
+
+def _as_text(line: Line) -> Text:
+    return Text.assemble(*((plain(text), style) for text, style in line))
+
+
+def _line_of_step(step: dict[str, Any]) -> Line:
+    mark, style = _MARKS[step["state"]]
+    return [(f"     [{mark}] ", style), (f"{step['id']}. {shorten(step['goal'], _STEP_WIDTH)}", "")]
 
 
 def _lines(event: events.Event) -> Iterator[Line]:

@@ -7,7 +7,7 @@ from pydantic import ConfigDict, Field, TypeAdapter
 
 from cogloom.core.approvals import Decision, Pending
 from cogloom.core.calls import ToolOutcome
-from cogloom.core.messages import Profile, Reply
+from cogloom.core.messages import Profile, Reply, Tokens
 from cogloom.core.workspace import Finding
 from cogloom.util.errors import StoreError
 from cogloom.util.frozen import Frozen, as_list
@@ -27,6 +27,7 @@ class BaseEvent(Frozen):
     time: float = 0  # Seconds since 1970.
     node: str | None = None
     # Where in the run: "3" is the third visit, "3/s2" its step 2, "3/i0/1" visit 1 of a subgraph on item 0.
+    # "3/@ab12cd/1" is visit 1 of a graph that was called as a tool, by the call whose id begins ab12cd.
     scope: str = ""
 
 
@@ -74,6 +75,7 @@ class RunStarted(BaseEvent):
     model: str | None = None  # What replaced the graph's models. Empty if that was an object.
     unattended: bool = False
     fork_of: ForkOf | None = None
+    ancestors: list[str] = []  # The run that it was forked from, and any that that one was.
     eval_id: str | None = None
     holds_actions: bool = False  # Like a fork, it makes no action for real unless it is told to.
     live_tools: list[str] = []  # Those that it makes all the same.
@@ -172,6 +174,21 @@ class ModelCalled(BaseEvent):
     cost: float | None = None
     cost_estimated: bool = False  # It is from a published list, and not from the model's `price`.
     seconds: float
+
+    @property
+    def tokens(self) -> Tokens | None:
+        return self.reply.tokens if self.reply else None
+
+
+class InnerCall(BaseEvent):
+    """A model call of another run, which a tool or a node of this one started."""
+
+    type: Literal["inner_call"] = "inner_call"
+    run_id: str
+    model: str
+    tokens: Tokens | None  # None if it got no reply.
+    cost: float | None
+    cost_estimated: bool = False
 
 
 class ToolStarted(BaseEvent):
@@ -285,6 +302,7 @@ Event = (
     | StepStarted
     | StepFinished
     | ModelCalled
+    | InnerCall
     | ToolStarted
     | ToolFinished
     | Recalled

@@ -49,6 +49,10 @@ class InnerContext(Context):
         """Tells whether this visit had come to the same call before it stopped."""
 
     @abstractmethod
+    async def pause(self, seconds: float) -> None:
+        """Waits, unless the tools' results come from a recording."""
+
+    @abstractmethod
     def keep_if_it_fails(self, step: str, entries: list[Entry]) -> None:
         """Has the entries, as they then are, added to the transcript if the visit fails and takes `on_error`."""
 

@@ -3,8 +3,8 @@
 from collections.abc import Awaitable, Callable
 from typing import Any, Protocol
 
+from cogloom.core.budget import Budget
 from cogloom.core.events import Event, ModelCalled
-from cogloom.core.limits import Budget
 from cogloom.core.messages import Reply
 from cogloom.util.secrets import Secrets
 
@@ -29,6 +29,9 @@ class Journal(Protocol):
 
     def count_call(self) -> None:
         """Raises NodeError if the node has made all the model calls that it declares."""
+
+    def recent_calls(self) -> list[ModelCalled]:
+        """Returns the run's last few model calls."""
 
     def earlier_reply(self, call: str) -> ModelCalled | None:
         """Returns the model call as it was made before the run stopped, if it was."""

@@ -6,6 +6,7 @@ from typing import Any
 
 from cogloom.core import events as kinds
 from cogloom.core.approvals import Decision, Pending
+from cogloom.core.budget import Spent
 from cogloom.core.calls import PAUSED_THE_APP
 from cogloom.core.events import Event
 
@@ -34,7 +35,7 @@ class ReplayIndex:
         self.model: str | None = None
         self.unattended = False
         self.seconds = 0.0
-        self._model_calls: list[kinds.ModelCalled] = []
+        self._model_calls: list[kinds.ModelCalled | kinds.InnerCall] = []
         self._unclaimed: dict[tuple[str, str], dict[str, None]] = defaultdict(dict)
         self._to_older_prompts: dict[str, list[str]] = defaultdict(list)
         self._calls: list[kinds.ModelCalled | kinds.ToolStarted] = []
@@ -75,6 +76,8 @@ class ReplayIndex:
                     self.replies[event.call] = event
                     if event.edition != kinds.EDITION:
                         self._to_older_prompts[event.scope].append(event.call)
+            case kinds.InnerCall():
+                self._model_calls.append(event)
             case kinds.ToolStarted():
                 self.attempts[event.call] += 1
                 self.starts[event.call] = event
@@ -199,15 +202,26 @@ class ReplayIndex:
         del unclaimed[call]
         return True
 
-    def spent(self, scope: str) -> tuple[int, int]:
-        """Model calls and tokens within a scope."""
+    def spent(self, scope: str) -> Spent:
+        """Returns what the model calls within a scope have taken."""
         calls = [call for call in self._model_calls if call.scope.startswith(scope) and call.node not in self._probes]
-        counts = [call.reply.tokens for call in calls if call.reply and call.reply.tokens]
-        return len(calls), sum(count.input + count.output for count in counts)
+        tokens = sum(call.tokens.input + call.tokens.output for call in calls if call.tokens)
+        return Spent(len(calls), tokens, sum(call.cost or 0 for call in calls))
 
 
 def is_within(scope: str, outer: str) -> bool:
     return f"{scope}/".startswith(f"{outer}/")
+
+
+def place_of_graph_call(call: str) -> str:
+    """Returns the part that a call of a graph as a tool adds to the scope of all that happens in it."""
+    return f"@{call[:6]}"
+
+
+def conversation_of(scope: str) -> str:
+    """Returns the scope of the innermost call of a graph as a tool that a scope lies in, or else empty text."""
+    before, mark, after = scope.rpartition("/@")
+    return before + mark + after.partition("/")[0] if mark else ""
 
 
 def order_of(scope: str) -> list[str]:

@@ -11,6 +11,7 @@ from cogloom.core.approvals import Pending
 from cogloom.core.events import (
     Event,
     ForkOf,
+    InnerCall,
     ModelCalled,
     RunFinished,
     RunResumed,
@@ -130,9 +131,9 @@ def probe_nodes(events: Sequence[Event]) -> set[str | None]:
 def _usage(events: Sequence[Event], seconds: float) -> Usage:
     probes = probe_nodes(events)
     events = [event for event in events if event.node not in probes]
-    calls = [event for event in events if isinstance(event, ModelCalled)]
-    counts = [call.reply.tokens for call in calls if call.reply and call.reply.tokens]
-    costs = [call.cost for call in calls if call.reply]
+    calls = [event for event in events if isinstance(event, ModelCalled | InnerCall)]
+    counts = [call.tokens for call in calls if call.tokens]
+    costs = [call.cost for call in calls if call.tokens]
     cached = [count.cached for count in counts if count.cached is not None]
     read, written = sum(count.input for count in counts), sum(count.output for count in counts)
     return Usage(

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from cogloom.util.frozen import Frozen
-from cogloom.util.values import as_text, both_ends, digest
+from cogloom.util.values import as_text, both_ends, digest, shorten
 
 SHOWN = 8000  # How many characters of a result a model sees, unless it is told otherwise.
 NOTHING = "Nothing was found."
@@ -26,6 +26,12 @@ class ToolResult:
     error: str | None = None
     was_edited: bool = False
     was_refused: bool = False  # By a person or a policy, so it did not run.
+    ends_turn: bool = False
+    is_report: bool = False  # The tool is a graph, and the result has its `answer`, `sources`, `unresolved` and so on.
+
+    def reported(self, key: str) -> list[str]:
+        """Returns one of the lists in a graph's report."""
+        return list(self.result.get(key, ())) if self.is_report and isinstance(self.result, dict) else []
 
     @property
     def passages(self) -> list[Passage] | None:
@@ -40,6 +46,12 @@ class ToolResult:
                 return None
             found.append(Passage(source=str(item["source"]), text=item["text"]))
         return found
+
+    @property
+    def words(self) -> str:
+        """The result, or a graph's answer, if that is text."""
+        said = self.result.get("answer") if self.is_report and isinstance(self.result, dict) else self.result
+        return said.strip() if isinstance(said, str) else ""
 
     @property
     def is_empty(self) -> bool:
@@ -61,27 +73,48 @@ class ToolResult:
             return [Passage(source=each.source, text=both_ends(each.text, characters)) for each in passages]
         return [Passage(source=self.tool, text=self.line(characters))]
 
+    @property
+    def text(self) -> str:
+        """What a model would be told if there were room for all of it."""
+        if self.error:
+            return f"Error: {self.error}"
+        if self.is_empty:
+            return NOTHING
+        return quoted(self._ranked_passages) or as_text(self.result)
+
+    @property
+    def _ranked_passages(self) -> list[Passage]:
+        passages = self.passages if isinstance(self.result, list) else None
+        return passages if passages and all(len(each) == 2 for each in self.result) else []
+
     def shown(self, characters: int = SHOWN) -> str:
         """What the model is told."""
-        left_out = ""
-        if self.error:
-            text = f"Error: {self.error}"
-        elif self.is_empty:
-            text = NOTHING
-        elif isinstance(self.result, list) and (passages := self.passages) and all(len(p) == 2 for p in self.result):
-            while len(passages) > 1 and len(quoted(passages)) > characters:
-                passages.pop()
-                left_out = f"[{len(self.result) - len(passages)} weaker passages are left out]\n"
-            text = quoted(passages)
-        else:
-            text = as_text(self.result)
+        text = self.text
+        if len(text) > characters:
+            text = self._cut(text, characters)
         if self.was_edited:
-            text = f"A person changed the arguments to {as_text(self.arguments)}. The result: {text}"
-        return left_out + both_ends(text, characters)
+            return (
+                f"A person changed the arguments to {shorten(as_text(self.arguments), characters)}. The result: {text}"
+            )
+        return text
+
+    def _cut(self, text: str, characters: int) -> str:
+        passages = self._ranked_passages
+        if len(passages) < 2:
+            return both_ends(text, characters, id_of(text))
+        while len(passages) > 1 and len(quoted(passages)) > characters:
+            passages.pop()
+        left_out = len(self.result) - len(passages)
+        return f"[{left_out} weaker passages are left out]\n{both_ends(quoted(passages), characters)}"
 
     @property
     def fingerprint(self) -> str:
         return digest(self.tool, self.arguments, self.result, self.error)
+
+
+def id_of(text: str) -> str:
+    """Returns the name by which `read_record` finds a text."""
+    return digest(text)[:6]
 
 
 def quoted(passages: Sequence[Passage]) -> str:

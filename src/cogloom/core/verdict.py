@@ -20,6 +20,7 @@ ROUTES = ("continue", "replan", "escalate", "terminate")
 UNRATED = "unrated"
 NOTHING_TO_JUDGE = "nothing_to_judge"
 PLAN_REQUESTED = "plan_requested"
+TURN_ENDED = "turn_ended"
 
 
 def _ask_for_all(schema: dict[str, Any]) -> None:
@@ -79,7 +80,7 @@ class Verdict(Frozen):
     @property
     def is_rated(self) -> bool:
         """Whether its confidence says anything about the work."""
-        return not self.action and not {UNRATED, NOTHING_TO_JUDGE, PLAN_REQUESTED} & set(self.rules)
+        return not self.action and not {UNRATED, NOTHING_TO_JUDGE, PLAN_REQUESTED, TURN_ENDED} & set(self.rules)
 
 
 def escalation_in(state: Mapping[str, Any]) -> str | None:

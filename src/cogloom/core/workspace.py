@@ -8,12 +8,13 @@ from typing import Any
 
 from pydantic import Field
 
-from cogloom.core.tool_result import Passage
+from cogloom.core.tool_result import Passage, ToolResult
 from cogloom.core.transcript import ProposedCall, Round, Transcript
 from cogloom.util.frozen import Frozen
 
 LOW_RELEVANCE = 0.3
 UNSUPPORTED = "its sources do not support it"
+OUT_OF_ROUNDS = "its rounds of tool calls ran out, so it may be unfinished"
 
 
 class Step(Frozen):
@@ -58,7 +59,9 @@ class Finding(Frozen):
         return bool(self.evidence) and not any(passage.text in self.log for passage in self.evidence)
 
     def as_unsupported(self) -> Finding:
-        return self.model_copy(update={"quality": self.quality or UNSUPPORTED})
+        return self.model_copy(
+            update={"quality": UNSUPPORTED if self.quality in (None, OUT_OF_ROUNDS) else self.quality}
+        )
 
 
 class Progress(Frozen):
@@ -133,6 +136,17 @@ class Workspace:
         """The executor's reply to the user, if nothing has come after it."""
         last = self.transcript.last_remark("reply")
         return last.text if last and last.text else None
+
+    @property
+    def ending(self) -> ToolResult | None:
+        """The result of a tool that has ended the turn."""
+        return next((result for each in self.transcript.rounds for result in each.results if result.ends_turn), None)
+
+    @property
+    def wrong_actions(self) -> list[str]:
+        """What the user has to be told of actions that turned out wrong, here or in a graph that was called."""
+        results = [result for each in self.transcript.rounds for result in each.results]
+        return [*self.progress.wrong_actions, *(text for each in results for text in each.reported("wrong_actions"))]
 
     @property
     def is_plain_turn(self) -> bool:

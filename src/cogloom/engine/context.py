@@ -15,12 +15,14 @@ from cogloom.core.events import ToolFinished
 from cogloom.core.inner_context import InnerContext
 from cogloom.core.messages import Message, Profile, Reply, ToolCall
 from cogloom.core.onward import Onward
+from cogloom.core.record_reading import READ_RECORD
 from cogloom.core.state import State, Values
 from cogloom.core.tool_result import SHOWN, ToolResult
 from cogloom.core.transcript import Entry, ProposedCall
 from cogloom.engine.calls import Calls
 from cogloom.engine.frame import Visit
 from cogloom.engine.journal import VisitJournal
+from cogloom.engine.record_tool import RecordTool
 from cogloom.engine.resources import named
 from cogloom.models.base import Model
 from cogloom.models.call import chance, chat, text
@@ -95,12 +97,29 @@ class RunContext(InnerContext):
             why = f"Its arguments are not a JSON object ({error}): {shorten(str(arguments), 300)}"
             return ToolResult(tool, arguments, error=f'The tool "{tool}" was not run. {why}')
         try:
-            gate = Gate(named(tool, self._tools), given, self.journal, self.for_tool, shown=characters, doubt=doubt)
+            chosen = self._tool_for_a_model(tool, characters)
+            gate = Gate(chosen, given, self.journal, self.for_tool, shown=characters, doubt=doubt)
             result = await self._on_loop(self._pass(gate))
-            return ToolResult(tool, gate.arguments, result, was_edited=gate.was_edited)
+            return ToolResult(
+                tool,
+                gate.arguments,
+                result,
+                was_edited=gate.was_edited,
+                ends_turn=chosen.ends_turn,
+                is_report=chosen.graph is not None,
+            )
         except ToolError as error:
             was_refused = isinstance(error, CallRefused) and not isinstance(error, WrongArguments)
             return ToolResult(tool, given, error=str(error), was_refused=was_refused)
+
+    def _tool_for_a_model(self, name: str, characters: int) -> Tool:
+        if name == READ_RECORD.name and name not in self._tools:
+            return RecordTool(self.journal.visit, characters)
+        return named(name, self._tools)
+
+    async def pause(self, seconds: float) -> None:
+        if not self._session.options.replays("tool"):
+            await asyncio.sleep(seconds)
 
     def ask(self, question: str, *, only: bool = False) -> Any:
         return self._run(self.journal.answer(question, only))

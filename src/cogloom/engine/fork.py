@@ -11,10 +11,11 @@ from cogloom.core.events import (
     RunFinished,
     RunResumed,
     RunStarted,
+    ToolFinished,
     VisitFinished,
     VisitStarted,
 )
-from cogloom.core.replay import ReplayIndex, is_within
+from cogloom.core.replay import ReplayIndex, is_within, place_of_graph_call
 from cogloom.core.state import BUILT_IN_KEYS
 from cogloom.engine import inputs, past_run
 from cogloom.engine.frame import Frame
@@ -71,6 +72,7 @@ async def fork(
             "eval_id": options.case.eval_id,
             "thread": None,  # What might have been said is no part of the real conversation.
             "fork_of": ForkOf.at(original.run_id, visit.scope, (original.fork_of or original).thread),
+            "ancestors": [original.run_id, *original.ancestors],
             "model": override_name(options.model),
             "unattended": original.unattended or options.unattended,
             "live_tools": checked_live_tools(options.live_tools, program),
@@ -98,6 +100,8 @@ def events_before(events: Sequence[Event], visit: VisitStarted, cut: int) -> Ite
     parts = visit.scope.split("/")
     around = {"/".join(parts[:depth]) for depth in range(len(parts) + 1)}
     ended = {event.scope for event in events if isinstance(event, VisitFinished | ItemFinished)}
+    answered = (event for event in events if isinstance(event, ToolFinished) and event.seq < cut)
+    ended |= {f"{event.scope}/{place_of_graph_call(event.call)}" for event in answered}
     # At each depth, the visits of one step all begin before any of them ends.
     later, has_begun, has_moved_on = set[str](), set[str](), set[str]()
     for event in events:

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar, cast
 
+from cogloom.core.budget import Budget
 from cogloom.core.events import Event, Retried, VisitStarted
-from cogloom.core.limits import Budget, Limits
+from cogloom.core.limits import Limits
 from cogloom.core.replay import ReplayIndex, is_within
 from cogloom.core.state import BUILT_IN_KEYS, Key, Update, Values, defaults
 from cogloom.core.transcript import Entry
@@ -49,10 +50,14 @@ class Frame:
         self.roles: Roles = within.frame.roles.within(program, within.node) if within else session.roles
         self.past: ReplayIndex = within.past if within else session.past
         spent = self.past.spent(self.scope)
-        self.budget: Budget = Budget(
-            self.limits, parent.budget if parent else None, *spent, 0 if parent else session.past.seconds
-        )
-        self.within, self._said = within, list(within.said if within else said)
+        self.budget: Budget
+        if parent:
+            self.budget = Budget(self.limits, parent.budget, spent)
+        else:
+            outer = session.outer.budget if session.outer else None
+            self.budget = Budget(self.limits, None, spent, session.past.seconds, outer)
+        self.within = within
+        self._said = list(within.said if within and not within.calls_a_graph else said)
         self.branches = Branches(program, defaults(program.keys) | values, start or program.start)
         for move in self.past.moves.get(self.scope, ()):
             self.branches.apply(move)
@@ -101,7 +106,8 @@ class Visit:
     past: ReplayIndex
     in_branch: bool
     inner: str = ""  # Within a LangGraph graph, the path to one of its nodes, such as "/tools".
-    stand_in: BoundNode | None = None  # A probe that runs there.
+    stand_in: BoundNode | None = None  # A probe that runs there, or a graph that is called as a tool.
+    calls_a_graph: bool = False  # It is the call of a graph as a tool, which has a conversation of its own.
     unfinished: dict[str, list[Entry]] = field(default_factory=dict)  # What it has for the transcript so far, by step.
 
     @property
@@ -126,6 +132,8 @@ class Visit:
         if self.frame.root.program.reviews_its_answer:
             return False
         within = self.frame.within
+        if self.calls_a_graph:
+            return False
         return not (self.in_branch or self.node.spec.each or self.node.spec.into) and (not within or within.may_stream)
 
     def part(self, name: str) -> Visit:

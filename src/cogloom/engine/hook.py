@@ -74,7 +74,9 @@ class Hook:
         """Gives an outcome in place of running the tool. The first hook that does so is the last that is asked."""
         return None
 
-    async def around_tool(self, tool: Tool, arguments: dict[str, Any], act: Callable[[], Awaitable[Any]]) -> Any:
+    async def around_tool(
+        self, visit: Visit, tool: Tool, arguments: dict[str, Any], act: Callable[[], Awaitable[Any]]
+    ) -> Any:
         """Wraps each real call of one of the graph's own tools."""
         return await act()
 

@@ -3,20 +3,25 @@
 from collections import Counter
 from collections.abc import Awaitable, Callable
 from functools import partial
+from itertools import islice
 from typing import Any
 
 from cogloom.core.approvals import Decision, Pending, Review, Who
+from cogloom.core.budget import Budget
 from cogloom.core.calls import Ask, Refuse, Substitute, ToolOutcome
 from cogloom.core.events import Asked, Event, ModelCalled, Noted
 from cogloom.core.journal import Question
-from cogloom.core.limits import Budget, Limits
+from cogloom.core.limits import Limits
 from cogloom.core.messages import Reply
 from cogloom.engine.calls import Calls
 from cogloom.engine.frame import Visit
+from cogloom.engine.outer_run import outer_journal
 from cogloom.tools.base import Tool, ToolRequest
-from cogloom.util.concurrency import running_loop
+from cogloom.util.concurrency import running_loop, setting
 from cogloom.util.errors import Waiting
 from cogloom.util.values import digest, well_formed
+
+_RECENT_CALLS = 24
 
 
 class VisitJournal:
@@ -42,6 +47,10 @@ class VisitJournal:
 
     def count_call(self) -> None:
         self.calls.count_model_call()
+
+    def recent_calls(self) -> list[ModelCalled]:
+        calls = (event for event in reversed(self._session.events) if isinstance(event, ModelCalled))
+        return list(islice(calls, _RECENT_CALLS))
 
     def earlier_reply(self, call: str) -> ModelCalled | None:
         if not self.visit.node.is_users and (reply := self.past.next_reply_to_older_prompts(self.scope)):
@@ -74,8 +83,9 @@ class VisitJournal:
 
     async def acted(self, tool: Tool, arguments: dict[str, Any], act: Callable[[], Awaitable[Any]]) -> Any:
         for hook in self._session.hooks:
-            act = partial(hook.around_tool, tool, arguments, act)
-        return await act()
+            act = partial(hook.around_tool, self.visit, tool, arguments, act)
+        with setting(outer_journal, self):
+            return await act()
 
     def report_outcome(self, request: ToolRequest, outcome: ToolOutcome) -> None:
         for hook in self._session.hooks:
@@ -87,9 +97,14 @@ class VisitJournal:
         return name
 
     def next_name(self, *content: Any) -> str:
-        """Returns the id that a call would get if it were made now."""
+        """Returns the id that a call would get if it were made now. One that a fork inherited keeps its id."""
         name = digest(self.scope, content)
-        return digest(self._session.start.run_id, name, self._named[name] + 1)
+        start = self._session.start
+        for run_id in start.ancestors:
+            inherited = digest(run_id, name, self._named[name] + 1)
+            if inherited in self.past.replies or self.past.knows(inherited):
+                return inherited
+        return digest(start.run_id, name, self._named[name] + 1)
 
     def decision(self, pending: Pending, call: str, repeats: str | None = None) -> Decision:
         if decision := self.past.decided.get(pending.id):

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from cogloom.engine.options import Options
 from cogloom.models.base import Model
+from cogloom.models.cost import Pricing
 from cogloom.models.factory import open_model, override
 from cogloom.models.scripted import ScriptedModel
 from cogloom.models.spec import ModelSpec
@@ -28,6 +29,12 @@ def model_for(spec: ModelSpec | Problem, program: Program, options: Options) -> 
         program.cache[key] = open_model(spec), spec  # The spec is kept so that its id stays its own.
     model: Model = program.cache[key][0]
     return model
+
+
+def require_prices(models: Sequence[Model]) -> None:
+    for pricing in map(Pricing.of, models):
+        if not pricing.is_known:
+            raise SetupError(pricing.complaint)
 
 
 async def load_models(models: Sequence[Model]) -> None:

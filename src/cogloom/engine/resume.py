@@ -69,6 +69,8 @@ async def resume(
         async with opening(program, record, lease, start, options, lock) as session:
             for decision in decisions:
                 _check_edit(session, past.asked[decision.id], decision)
+            if (past.limits | resumed.limits).get("cost") is not None:
+                await unblocked(session.require_prices, True)
             session.take_up(events, stored)
             await unblocked(session.keep_tool_context)
             with session.at_work():

@@ -26,7 +26,7 @@ from cogloom.stores.connect import open_database
 from cogloom.stores.leases import Lease
 from cogloom.stores.record import Erased, Record
 from cogloom.util.concurrency import unblocked
-from cogloom.util.errors import CogloomError, Halt, StoreError
+from cogloom.util.errors import CogloomError, Halt, LimitReached, StoreError
 
 STOPS = (CogloomError, Halt, asyncio.CancelledError)
 
@@ -142,7 +142,8 @@ async def carry_on(frame: Frame) -> Run:
             await walk(frame, make)
         except STOPS as error:
             await finish(frame, error)
-            if isinstance(error, asyncio.CancelledError | StoreError):
+            is_outer_limit = isinstance(error, LimitReached) and frame.budget.draws_on(error.budget)
+            if is_outer_limit or isinstance(error, asyncio.CancelledError | StoreError):
                 raise
         else:
             await finish(frame, None)

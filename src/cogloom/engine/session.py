@@ -8,14 +8,15 @@ from datetime import datetime
 from typing import Any
 
 from cogloom.core.approvals import Pending
-from cogloom.core.events import Event, PlanChanged, RunStarted, Streamed
+from cogloom.core.events import Event, PlanChanged, RunStarted, Streamed, VisitStarted
 from cogloom.core.plan_list import PlanList
 from cogloom.core.replay import ReplayIndex
 from cogloom.core.state import Update
 from cogloom.core.unknown_outcomes import Unsettled
 from cogloom.engine.hook import hooks_for
-from cogloom.engine.models import load_models, model_for
+from cogloom.engine.models import load_models, model_for, require_prices
 from cogloom.engine.options import Options
+from cogloom.engine.outer_run import find_outer_journal, report_to
 from cogloom.engine.resources import RunResources
 from cogloom.engine.threads import ThreadLock, enclosing
 from cogloom.engine.writer import Writer
@@ -50,6 +51,8 @@ class Session:
         self.streamed: dict[str, str] = {}  # For each answer that LangChain's callbacks were given, its message's id.
         self.error: BaseException | None = None  # What stopped the run, for those who want its traceback.
         self.is_over = False
+        self.outer = find_outer_journal()
+        self._probes: set[str | None] = set()
         self._plan_list: PlanList | None = None
         key = secrets_in(os.environ.get("OPENAI_API_KEY", ""), "api_key")
         declared = [secret for each in program.walk() for secret in each.secrets]
@@ -62,10 +65,17 @@ class Session:
     async def prepare(self) -> None:
         """Finds what is set up wrongly before anything is recorded or paid for."""
         models = await unblocked(lambda: [self.model(spec) for spec in self.roles.in_use(self.program)])
+        has_outer_limit = self.outer is not None and self.outer.budget.limits_cost
+        await unblocked(self.require_prices, has_outer_limit)
         await self._entered.enter_async_context(self.inside(self.program, self.roles))
         for hook in self.hooks:
             await hook.before_run()
         await load_models(models)
+
+    def require_prices(self, is_limited: bool) -> None:
+        """Raises SetupError for a model without a price under a limit on cost, which the run may have from outside."""
+        if not self.options.replays("model"):
+            require_prices([self.model(spec) for spec in self.roles.needing_prices(self.program, is_limited)])
 
     @asynccontextmanager
     async def inside(self, program: Program, roles: Roles) -> AsyncIterator[None]:
@@ -124,6 +134,10 @@ class Session:
         self.writer.add(event, self.secrets.scrub(for_thread or {}) | self.unsettled.follow(event))
         if not isinstance(event, Streamed):
             self.events.append(event)
+        if isinstance(event, VisitStarted) and event.probe:
+            self._probes.add(node)
+        if self.outer and node not in self._probes:
+            report_to(self.outer, self.start.run_id, event)
         if self.options.host.listener and (plan := self._plan_after(event)):
             self.writer.add(plan, {})
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from cogloom.core.events import Asked, Event, RunResumed, ToolFinished, ToolStarted, VisitFinished
 from cogloom.core.messages import REASONING, Message, Reply, ToolCall
-from cogloom.core.replay import is_within, order_of
+from cogloom.core.replay import conversation_of, is_within, order_of
 from cogloom.core.run import probe_nodes
 from cogloom.core.tool_result import ToolResult
 from cogloom.core.transcript import Transcript
@@ -21,8 +21,14 @@ def tool_messages(events: Sequence[Event], since: int, *turn: object) -> list[Me
     They are as the model saw them, so that the next turn's request begins as the last one did. `turn` sets apart the
     ids that have to be made up.
     """
-    stopped = [event.scope for event in events[:since] if isinstance(event, ToolFinished)]
-    stopped += [event.scope for event in events if isinstance(event, Asked) and event.pending.kind == "question"]
+    questions = list(_questions(events, since))
+    asked_at = [event.scope for event in events if isinstance(event, Asked) and event.pending.kind == "question"]
+    # A graph that was called as a tool had a conversation of its own.
+    later = [event for event in events[since:] if not conversation_of(event.scope)]
+    earlier = [event for event in events[:since] if not conversation_of(event.scope)]
+    events = [*earlier, *later]
+    stopped = [event.scope for event in earlier if isinstance(event, ToolFinished)]
+    stopped += asked_at
     # The transcript stands for a visit, unless the thread has some of it already or a question came in the middle.
     visits = [event for event in events if isinstance(event, VisitFinished) and "cogloom_transcript" in event.update]
     told = {
@@ -30,7 +36,7 @@ def tool_messages(events: Sequence[Event], since: int, *turn: object) -> list[Me
         for visit in visits
         if visit.seq > since and not any(is_within(scope, visit.scope) for scope in stopped)
     }
-    placed = [*_rounds(visits, told), *_other_calls(events, since, told, turn), *_questions(events, since)]
+    placed = [*_rounds(visits, told), *_other_calls(events, later, told, turn), *questions]
     placed.sort(key=lambda each: (order_of(each[0]), each[1]))
     return [message for _, _, messages in placed for message in messages]
 
@@ -47,8 +53,8 @@ def _rounds(visits: Sequence[VisitFinished], told: set[str]) -> Iterator[_Placed
                 yield visit.scope, each.settled_at, messages
 
 
-def _other_calls(events: Sequence[Event], since: int, told: set[str], turn: object) -> Iterator[_Placed]:
-    results = {event.call: event for event in events[since:] if isinstance(event, ToolFinished)}
+def _other_calls(events: Sequence[Event], later: Sequence[Event], told: set[str], turn: object) -> Iterator[_Placed]:
+    results = {event.call: event for event in later if isinstance(event, ToolFinished)}
     probes = probe_nodes(events)
     calls = {e.call: e for e in events if isinstance(e, ToolStarted) and e.call in results and e.node not in probes}
     shown = [call for call in calls.values() if call.shown and not any(is_within(call.scope, each) for each in told)]

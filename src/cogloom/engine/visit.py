@@ -15,6 +15,7 @@ from cogloom.core.state import BUILT_IN_KEYS, EMPTY, State, Update, Values, defa
 from cogloom.core.verdict import escalation_in
 from cogloom.engine.context import RunContext
 from cogloom.engine.frame import Frame, Visit
+from cogloom.engine.outer_run import outer_journal
 from cogloom.engine.state_graph import walk
 from cogloom.engine.threads import Conflict
 from cogloom.spec.program import BoundNode, Program
@@ -126,6 +127,7 @@ async def _function(visit: Visit, function: Node, values: Values) -> Update:
     ctx, state = RunContext(visit), State(values)
     with ExitStack() as stack:
         stack.enter_context(setting(current_user, ctx.user))
+        stack.enter_context(setting(outer_journal, ctx.journal if node.is_users or node.foreign else None))
         for hook in frame.session.hooks:
             stack.enter_context(hook.around_function(ctx))
         async with ctx.journal.calls:
@@ -154,26 +156,34 @@ async def _subgraph(visit: Visit, program: Program, values: Values) -> Update:
     if missing := [key for key in program.spec.inputs if key not in defaults(program.keys) | given]:
         raise NodeError(f'Its subgraph needs "{missing[0]}", which nothing has written on this path.')
     given = {k: v if k == "messages" else frame.accepted(k, v, program.keys[k]) for k, v in given.items()}
-    async with frame.session.inside(program, frame.roles.within(program, node)):
-        child, hooks = Frame(frame.session, program, given, visit), frame.session.hooks
+    child = Frame(frame.session, program, given, visit)
+    try:
+        await walk_subgraph(child)
+    except LimitReached as limit:
+        if node.spec.on_limit == "fail" and is_own_limit(limit, child):
+            raise NodeError(f"{str(limit).rpartition(', or resume')[0]} in its subgraph.") from None
+        raise
+    return _handed_back(child, node, values)
+
+
+async def walk_subgraph(child: Frame) -> None:
+    """Takes a graph that is a node or a tool of another to its end."""
+    hooks = child.session.hooks
+    async with child.session.inside(child.program, child.roles):
         try:
             await walk(child, make)
         except LimitReached as limit:
             if not any(hook.excuses(child, limit) for hook in hooks):
-                raise _as_the_file_asks(limit, child, node) from None
+                raise
         for hook in hooks:
             await hook.on_end(child)
         for hook in hooks:
             await hook.after_graph(child, "completed")
-    return _handed_back(child, node, values)
 
 
-def _as_the_file_asks(limit: LimitReached, child: Frame, node: BoundNode) -> BaseException:
-    """Calls, tokens and seconds that a subgraph does not state are its parent's, and no failure of its own."""
-    is_own = limit.budget is child.budget and limit.name in ("visits", *child.program.spec.limits.model_fields_set)
-    if is_own and node.spec.on_limit == "fail":
-        return NodeError(f"{str(limit).rpartition(', or resume')[0]} in its subgraph.")
-    return limit
+def is_own_limit(limit: LimitReached, child: Frame) -> bool:
+    """The limits on calls, tokens, cost and seconds that a subgraph does not state are its parent's."""
+    return limit.budget is child.budget and limit.name in ("visits", *child.program.spec.limits.model_fields_set)
 
 
 def _handed_back(child: Frame, node: BoundNode, values: Values) -> Update:

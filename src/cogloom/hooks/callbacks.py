@@ -71,7 +71,9 @@ class CallbackHook(StandingHook):
             self._pieces[visit.scope].put_nowait(self.session.secrets.scrub(event.text))
         return event
 
-    async def around_tool(self, tool: Tool, arguments: dict[str, Any], act: Callable[[], Awaitable[Any]]) -> Any:
+    async def around_tool(
+        self, visit: Visit, tool: Tool, arguments: dict[str, Any], act: Callable[[], Awaitable[Any]]
+    ) -> Any:
         config, name = ensure_config(), tool.info.name
         manager = get_async_callback_manager_for_config(config)
         if tool.has_callbacks or not manager.handlers:

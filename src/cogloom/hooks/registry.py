@@ -10,11 +10,13 @@ from cogloom.hooks.memory import MemoryHook
 from cogloom.hooks.otel import TracingHook
 from cogloom.hooks.probes import ProbeHook
 from cogloom.hooks.rehearsal import ForkHook, InnerRunHook
+from cogloom.hooks.sub_agents import SubAgentHook
 
 HOOKS = (
     MemoryHook,
     AgentHook,
     DocumentHook,
+    SubAgentHook,
     ProbeHook,
     ChatHook,
     ForkHook,

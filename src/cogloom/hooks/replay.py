@@ -62,7 +62,7 @@ class Recording(Hook):
         return datetime.fromisoformat(self.started) + timedelta(microseconds=100 * self._ticks)
 
     def before_tool(self, visit: Visit, request: ToolRequest) -> Substitute | None:
-        if "tool" not in self.replays:
+        if "tool" not in self.replays or request.tool.graph:  # The calls inside a graph are replayed one by one.
             return None
         recorded = self._take("tool", _question_of(request))
         if recorded is None or not recorded.get("is_whole", True):
@@ -86,7 +86,8 @@ class Recording(Hook):
             self.diverged.append(request.name)
 
     def add_tool_call(self, request: ToolRequest, outcome: ToolOutcome) -> None:
-        self._add("tool", _question_of(request), outcome.model_dump(exclude_defaults=True, exclude={"from_record"}))
+        if not request.tool.graph:
+            self._add("tool", _question_of(request), outcome.model_dump(exclude_defaults=True, exclude={"from_record"}))
 
     def profile_for(self, visit: Visit, own: Profile) -> Profile:
         """A replay opens no model, and a profile may be the reason that a node makes no call."""

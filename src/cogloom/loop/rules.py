@@ -7,7 +7,7 @@ from typing import Literal
 
 from cogloom.core.transcript import ProposedCall
 from cogloom.core.verdict import UNRATED, Proposal, Recommendation, Verdict
-from cogloom.core.workspace import Finding, Progress, Workspace
+from cogloom.core.workspace import OUT_OF_ROUNDS, Finding, Progress, Workspace
 from cogloom.util.words import same_wording
 
 Rule = Literal[
@@ -56,7 +56,7 @@ def decide(proposal: Proposal | None, work: Workspace, policy: Policy) -> tuple[
     missing = listed(said.missing)
 
     delta = said.confidence_delta if said.confidence is None else said.confidence - work.confidence
-    is_weak = all(finding.problem for finding in work.new) if work.new else has_steps and delta > 0
+    is_weak = all(map(_is_weak, work.new)) if work.new else has_steps and delta > 0
     if work.reply:  # The evaluator was told of any trouble, and has judged the reply for what it is.
         is_weak = len(work.findings) - 1 in unsupported
     if fires("weak_evidence", proposal is not None and is_weak):
@@ -120,6 +120,11 @@ def decide(proposal: Proposal | None, work: Workspace, policy: Policy) -> tuple[
         wrong_actions=wrong_actions,
     )
     return verdict, progress
+
+
+def _is_weak(finding: Finding) -> bool:
+    """A step whose rounds ran out may have finished all the same. The evaluator was told, and has judged that."""
+    return finding.problem not in (None, OUT_OF_ROUNDS)
 
 
 def listed(texts: list[str]) -> list[str]:

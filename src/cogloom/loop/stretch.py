@@ -12,6 +12,7 @@ from cogloom.core.tool_result import SHOWN, ToolResult
 from cogloom.core.transcript import Called, Entry, Item, ProposedCall, Remark, Returned, Round, Transcript
 from cogloom.core.workspace import Finding, Step
 from cogloom.loop.evidence import TOKENS, finding_of
+from cogloom.loop.repeats import pause_before
 from cogloom.loop.view import View, messages_of, unlabelled
 from cogloom.util.concurrency import in_parallel
 from cogloom.util.values import digest
@@ -39,6 +40,7 @@ class Stretch:
         self.work = self.view.work
         self.step = step
         self.characters = characters
+        self.polls = False  # Whether it pauses before it repeats a call that only reads.
         self.run_call: RunCall = self._run_call
         self._name = step.id if step else ""
         self._before, earlier = _divided(self.work.transcript.joined(), self._name)
@@ -77,6 +79,11 @@ class Stretch:
         return [result for each in self.rounds for result in each.results]
 
     @property
+    def ending(self) -> ToolResult | None:
+        """The result of a tool that has ended the turn."""
+        return next((result for result in self.outcomes if result.ends_turn), None)
+
+    @property
     def turns(self) -> int:
         """How often its model has asked for tools or put a question."""
         return len(self.rounds) + sum(remark.kind == "question" for remark in self._own.remarks)
@@ -97,6 +104,9 @@ class Stretch:
         acts = [await inner.is_action(call) for call in calls]
         # Arguments that are wrong now may be right once an action beside them has been made.
         actions = [at for at, act in enumerate(acts) if act is not False] if any(acts) else []
+        pause = pause_before(calls, self.rounds) if self.polls and not actions else 0
+        if pause and not any(map(inner.has_begun, calls)):
+            await inner.pause(pause)
         called = self._called(reply, actions)
         # A visit that runs again may have made these calls already, and must find them where it left them.
         if actions and self.ctx.onward.judges_actions and not any(inner.has_begun(calls[at]) for at in actions):

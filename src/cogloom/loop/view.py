@@ -13,7 +13,7 @@ from cogloom.core.transcript import Item, Remark, Round
 from cogloom.core.workspace import Finding, Workspace
 from cogloom.loop.evidence import TOKENS, fair_length
 from cogloom.loop.thread import attached, following, history, own_input
-from cogloom.util.values import both_ends
+from cogloom.util.values import LEFT_OUT, both_ends
 
 _LABEL = "cogloom_label"  # The key of a message that neither the user nor the agent said. It is never sent.
 _LEAD = "cogloom_lead"  # What an executor reads in the place of that label.
@@ -45,6 +45,11 @@ class View:
     def parts(self) -> list[Part]:
         """What was attached in the thread or to the input."""
         return [*(part for message in self.history for part in attachments_in(message)), *attached(self._state)]
+
+    def leaves_out_some_of(self, messages: Sequence[Message]) -> bool:
+        """Tells whether the record may hold more of the conversation than these messages do."""
+        texts = (text_of(message.get("content")) for message in messages)
+        return "compacted" in self._state or any(LEFT_OUT in text or text.startswith(OPENING) for text in texts)
 
     def for_executor(self, items: Sequence[Item]) -> list[Message]:
         """Returns the transcript with only those items of the run, and with calls in the form that tools have."""

@@ -3,15 +3,17 @@
 from dataclasses import replace
 from functools import partial
 
+from cogloom.core.budget import Quote
 from cogloom.core.events import TextArrived
 from cogloom.core.journal import Journal
 from cogloom.core.messages import Reply, Tokens
 from cogloom.models import context_window, json_tools, token_counts
 from cogloom.models.base import ROOM_TO_ANSWER, ROOM_TO_REASON, Body, CapRefused, Model, Overflow, Unsupported
+from cogloom.models.cost import Pricing
 from cogloom.models.parse import may_be_thinking, without_thinking
 from cogloom.models.request import Request, takes_tools
 from cogloom.models.retry import with_retries
-from cogloom.util.errors import ModelError
+from cogloom.util.errors import LimitReached, ModelError, SetupError
 from cogloom.util.values import to_json
 
 _MAX_REPHRASINGS, _MAX_OVERFLOWS, _SHRINK = 10, 8, 0.6
@@ -66,7 +68,7 @@ class Attempts:
         self.is_counted = False
         self._settings = model.request | request.settings
         self._allowed = 0
-        self._is_short_of_budget = False
+        self._cut_by: LimitReached | None = None
         self._overflow: Overflow | None = None
         # Once a server has found the request too long:
         self._room_for_prompt: int | None = None
@@ -83,13 +85,13 @@ class Attempts:
             if self._room_after(self.body) > self._allowed:
                 self.journal.note(f"{model.name} spent its {self._allowed:,} tokens on reasoning; giving it more room.")
                 reply = await self._taken()
-        if reply.finish == "length" and self._is_short_of_budget:
-            raise self.journal.budget.out_of_tokens()
+        if reply.finish == "length" and self._cut_by:
+            raise self._cut_by
         return reply
 
     def _is_starved(self, reply: Reply) -> bool:
         """Whether reasoning took most of a cap that nobody chose."""
-        if reply.finish != "length" or "max_tokens" in self._settings or self._is_short_of_budget:
+        if reply.finish != "length" or "max_tokens" in self._settings or self._cut_by:
             return False
         seen = token_counts.written(reply.model_copy(update={"text": without_thinking(reply.text)}))
         return not seen or bool(reply.tokens and reply.tokens.output > max(2 * seen, self._allowed // 2))
@@ -133,6 +135,23 @@ class Attempts:
         spare = 64 + size // 8  # The estimate may be a little low.
         return min(self._wanted, max(left - spare, min(left, window // 4)))
 
+    def _quote_for(self, body: Body, wanted: int) -> Quote:
+        """Near a limit, it takes the trouble to find a closer bound on the prompt."""
+        most = token_counts.largest_prompt(body)
+        quote = self._priced(min(most, self.model.context_window or most))
+        if self.journal.budget.has_room_for(quote, wanted):
+            return quote
+        earlier = [call for call in self.journal.recent_calls() if call.model == self.model.name]
+        return self._priced(min([quote.prompt_tokens, *token_counts.bounds_from(earlier, body)]))
+
+    def _priced(self, prompt_tokens: int) -> Quote:
+        if not self.journal.budget.limits_cost:
+            return Quote(prompt_tokens)
+        pricing = Pricing.of(self.model)
+        if not pricing.is_known:
+            raise SetupError(pricing.complaint)
+        return pricing.quote(prompt_tokens)
+
     async def _attempt(self) -> Reply:
         model, journal = self.model, self.journal
         kept_free = self._wanted if "max_tokens" in self._settings else min(self._wanted, ROOM_TO_ANSWER)
@@ -143,20 +162,22 @@ class Attempts:
             body = journal.secrets.scrub(to_json(context_window.fitted(request, model, self._room_for_prompt, journal)))
         except ModelError as error:
             raise self._overflow or error from None
-        most_input, wanted = token_counts.largest_prompt(body), self._room_after(body)
-        most_input = min(most_input, model.context_window or most_input)
-        self._allowed = await journal.budget.reserve(most_input, wanted, calls=0 if self.is_counted else 1)
-        self.is_counted, self._is_short_of_budget = True, self._allowed < wanted
+        wanted = self._room_after(body)
+        quote = self._quote_for(body, wanted)
+        reservation = await journal.budget.reserve(quote, wanted, calls=0 if self.is_counted else 1)
+        self.is_counted = True
+        self._allowed = reservation.output
+        self._cut_by = reservation.cut_by
         self.body = {**body, model.abilities.length_field: self._allowed}
         self._streamed.begin()
-        used = 0
+        tokens = Tokens(input=0, output=0)
         try:
             send = partial(model.send, self.body, self._streamed)
             reply = await journal.sent(model.name, self.body, request.stream, send)
-            tokens = reply.tokens or token_counts.estimated_usage(body, reply, most_input, self._allowed)
-            used = tokens.input + tokens.output
+            tokens = reply.tokens or token_counts.estimated_usage(body, reply, quote.prompt_tokens, self._allowed)
         finally:
-            journal.budget.settle(most_input + self._allowed, used)
+            cost = Pricing.of(model).cost_of(tokens) if journal.budget.limits_cost else None
+            journal.budget.settle(reservation, tokens.input + tokens.output, cost)
         if request.stream and not self._streamed.shown:
             self._streamed.begin()
             self._streamed(reply.text)

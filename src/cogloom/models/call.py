@@ -6,13 +6,14 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+from cogloom.core.budget import Quote
 from cogloom.core.events import EDITION, ModelCalled
 from cogloom.core.journal import Journal
 from cogloom.core.messages import Message, Reply, ToolCall
 from cogloom.models import json_tools
 from cogloom.models.attempts import Attempts, Streamed
 from cogloom.models.base import Body, Model
-from cogloom.models.cost import cost_of
+from cogloom.models.cost import Pricing
 from cogloom.models.parse import without_thinking
 from cogloom.models.request import Request
 from cogloom.util.errors import LimitReached, ModelError, UnreadableReply
@@ -62,9 +63,9 @@ def _question_in(request: Request, journal: Journal) -> dict[str, Any]:
 
 async def _counted(substitute: ModelCalled, journal: Journal) -> Reply:
     """Records a reply that no model was asked for, and holds it to the limits as if one had been."""
-    held = await journal.budget.reserve(0, 1, calls=1)
+    held = await journal.budget.reserve(Quote(), 1, calls=1)
     tokens = substitute.reply and substitute.reply.tokens
-    journal.budget.settle(held, tokens.input + tokens.output if tokens else 0)
+    journal.budget.settle(held, tokens.input + tokens.output if tokens else 0, substitute.cost)
     journal.emit(substitute)
     if substitute.reply is None or substitute.error:
         raise ModelError(substitute.error)
@@ -87,7 +88,7 @@ async def _live(call: str, attempts: Attempts, *, is_last: bool) -> tuple[Reply,
         raise
     finally:
         if attempts.is_counted:
-            cost = cost_of(model, attempts.paid.tokens) if attempts.paid and attempts.paid.tokens else None
+            cost = Pricing.of(model).cost_of(attempts.paid.tokens) if attempts.paid and attempts.paid.tokens else None
             event = ModelCalled(
                 call=call,
                 model=model.name,

@@ -6,9 +6,9 @@ from cogloom.compaction import checked
 from cogloom.compaction.outcome import absent, all_texts, values_of
 from cogloom.compaction.sizes import total
 from cogloom.compaction.transcripts import checked_messages
+from cogloom.core.budget import MIN_OUTPUT_TOKENS
 from cogloom.core.events import Compacted
 from cogloom.core.journal import Journal
-from cogloom.core.limits import MIN_OUTPUT_TOKENS
 from cogloom.models.base import Body, Model
 from cogloom.models.request import Request, phrase
 from cogloom.models.token_counts import size_of

@@ -1,28 +1,64 @@
-"""What a call cost: by the model's own `price`, or else as an estimate from the lists that genai-prices ships."""
+"""What a call costs: by the model's own `price`, or else as an estimate from the lists that genai-prices ships."""
 
 from contextlib import suppress
+from dataclasses import dataclass
 
+from cogloom.core.budget import Quote
 from cogloom.core.messages import Tokens
 from cogloom.models.base import Model
+from cogloom.models.spec import Price
 
-_unlisted: set[tuple[object, ...]] = set()  # Finding that out takes a search of every list.
+_MILLION = 1_000_000
+_unlisted: set["Pricing"] = set()  # Finding that out takes a search of every list.
 
 
-def cost_of(model: Model, tokens: Tokens) -> float | None:
-    cached = min(tokens.cached or 0, tokens.input)
-    if price := model.price:
+@dataclass(frozen=True)
+class Pricing:
+    name: str  # As in openai:gpt-4o.
+    price: Price | None
+    provider: str | None  # Whose list to look it up in. Empty for the list that has a model of that name.
+    url: str | None = None
+
+    @classmethod
+    def of(cls, model: Model) -> "Pricing":
+        return cls(model.name, model.price, model.provider, model.url)
+
+    @property
+    def is_known(self) -> bool:
+        return self.cost_of(Tokens(input=1, output=1)) is not None
+
+    @property
+    def complaint(self) -> str:
+        return (
+            f"limits.cost is set, and the model {self.name} has no known price. Under `models`, give it "
+            "`price: {input: N, output: N}` for a million tokens, which is 0 for a model that is free."
+        )
+
+    def quote(self, prompt_tokens: int) -> Quote:
+        """Returns the dearest case, in which no cache serves the prompt."""
+        prompt_cost = self.cost_of(Tokens(input=prompt_tokens, output=0)) or 0
+        with_reply = self.cost_of(Tokens(input=prompt_tokens, output=_MILLION)) or 0
+        return Quote(prompt_tokens, prompt_cost, (with_reply - prompt_cost) / _MILLION)
+
+    def cost_of(self, tokens: Tokens) -> float | None:
+        cached = min(tokens.cached or 0, tokens.input)
+        price = self.price
+        if price is None:
+            return self._listed_cost(tokens, cached)
         cached_price = price.input if price.cached is None else price.cached
-        return ((tokens.input - cached) * price.input + cached * cached_price + tokens.output * price.output) / 1e6
-    if model.provider is None or (listing := (model.name, model.url, model.provider)) in _unlisted:
-        return None
-    from genai_prices import Usage, calc_price
+        return ((tokens.input - cached) * price.input + cached * cached_price + tokens.output * price.output) / _MILLION
 
-    name = model.name.partition(":")[2]
-    usage = Usage(input_tokens=tokens.input, cache_read_tokens=cached, output_tokens=tokens.output)
-    if model.url:
+    def _listed_cost(self, tokens: Tokens, cached: int) -> float | None:
+        if self.provider is None or self in _unlisted:
+            return None
+        from genai_prices import Usage, calc_price
+
+        name = self.name.partition(":")[2]
+        usage = Usage(input_tokens=tokens.input, cache_read_tokens=cached, output_tokens=tokens.output)
+        if self.url:
+            with suppress(LookupError):
+                return float(calc_price(usage, name, provider_api_url=self.url).total_price)
         with suppress(LookupError):
-            return float(calc_price(usage, name, provider_api_url=model.url).total_price)
-    with suppress(LookupError):
-        return float(calc_price(usage, name, provider_id=model.provider).total_price)
-    _unlisted.add(listing)
-    return None
+            return float(calc_price(usage, name, provider_id=self.provider or None).total_price)
+        _unlisted.add(self)
+        return None

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from cogloom.core.attachments import attachments_in
-from cogloom.core.limits import MIN_OUTPUT_TOKENS
+from cogloom.core.budget import MIN_OUTPUT_TOKENS
 from cogloom.core.messages import REASONING, Message, Reply, Tokens, ToolCall, text_of
 from cogloom.models.base import Body
 from cogloom.util.values import as_text, to_json, well_formed

@@ -1,6 +1,8 @@
 """A request's tokens without a tokenizer: the estimate, a figure that cannot be too low, and a sign of truncation."""
 
 import json
+from collections.abc import Iterator, Sequence
+from itertools import takewhile
 
 from cogloom.compaction.sizes import tokens_in, total
 from cogloom.core.attachments import attachments_in
@@ -29,6 +31,18 @@ def largest_prompt(body: Body) -> int:
     )
     attachments = sum(len(attachments_in(message)) for message in body["messages"])
     return len(text.encode()) + _PER_MESSAGE * len(messages) + _PER_REQUEST + _MOST_PER_ATTACHMENT * attachments
+
+
+def bounds_from(earlier: Sequence[ModelCalled], body: Body) -> Iterator[int]:
+    """Yields sizes that a prompt cannot pass: a server's count of an earlier one, and the bytes that this one adds."""
+    for call in earlier:
+        counted = call.reply and call.reply.tokens
+        if not counted or was_truncated(call):
+            continue
+        pairs = zip(call.request["messages"], body["messages"], strict=False)
+        shared = len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))
+        added = {key: value for key, value in body.items() if value != call.request.get(key)}
+        yield counted.input + largest_prompt(added | {"messages": body["messages"][shared:]})
 
 
 def written(reply: Reply) -> int:

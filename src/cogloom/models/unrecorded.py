@@ -4,9 +4,10 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+from cogloom.core.budget import Budget
 from cogloom.core.events import Event, ModelCalled, TextArrived
 from cogloom.core.journal import Question
-from cogloom.core.limits import Budget, Limits
+from cogloom.core.limits import Limits
 from cogloom.core.messages import Reply
 from cogloom.util.secrets import Secrets
 
@@ -29,6 +30,9 @@ class Unrecorded:
     def earlier_reply(self, call: str) -> None: ...
     def substitute_reply(self, call: str, question: Question) -> None: ...
     def report_reply(self, question: Question, called: ModelCalled) -> None: ...
+
+    def recent_calls(self) -> list[ModelCalled]:
+        return []
 
     def name_call(self, *content: Any) -> str:
         return ""

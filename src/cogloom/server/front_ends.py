@@ -9,7 +9,7 @@ import json
 from collections.abc import Mapping
 from contextlib import suppress
 
-from cogloom.core.limits import Budget
+from cogloom.core.budget import Budget
 from cogloom.core.messages import Reply, text_of
 from cogloom.engine.models import model_for
 from cogloom.engine.options import Options

@@ -49,7 +49,7 @@ def _is_judged(tool: str, program: Program, roles: Roles) -> bool:
 
 def _own_actions(program: Program) -> Iterator[ActingTool]:
     for key, spec in program.spec.tools.items():
-        if spec.read_only is True:
+        if spec.read_only is True or key in program.called_graphs:  # A graph's own actions are listed with it.
             continue
         if not spec.mcp:
             yield ActingTool(key, spec.approval is not None)

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -79,13 +80,15 @@ def load_program(source: Source, lineage: _Lineage | None = None) -> Program:
     plugins = bind_plugins(outline.spec, reading, source)
     spec = outline.spec.model_copy(update={"tools": tools_of(plugins, source) | outline.spec.tools})
     keys = bind_state(spec, source)
-    tools = {name: bind_tool(name, tool, source, environment.filled) for name, tool in spec.tools.items()}
-    infos = {name: tool.info if (tool := tools.get(name)) else None for name in declared(source, "tools", tools)}
-    infos |= dict.fromkeys(server_tools_named(spec))
     roles = lineage.roles.union(declared(source, "models", spec.models))
     files = (*lineage.files, source.file.resolve()) if source.file else lineage.files
-    below = _Lineage(files, roles, lineage.loaded)
-    binder = NodeBinder(source, keys, infos, lambda use: _subgraph(use, source, below), spec.instructions)
+    load_subgraph = partial(_subgraph, parent=source, lineage=_Lineage(files, roles, lineage.loaded))
+    tools = {
+        name: bind_tool(name, tool, source, environment.filled, load_subgraph) for name, tool in spec.tools.items()
+    }
+    infos = {name: tool.info if (tool := tools.get(name)) else None for name in declared(source, "tools", tools)}
+    infos |= dict.fromkeys(server_tools_named(spec))
+    binder = NodeBinder(source, keys, infos, load_subgraph, spec.instructions)
     with offering(plugins):
         nodes = _bound_nodes(spec, binder)
     program = Program(

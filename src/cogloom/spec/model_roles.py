@@ -60,6 +60,8 @@ class Roles:
         for node in program.nodes.values():
             if isinstance(node.body, Program):
                 yield from self.within(node.body, node).walk(node.body)
+        for graph in program.called_graphs.values():
+            yield from self.within(graph).walk(graph)
 
     def callers(self, program: Program) -> Iterator[tuple[BoundNode, ModelSpec | Problem]]:
         """The nodes, at any depth, that may call a model, once with each model that they may call."""
@@ -71,3 +73,9 @@ class Roles:
     def in_use(self, program: Program) -> list[ModelSpec | Problem]:
         """The models of the nodes that are known to call one, and any that another node might and could not."""
         return [model for node, model in self.callers(program) if node.model_calls or isinstance(model, Problem)]
+
+    def needing_prices(self, program: Program, is_limited: bool = False) -> Iterator[ModelSpec | Problem]:
+        """Yields the models that are known to be called under a limit on cost. A probe's calls are not limited."""
+        for graph, roles in self.walk(program):
+            if graph.spec.limits.cost is not None or (is_limited and graph is program):
+                yield from (model for node, model in roles.callers(graph) if node.model_calls and node.is_metered)

@@ -176,7 +176,18 @@ class Program:
 
     @property
     def subgraphs(self) -> list[Program]:
-        return [node.body for node in self.nodes.values() if isinstance(node.body, Program)]
+        """The graphs that are its nodes or its tools."""
+        in_nodes = [node.body for node in self.nodes.values() if isinstance(node.body, Program)]
+        return [*in_nodes, *self.called_graphs.values()]
+
+    @property
+    def called_graphs(self) -> dict[str, Program]:
+        """The graphs that are its tools, by name."""
+        return {name: tool.graph for name, tool in self.tools.items() if tool.graph}
+
+    @property
+    def reads_its_input(self) -> bool:
+        return any(read.key == "input" for node in self.nodes.values() for read in node.reads)
 
     @cached_property
     def shape(self) -> str:
@@ -203,11 +214,11 @@ class Program:
 
     def is_foreign(self, path: str) -> bool:
         """Whether the node at a path is a LangGraph graph, or in one."""
-        for name, node in self.nodes.items():
-            if f"{path}/".startswith(f"{name}/") and (path == name or path not in self.nodes):
-                is_below = isinstance(node.body, Program) and node.body.is_foreign(path.removeprefix(f"{name}/"))
-                return bool(node.foreign) or is_below
-        return False
+        if below := self._below(path):
+            return below[0].is_foreign(below[1])
+        if path in self.nodes:
+            return bool(self.nodes[path].foreign)
+        return any(node.foreign and path.startswith(f"{name}/") for name, node in self.nodes.items())
 
     def node_at(self, path: str) -> BoundNode:
         nodes = self.holding(path).nodes
@@ -215,7 +226,20 @@ class Program:
 
     def holding(self, path: str) -> Program:
         """The graph or subgraph that the node at a path such as "outer/inner" is in."""
+        below = self._below(path)
+        return below[0].holding(below[1]) if below else self
+
+    def _below(self, path: str) -> tuple[Program, str] | None:
+        """Returns the subgraph or called graph that a path leads into, and the rest of the path."""
+        if path in self.nodes:
+            return None
         for name, node in self.nodes.items():
-            if isinstance(node.body, Program) and path not in self.nodes and path.startswith(f"{name}/"):
-                return node.body.holding(path.removeprefix(f"{name}/"))
-        return self
+            if node.foreign or not path.startswith(f"{name}/"):
+                continue
+            rest = path.removeprefix(f"{name}/")
+            if isinstance(node.body, Program):
+                return node.body, rest
+            tool, _, inside = rest.partition("/")
+            if inside and tool in self.called_graphs:
+                return self.called_graphs[tool], inside
+        return None

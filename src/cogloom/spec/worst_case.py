@@ -51,6 +51,8 @@ def _most(
                 min(own.get(limit, cap), cap),
                 own.get("visits", visits),
             )
+        elif _may_call_a_graph(node, program):
+            once = cap
         elif node.model_calls == 0:
             once = 0
         else:
@@ -83,3 +85,8 @@ def _with_branches(prices: dict[str, float], successors: dict[str, set[str]], vi
     again = max((prices[name] for name in repeated), default=0)
     once = sorted((price for name, price in prices.items() if name not in repeated and price > again), reverse=True)
     return sum(once[:visits]) + again * max(0, visits - len(once))
+
+
+def _may_call_a_graph(node: BoundNode, program: Program) -> bool:
+    """A model may call a tool any number of times in one round."""
+    return node.takes == 2 and any(node.spec.tools is None or name in node.spec.tools for name in program.called_graphs)

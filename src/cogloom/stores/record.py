@@ -124,6 +124,10 @@ class Record:
         with self.database.reading() as connection:
             return threads.conversation(connection, room, upto)
 
+    def original_messages(self, room: str, upto: int) -> dict[str, list[Any]]:
+        with self.database.reading() as connection:
+            return threads.original_messages(connection, room, upto)
+
     def thread_values(self, user: str, room: str) -> Values:
         with self.database.reading() as connection:
             return threads.values(connection, user, room)

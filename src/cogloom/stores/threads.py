@@ -49,6 +49,15 @@ def conversation(connection: Connection, room: str, upto: int | None = None) -> 
     return said, rows[-1].id if rows else 0
 
 
+def original_messages(connection: Connection, room: str, upto: int) -> dict[str, list[Any]]:
+    """Returns what each run said up to a row, as it was before any compaction."""
+    query = select(messages).filter_by(room=room, replaces=None).where(messages.c.id <= upto).order_by(messages.c.id)
+    said: dict[str, list[Any]] = {}
+    for (run_id, teller), rows in groupby(connection.execute(query).all(), lambda row: (row.run_id, row.owner)):
+        said.setdefault(run_id, []).extend(unpack(connection, teller, [row.data for row in rows]))
+    return said
+
+
 def values(connection: Connection, owner: str, room: str) -> Values:
     kept = connection.execute(select(thread_values).filter_by(owner=owner, room=room)).all()
     return dict(zip([row.key for row in kept], unpack(connection, owner, [row.data for row in kept]), strict=True))

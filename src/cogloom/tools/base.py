@@ -25,6 +25,7 @@ class Tool(ABC):
     parameter_names: list[str]  # Those that `with` may fix.
     own_name: str | None = None  # Its name on its MCP server.
     names_the_fixture = False  # Its own code does.
+    graph: Any = None  # The Program that it runs as a part of the calling run, where each call passes the gate.
     has_callbacks = False  # It tells LangChain's callbacks of its calls by itself.
 
     def __init__(self, spec: ToolSpec) -> None:
@@ -38,6 +39,10 @@ class Tool(ABC):
     @property
     def is_idempotent(self) -> bool:
         return self.is_read_only or self._is_covered_by(self.spec.idempotent)
+
+    @property
+    def ends_turn(self) -> bool:
+        return self._is_covered_by(self.spec.ends_turn)
 
     def _is_covered_by(self, setting: object) -> bool:
         return self.own_name in setting if isinstance(setting, list) else setting is True

@@ -22,7 +22,7 @@ from cogloom.util.frozen import summarise
 from cogloom.util.functions import names_in
 from cogloom.util.imports import locate
 from cogloom.util.origin import kept_folder
-from cogloom.util.schemas import subschemas
+from cogloom.util.schemas import Schema, subschemas
 from cogloom.util.signatures import arguments_of, model_of, parameters_of
 
 SETTING = object()  # `Annotated[T, SETTING]` marks a parameter that only the graph may set.
@@ -65,7 +65,25 @@ class FunctionTool(Tool):
             raise InputError(_NOT_JSON, "bad-tool") from error
         for part in subschemas(schema):
             part.pop("title", None)  # They only repeat the names, at a price in tokens.
+        if spec.parameters:
+            schema = self._stated_schema(spec.parameters.json, schema)
+        self._stated = Schema(schema) if spec.parameters else None
         self.info = ToolInfo(name, spec.description or inspect.getdoc(function) or name, schema)
+
+    def _stated_schema(self, stated: dict[str, Any], of_signature: dict[str, Any]) -> dict[str, Any]:
+        """Returns `parameters` without what `with` has fixed. Raises InputError if the function cannot take them."""
+        hidden = [*self.spec.settings, *self._contexts]
+        properties = {name: schema for name, schema in stated.get("properties", {}).items() if name not in hidden}
+        for name in properties:
+            if name not in self.parameter_names and not self._others:
+                raise InputError(f'the function takes no "{name}". Add that parameter, or **arguments.', "bad-tool")
+        for name in of_signature.get("required", ()):
+            if name not in properties:
+                raise InputError(f'the function needs "{name}". Add it to `parameters`, or to `with`.', "bad-tool")
+        schema = {"type": "object", **stated, "properties": properties}
+        if "required" in stated:
+            schema["required"] = [name for name in stated["required"] if name not in hidden]
+        return schema
 
     def configure(self, folder: Path, from_environment: Collection[str]) -> None:
         """Validates `with`. A path is relative to the graph file, unless someone typed it into a variable."""
@@ -81,6 +99,8 @@ class FunctionTool(Tool):
         return self._fixed_values
 
     def bind(self, arguments: dict[str, Any]) -> Bound:
+        if self._stated:
+            self._stated.parse(arguments)
         own = (*self.parameter_names, *self._contexts)
         others = {name: value for name, value in arguments.items() if self._others and name not in own}
         try:

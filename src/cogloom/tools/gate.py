@@ -160,7 +160,7 @@ class Gate:
             raise WrongArguments(message) from None
         ctx = self.context_for(self.id)
         masked = self.journal.secrets.scrub(self._written)
-        acts = await is_action(self.tool, self.bound.arguments, ctx)
+        acts = not self.tool.graph and await is_action(self.tool, self.bound.arguments, ctx)
         self.request = ToolRequest(self.id, self.tool, masked, self.bound.arguments, ctx, acts)
 
     async def _have_decided(self) -> Decision | None:
@@ -228,6 +228,9 @@ class Gate:
         keys = journal.unsettled.keys
         key = keys.get(self.id) or journal.past.repeats.get(first_question) or keys.get(first_question) or self.id
         self.idempotency_key = key
+        if self.tool.graph and self._attempt:  # It goes on from where it stopped, so this is no second call.
+            self._began = time.monotonic()
+            return None
         self._substitute = journal.substitute_outcome(self.request)
         journal.emit(
             ToolStarted(
@@ -290,12 +293,14 @@ async def _run_tool(gate: Gate) -> tuple[ToolOutcome, Exception | None]:
     ctx = gate.context_for(gate.idempotency_key)
     outer = current_action.get()
     ctx.action = Action(name, gate.id, ctx.run_id, time.time(), outer.id if outer else None)
-    timer = asyncio.timeout(gate.tool.spec.timeout)
+    timer = asyncio.timeout(None if gate.tool.graph else gate.tool.spec.timeout)
     try:
         async with timer:
             with setting(current_action, ctx.action):
                 result = await journal.acted(gate.tool, gate.request.arguments, partial(gate.bound.act, ctx))
     except Exception as error:
+        if gate.tool.graph and not isinstance(error, ToolError):
+            raise
         return gate.outcome_of_failure(error, timed_out=timer.expired()), error
 
     def convert_result() -> Any:

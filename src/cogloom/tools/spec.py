@@ -10,6 +10,7 @@ from pydantic import BeforeValidator, Field, WithJsonSchema, model_validator
 from cogloom.core.limits import Seconds
 from cogloom.util.frozen import Address, Frozen, invalid
 from cogloom.util.imports import Function
+from cogloom.util.schemas import SchemaSetting
 
 BUILT_IN = {"search_documents": "cogloom.tools.search:search_documents"}
 
@@ -55,12 +56,14 @@ class McpSpec(Frozen):
 
 class ToolSpec(Frozen):
     use: Annotated[Any, WithJsonSchema({"type": "string"})] = Field(
-        None, description="search_documents, file.py:name or package.module:name"
+        None, description="search_documents, file.py:name, package.module:name, or a graph's file"
     )
     mcp: McpSpec | None = None
     allow: list[str] | None = Field(None, description="For an MCP server: the only tools that are offered.")
     settings: dict[str, Any] = Field({}, alias="with", description="Arguments fixed here and hidden from the model.")
     description: str | None = Field(None, description="What the model is told, in place of the docstring.")
+    parameters: SchemaSetting | None = Field(None, description="A JSON Schema, in place of the function's signature.")
+    ends_turn: bool | list[str] = Field(False, description="Its result is the reply. For MCP, or which tools.")
     timeout: Seconds = 120
     approval: Approval | None = None
     validator: Function | None = Field(None, alias="validate", description="A function that says when to offer it.")
@@ -82,11 +85,14 @@ class ToolSpec(Frozen):
             raise invalid("missing-key", 'give a tool either "use" (file.py:name) or "mcp".')
         if self.mcp is None and self.named_on_server:
             raise invalid("bad-value", "lists of tool names are for MCP servers. Remove the list.")
-        if self.mcp and (self.settings or self.description):
-            raise invalid("bad-value", "an MCP server describes its own tools. Remove `with` and `description`.")
+        if self.mcp and (self.settings or self.description or self.parameters):
+            fix = "Remove `with`, `description` and `parameters`."
+            raise invalid("bad-value", f"an MCP server describes its own tools. {fix}")
+        if self.parameters and self.parameters.json.get("type", "object") != "object":
+            raise invalid("bad-schema", "`parameters` describes an object. Put each argument under `properties`.")
         return self
 
     @property
     def named_on_server(self) -> list[str]:
-        lists = [self.allow, self.read_only, self.idempotent, self.approval and self.approval.tools]
+        lists = [self.allow, self.read_only, self.idempotent, self.ends_turn, self.approval and self.approval.tools]
         return [name for names in lists if isinstance(names, list) for name in names]

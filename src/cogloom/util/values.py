@@ -67,12 +67,19 @@ def digest(*values: Any) -> str:
     return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:16]
 
 
-def both_ends(text: str, length: int) -> str:
-    """About `length` characters of it. The end of a log or a listing often matters as much as its start."""
+LEFT_OUT = "characters are left out here"
+
+
+def both_ends(text: str, length: int, kept_as: str = "") -> str:
+    """About `length` characters of it. The end of a log or a listing often matters as much as its start.
+
+    `kept_as` is the id under which the whole text can be read.
+    """
     if (cut := len(text) - length) <= 0:
         return text
     start = length - length // 3
-    return f"{text[:start]}\n[{cut} characters are left out here]\n{text[start + cut :]}"
+    place = f" (id {kept_as}, offset {start})" if kept_as else ""
+    return f"{text[:start]}\n[{cut} {LEFT_OUT}]{place}\n{text[start + cut :]}"
 
 
 def shorten(text: str, length: int) -> str:

@@ -38,9 +38,14 @@ class LangGraphHook(StandingHook):
 
     # What a node does through its context is recorded there, even if it is a LangChain model or tool.
 
-    async def around_tool(self, tool: Tool, arguments: dict[str, Any], act: Callable[[], Awaitable[Any]]) -> Any:
+    async def around_tool(
+        self, visit: Visit, tool: Tool, arguments: dict[str, Any], act: Callable[[], Awaitable[Any]]
+    ) -> Any:
+        if tool.graph:  # Its nodes are followed as any others are.
+            with _unwatched():
+                return await act()
         interception.install()
-        with _unwatched(), calling_own_tool(self.session.program, tool):
+        with setting(watcher, Watcher(visit)), setting(caller, None), calling_own_tool(self.session.program, tool):
             return await act()
 
     async def around_model(

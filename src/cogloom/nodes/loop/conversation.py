@@ -15,7 +15,7 @@ from cogloom.loop.thread import attached
 from cogloom.loop.view import with_speaker
 from cogloom.nodes.loop.lookup import LookupSettings
 from cogloom.nodes.loop.small_tool_loop import tool_loop_for
-from cogloom.nodes.loop.tool_loop import ToolLoop
+from cogloom.nodes.loop.tool_loop import COUNTDOWN, ToolLoop
 from cogloom.nodes.memory import agent_providers
 from cogloom.nodes.prompt_settings import fragment
 from cogloom.util.concurrency import invoke
@@ -44,6 +44,7 @@ async def converse(state: State, settings: RespondSettings, stretch: Stretch) ->
         recalled = "\n".join(line["text"] for line in await invoke(agent_providers.knowledge.get, state, ctx))
     voice = persona.system_prompt(character, settings.style) if character else None
     said = {"speaker": speaker, "is_group": bool(ctx.world), "recalled": recalled}
+    said["rounds"] = settings.rounds if ctx.tools else 0
     if "compacted" in state:  # The input may have been cut to fit.
         said["input"] = next((text_of(m.get("content")) for m in state["messages"][::-1] if m["role"] == "user"), "")
     prompt = "execute" if ctx.profile == "small" and ctx.tools and settings.rounds else "chat"
@@ -63,7 +64,15 @@ async def converse(state: State, settings: RespondSettings, stretch: Stretch) ->
 
 
 async def _reply(messages: list[Message], settings: RespondSettings, stretch: Stretch) -> tuple[Reply, ToolLoop]:
-    loop = tool_loop_for(stretch, messages, settings.rounds, streams=True, shape=settings.shape)
+    loop = tool_loop_for(
+        stretch,
+        messages,
+        settings.rounds,
+        streams=True,
+        shape=settings.shape,
+        poll_seconds=settings.poll_seconds,
+        counts_down=settings.rounds > COUNTDOWN,
+    )
     reply = await (loop.run() if stretch.ctx.tools and settings.rounds else loop.answer(messages))
     assert reply is not None  # Nothing judges its actions, so it never stops for a verdict.
     return reply, loop

@@ -6,7 +6,7 @@ from cogloom.core.context import Context
 from cogloom.core.limits import TYPED_ATTEMPTS
 from cogloom.core.node import Trait, node
 from cogloom.core.state import State, Update
-from cogloom.core.verdict import NOTHING_TO_JUDGE, PLAN_REQUESTED, ROUTES, EvaluationResult, Proposal
+from cogloom.core.verdict import NOTHING_TO_JUDGE, PLAN_REQUESTED, ROUTES, TURN_ENDED, EvaluationResult, Proposal
 from cogloom.core.workspace import Workspace
 from cogloom.loop import judge
 from cogloom.loop.action_rules import refusal_of
@@ -66,6 +66,8 @@ def _traits(settings: EvaluateSettings) -> list[Trait]:
 async def evaluate(state: State, ctx: Context, settings: EvaluateSettings) -> Update:
     view = View(state, ctx)
     work = view.work
+    if work.ending:
+        return pass_on(work, "TERMINATE", TURN_ENDED, f"The tool {work.ending.tool} has ended the turn.")
     request = work.transcript.last_remark("plan_request")
     if request and sum(remark.kind == "plan_request" for remark in work.transcript.remarks) == 1:
         return pass_on(work, "REPLAN", PLAN_REQUESTED, request.text)

@@ -8,45 +8,45 @@ from pydantic import Field
 from cogloom.agents.persona import system_prompt
 from cogloom.core.context import Context
 from cogloom.core.limits import Positive
-from cogloom.core.messages import Message, Reply, ToolInfo
+from cogloom.core.messages import Message, Profile, Reply, ToolInfo
 from cogloom.core.node import node
 from cogloom.core.state import State, Update
 from cogloom.core.tool_result import NOTHING
-from cogloom.core.workspace import Finding, Step, Workspace
+from cogloom.core.workspace import OUT_OF_ROUNDS, Finding, Step, Workspace
 from cogloom.loop import Stretch, run_steps
 from cogloom.loop.evidence import NO_ANSWER
 from cogloom.loop.view import View
 from cogloom.nodes.loop.lookup import LookupSettings, look_up_within
 from cogloom.nodes.loop.small_tool_loop import tool_loop_for
-from cogloom.nodes.loop.tool_loop import ASK_USER, OUT_OF_ROUNDS, REQUEST_PLAN, STALLED, ToolLoop
+from cogloom.nodes.loop.tool_loop import ASK_USER, REQUEST_PLAN, ToolLoop
 from cogloom.nodes.prompt_settings import reads_transcript
 from cogloom.util.words import specifics_in, terms
 
-_STEP_ROUNDS = 6
-_CONVERSATION_ROUNDS = 30
+_ROUNDS: dict[Profile, int] = {"general": 60, "small": 6}
 
 
 class ExecuteSettings(LookupSettings):
-    variables = ("work", "step", "needed", "results", "conversation")
+    variables = ("work", "step", "needed", "results", "rounds", "conversation")
 
     parallel: Positive = Field(8, description="Steps in one visit. With 1, each step gets its own verdict.")
     require_tool: bool = Field(False, description="Every step must begin with a tool call.")
     rounds: Positive | None = Field(
-        None, description="Turns in which the model may call tools. By default 6 in a step, and 30 with no plan."
+        None, description="Turns in which the model may call tools. By default 60, or 6 for a small model."
     )
 
 
 def _model_calls(settings: ExecuteSettings) -> int:
     if settings.lookup:
         return settings.parallel
-    in_steps = settings.parallel * ((settings.rounds or _STEP_ROUNDS) + 1)
-    return max(in_steps, (settings.rounds or _CONVERSATION_ROUNDS) + 1)
+    return settings.parallel * ((settings.rounds or _ROUNDS["general"]) + 1)
 
 
 @node(reads=lambda settings: settings.reads, writes=["findings"], model_calls=_model_calls, traits=["proposes"])
 async def execute(state: State, ctx: Context, settings: ExecuteSettings) -> Update:
     executor = _Executor(state, settings, View(state, ctx))
     work = executor.view.work
+    if work.ending:
+        return {"findings": []}
     if work.ready:
         return await run_steps(state, ctx, executor.carry_out, settings.parallel)
     if work.progress.barren:
@@ -67,24 +67,18 @@ class _Executor:
         elif stretch.messages[-1:] and stretch.messages[-1]["role"] == "assistant":
             stretch.say("note", "Go on, and then reply to the user.")
         voice = system_prompt(ctx.character) if ctx.character else None
-        variables = self._variables(self.state["input"], [])
+        variables = self._variables(ctx, self.state["input"], [])
         prompt = "execute" if ctx.tools or ctx.profile == "general" else "chat"
         system = self.settings.opening(ctx, prompt, self.state, view=self.view, voice=voice, **variables)
-        usual = _STEP_ROUNDS if ctx.profile == "small" else _CONVERSATION_ROUNDS
-        loop = tool_loop_for(
-            stretch,
-            [*system, *stretch.earlier_messages],
-            self.settings.rounds or usual,
-            own_tools=_own_tools(ctx),
-            streams=ctx.onward.keeps_replies and self.view.work.is_plain_turn,
-        )
+        loop = self._loop_for(stretch, [*system, *stretch.earlier_messages], _own_tools(ctx))
+        loop.streams = ctx.onward.keeps_replies and self.view.work.is_plain_turn
         reply = await (loop.answer(loop.messages) if self.settings.lookup else loop.run())
         if loop.plan_request:
             stretch.say("plan_request", loop.plan_request)
         if reply is None:
             return stretch.stop()
         trouble = _trouble_in(reply, loop) or (OUT_OF_ROUNDS if loop.is_spent else None)
-        return stretch.finish(_text_of(reply), trouble, is_stalled=loop.is_stalled)
+        return stretch.finish(_text_of(reply), trouble, is_stalled=bool(loop.stall))
 
     async def carry_out(self, step: Step, ctx: Context) -> Update:
         stretch = self._begin(ctx, step)
@@ -94,21 +88,32 @@ class _Executor:
             return stretch.finish(_report_in(reply, stretch), reply.fault)
         opening = self._opening_of_step(stretch, step, needed)
         own_tools = _own_tools(ctx) if ctx.tools else []
-        loop = tool_loop_for(stretch, opening, self.settings.rounds or _STEP_ROUNDS, own_tools=own_tools)
+        loop = self._loop_for(stretch, opening, own_tools)
         last_word = await loop.run("required" if self.settings.require_tool else "auto" if needed else "expected")
         if loop.plan_request:
             return stretch.finish("", f"it needs another plan: {loop.plan_request}")
         if last_word is None:
             return stretch.stop()
         trouble = _trouble_in(last_word, loop) or loop.undone
-        return stretch.finish(_report_in(last_word, stretch), trouble, is_stalled=loop.is_stalled)
+        # One round is how a step is held to a single call. A small model's checks ask whether all was done.
+        if not trouble and loop.is_spent and loop.rounds > 1 and ctx.profile != "small":
+            trouble = OUT_OF_ROUNDS
+        return stretch.finish(_report_in(last_word, stretch), trouble, is_stalled=bool(loop.stall))
+
+    def _loop_for(self, stretch: Stretch, opening: list[Message], own_tools: list[ToolInfo]) -> ToolLoop:
+        rounds = self._rounds(stretch.ctx)
+        seconds = self.settings.poll_seconds
+        return tool_loop_for(stretch, opening, rounds, own_tools, poll_seconds=seconds, counts_down=rounds > 1)
+
+    def _rounds(self, ctx: Context) -> int:
+        return self.settings.rounds or _ROUNDS[ctx.profile]
 
     def _begin(self, ctx: Context, step: Step | None) -> Stretch:
         return Stretch(self.state, ctx, step, characters=self.settings.max_result_characters, view=self.view)
 
     def _opening_of_step(self, stretch: Stretch, step: Step, needed: list[Finding]) -> list[Message]:
         ctx = stretch.ctx
-        variables = self._variables(step.goal, needed)
+        variables = self._variables(ctx, step.goal, needed)
         if self.settings.prompt or not reads_transcript("execute", ctx.profile):
             dropped = _lines_of_dropped_steps(self.view.work)
             return self.settings.messages(ctx, "execute", self.state, view=self.view, dropped=dropped, **variables)
@@ -128,11 +133,11 @@ class _Executor:
             is_needed = any(step.id in other.needs for other in self.view.work.plan)
             return Reply(text=NOTHING if ctx.profile == "general" and has_searched and not is_needed else NO_ANSWER)
         results = "\n".join(each.shown(self.settings.max_result_characters) for each in outcomes)
-        variables = self._variables(step.goal, needed) | {"results": results}
+        variables = self._variables(ctx, step.goal, needed) | {"results": results}
         return await ctx.chat(self.settings.messages(ctx, "read", self.state, view=self.view, **variables))
 
-    def _variables(self, goal: str, needed: list[Finding]) -> dict[str, Any]:
-        return {"step": goal, "needed": needed, "results": ""}
+    def _variables(self, ctx: Context, goal: str, needed: list[Finding]) -> dict[str, Any]:
+        return {"step": goal, "needed": needed, "results": "", "rounds": self._rounds(ctx) if ctx.tools else 0}
 
 
 def _own_tools(ctx: Context) -> list[ToolInfo]:
@@ -168,6 +173,4 @@ def _report_in(reply: Reply, stretch: Stretch) -> str:
 
 
 def _trouble_in(reply: Reply, loop: ToolLoop) -> str | None:
-    if loop.is_stalled:
-        return STALLED
-    return reply.fault or (OUT_OF_ROUNDS if reply.tool_calls else None)
+    return loop.stall or reply.fault or (OUT_OF_ROUNDS if reply.tool_calls else None)

@@ -6,11 +6,13 @@ from typing import Annotated
 from pydantic import Field
 
 from cogloom.core.context import Context
+from cogloom.core.limits import Amount
 from cogloom.core.messages import Reply, ToolCall, ToolInfo
 from cogloom.core.node import Complaint
 from cogloom.core.tool_result import SHOWN, ToolResult
 from cogloom.core.workspace import Finding
 from cogloom.loop import Stretch
+from cogloom.loop.repeats import POLL_SECONDS
 from cogloom.nodes.prompt_settings import PromptSettings
 from cogloom.util.concurrency import in_parallel
 from cogloom.util.errors import suggest
@@ -25,6 +27,7 @@ class LookupSettings(PromptSettings):
         [], description="Tools that take a query. They are called by code, and the model reads their results."
     )
     max_result_characters: int = Field(SHOWN, ge=1, description="How much of one tool result the model sees.")
+    poll_seconds: Amount = Field(POLL_SECONDS, description="How long a result may stay the same before polling stops.")
 
     def complaints(self, tools: Mapping[str, ToolInfo | None], routes: Sequence[str]) -> Iterator[Complaint]:
         for name in self.lookup:

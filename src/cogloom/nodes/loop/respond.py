@@ -6,7 +6,7 @@ from cogloom.core.limits import TYPED_ATTEMPTS
 from cogloom.core.messages import Message, Reply
 from cogloom.core.node import node
 from cogloom.core.state import State, Update
-from cogloom.core.tool_result import Passage, quoted
+from cogloom.core.tool_result import Passage, ToolResult, quoted
 from cogloom.core.verdict import escalation_in
 from cogloom.core.workspace import Finding, Workspace
 from cogloom.loop import Stretch
@@ -14,10 +14,10 @@ from cogloom.loop.evidence import TOKENS, drawn_on, fair_length
 from cogloom.loop.view import View
 from cogloom.nodes.loop.conversation import RespondSettings, converse
 from cogloom.nodes.loop.lookup import look_up
-from cogloom.nodes.loop.tool_loop import STALLED, ToolLoop
+from cogloom.nodes.loop.tool_loop import ToolLoop
 from cogloom.nodes.prompt_settings import reads_transcript
 from cogloom.util.errors import UnreadableReply
-from cogloom.util.values import both_ends
+from cogloom.util.values import both_ends, digest
 
 
 @node(
@@ -35,13 +35,15 @@ async def respond(state: State, ctx: Context, settings: RespondSettings) -> Upda
     outcomes = await look_up(ctx, settings, state["input"], work.standing)
     found = [passage for each in outcomes for passage in each.as_evidence(characters)]
     evidence = list(dict.fromkeys([*(p for finding in reversed(work.standing) for p in _shown(finding, ctx)), *found]))
-    wrong_actions = work.progress.wrong_actions
+    wrong_actions = work.wrong_actions
     unresolved = [*state["unresolved"], *wrong_actions, *_unresolved(state, work)]
     unresolved += [each.error for each in outcomes if each.error]
     loop = ToolLoop(stretch, [], 0, streams=not wrong_actions, shape=settings.shape)
     has_work = work.plan or work.findings or _has_unreported_calls(work)
     update: Update = {}
-    if work.reply and settings.passes_replies:
+    if work.ending and work.ending.words and not settings.shape:
+        reply = Reply(text=work.ending.words)
+    elif work.reply and settings.passes_replies:
         reply = Reply(text=work.reply)
     elif not unresolved and _is_reported(work, ctx, settings):
         reply = Reply(text=work.standing[-1].text)
@@ -51,6 +53,7 @@ async def respond(state: State, ctx: Context, settings: RespondSettings) -> Upda
     else:
         reply, loop = await converse(state, settings, stretch)
         evidence += [passage for each in stretch.outcomes if each.passages for passage in each.as_evidence(characters)]
+        wrong_actions += [text for each in stretch.outcomes for text in each.reported("wrong_actions")]
         unresolved += _trouble_in(loop)
         if stretch.rounds:
             stretch.say("report", "")  # So that a later node does not take its rounds for its own.
@@ -60,7 +63,10 @@ async def respond(state: State, ctx: Context, settings: RespondSettings) -> Upda
         raise UnreadableReply(f"No answer: {reply.fault or 'the model only called a tool'}.").of(reply.call)
     if reply.fault:
         unresolved.append(f"The answer is incomplete: {reply.fault}.")
-    sources = _sources(state["input"], answer, work, evidence)
+    results = [*(result for each in work.transcript.rounds for result in each.results), *stretch.outcomes]
+    unresolved += _left_open_by_graphs(results)
+    cited = [source for each in results for source in each.reported("sources")]
+    sources = list(dict.fromkeys([*_sources(state["input"], answer, work, evidence), *cited]))
     if settings.shape:
         update["result"] = loop.data
     else:
@@ -95,7 +101,13 @@ def _has_unreported_calls(work: Workspace) -> bool:
 def _trouble_in(loop: ToolLoop) -> list[str]:
     if loop.is_spent:
         loop.ctx.note(f"The model had to answer, because it had used all its rounds of tool calls ({loop.rounds}).")
-    return [f"The model was stopped, because {STALLED}."] if loop.is_stalled else []
+    return [f"The model was stopped, because {loop.stall}."] if loop.stall else []
+
+
+def _left_open_by_graphs(results: list[ToolResult]) -> list[str]:
+    """Returns what called graphs left unresolved. A later call with the same task stands for an earlier one."""
+    latest = {digest(each.tool, each.arguments): each for each in results if each.is_report}
+    return [f"{each.tool}: {text}" for each in latest.values() for text in each.reported("unresolved")]
 
 
 def _stopped_actions(work: Workspace) -> list[str]:
@@ -146,7 +158,8 @@ def _sources(task: str, answer: str, work: Workspace, evidence: list[Passage]) -
 
 def _unresolved(state: State, work: Workspace) -> list[str]:
     doubts = [f"Contradiction: {text}" for text in work.contradictions]
-    if stopped := _stopped_actions(work):
+    stopped = _stopped_actions(work)
+    if stopped or work.ending:
         doubts += [*stopped, *(f"{step.goal} (not done)" for step in work.untried)]
     if work.reply and work.findings[-1].problem:
         doubts.append(f"The model was stopped, because {work.findings[-1].problem}.")

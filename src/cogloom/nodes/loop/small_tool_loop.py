@@ -22,8 +22,18 @@ class SmallToolLoop(ToolLoop):
     _put_aside: Round | None = None  # A lookup that missed, and that the model is choosing again without seeing.
 
     def __post_init__(self) -> None:
+        self.poll_seconds = 0  # When it repeats a call, it is stuck.
+        self.counts_down = False
         self._run_once = self.stretch.run_call
         self.stretch.run_call = self._run_call
+        if not self.stretch.step and self._has_a_task:
+            self.opening = _as_a_step(self.opening, self.stretch.work.task)
+
+    @property
+    def _has_a_task(self) -> bool:
+        """Words such as "yes" or "thank you" name nothing to look up."""
+        task = self.stretch.work.task
+        return bool(specifics_in(task)) or "?" in task
 
     @property
     def undone(self) -> str | None:
@@ -37,6 +47,10 @@ class SmallToolLoop(ToolLoop):
         if self.stretch.step:
             return self.messages
         return [*self.messages, {"role": "user", "content": _CLOSING}]
+
+    @property
+    def _tools(self) -> list[ToolInfo]:
+        return list(self.ctx.tools)
 
     async def _take_turn(self, choice: str) -> Reply:
         tools = list(self.ctx.tools)
@@ -70,10 +84,8 @@ class SmallToolLoop(ToolLoop):
 
     async def _take_first_turn(self, choice: str, harmless: list[ToolInfo]) -> Reply:
         if choice == "auto" and not self.stretch.step:
-            # Words such as "yes" or "thank you" name nothing to look up.
-            task = self.stretch.work.task
             has_looked = bool(self.stretch.work.transcript.rounds)
-            if has_looked or not (specifics_in(task) or "?" in task):
+            if has_looked or not self._has_a_task:
                 return await self._choose(list(self.ctx.tools), choice)
             choice = "expected"
         if choice == "expected" and not harmless:
@@ -121,6 +133,12 @@ class SmallToolLoop(ToolLoop):
             return None
         self.ctx.note(f'The model asked for the same call of "{call.name}" again, and was given the first result.')
         return made[0]
+
+
+def _as_a_step(messages: list[Message], task: str) -> list[Message]:
+    """Told that the request is its step, a small model does it. Otherwise it often only says what should be done."""
+    asked = {"role": "user", "content": task}
+    return [asked | {"content": f"Your step: {task}"} if each == asked else each for each in messages]
 
 
 def tool_loop_for(stretch: Stretch, *arguments: Any, **settings: Any) -> ToolLoop:

@@ -7,13 +7,14 @@ from typing import Any
 from cogloom.compaction.transcripts import as_results
 from cogloom.core.context import Context
 from cogloom.core.messages import Message, Reply, ToolCall, ToolInfo
+from cogloom.core.record_reading import READ_RECORD
 from cogloom.core.transcript import ProposedCall
 from cogloom.loop import Stretch
+from cogloom.loop.repeats import POLL_SECONDS, why_stalled
 from cogloom.util.schemas import Schema
 from cogloom.util.values import as_text, to_json
 
-STALLED = "it stalled: it repeated a call and got the same result"
-OUT_OF_ROUNDS = "it was still calling tools when its rounds ran out"
+COUNTDOWN = 5  # With so few rounds left, the model is reminded after each.
 
 
 def _taking_text(name: str, description: str, parameter: str) -> ToolInfo:
@@ -41,10 +42,15 @@ class ToolLoop:
     own_tools: Sequence[ToolInfo] = ()  # Of ASK_USER and REQUEST_PLAN, those that it offers.
     streams: bool = False  # Its text is the answer, as long as no action has been proposed.
     shape: Schema | None = None  # Of the answer, which is then kept in `data`.
+    poll_seconds: float = POLL_SECONDS
+    counts_down: bool = False  # Its last results say how many rounds are left.
     data: Any = None
     is_spent: bool = False  # It used every round.
     must_answer: bool = False  # Its model is to have no further round.
     plan_request: str | None = None  # Why its model wants a plan.
+
+    def __post_init__(self) -> None:
+        self.stretch.polls = self.poll_seconds > 0
 
     @property
     def ctx(self) -> Context:
@@ -53,20 +59,14 @@ class ToolLoop:
     @property
     def messages(self) -> list[Message]:
         own = self.stretch.own_messages
+        if self.counts_down:
+            own = self._with_countdown(own)
         return [*self.opening, *(own[1:] if self.stretch.step else own)]  # The opening says what the step is.
 
     @property
-    def is_stalled(self) -> bool:
-        """Whether its last round only repeated what it had seen since the last outcome that was new."""
-        ever: set[str] = set()
-        lately: set[str] = set()  # After an edit, the same test is worth running again.
-        is_repeat = False
-        for each in self.stretch.rounds:
-            latest = {result.fingerprint for result in each.results}
-            is_repeat = bool(latest) and latest <= lately
-            lately = lately | latest if latest <= ever else latest
-            ever |= latest
-        return is_repeat
+    def stall(self) -> str | None:
+        """Why its model has to be stopped for repeating itself, if it has."""
+        return why_stalled(self.stretch.rounds, self.poll_seconds)
 
     @property
     def undone(self) -> str | None:
@@ -77,15 +77,18 @@ class ToolLoop:
         """Returns the model's last word, or None if it stopped for a verdict or for a plan."""
         if not await self.stretch.carry_on():
             return None
-        while self.stretch.turns < self.rounds and not (self.is_stalled or self.must_answer):
+        while self.stretch.turns < self.rounds and not self._is_stopped:
             reply = await self._take_turn("auto" if self.stretch.turns else first_choice)
             if not reply.tool_calls or reply.fault:
                 return await self.answer(self.messages) if self.shape else reply
             if not await self._follow(reply):
                 return None
-        if self.is_stalled and self.stretch.step:
+        ending = self.stretch.ending
+        if ending and ending.words and not self.shape:
+            return Reply(text=ending.words)
+        if self.stall and self.stretch.step:
             return Reply()
-        self.is_spent = not (self.is_stalled or self.must_answer)
+        self.is_spent = not self._is_stopped
         if self.shape:
             return await self.answer(self.messages)
         # If an evaluator follows, it has to hear of this trouble first.
@@ -100,12 +103,36 @@ class ToolLoop:
         return Reply(text=as_text(self.data))
 
     @property
+    def _is_stopped(self) -> bool:
+        return bool(self.must_answer or self.stall or self.stretch.ending)
+
+    def _with_countdown(self, messages: list[Message]) -> list[Message]:
+        """Adds to the last results how many rounds were left after them, which stays the same in later requests."""
+        used = self.stretch.turns
+        counted = list(messages)
+        for at in reversed(range(len(messages))):
+            left = self.rounds - used
+            if left > min(COUNTDOWN, used):
+                break
+            ends_a_round = messages[at]["role"] == "tool" and (
+                at + 1 == len(messages) or messages[at + 1]["role"] != "tool"
+            )
+            if ends_a_round:
+                counted[at] = messages[at] | {"content": f"{messages[at]['content']}\n\n{_rounds_left(left)}"}
+                used -= 1
+        return counted
+
+    @property
     def _closing_messages(self) -> list[Message]:
         return self.messages
 
     @property
     def _tools(self) -> list[ToolInfo]:
-        return [*self.ctx.tools, *self.own_tools]
+        tools = [*self.ctx.tools, *self.own_tools]
+        has_name = any(tool.name == READ_RECORD.name for tool in tools)
+        if self.ctx.tools and not has_name and self.stretch.view.leaves_out_some_of(self.messages):
+            tools.append(READ_RECORD)
+        return tools
 
     @property
     def _may_stream(self) -> bool:
@@ -126,6 +153,12 @@ class ToolLoop:
             return False
         await self.stretch.ask(_text_in(call, reply.text or "How should I go on?"))
         return True
+
+
+def _rounds_left(left: int) -> str:
+    if left > 0:
+        return f"[Rounds of tool calls left: {left}]"
+    return "[No rounds of tool calls are left. Say what was done, and what was not.]"
 
 
 def _text_in(call: ToolCall, otherwise: str) -> str:

@@ -2,7 +2,7 @@
 import { h } from "dom";
 import { figure, pill, signed } from "parts";
 
-const UNRATED = ["unrated", "nothing_to_judge", "plan_requested"];
+const UNRATED = ["unrated", "nothing_to_judge", "plan_requested", "turn_ended"];
 const RULES = {
   unreadable: "No valid proposal could be read, so a person is asked.",
   weak_evidence: "Every new finding has a problem, so confidence may not rise.",
@@ -15,6 +15,7 @@ const RULES = {
   dead_end: "The step failed in the same way before and after a replan.",
   replans_spent: "No replan is left, or the last one found no new step.",
   unrated: "Actions were made that this model cannot judge, so the run claims no confidence.",
+  turn_ended: "A tool has ended the turn, so no model was asked.",
   nothing_to_judge: "The reply follows no action, so no model was asked.",
   plan_requested: "The executor asked for a plan.",
   repeated: "This call was stopped before, and nothing has changed. An operator is asked.",

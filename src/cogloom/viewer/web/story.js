@@ -150,10 +150,10 @@ export class Story {
     const visit = outward(event.scope).map(this.visitAt).find(Boolean) ?? this.visits.at(-1);
     visit?.events.push(event);
     if (event.type === "asked") this.#asked.set(event.pending.id, event);
-    const spent = event.reply?.tokens;
+    const spent = event.type === "inner_call" ? event.tokens : event.reply?.tokens;
     if (visit && spent) visit.tokens += spent.input + spent.output;
     if (visit?.probe) return;
-    this.usage.calls += event.type === "model_called";
+    this.usage.calls += ["model_called", "inner_call"].includes(event.type);
     this.usage.tools += event.type === "tool_started";
     this.usage.tokens += spent ? spent.input + spent.output : 0;
     this.usage.isEstimated ||= Boolean(spent?.estimated);

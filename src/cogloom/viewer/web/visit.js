@@ -52,6 +52,7 @@ function toolOutcome(ended, key, visit) {
 
 const CARDS = {
   model_called: modelCall,
+  inner_call: ({ model, run_id: inner }) => h("p.muted", `A run that was started here asked ${model}.`, has(`runs/${inner}`) && [" ", link(["run", inner], "That run")]),
   tool_started: toolCall,
   tool_finished: toolOutcome,
   recalled: ({ lines, tokens, left_out: leftOut, errors }) => h(".card",

@@ -1,0 +1,34 @@
+"""A run that a tool or a node starts by hand is a run of its own, and its model calls count against the outer one."""
+
+from __future__ import annotations
+
+from contextvars import ContextVar
+from typing import TYPE_CHECKING
+
+from cogloom.core.events import Event, InnerCall, ModelCalled
+
+if TYPE_CHECKING:
+    from cogloom.engine.journal import VisitJournal
+
+outer_journal: ContextVar[VisitJournal | None] = ContextVar("outer_journal", default=None)
+
+
+def find_outer_journal() -> VisitJournal | None:
+    """Returns the journal of the visit whose own code is running, if that visit is still under way."""
+    journal = outer_journal.get()
+    return None if journal is None or journal.calls.is_over else journal
+
+
+def report_to(outer: VisitJournal, run_id: str, event: Event) -> None:
+    if isinstance(event, ModelCalled):
+        outer.emit(
+            InnerCall(
+                run_id=run_id,
+                model=event.model,
+                tokens=event.tokens,
+                cost=event.cost,
+                cost_estimated=event.cost_estimated,
+            )
+        )
+    elif isinstance(event, InnerCall):
+        outer.emit(event)
