@@ -159,4 +159,5 @@ def test_every_link_leads_to_a_file_and_heading():
         for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
             target = page.parent / (name or page.name)
             assert target.exists(), (page, name)
-            assert not anchor or f"# {anchor.replace('-', ' ')}\n" in target.read_text("utf-8").lower(), (page, anchor)
+            if anchor:
+                assert f"# {anchor}\n".replace("-", " ") in target.read_text("utf-8").lower().replace("-", " "), page

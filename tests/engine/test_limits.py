@@ -105,7 +105,7 @@ def test_the_worst_case_follows_the_shape():
 
     assert worst({"a": {"use": node(lambda state: None), "next": "end"}}) == (0, 0)
     assert worst({"a": ASK | {"next": "end"}}) == (1, 8192)
-    assert worst({"a": ASK | {"next": "end"}}, models={"default": "openai:m"}) == (1, 1_000_000)
+    assert worst({"a": ASK | {"next": "end"}}, models={"default": "openai:m"}) == (1, 5_000_000)
     assert worst(fork)[0] == 6
     assert worst({"a": {"use": Graph(start="a", nodes=fork), "each": each, "next": "end"}})[0] == 30
     assert worst({"a": ASK | {"next": "a", "on_error": "end"}}, limits={"visits": 7})[0] == 7

@@ -196,7 +196,7 @@ def test_an_eval_replays_the_tools_inside_it():
     cogloom.evaluate("suite.yaml", model=ScriptedModel(text=replies), record=True)
     replayed = cogloom.evaluate("suite.yaml", model=ScriptedModel(text=replies), replay="tools")
 
-    assert replayed.variants[0].cases[0].output == "Done."
+    assert replayed.scenarios[0].output == "Done."
     assert Path("refunds").read_text() == "A7\n"
 
 

@@ -558,6 +558,7 @@ def test_a_small_executor_is_told_what_a_dropped_step_did_and_does_not_do_it_aga
 
 
 def test_a_reply_after_a_stall_stands_if_the_evaluator_finds_it_sound(tools):
+    tools["look"] = {"use": lambda: [{"source": "ledger", "text": "Alder is owed 40."}], "read_only": True}
     model = ScriptedModel(text=[call("look"), call("look"), "It is 40."], EvaluationResult=[DONE])
 
     run = standard_agent(tools).run("Who is owed?", model=model)

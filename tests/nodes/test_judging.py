@@ -180,7 +180,7 @@ def test_a_run_that_is_stopped_for_stalling_says_so():
     model = ScriptedModel(Plan=plan("Fix it"), text=stuck, EvaluationResult=verdict("CONTINUE"))
     tools = {"test": lambda: "1 failed"}
 
-    assert "stalled" in agent(tools).run("Fix it.", model=model).reason
+    assert "stalled" in agent(tools, execute={"poll_seconds": 0}).run("Fix it.", model=model).reason
     assert "stalled" in one_node("respond", {"rounds": 9}, tools=tools).run("Fix it.", model=model).unresolved[0]
 
 

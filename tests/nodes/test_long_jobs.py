@@ -69,15 +69,12 @@ def test_an_action_is_never_polled():
 def test_the_model_is_told_of_its_rounds_in_requests_that_only_grow():
     model = ScriptedModel(text=searching)
 
-    plain(model, SHELF, {"rounds": 6}).run("Find the atlas.")
+    plain(model, SHELF, {"rounds": 12}).run("Find the atlas.")
 
-    assert "You have 6 rounds" in model.requests[0]["messages"][0]["content"]
+    assert "You have 12 rounds" in model.requests[0]["messages"][0]["content"]
     assert [text.partition("\n\n")[2] for text in results_in(model.requests[-1])] == [
-        "",
-        "",
-        "[Rounds of tool calls left: 3]",
-        "[Rounds of tool calls left: 2]",
-        "[Rounds of tool calls left: 1]",
+        *[""] * 6,
+        *(f"[Rounds of tool calls left: {left}]" for left in (5, 4, 3, 2, 1)),
         "[No rounds of tool calls are left. Say what was done, and what was not.]",
     ]
     for earlier, later in zip(model.requests, model.requests[1:], strict=False):
@@ -91,8 +88,8 @@ def test_the_evaluator_and_the_user_hear_that_the_rounds_ran_out(start):
     run = standard(model, SHELF, {"rounds": 3}, start).run("Find the atlas.")
 
     judged = next(request for request in model.requests if "New finding" in str(request))
-    assert "rounds of tool calls ran out" in judged["messages"][-1]["content"]
-    assert "rounds of tool calls ran out" in run.unresolved[0]
+    assert "rounds ran out" in judged["messages"][-1]["content"]
+    assert "rounds ran out" in run.unresolved[0]
 
 
 def test_forty_commands_take_at_most_65_model_calls_under_the_default_limits():

@@ -110,13 +110,13 @@ def graph_of(*uses):
 
 
 @pytest.mark.parametrize("is_a_package", [True, False])
-@pytest.mark.parametrize("imports", ["from cart import X", "from .cart import X", "from shop.cart import X"])
+@pytest.mark.parametrize("imports", ["from cart import X", "from .cart import X", "from kiosk.cart import X"])
 def test_a_file_is_one_module_by_any_name(imports, is_a_package):
-    write("shop/__init__.py" if is_a_package else "shop/README", "")
-    write("shop/cart.py", answering("X = []", "X.append('lamp')"))
-    write("shop/checkout.py", answering(imports))
+    write("kiosk/__init__.py" if is_a_package else "kiosk/README", "")
+    write("kiosk/cart.py", answering("X = []", "X.append('lamp')"))
+    write("kiosk/checkout.py", answering(imports))
 
-    assert cogloom.load(graph_of("../shop/cart.py:f", "../shop/checkout.py:f")).run().answer == "['lamp']"
+    assert cogloom.load(graph_of("../kiosk/cart.py:f", "../kiosk/checkout.py:f")).run().answer == "['lamp']"
 
 
 def test_each_folder_gets_its_own_neighbour_and_no_file_shadows_a_library():

@@ -14,7 +14,7 @@ from cogloom.util.frozen import Frozen
 
 LOW_RELEVANCE = 0.3
 UNSUPPORTED = "its sources do not support it"
-OUT_OF_ROUNDS = "its rounds of tool calls ran out, so it may be unfinished"
+OUT_OF_ROUNDS = "its rounds ran out, so it may be unfinished"
 
 
 class Step(Frozen):

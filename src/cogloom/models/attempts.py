@@ -142,6 +142,8 @@ class Attempts:
         if self.journal.budget.has_room_for(quote, wanted):
             return quote
         earlier = [call for call in self.journal.recent_calls() if call.model == self.model.name]
+        if window := self.model.context_window:  # A server may have cut a prompt that filled its window.
+            earlier = [call for call in earlier if not token_counts.may_have_filled(window, call)]
         return self._priced(min([quote.prompt_tokens, *token_counts.bounds_from(earlier, body)]))
 
     def _priced(self, prompt_tokens: int) -> Quote:

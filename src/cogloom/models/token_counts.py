@@ -45,6 +45,11 @@ def bounds_from(earlier: Sequence[ModelCalled], body: Body) -> Iterator[int]:
         yield counted.input + largest_prompt(added | {"messages": body["messages"][shared:]})
 
 
+def may_have_filled(window: int, call: ModelCalled) -> bool:
+    cap = call.request.get("max_tokens") or call.request.get("max_completion_tokens") or 0
+    return call.tokens is not None and call.tokens.input + cap >= window
+
+
 def written(reply: Reply) -> int:
     """The tokens that can be seen in it."""
     return tokens_in(reply.text + "".join(call.name + call.arguments for call in reply.tool_calls))

@@ -15,11 +15,13 @@ from cogloom.loop.thread import attached
 from cogloom.loop.view import with_speaker
 from cogloom.nodes.loop.lookup import LookupSettings
 from cogloom.nodes.loop.small_tool_loop import tool_loop_for
-from cogloom.nodes.loop.tool_loop import COUNTDOWN, ToolLoop
+from cogloom.nodes.loop.tool_loop import ToolLoop
 from cogloom.nodes.memory import agent_providers
 from cogloom.nodes.prompt_settings import fragment
 from cogloom.util.concurrency import invoke
 from cogloom.util.schemas import SchemaSetting
+
+_FEW_ROUNDS = 10  # A model can count so many by itself.
 
 
 class RespondSettings(LookupSettings):
@@ -71,7 +73,7 @@ async def _reply(messages: list[Message], settings: RespondSettings, stretch: St
         streams=True,
         shape=settings.shape,
         poll_seconds=settings.poll_seconds,
-        counts_down=settings.rounds > COUNTDOWN,
+        counts_down=settings.rounds > _FEW_ROUNDS,
     )
     reply = await (loop.run() if stretch.ctx.tools and settings.rounds else loop.answer(messages))
     assert reply is not None  # Nothing judges its actions, so it never stops for a verdict.

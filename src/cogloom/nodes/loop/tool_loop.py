@@ -14,7 +14,7 @@ from cogloom.loop.repeats import POLL_SECONDS, why_stalled
 from cogloom.util.schemas import Schema
 from cogloom.util.values import as_text, to_json
 
-COUNTDOWN = 5  # With so few rounds left, the model is reminded after each.
+_COUNTDOWN = 5  # With so few rounds left, the model is reminded after each.
 
 
 def _taking_text(name: str, description: str, parameter: str) -> ToolInfo:
@@ -112,7 +112,7 @@ class ToolLoop:
         counted = list(messages)
         for at in reversed(range(len(messages))):
             left = self.rounds - used
-            if left > min(COUNTDOWN, used):
+            if left > min(_COUNTDOWN, used):
                 break
             ends_a_round = messages[at]["role"] == "tool" and (
                 at + 1 == len(messages) or messages[at + 1]["role"] != "tool"
