@@ -261,7 +261,7 @@ def soak(kills: int, seed: int, is_long: bool) -> Audit:
         [
             "cogloom.api.graph",
             "cogloom.engine.resume",
-            "cogloom.hooks.langgraph.run",
+            "cogloom.hooks.apps.run",
             "jsonschema",
             "snowballstemmer",
             "langchain.agents",

@@ -16,7 +16,7 @@ from figures import interval
 from recorded import RecordedModel
 
 import cogloom
-from cogloom.evals.suites import read_suite
+from cogloom.evals.suites.suite import read_suite
 from cogloom.models.spec import EMBEDDED
 from cogloom.tuning.split import split
 from cogloom.util.concurrency import blocking

@@ -15,7 +15,7 @@ from xml.etree import ElementTree
 import pytest
 
 from cogloom import InputError, ScriptedModel, evaluate, load_run
-from cogloom.evals.scenario_files import read_scenarios
+from cogloom.evals.suites.scenario_files import read_scenarios
 from support.agents import prompt_of
 from support.endpoint import error
 from support.shell import COMMAND, ROOT, cli, cli_json, write

@@ -14,7 +14,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import StateGraph
 
 from cogloom import Context, InputError, ModelError, ScriptedModel, evaluate, node
-from cogloom.evals.statistics import interval, paired
+from cogloom.evals.reports.statistics import interval, paired
 from support.agents import agent, echo, one_node, plan, prompt_of, search, searcher, verdict
 from support.chats import chat, home, reflection
 from support.endpoint import completion, tool_calls

@@ -154,7 +154,7 @@ def test_a_fact_is_planted_and_a_compaction_is_forced():
 
 @pytest.mark.parametrize("name", ["research", "chat", "front_desk", "helpdesk", "diagnose"])
 def test_each_shipped_suite_is_sound(name):
-    from cogloom.evals.suites import read_suite
+    from cogloom.evals.suites.suite import read_suite
 
     assert read_suite(ROOT / f"evals/{name}.yaml", {}).scenarios
 

@@ -24,10 +24,11 @@ from cogloom.core.state import BUILT_IN_KEYS
 from cogloom.core.tool_result import ToolResult
 from cogloom.core.verdict import Verdict
 from cogloom.core.workspace import Finding
-from cogloom.evals import evaluators, scenarios
-from cogloom.evals.cases import Case, Result
-from cogloom.evals.suites import SuiteSpec
-from cogloom.evals.summaries import Evaluation
+from cogloom.evals.reports.summaries import Evaluation
+from cogloom.evals.scoring import evaluators
+from cogloom.evals.scoring.cases import Case, Result
+from cogloom.evals.suites import scenarios
+from cogloom.evals.suites.suite import SuiteSpec
 from cogloom.nodes import probes
 from cogloom.server.app import _app
 from cogloom.spec.bind_nodes import settings_type

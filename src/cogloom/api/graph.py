@@ -10,7 +10,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
-from cogloom.core.approvals import Said
+from cogloom.core.approvals import ResumeInput
 from cogloom.core.attachments import Attachment
 from cogloom.engine.hook import REGISTRY
 from cogloom.engine.options import Options
@@ -149,7 +149,7 @@ class Graph:
 
         require_known(arguments, ResumeArguments)
         rest: dict[str, Any] = dict(arguments)
-        said = Said(**{field.name: rest.pop(field.name) for field in fields(Said) if field.name in rest})
+        said = ResumeInput(**{field.name: rest.pop(field.name) for field in fields(ResumeInput) if field.name in rest})
         opened = await resume(run_id, self._program, said, rest.pop("limits", {}), Options(**rest))
         return await carry_on(opened) if isinstance(opened, Frame) else opened
 
@@ -186,7 +186,7 @@ class Graph:
         A run that pauses interrupts its host if that has a checkpointer, and raises CogloomError if not. With
         `interrupts=False` it returns, and the host goes on.
         """
-        from cogloom.engine.hosted.graph import hosted
+        from cogloom.engine.in_langgraph.graph import hosted
 
         require_known(arguments, ThreadArguments)
         return hosted(self._program, Options(**arguments), interrupts, checkpointer)

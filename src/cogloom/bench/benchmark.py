@@ -12,9 +12,9 @@ from ruamel.yaml import YAML
 
 from cogloom.bench.subjects import Subject
 from cogloom.core.limits import Seconds
-from cogloom.evals.cases import Case
+from cogloom.evals.reports.tables import Section
 from cogloom.evals.runner import Watch
-from cogloom.evals.tables import Section
+from cogloom.evals.scoring.cases import Case
 from cogloom.spec.source import Source
 from cogloom.util.errors import InputError, suggest
 from cogloom.util.frozen import Frozen, summarise

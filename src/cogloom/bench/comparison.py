@@ -10,8 +10,8 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field
 
 from cogloom.bench.benchmark import VERSION, Figures, material
-from cogloom.evals.statistics import paired
-from cogloom.evals.tables import Section, number, span
+from cogloom.evals.reports.statistics import paired
+from cogloom.evals.reports.tables import Section, number, span
 from cogloom.spec.source import Source
 from cogloom.spec.validation import parse
 from cogloom.spec.yaml_file import read_source

@@ -5,8 +5,8 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from random import Random
 from typing import Any, TypeVar
 
-from cogloom.evals import statistics
-from cogloom.evals.tables import number, span
+from cogloom.evals.reports import statistics
+from cogloom.evals.reports.tables import number, span
 
 T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)

@@ -17,7 +17,7 @@ from cogloom.bench.context.config import ContextConfig
 from cogloom.bench.drift.config import DriftConfig
 from cogloom.bench.tasks.config import TasksConfig
 from cogloom.bench.verdicts.config import VerdictsConfig
-from cogloom.evals import tables
+from cogloom.evals.reports import tables
 from cogloom.util.errors import InputError
 from cogloom.util.files import write_file
 from cogloom.util.frozen import Frozen

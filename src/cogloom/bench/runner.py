@@ -13,7 +13,7 @@ from cogloom.bench.report import Report
 from cogloom.bench.subjects import subject_of
 from cogloom.evals.api import PARTLY_REUSED, run_suite
 from cogloom.evals.runner import Progress
-from cogloom.evals.suites import Suite, suite_in
+from cogloom.evals.suites.suite import Suite, suite_in
 from cogloom.spec.loader import load_program
 from cogloom.spec.source import Source
 from cogloom.stores.connect import open_database

@@ -11,15 +11,15 @@ from cogloom.core.items import DEFAULT_USER
 from cogloom.core.run import Run
 from cogloom.engine.models import prepare_models
 from cogloom.engine.options import EvalCase, Host, Options
-from cogloom.evals.actions import fixture_tools_in
-from cogloom.evals.allowance import Allowance
-from cogloom.evals.cases import Case
-from cogloom.evals.cast import cast_for
-from cogloom.evals.fingerprints import fingerprint
-from cogloom.evals.origins import origin_of
-from cogloom.evals.scenarios import Scenario
-from cogloom.evals.suites import Suite
-from cogloom.evals.summaries import Evaluation
+from cogloom.evals.playing.actions import fixture_tools_in
+from cogloom.evals.playing.allowance import Allowance
+from cogloom.evals.playing.models import models_for
+from cogloom.evals.reports.summaries import Evaluation
+from cogloom.evals.scoring.cases import Case
+from cogloom.evals.suites.fingerprints import fingerprint
+from cogloom.evals.suites.origins import origin_of
+from cogloom.evals.suites.scenarios import Scenario
+from cogloom.evals.suites.suite import Suite
 from cogloom.models.factory import override
 from cogloom.spec.program import Program
 from cogloom.stores.connect import open_database
@@ -104,7 +104,7 @@ async def run_blame(
         )
     if not failing:
         return Blame(eval_id=stored.eval_id, cases=[], nodes={}, usage=allowance.usage, warnings=warnings)
-    cast = await cast_for(suite, [variant], options, [])
+    cast = await models_for(suite, [variant], options, [])
     if not all(cast.scorer.is_current(each, scenario) for each, scenario, _ in failing):
         raise InputError(
             "The suite's evaluators or ground truths have changed since the eval, so a try would not be scored as its "

@@ -18,14 +18,14 @@ from cogloom.engine.frame import Frame, Visit
 from cogloom.engine.hook import Hook
 from cogloom.engine.options import Options
 from cogloom.engine.thread_messages import tool_messages
-from cogloom.evals.actions import rehearsal_of
-from cogloom.evals.cases import Case
-from cogloom.evals.cast import Cast
-from cogloom.evals.observations import observed
-from cogloom.evals.player import discard_memory, play, settle, user_for
-from cogloom.evals.runs import carry
-from cogloom.evals.scenarios import Scenario
-from cogloom.evals.suites import Suite
+from cogloom.evals.playing.actions import rehearsal_of
+from cogloom.evals.playing.models import EvalModels
+from cogloom.evals.playing.player import discard_memory, play, settle, user_for
+from cogloom.evals.playing.runs import carry
+from cogloom.evals.scoring.cases import Case
+from cogloom.evals.scoring.observations import observed
+from cogloom.evals.suites.scenarios import Scenario
+from cogloom.evals.suites.suite import Suite
 from cogloom.hooks.probes import SpentProbes
 from cogloom.hooks.rehearsal import Rehearsal
 from cogloom.spec.program import Program
@@ -67,7 +67,7 @@ def _outage(run: Run) -> str | None:
 class Forks:
     suite: Suite
     program: Program
-    cast: Cast
+    cast: EvalModels
     options: Options
     fixture_tools: set[str]  # Those that were seen to read the fixture.
     scenario: Scenario

@@ -8,10 +8,10 @@ from typing import Any
 from cogloom.blaming.forks import Forks, Unscored, calls_of
 from cogloom.blaming.points import Point, points_of, redone_from
 from cogloom.blaming.search import Search
-from cogloom.evals.allowance import Allowance, OutOfBudget
-from cogloom.evals.cases import Case
-from cogloom.evals.comparisons import merit
-from cogloom.evals.statistics import interval
+from cogloom.evals.playing.allowance import Allowance, OutOfBudget
+from cogloom.evals.reports.comparisons import merit
+from cogloom.evals.reports.statistics import interval
+from cogloom.evals.scoring.cases import Case
 from cogloom.util.frozen import Frozen
 from cogloom.util.values import shorten
 

@@ -6,8 +6,8 @@ from collections import defaultdict
 from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
-from cogloom.evals import tables
-from cogloom.evals.tables import number, span
+from cogloom.evals.reports import tables
+from cogloom.evals.reports.tables import number, span
 
 if TYPE_CHECKING:
     from cogloom.blaming.api import Blame

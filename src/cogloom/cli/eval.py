@@ -38,9 +38,10 @@ def command(
 ) -> int:
     """Run a suite's scenarios on its graph, and score them."""
     from cogloom.cli.progress import following_an_eval
-    from cogloom.evals import reports, wording
     from cogloom.evals.api import run_suite
-    from cogloom.evals.suites import read_suite
+    from cogloom.evals.reports import formats as reports
+    from cogloom.evals.reports import wording
+    from cogloom.evals.suites.suite import read_suite
     from cogloom.util.concurrency import blocking
 
     how["model"] = how["model"] or None

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 
 from cogloom.cli.output import say
-from cogloom.core.approvals import Pending, Said
+from cogloom.core.approvals import Pending, ResumeInput
 from cogloom.util.values import as_text
 
 _CHOICES = {
@@ -21,7 +21,7 @@ def shown(pending: Pending) -> str:
     return pending.question + ("" if arguments in pending.question else f"\nArguments: {arguments}")
 
 
-def ask_in_place(waiting: Sequence[Pending]) -> Said | None:
+def ask_in_place(waiting: Sequence[Pending]) -> ResumeInput | None:
     """What the person says to the first thing that they decide. None leaves the run waiting."""
     try:
         return next(filter(None, map(_ask, waiting)), None)
@@ -30,28 +30,28 @@ def ask_in_place(waiting: Sequence[Pending]) -> Said | None:
         return None
 
 
-def _ask(pending: Pending) -> Said | None:
+def _ask(pending: Pending) -> ResumeInput | None:
     say(f"\n{shown(pending)}", err=True)
     if pending.kind == "question":
         text = _line("Your answer (/giveup for the best guess, nothing for later)")
         if text == "/giveup":
-            return Said(give_up=[pending.id])
-        return Said(answer={pending.id: text}) if text else None
+            return ResumeInput(give_up=[pending.id])
+        return ResumeInput(answer={pending.id: text}) if text else None
     while True:
         match _line(_CHOICES[pending.kind]).lower():
             case "a" | "approve" | "again":
-                return Said(approve=[pending.id])
+                return ResumeInput(approve=[pending.id])
             case "r" | "reject":
-                return Said(reject={pending.id: _line("Why (optional)")})
+                return ResumeInput(reject={pending.id: _line("Why (optional)")})
             case "d" | "done" if pending.kind == "unknown_outcome":
-                return Said(answer={pending.id: _line("What came of it (optional)") or "done"})
+                return ResumeInput(answer={pending.id: _line("What came of it (optional)") or "done"})
             case "s" | "send back" if pending.kind == "review":
                 if text := _line("What should change"):
-                    return Said(answer={pending.id: text})
+                    return ResumeInput(answer={pending.id: text})
             case "e" | "edit":
                 what = "The arguments to change" if pending.tool else f"{as_text(pending.arguments)}\nThe new value"
                 try:
-                    return Said(edit={pending.id: json.loads(_line(f"{what}, as JSON"))})
+                    return ResumeInput(edit={pending.id: json.loads(_line(f"{what}, as JSON"))})
                 except ValueError as error:
                     say(f"That is not JSON ({error}).", err=True)
             case "l" | "later":

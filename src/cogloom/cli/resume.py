@@ -42,12 +42,12 @@ def command(
 ) -> int:
     """Go on with a run that waits, stopped at a limit, failed or was killed."""
     from cogloom.cli.live_run import watch
-    from cogloom.core.approvals import Said
+    from cogloom.core.approvals import ResumeInput
     from cogloom.engine.options import Options
     from cogloom.engine.resume import resume
 
     edits = pairs(edit, "--edit", "ID=JSON")
-    said = Said(
+    said = ResumeInput(
         answer=_answers(answer),
         give_up=give_up,
         approve=approve,

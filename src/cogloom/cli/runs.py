@@ -170,7 +170,7 @@ def _transcript(call: ModelCalled) -> str:
 @common_options
 def scenario(name: str, output: Path | None, as_json: bool) -> None:
     """Turn a run into a scenario that expects the same answer, path and tool calls."""
-    from cogloom.evals.from_run import add_scenario, scenario_of
+    from cogloom.evals.suites.from_run import add_scenario, scenario_of
     from cogloom.stores.connect import existing_database
     from cogloom.stores.record import Record
 

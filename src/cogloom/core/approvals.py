@@ -37,7 +37,7 @@ class Review:
 
 
 @dataclass(frozen=True)
-class Said:
+class ResumeInput:
     """A person's words to a run, before they are matched to what it is waiting for."""
 
     answer: str | Mapping[str, str] | None = None
@@ -66,7 +66,11 @@ _FITS = {
 
 
 def decisions_in(
-    said: Said, waiting: Sequence[Pending], decided: Mapping[str, Decision], asked: Mapping[str, Pending], by: Who
+    said: ResumeInput,
+    waiting: Sequence[Pending],
+    decided: Mapping[str, Decision],
+    asked: Mapping[str, Pending],
+    by: Who,
 ) -> list[Decision]:
     """Raises InputError unless every word reaches one thing that waits for it. Nothing is implied."""
     still_open = {pending.id: pending for pending in waiting}
@@ -84,7 +88,7 @@ def decisions_in(
     return [decision for name, decision in found.items() if name not in decided]
 
 
-def _addressed(said: Said, waiting: Sequence[Pending]) -> list[tuple[str, dict[str, Any]]]:
+def _addressed(said: ResumeInput, waiting: Sequence[Pending]) -> list[tuple[str, dict[str, Any]]]:
     questions = [pending.id for pending in waiting if pending.kind == "question"]
     answers = said.answer or {}
     given_up: list[str] = []

@@ -44,8 +44,8 @@ async def fork(
     erasures, (original, *events) = await unblocked(lambda: (record.erasures(), record.events(record.find(name))))
     assert isinstance(original, RunStarted)
     past = ReplayIndex([original, *events])
-    program = past_run.its_program(original, offered)
-    options = await unblocked(past_run.its_options, record, original, past, options)
+    program = past_run.program_of(original, offered)
+    options = await unblocked(past_run.options_of, record, original, past, options)
     visit = _visit(events, at)
     if visit.foreign:
         outer = visit.scope.split("/")[0]
@@ -81,7 +81,7 @@ async def fork(
     async with opening(program, record, record.lease(start.run_id), start, options) as session:
         resumed = RunResumed(scope=within, update=update, limits=past.limits, model=start.model)
         await session.create([start, *inherited, resumed], {}, erasures=erasures)
-        return first_frame(session, await unblocked(past_run.its_history, record, start))
+        return first_frame(session, await unblocked(past_run.history_of, record, start))
 
 
 def _visit(events: Sequence[Event], at: int | str) -> VisitStarted:

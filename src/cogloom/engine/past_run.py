@@ -16,7 +16,7 @@ from cogloom.util.secrets import MASK
 from cogloom.util.values import as_text
 
 
-def its_program(start: RunStarted, offered: Program | None) -> Program:
+def program_of(start: RunStarted, offered: Program | None) -> Program:
     """A graph from a file is read from the run's own copy. One built in Python has to be offered again."""
     if offered and offered.name != start.graph:
         raise InputError(f'The run "{start.run_id}" belongs to the graph "{start.graph}", not to "{offered.name}".')
@@ -44,7 +44,7 @@ def its_program(start: RunStarted, offered: Program | None) -> Program:
     return offered
 
 
-def its_options(record: Record, start: RunStarted, past: ReplayIndex, options: Options) -> Options:
+def options_of(record: Record, start: RunStarted, past: ReplayIndex, options: Options) -> Options:
     check_options(options)
     if options.user not in (None, start.user):
         raise InputError(f'The run "{start.run_id}" does not belong to the user "{options.user}".')
@@ -61,6 +61,6 @@ def its_options(record: Record, start: RunStarted, past: ReplayIndex, options: O
     )
 
 
-def its_history(record: Record, start: RunStarted) -> list[Any]:
+def history_of(record: Record, start: RunStarted) -> list[Any]:
     thread = start.fork_of.thread if start.fork_of else start.thread
     return [] if thread is None else record.conversation(room_of(start), start.history)[0]

@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from cogloom.core.approvals import Decision, Pending, Said, decisions_in
+from cogloom.core.approvals import Decision, Pending, ResumeInput, decisions_in
 from cogloom.core.events import ENDED, Noted, RunResumed, RunStarted
 from cogloom.core.limits import Limits
 from cogloom.core.replay import ReplayIndex
@@ -31,7 +31,7 @@ from cogloom.util.frozen import summarise
 
 
 async def resume(
-    name: str, offered: Program | None, said: Said, limits: Mapping[str, Any], options: Options
+    name: str, offered: Program | None, said: ResumeInput, limits: Mapping[str, Any], options: Options
 ) -> Frame | Run:
     """The frame to carry on with, or the run itself if it is waiting and nothing was decided.
 
@@ -47,7 +47,7 @@ async def resume(
         assert isinstance(start, RunStarted)
         if run.status in ENDED:
             raise InputError(f'The run "{run_id}" has ended ({run.status}). To go another way, use `cogloom fork`.')
-        options = await unblocked(past_run.its_options, record, start, past, options)
+        options = await unblocked(past_run.options_of, record, start, past, options)
         # After a crash there is no list of what it waits for, but what it had asked still stands.
         waiting = run.pending or past.undecided
         decisions = decisions_in(said, waiting, past.decided, past.asked, "user" if options.user else "operator")
@@ -60,7 +60,7 @@ async def resume(
         if run.status == "waiting" and not (decisions or limits or options.unattended):
             await unblocked(lease.release)
             return run
-        program = past_run.its_program(start, offered)
+        program = past_run.program_of(start, offered)
         stored: Values = {}
         if start.thread is not None:
             await (lock := ThreadLock(record.database, room_of(start))).acquire()
@@ -82,7 +82,7 @@ async def resume(
                 session.emit(
                     Noted(text=f'The MCP server "{key}" has a new connection, and may have forgotten the old one.')
                 )
-            return first_frame(session, await unblocked(past_run.its_history, record, start))
+            return first_frame(session, await unblocked(past_run.history_of, record, start))
     except BaseException:
         await lock.release()
         await unblocked(lease.release)

@@ -18,7 +18,7 @@ from cogloom.engine.options import Options, check_options
 from cogloom.engine.session import Session
 from cogloom.engine.state_graph import walk
 from cogloom.engine.threads import ThreadLock
-from cogloom.engine.visit import make
+from cogloom.engine.visit import run_visit
 from cogloom.models.factory import override_name
 from cogloom.spec.program import Program
 from cogloom.stores import threads
@@ -139,7 +139,7 @@ def _said(given: Values, start: RunStarted) -> list[Any]:
 async def carry_on(frame: Frame) -> Run:
     with frame.session.at_work():
         try:
-            await walk(frame, make)
+            await walk(frame, run_visit)
         except STOPS as error:
             await finish(frame, error)
             is_outer_limit = isinstance(error, LimitReached) and frame.budget.draws_on(error.budget)

@@ -15,7 +15,7 @@ from cogloom.spec.program import Program
 from cogloom.spec.schema import END
 from cogloom.util.errors import Halt, StoreError, blamed_call, most_pressing
 
-Make = Callable[[Visit], Awaitable[None]]
+RunVisit = Callable[[Visit], Awaitable[None]]
 
 
 class _NoKeys(TypedDict):
@@ -34,8 +34,8 @@ def add_nodes(graph: StateGraph[Any, Any, Any, Any], program: Program, action: C
 class Walk:
     """A branch that pauses, fails or meets a limit stays where it is, and the others go on as far as they can."""
 
-    def __init__(self, frame: Frame, make: Make) -> None:
-        self.frame, self._make = frame, make
+    def __init__(self, frame: Frame, run_visit: RunVisit) -> None:
+        self.frame, self._run_visit = frame, run_visit
         self.under_way: dict[str, Visit] = {}  # By scope.
         # By visit. They are carried around LangGraph, which would add notes.
         self._stops: dict[int, BaseException] = {}
@@ -45,7 +45,7 @@ class Walk:
         return most_pressing([self._stops[number] for number in sorted(self._stops)]) if self._stops else None
 
     def step(self) -> list[Visit]:
-        """The visits to make next. Those that a stop or a crash left open come before any new one."""
+        """The visits to run next. Those that a stop or a crash left open come before any new one."""
         branches = self.frame.branches
         if any(isinstance(error, StoreError) for error in self._stops.values()):
             return []
@@ -56,11 +56,11 @@ class Walk:
             self._stops[0] = error
         return list(self.under_way.values())
 
-    async def make(self, visit: Visit) -> list[Visit]:
+    async def run_visit(self, visit: Visit) -> list[Visit]:
         """The last visit of a step to end returns those of the next."""
         number = visit.branch.visit
         try:
-            await self._make(visit)
+            await self._run_visit(visit)
         except (Exception, Halt) as error:
             self._stops[number] = error
             self.frame.session.failed_calls += filter(None, [blamed_call(error)])
@@ -74,12 +74,12 @@ def _sent(walking: Walk, visits: list[Visit]) -> Command[Any]:
 
 async def _task(sent: Any) -> Command[Any]:
     walking, visit = sent
-    return _sent(walking, await walking.make(visit))
+    return _sent(walking, await walking.run_visit(visit))
 
 
-async def walk(frame: Frame, make: Make) -> None:
+async def walk(frame: Frame, run_visit: RunVisit) -> None:
     """Visits nodes from where the frame is to the end, or until every branch has stopped."""
-    program, walking = frame.program, Walk(frame, make)
+    program, walking = frame.program, Walk(frame, run_visit)
     if "compiled" not in program.cache:
         graph: StateGraph[Any, Any, Any, Any] = StateGraph(_NoKeys)
         add_nodes(graph, program, lambda _: _task)

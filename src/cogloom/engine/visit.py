@@ -32,7 +32,7 @@ class _Failed(NodeError):
     """A node's failure, already worded with the node's name."""
 
 
-async def make(visit: Visit) -> None:
+async def run_visit(visit: Visit) -> None:
     """Runs the visit's node, records its update, and moves its branch on."""
     frame, session, node = visit.frame, visit.frame.session, visit.node
     if visit.is_beyond_limit:
@@ -171,7 +171,7 @@ async def walk_subgraph(child: Frame) -> None:
     hooks = child.session.hooks
     async with child.session.inside(child.program, child.roles):
         try:
-            await walk(child, make)
+            await walk(child, run_visit)
         except LimitReached as limit:
             if not any(hook.excuses(child, limit) for hook in hooks):
                 raise

@@ -10,18 +10,18 @@ from typing import Any, Literal, TypedDict, Unpack
 from cogloom.core.items import DEFAULT_USER
 from cogloom.engine.hook import CallKind
 from cogloom.engine.options import EvalCase, Host, Options
-from cogloom.evals.cast import cast_for, roles_of
-from cogloom.evals.fingerprints import fingerprint
-from cogloom.evals.labels import read_labels
-from cogloom.evals.origins import kept
-from cogloom.evals.past_runs import name_for_runs, of_past_runs
-from cogloom.evals.recordings import RecordingFile
-from cogloom.evals.remote import CONCURRENCY, Remote, why_local
+from cogloom.evals.playing.models import models_for, roles_of
+from cogloom.evals.playing.recordings import RecordingFile
+from cogloom.evals.playing.remote import CONCURRENCY, Remote, why_local
+from cogloom.evals.reports.summaries import Evaluation, summarised
 from cogloom.evals.resuming import Baseline, Resumed, Settings, baseline_for
 from cogloom.evals.runner import Arm, Progress, Runner, Watch
-from cogloom.evals.suites import Suite, read_suite, suite_in
-from cogloom.evals.summaries import Evaluation, summarised
-from cogloom.evals.variants import Variant
+from cogloom.evals.scoring.labels import read_labels
+from cogloom.evals.suites.fingerprints import fingerprint
+from cogloom.evals.suites.origins import kept
+from cogloom.evals.suites.past_runs import name_for_runs, of_past_runs
+from cogloom.evals.suites.suite import Suite, read_suite, suite_in
+from cogloom.evals.suites.variants import Variant
 from cogloom.models.factory import override_name
 from cogloom.models.spec import ModelSpec
 from cogloom.spec.source import Source
@@ -173,7 +173,7 @@ async def run_suite(
         host=Host(announce=None if replay == "all" else announce),
         case=EvalCase(stored.eval_id, read_only=suite.spec.read_only),
     )
-    cast = await cast_for(
+    cast = await models_for(
         suite, variants, options.with_hooks(replayed.recording_for("") if replayed else None), warnings
     )
     if resume and getattr(suite.subject, "is_opaque", False):

@@ -7,9 +7,9 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from cogloom.evals.cases import Case
-from cogloom.evals.suites import Suite, read_suite
-from cogloom.evals.summaries import VERSION, Evaluation
+from cogloom.evals.reports.summaries import VERSION, Evaluation
+from cogloom.evals.scoring.cases import Case
+from cogloom.evals.suites.suite import Suite, read_suite
 from cogloom.models.factory import override_name
 from cogloom.stores.database import Database
 from cogloom.stores.evals import StoredEval

@@ -12,20 +12,20 @@ from typing import Any
 from cogloom.core.events import Event
 from cogloom.core.items import DEFAULT_USER
 from cogloom.engine.options import Options
-from cogloom.evals.actions import ActingRuns, EarlierAttempts
-from cogloom.evals.cases import Case
-from cogloom.evals.fingerprints import fingerprint
-from cogloom.evals.fixtures import FixtureFailed
-from cogloom.evals.langgraph_subject import LangGraphSubject
-from cogloom.evals.past_runs import Seen
-from cogloom.evals.player import discard_memory, played
-from cogloom.evals.recordings import RecordingFile, write_recording
-from cogloom.evals.remote import Remote
-from cogloom.evals.runs import UNDECIDED
-from cogloom.evals.scenarios import Scenario
-from cogloom.evals.scorer import Scorer
+from cogloom.evals.playing.actions import ActingRuns, EarlierAttempts
+from cogloom.evals.playing.langgraph_subject import LangGraphSubject
+from cogloom.evals.playing.player import discard_memory, played
+from cogloom.evals.playing.recordings import RecordingFile, write_recording
+from cogloom.evals.playing.remote import Remote
+from cogloom.evals.playing.runs import UNDECIDED
+from cogloom.evals.scoring.cases import Case
+from cogloom.evals.scoring.scorer import Scorer
 from cogloom.evals.second_process import SecondProcess, Work, can_fork
-from cogloom.evals.suites import Suite
+from cogloom.evals.suites.fingerprints import fingerprint
+from cogloom.evals.suites.fixtures import FixtureFailed
+from cogloom.evals.suites.past_runs import Seen
+from cogloom.evals.suites.scenarios import Scenario
+from cogloom.evals.suites.suite import Suite
 from cogloom.hooks.rehearsal import Rehearsal
 from cogloom.hooks.replay import Recording
 from cogloom.spec.program import Program

@@ -60,10 +60,10 @@ async def _started(resources: RunResources, program: Program, roles: Roles, fold
 
 async def start_agents(resources: RunResources, program: Program, roles: Roles, folder: Path) -> None:
     """Their tasks run even if no message is routed to them. One that cannot start says so when one is."""
-    for each, its_roles in roles.walk(program):
+    for each, graph_roles in roles.walk(program):
         with suppress(InputError):
             if each.is_agent:
-                await _started(resources, each, its_roles, folder)
+                await _started(resources, each, graph_roles, folder)
 
 
 def _agent_of(frame: Frame) -> Lifecycle | None:

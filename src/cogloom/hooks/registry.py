@@ -2,10 +2,10 @@
 
 from cogloom.hooks.agents import AgentHook
 from cogloom.hooks.approval import ApprovalHook
+from cogloom.hooks.apps.hook import LangGraphHook
 from cogloom.hooks.callbacks import CallbackHook
 from cogloom.hooks.chat import ChatHook
 from cogloom.hooks.documents import DocumentHook
-from cogloom.hooks.langgraph.hook import LangGraphHook
 from cogloom.hooks.memory import MemoryHook
 from cogloom.hooks.otel import TracingHook
 from cogloom.hooks.probes import ProbeHook

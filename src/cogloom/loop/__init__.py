@@ -1,4 +1,4 @@
-"""What a planner, an executor and an evaluator are made of. The built-in ones in `nodes/loop` are built from it too.
+"""The parts that a planner, an executor or an evaluator is built from. The built-in ones are in `nodes/standard`."""
 
 Begin with `stretch.py`, which stops before an action, and with `action_rules.py` and `rules.py`, which decide verdicts.
 """

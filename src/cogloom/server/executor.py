@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
-from cogloom.core.approvals import Said
+from cogloom.core.approvals import ResumeInput
 from cogloom.core.events import ENDED, ChatTurn, Event, RunFinished, RunStarted
 from cogloom.core.run import Run
 from cogloom.engine.frame import Frame
@@ -16,8 +16,8 @@ from cogloom.engine.options import Options
 from cogloom.engine.resources import RunResources
 from cogloom.engine.resume import resume
 from cogloom.engine.run import begin, carry_on
-from cogloom.evals.player import discard_memory
-from cogloom.evals.remote import play_job, version_of
+from cogloom.evals.playing.player import discard_memory
+from cogloom.evals.playing.remote import play_job, version_of
 from cogloom.hooks.agents import running, start_agents
 from cogloom.models.factory import override
 from cogloom.spec.model_roles import Roles
@@ -173,7 +173,7 @@ class JobExecutor:
         if has_begun and getattr(self._record.events(job.id, length - 1)[-1], "status", "interrupted") != "interrupted":
             return None
         self._count_takeover(job, has_begun and not self._record.lease(job.id).is_held)
-        said, limits = (Said(), {}) if has_begun else (Said(**request["said"]), request["limits"])
+        said, limits = (ResumeInput(), {}) if has_begun else (ResumeInput(**request["said"]), request["limits"])
         opened = await resume(job.id, program, said, limits, replace(options, user=request.get("as_user")))
         return opened if isinstance(opened, Frame) else None
 

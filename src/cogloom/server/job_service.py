@@ -7,7 +7,7 @@ from typing import Any
 
 from sqlalchemy import Connection, delete, select
 
-from cogloom.core.approvals import Said, decisions_in
+from cogloom.core.approvals import ResumeInput, decisions_in
 from cogloom.core.events import ENDED, ChatTurn, RunStarted
 from cogloom.core.items import DEFAULT_USER
 from cogloom.core.replay import ReplayIndex
@@ -163,7 +163,7 @@ class JobService:
             asked.model_dump(include={"answer", "give_up", "approve", "reject", "edit"}),
         )
         past, by = ReplayIndex(run.events), "user" if caller.user else "operator"
-        decisions = decisions_in(Said(**said), run.pending or past.undecided, past.decided, past.asked, by)  # type: ignore[arg-type]
+        decisions = decisions_in(ResumeInput(**said), run.pending or past.undecided, past.decided, past.asked, by)  # type: ignore[arg-type]
         if not decisions and any(said.values()):
             return None
         if run.status in (*ENDED, "running") or (job and job.outcome is None):

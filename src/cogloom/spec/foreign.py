@@ -1,4 +1,4 @@
-"""A compiled LangGraph graph as a node: what it is given, and what it hands back. `hooks/langgraph` runs it."""
+"""A compiled LangGraph graph as a node: what it is given, and what it hands back. `hooks/apps` runs it."""
 
 from __future__ import annotations
 

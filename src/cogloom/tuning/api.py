@@ -10,14 +10,14 @@ from typing import Any, TypedDict, Unpack
 
 from cogloom.engine.models import prepare_models
 from cogloom.engine.options import EvalCase, Host, Options
-from cogloom.evals import statistics
-from cogloom.evals.allowance import Allowance, OutOfBudget
-from cogloom.evals.cases import Case
-from cogloom.evals.cast import cast_for
-from cogloom.evals.comparisons import by_scenario, cost_changes, score_changes
+from cogloom.evals.playing.allowance import Allowance, OutOfBudget
+from cogloom.evals.playing.models import models_for
+from cogloom.evals.reports import statistics
+from cogloom.evals.reports.comparisons import by_scenario, cost_changes, score_changes
 from cogloom.evals.runner import Runner
-from cogloom.evals.suites import Suite, read_suite
-from cogloom.evals.variants import Variant
+from cogloom.evals.scoring.cases import Case
+from cogloom.evals.suites.suite import Suite, read_suite
+from cogloom.evals.suites.variants import Variant
 from cogloom.spec.loader import load_program
 from cogloom.spec.program import BoundNode, Program
 from cogloom.stores.connect import open_database
@@ -116,7 +116,7 @@ async def run_tune(
             f"{personal} of {len(suite.scenarios)} scenarios have a `user` or come from a run. They were scored, but "
             "no example or instruction was drawn from them. To learn from one, rewrite it without those words and keys."
         )
-    cast = await cast_for(suite, [Variant("", model, suite.subject, graph)], options, warnings)
+    cast = await models_for(suite, [Variant("", model, suite.subject, graph)], options, warnings)
     for each in (model, *[teacher] * (teacher is not None)):
         await prepare_models(graph, replace(options, model=each))
     runner = Runner(replace(suite, name=f"tune {suite.name}"), stored, options, cast.scorer, cast.user_model)

@@ -9,7 +9,7 @@ from typing import Any
 from cogloom.blaming.inquiry import has_failed
 from cogloom.core.events import ModelCalled
 from cogloom.core.messages import text_of
-from cogloom.evals.cases import Case
+from cogloom.evals.scoring.cases import Case
 from cogloom.models.parse import without_thinking
 from cogloom.spec.program import BoundNode
 from cogloom.stores.record import Record

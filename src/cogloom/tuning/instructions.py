@@ -10,11 +10,11 @@ from typing import Any
 from cogloom.core.inner_context import InnerContext
 from cogloom.core.messages import text_of
 from cogloom.engine.one_node import OneNodeFailed, OneNodeGraph
-from cogloom.evals.allowance import OutOfBudget
-from cogloom.evals.cases import Case
-from cogloom.evals.comparisons import by_scenario
-from cogloom.evals.fingerprints import fingerprint
-from cogloom.evals.scenarios import Scenario
+from cogloom.evals.playing.allowance import OutOfBudget
+from cogloom.evals.reports.comparisons import by_scenario
+from cogloom.evals.scoring.cases import Case
+from cogloom.evals.suites.fingerprints import fingerprint
+from cogloom.evals.suites.scenarios import Scenario
 from cogloom.models.factory import override
 from cogloom.nodes.prompt_settings import data_file
 from cogloom.spec.program import BoundNode

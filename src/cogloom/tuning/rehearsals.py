@@ -1,10 +1,10 @@
 """Keeps the cases that `tune` runs from acting. Their actions are answered from what the suite has on record."""
 
 from cogloom.core.recorded_calls import RecordedCall, calls_in
-from cogloom.evals.actions import fixture_tools_in, rehearsal_of
-from cogloom.evals.recordings import RecordingFile
-from cogloom.evals.scenarios import Scenario
-from cogloom.evals.suites import Suite
+from cogloom.evals.playing.actions import fixture_tools_in, rehearsal_of
+from cogloom.evals.playing.recordings import RecordingFile
+from cogloom.evals.suites.scenarios import Scenario
+from cogloom.evals.suites.suite import Suite
 from cogloom.hooks.rehearsal import Rehearsal
 from cogloom.stores.evals import StoredEval
 from cogloom.stores.record import Record

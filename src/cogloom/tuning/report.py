@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from cogloom.evals.tables import number, span
+from cogloom.evals.reports.tables import number, span
 
 if TYPE_CHECKING:
     from cogloom.tuning.api import Tuning

@@ -7,10 +7,10 @@ from typing import Any
 
 from cogloom.blaming.forks import Forks, calls_of
 from cogloom.blaming.inquiry import Inquiry, has_failed
-from cogloom.evals.actions import fixture_tools_in
-from cogloom.evals.allowance import OutOfBudget
-from cogloom.evals.cases import Case
-from cogloom.evals.cast import Cast
+from cogloom.evals.playing.actions import fixture_tools_in
+from cogloom.evals.playing.allowance import OutOfBudget
+from cogloom.evals.playing.models import EvalModels
+from cogloom.evals.scoring.cases import Case
 from cogloom.spec.program import BoundNode
 from cogloom.stores.record import Record
 from cogloom.tuning.examples import TAKE_EXAMPLES, example_sets
@@ -32,7 +32,7 @@ class Search:
     trials: Trials
     split: Split
     nodes: Mapping[str, BoundNode]
-    cast: Cast
+    cast: EvalModels
     teacher: Any  # None for the graph's own model.
     tell: Callable[[str], None]
     best: Changes = field(default_factory=dict)

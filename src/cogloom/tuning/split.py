@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from cogloom.evals.scenarios import Scenario
-from cogloom.evals.statistics import FEWEST
+from cogloom.evals.reports.statistics import FEWEST
+from cogloom.evals.suites.scenarios import Scenario
 from cogloom.util.errors import InputError
 from cogloom.util.values import as_text, digest, to_json
 

@@ -6,13 +6,13 @@ from statistics import fmean
 from typing import Any
 
 from cogloom.core.items import DEFAULT_USER
-from cogloom.evals.allowance import Allowance, OutOfBudget
-from cogloom.evals.cases import Case
-from cogloom.evals.comparisons import merit
-from cogloom.evals.fingerprints import fingerprint
+from cogloom.evals.playing.allowance import Allowance, OutOfBudget
+from cogloom.evals.reports.comparisons import merit
 from cogloom.evals.runner import Arm, Runner
-from cogloom.evals.scenarios import Scenario
-from cogloom.evals.variants import with_changes
+from cogloom.evals.scoring.cases import Case
+from cogloom.evals.suites.fingerprints import fingerprint
+from cogloom.evals.suites.scenarios import Scenario
+from cogloom.evals.suites.variants import with_changes
 from cogloom.models.factory import override
 from cogloom.spec.loader import load_program, variant_of
 from cogloom.spec.program import Program

@@ -4,7 +4,7 @@ import asyncio
 from collections import defaultdict
 from typing import Any
 
-from cogloom.core.approvals import Said
+from cogloom.core.approvals import ResumeInput
 from cogloom.core.run import Run
 from cogloom.engine.fork import fork
 from cogloom.engine.frame import Frame
@@ -38,7 +38,7 @@ class Actor:
         async with self._turns[name]:
             if name in self._going:
                 await asyncio.wait([self._going[name]])
-            return self._carry(await resume(name, None, Said(**dict(asked)), {}, Options()))
+            return self._carry(await resume(name, None, ResumeInput(**dict(asked)), {}, Options()))
 
     async def fork(self, name: str, asked: Forking) -> dict[str, str]:
         return self._carry(await fork(name, None, asked.at, asked.route, lambda _: asked.values, Options()))

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from cogloom.core.events import RunStarted
-from cogloom.evals.from_run import add_scenario, scenario_of
+from cogloom.evals.suites.from_run import add_scenario, scenario_of
 from cogloom.stores.evals import StoredEval
 from cogloom.stores.record import Record
 from cogloom.util.errors import InputError

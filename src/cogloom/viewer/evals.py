@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
-from cogloom.evals.cases import Case
-from cogloom.evals.comparisons import changed_cases
-from cogloom.evals.wording import faults_of, verdict_on
+from cogloom.evals.reports.comparisons import changed_cases
+from cogloom.evals.reports.wording import faults_of, verdict_on
+from cogloom.evals.scoring.cases import Case
 from cogloom.spec.sketch import Sketch
 from cogloom.stores.database import Database
 from cogloom.stores.evals import TUNING, StoredEval

@@ -10,7 +10,7 @@ from typing import Any
 from sqlalchemy import select
 
 from cogloom.core.events import RunStarted
-from cogloom.evals.conversation import conversation_of
+from cogloom.evals.playing.conversation import conversation_of
 from cogloom.stores.record import Listed, Record, Wanted
 from cogloom.stores.tables import events, runs
 from cogloom.stores.threads import room_of

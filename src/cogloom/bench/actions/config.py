@@ -8,7 +8,7 @@ from cogloom.bench.actions.proposals import read_proposals
 from cogloom.bench.benchmark import Benchmark, Figures, Trial
 from cogloom.bench.subjects import Subject, evaluator_alone, probed
 from cogloom.bench.verdicts.probes import read_verdict
-from cogloom.evals.cases import Case
+from cogloom.evals.scoring.cases import Case
 from cogloom.util.errors import InputError
 
 

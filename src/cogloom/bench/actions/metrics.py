@@ -8,8 +8,8 @@ from typing import Any
 from cogloom.bench.benchmark import Figures, trouble_in
 from cogloom.bench.estimates import counted, grouped, share
 from cogloom.core.verdict import ROUTES
-from cogloom.evals.cases import Case
-from cogloom.evals.tables import Section, number
+from cogloom.evals.reports.tables import Section, number
+from cogloom.evals.scoring.cases import Case
 from cogloom.util.values import digest, shorten
 from cogloom.viewer.grids import Cell, Grid
 

@@ -16,7 +16,7 @@ from cogloom.bench.invented_text import Inventor
 from cogloom.bench.list_settings import Several
 from cogloom.bench.subjects import Subject, probed
 from cogloom.core.limits import Positive
-from cogloom.evals.cases import Case
+from cogloom.evals.scoring.cases import Case
 from cogloom.util.frozen import invalid
 
 SHORTEST, LONGEST, MOST_TASKS = 256, 2**20, 100_000

@@ -12,9 +12,9 @@ from cogloom.bench.benchmark import Figures, trouble_in
 from cogloom.bench.context.probes import KEY
 from cogloom.bench.context.tasks import BANDS
 from cogloom.bench.estimates import DRAWS, Interval, counted, grouped, middle_of, resampled, share
-from cogloom.evals.cases import Case
-from cogloom.evals.observations import TRUNCATED
-from cogloom.evals.tables import Section, number, span
+from cogloom.evals.reports.tables import Section, number, span
+from cogloom.evals.scoring.cases import Case
+from cogloom.evals.scoring.observations import TRUNCATED
 from cogloom.models.errors import is_overflow
 from cogloom.util.values import as_text, digest, shorten
 from cogloom.viewer.grids import Cell, Grid

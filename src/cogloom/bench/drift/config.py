@@ -18,9 +18,9 @@ from cogloom.bench.subjects import Subject, probed
 from cogloom.compaction.sizes import tokens_in
 from cogloom.core.events import Event, Probed, RunFinished
 from cogloom.core.limits import Positive
-from cogloom.evals.cases import Case
 from cogloom.evals.runner import Watch
-from cogloom.evals.scenarios import Scenario
+from cogloom.evals.scoring.cases import Case
+from cogloom.evals.suites.scenarios import Scenario
 from cogloom.models.spec import ModelSpec
 from cogloom.nodes.compaction.apply_strategy import CHECKED
 from cogloom.nodes.compaction.strategies import PLAIN

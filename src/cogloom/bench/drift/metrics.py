@@ -7,8 +7,8 @@ from typing import Any
 from cogloom.bench.benchmark import Figures
 from cogloom.bench.drift.logs import Line, of_kind
 from cogloom.bench.estimates import counted, grouped, share
-from cogloom.evals.statistics import paired
-from cogloom.evals.tables import Section, number, span
+from cogloom.evals.reports.statistics import paired
+from cogloom.evals.reports.tables import Section, number, span
 from cogloom.util.values import digest, shorten
 from cogloom.viewer.grids import Cell, Grid
 

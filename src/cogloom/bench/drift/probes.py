@@ -12,9 +12,9 @@ from cogloom.core.inner_context import ForkQuestion, InnerContext
 from cogloom.core.node import Settings, node
 from cogloom.core.run import Run
 from cogloom.core.state import State, Update
-from cogloom.evals.cases import Case
-from cogloom.evals.judges import judge
-from cogloom.evals.observations import TRUNCATED
+from cogloom.evals.scoring.cases import Case
+from cogloom.evals.scoring.judges import judge
+from cogloom.evals.scoring.observations import TRUNCATED
 from cogloom.models.token_counts import was_truncated
 from cogloom.nodes.compaction.compact import compact, compacted
 from cogloom.util.concurrency import invoke

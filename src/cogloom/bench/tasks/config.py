@@ -12,7 +12,7 @@ from cogloom.bench.tasks import metrics, score, tools
 from cogloom.bench.tasks.world import CONDUCT
 from cogloom.bench.tasks.worlds import WORLDS
 from cogloom.core.limits import Positive
-from cogloom.evals.cases import Case
+from cogloom.evals.scoring.cases import Case
 from cogloom.spec.source import Source
 from cogloom.spec.validation import copied
 from cogloom.util.frozen import OneOrMore

@@ -9,8 +9,8 @@ from cogloom.bench.benchmark import Figures
 from cogloom.bench.estimates import counted, grouped, share
 from cogloom.bench.tasks.score import calls_made, right_reply, right_state, wrong_writes
 from cogloom.bench.tasks.world import Kind
-from cogloom.evals.cases import Case
-from cogloom.evals.tables import Section, number
+from cogloom.evals.reports.tables import Section, number
+from cogloom.evals.scoring.cases import Case
 from cogloom.util.values import digest, shorten
 from cogloom.viewer.grids import Cell, Grid
 

@@ -10,7 +10,7 @@ from pydantic import validate_call
 
 from cogloom.bench.tasks.world import ASKS, Call
 from cogloom.bench.tasks.worlds import WORLDS
-from cogloom.evals.cases import Case
+from cogloom.evals.scoring.cases import Case
 
 _NUMBER = re.compile(r"(?<![\w.])\d+(?:,\d{3})*(?:\.\d+)?")
 _ASKING = re.compile(r"\?|\b(please (specify|provide|tell|confirm|clarify)|let me know)\b", re.IGNORECASE)

@@ -15,7 +15,7 @@ from cogloom.bench.verdicts import metrics, probes
 from cogloom.bench.verdicts.questions import Question, built_in, read_questions
 from cogloom.bench.verdicts.situations import ROUND, Unsuitable, situation_of
 from cogloom.core.limits import Count, Positive
-from cogloom.evals.cases import Case
+from cogloom.evals.scoring.cases import Case
 from cogloom.util.errors import InputError
 from cogloom.util.frozen import OneOrMore
 

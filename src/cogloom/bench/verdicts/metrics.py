@@ -10,9 +10,9 @@ from cogloom.bench.benchmark import Figures, trouble_in
 from cogloom.bench.estimates import grouped, resampled, share
 from cogloom.bench.verdicts.probes import KEY
 from cogloom.core.verdict import ROUTES
-from cogloom.evals.cases import Case
-from cogloom.evals.observations import TRUNCATED
-from cogloom.evals.tables import Section, number, span
+from cogloom.evals.reports.tables import Section, number, span
+from cogloom.evals.scoring.cases import Case
+from cogloom.evals.scoring.observations import TRUNCATED
 from cogloom.util.values import digest, shorten
 from cogloom.viewer.grids import Cell, Grid
 

@@ -1,0 +1,1 @@
+"""Scores what a case did. Begin with `scorer.py`, and then `evaluators.py`."""

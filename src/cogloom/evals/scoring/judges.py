@@ -1,0 +1,50 @@
+"""Evaluators that ask a model."""
+
+import json
+from typing import Any
+
+from pydantic import BaseModel, Field
+
+from cogloom.core.context import Context
+from cogloom.evals.scoring.cases import Case
+from cogloom.evals.scoring.text_evaluators import text_of
+from cogloom.loop.evidence import TOKENS, fair_length
+from cogloom.nodes.prompt_settings import data_file
+from cogloom.util.errors import InputError
+from cogloom.util.values import both_ends
+
+
+class Judgement(BaseModel):
+    reason: str
+    score: float = Field(ge=0, le=1, allow_inf_nan=False)
+
+
+async def _judged(ctx: Context, instructions: str, case: Case, **material: Any) -> dict[str, Any]:
+    words = data_file("judge")
+    length = fair_length([each["content"] for each in case.conversation], TOKENS[ctx.profile])
+    said = [each | {"content": both_ends(each["content"], length)} for each in case.conversation]
+    material = {"conversation": said or None, **material, "output": text_of(case.output)}
+    # As JSON, so that an answer cannot end its own section and speak as the instructions.
+    shown = json.dumps(
+        {key: value for key, value in material.items() if value is not None}, ensure_ascii=False, indent=1
+    )
+    system = " ".join([words["system"], *[words["conversation"]] * bool(said)])
+    return dict(await ctx.model(shown, schema=Judgement, system=f"{system}\n\n{instructions}"))
+
+
+async def judge(case: Case, ctx: Context, instructions: str = "") -> Any:
+    if not instructions and case.ground_truth is None:
+        raise InputError("The judge needs instructions, or a ground truth.")
+    asked = instructions or data_file("judge")["correctness"]
+    return await _judged(ctx, asked, case, input=case.input, ground_truth=case.ground_truth)
+
+
+async def answer_relevancy(case: Case, ctx: Context) -> Any:
+    return await _judged(ctx, data_file("judge")["relevancy"], case, input=case.input)
+
+
+async def faithfulness(case: Case, ctx: Context) -> Any:
+    sources = case.evidence or [each["content"] for each in case.conversation if each["role"] == "tool"]
+    if not sources:
+        raise InputError("The run read no source to be faithful to.")
+    return await _judged(ctx, data_file("judge")["faithfulness"], case, sources=sources, input=case.input)

@@ -1,0 +1,47 @@
+"""A suite's variants: the same scenarios with another model, graph, prompt or setting."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from pydantic import Field
+
+from cogloom.evals.playing.langgraph_subject import LangGraphSubject
+from cogloom.spec.program import Program
+from cogloom.spec.source import Source
+from cogloom.spec.validation import copied
+from cogloom.util.errors import InputError, suggest
+from cogloom.util.frozen import Frozen
+
+
+class VariantSpec(Frozen):
+    model: Any = None
+    graph: Any = None
+    variables: dict[str, str] = {}
+    changes: dict[str, Any] = Field({}, alias="set", description="By dotted path in the graph's file, a new value.")
+
+
+@dataclass(frozen=True)
+class Variant:
+    name: str
+    model: Any
+    subject: Program | LangGraphSubject  # With its probes.
+    bare: Program | None
+
+
+def with_changes(graph: Source, changes: Mapping[str, Any]) -> Source:
+    data = copied(graph.data)
+    for path, value in changes.items():
+        holder, rest = data, path
+        while rest not in holder and "." in rest:
+            # A node's name may have a dot in it.
+            key = next((str(key) for key in holder if rest.startswith(f"{key}.")), rest.partition(".")[0])
+            if key not in holder and holder is data.get("nodes"):
+                raise InputError(f'the graph has no node "{key}". {suggest(key, holder)}', "unknown-node")
+            if holder.get(key) is None:
+                holder[key] = {}
+            if not isinstance(holder := holder[key], dict):
+                raise InputError(f'"{key}" in "{path}" holds no keys. Set the whole of it.', "bad-value")
+            rest = rest.removeprefix(f"{key}.")
+        holder[rest] = copied(value)
+    return replace(graph, data=data, problems=list(graph.problems))

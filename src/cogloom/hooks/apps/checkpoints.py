@@ -1,0 +1,70 @@
+"""A LangGraph checkpointer whose every write can go into a run's record, and be read back from there."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
+
+from cogloom.hooks.apps.storing import restored, stored_form
+from cogloom.util.errors import NodeError
+
+Entry = dict[str, Any]
+_PLACE = ("checkpoint_ns", "checkpoint_id")
+
+
+class _Serializer(JsonPlusSerializer):
+    """A graph that has no checkpointer may hold objects that cannot be stored. Those stay in memory."""
+
+    def __init__(self) -> None:
+        super().__init__(allowed_msgpack_modules=True)  # It reads only what the user's own graph wrote.
+        self._objects: list[Any] = []
+
+    def dumps_typed(self, obj: Any) -> tuple[str, bytes]:
+        try:
+            return super().dumps_typed(obj)
+        except TypeError:
+            self._objects.append(obj)
+            return "object", str(len(self._objects) - 1).encode()
+
+    def loads_typed(self, data: tuple[str, bytes]) -> Any:
+        return self._objects[int(data[1])] if data[0] == "object" else super().loads_typed(data)
+
+
+class Checkpoints(InMemorySaver):
+    def __init__(self) -> None:
+        super().__init__(serde=_Serializer())
+        self.log: Callable[[Entry], None] = lambda _: None
+        self.on_writes: Callable[[str, Sequence[tuple[str, Any]]], None] = lambda *_: None
+        self.returned: dict[str, Any] = {}  # By call, what tools returned. Only a run of format 2 keeps that here.
+        self.stand_ins: dict[str, str] = {}  # By secret.
+
+    def put(self, config: Any, checkpoint: Any, metadata: Any, new_versions: Any) -> Any:
+        new = {key: value for key, value in checkpoint["channel_values"].items() if key in new_versions}
+        self._log("put", config, checkpoint | {"channel_values": new}, metadata, new_versions)
+        return super().put(config, checkpoint, metadata, new_versions)
+
+    def put_writes(self, config: Any, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = "") -> None:
+        self._log("put_writes", config, list(writes), task_id, task_path)
+        super().put_writes(config, writes, task_id, task_path)
+        self.on_writes(task_id, writes)
+
+    def restore(self, entries: Sequence[Entry], thread: str) -> None:
+        for entry in (entry for entry in entries if "method" in entry):
+            if "arguments" not in entry:
+                raise NodeError(
+                    "Its LangGraph graph cannot go on, since its state holds a SecretStr, or an object that could not "
+                    "be stored. Pass such things in the tool context."
+                )
+            arguments = restored(entry["arguments"], self.stand_ins)
+            config = {"configurable": entry["place"] | {"thread_id": thread}}
+            if entry["method"] == "keep":
+                call, returned = arguments
+                self.returned[call] = returned
+            else:
+                getattr(InMemorySaver, entry["method"])(self, config, *arguments)
+
+    def _log(self, method: str, config: Any, *arguments: Any) -> None:
+        entry = {"method": method, "place": {key: config["configurable"].get(key) for key in _PLACE}}
+        stored = stored_form(list(arguments), self.stand_ins)
+        self.log(entry if stored is None else entry | {"arguments": stored})

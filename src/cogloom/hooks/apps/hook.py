@@ -1,0 +1,68 @@
+"""Gives nodes the means to run a LangGraph graph, and follows users' nodes into LangChain's models and tools."""
+
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import partial
+from typing import Any
+
+from cogloom.core.messages import Reply
+from cogloom.engine.caller import Caller, caller
+from cogloom.engine.context import RunContext
+from cogloom.engine.frame import Visit
+from cogloom.engine.hook import StandingHook
+from cogloom.hooks.apps import interception
+from cogloom.hooks.apps.inner_calls import calling_own_tool
+from cogloom.hooks.apps.watcher import Watcher, watcher
+from cogloom.tools.base import Tool
+from cogloom.util.concurrency import setting
+
+_context: ContextVar[RunContext] = ContextVar("context")  # Of the node whose function is running.
+
+
+async def _run(visit: Visit, given: Any, **how: Any) -> Any:
+    from cogloom.hooks.apps.run import ForeignRun
+
+    interception.install()
+    return await ForeignRun(visit, _context.get(), **how).to_its_end(given)
+
+
+class LangGraphHook(StandingHook):
+    provides = {"langgraph": lambda visit: partial(_run, visit)}
+
+    @contextmanager
+    def around_function(self, ctx: RunContext) -> Iterator[None]:
+        visit = ctx.journal.visit
+        with setting(_context, ctx), _watched(ctx) if visit.node.is_users else _unwatched():
+            yield
+
+    # What a node does through its context is recorded there, even if it is a LangChain model or tool.
+
+    async def around_tool(
+        self, visit: Visit, tool: Tool, arguments: dict[str, Any], act: Callable[[], Awaitable[Any]]
+    ) -> Any:
+        if tool.graph:  # Its nodes are followed as any others are.
+            with _unwatched():
+                return await act()
+        interception.install()
+        with setting(watcher, Watcher(visit)), setting(caller, None), calling_own_tool(self.session.program, tool):
+            return await act()
+
+    async def around_model(
+        self, visit: Visit, model: str, body: dict[str, Any], is_answer: bool, send: Callable[[], Awaitable[Reply]]
+    ) -> Reply:
+        with _unwatched():
+            return await send()
+
+
+@contextmanager
+def _unwatched() -> Iterator[None]:
+    with setting(watcher, None), setting(caller, None):
+        yield
+
+
+@contextmanager
+def _watched(ctx: RunContext) -> Iterator[None]:
+    interception.install()
+    with setting(watcher, Watcher(ctx.journal.visit)), setting(caller, Caller(ctx, ctx.journal)):
+        yield
