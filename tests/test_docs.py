@@ -10,7 +10,7 @@ import pytest
 import cogloom
 import cogloom.loop
 from support.agents import allowing_actions, plan, prompt_of, step_of, verdict
-from support.dialects import ResumeInput, responses
+from support.dialects import Said, responses
 from support.endpoint import Raw, tool_calls
 from support.shell import ROOT, cli, write
 
@@ -71,11 +71,7 @@ def follow(name):
 def test_the_page_for_langgraph_users_can_be_followed(endpoint, monkeypatch):
     def reply(request):
         last = request["input"][-1]
-        said = (
-            ResumeInput(last["output"], thinks=True)
-            if "output" in last
-            else ResumeInput(call=("track", {"parcel": "PX-481"}))
-        )
+        said = Said(last["output"], thinks=True) if "output" in last else Said(call=("track", {"parcel": "PX-481"}))
         return Raw(responses(said, request).body | {"id": f"resp_{len(request['input'])}"})
 
     monkeypatch.setenv("OPENAI_API_KEY", "none")
