@@ -45,15 +45,16 @@ def shell(command: str, folder: Path) -> str:
     Pipes, * and a final > FILE work. Long options, variables, ; and && do not.
     """
     commands, target = parse(command)
-    saved = inside(folder, target) if target else None
-    # All are checked before any runs.
+    # All paths are checked before anything runs.
+    if target:
+        inside(folder, target)
     pipeline = [[each.program, *each.options, "--", *_expanded(folder, each.paths)] for each in commands]
     output = b""
     for arguments in pipeline:
         output = _run(arguments, output, folder)
-    if saved is None:
+    if target is None:
         return output.decode(errors="replace")
-    return save(saved, output)
+    return save(folder, target, output)
 
 
 def look(command: str, folder: Path) -> str:
@@ -65,7 +66,7 @@ def look(command: str, folder: Path) -> str:
 
 def write_file(path: str, text: str, folder: Path) -> str:
     """Writes a text file, in place of any that has that path."""
-    return save(inside(folder, path), text.encode())
+    return save(folder, path, text.encode())
 
 
 def only_reads(command: str) -> bool:
@@ -84,13 +85,14 @@ def inside(folder: Path, path: str) -> Path:
     return resolved
 
 
-def save(file: Path, data: bytes) -> str:
+def save(folder: Path, path: str, data: bytes) -> str:
+    file = inside(folder, path)
     try:
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_bytes(data)
     except (IsADirectoryError, NotADirectoryError, FileExistsError, PermissionError) as error:
-        raise ToolError(f"{file.name} cannot be written: {error.strerror}.") from None
-    return f"Wrote {len(data.splitlines())} lines to {file.name}."
+        raise ToolError(f"{path} cannot be written: {error.strerror}.") from None
+    return f"Wrote {len(data.splitlines())} lines to {path}."
 
 
 def parse(command: str) -> tuple[list[Command], str | None]:

@@ -20,7 +20,6 @@ def sql(query: str, folder: Path, save_as: str = "") -> str:
 
     A CSV file is a table of text, named by its path in double quotes, as in SELECT * FROM "data/orders.csv".
     """
-    target = inside(folder, save_as) if save_as else None
     output = io.StringIO()
     with closing(sqlite3.connect(":memory:")) as database:
         try:
@@ -35,7 +34,7 @@ def sql(query: str, folder: Path, save_as: str = "") -> str:
             writer.writerows(rows)
         except (sqlite3.Error, csv.Error, OSError, UnicodeError) as error:
             raise ToolError(str(error)) from None
-    return save(target, output.getvalue().encode()) if target else output.getvalue()
+    return save(folder, save_as, output.getvalue().encode()) if save_as else output.getvalue()
 
 
 def saves_nothing(save_as: str = "") -> bool:

@@ -38,10 +38,10 @@ def test_only_a_command_that_changes_something_is_judged(use):
         "data/berlin.csv\n",
         False,
     )
-    assert use("shell", command="head -3 data/leeds.csv > out/a.csv") == ("Wrote 3 lines to a.csv.", True)
+    assert use("shell", command="head -3 data/leeds.csv > out/a.csv") == ("Wrote 3 lines to out/a.csv.", True)
     assert use("sql", query='SELECT count(*) AS n FROM "out/a.csv"') == ("n\n2\n", False)
-    assert use("sql", query="SELECT 1", save_as="out/b.csv") == ("Wrote 2 lines to b.csv.", True)
-    assert use("shell", command="rm out/a.csv")[1]
+    assert use("sql", query="SELECT 1", save_as="out/b.csv") == ("Wrote 2 lines to out/b.csv.", True)
+    assert use("shell", command="rm out/a.csv") == ("It gave no output.", True)
 
 
 def test_nothing_outside_the_folder_is_reached(use):

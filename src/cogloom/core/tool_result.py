@@ -9,6 +9,7 @@ from cogloom.util.values import as_text, both_ends, digest, shorten
 
 SHOWN = 8000  # How many characters of a result a model sees, unless it is told otherwise.
 NOTHING = "Nothing was found."
+NO_OUTPUT = "It gave no output."  # As a command does that has worked.
 
 
 class Passage(Frozen):
@@ -79,7 +80,7 @@ class ToolResult:
         if self.error:
             return f"Error: {self.error}"
         if self.is_empty:
-            return NOTHING
+            return NO_OUTPUT if self.result == "" else NOTHING
         return quoted(self._ranked_passages) or as_text(self.result)
 
     @property
