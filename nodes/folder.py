@@ -80,8 +80,8 @@ def only_reads(command: str) -> bool:
 def inside(folder: Path, path: str) -> Path:
     """Returns where a path leads, with links followed. Raises ToolError if that is outside the folder."""
     resolved = (folder / path).resolve()
-    if not resolved.is_relative_to(folder.resolve()):
-        raise ToolError(f"{path} is outside the folder.")
+    if ".." in Path(path).parts or Path(path).is_absolute() or not resolved.is_relative_to(folder.resolve()):
+        raise ToolError("A path has to be relative, have no .. in it, and lead to a place in the folder.")
     return resolved
 
 
@@ -142,8 +142,11 @@ def _command_of(words: list[str]) -> Command:
 def _expanded(folder: Path, patterns: list[str]) -> list[str]:
     paths = []
     for pattern in patterns:
-        inside(folder, pattern)
-        paths += sorted(glob.glob(pattern, root_dir=folder)) or [pattern]  # noqa: PTH207
+        if inside(folder, pattern).exists():
+            paths.append(pattern)
+        else:
+            only_stars = "*".join(map(glob.escape, pattern.split("*")))
+            paths += sorted(glob.glob(only_stars, root_dir=folder)) or [pattern]  # noqa: PTH207
     for path in paths:
         resolved = inside(folder, path)
         for entry in resolved.iterdir() if resolved.is_dir() else ():  # diff, cp and mv follow the links in a folder.
@@ -156,6 +159,8 @@ def _run(arguments: list[str], given: bytes, folder: Path) -> bytes:
     done = subprocess.run(
         arguments, input=given, cwd=folder, env=environment, capture_output=True, timeout=SECONDS, check=False
     )
+    if done.returncode and arguments[0] in WRITERS:  # A ToolError would say that nothing has changed.
+        return b"It failed for some or all of its paths: " + done.stderr
     only_differs = done.returncode == 1 and arguments[0] in ("grep", "diff")
     if done.returncode and not only_differs:
         raise ToolError(done.stderr.decode(errors="replace").strip())

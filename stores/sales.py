@@ -27,7 +27,7 @@ TEXTS = {
     "notes/berlin.md": "The export ran twice on some nights, so an order may be there twice.\n",
     "notes/leeds.md": "Prices are in pounds, and dates are day/month/year.\n",
     "notes/madrid.md": "The status `anulado` is our word for cancelled. A negative quantity is a return, and counts.\n",
-    "notes/oslo.md": f"Prices are in kroner, at {KRONER_TO_A_EURO} to the euro. Orders from 2024 are there by mistake.\n",
+    "notes/oslo.md": f"Prices are in kroner, at {KRONER_TO_A_EURO} to the euro. Orders from 2024 do not count.\n",
     "notes/porto.md": "Prices are in cents. Orders whose number begins with T were made to test the till.\n",
 }
 

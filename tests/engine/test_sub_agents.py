@@ -1,5 +1,7 @@
 """A graph as a tool, and runs that a tool starts by hand."""
 
+import contextvars
+import threading
 from pathlib import Path
 
 import pytest
@@ -235,3 +237,68 @@ def test_so_do_a_run_that_a_node_starts_and_a_langchain_model_in_a_tool():
 
     assert by_node.usage.model_calls == 3
     assert by_tool.usage.model_calls == 3
+
+
+def test_a_run_in_the_background_is_free_once_its_parent_has_ended():
+    may_go_on = threading.Event()
+    runs = []
+
+    def work():
+        runs.append(plain(calling(("wait", {}), ("wait", {})), {"wait": lambda: may_go_on.wait(60)}).run("Go."))
+
+    def expert(task: str) -> None:
+        runs.append(threading.Thread(target=contextvars.copy_context().run, args=[work]))
+        runs[0].start()
+
+    plain(calling(DELEGATE), {"expert": expert}, limits={"model_calls": 3}).run("Go.")
+    may_go_on.set()
+    runs[0].join()
+
+    assert runs[1].answer == "Done."
+
+
+def test_the_next_turn_is_told_what_an_unfinished_one_has_done(refund):
+    tools = {"refund": refund, "step": {"use": step, "approval": "required"}}
+    outer = calling(DELEGATE)
+    graph = plain(outer, {"expert": plain(calling(REFUND, ("step", {"number": 1})), tools)})
+
+    graph.run("Refund me.", thread="t")
+    graph.run("Is it done?", thread="t")
+
+    assert results_in(outer.requests[-1]) == ['It did not finish, but has made these calls: refund({"order": "A7"}).']
+
+
+def test_after_on_error_a_person_is_asked_before_it_begins_again(refund, refunds):
+    inner = ScriptedModel(text=[ScriptedModel.call("refund", order="A7"), RuntimeError("down")])
+    ask = {
+        "use": "call",
+        "with": {"tool": "expert", "arguments": {"task": "Refund."}},
+        "on_error": "ask",
+        "next": "end",
+    }
+    graph = cogloom.Graph(start="ask", nodes={"ask": ask}, tools={"expert": plain(inner, {"refund": refund})})
+
+    waiting = graph.run()
+    run = graph.resume(waiting.run_id, answer={waiting.pending[0].id: "It was refunded."})
+
+    assert 'has made these calls: refund({"order": "A7"})' in waiting.pending[0].question
+    assert run.status == "completed"
+    assert refunds == ["A7"]
+
+
+def test_what_it_tells_its_caller_is_not_remembered_as_said_to_the_user(memory):
+    nodes = {"recall": {"use": "recall", "next": "reply"}, "reply": {"use": "respond", "next": "end"}}
+    expert = cogloom.Graph(start="recall", nodes=nodes, models={"default": ScriptedModel(text="The floor is 40.")})
+
+    run = plain(calling(DELEGATE), {"expert": expert}).run("Go.", thread="t")
+
+    assert run.answer == "Done."
+    assert memory.search("the floor", kind="message") == []
+
+
+def test_its_caller_hears_that_its_rounds_ran_out():
+    expert = plain(calling(*[("step", {"number": number}) for number in range(9)]), {"step": step}, {"rounds": 3})
+
+    run = plain(calling(DELEGATE), {"expert": expert}).run("Go.")
+
+    assert "rounds ran out" in run.unresolved[0]

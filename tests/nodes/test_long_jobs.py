@@ -258,3 +258,30 @@ def test_the_pages_of_a_text_are_the_whole_of_it(text, characters):
         assert len(page) <= characters
         read += page.partition("\n[It goes on at offset")[0]
     assert read == text
+
+
+def test_a_parameter_that_the_schema_leaves_out_cannot_be_passed():
+    def book(cabin, skip_checks=False, **others):
+        return [skip_checks, others]
+
+    model = calling(("book", {"cabin": "economy", "skip_checks": True}), ("book", {"cabin": "economy"}))
+
+    plain(model, {"book": {"use": book, "parameters": BOOKING, "with": {"airline": "Ours"}}}).run("Book.")
+
+    assert 'takes no "skip_checks"' in results_in(model.requests[-1])[0]
+    assert results_in(model.requests[-1])[1] == '[false, {"airline": "Ours"}]'
+
+
+def test_a_page_is_whole_and_results_keep_their_ids_when_all_are_cut_to_fit():
+    def long_log(number: int) -> str:
+        return f"Log {number}. " + log()
+
+    calls = [("log", {"number": number}) for number in range(32)]
+    model = calling(*calls, ("read_record", {"id": id_of(long_log(0)), "offset": 100}))
+
+    plain(model, {"log": {"use": long_log, "read_only": True}}, {"rounds": 60}).run("Read.")
+
+    first, *_, page = results_in(model.requests[-1])
+    assert len(first) < 5000
+    assert f"(id {id_of(long_log(0))}, offset" in first
+    assert page.startswith(long_log(0)[100:7900])

@@ -59,6 +59,8 @@ def test_nothing_outside_the_folder_is_reached(use):
         "ls; cat ../secret.csv",
         "cat $(ls ..)",
         "sh -c ls",
+        "mkdir -p ../beside/../work/x",
+        "ls ../*/../work/TASK.md",
         "cat 'TASK.md",
     ]
     told = [use("shell", command=command)[0] for command in commands]
@@ -69,3 +71,12 @@ def test_nothing_outside_the_folder_is_reached(use):
     assert [text for text in told if not text.startswith("Error") or "hunter2" in text] == []
     assert "hunter2" not in use("shell", command="grep -r hunter")[0]
     assert Path("secret.csv").read_text() == "password\nhunter2\n"
+
+
+def test_a_name_with_brackets_is_no_pattern(use):
+    Path("work/a1.csv").touch()
+    Path("work/a[1].csv").touch()
+
+    use("shell", command="rm 'a[1].csv'")
+
+    assert [path.name for path in Path("work").glob("*.csv")] == ["a1.csv"]

@@ -14,6 +14,7 @@ import pytest
 from cogloom import GraphError, InputError, ScriptedModel, node
 from support.agents import agent, one_node, plan, step_of, verdict
 from support.endpoint import Raw, tool_calls
+from support.jobs import standard
 from support.shell import ROOT, at_a_terminal, cli_json, write
 
 SERVER = str(ROOT / "tests/support/mcp_server.py")
@@ -177,3 +178,12 @@ def test_a_server_keeps_its_state_while_a_person_decides_at_the_terminal():
     run, _ = at_a_terminal("run", write("graph.json", json.dumps(graph)), typed="a\na\n")
 
     assert run["output"] == 4
+
+
+def test_an_action_is_judged_under_its_short_name_too():
+    model = ScriptedModel(text=[ScriptedModel.call("add", n=5), "No."], EvaluationResult=verdict("TERMINATE"))
+
+    run = standard(model, {"server": STDIO}).run("Add five.")
+
+    assert run.usage.tool_calls == 0
+    assert run.verdicts[0].action[0].tool == "add"

@@ -6,7 +6,7 @@ import asyncio
 import math
 import threading
 import time
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
 
@@ -40,6 +40,7 @@ class Quote:
 class Reservation:
     output: int  # How many tokens the reply may have.
     most: Spent
+    held_in: list[Budget]
     cut_by: LimitReached | None  # The limit that leaves the reply less room than was asked for.
 
 
@@ -55,8 +56,8 @@ class _Room:
 class Budget:
     """What is left of calls, tokens, money and time.
 
-    A subgraph's budget also draws on its `parent`. That of a run which another run's code has started draws on that
-    `outer` one, and keeps its own clock.
+    A subgraph's budget also draws on its `parent`. A run that another run's code has started draws on the budget
+    that `find_outer` gives, for as long as it gives one, and keeps its own clock.
     """
 
     def __init__(
@@ -65,18 +66,24 @@ class Budget:
         parent: Budget | None = None,
         spent: Spent | None = None,
         seconds: float = 0,
-        outer: Budget | None = None,
+        find_outer: Callable[[], Budget | None] = lambda: None,
     ) -> None:
-        above = parent or outer
+        self._parent = parent
+        self._find_outer = find_outer
+        above = parent or find_outer()
         self.limits = limits
         self.spent = spent or Spent()
         self._reservations: list[Reservation] = []
-        self._chain: list[Budget] = [self, *above._chain] if above else [self]
         self._clocks: list[Budget] = [self, *parent._clocks] if parent else [self]
         self._lock: threading.Lock = above._lock if above else threading.Lock()
         self._timers: set[asyncio.Timeout] = set()
         self._started = self._stopped_at = time.monotonic() - seconds
         self._stops = 0
+
+    @property
+    def _chain(self) -> list[Budget]:
+        above = self._parent or self._find_outer()
+        return [self, *above._chain] if above else [self]
 
     @property
     def limits_cost(self) -> bool:
@@ -118,7 +125,7 @@ class Budget:
         with self._lock:
             self._add(Spent(tokens=tokens, cost=cost or 0))
             if reservation:
-                for budget in self._chain:
+                for budget in reservation.held_in:
                     budget._reservations.remove(reservation)
 
     def _require_calls(self, calls: int) -> None:
@@ -144,9 +151,9 @@ class Budget:
         output = int(min(wanted, room.tokens))
         most = Spent(tokens=quote.prompt_tokens + output, cost=quote.prompt_cost + output * quote.output_price)
         cut_by = room.budget.reached(room.limit, " in the middle of a reply") if output < wanted else None
-        reservation = Reservation(output, most, cut_by)
+        reservation = Reservation(output, most, self._chain, cut_by)
         self._add(Spent(calls=calls))
-        for budget in self._chain:
+        for budget in reservation.held_in:
             budget._reservations.append(reservation)
         return reservation
 

@@ -41,7 +41,7 @@ class ReplayIndex:
         self._calls: list[kinds.ModelCalled | kinds.ToolStarted] = []
         self._asked_calls: dict[str, str] = {}
         self._asked_at: dict[str, str] = {}  # Where each thing was asked, by its id.
-        self.abandoned: set[str] = set()  # What was asked by a visit that then failed, and was left behind.
+        self.abandoned: set[str] = set()  # What was asked by a visit that failed, or in a call that has ended.
         self._probes: set[str | None] = set()
         self._told: set[tuple[str, ...]] = set()
         for before, event in zip([*events[:1], *events], events, strict=False):
@@ -109,6 +109,8 @@ class ReplayIndex:
                     self._forget_last_failure()
 
     def _finish(self, event: kinds.ToolFinished) -> None:
+        inside = f"{event.scope}/{place_of_graph_call(event.call)}"
+        self.abandoned |= {id for id, scope in self._asked_at.items() if is_within(scope, inside)}
         if event.error == PAUSED_THE_APP:
             self.without_effect.add(event.call)
             return

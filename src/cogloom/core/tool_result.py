@@ -1,11 +1,12 @@
 """What a tool call gave, and how that is put to a model."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from cogloom.util.frozen import Frozen
-from cogloom.util.values import as_text, both_ends, digest, shorten
+from cogloom.util.values import LEFT_OUT, as_text, both_ends, digest, shorten
 
 SHOWN = 8000  # How many characters of a result a model sees, unless it is told otherwise.
 NOTHING = "Nothing was found."
@@ -116,6 +117,12 @@ class ToolResult:
 def id_of(text: str) -> str:
     """Returns the name by which `read_record` finds a text."""
     return digest(text)[:6]
+
+
+def id_in(shown: str) -> str:
+    """Returns the id of the result that a model is shown, whole or cut."""
+    mark = re.search(rf"{LEFT_OUT}\] \(id (\w+),", shown)
+    return mark[1] if mark else id_of(shown)
 
 
 def quoted(passages: Sequence[Passage]) -> str:

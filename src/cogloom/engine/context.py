@@ -160,8 +160,11 @@ class RunContext(InnerContext):
         return onward_of(self._frame.program, self._visit.name, is_small)
 
     async def is_action(self, call: ToolCall) -> bool | None:
-        tool = self._tools.get(call.name)
-        if tool is None or tool.is_read_only:
+        try:
+            tool = named(call.name, self._tools)
+        except ToolError:
+            return False
+        if tool.is_read_only:
             return False
         try:
             arguments = tool.bind(call.parsed()).arguments

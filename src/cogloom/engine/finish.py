@@ -13,6 +13,7 @@ from cogloom.core.run import findings_in, verdicts_in
 from cogloom.core.state import Values
 from cogloom.core.verdict import UNRATED, escalation_in
 from cogloom.engine.frame import Frame
+from cogloom.engine.graph_calls import unfinished_calls
 from cogloom.engine.session import Session
 from cogloom.engine.thread_messages import tool_messages
 from cogloom.engine.threads import Conflict
@@ -39,6 +40,8 @@ async def finish(frame: Frame, stopped_by: BaseException | None) -> None:
         for pending in (() if stopped_by else session.past.approved_and_unmade)
     ]
     unsettled = [] if status == "waiting" else session.unsettled.unresolved
+    if status != "waiting":
+        unsettled += [f"{call.start.tool}: {call.account}" for call in unfinished_calls(session.events)]
     verdicts = verdicts_in(session.events)
     is_unrated = any(UNRATED in verdict.rules for verdict in verdicts)
     untold = [text for verdict in verdicts for text in verdict.wrong_actions if text not in values["unresolved"]]

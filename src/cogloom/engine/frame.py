@@ -54,8 +54,7 @@ class Frame:
         if parent:
             self.budget = Budget(self.limits, parent.budget, spent)
         else:
-            outer = session.outer.budget if session.outer else None
-            self.budget = Budget(self.limits, None, spent, session.past.seconds, outer)
+            self.budget = Budget(self.limits, None, spent, session.past.seconds, session.find_outer_budget)
         self.within = within
         self._said = list(within.said if within and not within.calls_a_graph else said)
         self.branches = Branches(program, defaults(program.keys) | values, start or program.start)

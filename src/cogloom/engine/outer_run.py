@@ -13,12 +13,6 @@ if TYPE_CHECKING:
 outer_journal: ContextVar[VisitJournal | None] = ContextVar("outer_journal", default=None)
 
 
-def find_outer_journal() -> VisitJournal | None:
-    """Returns the journal of the visit whose own code is running, if that visit is still under way."""
-    journal = outer_journal.get()
-    return None if journal is None or journal.calls.is_over else journal
-
-
 def report_to(outer: VisitJournal, run_id: str, event: Event) -> None:
     if isinstance(event, ModelCalled):
         outer.emit(

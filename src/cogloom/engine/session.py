@@ -8,6 +8,7 @@ from datetime import datetime
 from typing import Any
 
 from cogloom.core.approvals import Pending
+from cogloom.core.budget import Budget
 from cogloom.core.events import Event, PlanChanged, RunStarted, Streamed, VisitStarted
 from cogloom.core.plan_list import PlanList
 from cogloom.core.replay import ReplayIndex
@@ -16,7 +17,7 @@ from cogloom.core.unknown_outcomes import Unsettled
 from cogloom.engine.hook import hooks_for
 from cogloom.engine.models import load_models, model_for, require_prices
 from cogloom.engine.options import Options
-from cogloom.engine.outer_run import find_outer_journal, report_to
+from cogloom.engine.outer_run import outer_journal, report_to
 from cogloom.engine.resources import RunResources
 from cogloom.engine.threads import ThreadLock, enclosing
 from cogloom.engine.writer import Writer
@@ -51,7 +52,7 @@ class Session:
         self.streamed: dict[str, str] = {}  # For each answer that LangChain's callbacks were given, its message's id.
         self.error: BaseException | None = None  # What stopped the run, for those who want its traceback.
         self.is_over = False
-        self.outer = find_outer_journal()
+        self._outer = outer_journal.get()
         self._probes: set[str | None] = set()
         self._plan_list: PlanList | None = None
         key = secrets_in(os.environ.get("OPENAI_API_KEY", ""), "api_key")
@@ -65,12 +66,18 @@ class Session:
     async def prepare(self) -> None:
         """Finds what is set up wrongly before anything is recorded or paid for."""
         models = await unblocked(lambda: [self.model(spec) for spec in self.roles.in_use(self.program)])
-        has_outer_limit = self.outer is not None and self.outer.budget.limits_cost
-        await unblocked(self.require_prices, has_outer_limit)
+        outer = self.find_outer_budget()
+        await unblocked(self.require_prices, outer is not None and outer.limits_cost)
         await self._entered.enter_async_context(self.inside(self.program, self.roles))
         for hook in self.hooks:
             await hook.before_run()
         await load_models(models)
+
+    def find_outer_budget(self) -> Budget | None:
+        """Returns the budget of the run whose code started this one, while that run is at work."""
+        if self._outer is None or self._outer.visit.frame.session.is_over:
+            return None
+        return self._outer.budget
 
     def require_prices(self, is_limited: bool) -> None:
         """Raises SetupError for a model without a price under a limit on cost, which the run may have from outside."""
@@ -136,8 +143,8 @@ class Session:
             self.events.append(event)
         if isinstance(event, VisitStarted) and event.probe:
             self._probes.add(node)
-        if self.outer and node not in self._probes:
-            report_to(self.outer, self.start.run_id, event)
+        if self._outer and node not in self._probes:
+            report_to(self._outer, self.start.run_id, event)
         if self.options.host.listener and (plan := self._plan_after(event)):
             self.writer.add(plan, {})
 

@@ -10,6 +10,7 @@ from cogloom.core.replay import conversation_of, is_within, order_of
 from cogloom.core.run import probe_nodes
 from cogloom.core.tool_result import ToolResult
 from cogloom.core.transcript import Transcript
+from cogloom.engine.graph_calls import unfinished_calls
 from cogloom.util.values import as_text, digest
 
 _Placed = tuple[str, int, list[Message]]  # With the scope and the number of the event that they stand at.
@@ -22,6 +23,7 @@ def tool_messages(events: Sequence[Event], since: int, *turn: object) -> list[Me
     ids that have to be made up.
     """
     questions = list(_questions(events, since))
+    unfinished = list(_unfinished_graph_calls(events, turn))
     asked_at = [event.scope for event in events if isinstance(event, Asked) and event.pending.kind == "question"]
     # A graph that was called as a tool had a conversation of its own.
     later = [event for event in events[since:] if not conversation_of(event.scope)]
@@ -36,7 +38,7 @@ def tool_messages(events: Sequence[Event], since: int, *turn: object) -> list[Me
         for visit in visits
         if visit.seq > since and not any(is_within(scope, visit.scope) for scope in stopped)
     }
-    placed = [*_rounds(visits, told), *_other_calls(events, later, told, turn), *questions]
+    placed = [*_rounds(visits, told), *_other_calls(events, later, told, turn), *unfinished, *questions]
     placed.sort(key=lambda each: (order_of(each[0]), each[1]))
     return [message for _, _, messages in placed for message in messages]
 
@@ -61,10 +63,19 @@ def _other_calls(events: Sequence[Event], later: Sequence[Event], told: set[str]
     # Neither the order nor the ids depend on timing or on the run's id, so that later turns can be replayed.
     for number, call in enumerate(sorted(shown, key=lambda call: order_of(call.scope))):
         outcome = ToolResult(call.tool, call.arguments, results[call.call].result, results[call.call].error)
-        name = digest(turn, outcome.fingerprint, number)[:9]
-        asked = Reply(tool_calls=[ToolCall(id=name, name=call.tool, arguments=as_text(call.arguments))])
-        result = {"role": "tool", "tool_call_id": name, "content": outcome.shown(call.shown or 0)}
-        yield call.scope, call.seq, [asked.message(), result]
+        yield _place_call(call, digest(turn, outcome.fingerprint, number), outcome.shown(call.shown or 0))
+
+
+def _unfinished_graph_calls(events: Sequence[Event], turn: object) -> Iterator[_Placed]:
+    """The next turn has to know what a sub-agent has done, or it would have that done again."""
+    for number, call in enumerate(unfinished_calls(events)):
+        if call.start.shown and not conversation_of(call.start.scope):
+            yield _place_call(call.start, digest(turn, call.account, number), call.account)
+
+
+def _place_call(call: ToolStarted, name: str, told: str) -> _Placed:
+    asked = Reply(tool_calls=[ToolCall(id=name[:9], name=call.tool, arguments=as_text(call.arguments))])
+    return call.scope, call.seq, [asked.message(), {"role": "tool", "tool_call_id": name[:9], "content": told}]
 
 
 def _questions(events: Sequence[Event], since: int) -> Iterator[_Placed]:

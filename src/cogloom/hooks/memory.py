@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from cogloom.core.events import Noted, RunStarted
 from cogloom.core.items import Scope
+from cogloom.core.replay import conversation_of
 from cogloom.engine.frame import Frame, Visit
 from cogloom.engine.hook import StandingHook
 from cogloom.engine.session import Session
@@ -50,14 +51,15 @@ def _turn(frame: Frame, said: list[Any]) -> Turn:
     session, start = frame.session, frame.session.start
     scope = Scope(start.user, _world_of(start), frame.character.name if frame.character else "")
     is_last = start.thread is None or session.options.is_catching_up
-    return Turn(store_for(frame.roles, folder_of(session)), scope, start, is_last, said, session.now)
+    store = store_for(frame.roles, folder_of(session))
+    return Turn(store, scope, start, is_last, said, session.now, bool(conversation_of(frame.scope)))
 
 
 def _memory(visit: Visit) -> Memory:
     from cogloom.memory.memory import Memory
 
     turn = _turn(visit.frame, visit.said)
-    return Memory(turn.store, turn.scope, is_hypothetical=turn.is_hypothetical, now=visit.frame.session.now)
+    return Memory(turn.store, turn.scope, is_hypothetical=turn.start.fork_of is not None, now=visit.frame.session.now)
 
 
 def remembers(program: Program) -> bool:

@@ -6,18 +6,20 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from cogloom.core.events import Event, ToolFinished, ToolStarted
+from cogloom.core.calls import Ask
+from cogloom.core.events import Event, ItemFinished, ToolStarted, VisitFinished
 from cogloom.core.replay import is_within, place_of_graph_call
 from cogloom.core.run import verdicts_in
 from cogloom.core.state import Values
 from cogloom.core.verdict import escalation_in
 from cogloom.engine.frame import Frame, Visit
+from cogloom.engine.graph_calls import actions_in, unfinished_calls
 from cogloom.engine.hook import StandingHook
 from cogloom.engine.visit import is_own_limit, walk_subgraph
 from cogloom.spec.graph_tool import GraphTool
 from cogloom.spec.program import BoundNode
 from cogloom.spec.schema import END, NodeSpec
-from cogloom.tools.base import describe_call
+from cogloom.tools.base import ToolRequest
 from cogloom.util.errors import LimitReached, SetupError, StoreError, ToolError
 
 
@@ -46,7 +48,7 @@ async def run_sub_agent(caller: Visit, tool: GraphTool, call: str, given: Values
     except Exception as error:
         if timer.expired():
             stopped = f"It did not finish within {tool.spec.timeout:g} s."
-        elif _actions_in(_events_of(visit)):
+        elif actions_in(_events_of(visit)):
             raise
         else:
             raise ToolError(str(error)) from None
@@ -62,26 +64,27 @@ def _report_of(child: Frame, events: Sequence[Event], stopped: str | None) -> di
     doubts = [stopped, escalation_in(values), *values["unresolved"]]
     details = {
         "sources": values["sources"],
-        "actions": _actions_in(events),
+        "actions": actions_in(events),
         "wrong_actions": [text for verdict in verdicts_in(events) for text in verdict.wrong_actions],
         "unresolved": list(dict.fromkeys(filter(None, doubts))),
     }
     return {"answer": values.get(child.program.output)} | {key: value for key, value in details.items() if value}
 
 
-def _actions_in(events: Sequence[Event]) -> list[str]:
-    """Returns a line for each action that was made, or may have been."""
-    ends = {event.call: event for event in events if isinstance(event, ToolFinished)}
-    starts = {event.call: event for event in events if isinstance(event, ToolStarted) and not event.read_only}
-    lines = []
-    for call, start in starts.items():
-        end = ends.get(call)
-        if end is None or end.outcome_unknown:
-            lines.append(f"{describe_call(start.tool, start.arguments, 200)} may or may not have taken effect")
-        elif not end.error:
-            lines.append(describe_call(start.tool, start.arguments, 200))
-    return lines
-
-
 class SubAgentHook(StandingHook):
     provides = {"sub_agent": lambda visit: partial(run_sub_agent, visit)}
+
+    async def object_to(self, visit: Visit, request: ToolRequest) -> Ask | None:
+        """Asks before a graph begins afresh, if its last call acted and was left behind by `on_error`."""
+        if not request.tool.graph:
+            return None
+        events = self.session.events
+        calls = [event for event in events if isinstance(event, ToolStarted) and event.tool == request.name]
+        failures = [event for event in events if isinstance(event, VisitFinished | ItemFinished) and event.error]
+        for earlier in unfinished_calls(events):
+            is_left = any(is_within(earlier.start.scope, failure.scope) for failure in failures)
+            if is_left and earlier.start in calls[-1:]:
+                return Ask(
+                    f"An earlier call of {request.name} failed. {earlier.account} Run {request}?", "unknown_outcome"
+                )
+        return None

@@ -9,6 +9,8 @@ from cogloom.compaction.transcripts import as_lines, is_system, units_of
 from cogloom.core.attachments import Part, attachments_in, with_parts
 from cogloom.core.context import Context
 from cogloom.core.messages import Message, text_of
+from cogloom.core.record_reading import READ_RECORD
+from cogloom.core.tool_result import id_in
 from cogloom.core.transcript import Item, Remark, Round
 from cogloom.core.workspace import Finding, Workspace
 from cogloom.loop.evidence import TOKENS, fair_length
@@ -96,9 +98,21 @@ class View:
         if length not in self._noted:
             self._noted.add(length)
             self._ctx.note(f"To fit the prompt, the longest results are cut to {length:,} characters.")
+        pages = _pages_just_read(messages)
         for at in results:
-            messages[at] = messages[at] | {"content": both_ends(messages[at]["content"], length)}
+            text = messages[at]["content"]
+            can_be_read = messages[at]["role"] == "tool" and self._ctx.profile != "small"
+            if messages[at].get("tool_call_id") not in pages:
+                messages[at] = messages[at] | {"content": both_ends(text, length, id_in(text) if can_be_read else "")}
         return messages
+
+
+def _pages_just_read(messages: list[Message]) -> set[str]:
+    """Returns the ids of the last round's calls of `read_record`, whose results would be no use if they were cut."""
+    calls: list[Message] = next(
+        (message["tool_calls"] for message in reversed(messages) if message.get("tool_calls")), []
+    )
+    return {call["id"] for call in calls if call["function"]["name"] == READ_RECORD.name}
 
 
 def transcript(state: Mapping[str, Any], ctx: Context) -> list[Message]:

@@ -25,6 +25,7 @@ class Turn:
     is_last: bool  # Nothing will follow in its thread for now.
     new: Sequence[Message]
     now: Callable[[], datetime]
+    is_a_sub_agents: bool = False
 
     @property
     def thread(self) -> str:
@@ -32,8 +33,8 @@ class Turn:
 
     @property
     def is_hypothetical(self) -> bool:
-        """What might have been said in a fork is not remembered."""
-        return self.start.fork_of is not None
+        """What might have been said in a fork is not remembered, nor is a sub-agent's talk with its caller."""
+        return self.start.fork_of is not None or self.is_a_sub_agents
 
     @property
     def user_name(self) -> str:

@@ -65,8 +65,10 @@ class FunctionTool(Tool):
             raise InputError(_NOT_JSON, "bad-tool") from error
         for part in subschemas(schema):
             part.pop("title", None)  # They only repeat the names, at a price in tokens.
+        self._in_signature = list(self.parameter_names)
         if spec.parameters:
             schema = self._stated_schema(spec.parameters.json, schema)
+            self.parameter_names += spec.parameters.json.get("properties", {})
         self._stated = Schema(schema) if spec.parameters else None
         self.info = ToolInfo(name, spec.description or inspect.getdoc(function) or name, schema)
 
@@ -92,7 +94,8 @@ class FunctionTool(Tool):
             if _is(parameter.annotation, Path) and isinstance(value := values.get(parameter.name), str | Path):
                 base = kept_folder() if parameter.name in from_environment else folder
                 values[parameter.name] = Path(os.path.normpath(locate(str(value), base)))
-        self._fixed_values = arguments_of(model_of(self._fixed).model_validate(values))
+        named = {name: value for name, value in values.items() if name in self._in_signature}
+        self._fixed_values = values | arguments_of(model_of(self._fixed).model_validate(named))
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -101,7 +104,10 @@ class FunctionTool(Tool):
     def bind(self, arguments: dict[str, Any]) -> Bound:
         if self._stated:
             self._stated.parse(arguments)
-        own = (*self.parameter_names, *self._contexts)
+            for name in arguments:
+                if name not in self.info.parameters["properties"] and name in self.parameter_names:
+                    raise ValueError(f'it takes no "{name}"')
+        own = (*self._in_signature, *self._contexts)
         others = {name: value for name, value in arguments.items() if self._others and name not in own}
         try:
             values = arguments_of(

@@ -1,6 +1,7 @@
 """`respond`: passes the executor's reply on, or writes one. Code sets its sources and its doubts."""
 
 from cogloom.agents.persona import system_prompt
+from cogloom.core.action import current_action
 from cogloom.core.context import Context
 from cogloom.core.limits import TYPED_ATTEMPTS
 from cogloom.core.messages import Message, Reply
@@ -8,7 +9,7 @@ from cogloom.core.node import node
 from cogloom.core.state import State, Update
 from cogloom.core.tool_result import Passage, ToolResult, quoted
 from cogloom.core.verdict import escalation_in
-from cogloom.core.workspace import Finding, Workspace
+from cogloom.core.workspace import OUT_OF_ROUNDS, Finding, Workspace
 from cogloom.loop import Stretch
 from cogloom.loop.evidence import TOKENS, drawn_on, fair_length
 from cogloom.loop.view import View
@@ -35,7 +36,7 @@ async def respond(state: State, ctx: Context, settings: RespondSettings) -> Upda
     outcomes = await look_up(ctx, settings, state["input"], work.standing)
     found = [passage for each in outcomes for passage in each.as_evidence(characters)]
     evidence = list(dict.fromkeys([*(p for finding in reversed(work.standing) for p in _shown(finding, ctx)), *found]))
-    wrong_actions = work.wrong_actions
+    wrong_actions = [*work.wrong_actions, *(text for each in outcomes for text in each.reported("wrong_actions"))]
     unresolved = [*state["unresolved"], *wrong_actions, *_unresolved(state, work)]
     unresolved += [each.error for each in outcomes if each.error]
     loop = ToolLoop(stretch, [], 0, streams=not wrong_actions, shape=settings.shape)
@@ -63,7 +64,7 @@ async def respond(state: State, ctx: Context, settings: RespondSettings) -> Upda
         raise UnreadableReply(f"No answer: {reply.fault or 'the model only called a tool'}.").of(reply.call)
     if reply.fault:
         unresolved.append(f"The answer is incomplete: {reply.fault}.")
-    results = [*(result for each in work.transcript.rounds for result in each.results), *stretch.outcomes]
+    results = [*(result for each in work.transcript.rounds for result in each.results), *stretch.outcomes, *outcomes]
     unresolved += _left_open_by_graphs(results)
     cited = [source for each in results for source in each.reported("sources")]
     sources = list(dict.fromkeys([*_sources(state["input"], answer, work, evidence), *cited]))
@@ -101,6 +102,9 @@ def _has_unreported_calls(work: Workspace) -> bool:
 def _trouble_in(loop: ToolLoop) -> list[str]:
     if loop.is_spent:
         loop.ctx.note(f"The model had to answer, because it had used all its rounds of tool calls ({loop.rounds}).")
+        is_called_by_a_tool = current_action.get() is not None
+        if loop.counts_down or (is_called_by_a_tool and loop.rounds > 1):
+            return [f"The model was stopped, because {OUT_OF_ROUNDS}."]
     return [f"The model was stopped, because {loop.stall}."] if loop.stall else []
 
 
