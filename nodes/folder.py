@@ -45,15 +45,16 @@ def shell(command: str, folder: Path) -> str:
     Pipes, * and a final > FILE work. Long options, variables, ; and && do not.
     """
     commands, target = parse(command)
-    saved = inside(folder, target) if target else None
-    # All are checked before any runs.
+    # All paths are checked before anything runs.
+    if target:
+        inside(folder, target)
     pipeline = [[each.program, *each.options, "--", *_expanded(folder, each.paths)] for each in commands]
     output = b""
     for arguments in pipeline:
         output = _run(arguments, output, folder)
-    if saved is None:
+    if target is None:
         return output.decode(errors="replace")
-    return save(saved, output)
+    return save(folder, target, output)
 
 
 def look(command: str, folder: Path) -> str:
@@ -65,7 +66,7 @@ def look(command: str, folder: Path) -> str:
 
 def write_file(path: str, text: str, folder: Path) -> str:
     """Writes a text file, in place of any that has that path."""
-    return save(inside(folder, path), text.encode())
+    return save(folder, path, text.encode())
 
 
 def only_reads(command: str) -> bool:
@@ -79,18 +80,19 @@ def only_reads(command: str) -> bool:
 def inside(folder: Path, path: str) -> Path:
     """Returns where a path leads, with links followed. Raises ToolError if that is outside the folder."""
     resolved = (folder / path).resolve()
-    if not resolved.is_relative_to(folder.resolve()):
-        raise ToolError(f"{path} is outside the folder.")
+    if ".." in Path(path).parts or Path(path).is_absolute() or not resolved.is_relative_to(folder.resolve()):
+        raise ToolError("A path has to be relative, have no .. in it, and lead to a place in the folder.")
     return resolved
 
 
-def save(file: Path, data: bytes) -> str:
+def save(folder: Path, path: str, data: bytes) -> str:
+    file = inside(folder, path)
     try:
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_bytes(data)
     except (IsADirectoryError, NotADirectoryError, FileExistsError, PermissionError) as error:
-        raise ToolError(f"{file.name} cannot be written: {error.strerror}.") from None
-    return f"Wrote {len(data.splitlines())} lines to {file.name}."
+        raise ToolError(f"{path} cannot be written: {error.strerror}.") from None
+    return f"Wrote {len(data.splitlines())} lines to {path}."
 
 
 def parse(command: str) -> tuple[list[Command], str | None]:
@@ -140,8 +142,11 @@ def _command_of(words: list[str]) -> Command:
 def _expanded(folder: Path, patterns: list[str]) -> list[str]:
     paths = []
     for pattern in patterns:
-        inside(folder, pattern)
-        paths += sorted(glob.glob(pattern, root_dir=folder)) or [pattern]  # noqa: PTH207
+        if inside(folder, pattern).exists():
+            paths.append(pattern)
+        else:
+            only_stars = "*".join(map(glob.escape, pattern.split("*")))
+            paths += sorted(glob.glob(only_stars, root_dir=folder)) or [pattern]  # noqa: PTH207
     for path in paths:
         resolved = inside(folder, path)
         for entry in resolved.iterdir() if resolved.is_dir() else ():  # diff, cp and mv follow the links in a folder.
@@ -154,6 +159,8 @@ def _run(arguments: list[str], given: bytes, folder: Path) -> bytes:
     done = subprocess.run(
         arguments, input=given, cwd=folder, env=environment, capture_output=True, timeout=SECONDS, check=False
     )
+    if done.returncode and arguments[0] in WRITERS:  # A ToolError would say that nothing has changed.
+        return b"It failed for some or all of its paths: " + done.stderr
     only_differs = done.returncode == 1 and arguments[0] in ("grep", "diff")
     if done.returncode and not only_differs:
         raise ToolError(done.stderr.decode(errors="replace").strip())
