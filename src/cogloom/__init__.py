@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from cogloom.api.graph import Graph, load, load_run
     from cogloom.blaming.api import ablame, blame
     from cogloom.core.assessor import Assessor
-    from cogloom.core.context import Context
+    from cogloom.core.context import BlockingContext, Context
     from cogloom.core.node import node
     from cogloom.core.plugin import Plugin, Provider
     from cogloom.core.run import Run
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Agent",
     "Assessor",
+    "BlockingContext",
     "CogloomError",
     "Context",
     "EvaluationResult",
@@ -67,7 +68,7 @@ _HOMES = {
     "api.graph": ["Graph", "load", "load_run"],
     "blaming.api": ["ablame", "blame"],
     "core.assessor": ["Assessor"],
-    "core.context": ["Context"],
+    "core.context": ["BlockingContext", "Context"],
     "core.node": ["node"],
     "core.plugin": ["Plugin", "Provider"],
     "core.run": ["Run"],

@@ -45,7 +45,15 @@ INTERNAL = ROOT / "tests/support/internal.txt"  # Names that can be seen, and ar
 _HANDED_OUT = [Usage, Verdict, Finding, Pending, Problem, Action, Hit, Relationship, Assessment]
 _HANDED_OUT += [Evaluation, Case, Result, Picture, Cache, Tasks, Task, Reply, ToolCall, ToolInfo, ToolResult, Limits]
 _HANDED_OUT += [Blame, Tuning]
-_NEVER_MADE_BY_USERS = (cogloom.Run, cogloom.Memory, cogloom.Context, cogloom.State, bench.Report, loop.Workspace)
+_NEVER_MADE_BY_USERS = (
+    cogloom.Run,
+    cogloom.Memory,
+    cogloom.Context,
+    cogloom.BlockingContext,
+    cogloom.State,
+    bench.Report,
+    loop.Workspace,
+)
 
 
 def surface():

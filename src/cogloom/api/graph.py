@@ -110,7 +110,7 @@ class Graph:
         return cogloom.draw(self)._repr_svg_()
 
     def with_probes(self, probes: Sequence[Mapping[str, Any]]) -> Graph:
-        """Another graph, which has the probes as nodes."""
+        """Returns another graph, which has the probes as nodes."""
         return Graph._of(variant_of(self._program, Source({}), [dict(each) for each in probes]))
 
     def worst_case(self, model: Any = None) -> WorstCase:
@@ -164,7 +164,8 @@ class Graph:
 
         require_known(arguments, ForkArguments)
         rest: dict[str, Any] = dict(arguments)
-        route, values = rest.pop("route", None), rest.pop("values", {})
+        route = rest.pop("route", None)
+        values = rest.pop("values", {})
         return await carry_on(await fork(run_id, self._program, at, route, lambda _: values, Options(**rest)))
 
     def catch_up(self, **arguments: Unpack[ThreadArguments]) -> None:

@@ -29,7 +29,9 @@ def command(graph: Path, model: str | None, as_json: bool) -> int:
         worst = worst_case(program, replacement)
         actions = actions_of(program, replacement)
     except GraphError as error:
-        problems, worst, actions = error.problems, None, []
+        problems = error.problems
+        worst = None
+        actions = []
     if as_json:
         found = {"problems": list(map(asdict, problems)), "worst_case": worst and asdict(worst)}
         print_json(found | {"actions": list(map(asdict, actions))})

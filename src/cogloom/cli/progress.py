@@ -44,7 +44,8 @@ def _say_once(text: str) -> None:
 class Narrator:
     def __init__(self, *, err: bool, is_live: bool, is_brief: bool = False) -> None:
         self._tell = _news if is_brief else _lines
-        self._branches, self._current = set[str](), ""
+        self._branches = set[str]()
+        self._current = ""
         self._plans = PlanList()
         self._checklists: dict[str, list[Line]] = {}  # By the scope of a pass through a graph.
         self._is_brief = is_brief
@@ -80,7 +81,8 @@ class Narrator:
         """Whether the last lines were of another branch, so that its visit has to be named again."""
         if isinstance(event, events.VisitStarted) and (event.in_branch or self._owner(event.scope)):
             self._branches.add(event.scope)
-        before, self._current = self._current, self._owner(event.scope)
+        before = self._current
+        self._current = self._owner(event.scope)
         return self._current not in (before, "") and not isinstance(event, events.VisitStarted)
 
     def _owner(self, scope: str) -> str:

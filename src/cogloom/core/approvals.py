@@ -72,7 +72,10 @@ def decisions_in(
     asked: Mapping[str, Pending],
     by: Who,
 ) -> list[Decision]:
-    """Raises InputError unless every word reaches one thing that waits for it. Nothing is implied."""
+    """Returns the new decisions in what a person said.
+
+    Raises InputError unless every word reaches one thing that waits for it. Nothing is implied.
+    """
     still_open = {pending.id: pending for pending in waiting}
     found: dict[str, Decision] = {}
     for name, fields in _addressed(said, waiting):
@@ -116,7 +119,8 @@ def _addressed(said: ResumeInput, waiting: Sequence[Pending]) -> list[tuple[str,
 
 
 def _decision(pending: Pending, fields: dict[str, Any], by: Who) -> Decision:
-    (choices, fix), is_review = _FITS[pending.kind], pending.kind == "review"
+    choices, fix = _FITS[pending.kind]
+    is_review = pending.kind == "review"
     if fields["choice"] not in choices:
         raise InputError(f"{pending.id} is a pending {pending.kind}. {fix}")
     if pending.by == "operator" and by != "operator":
@@ -124,7 +128,8 @@ def _decision(pending: Pending, fields: dict[str, Any], by: Who) -> Decision:
     if fields["choice"] == "answer" and not str(fields["text"]).strip():
         raise InputError(f"The answer is empty. Give one, or use --{'approve' if is_review else 'give-up'}.")
     if is_review and "arguments" in fields:  # The new value, bare or under its key.
-        (key,), edit = pending.arguments or {}, fields["arguments"]
+        (key,) = pending.arguments or {}
+        edit = fields["arguments"]
         fields = fields | {"arguments": edit if isinstance(edit, Mapping) and list(edit) == [key] else {key: edit}}
     if not isinstance(fields.get("arguments", {}), Mapping):
         raise InputError(f'An edit is an object of the arguments to change, such as {pending.id}={{"name": 1}}.')

@@ -45,7 +45,9 @@ def kind_of(part: Part) -> Literal["images", "files"]:
 
 def name_of(part: Part) -> str:
     named = isinstance(part.get("file"), dict) and part["file"].get("filename")
-    return f"the file {named}" if named else "an image" if kind_of(part) == "images" else "a file"
+    if named:
+        return f"the file {named}"
+    return "an image" if kind_of(part) == "images" else "a file"
 
 
 def with_parts(message: Message, parts: Sequence[Part]) -> Message:
@@ -53,7 +55,7 @@ def with_parts(message: Message, parts: Sequence[Part]) -> Message:
 
 
 def as_accepted(message: Message, *, images: bool, files: bool) -> Message:
-    """With a remark in the place of each part that the model does not take, so that it need not guess."""
+    """Returns a message with a remark for each part that the model does not take, so that it need not guess."""
     if not isinstance(message.get("content"), list):
         return message
     takes = {"images": images, "files": files}

@@ -77,7 +77,8 @@ class Budget:
         self._clocks: list[Budget] = [self, *parent._clocks] if parent else [self]
         self._lock: threading.Lock = above._lock if above else threading.Lock()
         self._timers: set[asyncio.Timeout] = set()
-        self._started = self._stopped_at = time.monotonic() - seconds
+        self._started = time.monotonic() - seconds
+        self._stopped_at = self._started
         self._stops = 0
 
     @property

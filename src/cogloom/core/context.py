@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Self
+from collections.abc import Callable, Coroutine, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Self, TypeVar, overload
 
+from cogloom.core.profiles import PROFILES, ModelProfile
 from cogloom.core.tool_result import SHOWN, ToolResult
 
 if TYPE_CHECKING:
@@ -21,8 +22,14 @@ if TYPE_CHECKING:
     from cogloom.memory.memory import Memory
 
 
+T = TypeVar("T")
+
+
 class Context(ABC):
-    """In an `async def`, await `model`, `call` and `ask`. In a plain `def` they return their result directly."""
+    """In an `async def`, await `model`, `call` and `ask`. In a plain `def` they return their result directly.
+
+    To tell a type checker so, annotate the context of a plain `def` as `BlockingContext`.
+    """
 
     run_id: str
     user: str
@@ -41,6 +48,50 @@ class Context(ABC):
     def fixture(self) -> Any:
         """In an eval, what the suite's fixture made for this case. Otherwise None."""
 
+    @overload
+    def model(
+        self,
+        prompt: str | Sequence[Message],
+        *,
+        schema: None = None,
+        system: str | None = None,
+        check: None = None,
+        stream: bool = False,
+        may_cut: bool | None = None,
+    ) -> Coroutine[Any, Any, str]: ...
+    @overload
+    def model(
+        self,
+        prompt: str | Sequence[Message],
+        *,
+        schema: type[T],
+        system: str | None = None,
+        check: None = None,
+        stream: bool = False,
+        may_cut: bool | None = None,
+    ) -> Coroutine[Any, Any, T]: ...
+    @overload
+    def model(
+        self,
+        prompt: str | Sequence[Message],
+        *,
+        schema: Any,
+        system: str | None = None,
+        check: Callable[[Any], T],
+        stream: bool = False,
+        may_cut: bool | None = None,
+    ) -> Coroutine[Any, Any, T]: ...
+    @overload
+    def model(
+        self,
+        prompt: str | Sequence[Message],
+        *,
+        schema: Any,
+        system: str | None = None,
+        check: None = None,
+        stream: bool = False,
+        may_cut: bool | None = None,
+    ) -> Coroutine[Any, Any, Any]: ...
     @abstractmethod
     def model(
         self,
@@ -123,6 +174,11 @@ class Context(ABC):
         """Whether the node's model is "general" or "small"."""
 
     @property
+    def model_profile(self) -> ModelProfile:
+        """What that profile means for prompts and for the loop."""
+        return PROFILES[self.profile]
+
+    @property
     @abstractmethod
     def agent(self) -> Runtime | None:
         """None in a graph that has neither a character nor plugins."""
@@ -139,3 +195,54 @@ class Context(ABC):
     @abstractmethod
     def note(self, text: str) -> None:
         """Adds a line to the record, which the live progress shows."""
+
+
+class BlockingContext(Context):
+    """The context as a plain `def` sees it. It is only for annotations."""
+
+    @overload  # type: ignore[override]
+    def model(
+        self,
+        prompt: str | Sequence[Message],
+        *,
+        schema: None = None,
+        system: str | None = None,
+        check: None = None,
+        stream: bool = False,
+        may_cut: bool | None = None,
+    ) -> str: ...
+    @overload
+    def model(
+        self,
+        prompt: str | Sequence[Message],
+        *,
+        schema: type[T],
+        system: str | None = None,
+        check: None = None,
+        stream: bool = False,
+        may_cut: bool | None = None,
+    ) -> T: ...
+    @overload
+    def model(
+        self,
+        prompt: str | Sequence[Message],
+        *,
+        schema: Any,
+        system: str | None = None,
+        check: Callable[[Any], T],
+        stream: bool = False,
+        may_cut: bool | None = None,
+    ) -> T: ...
+    @overload
+    def model(
+        self,
+        prompt: str | Sequence[Message],
+        *,
+        schema: Any,
+        system: str | None = None,
+        check: None = None,
+        stream: bool = False,
+        may_cut: bool | None = None,
+    ) -> Any: ...
+    @abstractmethod
+    def model(self, prompt: str | Sequence[Message], **arguments: Any) -> Any: ...

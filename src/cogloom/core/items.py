@@ -23,13 +23,15 @@ def checked_name(label: str, name: Any) -> str:
 
 
 def _name(text: str) -> str:
-    if not (text := " ".join(text.split())) or len(text) > 256:
+    text = " ".join(text.split())
+    if not text or len(text) > 256:
         raise invalid("bad-value", "it must be 1 to 256 characters")
     return text.replace("\0", "")
 
 
 def _text(text: str) -> str:
-    if not (text := text.replace("\0", "").strip()):
+    text = text.replace("\0", "").strip()
+    if not text:
         raise invalid("bad-value", "it is blank")
     if len(text) > MAX_TEXT_CHARACTERS:
         raise invalid("too-large", f"it is longer than {MAX_TEXT_CHARACTERS:,} characters. Split it")

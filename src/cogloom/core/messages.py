@@ -94,7 +94,9 @@ class Reply(Frozen):
         message: Message = {"role": "assistant", "content": self.text}
         if self.tool_calls:
             message["tool_calls"] = [call.echoed() for call in self.tool_calls]
-        return message | ({REASONING: self.reasoning} if self.reasoning else {})
+        if self.reasoning:
+            message[REASONING] = self.reasoning
+        return message
 
 
 def text_of(content: Any) -> str:

@@ -77,8 +77,10 @@ def node(
         if isinstance(names, str) and (label, names) != ("routes", "any"):
             raise TypeError(f'{label} takes a list: write {label}=["{names}"].')
 
-    for trait in set(() if callable(traits) else traits) - set(get_args(Trait)):
-        raise ValueError(f'There is no trait "{trait}". {suggest(trait, get_args(Trait))}')
+    if not callable(traits):
+        for trait in traits:
+            if trait not in get_args(Trait):
+                raise ValueError(f'There is no trait "{trait}". {suggest(trait, get_args(Trait))}')
 
     def declare(function: Callable[..., Any]) -> Node:
         return Node(function, reads, writes, routes, model_calls, traits)

@@ -86,7 +86,8 @@ class ReplayIndex:
             case kinds.ToolFinished():
                 self._finish(event)
             case kinds.Asked():
-                self.asked[event.pending.id], self._asked_calls[event.pending.id] = event.pending, event.call
+                self.asked[event.pending.id] = event.pending
+                self._asked_calls[event.pending.id] = event.call
                 self._asked_at[event.pending.id] = event.scope
                 if event.repeats:
                     self.repeats[event.pending.id] = event.repeats
@@ -168,7 +169,8 @@ class ReplayIndex:
         """
         waiting = self._to_older_prompts.get(scope, [])
         while waiting:
-            if reply := self.replies.pop(waiting.pop(0), None):
+            reply = self.replies.pop(waiting.pop(0), None)
+            if reply:
                 return reply
         return None
 

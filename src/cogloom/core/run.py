@@ -29,12 +29,12 @@ from cogloom.util.frozen import Frozen
 
 
 def given_to(events: Sequence[Event]) -> dict[str, Any]:
-    """The values that a run began with. Those of a fork are as it changed them."""
+    """Returns the values that a run began with. Those of a fork are as it changed them."""
     start = events[0]
     assert isinstance(start, RunStarted)
     given = dict(start.values)
-    for event in events if start.fork_of else ():
-        if isinstance(event, RunResumed) and not event.scope:
+    for event in events:
+        if start.fork_of and isinstance(event, RunResumed) and not event.scope:
             given |= {key: value for key, value in event.update.items() if key == "input" or key in given}
     given.pop("compacted", None)
     return given
@@ -75,7 +75,8 @@ class Run(Frozen):
 
     @classmethod
     def of(cls, events: Sequence[Event]) -> Run:
-        start, last = events[0], events[-1]
+        start = events[0]
+        last = events[-1]
         assert isinstance(start, RunStarted)
         ending: dict[str, Any] = {}
         if isinstance(last, RunFinished):
@@ -105,23 +106,24 @@ def verdicts_in(events: Sequence[Event]) -> list[Verdict]:
 
 
 def findings_in(events: Sequence[Event]) -> list[Finding]:
-    """All findings so far, with those of steps that ended in a visit that did not."""
-    found: list[Finding] = []
-    graphs: list[str] = []  # For each, the scope of the graph that found it.
-    unfinished: dict[str, list[Finding]] = {}
+    """Returns all findings so far, with those of steps that ended in a visit that did not."""
+    found: list[tuple[str, Finding]] = []  # Each with the scope of the graph that found it.
+    unfinished: dict[str, list[Finding]] = {}  # By visit.
     for event in events:
+        outer = event.scope.rpartition("/")[0]
         if isinstance(event, StepFinished):
-            unfinished.setdefault(event.scope.rpartition("/")[0], []).append(event.finding)
-        elif isinstance(event, VisitFinished) and "findings" in event.update:
+            unfinished.setdefault(outer, []).append(event.finding)
+        if not isinstance(event, VisitFinished):
+            continue
+        if "findings" in event.update:
             unfinished.pop(event.scope, None)
-            found += map(Finding.model_validate, event.update["findings"])
-            graphs += [event.scope.rpartition("/")[0]] * len(event.update["findings"])
-        if isinstance(event, VisitFinished) and (steps := event.update.get("verdict", {}).get("unsupported")):
-            here = event.scope.rpartition("/")[0]
-            found = [
-                f.as_unsupported() if g == here and f.step in steps else f for f, g in zip(found, graphs, strict=True)
-            ]
-    return found + [finding for group in unfinished.values() for finding in group]
+            found += [(outer, Finding.model_validate(finding)) for finding in event.update["findings"]]
+        unsupported = event.update.get("verdict", {}).get("unsupported")
+        if unsupported:
+            for at, (graph, finding) in enumerate(found):
+                if graph == outer and finding.step in unsupported:
+                    found[at] = graph, finding.as_unsupported()
+    return [finding for _, finding in found] + [finding for group in unfinished.values() for finding in group]
 
 
 def probe_nodes(events: Sequence[Event]) -> set[str | None]:
@@ -135,7 +137,8 @@ def _usage(events: Sequence[Event], seconds: float) -> Usage:
     counts = [call.tokens for call in calls if call.tokens]
     costs = [call.cost for call in calls if call.tokens]
     cached = [count.cached for count in counts if count.cached is not None]
-    read, written = sum(count.input for count in counts), sum(count.output for count in counts)
+    read = sum(count.input for count in counts)
+    written = sum(count.output for count in counts)
     return Usage(
         model_calls=len(calls),
         tool_calls=sum(isinstance(event, ToolStarted) for event in events),

@@ -101,7 +101,10 @@ PASSED_WITHIN_AN_AGENT = {"recalled", "lessons"}  # Another agent has a memory o
 def for_thread(update: Update, keys: Mapping[str, Key]) -> Update:
     """The part of an update that outlasts the run."""
     kept = {name: value for name, value in update.items() if keys[name].scope == "thread"}
-    return kept | ({"rewritten": new} if (new := update.get("rewritten", {}).get("messages")) else {})
+    rewritten = update.get("rewritten", {}).get("messages")
+    if rewritten:
+        kept["rewritten"] = rewritten
+    return kept
 
 
 def defaults(keys: Mapping[str, Key]) -> Values:

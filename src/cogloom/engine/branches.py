@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import chain
+from itertools import chain, takewhile
 from typing import Any
 
 from cogloom.core.events import RunResumed, VisitFinished, VisitStarted
@@ -39,7 +39,8 @@ class Branch:
     metered: int = 0  # The same, among the visits that count against the limit.
 
     def tick(self) -> Clock:
-        now, self.clock = self.clock, (*self.clock[:-1], self.clock[-1] + 1)
+        now = self.clock
+        self.clock = (*now[:-1], now[-1] + 1)
         return now
 
 
@@ -56,7 +57,8 @@ class Branches:
         self._program = program
         self._trunk = Branch(END, values)  # As it was when the branches began.
         self.live = [Branch(END, values)]  # With those that have reached the end, and wait there for the rest.
-        self.visits = self._metered = 0
+        self.visits = 0
+        self._metered = 0
         # What branches that have just joined said, for the thread, now that it has an order.
         self.unsaid: list[Any] = []
         self._barriers: dict[str, _Barrier] = {}  # By the node of the visit.
@@ -93,7 +95,8 @@ class Branches:
         for branch in began:
             self.visits += 1
             self._metered += self._program.nodes[branch.node].is_metered
-            branch.visit, branch.metered = self.visits, self._metered
+            branch.visit = self.visits
+            branch.metered = self._metered
             branch.beside = frozenset(split for other in self.live if other is not branch for split in other.splits)
         return began
 
@@ -109,7 +112,8 @@ class Branches:
             self._write(branch, move.update)
             if self.is_split:
                 branch.log[branch.tick()] = move.update
-            branch.visit, branch.after = 0, (number,)
+            branch.visit = 0
+            branch.after = (number,)
             self._barriers.pop(branch.node, None)
             if move.declined and self.is_split:
                 branch.declined |= {number}
@@ -145,7 +149,8 @@ class Branches:
         return None if node == END else self._program.nodes[node].spec.probe
 
     def _waits(self, group: list[Branch], places: set[str]) -> bool:
-        if len(places) == 1 or ((probe := self._probe_at(group[0].node)) and probe.is_after):
+        probe = self._probe_at(group[0].node)
+        if len(places) == 1 or (probe and probe.is_after):
             return False
         splits = frozenset(split for branch in group for split in branch.splits)
         return any(self._program.joins.waits(group[0].node, other, splits) for other in places)
@@ -163,11 +168,12 @@ class Branches:
             return
         if not self.is_split:
             self._trunk = replace(branch)
-        split, at = (source, nodes), self.live.index(branch)
+        split = (source, nodes)
+        at = self.live.index(branch)
         if split in branch.beside:  # An earlier round is still under way, and this one's writes come after its.
             branch.clock = (branch.clock[0], _LATER + branch.after[0], 0)
         # Those after an earlier round of the same split are over.
-        splits = (*(branch.splits[: branch.splits.index(split)] if split in branch.splits else branch.splits), split)
+        splits = (*takewhile(lambda earlier: earlier != split, branch.splits), split)
         self.live[at : at + 1] = [
             replace(branch, node=node, log=dict(branch.log), clock=(*branch.clock, index, 0), splits=splits)
             for index, node in enumerate(nodes)
@@ -177,28 +183,33 @@ class Branches:
         if len(group) == 1:
             return group[0]
         self._refuse_clashes(group)
-        self._refuse_misfits(joined := self._joined(group))
+        joined = self._joined(group)
+        self._refuse_misfits(joined)
         self.live = sorted({joined, *self.live}.difference(group), key=lambda each: each.clock)
         if not self.is_split:
             self.unsaid = [message for at in sorted(joined.log) for message in joined.log[at].get("messages", ())]
-            joined.log, joined.clock, joined.splits = {}, (0,), ()
+            joined.log = {}
+            joined.clock = (0,)
+            joined.splits = ()
             joined.declined = frozenset()
             self._barriers.clear()
         return joined
 
     def _refuse_clashes(self, group: Sequence[Branch]) -> None:
-        """`check` finds all but those of LangGraph graphs, whose nodes do not declare what they write."""
+        """Raises NodeError if two LangGraph graphs wrote one key. `check` finds the clashes of all other nodes."""
         unsure = {key for node in self._program.nodes.values() if node.foreign for key in node.foreign.unsure}
         for key in sorted(unsure & self._program.exclusive_keys):
-            if len(writers := _last_writers(key, group)) > 1 and writers[0].values[key] != writers[1].values[key]:
+            writers = _last_writers(key, group)
+            if len(writers) > 1 and writers[0].values[key] != writers[1].values[key]:
                 problem = self._program.source.problem(("state", key), "clashing-writes", f'two branches wrote "{key}"')
                 raise NodeError(f"{problem}, so one would be lost. Give the key a `merge`, or let only one write it.")
 
     def _refuse_misfits(self, joined: Branch) -> None:
-        """Each branch's addition fitted the key, and their sum may not."""
+        """Raises NodeError if the branches' additions to a key, each of which fitted it, do not fit together."""
         for name in sorted({name for update in joined.log.values() for name in update}.difference(BUILT_IN_KEYS)):
+            key = self._program.keys[name]
             try:
-                if (key := self._program.keys[name]).merge:
+                if key.merge:
                     key.accept(joined.values[name])
             except ValueError as error:
                 message = f'what the branches wrote to "{name}" does not fit when it is merged: {error}.'
@@ -209,12 +220,14 @@ class Branches:
             return group[0]
         log = _logs(group)
         joined = self._replayed(log)
-        joined.node, joined.clock = group[0].node, max(branch.clock for branch in group)
+        joined.node = group[0].node
+        joined.clock = max(branch.clock for branch in group)
         joined.splits = tuple(dict.fromkeys(split for branch in group for split in branch.splits))
         joined.after = tuple(sorted({number for branch in group for number in branch.after}))
         joined.declined = frozenset(number for branch in group for number in branch.declined)
         lists = {key: [branch.values[key] for branch in _last_writers(key, group)] for key in sorted(UNITED)}
-        if united := {key: list(dict.fromkeys(chain(*each))) for key, each in lists.items() if len(each) > 1}:
+        united = {key: list(dict.fromkeys(chain(*each))) for key, each in lists.items() if len(each) > 1}
+        if united:
             log[joined.tick()] = united
             self._write(joined, united)
         return joined
@@ -226,12 +239,14 @@ class Branches:
         return branch
 
     def _replace(self, update: Update) -> None:
-        """What a fork or another run of the thread has set holds for every branch, whatever it had written."""
+        """Gives every branch the values that a fork or another run of the thread has set, whatever it had written."""
+        if not update:
+            return
         keys = self._program.keys
         added = {key for key in update if key in BUILT_IN_KEYS and BUILT_IN_KEYS[key].merge}
         own = {key: value for key, value in update.items() if key in added or not keys[key].merge}
         own.pop("rewritten", None)
-        for branch in (self._trunk, *self.live) if update else ():
+        for branch in (self._trunk, *self.live):
             branch.values = branch.values | changes(branch.values, update, BUILT_IN_KEYS)
             branch.written = branch.written | changes(branch.written, own, keys)
             branch.log = {
@@ -245,7 +260,11 @@ def _logs(branches: Iterable[Branch]) -> Log:
 
 
 def _last_writers(key: str, group: Sequence[Branch]) -> list[Branch]:
-    """Those with a value for the key that no other branch has seen and then replaced."""
-    lasts = [(max(own), branch) for branch in group if (own := [at for at in branch.log if key in branch.log[at]])]
+    """Returns the branches with a value for a key that no other branch has seen and then replaced."""
+    lasts = []
+    for branch in group:
+        writes = [at for at, update in branch.log.items() if key in update]
+        if writes:
+            lasts.append((max(writes), branch))
     current = {at: branch for at, branch in lasts if all(at == last or at not in other.log for last, other in lasts)}
     return [current[at] for at in sorted(current)]

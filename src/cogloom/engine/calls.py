@@ -13,7 +13,8 @@ class Calls:
     """However a node gathers its calls, those that have started end and are recorded before the visit does."""
 
     def __init__(self, model_calls: int | None) -> None:
-        self._declared = self._left = model_calls
+        self._declared = model_calls
+        self._left = model_calls
         self._tasks: set[asyncio.Future[Any]] = set()
         self._stops: list[BaseException] = []
         self.is_over = False

@@ -15,6 +15,7 @@ from cogloom.core.events import ToolFinished
 from cogloom.core.inner_context import InnerContext
 from cogloom.core.messages import Message, Profile, Reply, ToolCall
 from cogloom.core.onward import Onward
+from cogloom.core.profiles import PROFILES
 from cogloom.core.record_reading import READ_RECORD
 from cogloom.core.state import State, Values
 from cogloom.core.tool_result import SHOWN, ToolResult
@@ -43,17 +44,27 @@ class RunContext(InnerContext):
     journal: VisitJournal
 
     def __init__(self, visit: Visit) -> None:
-        self._frame, self._node, self._session = frame, node, session = visit.frame, visit.node, visit.frame.session
-        start = session.start
-        self.run_id, self.user, self.thread, self.world = start.run_id, start.user, start.thread, start.world
-        self.tool_context, self.is_catching_up = session.tool_context, session.options.is_catching_up
-        self.limits, self.character, self.routes = frame.limits, frame.character, list(node.routes)
+        frame = visit.frame
+        node = visit.node
+        session = frame.session
+        self._frame = frame
+        self._node = node
+        self._session = session
+        self.run_id = session.start.run_id
+        self.user = session.start.user
+        self.thread = session.start.thread
+        self.world = session.start.world
+        self.tool_context = session.tool_context
+        self.is_catching_up = session.options.is_catching_up
+        self.limits = frame.limits
+        self.character = frame.character
+        self.routes = list(node.routes)
         self.graph_traits = session.program.traits
         self.context_window = getattr(frame.roles.of(node), "window", None)
         self._offer(session.resources.of(frame.program, node.spec.tools))
         self._visit = visit
         self._streams = session.options.host.streams and visit.may_stream
-        is_small = bool(node.checks) and self.profile == "small"
+        is_small = bool(node.checks) and not self.model_profile.can_judge
         self.journal = VisitJournal(visit, Calls(node.most_calls(is_small=is_small)))
 
     def model(
@@ -66,25 +77,28 @@ class RunContext(InnerContext):
         stream: bool = False,
         may_cut: bool | None = None,
     ) -> Any:
-        messages = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
-        messages = [{"role": "system", "content": system}, *messages] if system else messages
+        messages = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else list(prompt)
+        if system:
+            messages.insert(0, {"role": "system", "content": system})
         request = self._request(messages, stream and schema is None, may_cut)
         if schema is None:
-            return self._run(text(self._models(), request, self.journal))
-        return self._run(typed(self._models(), request, schema_of(schema), self.journal, check))
+            return self._run_as_call(text(self._models(), request, self.journal))
+        return self._run_as_call(typed(self._models(), request, schema_of(schema), self.journal, check))
 
     async def chat(
-        self, messages: Sequence[Message], *, stream: bool = False, may_cut: bool | None = None, **how: Any
+        self, messages: Sequence[Message], *, stream: bool = False, may_cut: bool | None = None, **options: Any
     ) -> Reply:
-        request = self._request(messages, stream, may_cut, **how)
-        return cast(Reply, await self._run(chat(self._models(), request, self.journal)))
+        request = self._request(messages, stream, may_cut, **options)
+        return cast(Reply, await self._run_as_call(chat(self._models(), request, self.journal)))
 
     async def chance(self, messages: Sequence[Message]) -> float | None:
-        return cast(float | None, await self._run(chance(self._models(), self._request(messages), self.journal)))
+        return cast(
+            float | None, await self._run_as_call(chance(self._models(), self._request(messages), self.journal))
+        )
 
     def call(self, tool: str, /, **arguments: Any) -> Any:
         async def result() -> Any:
-            return await self._pass(Gate(named(tool, self._tools), arguments, self.journal, self.for_tool))
+            return await self._call_through_gate(Gate(named(tool, self._tools), arguments, self.journal, self.for_tool))
 
         return self._on_loop(result())
 
@@ -99,7 +113,7 @@ class RunContext(InnerContext):
         try:
             chosen = self._tool_for_a_model(tool, characters)
             gate = Gate(chosen, given, self.journal, self.for_tool, shown=characters, doubt=doubt)
-            result = await self._on_loop(self._pass(gate))
+            result = await self._on_loop(self._call_through_gate(gate))
             return ToolResult(
                 tool,
                 gate.arguments,
@@ -122,16 +136,17 @@ class RunContext(InnerContext):
             await asyncio.sleep(seconds)
 
     def ask(self, question: str, *, only: bool = False) -> Any:
-        return self._run(self.journal.answer(question, only))
+        return self._run_as_call(self.journal.answer(question, only))
 
     async def review(self, key: str, value: Any, question: str, *, by: Who = "operator") -> Review:
         if key not in self._frame.program.keys:
             raise NodeError(f'"{key}" is not a state key. {suggest(key, self._frame.program.keys)}')
-        return cast(Review, await self._run(self.journal.review(key, to_json(value), question, by)))
+        return cast(Review, await self._run_as_call(self.journal.review(key, to_json(value), question, by)))
 
     def branch(self, name: str) -> Self:
         branch = copy.copy(self)
-        branch.journal, branch._streams = VisitJournal(self.journal.visit.part(name), self.journal.calls), False
+        branch.journal = VisitJournal(self.journal.visit.part(name), self.journal.calls)
+        branch._streams = False
         branch.journal.budget = self.journal.budget
         return branch
 
@@ -155,7 +170,7 @@ class RunContext(InnerContext):
     @property
     def onward(self) -> Onward:
         def is_small(name: str) -> bool:
-            return self._profile_at(replace(self._visit, name=name)) == "small"
+            return not PROFILES[self._profile_at(replace(self._visit, name=name))].can_judge
 
         return onward_of(self._frame.program, self._visit.name, is_small)
 
@@ -196,14 +211,17 @@ class RunContext(InnerContext):
         return [end.error or as_text(end.result) for end in ends]
 
     def provided(self, name: str) -> Any:
-        hooks = (hook for hook in self._session.hooks if name in hook.provides)
-        return next((hook.provides[name](self.journal.visit) for hook in hooks), None)
+        for hook in self._session.hooks:
+            if name in hook.provides:
+                return hook.provides[name](self.journal.visit)
+        return None
 
     async def offer_tools(self, values: Values) -> None:
         """Withholds, for this visit, the tools whose `validate` says no or fails."""
 
         async def is_offered(name: str) -> bool:
-            if (validate := self._tools[name].spec.validator) is None:
+            validate = self._tools[name].spec.validator
+            if validate is None:
                 return True
             try:
                 async with asyncio.timeout(self._tools[name].spec.timeout):
@@ -228,10 +246,11 @@ class RunContext(InnerContext):
         context.idempotency_key = key
         return context
 
-    async def _pass(self, gate: Gate) -> Any:
+    async def _call_through_gate(self, gate: Gate) -> Any:
         return await self.journal.calls.run(call_tool(gate), gate.abandon)
 
-    def _run(self, work: Coroutine[Any, Any, Any]) -> Any:
+    def _run_as_call(self, work: Coroutine[Any, Any, Any]) -> Any:
+        """Does work as one of the visit's calls, which end before the visit does."""
         if self.idempotency_key:
             work.close()
         return self._on_loop(self.journal.calls.run(work))
@@ -251,12 +270,12 @@ class RunContext(InnerContext):
         return list(map(self._session.model, self._frame.roles.in_turn(self._node)))
 
     def _request(
-        self, messages: Sequence[Message], stream: bool = False, may_cut: bool | None = None, **how: Any
+        self, messages: Sequence[Message], stream: bool = False, may_cut: bool | None = None, **options: Any
     ) -> Request:
-        own = self._node.spec.request
-        may_cut = "compacts" in self.graph_traits if may_cut is None else may_cut
-        settings = own.body() if own else {}
-        request = Request(list(messages), settings, stream=stream and self._streams, may_cut=may_cut, **how)
+        if may_cut is None:
+            may_cut = "compacts" in self.graph_traits
+        settings = self._node.spec.request.body() if self._node.spec.request else {}
+        request = Request(list(messages), settings, stream=stream and self._streams, may_cut=may_cut, **options)
         for hook in self._session.hooks:
             request = hook.adapt_request(request)
         return request

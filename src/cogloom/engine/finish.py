@@ -11,7 +11,7 @@ from cogloom.core.messages import Message
 from cogloom.core.replay import ReplayIndex
 from cogloom.core.run import findings_in, verdicts_in
 from cogloom.core.state import Values
-from cogloom.core.verdict import UNRATED, escalation_in
+from cogloom.core.verdict import UNRATED, Verdict, escalation_in
 from cogloom.engine.frame import Frame
 from cogloom.engine.graph_calls import unfinished_calls
 from cogloom.engine.session import Session
@@ -20,71 +20,98 @@ from cogloom.engine.threads import Conflict
 from cogloom.models.token_counts import was_truncated
 from cogloom.util.errors import Halt, InputError, LimitReached, Unavailable, Waiting, blamed_call
 
+_PATIENCE_IF_CANCELLED = 3  # Seconds to wait for a store that is away.
 _WINDOW = "Give the server a larger window, and set the model's context_window to match."
 
 
 async def finish(frame: Frame, stopped_by: BaseException | None) -> None:
-    session, values = frame.session, frame.values
-    if isinstance(stopped_by, LimitReached | asyncio.CancelledError) and any(
-        hook.excuses(frame, stopped_by) for hook in session.hooks
-    ):
+    """Records how a run has ended or stopped, tells its hooks, and closes its session."""
+    session = frame.session
+    values = frame.values
+    if _is_excused(frame, stopped_by):
         stopped_by = None
-    for hook in () if stopped_by else session.hooks:
-        await hook.on_end(frame)
+    if stopped_by is None:
+        for hook in session.hooks:
+            await hook.on_end(frame)
+    finished = _last_event(frame, values, stopped_by)
+    session.error = stopped_by
+    is_cancelled = isinstance(stopped_by, asyncio.CancelledError)
+    try:
+        messages = _messages_for_thread(frame, finished.answer, has_ended=stopped_by is None)
+        session.emit(finished, for_thread={"messages": messages} if messages else {})
+        with suppress(TimeoutError):
+            await asyncio.wait_for(session.writer.saved(), _PATIENCE_IF_CANCELLED if is_cancelled else None)
+        if not is_cancelled and not isinstance(stopped_by, Waiting):
+            for hook in session.hooks:
+                await hook.after_graph(frame, finished.status)
+    finally:
+        await session.close()
+
+
+def _is_excused(frame: Frame, stopped_by: BaseException | None) -> bool:
+    if not isinstance(stopped_by, LimitReached | asyncio.CancelledError):
+        return False
+    return any(hook.excuses(frame, stopped_by) for hook in frame.session.hooks)
+
+
+def _last_event(frame: Frame, values: Values, stopped_by: BaseException | None) -> RunFinished:
+    session = frame.session
     status, reason = _ending(values, stopped_by)
-    answer, sources = values.get("answer"), values["sources"]
-    if stopped_by and not sources:
-        sources = list(dict.fromkeys(source for found in findings_in(session.events) for source in found.sources))
-    unmade = [
-        f"The approved call of {pending.tool} was never made, because the model did not ask for it again."
-        for pending in (() if stopped_by else session.past.approved_and_unmade)
-    ]
-    unsettled = [] if status == "waiting" else session.unsettled.unresolved
-    if status != "waiting":
-        unsettled += [f"{call.start.tool}: {call.account}" for call in unfinished_calls(session.events)]
+    sources = values["sources"]
+    also_failed = []
+    if stopped_by:
+        found = [source for finding in findings_in(session.events) for source in finding.sources]
+        sources = sources or list(dict.fromkeys(found))
+        also_failed = [call for call in session.failed_calls if call != blamed_call(stopped_by)]
     verdicts = verdicts_in(session.events)
-    is_unrated = any(UNRATED in verdict.rules for verdict in verdicts)
-    untold = [text for verdict in verdicts for text in verdict.wrong_actions if text not in values["unresolved"]]
-    reply = {"role": "assistant", "content": answer}
-    is_said = not answer or stopped_by or reply in frame.said
-    finished = RunFinished(
+    confidence = frame.written.get("confidence")  # The starting value says nothing.
+    if any(UNRATED in verdict.rules for verdict in verdicts):
+        confidence = None
+    return RunFinished(
         status=status,
         reason=reason,
         bad_input=isinstance(stopped_by, InputError),
         conflict=isinstance(stopped_by, Conflict),
         failed_call=blamed_call(stopped_by) if status == "failed" else None,
-        also_failed=[call for call in session.failed_calls if call != blamed_call(stopped_by)] if stopped_by else [],
-        answer=answer,
+        also_failed=also_failed,
+        answer=values.get("answer"),
         output=values.get(frame.program.output),
         sources=sources,
-        confidence=None if is_unrated else frame.written.get("confidence"),  # The starting value says nothing.
-        unresolved=[
-            *values["unresolved"],
-            *untold,
-            *unmade,
-            *unsettled,
-            *([] if stopped_by else _unseen(session.events)),
-        ],
+        confidence=confidence,
+        unresolved=_list_unresolved(session, values["unresolved"], verdicts, stopped_by),
         pending=_awaited(session) if status == "waiting" else [],
         seconds=frame.budget.seconds,
     )
-    session.error = stopped_by
-    try:
-        said = [
-            *([] if stopped_by else frame.branches.unsaid),
-            *_for_the_thread(session),
-            *([] if is_said else [reply]),
+
+
+def _list_unresolved(
+    session: Session, written: list[str], verdicts: list[Verdict], stopped_by: BaseException | None
+) -> list[str]:
+    """Returns what the nodes left unresolved, and after it what only the record shows."""
+    unresolved = list(written)
+    unresolved += [text for verdict in verdicts for text in verdict.wrong_actions if text not in written]
+    if stopped_by is None:
+        unresolved += [
+            f"The approved call of {pending.tool} was never made, because the model did not ask for it again."
+            for pending in session.past.approved_and_unmade
         ]
-        session.emit(finished, for_thread={"messages": said} if said else {})
-        # One that is cancelled does not wait long for a store that is away.
-        with suppress(TimeoutError):
-            await asyncio.wait_for(
-                session.writer.saved(), 3 if isinstance(stopped_by, asyncio.CancelledError) else None
-            )
-        for hook in () if isinstance(stopped_by, asyncio.CancelledError | Waiting) else session.hooks:
-            await hook.after_graph(frame, status)
-    finally:
-        await session.close()
+    if not isinstance(stopped_by, Waiting):
+        unresolved += session.unsettled.unresolved
+        unresolved += [f"{call.start.tool}: {call.account}" for call in unfinished_calls(session.events)]
+    if stopped_by is None:
+        unresolved += _what_no_model_saw(session.events)
+    return unresolved
+
+
+def _messages_for_thread(frame: Frame, answer: str | None, *, has_ended: bool) -> list[Message]:
+    calls = _calls_for_thread(frame.session)
+    if not has_ended:
+        return calls
+    messages = [*frame.branches.unsaid, *calls]
+    reply = {"role": "assistant", "content": answer}
+    if answer and reply not in frame.said:
+        messages.append(reply)
+    return messages
 
 
 def _awaited(session: Session) -> list[Pending]:
@@ -105,16 +132,17 @@ def _ending(values: Values, stopped_by: BaseException | None) -> tuple[Status, s
     return "limit" if isinstance(stopped_by, Halt) else "failed", str(stopped_by)
 
 
-def _for_the_thread(session: Session) -> list[Message]:
-    """A thread in a world keeps no calls, since a result that was got for one user is not for the others."""
-    start, events = session.start, session.events
+def _calls_for_thread(session: Session) -> list[Message]:
+    """Returns the calls that the thread keeps. One in a world keeps none: one user's result is not for the others."""
+    start = session.start
+    events = session.events
     if start.thread is None or start.world:
         return []
     since = max((at for at, event in enumerate(events) if isinstance(event, RunFinished)), default=0)
     return tool_messages(events, since, session.options.case.turn, start.values.get("input"))
 
 
-def _unseen(events: Sequence[Event]) -> list[str]:
+def _what_no_model_saw(events: Sequence[Event]) -> list[str]:
     start = events[0]
     assert isinstance(start, RunStarted)
     before_input = [*start.earlier, *start.values.get("messages", [])][-1:]

@@ -39,22 +39,28 @@ async def fork(
     values: Callable[[Program], Mapping[str, Any]],
     options: Options,
 ) -> Frame:
-    """With a route, the visit's work stands and only its exit changes. Without one, the visit runs again."""
+    """Records a new run that shares a past one's events up to a visit, and returns its frame.
+
+    With a route, the visit's work stands and only its exit changes. Without one, the visit runs again.
+    """
     record = Record(await unblocked(existing_database, name))
-    erasures, (original, *events) = await unblocked(lambda: (record.erasures(), record.events(record.find(name))))
+    erasures = await unblocked(record.erasures)
+    original, *events = await unblocked(lambda: record.events(record.find(name)))
     assert isinstance(original, RunStarted)
     past = ReplayIndex([original, *events])
     program = past_run.program_of(original, offered)
     options = await unblocked(past_run.options_of, record, original, past, options)
-    visit = _visit(events, at)
+    visit = _find_visit(events, at)
     if visit.foreign:
         outer = visit.scope.split("/")[0]
         raise InputError(f"Visit {visit.scope} is inside a LangGraph graph, which is forked whole. Try --at {outer}.")
-    holder, within = program.holding(str(visit.node)), visit.scope.rstrip("0123456789")
+    holder = program.holding(str(visit.node))
+    within = visit.scope.rstrip("0123456789")
     update = inputs.accepted(holder, values(holder))
-    for key in (key for key in update if within and holder.keys[key].merge and key not in BUILT_IN_KEYS):
+    merging = [key for key in update if holder.keys[key].merge and key not in BUILT_IN_KEYS]
+    if within and merging:
         raise InputError(
-            f'A subgraph hands back only what it adds to "{key}", so that cannot be replaced from inside. '
+            f'A subgraph hands back only what it adds to "{merging[0]}", so that cannot be replaced from inside. '
             f"Set it with --at {visit.scope.split('/')[0]}."
         )
     cut: Event = visit
@@ -65,7 +71,9 @@ async def fork(
                 f'Visit {visit.scope} ("{visit.node}") did not end, so it took no route. Leave --route out.'
             )
         cut = _rerouted(exits[0], route, program)
-    inherited = [*events_before(events, visit, cut.seq), *([cut] if route is not None else [])]
+    inherited = list(events_before(events, visit, cut.seq))
+    if route is not None:
+        inherited.append(cut)
     start = original.model_copy(
         update={
             "run_id": options.run_id or new_run_id(),
@@ -84,7 +92,7 @@ async def fork(
         return first_frame(session, await unblocked(past_run.history_of, record, start))
 
 
-def _visit(events: Sequence[Event], at: int | str) -> VisitStarted:
+def _find_visit(events: Sequence[Event], at: int | str) -> VisitStarted:
     visits = [event for event in events if isinstance(event, VisitStarted)]
     numbered = [visit for visit in visits if visit.scope == str(at)]
     matching = numbered or [visit for visit in visits if visit.node == at]
@@ -96,14 +104,16 @@ def _visit(events: Sequence[Event], at: int | str) -> VisitStarted:
 
 
 def events_before(events: Sequence[Event], visit: VisitStarted, cut: int) -> Iterator[Event]:
-    """What came before the visit, and the whole of each visit or item that ran beside it and ended."""
+    """Yields what came before a visit, and the whole of each visit or item that ran beside it and ended."""
     parts = visit.scope.split("/")
     around = {"/".join(parts[:depth]) for depth in range(len(parts) + 1)}
     ended = {event.scope for event in events if isinstance(event, VisitFinished | ItemFinished)}
     answered = (event for event in events if isinstance(event, ToolFinished) and event.seq < cut)
     ended |= {f"{event.scope}/{place_of_graph_call(event.call)}" for event in answered}
     # At each depth, the visits of one step all begin before any of them ends.
-    later, has_begun, has_moved_on = set[str](), set[str](), set[str]()
+    later = set[str]()
+    has_begun = set[str]()
+    has_moved_on = set[str]()
     for event in events:
         outer = event.scope.rpartition("/")[0]
         if isinstance(event, VisitStarted) and event.scope in around:

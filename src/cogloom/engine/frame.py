@@ -37,29 +37,48 @@ class Frame:
         said: Sequence[Any] = (),
         start: str | None = None,
     ) -> None:
-        self.session, self.program = session, program
-        self.parent = parent = within.frame if within else None
-        self.root: Frame = parent.root if parent else self
-        # A subgraph has its parent's limits but for those that it states, and its character unless it has one.
-        inherited = parent.limits if parent else program.spec.limits
-        stated, raised = program.spec.limits.model_dump(exclude_unset=True), session.past.limits
-        is_firm = within and within.node.spec.on_limit == "fail"  # It stops no run, so nobody means to raise it.
-        self.limits: Limits = inherited.model_copy(update=raised | stated if is_firm else stated | raised)
-        self.character: Any = program.character or (parent.character if parent else None)
-        self.prefix, self.scope = (f"{within.path}/", f"{within.scope}/") if within else ("", "")
-        self.roles: Roles = within.frame.roles.within(program, within.node) if within else session.roles
-        self.past: ReplayIndex = within.past if within else session.past
+        self.session = session
+        self.program = program
+        self.within = within
+        self.parent = within.frame if within else None
+        self.root: Frame = self
+        self.character: Any = program.character
+        self.prefix = ""  # Of its nodes' paths.
+        self.scope = ""
+        self.roles: Roles = session.roles
+        self.past: ReplayIndex = session.past
+        self._said = list(said)
+        if within:
+            self._inherit_from(within)
+        self.limits: Limits = self._find_limits()
         spent = self.past.spent(self.scope)
-        self.budget: Budget
-        if parent:
-            self.budget = Budget(self.limits, parent.budget, spent)
+        if self.parent:
+            self.budget: Budget = Budget(self.limits, self.parent.budget, spent)
         else:
             self.budget = Budget(self.limits, None, spent, session.past.seconds, session.find_outer_budget)
-        self.within = within
-        self._said = list(within.said if within and not within.calls_a_graph else said)
         self.branches = Branches(program, defaults(program.keys) | values, start or program.start)
         for move in self.past.moves.get(self.scope, ()):
             self.branches.apply(move)
+
+    def _inherit_from(self, within: Visit) -> None:
+        parent = within.frame
+        self.root = parent.root
+        self.character = self.character or parent.character
+        self.prefix = f"{within.path}/"
+        self.scope = f"{within.scope}/"
+        self.roles = parent.roles.within(self.program, within.node)
+        self.past = within.past
+        if not within.calls_a_graph:
+            self._said = list(within.said)
+
+    def _find_limits(self) -> Limits:
+        """Returns the parent's limits, with those that this graph states and those that a resume has raised."""
+        inherited = self.parent.limits if self.parent else self.program.spec.limits
+        stated = self.program.spec.limits.model_dump(exclude_unset=True)
+        raised = self.session.past.limits
+        if self.within and self.within.node.spec.on_limit == "fail":  # It stops no run, so nobody means to raise it.
+            return inherited.model_copy(update=raised | stated)
+        return inherited.model_copy(update=stated | raised)
 
     @property
     def values(self) -> Values:
@@ -75,17 +94,23 @@ class Frame:
         return [*self._said, *self.written.get("messages", ())]
 
     def begin(self, branch: Branch) -> Visit:
-        """All the visits of a step are recorded as begun before any of them runs, but for one beyond the limit."""
-        branches, after = self.branches, list(branch.after)
+        """Records that a branch's visit begins, unless it is beyond the limit on visits, and returns it."""
+        branches = self.branches
         visit = Visit(self, branch, branch.node, f"{self.scope}{branch.visit}", self.past, branches.is_split)
-        if not visit.is_beyond_limit:
-            is_in_line = after == [branch.visit - 1] or branch.visit == 1
-            started = VisitStarted(after=None if is_in_line else after, in_branch=branches.is_split)
-            visit.emit(started, {"messages": branches.unsaid} if branches.unsaid and not self.parent else None)
-            branches.unsaid = []
+        if visit.is_beyond_limit:
+            return visit
+        after = list(branch.after)
+        is_in_line = after == [branch.visit - 1] or branch.visit == 1
+        started = VisitStarted(after=None if is_in_line else after, in_branch=branches.is_split)
+        for_thread = None
+        if branches.unsaid and not self.parent:
+            for_thread = {"messages": branches.unsaid}
+        visit.emit(started, for_thread)
+        branches.unsaid = []
         return visit
 
     def accepted(self, name: str, value: Any, key: Key | None, added_to: Values | None = None) -> Any:
+        """Returns a value as it will be stored under a key. Raises NodeError if it does not fit."""
         try:
             if key and key.merge and added_to is not None and name not in BUILT_IN_KEYS:
                 return self.session.secrets.scrub(key.accept_addition(added_to.get(name), value))
@@ -127,13 +152,12 @@ class Visit:
 
     @property
     def may_stream(self) -> bool:
-        """Not where its text would be interleaved with another's, is not the answer, or has yet to be reviewed."""
-        if self.frame.root.program.reviews_its_answer:
+        """Whether its text may be shown as it is written: it is the answer, alone, and needs no review."""
+        if self.frame.root.program.reviews_its_answer or self.calls_a_graph:
             return False
-        within = self.frame.within
-        if self.calls_a_graph:
+        if self.in_branch or self.node.spec.each or self.node.spec.into:
             return False
-        return not (self.in_branch or self.node.spec.each or self.node.spec.into) and (not within or within.may_stream)
+        return self.frame.within is None or self.frame.within.may_stream
 
     def part(self, name: str) -> Visit:
         return replace(self, scope=f"{self.scope}/{name}")

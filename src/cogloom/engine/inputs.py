@@ -15,18 +15,27 @@ MAX_INPUT_CHARACTERS = 10_000_000
 
 
 def with_attachments(given: Any, attachments: Sequence[Attachment]) -> Any:
-    """They become a message of their own, just before the input. So do those in a last message that is the input."""
-    parts = [
-        part_of(each) for each in ([attachments] if isinstance(attachments, str | os.PathLike | dict) else attachments)
-    ]
+    """Returns the input with its attachments as a message of their own, just before its text.
+
+    If the input is only messages, the attachments in the last one are moved in the same way.
+    """
+    is_one = isinstance(attachments, str | os.PathLike | dict)
+    listed: Any = [attachments] if is_one else attachments
+    parts = [part_of(attachment) for attachment in listed]
     if not isinstance(given, str | Mapping):
         return given
     values = {"input": given} if isinstance(given, str) else dict(given)
     earlier = values.get("messages", [])
-    earlier = earlier if isinstance(earlier, list) else [earlier]
-    if "input" not in values and earlier and isinstance(last := earlier[-1], dict) and (own := attachments_in(last)):
-        earlier, parts, values["input"] = earlier[:-1], [*own, *parts], text_of(last["content"])
-    return values | {"messages": [*earlier, {"role": "user", "content": parts}]} if parts else given
+    if not isinstance(earlier, list):
+        earlier = [earlier]
+    last = earlier[-1] if earlier else None
+    if "input" not in values and isinstance(last, dict) and attachments_in(last):
+        earlier = earlier[:-1]
+        parts = [*attachments_in(last), *parts]
+        values["input"] = text_of(last["content"])
+    if not parts:
+        return given
+    return values | {"messages": [*earlier, {"role": "user", "content": parts}]}
 
 
 def accepted(program: Program, given: str | Mapping[str, Any]) -> Values:

@@ -26,9 +26,15 @@ _RECENT_CALLS = 24
 
 class VisitJournal:
     def __init__(self, visit: Visit, calls: Calls) -> None:
-        self._session = session = visit.frame.session
-        self.visit, self.calls, self.node, self.scope = visit, calls, visit.path, visit.scope
-        self.secrets, self.past, self.unsettled = session.secrets, visit.past, session.unsettled
+        session = visit.frame.session
+        self._session = session
+        self.visit = visit
+        self.calls = calls
+        self.node = visit.path
+        self.scope = visit.scope
+        self.secrets = session.secrets
+        self.past = visit.past
+        self.unsettled = session.unsettled
         self.budget = visit.frame.budget if visit.node.is_metered else Budget(Limits())
         self.used_fixture = session.used_fixture
         self._named: Counter[str] = Counter()
@@ -53,8 +59,10 @@ class VisitJournal:
         return list(islice(calls, _RECENT_CALLS))
 
     def earlier_reply(self, call: str) -> ModelCalled | None:
-        if not self.visit.node.is_users and (reply := self.past.next_reply_to_older_prompts(self.scope)):
-            return reply
+        if not self.visit.node.is_users:
+            reply = self.past.next_reply_to_older_prompts(self.scope)
+            if reply:
+                return reply
         return self.past.replies.get(call)
 
     def substitute_reply(self, call: str, question: Question) -> ModelCalled | None:

@@ -17,14 +17,15 @@ from cogloom.util.values import as_text
 
 
 def program_of(start: RunStarted, offered: Program | None) -> Program:
-    """A graph from a file is read from the run's own copy. One built in Python has to be offered again."""
+    """Returns a run's graph. One from a file is read from the run's own copy, and one built in Python is `offered`."""
     if offered and offered.name != start.graph:
         raise InputError(f'The run "{start.run_id}" belongs to the graph "{start.graph}", not to "{offered.name}".')
     if start.origin:
         if offered and offered.origin == start.origin:
             return offered
+        file = Path(start.origin.file)
         try:
-            return load_file(file := Path(start.origin.file), start.origin.model_copy(deep=True))
+            return load_file(file, start.origin.model_copy(deep=True))
         except GraphError as error:
             if file.parent.exists():
                 raise
@@ -50,7 +51,8 @@ def options_of(record: Record, start: RunStarted, past: ReplayIndex, options: Op
         raise InputError(f'The run "{start.run_id}" does not belong to the user "{options.user}".')
     if options.model is None and past.model == "":
         raise InputError("The run was given its model as an object, which cannot be stored. Pass `model` again.")
-    stored, given = record.tool_context(start.run_id), options.tool_context or {}
+    stored = record.tool_context(start.run_id)
+    given = options.tool_context or {}
     if missing := [key for key, value in stored.items() if key not in given and MASK in as_text(value)]:
         raise InputError(
             f"The run's tool context had {', '.join(missing)}, and secrets and objects are not stored. "

@@ -30,7 +30,8 @@ class RunResources:
                 await self._open(each, secrets)
 
     async def _open(self, program: Program, secrets: Secrets) -> None:
-        by_key = self._tools[program] = {key: {key: tool} for key, tool in program.tools.items()}
+        by_key = {key: {key: tool} for key, tool in program.tools.items()}
+        self._tools[program] = by_key
         for key, spec in program.spec.tools.items():
             if spec.mcp:
                 from cogloom.tools.mcp_server import McpServer
@@ -48,12 +49,14 @@ class RunResources:
         }
 
     async def close(self) -> None:
-        opened, self._servers, self.kept = [*self._servers, *self.kept.values()], [], {}
+        opened = [*self._servers, *self.kept.values()]
+        self._servers = []
+        self.kept = {}
         await asyncio.gather(*(each.close() for each in opened))
 
 
 def named(name: str, tools: Mapping[str, Tool]) -> Tool:
-    """A server's tool also answers to its own name, where no other tool has that name."""
+    """Returns the tool of a name, or raises ToolError. An MCP server's tool also answers to its own name there."""
     matching = [tools[name]] if name in tools else [tool for tool in tools.values() if tool.own_name == name]
     if len(matching) != 1:
         raise ToolError(f'There is no tool "{name}" here. {suggest(name, [t.info.name for t in matching] or tools)}')

@@ -33,17 +33,20 @@ from cogloom.util.frozen import summarise
 async def resume(
     name: str, offered: Program | None, said: ResumeInput, limits: Mapping[str, Any], options: Options
 ) -> Frame | Run:
-    """The frame to carry on with, or the run itself if it is waiting and nothing was decided.
+    """Returns the frame to carry on with, or the run itself if it is waiting and nothing was decided.
 
     Raises InputError, and leaves the run as it was, if anything that was given is wrong.
     """
     record = Record(await unblocked(existing_database, name))
     run_id = await unblocked(record.find, name)
-    lease, lock = record.lease(run_id), ThreadLock(record.database, None)
+    lease = record.lease(run_id)
+    lock = ThreadLock(record.database, None)
     try:
         await unblocked(lease.take)
         events = await unblocked(record.events, run_id)
-        start, run, past = events[0], Run.of(events), ReplayIndex(events)
+        start = events[0]
+        run = Run.of(events)
+        past = ReplayIndex(events)
         assert isinstance(start, RunStarted)
         if run.status in ENDED:
             raise InputError(f'The run "{run_id}" has ended ({run.status}). To go another way, use `cogloom fork`.')
@@ -63,7 +66,8 @@ async def resume(
         program = past_run.program_of(start, offered)
         stored: Values = {}
         if start.thread is not None:
-            await (lock := ThreadLock(record.database, room_of(start))).acquire()
+            lock = ThreadLock(record.database, room_of(start))
+            await lock.acquire()
             stored = await unblocked(record.thread_values, start.user, room_of(start))
             resumed = resumed.model_copy(update={"update": changed_since(program, events, stored)})
         async with opening(program, record, lease, start, options, lock) as session:
@@ -78,15 +82,18 @@ async def resume(
                 await session.writer.saved()
             session.unread = unread(session.events) if start.thread is not None else set()
             session.past = ReplayIndex([*events, resumed])  # The record's copy has any secret masked.
-            for key in session.resources.started if past.attempts else ():
-                session.emit(
-                    Noted(text=f'The MCP server "{key}" has a new connection, and may have forgotten the old one.')
-                )
+            if past.attempts:
+                _note_new_connections(session)
             return first_frame(session, await unblocked(past_run.history_of, record, start))
     except BaseException:
         await lock.release()
         await unblocked(lease.release)
         raise
+
+
+def _note_new_connections(session: Session) -> None:
+    for key in session.resources.started:
+        session.emit(Noted(text=f'The MCP server "{key}" has a new connection, and may have forgotten the old one.'))
 
 
 def raised_limits(limits: Mapping[str, Any]) -> dict[str, Any]:

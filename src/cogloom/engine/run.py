@@ -4,6 +4,7 @@ import asyncio
 import secrets
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
 from typing import Any
 
 from cogloom.core.approvals import Pending
@@ -36,57 +37,68 @@ def new_run_id() -> str:
 
 
 async def begin(program: Program, given: str | Mapping[str, Any], options: Options) -> Frame:
-    """Raises InputError if the run cannot start. Once it has, its outcome is a value."""
+    """Records the start of a run, and returns its frame. Raises InputError if the run cannot start."""
     values = inputs.accepted(program, inputs.with_attachments(given, options.attachments))
     check_options(options)
     batch = options.case.batch if options.thread is None else None
     record = batch or Record(await unblocked(open_database, options.host.folder))
-    agent = program.character.name if program.character else None
-    room = (
-        None
-        if options.thread is None
-        else threads.room(options.user or DEFAULT_USER, options.world, agent, options.thread)
-    )
+    room = None
+    if options.thread is not None:
+        room = threads.room(options.user or DEFAULT_USER, options.world, _agent_of(program), options.thread)
     while True:
         lock = ThreadLock(record.database, room)
         await lock.acquire()
         try:
-            return await _begun(program, values, options, record, room, lock)
+            return await _record_start(program, values, options, record, room, lock)
         except BaseException as error:
             await lock.release()
             if not isinstance(error, Erased):
                 raise
 
 
-async def _begun(
+def _agent_of(program: Program) -> str | None:
+    return program.character.name if program.character else None
+
+
+@dataclass(frozen=True)
+class _Thread:
+    """What a run's thread holds when the run begins."""
+
+    erasures: int | None = None  # How many users had been erased when it was read.
+    values: Values = field(default_factory=dict)
+    history: list[Any] = field(default_factory=list)
+    last_row: int = 0
+    waiting: list[Pending] = field(default_factory=list)
+
+
+def _read_thread(record: Record, room: str, options: Options) -> _Thread:
+    user = options.user or DEFAULT_USER
+    erasures = record.erasures()
+    values = record.thread_values(user, room)
+    history, last_row = record.conversation(room)
+    waiting = record.waiting_in(user, room)
+    if options.has_own_history:
+        values.pop("compacted", None)
+        return _Thread(erasures, values, waiting=waiting)
+    return _Thread(erasures, values, history, last_row, waiting)
+
+
+async def _record_start(
     program: Program, values: Values, options: Options, record: Record, room: str | None, lock: ThreadLock
 ) -> Frame:
-    user, thread = options.user or DEFAULT_USER, options.thread
-    agent = program.character.name if program.character else None
-
-    def read(room: str) -> tuple[int | None, Values, tuple[list[Any], int], list[Pending]]:
-        return (
-            record.erasures(),
-            record.thread_values(user, room),
-            record.conversation(room),
-            record.waiting_in(user, room),
-        )
-
-    erasures, carried, (history, last_row), waiting = await unblocked(read, room) if room else (None, {}, ([], 0), [])
-    if options.has_own_history:
-        carried, history, last_row = {key: value for key, value in carried.items() if key != "compacted"}, [], 0
+    thread = await unblocked(_read_thread, record, room, options) if room else _Thread()
     start = RunStarted(
         run_id=options.run_id or new_run_id(),
         graph=program.name,
-        user=user,
-        thread=thread,
+        user=options.user or DEFAULT_USER,
+        thread=options.thread,
         world=options.world,
-        agent=agent,
+        agent=_agent_of(program),
         eval_id=options.case.eval_id,
-        values=inputs.carried_in(program, carried, options) | values,
+        values=inputs.carried_in(program, thread.values, options) | values,
         earlier=list(options.earlier),
-        history=last_row,
-        waiting=options.chat.waiting if options.chat else waiting,
+        history=thread.last_row,
+        waiting=options.chat.waiting if options.chat else thread.waiting,
         origin=program.origin,
         shape=program.shape,
         sketch=program.sketch_text,
@@ -99,15 +111,16 @@ async def _begun(
     inputs.require_inputs(program, start.values)
     async with opening(program, record, record.lease(start.run_id), start, options, lock) as session:
         kept = {key: value for key, value in values.items() if program.keys[key].scope == "thread"}
-        await session.create([start], kept | {"messages": _said(start.values, start)}, carried, erasures)
-        return first_frame(session, history)
+        kept["messages"] = _messages_given(start.values, start)
+        await session.create([start], kept, thread.values, thread.erasures)
+        return first_frame(session, thread.history)
 
 
 @asynccontextmanager
 async def opening(
     program: Program, record: Record, lease: Lease, start: RunStarted, options: Options, lock: ThreadLock | None = None
 ) -> AsyncIterator[Session]:
-    """A prepared session that holds the lease. It is closed only if the run does not get under way."""
+    """Yields a prepared session that holds the lease. It is closed only if the run does not get under way."""
     session = Session(program, record, lease, start, options, lock or ThreadLock(record.database, None))
     try:
         await unblocked(lease.take)
@@ -122,21 +135,26 @@ def first_frame(session: Session, history: list[Any], at: str | None = None) -> 
     start = session.start
     given = dict(start.values)
     for event in session.events:
-        if (
-            isinstance(event, RunResumed) and not event.scope and "input" in event.update
-        ):  # A fork that asks something else.
+        # A fork may ask something else.
+        if isinstance(event, RunResumed) and not event.scope and "input" in event.update:
             given["input"] = event.update["input"]
-    messages = [*history, *start.earlier, *threads.notices_of(start), *_said(given, start)]
+    new_messages = _messages_given(given, start)
+    messages = [*history, *start.earlier, *threads.notices_of(start), *new_messages]
     values = session.secrets.scrub(start.values | {"messages": messages})
-    return Frame(session, session.program, values, said=session.secrets.scrub(_said(given, start)), start=at)
+    return Frame(session, session.program, values, said=session.secrets.scrub(new_messages), start=at)
 
 
-def _said(given: Values, start: RunStarted) -> list[Any]:
-    text, name = given.get("input"), {"name": start.user} if start.world else {}
-    return [*given.get("messages", []), *([{"role": "user", **name, "content": text}] if text else [])]
+def _messages_given(given: Values, start: RunStarted) -> list[Any]:
+    """Returns the messages that a run was given, and last its input."""
+    messages = list(given.get("messages", []))
+    if given.get("input"):
+        speaker = {"name": start.user} if start.world else {}
+        messages.append({"role": "user", **speaker, "content": given["input"]})
+    return messages
 
 
 async def carry_on(frame: Frame) -> Run:
+    """Takes a run to its end or its next stop, and returns it. A failure of the run is a status, and is not raised."""
     with frame.session.at_work():
         try:
             await walk(frame, run_visit)

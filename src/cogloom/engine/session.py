@@ -38,9 +38,12 @@ class Session:
     def __init__(
         self, program: Program, record: Record, lease: Lease, start: RunStarted, options: Options, thread: ThreadLock
     ) -> None:
-        self.thread, self.unsettled = thread, Unsettled({})
+        self.thread = thread
+        self.unsettled = Unsettled({})
         self.unread: set[str] = set()  # Thread keys that another run changed, and that no node here has read since.
-        self.program, self.start, self.options = program, start, options
+        self.program = program
+        self.start = start
+        self.options = options
         self.tool_context = options.tool_context or {}
         self.roles = options.roles or Roles(override(options.model)).within(program)
         self.resources = options.host.resources or RunResources()
@@ -58,7 +61,9 @@ class Session:
         key = secrets_in(os.environ.get("OPENAI_API_KEY", ""), "api_key")
         declared = [secret for each in program.walk() for secret in each.secrets]
         self.secrets = Secrets([*declared, *secrets_in(self.tool_context), *key])
-        self.record, self.lease, self._entered = record, lease, AsyncExitStack()
+        self.record = record
+        self.lease = lease
+        self._entered = AsyncExitStack()
         self.hooks = hooks_for(self)
         listeners = [*(hook.on_recorded for hook in self.hooks), *filter(None, [options.host.listener])]
         self.writer = Writer(record, start, listeners)
@@ -104,7 +109,9 @@ class Session:
             yield
 
     def take_up(self, events: Sequence[Event], of_thread: Update) -> None:
-        self.events, self.unsettled, self.past = list(events), Unsettled(of_thread), ReplayIndex(events)
+        self.events = list(events)
+        self.unsettled = Unsettled(of_thread)
+        self.past = ReplayIndex(events)
         for event in events:
             self.unsettled.follow(event)
 

@@ -23,7 +23,7 @@ class _NoKeys(TypedDict):
 
 
 def add_nodes(graph: StateGraph[Any, Any, Any, Any], program: Program, action: Callable[[str], Any]) -> None:
-    """Every edge is taken by a Command, so that a run can stop on any node without an edge to say so."""
+    """Adds a program's nodes to a graph. Every edge is taken by a Command, so that a run can stop on any node."""
     for name, node in program.nodes.items():
         labels: dict[str, list[str]] = {}
         for keys, target in node.spec.edges:
@@ -32,10 +32,14 @@ def add_nodes(graph: StateGraph[Any, Any, Any, Any], program: Program, action: C
 
 
 class Walk:
-    """A branch that pauses, fails or meets a limit stays where it is, and the others go on as far as they can."""
+    """Takes a frame through its graph, a step at a time.
+
+    A branch that pauses, fails or meets a limit stays where it is, and the others go on as far as they can.
+    """
 
     def __init__(self, frame: Frame, run_visit: RunVisit) -> None:
-        self.frame, self._run_visit = frame, run_visit
+        self.frame = frame
+        self._run_visit = run_visit
         self.under_way: dict[str, Visit] = {}  # By scope.
         # By visit. They are carried around LangGraph, which would add notes.
         self._stops: dict[int, BaseException] = {}
@@ -45,7 +49,7 @@ class Walk:
         return most_pressing([self._stops[number] for number in sorted(self._stops)]) if self._stops else None
 
     def step(self) -> list[Visit]:
-        """The visits to run next. Those that a stop or a crash left open come before any new one."""
+        """Begins and returns the visits to run next. Those that a stop or a crash left open come before any new one."""
         branches = self.frame.branches
         if any(isinstance(error, StoreError) for error in self._stops.values()):
             return []
@@ -57,7 +61,7 @@ class Walk:
         return list(self.under_way.values())
 
     async def run_visit(self, visit: Visit) -> list[Visit]:
-        """The last visit of a step to end returns those of the next."""
+        """Runs one visit. If it is the last of its step to end, returns the visits of the next step."""
         number = visit.branch.visit
         try:
             await self._run_visit(visit)
@@ -68,26 +72,28 @@ class Walk:
         return [] if self.under_way else self.step()
 
 
-def _sent(walking: Walk, visits: list[Visit]) -> Command[Any]:
+def _send_visits(walking: Walk, visits: list[Visit]) -> Command[Any]:
     return Command(goto=[Send(visit.name, (walking, visit)) for visit in visits])
 
 
-async def _task(sent: Any) -> Command[Any]:
+async def _run_task(sent: Any) -> Command[Any]:
     walking, visit = sent
-    return _sent(walking, await walking.run_visit(visit))
+    return _send_visits(walking, await walking.run_visit(visit))
 
 
 async def walk(frame: Frame, run_visit: RunVisit) -> None:
     """Visits nodes from where the frame is to the end, or until every branch has stopped."""
-    program, walking = frame.program, Walk(frame, run_visit)
+    program = frame.program
+    walking = Walk(frame, run_visit)
     if "compiled" not in program.cache:
         graph: StateGraph[Any, Any, Any, Any] = StateGraph(_NoKeys)
-        add_nodes(graph, program, lambda _: _task)
+        add_nodes(graph, program, lambda _: _run_task)
         graph.add_edge(START, LANGGRAPH_END)  # A walk may begin anywhere, so its first tasks are its input.
         # The record is the checkpoint: it has every update, in linear space and in a format that we version.
         program.cache["compiled"] = graph.compile(checkpointer=False, name=program.name)
-    if first := walking.step():
+    first = walking.step()
+    if first:
         steps = (frame.limits.visits + 1) * len(program.nodes) + 5
-        await program.cache["compiled"].ainvoke(_sent(walking, first), {"recursion_limit": steps})
+        await program.cache["compiled"].ainvoke(_send_visits(walking, first), {"recursion_limit": steps})
     if error := walking.stopped_by:
         raise error

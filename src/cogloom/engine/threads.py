@@ -34,7 +34,8 @@ class ThreadLock:
             return
         queue = _queues.setdefault((id(asyncio.get_running_loop()), *self._name), asyncio.Lock())
         await queue.acquire()
-        self._queue, rest = queue, 0.01
+        self._queue = queue
+        rest = 0.01
         try:
             while not await unblocked(self._lease.try_to_take):
                 await asyncio.sleep(rest := min(rest * 1.5, 0.25))
@@ -43,7 +44,8 @@ class ThreadLock:
             raise
 
     async def release(self) -> None:
-        queue, self._queue = self._queue, None
+        queue = self._queue
+        self._queue = None
         if queue and self._lease:
             try:
                 await unblocked(self._lease.release)
@@ -79,7 +81,10 @@ def unread(events: Sequence[Event]) -> set[str]:
     for event in events:
         if isinstance(event, RunFinished) and event.conflict:
             keys = set()
-        keys = keys | set(event.update) if isinstance(event, RunResumed) else keys - set(_written(event))
+        if isinstance(event, RunResumed):
+            keys |= set(event.update)
+        else:
+            keys -= set(_written(event))
     return keys
 
 

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import ExitStack
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -15,6 +16,7 @@ from cogloom.core.state import BUILT_IN_KEYS, EMPTY, State, Update, Values, defa
 from cogloom.core.verdict import escalation_in
 from cogloom.engine.context import RunContext
 from cogloom.engine.frame import Frame, Visit
+from cogloom.engine.items import gather_results, items_for, with_result
 from cogloom.engine.outer_run import outer_journal
 from cogloom.engine.state_graph import walk
 from cogloom.engine.threads import Conflict
@@ -25,48 +27,70 @@ from cogloom.util.errors import CogloomError, LimitReached, NodeError, SetupErro
 from cogloom.util.templates import fill
 from cogloom.util.values import to_json
 
-_FIRST_WAIT, _LONGEST_WAIT = 0.25, 10  # Seconds before a retry. They double.
+_FIRST_WAIT = 0.25  # Seconds before a retry. They double.
+_LONGEST_WAIT = 10
 
 
 class _Failed(NodeError):
     """A node's failure, already worded with the node's name."""
 
 
+@dataclass(frozen=True)
+class _Ending:
+    update: Update
+    target: Target
+    route: str | None = None
+    failure: str | None = None
+
+
 async def run_visit(visit: Visit) -> None:
     """Runs the visit's node, records its update, and moves its branch on."""
-    frame, session, node = visit.frame, visit.frame.session, visit.node
+    frame = visit.frame
     if visit.is_beyond_limit:
         raise frame.budget.reached("visits", f' before "{visit.path}"')
-    session.writer.begin_saving()
-    route = failure = None
+    frame.session.writer.begin_saving()
     try:
         update = await run_node(visit)
-        route, target = _route(node, update.pop("route", None))
+        route, target = _choose_edge(visit.node, update.pop("route", None))
+        ending = _Ending(update, target, route=route)
     except StoreError:
         raise
     except Exception as error:
-        failure = session.secrets.scrub(to_json(_failure(visit.path, error)))
-        if node.spec.on_error is None:
-            raise (SetupError if isinstance(error, SetupError) else _Failed)(failure) from error
-        update, target = {"error": {"node": visit.name, "message": failure}}, node.spec.on_error
-        update |= _calls_before_failing(visit)
-    declined = visit.past.was_declined(visit.scope)
+        ending = _take_on_error(visit, error)
     finished = VisitFinished(
-        scope=visit.scope, update=update, route=route, next=target, error=failure, declined=declined
+        scope=visit.scope,
+        update=ending.update,
+        route=ending.route,
+        next=ending.target,
+        error=ending.failure,
+        declined=visit.past.was_declined(visit.scope),
     )
-    frame.branches.apply(visit.emit(finished, {} if frame.parent else _for_thread(visit, update)))
-    await session.writer.saved()
+    kept_in_thread = {} if frame.parent else _for_thread(visit, ending.update)
+    frame.branches.apply(visit.emit(finished, kept_in_thread))
+    await frame.session.writer.saved()
+
+
+def _take_on_error(visit: Visit, error: Exception) -> _Ending:
+    """Returns the ending of a visit whose node failed. Raises if the node has no `on_error`."""
+    failure = visit.frame.session.secrets.scrub(to_json(_describe_failure(visit.path, error)))
+    target = visit.node.spec.on_error
+    if target is None and isinstance(error, SetupError):
+        raise SetupError(failure) from error
+    if target is None:
+        raise _Failed(failure) from error
+    update = {"error": {"node": visit.name, "message": failure}} | _calls_before_failing(visit)
+    return _Ending(update, target, failure=failure)
 
 
 async def run_node(visit: Visit) -> Update:
-    run: Callable[[], Awaitable[Update]] = partial(_metered, visit)
+    run: Callable[[], Awaitable[Update]] = partial(_run_within_limits, visit)
     for hook in visit.frame.session.hooks:
         run = partial(hook.around_node, visit, run)
     return await run()
 
 
 def _calls_before_failing(visit: Visit) -> Update:
-    """What was called stays in the transcript. A report goes, with the finding that it told of."""
+    """Returns the update that keeps a failed visit's calls in the transcript. Its reports go, with their findings."""
     entries = [each for of_step in visit.unfinished.values() for each in of_step]
     kept = [each for each in entries if each.kind not in ("report", "reply")]
     if not kept or visit.node.spec.each:
@@ -76,7 +100,8 @@ def _calls_before_failing(visit: Visit) -> Update:
 
 
 def _for_thread(visit: Visit, update: Update) -> Update:
-    frame, keys = visit.frame, visit.frame.program.keys
+    frame = visit.frame
+    keys = visit.frame.program.keys
     kept = for_thread(update, keys)
     merged = [key for key in kept if keys[key].merge and key not in BUILT_IN_KEYS]
     if unread := sorted(frame.session.unread.intersection(kept).difference(merged)):
@@ -87,31 +112,40 @@ def _for_thread(visit: Visit, update: Update) -> Update:
     return kept | {key: whole[key] for key in merged}
 
 
-async def _metered(visit: Visit) -> Update:
-    frame, each, values = visit.frame, visit.node.spec.each, visit.branch.values
+async def _run_within_limits(visit: Visit) -> Update:
+    frame = visit.frame
+    each = visit.node.spec.each
+    values = visit.branch.values
     if not visit.node.is_metered:
         with frame.budget.clock_stopped():
-            return await _once(visit, values)
+            return await _run_once(visit, values)
     async with frame.budget.timed():
-        return await (_each(visit, each) if each else _with_retries(visit, values))
+        if each:
+            return await _run_for_each(visit, each)
+        return await _run_with_retries(visit, values)
 
 
-async def _with_retries(visit: Visit, values: Values) -> Update:
+async def _run_with_retries(visit: Visit, values: Values) -> Update:
     first = visit.past.retries.get(visit.scope, 0) + 1
     for attempt in range(first, visit.node.spec.retry + 1):
         try:
-            return await _once(visit, values)
+            return await _run_once(visit, values)
         except (StoreError, SetupError):
             raise
         except Exception as error:
             visit = visit.for_another_try(attempt, error)
         await asyncio.sleep(min(_FIRST_WAIT * 2 ** (attempt - 1), _LONGEST_WAIT))
-    return await _once(visit, values)
+    return await _run_once(visit, values)
 
 
-async def _once(visit: Visit, values: Values) -> Update:
-    frame, node, body = visit.frame, visit.node, visit.node.body
-    work = _subgraph(visit, body.latest, values) if isinstance(body, Program) else _function(visit, body, values)
+async def _run_once(visit: Visit, values: Values) -> Update:
+    frame = visit.frame
+    node = visit.node
+    body = visit.node.body
+    if isinstance(body, Program):
+        work = _run_subgraph(visit, body.latest, values)
+    else:
+        work = _run_function(visit, body, values)
     if node.spec.timeout is None:
         update = await work
     else:
@@ -122,9 +156,11 @@ async def _once(visit: Visit, values: Values) -> Update:
     return {key: frame.accepted(key, value, keys.get(key), values) for key, value in update.items()}
 
 
-async def _function(visit: Visit, function: Node, values: Values) -> Update:
-    frame, node = visit.frame, visit.node
-    ctx, state = RunContext(visit), State(values)
+async def _run_function(visit: Visit, function: Node, values: Values) -> Update:
+    frame = visit.frame
+    node = visit.node
+    ctx = RunContext(visit)
+    state = State(values)
     with ExitStack() as stack:
         stack.enter_context(setting(current_user, ctx.user))
         stack.enter_context(setting(outer_journal, ctx.journal if node.is_users or node.foreign else None))
@@ -136,9 +172,13 @@ async def _function(visit: Visit, function: Node, values: Values) -> Update:
                 update = await invoke(function.function, *(state, ctx)[: node.takes], **node.arguments)
             except GraphInterrupt:
                 raise NodeError("It called LangGraph's interrupt(). Use `await ctx.ask(question)` here.") from None
-    if unread := frame.session.unread:
+    if frame.session.unread:
         current = frame.root.values
-        unread -= {key for key, value in state._read().items() if value == current.get(key)}
+        frame.session.unread -= {key for key, value in state._read().items() if value == current.get(key)}
+    return _checked_update(node, update)
+
+
+def _checked_update(node: BoundNode, update: Any) -> Update:
     if not isinstance(update, Mapping | None):
         raise NodeError(f"It returned {type(update).__name__}. Return a dict of the keys to write, or nothing.")
     for key in update or ():
@@ -148,9 +188,12 @@ async def _function(visit: Visit, function: Node, values: Values) -> Update:
     return dict(update or {})
 
 
-async def _subgraph(visit: Visit, program: Program, values: Values) -> Update:
-    frame, node = visit.frame, visit.node
-    passed = program.inherited_keys | ({node.spec.each.name} if node.spec.each else set())
+async def _run_subgraph(visit: Visit, program: Program, values: Values) -> Update:
+    frame = visit.frame
+    node = visit.node
+    passed = set(program.inherited_keys)
+    if node.spec.each:
+        passed.add(node.spec.each.name)
     given = {key: value for key, value in values.items() if key in program.keys and key in passed}
     given |= fill(node.arguments, State(values))
     if missing := [key for key in program.spec.inputs if key not in defaults(program.keys) | given]:
@@ -163,7 +206,7 @@ async def _subgraph(visit: Visit, program: Program, values: Values) -> Update:
         if node.spec.on_limit == "fail" and is_own_limit(limit, child):
             raise NodeError(f"{str(limit).rpartition(', or resume')[0]} in its subgraph.") from None
         raise
-    return _handed_back(child, node, values)
+    return _update_from_subgraph(child, node, values)
 
 
 async def walk_subgraph(child: Frame) -> None:
@@ -186,69 +229,64 @@ def is_own_limit(limit: LimitReached, child: Frame) -> bool:
     return limit.budget is child.budget and limit.name in ("visits", *child.program.spec.limits.model_fields_set)
 
 
-def _handed_back(child: Frame, node: BoundNode, values: Values) -> Update:
-    program, whole = child.program, child.branches.whole
+def _update_from_subgraph(child: Frame, node: BoundNode, values: Values) -> Update:
+    program = child.program
+    whole = child.branches.whole
     update = {key: value for key, value in whole.written.items() if key in node.writes}
     if "unresolved" in whole.written:  # The subgraph began with none.
         before = [] if node.spec.each else values["unresolved"]
         update["unresolved"] = list(dict.fromkeys([*before, *whole.written["unresolved"]]))
     if program.spec.output or node.spec.each or node.spec.into:
-        merge = program.keys[program.output].merge  # Then only what it added is handed back.
-        output = whole.written.get(program.output, EMPTY[merge]) if merge else whole.values.get(program.output)
-        update |= {node.spec.into or program.output: output}
-    return update | ({"escalation": reason} if (reason := escalation_in(whole.values)) else {})
+        update[node.spec.into or program.output] = _output_of(child)
+    escalation = escalation_in(whole.values)
+    if escalation:
+        update["escalation"] = escalation
+    return update
 
 
-async def _each(visit: Visit, each: Each) -> Update:
-    frame, node = visit.frame, visit.node
-    session, values = frame.session, visit.branch.values
-    items = values.get(each.source)
-    if not isinstance(items, list):
-        raise NodeError(f'`each` needs a list, and "{each.source}" holds {type(items).__name__}.')
-    if len(items) > each.max:
-        raise NodeError(f'"{each.source}" has {len(items)} items and each.max is {each.max}. Raise it.')
+def _output_of(child: Frame) -> Any:
+    """Returns a subgraph's output. Of a key that merges, that is only what the subgraph has added."""
+    key = child.program.output
+    merge = child.program.keys[key].merge
+    if merge:
+        return child.written.get(key, EMPTY[merge])
+    return child.values.get(key)
 
-    async def one(index: int) -> ItemFinished:
+
+async def _run_for_each(visit: Visit, each: Each) -> Update:
+    values = visit.branch.values
+    items = items_for(each, values)
+
+    async def run_item(index: int) -> ItemFinished:
         place = visit.part(f"i{index}")
-        if earlier := visit.past.items.get(place.scope):
-            return earlier
+        if place.scope in visit.past.items:
+            return visit.past.items[place.scope]
+        finished = ItemFinished(index=index, total=len(items))
         try:
-            update = await _with_retries(place, values | {each.name: items[index]})
-            doubt, unresolved = update.pop("escalation", None), update.get("unresolved", [])
-            update.pop("cogloom_transcript", None)
-            update = {key: value for key, value in update.items() if key != "unresolved" or key in node.writes}
-            result = update.get(node.writes[0]) if len(node.writes) == 1 else update
-            try:
-                result = to_json(frame.program.keys[each.into].schema.parse_item(result))
-            except ValueError as error:
-                raise NodeError(f'The result does not fit "{each.into}": {error}.') from None
-            outcome = {"result": result, "escalation": doubt, "unresolved": unresolved}
+            update = await _run_with_retries(place, values | {each.name: items[index]})
+            finished = with_result(finished, update, visit, each)
         except (StoreError, SetupError):
             raise  # Every other item would fail in the same way.
         except Exception as error:
-            outcome = {"error": session.secrets.scrub(to_json(describe(error)))}
-        finished = place.emit(ItemFinished(index=index, total=len(items), **outcome))
-        await session.writer.saved()
+            failure = visit.frame.session.secrets.scrub(to_json(describe(error)))
+            finished = finished.model_copy(update={"error": failure})
+        finished = place.emit(finished)
+        await visit.frame.session.writer.saved()
         return finished
 
-    done = await in_parallel(one, range(len(items)), each.parallel)
-    rows = [item.result if item.error is None else {"error": item.error, "item": items[item.index]} for item in done]
-    doubts = [f"Item {item.index + 1}: {item.escalation}" for item in done if item.escalation]
-    update: Update = {each.into: rows, **({"escalation": " ".join(doubts[:5])} if doubts else {})}
-    before = values["unresolved"]
-    new = [f"Item {item.index + 1}: {text}" for item in done for text in item.unresolved if text not in before]
-    if errors := [item.error for item in done if item.error is not None]:
-        new.insert(0, f'{len(errors)} of {len(items)} items of "{each.source}" failed. The first: {errors[0]}')
-    return update | ({"unresolved": [*before, *new]} if new else {})
+    done = await in_parallel(run_item, range(len(items)), each.parallel)
+    return gather_results(each, items, done, values["unresolved"])
 
 
-def _failure(name: str, error: Exception) -> str:
+def _describe_failure(name: str, error: Exception) -> str:
     if isinstance(error, _Failed | SetupError):
         return str(error)
-    return f'The node "{name}" failed{"." if isinstance(error, CogloomError) else ":"} {describe(error)}'
+    if isinstance(error, CogloomError):
+        return f'The node "{name}" failed. {describe(error)}'
+    return f'The node "{name}" failed: {describe(error)}'
 
 
-def _route(node: BoundNode, route: Any) -> tuple[str | None, Target]:
+def _choose_edge(node: BoundNode, route: Any) -> tuple[str | None, Target]:
     if node.spec.next is not None and route is None:
         return None, node.spec.next
     if not isinstance(route, str) or route not in node.routes:

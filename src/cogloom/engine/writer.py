@@ -17,7 +17,9 @@ class Writer:
     """On our own loop it writes at once. A caller's loop must stay free, so there a thread writes what has gathered."""
 
     def __init__(self, record: Record, start: RunStarted, listeners: Sequence[Listener]) -> None:
-        self._record, self._start, self._listeners = record, start, listeners
+        self._record = record
+        self._start = start
+        self._listeners = listeners
         self._unsaved: list[tuple[Event, Update]] = []
         self._saving: asyncio.Task[None] | None = None
         self._in_flight: Future[None] | None = None

@@ -33,13 +33,18 @@ def finding_of(
     acted = [passage for each in worked if each.passages is None for passage in each.as_evidence(characters)]
     cited = drawn_on(step.goal, text, read) or read
     sources = [passage.source for passage in (*cited, *acted)]
-    quality, failed = None, False
+    quality = None
+    failed = False
     if outcomes and outcomes[-1].error:
-        quality, failed = shorten(outcomes[-1].error, 300), True
+        quality = shorten(outcomes[-1].error, 300)
+        failed = True
     elif same_wording(text).strip('"*') == NO_ANSWER:
         # A failed step may run again, so this one is failed only if it cannot have done anything.
-        quality, failed = "it found no answer", all(outcome.passages is not None for outcome in worked)
-        cited, read, sources = [], [], [passage.source for passage in acted]
+        quality = "it found no answer"
+        failed = all(outcome.passages is not None for outcome in worked)
+        cited = []
+        read = []
+        sources = [passage.source for passage in acted]
     elif not outcomes:
         sources = [source for finding in needed for source in finding.sources]
     return Finding(

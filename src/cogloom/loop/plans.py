@@ -11,12 +11,12 @@ _REFERENCE = re.compile(r"#(\w+(?:-\d+)*)")
 
 
 def with_references(goal: str, ids: Collection[str], replace: Callable[[str], str]) -> str:
-    """The goal with each `#id` of those steps replaced."""
+    """Returns a goal with each `#id` of those steps replaced."""
     return _REFERENCE.sub(lambda found: replace(found[1]) if found[1] in ids else found[0], goal)
 
 
 def joined(proposed: list[Step], work: Workspace, task: str) -> list[Step]:
-    """The finished steps, then the proposed ones that are new. Raises ValueError if the plan cannot run."""
+    """Returns the finished steps, then the proposed ones that are new. Raises ValueError if the plan cannot run."""
     finished = [step for step in work.plan if step.id in work.done]
     ordered = _in_order(proposed, list(work.done), task)
     answers = {step.id: work.done[step.id].text for step in finished}
@@ -34,9 +34,11 @@ def joined(proposed: list[Step], work: Workspace, task: str) -> list[Step]:
         if done and work.done.keys() >= set(needs):
             names[step.id] = done
             continue
-        name, number = step.id, 2
+        name = step.id
+        number = 2
         while name in taken:
-            name, number = f"{step.id}-{number}", number + 1
+            name = f"{step.id}-{number}"
+            number = number + 1
         names[step.id] = name
         taken.add(name)
         new.append(Step(id=name, goal=goal, needs=needs))
@@ -44,8 +46,12 @@ def joined(proposed: list[Step], work: Workspace, task: str) -> list[Step]:
 
 
 def line_of(step: Step, work: Workspace) -> str:
-    note = "done" if step.id in work.done else step.needs and f"after {', '.join(step.needs)}"
-    return f"{step.id}. {step.goal}" + (f"  ({note})" if note else "")
+    line = f"{step.id}. {step.goal}"
+    if step.id in work.done:
+        return f"{line}  (done)"
+    if step.needs:
+        return f"{line}  (after {', '.join(step.needs)})"
+    return line
 
 
 def require_runnable(steps: list[Step]) -> None:
@@ -55,7 +61,7 @@ def require_runnable(steps: list[Step]) -> None:
 
 
 def _in_order(steps: list[Step], finished: list[str], task: str) -> list[Step]:
-    """The steps, each after those that it needs, and otherwise as they were given."""
+    """Returns the steps, each after those that it needs, and otherwise as they were given."""
     by_id: dict[str, Step] = {}
     ids = {step.id for step in steps}.union(finished)
     literal = set(_REFERENCE.findall(task))  # "Fix bug #1" refers to no step.

@@ -89,7 +89,8 @@ def decide(proposal: Proposal | None, work: Workspace, policy: Policy) -> tuple[
     turned_down = said.recommendation == "REPLAN" and (said.verified or said.feedback is not None)
     doubted = list(dict.fromkeys([*before.unsupported, *unsupported]))
     rejected = [*range(before.judged, len(work.findings))] if turned_down else []
-    rejected += doubted if choice == "REPLAN" else []
+    if choice == "REPLAN":
+        rejected += doubted
     wrong_actions = _wrong_actions(said, work)
     progress = before.model_copy(
         update={

@@ -7,11 +7,12 @@ from typing import Any, cast
 from cogloom.core.context import Context
 from cogloom.core.inner_context import InnerContext, journal_of
 from cogloom.core.messages import Message, Reply, ToolCall
+from cogloom.core.profiles import PROFILES
 from cogloom.core.state import Update
 from cogloom.core.tool_result import SHOWN, ToolResult
 from cogloom.core.transcript import Called, Entry, Item, ProposedCall, Remark, Returned, Round, Transcript
 from cogloom.core.workspace import Finding, Step
-from cogloom.loop.evidence import TOKENS, finding_of
+from cogloom.loop.evidence import finding_of
 from cogloom.loop.repeats import pause_before
 from cogloom.loop.view import View, messages_of, unlabelled
 from cogloom.util.concurrency import in_parallel
@@ -60,7 +61,7 @@ class Stretch:
     def own_messages(self) -> list[Message]:
         """What it has added since. A step's first message says what the step is."""
         messages = [message for item in self._own.items for message in messages_of(item)]
-        return [unlabelled(message) for message in self.view.fitted(messages, TOKENS["general"])]
+        return [unlabelled(message) for message in self.view.fitted(messages, PROFILES["general"].evidence_tokens)]
 
     @property
     def items(self) -> list[Item]:

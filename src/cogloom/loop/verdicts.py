@@ -123,7 +123,8 @@ def _as_if(update: Update, route: str, why: str) -> Update:
     update = {key: value for key, value in update.items() if key != "escalation"}
     if "verdict" not in update or "progress" not in update:
         return update
-    verdict, progress = update["verdict"], update["progress"]
+    verdict = update["verdict"]
+    progress = update["progress"]
     replans = progress["replans"] - (verdict["recommendation"] == "REPLAN") + (route == "replan")
     if route in ("continue", "terminate") and not verdict.get("wrong_actions"):
         update.pop("cogloom_transcript", None)

@@ -13,7 +13,7 @@ from cogloom.core.record_reading import READ_RECORD
 from cogloom.core.tool_result import id_in
 from cogloom.core.transcript import Item, Remark, Round
 from cogloom.core.workspace import Finding, Workspace
-from cogloom.loop.evidence import TOKENS, fair_length
+from cogloom.loop.evidence import fair_length
 from cogloom.loop.thread import attached, following, history, own_input
 from cogloom.util.values import LEFT_OUT, both_ends
 
@@ -73,7 +73,8 @@ class View:
         if (text := own_input(state)) or attached(state):
             said = {"role": "user", "content": f"{self._ctx.user}: {text}" if self._ctx.world else text}
             messages.append(with_parts(said, attached(state)))
-        return [*messages, *following(state), *self.fitted(list(self._since_input(items)), TOKENS[self._ctx.profile])]
+        messages += following(state)
+        return messages + self.fitted(list(self._since_input(items)), self._ctx.model_profile.evidence_tokens)
 
     def _since_input(self, items: Sequence[Item]) -> Iterator[Message]:
         """A finding that the transcript does not tell of, such as one of a user's own node, is put in its place."""
@@ -101,7 +102,7 @@ class View:
         pages = _pages_just_read(messages)
         for at in results:
             text = messages[at]["content"]
-            can_be_read = messages[at]["role"] == "tool" and self._ctx.profile != "small"
+            can_be_read = messages[at]["role"] == "tool" and not self._ctx.model_profile.needs_help_with_tools
             if messages[at].get("tool_call_id") not in pages:
                 messages[at] = messages[at] | {"content": both_ends(text, length, id_in(text) if can_be_read else "")}
         return messages

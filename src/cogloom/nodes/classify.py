@@ -39,4 +39,7 @@ async def classify(state: State, ctx: Context, settings: ClassifySettings) -> Up
     choices = [(name, settings.descriptions.get(name)) for name in ctx.routes]
     messages = settings.messages(ctx, "classify", state, choices=choices, view=View(state, ctx))
     chosen = (await ctx.model(messages, schema=schema))["route"]
-    return {"route": chosen, **({settings.into: chosen} if settings.into else {})}
+    update = {"route": chosen}
+    if settings.into:
+        update[settings.into] = chosen
+    return update

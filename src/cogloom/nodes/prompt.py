@@ -31,11 +31,15 @@ class PromptNodeSettings(Settings):
 
 @node(writes=lambda settings: [settings.key], model_calls=lambda settings: TYPED_ATTEMPTS if settings.shape else 1)
 async def prompt(state: State, ctx: Context, settings: PromptNodeSettings) -> Update:
-    messages: list[Message] = [{"role": "system", "content": settings.system.render(state)}] if settings.system else []
-    if instructions := ctx.instructions:
-        messages.insert(0, {"role": "system", "content": instructions})
+    own_system = settings.system.render(state) if settings.system else None
+    instructions = ctx.instructions
+    messages: list[Message] = []
     if ctx.character and settings.key == "answer" and not settings.shape:
-        messages.insert(0, {"role": "system", "content": system_prompt(ctx.character)})
+        messages.append({"role": "system", "content": system_prompt(ctx.character)})
+    if instructions:
+        messages.append({"role": "system", "content": instructions})
+    if own_system is not None:
+        messages.append({"role": "system", "content": own_system})
     if settings.history:
         messages += [*filter(is_system, state["messages"]), *history(state, ctx, settings.history)]
     messages.append(with_parts({"role": "user", "content": settings.prompt.render(state)}, attached(state)))

@@ -143,10 +143,12 @@ class _BuiltIn(PromptSettings):
 
 @cache
 def _built_in(name: str, profile: Profile) -> _BuiltIn:
-    """A file under small/ has the keys that differ for a small model."""
-    differs = profile == "small" and _PROMPTS.joinpath(f"small/{name}.yaml").is_file()
-    general = data_file(name) if not differs or _PROMPTS.joinpath(f"{name}.yaml").is_file() else {}
-    return _BuiltIn.model_validate(general | (data_file(f"small/{name}") if differs else {}))
+    """Returns a built-in prompt. A file in the profile's folder has the keys that differ for it."""
+    keys: dict[str, Any] = {}
+    for path in (name, f"{profile}/{name}"):
+        if _PROMPTS.joinpath(f"{path}.yaml").is_file():
+            keys |= data_file(path)
+    return _BuiltIn.model_validate(keys)
 
 
 @cache

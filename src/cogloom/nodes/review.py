@@ -23,7 +23,12 @@ class ReviewSettings(Settings):
 
     @property
     def writes(self) -> list[str]:
-        return [self.key, "unresolved", *["cogloom_reviews"] * (self.key == "plan"), *filter(None, [self.into])]
+        keys = [self.key, "unresolved"]
+        if self.key == "plan":
+            keys.append("cogloom_reviews")
+        if self.into:
+            keys.append(self.into)
+        return keys
 
 
 @node(
@@ -33,11 +38,14 @@ class ReviewSettings(Settings):
     model_calls=0,
 )
 async def review(state: State, ctx: Context, settings: ReviewSettings) -> Update:
-    key, work = settings.key, Workspace.of(state) if settings.key == "plan" else None
+    key = settings.key
+    work = Workspace.of(state) if settings.key == "plan" else None
     shown = "\n".join(line_of(step, work) for step in work.plan) if work else as_text(state[key])
     question = settings.prompt.render(state) if settings.prompt else f"{shown}\nGo on with this {key}?"
     said = await ctx.review(key, state[key], question, by=settings.by)
-    update: Update = {"route": said.route, **({settings.into: said.text} if settings.into else {})}
+    update: Update = {"route": said.route}
+    if settings.into:
+        update[settings.into] = said.text
     if said.route == "rejected":
         update["unresolved"] = [*state["unresolved"], f"A person rejected the {key}. {said.text}".strip()]
     elif said.route == "revise" and work:

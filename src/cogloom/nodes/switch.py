@@ -21,7 +21,8 @@ class SwitchSettings(Settings):
                 message = f'the case "{name}" should be one expression, in braces and quotes: "{{{{ score > 0.8 }}}}".'
                 yield ("cases", name), "bad-value", message
         places = {name: ("cases", name) for name in self.cases} | {self.otherwise: ("else",)}
-        unused, unrouted = [name for name in routes if name not in places], [n for n in places if n not in routes]
+        unused = [name for name in routes if name not in places]
+        unrouted = [n for n in places if n not in routes]
         for name in unrouted:
             fix = suggest(name, unused, f"Add `{name}: NODE` under `routes`.")
             yield places[name], "missing-route", f'"{name}" has no route. {fix}'

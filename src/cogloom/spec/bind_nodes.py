@@ -178,7 +178,8 @@ class NodeBinder:
 
     def inputs_of(self, name: str, spec: NodeSpec, known: list[str]) -> dict[str, Any]:
         """A subgraph's `with`."""
-        at, arguments = ("nodes", name, "with"), {}
+        at = ("nodes", name, "with")
+        arguments = {}
         for key, value in spec.settings.items():
             if key not in known:
                 message = f'the subgraph has no state key "{key}". {suggest(key, known)}'

@@ -11,7 +11,7 @@ from typing import Annotated, Any, Union, Unpack, get_args, get_origin, get_type
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
 from pydantic.json_schema import GenerateJsonSchema
 
-from cogloom.core.context import Context
+from cogloom.core.context import BlockingContext, Context
 from cogloom.core.inner_context import InnerContext
 from cogloom.core.messages import ToolInfo
 from cogloom.tools.base import Bound, Tool
@@ -50,7 +50,7 @@ class FunctionTool(Tool):
             raise InputError(_NOT_JSON, "bad-tool") from error
         by_position = (Parameter.POSITIONAL_ONLY, *([Parameter.POSITIONAL_OR_KEYWORD] if self._spread else []))
         self._positional = [p.name for p in parameters if p.kind in by_position]
-        self._contexts = [p.name for p in parameters if _is(p.annotation, Context, InnerContext)]
+        self._contexts = [p.name for p in parameters if _is(p.annotation, Context, BlockingContext, InnerContext)]
         self.names_the_fixture = bool(self._contexts) and "fixture" in names_in(function)
         others = [p for p in parameters if p.name not in self._contexts]
         self.parameter_names = [p.name for p in others]
@@ -141,7 +141,8 @@ def _signature(function: Callable[..., Any]) -> tuple[list[Parameter], str | Non
         items = GenericAlias(list, spread.annotation)
         parameters.append(Parameter(spread.name, Parameter.KEYWORD_ONLY, default=(), annotation=items))
     if others and get_origin(others.annotation) is Unpack:
-        (fields,), others = get_args(others.annotation), None
+        (fields,) = get_args(others.annotation)
+        others = None
         for name, annotation in get_type_hints(fields).items():
             default = Parameter.empty if name in fields.__required_keys__ else _ABSENT
             parameters.append(Parameter(name, Parameter.KEYWORD_ONLY, default=default, annotation=annotation))

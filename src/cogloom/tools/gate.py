@@ -203,10 +203,8 @@ class Gate:
         was_approved = bool(self._earlier_decisions())  # And doing it again does no harm.
         if self._doubt is not None and not was_approved:
             asks.append(Ask(f"{self._doubt}\nRun {self.request}?".strip()))
-        for objection in [] if was_approved else await self.journal.objections_to(self.request):
-            if isinstance(objection, Refuse):
-                raise CallRefused(f'The tool "{self._name}" was not run: {objection.reason}')
-            asks.append(objection)
+        if not was_approved:
+            asks += await self._ask_the_hooks()
         # The node has not come back to a call that it made before it stopped, so this may be that one in disguise.
         has_drifted = not self._attempt and self.journal.past.claim(self.journal.scope, self._name)
         if has_drifted and not self.request.is_idempotent:
@@ -221,6 +219,14 @@ class Gate:
             fix = "If they change every time, work them out in an earlier node."
             ask = replace(ask, question=f"{why} {fix}\n{ask.question}")
         return ask
+
+    async def _ask_the_hooks(self) -> list[Ask]:
+        asks = []
+        for objection in await self.journal.objections_to(self.request):
+            if isinstance(objection, Refuse):
+                raise CallRefused(f'The tool "{self._name}" was not run: {objection.reason}')
+            asks.append(objection)
+        return asks
 
     async def _begin(self) -> ToolOutcome | None:
         journal = self.journal

@@ -35,7 +35,8 @@ def _words(command: Any) -> Any:
     if not isinstance(command, str):
         return command
     words = shlex.shlex(command, posix=True)
-    words.whitespace_split, words.commenters = True, ""
+    words.whitespace_split = True
+    words.commenters = ""
     if os.name == "nt" or re.search(r"\b[A-Za-z]:\\", command):
         words.escape = ""
     return list(words)

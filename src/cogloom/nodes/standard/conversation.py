@@ -1,11 +1,14 @@
 """`respond`'s settings, and its reply when no plan is behind it: the next turn of a conversation."""
 
+from typing import Any
+
 from pydantic import Field
 
 from cogloom.agents import persona
 from cogloom.agents.persona import Medium
 from cogloom.compaction.transcripts import is_system
 from cogloom.core.attachments import with_parts
+from cogloom.core.context import Context
 from cogloom.core.items import DEFAULT_USER
 from cogloom.core.limits import Count
 from cogloom.core.messages import Message, Reply, text_of
@@ -39,30 +42,58 @@ class RespondSettings(LookupSettings):
 
 
 async def converse(state: State, settings: RespondSettings, stretch: Stretch) -> tuple[Reply, ToolLoop]:
-    ctx, view = stretch.ctx, stretch.view
-    character, speaker = ctx.character, ctx.user if ctx.user != DEFAULT_USER else "User"
-    recalled = state["recalled"]
-    if character and character.knowledge and not recalled:  # The graph may have no `recall`.
-        recalled = "\n".join(line["text"] for line in await invoke(agent_providers.knowledge.get, state, ctx))
+    """Has the model reply to the user's message, and returns that reply with the loop that made it."""
+    ctx = stretch.ctx
+    character = ctx.character
+    variables = await _variables_of_turn(state, settings, ctx)
     voice = persona.system_prompt(character, settings.style) if character else None
-    said = {"speaker": speaker, "is_group": bool(ctx.world), "recalled": recalled}
-    said["rounds"] = settings.rounds if ctx.tools else 0
+    prompt = "chat"
+    if ctx.model_profile.needs_help_with_tools and ctx.tools and settings.rounds:
+        prompt = "execute"
+    opening = settings.opening(ctx, prompt, state, view=stretch.view, voice=voice, evidence="", **variables)
+    template = persona.template_for(character, settings.style) if character else None
+    if not template:
+        latest = {"role": "user", "content": fragment("chat", ctx.profile, state, **variables)}
+        return await _reply([*opening, *_thread_with(latest, state, stretch.view.history)], settings, stretch)
+    latest = {"role": "user", "content": _fill_template(template, state, stretch, variables)}
+    stretch.ctx = ctx.branch("t")  # A branch streams nothing.
+    reply, loop = await _reply([*opening, with_parts(latest, attached(state))], settings, stretch)
+    return reply.model_copy(update={"text": persona.unwrapped(reply.text)}), loop
+
+
+async def _variables_of_turn(state: State, settings: RespondSettings, ctx: Context) -> dict[str, Any]:
+    recalled = state["recalled"]
+    if ctx.character and ctx.character.knowledge and not recalled:  # The graph may have no `recall`.
+        lines = await invoke(agent_providers.knowledge.get, state, ctx)
+        recalled = "\n".join(line["text"] for line in lines)
+    variables = {
+        "speaker": "User" if ctx.user == DEFAULT_USER else ctx.user,
+        "is_group": bool(ctx.world),
+        "recalled": recalled,
+        "rounds": settings.rounds if ctx.tools else 0,
+    }
     if "compacted" in state:  # The input may have been cut to fit.
-        said["input"] = next((text_of(m.get("content")) for m in state["messages"][::-1] if m["role"] == "user"), "")
-    prompt = "execute" if ctx.profile == "small" and ctx.tools and settings.rounds else "chat"
-    opening = settings.opening(ctx, prompt, state, view=view, voice=voice, evidence="", **said)
-    latest = {"role": "user", "content": fragment("chat", ctx.profile, state, **said)}
-    if character and (template := persona.template_for(character, settings.style)):
-        recent = f"{view.conversation}\n{speaker}: {state['input']}".strip()
-        values = {"providers": f"{recalled}\n\n{recent}".strip(), "recentMessages": recent, "knowledge": recalled}
-        values |= {"senderName": speaker, "actionNames": ", ".join(tool.name for tool in ctx.tools)}
-        filled = persona.filled(template, character, values)
-        is_whole = persona.mentions(template) & {"providers", "recentMessages"}
-        latest = {"role": "user", "content": filled if is_whole else f"{filled}\n\n{values['providers']}"}
-        stretch.ctx = ctx.branch("t")  # A branch streams nothing.
-        reply, loop = await _reply([*opening, with_parts(latest, attached(state))], settings, stretch)
-        return reply.model_copy(update={"text": persona.unwrapped(reply.text)}), loop
-    return await _reply([*opening, *_around(latest, state, view.history)], settings, stretch)
+        asked = [message for message in state["messages"] if message["role"] == "user"]
+        variables["input"] = text_of(asked[-1].get("content")) if asked else ""
+    return variables
+
+
+def _fill_template(template: str, state: State, stretch: Stretch, variables: dict[str, Any]) -> str:
+    """Fills a character's own template. If that has no place for the conversation, the conversation follows it."""
+    ctx = stretch.ctx
+    assert ctx.character is not None
+    recent = f"{stretch.view.conversation}\n{variables['speaker']}: {state['input']}".strip()
+    values = {
+        "providers": f"{variables['recalled']}\n\n{recent}".strip(),
+        "recentMessages": recent,
+        "knowledge": variables["recalled"],
+        "senderName": variables["speaker"],
+        "actionNames": ", ".join(tool.name for tool in ctx.tools),
+    }
+    filled = persona.filled(template, ctx.character, values)
+    if persona.mentions(template) & {"providers", "recentMessages"}:
+        return filled
+    return f"{filled}\n\n{values['providers']}"
 
 
 async def _reply(messages: list[Message], settings: RespondSettings, stretch: Stretch) -> tuple[Reply, ToolLoop]:
@@ -75,16 +106,22 @@ async def _reply(messages: list[Message], settings: RespondSettings, stretch: St
         poll_seconds=settings.poll_seconds,
         counts_down=settings.rounds > _FEW_ROUNDS,
     )
-    reply = await (loop.run() if stretch.ctx.tools and settings.rounds else loop.answer(messages))
+    if not (stretch.ctx.tools and settings.rounds):
+        return await loop.answer(messages), loop
+    reply = await loop.run()
     assert reply is not None  # Nothing judges its actions, so it never stops for a verdict.
     return reply, loop
 
 
-def _around(latest: Message, state: State, earlier: list[Message]) -> list[Message]:
-    """The thread, with `latest` in the place of this run's input."""
+def _thread_with(latest: Message, state: State, earlier: list[Message]) -> list[Message]:
+    """Returns the thread, with `latest` in the place of this run's input."""
     if "compacted" not in state:
         told = [message for message in state["messages"] if is_system(message)]
         return [*told, *map(with_speaker, earlier), with_parts(latest, attached(state))]
     messages = list(map(with_speaker, state["messages"]))
     asked = [at for at, message in enumerate(messages) if message["role"] == "user"]
-    return [*messages[: asked[-1]], latest, *messages[asked[-1] + 1 :]] if asked else [*messages, latest]
+    if asked:
+        messages[asked[-1]] = latest
+    else:
+        messages.append(latest)
+    return messages

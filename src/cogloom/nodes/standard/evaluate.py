@@ -10,7 +10,7 @@ from cogloom.core.verdict import NOTHING_TO_JUDGE, PLAN_REQUESTED, ROUTES, TURN_
 from cogloom.core.workspace import Workspace
 from cogloom.loop import judge
 from cogloom.loop.action_rules import refusal_of
-from cogloom.loop.evidence import TOKENS, fair_length
+from cogloom.loop.evidence import fair_length
 from cogloom.loop.rules import Rule
 from cogloom.loop.verdicts import pass_on
 from cogloom.loop.view import View
@@ -85,7 +85,7 @@ async def evaluate(state: State, ctx: Context, settings: EvaluateSettings) -> Up
 
 
 def _cannot_judge_actions(ctx: Context, settings: EvaluateSettings) -> bool:
-    return settings.propose is None and settings.needs_a_capable_model and ctx.profile == "small"
+    return settings.propose is None and settings.needs_a_capable_model and not ctx.model_profile.can_judge
 
 
 async def _propose(state: State, ctx: Context, settings: EvaluateSettings, view: View) -> Proposal | None:
@@ -110,9 +110,10 @@ async def _propose(state: State, ctx: Context, settings: EvaluateSettings, view:
             consistency_check=not work.contradictions,
             missing=state.get("verdict", {}).get("missing", []),
         )
-    is_checked = ctx.profile == "small" and settings.is_standard and not settings.instructions and work.new
-    if is_checked and (proposal := await small_judge.proposal(state, ctx, work, view.conversation)):
-        return proposal
+    if not ctx.model_profile.can_judge and settings.is_standard and not settings.instructions and work.new:
+        proposal = await small_judge.proposal(state, ctx, work, view.conversation)
+        if proposal:
+            return proposal
     evidence = _evidence(work, ctx)
     messages = settings.messages(ctx, "evaluate", state, view=view, evidence=evidence, tools=ctx.tools)
     return Proposal(**dict(await ctx.model(messages, schema=EvaluationResult, may_cut=bool(evidence) or None)))
@@ -134,5 +135,5 @@ def _evidence(work: Workspace, ctx: Context) -> str:
         passages = [p for p in finding.evidence if at >= work.progress.judged and p.text not in finding.log]
         shown = [*finding.log, *(f"[{passage.source}] {passage.text}" for passage in passages)]
         lines += [f"#{finding.step or at + 1}: {line}" for line in shown]
-    length = fair_length(lines, TOKENS[ctx.profile])
+    length = fair_length(lines, ctx.model_profile.evidence_tokens)
     return "\n".join(both_ends(line, length) for line in lines)

@@ -8,8 +8,9 @@ from pydantic import Field
 from cogloom.agents.persona import system_prompt
 from cogloom.core.context import Context
 from cogloom.core.limits import Positive
-from cogloom.core.messages import Message, Profile, Reply, ToolInfo
+from cogloom.core.messages import Message, Reply, ToolInfo
 from cogloom.core.node import node
+from cogloom.core.profiles import PROFILES
 from cogloom.core.state import State, Update
 from cogloom.core.tool_result import NOTHING
 from cogloom.core.workspace import OUT_OF_ROUNDS, Finding, Step, Workspace
@@ -21,8 +22,6 @@ from cogloom.nodes.standard.lookup import LookupSettings, look_up_within
 from cogloom.nodes.standard.small_tool_loop import tool_loop_for
 from cogloom.nodes.standard.tool_loop import ASK_USER, REQUEST_PLAN, ToolLoop
 from cogloom.util.words import specifics_in, terms
-
-_ROUNDS: dict[Profile, int] = {"general": 60, "small": 6}
 
 
 class ExecuteSettings(LookupSettings):
@@ -38,7 +37,7 @@ class ExecuteSettings(LookupSettings):
 def _model_calls(settings: ExecuteSettings) -> int:
     if settings.lookup:
         return settings.parallel
-    return settings.parallel * ((settings.rounds or _ROUNDS["general"]) + 1)
+    return settings.parallel * ((settings.rounds or PROFILES["general"].rounds) + 1)
 
 
 @node(reads=lambda settings: settings.reads, writes=["findings"], model_calls=_model_calls, traits=["proposes"])
@@ -68,16 +67,24 @@ class _Executor:
             stretch.say("note", "Go on, and then reply to the user.")
         voice = system_prompt(ctx.character) if ctx.character else None
         variables = self._variables(ctx, self.state["input"], [])
-        prompt = "execute" if ctx.tools or ctx.profile == "general" else "chat"
+        prompt = "execute"
+        if ctx.model_profile.needs_help_with_tools and not ctx.tools:
+            prompt = "chat"
         system = self.settings.opening(ctx, prompt, self.state, view=self.view, voice=voice, **variables)
         loop = self._loop_for(stretch, [*system, *stretch.earlier_messages], _own_tools(ctx))
         loop.streams = ctx.onward.keeps_replies and self.view.work.is_plain_turn
-        reply = await (loop.answer(loop.messages) if self.settings.lookup else loop.run())
+        reply: Reply | None
+        if self.settings.lookup:
+            reply = await loop.answer(loop.messages)
+        else:
+            reply = await loop.run()
         if loop.plan_request:
             stretch.say("plan_request", loop.plan_request)
         if reply is None:
             return stretch.stop()
-        trouble = _trouble_in(reply, loop) or (OUT_OF_ROUNDS if loop.is_spent else None)
+        trouble = _trouble_in(reply, loop)
+        if not trouble and loop.is_spent:
+            trouble = OUT_OF_ROUNDS
         return stretch.finish(_text_of(reply), trouble, is_stalled=bool(loop.stall))
 
     async def carry_out(self, step: Step, ctx: Context) -> Update:
@@ -89,14 +96,14 @@ class _Executor:
         opening = self._opening_of_step(stretch, step, needed)
         own_tools = _own_tools(ctx) if ctx.tools else []
         loop = self._loop_for(stretch, opening, own_tools)
-        last_word = await loop.run("required" if self.settings.require_tool else "auto" if needed else "expected")
+        last_word = await loop.run(self._first_choice(needed))
         if loop.plan_request:
             return stretch.finish("", f"it needs another plan: {loop.plan_request}")
         if last_word is None:
             return stretch.stop()
         trouble = _trouble_in(last_word, loop) or loop.undone
         # One round is how a step is held to a single call. A small model's checks ask whether all was done.
-        if not trouble and loop.is_spent and loop.rounds > 1 and ctx.profile != "small":
+        if not trouble and loop.is_spent and loop.rounds > 1 and not ctx.model_profile.needs_help_with_tools:
             trouble = OUT_OF_ROUNDS
         return stretch.finish(_report_in(last_word, stretch), trouble, is_stalled=bool(loop.stall))
 
@@ -105,8 +112,13 @@ class _Executor:
         seconds = self.settings.poll_seconds
         return tool_loop_for(stretch, opening, rounds, own_tools, poll_seconds=seconds, counts_down=rounds > 1)
 
+    def _first_choice(self, needed: list[Finding]) -> str:
+        if self.settings.require_tool:
+            return "required"
+        return "auto" if needed else "expected"
+
     def _rounds(self, ctx: Context) -> int:
-        return self.settings.rounds or _ROUNDS[ctx.profile]
+        return self.settings.rounds or ctx.model_profile.rounds
 
     def _begin(self, ctx: Context, step: Step | None) -> Stretch:
         return Stretch(self.state, ctx, step, characters=self.settings.max_result_characters, view=self.view)
@@ -131,7 +143,9 @@ class _Executor:
             # With nothing to read, a model could only make something up. A small one would pass NOTHING as an answer.
             has_searched = bool(outcomes) and not any(each.error for each in outcomes)
             is_needed = any(step.id in other.needs for other in self.view.work.plan)
-            return Reply(text=NOTHING if ctx.profile == "general" and has_searched and not is_needed else NO_ANSWER)
+            if has_searched and not is_needed and not ctx.model_profile.needs_help_with_answers:
+                return Reply(text=NOTHING)
+            return Reply(text=NO_ANSWER)
         results = "\n".join(each.shown(self.settings.max_result_characters) for each in outcomes)
         variables = self._variables(ctx, step.goal, needed) | {"results": results}
         return await ctx.chat(self.settings.messages(ctx, "read", self.state, view=self.view, **variables))
@@ -142,7 +156,7 @@ class _Executor:
 
 def _own_tools(ctx: Context) -> list[ToolInfo]:
     """A small model would choose them in the place of the work. A graph's own tool of the same name wins."""
-    if ctx.profile == "small":
+    if ctx.model_profile.needs_help_with_tools:
         return []
     offered = [ASK_USER] if ctx.tools else []
     if ctx.onward.plans:

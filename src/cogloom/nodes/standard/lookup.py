@@ -42,7 +42,8 @@ async def look_up(ctx: Context, settings: LookupSettings, question: str, known: 
     # "Who directed the film?" finds nothing. The answers that it builds on say which film.
     answers = [each.text for each in known if not each.problem and each.text.rstrip(".") not in question]
     query = " ".join([question, *(shorten(answer, _ANSWER_LENGTH) for answer in dict.fromkeys(answers))])
-    names, tools = settings.lookup, {tool.name: tool for tool in ctx.tools}
+    names = settings.lookup
+    tools = {tool.name: tool for tool in ctx.tools}
 
     async def ask(name: str) -> ToolResult:
         return await ctx.run_tool(name, {_query_parameters(tools[name])[0]: query}, settings.max_result_characters)

@@ -81,9 +81,9 @@ async def _make_plan(state: State, ctx: Context, settings: PlanSettings, view: V
 
     def check(made: Any) -> tuple[list[Step], bool]:
         proposed = [Step(**dict(step)) for step in made.steps]
-        if proposed or (ctx.profile == "small" and is_replan):
+        if proposed or (ctx.model_profile.needs_help_with_plans and is_replan):
             return join(proposed)
-        if ctx.profile == "small" and not has_conversed:
+        if ctx.model_profile.needs_help_with_plans and not has_conversed:
             raise ValueError("the plan has no step for this task. Give at least one.")
         return joined([], work, work.task), False
 
@@ -91,7 +91,7 @@ async def _make_plan(state: State, ctx: Context, settings: PlanSettings, view: V
     if _is_one_step(settings, ctx, work) and not state["cogloom_reviews"]:
         return join(whole)
     prompt = "hypotheses" if settings.strategy == "hypotheses" else "plan"
-    if ctx.profile == "small" and settings.examples is None and prompt == "hypotheses" and is_replan:
+    if ctx.model_profile.needs_help_with_plans and settings.examples is None and prompt == "hypotheses" and is_replan:
         settings = settings.model_copy(update={"examples": []})  # Asked for more, a small model offers the example's.
     messages = settings.messages(ctx, prompt, state, view=view, **variables)
     try:
@@ -110,4 +110,4 @@ def _is_one_step(settings: PlanSettings, ctx: Context, work: Workspace) -> bool:
     is_ours = settings.is_standard and not settings.instructions and settings.strategy != "hypotheses"
     can_act = not all(tool.read_only for tool in ctx.tools)
     has_read = bool(work.plan) and any(finding.is_read for finding in work.findings)
-    return ctx.profile == "small" and is_ours and can_act and not has_read and bool(work.task.strip())
+    return ctx.model_profile.needs_help_with_plans and is_ours and can_act and not has_read and bool(work.task.strip())

@@ -11,7 +11,7 @@ from cogloom.core.tool_result import Passage, ToolResult, quoted
 from cogloom.core.verdict import escalation_in
 from cogloom.core.workspace import OUT_OF_ROUNDS, Finding, Workspace
 from cogloom.loop import Stretch
-from cogloom.loop.evidence import TOKENS, drawn_on, fair_length
+from cogloom.loop.evidence import drawn_on, fair_length
 from cogloom.loop.view import View
 from cogloom.nodes.prompt_settings import reads_transcript
 from cogloom.nodes.standard.conversation import RespondSettings, converse
@@ -78,10 +78,11 @@ async def respond(state: State, ctx: Context, settings: RespondSettings) -> Upda
 def _messages(
     state: State, settings: RespondSettings, stretch: Stretch, evidence: list[Passage], found: list[Passage]
 ) -> list[Message]:
-    ctx, work = stretch.ctx, stretch.work
+    ctx = stretch.ctx
+    work = stretch.work
     has_acted = any(passage.text in each.log for each in work.findings for passage in each.evidence)
     has_acted = has_acted or any(each.actions for each in work.transcript.rounds)
-    prompt = "report" if ctx.profile == "small" and has_acted else "respond"
+    prompt = "report" if ctx.model_profile.needs_help_with_answers and has_acted else "respond"
     is_quoted = not settings.is_standard or settings.instructions or not reads_transcript(prompt, ctx.profile)
     variables = {
         "evidence": quoted(_fitted(evidence, ctx) if is_quoted else evidence),
@@ -128,7 +129,7 @@ def _stopped_actions(work: Workspace) -> list[str]:
 
 def _is_plain_and_small(ctx: Context, settings: RespondSettings) -> bool:
     is_plain = settings.is_standard and not (settings.instructions or settings.shape or ctx.character)
-    return is_plain and ctx.profile == "small"
+    return is_plain and ctx.model_profile.needs_help_with_answers
 
 
 def _is_reported(work: Workspace, ctx: Context, settings: RespondSettings) -> bool:
@@ -140,13 +141,15 @@ def _is_reported(work: Workspace, ctx: Context, settings: RespondSettings) -> bo
 def _shown(finding: Finding, ctx: Context) -> list[Passage]:
     """Returns them last first, as `quoted` takes them. A small model is led astray by passages that were not used."""
     cited = [passage for passage in finding.evidence if passage.source in finding.sources]
-    shown = (cited if ctx.profile == "small" else []) or finding.evidence
+    shown = finding.evidence
+    if cited and ctx.model_profile.needs_help_with_answers:
+        shown = cited
     calls = [passage for passage in shown if passage.text in finding.log]
     return [*(passage for passage in shown if passage not in calls), *reversed(calls)]
 
 
 def _fitted(evidence: list[Passage], ctx: Context) -> list[Passage]:
-    length = fair_length([passage.text for passage in evidence], TOKENS[ctx.profile])
+    length = fair_length([passage.text for passage in evidence], ctx.model_profile.evidence_tokens)
     if cut := sum(len(passage.text) > length for passage in evidence):
         ctx.note(f"To fit the prompt, {cut} of {len(evidence)} passages are cut to {length:,} characters.")
     return [Passage(source=passage.source, text=both_ends(passage.text, length)) for passage in evidence]

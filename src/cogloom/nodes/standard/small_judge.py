@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from cogloom.core.context import Context
+from cogloom.core.profiles import PROFILES
 from cogloom.core.state import State
 from cogloom.core.verdict import Proposal, Recommendation
 from cogloom.core.workspace import Finding, Workspace
-from cogloom.loop.evidence import TOKENS, fair_length
+from cogloom.loop.evidence import fair_length
 from cogloom.nodes.prompt_settings import PromptSettings
 from cogloom.util.concurrency import in_parallel
 from cogloom.util.values import both_ends, shorten
@@ -54,12 +55,17 @@ class _Checks:
         sound = [each for each in work.standing if not each.problem and each not in map(numbered.get, doubted)]
         earlier = [each for each in sound if each in work.earlier]
         notes = [_note(name, finding, name in doubted) for name, finding in numbered.items()]
-        contradictions, missing = list(work.contradictions), []
+        contradictions = list(work.contradictions)
+        missing = []
         if not doubted and earlier and await self._chance("agreement", findings=sound) > 0.5:
             contradictions = contradictions or [f"The findings disagree: {'; '.join(map(_brief, sound))}"]
         elif not doubted:
             contradictions = []
-        choice: Recommendation = "REPLAN" if doubted or contradictions else "CONTINUE" if work.untried else "TERMINATE"
+        choice: Recommendation = "TERMINATE"
+        if doubted or contradictions:
+            choice = "REPLAN"
+        elif work.untried:
+            choice = "CONTINUE"
         if contradictions and work.contradictions and work.progress.replans:
             choice = "ESCALATE"  # Looking again did not settle it.
         is_whole_task = any(each.goal == work.task for each in sound)
@@ -80,7 +86,7 @@ class _Checks:
         if finding.problem:
             return 0
         lines = [each.text for each in finding.evidence] if finding.is_read else finding.log
-        length = fair_length(lines, TOKENS["small"])
+        length = fair_length(lines, PROFILES["small"].evidence_tokens)
         evidence = "\n".join(both_ends(line, length) for line in lines)
         own = _Checks(self.state, self.ctx.branch(f"f{self.work.new.index(finding) + 1}"), self.work, self.conversation)
         return await own._chance("answer" if finding.is_read else "actions", finding=finding, evidence=evidence)

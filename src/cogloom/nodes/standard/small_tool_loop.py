@@ -143,5 +143,6 @@ def _as_a_step(messages: list[Message], task: str) -> list[Message]:
 
 def tool_loop_for(stretch: Stretch, *arguments: Any, **settings: Any) -> ToolLoop:
     """Returns the loop that suits the profile of the node's model."""
-    is_small = stretch.ctx.profile == "small" and bool(stretch.ctx.tools)
-    return (SmallToolLoop if is_small else ToolLoop)(stretch, *arguments, **settings)
+    if stretch.ctx.model_profile.needs_help_with_tools and stretch.ctx.tools:
+        return SmallToolLoop(stretch, *arguments, **settings)
+    return ToolLoop(stretch, *arguments, **settings)
