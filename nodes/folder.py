@@ -65,7 +65,7 @@ def look(command: str, folder: Path) -> str:
 
 
 def write_file(path: str, text: str, folder: Path) -> str:
-    """Writes a text file, in place of any that has that path."""
+    """Writes a text file, in place of any that has that path. It makes any folder that is missing."""
     return save(folder, path, text.encode())
 
 

@@ -18,7 +18,8 @@ _ALLOWED = (sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION,
 def sql(query: str, folder: Path, save_as: str = "") -> str:
     """Runs a SELECT in SQLite, and gives the rows as CSV. With save_as, it writes them to that file instead.
 
-    A CSV file is a table of text, named by its path in double quotes, as in SELECT * FROM "data/orders.csv".
+    It makes any folder that is missing. A CSV file is a table of text, named by its path in double quotes, as in
+    SELECT * FROM "data/orders.csv".
     """
     output = io.StringIO()
     with closing(sqlite3.connect(":memory:")) as database:
@@ -32,7 +33,9 @@ def sql(query: str, folder: Path, save_as: str = "") -> str:
             writer = csv.writer(output, lineterminator="\n")
             writer.writerow(column[0] for column in rows.description or ())
             writer.writerows(rows)
-        except (sqlite3.Error, csv.Error, OSError, UnicodeError) as error:
+        except OSError as error:
+            raise ToolError(f"{path} cannot be read: {error.strerror}.") from None
+        except (sqlite3.Error, csv.Error, UnicodeError) as error:
             raise ToolError(str(error)) from None
     return save(folder, save_as, output.getvalue().encode()) if save_as else output.getvalue()
 

@@ -1,5 +1,6 @@
 """Polling, rounds, tools that end the turn or bring a schema, and reading what was cut."""
 
+import asyncio
 import re
 
 import pytest
@@ -285,3 +286,23 @@ def test_a_page_is_whole_and_results_keep_their_ids_when_all_are_cut_to_fit():
     assert len(first) < 5000
     assert f"(id {id_of(long_log(0))}, offset" in first
     assert page.startswith(long_log(0)[100:7900])
+
+
+@pytest.mark.parametrize("approval", [None, "required"])
+def test_the_calls_of_a_round_with_an_action_are_made_in_order(approval):
+    written = []
+
+    async def write():
+        await asyncio.sleep(0.01)
+        written.append("a line")
+
+    calls = [*ScriptedModel.call("write").tool_calls, *ScriptedModel.call("read").tool_calls]
+    model = ScriptedModel(text=[ScriptedModel.call("write").model_copy(update={"tool_calls": calls}), "Done."])
+    tools = {"write": {"use": write, "approval": approval}, "read": {"use": lambda: str(written), "read_only": True}}
+    graph = plain(model, tools)
+
+    run = graph.run("Go.")
+    if approval:
+        graph.resume(run.run_id, approve=[run.pending[0].id])
+
+    assert results_in(model.requests[-1])[1] == "['a line']"

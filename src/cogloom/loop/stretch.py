@@ -15,6 +15,7 @@ from cogloom.loop.evidence import TOKENS, finding_of
 from cogloom.loop.repeats import pause_before
 from cogloom.loop.view import View, messages_of, unlabelled
 from cogloom.util.concurrency import in_parallel
+from cogloom.util.errors import Waiting
 from cogloom.util.values import digest
 
 RunCall = Callable[[ToolCall, str | None], Awaitable[ToolResult]]  # It is given a call, and any doubt about it.
@@ -166,15 +167,24 @@ class Stretch:
         return called
 
     async def _make(self, called: Called, doubt: str | None) -> None:
+        """Makes the calls of a round: side by side if they only read, and otherwise in the model's order."""
         calls = called.reply.tool_calls
-
         results = [ToolResult(call.name, ProposedCall.of(call).arguments, error=_CUT_OFF) for call in calls]
+        is_waiting = False
 
         async def make_one(at: int) -> None:
-            results[at] = await self.run_call(calls[at], doubt if at in called.actions else None)
+            nonlocal is_waiting
+            is_action = at in called.actions
+            if is_waiting and called.actions and not is_action:
+                return  # It has to read what the waiting action does, so it is made when the run goes on.
+            try:
+                results[at] = await self.run_call(calls[at], doubt if is_action else None)
+            except Waiting:
+                is_waiting = True
+                raise
 
         try:
-            await in_parallel(make_one, range(len(calls)), _PARALLEL_CALLS)
+            await in_parallel(make_one, range(len(calls)), 1 if called.actions else _PARALLEL_CALLS)
         finally:  # Even if the visit fails, so that no later one takes the calls to be cleared still.
             self._returned(called, results)
 

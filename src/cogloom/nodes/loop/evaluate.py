@@ -122,7 +122,8 @@ async def _ask_about_action(state: State, ctx: Context, settings: EvaluateSettin
     """Nothing may be cut from this request, since the call is at its end."""
     opening = settings.opening(ctx, "evaluate", state, view=view, evidence=_evidence(view.work, ctx), tools=ctx.tools)
     calls = list(map(str, view.work.action))
-    question = fragment("action", ctx.profile, state, calls=calls, today=f"{ctx.now():%A %Y-%m-%d}")
+    step = view.work.transcript.proposed.step if view.work.transcript.proposed else ""
+    question = fragment("action", ctx.profile, state, calls=calls, step=step, today=f"{ctx.now():%A %Y-%m-%d}")
     messages = [*opening, *view.as_account(), {"role": "user", "content": question}]
     return Proposal(**dict(await ctx.model(messages, schema=EvaluationResult, may_cut=False)))
 
