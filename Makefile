@@ -16,7 +16,7 @@ test: .venv/installed  ## Everything that CI runs.
 	$(BIN)/pytest -m live
 
 scripted: .venv/installed
-	$(BIN)/pytest -n 3 -m "not live"
+	$(BIN)/pytest -n 3 -m "not live" --durations 30
 
 quick: .venv/installed  ## About a minute: ruff, and the tests of the loop and the engine that start no server.
 	$(BIN)/ruff check .

@@ -1,20 +1,20 @@
 """The viewer's server, a small project for it to show, and a page that notes all that goes wrong in it."""
 
 import json
-import subprocess
 from contextlib import contextmanager
 from pathlib import Path
 
+from support import forked
 from support.agents import is_on_an_action, plan, prompt_of, step_of, verdict
 from support.endpoint import tool_calls
-from support.shell import COMMAND, cli, write
+from support.shell import cli, write
 
 MARKUP = '<img src=x onerror="document.title=1"></script><b>&amp;'
 
 
 @contextmanager
 def viewer(*names, page=None):
-    with subprocess.Popen([*COMMAND, "view", *map(str, names)], stdout=subprocess.PIPE, text=True) as process:
+    with forked.Process(["view", *names]) as process:
         try:
             yield process.stdout.readline().strip()
         finally:

@@ -2,20 +2,20 @@
 
 import json
 import signal
-import subprocess
 import time
 from contextlib import contextmanager
 from pathlib import Path
 
 import httpx
 
-from support.shell import COMMAND, write
+from support import forked
+from support.shell import write
 
 
 @contextmanager
 def started(*arguments):
     """The process, once it has said that it is ready, and what it said."""
-    with subprocess.Popen([*COMMAND, *map(str, arguments), "--json"], stdout=subprocess.PIPE, text=True) as process:
+    with forked.Process([*arguments, "--json"]) as process:
         try:
             yield process, json.loads(process.stdout.readline())
         finally:

@@ -26,9 +26,9 @@ def write(name, text):
 
 
 def cli(*arguments, input="", **environment):
-    # A library may read its variables as it is imported, so a command that is given some starts from nothing.
-    if not (input or environment):
-        return forked.run(*arguments)
+    # A library may read its variables as it is imported, so a command that is given those starts from nothing.
+    if not any(name.startswith(("HF_", "LC_", "OTEL_", "PYTHON")) for name in environment):
+        return forked.run(*arguments, input=input, environment=environment)
     return subprocess.run(
         [*COMMAND, *map(str, arguments)],
         input=input,
