@@ -70,10 +70,10 @@ def kill_after_the_call(shop):
 
 
 def timeout(shop):
-    graph, is_over = shop.graph(timeout=1.5, retry=2), threading.Event()
+    graph, is_over = shop.graph(timeout=3, retry=2), threading.Event()
     shop.faults["pay"] = lambda: is_over.wait(60)
     if shop.route is invoke_on_the_loop:  # Nothing can cut that call off, so it ends and its try is then too late.
-        shop.faults["pay"] = lambda: is_over.wait(1.6)
+        shop.faults["pay"] = lambda: is_over.wait(3.1)
         return graph.run("Go")
     try:
         return settled(graph, graph.run("Go"))

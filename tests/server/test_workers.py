@@ -2,16 +2,16 @@
 
 import json
 import signal
-import subprocess
 import time
 from collections import Counter
 from contextlib import ExitStack
 from pathlib import Path
 
 import cogloom
+from support import forked
 from support.agents import prompt_of
 from support.serving import effects, eventually, served, shop, started
-from support.shell import COMMAND, cli, cli_json, write
+from support.shell import cli, cli_json, write
 
 
 def busy_one(workers):
@@ -54,7 +54,8 @@ def test_a_frozen_workers_run_is_taken_over_and_it_writes_nothing_when_it_wakes(
         before = cogloom.load_run("r").events
         Path("hold").unlink()
         frozen.send_signal(signal.SIGCONT)
-        time.sleep(1)
+        frozen.terminate()  # It exits once it has done all that it is going to do with the run.
+        frozen.wait(60)
         assert cogloom.load_run("r").events[: len(before) + 1][-1].type == "run_resumed"
         successor.send_signal(signal.SIGCONT)
 
@@ -71,7 +72,7 @@ def test_a_run_goes_on_while_temporal_is_away(fleet):
         fleet.stop("temporal")
         try:
             assert api.post("/v1/runs", json={"input": "ink", "run_id": "later"}).json()["status"] == "queued"
-            time.sleep(4)
+            time.sleep(4)  # The fault itself: an outage that is longer than a lease.
         finally:
             fleet.start("temporal")
         Path("hold").unlink()
@@ -100,12 +101,9 @@ def test_an_eval_outlives_a_kill_a_freeze_and_a_restart_of_postgres(fleet, endpo
 
     with ExitStack() as processes:
         workers = [processes.enter_context(started("worker", "shop.yaml", "--slots", 2))[0] for _ in range(3)]
-        running = processes.enter_context(
-            subprocess.Popen([*COMMAND, "eval", "suite.json", "--json"], stdout=subprocess.PIPE)
-        )
+        running = processes.enter_context(forked.Process(["eval", "suite.json", "--json"]))
         processes.callback(running.kill)
-        eventually(lambda: len(effects()) == 6)
-        time.sleep(0.5)  # Until each of those calls has its result in the record.
+        eventually(lambda: len(list(Path().glob("at-item-*"))) == 6)
         workers[0].kill()
         workers[1].send_signal(signal.SIGSTOP)
         Path("hold").unlink()
@@ -113,7 +111,7 @@ def test_an_eval_outlives_a_kill_a_freeze_and_a_restart_of_postgres(fleet, endpo
         fleet.stop("postgres")
         fleet.start("postgres")
         workers[1].send_signal(signal.SIGCONT)
-        spread = json.loads(running.communicate(timeout=180)[0])
+        spread = json.loads(running.stdout.read())
 
     assert spread["scores"] == local["scores"] == {"contains": 0.5, "observe": 1}
     assert [(case["id"], case["output"]) for case in spread["scenarios"]] == [

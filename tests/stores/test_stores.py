@@ -69,7 +69,7 @@ class TestEveryStore:
             [*COMMAND, "run", "shop.yaml", "pen", "--run-id", "r"], stdin=subprocess.DEVNULL
         ) as process:
             eventually(Path(f"at-{process.pid}").exists)
-            time.sleep(2.5)
+            time.sleep(2.5)  # A lease lasts two seconds, so by now its holder has had to renew it.
             with pytest.raises(cogloom.InputError, match="being run by another process"):
                 graph.resume("r")
             process.kill()

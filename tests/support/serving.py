@@ -80,6 +80,8 @@ def shop():
         async def work(state, ctx):
             done = await ctx.call("ship", item=state["input"])
             Path(f"at-{os.getpid()}").touch()
+            if state["input"].isalnum():
+                Path(f"at-item-{state['input'][:20]}").touch()
             while Path("hold").exists():
                 await asyncio.sleep(0.05)
             return {"answer": done}
