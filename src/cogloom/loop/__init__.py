@@ -1,4 +1,4 @@
-"""The parts that a planner, an executor or an evaluator is built from. The built-in ones are in `nodes/standard`."""
+"""The parts that a planner, an executor or an evaluator is built from. The built-in ones are in `nodes/standard`.
 
 Begin with `stretch.py`, which stops before an action, and with `action_rules.py` and `rules.py`, which decide verdicts.
 """
