@@ -14,6 +14,7 @@ from cogloom.util.errors import InputError, suggest
 
 Status = Literal["inactive", "starting", "active", "maintenance", "stopping", "error"]
 _LOG_LENGTH = 1000
+_JSON_COLUMNS = ("metadata", "definition")
 
 
 @dataclass(frozen=True)
@@ -30,26 +31,35 @@ class Standing:
 
 class StoredAgent:
     def __init__(self, database: Database, name: str) -> None:
-        self._database, self._name = database, name
+        self._database = database
+        self._name = name
 
     def lease(self) -> Lease:
         return self._database.lease(f"agent {self._name}")
 
     def read(self) -> Standing:
-        """An agent is stored when it is first asked about."""
+        """Returns how the agent stands. An agent is stored when it is first asked about."""
         with self._database.reading() as connection:
             row = connection.execute(select(agents).filter_by(name=self._name)).mappings().first()
         if row is None:
-            new = {"enabled": True, "status": "inactive", "metadata": "{}", "created": (now := time.time())}
-            with self._database.writing() as connection:
-                connection.execute(inserting(connection, agents).values(name=self._name, updated=now, **new))
+            self._create()
             return self.read()
-        parsed = {key: json.loads(row[key] or "null") for key in ("metadata", "definition")}
+        fields = dict(row)
+        for key in _JSON_COLUMNS:
+            fields[key] = json.loads(row[key] or "null")
         has_died = row["status"] not in ("inactive", "error") and not self.lease().is_held
-        return Standing(**{**row, **parsed, "status": "error" if has_died else row["status"]})
+        if has_died:
+            fields["status"] = "error"
+        return Standing(**fields)
+
+    def _create(self) -> None:
+        now = time.time()
+        row = {"enabled": True, "status": "inactive", "metadata": "{}", "created": now}
+        with self._database.writing() as connection:
+            connection.execute(inserting(connection, agents).values(name=self._name, updated=now, **row))
 
     def change(self, **values: Any) -> None:
-        values |= {key: json.dumps(values[key]) for key in values.keys() & {"metadata", "definition"}}
+        values |= {key: json.dumps(values[key]) for key in _JSON_COLUMNS if key in values}
         with self._database.writing() as connection:
             connection.execute(update(agents).filter_by(name=self._name).values(updated=time.time(), **values))
 
@@ -78,6 +88,7 @@ def agent_names(database: Database) -> list[str]:
 
 
 def find_agent(database: Database, name: str) -> StoredAgent:
-    if name not in (names := agent_names(database)):
+    names = agent_names(database)
+    if name not in names:
         raise InputError(f'There is no agent "{name}". {suggest(name, names, "See `cogloom agents list`.")}')
     return StoredAgent(database, name)

@@ -9,11 +9,14 @@ from cogloom.stores.memories import StoredRow, in_reach, whose
 from cogloom.stores.tables import assessments
 
 
-def add(connection: Connection, scope: Scope, made: Assessment) -> None:
-    key = {"shelf": scope.partition, "thread": made.thread, "name": made.name, "time": made.time.timestamp()}
-    if not connection.scalar(select(assessments.c.seq).filter_by(**key)):
-        row = made.model_dump(include={"run_id", "upto", "error"}) | {"owner": scope.user, "agent": scope.agent or ""}
-        connection.execute(insert(assessments).values(**key, **row, result=json.dumps(made.result, ensure_ascii=False)))
+def add(connection: Connection, scope: Scope, assessment: Assessment) -> None:
+    time = assessment.time.timestamp()
+    key = {"shelf": scope.partition, "thread": assessment.thread, "name": assessment.name, "time": time}
+    if connection.scalar(select(assessments.c.seq).filter_by(**key)):
+        return
+    row = assessment.model_dump(include={"run_id", "upto", "error"}) | {"owner": scope.user, "agent": scope.agent or ""}
+    result = json.dumps(assessment.result, ensure_ascii=False)
+    connection.execute(insert(assessments).values(**key, **row, result=result))
 
 
 def last_success(connection: Connection, scope: Scope, thread: str, name: str) -> Assessment | None:

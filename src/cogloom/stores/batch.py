@@ -5,7 +5,7 @@ Whatever else uses the database in this process commits them first, so it never 
 
 import asyncio
 import threading
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -22,17 +22,21 @@ from cogloom.stores.tables import eval_cases, runs
 from cogloom.util.concurrency import unblocked
 from cogloom.util.errors import StoreError
 
-_LONGEST, _FOR_OTHERS = 0.5, 0.01  # Seconds: that an event is held back, and that a case waits for more to end.
+_HOLD_SECONDS = 0.5  # The longest that an event is held back.
+_GATHER_SECONDS = 0.01  # How long a case waits for more to end.
 
 
 @dataclass
 class _Run(Lease):
-    """Nobody else can see a run until it is committed, so one that has ended by then needs no real lease."""
+    """A run's uncommitted rows, and the stand-in for its lease.
+
+    Nobody else can see a run until it is committed, so one that has ended by then needs no real lease.
+    """
 
     name: str
     row: dict[str, Any] | None = None
     events: list[tuple[RunStarted, Event]] = field(default_factory=list)
-    real: Lease | None = None
+    real_lease: Lease | None = None
     is_going_on: bool = True
 
     def try_to_take(self, seconds: float = 0) -> bool:
@@ -58,18 +62,20 @@ class Batch(Record):
         self._runs: dict[str, _Run] = {}
         self._cases: list[dict[str, Any]] = []
         self._saving: asyncio.Task[None] | None = None
-        self._lock, self._is_committing, self._has_failed = threading.RLock(), False, False
+        self._lock = threading.RLock()
+        self._is_committing = False
+        self._has_failed = False
 
     @asynccontextmanager
     async def gathering(self) -> AsyncIterator[None]:
-        async def now_and_then() -> None:
+        async def commit_regularly() -> None:
             while True:
-                await asyncio.sleep(_LONGEST)
+                await asyncio.sleep(_HOLD_SECONDS)
                 with suppress(StoreError):  # Nothing is lost, and the next case to end meets it again.
                     await unblocked(self.commit)
 
         self.database.before_use.append(self.commit)
-        timer = asyncio.create_task(now_and_then())
+        timer = asyncio.create_task(commit_regularly())
         try:
             yield
         finally:
@@ -78,11 +84,10 @@ class Batch(Record):
                 await unblocked(self.commit)
             finally:
                 self.database.before_use.remove(self.commit)
-                for lease in filter(None, (run.real for run in self._runs.values())):
-                    lease.release()
+                _release_leases(self._runs.values())
 
     def has(self, run_id: str) -> bool:
-        """From before this process took the eval up, which is all that a case asks."""
+        """Tells whether a run was there before this process took the eval up, which is all that a case asks."""
         return run_id in self._earlier
 
     def lease(self, run_id: str) -> Lease:
@@ -96,20 +101,22 @@ class Batch(Record):
         assert isinstance(start, RunStarted)
         with self._lock:
             run = self._runs[start.run_id]
-            run.row, run.events = run_row(opening, tool_context), [(start, event) for event in opening]
+            run.row = run_row(opening, tool_context)
+            run.events = [(start, event) for event in opening]
 
     def append(self, start: RunStarted, new: Sequence[tuple[Event, Values]]) -> None:
         if any(_must_not_wait(event) for event, _ in new):
-            return super().append(start, new)
+            super().append(start, new)
+            return
         with self._lock:
             self._runs[start.run_id].events += [(start, event) for event, _ in new]
-        return None
 
     async def save_case(self, row: dict[str, Any]) -> None:
-        """It is committed with its runs, and with the cases that ended at about the same time."""
+        """Commits a case with its runs, and with the cases that ended at about the same time."""
 
         async def save() -> None:
-            await asyncio.sleep(_FOR_OTHERS if any(run.is_going_on for run in list(self._runs.values())) else 0)
+            others_may_end = any(run.is_going_on for run in list(self._runs.values()))
+            await asyncio.sleep(_GATHER_SECONDS if others_may_end else 0)
             self._saving = None
             await unblocked(self.commit, True)
 
@@ -125,21 +132,26 @@ class Batch(Record):
             if self._is_committing:
                 return
             ended = [run for run in self._runs.values() if not run.is_going_on]
-            due = [run for run in (ended if only_ended else self._runs.values()) if run.events]
-            self._is_committing = self._has_failed = True
+            candidates = ended if only_ended else self._runs.values()
+            due = [run for run in candidates if run.events]
+            self._is_committing = True
+            self._has_failed = True  # Until the write has succeeded.
             try:
-                for run in (run for run in due if run.is_going_on and not run.real):
-                    run.real = self.database.lease(run.name)
-                    run.real.take()
+                for run in due:
+                    if run.is_going_on and not run.real_lease:
+                        run.real_lease = self.database.lease(run.name)
+                        run.real_lease.take()
                 if due or self._cases:
                     self.database.write(lambda connection, _: self._write(connection, due))
             finally:
                 self._is_committing = False
-            self._cases, self._has_failed = [], False
+            self._cases = []
+            self._has_failed = False
             for run in due:
-                run.row, run.events = None, []
-            for lease in filter(None, [self._runs.pop(run.name).real for run in ended]):
-                lease.release()
+                run.row = None
+                run.events = []
+            forgotten = [self._runs.pop(run.name) for run in ended]
+            _release_leases(forgotten)
 
     def _write(self, connection: Connection, due: Sequence[_Run]) -> None:
         events = [pair for run in due for pair in run.events]
@@ -158,8 +170,14 @@ class Batch(Record):
                 connection.execute(statement, rows)
 
 
+def _release_leases(held: Iterable[_Run]) -> None:
+    for run in held:
+        if run.real_lease:
+            run.real_lease.release()
+
+
 def _must_not_wait(event: Event) -> bool:
-    """What a side effect depends on, and a visit or a part of one that more work will follow."""
+    """Tells whether a side effect depends on an event, or it ends a visit or a part of one that more work follows."""
     if isinstance(event, kinds.VisitFinished):
         return event.next != "end" or "/" in event.scope
     return isinstance(event, kinds.ToolStarted | kinds.ToolFinished | kinds.Checkpointed | kinds.ItemFinished)

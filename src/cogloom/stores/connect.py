@@ -4,6 +4,7 @@ import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -21,34 +22,49 @@ def shared_address() -> str:
     return os.environ.get("COGLOOM_DATABASE", "").strip()
 
 
-_open: dict[tuple[Path, str], tuple[tuple[int, int], Database]] = {}
+@dataclass(frozen=True)
+class _OpenDatabase:
+    database: Database
+    stamp: tuple[int, int]
 
 
+_open: dict[tuple[Path, str], _OpenDatabase] = {}  # By folder and address.
 _opening = threading.RLock()
 
 
 def open_database(folder: Path | None = None) -> Database:
-    """Opened again if its file was replaced or this process is a fork. Only the data folder's can be the shared one."""
+    """Returns the database of a folder, by default the data folder.
+
+    It is opened again if its file was replaced or this process is a fork.
+    """
     folder = folder or home()
-    address = (
-        shared_address() if home() in (folder, folder.parent.parent if folder.parent.name == CASES else None) else ""
-    )
-
-    def stamp() -> tuple[int, int]:
-        path = folder / FILE_NAME
-        return os.getpid(), path.stat().st_ino if not address and path.exists() else -1
-
+    address = shared_address() if _may_be_shared(folder) else ""
     with _opening:
-        if (found := _open.pop((folder, address), None)) is None or found[0] != stamp():
-            database = _opened(folder, address)
-            found = stamp(), database
+        entry = _open.pop((folder, address), None)
+        if entry is None or entry.stamp != _stamp(folder, address):
+            database = _connect(folder, address)
+            entry = _OpenDatabase(database, _stamp(folder, address))
         if len(_open) >= _KEPT_OPEN:
             del _open[next(iter(_open))]
-        _open[folder, address] = found  # Last, as the one most lately used.
-        return found[1]
+        _open[folder, address] = entry  # Last, as the one most lately used.
+        return entry.database
 
 
-def _opened(folder: Path, address: str) -> Database:
+def _may_be_shared(folder: Path) -> bool:
+    """Tells whether a folder is the data folder or one of its cases', since only those use the shared database."""
+    data_folder = home()
+    return folder == data_folder or (folder.parent.name == CASES and folder.parent.parent == data_folder)
+
+
+def _stamp(folder: Path, address: str) -> tuple[int, int]:
+    """Returns the process's id and the file's inode, which change with a fork and with a replaced file."""
+    path = folder / FILE_NAME
+    if address or not path.exists():
+        return os.getpid(), -1
+    return os.getpid(), path.stat().st_ino
+
+
+def _connect(folder: Path, address: str) -> Database:
     if not address:
         from cogloom.stores.sqlite import Sqlite
 
@@ -59,10 +75,10 @@ def _opened(folder: Path, address: str) -> Database:
 
 
 def close_database(folder: Path) -> None:
-    """Before its folder is deleted, which Windows refuses while a file in it is open."""
+    """Closes a folder's database, so that the folder can be deleted. Windows refuses while a file in it is open."""
     with _opening:
         for key in [key for key in _open if key[0] == folder]:
-            _open.pop(key)[1].close()
+            _open.pop(key).database.close()
 
 
 @contextmanager
@@ -80,7 +96,7 @@ def has_database() -> bool:
 
 
 def existing_database(run: str) -> Database:
-    """For looking a run up, which should not leave a new data folder behind."""
+    """Opens the database to look a run up in. Raises InputError if there is none, and leaves no new folder behind."""
     if not has_database():
         raise InputError(f'There is no run "{run}": nothing is recorded in {home()}. COGLOOM_HOME names the folder.')
     return open_database()

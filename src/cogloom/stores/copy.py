@@ -11,7 +11,7 @@ _PAGE = 500
 
 
 def copy(source: Database, target: Database) -> dict[str, int]:
-    """All of it or none. The rows that each table had."""
+    """Copies every row or none, and returns the number of rows in each table."""
     wanted = [table for table in tables.metadata.sorted_tables if table not in (tables.store_format, tables.leases)]
     with source.reading() as reading, target.writing(turn="alone") as writing:
         for run_id in reading.scalars(select(tables.runs.c.run_id).filter_by(status="running")):
@@ -22,15 +22,16 @@ def copy(source: Database, target: Database) -> dict[str, int]:
                 raise InputError(
                     f"{target.name} already has {table.name}. Copy into a new database. Nothing was copied."
                 )
-        return {table.name: _copy(table, reading, writing) for table in wanted}
+        return {table.name: _copy_table(table, reading, writing) for table in wanted}
 
 
-def _copy(table: Table, reading: Connection, writing: Connection) -> int:
+def _copy_table(table: Table, reading: Connection, writing: Connection) -> int:
     count = 0
     for rows in reading.execute(select(table)).mappings().partitions(_PAGE):
         writing.execute(insert(table), [dict(row) for row in rows])
         count += len(rows)
-    if count and (serial := table.autoincrement_column) is not None:
+    serial = table.autoincrement_column
+    if count and serial is not None:
         # SQLite's own counter is past any rows that were deleted, and a run's `history` may name one of those.
         given = reading.scalar(text("SELECT seq FROM sqlite_sequence WHERE name = :name"), {"name": table.name})
         last = max(given or 0, reading.scalar(select(func.max(serial))) or 0)

@@ -17,7 +17,8 @@ from cogloom.stores.leases import Lease
 from cogloom.util.errors import StoreError
 
 T = TypeVar("T")
-FILE_NAME, CASES = "cogloom.db", "cases"
+FILE_NAME = "cogloom.db"
+CASES = "cases"
 RUN_PATIENCE = 600
 # Seconds to wait for a store that has gone away. A run waits long, and someone who is only looking does not.
 patience: ContextVar[float] = ContextVar("patience", default=0)
@@ -32,14 +33,20 @@ class Database(ABC):
 
     @abstractmethod
     def reading(self) -> AbstractContextManager[Connection]:
-        """All that is read inside is as of one instant."""
+        """Opens a transaction in which all that is read is as of one instant."""
 
     @abstractmethod
     def writing(self, *, flush: bool = False, turn: str | None = "memory") -> AbstractContextManager[Connection]:
-        """Writers that name one `turn` take turns, and "alone" waits for all. `flush` waits for the disk."""
+        """Opens a transaction that writes.
+
+        Writers that name one `turn` take turns, and "alone" waits for all. `flush` waits for the disk.
+        """
 
     def write(self, work: Callable[[Connection, bool], T], *, flush: bool = False, turn: str | None = None) -> T:
-        """For work that can be tried again. It is told whether it is, since the last try may have been committed."""
+        """Calls `work` in a transaction, which may be tried again.
+
+        `work` is told whether this is a later try, since the last one may have been committed.
+        """
         with self.writing(flush=flush, turn=turn) as connection:
             return work(connection, False)
 
@@ -52,7 +59,7 @@ class Database(ABC):
 
     @abstractmethod
     def scrub(self) -> None:
-        """As `shrink`, but it is an error if it cannot."""
+        """Gives the space of deleted rows back. Unlike `shrink`, it raises if it cannot."""
 
     def close(self) -> None:  # noqa: B027
         """Lets go of its files."""
@@ -66,11 +73,13 @@ class Database(ABC):
         if version != tables.current_format():
             # One transaction, so that an upgrade which fails or is killed leaves the old format whole.
             with self.writing(turn="alone") as connection:
-                if (version := self._version(connection, schema)) is None:
+                version = self._version(connection, schema)
+                if version is None:
                     self._create(connection)
                     connection.execute(insert(tables.store_format).values(version=0, identity=secrets.token_hex(6)))
-                for migrate in tables.MIGRATIONS[version - 1 :] if version else ():
-                    migrate(connection)
+                else:
+                    for migrate in tables.MIGRATIONS[version - 1 :]:
+                        migrate(connection)
                 connection.execute(update(tables.store_format).values(version=tables.current_format()))
         with self.reading() as connection:
             self.identity = str(connection.scalar(select(tables.store_format.c.identity)))
@@ -79,10 +88,13 @@ class Database(ABC):
         tables.metadata.create_all(connection)
 
     def _version(self, connection: Connection, schema: str | None) -> int | None:
-        """None for a new database."""
-        if not (names := inspect(connection).get_table_names(schema)):
+        """Returns the stored format's number, or None for a new database. Raises StoreError if it cannot be read."""
+        names = inspect(connection).get_table_names(schema)
+        if not names:
             return None
-        version = connection.scalar(select(tables.store_format.c.version)) if "store_format" in names else None
+        version = None
+        if "store_format" in names:
+            version = connection.scalar(select(tables.store_format.c.version))
         setting = "COGLOOM_DATABASE" if self.is_shared else "COGLOOM_HOME"
         if not isinstance(version, int) or version < 1:
             raise StoreError(f"{self.name} is not a Cogloom store, or is damaged. Set {setting} to another.")

@@ -19,7 +19,7 @@ _MOST_LEASES = 200  # Each is an open file.
 
 
 def forget_user(database: Database, user: str) -> dict[str, int]:
-    """How many rows left each table."""
+    """Erases a user from every table, and returns how many rows left each."""
     with _kept_from_resuming(database, user) as held, database.writing(turn="alone") as connection:
         touched = set(connection.scalars(select(memories.c.shelf).filter_by(owner=user).distinct()))
         quoting, reflecting = _in_shared_worlds(connection, user)
@@ -30,26 +30,30 @@ def forget_user(database: Database, user: str) -> dict[str, int]:
                 raise _going_on(row.run_id)
         connection.execute(delete(events).where(events.c.run_id.in_(select(runs.c.run_id).where(doomed))))
         _leave_worlds(connection, user, touched, reflecting)
-        rooms = connection.scalars(select(messages.c.room).filter_by(owner=user).distinct()).all()
-        names = [user, *connection.scalars(select(memories.c.speaker).filter_by(owner=user, role="user").distinct())]
-        involved = relationships.c.source.in_(names) | relationships.c.target.in_(names)
-        besides = {
-            runs: quoting,
-            messages: messages.c.room.in_(rooms) & messages.c.replaces.is_not(None),  # Others' compactions quote them.
-            relationships: involved & relationships.c.shelf.in_(touched),
-        }
-        counts = {
-            table.name: connection.execute(
-                delete(table).where((table.c.owner == user) | besides.get(table, false()))
-            ).rowcount
-            for table in tables.metadata.sorted_tables
-            if "owner" in table.c
-        }
+        counts = _delete_rows(connection, user, touched, quoting)
         for other in {row.owner for row in rows} - {user}:
             sweep_texts(connection, other)
         _outdate(connection, touched)
         connection.execute(update(tables.store_format).values(erasures=tables.store_format.c.erasures + 1))
         connection.execute(delete(partitions).filter_by(name=Scope(user).partition))
+    return counts
+
+
+def _delete_rows(connection: Connection, user: str, touched: set[str], quoting: ColumnElement[bool]) -> dict[str, int]:
+    """Deletes the rows that a user owns, and others' rows that quote or name them. Returns each table's count."""
+    rooms = connection.scalars(select(messages.c.room).filter_by(owner=user).distinct()).all()
+    names = [user, *connection.scalars(select(memories.c.speaker).filter_by(owner=user, role="user").distinct())]
+    involved = relationships.c.source.in_(names) | relationships.c.target.in_(names)
+    besides = {
+        runs: quoting,
+        messages: messages.c.room.in_(rooms) & messages.c.replaces.is_not(None),  # Others' compactions quote them.
+        relationships: involved & relationships.c.shelf.in_(touched),
+    }
+    counts = {}
+    for table in tables.metadata.sorted_tables:
+        if "owner" in table.c:
+            removal = delete(table).where((table.c.owner == user) | besides.get(table, false()))
+            counts[table.name] = connection.execute(removal).rowcount
     return counts
 
 
@@ -72,7 +76,10 @@ def _going_on(run_id: str) -> InputError:
 
 
 def _leave_worlds(connection: Connection, user: str, touched: set[str], reflecting: ColumnElement[bool]) -> None:
-    """What the others there depend on stays: assessors' cursors, their own relationships, and their own facts."""
+    """Takes a user out of the worlds that they shared.
+
+    What the others there depend on stays: assessors' cursors, their own relationships, and their own facts.
+    """
     connection.execute(update(assessments).where(reflecting, assessments.c.error.is_(None)).values(result="null"))
     connection.execute(delete(assessments).where(reflecting, assessments.c.error.is_not(None)))
     worlds = touched - {Scope(user).partition}
@@ -88,23 +95,33 @@ def _leave_worlds(connection: Connection, user: str, touched: set[str], reflecti
 
 
 def forget_items(database: Database, scope: Scope, items: Sequence[Item]) -> int:
-    """With the messages that they came from, and what assessors concluded about those."""
+    """Erases items, the messages that they came from, and what assessors concluded about those.
+
+    Returns how many rows left memory.
+    """
     ids = {item.id for item in items}
     sources = memories.c.id.in_({item.source for item in items if item.source}) & (memories.c.kind == "message")
     with database.writing() as connection:
         removal = delete(memories).filter_by(shelf=scope.partition).where(memories.c.id.in_(ids) | sources)
         count = connection.execute(removal).rowcount
-        for item in items if scope.user else ():
-            quoting = assessments.c.result.contains(json.dumps(item.text, ensure_ascii=False)[1:-1], autoescape=True)
-            connection.execute(
-                update(assessments).filter_by(shelf=scope.partition).where(quoting).values(result="null")
-            )
+        if scope.user:
+            for item in items:
+                _blank_assessments_quoting(connection, scope, item.text)
         _outdate(connection, [scope.partition])
     return count
 
 
+def _blank_assessments_quoting(connection: Connection, scope: Scope, text: str) -> None:
+    as_in_json = json.dumps(text, ensure_ascii=False)[1:-1]
+    quoting = assessments.c.result.contains(as_in_json, autoescape=True)
+    connection.execute(update(assessments).filter_by(shelf=scope.partition).where(quoting).values(result="null"))
+
+
 def _in_shared_worlds(connection: Connection, user: str) -> tuple[ColumnElement[bool], ColumnElement[bool]]:
-    """Other users' runs and assessments that can quote this user: those in a world, from when they came into it."""
+    """Returns conditions for the runs, and for the assessments, of other users that can quote this user.
+
+    They are those in a world, from when this user came into it.
+    """
     arrivals = connection.execute(
         select(runs.c.world, func.min(runs.c.started)).filter_by(owner=user).group_by(runs.c.world)
     ).all()

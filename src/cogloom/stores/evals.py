@@ -22,22 +22,32 @@ from cogloom.util.values import well_formed
 TUNING = "tune-"  # What the ids of `tune`'s own begin with.
 
 
+def _ids_meant_by(name: str, newest_first: list[str]) -> list[str]:
+    if name == "last":
+        return newest_first[:1]
+    return [eval_id for eval_id in newest_first if name and eval_id.startswith(name)]
+
+
 class StoredEval:
     def __init__(self, database: Database, eval_id: str) -> None:
-        self.database, self.eval_id = database, eval_id
+        self.database = database
+        self.eval_id = eval_id
 
     @classmethod
     def find(cls, database: Database, name: str, suite: str | None = None) -> StoredEval:
-        """By its id, the start of its id, or "last". With a suite's name, only among that suite's."""
+        """Finds an eval by its id, the start of its id, or "last". With a suite's name, only among that suite's."""
         is_tuning = evals.c.eval_id.startswith(TUNING)
         query = select(evals.c.eval_id).where(is_tuning if name.startswith(TUNING) else ~is_tuning)
         query = query.order_by(evals.c.started.desc())
+        if suite is not None:
+            query = query.filter_by(name=suite)
         with database.reading() as connection:
-            ids = list(connection.scalars(query if suite is None else query.filter_by(name=suite)))
-        found = ids[:1] if name == "last" else [each for each in ids if name and each.startswith(name)]
+            ids = list(connection.scalars(query))
+        found = _ids_meant_by(name, ids)
         if len(found) != 1:
+            of_suite = f" of the suite {suite}" if suite else ""
             fix = suggest(name, found or ids, "" if ids else "None has been run here.")
-            raise InputError(f'There is no single eval "{name}"{f" of the suite {suite}" if suite else ""}. {fix}')
+            raise InputError(f'There is no single eval "{name}"{of_suite}. {fix}')
         return cls(database, found[0])
 
     @classmethod
@@ -53,7 +63,7 @@ class StoredEval:
 
     @staticmethod
     def newest(database: Database, limit: int, skip: int = 0) -> tuple[list[dict[str, Any]], int]:
-        """With how many there are in all. Tunings are among them."""
+        """Returns a page of evals, newest first, and how many there are in all. Tunings are among them."""
         with database.reading() as connection:
             rows = connection.execute(select(evals).order_by(evals.c.started.desc()).limit(limit).offset(skip))
             return [row._asdict() for row in rows], connection.scalar(select(func.count()).select_from(evals)) or 0
@@ -65,12 +75,12 @@ class StoredEval:
 
     @property
     def baseline(self) -> StoredEval:
-        """Where it keeps the cases of its baseline. Format 2 kept only those that it did better or worse."""
+        """Where the eval keeps the cases of its baseline. Format 2 kept only those that it did better or worse."""
         return StoredEval(self.database, f"{self.eval_id} baseline")
 
     @property
     def acting_runs(self) -> StoredEval:
-        """Where it keeps, for each case that has not ended well, the runs in which that made an action."""
+        """Where the eval keeps, for each case that has not ended well, the runs in which that case made an action."""
         return StoredEval(self.database, f"{self.eval_id} actions")
 
     @property
@@ -79,7 +89,7 @@ class StoredEval:
         return StoredEval(self.database, f"{self.eval_id} diff")
 
     def size(self) -> tuple[int, int]:
-        """Its cases' number and length, to notice a change."""
+        """Returns the number and the total length of the eval's cases, by which to notice a change."""
         query = select(func.count(), func.sum(func.length(eval_cases.c.data))).filter_by(eval_id=self.eval_id)
         with self.database.reading() as connection:
             count, length = connection.execute(query).one()
@@ -93,12 +103,17 @@ class StoredEval:
             return connection.execute(select(evals).filter_by(eval_id=self.eval_id)).one()._asdict()
 
     def begin(self, name: str, asked: dict[str, Any] | None = None) -> None:
-        """Keeps how it was asked for, and any `settings`. Only a tuning is begun again once it has figures."""
+        """Stores the eval and how it was asked for.
+
+        Any stored `settings` stay. Only a tuning is begun again once it has figures.
+        """
         with self.database.writing() as connection:
             row = {"eval_id": self.eval_id, "name": name, "started": time.time()}
             connection.execute(inserting(connection, evals), row)
         kept = {key: value for key, value in (self.summary() or {}).items() if key in ("settings", "asked")}
-        self.end(kept | ({"asked": asked} if asked else {}))
+        if asked:
+            kept["asked"] = asked
+        self.end(kept)
 
     def copy_cases_from(self, other: StoredEval) -> None:
         with self.database.writing() as connection:
@@ -117,14 +132,14 @@ class StoredEval:
 
     def save_now(self, key: str, owner: str, data: dict[str, Any]) -> None:
         row = self._case_row(key, owner, data)
-        self.database.write(lambda each, _: each.execute(inserting(each, eval_cases, ("data",)), row))
+        self.database.write(lambda connection, _: connection.execute(inserting(connection, eval_cases, ("data",)), row))
 
     def replace_cases(self, cases: Sequence[tuple[str, str, dict[str, Any]]]) -> None:
-        """Each is a key, an owner and data."""
+        """Replaces all of the eval's cases. Each new one is a key, an owner and data."""
         with self.database.writing() as connection:
             connection.execute(delete(eval_cases).filter_by(eval_id=self.eval_id))
             if cases:
-                connection.execute(insert(eval_cases), [self._case_row(*each) for each in cases])
+                connection.execute(insert(eval_cases), [self._case_row(*case) for case in cases])
 
     def _case_row(self, key: str, owner: str, data: dict[str, Any]) -> dict[str, str]:
         return {"eval_id": self.eval_id, "key": key, "owner": owner, "data": well_formed(json.dumps(data))}
@@ -134,7 +149,8 @@ class StoredEval:
 
     def case_texts(self, holding: str | None = None) -> dict[str, str]:
         query = select(eval_cases.c.key, eval_cases.c.data).filter_by(eval_id=self.eval_id)
-        query = query.where(eval_cases.c.data.contains(json.dumps(holding), autoescape=True)) if holding else query
+        if holding:
+            query = query.where(eval_cases.c.data.contains(json.dumps(holding), autoescape=True))
         with self.database.reading() as connection:
             rows = connection.execute(query)
             return {key: data for key, data in rows}  # noqa: C416
@@ -146,12 +162,12 @@ class StoredEval:
 
     @cached_property
     def folder(self) -> Path:
-        """For the memory and the recorded calls of cases that have not ended."""
+        """The folder for the memory and the recorded calls of cases that have not ended."""
         return self.database.folder / "evals" / self.eval_id
 
     def remove(self) -> None:
         shutil.rmtree(self.folder, ignore_errors=True)
-        ids = [each.eval_id for each in (self, self.blame, self.baseline, self.acting_runs, self.diff)]
+        ids = [part.eval_id for part in (self, self.blame, self.baseline, self.acting_runs, self.diff)]
         with self.database.writing() as connection:
             for table in (eval_cases, evals):
                 connection.execute(delete(table).where(table.c.eval_id.in_(ids)))

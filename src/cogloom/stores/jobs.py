@@ -33,24 +33,26 @@ class Job:
     outcome: dict[str, Any] | None = None  # What a case did, or why a run did not get under way.
 
 
-def _job(row: Any) -> Job:
+def _job_of(row: Any) -> Job:
     return Job(**row._asdict() | {"request": json.loads(row.request), "outcome": json.loads(row.outcome or "null")})
 
 
 def find(connection: Connection, id: str) -> Job | None:
-    return _job(row) if (row := connection.execute(select(jobs).filter_by(id=id)).first()) else None
+    row = connection.execute(select(jobs).filter_by(id=id)).first()
+    return _job_of(row) if row else None
 
 
 def add(connection: Connection, job: Job) -> None:
-    """One that is there already stays, and is wanted again if it was cancelled."""
-    connection.execute(
-        inserting(connection, jobs, ("is_cancelled",)), vars(job) | {"request": well_formed(json.dumps(job.request))}
-    )
+    """Stores a job. One that is there already stays, and is wanted again if it was cancelled."""
+    row = vars(job) | {"request": well_formed(json.dumps(job.request))}
+    connection.execute(inserting(connection, jobs, ("is_cancelled",)), row)
 
 
 def count_open(connection: Connection, graphs: Collection[str], owner: str | None = None) -> int:
     query = select(func.count()).select_from(jobs).where(_OPEN, jobs.c.kind != "case", jobs.c.graph.in_(list(graphs)))
-    return connection.scalar(query if owner is None else query.filter_by(owner=owner)) or 0
+    if owner is not None:
+        query = query.filter_by(owner=owner)
+    return connection.scalar(query) or 0
 
 
 class Jobs:
@@ -65,19 +67,17 @@ class Jobs:
             return find(connection, id)
 
     def open_runs(self, graphs: Collection[str], age: float) -> list[tuple[str, str, str]]:
-        """Each an id, a ticket and a graph, oldest first. The youngest are left to whoever has just accepted them."""
-        query = select(jobs.c.id, jobs.c.ticket, jobs.c.graph).where(
-            _OPEN, jobs.c.kind != "case", jobs.c.graph.in_(graphs)
-        )
+        """Returns the id, ticket and graph of each run's job that is still to be done, oldest first.
+
+        Those younger than `age` seconds are left to whoever has just accepted them.
+        """
+        query = select(jobs.c.id, jobs.c.ticket, jobs.c.graph)
+        query = query.where(_OPEN, jobs.c.kind != "case", jobs.c.graph.in_(graphs))
         held = select(leases.c.name).where(leases.c.expires > time.time())
         query = query.where((_LEASE + jobs.c.id).not_in(held))
         with self.database.reading() as connection:
-            return [
-                (id, ticket, graph)
-                for id, ticket, graph in connection.execute(
-                    query.where(jobs.c.created < time.time() - age).order_by(jobs.c.created)
-                )
-            ]
+            rows = connection.execute(query.where(jobs.c.created < time.time() - age).order_by(jobs.c.created))
+            return [(id, ticket, graph) for id, ticket, graph in rows]
 
     def cancelled_among(self, ids: Collection[str]) -> list[str]:
         with self.database.reading() as connection:
@@ -88,11 +88,11 @@ class Jobs:
             return set(connection.scalars(select(jobs.c.id).where(_OPEN, jobs.c.id.in_(ids))))
 
     def change(self, job: Job, **values: Any) -> None:
-        values |= {"outcome": well_formed(json.dumps(values["outcome"]))} if "outcome" in values else {}
+        if "outcome" in values:
+            values["outcome"] = well_formed(json.dumps(values["outcome"]))
         change = update(jobs).filter_by(id=job.id, ticket=job.ticket).where(_OPEN).values(values)
         self.database.write(lambda connection, _: connection.execute(change))
 
     def remove(self, job: Job) -> None:
-        self.database.write(
-            lambda connection, _: connection.execute(delete(jobs).filter_by(id=job.id, ticket=job.ticket))
-        )
+        removal = delete(jobs).filter_by(id=job.id, ticket=job.ticket)
+        self.database.write(lambda connection, _: connection.execute(removal))

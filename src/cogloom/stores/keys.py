@@ -17,8 +17,9 @@ def _digest(key: str) -> str:
 
 
 def add(database: Database, user: str | None) -> tuple[str, str]:
-    """Its id, and the key itself, which cannot be had again."""
-    key = f"cgl-{(id := secrets.token_hex(4))}-{secrets.token_urlsafe(32)}"
+    """Makes a key. Returns its id, and the key itself, which cannot be had again."""
+    id = secrets.token_hex(4)
+    key = f"cgl-{id}-{secrets.token_urlsafe(32)}"
     with database.writing() as connection:
         connection.execute(insert(api_keys).values(id=id, digest=_digest(key), owner=user or "", created=time.time()))
     return id, key
@@ -42,7 +43,7 @@ def any_exist(database: Database) -> bool:
 
 
 def owner_of(database: Database, key: str) -> str | None:
-    """Empty for an operator's key, and None for no key of ours."""
+    """Returns a key's user: an empty name for an operator's key, and None for no key of ours."""
     with database.reading() as connection:
         owner: str | None = connection.scalar(select(api_keys.c.owner).filter_by(digest=_digest(key)))
         return owner

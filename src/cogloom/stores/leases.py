@@ -41,7 +41,7 @@ fences: ContextVar[tuple[Lease, ...]] = ContextVar("fences", default=())
 
 
 class FileLease(Lease):
-    """The system frees a file lock when its holder dies, so none goes stale."""
+    """A lease that is a file lock. The system frees one when its holder dies, so none goes stale."""
 
     def __init__(self, folder: Path, name: str) -> None:
         self.name = name

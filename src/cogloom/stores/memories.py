@@ -16,6 +16,7 @@ from cogloom.util.words import same_wording
 
 WITHOUT_VECTOR = [column for column in memories.c if column.name not in ("vector", "wording")]
 StoredRow = Row[*tuple[Any, ...]]
+_RowValues = dict[str, Any]
 _PAGE = 500
 
 
@@ -24,23 +25,22 @@ def new_token() -> str:
 
 
 def version_of(connection: Connection, partition: str) -> tuple[str, int] | None:
-    """The partition's token and revision, or None if nothing was ever put in it."""
+    """Returns a partition's token and revision, or None if nothing was ever put in it."""
     row = connection.execute(select(partitions).filter_by(name=partition)).first()
     return (row.token, row.revision) if row else None
 
 
 def next_revision(connection: Connection, partition: str) -> int:
-    if not connection.execute(
-        update(partitions).filter_by(name=partition).values(revision=partitions.c.revision + 1)
-    ).rowcount:
+    increment = update(partitions).filter_by(name=partition).values(revision=partitions.c.revision + 1)
+    if not connection.execute(increment).rowcount:
         connection.execute(insert(partitions).values(name=partition, token=new_token(), revision=1))
     return int(connection.scalar(select(partitions.c.revision).filter_by(name=partition)) or 0)
 
 
 def in_reach(table: Table, scope: Scope) -> ColumnElement[bool]:
-    return (table.c.shelf == scope.partition) & (
-        true() if scope.agent is None else table.c.agent.in_(["", scope.agent])
-    )
+    """Returns the condition for the rows of a table that a scope may see."""
+    of_agent = true() if scope.agent is None else table.c.agent.in_(["", scope.agent])
+    return (table.c.shelf == scope.partition) & of_agent
 
 
 def whose(row: StoredRow) -> dict[str, str | None]:
@@ -60,8 +60,10 @@ def item_of(row: StoredRow) -> Item:
 def said_after(
     connection: Connection, scope: Scope, thread: str, last: Assessment | None, limit: int, oldest: bool
 ) -> list[Item]:
-    """The oldest or else the newest of the thread's messages since an assessment, in order."""
-    after = connection.scalar(select(memories.c.seq).filter_by(shelf=scope.partition, id=last.upto)) if last else None
+    """Returns, in order, the oldest or else the newest of a thread's messages since an assessment."""
+    after = None
+    if last:
+        after = connection.scalar(select(memories.c.seq).filter_by(shelf=scope.partition, id=last.upto))
     query = select(*WITHOUT_VECTOR).filter_by(thread=thread, kind="message").where(in_reach(memories, scope))
     if last and last.upto and after is None:  # The last message that it saw has been erased.
         query = query.where(memories.c.time > last.time.timestamp())
@@ -70,74 +72,128 @@ def said_after(
 
 
 def add(connection: Connection, scope: Scope, items: Sequence[Item], vectors: Sequence[bytes] = ()) -> list[str]:
-    """The id of each item. A repeat is not stored again, and has the id of what it repeats."""
+    """Stores items, and returns the id of each. A repeat is not stored again, and has the id of what it repeats."""
     wordings = [_wording(item, scope.user) for item in items]
-    named = [name for item in items for name in (item.id, *item.supersedes) if name]
-    known = {found["id"]: found for found in _found(connection, scope, memories.c.id, named)}
-    for found in _found(connection, scope, memories.c.wording, [wording for wording in wordings if wording]):
-        known.setdefault(found["id"], found)
-    current = {row["wording"]: row for row in known.values() if not row["superseded_by"] and _is_seen(row, scope)}
-    successors = {item.superseded_by for item in items}  # These keep their ids, or a history would break.
-    ids, new, outdated = [], list[dict[str, Any]](), {}
+    changes = _Changes(scope, items, _related_rows(connection, scope, items, wordings))
+    ids = []
     for index, (item, wording) in enumerate(zip(items, wordings, strict=True)):
-        row = known.get(item.id)
-        if row and (same_wording(row["text"]) != same_wording(item.text) or not _is_seen(row, scope)):
+        row = changes.find_repeated(item, wording)
+        if row is None:
+            row = _new_row(scope, item, wording, vectors[index] if vectors else None)
+            changes.add(row)
+        changes.link_versions(item, row)
+        ids.append(row["id"])
+    changes.write(connection)
+    return ids
+
+
+class _Changes:
+    """The rows that some items add and supersede. Nothing is written until every item has been accepted."""
+
+    def __init__(self, scope: Scope, items: Sequence[Item], known: dict[str, _RowValues]) -> None:
+        self._scope = scope
+        self._known = known  # By id.
+        self._current_by_wording = {
+            row["wording"]: row for row in known.values() if not row["superseded_by"] and _is_seen(row, scope)
+        }
+        self._successors = {item.superseded_by for item in items}  # These keep their ids, or a history would break.
+        self._new: list[_RowValues] = []
+        self._outdated: dict[str, str] = {}  # Each one's successor, by id.
+
+    def find_repeated(self, item: Item, wording: str | None) -> _RowValues | None:
+        """Returns the row that an item repeats, or None. Raises InputError if its id is another item's."""
+        row = self._known.get(item.id)
+        if row and (same_wording(row["text"]) != same_wording(item.text) or not _is_seen(row, self._scope)):
             raise InputError(
                 f'The id "{item.id}" of "{shorten(item.text, 50)}" is taken. '
                 f'Give it another, with "supersedes": "{item.id}" if it is a correction. Nothing was added.'
             )
-        if row is None and wording and not item.superseded_by and item.id not in successors:
-            row = current.get(wording)
-        if row is None or (row["superseded_by"] and row["id"] != item.id):
-            row = _row(scope, item, wording, vectors[index] if vectors else None)
-            new.append(known.setdefault(row["id"], row))
-            if not item.superseded_by:
-                current[wording] = row
+        if row is None and wording and not item.superseded_by and item.id not in self._successors:
+            row = self._current_by_wording.get(wording)
+        if row and row["superseded_by"] and row["id"] != item.id:
+            return None
+        return row
+
+    def add(self, row: _RowValues) -> None:
+        self._new.append(self._known.setdefault(row["id"], row))
+        if not row["superseded_by"]:
+            self._current_by_wording[row["wording"]] = row
+
+    def link_versions(self, item: Item, row: _RowValues) -> None:
+        """Notes what supersedes an item's row, and which rows it supersedes."""
         if item.superseded_by and row["id"] == item.id and not row["superseded_by"]:  # From a later export.
-            row["superseded_by"] = outdated[row["id"]] = item.superseded_by
-        for old in (_old(known, name, scope) for name in item.supersedes):
+            self._supersede(row, item.superseded_by)
+        for id in item.supersedes:
+            old = self._row_to_supersede(id)
             if old is not row and not old["superseded_by"] and not row["superseded_by"]:
-                old["superseded_by"] = outdated[old["id"]] = row["id"]
-                if not old["agent"] and "shelf" in row:  # What replaces a common fact is common too.
+                self._supersede(old, row["id"])
+                is_new = "shelf" in row
+                if not old["agent"] and is_new:  # What replaces a common fact is common too.
                     row["agent"] = ""
-        ids.append(row["id"])
-    if new or outdated:
-        revision = next_revision(connection, scope.partition)
-        if new:
-            connection.execute(insert(memories).values(revision=revision), new)
-        for name, successor in outdated.items():
-            change = update(memories).filter_by(shelf=scope.partition, id=name)
+
+    def _supersede(self, row: _RowValues, successor: str) -> None:
+        row["superseded_by"] = successor
+        self._outdated[row["id"]] = successor
+
+    def _row_to_supersede(self, id: str) -> _RowValues:
+        row = self._known.get(id)
+        if row is None or (self._scope.agent is not None and not _is_seen(row, self._scope)):
+            raise InputError(
+                f'There is no item "{id}" to supersede. `cogloom memory list` shows ids. Nothing was added.'
+            )
+        return row
+
+    def write(self, connection: Connection) -> None:
+        if not self._new and not self._outdated:
+            return
+        revision = next_revision(connection, self._scope.partition)
+        if self._new:
+            connection.execute(insert(memories).values(revision=revision), self._new)
+        for id, successor in self._outdated.items():
+            change = update(memories).filter_by(shelf=self._scope.partition, id=id)
             connection.execute(change.values(superseded_by=successor, revision=revision))
-    return ids
 
 
 def _wording(item: Item, owner: str) -> str | None:
-    """Messages may repeat, unless they are dated alike. Anything else that is worded alike is the same thing."""
+    """Returns a digest that an item's repeats share, or None if it has no repeats.
+
+    Messages may recur, unless they are dated alike. Anything else that is worded alike is the same thing.
+    """
     if item.kind == "entity" and item.id:
         return None
-    if item.kind == "message":
-        return digest(item.text, item.speaker, item.thread, str(item.time)) if item.time and not item.id else None
-    return digest(owner, item.kind, item.speaker, same_wording(item.text))
+    if item.kind != "message":
+        return digest(owner, item.kind, item.speaker, same_wording(item.text))
+    if item.time and not item.id:
+        return digest(item.text, item.speaker, item.thread, str(item.time))
+    return None
 
 
-def _found(connection: Connection, scope: Scope, column: Any, values: list[str]) -> list[dict[str, Any]]:
+def _related_rows(
+    connection: Connection, scope: Scope, items: Sequence[Item], wordings: Sequence[str | None]
+) -> dict[str, _RowValues]:
+    """Returns, by id, the stored rows that the items name or are worded like."""
+    ids = [id for item in items for id in (item.id, *item.supersedes) if id]
+    related = {row["id"]: row for row in _rows_with(connection, scope, memories.c.id, ids)}
+    for row in _rows_with(connection, scope, memories.c.wording, [wording for wording in wordings if wording]):
+        related.setdefault(row["id"], row)
+    return related
+
+
+def _rows_with(connection: Connection, scope: Scope, column: Any, values: list[str]) -> list[_RowValues]:
     columns = [memories.c[name] for name in ("id", "agent", "text", "wording", "superseded_by")]
     query = select(*columns).filter_by(shelf=scope.partition)
-    pages = (values[start : start + _PAGE] for start in range(0, len(values), _PAGE))
-    return [dict(row) for page in pages for row in connection.execute(query.where(column.in_(page))).mappings()]
+    rows: list[_RowValues] = []
+    for start in range(0, len(values), _PAGE):
+        page = values[start : start + _PAGE]
+        rows += [dict(row) for row in connection.execute(query.where(column.in_(page))).mappings()]
+    return rows
 
 
-def _is_seen(row: dict[str, Any], scope: Scope) -> bool:
+def _is_seen(row: _RowValues, scope: Scope) -> bool:
     return row["agent"] in ("", scope.agent or "")
 
 
-def _old(known: dict[str, dict[str, Any]], name: str, scope: Scope) -> dict[str, Any]:
-    if name not in known or (scope.agent is not None and not _is_seen(known[name], scope)):
-        raise InputError(f'There is no item "{name}" to supersede. `cogloom memory list` shows ids. Nothing was added.')
-    return known[name]
-
-
-def _row(scope: Scope, item: Item, wording: str | None, vector: bytes | None) -> dict[str, Any]:
+def _new_row(scope: Scope, item: Item, wording: str | None, vector: bytes | None) -> _RowValues:
     return item.model_dump(include={"kind", "speaker", "thread", "source", "superseded_by", "text"}) | {
         "shelf": scope.partition,
         "owner": scope.user,

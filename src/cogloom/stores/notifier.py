@@ -19,23 +19,35 @@ class Progress:
     is_open: bool  # Whether it has a job that is still to be done.
 
 
+@dataclass(frozen=True)
+class _Wait:
+    id: str
+    past: int | None  # With a number, the wait is also over once the run has more events than that.
+
+    def is_over(self, progress: Progress) -> bool:
+        return not progress.is_open or (self.past is not None and progress.events > self.past)
+
+
 class Watcher:
     def __init__(self, database: Database) -> None:
-        self._jobs, self._record = Jobs(database), Record(database)
-        self._waiting: dict[asyncio.Future[Progress], tuple[str, int | None]] = {}
+        self._jobs = Jobs(database)
+        self._record = Record(database)
+        self._waiting: dict[asyncio.Future[Progress], _Wait] = {}
         self._looking: asyncio.Task[None] | None = None
 
     def let_go(self) -> None:
-        """Everyone who is waiting is told that the time has run out."""
-        for future in (each for each in self._waiting if not each.done()):
-            future.set_exception(TimeoutError())
+        """Tells everyone who is waiting that the time has run out."""
+        for future in self._waiting:
+            if not future.done():
+                future.set_exception(TimeoutError())
 
     def __len__(self) -> int:
         return len(self._waiting)
 
     async def until(self, id: str, *, past: int | None = None, seconds: float | None = None) -> Progress | None:
-        """Its job has ended, or it has more events than `past`. None if the time ran out first."""
-        self._waiting[future := asyncio.Future[Progress]()] = id, past
+        """Waits until a run's job has ended, or it has more events than `past`. Returns None if time ran out first."""
+        future = asyncio.Future[Progress]()
+        self._waiting[future] = _Wait(id, past)
         if self._looking is None or self._looking.done():
             self._looking = asyncio.create_task(self._look())
         try:
@@ -47,17 +59,18 @@ class Watcher:
 
     async def _look(self) -> None:
         while self._waiting:
-            asked, started = dict(self._waiting), time.monotonic()
+            waits = dict(self._waiting)
+            started = time.monotonic()
             with suppress(StoreError):  # It may come back.
-                found = await asyncio.to_thread(self._progress, list(asked.values()))
-                for future, (id, past) in asked.items():
-                    if not future.done() and (not found[id].is_open or (past is not None and found[id].events > past)):
-                        future.set_result(found[id])
+                progress = await asyncio.to_thread(self._read_progress, list(waits.values()))
+                for future, wait in waits.items():
+                    if not future.done() and wait.is_over(progress[wait.id]):
+                        future.set_result(progress[wait.id])
             await asyncio.sleep(min(max(_SHORTEST_REST, 5 * (time.monotonic() - started)), 0.5))
 
-    def _progress(self, asked: list[tuple[str, int | None]]) -> dict[str, Progress]:
+    def _read_progress(self, waits: list[_Wait]) -> dict[str, Progress]:
         # The jobs first, so that one which has ended comes with all of its events.
-        still_open = self._jobs.open_among({id for id, _ in asked})
-        counted = {id for id, past in asked if past is not None}
+        still_open = self._jobs.open_among({wait.id for wait in waits})
+        counted = {wait.id for wait in waits if wait.past is not None}
         lengths = self._record.lengths(counted) if counted else {}
-        return {id: Progress(lengths.get(id, 0), id in still_open) for id, _ in asked}
+        return {wait.id: Progress(lengths.get(wait.id, 0), wait.id in still_open) for wait in waits}

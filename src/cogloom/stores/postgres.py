@@ -51,14 +51,14 @@ class Postgres(Database):
 
     def __init__(self, address: str, folder: Path, case: str | None) -> None:
         """A case of an eval has a schema of its own, so that its memory outlives the worker that began it."""
-        engine, self._schema = _engine(address, os.getpid()), f"{SCHEMA}_case_{digest(case)}" if case else SCHEMA
-        self.folder, self.name = (
-            folder,
-            f"Postgres at {engine.url.host}:{engine.url.port or 5432}/{engine.url.database}",
-        )
+        engine = _engine(address, os.getpid())
+        self._schema = f"{SCHEMA}_case_{digest(case)}" if case else SCHEMA
+        self.folder = folder
+        self.name = f"Postgres at {engine.url.host}:{engine.url.port or 5432}/{engine.url.database}"
         self._engine = engine.execution_options(schema_translate_map={None: self._schema})
         self._idle = _IDLE.format(int(lease_seconds() * 1000))
-        self._turn, self._alone = (text(f"{self._idle}, {locks}") for locks in (_TURN, _ALONE))
+        self._turn = text(f"{self._idle}, {_TURN}")
+        self._alone = text(f"{self._idle}, {_ALONE}")
         if case:
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # The sign that there is something to discard.
         self._require_format(self._schema)
@@ -83,7 +83,8 @@ class Postgres(Database):
     @contextmanager
     def writing(self, *, flush: bool = False, turn: str | None = "memory") -> Iterator[Connection]:
         keys = {"everyone": self._key(""), "turn": self._key(turn) if turn else None}
-        with self._transaction(lambda c: c.execute(self._alone if turn == "alone" else self._turn, keys)) as connection:
+        locks = self._alone if turn == "alone" else self._turn
+        with self._transaction(lambda connection: connection.execute(locks, keys)) as connection:
             for lease in fences.get():
                 if isinstance(lease, TimedLease):
                     lease.require_in(connection)
@@ -94,16 +95,16 @@ class Postgres(Database):
             with self.writing(turn=turn) as connection:
                 return work(connection, is_again)
 
-        return _patiently(attempt)
+        return _retry_while_away(attempt)
 
     def _key(self, name: str) -> int:
         return int(digest(self._schema, name)[:15], 16)
 
     @contextmanager
     def _transaction(self, opening: Callable[[Connection], object]) -> Iterator[Connection]:
-        """Its first statement also finds out whether the connection is still alive."""
+        """Opens a transaction with `opening`, whose statement also finds out whether the connection is still alive."""
 
-        def begun(_: bool) -> Connection:
+        def begin(_: bool) -> Connection:
             with self._explained():
                 connection = self._engine.connect()
                 try:
@@ -113,15 +114,15 @@ class Postgres(Database):
                     raise
             return connection
 
-        with self._explained(), _patiently(begun) as connection:
+        with self._explained(), _retry_while_away(begin) as connection:
             yield connection
             connection.commit()
 
     def shrink(self) -> None:
-        """Postgres does that by itself."""
+        """Does nothing, since Postgres reclaims space by itself."""
 
     def scrub(self) -> None:
-        """Its files, logs and backups are its administrator's."""
+        """Does nothing, since Postgres's files, logs and backups are its administrator's."""
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -129,18 +130,28 @@ class Postgres(Database):
             yield
         except (DBAPIError, PoolTimeout) as error:
             cause = error.orig if isinstance(error, DBAPIError) else error
-            state, said = getattr(cause, "sqlstate", None), f"{self.name} cannot be used: {shorten(str(cause), 300)}"
-            is_refused = any(words in said for words in ("authentication failed", "does not exist", "no password"))
-            if state.startswith(_PASSING) if state else not is_refused and type(cause).__name__ != "DataError":
-                raise Unavailable(
-                    f"{said.rstrip('.')}. What was recorded is safe. Check that it is running."
-                ) from error
-            raise StoreError(f"{said.rstrip('.')}. Check COGLOOM_DATABASE, and that user's rights.") from error
+            message = f"{self.name} cannot be used: {shorten(str(cause), 300)}".rstrip(".")
+            if _may_pass(cause, message):
+                raise Unavailable(f"{message}. What was recorded is safe. Check that it is running.") from error
+            raise StoreError(f"{message}. Check COGLOOM_DATABASE, and that user's rights.") from error
 
 
-def _patiently(attempt: Callable[[bool], T]) -> T:
-    """The second try is at once, since a pooled connection may only have gone stale."""
-    deadline, tries = time.monotonic() + patience.get(), 0
+def _may_pass(cause: BaseException | None, message: str) -> bool:
+    """Tells whether a failure may pass by itself, so that trying again is of use."""
+    state: str | None = getattr(cause, "sqlstate", None)
+    if state:
+        return state.startswith(_PASSING)
+    is_refused = any(words in message for words in ("authentication failed", "does not exist", "no password"))
+    return not is_refused and type(cause).__name__ != "DataError"
+
+
+def _retry_while_away(attempt: Callable[[bool], T]) -> T:
+    """Calls `attempt` until the store is available, or `patience` runs out.
+
+    The second try is at once, since a pooled connection may only have gone stale.
+    """
+    deadline = time.monotonic() + patience.get()
+    tries = 0
     while True:
         try:
             return attempt(bool(tries))

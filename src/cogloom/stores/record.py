@@ -21,7 +21,8 @@ from cogloom.util.errors import InputError, StoreError, describe, suggest
 from cogloom.util.values import as_text, shorten
 
 # Building a statement costs more than running it, so those of every run are built once.
-ADD_RUN, ADD_EVENT = insert(runs), insert(events)
+ADD_RUN = insert(runs)
+ADD_EVENT = insert(events)
 _FIND_RUN = select(runs.c.run_id).where(runs.c.run_id == bindparam("id"))
 UPDATE_RUN = update(runs).where(runs.c.run_id == bindparam("id"))
 _ERASURES = select(store_format.c.erasures)
@@ -78,21 +79,22 @@ class Record:
         assert isinstance(start, RunStarted)
 
         def add(connection: Connection, is_again: bool) -> None:
-            if not (is_again and _has(connection, start, start)):
-                if erasures is not None and connection.scalar(_ERASURES) != erasures:
-                    raise Erased("A user was erased while the run was starting. Start it again.")
-                if connection.scalar(_FIND_RUN, {"id": start.run_id}):
-                    raise InputError(f'There is already a run "{start.run_id}". Resume it, or choose another id.')
-                connection.execute(ADD_RUN, run_row(opening, tool_context))
-                _add(connection, start, opening, for_thread)
+            if is_again and _is_stored(connection, start, start):
+                return
+            if erasures is not None and connection.scalar(_ERASURES) != erasures:
+                raise Erased("A user was erased while the run was starting. Start it again.")
+            if connection.scalar(_FIND_RUN, {"id": start.run_id}):
+                raise InputError(f'There is already a run "{start.run_id}". Resume it, or choose another id.')
+            connection.execute(ADD_RUN, run_row(opening, tool_context))
+            _add_events(connection, start, opening, for_thread)
 
-        self.database.write(add, turn=_turn_of(start, for_thread))
+        self.database.write(add, turn=_turn_of(start, bool(for_thread)))
 
     def append(self, start: RunStarted, new: Sequence[tuple[Event, Values]]) -> None:
         """Adds events to the run that `start` began and, at the same instant, each one's values to its thread."""
 
         def add(connection: Connection, is_again: bool) -> None:
-            if is_again and _has(connection, start, new[0][0]):
+            if is_again and _is_stored(connection, start, new[0][0]):
                 return
             for event, for_thread in new:
                 if isinstance(event, RunFinished | RunResumed):
@@ -100,11 +102,12 @@ class Record:
                     change = {"id": start.run_id, "status": status, "updated": event.time}
                     if not connection.execute(UPDATE_RUN, change).rowcount:
                         raise Erased(f'The run "{start.run_id}" has been erased.')
-                _add(connection, start, [event], for_thread)
+                _add_events(connection, start, [event], for_thread)
 
         # Any commit survives a kill. The one before a side effect must survive a power cut too.
         is_risky = any(isinstance(event, ToolStarted) and not event.idempotent for event, _ in new)
-        self.database.write(add, flush=is_risky, turn=_turn_of(start, next(filter(None, (v for _, v in new)), None)))
+        has_thread_values = any(for_thread for _, for_thread in new)
+        self.database.write(add, flush=is_risky, turn=_turn_of(start, has_thread_values))
 
     def has(self, run_id: str) -> bool:
         return self.listing(run_id) is not None
@@ -139,10 +142,9 @@ class Record:
         return [pending for run_id in unended for pending in self.undecided(run_id)]
 
     def undecided(self, run_id: str) -> list[Pending]:
-        """What a run has asked and nobody has decided, even if it then met a limit or was killed."""
-        asking = (
-            select(events.c.seq).filter_by(run_id=run_id, type="asked").join(runs, runs.c.run_id == events.c.run_id)
-        )
+        """Returns what a run has asked and nobody has decided, even if it then met a limit or was killed."""
+        asking = select(events.c.seq).filter_by(run_id=run_id, type="asked")
+        asking = asking.join(runs, runs.c.run_id == events.c.run_id)
         with self.database.reading() as connection:
             has_asked = connection.scalar(asking.where(_UNENDED).limit(1))
         return ReplayIndex(self.events(run_id)).undecided if has_asked else []
@@ -158,12 +160,13 @@ class Record:
     def events(self, run_id: str, after: int = 0) -> list[Event]:
         with self.database.reading() as connection:
             later = select(events).filter_by(run_id=run_id).where(events.c.seq > after)
-            if not (rows := connection.execute(later.order_by(events.c.seq)).all()) and after:
+            rows = connection.execute(later.order_by(events.c.seq)).all()
+            if after and not rows:
                 return []
             try:
                 if (not after and rows[0].type != "run_started") or rows[-1].seq != after + len(rows):
                     raise ValueError("some of its events are missing")
-                return _parsed(connection, rows)
+                return _parse_events(connection, rows)
             except (ValueError, LookupError, TypeError) as error:
                 reason = shorten(describe(error), 120)
                 raise StoreError(
@@ -174,10 +177,10 @@ class Record:
         query = select(events).filter_by(run_id=run_id).where(events.c.type.in_(types)).order_by(events.c.seq)
         with self.database.reading() as connection:
             rows = connection.execute(query).all()
-            return _parsed(connection, rows) if rows else []
+            return _parse_events(connection, rows) if rows else []
 
     def as_stored(self, run_id: str, after: int) -> tuple[Listed, list[tuple[int, str, str]], dict[str, str]]:
-        """The run, each later event's number, type and JSON, and the texts that those refer to. Nothing is checked."""
+        """Returns a run, each later event's number, type and JSON, and the texts that those refer to, all unchecked."""
         later = select(events.c.seq, events.c.type, events.c.data).filter_by(run_id=run_id).where(events.c.seq > after)
         with self.database.reading() as connection:
             row = connection.execute(select(runs).filter_by(run_id=run_id)).one()
@@ -194,15 +197,16 @@ class Record:
         return run
 
     def find(self, name: str) -> str:
-        """The id of the run that `name` means: its id, the start of its id, or "last"."""
+        """Returns the id of the run that `name` means: its id, the start of its id, or "last"."""
         with self.database.reading() as connection:
             newest = select(runs.c.run_id).order_by(runs.c.started.desc())
             if connection.scalar(newest.where(runs.c.run_id == name)):
                 return name
-            beginning = newest.where(runs.c.run_id.startswith(name, autoescape=True))
-            found = list(
-                connection.scalars(newest.filter_by(eval_id=None).limit(1) if name == "last" else beginning.limit(5))
-            )
+            if name == "last":
+                query = newest.filter_by(eval_id=None).limit(1)
+            else:
+                query = newest.where(runs.c.run_id.startswith(name, autoescape=True)).limit(5)
+            found = list(connection.scalars(query))
             if len(found) == 1 and name:
                 return str(found[0])
             if found:
@@ -222,27 +226,17 @@ class Record:
             return connection.scalar(query) or 0
 
     def _matching(self, wanted: Wanted) -> list[ColumnElement[bool]]:
-        equal = {runs.c.owner: wanted.user, runs.c.room: wanted.room}
-        found = [column == value for column, value in equal.items() if value is not None]
-        found += [runs.c.graph.in_(wanted.graphs)] * bool(wanted.graphs)
-        found += [runs.c.started >= wanted.since] * bool(wanted.since)
-        found += [runs.c.started < wanted.until] * bool(wanted.until)
-        found += [runs.c.eval_id.is_(None)] * (not wanted.of_evals)
-        for word in wanted.words.split()[:20]:
-            # SQLite folds the case of ASCII letters alone.
-            forms = dict.fromkeys(
-                [word, word.lower(), word.capitalize(), word.upper()] if not word.isascii() else [word]
-            )
-            named = runs.c.run_id.startswith(word, autoescape=True) | (runs.c.thread == word)
-            found.append(or_(named, *(runs.c.input.icontains(form, autoescape=True) for form in forms)))
+        conditions = _conditions_besides_status(wanted)
         if wanted.status is None:
-            return found
+            return conditions
         with self.database.reading() as connection:
-            rows = connection.execute(select(runs).filter_by(status="running").where(*found)).all()
+            rows = connection.execute(select(runs).filter_by(status="running").where(*conditions)).all()
         # Only its lease tells whether such a run is still going.
         ids = [row.run_id for row in rows if self._status(row) == wanted.status]
-        is_so = runs.c.run_id.in_(ids)
-        return [*found, is_so if wanted.status == "running" else is_so | (runs.c.status == wanted.status)]
+        has_status: ColumnElement[bool] = runs.c.run_id.in_(ids)
+        if wanted.status != "running":
+            has_status = has_status | (runs.c.status == wanted.status)
+        return [*conditions, has_status]
 
     def _listed(self, row: Any) -> Listed:
         return Listed(
@@ -257,22 +251,50 @@ class Record:
         return "interrupted" if now == "running" else str(now)
 
 
-def _parsed(connection: Connection, rows: Sequence[Any]) -> list[Event]:
+def _conditions_besides_status(wanted: Wanted) -> list[ColumnElement[bool]]:
+    conditions = []
+    if wanted.user is not None:
+        conditions.append(runs.c.owner == wanted.user)
+    if wanted.room is not None:
+        conditions.append(runs.c.room == wanted.room)
+    if wanted.graphs:
+        conditions.append(runs.c.graph.in_(wanted.graphs))
+    if wanted.since:
+        conditions.append(runs.c.started >= wanted.since)
+    if wanted.until:
+        conditions.append(runs.c.started < wanted.until)
+    if not wanted.of_evals:
+        conditions.append(runs.c.eval_id.is_(None))
+    conditions += [_condition_for_word(word) for word in wanted.words.split()[:20]]
+    return conditions
+
+
+def _condition_for_word(word: str) -> ColumnElement[bool]:
+    forms = [word]
+    if not word.isascii():  # SQLite folds the case of ASCII letters alone.
+        forms += [word.lower(), word.capitalize(), word.upper()]
+    is_named = runs.c.run_id.startswith(word, autoescape=True) | (runs.c.thread == word)
+    return or_(is_named, *(runs.c.input.icontains(form, autoescape=True) for form in dict.fromkeys(forms)))
+
+
+def _parse_events(connection: Connection, rows: Sequence[Any]) -> list[Event]:
     pairs = zip(rows, unpack(connection, rows[0].owner, [row.data for row in rows]), strict=True)
     return [parse_event({**data, "seq": row.seq, "type": row.type}) for row, data in pairs]
 
 
-def _turn_of(start: RunStarted, for_thread: Values | None) -> str | None:
-    """A thread's rows must be committed in the order of their numbers."""
-    return threads.room_of(start) if for_thread and start.thread is not None else None
+def _turn_of(start: RunStarted, has_thread_values: bool) -> str | None:
+    """Returns the turn that a write takes, since a thread's rows must be committed in the order of their numbers."""
+    if has_thread_values and start.thread is not None:
+        return threads.room_of(start)
+    return None
 
 
-def _has(connection: Connection, start: RunStarted, event: Event) -> bool:
+def _is_stored(connection: Connection, start: RunStarted, event: Event) -> bool:
     data = connection.scalar(select(events.c.data).filter_by(run_id=start.run_id, seq=event.seq))
     return data is not None and json.loads(data)["time"] == event.time
 
 
-def _add(connection: Connection, start: RunStarted, new: Sequence[Event], for_thread: Values | None) -> None:
+def _add_events(connection: Connection, start: RunStarted, new: Sequence[Event], for_thread: Values | None) -> None:
     for event in new:
         connection.execute(ADD_EVENT, event_row(connection, start, event))
     if for_thread and start.thread is not None:
@@ -280,14 +302,15 @@ def _add(connection: Connection, start: RunStarted, new: Sequence[Event], for_th
 
 
 def event_row(connection: Connection, start: RunStarted, event: Event) -> dict[str, Any]:
-    """Its long texts are stored on the way."""
+    """Returns an event's row. Its long texts are stored on the way."""
     fields = event.model_dump(exclude={"seq", "type"})
     data = pack(connection, start.user, fields, growing=_STATE.intersection(fields))
     return {"run_id": start.run_id, "seq": event.seq, "owner": start.user, "type": event.type, "data": data}
 
 
 def run_row(opening: Sequence[Event], tool_context: dict[str, Any]) -> dict[str, Any]:
-    start, given = opening[0], given_to(opening)
+    start = opening[0]
+    given = given_to(opening)
     assert isinstance(start, RunStarted)
     text = as_text(given.get("input") or {key: value for key, value in given.items() if key != "input"} or "")
     return {

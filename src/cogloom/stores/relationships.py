@@ -10,10 +10,14 @@ from cogloom.stores.tables import relationships
 
 
 def relate(connection: Connection, scope: Scope, seen: Relationship, *, is_restored: bool = False) -> None:
-    """A repeat unites the tags and adds to the interactions, unless it is the same count coming back from a file."""
+    """Stores a relationship.
+
+    A repeat unites the tags and adds to the interactions, unless it is the same count coming back from a file.
+    """
     key = {"shelf": scope.partition, "agent": scope.agent or "", "source": seen.source, "target": seen.target}
     old = connection.execute(select(relationships).filter_by(**key)).first()
-    tags = json.dumps(list(dict.fromkeys([*(json.loads(old.tags) if old else ()), *seen.tags])), ensure_ascii=False)
+    old_tags = json.loads(old.tags) if old else []
+    tags = json.dumps(list(dict.fromkeys([*old_tags, *seen.tags])), ensure_ascii=False)
     if old is None:
         row = {"owner": scope.user, "tags": tags, "interactions": seen.interactions}
         connection.execute(insert(relationships).values(key | row))

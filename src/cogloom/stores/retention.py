@@ -18,22 +18,28 @@ class Pruned:
 
 
 def prune(database: Database, before: float, keep: int, user: str | None, dry_run: bool) -> Pruned:
-    """Of the runs last active before then, all but the `keep` newest, those that wait and those being run."""
+    """Removes the runs that were last active before a time, and old evals that have no run left.
+
+    The `keep` newest runs stay, and so do those that wait and those being run.
+    """
     query = select(runs).order_by(runs.c.updated.desc())
+    if user is not None:
+        query = query.where(runs.c.owner == user)
     with database.reading() as connection:
-        rows = connection.execute(query if user is None else query.where(runs.c.owner == user)).all()
+        rows = connection.execute(query).all()
     pruned = Pruned()
     for row in rows[keep:]:
         lease = database.lease(row.run_id)
         if row.updated >= before or Record(database).undecided(row.run_id) or not lease.try_to_take():
             continue
         try:
-            if dry_run or _remove(database, row.run_id, row.updated):
+            if dry_run or _remove_run(database, row.run_id, row.updated):
                 pruned.runs.append(row.run_id)
         finally:
             lease.release()
     if keep:  # What is no run stays if it is newer than a run that stays.
-        before = min(before, rows[keep - 1].updated if len(rows) >= keep else 0)
+        oldest_kept = rows[keep - 1].updated if len(rows) >= keep else 0
+        before = min(before, oldest_kept)
     if user is None:
         gone = set(pruned.runs)
         pruned.evals = _old_evals(database, before, {row.eval_id for row in rows if row.run_id not in gone})
@@ -44,7 +50,7 @@ def prune(database: Database, before: float, keep: int, user: str | None, dry_ru
     return pruned
 
 
-def _remove(database: Database, run_id: str, updated: float) -> bool:
+def _remove_run(database: Database, run_id: str, updated: float) -> bool:
     with database.writing() as connection:
         # It may have been resumed since it was listed.
         if not connection.execute(delete(runs).filter_by(run_id=run_id, updated=updated)).rowcount:
@@ -56,14 +62,19 @@ def _remove(database: Database, run_id: str, updated: float) -> bool:
 def _old_evals(database: Database, before: float, with_runs: set[str]) -> list[str]:
     with database.reading() as connection:
         ids = connection.scalars(select(evals.c.eval_id).where(evals.c.started < before)).all()
-    return [each for each in ids if each not in with_runs and not StoredEval(database, each).lease().is_held]
+    return [id for id in ids if id not in with_runs and not StoredEval(database, id).lease().is_held]
 
 
 def _tidy(database: Database, before: float, user: str | None) -> None:
-    """For every owner, and not only those whose runs went just now, since an earlier prune may have been killed."""
+    """Removes old jobs that have ended, chat turns that have no run, and texts that nothing uses.
+
+    It covers every owner, and not only those whose runs went just now, since an earlier prune may have been killed.
+    """
     with database.writing() as connection:
         ended = delete(jobs).where(jobs.c.outcome.is_not(None), jobs.c.created < before)
-        connection.execute(ended if user is None else ended.filter_by(owner=user))
+        if user is not None:
+            ended = ended.filter_by(owner=user)
+        connection.execute(ended)
         has_no_run = chat_turns.c.run_id.not_in(select(runs.c.run_id).union(select(jobs.c.id)))
         connection.execute(delete(chat_turns).where(has_no_run, chat_turns.c.created < before))
         owners = [user] if user is not None else connection.scalars(select(texts.c.owner).distinct()).all()
@@ -74,6 +85,7 @@ def _tidy(database: Database, before: float, user: str | None) -> None:
 
 
 def sweep_texts(connection: Connection, owner: str) -> None:
+    """Removes those of an owner's texts that no event, message or thread's value refers to."""
     unused = set(connection.scalars(select(texts.c.digest).filter_by(owner=owner)))
     parts = select(texts.c.digest, texts.c.text).filter_by(owner=owner).where(~texts.c.text.startswith('"'))
     within = {digest: references(text) for digest, text in connection.execute(parts)}
@@ -84,7 +96,8 @@ def sweep_texts(connection: Connection, owner: str) -> None:
         for data in connection.scalars(query):
             used = references(data)
             while used:
-                if (digest := used.pop()) in unused:
+                digest = used.pop()
+                if digest in unused:
                     unused.remove(digest)
                     used += within.get(digest, ())
     if unused:

@@ -22,9 +22,11 @@ class Sqlite(Database):
     """One connection, which the threads of a process take turns on."""
 
     def __init__(self, folder: Path) -> None:
-        self.folder, self.name = folder, str(folder / FILE_NAME)
+        self.folder = folder
+        self.name = str(folder / FILE_NAME)
         self._lock = threading.RLock()
-        self._flushes, self.before_use = False, []
+        self._flushes = False
+        self.before_use = []
         with self._explained():
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # It holds people's prompts.
             engine = create_engine("sqlite://", creator=self._connect, poolclass=StaticPool)

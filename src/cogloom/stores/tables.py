@@ -48,7 +48,8 @@ def current_format() -> int:
 class Text(TypeDecorator[str]):
     """Postgres cannot store a NUL. In JSON one is escaped, so only names and messages are touched."""
 
-    impl, cache_ok = UnicodeText, True
+    impl = UnicodeText
+    cache_ok = True
 
     def process_bind_param(self, value: str | None, dialect: object) -> str | None:
         return value.replace("\0", "\ufffd") if isinstance(value, str) else value
@@ -99,7 +100,7 @@ texts = Table(
     metadata,
     Column("owner", Text, primary_key=True),
     Column("digest", Text, primary_key=True),
-    Column("text", Text, nullable=False),  # JSON: a string, or a part of a list or a dict. See `packing`.
+    Column("text", Text, nullable=False),  # JSON: a string, or a part of a list or a dict. See `blobs`.
 )
 
 messages = Table(
@@ -132,9 +133,8 @@ partitions = Table(
     "shelves",
     metadata,
     Column("name", Text, primary_key=True),
-    Column(
-        "token", Text, nullable=False
-    ),  # Replaced when rows are removed, which outdates every copy of the partition.
+    # Replaced when rows are removed, which outdates every copy of the partition.
+    Column("token", Text, nullable=False),
     Column("revision", BigInteger, nullable=False),
 )
 

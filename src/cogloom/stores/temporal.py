@@ -55,11 +55,12 @@ class Temporal:
         return Unavailable(f"Temporal at {self._target} cannot be used ({cause}). Check it, and COGLOOM_TEMPORAL.")
 
     async def send(self, queue: str, id: str, ticket: str) -> None:
-        """Sending a job twice is harmless."""
+        """Hands a job to the workers on a queue. Sending it twice is harmless."""
         from temporalio.exceptions import WorkflowAlreadyStartedError
         from temporalio.service import RPCError
 
-        client, arguments = await self.client(), [id, ticket, lease_seconds()]
+        client = await self.client()
+        arguments = [id, ticket, lease_seconds()]
         try:
             with suppress(WorkflowAlreadyStartedError):
                 starting = client.start_workflow(WORKFLOW, args=arguments, id=f"cogloom {ticket}", task_queue=queue)
@@ -68,7 +69,7 @@ class Temporal:
             raise self._away(error) from error
 
     async def workers_on(self, queue: str) -> int:
-        """Those that have asked for work in the last few minutes."""
+        """Counts the workers that have asked a queue for work in the last few minutes."""
         from temporalio.api.taskqueue.v1 import TaskQueue
         from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
         from temporalio.service import RPCError
@@ -76,13 +77,13 @@ class Temporal:
         client = await self.client()
         request = DescribeTaskQueueRequest(namespace=client.namespace, task_queue=TaskQueue(name=queue))
         try:
-            return len(
-                (await asyncio.wait_for(client.workflow_service.describe_task_queue(request), _CALL_SECONDS)).pollers
-            )
+            describing = client.workflow_service.describe_task_queue(request)
+            description = await asyncio.wait_for(describing, _CALL_SECONDS)
+            return len(description.pollers)
         except (RPCError, TimeoutError) as error:
             raise self._away(error) from error
 
 
 def queue_of(store: str, graph: str) -> str:
-    """One for each graph, so that a worker is given only what it has."""
+    """Returns the name of a graph's queue. Each graph has its own, so that a worker is given only what it has."""
     return f"cogloom {store} {graph}"

@@ -18,44 +18,55 @@ _ADD_MESSAGE = insert(messages)
 
 @lru_cache(maxsize=1024)
 def room(user: str, world: str | None, agent: str | None, thread: str | None) -> str:
-    """A thread is one user's, unless it is in a world. Each agent has its own."""
+    """Returns the key under which a thread is stored.
+
+    A thread is one user's, unless it is in a world. Each agent has its own.
+    """
     return digest(Scope(user, world).partition, agent, thread)
 
 
 def room_of(start: RunStarted) -> str:
-    return room(start.user, start.world, start.agent, start.fork_of.thread if start.fork_of else start.thread)
+    thread = start.fork_of.thread if start.fork_of else start.thread
+    return room(start.user, start.world, start.agent, thread)
 
 
 def notices_of(start: RunStarted) -> list[Any]:
     """Returns what a run is told of its conversation's other runs. It is shown while it holds, and never stored."""
     texts = list(start.chat.notices) if start.chat else []
-    texts += [f"This is not done yet. It waits for a person ({each.id}): {each.question}" for each in start.waiting]
+    for pending in start.waiting:
+        texts.append(f"This is not done yet. It waits for a person ({pending.id}): {pending.question}")
     return [{"role": "assistant", "content": text} for text in texts]
 
 
 def conversation(connection: Connection, room: str, upto: int | None = None) -> tuple[list[Any], int]:
-    """As it stood at a row, or now: its last compaction and what came after. With the number of its last row."""
+    """Returns a thread's messages as they stood at a row, or now, and the number of its last row.
+
+    The messages are its last compaction and what came after.
+    """
     within = select(messages).filter_by(room=room).where(true() if upto is None else messages.c.id <= upto)
     compactions = within.where(messages.c.replaces >= 0).order_by(messages.c.replaces.desc(), messages.c.id.desc())
-    last = connection.execute(compactions.limit(1)).first()
-    rows = connection.execute(
-        within.where(messages.c.id > (last.replaces if last else 0)).order_by(messages.c.id)
-    ).all()
-    # Another run may have spoken while that one compacted.
-    after = [r for r in rows if r.replaces is None and not (last and r.run_id == last.run_id and r.id < last.id)]
-    said: list[Any] = unpack(connection, last.owner, [last.data])[0] if last else []
-    for teller, group in groupby(after, lambda row: row.owner):
-        said += unpack(connection, teller, [row.data for row in group])
-    return said, rows[-1].id if rows else 0
+    compaction = connection.execute(compactions.limit(1)).first()
+    compacted_upto = compaction.replaces if compaction else 0
+    rows = connection.execute(within.where(messages.c.id > compacted_upto).order_by(messages.c.id)).all()
+    later = [row for row in rows if row.replaces is None]
+    history: list[Any] = []
+    if compaction:
+        history = unpack(connection, compaction.owner, [compaction.data])[0]
+        # It holds its own run's earlier messages, but another run may have spoken while that one compacted.
+        later = [row for row in later if not (row.run_id == compaction.run_id and row.id < compaction.id)]
+    for owner, group in groupby(later, lambda row: row.owner):
+        history += unpack(connection, owner, [row.data for row in group])
+    last_id = rows[-1].id if rows else 0
+    return history, last_id
 
 
 def original_messages(connection: Connection, room: str, upto: int) -> dict[str, list[Any]]:
     """Returns what each run said up to a row, as it was before any compaction."""
     query = select(messages).filter_by(room=room, replaces=None).where(messages.c.id <= upto).order_by(messages.c.id)
-    said: dict[str, list[Any]] = {}
-    for (run_id, teller), rows in groupby(connection.execute(query).all(), lambda row: (row.run_id, row.owner)):
-        said.setdefault(run_id, []).extend(unpack(connection, teller, [row.data for row in rows]))
-    return said
+    by_run: dict[str, list[Any]] = {}
+    for (run_id, owner), rows in groupby(connection.execute(query).all(), lambda row: (row.run_id, row.owner)):
+        by_run.setdefault(run_id, []).extend(unpack(connection, owner, [row.data for row in rows]))
+    return by_run
 
 
 def values(connection: Connection, owner: str, room: str) -> Values:

@@ -1,25 +1,19 @@
 """Leases in a shared database. Each runs out unless its process renews it, by the database's clock."""
 
-from __future__ import annotations
-
 import os
 import secrets
 import threading
 import time
 from contextlib import suppress
 from functools import cache
-from typing import TYPE_CHECKING
 
 from sqlalchemy import Connection, delete, func, select, text, update
 
-from cogloom.stores.database import inserting
+from cogloom.stores.database import Database, inserting
 from cogloom.stores.leases import Lease, LeaseLost, fences
 from cogloom.stores.tables import leases
 from cogloom.util.concurrency import setting
 from cogloom.util.errors import InputError, StoreError
-
-if TYPE_CHECKING:
-    from cogloom.stores.database import Database
 
 _NOW = func.extract("epoch", func.clock_timestamp())
 # By its full name, since a case's connection has another schema. The lock makes a taker wait for this write.
@@ -28,18 +22,21 @@ _FENCE = text("SELECT 1 FROM cogloom.leases WHERE name = :name AND token = :toke
 
 def lease_seconds() -> float:
     with suppress(ValueError):
-        if 1 <= (seconds := float(os.environ.get("COGLOOM_LEASE_SECONDS") or 10)) <= 3600:
+        seconds = float(os.environ.get("COGLOOM_LEASE_SECONDS") or 10)
+        if 1 <= seconds <= 3600:
             return seconds
     raise InputError("COGLOOM_LEASE_SECONDS must be a number from 1 to 3600.")
 
 
 class TimedLease(Lease):
     def __init__(self, database: Database, name: str) -> None:
-        self.database, self.name = database, name
+        self.database = database
+        self.name = name
         self.token: str | None = None
 
     def try_to_take(self, seconds: float = 0) -> bool:
-        deadline, token = time.monotonic() + seconds, secrets.token_hex(12)
+        deadline = time.monotonic() + seconds
+        token = secrets.token_hex(12)
 
         def take(connection: Connection, _: bool) -> bool:
             connection.execute(delete(leases).filter_by(name=self.name).where(leases.c.expires < _NOW))
@@ -59,18 +56,19 @@ class TimedLease(Lease):
         return True
 
     def release(self) -> None:
-        token, self.token = self.token, None
+        token = self.token
+        self.token = None
         if token:
             _held(os.getpid()).pop(token, None)
+            removal = delete(leases).filter_by(name=self.name, token=token)
             with suppress(StoreError), setting(fences, ()):  # Or else it runs out.
-                self.database.write(lambda c, _: c.execute(delete(leases).filter_by(name=self.name, token=token)))
+                self.database.write(lambda connection, _: connection.execute(removal))
 
     @property
     def is_held(self) -> bool:
+        query = select(leases.c.token).filter_by(name=self.name).where(leases.c.expires >= _NOW)
         with self.database.reading() as connection:
-            return bool(
-                connection.scalar(select(leases.c.token).filter_by(name=self.name).where(leases.c.expires >= _NOW))
-            )
+            return bool(connection.scalar(query))
 
     def require_in(self, connection: Connection) -> None:
         if self.token and not connection.scalar(_FENCE, {"name": self.name, "token": self.token}):
@@ -79,7 +77,10 @@ class TimedLease(Lease):
 
 @cache
 def _held(process: int) -> dict[str, TimedLease]:
-    """Renewed from a thread, so that a busy event loop does not look like a dead process."""
+    """Returns the leases that a process holds, by token, and starts renewing them.
+
+    A thread renews them, so that a busy event loop does not look like a dead process.
+    """
     held: dict[str, TimedLease] = {}
 
     def renew() -> None:
