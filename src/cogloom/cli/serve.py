@@ -29,25 +29,19 @@ def command(
     from cogloom.cli.progress import announce_embedded
     from cogloom.engine.options import Options
     from cogloom.server.app import serve
-    from cogloom.server.graphs import programs_in
+    from cogloom.server.graphs import load_programs
 
     stdout = sys.stdout
 
     def on_ready(url: str) -> None:
         with redirect_stdout(stdout):
-            print(json.dumps({"url": url, "graphs": list(programs)}), flush=True) if as_json else say(url)
+            if as_json:
+                print(json.dumps({"url": url, "graphs": list(programs)}), flush=True)
+            else:
+                say(url)
         say(f"Serving {', '.join(programs)}. Chat clients take {url}/v1 as their base URL. Ctrl-C stops it.", err=True)
 
     with redirect_stdout(sys.stderr):
-        programs = programs_in(graphs)
-        asyncio.run(
-            serve(
-                programs,
-                Options(model=model).with_host(announce=announce_embedded),
-                host,
-                port,
-                max_runs,
-                drain,
-                on_ready,
-            )
-        )
+        programs = load_programs(graphs)
+        options = Options(model=model).with_host(announce=announce_embedded)
+        asyncio.run(serve(programs, options, host, port, max_runs, drain, on_ready))

@@ -20,7 +20,7 @@ def command(graphs: tuple[Path, ...], model: str | None, drain: float, slots: in
     """Take runs and eval cases of these graphs from Temporal."""
     from cogloom.cli.progress import announce_embedded
     from cogloom.engine.options import Options
-    from cogloom.server.graphs import programs_in
+    from cogloom.server.graphs import load_programs
     from cogloom.stores.temporal import Temporal
 
     Temporal()  # Says what is missing, before its package is imported.
@@ -30,12 +30,12 @@ def command(graphs: tuple[Path, ...], model: str | None, drain: float, slots: in
 
     def on_ready() -> None:
         with redirect_stdout(stdout):
-            say(
-                json.dumps({"graphs": list(programs)})
-                if as_json
-                else f"Working on {', '.join(programs)}. Ctrl-C stops it."
-            )
+            if as_json:
+                say(json.dumps({"graphs": list(programs)}))
+            else:
+                say(f"Working on {', '.join(programs)}. Ctrl-C stops it.")
 
     with redirect_stdout(sys.stderr):
-        programs = programs_in(graphs)
-        asyncio.run(work(programs, Options(model=model).with_host(announce=announce_embedded), slots, drain, on_ready))
+        programs = load_programs(graphs)
+        options = Options(model=model).with_host(announce=announce_embedded)
+        asyncio.run(work(programs, options, slots, drain, on_ready))

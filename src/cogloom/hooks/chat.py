@@ -56,18 +56,18 @@ class Conversation:
         unsettled.running.clear()
         return unsettled
 
-    def as_told(self) -> ChatTurn:
+    def turn_with_notices(self) -> ChatTurn:
         """Returns the turn with what its run is to be told. An unnamed caller is told nothing: it may be another's."""
         if self.chat.caller is None:
             return self.chat
-        own = Conversation(self.chat, self.messages, [run for run in self.runs if self._is_near(run)])
+        near = Conversation(self.chat, self.messages, [run for run in self.runs if self._is_near(run)])
         notices = [
             f"Earlier I called {describe_call(call.tool, call.arguments, 500)}. That is done, and need not be done "
             f"again. It gave: {shorten(as_text(call.outcome.result), 500)}"
-            for call in own.unheard_actions()
+            for call in near.unheard_actions()
         ]
-        notices += [f"Earlier I made a call that did not end. {doubt}" for doubt in own.unsettled().unresolved]
-        waiting = [pending for _, pending in own.waiting() if pending.tool]
+        notices += [f"Earlier I made a call that did not end. {doubt}" for doubt in near.unsettled().unresolved]
+        waiting = [pending for _, pending in near.waiting() if pending.tool]
         return self.chat.model_copy(update={"notices": notices[-_MOST_NOTICES:], "waiting": waiting})
 
     def _is_near(self, run: ChatRun) -> bool:
@@ -82,7 +82,7 @@ class Conversation:
         if not isinstance(last, RunFinished) or last.status not in ENDED or run.turn not in self.chat.turns[:-1]:
             return False
         reply = reply_in(last.answer, last.output).strip()
-        return bool(reply) and any(reply in said for said in self._replies)
+        return bool(reply) and any(reply in text for text in self._replies)
 
     @cached_property
     def _replies(self) -> list[str]:
@@ -90,7 +90,10 @@ class Conversation:
 
 
 def reply_in(answer: str | None, output: object) -> str:
-    return answer or ("" if output is None else as_text(output))
+    """Returns a run's reply in a chat: its answer, or else its output as text."""
+    if answer:
+        return answer
+    return "" if output is None else as_text(output)
 
 
 class ChatHook(StandingHook):
@@ -121,25 +124,31 @@ class ChatHook(StandingHook):
         runs = await unblocked(related_runs, self.session.record, self._chat, start.run_id)
         conversation = Conversation(self._chat, start.earlier, runs)
         for run_id, pending in conversation.waiting():
-            if self._is_own(run_id) and (refusal := refusal_if_waiting(request, [pending])):
+            if not self._is_callers(run_id):
+                continue
+            refusal = refusal_if_waiting(request, [pending])
+            if refusal:
                 request.ctx.note(f"{ASKED_AGAIN}{run_id} {pending.id}")
                 return refusal
-        if request.is_idempotent or self._has_made(request):
+        if request.is_idempotent or self._has_made_call(request):
             return None
         doubted = conversation
         if self._chat.caller is None:  # Its client may have dropped the messages that tie it to its earlier turns.
             others = await unblocked(unnamed_runs, self.session.record, start.run_id)
-            doubted = Conversation(
-                self._chat, start.earlier, list({run.run_id: run for run in (*runs, *others)}.values())
-            )
-        if doubts := doubts_about(request, doubted.unsettled()):
+            runs_by_id = {run.run_id: run for run in (*runs, *others)}
+            doubted = Conversation(self._chat, start.earlier, list(runs_by_id.values()))
+        doubts = doubts_about(request, doubted.unsettled())
+        if doubts:
             return doubts[0]
         if any(request.is_same_as(call.tool, call.arguments) for call in conversation.unheard_actions()):
             return Ask(f"{request} seems to have been done already. Run it again?", by="user")
         return None
 
     async def _take_turn(self) -> None:
-        """From its first action on, a run keeps the conversation's others from theirs, so that they see what it did."""
+        """Takes the conversation's lock, unless this run has it.
+
+        From its first action on, a run keeps the conversation's others from theirs, so that they see what it did.
+        """
         if loop_is_held.get():  # Then it cannot wait. A call that another run has in flight is still asked about.
             return
         async with self._asking:
@@ -147,12 +156,12 @@ class ChatHook(StandingHook):
                 await self._lock.acquire()
                 self._has_turn = True
 
-    def _is_own(self, run_id: str) -> bool:
-        """An unnamed caller's runs are those that their conversation names."""
-        said = (text_of(message.get("content")) for message in self.session.start.earlier)
-        return self._chat.caller is not None or any(run_id in text for text in said)
+    def _is_callers(self, run_id: str) -> bool:
+        """Tells whether a run is this caller's. An unnamed caller's runs are those that their conversation names."""
+        texts = (text_of(message.get("content")) for message in self.session.start.earlier)
+        return self._chat.caller is not None or any(run_id in text for text in texts)
 
-    def _has_made(self, request: ToolRequest) -> bool:
+    def _has_made_call(self, request: ToolRequest) -> bool:
         """Tells whether this run has made the same call, so that any doubt about other runs is settled."""
         starts = (event for event in self.session.events if isinstance(event, ToolStarted))
         return any(request.is_same_as(start.tool, start.arguments) for start in starts)

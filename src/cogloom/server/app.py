@@ -13,7 +13,7 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
 from cogloom.engine.options import Options
-from cogloom.server.auth import Gate, is_loopback, own_key, refusing, store_is_away
+from cogloom.server.auth import Gate, is_loopback, key_in_environment, response_for, store_is_away
 from cogloom.server.process import allow_many_files, stop_signal
 from cogloom.server.routes import chat, runs, status
 from cogloom.server.routes.shared import Service
@@ -21,6 +21,7 @@ from cogloom.server.schemas import Error, Refusal
 from cogloom.spec.program import Program
 from cogloom.stores import keys
 from cogloom.stores.connect import open_database
+from cogloom.stores.database import Database
 from cogloom.util.errors import CogloomError, InputError
 from cogloom.util.sockets import listen, url_of
 from cogloom.util.values import shorten
@@ -35,7 +36,7 @@ def _refusal_for(error: Exception) -> Refusal:
     if isinstance(error, InputError):
         return Refusal(_STATUSES.get(error.code, 422), error.code, str(error))
     if isinstance(error, RequestValidationError):
-        faults = [f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors()[:5]]
+        faults = [f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors()[:5]]
         return Refusal(422, "bad-request", f"The request is wrong: {shorten('; '.join(faults), 1000)}.")
     if isinstance(error, HTTPException):
         return Refusal(error.status_code, "bad-request", f"{error.detail}. /openapi.json lists the routes.")
@@ -43,8 +44,8 @@ def _refusal_for(error: Exception) -> Refusal:
     return store_is_away()
 
 
-async def _explained(request: Request, error: Exception) -> Response:
-    response = refusing(_refusal_for(error))
+async def _respond_to_error(request: Request, error: Exception) -> Response:
+    response = response_for(_refusal_for(error))
     response.headers.update(getattr(error, "headers", None) or {})
     return response
 
@@ -64,15 +65,24 @@ def _app(service: Service) -> FastAPI:
     for routes in (runs, chat, status):
         app.include_router(routes.router)
     for kind in (Refusal, CogloomError, RequestValidationError, HTTPException):
-        app.add_exception_handler(kind, _explained)
+        app.add_exception_handler(kind, _respond_to_error)
     return app
 
 
 class _Server(uvicorn.Server):
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
-        """It goes on answering while runs are drained."""
+        """Leaves signals alone, so that the server goes on answering while runs are drained."""
         yield
+
+
+def _check_keys(database: Database, host: str) -> None:
+    if 0 < len(key_in_environment()) < SHORTEST_KEY:
+        raise InputError(f"COGLOOM_API_KEY is shorter than {SHORTEST_KEY} characters. Choose a longer one.")
+    if not (is_loopback(host) or key_in_environment() or keys.any_exist(database)):
+        raise InputError(
+            "Any address but loopback needs a key. Make one with `cogloom keys add`, or set COGLOOM_API_KEY."
+        )
 
 
 async def serve(
@@ -84,20 +94,17 @@ async def serve(
     drain: float,
     on_ready: Callable[[str], None],
 ) -> None:
+    """Answers requests until the process is told to stop, and then gives its runs `drain` seconds to end."""
     database = open_database()
-    if 0 < len(own_key()) < SHORTEST_KEY:
-        raise InputError(f"COGLOOM_API_KEY is shorter than {SHORTEST_KEY} characters. Choose a longer one.")
-    if not (is_loopback(host) or own_key() or keys.any_exist(database)):
-        raise InputError(
-            "Any address but loopback needs a key. Make one with `cogloom keys add`, or set COGLOOM_API_KEY."
-        )
+    _check_keys(database, host)
     allow_many_files()
     service = Service(database, programs, options, most_runs)
     settings: dict[str, Any] = {"log_level": "warning", "lifespan": "off", "ws": "none", "timeout_graceful_shutdown": 2}
     server = _Server(uvicorn.Config(Gate(_app(service), database), **settings))
     with listen(host, port) as listener:
         await service.dispatcher.open()
-        stopping, serving = asyncio.create_task(stop_signal().wait()), asyncio.create_task(server.serve([listener]))
+        stopping = asyncio.create_task(stop_signal().wait())
+        serving = asyncio.create_task(server.serve([listener]))
         on_ready(url_of(listener, host))
         await asyncio.wait([stopping, serving], return_when=asyncio.FIRST_COMPLETED)
         await service.dispatcher.close(drain)

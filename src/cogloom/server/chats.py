@@ -14,11 +14,11 @@ from cogloom.core.messages import Message, text_of
 from cogloom.engine.run import new_run_id
 from cogloom.hooks.chat import ASKED_AGAIN, Conversation, reply_in
 from cogloom.server.auth import Caller
-from cogloom.server.job_service import JobService
+from cogloom.server.job_service import Accepted, JobService
 from cogloom.server.redaction import REVIEWING, is_unapproved
 from cogloom.server.schemas import Chat, Resume, RunView, Start
 from cogloom.stores import chats
-from cogloom.stores.jobs import Job
+from cogloom.stores.record import Listed
 from cogloom.util.errors import InputError
 from cogloom.util.values import digest
 from cogloom.util.words import yes_or_no
@@ -39,7 +39,10 @@ class ChatRequest:
 
     @property
     def turn(self) -> ChatTurn:
-        caller = digest(self.graph, self.user, self.chat_id) if self.user or self.chat_id else None
+        """The digests by which the other runs of this conversation are found."""
+        caller = None
+        if self.user or self.chat_id:
+            caller = digest(self.graph, self.user, self.chat_id)
         turns = [digest(self.graph, caller)]
         opening = None
         for message in [*self.earlier, {"role": "user", "content": self.text}]:
@@ -53,68 +56,79 @@ class ChatRequest:
         return ChatTurn(caller=caller, opening=opening, turns=turns[1:] or turns)
 
 
-def conversation_in(asked: Chat, caller: Caller) -> tuple[list[Message], str]:
+def conversation_in(body: Chat, caller: Caller) -> tuple[list[Message], str]:
     """Returns the messages that a run begins with, and its input."""
-    *earlier, last = asked.messages
+    *earlier, last = body.messages
     if last.role != "user":
         raise InputError("The last message must be the user's.")
     roles = ("user", "assistant") if caller.user else ("user", "assistant", "system", "developer")
-    messages = [
-        {"role": each.role, "content": each.content if attachments_in(dict(each)) else text_of(each.content)}
-        for each in earlier
-        if each.role in roles and each.content
-    ]
-    if parts := attachments_in(dict(last)):
-        messages.append({"role": "user", "content": parts})
+    messages: list[Message] = []
+    for message in earlier:
+        if message.role in roles and message.content:
+            content = message.content if attachments_in(dict(message)) else text_of(message.content)
+            messages.append({"role": message.role, "content": content})
+    if attachments := attachments_in(dict(last)):
+        messages.append({"role": "user", "content": attachments})
     return messages, text_of(last.content)
 
 
 class ChatService:
-    """Its methods block."""
+    """Finds or starts the run that answers a chat request, and words its reply. Its methods block."""
 
     def __init__(self, jobs: JobService) -> None:
         self._jobs = jobs
         self._record = jobs.record
 
-    def accept(self, caller: Caller, request: ChatRequest) -> tuple[str, Job | None]:
-        """Returns the id of the run that answers the request, and the job to dispatch if there is new work."""
+    def accept(self, caller: Caller, request: ChatRequest) -> Accepted:
         return self._decide(request) or self._start(caller, request)
 
-    def _start(self, caller: Caller, request: ChatRequest) -> tuple[str, Job | None]:
+    def _start(self, caller: Caller, request: ChatRequest) -> Accepted:
         turn = request.turn
-        whole = digest(turn.caller, request.graph, request.earlier, request.text)
+        request_digest = digest(turn.caller, request.graph, request.earlier, request.text)
 
         def choose_run(connection: Connection, _: bool) -> str:
-            run_id = _run_to_join(connection, request, whole) or new_run_id()
-            chats.add(connection, run_id, request.user or chats.guest_for(run_id), turn, whole)
+            run_id = _run_to_join(connection, request, request_digest) or new_run_id()
+            chats.add(connection, run_id, request.user or chats.guest_for(run_id), turn, request_digest)
             return run_id
 
         run_id = self._record.database.write(choose_run, turn="chats")
-        told = Conversation(turn, request.earlier, chats.related_runs(self._record, turn, run_id)).as_told()
+        conversation = Conversation(turn, request.earlier, chats.related_runs(self._record, turn, run_id))
+        turn_with_notices = conversation.turn_with_notices()
         user = request.user or chats.guest_for(run_id)
         start = Start(graph=request.graph, input=request.text, user=user, run_id=run_id, unattended=True)
-        return self._jobs.start(caller, start, request.earlier, told)
+        return self._jobs.start(caller, start, request.earlier, turn_with_notices)
 
-    def _decide(self, request: ChatRequest) -> tuple[str, Job | None] | None:
+    def _decide(self, request: ChatRequest) -> Accepted | None:
         """Takes a plain yes or no as the user's decision on what the last reply showed them, and on nothing else."""
         is_yes = yes_or_no(request.text)
-        last = request.earlier[-1] if request.earlier else {}
-        if is_yes is None or last.get("role") != "assistant":
+        if is_yes is None or not request.earlier or request.earlier[-1].get("role") != "assistant":
             return None
-        shown = text_of(last["content"])
-        named = re.findall(rf"{_WAITS} ([\w.:-]+): ", shown)
-        listed = self._record.listing(named[-1]) if named else None
-        if listed is None or listed.graph != request.graph:
+        last_reply = text_of(request.earlier[-1]["content"])
+        run = self._find_run_named_in(last_reply, request)
+        if run is None:
             return None
-        is_own = listed.user == request.user if request.user else chats.is_unnamed(self._record, listed.run_id)
-        if not is_own:
-            return None
-        ids = [each.id for each in self._record.undecided(listed.run_id) if _is_for_user(each) and each.id in shown]
-        job = self._jobs.jobs.get(listed.run_id)
+        undecided = self._record.undecided(run.run_id)
+        ids = [pending.id for pending in undecided if _is_for_user(pending) and pending.id in last_reply]
+        job = self._jobs.jobs.get(run.run_id)
         if not ids or (job and job.outcome is None):
-            return listed.run_id, None
+            return Accepted(run.run_id)
         decision = Resume(approve=ids) if is_yes else Resume(reject=ids)
-        return listed.run_id, self._jobs.resume(Caller(listed.user), listed.run_id, decision)
+        return Accepted(run.run_id, self._jobs.resume(Caller(run.user), run.run_id, decision))
+
+    def _find_run_named_in(self, reply: str, request: ChatRequest) -> Listed | None:
+        """Returns the run that a reply says is waiting, if it is of the request's graph and belongs to its caller."""
+        run_ids = re.findall(rf"{_WAITS} ([\w.:-]+): ", reply)
+        if not run_ids:
+            return None
+        run = self._record.listing(run_ids[-1])
+        if run is None or run.graph != request.graph:
+            return None
+        return run if self._belongs_to(run, request.user) else None
+
+    def _belongs_to(self, run: Listed, user: str | None) -> bool:
+        if user:
+            return run.user == user
+        return chats.is_unnamed(self._record, run.run_id)
 
     def reply_of(self, view: RunView) -> str:
         """Returns what the user is told of a run that has an answer."""
@@ -125,21 +139,28 @@ class ChatService:
     def _reminder_for(self, run_id: str) -> str:
         """Returns the question of another run, if this one was refused a call because that waits there."""
         notes = [event for event in self._record.events_of_types(run_id, ["noted"]) if isinstance(event, Noted)]
-        for note in (note for note in reversed(notes) if note.text.startswith(ASKED_AGAIN)):
-            other, _, pending_id = note.text.removeprefix(ASKED_AGAIN).partition(" ")
-            waiting = [each for each in self._record.undecided(other) if each.id == pending_id and _is_for_user(each)]
+        for note in reversed(notes):
+            if not note.text.startswith(ASKED_AGAIN):
+                continue
+            other_run, _, pending_id = note.text.removeprefix(ASKED_AGAIN).partition(" ")
+            undecided = self._record.undecided(other_run)
+            waiting = [pending for pending in undecided if pending.id == pending_id and _is_for_user(pending)]
             if waiting:
-                return f"\n\n{words_for_waiting(other, waiting)}"
+                return f"\n\n{words_for_waiting(other_run, waiting)}"
         return ""
 
 
-def _run_to_join(connection: Connection, request: ChatRequest, whole: str) -> str | None:
+def _run_to_join(connection: Connection, request: ChatRequest, request_digest: str) -> str | None:
+    """Returns the id of the run that a repeat of this request shares, or None if the request needs a new one."""
     if request.idempotency_key:
         return digest(request.user, request.graph, request.idempotency_key)
     if request.is_retry:
-        return chats.last_run_for(connection, whole, time.time() - _RETRY_SECONDS)
-    same = chats.last_run_for(connection, whole, 0) if request.user else None
-    return same if same and chats.is_unfinished(connection, same) else None
+        return chats.last_run_for(connection, request_digest, time.time() - _RETRY_SECONDS)
+    if request.user:
+        run_id = chats.last_run_for(connection, request_digest, 0)
+        if run_id and chats.is_unfinished(connection, run_id):
+            return run_id
+    return None
 
 
 def _is_for_user(pending: Pending) -> bool:

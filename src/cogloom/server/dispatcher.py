@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
 from cogloom.engine.options import Options
@@ -15,24 +16,33 @@ from cogloom.stores.temporal import Temporal, queue_of, temporal_address
 from cogloom.util.concurrency import on_shared_loop
 from cogloom.util.errors import StoreError, describe
 
-_SWEEP_SECONDS, _GRACE_SECONDS, _RESEND_SECONDS = 1, 3, 60
+_SWEEP_SECONDS = 1
+_GRACE_SECONDS = 3
+_RESEND_SECONDS = 60
 _log = logging.getLogger("cogloom")
+
+
+@dataclass(frozen=True)
+class GraphHealth:
+    services: list[dict[str, Any]]
+    workers: int | None  # None if this process does the jobs itself.
 
 
 class Dispatcher:
     def __init__(self, database: Database, programs: Mapping[str, Program], options: Options) -> None:
-        self._jobs, self._graphs = Jobs(database), list(programs)
+        self._jobs = Jobs(database)
+        self._graphs = list(programs)
         self._executor = Temporal() if temporal_address() else JobExecutor(database, programs, options)
         self._in_hand: dict[str, asyncio.Task[None]] = {}  # By ticket.
         self._sweeping: asyncio.Task[None] | None = None
-        self.is_local, self.is_draining = isinstance(self._executor, JobExecutor), False
+        self.is_local = isinstance(self._executor, JobExecutor)
+        self.is_draining = False
 
     async def open(self) -> None:
-        await (
-            on_shared_loop(self._executor.open())
-            if isinstance(self._executor, JobExecutor)
-            else self._executor.client()
-        )
+        if isinstance(self._executor, JobExecutor):
+            await on_shared_loop(self._executor.open())
+        else:
+            await self._executor.client()
         self._sweeping = asyncio.create_task(self._sweep())
 
     async def close(self, seconds: float) -> None:
@@ -44,11 +54,12 @@ class Dispatcher:
 
     def dispatch(self, id: str, ticket: str, graph: str, unstored: Unstored | None = None) -> None:
         if ticket not in self._in_hand and not self.is_draining:
-            self._in_hand[ticket] = task = asyncio.create_task(self._hand_over(id, ticket, graph, unstored))
+            task = asyncio.create_task(self._hand_over(id, ticket, graph, unstored))
+            self._in_hand[ticket] = task
             task.add_done_callback(lambda _: self._in_hand.pop(ticket))
 
     async def _hand_over(self, id: str, ticket: str, graph: str, unstored: Unstored | None) -> None:
-        """Whatever goes wrong, the job is still stored, and a later sweep tries again."""
+        """Gives a job to the executor or to Temporal. If that fails, the job is still stored for a later sweep."""
         try:
             if isinstance(self._executor, JobExecutor):
                 await on_shared_loop(self._executor.carry_out(id, ticket, unstored))
@@ -61,14 +72,14 @@ class Dispatcher:
     async def _sweep(self) -> None:
         while True:
             with suppress(StoreError):
-                for job in await asyncio.to_thread(self._jobs.open_runs, self._graphs, _GRACE_SECONDS):
-                    self.dispatch(*job)
+                left_behind = await asyncio.to_thread(self._jobs.open_runs, self._graphs, _GRACE_SECONDS)
+                for id, ticket, graph in left_behind:
+                    self.dispatch(id, ticket, graph)
             await asyncio.sleep(_SWEEP_SECONDS)
 
-    async def health_of(self, graph: str) -> dict[str, Any]:
+    async def health_of(self, graph: str) -> GraphHealth:
         if isinstance(self._executor, JobExecutor):
-            return {"services": await on_shared_loop(self._executor.services_of(graph)), "workers": None}
-        return {
-            "services": [],
-            "workers": await self._executor.workers_on(queue_of(self._jobs.database.identity, graph)),
-        }
+            services = await on_shared_loop(self._executor.services_of(graph))
+            return GraphHealth(services=services, workers=None)
+        workers = await self._executor.workers_on(queue_of(self._jobs.database.identity, graph))
+        return GraphHealth(services=[], workers=workers)

@@ -35,38 +35,42 @@ _SYSTEM_PROMPTS = (("Available Tools:", '"tool_calls"'), ("You are Open WebUI's 
 _WITH_SOURCES = "### Task:\nRespond to the user query"  # It wraps a person's own message.
 
 
-def user_named_in(asked: Chat, headers: Mapping[str, str]) -> str | None:
-    return asked.user or asked.safety_identifier or headers.get("x-openwebui-user-id") or _subject_of(headers)
+def user_named_in(body: Chat, headers: Mapping[str, str]) -> str | None:
+    return body.user or body.safety_identifier or headers.get("x-openwebui-user-id") or _subject_of(headers)
 
 
 def _subject_of(headers: Mapping[str, str]) -> str | None:
-    """The token's signature is not checked, since whoever may send it may as well fill in `user`."""
+    """Returns the user that Open WebUI's token names.
+
+    The token's signature is not checked, since whoever may send it may as well fill in `user`.
+    """
     with suppress(LookupError, ValueError, TypeError):
         claims = headers["x-openwebui-user-jwt"].split(".")[1]
         return str(json.loads(base64.urlsafe_b64decode(f"{claims}=="))["sub"])
     return None
 
 
-def is_chore(asked: Chat, headers: Mapping[str, str]) -> bool:
+def is_chore(body: Chat, headers: Mapping[str, str]) -> bool:
     """Tells whether a front end made the request up, as it does for a chat's title."""
     if headers.get("x-openwebui-task"):
         return True
-    systems = [text_of(message.content) for message in asked.messages if message.role == "system"]
-    others = [text_of(message.content).lstrip() for message in asked.messages if message.role != "system"]
+    systems = [text_of(message.content) for message in body.messages if message.role == "system"]
+    others = [text_of(message.content).lstrip() for message in body.messages if message.role != "system"]
     if len(others) != 1 or others[0].startswith(_WITH_SOURCES):
         return False
     if any(opening in text and mark in text for text in systems for opening, mark in _SYSTEM_PROMPTS):
         return True
-    is_reworded = "<chat_history>" in others[0] and others[0].rstrip().endswith("</chat_history>")
-    return is_reworded or any(others[0].startswith(opening) and mark in others[0] for opening, mark in _PROMPTS)
+    prompt = others[0]
+    is_reworded = "<chat_history>" in prompt and prompt.rstrip().endswith("</chat_history>")
+    return is_reworded or any(prompt.startswith(opening) and mark in prompt for opening, mark in _PROMPTS)
 
 
-async def do_chore(asked: Chat, program: Program, options: Options) -> Reply:
+async def do_chore(body: Chat, program: Program, options: Options) -> Reply:
     """Has the graph's first model answer, with no run, no tool and no memory. A graph with no model answers nothing."""
     specs = Roles(override(options.model)).within(program).in_use(program)
     if not specs:
         return Reply()
-    messages = [{"role": message.role, "content": text_of(message.content)} for message in asked.messages]
+    messages = [{"role": message.role, "content": text_of(message.content)} for message in body.messages]
     try:
         model = model_for(specs[0], program, options)
         journal = Unrecorded(Secrets([*model.secrets, *program.secrets]), Budget(program.spec.limits))

@@ -8,10 +8,12 @@ from cogloom.spec.program import Program
 from cogloom.util.errors import InputError
 
 
-def programs_in(files: Sequence[Path]) -> dict[str, Program]:
-    found: dict[str, Program] = {}
+def load_programs(files: Sequence[Path]) -> dict[str, Program]:
+    """Returns each file's graph by its name. Raises InputError if two have the same name."""
+    programs: dict[str, Program] = {}
     for file in dict.fromkeys(files):
-        if (program := load_file(file)).name in found:
+        program = load_file(file)
+        if program.name in programs:
             raise InputError(f'Two graphs are called "{program.name}". Give {file} another `name`.')
-        found[program.name] = program
-    return found
+        programs[program.name] = program
+    return programs

@@ -2,15 +2,17 @@
 
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from sqlalchemy import Connection, delete, select
 
-from cogloom.core.approvals import ResumeInput, decisions_in
+from cogloom.core.approvals import ResumeInput, Who, decisions_in
 from cogloom.core.events import ENDED, ChatTurn, RunStarted
 from cogloom.core.items import DEFAULT_USER
 from cogloom.core.replay import ReplayIndex
+from cogloom.core.state import Values
 from cogloom.engine import inputs
 from cogloom.engine.options import Options, check_options
 from cogloom.engine.resume import raised_limits
@@ -32,86 +34,100 @@ from cogloom.util.values import to_json
 _USERS_SHARE = 4  # So that one user cannot keep the others out.
 
 
+@dataclass(frozen=True)
+class Accepted:
+    """The run that answers a request."""
+
+    run_id: str
+    job: Job | None = None  # What to dispatch. None if there is no new work.
+
+
 class JobService:
-    """Its methods block."""
+    """Checks requests, stores their jobs and reads their runs. Its methods block."""
 
     def __init__(self, database: Database, programs: Mapping[str, Program], most_runs: int, is_local: bool) -> None:
-        self.programs, self.most_runs, self._is_local = programs, most_runs, is_local
-        self.record, self.jobs = Record(database), Jobs(database)
+        self.programs = programs
+        self.most_runs = most_runs
+        self._is_local = is_local
+        self.record = Record(database)
+        self.jobs = Jobs(database)
 
     def program(self, name: str | None) -> Program:
         if name is None and len(self.programs) > 1:
             raise InputError(f"Name the `graph`: {', '.join(self.programs)}.")
         if name is not None and name not in self.programs:
             raise Refusal(404, "no-graph", f'No graph "{name}" is served here. {suggest(name, self.programs)}')
-        return self.programs[name] if name else next(iter(self.programs.values()))
+        if name:
+            return self.programs[name]
+        return next(iter(self.programs.values()))
 
     def standing_of(self, program: Program) -> Standing | None:
-        return (
-            StoredAgent(self.record.database, (program.character or program).name).read() if program.is_agent else None
-        )
+        if not program.is_agent:
+            return None
+        return StoredAgent(self.record.database, (program.character or program).name).read()
 
-    def start(
-        self, caller: Caller, asked: Start, earlier: Sequence[Any] = (), chat: ChatTurn | None = None
-    ) -> tuple[str, Job | None]:
-        """The run's id, and its job unless the run was there already."""
-        program, user = self.program(asked.graph), caller.acting_for(asked.user) or DEFAULT_USER
-        keys = asked.input if isinstance(asked.input, dict) else ()
-        caller.require_operator(key for key in keys if key not in ("input", *program.spec.inputs))
-        caller.require_operator(name for name in ("tool_context", "world") if getattr(asked, name))
-        check_options(Options(user=user, thread=asked.thread, world=asked.world))
-        values = inputs.accepted(program, asked.input)
-        inputs.require_inputs(
-            program,
-            values
-            | ({} if asked.thread is None else {k: None for k, key in program.keys.items() if key.scope == "thread"}),
-        )
-        if (standing := self.standing_of(program)) and not standing.enabled:
+    def start(self, caller: Caller, body: Start, earlier: Sequence[Any] = (), chat: ChatTurn | None = None) -> Accepted:
+        """Stores the job that starts a run, unless the same request has started that run already."""
+        program = self.program(body.graph)
+        named_user = caller.acting_for(body.user)
+        user = named_user or DEFAULT_USER
+        values = _checked_input(caller, body, program, user)
+        standing = self.standing_of(program)
+        if standing and not standing.enabled:
             raise Refusal(409, "agent-unavailable", f'The agent "{standing.name}" is disabled.')
-        request = asked.model_dump(include={"thread", "world", "unattended"})
-        request |= {"input": values, "earlier": list(earlier)}  # As it is read back, to tell a repeat by.
-        request |= {"chat": chat and chat.model_dump(), "has_own_memory": caller.acting_for(asked.user) is None}
-        job = Job(
-            asked.run_id or new_run_id(), user, program.name, "start", request | self._context(asked.tool_context)
-        )
-        if self._add(job, caller):
-            return job.id, job
-        if not self._is_repeat(job):
-            raise Refusal(409, "run-id-taken", f'The run id "{job.id}" was used for something else. Choose another.')
-        return job.id, None
 
-    def _context(self, given: Mapping[str, Any] | None) -> dict[str, Any]:
-        if (stored := without_secrets(given)) != given and not self._is_local:
+        run_id = body.run_id or new_run_id()
+        request = {
+            **body.model_dump(include={"thread", "world", "unattended"}),
+            "input": values,
+            "earlier": list(earlier),  # As it is read back, to tell a repeat by.
+            "chat": chat.model_dump() if chat else None,
+            "has_own_memory": named_user is None,
+            "tool_context": self._storable_context(body.tool_context),
+        }
+        job = Job(run_id, user, program.name, "start", request)
+        if self._add(job, caller):
+            return Accepted(run_id, job)
+        if not self._is_repeat(job):
+            raise Refusal(409, "run-id-taken", f'The run id "{run_id}" was used for something else. Choose another.')
+        return Accepted(run_id)
+
+    def _storable_context(self, tool_context: Mapping[str, Any] | None) -> Any:
+        stored = without_secrets(tool_context)
+        if stored != tool_context and not self._is_local:
             raise InputError(
                 "A secret in `tool_context` is not stored, so no worker would get it. Put it in their environment."
             )
-        return {"tool_context": to_json(stored)}
+        return to_json(stored)
 
     def _add(self, job: Job, caller: Caller) -> bool:
+        """Stores a job, and tells whether it did. It does not if another job or run has the same id."""
+
         def add(connection: Connection, _: bool) -> bool:
             earlier = jobs.find(connection, job.id)
-            exists = job.kind == "start" and connection.scalar(select(tables.runs.c.run_id).filter_by(run_id=job.id))
-            stands = earlier and (earlier.outcome is None or earlier.outcome["code"] == "cancelled")
-            if exists or stands or (earlier and earlier.owner != job.owner):
-                return bool(earlier and earlier.ticket == job.ticket)
-            if jobs.count_open(connection, self.programs) >= self.most_runs:
-                raise Refusal(429, "overloaded", f"{self.most_runs:,} runs are under way already. Try again soon.")
-            share = max(self.most_runs // _USERS_SHARE, 1)
-            if caller.user and jobs.count_open(connection, self.programs, caller.user) >= share:
-                raise Refusal(429, "overloaded", f"This user has {share:,} runs under way already. Try again soon.")
-            connection.execute(delete(tables.jobs).filter_by(id=job.id))  # One that was refused can be asked again.
+            has_run = job.kind == "start" and connection.scalar(select(tables.runs.c.run_id).filter_by(run_id=job.id))
+            if has_run or (earlier and not _may_replace(earlier, job)):
+                # If the write is being tried again, the earlier job may be this one.
+                return earlier is not None and earlier.ticket == job.ticket
+            self._require_capacity(connection, caller)
+            connection.execute(delete(tables.jobs).filter_by(id=job.id))
             jobs.add(connection, replace(job, created=time.time()))
             return True
 
         return self.jobs.database.write(add, turn="jobs")
 
+    def _require_capacity(self, connection: Connection, caller: Caller) -> None:
+        if jobs.count_open(connection, self.programs) >= self.most_runs:
+            raise Refusal(429, "overloaded", f"{self.most_runs:,} runs are under way already. Try again soon.")
+        share = max(self.most_runs // _USERS_SHARE, 1)
+        if caller.user and jobs.count_open(connection, self.programs, caller.user) >= share:
+            raise Refusal(429, "overloaded", f"This user has {share:,} runs under way already. Try again soon.")
+
     def _is_repeat(self, job: Job) -> bool:
-        if (earlier := self.jobs.get(job.id)) and earlier.kind == "start":
-            same = [
-                (each.owner, each.graph, *map(each.request.get, ("thread", "world", "input", "earlier")))
-                for each in (earlier, job)
-            ]
-            return same[0] == same[1]
+        """Tells whether a job asks for the same as the job or the run that already has its id."""
+        earlier = self.jobs.get(job.id)
+        if earlier and earlier.kind == "start":
+            return _work_asked_by(earlier) == _work_asked_by(job)
         start = self.record.events(job.id)[0]
         assert isinstance(start, RunStarted)
         is_alike = all(start.values.get(key) == value for key, value in job.request["input"].items())
@@ -119,67 +135,75 @@ class JobService:
         return is_alike and (start.user, start.graph, start.thread, start.world) == place
 
     def _find(self, caller: Caller, run_id: str) -> tuple[Job | None, bool]:
-        """Its job, and whether it has begun. Another user's run is as one that is not there."""
-        job, listed = self.jobs.get(run_id), self.record.listing(run_id)
-        owner, graph = (listed.user, listed.graph) if listed else (job.owner, job.graph) if job else (None, None)
-        if graph not in self.programs or caller.user not in (None, owner):
+        """Returns a run's job, and whether the run has begun. Another user's run is as one that is not there."""
+        job = self.jobs.get(run_id)
+        listed = self.record.listing(run_id)
+        if listed:
+            is_visible = self._may_see(caller, listed.graph, listed.user)
+        else:
+            is_visible = job is not None and self._may_see(caller, job.graph, job.owner)
+        if not is_visible:
             raise Refusal(404, "no-run", f'There is no run "{run_id}" here.')
         return job, listed is not None
 
-    def view(self, caller: Caller, run_id: str) -> RunView:
-        view = self._view(caller, run_id)
-        return (
-            view.model_copy(update={"reason": WITHHELD})
-            if caller.user and view.status in ("failed", "interrupted")
-            else view
-        )
+    def _may_see(self, caller: Caller, graph: str, owner: str) -> bool:
+        return graph in self.programs and caller.user in (None, owner)
 
-    def _view(self, caller: Caller, run_id: str) -> RunView:
+    def view(self, caller: Caller, run_id: str) -> RunView:
+        """Returns a run as it stands, with only what the caller may see of it."""
+        view = self._read_view(caller, run_id)
+        if caller.user and view.status in ("failed", "interrupted"):
+            return view.model_copy(update={"reason": WITHHELD})
+        return view
+
+    def _read_view(self, caller: Caller, run_id: str) -> RunView:
         job, has_begun = self._find(caller, run_id)
-        refusal = job.outcome if job else None
         if job and not has_begun:
-            status: Any = "queued" if not refusal else "cancelled" if refusal["code"] == "cancelled" else "failed"
-            known = {"run_id": run_id, "graph": job.graph, "user": job.owner, "thread": job.request.get("thread")}
-            return RunView(**known, status=status, reason=refusal and refusal["refusal"])
-        data = (run := self.record.run(run_id)).model_dump()
+            return _view_before_start(job)
+        run = self.record.run(run_id)
+        data = run.model_dump()
         if caller.user:
             data = Withholder(run.events).applied_to(data)
             data = without_drafts(data, run.events, self.programs[run.graph])
         view = RunView.model_validate(data)
-        if job and not refusal:
+        if job is None:
+            return view
+        if not job.outcome:
             return view.model_copy(update={"status": "running", "reason": None, "pending": []})
-        return (
-            view.model_copy(update={"reason": refusal["refusal"]}) if refusal and view.status == "interrupted" else view
-        )
+        if view.status == "interrupted":
+            return view.model_copy(update={"reason": job.outcome["refusal"]})
+        return view
 
-    def resume(self, caller: Caller, run_id: str, asked: Resume) -> Job | None:
-        """None if all that was said had been said before."""
-        job, has_begun = self._find(caller, run_id)
-        caller.require_operator(name for name in ("tool_context", "limits") if getattr(asked, name))
+    def resume(self, caller: Caller, run_id: str, body: Resume) -> Job | None:
+        """Stores the job that resumes a run, and returns it. Returns None if every decision was given before."""
+        earlier_job, has_begun = self._find(caller, run_id)
+        caller.require_operator(name for name in ("tool_context", "limits") if getattr(body, name))
         if not has_begun:
             raise Refusal(409, "not-begun", "The run has not begun, so there is nothing to resume.")
-        run, said = (
-            self.record.run(run_id),
-            asked.model_dump(include={"answer", "give_up", "approve", "reject", "edit"}),
-        )
-        past, by = ReplayIndex(run.events), "user" if caller.user else "operator"
-        decisions = decisions_in(ResumeInput(**said), run.pending or past.undecided, past.decided, past.asked, by)  # type: ignore[arg-type]
-        if not decisions and any(said.values()):
+
+        run = self.record.run(run_id)
+        resume_input = body.model_dump(include={"answer", "give_up", "approve", "reject", "edit"})
+        past = ReplayIndex(run.events)
+        by: Who = "user" if caller.user else "operator"
+        waiting = run.pending or past.undecided
+        decisions = decisions_in(ResumeInput(**resume_input), waiting, past.decided, past.asked, by)
+        if not decisions and any(resume_input.values()):
             return None
-        if run.status in (*ENDED, "running") or (job and job.outcome is None):
-            raise Refusal(
-                409,
-                "bad-status",
-                f"The run is {run.status if run.status in ENDED else 'running'}, and cannot be resumed.",
-            )
+        if run.status in ENDED:
+            raise Refusal(409, "bad-status", f"The run is {run.status}, and cannot be resumed.")
+        if run.status == "running" or (earlier_job and earlier_job.outcome is None):
+            raise Refusal(409, "bad-status", "The run is running, and cannot be resumed.")
+
         request = {
-            "said": said,
-            "limits": raised_limits(asked.limits),
+            "said": resume_input,
+            "limits": raised_limits(body.limits),
             "after": len(run.events),
             "as_user": caller.user,
+            "unattended": body.unattended,
+            "tool_context": self._storable_context(body.tool_context),
         }
-        request |= {"unattended": asked.unattended} | self._context(asked.tool_context)
-        if not self._add(job := Job(run_id, run.user, run.graph, "resume", request), caller):
+        job = Job(run_id, run.user, run.graph, "resume", request)
+        if not self._add(job, caller):
             raise Refusal(409, "bad-status", "The run is being resumed by another request.")
         return job
 
@@ -187,7 +211,8 @@ class JobService:
         job, has_begun = self._find(caller, run_id)
         if job and job.outcome is None:
             self.jobs.change(job, is_cancelled=True)
-            if (lease := self.jobs.lease(run_id)).try_to_take():  # It waits for a worker.
+            lease = self.jobs.lease(run_id)
+            if lease.try_to_take():  # No worker has begun the job.
                 try:
                     end_as_cancelled(self.record, job)
                 finally:
@@ -195,6 +220,40 @@ class JobService:
         elif has_begun:
             cancel_in_record(self.record, run_id)
 
-    def listed(self, caller: Caller, user: str | None, limit: int) -> list[dict[str, Any]]:
-        found = self.record.newest(limit, Wanted(caller.acting_for(user), graphs=list(self.programs)))
-        return [vars(each) for each in found]
+    def list_runs(self, caller: Caller, user: str | None, limit: int) -> list[dict[str, Any]]:
+        runs = self.record.newest(limit, Wanted(caller.acting_for(user), graphs=list(self.programs)))
+        return [vars(run) for run in runs]
+
+
+def _checked_input(caller: Caller, body: Start, program: Program, user: str) -> Values:
+    """Returns the state that a run begins with. Raises Refusal or InputError if the caller cannot start it so."""
+    if isinstance(body.input, dict):
+        caller.require_operator(key for key in body.input if key not in ("input", *program.spec.inputs))
+    caller.require_operator(name for name in ("tool_context", "world") if getattr(body, name))
+    check_options(Options(user=user, thread=body.thread, world=body.world))
+    values = inputs.accepted(program, body.input)
+    from_thread: Values = {}
+    if body.thread is not None:
+        from_thread = {name: None for name, key in program.keys.items() if key.scope == "thread"}
+    inputs.require_inputs(program, values | from_thread)
+    return values
+
+
+def _may_replace(earlier: Job, job: Job) -> bool:
+    """Tells whether the earlier job was refused, and its owner is asking again."""
+    was_refused = earlier.outcome is not None and earlier.outcome["code"] != "cancelled"
+    return was_refused and earlier.owner == job.owner
+
+
+def _work_asked_by(job: Job) -> list[Any]:
+    return [job.owner, job.graph, *(job.request.get(key) for key in ("thread", "world", "input", "earlier"))]
+
+
+def _view_before_start(job: Job) -> RunView:
+    thread = job.request.get("thread")
+    view = partial(RunView, run_id=job.id, graph=job.graph, user=job.owner, thread=thread)
+    if not job.outcome:
+        return view(status="queued", reason=None)
+    if job.outcome["code"] == "cancelled":
+        return view(status="cancelled", reason=job.outcome["refusal"])
+    return view(status="failed", reason=job.outcome["refusal"])

@@ -6,8 +6,12 @@ from contextlib import suppress
 
 
 def stop_signal() -> asyncio.Event:
-    """Set by SIGTERM or Ctrl-C. A second one ends the process at once, and its work is then taken over."""
-    stopping, loop = asyncio.Event(), asyncio.get_running_loop()
+    """Returns an event that SIGTERM or Ctrl-C sets.
+
+    A second signal ends the process at once, and its work is then taken over.
+    """
+    stopping = asyncio.Event()
+    loop = asyncio.get_running_loop()
 
     def stop(number: int, _: object) -> None:
         signal.signal(number, signal.SIG_DFL)
@@ -19,9 +23,10 @@ def stop_signal() -> asyncio.Event:
 
 
 def allow_many_files() -> None:
-    """Each run has its locks and its connections open."""
+    """Raises the limit on open files, since each run has its locks and its connections open."""
     with suppress(ImportError, ValueError, OSError):
         import resource
 
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 65536) if hard > 0 else 10240), hard))
+        wanted = min(hard, 65536) if hard > 0 else 10240
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))

@@ -17,7 +17,10 @@ _OPENING = 30  # A finding may hold only the start of an error.
 
 
 class Withholder:
-    """An error is known from the event that reports it, and is cut from wherever it is quoted afterwards."""
+    """Cuts the texts of errors out of what a user is shown.
+
+    An error is known from the event that reports it, and is cut from wherever it is quoted afterwards.
+    """
 
     def __init__(self, events: Iterable[Event]) -> None:
         self._openings: set[str] = set()
@@ -32,26 +35,35 @@ class Withholder:
         return map_strings(data, self._cut) if self._openings else data
 
     def _cut(self, text: str) -> str:
-        starts = [at for opening in self._openings if (at := text.find(opening)) >= 0]
-        return text[: min(starts)] + WITHHELD if starts else text
+        starts = [text.index(opening) for opening in self._openings if opening in text]
+        if not starts:
+            return text
+        return text[: min(starts)] + WITHHELD
 
 
 def is_unapproved(events: Sequence[Event], program: Program) -> bool:
     """Tells whether an operator's last review of the run's answer is undecided, or did not approve it."""
     past = ReplayIndex(events)
     keys = {"answer", program.output}
-    reviews = [each for each in past.asked.values() if _is_operators_review(each) and keys & set(each.arguments or ())]
-    decision = past.decided.get(reviews[-1].id) if reviews else None
-    return bool(reviews) and (decision is None or decision.choice != "approve")
+    for pending in reversed(past.asked.values()):
+        if _is_operators_review(pending) and keys & set(pending.arguments or ()):
+            decision = past.decided.get(pending.id)
+            return decision is None or decision.choice != "approve"
+    return False
 
 
 def without_drafts(run: dict[str, Any], events: Sequence[Event], program: Program) -> dict[str, Any]:
     """Returns a run's JSON without an answer that an operator has yet to approve, or has not approved."""
     if not is_unapproved(events, program):
         return run
-    hidden = {"question": "An operator has to review it.", "arguments": None}
-    pending = [each | hidden if _is_operators_review(Pending(**each)) else each for each in run["pending"]]
-    return run | {"answer": None, "output": None, "findings": [], "pending": pending}
+    waiting = [_without_draft(pending) for pending in run["pending"]]
+    return run | {"answer": None, "output": None, "findings": [], "pending": waiting}
+
+
+def _without_draft(pending: dict[str, Any]) -> dict[str, Any]:
+    if _is_operators_review(Pending(**pending)):
+        return pending | {"question": "An operator has to review it.", "arguments": None}
+    return pending
 
 
 def _is_operators_review(pending: Pending) -> bool:

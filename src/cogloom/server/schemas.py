@@ -17,7 +17,8 @@ Name = Annotated[str, Field(min_length=1, max_length=256)]
 class Refusal(Exception):
     def __init__(self, status: int, code: str, message: str) -> None:
         super().__init__(message)
-        self.status, self.code = status, code
+        self.status = status
+        self.code = code
 
 
 class _Body(BaseModel):

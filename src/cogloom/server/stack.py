@@ -23,37 +23,51 @@ _PROGRAMS = {
 _START_SECONDS = 90
 
 
-def program(name: str) -> Path | None:
-    """Debian keeps Postgres's off the PATH."""
-    debians = sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)
-    found = shutil.which(
-        name, path=os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", ""), *map(str, debians)])
-    )
+def _find_program(name: str) -> Path | None:
+    """Returns the path of an executable. It also looks where Debian keeps Postgres's, which is off the PATH."""
+    debian_folders = sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)
+    folders = [str(Path(sys.executable).parent), os.environ.get("PATH", ""), *map(str, debian_folders)]
+    found = shutil.which(name, path=os.pathsep.join(folders))
     return Path(found).resolve() if found else None
 
 
+def _beside_postgres(name: str) -> Path:
+    return Path(str(_find_program("postgres"))).with_name(name)
+
+
+def _choose_ports() -> dict[str, int]:
+    """Returns a free port for each program. All are held until the last is chosen, so that they differ."""
+    ports = {}
+    with ExitStack() as listeners:
+        for name in _PROGRAMS:
+            listener = listeners.enter_context(socket.create_server(("127.0.0.1", 0)))
+            ports[name] = listener.getsockname()[1]
+    return ports
+
+
 class Stack:
-    """Its data, ports and password are kept in its folder, so that it can be started again."""
+    """Starts and stops the three programs. Their data, ports and password stay in a folder for the next start."""
 
     def __init__(self, folder: Path) -> None:
-        for name in (name for name in _PROGRAMS if not program(name)):
-            raise InputError(f"`{name}` is not on the PATH. {_PROGRAMS[name]}.")
-        self.folder, self._running = folder.absolute(), dict[str, subprocess.Popen[bytes]]()
+        for name, advice in _PROGRAMS.items():
+            if not _find_program(name):
+                raise InputError(f"`{name}` is not on the PATH. {advice}.")
+        self.folder = folder.absolute()
+        self._running: dict[str, subprocess.Popen[bytes]] = {}
         self.folder.mkdir(parents=True, exist_ok=True)
         self.folder.chmod(0o711)
-        if not (file := self.folder / "settings.json").exists():
-            with ExitStack() as open_ones:
-                ports = {
-                    name: open_ones.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1]
-                    for name in _PROGRAMS
-                }
+        file = self.folder / "settings.json"
+        if not file.exists():
+            ports = _choose_ports()
             file.touch(0o600)
             file.write_text(json.dumps({"version": 1, "ports": ports, "password": secrets.token_hex(16)}))
             (self.folder / ".gitignore").write_text("*\n")
         saved = json.loads(file.read_text())
-        self._ports, self._password = saved["ports"], saved["password"]
-        # Postgres refuses to run as root.
-        self._as: dict[str, Any] = {"user": "nobody"} if hasattr(os, "geteuid") and os.geteuid() == 0 else {}
+        self._ports = saved["ports"]
+        self._password = saved["password"]
+        self._postgres_account: dict[str, Any] = {}
+        if hasattr(os, "geteuid") and os.geteuid() == 0:  # Postgres refuses to run as root.
+            self._postgres_account = {"user": "nobody"}
 
     @property
     def settings(self) -> dict[str, str]:
@@ -81,9 +95,9 @@ class Stack:
                     f"Port {self._ports[name]}, which is {name}'s, is in use. Is this stack running already?"
                 )
             with (self.folder / f"{name}.log").open("ab") as log:
-                who = self._as if name == "postgres" else {}
+                account = self._postgres_account if name == "postgres" else {}
                 self._running[name] = subprocess.Popen(
-                    self._command(name), stdin=subprocess.DEVNULL, stdout=log, stderr=log, cwd=self.folder, **who
+                    self._command(name), stdin=subprocess.DEVNULL, stdout=log, stderr=log, cwd=self.folder, **account
                 )
         deadline = time.monotonic() + _START_SECONDS
         for name in names:
@@ -107,14 +121,19 @@ class Stack:
         return [name for name, process in self._running.items() if process.poll() is not None]
 
     def _command(self, name: str) -> list[str]:
-        port, data = str(self._ports[name]), self.folder / name
+        """Prepares a program's data folder, and returns the command that starts the program."""
+        port = str(self._ports[name])
+        data = self.folder / name
         if name == "postgres" and not (data / "PG_VERSION").exists():
-            self._initialise(data)
+            self._initialise_postgres(data)
         data.mkdir(mode=0o700, exist_ok=True)
-        arguments = {
-            "postgres": ["-D", data, "-h", "127.0.0.1", "-p", port, "-k", "", "-N", "200"],
-            "chroma": ["run", "--path", data, "--host", "127.0.0.1", "--port", port],
-            "temporal": [
+        if name == "postgres":
+            arguments = ["-D", str(data), "-h", "127.0.0.1", "-p", port, "-k", "", "-N", "200"]
+        elif name == "chroma":
+            arguments = ["run", "--path", str(data), "--host", "127.0.0.1", "--port", port]
+        else:
+            file = str(data / "temporal.db")
+            arguments = [
                 "server",
                 "start-dev",
                 "--ip",
@@ -123,40 +142,27 @@ class Stack:
                 port,
                 "--headless",
                 "--db-filename",
-                data / "temporal.db",
-            ],
-        }[name]
-        return list(map(str, [program(name), *arguments]))
+                file,
+            ]
+        return [str(_find_program(name)), *arguments]
 
-    def _initialise(self, data: Path) -> None:
+    def _initialise_postgres(self, data: Path) -> None:
         data.mkdir(mode=0o700, exist_ok=True)
-        (password := self.folder / "password").touch(0o600)
-        password.write_text(self._password)
-        for path in (data, password) if self._as else ():
-            shutil.chown(path, **self._as)
-        arguments = [
-            "-D",
-            str(data),
-            "-U",
-            "cogloom",
-            "-A",
-            "scram-sha-256",
-            f"--pwfile={password}",
-            "-E",
-            "UTF8",
-            "--no-locale",
-        ]
-        done = subprocess.run(
-            [str(Path(str(program("postgres"))).with_name("initdb")), *arguments],
-            capture_output=True,
-            text=True,
-            cwd="/",
-            **self._as,
-        )
-        password.unlink()
-        if done.returncode:
-            fix = " As root, choose a --folder that every user can reach, such as one in /var/tmp." * bool(self._as)
-            raise InputError(f"Postgres could not be set up in {data}: {done.stderr.strip()}{fix}")
+        password_file = self.folder / "password"
+        password_file.touch(0o600)
+        password_file.write_text(self._password)
+        if self._postgres_account:
+            shutil.chown(data, **self._postgres_account)
+            shutil.chown(password_file, **self._postgres_account)
+        login = ["-U", "cogloom", "-A", "scram-sha-256", f"--pwfile={password_file}"]
+        command = [str(_beside_postgres("initdb")), "-D", str(data), *login, "-E", "UTF8", "--no-locale"]
+        result = subprocess.run(command, capture_output=True, text=True, cwd="/", **self._postgres_account)
+        password_file.unlink()
+        if result.returncode:
+            message = f"Postgres could not be set up in {data}: {result.stderr.strip()}"
+            if self._postgres_account:
+                message += " As root, choose a --folder that every user can reach, such as one in /var/tmp."
+            raise InputError(message)
 
     def _is_listening(self, name: str) -> bool:
         with suppress(OSError), socket.create_connection(("127.0.0.1", self._ports[name]), timeout=1):
@@ -164,20 +170,14 @@ class Stack:
         return False
 
     def _is_ready(self, name: str) -> bool:
+        if not self._is_listening(name):
+            return False
         port = str(self._ports[name])
-        checks: dict[str, list[Any]] = {
-            "postgres": [Path(str(program("postgres"))).with_name("pg_isready"), "-h", "127.0.0.1", "-p", port],
-            "temporal": [
-                program("temporal"),
-                "operator",
-                "namespace",
-                "describe",
-                "-n",
-                "default",
-                "--address",
-                f"127.0.0.1:{port}",
-            ],
-        }
-        return self._is_listening(name) and (
-            name not in checks or not subprocess.run(list(map(str, checks[name])), capture_output=True).returncode
-        )
+        if name == "postgres":
+            check = [str(_beside_postgres("pg_isready")), "-h", "127.0.0.1", "-p", port]
+        elif name == "temporal":
+            temporal = str(_find_program("temporal"))
+            check = [temporal, "operator", "namespace", "describe", "-n", "default", "--address", f"127.0.0.1:{port}"]
+        else:
+            return True
+        return subprocess.run(check, capture_output=True).returncode == 0

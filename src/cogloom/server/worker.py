@@ -35,18 +35,25 @@ class _JobWorkflow:
 async def work(
     programs: Mapping[str, Program], options: Options, slots: int, drain: float, on_ready: Callable[[], None]
 ) -> None:
-    """Until it is told to stop. Heartbeats come from this loop, which no run can hold up."""
+    """Takes jobs from Temporal until the process is told to stop.
+
+    Heartbeats come from this loop, which no run can hold up.
+    """
     allow_many_files()
-    client, database = await Temporal().client(), open_database()
-    crew = JobExecutor(database, programs, options)
-    await on_shared_loop(crew.open())
+    client = await Temporal().client()
+    database = open_database()
+    executor = JobExecutor(database, programs, options)
+    await on_shared_loop(executor.open())
 
     @activity.defn(name=_ACTIVITY)
     async def carry_out(id: str, ticket: str) -> None:
         # It goes on if this activity is cancelled, as when Temporal is away. The lease decides whose the job is.
-        working = asyncio.ensure_future(on_shared_loop(crew.carry_out(id, ticket)))
+        working = asyncio.ensure_future(on_shared_loop(executor.carry_out(id, ticket)))
         try:
-            while not (await asyncio.wait([working], timeout=lease_seconds() / 4))[0]:
+            while True:
+                done, _ = await asyncio.wait([working], timeout=lease_seconds() / 4)
+                if done:
+                    break
                 activity.heartbeat()
             trouble = None if working.result() else "Another process has it."
         except StoreError as error:
@@ -67,10 +74,11 @@ async def work(
         )
         for name in programs
     ]
-    stopping, running = asyncio.create_task(stop_signal().wait()), [asyncio.create_task(each.run()) for each in workers]
+    stopping = asyncio.create_task(stop_signal().wait())
+    running = [asyncio.create_task(worker.run()) for worker in workers]
     on_ready()
     try:
         await asyncio.wait([stopping, *running], return_when=asyncio.FIRST_COMPLETED)
-        await asyncio.gather(*(each.shutdown() for each in workers), *running)
+        await asyncio.gather(*(worker.shutdown() for worker in workers), *running)
     finally:
-        await crew.closed(1)
+        await executor.closed(1)

@@ -43,21 +43,21 @@ async def get_model(name: str, service: Served, caller: Calling) -> dict[str, An
 
 @router.post("/chat/completions", responses={200: {"content": {"text/event-stream": {}}}})
 async def complete_chat(
-    asked: Chat,
+    body: Chat,
     service: Served,
     caller: Calling,
     http: Request,
     idempotency_key: Annotated[str | None, Header()] = None,
 ) -> Response:
     """One run. The client keeps the conversation, and the server keeps the user's memory."""
-    program = service.jobs.program(asked.model)
-    earlier, text = conversation_in(asked, caller)
+    program = service.jobs.program(body.model)
+    earlier, text = conversation_in(body, caller)
     service.require_room(for_work=True)
-    with_usage = bool((asked.stream_options or {}).get("include_usage"))
-    if is_chore(asked, http.headers):
-        return await _chore(asked, program, service, with_usage)
+    with_usage = bool((body.stream_options or {}).get("include_usage"))
+    if is_chore(body, http.headers):
+        return await _answer_chore(body, program, service, with_usage)
 
-    user = caller.user or user_named_in(asked, http.headers)  # Clients fill those in with names of their own.
+    user = caller.user or user_named_in(body, http.headers)  # Clients fill those in with names of their own.
     request = ChatRequest(
         graph=program.name,
         user=user and checked_name("user", user),
@@ -67,29 +67,29 @@ async def complete_chat(
         idempotency_key=idempotency_key,
         is_retry=http.headers.get("x-stainless-retry-count", "0") != "0",  # The SDKs of OpenAI and others send it.
     )
-    loop, pieces = asyncio.get_running_loop(), asyncio.Queue[TextArrived | None]()
+    loop = asyncio.get_running_loop()
+    pieces = asyncio.Queue[TextArrived | None]()
 
     def listener(event: Event) -> None:
         if isinstance(event, TextArrived) and not loop.is_closed():
             loop.call_soon_threadsafe(pieces.put_nowait, event)
 
-    run_id, job = await asyncio.to_thread(service.chats.accept, caller, request)
-    if job:
-        service.dispatcher.dispatch(
-            job.id, job.ticket, job.graph, Unstored(listener=listener if asked.stream else None)
-        )
-    head = _head(run_id, asked)
-    if asked.stream:
-        return EventSourceResponse(_chunks(service, caller, run_id, head, pieces, with_usage), sep="\n")
-    view, reply = await _ended(service, caller, run_id)
-    return _completion(head, reply, _finish(view), _usage(view), cogloom=_about(view))
+    accepted = await asyncio.to_thread(service.chats.accept, caller, request)
+    if accepted.job:
+        service.dispatch(accepted.job, Unstored(listener=listener if body.stream else None))
+    run_id = accepted.run_id
+    head = _head(run_id, body)
+    if body.stream:
+        return EventSourceResponse(_stream_reply(service, caller, run_id, head, pieces, with_usage), sep="\n")
+    view, reply = await _wait_for_reply(service, caller, run_id)
+    return _completion(head, reply, _finish_reason(view), _usage(view), cogloom=_run_summary(view))
 
 
-async def _chore(asked: Chat, program: Program, service: Service, with_usage: bool) -> Response:
-    reply = await on_shared_loop(do_chore(asked, program, service.options))
-    head = _head(new_run_id(), asked)
+async def _answer_chore(body: Chat, program: Program, service: Service, with_usage: bool) -> Response:
+    reply = await on_shared_loop(do_chore(body, program, service.options))
+    head = _head(new_run_id(), body)
     usage = _counts(reply.tokens.input, reply.tokens.output) if reply.tokens else None
-    if not asked.stream:
+    if not body.stream:
         return _completion(head, reply.text, "stop", usage)
     chunks = [_chunk(head, {"role": "assistant", "content": reply.text}), _chunk(head, {}, "stop")]
     if with_usage:
@@ -97,14 +97,14 @@ async def _chore(asked: Chat, program: Program, service: Service, with_usage: bo
     return EventSourceResponse(iter([*chunks, "[DONE]"]), sep="\n")
 
 
-def _head(name: str, asked: Chat) -> dict[str, Any]:
-    return {"id": f"chatcmpl-{name}", "created": int(time.time()), "model": asked.model}
+def _head(name: str, body: Chat) -> dict[str, Any]:
+    return {"id": f"chatcmpl-{name}", "created": int(time.time()), "model": body.model}
 
 
 def _completion(head: dict[str, Any], text: str, finish: str, usage: dict[str, int] | None, **more: Any) -> Response:
     choice = {"index": 0, "message": {"role": "assistant", "content": text}, "finish_reason": finish}
-    body = head | {"object": "chat.completion", "choices": [choice], "usage": usage, **more}
-    return Response(json.dumps(body), media_type="application/json")
+    completion = head | {"object": "chat.completion", "choices": [choice], "usage": usage, **more}
+    return Response(json.dumps(completion), media_type="application/json")
 
 
 def _chunk(head: dict[str, Any], delta: dict[str, Any] | None, finish: str | None = None, **more: Any) -> str:
@@ -112,7 +112,7 @@ def _chunk(head: dict[str, Any], delta: dict[str, Any] | None, finish: str | Non
     return json.dumps(head | {"object": "chat.completion.chunk", "choices": choices, **more})
 
 
-async def _ended(service: Service, caller: Caller, run_id: str) -> tuple[RunView, str]:
+async def _wait_for_reply(service: Service, caller: Caller, run_id: str) -> tuple[RunView, str]:
     """Returns the run once it has stopped, and its reply.
 
     Raises Refusal if it has none. That is no 5xx, since clients would then ask again.
@@ -121,14 +121,15 @@ async def _ended(service: Service, caller: Caller, run_id: str) -> tuple[RunView
         view = await service.view(caller, run_id, None)
         if view.status == "waiting":
             return view, words_for_waiting(run_id, view.pending)
-        if view.status not in ("completed", "escalated") and not (view.status == "limit" and view.answer):
+        has_answer = view.status in ("completed", "escalated") or (view.status == "limit" and view.answer)
+        if not has_answer:
             raise Refusal(424, f"run-{view.status}", f"The run {run_id} gave no answer. {view.reason or ''}".strip())
         return view, await asyncio.to_thread(service.chats.reply_of, view)
     except StoreError:
         raise Refusal(424, "unavailable", f"The run {run_id} cannot be read now. Ask for it by its id.") from None
 
 
-def _finish(view: RunView) -> str:
+def _finish_reason(view: RunView) -> str:
     return "length" if view.status == "limit" else "stop"
 
 
@@ -140,11 +141,11 @@ def _counts(read: int, written: int) -> dict[str, int]:
     return {"prompt_tokens": read, "completion_tokens": written, "total_tokens": read + written}
 
 
-def _about(view: RunView) -> dict[str, Any]:
+def _run_summary(view: RunView) -> dict[str, Any]:
     return view.model_dump(mode="json", include={"run_id", "status", "sources", "unresolved", "confidence", "pending"})
 
 
-async def _chunks(
+async def _stream_reply(
     service: Service,
     caller: Caller,
     run_id: str,
@@ -153,12 +154,16 @@ async def _chunks(
     with_usage: bool,
 ) -> AsyncIterator[str]:
     chunk = partial(_chunk, head)
-    ending, sent, is_whole = asyncio.ensure_future(_ended(service, caller, run_id)), "", True
+    ending = asyncio.ensure_future(_wait_for_reply(service, caller, run_id))
+    sent = ""
+    is_whole = True
     ending.add_done_callback(lambda _: pieces.put_nowait(None))
     try:
         yield chunk({"role": "assistant", "content": ""})
         while piece := await pieces.get():
-            if is_whole := is_whole and not piece.restart:  # What was sent cannot be taken back.
+            if piece.restart:  # What was sent cannot be taken back.
+                is_whole = False
+            if is_whole:
                 sent += piece.text
                 yield chunk({"content": piece.text})
         view, reply = await ending
@@ -168,10 +173,16 @@ async def _chunks(
     finally:
         ending.cancel()
     if not sent.strip().endswith(reply.strip()):
-        yield chunk(
-            {"content": reply.removeprefix(sent.lstrip()) if reply.startswith(sent.lstrip()) else f"\n\n{reply}"}
-        )
-    yield chunk({}, _finish(view), cogloom=_about(view))
+        yield chunk({"content": _rest_of(reply, sent)})
+    yield chunk({}, _finish_reason(view), cogloom=_run_summary(view))
     if with_usage:
         yield chunk(None, usage=_usage(view))
     yield "[DONE]"
+
+
+def _rest_of(reply: str, sent: str) -> str:
+    """Returns what is still to be sent of a reply. One that begins otherwise is sent whole, as a new paragraph."""
+    beginning = sent.lstrip()
+    if reply.startswith(beginning):
+        return reply.removeprefix(beginning)
+    return f"\n\n{reply}"

@@ -27,10 +27,11 @@ _NOT_FOR_USERS = {"origin", "sketch", "request", "error", "errors", "reason", "t
 
 
 @router.post("", status_code=202, responses={200: {"model": RunView, "description": "The run id was there already."}})
-async def start_run(asked: Start, service: Served, caller: Calling, response: Response, wait: Wait = 0) -> RunView:
-    run_id, is_new = await service.start(caller, asked)
-    response.status_code, response.headers["Location"] = 202 if is_new else 200, f"/v1/runs/{run_id}"
-    return await service.view(caller, run_id, wait)
+async def start_run(body: Start, service: Served, caller: Calling, response: Response, wait: Wait = 0) -> RunView:
+    accepted = await service.start(caller, body)
+    response.status_code = 202 if accepted.job else 200
+    response.headers["Location"] = f"/v1/runs/{accepted.run_id}"
+    return await service.view(caller, accepted.run_id, wait)
 
 
 @router.get("")
@@ -38,28 +39,31 @@ def list_runs(
     service: Served, caller: Calling, user: Name | None = None, limit: Annotated[int, Query(ge=1, le=1000)] = 50
 ) -> dict[str, Any]:
     """Those that have begun, newest first."""
-    return {"runs": service.jobs.listed(caller, user, limit)}
+    return {"runs": service.jobs.list_runs(caller, user, limit)}
 
 
 @router.get("/{run_id}")
 async def get_run(run_id: RunId, service: Served, caller: Calling, wait: Wait = 0) -> RunView:
-    if (view := await service.view(caller, run_id)).status not in ("queued", "running") or not wait:
+    view = await service.view(caller, run_id)
+    if view.status not in ("queued", "running") or not wait:
         return view
     service.require_room(for_work=False)
     return await service.view(caller, run_id, wait)
 
 
 @router.post("/{run_id}/resume")
-async def resume_run(run_id: RunId, asked: Resume, service: Served, caller: Calling, wait: Wait = 0) -> RunView:
+async def resume_run(run_id: RunId, body: Resume, service: Served, caller: Calling, wait: Wait = 0) -> RunView:
     """Giving the same decision again, by its id, is harmless."""
     service.require_room(for_work=True)
-    if job := await asyncio.to_thread(service.jobs.resume, caller, run_id, asked):
-        service.dispatcher.dispatch(job.id, job.ticket, job.graph, Unstored(asked.tool_context))
+    job = await asyncio.to_thread(service.jobs.resume, caller, run_id, body)
+    if job:
+        service.dispatch(job, Unstored(body.tool_context))
         await service.watcher.until(run_id, past=job.request["after"], seconds=_SETTLING_SECONDS)
         # Only whoever has the tools can tell whether an edit fits.
-        if (now := await asyncio.to_thread(service.jobs.jobs.get, run_id)) and now.ticket == job.ticket and now.outcome:
+        stored = await asyncio.to_thread(service.jobs.jobs.get, run_id)
+        if stored and stored.ticket == job.ticket and stored.outcome:
             await asyncio.to_thread(service.jobs.jobs.remove, job)
-            raise InputError(now.outcome["refusal"], now.outcome["code"])
+            raise InputError(stored.outcome["refusal"], stored.outcome["code"])
     return await service.view(caller, run_id, wait)
 
 
@@ -85,27 +89,43 @@ async def stream_events(
     """The run's events, each with its number as its id. The last is `end`, with the run as it then stands."""
     view = await service.view(caller, run_id)
     service.require_room(for_work=False)
-    withheld = _NOT_FOR_USERS | DRAFTS if service.jobs.program(view.graph).reviews_its_answer else _NOT_FOR_USERS
-    after = after if last_event_id is None else last_event_id
-    return EventSourceResponse(_events(service, caller, run_id, after, withheld))
+    withheld = _NOT_FOR_USERS
+    if service.jobs.program(view.graph).reviews_its_answer:
+        withheld = withheld | DRAFTS
+    if last_event_id is not None:
+        after = last_event_id
+    return EventSourceResponse(_follow_run(service, caller, run_id, after, withheld))
 
 
-async def _events(
+async def _follow_run(
     service: Service, caller: Caller, run_id: str, after: int, withheld: set[str]
 ) -> AsyncIterator[dict[str, str]]:
-    missed = await asyncio.to_thread(service.jobs.record.events, run_id, 1) if after else []
+    missed: list[Event] = []
+    if after:
+        missed = await asyncio.to_thread(service.jobs.record.events, run_id, 1)
     withholder = Withholder(missed)
     plans = PlanList(event for event in missed if event.seq <= after)
     while True:
-        if (progress := await service.watcher.until(run_id, past=after)) is None:
+        progress = await service.watcher.until(run_id, past=after)
+        if progress is None:
             return  # The server is stopping, and the client can pick up at another.
         with suppress(StoreError):  # The stream waits for it, as the run does.
-            view = None if progress.is_open else await service.view(caller, run_id)
-            for event in await asyncio.to_thread(service.jobs.record.events, run_id, after) if progress.events else ():
+            view = None
+            if not progress.is_open:
+                view = await service.view(caller, run_id)
+            new_events: list[Event] = []
+            if progress.events:
+                new_events = await asyncio.to_thread(service.jobs.record.events, run_id, after)
+            for event in new_events:
                 after = event.seq
-                yield {"id": str(event.seq), "event": event.type, "data": _shown(event, caller, withholder, withheld)}
-                if plan := plans.follow(event):
-                    yield {"event": plan.type, "data": _shown(plan, caller, withholder, withheld)}
+                yield {
+                    "id": str(event.seq),
+                    "event": event.type,
+                    "data": _json_for(event, caller, withholder, withheld),
+                }
+                plan = plans.follow(event)
+                if plan:
+                    yield {"event": plan.type, "data": _json_for(plan, caller, withholder, withheld)}
             if view and view.status not in ("queued", "running"):
                 yield {"event": "end", "data": view.model_dump_json()}
                 return
@@ -114,8 +134,11 @@ async def _events(
         await asyncio.sleep(0.2)
 
 
-def _shown(event: Event, caller: Caller, withholder: Withholder, withheld: set[str]) -> str:
-    """A graph's files are nobody's to read here. Its prompts, and the texts of errors, are not a user's."""
+def _json_for(event: Event, caller: Caller, withholder: Withholder, withheld: set[str]) -> str:
+    """Returns an event's JSON as the caller may see it.
+
+    A graph's files are nobody's to read here. Its prompts, and the texts of errors, are not a user's.
+    """
     if not caller.user:
         return event.model_dump_json(exclude={"origin", "sketch"})
     withholder.learn(event)

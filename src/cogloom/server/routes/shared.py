@@ -12,10 +12,11 @@ from cogloom.server.auth import Caller
 from cogloom.server.chats import ChatService
 from cogloom.server.dispatcher import Dispatcher
 from cogloom.server.executor import Unstored
-from cogloom.server.job_service import JobService
+from cogloom.server.job_service import Accepted, JobService
 from cogloom.server.schemas import Refusal, RunView, Start
 from cogloom.spec.program import Program
 from cogloom.stores.database import Database
+from cogloom.stores.jobs import Job
 from cogloom.stores.notifier import Watcher
 
 _WATCHERS_A_RUN = 4
@@ -23,7 +24,8 @@ _WATCHERS_A_RUN = 4
 
 class Service:
     def __init__(self, database: Database, programs: Mapping[str, Program], options: Options, most_runs: int) -> None:
-        self.dispatcher, self.watcher = Dispatcher(database, programs, options), Watcher(database)
+        self.dispatcher = Dispatcher(database, programs, options)
+        self.watcher = Watcher(database)
         self.jobs = JobService(database, programs, most_runs, self.dispatcher.is_local)
         self.chats = ChatService(self.jobs)
         self.options = options
@@ -34,16 +36,18 @@ class Service:
         if len(self.watcher) >= max(_WATCHERS_A_RUN * self.jobs.most_runs, 64):
             raise Refusal(429, "overloaded", "Too many requests are waiting on runs. Try again soon.")
 
-    async def start(self, caller: Caller, asked: Start) -> tuple[str, bool]:
-        """The run's id, and whether it is new."""
+    def dispatch(self, job: Job, unstored: Unstored) -> None:
+        self.dispatcher.dispatch(job.id, job.ticket, job.graph, unstored)
+
+    async def start(self, caller: Caller, body: Start) -> Accepted:
         self.require_room(for_work=True)
-        run_id, job = await asyncio.to_thread(self.jobs.start, caller, asked)
-        if job:
-            self.dispatcher.dispatch(job.id, job.ticket, job.graph, Unstored(asked.tool_context))
-        return run_id, job is not None
+        accepted = await asyncio.to_thread(self.jobs.start, caller, body)
+        if accepted.job:
+            self.dispatch(accepted.job, Unstored(body.tool_context))
+        return accepted
 
     async def view(self, caller: Caller, run_id: str, wait: float | None = 0) -> RunView:
-        """Once it has stopped, or else after so many seconds."""
+        """Returns a run once it has stopped, or else after `wait` seconds. None waits for as long as it takes."""
         if wait != 0:
             await self.watcher.until(run_id, seconds=wait)
         return await asyncio.to_thread(self.jobs.view, caller, run_id)

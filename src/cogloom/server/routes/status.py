@@ -1,16 +1,18 @@
 """The routes for health, and for a user's memory."""
 
 import asyncio
+from collections.abc import Iterable, Sequence
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query
 
-from cogloom.core.items import Kind
+from cogloom.core.items import Item, Kind
 from cogloom.hooks.memory import remembers
 from cogloom.memory.memory import Memory
 from cogloom.server.routes.shared import Calling, Served
 from cogloom.server.schemas import Name, Refusal
 from cogloom.spec.model_roles import Roles
+from cogloom.spec.program import Program
 from cogloom.stores import jobs
 
 router = APIRouter(tags=["status"])
@@ -39,10 +41,13 @@ async def agent_health(name: str, service: Served, caller: Calling) -> dict[str,
     """A served graph: whether it takes work, and the health of its services or the number of its workers."""
     program = service.jobs.program(name)
     standing = await asyncio.to_thread(service.jobs.standing_of, program)
-    parts, is_enabled = await service.dispatcher.health_of(program.name), standing.enabled if standing else True
-    is_well = is_enabled and parts["workers"] != 0 and all(each["healthy"] for each in parts["services"])
-    known = {"name": program.name, "description": program.spec.description, "enabled": is_enabled, "healthy": is_well}
-    return known if caller.user else known | parts
+    parts = await service.dispatcher.health_of(program.name)
+    is_enabled = standing is None or standing.enabled
+    is_well = is_enabled and parts.workers != 0 and all(part["healthy"] for part in parts.services)
+    summary = {"name": program.name, "description": program.spec.description, "enabled": is_enabled, "healthy": is_well}
+    if caller.user:
+        return summary
+    return {**summary, "services": parts.services, "workers": parts.workers}
 
 
 @router.get("/v1/memory", tags=["memory"])
@@ -55,7 +60,20 @@ def read_memory(
     limit: Annotated[int, Query(ge=1, le=1000)] = 20,
 ) -> dict[str, Any]:
     """A user's newest items or, with a query, those that match best."""
-    program = next((each for each in service.jobs.programs.values() if remembers(each)), None)
-    memory, whose = Memory.open(embedder=program and Roles(None).within(program).embedder), caller.acting_for(user)
-    found = memory.search(query, k=limit, user=whose, kind=kind) if query else memory.list(user=whose, kind=kind)[::-1]
-    return {"items": [item.model_dump(mode="json") for item in found[:limit]]}
+    memory = _open_memory(service.jobs.programs.values())
+    items = _find_items(memory, query, caller.acting_for(user), kind, limit)
+    return {"items": [item.model_dump(mode="json") for item in items[:limit]]}
+
+
+def _find_items(memory: Memory, query: str, user: str | None, kind: Kind | None, limit: int) -> Sequence[Item]:
+    if query:
+        return memory.search(query, k=limit, user=user, kind=kind)
+    return memory.list(user=user, kind=kind)[::-1]
+
+
+def _open_memory(programs: Iterable[Program]) -> Memory:
+    """Opens memory with the embedder of the first graph that remembers."""
+    for program in programs:
+        if remembers(program):
+            return Memory.open(embedder=Roles(None).within(program).embedder)
+    return Memory.open(embedder=None)
