@@ -62,8 +62,9 @@ def _cogloom() -> None:
 
 
 def _read_dotenv() -> None:
-    """In the working folder. A variable that is already set keeps its value."""
-    if (path := Path(".env")).is_file():
+    """Loads the working folder's .env file. A variable that is already set keeps its value."""
+    path = Path(".env")
+    if path.is_file():
         from dotenv import load_dotenv
 
         from cogloom.util.files import read_text
@@ -75,6 +76,7 @@ def main() -> None:
     gc.set_threshold(50_000)  # Starting up makes many objects and no garbage.
     prepare_streams()
     flags = sys.argv[1 : sys.argv.index("--")] if "--" in sys.argv else sys.argv[1:]
+    as_json = "--json" in flags
     try:
         _read_dotenv()
         code = _cogloom.main(prog_name="cogloom", standalone_mode=False)
@@ -83,10 +85,10 @@ def main() -> None:
         code = BAD_INPUT
     except click.UsageError as error:
         help_command = error.ctx.command_path if error.ctx else "cogloom"
-        print_error(InputError(f"{error.format_message()} See `{help_command} --help`.", "usage"), "--json" in flags)
+        print_error(InputError(f"{error.format_message()} See `{help_command} --help`.", "usage"), as_json)
         code = BAD_INPUT
     except click.FileError as error:
-        print_error(InputError(f"{error.format_message()}. Choose another place."), "--json" in flags)
+        print_error(InputError(f"{error.format_message()}. Choose another place."), as_json)
         code = BAD_INPUT
     except (click.Abort, KeyboardInterrupt):
         code = INTERRUPTED
@@ -96,8 +98,10 @@ def main() -> None:
     except Exception as error:
         if "--debug" in flags:
             traceback.print_exc()
-        known = error if isinstance(error, CogloomError) else CogloomError(f"{describe(error)}. --debug shows where.")
-        print_error(known, "--json" in flags)
+        if isinstance(error, CogloomError):
+            print_error(error, as_json)
+        else:
+            print_error(CogloomError(f"{describe(error)}. --debug shows where."), as_json)
         code = BAD_INPUT if isinstance(error, InputError) else FAILED
     gc.freeze()  # Or Python would spend a while on finding garbage, on its way out.
     sys.exit(code or 0)

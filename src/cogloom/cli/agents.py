@@ -2,15 +2,15 @@ from __future__ import annotations
 
 import time
 from dataclasses import asdict
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from cogloom.cli.output import common_options, print_json, print_table, say
+from cogloom.cli.output import common_options, print_json, print_json_or_text, print_table, say
 from cogloom.util.errors import InputError
 
 if TYPE_CHECKING:
-    from cogloom.stores.agents import StoredAgent
+    from cogloom.stores.agents import Standing, StoredAgent
 
 
 @click.group("agents")
@@ -18,7 +18,7 @@ def command() -> None:
     """See and switch the agents that have run in this data folder."""
 
 
-def _agent(name: str) -> StoredAgent:
+def _find_agent(name: str) -> StoredAgent:
     from cogloom.stores.agents import find_agent
     from cogloom.stores.connect import has_database, home, open_database
 
@@ -27,7 +27,7 @@ def _agent(name: str) -> StoredAgent:
     return find_agent(open_database(), name)
 
 
-def _when(seconds: float) -> str:
+def _format_time(seconds: float) -> str:
     return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(seconds))
 
 
@@ -38,14 +38,22 @@ def list_agents(as_json: bool) -> None:
     from cogloom.stores.agents import agent_names
     from cogloom.stores.connect import has_database, open_database
 
-    found = [_agent(name).read() for name in (agent_names(open_database()) if has_database() else ())]
+    names = agent_names(open_database()) if has_database() else []
+    agents = [_find_agent(name).read() for name in names]
     if as_json:
-        print_json({"agents": [{k: v for k, v in asdict(each).items() if k != "definition"} for each in found]})
-    elif found:
-        rows = [(each.name, each.status, "yes" if each.enabled else "no", _when(each.updated)) for each in found]
-        print_table([("AGENT", "STATUS", "ENABLED", "UPDATED"), *rows])
+        print_json({"agents": [_without_definition(agent) for agent in agents]})
+    elif agents:
+        rows = [("AGENT", "STATUS", "ENABLED", "UPDATED")]
+        for agent in agents:
+            enabled = "yes" if agent.enabled else "no"
+            rows.append((agent.name, agent.status, enabled, _format_time(agent.updated)))
+        print_table(rows)
     else:
         say("No agent has run here. Try `cogloom chat CHARACTER.json`.", err=True)
+
+
+def _without_definition(agent: Standing) -> dict[str, Any]:
+    return {key: value for key, value in asdict(agent).items() if key != "definition"}
 
 
 @command.command("log")
@@ -53,19 +61,21 @@ def list_agents(as_json: bool) -> None:
 @common_options
 def log(name: str, as_json: bool) -> None:
     """Show an agent's changes, and the failures of its handlers, providers, services and tasks."""
-    entries = _agent(name).log()
+    entries = _find_agent(name).log()
     if as_json:
         print_json({"log": entries})
-    else:
-        rows = [(_when(e["time"]), e["source"], ("failed: " if e["is_error"] else "") + e["text"]) for e in entries]
-        print_table([("TIME", "SOURCE", "WHAT"), *rows])
+        return
+    rows = [("TIME", "SOURCE", "WHAT")]
+    for entry in entries:
+        text = f"failed: {entry['text']}" if entry["is_error"] else entry["text"]
+        rows.append((_format_time(entry["time"]), entry["source"], text))
+    print_table(rows)
 
 
 def _switch(name: str, is_enabled: bool, as_json: bool) -> None:
-    _agent(name).set_enabled(is_enabled)
-    print_json({"name": name, "enabled": is_enabled}) if as_json else say(
-        f"{name} is {'en' if is_enabled else 'dis'}abled."
-    )
+    _find_agent(name).set_enabled(is_enabled)
+    state = "enabled" if is_enabled else "disabled"
+    print_json_or_text({"name": name, "enabled": is_enabled}, f"{name} is {state}.", as_json)
 
 
 @command.command("enable")

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 def running_options(command: F) -> F:
     def parse(ctx: object, parameter: object, text: str | None) -> Any:
-        return None if text is None else from_json(text, "--tool-context", '\'{"tenant": "acme"}\'')
+        return None if text is None else parse_json(text, "--tool-context", '\'{"tenant": "acme"}\'')
 
     for option in (
         click.option("--unattended", is_flag=True, help="Ask nobody: give up on questions. Approvals still wait."),
@@ -53,7 +53,7 @@ def serving_options(command: F) -> F:
     return command
 
 
-def pairs(given: Iterable[str], flag: str, form: str) -> dict[str, str]:
+def parse_pairs(given: Iterable[str], flag: str, form: str) -> dict[str, str]:
     found: dict[str, str] = {}
     for text in given:
         name, equals, value = text.partition("=")
@@ -65,15 +65,18 @@ def pairs(given: Iterable[str], flag: str, form: str) -> dict[str, str]:
 
 
 def state_values(settings: Iterable[str], program: Program) -> dict[str, Any]:
-    def parsed(name: str, text: str) -> Any:
+    def parse_value(name: str, text: str) -> Any:
         if name in program.keys and program.keys[name].schema.json.get("type") == "string" and text[:1] != '"':
             return text  # The shell has eaten the quotes, and the key can hold nothing but text.
-        return from_json(text, f"--set {name}", f'--set \'{name}="text"\' or --set \'{name}=["a", "b"]\'')
+        return parse_json(text, f"--set {name}", f'--set \'{name}="text"\' or --set \'{name}=["a", "b"]\'')
 
-    return {name: parsed(name, text) for name, text in pairs(settings, "--set", "KEY=JSON, as in count=3").items()}
+    return {
+        name: parse_value(name, text)
+        for name, text in parse_pairs(settings, "--set", "KEY=JSON, as in count=3").items()
+    }
 
 
-def from_json(text: str, flag: str, example: str) -> Any:
+def parse_json(text: str, flag: str, example: str) -> Any:
     try:
         return json.loads(text)
     except (ValueError, RecursionError) as error:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from cogloom.cli.arguments import live_tool_option
-from cogloom.cli.output import FAILED, F, common_options, print_json, say
+from cogloom.cli.output import FAILED, F, common_options, print_json, print_json_or_text, say
 from cogloom.util.errors import InputError
 
 if TYPE_CHECKING:
@@ -96,9 +96,11 @@ def drift(**flags: Any) -> int:
     """Plant facts in a conversation, compact it, and see which survive. -o FILE.jsonl writes its log."""
     from cogloom.bench import DriftConfig
 
-    logs = [path for path in flags["outputs"] if path.suffix.lower() == ".jsonl"]
-    flags |= {"log": logs[0] if logs else None, "outputs": [path for path in flags["outputs"] if path not in logs[:1]]}
-    return _measure(DriftConfig, flags | {"judge_model": _on_server(flags["judge_model"], flags["base_url"])})
+    log = next((path for path in flags["outputs"] if path.suffix.lower() == ".jsonl"), None)
+    flags["log"] = log
+    flags["outputs"] = [path for path in flags["outputs"] if path != log]
+    flags["judge_model"] = _on_server(flags["judge_model"], flags["base_url"])
+    return _measure(DriftConfig, flags)
 
 
 @command.command()
@@ -146,16 +148,20 @@ def report(files: tuple[Path, ...], compare: tuple[str, ...], outputs: tuple[Pat
     from cogloom.bench.comparison import read_baselines
     from cogloom.bench.runner import beside
 
-    made = read(*files)
-    baselines = [baseline for file in compare for baseline in read_baselines(file, made.benchmark)]
-    return _show(beside(made, baselines) if compare else made, outputs, as_json)
+    result = read(*files)
+    baselines = [baseline for file in compare for baseline in read_baselines(file, result.benchmark)]
+    if compare:
+        result = beside(result, baselines)
+    return _show(result, outputs, as_json)
 
 
 def _on_server(model: str | None, base_url: str | None) -> Any:
-    """With a server's address, a bare name is enough."""
+    """Returns a model's settings for the server at `base_url`, if there is one. There, a bare name is enough."""
     if not (model and base_url) or model.startswith("local:") or ".py:" in model:
         return model
-    return {"model": model if model.startswith("openai:") else f"openai:{model}", "base_url": base_url}
+    if not model.startswith("openai:"):
+        model = f"openai:{model}"
+    return {"model": model, "base_url": base_url}
 
 
 def _measure(benchmark: type[Benchmark], flags: dict[str, Any]) -> int:
@@ -166,17 +172,21 @@ def _measure(benchmark: type[Benchmark], flags: dict[str, Any]) -> int:
 
     settings = {key: flags.pop(key) for key in benchmark.model_fields if key in flags}
     config = benchmark(**{key: value for key, value in settings.items() if value not in (None, ())})
-    outputs, as_json, graph, url = (flags.pop(key) for key in ("outputs", "as_json", "graph", "base_url"))
+    outputs = flags.pop("outputs")
+    as_json = flags.pop("as_json")
+    graph = flags.pop("graph")
+    url = flags.pop("base_url")
+    picture = flags.pop("draw")
     if url and not flags["model"]:
         raise InputError("Name the server's model too, with --model.")
     flags["model"] = _on_server(flags["model"], url)
-    if picture := flags.pop("draw"):
+    if picture:
         return _draw(config, graph, flags["model"], picture, as_json)
     for path in outputs:
         format_of(path)
     with following_an_eval() as hooks:
-        made = blocking(measure(config, graph, **flags, **hooks))
-    return _show(made, outputs, as_json)
+        result = blocking(measure(config, graph, **flags, **hooks))
+    return _show(result, outputs, as_json)
 
 
 def _draw(config: Benchmark, graph: str | None, model: Any, path: Path, as_json: bool) -> int:
@@ -187,12 +197,15 @@ def _draw(config: Benchmark, graph: str | None, model: Any, path: Path, as_json:
 
     kind = format_of(path)
     Picture(diagram_of(sketch_of_source(config._trial(subject_of(graph, model)).graph))).save(path)
-    print_json({"format": kind, "file": str(path)}) if as_json else say(f"Wrote {path}")
+    print_json_or_text({"format": kind, "file": str(path)}, f"Wrote {path}", as_json)
     return 0
 
 
 def _show(report: Report, outputs: Sequence[Path], as_json: bool) -> int:
-    print_json(report.model_dump(mode="json")) if as_json else say(str(report))
+    if as_json:
+        print_json(report.model_dump(mode="json"))
+    else:
+        say(str(report))
     for path in outputs:
         report.save(path)
     return 0 if any(item["correct"] is not None for item in report.items) else FAILED

@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from cogloom.agents import persona
+from cogloom.agents.character import Character
 from cogloom.cli.output import common_options, print_json, say
 from cogloom.compaction.sizes import tokens_in
 from cogloom.spec.character_file import read_character
@@ -25,22 +26,16 @@ def check(file: Path, style: persona.Medium, as_json: bool) -> None:
     """Show the system prompt that a character gives, and what in its file is not used."""
     with redirect_stdout(sys.stderr):
         reading = read_character(file)
-    character, passages = reading.character, 0
-    if character.knowledge:
-        from cogloom.agents.knowledge import passages_of
-
-        passages = sum(1 for piece in character.knowledge for _ in passages_of(piece))
-    counts = {
-        field: (len(persona.sampled(character, field)), len(persona.entries(character, field)))
-        for field in persona.ROOM
-    }
+    character = reading.character
+    passages = _count_passages(character)
+    sampled = _count_sampled(character)
     report = Secrets(reading.masked).scrub(
         {
             "name": character.name,
             "system_prompt": persona.system_prompt(character, style),
             "ignored": reading.ignored,
             "warnings": [asdict(problem) for problem in reading.warnings],
-            "sampled": {field: {"shown": shown, "of": of} for field, (shown, of) in counts.items() if shown < of},
+            "sampled": sampled,
             "knowledge": passages,
         }
     )
@@ -48,12 +43,32 @@ def check(file: Path, style: persona.Medium, as_json: bool) -> None:
         print_json(report)
         return
     say(report["system_prompt"])
-    sampled = [f"{count['shown']} of {count['of']} {field}" for field, count in report["sampled"].items()]
-    notes = [
-        f"\n{character.name}: about {tokens_in(report['system_prompt']):,} tokens.",
-        sampled and f"Sampled: {', '.join(sampled)}. settings.seed draws others.",
-        passages and f"Passages of knowledge: {passages:,}.",
-        report["ignored"] and f"Ignored: {', '.join(report['ignored'])}.",
-        *(f"warning: {problem}" for problem in reading.warnings),
-    ]
-    say("\n".join(str(note) for note in notes if note), err=True)
+    notes = [f"\n{character.name}: about {tokens_in(report['system_prompt']):,} tokens."]
+    if report["sampled"]:
+        shares = [f"{count['shown']} of {count['of']} {field}" for field, count in report["sampled"].items()]
+        notes.append(f"Sampled: {', '.join(shares)}. settings.seed draws others.")
+    if passages:
+        notes.append(f"Passages of knowledge: {passages:,}.")
+    if report["ignored"]:
+        notes.append(f"Ignored: {', '.join(report['ignored'])}.")
+    notes += [f"warning: {problem}" for problem in reading.warnings]
+    say("\n".join(notes), err=True)
+
+
+def _count_passages(character: Character) -> int:
+    if not character.knowledge:
+        return 0
+    from cogloom.agents.knowledge import passages_of
+
+    return sum(1 for piece in character.knowledge for _ in passages_of(piece))
+
+
+def _count_sampled(character: Character) -> dict[str, dict[str, int]]:
+    """Returns, for each field that the prompt shows only a sample of, how many entries it shows and of how many."""
+    counts = {}
+    for field in persona.ROOM:
+        shown = len(persona.sampled(character, field))
+        total = len(persona.entries(character, field))
+        if shown < total:
+            counts[field] = {"shown": shown, "of": total}
+    return counts

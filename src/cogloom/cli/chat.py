@@ -44,10 +44,12 @@ def command(graph: Path, verbose: bool, as_json: bool, **given: Any) -> int:
     options = replace(options, thread=options.thread or f"chat-{secrets.token_hex(3)}")
     name = (program.character or program).name
     say(f"Talking to {name}. To come back, add --thread {shlex.quote(str(options.thread))}.", err=True)
-    code, turns = 0, 0
+    code = 0
+    has_spoken = False
     with Watcher(options, streams=not as_json, is_brief=not verbose) as watcher:
-        for text in _typed():
-            run, turns = watcher.carry(partial(begin, program, text)), turns + 1
+        for text in _read_messages():
+            run = watcher.carry(partial(begin, program, text))
+            has_spoken = True
             if as_json:
                 print(json.dumps(run.model_dump(mode="json"), ensure_ascii=False), flush=True)
             else:
@@ -57,29 +59,39 @@ def command(graph: Path, verbose: bool, as_json: bool, **given: Any) -> int:
             code = exit_code(run) or code
             if run.status == "interrupted" and not sys.stdin.isatty():
                 return INTERRUPTED
-        if turns or given["thread"]:
+        if has_spoken or given["thread"]:
             watcher.wait_for(partial(catch_up, program))
     return 0 if sys.stdin.isatty() else code
 
 
-def _typed() -> Iterator[str]:
+def _read_messages() -> Iterator[str]:
+    """Yields each message that is typed or piped in, until the chat ends."""
     is_live = sys.stdin.isatty() and sys.stdout.isatty()
     if is_live:
         with suppress(ImportError):
             import readline  # noqa: F401  Importing it gives `input` its history and its editing keys.
     while True:
         try:
-            if not is_live and sys.stdin.isatty():
-                print("> ", end="", file=sys.stderr, flush=True)
-            line = input("\n> ") if is_live else sys.stdin.buffer.readline().decode("utf-8-sig", errors="replace")
+            line = _read_line(is_live)
         except (EOFError, KeyboardInterrupt) as ending:
             if not sys.stdin.isatty() and isinstance(ending, KeyboardInterrupt):
                 raise
             say(err=True)
             return
-        if (not line and not is_live) or line.strip().lower() in _GOODBYES:
+        if not line and not is_live:
             return
-        if line.strip().lower() in ("/help", "/?"):
+        text = line.strip()
+        if text.lower() in _GOODBYES:
+            return
+        if text.lower() in ("/help", "/?"):
             say("Each line is a message. /exit or Ctrl-D ends the chat. `cogloom memory list` shows facts.", err=True)
-        elif line.strip():
-            yield line.strip()
+        elif text:
+            yield text
+
+
+def _read_line(is_live: bool) -> str:
+    if is_live:
+        return input("\n> ")
+    if sys.stdin.isatty():
+        print("> ", end="", file=sys.stderr, flush=True)
+    return sys.stdin.buffer.readline().decode("utf-8-sig", errors="replace")

@@ -30,32 +30,44 @@ def command(file: Path, as_json: bool, **settings: Any) -> int:
 
     messages = checked_messages(map_strings(_messages_in(file), well_formed), str(file))
     with redirect_stdout(sys.stderr):
-        made = compact_announcing(messages, announce_embedded, **settings)
-    print_json(made.model_dump(mode="json") if as_json else made.messages)
+        result = compact_announcing(messages, announce_embedded, **settings)
+    print_json(result.model_dump(mode="json") if as_json else result.messages)
     notes = [
-        f"{counted(len(messages), 'message')} of about {made.original_tokens:,} tokens became "
-        f"{len(made.messages):,} of about {made.compacted_tokens:,}.",
-        made.compacted_tokens > settings["budget"] and "That is over the budget, which only `checked` keeps to.",
-        made.missing and f"{counted(len(made.missing), 'exact value')} gone: {shorten(', '.join(made.missing), 200)}",
-        made.error,
+        f"{counted(len(messages), 'message')} of about {result.original_tokens:,} tokens became "
+        f"{len(result.messages):,} of about {result.compacted_tokens:,}."
     ]
-    say("\n".join(str(note) for note in notes if note), err=True)
-    return FAILED if made.error and made.messages == messages else 0
+    if result.compacted_tokens > settings["budget"]:
+        notes.append("That is over the budget, which only `checked` keeps to.")
+    if result.missing:
+        notes.append(f"{counted(len(result.missing), 'exact value')} gone: {shorten(', '.join(result.missing), 200)}")
+    if result.error:
+        notes.append(result.error)
+    say("\n".join(notes), err=True)
+    return FAILED if result.error and result.messages == messages else 0
 
 
 def _messages_in(file: Path) -> Any:
+    """Returns a file's messages: a list of them, an object that has `messages`, or one on each line."""
     values = [value for _, value in json_values(read_text(file, MAX_FILE_BYTES), file)]
     if not values:
         raise InputError(f"{file} is empty. It should hold a list of messages.")
-    found: Any = values[0] if len(values) == 1 and not (isinstance(values[0], dict) and "role" in values[0]) else values
-    if isinstance(found, list) and found and all(isinstance(each, list) or "messages" in _keys(each) for each in found):
-        if len(found) > 1:
+    content: Any = values
+    if len(values) == 1 and not _has_key(values[0], "role"):
+        content = values[0]
+    if isinstance(content, list) and content and all(map(_is_conversation, content)):
+        if len(content) > 1:
             raise InputError(
-                f"{file} holds {len(found):,} conversations. Save the one to compact in a file of its own."
+                f"{file} holds {len(content):,} conversations. Save the one to compact in a file of its own."
             )
-        found = found[0]
-    return _keys(found).get("messages", found)
+        content = content[0]
+    if _has_key(content, "messages"):
+        return content["messages"]
+    return content
 
 
-def _keys(value: Any) -> Any:
-    return value if isinstance(value, dict) else {}
+def _is_conversation(value: Any) -> bool:
+    return isinstance(value, list) or _has_key(value, "messages")
+
+
+def _has_key(value: Any, key: str) -> bool:
+    return isinstance(value, dict) and key in value

@@ -1,9 +1,9 @@
 import click
 
-from cogloom.cli.output import common_options, counted, print_json, say
+from cogloom.cli.output import common_options, counted, print_json_or_text
 from cogloom.util.errors import InputError
 
-_TOLD = {"runs": "run", "memories": "remembered item", "evals": "eval"}
+_NOUNS = {"runs": "run", "memories": "remembered item", "evals": "eval"}
 
 
 @click.command("copy")
@@ -21,8 +21,11 @@ def command(as_json: bool) -> None:
         raise InputError("Set COGLOOM_DATABASE to the Postgres database to copy into. `cogloom stack` starts one.")
     if not (home() / FILE_NAME).exists():
         raise InputError(f"Nothing is stored in {home()}. COGLOOM_HOME names the folder to copy.")
-    rows, store = copy(Sqlite(home()), target := open_database()), Store(home(), embedder_spec())
+    source = Sqlite(home())
+    target = open_database()
+    rows = copy(source, target)
+    store = Store(home(), embedder_spec())
     for partition in store.partition_names():
         store.index(partition).catch_up()
-    copied = ", ".join(counted(rows[table], noun) for table, noun in _TOLD.items())
-    print_json({"rows": rows}) if as_json else say(f"Copied {copied} into {target.name}. {home()} is as it was.")
+    copied = ", ".join(counted(rows[table], noun) for table, noun in _NOUNS.items())
+    print_json_or_text({"rows": rows}, f"Copied {copied} into {target.name}. {home()} is as it was.", as_json)

@@ -30,9 +30,10 @@ def command(graph: Path | None, model: str | None, as_json: bool) -> None:
     if graph and not chosen:
         program = load_file(graph)
         found = [*Roles(None).within(program).in_use(program), *program.models.values()]
-        if problems := [each for each in found if isinstance(each, Problem)]:
+        problems = [spec for spec in found if isinstance(spec, Problem)]
+        if problems:
             raise GraphError(problems)
-        specs = list({id(each): each for each in found if not isinstance(each, Problem)}.values())
+        specs = list({id(spec): spec for spec in found if not isinstance(spec, Problem)}.values())
     for spec in specs:
         announce_embedded(spec)
     setting = {"version": version("cogloom"), "python": platform.python_version(), "home": str(home())}
@@ -43,7 +44,10 @@ def command(graph: Path | None, model: str | None, as_json: bool) -> None:
         abilities = blocking(probe(opened))
         reports.append({"model": opened.name, "abilities": [asdict(ability) for ability in abilities]})
         if not as_json:
-            rows = [f"  {a.name.replace('_', ' '):<14}{'yes' if a.supported else 'no':<5}{a.detail}" for a in abilities]
-            say("\n".join(["", opened.name, *rows]))
+            lines = ["", opened.name]
+            for ability in abilities:
+                supported = "yes" if ability.supported else "no"
+                lines.append(f"  {ability.name.replace('_', ' '):<14}{supported:<5}{ability.detail}")
+            say("\n".join(lines))
     if as_json:
         print_json({**setting, "models": reports})

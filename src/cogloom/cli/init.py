@@ -15,13 +15,9 @@ QUESTION = "Which warehouse stocks the Aurora lamp?"
 @common_options
 def command(folder: Path, as_json: bool) -> None:
     """Make a small working project. No file is overwritten."""
-    files = {
-        folder / path.relative_to(_STARTER).with_name(path.name.replace("gitignore", ".gitignore")): path.read_bytes()
-        for path in sorted(_STARTER.rglob("*"))
-        if path.is_file() and "__pycache__" not in path.parts
-    }
-    files = {path: content for path, content in files.items() if not (path.name == ".gitignore" and path.exists())}
-    if taken := [str(path) for path in files if path.exists()]:
+    files = _starter_files(folder)
+    taken = [str(path) for path in files if path.exists()]
+    if taken:
         raise InputError(f"These files already exist: {', '.join(taken)}. Nothing was written. Choose another folder.")
     try:
         for path, content in files.items():
@@ -33,13 +29,19 @@ def command(folder: Path, as_json: bool) -> None:
     if as_json:
         print_json({"folder": str(folder), "graph": graph, "files": [str(path) for path in files]})
     else:
-        say(
-            "\n".join(
-                [
-                    *(f"Wrote {path}" for path in files),
-                    "",
-                    "Try it:",
-                    f'  cogloom run {shlex.quote(graph)} "{QUESTION}"',
-                ]
-            )
-        )
+        lines = [f"Wrote {path}" for path in files]
+        lines += ["", "Try it:", f'  cogloom run {shlex.quote(graph)} "{QUESTION}"']
+        say("\n".join(lines))
+
+
+def _starter_files(folder: Path) -> dict[Path, bytes]:
+    """Returns the content of each file to write, by its path. A .gitignore that is there already is left out."""
+    files = {}
+    for source in sorted(_STARTER.rglob("*")):
+        if not source.is_file() or "__pycache__" in source.parts:
+            continue
+        name = source.name.replace("gitignore", ".gitignore")
+        target = folder / source.relative_to(_STARTER).with_name(name)
+        if not (name == ".gitignore" and target.exists()):
+            files[target] = source.read_bytes()
+    return files

@@ -2,7 +2,7 @@ import time
 
 import click
 
-from cogloom.cli.output import common_options, print_json, print_table, say
+from cogloom.cli.output import common_options, print_json, print_json_or_text, print_table, say
 
 
 @click.group("keys")
@@ -19,8 +19,10 @@ def add(user: str | None, as_json: bool) -> None:
     from cogloom.stores import keys
     from cogloom.stores.connect import open_database
 
-    id, key = keys.add(open_database(), user if user is None else checked_name("user", user))
-    print_json({"id": id, "user": user, "key": key}) if as_json else say(key)
+    database = open_database()
+    owner = None if user is None else checked_name("user", user)
+    id, key = keys.add(database, owner)
+    print_json_or_text({"id": id, "user": user, "key": key}, key, as_json)
 
 
 @command.command("list")
@@ -34,11 +36,11 @@ def list_keys(as_json: bool) -> None:
     if as_json:
         print_json({"keys": found})
     elif found:
-        rows = [
-            (each["id"], each["user"] or "(an operator)", time.strftime("%Y-%m-%d", time.localtime(each["created"])))
-            for each in found
-        ]
-        print_table([("ID", "USER", "MADE"), *rows])
+        rows = [("ID", "USER", "MADE")]
+        for key in found:
+            day = time.strftime("%Y-%m-%d", time.localtime(key["created"]))
+            rows.append((key["id"], key["user"] or "(an operator)", day))
+        print_table(rows)
     else:
         say("There are no keys. Make one with `cogloom keys add`.", err=True)
 
@@ -52,4 +54,4 @@ def remove(id: str, as_json: bool) -> None:
     from cogloom.stores.connect import open_database
 
     keys.remove(open_database(), id)
-    print_json({"removed": id}) if as_json else say(f"Removed {id}.")
+    print_json_or_text({"removed": id}, f"Removed {id}.", as_json)

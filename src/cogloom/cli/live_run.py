@@ -28,16 +28,18 @@ Opening = Callable[[Options], Coroutine[Any, Any, Frame | Run]]
 
 
 class _Screen:
-    """Progress goes to stderr, and an answer that is being written to stdout."""
+    """Shows a run's events: progress on stderr, and an answer that is being written on stdout."""
 
     def __init__(self, stdout: TextIO, is_brief: bool) -> None:
-        self.narrator, self._stdout = Narrator(err=True, is_live=True, is_brief=is_brief), stdout
+        self.narrator = Narrator(err=True, is_live=True, is_brief=is_brief)
+        self._stdout = stdout
         self._pieces: list[str] = []
         self.last_streamed = ""
 
     def __call__(self, event: Event) -> None:
         if self._pieces and (isinstance(event, VisitFinished | RunFinished) or getattr(event, "restart", False)):
-            self.last_streamed, self._pieces = "".join(self._pieces).strip(), []
+            self.last_streamed = "".join(self._pieces).strip()
+            self._pieces = []
             print(file=self._stdout, flush=True)
         self.narrator(event)
         if isinstance(event, TextArrived):
@@ -46,7 +48,7 @@ class _Screen:
 
 
 class Watcher:
-    """For one run, or for each turn of a chat."""
+    """Carries runs through on the screen: a single run, or each turn of a chat."""
 
     def __init__(self, options: Options, *, streams: bool, is_brief: bool = False) -> None:
         self._screen = _Screen(sys.stdout, is_brief)
@@ -74,20 +76,24 @@ class Watcher:
                 self._screen.narrator.stop()
 
     def carry(self, opening: Opening, deciding_as: str | None = None) -> Run:
+        """Runs what `opening` starts or resumes. Whenever it waits, a person at the terminal is asked."""
         has_a_person = sys.stdin is not None and sys.stdin.isatty() and sys.stderr.isatty()
         self._screen.last_streamed = ""
-        run, program = self._stretch(opening)
+        run, program = self._run_until_stopped(opening)
         while run.status == "waiting" and has_a_person and not self._options.unattended:
-            if not (said := ask_in_place(run.pending)):
+            decision = ask_in_place(run.pending)
+            if not decision:
                 break
             try:
-                run, program = self._stretch(partial(resume, run.run_id, program, said, {}), user=deciding_as)
+                run, program = self._run_until_stopped(
+                    partial(resume, run.run_id, program, decision, {}), user=deciding_as
+                )
             except InputError as error:
                 say(f"error: {error}", err=True)
         return run
 
-    def _stretch(self, opening: Opening, **changes: Any) -> tuple[Run, Program | None]:
-        """Runs until the run ends or stops."""
+    def _run_until_stopped(self, opening: Opening, **changes: Any) -> tuple[Run, Program | None]:
+        """Runs until the run ends or stops. Returns the run, and its program unless there was nothing to run."""
         frame = self.wait_for(opening, **changes)
         if isinstance(frame, Run):
             return frame, None

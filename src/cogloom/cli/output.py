@@ -15,7 +15,11 @@ import click
 
 from cogloom.util.errors import CogloomError, GraphError, InputError
 
-FAILED, BAD_INPUT, NEEDS_A_PERSON, AT_A_LIMIT, INTERRUPTED = 1, 2, 3, 4, 130
+FAILED = 1
+BAD_INPUT = 2
+NEEDS_A_PERSON = 3
+AT_A_LIMIT = 4
+INTERRUPTED = 130
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -28,7 +32,7 @@ def common_options(command: F) -> F:
 output_option = click.option("-o", "--output", metavar="FILENAME", default="-", help="A file.")
 
 
-def opened(output: str) -> AbstractContextManager[TextIO]:
+def open_output(output: str) -> AbstractContextManager[TextIO]:
     from cogloom.util.files import replacing
 
     return nullcontext(sys.stdout) if output == "-" else replacing(Path(output))
@@ -39,21 +43,21 @@ def is_debugging() -> bool:
 
 
 def prepare_streams() -> None:
-    """Text must never fail to print, and what is piped on is UTF-8 under any locale."""
+    """Sets stdout and stderr up so that text never fails to print, and what is piped on is UTF-8 under any locale."""
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="replace")
 
 
 def stop_on_signals() -> None:
-    """Being told to end is then the same as Ctrl-C."""
+    """Makes SIGTERM and SIGHUP do the same as Ctrl-C."""
     for name in signal.Signals.__members__.keys() & {"SIGTERM", "SIGHUP"}:
         if signal.getsignal(signal.Signals[name]) is signal.SIG_DFL:  # Under nohup it is ignored, and stays so.
             signal.signal(signal.Signals[name], signal.default_int_handler)
 
 
 def plain(text: str) -> str:
-    """Text from a model or a file must not steer the terminal."""
+    """Replaces control characters, since text from a model or a file must not steer the terminal."""
     return _CONTROLS.sub("\ufffd", text.replace("\r\n", "\n"))
 
 
@@ -76,15 +80,23 @@ def print_json(data: Any) -> None:
     print(flush=True)
 
 
+def print_json_or_text(data: Any, text: str, as_json: bool) -> None:
+    if as_json:
+        print_json(data)
+    else:
+        say(text)
+
+
 def print_error(error: CogloomError, as_json: bool) -> None:
+    details = {}
     if isinstance(error, GraphError):
         say(str(error), err=True)
-        details = {"problems": [asdict(problem) for problem in error.problems]}
+        code = "bad-graph"
+        details["problems"] = [asdict(problem) for problem in error.problems]
     else:
         say(f"error: {error}", err=True)
-        details = {}
+        code = error.code if isinstance(error, InputError) else "failed"
     if as_json:
-        code = "bad-graph" if details else error.code if isinstance(error, InputError) else "failed"
         print_json({"error": {"code": code, "message": str(error)}, **details})
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from cogloom.cli.arguments import from_json, pairs, running_options
+from cogloom.cli.arguments import parse_json, parse_pairs, running_options
 from cogloom.cli.output import common_options
 from cogloom.util.errors import InputError
 
@@ -46,21 +46,23 @@ def command(
     from cogloom.engine.options import Options
     from cogloom.engine.resume import resume
 
-    edits = pairs(edit, "--edit", "ID=JSON")
-    said = ResumeInput(
-        answer=_answers(answer),
+    edits = parse_pairs(edit, "--edit", "ID=JSON")
+    rejections = [text if "=" in text else f"{text}=" for text in reject]
+    resume_input = ResumeInput(
+        answer=_parse_answers(answer),
         give_up=give_up,
         approve=approve,
-        reject=pairs((text if "=" in text else f"{text}=" for text in reject), "--reject", "ID or ID=WHY"),
-        edit={key: from_json(text, "--edit", f"--edit '{key}={{\"name\": 1}}'") for key, text in edits.items()},
+        reject=parse_pairs(rejections, "--reject", "ID or ID=WHY"),
+        edit={key: parse_json(text, "--edit", f"--edit '{key}={{\"name\": 1}}'") for key, text in edits.items()},
     )
-    limits = pairs(limit, "--limit", "KEY=N, as in visits=100")
-    return watch(partial(resume, name, None, said, limits), Options(**options), as_json, deciding_as=options["user"])
+    limits = parse_pairs(limit, "--limit", "KEY=N, as in visits=100")
+    opening = partial(resume, name, None, resume_input, limits)
+    return watch(opening, Options(**options), as_json, deciding_as=options["user"])
 
 
-def _answers(given: tuple[str, ...]) -> str | dict[str, str]:
+def _parse_answers(given: tuple[str, ...]) -> str | dict[str, str]:
     if all(_ADDRESSED.match(text) for text in given):
-        return pairs(given, "--answer", "ID=TEXT")
+        return parse_pairs(given, "--answer", "ID=TEXT")
     if len(given) > 1:
         raise InputError("With several answers, say what each is for: --answer ID=TEXT.")
     return given[0]

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from cogloom.cli.output import FAILED, common_options, counted, opened, output_option, print_json, print_table, say
+from cogloom.cli.output import FAILED, common_options, counted, open_output, output_option, print_json, print_table, say
 from cogloom.util.ages import instant_of
 from cogloom.util.errors import StoreError
 
@@ -24,15 +24,15 @@ def command() -> None:
     """Look at past runs."""
 
 
-def _record() -> Record | None:
-    """None if nothing was ever recorded here."""
+def _open_record() -> Record | None:
+    """Returns the record, or None if nothing was ever recorded here."""
     from cogloom.stores.connect import has_database, open_database
     from cogloom.stores.record import Record
 
     return Record(open_database()) if has_database() else None
 
 
-def _whole(run: Run) -> dict[str, Any]:
+def _with_events(run: Run) -> dict[str, Any]:
     return {**run.model_dump(mode="json"), "events": [event.model_dump(mode="json") for event in run.events]}
 
 
@@ -48,7 +48,7 @@ def list_runs(user: str | None, status: str | None, limit: int, as_json: bool) -
     """List runs, newest first. An eval's report names its own."""
     from cogloom.stores.record import Wanted
 
-    record = _record()
+    record = _open_record()
     runs = record.newest(limit, Wanted(user, status)) if record else []
     if as_json:
         print_json({"runs": [asdict(run) for run in runs]})
@@ -56,17 +56,9 @@ def list_runs(user: str | None, status: str | None, limit: int, as_json: bool) -
         say("No runs found. Start one with `cogloom run GRAPH INPUT`.", err=True)
     else:
         rows = [("RUN", "STARTED", "GRAPH", "USER", "STATUS", "INPUT")]
-        rows += [
-            (
-                r.run_id,
-                time.strftime("%Y-%m-%d %H:%M", time.localtime(r.started)),
-                r.graph,
-                r.user,
-                r.status,
-                r.input[:60],
-            )
-            for r in runs
-        ]
+        for run in runs:
+            started = time.strftime("%Y-%m-%d %H:%M", time.localtime(run.started))
+            rows.append((run.run_id, started, run.graph, run.user, run.status, run.input[:60]))
         print_table(rows)
 
 
@@ -109,22 +101,26 @@ def export(names: tuple[str, ...], user: str | None, output: str, as_json: bool)
     from cogloom.api.graph import load_run
     from cogloom.stores.record import Wanted
 
-    record = _record()
-    wanted = Wanted(user, of_evals=True)
-    everything = [run.run_id for run in reversed(record.newest(None, wanted))] if record and not names else []
+    record = _open_record()
+    if record and not names:
+        newest_first = record.newest(None, Wanted(user, of_evals=True))
+        names = tuple(run.run_id for run in reversed(newest_first))
     damaged = []
 
-    def runs() -> Iterator[dict[str, Any]]:
-        for name in names or everything:
+    def read_runs() -> Iterator[dict[str, Any]]:
+        for name in names:
             try:
-                yield _whole(load_run(name))
+                yield _with_events(load_run(name))
             except StoreError as error:  # Exporting is how the others are rescued.
                 damaged.append(name)
                 say(f"error: {error}", err=True)
 
-    with opened(output) as file:
-        for item in [{"runs": list(runs())}] if as_json else runs():
-            print(json.dumps(item), file=file)
+    with open_output(output) as file:
+        if as_json:
+            print(json.dumps({"runs": list(read_runs())}), file=file)
+        else:
+            for run in read_runs():
+                print(json.dumps(run), file=file)
     return FAILED if damaged else 0
 
 
@@ -138,25 +134,34 @@ def prune(older_than: str | None, keep: int | None, user: str | None, dry_run: b
     """Remove old runs. Those that wait or are running stay, and so do threads' conversations."""
     from cogloom.stores import retention
 
-    before = instant_of(older_than or ("30d" if keep is None else "0"), "--older-than")
-    record = _record()
-    pruned = retention.prune(record.database, before, keep or 0, user, dry_run) if record else retention.Pruned()
+    default_age = "30d" if keep is None else "0"
+    before = instant_of(older_than or default_age, "--older-than")
+    record = _open_record()
+    pruned = retention.Pruned()
+    if record:
+        pruned = retention.prune(record.database, before, keep or 0, user, dry_run)
     if as_json:
         print_json({"removed": pruned.runs, "removed_evals": pruned.evals, "dry_run": dry_run})
     else:
         evals = f" and {counted(len(pruned.evals), 'eval')}" if pruned.evals else ""
-        say(f"{'Would remove' if dry_run else 'Removed'} {counted(len(pruned.runs), 'run')}{evals}.")
+        verb = "Would remove" if dry_run else "Removed"
+        say(f"{verb} {counted(len(pruned.runs), 'run')}{evals}.")
 
 
 def _transcript(call: ModelCalled) -> str:
     from cogloom.util.values import as_text
 
     lines = [f"----- {call.model}, {call.seconds:.1f} s"]
-    replies = [{"role": "reply", "content": call.reply.text, **call.reply.model_dump()}] if call.reply else []
-    for message in [*call.request["messages"], *replies]:
+    messages = list(call.request["messages"])
+    if call.reply:
+        messages.append({"role": "reply", "content": call.reply.text, **call.reply.model_dump()})
+    for message in messages:
         parts = [as_text(message[key]) for key in ("content", "tool_calls") if message.get(key)]
         lines.append(f"[{message['role']}] {' '.join(parts)}")
-    return "\n".join([*lines, *([f"[error] {call.error}"] if call.error else []), "-----"])
+    if call.error:
+        lines.append(f"[error] {call.error}")
+    lines.append("-----")
+    return "\n".join(lines)
 
 
 @command.command("scenario")
@@ -175,9 +180,9 @@ def scenario(name: str, output: Path | None, as_json: bool) -> None:
     from cogloom.stores.record import Record
 
     record = Record(existing_database(name))
-    made = scenario_of(record, record.find(name))
+    entry = scenario_of(record, record.find(name))
     if output:
-        add_scenario(made, output)
-        say(f"Added {made['id']} to {output}. Check its ground_truth, which is just what the run answered.", err=True)
+        add_scenario(entry, output)
+        say(f"Added {entry['id']} to {output}. Check its ground_truth, which is just what the run answered.", err=True)
     if as_json or not output:
-        say(json.dumps(made, ensure_ascii=False))
+        say(json.dumps(entry, ensure_ascii=False))
