@@ -29,27 +29,30 @@ class CallbackHook(StandingHook):
     async def around_model(
         self, visit: Visit, model: str, body: dict[str, Any], is_answer: bool, send: Callable[[], Awaitable[Reply]]
     ) -> Reply:
-        config, scrub = ensure_config(), self.session.secrets.scrub
-        manager, (provider, _, name) = get_async_callback_manager_for_config(config), model.partition(":")
+        config = ensure_config()
+        scrub = self.session.secrets.scrub
+        manager = get_async_callback_manager_for_config(config)
         if not manager.handlers:
             return await send()
-        manager.add_tags([] if is_answer else [TAG_NOSTREAM], inherit=False)
-        manager.add_metadata(
-            {"ls_provider": provider, "ls_model_name": name or provider, "ls_model_type": "chat"}, False
-        )
+        if not is_answer:
+            manager.add_tags([TAG_NOSTREAM], inherit=False)
+        provider, _, name = model.partition(":")
+        metadata = {"ls_provider": provider, "ls_model_name": name or provider, "ls_model_type": "chat"}
+        manager.add_metadata(metadata, inherit=False)
         messages = [as_langchain(message) for message in scrub(body["messages"])]
         settings = scrub({key: value for key, value in body.items() if key != "messages"})
         (run,) = await manager.on_chat_model_start({"name": model}, [messages], name=model, invocation_params=settings)
-        identity, pieces = f"cogloom-{run.run_id}", asyncio.Queue[str | None]()
+        message_id = f"cogloom-{run.run_id}"
+        pieces = asyncio.Queue[str | None]()
 
-        async def pass_on() -> None:
+        async def forward_pieces() -> None:
             while (text := await pieces.get()) is not None:
-                await run.on_llm_new_token(
-                    text, chunk=ChatGenerationChunk(message=AIMessageChunk(content=text, id=identity))
-                )
+                chunk = ChatGenerationChunk(message=AIMessageChunk(content=text, id=message_id))
+                await run.on_llm_new_token(text, chunk=chunk)
 
-        passing = asyncio.create_task(pass_on())
-        self._pieces |= {visit.scope: pieces} if is_answer else {}
+        forwarding = asyncio.create_task(forward_pieces())
+        if is_answer:
+            self._pieces[visit.scope] = pieces
         try:
             try:
                 with setting(var_child_runnable_config, config | {"callbacks": None}):  # A LangChain model has its own.
@@ -57,12 +60,13 @@ class CallbackHook(StandingHook):
             finally:
                 self._pieces.pop(visit.scope, None)
                 pieces.put_nowait(None)
-                await passing
+                await forwarding
         except BaseException as error:
             await run.on_llm_error(error)
             raise
-        message = _message(Reply.model_validate(scrub(reply.model_dump())), identity)
-        self.session.streamed |= {message.text.strip(): identity} if is_answer else {}
+        message = _as_ai_message(Reply.model_validate(scrub(reply.model_dump())), message_id)
+        if is_answer:
+            self.session.streamed[message.text.strip()] = message_id
         await run.on_llm_end(LLMResult(generations=[[ChatGeneration(message=message)]]))
         return reply
 
@@ -74,7 +78,8 @@ class CallbackHook(StandingHook):
     async def around_tool(
         self, visit: Visit, tool: Tool, arguments: dict[str, Any], act: Callable[[], Awaitable[Any]]
     ) -> Any:
-        config, name = ensure_config(), tool.info.name
+        config = ensure_config()
+        name = tool.info.name
         manager = get_async_callback_manager_for_config(config)
         if tool.has_callbacks or not manager.handlers:
             return await act()
@@ -90,8 +95,8 @@ class CallbackHook(StandingHook):
         return result
 
 
-def _message(reply: Reply, identity: str) -> AIMessage:
-    message = as_langchain(reply.message() | {"content": without_thinking(reply.text), "id": identity})
+def _as_ai_message(reply: Reply, message_id: str) -> AIMessage:
+    message = as_langchain(reply.message() | {"content": without_thinking(reply.text), "id": message_id})
     assert isinstance(message, AIMessage)
     if tokens := reply.tokens:
         total = tokens.input + tokens.output

@@ -19,7 +19,7 @@ _PROVIDERS = {"local": "llama.cpp"}
 
 @cache
 def _tracer() -> Tracer:
-    """The program's own provider if it has set one, and else one that exports as the OTEL_* variables say."""
+    """Returns a tracer of the program's own provider, or else of one that exports as the OTEL_* variables say."""
     try:
         from opentelemetry import trace
 
@@ -39,69 +39,88 @@ def _tracer() -> Tracer:
 
 
 class TracingHook(StandingHook):
-    """A run has one `invoke_agent` span for each stretch between pauses."""
+    """Turns a run's events into spans. A run has one `invoke_agent` span for each stretch between pauses."""
 
     def applies(self) -> bool:
-        if is_on := os.environ.get("COGLOOM_OTEL", "").strip().lower() in ("1", "true", "yes", "on"):
-            self._start, self._tracer = self.session.start, _tracer()
-            self._open: dict[str, Span] = {}  # By scope, or by call.
-        return is_on
+        if os.environ.get("COGLOOM_OTEL", "").strip().lower() not in ("1", "true", "yes", "on"):
+            return False
+        self._start = self.session.start
+        self._tracer = _tracer()
+        self._open: dict[str, Span] = {}  # By scope, or by call.
+        return True
 
     def on_recorded(self, event: Event) -> None:
         if not self._open:
-            agent = {"gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": self._start.graph}
-            agent |= {
-                "cogloom.run.id": self._start.run_id,
-                "gen_ai.conversation.id": self._start.thread or self._start.run_id,
-            }
-            self._open[""] = self._begin(f"invoke_agent {self._start.graph}", None, event.time, agent)
+            self._begin_run(event)
         match event:
             case events.VisitStarted():
-                self._visit(event)
+                self._visit_span(event)
             case events.VisitFinished():
-                span, verdict = self._visit(event), event.update.get("verdict")
-                span.set_attribute("cogloom.next", event.next)
-                if verdict:
-                    span.set_attributes(
-                        {f"cogloom.verdict.{key}": verdict[key] for key in ("recommendation", "rules", "confidence")}
-                    )
-                _end(self._open.pop(event.scope), event, "node_error" if event.error else None)
+                self._end_visit(event)
             case events.Retried():
-                self._parent(event).add_event("retry", {"cogloom.attempt": event.attempt}, int(event.time * 1e9))
+                self._parent_span(event).add_event("retry", {"cogloom.attempt": event.attempt}, int(event.time * 1e9))
             case events.ModelCalled():
-                self._chat(event)
+                self._trace_model_call(event)
             case events.ToolStarted():
-                tool = {
-                    "gen_ai.operation.name": "execute_tool",
-                    "gen_ai.tool.name": event.tool,
-                    "gen_ai.tool.call.id": event.call,
-                }
-                self._open[event.call] = self._begin(
-                    f"execute_tool {event.tool}", self._parent(event), event.time, tool
-                )
+                self._begin_tool_call(event)
             case events.ToolFinished():
-                _end(self._open.pop(event.call), event, "tool_error" if event.error else None)
+                _end_span(self._open.pop(event.call), event, "tool_error" if event.error else None)
             case events.RunFinished():
-                self._open[""].set_attribute("cogloom.run.status", event.status)
-                while self._open:
-                    _end(self._open.popitem()[1], event, "run_failed" if event.status == "failed" else None)
+                self._end_run(event)
 
-    def _visit(self, event: Event) -> Span:
+    def _begin_run(self, event: Event) -> None:
+        attributes = {
+            "gen_ai.operation.name": "invoke_agent",
+            "gen_ai.agent.name": self._start.graph,
+            "cogloom.run.id": self._start.run_id,
+            "gen_ai.conversation.id": self._start.thread or self._start.run_id,
+        }
+        self._open[""] = self._begin_span(f"invoke_agent {self._start.graph}", None, event.time, attributes)
+
+    def _end_run(self, event: events.RunFinished) -> None:
+        self._open[""].set_attribute("cogloom.run.status", event.status)
+        error = "run_failed" if event.status == "failed" else None
+        while self._open:
+            _, span = self._open.popitem()
+            _end_span(span, event, error)
+
+    def _begin_tool_call(self, event: events.ToolStarted) -> None:
+        attributes = {
+            "gen_ai.operation.name": "execute_tool",
+            "gen_ai.tool.name": event.tool,
+            "gen_ai.tool.call.id": event.call,
+        }
+        self._open[event.call] = self._begin_span(
+            f"execute_tool {event.tool}", self._parent_span(event), event.time, attributes
+        )
+
+    def _end_visit(self, event: events.VisitFinished) -> None:
+        span = self._visit_span(event)
+        span.set_attribute("cogloom.next", event.next)
+        verdict = event.update.get("verdict")
+        if verdict:
+            keys = ("recommendation", "rules", "confidence")
+            span.set_attributes({f"cogloom.verdict.{key}": verdict[key] for key in keys})
+        _end_span(self._open.pop(event.scope), event, "node_error" if event.error else None)
+
+    def _visit_span(self, event: Event) -> Span:
         # A visit that is taken up again after a pause is not announced again.
         if event.scope not in self._open:
             attributes = {"cogloom.node": event.node, "cogloom.visit": event.scope}
-            self._open[event.scope] = self._begin(f"visit {event.node}", self._parent(event), event.time, attributes)
+            self._open[event.scope] = self._begin_span(
+                f"visit {event.node}", self._parent_span(event), event.time, attributes
+            )
         return self._open[event.scope]
 
-    def _parent(self, event: Event) -> Span:
+    def _parent_span(self, event: Event) -> Span:
         scope = event.scope
         while scope not in self._open:
             scope = scope.rpartition("/")[0]
         return self._open[scope]
 
-    def _chat(self, event: events.ModelCalled) -> None:
+    def _trace_model_call(self, event: events.ModelCalled) -> None:
         provider, _, name = event.model.partition(":")
-        request, tokens = event.request, event.reply.tokens if event.reply else None
+        request = event.request
         attributes: dict[str, Any] = {
             "gen_ai.operation.name": "chat",
             "gen_ai.provider.name": _PROVIDERS.get(provider, provider),
@@ -109,15 +128,19 @@ class TracingHook(StandingHook):
             "gen_ai.request.max_tokens": request.get("max_tokens", request.get("max_completion_tokens")),
             "gen_ai.request.temperature": request.get("temperature"),
             "gen_ai.output.type": "json" if "response_format" in request else "text",
-            "gen_ai.response.finish_reasons": event.reply and [event.reply.finish],
-            "gen_ai.usage.input_tokens": tokens and tokens.input,
-            "gen_ai.usage.output_tokens": tokens and tokens.output,
-            "cogloom.usage.estimated": tokens and tokens.estimated,
         }
-        span = self._begin(f"chat {name or provider}", self._parent(event), event.time - event.seconds, attributes)
-        _end(span, event, "model_error" if event.error else None)
+        if event.reply:
+            attributes["gen_ai.response.finish_reasons"] = [event.reply.finish]
+            if tokens := event.reply.tokens:
+                attributes["gen_ai.usage.input_tokens"] = tokens.input
+                attributes["gen_ai.usage.output_tokens"] = tokens.output
+                attributes["cogloom.usage.estimated"] = tokens.estimated
+        span = self._begin_span(
+            f"chat {name or provider}", self._parent_span(event), event.time - event.seconds, attributes
+        )
+        _end_span(span, event, "model_error" if event.error else None)
 
-    def _begin(self, name: str, parent: Span | None, time: float, attributes: dict[str, Any]) -> Span:
+    def _begin_span(self, name: str, parent: Span | None, time: float, attributes: dict[str, Any]) -> Span:
         from opentelemetry.trace import SpanKind, set_span_in_context
 
         return self._tracer.start_span(
@@ -129,7 +152,7 @@ class TracingHook(StandingHook):
         )
 
 
-def _end(span: Span, event: Event, error: str | None) -> None:
+def _end_span(span: Span, event: Event, error: str | None) -> None:
     from opentelemetry.trace import StatusCode
 
     if error:

@@ -29,7 +29,8 @@ class ObserveSettings(Settings):
 @node(model_calls=0)
 async def observe(state: State, ctx: InnerContext, settings: ObserveSettings) -> None:
     passed = is_true(settings.that.value(state)) if settings.that else None
-    ctx.journal.emit(Probed(passed=passed, value=settings.value.value(state) if settings.value else None))
+    value = settings.value.value(state) if settings.value else None
+    ctx.journal.emit(Probed(passed=passed, value=value))
 
 
 class PlantSettings(Settings):
@@ -43,8 +44,9 @@ async def plant_fact(state: State, ctx: InnerContext, settings: PlantSettings) -
         await invoke(ctx.memory.add, {"text": settings.text, "time": ctx.now()})
         return {}
     planted = {"text": settings.text} if settings.into == "findings" else {"role": "user", "content": settings.text}
-    is_there = any(each.items() >= planted.items() for each in state[settings.into])
-    return {} if is_there else {settings.into: [planted]}
+    if any(entry.items() >= planted.items() for entry in state[settings.into]):
+        return {}
+    return {settings.into: [planted]}
 
 
 class _ToolSettings(Settings):
@@ -102,6 +104,8 @@ async def ask(state: State, ctx: InnerContext, settings: AskSettings) -> None:
     run = await ctx.ask_a_fork(settings.question.render(state), ForkQuestion(settings.start, settings.tools))
     if run.answer is None:
         ctx.journal.emit(Probed(error=run.reason or "The fork gave no answer.", run_id=run.run_id))
-    else:
-        passed = any(states(run.answer, truth) for truth in settings.expect) if settings.expect else None
-        ctx.journal.emit(Probed(passed=passed, value=run.answer, run_id=run.run_id))
+        return
+    passed = None
+    if settings.expect:
+        passed = any(states(run.answer, truth) for truth in settings.expect)
+    ctx.journal.emit(Probed(passed=passed, value=run.answer, run_id=run.run_id))
