@@ -3,13 +3,14 @@
 import json
 from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from langchain_core.exceptions import ContextOverflowError
 from langchain_core.messages import convert_to_messages
 from langchain_core.utils.function_calling import convert_to_openai_tool
 
-from cogloom.compaction import checked
+from cogloom.compaction.fit import fit
 from cogloom.compaction.sizes import total
 from cogloom.compaction.transcripts import checked_messages
 from cogloom.core.messages import Message
@@ -23,8 +24,15 @@ try:
 except ImportError as error:
     raise ImportError('The middleware needs Cogloom\'s `langchain` extra: pip install ".[langchain]".') from error
 
-_RETRIES, _SHRINK = 3, 0.6
+_RETRIES = 3
+_SHRINK = 0.6
 _REASONING = ("thinking", "redacted_thinking", "reasoning", "reasoning_content")
+
+
+@dataclass(frozen=True)
+class _SizedRequest:
+    request: ModelRequest[Any]
+    tokens: int
 
 
 class CompactionMiddleware(AgentMiddleware[Any, Any]):
@@ -34,62 +42,101 @@ class CompactionMiddleware(AgentMiddleware[Any, Any]):
         super().__init__()
         if not isinstance(budget, int) or budget < 1:
             raise InputError(f"The budget is a number of tokens, not {budget!r}.")
-        self._budget, self._pinned = budget, [pin] if isinstance(pin, str) else list(pin)
+        self._budget = budget
+        self._pinned = [pin] if isinstance(pin, str) else list(pin)
 
     def wrap_model_call(self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Any]) -> Any:
-        fitted, size = self._fitted(request, self._budget)
+        attempt = self._fit_request(request, self._budget)
         for _ in range(_RETRIES):
             try:
-                return handler(fitted)
+                return handler(attempt.request)
             except Exception as error:
-                fitted, size = self._smaller(request, size, error)
-        return handler(fitted)
+                attempt = self._shrink_after_overflow(request, attempt.tokens, error)
+        return handler(attempt.request)
 
     async def awrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Awaitable[Any]]
     ) -> Any:
-        fitted, size = await invoke(self._fitted, request, self._budget)
+        attempt = await invoke(self._fit_request, request, self._budget)
         for _ in range(_RETRIES):
             try:
-                return await handler(fitted)
+                return await handler(attempt.request)
             except Exception as error:
-                fitted, size = self._smaller(request, size, error)
-        return await handler(fitted)
+                attempt = self._shrink_after_overflow(request, attempt.tokens, error)
+        return await handler(attempt.request)
 
-    def _smaller(self, request: ModelRequest[Any], size: int, error: Exception) -> tuple[ModelRequest[Any], int]:
+    def _shrink_after_overflow(self, request: ModelRequest[Any], tokens: int, error: Exception) -> _SizedRequest:
+        """Fits the request to less than the `tokens` that the model refused. Any other error is raised again."""
         if not isinstance(error, ContextOverflowError) and not is_overflow(str(error)):
             raise error
-        return self._fitted(request, int(size * _SHRINK))
+        return self._fit_request(request, int(tokens * _SHRINK))
 
-    def _fitted(self, request: ModelRequest[Any], budget: int) -> tuple[ModelRequest[Any], int]:
-        tools = [tool if isinstance(tool, dict) else convert_to_openai_tool(tool) for tool in request.tools]
-        fixed = [{"role": "system", "content": request.system_message.text}] if request.system_message else []
-        fixed += [{"role": "system", "content": json.dumps(tools, default=str)}] if tools else []
-        # One message with several results in it becomes several, so each is converted alone.
-        pairs = [(each, old) for old in request.messages for each in from_langchain([old])]
-        given = checked_messages([each for each, _ in pairs])
-        if (size := total([*fixed, *given])) <= budget:
-            return request, size
-        new = checked.finish(checked.draft([*fixed, *given], budget, pinned=self._pinned))
-        counts = Counter(id(old) for _, old in pairs)
-        originals = [(each, old) for each, (_, old) in zip(given, pairs, strict=True) if counts[id(old)] == 1]
-        messages = [_restored(each, originals) for each in reversed(new[len(fixed) :])]
-        return request.override(messages=messages[::-1]), total(new)
+    def _fit_request(self, request: ModelRequest[Any], budget: int) -> _SizedRequest:
+        fixed = _system_prompt_and_tools(request)
+        converted = []
+        sources = []
+        for source in request.messages:
+            # One message with several results in it becomes several, so each is converted alone.
+            for message in from_langchain([source]):
+                converted.append(message)
+                sources.append(source)
+        messages = checked_messages(converted)
+        size = total([*fixed, *messages])
+        if size <= budget:
+            return _SizedRequest(request, size)
+        fitted = fit([*fixed, *messages], budget, pinned=self._pinned)
+        restored = _restore_messages(fitted.messages[len(fixed) :], messages, sources)
+        return _SizedRequest(request.override(messages=restored), total(fitted.messages))
 
 
-def _restored(message: Message, originals: list[tuple[Message, Any]]) -> Any:
-    """The object that it was, with its id and its reasoning, as far as it is unchanged. Later ones are used up."""
-    calls = [call["id"] for call in message.get("tool_calls") or ()]
-    for at in reversed(range(len(originals))):
-        given, old = originals[at]
-        if given == message or (calls and calls == [call["id"] for call in given.get("tool_calls") or ()]):
-            del originals[at:]
-            if all(given.get(key) == message.get(key) for key in ("content", "tool_calls")):
-                return old
-            cut: Any = convert_to_messages([message])[0]
-            blocks = [each for each in old.content if isinstance(each, dict) and each.get("type") in _REASONING]
-            text = [{"type": "text", "text": str(cut.text)}] if cut.text else []
-            return old.model_copy(
-                update={"content": [*blocks, *text] if blocks else cut.content, "tool_calls": cut.tool_calls}
-            )
+def _system_prompt_and_tools(request: ModelRequest[Any]) -> list[Message]:
+    """Returns the system prompt and the tools as system messages, which count towards the budget and never change."""
+    tools = [tool if isinstance(tool, dict) else convert_to_openai_tool(tool) for tool in request.tools]
+    fixed: list[Message] = []
+    if request.system_message:
+        fixed.append({"role": "system", "content": request.system_message.text})
+    if tools:
+        fixed.append({"role": "system", "content": json.dumps(tools, default=str)})
+    return fixed
+
+
+def _restore_messages(fitted: list[Message], originals: list[Message], sources: list[Any]) -> list[Any]:
+    """Turns fitted messages back into LangChain's. `sources` has the object that each of `originals` came from."""
+    counts = Counter(id(source) for source in sources)
+    pairs = zip(originals, sources, strict=True)
+    unused = [(original, source) for original, source in pairs if counts[id(source)] == 1]
+    last_first = [_restore_message(message, unused) for message in reversed(fitted)]
+    return last_first[::-1]
+
+
+def _restore_message(message: Message, unused: list[tuple[Message, Any]]) -> Any:
+    """Returns the object that a message came from, with its id and its reasoning, as far as it is unchanged.
+
+    That object and all later ones are removed from `unused`.
+    """
+    call_ids = _call_ids(message)
+    for at in reversed(range(len(unused))):
+        original, source = unused[at]
+        if original == message or (call_ids and call_ids == _call_ids(original)):
+            del unused[at:]
+            if all(original.get(key) == message.get(key) for key in ("content", "tool_calls")):
+                return source
+            return _copy_with_cuts(source, message)
     return convert_to_messages([message])[0]
+
+
+def _call_ids(message: Message) -> list[Any]:
+    return [call["id"] for call in message.get("tool_calls") or ()]
+
+
+def _copy_with_cuts(source: Any, message: Message) -> Any:
+    """Returns a copy of a LangChain message that keeps its reasoning, and has the text and calls of `message`."""
+    cut: Any = convert_to_messages([message])[0]
+    reasoning = [block for block in source.content if isinstance(block, dict) and block.get("type") in _REASONING]
+    if not reasoning:
+        content = cut.content
+    elif cut.text:
+        content = [*reasoning, {"type": "text", "text": str(cut.text)}]
+    else:
+        content = reasoning
+    return source.model_copy(update={"content": content, "tool_calls": cut.tool_calls})

@@ -4,20 +4,25 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import groupby
 from typing import Any
 
 from cogloom.compaction.sizes import clipped, tokens_in
 from cogloom.core.messages import Message, text_of
 from cogloom.util.words import UNSPACED, terms
 
-ESSENTIAL, USEFUL, MINOR = 0, 1, 2
+# The ranks of values. A lower one matters more.
+ESSENTIAL = 0
+USEFUL = 1
+MINOR = 2
+
 _LONGEST = 300
 _MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]{0,6}\.?"
 _DAY = r"\d{1,2}(?:st|nd|rd|th)?"
 _NUMBER = r"(?:\d{1,3}(?:[ .]\d{3}){1,5},\d\d?(?!\d)|\d[\d,]{0,20}(?:\.\d{1,9})?(?<!,))"
 _UNIT = r"USD|EUR|GBP|CHF|JPY|CAD|AUD|INR|dollars|euros|pounds|[mk]?g|ml|[ckm]m|[KMGT]B|ms"
-_UPPER, _LOWER = ("".join(filter(kind, map(chr, range(0x41, 0x530)))) for kind in (str.isupper, str.islower))
+_CHARACTERS = [chr(code) for code in range(0x41, 0x530)]  # Latin, Greek and Cyrillic.
+_UPPER = "".join(filter(str.isupper, _CHARACTERS))
+_LOWER = "".join(filter(str.islower, _CHARACTERS))
 _UNSPACED = re.compile(f"[{UNSPACED}\u3000-\u303f\uff00-\uffef]")  # They end a value.
 _VALUE = re.compile(
     rf"""(?<![\w])(?:
@@ -40,6 +45,7 @@ _VALUE = re.compile(
 _LISTED = re.compile(r"(?:([^:;,«\n]*): )?(?:«([^»]*)»|([^«\n]+?))(, |; |$)")
 # Stored threads hold these words, so they are part of the stored format.
 _OUR_LISTING = re.compile(r"\[Masked\. It held: (.*)\]$|\[\.\.\. cut, but for: (.*?) \.\.\.\]")
+_ESSENTIAL_KEY = re.compile(r"(?i:(^|_)(id|code|ref|sku|number|amount|total)s?)$|Ids?$")
 _STARTS_SENTENCE = re.compile(r"""(?:^|[.!?\n]|^[-*\d.]+)[\s"*(-]*$""")
 
 
@@ -50,17 +56,24 @@ class Value:
     rank: int
 
 
-def _rank(token: str) -> int | None:
-    if token.replace(".", "", 1).isdigit():
-        return ESSENTIAL if len(token) >= 4 else MINOR
-    if re.search(r"\d", token):
-        return MINOR if re.fullmatch(r"\d{1,2}(st|nd|rd|th)|[\d:+]+", token) else ESSENTIAL
-    if re.search(r"@|/.*[/.]|^[~.]*/|\w\w\.[a-z]{2,4}$", token) or (token.isupper() and len(token) >= 3):
-        return ESSENTIAL
-    return USEFUL if re.search(r"\w_\w|\w{4}/\w{4}|[a-z][A-Z]|\w-\w+-\w", token) else None
+def values_in(text: str) -> list[Value]:
+    """Returns the exact values in prose or in JSON, each once and in order."""
+    try:
+        data = json.loads(text) if text.lstrip().startswith(("{", "[")) else None
+        found = list(_values_in_prose(text) if data is None else _values_in_data(data, ""))
+    except (ValueError, RecursionError):
+        found = list(_values_in_prose(text))
+    best: dict[str, Value] = {}
+    for value in found:
+        if len(value.text) > _LONGEST:
+            continue
+        if value.text not in best or value.rank < best[value.text].rank:
+            best[value.text] = value
+    return list(best.values())
 
 
-def _in_prose(text: str, key: str | None = None) -> Iterator[Value]:
+def _values_in_prose(text: str, key: str | None = None) -> Iterator[Value]:
+    """Yields the values in a text. Their label is `key` if that is given, or else the words before each."""
     for ours in _OUR_LISTING.finditer(text):
         yield from read_listing(ours[1] or ours[2] or "")
     text = _UNSPACED.sub(" ", _OUR_LISTING.sub(" ", text))
@@ -68,48 +81,61 @@ def _in_prose(text: str, key: str | None = None) -> Iterator[Value]:
         if found["token"] and found[0].isalpha() and found[0].islower():
             continue  # Most words, so it is decided first.
         before = text[max(found.start() - 40, 0) : found.start()]
-        rank: int | None = MINOR if found["time"] else ESSENTIAL if found["exact"] else None
-        if found["name"]:
+        rank: int | None
+        if found["exact"]:
+            rank = ESSENTIAL
+        elif found["time"]:
+            rank = MINOR
+        elif found["name"]:
             is_opening = key is None and " " not in found[0] and _STARTS_SENTENCE.search(before)
             rank = None if is_opening or not terms(found[0]) else USEFUL
-        elif found["token"]:
-            rank = _rank(found[0])
+        else:
+            rank = _rank_token(found[0])
         if rank is not None:
-            words = re.findall(r"(?<![\w'])[A-Za-z]{2,}(?![\w'])", re.split(r"[.!?\n]\s|\d", before)[-1])
-            yield Value(found[0], " ".join([word for word in words if terms(word)][-2:]) if key is None else key, rank)
+            label = _last_words_of(before) if key is None else key
+            yield Value(found[0], label, rank)
 
 
-def _in_data(data: Any, key: str, depth: int = 0) -> Iterator[Value]:
+def _rank_token(token: str) -> int | None:
+    """Returns the rank of a run of letters, digits and signs, or None if it is an ordinary word."""
+    if token.replace(".", "", 1).isdigit():
+        return ESSENTIAL if len(token) >= 4 else MINOR
+    if re.search(r"\d", token):
+        return MINOR if re.fullmatch(r"\d{1,2}(st|nd|rd|th)|[\d:+]+", token) else ESSENTIAL
+    if re.search(r"@|/.*[/.]|^[~.]*/|\w\w\.[a-z]{2,4}$", token) or (token.isupper() and len(token) >= 3):
+        return ESSENTIAL
+    if re.search(r"\w_\w|\w{4}/\w{4}|[a-z][A-Z]|\w-\w+-\w", token):
+        return USEFUL
+    return None
+
+
+def _last_words_of(text: str) -> str:
+    """Returns the last two words that say something, from after the text's last sentence end or digit."""
+    last_stretch = re.split(r"[.!?\n]\s|\d", text)[-1]
+    words = re.findall(r"(?<![\w'])[A-Za-z]{2,}(?![\w'])", last_stretch)
+    meaningful = [word for word in words if terms(word)]
+    return " ".join(meaningful[-2:])
+
+
+def _values_in_data(data: Any, key: str, depth: int = 0) -> Iterator[Value]:
     if depth > 50:
-        yield from _in_prose(json.dumps(data, ensure_ascii=False))
+        yield from _values_in_prose(json.dumps(data, ensure_ascii=False))
     elif isinstance(data, dict):
         for name, item in data.items():
-            own = [value for value in _in_prose(name, key) if value.rank == ESSENTIAL]  # Some keys are ids.
-            yield from own
-            yield from _in_data(item, key if own else name, depth + 1)
+            # Some keys are ids.
+            ids_in_name = [value for value in _values_in_prose(name, key) if value.rank == ESSENTIAL]
+            yield from ids_in_name
+            yield from _values_in_data(item, key if ids_in_name else name, depth + 1)
     elif isinstance(data, list):
         for item in data:
-            yield from _in_data(item, key, depth + 1)
+            yield from _values_in_data(item, key, depth + 1)
     elif isinstance(data, str) and (len(data) > 60 or len(data.split()) > 4):
-        yield from _in_prose(data)
+        yield from _values_in_prose(data)
     elif data not in (None, ""):
         text = data if isinstance(data, str) else json.dumps(data)
-        least = ESSENTIAL if re.search(r"(?i:(^|_)(id|code|ref|sku|number|amount|total)s?)$|Ids?$", key) else MINOR
-        yield Value(text, key, min([least, *(value.rank for value in _in_prose(text, key))]))
-
-
-def values_in(text: str) -> list[Value]:
-    """Each once, in order."""
-    try:
-        data = json.loads(text) if text.lstrip().startswith(("{", "[")) else None
-        found = list(_in_prose(text) if data is None else _in_data(data, ""))
-    except (ValueError, RecursionError):
-        found = list(_in_prose(text))
-    best: dict[str, Value] = {}
-    for value in found:
-        if len(value.text) <= _LONGEST and value.rank < best.setdefault(value.text, value).rank:
-            best[value.text] = value
-    return list(best.values())
+        rank_of_key = ESSENTIAL if _ESSENTIAL_KEY.search(key) else MINOR
+        ranks_in_text = [value.rank for value in _values_in_prose(text, key)]
+        yield Value(text, key, min([rank_of_key, *ranks_in_text]))
 
 
 def texts_of(message: Message) -> list[str]:
@@ -118,7 +144,7 @@ def texts_of(message: Message) -> list[str]:
 
 
 def is_in(value: str, text: str) -> bool:
-    """As itself: 47 is not in 1947."""
+    """Says whether the text holds the value as itself: 47 is not in 1947."""
     at = text.find(value)
     while at >= 0:
         beside = text[at - 1 : at] + text[at + len(value) : at + len(value) + 1]
@@ -129,56 +155,75 @@ def is_in(value: str, text: str) -> bool:
 
 
 def listing(values: Iterable[Value]) -> str:
-    """Such as "id: A1, B2; city: Lyon"."""
-    values = list(values)
-    first = {value.label: at for at, value in reversed(list(enumerate(values)))}
-    groups = groupby(sorted(values, key=lambda value: first[value.label]), lambda value: value.label)
-    parts = [
-        (re.sub(r"[:;,«\s]+", " ", label).strip(), ", ".join(_quoted(v.text) for v in each)) for label, each in groups
-    ]
-    return "; ".join(f"{label}: {listed}" if label else listed for label, listed in parts)
+    """Writes the values under their labels, such as "id: A1, B2; city: Lyon"."""
+    by_label: dict[str, list[str]] = {}
+    for value in values:
+        by_label.setdefault(value.label, []).append(_quote(value.text))
+    parts = []
+    for label, texts in by_label.items():
+        plain_label = re.sub(r"[:;,«\s]+", " ", label).strip()
+        listed = ", ".join(texts)
+        parts.append(f"{plain_label}: {listed}" if plain_label else listed)
+    return "; ".join(parts)
 
 
-def _quoted(text: str) -> str:
-    return f"«{' '.join(text.replace('»', ' ').split())}»" if re.search(r"[:;,](\s|$)|[«\n]|^\s|\s$", text) else text
+def _quote(text: str) -> str:
+    """Puts a value between guillemets, if a listing could not be read back otherwise."""
+    if not re.search(r"[:;,](\s|$)|[«\n]|^\s|\s$", text):
+        return text
+    words = text.replace("»", " ").split()
+    return f"«{' '.join(words)}»"
 
 
 def read_listing(text: str) -> list[Value]:
-    values, label = [], ""
+    values = []
+    label = ""
     for found in _LISTED.finditer(text):
-        label, own = label if found[1] is None else found[1], found[2] or found[3] or " "
-        ranks = [value.rank for value in _in_prose(own, label) if value.rank < MINOR]
-        values.append(Value(own, label, min(ranks, default=ESSENTIAL)))
-        label = label if found[4] == ", " else ""
+        new_label, quoted, plain, separator = found.groups()
+        if new_label is not None:
+            label = new_label
+        value_text = quoted or plain or " "
+        ranks = [value.rank for value in _values_in_prose(value_text, label) if value.rank < MINOR]
+        values.append(Value(value_text, label, min(ranks, default=ESSENTIAL)))
+        if separator != ", ":
+            label = ""
     return values
 
 
 def cost_of(value: Value, labels: set[str]) -> int:
-    """What it adds to a listing that has those labels."""
-    return tokens_in(f"{_quoted(value.text)}, ") + (0 if value.label in labels else tokens_in(f"{value.label}: "))
+    """Returns the tokens that the value adds to a listing which already has `labels`."""
+    cost = tokens_in(f"{_quote(value.text)}, ")
+    if value.label not in labels:
+        cost += tokens_in(f"{value.label}: ")
+    return cost
 
 
-def chosen(values: list[Value], room: int) -> list[Value]:
-    """The most important that fit, in their own order."""
-    labels, kept = set[str](), set[Value]()
+def choose_values(values: list[Value], room: int) -> list[Value]:
+    """Returns the most important values that a listing of `room` tokens can hold, in their own order."""
+    labels: set[str] = set()
+    kept: set[Value] = set()
     for value in sorted(values, key=lambda value: value.rank):
         if room < 2:
             break
-        if (cost := cost_of(value, labels)) <= room:
+        cost = cost_of(value, labels)
+        if cost <= room:
             room -= cost
             labels.add(value.label)
             kept.add(value)
     return [value for value in values if value in kept]
 
 
-def condensed(text: str, tokens: int) -> str:
-    """Its start and its end, with the exact values of the rest between them, in at most `tokens`."""
+def condense(text: str, tokens: int) -> str:
+    """Shortens a text to at most `tokens`: its start and its end, with the exact values of the rest between them."""
     if tokens_in(text) <= tokens:
         return text
-    values, room = values_in(text), tokens - 12
-    listed = sum(cost_of(value, set()) for value in values if value.rank < MINOR)
-    for_text = max(room - listed, room // 4)
-    start, end = clipped(text, for_text * 2 // 3), clipped(text, for_text // 3, from_end=True)
+    values = values_in(text)
+    room = tokens - 12
+    for_values = sum(cost_of(value, set()) for value in values if value.rank < MINOR)
+    for_text = max(room - for_values, room // 4)
+    start = clipped(text, for_text * 2 // 3)
+    end = clipped(text, for_text // 3, from_end=True)
     missing = [value for value in values if value.text not in start and value.text not in end]
-    middle = listing(chosen(missing, room - tokens_in(start) - tokens_in(end)))
-    return clipped(f"{start} [... cut{f', but for: {middle}' if middle else ''} ...] {end}".strip(), tokens)
+    listed = listing(choose_values(missing, room - tokens_in(start) - tokens_in(end)))
+    gap = f"[... cut, but for: {listed} ...]" if listed else "[... cut ...]"
+    return clipped(f"{start} {gap} {end}".strip(), tokens)

@@ -42,37 +42,45 @@ class Notes:
     values: list[tuple[str, list[Value]]] = field(default_factory=list)  # By who gave them.
 
     def messages(self) -> list[Message]:
-        """In the user's role: what a user or a tool said must not gain the authority of the system's."""
-        parts = vars(self) | {"values": [f"{who}: {listing(values)}" for who, values in self.values if values]}
-        lines = [
-            line
-            for name, heading in _HEADINGS.items()
-            if parts[name]
-            for line in (heading, *(f"- {_inert(text)}" for text in parts[name]))
-        ]
-        return [{"role": "user", "content": "\n".join([OPENING, *lines])}] if lines else []
+        """Returns the notes as one message, or as none if they are empty.
+
+        It has the user's role: what a user or a tool said must not gain the authority of the system's.
+        """
+        listings = [f"{speaker}: {listing(values)}" for speaker, values in self.values if values]
+        sections = vars(self) | {"values": listings}
+        lines = []
+        for name, heading in _HEADINGS.items():
+            if sections[name]:
+                lines.append(heading)
+                lines += [f"- {_escape_headings(text)}" for text in sections[name]]
+        if not lines:
+            return []
+        return [{"role": "user", "content": "\n".join([OPENING, *lines])}]
 
     @classmethod
     def read(cls, message: Message) -> Notes | None:
+        """Parses the notes that a message holds. Returns None if it is an ordinary message."""
         text = text_of(message.get("content"))
         if message["role"] != "user" or not text.startswith(f"{OPENING}\n"):
             return None
-        notes, by_heading = cls(), {heading: name for name, heading in _HEADINGS.items()}
-        parts = re.split(f"\n({'|'.join(_HEADINGS.values())})(?=\n- )", text.removeprefix(OPENING))
-        notes.summary = [parts[0].strip()] if parts[0].strip() else []  # As another strategy writes them.
-        for heading, body in zip(parts[1::2], parts[2::2], strict=True):
+        notes = cls()
+        preamble, *parts = re.split(f"\n({'|'.join(_HEADINGS.values())})(?=\n- )", text.removeprefix(OPENING))
+        if preamble.strip():  # As another strategy writes them.
+            notes.summary.append(preamble.strip())
+        names = {heading: name for name, heading in _HEADINGS.items()}
+        for heading, body in zip(parts[::2], parts[1::2], strict=True):
             entries = [entry.replace("\n\u2060", "\n") for entry in body.split("\n- ")[1:]]
-            if by_heading[heading] == "values":
-                notes.values += [
-                    (who, read_listing(rest)) for who, _, rest in (each.partition(": ") for each in entries)
-                ]
+            if names[heading] == "values":
+                for entry in entries:
+                    speaker, _, listed = entry.partition(": ")
+                    notes.values.append((speaker, read_listing(listed)))
             else:
-                getattr(notes, by_heading[heading]).extend(entries)
+                getattr(notes, names[heading]).extend(entries)
         return notes
 
 
-def _inert(text: str) -> str:
-    """A line that looks like a heading must not become one when the notes are read back."""
+def _escape_headings(text: str) -> str:
+    """Marks each line that looks like a heading, so that it does not become one when the notes are read back."""
     return re.sub(f"\n(?={'|'.join(_HEADINGS.values())})", "\n\u2060", text)
 
 
@@ -81,15 +89,19 @@ def sentences_in(text: str) -> list[str]:
 
 
 def constraints_in(text: str) -> list[str]:
-    """Sentences that tell the agent what it may not do, or always must, by their English wording."""
-    listed = "\n".join(_RULES.findall(text))
-    sentences = (re.sub(r"^[-*•]\s+", "", each) for each in sentences_in(text) if len(each) < 400)
-    return [
-        each
-        for each in sentences
-        if (len(each) > 4 and each in listed) or (not each.endswith("?") and _CONSTRAINT.search(each.replace("*", "")))
-    ]
+    """Returns the sentences that tell the agent what it may not do, or always must, by their English wording."""
+    listed_rules = "\n".join(_RULES.findall(text))
+
+    def is_constraint(sentence: str) -> bool:
+        if len(sentence) > 4 and sentence in listed_rules:
+            return True
+        return not sentence.endswith("?") and _CONSTRAINT.search(sentence.replace("*", "")) is not None
+
+    sentences = [re.sub(r"^[-*•]\s+", "", sentence) for sentence in sentences_in(text) if len(sentence) < 400]
+    return [sentence for sentence in sentences if is_constraint(sentence)]
 
 
 def is_a_plan(text: str) -> bool:
-    return len(text) < 4000 and (text.lower().startswith(("plan:", "my plan")) or _PLAN.search(text) is not None)
+    if len(text) >= 4000:
+        return False
+    return text.lower().startswith(("plan:", "my plan")) or _PLAN.search(text) is not None

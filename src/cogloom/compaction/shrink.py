@@ -3,62 +3,82 @@
 import json
 import math
 
-from cogloom.compaction import exact
-from cogloom.compaction.exact import MINOR, condensed, texts_of, values_in
+from cogloom.compaction.exact import MINOR, choose_values, condense, listing, texts_of, values_in
 from cogloom.compaction.sizes import size_of, tokens_in, total
 from cogloom.compaction.transcripts import Unit
 from cogloom.core.attachments import is_attachment
 from cogloom.core.messages import Message, text_of
 
-_BULKY, _MASK, _LEAST = 100, 400, 12
+_BULKY_TOKENS = 100  # A smaller result is not masked.
+_MASK_TOKENS = 400
+_LEAST_CAP = 12
 
 
 def mask_results(unit: Unit) -> Unit:
-    def mask(result: Message) -> Message:
-        text = text_of(result.get("content"))
-        values = exact.chosen([value for value in values_in(text) if value.rank < MINOR], _MASK)
-        short = result | {"content": f"[Masked. It held: {exact.listing(values)}]" if values else "[Masked.]"}
-        return short if size_of(short) < size_of(result) > _BULKY else result
+    """Replaces each bulky result of the unit with a list of its exact values."""
+    return [unit[0], *map(_mask_result, unit[1:])]
 
-    return [unit[0], *map(mask, unit[1:])]
+
+def _mask_result(result: Message) -> Message:
+    important = [value for value in values_in(text_of(result.get("content"))) if value.rank < MINOR]
+    values = choose_values(important, _MASK_TOKENS)
+    mask = f"[Masked. It held: {listing(values)}]" if values else "[Masked.]"
+    masked = result | {"content": mask}
+    size = size_of(result)
+    if size > _BULKY_TOKENS and size_of(masked) < size:
+        return masked
+    return result
 
 
 def cut(unit: Unit, tokens: int) -> Unit:
-    """The unit in `tokens`, or as near to that as its shape allows. Its longest texts give way first."""
-    while total(unit) > tokens and (lighter := [_lighter(message) for message in unit]) != unit:
+    """Returns the unit in `tokens`, or as near to that as its shape allows. Its longest texts give way first."""
+    while total(unit) > tokens:
+        lighter = [_drop_one_extra(message) for message in unit]
+        if lighter == unit:
+            break
         unit = lighter
-    sizes = sorted(tokens_in(text) for message in unit for text in texts_of(message))
+
+    sizes = [tokens_in(text) for message in unit for text in texts_of(message)]
     cap = max(sizes, default=0)
     while True:
-        smaller = [_capped(message, cap) for message in unit]
-        if (excess := total(smaller) - tokens) <= 0 or cap <= _LEAST:
+        smaller = [_cap_texts(message, cap) for message in unit]
+        excess = total(smaller) - tokens
+        if excess <= 0 or cap <= _LEAST_CAP:
             return smaller
-        cap = (
-            max(_LEAST, cap - max(math.ceil(excess / sum(size >= cap for size in sizes)), cap // 20))
-            if tokens
-            else _LEAST
-        )
+        if tokens:
+            texts_at_cap = sum(size >= cap for size in sizes)
+            step = max(math.ceil(excess / texts_at_cap), cap // 20)
+            cap = max(_LEAST_CAP, cap - step)
+        else:
+            cap = _LEAST_CAP
 
 
-def _lighter(message: Message) -> Message:
-    """Without its last picture or file, or else without a model's long reasoning."""
-    parts = message["content"] if isinstance(message.get("content"), list) else []
-    if at := [at for at, part in enumerate(parts) if is_attachment(part)][-1:]:
-        gap = {"type": "text", "text": " [An attachment was left out.]"}
-        return message | {"content": [*parts[: at[0]], gap, *parts[at[0] + 1 :]]}
+def _drop_one_extra(message: Message) -> Message:
+    """Returns the message without its last picture or file, or else without a model's long reasoning."""
+    parts = message.get("content")
+    if isinstance(parts, list):
+        attachments = [at for at, part in enumerate(parts) if is_attachment(part)]
+        if attachments:
+            parts = list(parts)
+            parts[attachments[-1]] = {"type": "text", "text": " [An attachment was left out.]"}
+            return message | {"content": parts}
     return {key: value for key, value in message.items() if "reasoning" not in key or len(str(value)) < 2000}
 
 
-def _capped(message: Message, cap: int) -> Message:
-    def arguments(text: str) -> str:
-        shorter = json.dumps({"shortened": condensed(text, cap)}, ensure_ascii=False)
-        return shorter if tokens_in(shorter) < tokens_in(text) else text
+def _cap_texts(message: Message, cap: int) -> Message:
+    """Returns the message with its text, and each call's arguments, condensed to `cap` tokens."""
+    capped = dict(message)
+    text = text_of(message.get("content"))
+    if tokens_in(text) > cap:
+        capped["content"] = condense(text, cap) or "(cut)"
+    if message.get("tool_calls"):
+        capped["tool_calls"] = [_cap_arguments(call, cap) for call in message["tool_calls"]]
+    return capped
 
-    content, calls = message.get("content"), message.get("tool_calls")
-    changes: Message = (
-        {"content": condensed(text_of(content), cap) or "(cut)"} if tokens_in(text_of(content)) > cap else {}
-    )
-    if calls:
-        functions = [call["function"] | {"arguments": arguments(call["function"]["arguments"])} for call in calls]
-        changes["tool_calls"] = [call | {"function": each} for call, each in zip(calls, functions, strict=True)]
-    return message | changes
+
+def _cap_arguments(call: Message, cap: int) -> Message:
+    arguments = call["function"]["arguments"]
+    shorter = json.dumps({"shortened": condense(arguments, cap)}, ensure_ascii=False)
+    if tokens_in(shorter) < tokens_in(arguments):
+        arguments = shorter
+    return call | {"function": call["function"] | {"arguments": arguments}}

@@ -1,6 +1,7 @@
 """Token counts for hard budgets. With no tokenizer at hand, they lean high."""
 
 import json
+import math
 import re
 from collections.abc import Iterable
 from functools import lru_cache
@@ -10,18 +11,23 @@ from cogloom.core.messages import Message, text_of
 
 # Roughly as tokenizers cut: ids, numbers and JSON take far more tokens than prose of the same length.
 _PIECE = re.compile(r"[A-Z]?[a-z]{1,9}|[A-Z]{1,2}|[0-9]{1,3}|[!-/:-@\[-`{-~]{1,2}|\n+|[^\x00-\x7f]")
-_PER_MESSAGE, _PER_PICTURE = 4, 800
+_PER_MESSAGE = 4
+_PER_PICTURE = 800
 
 
 def tokens_in(text: str) -> int:
-    return _remembered(text) if len(text) < 20_000 else _counted(text)
+    if len(text) < 20_000:
+        return _count_tokens_cached(text)
+    return _count_tokens(text)
 
 
-def _counted(text: str) -> int:
-    return max(len(_PIECE.findall(text)), -(-(len(json.dumps(text, ensure_ascii=False)) - 2) // 4))
+def _count_tokens(text: str) -> int:
+    pieces = len(_PIECE.findall(text))
+    characters_in_json = len(json.dumps(text, ensure_ascii=False)) - 2  # Without the quotes.
+    return max(pieces, math.ceil(characters_in_json / 4))
 
 
-_remembered = lru_cache(maxsize=4096)(_counted)
+_count_tokens_cached = lru_cache(maxsize=4096)(_count_tokens)
 
 
 def size_of(message: Message) -> int:
@@ -30,14 +36,10 @@ def size_of(message: Message) -> int:
     pictures = sum(map(is_attachment, parts))
     others = [part for part in parts if isinstance(part, dict) and "text" not in part and not is_attachment(part)]
     frame = json.dumps({**message, "content": others or ""}, ensure_ascii=False, default=str)
-    calls = " ".join(
-        call["function"]["name"] + call["function"]["arguments"] for call in message.get("tool_calls") or ()
-    )
-    return (
-        tokens_in(text_of(content))
-        + max(tokens_in(calls) + _PER_MESSAGE, len(frame) // 4 + 2)
-        + pictures * _PER_PICTURE
-    )
+    calls = message.get("tool_calls") or ()
+    text_of_calls = " ".join(call["function"]["name"] + call["function"]["arguments"] for call in calls)
+    around_text = max(tokens_in(text_of_calls) + _PER_MESSAGE, len(frame) // 4 + 2)
+    return tokens_in(text_of(content)) + around_text + pictures * _PER_PICTURE
 
 
 def total(messages: Iterable[Message]) -> int:
@@ -45,17 +47,27 @@ def total(messages: Iterable[Message]) -> int:
 
 
 def clipped(text: str, tokens: int, *, from_end: bool = False) -> str:
-    """As much of its start as fits, in whole words where it has words, so that no value is left half."""
-    low, high = 0, min(len(text), max(tokens, 0) * 4)
+    """Returns as much of the text's start, or of its end, as fits in `tokens`.
+
+    It keeps whole words where the text has words, so that no value is left half.
+    """
 
     def part(length: int) -> str:
         return text[len(text) - length :] if from_end else text[:length]
 
+    low = 0
+    high = min(len(text), max(tokens, 0) * 4)
     while low < high:
         middle = (low + high + 1) // 2
-        low, high = (middle, high) if _counted(part(middle)) <= tokens else (low, middle - 1)
+        if _count_tokens(part(middle)) <= tokens:
+            low = middle
+        else:
+            high = middle - 1
     if low == len(text):
         return text
-    kept = part(low + 1)
-    words = kept.split(None, 1)[1:] if from_end else kept.rsplit(None, 1)[:-1]
-    return words[0] if words and len(words[0]) >= low - 80 else part(low)
+
+    one_too_long = part(low + 1)
+    whole_words = one_too_long.split(None, 1)[1:] if from_end else one_too_long.rsplit(None, 1)[:-1]
+    if whole_words and len(whole_words[0]) >= low - 80:
+        return whole_words[0]
+    return part(low)

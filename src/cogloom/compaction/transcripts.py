@@ -16,42 +16,53 @@ def is_system(message: Message) -> bool:
 
 
 def checked_messages(given: Any, place: str = "The transcript") -> list[Message]:
-    """Raises InputError, naming the message, for what is not in OpenAI's format."""
+    """Returns the messages, with any content and arguments that were data turned into text.
+
+    Raises InputError, naming the message, for what is not in OpenAI's format.
+    """
     if not isinstance(given, list | tuple):
         raise InputError(f'{place} must be a list of messages, or an object that has one under "messages".')
-    messages = []
-    for number, message in enumerate(given, 1):
-        here = f"{place}: message {number}"
-        if not isinstance(message, dict) or message.get("role") not in _ROLES:
-            raise InputError(f'{here} needs a "role", which is one of {", ".join(_ROLES)}.')
-        if message.get("function_call"):
-            raise InputError(f'{here} has the old "function_call". Convert it to "tool_calls".')
-        content, calls = message.get("content"), message.get("tool_calls") or []
-        if isinstance(content, list) and all(isinstance(part, dict | str) for part in content):
-            if any(isinstance(part, dict) and part.get("type") in ("tool_use", "tool_result") for part in content):
-                raise InputError(f"{here} is in Anthropic's format. Convert its tool calls to OpenAI's.")
-        elif not isinstance(content, str | None):
-            message = message | {"content": as_text(content)}
-        functions = (
-            [call.get("function") if isinstance(call, dict) else None for call in calls]
-            if isinstance(calls, list)
-            else [None]
-        )
-        if not all(isinstance(each, dict) and isinstance(each.get("name"), str) for each in functions):
-            raise InputError(f'{here} has a tool call with no "function" that has a "name".')
-        if calls:
-            whole = [call | {"function": _with_arguments(call["function"])} for call in calls]
-            message = message | {"tool_calls": whole}
-        messages.append(message)
-    return messages
+    return [_check_message(message, f"{place}: message {number}") for number, message in enumerate(given, 1)]
 
 
-def _with_arguments(function: dict[str, Any]) -> dict[str, Any]:
-    return function | {"arguments": as_text(function.get("arguments", "{}"))}
+def _check_message(message: Any, place: str) -> Message:
+    if not isinstance(message, dict) or message.get("role") not in _ROLES:
+        raise InputError(f'{place} needs a "role", which is one of {", ".join(_ROLES)}.')
+    if message.get("function_call"):
+        raise InputError(f'{place} has the old "function_call". Convert it to "tool_calls".')
+
+    content = message.get("content")
+    if isinstance(content, list) and all(isinstance(part, dict | str) for part in content):
+        if any(isinstance(part, dict) and part.get("type") in ("tool_use", "tool_result") for part in content):
+            raise InputError(f"{place} is in Anthropic's format. Convert its tool calls to OpenAI's.")
+    elif not isinstance(content, str | None):
+        message = message | {"content": as_text(content)}
+
+    calls = message.get("tool_calls")
+    if not calls:
+        return message
+    if not isinstance(calls, list) or not all(map(_names_a_function, calls)):
+        raise InputError(f'{place} has a tool call with no "function" that has a "name".')
+    return message | {"tool_calls": [_with_arguments_as_text(call) for call in calls]}
+
+
+def _names_a_function(call: Any) -> bool:
+    if not isinstance(call, dict):
+        return False
+    function = call.get("function")
+    return isinstance(function, dict) and isinstance(function.get("name"), str)
+
+
+def _with_arguments_as_text(call: dict[str, Any]) -> dict[str, Any]:
+    arguments = as_text(call["function"].get("arguments", "{}"))
+    return call | {"function": call["function"] | {"arguments": arguments}}
 
 
 def units_of(messages: Iterable[Message]) -> list[Unit]:
-    """Pairs by position, since ids are reused. What is unpaired in the input is mended, but for calls at the end."""
+    """Groups the messages into units, so that each call has its results.
+
+    It pairs by position, since ids are reused. What is unpaired in the input is mended, but for calls at the end.
+    """
     units: list[Unit] = []
     waiting: list[Any] = []
     for message in messages:
@@ -76,7 +87,7 @@ def flattened(units: Iterable[Unit]) -> list[Message]:
 
 
 def start_of_last(units: Sequence[Unit], count: int) -> int:
-    """Where the last units begin that together hold at least `count` messages."""
+    """Returns where the last units begin that together hold at least `count` messages."""
     at = len(units)
     while at and count > 0:
         at -= 1
@@ -85,34 +96,47 @@ def start_of_last(units: Sequence[Unit], count: int) -> int:
 
 
 def speakers_in(unit: Unit) -> list[str]:
-    """For each message, who it is from. A result is from its tool."""
-    names = [(call.get("id"), call["function"]["name"]) for call in unit[0].get("tool_calls") or ()]
-    tools = [next((name for id, name in names if id == result.get("tool_call_id")), "tool") for result in unit[1:]]
-    return [str(unit[0].get("name") or unit[0]["role"]), *tools]
+    """Returns who each message of the unit is from. A result is from its tool."""
+    first, *results = unit
+    tools = [_name_of_tool(first, result) for result in results]
+    return [str(first.get("name") or first["role"]), *tools]
+
+
+def _name_of_tool(caller: Message, result: Message) -> str:
+    for call in caller.get("tool_calls") or ():
+        if call.get("id") == result.get("tool_call_id"):
+            name: str = call["function"]["name"]
+            return name
+    return "tool"
 
 
 def as_lines(messages: Iterable[Message]) -> list[str]:
+    """Returns a line for each message: its speaker, its text and the calls that it makes."""
     lines = []
     for unit in units_of(messages):
         for speaker, message in zip(speakers_in(unit), unit, strict=True):
-            calls = [
-                f"calls {c['function']['name']}({c['function']['arguments']})" for c in message.get("tool_calls") or ()
-            ]
-            lines.append(f"{speaker}: {' '.join(filter(None, [text_of(message.get('content')), *calls]))}")
+            text = text_of(message.get("content"))
+            parts = [text] if text else []
+            for call in message.get("tool_calls") or ():
+                parts.append(f"calls {call['function']['name']}({call['function']['arguments']})")
+            lines.append(f"{speaker}: {' '.join(parts)}")
     return lines
 
 
 def as_results(messages: Sequence[Message]) -> list[Message]:
-    """Results as part of what the user said. A small model that sees its own JSON actions answers in JSON too."""
+    """Drops the tool calls, and gives their results as part of what the user said.
+
+    A small model that sees its own JSON actions answers in JSON too.
+    """
     calls = {call["id"]: call["function"] for message in messages for call in message.get("tool_calls") or ()}
-    told = []
+    rewritten = []
     for message in messages:
         if message["role"] == "tool":
             called = calls.get(message.get("tool_call_id"))
             source = f" of {called['name']}({called['arguments']})" if called else ""
-            told.append({"role": "user", "content": f"Result{source}:\n{text_of(message['content'])}"})
+            rewritten.append({"role": "user", "content": f"Result{source}:\n{text_of(message['content'])}"})
         elif not message.get("tool_calls"):
-            told.append(message)
+            rewritten.append(message)
         elif message.get("content"):
-            told.append({"role": "assistant", "content": message["content"]})
-    return told
+            rewritten.append({"role": "assistant", "content": message["content"]})
+    return rewritten

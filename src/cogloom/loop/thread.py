@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from itertools import accumulate
-from typing import Any
+from typing import Any, NamedTuple
 
 from cogloom.compaction.sizes import total
 from cogloom.compaction.transcripts import checked_messages, flattened, is_system, units_of
@@ -15,82 +15,119 @@ from cogloom.core.messages import Message, Profile, text_of
 TOKENS: dict[Profile, int] = {"general": 32_000, "small": 2_500}
 
 
+class _Thread(NamedTuple):
+    """A thread without its system messages, divided at this run's input."""
+
+    before_input: list[Message]
+    attachments: list[Part]  # Those that came with the input.
+    from_input: list[Message]
+
+
 def is_spoken(message: Message) -> bool:
-    """Whether a user or the agent said it, and it is no part of a tool call."""
+    """Says whether a user or the agent said the message, outside any tool call."""
     return message["role"] in ("user", "assistant") and bool(message.get("content")) and not message.get("tool_calls")
 
 
 def _place_of_input(state: Mapping[str, Any], messages: list[Message]) -> int | None:
-    asked = [at for at, message in enumerate(messages) if message["role"] == "user"]
-    own = [at for at in asked if text_of(messages[at].get("content")) == state["input"]]
-    if not own and state["input"] and state.get("compacted", {}).get("cut_input"):
-        own = asked
-    return own[-1] if own else None
+    from_user = [at for at, message in enumerate(messages) if message["role"] == "user"]
+    matching = [at for at in from_user if text_of(messages[at].get("content")) == state["input"]]
+    if matching:
+        return matching[-1]
+    if from_user and state["input"] and state.get("compacted", {}).get("cut_input"):
+        return from_user[-1]
+    return None
 
 
-def _split(state: Mapping[str, Any]) -> tuple[list[Message], list[Part], list[Message]]:
-    """The messages before this run's input, the parts that came with that, and the messages from it on."""
+def _split_at_input(state: Mapping[str, Any]) -> _Thread:
     messages = [message for message in state["messages"] if not is_system(message)]
     at = _place_of_input(state, messages)
     if at is None:
-        return messages, [], []
+        return _Thread(messages, [], [])
     earlier = messages[:at]
     if earlier and earlier[-1]["role"] == "user" and isinstance(earlier[-1].get("content"), list):
-        return earlier[:-1], earlier[-1]["content"], messages[at:]
-    return earlier, [], messages[at:]
+        return _Thread(earlier[:-1], earlier[-1]["content"], messages[at:])
+    return _Thread(earlier, [], messages[at:])
 
 
 def own_input(state: Mapping[str, Any]) -> str:
-    """The input as the thread has it, where compaction may have cut it."""
-    from_input = _split(state)[2]
-    return text_of(from_input[0].get("content")) if from_input else str(state["input"])
+    """Returns the input as the thread has it, where compaction may have cut it."""
+    from_input = _split_at_input(state).from_input
+    if from_input:
+        return text_of(from_input[0].get("content"))
+    return str(state["input"])
 
 
 def following(state: Mapping[str, Any]) -> list[Message]:
-    """The messages that nodes have written since the input."""
-    return flattened(units_of(checked_messages(_split(state)[2][1:])))
+    """Returns the messages that nodes have written since the input."""
+    return _pair_calls(_split_at_input(state).from_input[1:])
 
 
 def spoken(state: Mapping[str, Any]) -> list[Message]:
-    return [m | {"content": text_of(m["content"])} for m in _split(state)[0] if is_spoken(m)]
+    """Returns what users and the agent said before this run's input, as plain text."""
+    earlier = _split_at_input(state).before_input
+    return [message | {"content": text_of(message["content"])} for message in earlier if is_spoken(message)]
 
 
 def attached(state: Mapping[str, Any]) -> list[Part]:
-    return _split(state)[1]
+    """Returns the parts that came with this run's input."""
+    return _split_at_input(state).attachments
 
 
 def history(state: Mapping[str, Any], ctx: Context, count: int | None = None) -> list[Message]:
-    """The thread's messages before this run's input, fitted to a prompt. With `count`, the last so many said."""
-    messages = flattened(units_of(checked_messages(_split(state)[0])))
+    """Returns the thread's messages before this run's input, fitted to a prompt.
+
+    With `count`, it goes back only as far as that many spoken messages.
+    """
+    messages = _pair_calls(_split_at_input(state).before_input)
     if "compacted" in state:  # Then the thread is kept to a budget already.
         return messages
     if count is None:
-        return _condensed(messages, ctx)
-    said = [at for at, message in enumerate(messages) if is_spoken(message)]
-    if len(said) <= count:
+        return _fit_history(messages, ctx)
+    spoken_at = [at for at, message in enumerate(messages) if is_spoken(message)]
+    hidden = len(spoken_at) - count
+    if hidden <= 0:
         return messages
-    ctx.note(f"The model does not see the thread's first {len(said) - count} messages, because history is {count}.")
-    return messages[said[-count - 1] + 1 :] if count else []
+    ctx.note(f"The model does not see the thread's first {hidden} messages, because history is {count}.")
+    if not count:
+        return []
+    last_hidden = spoken_at[-count - 1]
+    return messages[last_hidden + 1 :]
 
 
-def _condensed(messages: list[Message], ctx: Context) -> list[Message]:
-    """The older part becomes notes. It grows a stretch at a time, so that most turns begin as the last one did."""
-    budget, units = TOKENS[ctx.profile], units_of(messages)
-    sizes = list(accumulate(map(total, units), initial=0))
-    if sizes[-1] <= budget:
+def _pair_calls(messages: list[Message]) -> list[Message]:
+    return flattened(units_of(checked_messages(messages)))
+
+
+def _fit_history(messages: list[Message], ctx: Context) -> list[Message]:
+    """Turns the older part of a long thread into notes, and records that it did.
+
+    That part grows a stretch at a time, so that most turns begin as the last one did.
+    """
+    budget = TOKENS[ctx.profile]
+    units = units_of(messages)
+    tokens_before = list(accumulate(map(total, units), initial=0))
+    size = tokens_before[-1]
+    if size <= budget:
         return messages
-    from cogloom.compaction import checked  # These are slow to import, and most runs never get here.
-    from cogloom.compaction.outcome import absent, all_texts, values_of
+    from cogloom.compaction.fit import fit  # It is slow to import, and most runs never get here.
 
     stretch = budget // 4
-    reach = (sizes[-1] - budget * 2 // 3) // stretch * stretch + stretch
-    cut = next(at for at, size in enumerate(sizes) if size >= reach)
-    older, recent = flattened(units[:cut]), flattened(units[cut:])
-    kept = [*checked.finish(checked.draft(older, budget // 3 if recent else budget)), *recent]
-    values = values_of(all_texts(older))
-    lost = absent(values, all_texts(kept))
-    counts = {"original_tokens": sizes[-1], "compacted_tokens": total(kept), "in_context": len(values) - len(lost)}
+    older_tokens = (size - budget * 2 // 3) // stretch * stretch + stretch
+    first_recent = next(at for at, tokens in enumerate(tokens_before) if tokens >= older_tokens)
+    older = flattened(units[:first_recent])
+    recent = flattened(units[first_recent:])
+    for_older = budget // 3 if recent else budget
+    fitted = fit(older, for_older, followed_by=recent)
+    losses = fitted.count_losses()
     journal_of(ctx).emit(
-        Compacted(strategy="checked", trigger="history", kept=len(recent), lost=lost[:100], error=None, **counts)
+        Compacted(
+            strategy="checked",
+            trigger="history",
+            original_tokens=size,
+            compacted_tokens=total(fitted.messages),
+            kept=len(recent),
+            in_context=losses.in_context,
+            lost=losses.lost_for_event,
+        )
     )
-    return kept
+    return fitted.messages

@@ -2,8 +2,7 @@
 
 from dataclasses import replace
 
-from cogloom.compaction import checked
-from cogloom.compaction.outcome import absent, all_texts, values_of
+from cogloom.compaction.fit import fit
 from cogloom.compaction.sizes import total
 from cogloom.compaction.transcripts import checked_messages
 from cogloom.core.budget import MIN_OUTPUT_TOKENS
@@ -16,24 +15,51 @@ from cogloom.util.errors import InputError, ModelError
 
 
 def fitted(request: Request, model: Model, room: int | None, journal: Journal) -> Body:
-    body, window = phrase(request, model), model.context_window
-    limits = [room, window and window - min(request.settings["max_tokens"], window // 4)]
-    if not any(limits) or (size := size_of(body)) <= (limit := min(filter(None, limits))):
+    """Returns the request's body, compacted if it exceeds `room` tokens or the model's window.
+
+    A compaction is recorded in the journal. Raises ModelError if what has to stay does not fit.
+    """
+    body = phrase(request, model)
+    limit = _limit_on_prompt(request, model, room)
+    if limit is None:
         return body
+    size = size_of(body)
+    if size <= limit:
+        return body
+
     messages = checked_messages(request.messages)
+    beside_messages = max(size - total(messages), 0)
     try:
-        budget = limit - max(size - total(messages), 0) - 8
-        new = checked.finish(checked.draft(messages, budget, may_cut_last=request.may_cut))
+        outcome = fit(messages, limit - beside_messages - 8, may_cut_last=request.may_cut)
     except InputError:
+        window = model.context_window
         if window and not room and size + MIN_OUTPUT_TOKENS <= window:
             return body  # With less room for the reply than was wished for.
         raise ModelError(
             f"The prompt is about {size} tokens and the context window of {model.name} is {window}. "
             "Shorten it, add a `compact` node, or use a model with a larger window."
         ) from None
-    body, values = phrase(replace(request, messages=new), model), values_of(all_texts(messages))
-    lost = absent(values, all_texts(new))
-    counts = {"original_tokens": size, "compacted_tokens": size_of(body), "in_context": len(values) - len(lost)}
-    kept = sum(message in messages for message in new)
-    journal.emit(Compacted(strategy="checked", trigger="overflow", kept=kept, lost=lost[:100], error=None, **counts))
+
+    body = phrase(replace(request, messages=outcome.messages), model)
+    losses = outcome.count_losses()
+    journal.emit(
+        Compacted(
+            strategy="checked",
+            trigger="overflow",
+            original_tokens=size,
+            compacted_tokens=size_of(body),
+            kept=sum(message in messages for message in outcome.messages),
+            in_context=losses.in_context,
+            lost=losses.lost_for_event,
+        )
+    )
     return body
+
+
+def _limit_on_prompt(request: Request, model: Model, room: int | None) -> int | None:
+    """Returns the lesser of `room` and what the window leaves beside the reply, or None if neither is known."""
+    limits = [room]
+    window = model.context_window
+    if window:
+        limits.append(window - min(request.settings["max_tokens"], window // 4))
+    return min((limit for limit in limits if limit), default=None)

@@ -8,10 +8,12 @@ from typing import Annotated, Any
 
 from pydantic import Field, WithJsonSchema
 
-from cogloom.compaction import checked
-from cogloom.compaction.exact import ESSENTIAL, condensed, values_in
+from cogloom.compaction.checked import make_draft
+from cogloom.compaction.draft import Draft
+from cogloom.compaction.exact import ESSENTIAL, condense, values_in
+from cogloom.compaction.fill_notes import finish_draft
 from cogloom.compaction.notes import OPENING
-from cogloom.compaction.outcome import absent, all_texts
+from cogloom.compaction.outcome import Fitted, all_texts, find_absent
 from cogloom.compaction.sizes import total
 from cogloom.compaction.transcripts import as_lines, checked_messages, flattened, is_system, start_of_last, units_of
 from cogloom.core.inner_context import InnerContext
@@ -26,7 +28,9 @@ from cogloom.util.imports import load_object
 from cogloom.util.values import to_json
 
 CHECKED = "checked"
-_LINE, _READ, _WORTH_A_SUMMARY = 300, 3000, 100
+_LINE_TOKENS = 300  # The most that the model reads of one message, for a summary,
+_READ_TOKENS = 3000  # and of all of them.
+_WORTH_A_SUMMARY = 100  # Tokens of room.
 
 
 @dataclass(frozen=True)
@@ -39,18 +43,20 @@ class Strategy:
         return self.function is PLAIN.get(self.name)
 
 
-def _strategy(use: Any, folder: Path) -> Strategy:
+def _parse_strategy(use: Any, folder: Path) -> Strategy:
     if isinstance(use, str) and ":" not in use:
-        if (name := use.strip().lower().replace("_", "-")) not in (CHECKED, *PLAIN):
+        name = use.strip().lower().replace("_", "-")
+        if name not in (CHECKED, *PLAIN):
             raise InputError(f'there is no strategy "{use}". {suggest(name, [CHECKED, *PLAIN])}', "unknown-use")
         return Strategy(name, PLAIN.get(name))
-    if not callable(found := load_object(use, folder) if isinstance(use, str) else use):
+    function = load_object(use, folder) if isinstance(use, str) else use
+    if not callable(function):
         raise InputError(f"{use} is not a function. A strategy takes (messages, ctx, budget).", "unknown-use")
-    return Strategy(getattr(found, "__name__", "custom"), found)
+    return Strategy(getattr(function, "__name__", "custom"), function)
 
 
 class StrategySettings(Settings):
-    strategy: Annotated[Strategy, parsed_by(_strategy), WithJsonSchema({"type": "string"})] = Field(
+    strategy: Annotated[Strategy, parsed_by(_parse_strategy), WithJsonSchema({"type": "string"})] = Field(
         default_factory=lambda: Strategy(CHECKED)
     )
     budget: Positive = Field(4000, description="Tokens.")
@@ -63,41 +69,83 @@ class StrategySettings(Settings):
         return {CHECKED: int(self.summary), "none": 0, "prompt-stripping": 0}.get(self.strategy.name)
 
 
-async def with_plain_strategy(
+async def apply_plain_strategy(
     messages: Sequence[Message], ctx: InnerContext, settings: StrategySettings, budget: int
-) -> tuple[list[Message], str | None]:
-    """The new messages, or else the same ones and what went wrong."""
-    system, units = list(filter(is_system, messages)), units_of(m for m in messages if not is_system(m))
-    at, function = start_of_last(units, settings.keep_last), settings.strategy.function
-    old, recent = flattened(units[:at]), flattened(units[at:])
-    if not old or settings.strategy.name == "none":
-        return list(messages), None
+) -> Fitted:
+    """Replaces all but the last messages with what the strategy makes of them. The result may exceed the budget.
+
+    If the strategy fails, the messages stay as they were, and the outcome's error says why.
+    """
+    strategy = settings.strategy
+    system = [message for message in messages if is_system(message)]
+    units = units_of(message for message in messages if not is_system(message))
+    first_recent = start_of_last(units, settings.keep_last)
+    old = flattened(units[:first_recent])
+    recent = flattened(units[first_recent:])
+    if not old or strategy.name == "none":
+        return Fitted(list(messages), originals=messages)
     try:
-        arguments = to_json(old), ctx, max(budget - total([*system, *recent]) - 20, 0)
-        made = await invoke(function, *arguments[: len(inspect.signature(function).parameters)])
-        if not (made.strip() if isinstance(made, str) else made or made == []):
-            raise ModelError("It gave nothing.")
-        new = [{"role": "user", "content": f"{OPENING}\n{made.strip()}"}] if isinstance(made, str) else to_json(made)
-        return [*system, *flattened(units_of([*checked_messages(new, "Its result"), *recent]))], None
+        room = max(budget - total([*system, *recent]) - 20, 0)
+        replacement = await _call_strategy(strategy, old, ctx, room)
+        paired = flattened(units_of([*replacement, *recent]))
     except StoreError:
         raise
     except Exception as error:
-        return list(messages), to_json(f"The strategy {settings.strategy.name} failed. {describe(error)}")
+        reason = to_json(f"The strategy {strategy.name} failed. {describe(error)}")
+        return Fitted(list(messages), originals=messages, error=reason)
+    return Fitted([*system, *paired], originals=messages)
 
 
-async def with_checked(
-    messages: Sequence[Message], ctx: InnerContext | None, settings: StrategySettings, budget: int, **how: Any
-) -> tuple[list[Message], str | None]:
-    """With a context and a model that works, the notes also have a summary."""
-    made = checked.draft(messages, budget, pinned=settings.pin, keep_last=settings.keep_last, **how)
-    summary, trouble = "", None
-    if ctx and settings.summary and made.evicted and made.room > _WORTH_A_SUMMARY:
-        lines = [*made.earlier.summary, *(condensed(line, _LINE) for line in as_lines(flattened(made.evicted)))]
+async def _call_strategy(strategy: Strategy, old: list[Message], ctx: InnerContext, room: int) -> list[Message]:
+    """Returns the messages that replace the old ones. A strategy may give text, or a list, which may be empty."""
+    arguments = (to_json(old), ctx, room)
+    count = len(inspect.signature(strategy.function).parameters)
+    result = await invoke(strategy.function, *arguments[:count])
+    if isinstance(result, str):
+        if result.strip():
+            return [{"role": "user", "content": f"{OPENING}\n{result.strip()}"}]
+    elif result or result == []:
+        return checked_messages(to_json(result), "Its result")
+    raise ModelError("It gave nothing.")
+
+
+async def apply_checked(
+    messages: Sequence[Message],
+    ctx: InnerContext | None,
+    settings: StrategySettings,
+    budget: int,
+    *,
+    target: int | None = None,
+    is_forced: bool = False,
+) -> Fitted:
+    """Fits the messages as `fit` does, and has the model write a summary for the notes before they are finished.
+
+    Without a context, or a model that works, the notes have no new summary.
+    """
+    draft = make_draft(
+        messages, budget, target=target, pinned=settings.pin, keep_last=settings.keep_last, is_forced=is_forced
+    )
+    summary = ""
+    trouble = None
+    if ctx and settings.summary and draft.evicted and draft.room > _WORTH_A_SUMMARY:
         try:
-            summary = (await ask_once(ctx, "summary", [condensed("\n".join(lines), _READ)], made.room // 4)).strip()
+            summary = await _summarise_evicted(draft, ctx)
         except ModelError as error:
             trouble = f"No summary was made. {error}"
-        stated = [value.text for value in values_in(summary) if value.rank == ESSENTIAL and not value.text.isalpha()]
-        if invented := absent(stated, all_texts(messages)):
-            summary, trouble = "", f'The summary was dropped, because "{invented[0]}" is not in the conversation.'
-    return checked.finish(made, summary), trouble
+        invented = _find_invented_values(summary, messages)
+        if invented:
+            summary = ""
+            trouble = f'The summary was dropped, because "{invented[0]}" is not in the conversation.'
+    return Fitted(finish_draft(draft, summary), originals=messages, error=trouble)
+
+
+async def _summarise_evicted(draft: Draft, ctx: InnerContext) -> str:
+    lines = [condense(line, _LINE_TOKENS) for line in as_lines(flattened(draft.evicted))]
+    text = condense("\n".join([*draft.earlier.summary, *lines]), _READ_TOKENS)
+    summary: str = await ask_once(ctx, "summary", [text], draft.room // 4)
+    return summary.strip()
+
+
+def _find_invented_values(summary: str, messages: Sequence[Message]) -> list[str]:
+    stated = [value.text for value in values_in(summary) if value.rank == ESSENTIAL and not value.text.isalpha()]
+    return find_absent(stated, all_texts(messages))
