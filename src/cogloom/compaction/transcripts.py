@@ -25,9 +25,10 @@ def checked_messages(given: Any, place: str = "The transcript") -> list[Message]
     return [_check_message(message, f"{place}: message {number}") for number, message in enumerate(given, 1)]
 
 
-def _check_message(message: Any, place: str) -> Message:
-    if not isinstance(message, dict) or message.get("role") not in _ROLES:
+def _check_message(given: Any, place: str) -> Message:
+    if not isinstance(given, dict) or given.get("role") not in _ROLES:
         raise InputError(f'{place} needs a "role", which is one of {", ".join(_ROLES)}.')
+    message: Message = given
     if message.get("function_call"):
         raise InputError(f'{place} has the old "function_call". Convert it to "tool_calls".')
 
