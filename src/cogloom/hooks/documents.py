@@ -15,7 +15,9 @@ class DocumentHook(StandingHook):
 
     async def before_run(self) -> None:
         session = self.session
-        for program, roles in () if session.options.replays("tool") else session.roles.walk(session.program):
+        if session.options.replays("tool"):
+            return
+        for program, roles in session.roles.walk(session.program):
             for tool in program.tools.values():
                 if isinstance(tool, FunctionTool) and tool.spec.use == "search_documents":
                     from cogloom.tools.search import index_documents

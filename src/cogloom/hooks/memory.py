@@ -27,7 +27,8 @@ if TYPE_CHECKING:
 def store_for(roles: Roles, folder: Path) -> Store:
     from cogloom.memory.store import Store
 
-    if isinstance(embedder := roles.embedder, Problem):
+    embedder = roles.embedder
+    if isinstance(embedder, Problem):
         raise SetupError(str(embedder))
     return Store(folder, embedder)
 
@@ -37,26 +38,30 @@ def folder_of(session: Session) -> Path:
 
 
 def _world_of(start: RunStarted) -> str | None:
-    """A caller who gave no name gets a world of their own, for as long as their thread or else their run."""
+    """Returns the world whose memory a run uses.
+
+    A caller who gave no name gets a world of their own, for as long as their thread or else their run.
+    """
     if start.world or not start.has_own_memory:
         return start.world
     origin = start.fork_of or start
     return f"unnamed {digest(origin.thread or [origin.run_id])}"
 
 
-def _turn(frame: Frame, said: list[Any]) -> Turn:
+def _make_turn(frame: Frame, new_messages: list[Any]) -> Turn:
     from cogloom.memory.turn import Turn
 
-    session, start = frame.session, frame.session.start
+    session = frame.session
+    start = session.start
     scope = Scope(start.user, _world_of(start), frame.character.name if frame.character else "")
     is_last = start.thread is None or session.options.is_catching_up
-    return Turn(store_for(frame.roles, folder_of(session)), scope, start, is_last, said, session.now)
+    return Turn(store_for(frame.roles, folder_of(session)), scope, start, is_last, new_messages, session.now)
 
 
-def _memory(visit: Visit) -> Memory:
+def _provide_memory(visit: Visit) -> Memory:
     from cogloom.memory.memory import Memory
 
-    turn = _turn(visit.frame, visit.said)
+    turn = _make_turn(visit.frame, visit.said)
     return Memory(turn.store, turn.scope, is_hypothetical=turn.is_hypothetical, now=visit.frame.session.now)
 
 
@@ -70,18 +75,22 @@ def _needs_embedder(program: Program) -> bool:
 
 
 class MemoryHook(StandingHook):
-    provides = {"memory": _memory, "turn": lambda visit: _turn(visit.frame, visit.said)}
+    provides = {"memory": _provide_memory, "turn": lambda visit: _make_turn(visit.frame, visit.said)}
 
     async def before_run(self) -> None:
         if _needs_embedder(self.session.program):
             await invoke(store_for(self.session.roles, folder_of(self.session)).embedder)
 
     def excuses(self, frame: Frame, stopped_by: BaseException) -> bool:
-        """A limit or Ctrl-C costs no answer if nothing but assessors stands between here and the end."""
+        """Says whether a run that was stopped still counts as finished.
+
+        A limit or Ctrl-C costs no answer if nothing but assessors stands between here and the end.
+        """
         nodes = frame.program.nodes
-        ahead = {name: targets_of(node.spec.next or []) for name, node in nodes.items()}
-        left = [nodes[name] for name in reachable([branch.node for branch in frame.branches.live], ahead) - {END}]
-        has_work = any(not node.spec.next or ("assesses" not in node.traits and node.is_metered) for node in left)
+        targets = {name: targets_of(node.spec.next or []) for name, node in nodes.items()}
+        due = [branch.node for branch in frame.branches.live]
+        ahead = [nodes[name] for name in reachable(due, targets) - {END}]
+        has_work = any(not node.spec.next or ("assesses" not in node.traits and node.is_metered) for node in ahead)
         if has_work or not frame.values.get("answer"):
             return False
         why = str(stopped_by).partition(". ")[0] or "The run was interrupted"
@@ -90,4 +99,4 @@ class MemoryHook(StandingHook):
 
     async def on_end(self, frame: Frame) -> None:
         if remembers(frame.program):
-            await unblocked(lambda: _turn(frame, frame.said).keep(frame.values))
+            await unblocked(lambda: _make_turn(frame, frame.said).keep(frame.values))

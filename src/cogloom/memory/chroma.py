@@ -28,7 +28,8 @@ class Chroma:
     def __init__(self, home: Path) -> None:
         self.folder = home / "chroma"
         self._stamp_file = home / "chroma.stamp"
-        self._turn, self._lock = threading.RLock(), FileLock(home / "chroma.lock", thread_local=False)
+        self._thread_lock = threading.RLock()
+        self._file_lock = FileLock(home / "chroma.lock", thread_local=False)
         self._client: Any = None
         self._stamp = ""  # What the stamp file said when our client was last up to date.
         self._has_written = False
@@ -37,15 +38,15 @@ class Chroma:
 
     @property
     def is_usable(self) -> bool:
-        """In a fork of a process that has used it, Chroma waits for ever on threads that were not copied."""
+        """False in a fork of a process that has used Chroma, which waits for ever on threads that were not copied."""
         return not any(_forked)
 
     @contextmanager
     def held(self) -> Iterator[None]:
-        """Everything else here is called only inside this."""
+        """Holds Chroma against other threads and processes. Everything else here is called only inside this."""
         try:
             self.folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            with self._turn, self._lock.acquire(poll_interval=0.005):
+            with self._thread_lock, self._file_lock.acquire(poll_interval=0.005):
                 try:
                     yield
                 finally:
@@ -75,14 +76,16 @@ class Chroma:
         return collection_in(client, name, self.will_write)
 
     def will_write(self) -> None:
-        """Tells the others first, in case this process is killed half way."""
+        """Tells other processes of a write before it is made, in case this one is killed half way."""
         if not self._has_written:
             self._restamp()
             self._has_written = True
 
     def close(self) -> None:
-        with self._turn:
-            client, self._client, self._used = self._client, None, set()
+        with self._thread_lock:
+            client = self._client
+            self._client = None
+            self._used = set()
             if client is not None:
                 with suppress(Exception):  # Its files may be gone.
                     client.close()
@@ -100,8 +103,11 @@ class Chroma:
         self._stamp_file.write_text(self._stamp)
 
     def _fingerprint(self) -> str:
-        files = ((path, path.stat()) for path in self.folder.glob("*/*"))
-        return digest(sorted((path.parent.name, path.name, info.st_size, info.st_mtime_ns) for path, info in files))
+        files = []
+        for path in self.folder.glob("*/*"):
+            info = path.stat()
+            files.append((path.parent.name, path.name, info.st_size, info.st_mtime_ns))
+        return digest(sorted(files))
 
 
 def collection_in(client: Any, name: str, before_writing: Callable[[], None]) -> Any:
@@ -127,10 +133,12 @@ def _open(folder: Path) -> Any:
         chroma_otel_collection_endpoint="",
         chroma_otel_granularity=None,
     )
+    # Chroma keeps one system for each spelling of a path, even one that failed to start. So each try has its own.
+    spelling = str(folder) + f"{os.sep}." * _failures[folder]
     try:
-        return chromadb.PersistentClient(f"{folder}{f'{os.sep}.' * _failures[folder]}", settings)
+        return chromadb.PersistentClient(spelling, settings)
     except BaseException:
-        _failures[folder] += 1  # Chroma keeps one system for each spelling of a path, even one that failed to start.
+        _failures[folder] += 1
         raise
 
 

@@ -15,11 +15,13 @@ from cogloom.util.errors import InputError, describe
 from cogloom.util.frozen import address_fault
 from cogloom.util.values import shorten
 
-_TIMEOUT_SECONDS, _CONNECT_SECONDS, _REST_SECONDS = 10, 3, 5
+_TIMEOUT_SECONDS = 10
+_CONNECT_SECONDS = 3
+_REST_SECONDS = 5
 
 
 class _Timed:
-    """Chroma's client has no timeout, so each call to it, or to a collection, is waited for only so long."""
+    """Puts a time limit on each call to a client or a collection. Chroma's client has none of its own."""
 
     def __init__(self, inner: Any) -> None:
         self._inner = inner
@@ -33,18 +35,20 @@ class ChromaServer:
     def __init__(self, address: str) -> None:
         if fault := address_fault(address, "http://localhost:8000"):
             raise InputError(f"COGLOOM_CHROMA is wrong: {fault}")
-        self._address, self._failed = urlsplit(address.rstrip("/")), -float("inf")
+        self._address = urlsplit(address.rstrip("/"))
+        self._failed_at = -float("inf")
         self._client: Any = None
         self._has_warned = False
         self.name = f"Chroma at {self._address.netloc.rpartition('@')[2]}{self._address.path}"
 
     @property
     def is_usable(self) -> bool:
-        """After a failure it is left alone for a while, so that no search waits for it twice."""
-        return time.monotonic() > self._failed + _REST_SECONDS
+        """False for a while after a failure, so that no search waits for the server twice."""
+        return time.monotonic() > self._failed_at + _REST_SECONDS
 
-    def has_failed(self, error: BaseException) -> None:
-        self._client, self._failed = None, time.monotonic()
+    def note_failure(self, error: BaseException) -> None:
+        self._client = None
+        self._failed_at = time.monotonic()
         if not self._has_warned:
             self._has_warned = True
             logging.getLogger("cogloom").warning(
@@ -55,15 +59,16 @@ class ChromaServer:
 
     @contextmanager
     def held(self) -> Iterator[None]:
-        """Feeding twice is harmless, and the server orders its own writes."""
+        """Holds nothing. Feeding twice is harmless, and the server orders its own writes."""
         yield
 
     def will_write(self) -> None:
-        """No other process has a copy to tell."""
+        """Does nothing, since no other process has a copy to tell."""
 
     def client(self) -> Any:
         if self._client is None:
-            self._client, self._has_warned = _Timed(self._connect()), False
+            self._client = _Timed(self._connect())
+            self._has_warned = False
         return self._client
 
     def collection(self, name: str) -> Any:
@@ -73,7 +78,8 @@ class ChromaServer:
         import chromadb
         from chromadb.config import Settings
 
-        is_secure, token = self._address.scheme == "https", os.environ.get("COGLOOM_CHROMA_TOKEN", "").strip()
+        is_secure = self._address.scheme == "https"
+        token = os.environ.get("COGLOOM_CHROMA_TOKEN", "").strip()
         headers = {"Authorization": f"Bearer {token}"} if token else {}
         settings = Settings(
             anonymized_telemetry=False, chroma_otel_collection_endpoint="", chroma_otel_granularity=None

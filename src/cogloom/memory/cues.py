@@ -24,7 +24,7 @@ OF_ONESELF = re.compile(r"\b(I|my|we|our)\b", re.I)
 
 @lru_cache(maxsize=4096)
 def _pattern(name: str) -> re.Pattern[str]:
-    """A name that is also a common word, such as Will, counts only with its capital."""
+    """Returns a pattern for a name. One that is also a common word, such as Will, counts only with its capital."""
     return re.compile(rf"(?<!\w){re.escape(name)}(['\u2019]s)?(?!\w)", re.I if terms(name) else 0)
 
 
@@ -33,8 +33,11 @@ def named_in(query: str, speakers: Iterable[str]) -> list[str]:
     return [name for name in speakers if name.casefold() in folded and _pattern(name).search(query)]
 
 
-def without(names: Iterable[str], query: str) -> str:
-    """People address each other by name, so a name finds the messages to a person and not those by them."""
+def remove_names(names: Iterable[str], query: str) -> str:
+    """Returns the query without the names, unless nothing else in it says anything.
+
+    People address each other by name, so a name finds the messages to a person and not those by them.
+    """
     rest = query
     for name in names:
         rest = _pattern(name).sub("", rest)
@@ -47,13 +50,15 @@ def is_about(name: str, text: str) -> bool:
 
 
 def in_period(query: str, times: NDArray[np.float64]) -> NDArray[np.bool_]:
-    """Which times fall in the months and years that the query names. All, if it names none."""
+    """Returns which times fall in the months and years that the query names. All, if it names none."""
     months = [_MONTHS.index(name.lower()) for name in _MONTH.findall(query)]
     months += [int(number) - 1 for number in _ISO_MONTH.findall(query)]
     years = [int(year) - 1970 for year in _YEAR.findall(query)]
     fits = np.ones(len(times), bool)
     if months or years:
-        counted = times.astype("datetime64[s]").astype("datetime64[M]").astype(int)
-        fits &= np.isin(counted % 12, months) if months else True
-        fits &= np.isin(counted // 12, years) if years else True
+        months_since_1970 = times.astype("datetime64[s]").astype("datetime64[M]").astype(int)
+        if months:
+            fits &= np.isin(months_since_1970 % 12, months)
+        if years:
+            fits &= np.isin(months_since_1970 // 12, years)
     return fits

@@ -5,7 +5,6 @@ filter that matches much of a collection is slow.
 """
 
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any, TypeVar
 
 from sqlalchemy import select
@@ -20,36 +19,47 @@ from cogloom.util.errors import CogloomError, StoreError, describe
 from cogloom.util.values import digest, shorten
 
 T = TypeVar("T")
-_BATCH = _SMALL = 2000
-_SHARED, _LATEST = "shared-", 20
+_BATCH = 2000
+_SMALL = 2000  # The most rows of a partition that shares its collection.
+_SHARED = "shared-"
+_LATEST = 20
 
 
 class Index:
     def __init__(self, database: Database, chroma: Chroma | ChromaServer, partition: str) -> None:
-        self._database, self._chroma, self._partition = database, chroma, partition
+        self._database = database
+        self._chroma = chroma
+        self._partition = partition
         self._prefix = f"cogloom-{database.identity}-" if isinstance(chroma, ChromaServer) else ""
 
     def catch_up(self) -> None:
         if self._chroma.is_usable:  # Or else the rows wait in the outbox, for the next process that looks.
-            self._mended(self._collection)
+            self._call_with_repair(self._current_collection)
 
     def nearest(self, vector: Vectors, count: int, among: Sequence[str] | None) -> dict[str, float]:
-        """Cosines by id."""
+        """Returns the cosines of the nearest items by id. Without Chroma, it returns those of all current items."""
 
-        def ask() -> dict[str, float]:
-            collection, label = self._collection()
+        def ask_chroma() -> dict[str, float]:
+            collection, label = self._current_collection()
             if collection is None:
                 return {}
-            ids = None if among is None else [label + name for name in among]
-            where = {"shelf": label} if label and ids is None else None
+            ids = None
+            where = None
+            if among is not None:
+                ids = [label + name for name in among]
+            elif label:
+                where = {"shelf": label}
             found = collection.query([vector], n_results=count, ids=ids, where=where, include=["distances"])
             pairs = zip(found["ids"][0], found["distances"][0], strict=True)
             return {name.removeprefix(label): 1 - distance for name, distance in pairs}
 
-        found = self._mended(ask) if self._chroma.is_usable else None
-        return self._one_by_one(vector) if found is None else found
+        if self._chroma.is_usable:
+            cosines = self._call_with_repair(ask_chroma)
+            if cosines is not None:
+                return cosines
+        return self._one_by_one(vector)
 
-    def of_superseded(self, vector: Vectors) -> dict[str, float]:
+    def cosines_of_superseded(self, vector: Vectors) -> dict[str, float]:
         """Returns the cosines of superseded items by id. Chroma does not hold those."""
         return self._one_by_one(vector, is_current=False)
 
@@ -63,8 +73,11 @@ class Index:
                 found |= dict(zip([row.id for row in rows], cosines.tolist(), strict=True))
         return found
 
-    def _mended(self, use: Callable[[], T]) -> T | None:
-        """Whatever goes wrong in Chroma, SQL has all that it takes to build it again. None if a server is away."""
+    def _call_with_repair(self, use: Callable[[], T]) -> T | None:
+        """Calls `use`, and if Chroma fails, calls it once more. Returns None if a server is away.
+
+        Embedded Chroma is wiped in between. Whatever goes wrong in it, SQL has all that it takes to build it again.
+        """
         with self._chroma.held():
             for is_last in (False, True):
                 try:
@@ -74,7 +87,7 @@ class Index:
                 except BaseException as error:  # A panic in Chroma's Rust is no Exception.
                     if isinstance(self._chroma, ChromaServer):
                         if is_last or isinstance(error, TimeoutError):
-                            self._chroma.has_failed(error)
+                            self._chroma.note_failure(error)
                             break
                         continue
                     self._chroma.wipe()
@@ -85,59 +98,84 @@ class Index:
                         ) from error
         return None
 
-    def _collection(self) -> tuple[Any, str]:
-        """Up to date, with the label that the partition's ids begin with there."""
-        beyond = select(memories.c.seq).filter_by(shelf=self._partition).offset(_SMALL).limit(1)
+    def _current_collection(self) -> tuple[Any, str]:
+        """Brings the partition's collection up to date, and returns it with the label that its ids begin with there.
+
+        The collection is None if nothing has been embedded.
+        """
+        beyond_small = select(memories.c.seq).filter_by(shelf=self._partition).offset(_SMALL).limit(1)
         with self._database.reading() as connection:
-            version, is_large = version_of(connection, self._partition), connection.scalar(beyond) is not None
+            version = version_of(connection, self._partition)
+            is_large = connection.scalar(beyond_small) is not None
             model = connection.scalar(select(embedder.c.probe))
         if version is None or model is None:
             return None, ""
         token, revision = version
-        shared = partial(self._chroma.collection, f"{self._prefix}{_SHARED}{digest(model.hex())}-{token[0]}")
-        if not is_large:
-            return self._with_small(shared(), f"{token}:", revision), f"{token}:"
-        collection = self._chroma.collection(self._prefix + token)
+        shared_name = f"{self._prefix}{_SHARED}{digest(model.hex())}-{token[0]}"
+        shared_label = f"{token}:"
+        if is_large:
+            return self._update_own_collection(self._prefix + token, revision, shared_name, shared_label), ""
+        return self._update_shared_collection(shared_name, shared_label, revision), shared_label
+
+    def _update_own_collection(self, name: str, revision: int, shared_name: str, shared_label: str) -> Any:
+        """Feeds a large partition's collection, and returns it. On its first feed, it leaves the shared one."""
+        collection = self._chroma.collection(name)
         # The cursor is kept with the vectors, so that an old copy of them catches up too.
-        if (fed := collection.metadata["revision"]) > revision and self._is_behind(fed):
-            self._chroma.client().delete_collection(self._prefix + token)
+        fed = collection.metadata["revision"]
+        if fed > revision and self._is_database_behind(fed):
+            self._chroma.client().delete_collection(name)
             raise ValueError("it is newer than the database")
         if fed < revision:
             if not fed:
                 self._chroma.will_write()
-                shared().delete(where={"shelf": f"{token}:"})
+                self._chroma.collection(shared_name).delete(where={"shelf": shared_label})
                 self.drop_outdated(is_hurried=True)
             self._feed(collection, fed, "", revision)
             collection.modify(metadata={"revision": revision})
-        return collection, ""
+        return collection
 
-    def _with_small(self, collection: Any, label: str, revision: int) -> Any:
-        """Here the cursor is on the partition's latest items."""
+    def _update_shared_collection(self, name: str, label: str, revision: int) -> Any:
+        """Feeds a small partition to the collection that it shares, and returns that.
+
+        Here the cursor is on the partition's latest items.
+        """
+        collection = self._chroma.collection(name)
         current = select(memories.c.id).filter_by(shelf=self._partition, superseded_by=None)
         with self._database.reading() as connection:
             query = current.where(memories.c.vector.is_not(None)).order_by(memories.c.seq.desc()).limit(_LATEST)
-            latest = [label + name for name in connection.scalars(query)]
+            latest = [label + id for id in connection.scalars(query)]
         marks = collection.get(latest, include=["metadatas"])["metadatas"] if latest else []
-        if (fed := max((mark["revision"] for mark in marks), default=0)) > revision and self._is_behind(fed):
+        fed = max((mark["revision"] for mark in marks), default=0)
+        if fed > revision and self._is_database_behind(fed):
             self._chroma.will_write()
             collection.delete(where={"shelf": label})
             fed = 0
-        if fed < revision and not self._feed(collection, fed, label, revision) and marks:
-            collection.update(latest[:1], metadatas=[{"revision": revision}])
+        if fed < revision:
+            has_added = self._feed(collection, fed, label, revision)
+            if marks and not has_added:
+                collection.update(latest[:1], metadatas=[{"revision": revision}])
         return collection
 
-    def _is_behind(self, fed: int) -> bool:
-        """Asked again, since another process may have fed a server in the meantime."""
+    def _is_database_behind(self, fed: int) -> bool:
+        """Says whether Chroma has a later revision than the database.
+
+        The database is asked again, since another process may have fed a server in the meantime.
+        """
         with self._database.reading() as connection:
-            return fed > (version_of(connection, self._partition) or ("", 0))[1]
+            _, revision = version_of(connection, self._partition) or ("", 0)
+        return fed > revision
 
     def drop_outdated(self, *, is_hurried: bool = False) -> None:
-        """Unless hurried, the shared ones go too, since they keep the bytes of what is deleted from them."""
+        """Deletes the collections that belong to no partition.
+
+        Unless hurried, the shared ones go too, since they keep the bytes of what is deleted from them.
+        """
         client = self._chroma.client()
         if is_hurried and self._prefix:
             return
         # The names are listed first, so that a partition which is made meanwhile is not taken for an old one.
-        names = {each.name for each in client.list_collections() if each.name.startswith(self._prefix)}
+        collections = client.list_collections()
+        names = {collection.name for collection in collections if collection.name.startswith(self._prefix)}
         with self._database.reading() as connection:
             names -= {self._prefix + token for token in connection.scalars(select(partitions.c.token))}
         for name in names:
@@ -145,7 +183,7 @@ class Index:
                 client.delete_collection(name)
 
     def _feed(self, collection: Any, fed: int, label: str, revision: int) -> bool:
-        """Whether it added anything."""
+        """Writes the rows that changed after revision `fed` to the collection, and says whether it added any."""
         self._chroma.will_write()
         waiting = (memories.c.shelf == self._partition) & (memories.c.revision > fed) & memories.c.vector.is_not(None)
         with self._database.reading() as connection:
@@ -156,14 +194,17 @@ class Index:
             page = select(*columns).where(memories.c.seq.in_(numbers[start : start + _BATCH]))
             with self._database.reading() as connection:
                 rows = connection.execute(page.where(memories.c.vector.is_not(None))).all()
-            if outdated := [label + row.id for row in rows if row.superseded_by]:
+            outdated = [label + row.id for row in rows if row.superseded_by]
+            if outdated:
                 collection.delete(ids=outdated)
-            if current := [row for row in rows if not row.superseded_by]:
+            current = [row for row in rows if not row.superseded_by]
+            if current:
+                marks = [{"shelf": label, "revision": revision}] * len(current)
                 collection.upsert(
                     ids=[label + row.id for row in current],
                     embeddings=from_bytes([row.vector for row in current]),
                     documents=[row.text for row in current],
-                    metadatas=[{"shelf": label, "revision": revision}] * len(current) if label else None,
+                    metadatas=marks if label else None,
                 )
                 has_added = True
         return has_added

@@ -14,7 +14,10 @@ _MAX_QUERY_TERMS = 200
 
 
 class Keywords:
-    """SQLite's FTS5 would do for the best few. Ranking needs every text's score, and from one user's words alone."""
+    """An index of words that scores every text against a query.
+
+    SQLite's FTS5 would do for the best few. Ranking needs every text's score, and from one user's words alone.
+    """
 
     def __init__(self, length_penalty: float) -> None:
         self._penalty = length_penalty
@@ -30,8 +33,10 @@ class Keywords:
         self._lengths.append(len(terms))
 
     def scores(self, terms: Iterable[str]) -> Scores:
-        lengths, total = np.array(self._lengths), np.zeros(len(self))
-        for term in [term for term in dict.fromkeys(terms) if term in self._postings][:_MAX_QUERY_TERMS]:
+        lengths = np.array(self._lengths)
+        total = np.zeros(len(self))
+        known_terms = [term for term in dict.fromkeys(terms) if term in self._postings]
+        for term in known_terms[:_MAX_QUERY_TERMS]:
             at, counts = np.array(self._postings[term]).reshape(-1, 2).T
             rarity = math.log(1 + (len(self) - len(at) + 0.5) / (len(at) + 0.5))
             damping = _SATURATION * (1 - self._penalty + self._penalty * lengths[at] / lengths.mean())

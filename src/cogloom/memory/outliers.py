@@ -14,9 +14,10 @@ from cogloom.stores.tables import memories
 _KEPT = 2000
 
 
-class Strays:
+class Outliers:
     def __init__(self, partition: str) -> None:
-        self._partition, self._revision = partition, 0
+        self._partition = partition
+        self._revision = 0
         self._ids: list[str] = []
         self._vectors: Vectors = np.empty((0, 0), np.float32)  # With rows to spare.
         self._total: Vectors | float = 0.0
@@ -32,17 +33,25 @@ class Strays:
         self._revision = revision
 
     def _add(self, ids: list[str], vectors: Vectors) -> None:
-        if (needed := len(self._ids) + len(ids)) > len(self._vectors):
-            kept, self._vectors = self._vectors, np.empty((min(2 * needed, 3 * _KEPT), vectors.shape[1]), np.float32)
-            self._vectors[: len(kept)] = kept.reshape(len(kept), vectors.shape[1])
-        self._vectors[len(self._ids) : len(self._ids) + len(ids)] = vectors
-        self._ids, self._total = self._ids + ids, self._total + vectors.sum(axis=0)
+        count = len(self._ids)
+        needed = count + len(ids)
+        width = vectors.shape[1]
+        if needed > len(self._vectors):
+            old = self._vectors
+            self._vectors = np.empty((min(2 * needed, 3 * _KEPT), width), np.float32)
+            self._vectors[: len(old)] = old.reshape(len(old), width)
+        self._vectors[count:needed] = vectors
+        self._ids = self._ids + ids
+        self._total = self._total + vectors.sum(axis=0)
         if len(self._ids) > 1.5 * _KEPT:
             oddest = np.argsort(self._products(np.asarray(self._total)))[:_KEPT]
-            self._ids, self._vectors[:_KEPT] = [self._ids[at] for at in oddest], self._vectors[oddest]
+            self._vectors[:_KEPT] = self._vectors[oddest]
+            self._ids = [self._ids[at] for at in oddest]
 
     def cosines(self, query: Vectors) -> dict[str, float]:
-        return dict(zip(self._ids, self._products(query).tolist(), strict=True)) if self._ids else {}
+        if not self._ids:
+            return {}
+        return dict(zip(self._ids, self._products(query).tolist(), strict=True))
 
     def _products(self, vector: Vectors) -> Vectors:
         # Not `@`: waking BLAS's threads for so little costs more than it saves.

@@ -21,7 +21,8 @@ WEIGHTS = {
     "tells_when_if_asked": 1.5,
     "asks": -0.4,
 }
-_MIDDLE, _SPREAD = 2.8, 1.2
+_MIDDLE = 2.8  # The relevance that scores a half.
+_SPREAD = 1.2
 
 
 def relevance(cosines: Scores, keywords: Scores) -> Scores:
@@ -29,11 +30,14 @@ def relevance(cosines: Scores, keywords: Scores) -> Scores:
 
 
 def as_score(relevance: float) -> float:
-    """From 0 to 1, and the same whatever else is stored, so that a threshold means something."""
+    """Turns a relevance into a score from 0 to 1.
+
+    It is the same whatever else is stored, so that a threshold means something.
+    """
     return float(1 / (1 + np.exp((_MIDDLE - relevance) / _SPREAD)))
 
 
 def best(values: Scores, count: int) -> list[int]:
-    """The positions of the highest finite values, best first, and of equals the latest."""
+    """Returns the positions of the highest finite values, best first, and of equals the latest."""
     top = np.argpartition(-values, count)[:count] if count < len(values) else np.arange(len(values))
     return [int(at) for at in top[np.lexsort((-top, -values[top]))] if np.isfinite(values[at])]

@@ -15,9 +15,9 @@ from cogloom.memory import cues, vectors
 from cogloom.memory.chroma import chroma_at
 from cogloom.memory.chroma_server import ChromaServer, chroma_server
 from cogloom.memory.index import Index
-from cogloom.memory.partition import Partition
+from cogloom.memory.partition import Mask, Partition
 from cogloom.memory.ranking import as_score
-from cogloom.models.embeddings import Embedder, open_embedder
+from cogloom.models.embeddings import Embedder, Vectors, open_embedder
 from cogloom.models.spec import ModelSpec
 from cogloom.stores import memories, tables
 from cogloom.stores.connect import home, open_database
@@ -36,7 +36,8 @@ def _partition(folder: Path, name: str, process: int) -> Partition:
 
 class Store:
     def __init__(self, folder: Path, embedder: ModelSpec) -> None:
-        self.folder, self._embedder = folder, embedder
+        self.folder = folder
+        self._embedder = embedder
 
     @property
     def database(self) -> Database:
@@ -47,7 +48,7 @@ class Store:
             vectors.require_name(connection, str(self._embedder.model))
 
     def embedder(self) -> Embedder:
-        """Raises SetupError unless it is the one that the stored vectors came from."""
+        """Returns the embedder, or raises SetupError unless it is the one that the stored vectors came from."""
         self.require_embedder_name()
         embedder = self.any_embedder()
         with self.database.reading() as connection:
@@ -74,13 +75,14 @@ class Store:
         return Index(self.database, self._server or chroma_at(self.folder), partition)
 
     def add(self, batches: Sequence[tuple[Scope, Sequence[Item]]]) -> list[str]:
-        """All or nothing. When it returns, the items are in Chroma."""
+        """Stores all of the items or none, and returns their ids. When it returns, the items are in Chroma."""
         embedder = self.embedder()
         embedded = [vectors.vectors_for(embedder, items) for _, items in batches]
+        ids: list[str] = []
         with self.database.writing() as connection:
             vectors.claim(connection, embedder)
-            pairs = zip(batches, embedded, strict=True)
-            ids = [name for (scope, items), made in pairs for name in memories.add(connection, scope, items, made)]
+            for (scope, items), item_vectors in zip(batches, embedded, strict=True):
+                ids += memories.add(connection, scope, items, item_vectors)
         for partition in dict.fromkeys(scope.partition for scope, _ in batches):
             self.index(partition).catch_up()
         return ids
@@ -101,33 +103,44 @@ class Store:
         with self.partition(scope.partition) as partition:
             if not query.strip() or not partition.allowed(scope, wanted).any():
                 return []
-            vector = self.embedder().embed([cues.without(cues.named_in(query, partition.speakers), query)])[0]
+            embedder = self.embedder()
+            named = cues.named_in(query, partition.speakers)
+            vector = embedder.embed([cues.remove_names(named, query)])[0]
             self._embed_missing(partition)
             allowed = partition.allowed(scope, wanted)
-            chosen = np.flatnonzero(allowed)
-            if len(chosen) < min(_FEW, len(allowed) / 2):
-                among, more = [partition.rows[at].id for at in chosen if not partition.rows[at].superseded_by], 1.0
-            else:
-                among, more = None, len(allowed) / max(len(chosen), 1)
-            index = self.index(partition.name)
-            nearest = {} if among == [] else index.nearest(vector, int(max(_NEAREST, count) * more), among)
-            if wanted.superseded and any(partition.rows[at].superseded_by for at in chosen):
-                nearest |= index.of_superseded(vector)
+            nearest = self._find_nearest(partition, vector, allowed, count, with_superseded=wanted.superseded)
+            cosines = partition.cosines(self.database, vector, nearest)
             return [
-                Hit.model_construct(**memories.fields_of(partition.rows[at]), score=round(as_score(value), 6))
-                for at, value in partition.ranked(
-                    query, partition.cosines(self.database, vector, nearest), allowed, count
-                )
+                Hit.model_construct(**memories.fields_of(partition.rows[at]), score=round(as_score(relevance), 6))
+                for at, relevance in partition.ranked(query, cosines, allowed, count)
             ]
+
+    def _find_nearest(
+        self, partition: Partition, vector: Vectors, allowed: Mask, count: int, *, with_superseded: bool
+    ) -> dict[str, float]:
+        """Returns the cosines of the nearest rows by id, enough of them to rank `count` that are allowed."""
+        index = self.index(partition.name)
+        chosen = np.flatnonzero(allowed)
+        wanted = max(_NEAREST, count)
+        if len(chosen) < min(_FEW, len(allowed) / 2):
+            among = [partition.rows[at].id for at in chosen if not partition.rows[at].superseded_by]
+            nearest = index.nearest(vector, wanted, among) if among else {}
+        else:
+            rows_per_allowed = len(allowed) / max(len(chosen), 1)
+            nearest = index.nearest(vector, int(wanted * rows_per_allowed), None)
+        if with_superseded and any(partition.rows[at].superseded_by for at in chosen):
+            nearest |= index.cosines_of_superseded(vector)
+        return nearest
 
     def listed(self, scope: Scope, wanted: Filter) -> list[Item]:
         with self.partition(scope.partition) as partition:
             chosen = np.flatnonzero(partition.allowed(scope, wanted))
             return [memories.item_of(partition.rows[at]) for at in chosen]
 
-    def held(self, scope: Scope, texts: Sequence[str]) -> set[str]:
+    def find_stored_messages(self, scope: Scope, texts: Sequence[str]) -> set[str]:
+        """Returns those of the texts that the scope's agent has stored as messages."""
         with self.partition(scope.partition) as partition:
-            return {text for text in texts if (scope.agent or "", text) in partition.said}
+            return {text for text in texts if (scope.agent or "", text) in partition.message_texts}
 
     def versions(self, scope: Scope, id: str | None) -> list[Item]:
         with self.partition(scope.partition) as partition:
@@ -147,16 +160,18 @@ class Store:
             return list(connection.scalars(select(tables.partitions.c.name)))
 
     def erase_traces(self) -> None:
-        """After rows were deleted. Chroma keeps deleted bytes, so all of it goes, to be built again when it is used.
+        """Removes what is left of deleted rows from this process, from Chroma and from the database's files.
 
-        Not now: it pads new files with uncleared memory, which in this process may hold what was just erased.
+        Chroma keeps deleted bytes, so all of it goes, to be built again when it is used. It is not built now: it pads
+        new files with uncleared memory, which in this process may hold what was just erased.
         """
         _partition.cache_clear()
         self.wipe_index()
         self.database.scrub()
 
     def wipe_index(self) -> None:
-        with (chroma := chroma_at(self.folder)).held():
+        chroma = chroma_at(self.folder)
+        with chroma.held():
             chroma.wipe()
         try:
             if self._server:

@@ -18,8 +18,12 @@ _PAGE = 1000
 
 
 def require_name(connection: Connection, name: str) -> None:
-    """Needs no model, so it can be said before anything is loaded."""
-    if (stored := connection.scalar(select(tables.embedder.c.name))) not in (None, name):
+    """Raises SetupError if the stored vectors came from an embedder of another name.
+
+    It needs no model, so it can be said before anything is loaded.
+    """
+    stored = connection.scalar(select(tables.embedder.c.name))
+    if stored not in (None, name):
         raise SetupError(
             f"This memory was embedded with {stored}, and the embedder is now {name}. Go back to the first with "
             f"COGLOOM_EMBEDDER, or embed it all again with `cogloom memory reindex --embedder {name}`.",
@@ -28,9 +32,10 @@ def require_name(connection: Connection, name: str) -> None:
 
 
 def require_same(connection: Connection, embedder: Embedder) -> bool:
-    """False if nothing has been embedded yet."""
+    """Raises SetupError if the stored vectors came from another model. Returns False if nothing is embedded yet."""
     require_name(connection, embedder.name)
-    if (stored := connection.scalar(select(tables.embedder.c.probe))) is None:
+    stored = connection.scalar(select(tables.embedder.c.probe))
+    if stored is None:
         return False
     probe = from_bytes([stored])[0]
     if probe.shape != embedder.probe.shape or probe @ embedder.probe < _SAME_MODEL:
@@ -43,23 +48,27 @@ def require_same(connection: Connection, embedder: Embedder) -> bool:
 
 
 def claim(connection: Connection, embedder: Embedder) -> None:
-    """For each transaction that writes vectors."""
+    """Records the embedder as the folder's, or checks that it is. Call it in each transaction that writes vectors."""
     if not require_same(connection, embedder):
         probe = to_bytes(embedder.probe[None])[0]
         connection.execute(insert(tables.embedder).values(name=embedder.name, probe=probe))
 
 
 def vectors_for(embedder: Embedder, items: Sequence[Any]) -> list[bytes]:
-    pages = (items[start : start + _PAGE] for start in range(0, len(items), _PAGE))
-    return [vector for page in pages for vector in to_bytes(embedder.embed([searched_part(item) for item in page]))]
+    vectors: list[bytes] = []
+    for start in range(0, len(items), _PAGE):
+        texts = [searched_part(item) for item in items[start : start + _PAGE]]
+        vectors += to_bytes(embedder.embed(texts))
+    return vectors
 
 
 def embed_rows(database: Database, embedder: Embedder, partition: str, rows: Sequence[Any]) -> None:
-    """A page at a time, so that work which is interrupted is kept."""
+    """Embeds the rows and stores their vectors, a page at a time, so that work which is interrupted is kept."""
     change = update(memories).where(memories.c.seq == bindparam("number"))
     for start in range(0, len(rows), _PAGE):
         page = rows[start : start + _PAGE]
-        values = [{"number": row.seq, "vector": v} for row, v in zip(page, vectors_for(embedder, page), strict=True)]
+        vectors = vectors_for(embedder, page)
+        values = [{"number": row.seq, "vector": vector} for row, vector in zip(page, vectors, strict=True)]
         with database.writing() as connection:
             claim(connection, embedder)
             connection.execute(change.values(revision=next_revision(connection, partition)), values)

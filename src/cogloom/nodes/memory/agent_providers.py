@@ -11,27 +11,32 @@ from cogloom.loop.thread import spoken
 from cogloom.nodes.memory.memory_providers import query_of
 from cogloom.util.values import shorten
 
-_RECENT, _PASSAGES, _TOO_MUCH = 32, 4, 4
+_RECENT_MESSAGES = 32
+_PASSAGES = 4
+_TOO_MUCH = 4  # Times as much as the others have said.
 
 
 def _character(state: State, ctx: InnerContext) -> list[str]:
-    character = ctx.character
-    return filled("Your name is {{agentName}}.\n{{bio}}", character, {}).split("\n") if character else []
+    if ctx.character is None:
+        return []
+    return filled("Your name is {{agentName}}.\n{{bio}}", ctx.character, {}).split("\n")
 
 
 def _knowledge(state: State, ctx: InnerContext) -> list[dict[str, Any]]:
     if ctx.character is None:
         return []
-    hits = ctx.turn.store.search(
-        Scope(user="", agent=ctx.character.name), query_of(state)[:10_000], Filter(), _PASSAGES
-    )
+    scope = Scope(user="", agent=ctx.character.name)
+    hits = ctx.turn.store.search(scope, query_of(state)[:10_000], Filter(), _PASSAGES)
     close = [hit for hit in hits if hit.score >= max(state.get("threshold", 0.2), hits[0].score / 2)]
     return [{"id": hit.id, "text": shorten(hit.text, 1200), "order": hit.score} for hit in close]
 
 
 def _recent_messages(state: State, ctx: InnerContext) -> list[dict[str, Any]]:
-    turns = reversed(list(enumerate(spoken(state)[-_RECENT:])))
-    return [{"text": f"{m.get('name') or m['role']}: {shorten(m['content'], 600)}", "order": at} for at, m in turns]
+    lines = []
+    for at, message in enumerate(spoken(state)[-_RECENT_MESSAGES:]):
+        speaker = message.get("name") or message["role"]
+        lines.append({"text": f"{speaker}: {shorten(message['content'], 600)}", "order": at})
+    return lines[::-1]
 
 
 def _time(state: State, ctx: InnerContext) -> str:
@@ -39,23 +44,32 @@ def _time(state: State, ctx: InnerContext) -> str:
 
 
 def _capabilities(state: State, ctx: InnerContext) -> list[str]:
-    return [f"{tool.name}: {shorten(tool.description.partition(chr(10))[0], 200)}" for tool in ctx.tools]
+    lines = []
+    for tool in ctx.tools:
+        first_line = tool.description.partition("\n")[0]
+        lines.append(f"{tool.name}: {shorten(first_line, 200)}")
+    return lines
 
 
 async def _services(state: State, ctx: InnerContext) -> list[str]:
-    reports = await ctx.agent._lifecycle.services.health() if ctx.agent else []
+    if not ctx.agent:
+        return []
+    reports = await ctx.agent._lifecycle.services.health()
     return [f"{report['name']} is {'working' if report['healthy'] else 'down'}" for report in reports]
 
 
 def _anxiety(state: State, ctx: InnerContext) -> list[str]:
     turns = spoken(state)[-8:]
-    ours, theirs = (sum(len(m["content"]) for m in turns if m["role"] == role) for role in ("assistant", "user"))
-    worries = {
-        "You have said far more than the others. Be brief.": ours > _TOO_MUCH * (theirs + len(state["input"])),
-        "You have spoken twice without an answer. Do not press.": [m["role"] for m in turns[-2:]] == ["assistant"] * 2,
-        "Others share this thread. Leave them room.": bool(ctx.world),
-    }
-    return [worry for worry, holds in worries.items() if holds] or ["Say what is needed, and no more."]
+    ours = sum(len(turn["content"]) for turn in turns if turn["role"] == "assistant")
+    theirs = sum(len(turn["content"]) for turn in turns if turn["role"] == "user") + len(state["input"])
+    worries = []
+    if ours > _TOO_MUCH * theirs:
+        worries.append("You have said far more than the others. Be brief.")
+    if [turn["role"] for turn in turns[-2:]] == ["assistant", "assistant"]:
+        worries.append("You have spoken twice without an answer. Do not press.")
+    if ctx.world:
+        worries.append("Others share this thread. Leave them room.")
+    return worries or ["Say what is needed, and no more."]
 
 
 character = Provider("character", _character, "Who you are")

@@ -69,34 +69,39 @@ async def assess(state: State, ctx: InnerContext, settings: AssessSettings) -> U
     if ctx.turn.is_hypothetical:
         ctx.note("A fork is not assessed, and adds nothing to memory.")
         return {}
-    results, seconds = dict(state["assessments"]), round(ctx.journal.budget.seconds, 3)
+    results = dict(state["assessments"])
+    extra = {"assessments": results, "response_seconds": round(ctx.journal.budget.seconds, 3)}
     await invoke(ctx.turn.keep, state)
     attempts = [
-        _Attempt(
-            entry, settings, state, ctx.branch(f"a{number}"), {"assessments": results, "response_seconds": seconds}
-        )
+        _Attempt(entry, settings, state, ctx.branch(f"a{number}"), extra)
         for number, entry in enumerate(settings.assessors, 1)
     ]
-    are_due = await in_parallel(lambda attempt: attempt.guarded(attempt.is_due), attempts, len(attempts))
+    are_due = await in_parallel(lambda attempt: attempt.run_guarded(attempt.is_due), attempts, len(attempts))
     for attempt, is_due in zip(attempts, are_due, strict=True):
-        if is_due and (learned := await attempt.guarded(attempt.handle)):
+        if not is_due:
+            continue
+        learned = await attempt.run_guarded(attempt.handle)
+        if learned:
             results[attempt.entry.use.name] = learned.result
     return {"assessments": results}
 
 
 @dataclass
 class _Attempt:
+    """One assessor's part in one visit."""
+
     entry: Entry
     settings: Pace
     state: State
     ctx: InnerContext
-    extra: dict[str, Any]
-    last: Assessment | None = None
+    extra: dict[str, Any]  # What the assessor sees beside the state.
+    # These are set by `is_due`, for `handle`.
+    last: Assessment | None = None  # Its last success in the thread.
     read: tuple[Item, ...] = ()
     is_behind: bool = False
 
-    async def guarded(self, step: Callable[[], Any]) -> Any:
-        """An assessor that fails is recorded, and never fails the turn."""
+    async def run_guarded(self, step: Callable[[], Any]) -> Any:
+        """Returns the step's result, or None if it fails. A failure is recorded, and never fails the turn."""
         try:
             async with time_limit(self.settings.timeout):
                 return await step()
@@ -104,45 +109,73 @@ class _Attempt:
             reason = self.ctx.journal.secrets.scrub(to_json(describe(error)))
             self.ctx.journal.emit(Assessed(assessor=self.entry.use.name, error=reason))
             with suppress(StoreError):
-                await invoke(self.ctx.turn.fail, self.entry.use.name, reason)
+                await invoke(self.ctx.turn.store_failure, self.entry.use.name, reason)
             return None
 
     async def is_due(self) -> bool:
-        entry, assessor, turn = self.entry, self.entry.use, self.ctx.turn
+        """Says whether every gate is open, and chooses the messages that the assessor is to read."""
+        entry = self.entry
+        assessor = entry.use
+        turn = self.ctx.turn
         is_catching_up = turn.is_last and assessor.catches_up
-        has_cause = (assessor.always_run if entry.always_run is None else entry.always_run) or self.state.get("answer")
+        always_runs = assessor.always_run if entry.always_run is None else entry.always_run
+        has_cause = always_runs or self.state.get("answer")
         if not (has_cause or assessor.catches_up):
             return False
         if self.ctx.is_catching_up and not assessor.catches_up:
             return False
+
         length = self.settings.conversation_length
-        count = entry.every_messages or assessor.every_messages or 0
-        count = count or (math.ceil(length / 4) + 1 if assessor.name == "reflection" else 0)
-        self.last, unread = await invoke(turn.unread, assessor.name, max(count, length + 1), assessor.catches_up)
-        replies = [said.text for said in unread if said.role == "assistant"]
+        awaited = self._messages_to_wait_for()
+        self.last, unread = await invoke(turn.unread, assessor.name, max(awaited, length + 1), assessor.catches_up)
+        replies = [message.text for message in unread if message.role == "assistant"]
         if not (has_cause or is_catching_up or replies):  # What reads a backlog counts the replies in it.
             return False
-        wait = assessor.every_seconds if entry.every_seconds is None else entry.every_seconds
-        is_early = len(unread) < count or (self.last and time.time() - self.last.time.timestamp() < (wait or 0))
-        if (is_early and not is_catching_up) or (self.last and self.last.run_id == self.ctx.run_id and not unread):
+        is_early = len(unread) < awaited or self._has_succeeded_lately()
+        if is_early and not is_catching_up:
             return False
+        if self.last and self.last.run_id == self.ctx.run_id and not unread:
+            return False
+
         self.read = tuple(unread[:length] if assessor.catches_up else unread[-length:])
         self.is_behind = assessor.catches_up and len(unread) > length
-        state = {"answer": "".join(replies[-1:]), **self.state} if entry.when else {}
-        if entry.when and not is_true(entry.when.value(state)):
-            return False
+        if entry.when:
+            last_reply = replies[-1] if replies else ""
+            if not is_true(entry.when.value({"answer": last_reply, **self.state})):
+                return False
         return assessor.validate is None or bool(await self._call(assessor.validate))
 
+    def _messages_to_wait_for(self) -> int:
+        count = self.entry.every_messages or self.entry.use.every_messages
+        if count:
+            return count
+        if self.entry.use.name == "reflection":
+            return math.ceil(self.settings.conversation_length / 4) + 1
+        return 0
+
+    def _has_succeeded_lately(self) -> bool:
+        if self.last is None:
+            return False
+        wait = self.entry.use.every_seconds if self.entry.every_seconds is None else self.entry.every_seconds
+        return time.time() - self.last.time.timestamp() < (wait or 0)
+
     async def handle(self) -> Learned | None:
-        name, turn = self.entry.use.name, self.ctx.turn
-        made = await self._call(self.entry.use.handler)
-        made = made if isinstance(made, Learned) else Learned(made)
-        learned = Learned(self.ctx.journal.secrets.scrub(to_json(made.result)), made.items, made.relationships)
-        if not await invoke(turn.conclude, name, self.last, list(self.read), learned):
+        """Runs the handler, and stores what it learned. Returns None if another run has read the messages first."""
+        name = self.entry.use.name
+        turn = self.ctx.turn
+        returned = await self._call(self.entry.use.handler)
+        if not isinstance(returned, Learned):
+            returned = Learned(returned)
+        result = self.ctx.journal.secrets.scrub(to_json(returned.result))
+        learned = Learned(result, returned.items, returned.relationships)
+        is_stored = await invoke(turn.store_success, name, self.last, list(self.read), learned)
+        if not is_stored:
             return None
-        kept = [item.model_dump(mode="json", include={"id", "kind", "text"}) for item in learned.items]
-        told = [each | {"supersedes": item.supersedes} for each, item in zip(kept, learned.items, strict=True)]
-        self.ctx.journal.emit(Assessed(assessor=name, result=learned.result, learned=told, is_behind=self.is_behind))
+        items = [
+            item.model_dump(mode="json", include={"id", "kind", "text"}) | {"supersedes": item.supersedes}
+            for item in learned.items
+        ]
+        self.ctx.journal.emit(Assessed(assessor=name, result=result, learned=items, is_behind=self.is_behind))
         if learned.items:
             try:
                 await invoke(turn.store.publish, turn.scope.partition)
@@ -151,13 +184,13 @@ class _Attempt:
         return learned
 
     async def _call(self, function: Callable[..., Any]) -> Any:
-        lines = [
-            {
-                "name": said.speaker or said.role,
-                **said.model_dump(mode="json", include={"id", "role", "text", "time", "user"}),
-            }
-            for said in self.read
-        ]
+        lines = [_as_line(message) for message in self.read]
         extra = self.extra | {"new_messages": lines, "briefing": briefing(self.entry.use, lines)}
-        seen = State(ChainMap(extra, self.state))  # type: ignore[arg-type]
-        return await invoke(function, *(seen, self.ctx)[: leading_arguments(function)])
+        state = State(ChainMap(extra, self.state))  # type: ignore[arg-type]
+        arguments = (state, self.ctx)[: leading_arguments(function)]
+        return await invoke(function, *arguments)
+
+
+def _as_line(message: Item) -> dict[str, Any]:
+    fields = message.model_dump(mode="json", include={"id", "role", "text", "time", "user"})
+    return {"name": message.speaker or message.role, **fields}

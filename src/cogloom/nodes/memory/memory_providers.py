@@ -2,11 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import tzinfo
 from typing import Any
 
 from cogloom.core.inner_context import InnerContext
 from cogloom.core.items import Item, id_of_reflected
-from cogloom.core.messages import text_of
+from cogloom.core.messages import Message, text_of
 from cogloom.core.plugin import Provider
 from cogloom.core.state import State
 from cogloom.core.workspace import Workspace
@@ -24,16 +26,23 @@ _SURELY_RELEVANT = 0.7
 
 
 def query_of(state: State) -> str:
-    """A follow-up such as "and the other one?" says too little alone."""
-    asked = [text_of(message.get("content")) for message in state["messages"][-3:] if message["role"] == "user"]
-    is_vague = len(terms(state["input"][:1000])) < _SHORT_QUERY and state["input"].lower().startswith(
-        ("and ", "what about")
-    )
-    steps = [step.goal for step in Workspace.of(state).ready] if "plan" in state else []
-    return " ".join(steps or (asked if is_vague or not state["input"] else [state["input"]]))
+    """Returns what to search memory for: the goals of the steps that are ready, or else what the user asked."""
+    if "plan" in state:
+        goals = [step.goal for step in Workspace.of(state).ready]
+        if goals:
+            return " ".join(goals)
+    question: str = state["input"]
+    if question and not _is_follow_up(question):
+        return question
+    return " ".join(text_of(message.get("content")) for message in state["messages"][-3:] if message["role"] == "user")
 
 
-def _found(state: State, ctx: InnerContext, kind: str, least: float = 0) -> Sequence[Item]:
+def _is_follow_up(question: str) -> bool:
+    """Says whether a question says too little alone, as "and the other one?" does."""
+    return len(terms(question[:1000])) < _SHORT_QUERY and question.lower().startswith(("and ", "what about"))
+
+
+def _search(state: State, ctx: InnerContext, kind: str, least: float = 0) -> Sequence[Item]:
     threshold = max(least, state["threshold"])
     return ctx.memory.search(query_of(state), kind=kind, k=_CANDIDATES, threshold=threshold)
 
@@ -42,34 +51,61 @@ def _line(item: Item, text: str) -> dict[str, Any]:
     return {"id": item.id, "text": text, "order": item.time.timestamp() if item.time else 0}
 
 
+def _versions_by_id(ctx: InnerContext) -> dict[str, Item]:
+    """Returns every version of each item that was ever corrected."""
+    return {item.id: item for item in ctx.memory.history()}
+
+
+@dataclass
+class _ShownFact:
+    current: Item
+    retired: dict[str, Item]  # Its earlier versions that are shown beside it, by id.
+
+
 def _facts(state: State, ctx: InnerContext) -> list[dict[str, Any]]:
-    """A model's correction may be wrong. So a fact that one retired is still found, and shown beside its successor."""
+    """Returns a line for each relevant fact.
+
+    A model's correction may be wrong. So a fact that one retired is still found, and shown beside its successor.
+    """
     zone = ctx.now().tzinfo
     found = ctx.memory._search_all_versions(query_of(state), _CANDIDATES, state["threshold"])
-    versions = {fact.id: fact for fact in ctx.memory.history()} if found else {}
+    if not found:
+        return []
+    lines = {}
+    for fact in _group_by_current_version(found, _versions_by_id(ctx)):
+        text = _describe_fact(fact.current, zone)
+        for old in fact.retired.values():
+            text += f" [Earlier, and perhaps outdated by this: {_describe_fact(old, zone)}]"
+        lines[text] = _line(fact.current, text)
+    return list(lines.values())[:_MOST]
+
+
+def _group_by_current_version(found: Sequence[Item], versions: dict[str, Item]) -> list[_ShownFact]:
     retired_by = defaultdict(list)
     for old in versions.values():
         retired_by[old.superseded_by].append(old)
 
-    def dated(fact: Item) -> str:
-        speaker = f"{fact.speaker}: " if fact.speaker else ""
-        day = f" (as of {fact.time.astimezone(zone):%Y-%m-%d})" if fact.time else ""
-        return f"{speaker}{shorten(fact.text, 1000)}{day}"
-
-    shown: dict[str, tuple[Item, dict[str, Item]]] = {}  # By id, a current fact and the retired ones that go with it.
+    shown: dict[str, _ShownFact] = {}
     for hit in found:
-        if current := _current_version(hit, versions):
+        current = _current_version(hit, versions)
+        if current is None:
+            continue
+        if current.id not in shown:
             replaced = retired_by[current.id][-_MOST_RETIRED:] if _is_reflected(current) else []
-            _, retired = shown.setdefault(current.id, (current, {old.id: old for old in replaced}))
-            if hit.superseded_by and len(retired) < _MOST_RETIRED:
-                retired.setdefault(hit.id, hit)
-    lines = {}
-    for current, retired in shown.values():
-        text = dated(current) + "".join(
-            f" [Earlier, and perhaps outdated by this: {dated(old)}]" for old in retired.values()
-        )
-        lines[text] = _line(current, text)
-    return list(lines.values())[:_MOST]
+            shown[current.id] = _ShownFact(current, {old.id: old for old in replaced})
+        retired = shown[current.id].retired
+        if hit.superseded_by and len(retired) < _MOST_RETIRED:
+            retired.setdefault(hit.id, hit)
+    return list(shown.values())
+
+
+def _describe_fact(fact: Item, zone: tzinfo | None) -> str:
+    text = shorten(fact.text, 1000)
+    if fact.speaker:
+        text = f"{fact.speaker}: {text}"
+    if fact.time:
+        text += f" (as of {fact.time.astimezone(zone):%Y-%m-%d})"
+    return text
 
 
 def _is_reflected(fact: Item) -> bool:
@@ -89,59 +125,84 @@ def _current_version(fact: Item, versions: dict[str, Item]) -> Item | None:
 
 
 def _past_messages(state: State, ctx: InnerContext) -> list[dict[str, Any]]:
-    is_settled = state.get("compacted", {}).get("run_id") == ctx.run_id  # Else a `compact` may yet evict them.
-    in_view = (
-        state["messages"]
-        if is_settled
-        else state["messages"][-1 if "compacts" in ctx.graph_traits else -_IN_VIEW - 1 :]
-    )
-    seen, query = {state["input"].strip(), *(text_of(m.get("content")).strip() for m in in_view)}, query_of(state)
-    found = [said for said in _found(state, ctx, "message") if said.text not in seen]
-    versions = {fact.id: fact for fact in ctx.memory.history()} if found else {}
-    lines = {
-        said.text: _line(said, f"{said.time:%Y-%m-%d}, {said.speaker or said.role}: {excerpt(said.text, query)}")
-        for said in found
-        if not _is_outdated(said, versions) and not _only_asks(said) and not _is_idle_reply(said, query)
-    }
+    in_view = {text_of(message.get("content")).strip() for message in _messages_in_view(state, ctx)}
+    in_view.add(state["input"].strip())
+    query = query_of(state)
+    found = [message for message in _search(state, ctx, "message") if message.text not in in_view]
+    if not found:
+        return []
+    versions = _versions_by_id(ctx)
+    lines = {}
+    for message in found:
+        if _is_outdated(message, versions) or _only_asks(message) or _is_idle_reply(message, query):
+            continue
+        text = f"{message.time:%Y-%m-%d}, {message.speaker or message.role}: {excerpt(message.text, query)}"
+        lines[message.text] = _line(message, text)
     return list(lines.values())[:_MOST]
 
 
-def _is_idle_reply(said: Item, query: str) -> bool:
-    """A reply ranks high beside the message that it answered, and a small model repeats it whatever it says."""
-    is_close = getattr(said, "score", 0) >= _SURELY_RELEVANT or set(terms(said.text)) & set(terms(query))
-    return said.role == "assistant" and not is_close
+def _messages_in_view(state: State, ctx: InnerContext) -> list[Message]:
+    """Returns the messages that the nodes which follow are sure to show."""
+    messages: list[Message] = state["messages"]
+    if state.get("compacted", {}).get("run_id") == ctx.run_id:
+        return messages
+    if "compacts" in ctx.graph_traits:  # A `compact` may yet evict the others.
+        return messages[-1:]
+    return messages[-_IN_VIEW - 1 :]
 
 
-def _only_asks(said: Item) -> bool:
-    return said.text.endswith("?") and len(said.text) < 60 and not any(mark in said.text for mark in ".,!;")
+def _is_idle_reply(message: Item, query: str) -> bool:
+    """Says whether a message is the agent's, and has little to do with the query.
+
+    A reply ranks high beside the message that it answered, and a small model repeats it whatever it says.
+    """
+    if message.role != "assistant" or getattr(message, "score", 0) >= _SURELY_RELEVANT:
+        return False
+    return set(terms(message.text)).isdisjoint(terms(query))
 
 
-def _is_outdated(said: Item, versions: dict[str, Item]) -> bool:
-    """A fact that was corrected must not come back through the messages that stated or repeated it."""
-    words = set(terms(said.text))
+def _only_asks(message: Item) -> bool:
+    text = message.text
+    return text.endswith("?") and len(text) < 60 and not any(mark in text for mark in ".,!;")
+
+
+def _is_outdated(message: Item, versions: dict[str, Item]) -> bool:
+    """Says whether a message stated or repeated a fact that was corrected, which must not come back through it."""
+    words = set(terms(message.text))
     for old in versions.values():
-        if old.kind == "fact" and (new := versions.get(old.superseded_by or "")) and said.id != new.source:
-            retracted = set(terms(old.text)) - set(terms(new.text)) or set(terms(old.text)[1:])
-            is_earlier = bool(said.time and new.time and said.time <= new.time)
-            if said.id == old.source or (retracted and retracted <= words and is_earlier):
-                return True
+        new = versions.get(old.superseded_by or "")
+        if old.kind != "fact" or new is None or message.id == new.source:
+            continue
+        if message.id == old.source:
+            return True
+        retracted = set(terms(old.text)) - set(terms(new.text)) or set(terms(old.text)[1:])
+        is_earlier = message.time and new.time and message.time <= new.time
+        if retracted and retracted <= words and is_earlier:
+            return True
     return False
 
 
 def _relationships(state: State, ctx: InnerContext) -> list[str]:
-    names, query = ctx.memory.entities(), set(terms(query_of(state)))
-    usual = {ctx.turn.user_name, ctx.turn.agent_name}
+    names = ctx.memory.entities()
+    query = set(terms(query_of(state)))
+    user = ctx.turn.user_name
+    user_and_agent = {user, ctx.turn.agent_name}
+
+    def name_of(entity: str) -> str:
+        return names.get(entity, entity)
 
     def matters(entity: str) -> bool:
-        return entity == ctx.turn.user_name or bool(query & set(terms(names.get(entity, entity))))
+        return entity == user or not query.isdisjoint(terms(name_of(entity)))
 
-    return [
-        f"{names.get(seen.source, seen.source)} to {names.get(seen.target, seen.target)}: "
-        f"{', '.join(seen.tags) or 'no tags'} (interactions: {seen.interactions})"
-        for seen in ctx.memory.relationships()
-        if (matters(seen.source) or matters(seen.target))
-        and not ({seen.source, seen.target} == usual and set(seen.tags) <= {"dm_interaction"})  # That says nothing.
-    ][:_MOST]
+    lines = []
+    for pair in ctx.memory.relationships():
+        says_nothing = {pair.source, pair.target} == user_and_agent and set(pair.tags) <= {"dm_interaction"}
+        if (matters(pair.source) or matters(pair.target)) and not says_nothing:
+            tags = ", ".join(pair.tags) or "no tags"
+            lines.append(
+                f"{name_of(pair.source)} to {name_of(pair.target)}: {tags} (interactions: {pair.interactions})"
+            )
+    return lines[:_MOST]
 
 
 def _feedback(state: State, ctx: InnerContext) -> list[dict[str, Any]]:
@@ -149,7 +210,7 @@ def _feedback(state: State, ctx: InnerContext) -> list[dict[str, Any]]:
 
 
 def _lessons(state: State, ctx: InnerContext) -> list[dict[str, Any]]:
-    found = _found(state, ctx, "lesson", _SIMILAR_TASK)[:2]
+    found = _search(state, ctx, "lesson", _SIMILAR_TASK)[:2]
     return [_line(lesson, lesson.text.replace("\n", "\n  ")) for lesson in found]
 
 

@@ -40,11 +40,13 @@ async def recall(state: State, ctx: InnerContext, settings: RecallSettings) -> U
     errors: dict[str, str] = {}
 
     async def ask(provider: Provider) -> list[Line]:
-        seen = State(ChainMap({"threshold": settings.threshold}, state))  # type: ignore[arg-type]
-        arguments = (seen, ctx.branch(f"p{providers.index(provider) + 1}"))[: leading_arguments(provider.get)]
+        provider_state = State(ChainMap({"threshold": settings.threshold}, state))  # type: ignore[arg-type]
+        provider_ctx = ctx.branch(f"p{providers.index(provider) + 1}")
+        arguments = (provider_state, provider_ctx)[: leading_arguments(provider.get)]
         try:
             async with time_limit(settings.timeout):
-                return _lines(to_json(await invoke(provider.get, *arguments), str))
+                given = await invoke(provider.get, *arguments)
+                return _as_lines(to_json(given, str))
         except Exception as error:
             if getattr(error, "code", None) == "embedder-changed" or isinstance(error, Unavailable):
                 raise
@@ -52,10 +54,10 @@ async def recall(state: State, ctx: InnerContext, settings: RecallSettings) -> U
             return []
 
     offered = await in_parallel(ask, providers, len(providers))
-    compacted = state.get("compacted", {})
-    room = compacted["room"] if compacted.get("run_id") == ctx.run_id else None
-    kept = _within(settings.budget if room is None else min(settings.budget, room), providers, offered)
-    sections = [(provider, _section(provider, lines)) for provider, lines in zip(providers, kept, strict=True) if lines]
+    kept = _choose_lines(providers, offered, _budget_of(state, ctx, settings))
+    sections = [
+        (provider, _write_section(provider, lines)) for provider, lines in zip(providers, kept, strict=True) if lines
+    ]
     ctx.journal.emit(
         Recalled(
             lines=[
@@ -74,26 +76,46 @@ async def recall(state: State, ctx: InnerContext, settings: RecallSettings) -> U
     }
 
 
-def _lines(given: Any) -> list[Line]:
+def _budget_of(state: State, ctx: InnerContext, settings: RecallSettings) -> int:
+    """Returns the node's budget, or the room that a `compact` node has left in this run if that is less."""
+    compacted = state.get("compacted", {})
+    if compacted.get("run_id") != ctx.run_id or compacted["room"] is None:
+        return settings.budget
+    room: int = compacted["room"]
+    return min(settings.budget, room)
+
+
+def _as_lines(given: Any) -> list[Line]:
     entries = given if isinstance(given, list) else [given]
-    lines = [each if isinstance(each, dict) and "text" in each else {"text": each} for each in entries]
-    return [line | {"text": as_text(line["text"]).strip()} for line in lines if line["text"] not in (None, "")]
+    lines = []
+    for entry in entries:
+        is_a_line = isinstance(entry, dict) and "text" in entry
+        line = entry if is_a_line else {"text": entry}
+        if line["text"] not in (None, ""):
+            lines.append(line | {"text": as_text(line["text"]).strip()})
+    return lines
 
 
-def _within(budget: int, providers: list[Provider], offered: list[list[Line]]) -> list[list[Line]]:
-    """Each provider's best line, then each one's second best, and so on, so that none crowds out the others."""
+def _choose_lines(providers: list[Provider], offered: list[list[Line]], budget: int) -> list[list[Line]]:
+    """Returns the lines of each provider that fit the budget.
+
+    It takes each provider's best line, then each one's second best, and so on, so that none crowds out the others.
+    """
     kept: list[list[Line]] = [[] for _ in providers]
-    for rank in zip_longest(*offered):
-        for provider, lines, line in reversed(list(zip(providers, kept, rank, strict=True))):
-            if line is not None:
-                cost = tokens_in(f"- {line['text']}\n" if lines else f"{_section(provider, [line])}\n\n")
-                if cost <= budget:
-                    lines.append(line)
-                    budget -= cost
+    for lines_of_one_rank in zip_longest(*offered):
+        for provider, lines, line in reversed(list(zip(providers, kept, lines_of_one_rank, strict=True))):
+            if line is None:
+                continue
+            added = f"- {line['text']}\n" if lines else f"{_write_section(provider, [line])}\n\n"
+            cost = tokens_in(added)
+            if cost <= budget:
+                lines.append(line)
+                budget -= cost
     return kept
 
 
-def _section(provider: Provider, lines: list[Line]) -> str:
+def _write_section(provider: Provider, lines: list[Line]) -> str:
     heading = provider.heading or provider.name.replace("_", " ").capitalize()
-    ordered = sorted(lines, key=lambda line: line["order"]) if all("order" in line for line in lines) else lines
-    return "\n".join([f"{heading}:", *(f"- {line['text']}" for line in ordered)])
+    if all("order" in line for line in lines):
+        lines = sorted(lines, key=lambda line: line["order"])
+    return "\n".join([f"{heading}:", *(f"- {line['text']}" for line in lines)])

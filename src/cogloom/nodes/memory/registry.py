@@ -17,51 +17,54 @@ from cogloom.util.imports import load_object
 bootstrap = Plugin(
     "bootstrap",
     providers=[
-        each
+        value
         for module in (memory_providers, agent_providers)
-        for each in vars(module).values()
-        if isinstance(each, Provider)
+        for value in vars(module).values()
+        if isinstance(value, Provider)
     ],
     assessors=[reflection, lesson, learning, performance, comprehensive],
 )
 
 
 def usual_providers() -> list[Provider]:
-    """In the order that they are shown. A small model heeds most what it read last."""
-    first = [
+    """Returns the default providers, in the order that they are shown. A small model heeds most what it read last."""
+    of_plugins = [provider for plugin in on_offer() for provider in plugin.providers]
+    return [
         memory_providers.lessons,
         memory_providers.relationships,
         memory_providers.past_messages,
         agent_providers.knowledge,
-    ]
-    return [
-        *first,
-        *(each for plugin in on_offer() for each in plugin.providers),
+        *of_plugins,
         memory_providers.facts,
         memory_providers.feedback,
     ]
 
 
 def usual_assessors() -> list[Assessor]:
-    return [reflection, lesson, learning, *(each for plugin in on_offer() for each in plugin.assessors)]
+    of_plugins = [assessor for plugin in on_offer() for assessor in plugin.assessors]
+    return [reflection, lesson, learning, *of_plugins]
 
 
 def provider_named(use: Any, folder: Path) -> Provider:
-    return Provider.of(_found(use, folder, "provider"))
+    return Provider.of(_resolve_use(use, folder, "provider"))
 
 
 def assessor_named(use: Any, folder: Path) -> Assessor:
-    if not isinstance(found := _found(use, folder, "assessor"), Assessor):
+    found = _resolve_use(use, folder, "assessor")
+    if not isinstance(found, Assessor):
         raise InputError(f"{use} is not an assessor. Make one with cogloom.Assessor(...).", "unknown-use")
     return found
 
 
-def _found(use: Any, folder: Path, kind: str) -> Any:
-    if not isinstance(use, str) or ":" in use:
-        return load_object(use, folder) if isinstance(use, str) else use
-    offered = [each for plugin in (bootstrap, *on_offer()) for each in getattr(plugin, f"{kind}s")]
-    by_name = {simile.casefold(): each for each in offered for simile in getattr(each, "similes", ())}
-    by_name |= {each.name.casefold(): each for each in offered}
+def _resolve_use(use: Any, folder: Path, kind: str) -> Any:
+    """Returns the object that `use` stands for. It may be the object itself, "module:name", a name or a simile."""
+    if not isinstance(use, str):
+        return use
+    if ":" in use:
+        return load_object(use, folder)
+    offered = [part for plugin in (bootstrap, *on_offer()) for part in getattr(plugin, f"{kind}s")]
+    by_name = {simile.casefold(): part for part in offered for simile in getattr(part, "similes", ())}
+    by_name |= {part.name.casefold(): part for part in offered}
     if use.casefold() not in by_name:
-        raise InputError(f'no {kind} "{use}". {suggest(use, [each.name for each in offered])}', "unknown-use")
+        raise InputError(f'no {kind} "{use}". {suggest(use, [part.name for part in offered])}', "unknown-use")
     return by_name[use.casefold()]

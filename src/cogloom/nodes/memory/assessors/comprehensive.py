@@ -9,7 +9,7 @@ from cogloom.core.assessor import Assessor
 from cogloom.core.inner_context import InnerContext
 from cogloom.core.limits import TYPED_ATTEMPTS
 from cogloom.core.state import State
-from cogloom.nodes.memory.assessors.briefing import described
+from cogloom.nodes.memory.assessors.briefing import read_description
 
 
 class Review(BaseModel):
@@ -22,7 +22,10 @@ class Review(BaseModel):
 
 async def _review(state: State, ctx: InnerContext) -> dict[str, Any]:
     review = await ctx.model(state["briefing"], schema=Review)
-    return {**review.model_dump(), "overall_score": round(fmean(review.model_dump(exclude={"reason"}).values()), 3)}
+    scores = review.model_dump(exclude={"reason"}).values()
+    return {**review.model_dump(), "overall_score": round(fmean(scores), 3)}
 
 
-comprehensive = Assessor(**described("comprehensive"), handler=_review, every_messages=20, model_calls=TYPED_ATTEMPTS)
+comprehensive = Assessor(
+    **read_description("comprehensive"), handler=_review, every_messages=20, model_calls=TYPED_ATTEMPTS
+)

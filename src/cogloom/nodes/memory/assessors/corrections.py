@@ -24,43 +24,59 @@ def plain_words(text: str) -> list[str]:
 
 
 def named_in(supersedes: Any, current: Sequence[Item]) -> list[Item]:
-    """The facts that the model named, if they exist."""
-    references = [str(each) for each in (supersedes if isinstance(supersedes, list) else [supersedes]) if each]
-    return [old for reference in references if (old := _meant(reference, current))]
+    """Returns the facts that the model named, if they exist."""
+    references = supersedes if isinstance(supersedes, list) else [supersedes]
+    facts = [_find_fact(str(reference), current) for reference in references if reference]
+    return [fact for fact in facts if fact]
 
 
-def _meant(reference: str, current: Sequence[Item]) -> Item | None:
+def _find_fact(reference: str, current: Sequence[Item]) -> Item | None:
     def likeness(fact: Item) -> float:
         if reference == fact.id or same_wording(reference) == same_wording(fact.text):
             return 2
-        ours, theirs = set(terms(reference)), set(terms(fact.text))
+        ours = set(terms(reference))
+        theirs = set(terms(fact.text))
         return min(share(ours, theirs), share(theirs, ours))
 
     nearest = max(current, key=likeness, default=None)
-    return nearest if nearest and likeness(nearest) >= 0.75 else None
+    if nearest and likeness(nearest) >= 0.75:
+        return nearest
+    return None
 
 
 class SecondLook:
-    """A small model names facts that still hold, and misses those that do not. Asked about one pair, it does better."""
+    """Asks a small model, one pair at a time, whether a new fact replaces a known one.
+
+    Such a model names facts that still hold, and misses those that do not. Asked about one pair, it does better.
+    """
 
     def __init__(self, ctx: InnerContext) -> None:
-        self._ctx, self._left = ctx, MOST_CHECKS
+        self._ctx = ctx
+        self._checks_left = MOST_CHECKS
 
-    async def outdated(self, claim: str, said: str, named: list[Item], current: Sequence[Item]) -> list[Item]:
-        words = set(terms(f"{claim} {said}"))
-        nearest = sorted(current, key=lambda old: (old in named, len(words.intersection(terms(old.text)))))[::-1]
-        return [old for old in nearest[:_CANDIDATES] if await self._is_replaced(old, old in named, claim, said)]
+    async def find_outdated(self, claim: str, message: str, named: list[Item], current: Sequence[Item]) -> list[Item]:
+        """Returns the facts that a claim replaces, from among those that were named and those most like it."""
+        words = set(terms(f"{claim} {message}"))
+        likeliest_last = sorted(current, key=lambda old: (old in named, len(words.intersection(terms(old.text)))))
+        outdated = []
+        for old in reversed(likeliest_last[-_CANDIDATES:]):
+            if await self._is_replaced(old, old in named, claim, message):
+                outdated.append(old)
+        return outdated
 
-    async def _is_replaced(self, old: Item, is_named: bool, claim: str, said: str) -> bool:
-        """Either question alone retires too many facts that still hold."""
+    async def _is_replaced(self, old: Item, is_named: bool, claim: str, message: str) -> bool:
+        """Asks whether both can be true, and then whether the claim is a correction.
+
+        Either question alone retires too many facts that still hold.
+        """
         both = await self._chance("check_both", old=old.text, claim=claim)
         if both is not None and both > 0.5:
             return False
-        clash = await self._chance("check_correction", old=old.text, claim=claim, said=said)
+        clash = await self._chance("check_correction", old=old.text, claim=claim, said=message)
         return is_named if clash is None else clash > _SURE
 
     async def _chance(self, prompt: str, **variables: Any) -> float | None:
-        if not self._left:
+        if not self._checks_left:
             return None
-        self._left -= 1
+        self._checks_left -= 1
         return await self._ctx.chance(PromptSettings().messages(self._ctx, prompt, {}, **variables))

@@ -10,7 +10,7 @@ from cogloom.core.inner_context import InnerContext
 from cogloom.core.items import Item
 from cogloom.core.limits import TYPED_ATTEMPTS
 from cogloom.core.state import State
-from cogloom.nodes.memory.assessors.briefing import case, described
+from cogloom.nodes.memory.assessors.briefing import read_description, write_case
 from cogloom.util.concurrency import invoke
 from cogloom.util.values import shorten
 
@@ -29,22 +29,34 @@ class Adjustment(BaseModel):
     instruction: str = Field(description="What to do from now on. Empty if the message is not feedback.")
 
 
-def _feedback(state: State, ctx: InnerContext) -> list[Any]:
-    own = [line for line in state["new_messages"] if line["role"] == "user" and line["user"] == ctx.user]
-    return [line for line in own if _LOOKS_LIKE_FEEDBACK.search(line["text"].replace("\u2019", "'"))][-1:]
+def _find_feedback(state: State, ctx: InnerContext) -> Any:
+    """Returns this user's latest new message that looks like feedback, or None."""
+    for line in reversed(state["new_messages"]):
+        is_from_user = line["role"] == "user" and line["user"] == ctx.user
+        if is_from_user and _LOOKS_LIKE_FEEDBACK.search(line["text"].replace("\u2019", "'")):
+            return line
+    return None
 
 
 async def _learn(state: State, ctx: InnerContext) -> Learned:
-    (line,) = _feedback(state, ctx)
-    asked = [*state["briefing"][:-1], {"role": "user", "content": case("", [line])}]
-    instruction = shorten((await ctx.model(asked, schema=Adjustment)).instruction, 300)
-    wishes = [Item(kind="feedback", text=instruction, source=line["id"], thread=ctx.thread)] if instruction else []
-    earlier = [item.text for item in await invoke(ctx.memory.list, kind="feedback")]
-    adjustments = list(dict.fromkeys([*earlier, *(wish.text for wish in wishes)]))
-    result = {"feedback": line["text"], "instruction": instruction, "feedback_count": len(adjustments)}
-    return Learned(result | {"adjustments": adjustments}, wishes)
+    line = _find_feedback(state, ctx)
+    messages = [*state["briefing"][:-1], {"role": "user", "content": write_case("", [line])}]
+    adjustment = await ctx.model(messages, schema=Adjustment)
+    instruction = shorten(adjustment.instruction, 300)
+    wishes = []
+    if instruction:
+        wishes.append(Item(kind="feedback", text=instruction, source=line["id"], thread=ctx.thread))
+    earlier = await invoke(ctx.memory.list, kind="feedback")
+    adjustments = list(dict.fromkeys(wish.text for wish in [*earlier, *wishes]))
+    result = {
+        "feedback": line["text"],
+        "instruction": instruction,
+        "feedback_count": len(adjustments),
+        "adjustments": adjustments,
+    }
+    return Learned(result, wishes)
 
 
 learning = Assessor(
-    **described("learning"), handler=_learn, validate=_feedback, always_run=True, model_calls=TYPED_ATTEMPTS
+    **read_description("learning"), handler=_learn, validate=_find_feedback, always_run=True, model_calls=TYPED_ATTEMPTS
 )

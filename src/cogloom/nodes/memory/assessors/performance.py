@@ -8,7 +8,7 @@ from cogloom.core.assessor import Assessor
 from cogloom.core.inner_context import InnerContext
 from cogloom.core.limits import TYPED_ATTEMPTS
 from cogloom.core.state import State
-from cogloom.nodes.memory.assessors.briefing import described
+from cogloom.nodes.memory.assessors.briefing import read_description
 
 
 class Performance(BaseModel):
@@ -23,4 +23,4 @@ async def _judge(state: State, ctx: InnerContext) -> dict[str, Any]:
     return {"response_seconds": state["response_seconds"], **judged.model_dump()}
 
 
-performance = Assessor(**described("performance"), handler=_judge, model_calls=TYPED_ATTEMPTS)
+performance = Assessor(**read_description("performance"), handler=_judge, model_calls=TYPED_ATTEMPTS)

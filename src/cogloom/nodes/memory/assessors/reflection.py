@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, get_args
 
@@ -13,8 +14,8 @@ from cogloom.core.items import FactType, Item, Relationship
 from cogloom.core.limits import TYPED_ATTEMPTS
 from cogloom.core.messages import text_of
 from cogloom.core.state import State
-from cogloom.nodes.memory.assessors.briefing import described, transcript, with_setting
-from cogloom.nodes.memory.assessors.claims import accepted_facts
+from cogloom.nodes.memory.assessors.briefing import read_description, transcript, with_setting
+from cogloom.nodes.memory.assessors.claims import sift_claims
 from cogloom.util.concurrency import invoke
 from cogloom.util.schemas import Schema
 from cogloom.util.values import as_text, shorten
@@ -33,14 +34,17 @@ def _array(items: dict[str, Any], **bounds: int) -> dict[str, Any]:
 
 
 class _Reflection(Schema):
-    """Asks for every field. Of the reply it requires only the outline, so that one bad item costs only itself.
+    """The schema of the model's reply.
+
+    It asks for every field. Of the reply it requires only the outline, so that one bad item costs only itself.
 
     A small model would translate its quotations, relate people to places and dates without end, and call new facts
     known. So it chooses among people's own sentences, relates only those `present`, and is not asked what is known.
     """
 
     def __init__(self, ctx: InnerContext, lines: list[Any], present: list[str]) -> None:
-        text, flag = {"type": "string"}, {"type": "boolean"}
+        text = {"type": "string"}
+        flag = {"type": "boolean"}
         kinds = {"type": "string", "enum": list(get_args(FactType))}
         older = {"type": ["string", "null"]}
         # The quotation is first, because a small model that has not copied it restates a known fact instead.
@@ -48,9 +52,11 @@ class _Reflection(Schema):
         if ctx.profile == "small":
             people = list(dict.fromkeys([ctx.turn.agent_name, *present]))
             person = {"type": "string", "enum": people}
-            said = [part for line in lines if line["role"] == "user" for part in _SENTENCE.findall(line["text"][:4000])]
-            fact |= {"source": {"type": "string", "enum": list(dict.fromkeys(said))}} if said else {}
-            fact |= {"in_bio": flag} if ctx.character else {}
+            sentences = [part for message in _texts_of_people(lines) for part in _SENTENCE.findall(message[:4000])]
+            if sentences:
+                fact["source"] = {"type": "string", "enum": list(dict.fromkeys(sentences))}
+            if ctx.character:
+                fact["in_bio"] = flag
             pair = _object(sourceEntityId=person, targetEntityId=person, tags=_array(text, maxItems=3))
             pairs = _array(pair, maxItems=len(people) - 1)
         else:
@@ -65,37 +71,44 @@ class _Reflection(Schema):
         return data
 
 
+@dataclass(frozen=True)
+class _Background:
+    """What memory holds that bears on the new messages."""
+
+    facts: list[Item]
+    entities: dict[str, str]  # Names by id.
+    present: list[str]  # The ids of those who speak, or are spoken of, in the new messages.
+    relationships: list[Relationship]
+
+
 async def _reflect(state: State, ctx: InnerContext) -> Learned:
     lines = state["new_messages"]
-    known, entities, related = await invoke(_background, lines, ctx)
-    present = _present(lines, entities)
-    setting = _setting(state, ctx, known, entities, present, related)
+    background = await invoke(_read_background, lines, ctx)
+    setting = _write_setting(lines, background, ctx)
     messages = with_setting(state["briefing"], setting)
-    if ctx.character and (template := persona.template_for(ctx.character, "reflection")):
-        messages[-1]["content"] = _from_template(template, ctx.character, setting, lines, ctx)
-    reply = await ctx.model(messages, schema=_Reflection(ctx, lines, present))
+    template = persona.template_for(ctx.character, "reflection")
+    if ctx.character and template:
+        messages[-1]["content"] = _fill_template(template, ctx.character, setting, lines, ctx)
+    reply = await ctx.model(messages, schema=_Reflection(ctx, lines, background.present))
+
     examples = " ".join(as_text(message["content"]) for message in state["briefing"][1:-1:2])
-    facts, dropped = await accepted_facts(
-        reply["facts"][:_MAX_ITEMS], lines, known, examples, _tool_texts(state, ctx), ctx
-    )
-    pairs: dict[tuple[str, str], Relationship] = {}
-    for proposed in (reply.get("relationships") or [])[:_MAX_ITEMS]:
-        try:
-            seen = _relationship(proposed, entities, ctx)
-        except ValueError as error:
-            dropped.append(f"{shorten(as_text(proposed), 120)}: {shorten(str(error), 100)}")
-        else:  # Said twice in one reflection, it is still one interaction.
-            earlier = pairs.get((seen.source, seen.target), seen)
-            pairs[seen.source, seen.target] = seen.model_copy(update={"tags": sorted({*earlier.tags, *seen.tags})})
+    proposed_facts = reply["facts"][:_MAX_ITEMS]
+    claims = await sift_claims(proposed_facts, lines, background.facts, examples, _tool_texts(state, ctx), ctx)
+    proposed_pairs = (reply.get("relationships") or [])[:_MAX_ITEMS]
+    pairs, dropped_pairs = _sift_relationships(proposed_pairs, background.entities, ctx)
     result = {
         "thought": as_text(reply.get("thought") or ""),
-        "facts": [{"claim": fact.text, "type": fact.type, "source": fact.source} for fact in facts],
+        "facts": [{"claim": fact.text, "type": fact.type, "source": fact.source} for fact in claims.facts],
         "relationships": [
-            {"sourceEntityId": seen.source, "targetEntityId": seen.target, "tags": seen.tags} for seen in pairs.values()
+            {"sourceEntityId": pair.source, "targetEntityId": pair.target, "tags": pair.tags} for pair in pairs
         ],
-        "dropped": dropped,
+        "dropped": [*claims.dropped, *dropped_pairs],
     }
-    return Learned(result, facts, list(pairs.values()))
+    return Learned(result, claims.facts, pairs)
+
+
+def _texts_of_people(lines: list[Any]) -> list[str]:
+    return [line["text"] for line in lines if line["role"] == "user"]
 
 
 def _tool_texts(state: State, ctx: InnerContext) -> Iterator[str]:
@@ -109,92 +122,128 @@ def _tool_texts(state: State, ctx: InnerContext) -> Iterator[str]:
     yield from (line["text"] for line in state["new_messages"] if line["role"] in roles)
 
 
-def _background(lines: list[Any], ctx: InnerContext) -> tuple[list[Item], dict[str, str], list[Relationship]]:
-    """Of many facts, those that the new messages could correct matter most."""
-    known = ctx.memory.list(kind="fact")
-    if len(known) > KNOWN_FACTS:
-        said = [line["text"] for line in lines if line["role"] == "user"]
-        ranked = [ctx.memory.search(text, kind="fact", k=KNOWN_FACTS) for text in said]
-        turns = [hits[rank] for rank in range(KNOWN_FACTS) for hits in ranked if rank < len(hits)]
-        known = list({fact.id: fact for fact in [*turns, *known[-KNOWN_FACTS:]]}.values())[:KNOWN_FACTS]
+def _read_background(lines: list[Any], ctx: InnerContext) -> _Background:
+    facts = _choose_known_facts(lines, ctx)
     entities = {ctx.turn.agent_name: ctx.turn.agent_name} | ctx.memory.entities()
-    return known, entities, ctx.memory.relationships()
+    text = " ".join(f"{line['name']} {line['text']}" for line in lines).casefold()
+    present = [key for key, name in entities.items() if key.casefold() in text or name.casefold() in text]
+    return _Background(facts, entities, present, ctx.memory.relationships())
 
 
-def _present(lines: list[Any], entities: Mapping[str, str]) -> list[str]:
-    said = " ".join(f"{line['name']} {line['text']}" for line in lines).casefold()
-    return [key for key, name in entities.items() if key.casefold() in said or name.casefold() in said]
+def _choose_known_facts(lines: list[Any], ctx: InnerContext) -> list[Item]:
+    """Returns the facts to show the model. Of many, those that the new messages could correct matter most."""
+    known = ctx.memory.list(kind="fact")
+    if len(known) <= KNOWN_FACTS:
+        return known
+    rankings = [ctx.memory.search(text, kind="fact", k=KNOWN_FACTS) for text in _texts_of_people(lines)]
+    nearest_first = [hits[rank] for rank in range(KNOWN_FACTS) for hits in rankings if rank < len(hits)]
+    by_id = {fact.id: fact for fact in [*nearest_first, *known[-KNOWN_FACTS:]]}
+    return list(by_id.values())[:KNOWN_FACTS]
 
 
-def _setting(
-    state: State,
-    ctx: InnerContext,
-    known: list[Item],
-    entities: Mapping[str, str],
-    present: list[str],
-    related: list[Relationship],
-) -> str:
-    people = [key if entities[key] == key else f"{key} ({entities[key]})" for key in present]
-    speakers = {line["name"] for line in state["new_messages"] if line["role"] == "user"}
+def _write_setting(messages: list[Any], background: _Background, ctx: InnerContext) -> str:
+    """Returns what the model is told before the messages: who is there, the date, and what is known."""
+    present = background.present
+    people = []
+    for key in present:
+        name = background.entities[key]
+        people.append(key if name == key else f"{key} ({name})")
+    speakers = {message["name"] for message in messages if message["role"] == "user"}
     room = "group" if ctx.world or len(speakers) > 1 else "private"
     lines = [f"You are {ctx.turn.agent_name}, in a {room} thread. People: {', '.join(people)}."]
-    lines.append(_dates(state["new_messages"], ctx))
-    lines += [f"Your bio: {shorten(' '.join(ctx.character.bio), 600)}"] if ctx.character else []
-    lines += [
-        f"Known relationship: {seen.source} to {seen.target} ({', '.join(seen.tags)})"
-        for seen in [seen for seen in related if seen.source in present and seen.target in present][:10]
-    ]
-    return "\n".join([*lines, *(f"Known fact: {shorten(fact.text, 300)}" for fact in known)])
+    lines.append(_describe_dates(messages, ctx))
+    if ctx.character:
+        lines.append(f"Your bio: {shorten(' '.join(ctx.character.bio), 600)}")
+    pairs = [pair for pair in background.relationships if pair.source in present and pair.target in present]
+    lines += [f"Known relationship: {pair.source} to {pair.target} ({', '.join(pair.tags)})" for pair in pairs[:10]]
+    lines += [f"Known fact: {shorten(fact.text, 300)}" for fact in background.facts]
+    return "\n".join(lines)
 
 
-def _dates(messages: list[Any], ctx: InnerContext) -> str:
-    zone, firsts = ctx.now().tzinfo, dict[str, str]()
-    for line in messages:
-        firsts.setdefault(f"{datetime.fromisoformat(line['time']).astimezone(zone):%A %Y-%m-%d}", line["text"])
-    first, *later = firsts
-    since = "".join(f' From "{shorten(firsts[day], 40)}" on, they are of {day}.' for day in later)
+def _describe_dates(messages: list[Any], ctx: InnerContext) -> str:
+    zone = ctx.now().tzinfo
+    first_text_by_day: dict[str, str] = {}
+    for message in messages:
+        time = datetime.fromisoformat(message["time"]).astimezone(zone)
+        first_text_by_day.setdefault(f"{time:%A %Y-%m-%d}", message["text"])
+    first, *later = first_text_by_day
+    since = "".join(f' From "{shorten(first_text_by_day[day], 40)}" on, they are of {day}.' for day in later)
     return f'The messages are of {first}.{since} In a claim, write a day such as "tomorrow" as its date.'
 
 
-def _from_template(template: str, character: Character, setting: str, lines: list[Any], ctx: InnerContext) -> str:
-    def starting(words: str) -> str:
-        return "\n".join(line.removeprefix(words) for line in setting.split("\n") if line.startswith(words))
+def _fill_template(template: str, character: Character, setting: str, lines: list[Any], ctx: InnerContext) -> str:
+    def lines_after(label: str) -> str:
+        return "\n".join(line.removeprefix(label) for line in setting.split("\n") if line.startswith(label))
 
     recent = transcript(lines)
-    values = {"recentMessages": recent, "providers": setting, "entitiesInRoom": setting.partition("\n")[0]}
-    values |= {"knownFacts": starting("Known fact: "), "existingRelationships": starting("Known relationship: ")}
-    values |= {
+    values = {
+        "recentMessages": recent,
+        "providers": setting,
+        "entitiesInRoom": setting.partition("\n")[0],
+        "knownFacts": lines_after("Known fact: "),
+        "existingRelationships": lines_after("Known relationship: "),
         "roomType": "group" if ctx.world else "DM",
-        **dict.fromkeys(("senderName", "senderId"), ctx.turn.user_name),
+        "senderName": ctx.turn.user_name,
+        "senderId": ctx.turn.user_name,
     }
     prompt = persona.filled(template, character, values)
-    return prompt if "recentMessages" in persona.mentions(template) else f"{prompt}\n\n{recent}"
+    if "recentMessages" in persona.mentions(template):
+        return prompt
+    return f"{prompt}\n\n{recent}"
 
 
-def _relationship(proposed: Any, entities: Mapping[str, str], ctx: InnerContext) -> Relationship:
+def _sift_relationships(
+    proposals: list[Any], entities: Mapping[str, str], ctx: InnerContext
+) -> tuple[list[Relationship], list[str]]:
+    """Returns the relationships that are sound, and why each other one was dropped."""
+    pairs: dict[tuple[str, str], Relationship] = {}
+    dropped = []
+    for proposed in proposals:
+        try:
+            pair = _parse_relationship(proposed, entities, ctx)
+        except ValueError as error:
+            dropped.append(f"{shorten(as_text(proposed), 120)}: {shorten(str(error), 100)}")
+            continue
+        # Said twice in one reflection, it is still one interaction.
+        earlier = pairs.get((pair.source, pair.target), pair)
+        pairs[pair.source, pair.target] = pair.model_copy(update={"tags": sorted({*earlier.tags, *pair.tags})})
+    return list(pairs.values()), dropped
+
+
+def _parse_relationship(proposed: Any, entities: Mapping[str, str], ctx: InnerContext) -> Relationship:
     if not isinstance(proposed, dict):
         raise ValueError("it is not an object")
-    roles = {"assistant": ctx.turn.agent_name, "agent": ctx.turn.agent_name}
-    roles |= {} if ctx.world else dict.fromkeys(("user", ctx.user), ctx.turn.user_name)
-    source, target = (_resolved(proposed.get(key), entities, roles) for key in ("sourceEntityId", "targetEntityId"))
+    roles = dict.fromkeys(("assistant", "agent"), ctx.turn.agent_name)
+    if not ctx.world:
+        roles |= dict.fromkeys(("user", ctx.user), ctx.turn.user_name)
+    source = _find_entity(proposed.get("sourceEntityId"), entities, roles)
+    target = _find_entity(proposed.get("targetEntityId"), entities, roles)
     if source == target:
         raise ValueError("it relates someone to themselves")
     tags = proposed.get("tags") or []
-    tags = [tag[:60] for tag in (tags if isinstance(tags, list) else [tags]) if isinstance(tag, str) and tag.strip()]
+    if not isinstance(tags, list):
+        tags = [tags]
+    tags = [tag[:60] for tag in tags if isinstance(tag, str) and tag.strip()]
     return Relationship(source=source, target=target, tags=tags[:10])
 
 
-def _resolved(reference: Any, entities: Mapping[str, str], roles: Mapping[str, str]) -> str:
-    """An id, or a whole name that one entity alone has. "Al" is never taken for "Alice"."""
-    if (reference := str(reference).strip()) in entities:
-        return str(reference)
+def _find_entity(given: Any, entities: Mapping[str, str], roles: Mapping[str, str]) -> str:
+    """Returns the id of the entity that the model meant, or raises ValueError.
+
+    It takes an id, a role, or a whole name that one entity alone has. "Al" is never taken for "Alice".
+    """
+    reference = str(given).strip()
+    if reference in entities:
+        return reference
     wanted = reference.casefold()
     matches = [key for key, name in entities.items() if wanted in (key.casefold(), name.casefold())]
     if len(matches) == 1:
         return matches[0]
-    if not matches and wanted in roles:
+    if matches:
+        raise ValueError(f'"{reference}" could be several people')
+    if wanted in roles:
         return roles[wanted]
-    raise ValueError(f'"{reference}" {"could be several people" if matches else "is nobody known"}')
+    raise ValueError(f'"{reference}" is nobody known')
 
 
 def _has_news(state: State) -> bool:
@@ -202,5 +251,5 @@ def _has_news(state: State) -> bool:
 
 
 reflection = Assessor(
-    **described("reflection"), handler=_reflect, validate=_has_news, catches_up=True, model_calls=TYPED_ATTEMPTS
+    **read_description("reflection"), handler=_reflect, validate=_has_news, catches_up=True, model_calls=TYPED_ATTEMPTS
 )
