@@ -20,13 +20,17 @@ class Cache:
     def get(self, key: str, default: Any = None) -> Any:
         with self._state.database.reading() as connection:
             row = connection.execute(select(cache).filter_by(**self._place(key))).first()
-        return default if row is None or (row.expires or float("inf")) <= time.time() else json.loads(row.value)
+        if row is None or (row.expires and row.expires <= time.time()):
+            return default
+        return json.loads(row.value)
 
     def set(self, key: str, value: Any, seconds: float | None = None) -> None:
-        """`value` is JSON data. With `seconds`, it is gone after that long."""
+        """Stores a value, which is JSON data. With `seconds`, it is gone after that long."""
         if seconds is not None and not (isinstance(seconds, int | float) and seconds >= 0):
             raise InputError(f"A cached value lasts for 0 seconds or more, not {seconds!r}.")
-        place, stored, now = self._place(key), self._state.storable(value, f'The value for "{key}"'), time.time()
+        place = self._place(key)
+        stored = self._state.storable(value, f'The value for "{key}"')
+        now = time.time()
         with self._state.database.writing() as connection:
             connection.execute(delete(cache).where(cache.c.expires <= now))
             connection.execute(delete(cache).filter_by(**place))

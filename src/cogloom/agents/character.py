@@ -15,27 +15,39 @@ from cogloom.util.imports import locate
 _DOCUMENTS = (".txt", ".md", ".markdown", ".mdx", ".rst", ".pdf")
 
 
-def _listed(value: Any) -> Any:
-    return (
-        [value]
-        if isinstance(value, str)
-        else [each for each in value if each is not None]
-        if isinstance(value, list)
-        else value
-    )
+def _as_list(value: Any) -> Any:
+    if isinstance(value, str):
+        return [value]
+    if isinstance(value, list):
+        return [entry for entry in value if entry is not None]
+    return value
 
 
-def _conversation(value: Any) -> Any:
+def _strip_texts(texts: list[str]) -> list[str]:
+    return [text.strip() for text in texts if text.strip()]
+
+
+def _join_lines(value: Any) -> Any:
+    return "\n".join(map(str, value)) if isinstance(value, list) else value
+
+
+def _as_style(value: Any) -> Any:
+    return {"all": value} if isinstance(value, list | str) else value
+
+
+def _as_conversation(value: Any) -> Any:
     return value["examples"] if isinstance(value, dict) and "examples" in value else value
 
 
-def _conversations(value: Any) -> Any:
-    """A flat list of messages is one conversation."""
-    is_flat = isinstance(value, list) and value and all(isinstance(m, dict) and "examples" not in m for m in value)
+def _as_conversations(value: Any) -> Any:
+    """Takes a flat list of messages for one conversation."""
+    if not isinstance(value, list) or not value:
+        return value
+    is_flat = all(isinstance(entry, dict) and "examples" not in entry for entry in value)
     return [value] if is_flat else value
 
 
-def _existing(value: Any, folder: Path) -> Path:
+def _find_path(value: Any, folder: Path) -> Path:
     # ElizaOS looks in a folder called knowledge.
     places = [locate(str(value), base) for base in (folder, folder / "knowledge", folder.parent / "knowledge")]
     try:
@@ -44,35 +56,51 @@ def _existing(value: Any, folder: Path) -> Path:
         raise InputError(f"there is no {places[0]}. A path is relative to the character's file.", "no-file") from None
 
 
-Texts = Annotated[list[str], BeforeValidator(_listed), AfterValidator(lambda v: [t.strip() for t in v if t.strip()])]
+def _names_a_path(text: str) -> bool:
+    """Says whether a piece of knowledge that is given as text is the name of a file or a folder."""
+    if "://" in text:
+        return False
+    is_one_word = len(text.split()) == 1
+    if text.lower().endswith(_DOCUMENTS) and (is_one_word or text.startswith(("./", "../"))):
+        return True
+    if is_one_word and text.startswith(("./", "../", "knowledge/")):
+        return True
+    return re.fullmatch(r"[\w.-]+/[^\n.]{1,80}\.(md|txt|pdf)|[\w./-]+\.(csv|json)", text) is not None
+
+
+def _read_knowledge(value: Any) -> dict[str, Any]:
+    """Returns the fields of a Knowledge, from any form that one may be written in."""
+    if isinstance(value, str):
+        return {"path": value} if _names_a_path(value) else {"text": value}
+    if isinstance(value, dict):
+        item = value.get("item")
+        if isinstance(item, dict):  # As version 2 serialises it.
+            given = item.get("value")
+            return _read_knowledge(given if isinstance(given, dict) else {item.get("case"): given})
+        content = value.get("content") or value.get("text")
+        text = content.get("text") if isinstance(content, dict) else content
+        path = value.get("path") or value.get("directory")
+        shared = value.get("shared") or False
+        if text:
+            return {"text": text, "source": path, "shared": shared}
+        if path:
+            return {"path": path, "shared": shared}
+    raise invalid("bad-value", "a piece of knowledge is text, a path, {path}, {directory} or {content}.")
+
+
+Texts = Annotated[list[str], BeforeValidator(_as_list), AfterValidator(_strip_texts)]
 
 
 class Knowledge(Frozen):
     text: str | None = None
     source: str | None = None
-    path: Annotated[Path, parsed_by(_existing)] | None = None
+    path: Annotated[Path, parsed_by(_find_path)] | None = None
     shared: bool = False
 
     @model_validator(mode="before")
     @classmethod
     def _from_any_form(cls, value: Any) -> Any:
-        if isinstance(value, str):
-            is_path = value.lower().endswith(_DOCUMENTS) and (
-                len(value.split()) == 1 or value.startswith(("./", "../"))
-            )
-            is_folder = len(value.split()) == 1 and value.startswith(("./", "../", "knowledge/"))
-            is_path |= re.fullmatch(r"[\w.-]+/[^\n.]{1,80}\.(md|txt|pdf)|[\w./-]+\.(csv|json)", value) is not None
-            return {"path": value} if (is_path or is_folder) and "://" not in value else {"text": value}
-        if isinstance(value, dict) and isinstance(inner := value.get("item"), dict):  # As version 2 serialises it.
-            given = inner.get("value")
-            return cls._from_any_form(given if isinstance(given, dict) else {inner.get("case"): given})  # type: ignore[operator]
-        if isinstance(value, dict):
-            content, path = value.get("content") or value.get("text"), value.get("path") or value.get("directory")
-            text = content.get("text") if isinstance(content, dict) else content
-            if text or path:
-                found = {"text": text, "source": path} if text else {"path": path}
-                return found | {"shared": value.get("shared") or False}
-        raise invalid("bad-value", "a piece of knowledge is text, a path, {path}, {directory} or {content}.")
+        return _read_knowledge(value)
 
 
 class Style(Frozen):
@@ -86,18 +114,16 @@ class Character(Frozen):
     bio: Texts
     id: str | None = None
     username: str | None = None
-    system: Annotated[str, BeforeValidator(lambda v: "\n".join(map(str, v)) if isinstance(v, list) else v)] = ""
+    system: Annotated[str, BeforeValidator(_join_lines)] = ""
     lore: Texts = []
     topics: Texts = []
     adjectives: Texts = []
-    style: Annotated[Style, BeforeValidator(lambda v: {"all": v} if isinstance(v, list | str) else v)] = Field(
-        default_factory=Style
-    )
+    style: Annotated[Style, BeforeValidator(_as_style)] = Field(default_factory=Style)
     message_examples: Annotated[
-        list[Annotated[list[Line], BeforeValidator(_conversation)]], BeforeValidator(_conversations)
+        list[Annotated[list[Line], BeforeValidator(_as_conversation)]], BeforeValidator(_as_conversations)
     ] = Field([], alias="messageExamples")
     post_examples: Texts = Field([], alias="postExamples")
     templates: dict[str, str] = {}
-    knowledge: Annotated[list[Knowledge], BeforeValidator(_listed)] = []
-    plugins: Annotated[list[Any], BeforeValidator(_listed)] = []
+    knowledge: Annotated[list[Knowledge], BeforeValidator(_as_list)] = []
+    plugins: Annotated[list[Any], BeforeValidator(_as_list)] = []
     settings: dict[str, Any] = {}

@@ -24,31 +24,33 @@ class Events:
         if _echoes.get() >= _MAX_ECHOES:
             raise InputError(f"Handlers have emitted events {_MAX_ECHOES} deep. Break the circle.")
         with setting(_echoes, _echoes.get() + 1):
-            calls = [
-                self._state.guarded(
-                    f"handler of {name}",
-                    handler,
-                    {"event": name, "agent": self._state.name, **payload},
-                    self._state.agent,
-                )
-                for name in ([event] if isinstance(event, str) else event)
-                for handler in self._handlers_of(name)
-            ]
+            names = [event] if isinstance(event, str) else event
+            calls = []
+            for name in names:
+                for handler in self._handlers_of(name):
+                    argument = {"event": name, "agent": self._state.name, **payload}
+                    calls.append(self._state.call_guarded(f"handler of {name}", handler, argument, self._state.agent))
             await asyncio.gather(*calls)
 
     def _handlers_of(self, event: str) -> list[Callable[..., Any]]:
-        given = [pair for plugin in self._state.plugins for pair in plugin.events.items()] + self.handlers
-        matching = [found for pattern, found in given if pattern == event or fnmatchcase(event, pattern)]
-        return [handler for found in matching for handler in (found if isinstance(found, list | tuple) else [found])]
+        of_plugins = [pair for plugin in self._state.plugins for pair in plugin.events.items()]
+        handlers: list[Callable[..., Any]] = []
+        for pattern, given in [*of_plugins, *self.handlers]:
+            if pattern == event or fnmatchcase(event, pattern):
+                if isinstance(given, list | tuple):
+                    handlers.extend(given)
+                else:
+                    handlers.append(given)
+        return handlers
 
     def tell(self, event: str, **payload: Any) -> None:
-        """Emits without holding the run up."""
+        """Emits an event without holding the run up."""
         if self._handlers_of(event):
             telling = asyncio.create_task(self.emit(event, **self._state.secrets.scrub(payload)))
             self._telling[telling] = payload.get("run_id")
             telling.add_done_callback(self._telling.pop)
 
-    async def handled(self, run_id: str | None = None) -> None:
+    async def wait_for_handlers(self, run_id: str | None = None) -> None:
         """Waits for the handlers of one run's events, or of all."""
         loop = asyncio.get_running_loop()
         ours = [task for task, run in list(self._telling.items()) if task.get_loop() is loop and run_id in (None, run)]

@@ -16,7 +16,7 @@ from cogloom.util.values import digest, well_formed
 
 
 def passages_of(piece: Knowledge) -> Iterator[tuple[str | None, str]]:
-    """Each with its source. Raises InputError for a file that cannot be read."""
+    """Yields the source and the text of each passage. Raises InputError for a file that cannot be read."""
     if piece.path is None:
         yield from ((piece.source, text) for text in split(piece.text or ""))
         return
@@ -33,20 +33,28 @@ def _passages_in(path: Path, stamp: int) -> list[tuple[str, str]]:
 
 
 def load_knowledge(store: Store, character: Character, secrets: Secrets) -> None:
-    """An item's `thread` names the character that brought it."""
-    wanted: dict[str, tuple[bool, Item]] = {}
+    """Stores the character's passages that are new, and erases those that it no longer has.
+
+    An item's `thread` names the character that brought it.
+    """
+    wanted: dict[str, Item] = {}
+    shared_ids = set()
     for piece in character.knowledge:
         for source, text in passages_of(piece):
             id = digest(character.name, piece.shared, text)[:12]
-            item = Item(id=id, text=secrets.scrub(text), source=source and source[-256:], thread=character.name)
-            wanted[id] = piece.shared, item
+            wanted[id] = Item(id=id, text=secrets.scrub(text), source=source and source[-256:], thread=character.name)
+            if piece.shared:
+                shared_ids.add(id)
     everything = Scope(user="")
     stored = {item.id: item for item in store.listed(everything, Filter(thread=character.name))}
-    if stale := [item for id, item in stored.items() if id not in wanted]:
+    stale = [item for id, item in stored.items() if id not in wanted]
+    if stale:
         erasure.forget_items(store.database, everything, stale)
-    if missing := [wanted[id] for id in wanted if id not in stored]:
+    missing = [id for id in wanted if id not in stored]
+    if missing:
+        shared = [wanted[id] for id in missing if id in shared_ids]
+        private = [wanted[id] for id in missing if id not in shared_ids]
         with store.database.writing() as connection:
-            for agent in ("", character.name):
-                items = [item for is_shared, item in missing if is_shared == (not agent)]
-                memories.add(connection, Scope(user="", agent=agent), items)
+            memories.add(connection, Scope(user="", agent=""), shared)
+            memories.add(connection, Scope(user="", agent=character.name), private)
         store.publish(everything.partition)

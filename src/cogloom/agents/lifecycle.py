@@ -18,8 +18,12 @@ _DECLARED = "cogloom: tasks that plugins declared"
 
 class Lifecycle:
     def __init__(self, state: AgentState) -> None:
-        self.state, self.runs = state, 0
-        self.cache, self.tasks, self.services, self.events = Cache(state), Tasks(state), Services(state), Events(state)
+        self.state = state
+        self.runs = 0
+        self.cache = Cache(state)
+        self.tasks = Tasks(state)
+        self.services = Services(state)
+        self.events = Events(state)
 
     @asynccontextmanager
     async def working(self) -> AsyncIterator[None]:
@@ -38,20 +42,25 @@ class Lifecycle:
             await invoke(load_knowledge, config.store, config.character, self.state.secrets)
         self.state.config = config
         with setting(current_user, ""):
-            await self.services.become({name: make for each in config.plugins for name, make in each.services.items()})
-            declared = {task.get("id", task.get("worker")): task for each in config.plugins for task in each.tasks}
-            for id, task in declared.items():
-                await self.state.guarded(f"task {id}", self._declare, task)
-            for id in set(self.cache.get(_DECLARED, [])) - declared.keys():
-                self.tasks.delete(id)
-            if declared or self.cache.get(_DECLARED):
-                self.cache.set(_DECLARED, list(declared))
+            services = {name: factory for plugin in config.plugins for name, factory in plugin.services.items()}
+            await self.services.run_only(services)
+            await self._update_declared_tasks(config)
             self.tasks._begin()
 
-    def _declare(self, task: dict[str, Any]) -> None:
+    async def _update_declared_tasks(self, config: AgentConfig) -> None:
+        """Adds the tasks that plugins declare, and deletes those that they declared before and no longer do."""
+        declared = {task.get("id", task.get("worker")): task for plugin in config.plugins for task in plugin.tasks}
+        for id, task in declared.items():
+            await self.state.call_guarded(f"task {id}", self._add_declared_task, task)
+        for id in set(self.cache.get(_DECLARED, [])) - declared.keys():
+            self.tasks.delete(id)
+        if declared or self.cache.get(_DECLARED):
+            self.cache.set(_DECLARED, list(declared))
+
+    def _add_declared_task(self, task: dict[str, Any]) -> None:
         self.tasks.add(**{"id": task.get("worker"), **task})
 
     async def close(self) -> None:
         await self.tasks._end()
-        await self.events.handled()
-        await self.services.become({})
+        await self.events.wait_for_handlers()
+        await self.services.run_only({})

@@ -15,7 +15,9 @@ class Runtime:
     def __init__(self, config: AgentConfig) -> None:
         self._state = AgentState(config, self)
         self._lifecycle = Lifecycle(self._state)
-        self.name, self.cache, self.tasks = config.name, self._lifecycle.cache, self._lifecycle.tasks
+        self.name = config.name
+        self.cache = self._lifecycle.cache
+        self.tasks = self._lifecycle.tasks
 
     @property
     def character(self) -> Character | None:
@@ -26,24 +28,23 @@ class Runtime:
         return Memory(self._state.config.store, Scope(agent=self.name if self.character else ""))
 
     def setting(self, name: str, default: Any = None) -> Any:
-        """One of the character's secrets or settings."""
-        return self._state.config.secrets.get(
-            name, (self.character.settings if self.character else {}).get(name, default)
-        )
+        """Returns one of the character's secrets or settings. A secret comes first."""
+        settings = self.character.settings if self.character else {}
+        return self._state.config.secrets.get(name, settings.get(name, default))
 
     def service(self, name: str) -> Any:
         return self._lifecycle.services.get(name)
 
     def log(self) -> list[dict[str, Any]]:
-        """Its last 1,000 changes and failures, oldest first."""
+        """Returns the agent's last 1,000 changes and failures, oldest first."""
         return self._state.stored.log()
 
     def on(self, event: str, handler: Callable[..., Any]) -> None:
-        """`handler(payload, agent)` is called for the event, or for each that fits a pattern such as "shop:*"."""
+        """Has `handler(payload, agent)` called for the event, or for each that fits a pattern such as "shop:*"."""
         self._lifecycle.events.handlers.append((event, handler))
 
     def emit(self, event: str | Sequence[str], /, **payload: Any) -> None:
-        """Returns when every handler has ended."""
+        """Gives an event to its handlers, and returns when every handler has ended."""
         blocking(self.aemit(event, **payload))
 
     async def aemit(self, event: str | Sequence[str], /, **payload: Any) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from cogloom.agents.state import AgentState
+from cogloom.agents.state import AgentState, CallOutcome
 from cogloom.util.concurrency import in_parallel
 from cogloom.util.errors import ToolError, suggest
 
@@ -24,44 +24,56 @@ class Services:
         self._started: dict[str, _Started] = {}
 
     def get(self, name: str) -> Any:
-        if (started := self._started.get(name)) is None:
+        started = self._started.get(name)
+        if started is None:
             fix = suggest(name, self._started, "Give the agent its plugin, and start the agent.")
             raise ToolError(f'No service "{name}" is running. {fix}')
         if started.error:
             raise ToolError(f'The service "{name}" did not start: {started.error}')
         return started.instance
 
-    async def become(self, wanted: Mapping[str, Callable[[], Any]]) -> None:
-        """They start in order and stop in reverse, so that one can use an earlier one."""
+    async def run_only(self, wanted: Mapping[str, Callable[[], Any]]) -> None:
+        """Stops the services that are not wanted, and starts those that are wanted and not running.
+
+        They start in order and stop in reverse, so that one can use an earlier one.
+        """
         for name, started in reversed(list(self._started.items())):
-            if wanted.get(name) is not started.factory or started.error:
-                if not started.error:
-                    await self._call(name, started.instance, "stop")
+            if started.error:
+                del self._started[name]
+            elif wanted.get(name) is not started.factory:
+                await self._call_method(name, started.instance, "stop")
                 del self._started[name]
         for name, factory in wanted.items():
             if name not in self._started:
-                instance, error = await self._state.guarded(f"service {name}", factory)
-                error = error or (await self._call(name, instance, "start"))[1]
-                self._started[name] = _Started(factory, instance, error)
+                self._started[name] = await self._start(name, factory)
+
+    async def _start(self, name: str, factory: Callable[[], Any]) -> _Started:
+        outcome = await self._state.call_guarded(f"service {name}", factory)
+        instance = outcome.result
+        if not outcome.error:
+            outcome = await self._call_method(name, instance, "start")
+        return _Started(factory, instance, outcome.error)
 
     async def health(self) -> list[dict[str, Any]]:
-        async def of(name: str) -> dict[str, Any]:
-            started = self._started[name]
-            said, error = None, started.error
-            if not error:
-                said, error = await self._call(name, started.instance, "health", seconds=_HEALTH_SECONDS)
-            error = error or (self._state.secrets.scrub(said.get("error")) if isinstance(said, dict) else None)
-            is_well = said is None or bool(said.get("healthy", True) if isinstance(said, dict) else said)
-            return {
-                "name": name,
-                "type": type(started.instance).__name__,
-                "healthy": is_well and not error,
-                "error": error,
-            }
+        return await in_parallel(self._check_health, list(self._started), len(self._started))
 
-        return await in_parallel(of, list(self._started), len(self._started))
+    async def _check_health(self, name: str) -> dict[str, Any]:
+        """Asks one service how it is. It may answer with a dict, with a truth value, or with nothing if it is well."""
+        started = self._started[name]
+        if started.error:
+            outcome = CallOutcome(error=started.error)
+        else:
+            outcome = await self._call_method(name, started.instance, "health", seconds=_HEALTH_SECONDS)
+        answer = outcome.result
+        if isinstance(answer, dict):
+            error = self._state.secrets.scrub(answer.get("error"))
+            is_well = bool(answer.get("healthy", True))
+        else:
+            error = outcome.error or None
+            is_well = answer is None or bool(answer)
+        return {"name": name, "type": type(started.instance).__name__, "healthy": is_well and not error, "error": error}
 
-    async def _call(self, name: str, instance: Any, method: str, **limit: float) -> tuple[Any, str | None]:
+    async def _call_method(self, name: str, instance: Any, method: str, **limit: float) -> CallOutcome:
         if not hasattr(instance, method):
-            return None, None
-        return await self._state.guarded(f"service {name}", getattr(instance, method), self._state.agent, **limit)
+            return CallOutcome()
+        return await self._state.call_guarded(f"service {name}", getattr(instance, method), self._state.agent, **limit)

@@ -34,26 +34,41 @@ class AgentConfig:
     masked: Sequence[str] = field(repr=False)  # The graph's other secrets too.
 
 
+@dataclass(frozen=True)
+class CallOutcome:
+    """What came of a call to a user's code."""
+
+    result: Any = None
+    error: str | None = None
+
+
 class AgentState:
     def __init__(self, config: AgentConfig, agent: Any) -> None:
-        self.name, self.config, self.secrets = config.name, config, Secrets(config.masked)
+        self.name = config.name
+        self.config = config
+        self.secrets = Secrets(config.masked)
         self.agent = agent  # What handlers, services and workers are given.
         self.status: Status = "active"
 
-    async def guarded(
+    async def call_guarded(
         self, source: str, function: Callable[..., Any], *arguments: Any, seconds: float = _HOOK_SECONDS
-    ) -> tuple[Any, str | None]:
-        """The result, or else the error, which is logged."""
+    ) -> CallOutcome:
+        """Calls a user's function with as many of the arguments as it takes. An error is logged, and not raised."""
         try:
             async with time_limit(seconds):
-                return await invoke(function, *arguments[: leading_arguments(function) if arguments else 0]), None
+                if arguments:
+                    arguments = arguments[: leading_arguments(function)]
+                return CallOutcome(result=await invoke(function, *arguments))
         except (Exception, asyncio.CancelledError) as error:
-            if isinstance(error, asyncio.CancelledError) and (task := asyncio.current_task()) and task.cancelling():
+            task = asyncio.current_task()
+            if isinstance(error, asyncio.CancelledError) and task and task.cancelling():
                 raise  # Otherwise it came from a task that the function itself had cancelled.
-            return None, self.record_failure(source, describe(error))
+            return CallOutcome(error=self.record_failure(source, describe(error)))
 
     def record_failure(self, source: str, reason: str) -> str:
-        source, reason = (shorten(self.secrets.scrub(well_formed(text)), 2000) for text in (source, reason))
+        """Adds a failure to the agent's log, and returns the reason as it was logged, with no secrets."""
+        source = shorten(self.secrets.scrub(well_formed(source)), 2000)
+        reason = shorten(self.secrets.scrub(well_formed(reason)), 2000)
         with suppress(StoreError):
             self.stored.note(source, reason, owner=current_user.get(), is_error=True)
         return reason
@@ -77,7 +92,7 @@ class AgentState:
         return StoredAgent(self.database, self.name)
 
     def admit(self) -> None:
-        """Raises InputError if it takes no work now."""
+        """Raises InputError if the agent takes no work now."""
         standing = self.stored.read()
         if not standing.enabled:
             fix = f'Enable it with `cogloom agents enable "{self.name}"`, or `agent.enabled = True`.'

@@ -34,14 +34,17 @@ _DRAIN_SECONDS = 30
 T = TypeVar("T")
 
 
-def _waited(work: Callable[[], Coroutine[Any, Any, T]], awaited_form: str) -> T:
+def _wait_for(work: Callable[[], Coroutine[Any, Any, T]], awaited_form: str) -> T:
     if is_on_shared_loop():  # What it started would die with the loop that was made for the wait.
         raise InputError(f"Inside an async handler, node or task, write `await agent.{awaited_form}(...)`.")
     return blocking(work())
 
 
 class Agent(Runtime):
-    """`character` is a file or a dict. `graph` is a file or a Graph, and `model` replaces all of its models."""
+    """A character that answers messages through a graph, with services, handlers and tasks that outlast its runs.
+
+    `character` is a file or a dict. `graph` is a file or a Graph, and `model` replaces all of its models.
+    """
 
     def __init__(
         self,
@@ -52,20 +55,20 @@ class Agent(Runtime):
         metadata: Mapping[str, Any] | None = None,
     ) -> None:
         self._definition = character if isinstance(character, Definition) else Definition.of(character, graph, model)
-        self._program = self._built(self._definition)
+        self._program = self._build_program(self._definition)
         super().__init__(config_of(self._program, Roles(None).within(self._program), home()))
         self._state.status = "inactive"
         self._lease = self._state.stored.lease()
         self._changing = asyncio.Lock()
-        self._state.stored.change(metadata=self._with_metadata(metadata))
+        self._state.stored.change(metadata=self._merge_metadata(metadata))
         if not self._lease.is_held:  # Or else the stored one is that of an agent which is running.
-            self._keep_definition()
+            self._store_definition()
 
     @classmethod
     def load(cls, name: str, graph: str | os.PathLike[str] | Graph | None = None, *, model: Any = None) -> Self:
-        """A stored agent, with the updates that were made to it."""
+        """Returns a stored agent, with the updates that were made to it."""
         stored = find_agent(open_database(), name).read().definition
-        return cls(Definition.restored(name, stored, graph, model))  # type: ignore[arg-type]
+        return cls(Definition.from_stored(name, stored, graph, model))  # type: ignore[arg-type]
 
     def __repr__(self) -> str:
         return f"<Agent {self.name}: {self._state.status}>"
@@ -76,7 +79,7 @@ class Agent(Runtime):
 
     @property
     def graph(self) -> Graph:
-        """For streaming, resuming and catching up. Its runs are this agent's."""
+        """The agent's graph, for streaming, resuming and catching up. Its runs are this agent's."""
         return Graph._of(self._program)
 
     @property
@@ -92,15 +95,15 @@ class Agent(Runtime):
         self._state.stored.set_enabled(bool(value))
 
     def start(self) -> Self:
-        """Also ends maintenance."""
-        return _waited(self.astart, "astart")
+        """Starts the agent's services and tasks, or ends its maintenance."""
+        return _wait_for(self.astart, "astart")
 
     async def astart(self) -> Self:
         async with self._changing:
             if self._state.status != "maintenance":
                 await self._start_up()
             self._move("active")
-        await self._lifecycle.events.handled()
+        await self._lifecycle.events.wait_for_handlers()
         return self
 
     async def _start_up(self) -> None:
@@ -110,7 +113,7 @@ class Agent(Runtime):
         if not self._lease.try_to_take(0.2):
             raise InputError(f'The agent "{self.name}" is already running elsewhere. Stop it there.', "busy")
         self._state.stored.change(run_id=secrets.token_hex(6))
-        self._keep_definition()
+        self._store_definition()
         self._move("starting")
         try:
             await self._lifecycle.configure(self._state.config)
@@ -123,7 +126,7 @@ class Agent(Runtime):
 
     def stop(self) -> None:
         """Refuses new work at once, and gives what is under way 30 seconds."""
-        _waited(self.astop, "astop")
+        _wait_for(self.astop, "astop")
 
     async def astop(self) -> None:
         async with self._changing:
@@ -141,7 +144,7 @@ class Agent(Runtime):
                 raise
             finally:
                 self._lease.release()
-        await self._lifecycle.events.handled()
+        await self._lifecycle.events.wait_for_handlers()
 
     def maintain(self) -> None:
         """Refuses messages and holds tasks back, while services stay up."""
@@ -150,25 +153,29 @@ class Agent(Runtime):
     async def amaintain(self) -> None:
         async with self._changing:
             self._move("maintenance")
-        await self._lifecycle.events.handled()
+        await self._lifecycle.events.wait_for_handlers()
 
     def update(self, *, metadata: Mapping[str, Any] | None = None, **fields: Any) -> None:
         """Replaces fields of the character, `plugins` among them. If any is wrong, nothing changes."""
-        _waited(lambda: self.aupdate(metadata=metadata, **fields), "aupdate")
+        _wait_for(lambda: self.aupdate(metadata=metadata, **fields), "aupdate")
 
     async def aupdate(self, *, metadata: Mapping[str, Any] | None = None, **fields: Any) -> None:
         async with self._changing:
-            definition = self._definition.changed(fields)
-            program = self._built(definition)
+            definition = self._definition.with_fields(fields)
+            program = self._build_program(definition)
             config = config_of(program, Roles(None).within(program), self._state.config.store.folder)
             self._state.secrets.add(config.masked)
-            kept = self._with_metadata(metadata)
+            merged_metadata = self._merge_metadata(metadata)
             if self._state.status in ("active", "maintenance"):
                 await self._lifecycle.configure(config)
-            self._definition, self._program, self._state.config = definition, program, config
-            self._state.stored.change(metadata=kept)
-            self._keep_definition()
-            changed = [*fields, *(["metadata"] if metadata else [])]
+            self._definition = definition
+            self._program = program
+            self._state.config = config
+            self._state.stored.change(metadata=merged_metadata)
+            self._store_definition()
+            changed = list(fields)
+            if metadata:
+                changed.append("metadata")
             self._state.stored.note("update", ", ".join(changed))
         await self.aemit("agent:updated", fields=changed)
 
@@ -176,15 +183,18 @@ class Agent(Runtime):
         return blocking(self.ahealth())
 
     async def ahealth(self) -> dict[str, Any]:
-        standing, services = self._state.stored.read(), await self._lifecycle.services.health()
+        standing = self._state.stored.read()
+        services = await self._lifecycle.services.health()
+        is_up = standing.enabled and self._state.status == "active"
         return {
             "name": self.name,
-            "healthy": standing.enabled
-            and self._state.status == "active"
-            and all(each["healthy"] for each in services),
+            "healthy": is_up and all(service["healthy"] for service in services),
             "enabled": standing.enabled,
             "status": self._state.status,
-            **{key: getattr(standing, key) for key in ("run_id", "created", "updated", "metadata")},
+            "run_id": standing.run_id,
+            "created": standing.created,
+            "updated": standing.updated,
+            "metadata": standing.metadata,
             "checked": time.time(),
             "capabilities": list(self._program.spec.tools),
             "plugins": [plugin.name for plugin in self._state.plugins],
@@ -212,25 +222,27 @@ class Agent(Runtime):
     async def __aexit__(self, *_: object) -> None:
         await self.astop()
 
-    def _with_metadata(self, new: Mapping[str, Any] | None) -> dict[str, Any]:
-        return self._state.stored.read().metadata | dict(
-            json.loads(self._state.storable(dict(new or {}), "The metadata"))
-        )
+    def _merge_metadata(self, new: Mapping[str, Any] | None) -> dict[str, Any]:
+        stored = self._state.stored.read().metadata
+        added: dict[str, Any] = json.loads(self._state.storable(dict(new or {}), "The metadata"))
+        return stored | added
 
-    def _keep_definition(self) -> None:
-        self._state.stored.change(definition=self._state.secrets.scrub(self._definition.stored()))
+    def _store_definition(self) -> None:
+        self._state.stored.change(definition=self._state.secrets.scrub(self._definition.to_stored()))
 
-    def _built(self, definition: Definition) -> Program:
-        return replace(definition.program(), runtime=self)
+    def _build_program(self, definition: Definition) -> Program:
+        return replace(definition.build_program(), runtime=self)
 
     def _require_move(self, status: Status) -> None:
-        if status not in (legal := _MOVES[self._state.status]):
+        legal = _MOVES[self._state.status]
+        if status not in legal:
             message = f'The agent "{self.name}" is {self._state.status}, and can only become {" or ".join(legal)}.'
             raise InputError(message, "bad-status")
 
     def _move(self, status: Status) -> None:
         self._require_move(status)
-        before, self._state.status = self._state.status, status
+        before = self._state.status
+        self._state.status = status
         self._state.stored.change(status=status)
         self._state.stored.note("status", status)
         self._lifecycle.events.tell("agent:status_changed", before=before, status=status)

@@ -33,14 +33,16 @@ class Definition:
 
     @classmethod
     def of(cls, character: Any, graph: Any, model: Any) -> Definition:
-        is_file = isinstance(character, str | os.PathLike)
-        reading = read_character(Path(character).absolute()) if is_file else character_in(Source(character))
+        if isinstance(character, str | os.PathLike):
+            reading = read_character(Path(character).absolute())
+        else:
+            reading = character_in(Source(character))
         for problem in reading.warnings:
             warnings.warn(str(problem), stacklevel=3)
-        return cls(reading, _source(graph), model)
+        return cls(reading, _source_of(graph), model)
 
     @classmethod
-    def restored(cls, name: str, stored: Mapping[str, Any] | None, graph: Any, model: Any) -> Definition:
+    def from_stored(cls, name: str, stored: Mapping[str, Any] | None, graph: Any, model: Any) -> Definition:
         if stored is None or stored["version"] > VERSION:
             raise InputError(f'The agent "{name}" was not stored by an Agent of this version. Make it from its file.')
         if graph is None and stored["graph"] == _IN_PYTHON:
@@ -53,53 +55,66 @@ class Definition:
             written["plugins"] = [plugin for plugin in written["plugins"] if plugin != _IN_PYTHON]
             warnings.warn(f'The agent "{name}" had plugins that were objects. Give them to `update`.', stacklevel=3)
         reading = character_in(Source(written | {"secrets": given.get("secrets")}, base=Path(stored["folder"])))
-        return cls(replace(reading, file=file), _source(graph or stored["graph"]), model)
+        return cls(replace(reading, file=file), _source_of(graph or stored["graph"]), model)
 
-    def stored(self) -> dict[str, Any]:
-        reading, graph = self.reading, self.graph
+    def to_stored(self) -> dict[str, Any]:
+        """Returns the definition as JSON data. A setting that was written as ${NAME} is stored in that form."""
+        reading = self.reading
         plugins = [name if isinstance(name, str) else _IN_PYTHON for name in reading.character.plugins]
-        settings = (reading.given.get("settings") or {}).items()
-        variables = {key: text for key, text in settings if isinstance(text, str) and re.fullmatch(r"\$\{\w+\}", text)}
+        settings = reading.given.get("settings") or {}
+        variables = {key: value for key, value in settings.items() if _is_variable(value)}
+        character = reading.written | {"plugins": plugins, "settings": reading.written["settings"] | variables}
         return {
             "version": VERSION,
-            "character": to_json(
-                reading.written | {"plugins": plugins, "settings": reading.written["settings"] | variables}, str
-            ),
-            "file": reading.file and str(reading.file),
+            "character": to_json(character, str),
+            "file": str(reading.file) if reading.file else None,
             "folder": str(reading.folder),
-            "graph": graph and (str(graph.file.absolute()) if graph.file else _IN_PYTHON),
+            "graph": self._stored_graph(),
         }
 
-    def changed(self, fields: Mapping[str, Any]) -> Definition:
+    def _stored_graph(self) -> str | None:
+        if self.graph is None:
+            return None
+        return str(self.graph.file.absolute()) if self.graph.file else _IN_PYTHON
+
+    def with_fields(self, fields: Mapping[str, Any]) -> Definition:
+        """Returns a copy in which fields of the character are replaced. Raises InputError if any is wrong."""
         old = self.reading
-        new = character_in(
-            Source(
-                {key: value for key, value in old.given.items() if key not in map(_camel, fields)} | dict(fields),
-                base=old.folder,
-            )
-        )
-        if unknown := [
-            key for key in new.ignored if key.partition(".")[0] in fields and not key.startswith("templates.")
-        ]:
+        replaced = [_camel(name) for name in fields]
+        unchanged = {key: value for key, value in old.given.items() if key not in replaced}
+        new = character_in(Source(unchanged | dict(fields), base=old.folder))
+        unknown = [key for key in new.ignored if key.partition(".")[0] in fields and not key.startswith("templates.")]
+        if unknown:
             raise InputError(f'A character has no field "{unknown[0]}". Nothing was changed.')
         if new.character.name != old.character.name:
             raise InputError("An agent's name is its identity, and names its memory. Make a new agent instead.")
-        for problem in new.warnings if "plugins" in fields else ():
-            warnings.warn(str(problem), stacklevel=3)
+        if "plugins" in fields:
+            for problem in new.warnings:
+                warnings.warn(str(problem), stacklevel=3)
         return replace(self, reading=replace(new, file=old.file))
 
-    def program(self) -> Program:
+    def build_program(self) -> Program:
         graph = self.graph or source_for_character(self.reading)
-        data = graph.data | {"character": self.reading} if isinstance(graph.data, dict) else graph.data
+        data = graph.data
+        if isinstance(data, dict):
+            data = data | {"character": self.reading}
         program = load_program(Source(data, graph.file, graph.lines, list(graph.problems), base=graph.base))
-        return program if self.model is None else replace(program, override=override(self.model))
+        if self.model is None:
+            return program
+        return replace(program, override=override(self.model))
+
+
+def _is_variable(value: Any) -> bool:
+    return isinstance(value, str) and re.fullmatch(r"\$\{\w+\}", value) is not None
 
 
 def _camel(name: str) -> str:
     return re.sub(r"_(\w)", lambda found: found[1].upper(), name)
 
 
-def _source(graph: Any) -> Source | None:
-    if graph is None or isinstance(graph, Graph):
-        return graph._program.source if graph else None
+def _source_of(graph: Any) -> Source | None:
+    if graph is None:
+        return None
+    if isinstance(graph, Graph):
+        return graph._program.source
     return read_source(Path(graph).absolute())

@@ -7,7 +7,7 @@ import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from cogloom.core.action import current_user
 from cogloom.core.events import Assessed, Event, ModelCalled, Recalled, ToolFinished, ToolStarted
@@ -36,18 +36,28 @@ def config_of(program: Program, roles: Roles, folder: Path) -> AgentConfig:
 
 
 def running(resources: RunResources, program: Program) -> Lifecycle | None:
-    """A server's, that of the Agent which the graph belongs to, or one that lasts as long as the resources."""
-    own = program.runtime._lifecycle if program.runtime else resources.kept.get(program.whole or program)
-    return (resources.parent and running(resources.parent, program)) or own
+    """Returns the program's agent, or None if it has not been started.
+
+    That is a server's, that of the Agent which the graph belongs to, or one that lasts as long as the resources.
+    """
+    if resources.parent:
+        of_server = running(resources.parent, program)
+        if of_server:
+            return of_server
+    if program.runtime:
+        return program.runtime._lifecycle
+    return resources.kept.get(program.whole or program)
 
 
-async def _started(resources: RunResources, program: Program, roles: Roles, folder: Path) -> Lifecycle:
+async def _ensure_started(resources: RunResources, program: Program, roles: Roles, folder: Path) -> Lifecycle:
     from cogloom.agents.runtime import Runtime
 
-    if found := running(resources, program):
-        return found
+    lifecycle = running(resources, program)
+    if lifecycle:
+        return lifecycle
     program = program.whole or program
-    lifecycle = Runtime(config := config_of(program, roles, folder))._lifecycle
+    config = config_of(program, roles, folder)
+    lifecycle = Runtime(config)._lifecycle
     lifecycle.state.admit()
     resources.kept[program] = lifecycle
     try:
@@ -59,47 +69,61 @@ async def _started(resources: RunResources, program: Program, roles: Roles, fold
 
 
 async def start_agents(resources: RunResources, program: Program, roles: Roles, folder: Path) -> None:
-    """Their tasks run even if no message is routed to them. One that cannot start says so when one is."""
-    for each, graph_roles in roles.walk(program):
+    """Starts the agents of a graph and of its subgraphs.
+
+    Their tasks run even if no message is routed to them. One that cannot start says so when one is.
+    """
+    for graph, graph_roles in roles.walk(program):
         with suppress(InputError):
-            if each.is_agent:
-                await _started(resources, each, graph_roles, folder)
+            if graph.is_agent:
+                await _ensure_started(resources, graph, graph_roles, folder)
 
 
 def _agent_of(frame: Frame) -> Lifecycle | None:
-    """A subgraph with no character or plugins of its own is part of its parent's agent."""
-    return running(frame.session.resources, frame.program) or (_agent_of(frame.parent) if frame.parent else None)
+    """Returns the agent that a graph belongs to. A subgraph with no character or plugins is part of its parent's."""
+    agent = running(frame.session.resources, frame.program)
+    if agent is None and frame.parent:
+        return _agent_of(frame.parent)
+    return agent
+
+
+def _provide_agent(visit: Visit) -> Any:
+    lifecycle = _agent_of(visit.frame)
+    return lifecycle.state.agent if lifecycle else None
 
 
 class AgentHook(StandingHook):
-    provides = {"agent": lambda visit: (found := _agent_of(visit.frame)) and found.state.agent}
+    provides = {"agent": _provide_agent}
 
     def applies(self) -> bool:
-        return any(each.is_agent for each in self.session.program.walk())
+        return any(graph.is_agent for graph in self.session.program.walk())
 
     @asynccontextmanager
     async def around_graph(self, program: Program, roles: Roles) -> AsyncIterator[None]:
-        """Raises InputError if the graph has an agent that takes no work now."""
+        """Counts the run as work of the graph's agent. Raises InputError if that agent takes no work now."""
         session = self.session
         if not program.is_agent:
             yield
             return
-        session.secrets.add([secret for each in program.walk() for secret in each.secrets])  # It may have been updated.
-        async with (await _started(session.resources, program, roles, folder_of(session))).working():
+        # The agent may have been updated, and have new secrets.
+        session.secrets.add([secret for graph in program.walk() for secret in graph.secrets])
+        agent = await _ensure_started(session.resources, program, roles, folder_of(session))
+        async with agent.working():
             yield
 
     @property
     def _is_a_rehearsal(self) -> bool:
-        """Handlers may act, so they are not told of a run that only tries something out."""
+        """True for a run that only tries something out. Handlers may act, so they are not told of it."""
         return self.session.start.fork_of is not None or self.session.start.holds_actions
 
     async def before_run(self) -> None:
         await start_agents(self.session.resources, self.session.program, self.session.roles, folder_of(self.session))
 
     def on_event(self, visit: Visit, event: Event) -> Event:
-        agent, run = _agent_of(visit.frame), self.session.start.model_dump(include={"run_id", "user", "thread"})
+        agent = _agent_of(visit.frame)
         if agent is None or self._is_a_rehearsal:
             return event
+        run = self.session.start.model_dump(include={"run_id", "user", "thread"})
         match event:
             case ModelCalled():
                 agent.events.tell(
@@ -118,10 +142,12 @@ class AgentHook(StandingHook):
         return event
 
     async def after_graph(self, frame: Frame, status: str) -> None:
-        agent, start, options = _agent_of(frame), self.session.start, self.session.options
-        if agent is None or not frame.program.is_agent or options.is_catching_up or self._is_a_rehearsal:
+        agent = _agent_of(frame)
+        if agent is None or not frame.program.is_agent or self.session.options.is_catching_up or self._is_a_rehearsal:
             return
+        start = self.session.start
         events = [event for event in self.session.events if event.scope.startswith(frame.scope)]
+        began = events[0].time if events else start.time
         with setting(current_user, start.user):
             agent.events.tell(
                 "message_processed",
@@ -130,6 +156,6 @@ class AgentHook(StandingHook):
                 input=frame.values["input"],
                 answer=frame.values.get("answer"),
                 action_count=sum(isinstance(event, ToolStarted) for event in events),
-                seconds=round(time.time() - (events[0].time if events else start.time), 3),
+                seconds=round(time.time() - began, 3),
             )
-        await agent.events.handled(start.run_id)
+        await agent.events.wait_for_handlers(start.run_id)
