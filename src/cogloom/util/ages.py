@@ -10,7 +10,7 @@ _SECONDS = {"s": 1, "m": 60, "h": 3600, "w": 604800}
 
 
 def instant_of(given: str, flag: str) -> float:
-    """Seconds since 1970."""
+    """Returns the instant that an age or a date names, in seconds since 1970. Raises InputError, naming `flag`."""
     if age := re.fullmatch(r"(\d+(?:\.\d+)?) ?([smhdw]?)", given.lower()):
         return time.time() - float(age[1]) * _SECONDS.get(age[2], 86400)
     try:

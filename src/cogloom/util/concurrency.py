@@ -26,7 +26,7 @@ if hasattr(os, "register_at_fork"):
 
 
 class _ThreadEach(ThreadPoolExecutor):
-    """So that blocking work which has hung, as in another library's nodes, cannot use up a pool."""
+    """Gives each job a new thread, so that work which has hung, as in another library's nodes, cannot use up a pool."""
 
     def submit(self, fn: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
         return _spawn(fn, *args, **kwargs)
@@ -34,7 +34,7 @@ class _ThreadEach(ThreadPoolExecutor):
 
 @cache
 def _shared_loop(process: int) -> asyncio.AbstractEventLoop:
-    """One loop for all blocking calls of a process, so that they reuse their HTTP connections."""
+    """Returns the one loop that all blocking calls of a process share, so that they reuse their HTTP connections."""
     loop = asyncio.new_event_loop()
     loop.set_default_executor(_ThreadEach())
 
@@ -97,18 +97,19 @@ def holding_the_loop(work: Coroutine[Any, Any, T]) -> T:
 
 
 async def on_shared_loop(work: Coroutine[Any, Any, T]) -> T:
-    """For a server, whose own loop must stay free while runs wait for a store."""
+    """Runs `work` on the shared loop. A server needs that, since its own must stay free while runs wait for a store."""
     return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, _shared_loop(os.getpid())))
 
 
 def _spawn(function: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
     # A daemon thread each: a pool would cap parallel steps, and a hung tool would keep the process alive.
-    future, job = _job(partial(function, *args, **kwargs))
+    future, job = _prepare_job(partial(function, *args, **kwargs))
     threading.Thread(target=job, daemon=True).start()
     return future
 
 
-def _job(function: Callable[[], T]) -> tuple[Future[T], _Job]:
+def _prepare_job(function: Callable[[], T]) -> tuple[Future[T], _Job]:
+    """Returns a future, and a job that fills it by calling `function` in the present context."""
     future: Future[T] = Future()
     future.set_running_or_notify_cancel()
 
@@ -124,8 +125,11 @@ def _job(function: Callable[[], T]) -> tuple[Future[T], _Job]:
 
 
 def on_a_reused_thread(function: Callable[[], T]) -> Future[T]:
-    """A new thread can cost more than a whole visit. Not for users' code, which may leave state on its thread."""
-    future, job = _job(function)
+    """Starts a function on an idle thread if there is one, since a new thread can cost more than a whole visit.
+
+    Do not use it for users' code, which may leave state on its thread.
+    """
+    future, job = _prepare_job(function)
     try:
         inbox = _idle.pop()
     except IndexError:
@@ -141,17 +145,18 @@ def _serve(inbox: SimpleQueue[_Job]) -> None:
             inbox.get(timeout=_IDLE_SECONDS)()
             _idle.append(inbox)
         except Empty:
-            with suppress(ValueError):  # It has just been taken for more.
-                return _idle.remove(inbox)
+            with suppress(ValueError):  # The inbox has just been taken for another job.
+                _idle.remove(inbox)
+                return
 
 
 def within_seconds(seconds: float, function: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
-    """For a library's call that has no timeout of its own. Raises TimeoutError, and leaves the call behind."""
+    """Calls a function that has no timeout of its own. After `seconds`, raises TimeoutError and leaves it running."""
     return _spawn(function, *args, **kwargs).result(seconds)
 
 
 async def unblocked(function: Callable[..., T], /, *args: Any) -> T:
-    """Our own blocking work, kept off a caller's loop. If it is cancelled, it has a moment to end first."""
+    """Runs our own blocking work off the caller's loop. If the caller is cancelled, the work has a moment to end."""
     if is_on_shared_loop() or loop_is_held.get():
         return function(*args)
     work = asyncio.wrap_future(_spawn(function, *args))
@@ -177,7 +182,10 @@ async def invoke(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> 
 
 @asynccontextmanager
 async def time_limit(seconds: float) -> AsyncIterator[None]:
-    """Its error says so, unlike a TimeoutError, which the work may also raise for reasons of its own."""
+    """Cancels the work inside after `seconds`, and raises a CogloomError that says so.
+
+    A TimeoutError would be unclear, since the work may also raise one for reasons of its own.
+    """
     try:
         async with asyncio.timeout(seconds) as timer:
             yield
@@ -188,7 +196,10 @@ async def time_limit(seconds: float) -> AsyncIterator[None]:
 
 
 async def in_parallel(work: Callable[[T], Awaitable[R]], items: Sequence[T], width: int) -> list[R]:
-    """The results in the items' order. After an error, but not a pause, nothing more starts."""
+    """Does `work` on each item, at most `width` at a time, and returns the results in the items' order.
+
+    After an error nothing more starts. After a pause the other items still do.
+    """
     results: dict[int, R] = {}
     errors: list[BaseException] = []
     queue = iter(enumerate(items))
@@ -214,6 +225,7 @@ async def in_parallel(work: Callable[[T], Awaitable[R]], items: Sequence[T], wid
 
 @contextmanager
 def setting(variable: ContextVar[T], value: T) -> Iterator[None]:
+    """Gives a context variable a value for the length of a `with` block."""
     token = variable.set(value)
     try:
         yield

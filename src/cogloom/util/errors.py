@@ -12,6 +12,7 @@ class CogloomError(Exception):
     """Any fault that Cogloom can explain. Its message is fit to show to a person."""
 
     def of(self, call: str) -> Self:
+        """Marks this error as that of a model or tool call, and returns it."""
         blame_call(self, call)
         return self
 
@@ -73,7 +74,8 @@ class LimitReached(Halt):
 
     def __init__(self, message: str, name: str = "", budget: object = None) -> None:
         super().__init__(message)
-        self.name, self.budget = name, budget  # Which limit it is, and whose.
+        self.name = name  # Which limit it is.
+        self.budget = budget  # Whose limit it is.
 
 
 class Waiting(Halt):
@@ -81,7 +83,7 @@ class Waiting(Halt):
 
 
 def most_pressing(errors: Sequence[BaseException]) -> BaseException:
-    """Of several things that went wrong side by side, the one to report. A pause can wait."""
+    """Returns the error to report, of several that were raised side by side. A pause can wait."""
     return next((error for error in errors if not isinstance(error, Waiting)), errors[0])
 
 
@@ -91,12 +93,14 @@ def blame_call(error: BaseException, call: str) -> None:
 
 
 def blamed_call(error: BaseException | None) -> str | None:
+    """Returns the id of the call that an error, or one of its causes, was marked with."""
     while error is not None and _BLAMED not in vars(error):
         error = error.__cause__ or error.__context__
     return None if error is None else str(vars(error)[_BLAMED])
 
 
 def first_in(error: BaseException) -> BaseException:
+    """Returns the first real error in a group of errors, or the error itself if it is no group."""
     return first_in(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
 
 
@@ -114,7 +118,9 @@ class Problem:
         return ":".join(str(part) for part in (self.file, self.line) if part)
 
     def __str__(self) -> str:
-        return f"{self.place + ': ' if self.place else ''}{self.code}: {self.message}"
+        if self.place:
+            return f"{self.place}: {self.code}: {self.message}"
+        return f"{self.code}: {self.message}"
 
 
 class GraphError(InputError):
@@ -126,7 +132,7 @@ class GraphError(InputError):
 
 
 def describe(error: BaseException) -> str:
-    """Our own messages stand alone; anyone else's needs its type to make sense."""
+    """Returns an error in words. Our own messages stand alone, but anyone else's needs its type to make sense."""
     if isinstance(error, CogloomError):
         return str(error)
     return f"{type(error).__name__}: {error}" if str(error) else type(error).__name__
@@ -146,10 +152,15 @@ def require_positive(**flags: object) -> None:
 
 
 def suggest(word: str, known: Iterable[str], otherwise: str = "") -> str:
-    """The sentence that tells how to fix an unknown name."""
+    """Returns the sentence that tells how to fix an unknown name. `otherwise` is the advice if no name is close."""
     names = list(known)
     if match := closest(word, names):
         return f'Did you mean "{match}"?'
-    if otherwise or not names:
-        return otherwise or "None is declared."
-    return f"Choose from: {', '.join(names[:20])}{', ...' if len(names) > 20 else ''}."
+    if otherwise:
+        return otherwise
+    if not names:
+        return "None is declared."
+    listed = ", ".join(names[:20])
+    if len(names) > 20:
+        listed += ", ..."
+    return f"Choose from: {listed}."

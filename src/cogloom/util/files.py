@@ -19,7 +19,7 @@ _asked_for: ContextVar[set[Path] | None] = ContextVar("asked_for", default=None)
 
 @contextmanager
 def noting_reads(paths: set[Path]) -> Iterator[None]:
-    """Each file that is asked for inside is added to `paths`, whether or not it exists."""
+    """Adds to `paths` each file that is asked for inside the block, whether or not it exists."""
     token = _asked_for.set(paths)
     try:
         yield
@@ -28,7 +28,8 @@ def noting_reads(paths: set[Path]) -> Iterator[None]:
 
 
 def read_bytes(path: Path, max_bytes: int) -> bytes:
-    if (paths := _asked_for.get()) is not None:
+    paths = _asked_for.get()
+    if paths is not None:
         paths.add(path.absolute())
     try:
         with path.open("rb") as file:
@@ -47,24 +48,26 @@ def read_bytes(path: Path, max_bytes: int) -> bytes:
 
 
 def read_text(path: Path, max_bytes: int = 2**20) -> str:
-    """The file's text with Unix line ends, whatever its encoding and this machine's locale."""
+    """Returns a file's text with Unix line ends, whatever its encoding and this machine's locale."""
     import chardet
 
     data = re.sub(rb"\0{8,}", b"", read_bytes(path, max_bytes))  # Rotating a log leaves such a run in it.
-    found = chardet.detect(
+    detected = chardet.detect(
         data,
         encoding_era=chardet.EncodingEra.MODERN_WEB,
         max_bytes=max_bytes,
         prefer_superset=True,
         exclude_encodings=_UNLIKELY,
     )
-    if found["encoding"] is None or "\0" in (text := data.decode(found["encoding"], "replace")):
+    encoding = detected["encoding"]
+    text = None if encoding is None else data.decode(encoding, "replace")
+    if text is None or "\0" in text:
         raise InputError(f"{path} is not text in a known encoding. Save it as UTF-8.", "not-text")
     return text.replace("\ufeff", "").removesuffix("\x1a").replace("\r\n", "\n").replace("\r", "\n")
 
 
 def read_archive(path: Path, max_bytes: int = 50 * 2**20) -> io.BytesIO:
-    """A zip file, such as a workbook."""
+    """Reads a zip file, such as a workbook. Raises InputError if it is too large, packed or unpacked."""
     data = io.BytesIO(read_bytes(path, max_bytes))
     if sum(entry.file_size for entry in zipfile.ZipFile(data).infolist()) > 10 * max_bytes:
         raise InputError(f"{path} unpacks to more than {10 * max_bytes // 2**20} MB. Split it.", "too-large")
@@ -81,7 +84,7 @@ def write_file(path: Path, content: str | bytes, advice: str = "Choose another p
 
 @contextmanager
 def replacing(path: Path, newline: str = "\n") -> Iterator[TextIO]:
-    """What is written takes the place of `path` only when it is whole, so an error or a crash leaves the old file."""
+    """Opens a draft that takes the place of `path` once it is whole, so an error or a crash leaves the old file."""
     target = path.resolve()
     draft = target.with_name(f".{os.urandom(4).hex()}.partial")
     try:
@@ -98,7 +101,7 @@ def replacing(path: Path, newline: str = "\n") -> Iterator[TextIO]:
 
 
 def replace_file(path: Path, text: str) -> None:
-    """For a file that the user keeps. It keeps its kind of line end."""
+    """Safely rewrites a file that the user keeps, with the kind of line end that it had."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         end = "\r\n" if path.exists() and b"\r\n" in path.read_bytes() else "\n"

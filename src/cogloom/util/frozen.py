@@ -49,15 +49,19 @@ def parsed_by(parse: Callable[[Any, Path], Any]) -> PlainValidator:
 
 
 def summarise(error: ValidationError) -> str:
-    """Pydantic's complaints on one line, without its links."""
-    parts = [
-        f"{'.'.join(map(str, detail['loc']))}: {detail['msg']}" if detail["loc"] else detail["msg"]
-        for detail in error.errors()[:5]
-    ]
-    return "; ".join(parts).replace("Value error, ", "")
+    """Returns pydantic's complaints on one line, without its links."""
+    complaints = []
+    for detail in error.errors()[:5]:
+        if detail["loc"]:
+            place = ".".join(map(str, detail["loc"]))
+            complaints.append(f"{place}: {detail['msg']}")
+        else:
+            complaints.append(detail["msg"])
+    return "; ".join(complaints).replace("Value error, ", "")
 
 
 def address_fault(url: str, example: str = "http://localhost:11434/v1") -> str | None:
+    """Returns what is wrong with an HTTP address, or None if nothing is."""
     try:
         parts = urlsplit(url.strip())
         if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
@@ -67,7 +71,7 @@ def address_fault(url: str, example: str = "http://localhost:11434/v1") -> str |
     return f"that is not an HTTP address. Write it like {example}."
 
 
-def _address(url: str) -> str:
+def _require_address(url: str) -> str:
     if fault := address_fault(url):
         raise invalid("bad-value", fault)
     return url.strip()
@@ -79,4 +83,4 @@ def as_list(value: Any) -> list[Any]:
 
 OneOrMore = BeforeValidator(as_list)  # For a list, of which one item may be given bare.
 Version = Annotated[Literal[1], BeforeValidator(lambda value: 1 if value == "1" else value)]
-Address = Annotated[str, AfterValidator(_address)]
+Address = Annotated[str, AfterValidator(_require_address)]

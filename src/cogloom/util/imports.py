@@ -14,7 +14,7 @@ from cogloom.util.frozen import parsed_by
 
 
 def locate(name: str, folder: Path) -> Path:
-    """A path written in a graph file, which may have been written on Windows."""
+    """Returns the path that a graph file in `folder` names. The file may have been written on Windows."""
     return folder / Path(name.replace("\\", "/")).expanduser()
 
 
@@ -25,29 +25,32 @@ def load_object(reference: str, folder: Path) -> Any:
     try:
         if where.endswith(".py"):
             module = modules.load_file(locate(where, folder), folder)
+        elif where.startswith("cogloom."):
+            module = importlib.import_module(where)
         else:
-            module = importlib.import_module(where) if where.startswith("cogloom.") else modules.load(where, folder)
+            module = modules.load(where, folder)
     except InputError:
         raise
     except (Exception, SystemExit) as error:
-        raise InputError(f"importing {where} failed{_line(error, where)}: {describe(error)}", "bad-import") from error
+        place = _describe_line(error, where)
+        raise InputError(f"importing {where} failed{place}: {describe(error)}", "bad-import") from error
     if not hasattr(module, name):
         public = [known for known in vars(module) if not known.startswith("_")]
         raise InputError(f'{where} has no "{name}". {suggest(name, public, "Define it there.")}', "bad-import")
     return getattr(module, name)
 
 
-def _line(error: BaseException, where: str) -> str:
+def _describe_line(error: BaseException, where: str) -> str:
     frames = traceback.extract_tb(error.__traceback__)
     lines = [frame.lineno for frame in frames if Path(frame.filename).name == Path(where).name]
     return f" at line {lines[-1]}" if lines else ""
 
 
-def _function(value: Any, folder: Path) -> Any:
+def _load_function(value: Any, folder: Path) -> Any:
     found = load_object(value, folder) if isinstance(value, str) else value
     if not callable(found):
         raise InputError(f"{value} is not a function. Name one as file.py:name.")
     return found
 
 
-Function = Annotated[Callable[..., Any], parsed_by(_function), WithJsonSchema({"type": "string"})]
+Function = Annotated[Callable[..., Any], parsed_by(_load_function), WithJsonSchema({"type": "string"})]

@@ -3,7 +3,6 @@
 import unicodedata
 from collections import Counter
 from functools import lru_cache
-from typing import Any
 
 import regex as re
 
@@ -18,6 +17,7 @@ _WORD = re.compile(
     re.VERBOSE | re.VERSION1,
 )
 _SIGNS = ("$", "€", "£", "¥")
+_LONE_LETTERS = {"y": "yes", "n": "no"}
 _ITEMS = re.compile(r"\s*(?:,(?!\d)|;|\bor\b(?! (?:so|more|less)\b))\s*(?:or\b\s*)?")
 _TAKES_PARTICLES = re.compile(r"[\p{Hangul}\p{Arabic}\p{Hebrew}]{2}")
 _KOREAN_ENDING = re.compile("입니다|이에요|예요|이다|[은는이가을를에의]")  # One syllable alone begins many other words.
@@ -29,93 +29,136 @@ _NOT_A_WORD = "."  # Stands for a comma or the like, past which nothing is denie
 
 
 def words_of(text: str) -> list[str]:
-    """Without case, accents, punctuation or articles. Each number is in one form, and a symbol is a word."""
-    return [shortest(word) for word in _words(text) if word != _NOT_A_WORD]
+    """Returns a text's words, without case, accents, punctuation or articles.
+
+    Each number is in one form, and a symbol is a word.
+    """
+    return [shortest(word) for word in _split_words(text) if word != _NOT_A_WORD]
+
+
+def _words_without_currency(text: str) -> list[str]:
+    return [word for word in words_of(text) if word not in _SIGNS]
 
 
 @lru_cache(maxsize=32)  # A truth is wanted several times over.
-def _words(text: str) -> list[str]:
-    plain = compiled(r"(?<=\d)(?=[²³¹\u2070-\u2079])").sub(
-        "^", unicodedata.normalize("NFC", text).replace("\u2260", "!=")
-    )
-    plain = unicodedata.normalize("NFC", compiled("[\u0300-\u036f]").sub("", unicodedata.normalize("NFKD", plain)))
-    plain = compiled(r"(?<!\d ?|\p{Latin})\u2013|\u2212").sub("-", plain)
-    plain = compiled(r"(?<=\b[A-Za-z]{1,2})-(?![\w(-])").sub("\u2212", plain)  # As in a grade, or a blood group.
-    plain = compiled(r"\\[dt]?frac\{(\w+)\}\{(\w+)\}").sub(r"\1/\2", compiled("(?i)n['\u2019]t\\b").sub(" not", plain))
+def _split_words(text: str) -> list[str]:
+    """Returns a text's words, with `_NOT_A_WORD` after each clause."""
+    words = []
+    for clause in compiled(r"[,;:!?.\u3002\u3001](?![\d=])").split(_normalise(text)):
+        words += [_SAME.get(word, word) for word in _WORD.findall(clause)]
+        words.append(_NOT_A_WORD)
+    if set(words[1:]) == {_NOT_A_WORD}:
+        return [_LONE_LETTERS.get(words[0], words[0])]
+    return words
+
+
+def _normalise(text: str) -> str:
+    """Writes in one form what can be written in several. The order of the steps matters."""
+    text = unicodedata.normalize("NFC", text).replace("\u2260", "!=")
+    text = compiled(r"(?<=\d)(?=[²³¹\u2070-\u2079])").sub("^", text)  # Powers.
+    text = compiled("[\u0300-\u036f]").sub("", unicodedata.normalize("NFKD", text))  # Accents.
+    text = unicodedata.normalize("NFC", text)
+    text = compiled(r"(?<!\d ?|\p{Latin})\u2013|\u2212").sub("-", text)  # Minus signs.
+    text = compiled(r"(?<=\b[A-Za-z]{1,2})-(?![\w(-])").sub("\u2212", text)  # As in a grade, or a blood group.
+    text = compiled("(?i)n['\u2019]t\\b").sub(" not", text)
+    text = compiled(r"\\[dt]?frac\{(\w+)\}\{(\w+)\}").sub(r"\1/\2", text)
     # A capital A is a letter, unless it opens a sentence and a word follows.
-    plain = compiled(r"(?<=^|[.!?] )A(?= (?!is\b)\w)|(?<![\w-])a(?![\w-])(?= \w)|\b(?i:an|the)\b(?= \S)").sub(
-        " ", plain
-    )
-    plain = compiled(r"\b(\d+)/(\d+)/(\d+)\b").sub(r"\1-\2-\3", compiled(r"-(\p{Sc})").sub(r"\1 -", plain))
-    clauses = compiled(r"[,;:!?.\u3002\u3001](?![\d=])").split(with_digits(plain))
-    words = [_SAME.get(word, word) for clause in clauses for word in (*_WORD.findall(clause), _NOT_A_WORD)]
-    return [{"y": "yes", "n": "no"}.get(words[0], words[0])] if set(words[1:]) == {_NOT_A_WORD} else words
+    articles = compiled(r"(?<=^|[.!?] )A(?= (?!is\b)\w)|(?<![\w-])a(?![\w-])(?= \w)|\b(?i:an|the)\b(?= \S)")
+    text = articles.sub(" ", text)
+    text = compiled(r"-(\p{Sc})").sub(r"\1 -", text)  # Negative sums of money.
+    text = compiled(r"\b(\d+)/(\d+)/(\d+)\b").sub(r"\1-\2-\3", text)  # Dates.
+    return with_digits(text)
 
 
 def mentions(answer: str, truth: str) -> bool:
-    return bool(_places(_words(answer), truth))
+    """Whether an answer has the truth's words in a row, even if only to deny them."""
+    return bool(_find_truth(_split_words(answer), truth))
 
 
 def states(answer: str, truth: str) -> bool:
-    """As whole words, and neither denied nor one of several guesses: "Paris or Lyon" does not state "Paris"."""
+    """Whether an answer has the truth in whole words, neither denied nor as one of several guesses.
+
+    "Paris or Lyon" does not state "Paris".
+    """
     wanted = words_of(truth)
-    is_plain = len(_ITEMS.split(truth)) == 1 and not compiled(r"\n|[.!?] ").search(truth)
-    for sentence in compiled(r"(?<=[^\W\d]{3}[.!?])\s+|\n").split(answer) if is_plain else [answer]:
-        said = _words(sentence)
-        is_said = any(not _is_denied(said, at) for at in _places(said, truth))
-        if is_said and not (is_plain and _is_a_guess(sentence, wanted)):
-            return True
-    return False
+    is_one_item = len(_ITEMS.split(truth)) == 1 and not compiled(r"\n|[.!?] ").search(truth)
+    if not is_one_item:
+        return _affirms(answer, truth)
+    sentences = compiled(r"(?<=[^\W\d]{3}[.!?])\s+|\n").split(answer)
+    return any(_affirms(sentence, truth) and not _is_a_guess(sentence, wanted) for sentence in sentences)
 
 
-def _is_denied(said: list[str], at: int) -> bool:
-    start = at
-    while at and said[at - 1] in _BETWEEN:
+def _affirms(text: str, truth: str) -> bool:
+    words = _split_words(text)
+    return any(not _is_denied(words, start) for start in _find_truth(words, truth))
+
+
+def _is_denied(words: list[str], start: int) -> bool:
+    at = start
+    while at and words[at - 1] in _BETWEEN:
         at -= 1
-    return at > 0 and (said[at - 1] in _DENIALS or (said[at - 1] == "no" and at < start))
+    if at == 0:
+        return False
+    before = words[at - 1]
+    return before in _DENIALS or (before == "no" and at < start)
 
 
 def _is_a_guess(sentence: str, wanted: list[str]) -> bool:
-    """Whether it is one of several short items that "or" joins, or of four or more. Three may be an address."""
-    if len(parts := _ITEMS.split(sentence)) == 1:
+    """Whether the wanted words are one of several short items that "or" joins, or of four or more.
+
+    Three items may be an address.
+    """
+    parts = _ITEMS.split(sentence)
+    if len(parts) == 1:
         return False
-    items = [[word for word in words_of(item) if word not in _SIGNS] for item in parts]
-    length = 0 if compiled(r", (so|but|then|which)\b").search(sentence) else len(wanted) + 1
-    is_listed = all(len(item) <= length for item in items[1:]) and any(item[-len(wanted) :] == wanted for item in items)
-    return is_listed and ((len(items) > 3 and items[-1][:1] != ["and"]) or bool(compiled(r"\bor\b").search(sentence)))
+    items = [_words_without_currency(part) for part in parts]
+    has_a_clause = compiled(r", (so|but|then|which)\b").search(sentence)
+    longest = 0 if has_a_clause else len(wanted) + 1
+    if any(len(item) > longest for item in items[1:]):
+        return False
+    if not any(item[-len(wanted) :] == wanted for item in items):
+        return False
+    is_a_long_list = len(items) > 3 and items[-1][:1] != ["and"]
+    return is_a_long_list or bool(compiled(r"\bor\b").search(sentence))
 
 
 def f1(answer: str, truth: str) -> float:
-    said, wanted = ([word for word in words_of(text) if word not in _SIGNS] for text in (answer, truth))
-    shared = sum((Counter(said) & Counter(wanted)).values())
-    return 2 * shared / (len(said) + len(wanted)) if said or wanted else 1.0
+    given = _words_without_currency(answer)
+    wanted = _words_without_currency(truth)
+    if not given and not wanted:
+        return 1.0
+    shared = sum((Counter(given) & Counter(wanted)).values())
+    return 2 * shared / (len(given) + len(wanted))
 
 
-def _places(said: list[str], truth: str) -> list[int]:
-    wanted = [word for word in _words(truth) if word != _NOT_A_WORD]
-    places = [at for at, word in enumerate(said) if word != _NOT_A_WORD]
-    starts = range(len(places) - len(wanted) + 1) if wanted else ()
-    return [
-        places[start]
-        for start in starts
-        if all(
-            _fits(said[at], each, said[at - 1])
-            for at, each in zip(places[start : start + len(wanted)], wanted, strict=True)
-        )
-    ]
+def _find_truth(words: list[str], truth: str) -> list[int]:
+    """Returns each index in `words` at which the truth begins. Punctuation inside it is passed over."""
+    wanted = [word for word in _split_words(truth) if word != _NOT_A_WORD]
+    if not wanted:
+        return []
+    places = [at for at, word in enumerate(words) if word != _NOT_A_WORD]
+    starts = []
+    for first in range(len(places) - len(wanted) + 1):
+        pairs = zip(places[first : first + len(wanted)], wanted, strict=True)
+        if all(_is_same_word(words[at], wanted_word, words[at - 1]) for at, wanted_word in pairs):
+            starts.append(places[first])
+    return starts
 
 
-def _fits(said: str, wanted: str, before: str) -> bool:
-    if said == wanted or wanted.isascii():
-        return said == wanted or (shortest(said) == shortest(wanted) and before not in _NUMBERED)
+def _is_same_word(word: str, wanted: str, before: str) -> bool:
+    if word == wanted:
+        return True
+    if wanted.isascii():
+        return shortest(word) == shortest(wanted) and before not in _NUMBERED
     if compiled(r"\p{Cyrillic}").match(wanted):
-        return bool(_russian().stemWord(said) == _russian().stemWord(wanted))
-    return wanted in said and bool(
-        _TAKES_PARTICLES.match(wanted) or _KOREAN_ENDING.fullmatch(said.removeprefix(wanted))
-    )
+        return _stem_russian(word) == _stem_russian(wanted)
+    if wanted not in word:
+        return False
+    return bool(_TAKES_PARTICLES.match(wanted) or _KOREAN_ENDING.fullmatch(word.removeprefix(wanted)))
 
 
-def _russian() -> Any:
+def _stem_russian(word: str) -> str:
     import snowballstemmer
 
-    return snowballstemmer.stemmer("russian")  # A stemmer keeps state, so threads cannot share one.
+    stemmer = snowballstemmer.stemmer("russian")  # A stemmer keeps state, so threads cannot share one.
+    return str(stemmer.stemWord(word))

@@ -27,7 +27,7 @@ _current: ContextVar[Origin | None] = ContextVar("origin", default=None)
 
 @contextmanager
 def reading_from(origin: Origin) -> Iterator[None]:
-    """Inside, what `origin` holds is used in place of the real thing, and what it lacks is added to it."""
+    """Has the block read files and variables from `origin`. What `origin` lacks is really read, and added to it."""
     token = _current.set(origin)
     try:
         yield
@@ -36,27 +36,36 @@ def reading_from(origin: Origin) -> Iterator[None]:
 
 
 def kept_text(path: Path) -> str:
-    origin, name = _current.get(), os.path.abspath(path)  # noqa: PTH100  Links may point elsewhere tomorrow.
+    """Returns a file's text as it was when the run began."""
+    origin = _current.get()
+    name = os.path.abspath(path)  # noqa: PTH100  Links may point elsewhere tomorrow.
     if origin is None:
         return read_text(path)
     if name not in origin.texts:
         origin.texts[name] = read_text(path)
-    elif MASK in (kept := origin.texts[name]):
-        if not is_masked_form(kept, now := read_text(path)):
-            raise InputError(
-                f"{path} has changed, and the run's own copy lacks a secret that was written in it. "
-                "Undo the change. To avoid this, write secrets as ${NAME}."
-            )
-        return now
-    return origin.texts[name]
+        return origin.texts[name]
+    kept = origin.texts[name]
+    if MASK not in kept:
+        return kept
+    present = read_text(path)
+    if not is_masked_form(kept, present):
+        raise InputError(
+            f"{path} has changed, and the run's own copy lacks a secret that was written in it. "
+            "Undo the change. To avoid this, write secrets as ${NAME}."
+        )
+    return present
 
 
 def kept_variable(name: str) -> str:
-    """Any variable may be a secret, whatever its name. So only a path or a short value is kept as it is."""
-    origin, value = _current.get(), os.environ.get(name, "")
+    """Returns an environment variable's value as it was when the run began.
+
+    Any variable may be a secret, whatever its name. So only a path or a short value is kept as it is.
+    """
+    origin = _current.get()
+    value = os.environ.get(name, "")
     if origin is None:
         return value
-    if MASK not in origin.variables.get(name, MASK):
+    if name in origin.variables and MASK not in origin.variables[name]:
         return origin.variables[name]
     if origin.digests.get(name, digest(value)) != digest(value):
         raise InputError(f"The variable {name} had another value when the run began. Set it as it was.")

@@ -22,8 +22,10 @@ def split(text: str, level: int = 0) -> list[str]:
     if level == len(_SEAMS):
         return [text[start : start + PASSAGE_CHARACTERS] for start in range(0, len(text), PASSAGE_CHARACTERS)]
     passages: list[str] = []
-    start = end = 0
-    for cut in [*(seam.end() for seam in _SEAMS[level].finditer(text)), len(text)]:
+    cuts = [seam.end() for seam in _SEAMS[level].finditer(text)]
+    start = 0
+    end = 0
+    for cut in [*cuts, len(text)]:
         if cut - start > PASSAGE_CHARACTERS:
             passages += split(text[start:end], level + 1)
             start = end

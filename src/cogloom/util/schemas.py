@@ -41,8 +41,8 @@ class Schema:
 
     @cached_property
     def name(self) -> str:
-        plain = isinstance(self._source, Mapping)
-        name = self._source.get("title") if plain else getattr(self._source, "__name__", None)
+        is_json_schema = isinstance(self._source, Mapping)
+        name = self._source.get("title") if is_json_schema else getattr(self._source, "__name__", None)
         return re.sub(r"[^A-Za-z0-9_-]", "_", name or "Output")[:64]
 
     @cached_property
@@ -50,7 +50,10 @@ class Schema:
         return dict(self._source) if isinstance(self._source, Mapping) else self._adapter.json_schema()
 
     def parse(self, data: Any) -> Any:
-        """Raises ValueError, in words that a person or a model can act on, if the data does not fit."""
+        """Checks data, and returns it, as an instance if the schema is a Python type.
+
+        Raises ValueError, in words that a person or a model can act on, if the data does not fit.
+        """
         if not isinstance(self._source, Mapping):
             try:
                 return self._adapter.validate_json(json.dumps(data))
@@ -60,10 +63,9 @@ class Schema:
             return data
         from jsonschema.exceptions import best_match
 
-        if mismatch := best_match(self._validator.iter_errors(data)):
-            place = ".".join(map(str, mismatch.absolute_path))
-            words = mismatch.message if len(mismatch.message) < 300 else "..." + mismatch.message[-200:]
-            raise ValueError(f"{place}: {words}" if place else words)
+        mismatch = best_match(self._validator.iter_errors(data))
+        if mismatch:
+            raise ValueError(_describe_mismatch(mismatch))
         return data
 
     @property
@@ -71,7 +73,7 @@ class Schema:
         return "array" in self.json.get("type", "array")
 
     def parse_item(self, item: Any) -> Any:
-        """As `parse`, for one item of a list. What is said of the list as a whole, such as its length, is left out."""
+        """Parses one item of a list. What the schema says of the list as a whole, such as its length, is left out."""
         if not isinstance(self._source, Mapping):
             return self.parse([item])[0]
         return self._for_items.parse([item])[0]
@@ -89,6 +91,14 @@ class Schema:
         from referencing import Registry
 
         return _validator_class()(self._source, registry=Registry())  # Empty, so no $ref is ever fetched.
+
+
+def _describe_mismatch(mismatch: Any) -> str:
+    message: str = mismatch.message
+    if len(message) >= 300:
+        message = "..." + message[-200:]
+    place = ".".join(map(str, mismatch.absolute_path))
+    return f"{place}: {message}" if place else message
 
 
 @cache
@@ -126,14 +136,18 @@ def subschemas(schema: Any) -> Iterator[dict[str, Any]]:
         yield from subschemas(schema.get(keyword))
     for keyword in _MANY_SCHEMAS:
         group = schema.get(keyword)
-        for member in group.values() if isinstance(group, dict) else group if isinstance(group, list) else ():
-            yield from subschemas(member)
+        if isinstance(group, dict):
+            group = list(group.values())
+        if isinstance(group, list):
+            for member in group:
+                yield from subschemas(member)
 
 
 def load_schema(value: Any, folder: Path) -> Schema:
     """Reads a schema as a graph file gives it: JSON Schema, "file.py:Model", or either under `schema`."""
     if isinstance(value, Mapping) and "schema" in value:
-        if beside := [key for key in value if key not in ("schema", "description")]:
+        beside = [key for key in value if key not in ("schema", "description")]
+        if beside:
             raise InputError(f'"{beside[0]}" cannot stand beside "schema". Remove one of them.', "bad-schema")
         value = value["schema"]
     if isinstance(value, str):
@@ -171,7 +185,8 @@ def _require_valid(schema: dict[str, Any]) -> None:
             if key not in known and not key.startswith(("$", "x-", "content")):
                 fix = suggest(key, [*known, "scope"], "Fields go under `properties`.")
                 raise InputError(f'"{key}" is not a JSON Schema keyword. {fix}', "unknown-key")
-        if isinstance(kind := part.get("type"), str) and kind not in _TYPES:
+        kind = part.get("type")
+        if isinstance(kind, str) and kind not in _TYPES:
             fix = suggest(_PYTHON_NAMES.get(kind, kind), _TYPES)
             raise InputError(f'"{kind}" is not a JSON Schema type. {fix}', "bad-schema")
         try:

@@ -32,8 +32,12 @@ def secrets_in(value: Any, name: str = "") -> Iterator[str]:
             yield from secrets_in(item, name)
     elif isinstance(value, str):
         yield from _URL_PASSWORD.findall(value)
-        if is_secret_name(name) and not (name.lower().endswith("key") and _PLACEHOLDER.fullmatch(value)):
+        if is_secret_name(name) and not _is_placeholder_key(name, value):
             yield value.strip().removeprefix("Bearer ")
+
+
+def _is_placeholder_key(name: str, value: str) -> bool:
+    return name.lower().endswith("key") and _PLACEHOLDER.fullmatch(value) is not None
 
 
 def without_secrets(value: Any, name: str = "") -> Any:
@@ -76,13 +80,17 @@ class Secrets:
                 start = text.find(value[0], start + 1)
             if start != -1:
                 length = min(length, start)
-        while (earlier := self._start_of_one_across(text, length)) is not None:
+        while (earlier := self._find_secret_across(text, length)) is not None:
             length = earlier
         return length
 
-    def _start_of_one_across(self, text: str, cut: int) -> int | None:
-        starts = (text.find(value, max(cut - len(value) + 1, 0), cut + len(value) - 1) for value in self._values)
-        return next((start for start in starts if start != -1), None)
+    def _find_secret_across(self, text: str, cut: int) -> int | None:
+        """Returns the start of a secret that a cut at this index would divide."""
+        for value in self._values:
+            start = text.find(value, max(cut - len(value) + 1, 0), cut + len(value) - 1)
+            if start != -1:
+                return start
+        return None
 
     def _mask(self, text: str) -> str:
         for value in self._values:

@@ -12,11 +12,11 @@ from cogloom.util.errors import InputError, describe, suggest
 
 
 def parameters_of(function: Callable[..., Any], *, variadic: bool = False) -> list[inspect.Parameter]:
-    """Its named parameters, or all, with their annotations evaluated. A missing annotation is `Any`."""
-    inner = function.func if isinstance(function, functools.partial) else function
-    annotated = (
-        inner if inspect.isroutine(inner) else inner.__init__ if inspect.isclass(inner) else type(inner).__call__
-    )
+    """Returns a function's named parameters, with their annotations evaluated. A missing annotation is `Any`.
+
+    With `variadic`, it also returns `*args` and `**kwargs`.
+    """
+    annotated = _find_annotated(function)
     try:
         signature = inspect.signature(function)
         hints = get_type_hints(annotated, include_extras=True)
@@ -32,23 +32,38 @@ def parameters_of(function: Callable[..., Any], *, variadic: bool = False) -> li
     ]
 
 
+def _find_annotated(function: Callable[..., Any]) -> Any:
+    """Returns the plain function that holds a callable's annotations."""
+    if isinstance(function, functools.partial):
+        function = function.func
+    if inspect.isroutine(function):
+        return function
+    if inspect.isclass(function):
+        return function.__init__
+    return type(function).__call__
+
+
 def model_of(parameters: Iterable[inspect.Parameter]) -> type[BaseModel]:
-    """Text in `Annotated` describes its parameter."""
+    """Makes a pydantic model with a field for each parameter. Text in `Annotated` describes its parameter."""
     # Aliases, because a parameter may be called `schema`, `json` or `_id`, and a field may not.
     fields: dict[str, Any] = {}
     for index, parameter in enumerate(parameters):
         default = ... if parameter.default is parameter.empty else parameter.default
-        told = {"description": text} if (text := " ".join(_texts_in(parameter.annotation))) else {}
-        fields[f"p{index}"] = (Annotated[parameter.annotation, Field(alias=parameter.name, **told)], default)  # type: ignore[call-overload]
+        options: dict[str, Any] = {"alias": parameter.name}
+        description = " ".join(_descriptions_in(parameter.annotation))
+        if description:
+            options["description"] = description
+        fields[f"p{index}"] = (Annotated[parameter.annotation, Field(**options)], default)
     config = ConfigDict(extra="forbid", arbitrary_types_allowed=True, coerce_numbers_to_str=True)
     return create_model("Arguments", __config__=config, **fields)
 
 
-def _texts_in(annotation: Any) -> list[str]:
+def _descriptions_in(annotation: Any) -> list[str]:
     if get_origin(annotation) is Annotated:
-        return [each for each in annotation.__metadata__ if isinstance(each, str)]
-    is_union = get_origin(annotation) in (Union, UnionType)
-    return [text for member in get_args(annotation) for text in _texts_in(member)] if is_union else []
+        return [note for note in annotation.__metadata__ if isinstance(note, str)]
+    if get_origin(annotation) in (Union, UnionType):
+        return [text for member in get_args(annotation) for text in _descriptions_in(member)]
+    return []
 
 
 def arguments_of(parsed: BaseModel) -> dict[str, Any]:
@@ -66,5 +81,7 @@ def leading_arguments(function: Callable[..., Any]) -> int:
 
 def require_known(arguments: Iterable[str], declared: Any) -> None:
     """Refuses keywords that the TypedDict `declared` lacks, so that private options cannot be reached through them."""
-    for name in set(arguments) - declared.__optional_keys__:
+    unknown = set(arguments) - declared.__optional_keys__
+    if unknown:
+        name = next(iter(unknown))
         raise TypeError(f'There is no argument "{name}". {suggest(name, sorted(declared.__optional_keys__))}')

@@ -20,7 +20,8 @@ from cogloom.util.imports import locate
 from cogloom.util.origin import kept_text
 from cogloom.util.values import MAX_BITS, as_text, shorten, to_json
 
-MAX_STEPS, _MAX_REPEATED = 2_000_000, 10_000_000
+MAX_STEPS = 2_000_000
+_MAX_REPEATED = 10_000_000
 _FIXES: dict[type, str] = {
     jinja2.UndefinedError: "Write that value first, or stand in for it with `| default(...)`.",
     TypeError: "Give the keys a type and a default, or convert them with `| int`, `| float` or `| string`.",
@@ -29,36 +30,40 @@ _FIXES: dict[type, str] = {
 _steps: ContextVar[Iterator[int]] = ContextVar("steps")
 
 
-def _step() -> None:
+def _count_step() -> None:
     if next(_steps.get()) >= MAX_STEPS:
         raise NodeError(f"it took more than {MAX_STEPS:,} turns of loops and calls. Do that work in a Python node.")
 
 
-def _counted(items: Iterable[Any]) -> Iterator[Any]:
+def _count_items(items: Iterable[Any]) -> Iterator[Any]:
     for item in items:
-        _step()
+        _count_step()
         yield item
 
 
+def _is_too_large(operator: str, left: Any, right: Any) -> bool:
+    if not (isinstance(left, int) and isinstance(right, int)):
+        return _repeats_too_much(left, right) or _repeats_too_much(right, left)
+    if operator == "**":
+        return (left.bit_length() - 1) * right > MAX_BITS
+    return left.bit_length() + right.bit_length() > MAX_BITS
+
+
+def _repeats_too_much(items: Any, times: Any) -> bool:
+    return isinstance(items, Sized) and isinstance(times, int) and len(items) * times > _MAX_REPEATED
+
+
 class _Sandbox(ImmutableSandboxedEnvironment):
-    """Nothing can interrupt a template, so its work is bounded."""
+    """Jinja's sandbox, with bounds on a template's work, since nothing can interrupt a template."""
 
     intercepted_binops = frozenset(["*", "**"])
 
     def call(self, context: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
-        _step()
+        _count_step()
         return super().call(context, function, *args, **kwargs)
 
     def call_binop(self, context: Any, operator: str, left: Any, right: Any) -> Any:
-        if isinstance(left, int) and isinstance(right, int):
-            bits = (left.bit_length() - 1) * right if operator == "**" else left.bit_length() + right.bit_length()
-            is_too_large = bits > MAX_BITS
-        else:
-            pairs = ((left, right), (right, left))
-            is_too_large = any(
-                isinstance(a, Sized) and isinstance(b, int) and len(a) * b > _MAX_REPEATED for a, b in pairs
-            )
-        if is_too_large:
+        if _is_too_large(operator, left, right):
             raise NodeError(f"the result of {operator} is too large.")
         return super().call_binop(context, operator, left, right)
 
@@ -75,20 +80,27 @@ def _environment() -> _Sandbox:
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
-        finalize=lambda value: as_text(_defined(value)) if isinstance(value, dict | list) else value,
+        finalize=_write_data_as_json,
     )
-    sandbox.filters["_counted"] = pass_context(lambda _, items: _counted(items))  # So that it is not folded away.
+    sandbox.filters["_counted"] = pass_context(lambda _, items: _count_items(items))  # So that it is not folded away.
     return sandbox
 
 
-def _defined(value: Any) -> Any:
-    """Either way an undefined variable raises, which is the point."""
-    return to_json(value, fallback=lambda each: list(each) if isinstance(each, Iterable) else str(each))
+def _write_data_as_json(value: Any) -> Any:
+    if isinstance(value, dict | list):
+        return as_text(_to_defined_json(value))
+    return value
+
+
+def _to_defined_json(value: Any) -> Any:
+    """Returns a value as JSON data. An undefined variable in it raises, whether it is listed or made into text."""
+    return to_json(value, fallback=lambda part: list(part) if isinstance(part, Iterable) else str(part))
 
 
 class Template:
     def __init__(self, source: str) -> None:
-        self.source, self.place = source, ""
+        self.source = source
+        self.place = ""
         try:
             self._tree = _environment().parse(source)
             self.variables = frozenset(meta.find_undeclared_variables(self._tree))
@@ -121,10 +133,10 @@ class Template:
         return str(self._run(self._compiled.render, state, extra))
 
     def value(self, state: Mapping[str, Any]) -> Any:
-        """Like `render`, but a template that is one `{{ expression }}` keeps that value's type."""
+        """Renders the template. One that is a lone `{{ expression }}` gives that value, with its type."""
         if self._expression is None:
             return self.render(state)
-        return self._run(lambda values: _defined(self._expression(values)), state, {})
+        return self._run(lambda values: _to_defined_json(self._expression(values)), state, {})
 
     def _run(self, function: Any, state: Mapping[str, Any], extra: dict[str, Any]) -> Any:
         scope = ChainMap(extra, state)  # type: ignore[arg-type]
@@ -132,17 +144,21 @@ class Template:
             with setting(_steps, count()):
                 return function({name: scope[name] for name in self._names if name in scope})
         except Exception as error:
-            where, fix = f" at {self.place}" if self.place else "", _FIXES.get(type(error))
-            why = f"{describe(error).rstrip('.')}. {fix}" if fix else describe(error)
+            where = f" at {self.place}" if self.place else ""
+            why = describe(error)
+            if fix := _FIXES.get(type(error)):
+                why = f"{why.rstrip('.')}. {fix}"
             raise NodeError(f'The template "{shorten(self.source, 50)}"{where} failed: {why}') from error
 
     @cached_property
     def _names(self) -> frozenset[str]:
-        """A state key wins over a function of Jinja's, such as `range`, unless the template calls it."""
+        """The names that are looked up in the state.
+
+        A state key wins over a function of Jinja's, such as `range`, unless the template calls it.
+        """
         called = {call.node.name for call in self._tree.find_all(nodes.Call) if isinstance(call.node, nodes.Name)}
-        return self.variables | ({name.name for name in self._tree.find_all(nodes.Name)} - called).intersection(
-            _environment().globals
-        )
+        uncalled = {name.name for name in self._tree.find_all(nodes.Name)} - called
+        return self.variables | uncalled.intersection(_environment().globals)
 
     @cached_property
     def _compiled(self) -> jinja2.Template:
@@ -161,26 +177,29 @@ class Template:
         return None
 
 
-def _text(value: Any, folder: Path) -> Template:
+def _parse_text(value: Any, folder: Path) -> Template:
     if isinstance(value, dict) and list(value) == ["file"]:
         path = locate(str(value["file"]), folder)
-        if not (value := kept_text(path)).strip():
+        value = kept_text(path)
+        if not value.strip():
             raise InputError(f"{path} is empty. Write the text in it, or leave the setting out.")
     if not isinstance(value, str):
         raise InputError("expected text, or {file: PATH}. Text that starts with { needs quotes around it.")
     return Template(value)
 
 
-def _data(value: Any, folder: Path) -> Any:
+def _parse_data(value: Any, folder: Path) -> Any:
     if isinstance(value, dict):
-        return {key: _data(item, folder) for key, item in value.items()}
+        return {key: _parse_data(item, folder) for key, item in value.items()}
     if isinstance(value, list):
-        return [_data(item, folder) for item in value]
-    return Template(value) if isinstance(value, str) and ("{{" in value or "{%" in value) else value
+        return [_parse_data(item, folder) for item in value]
+    if isinstance(value, str) and ("{{" in value or "{%" in value):
+        return Template(value)
+    return value
 
 
 def is_true(value: Any) -> bool:
-    """Of a template's value, which may be the text of one."""
+    """Whether a template's value counts as true. The value may be text, such as "False"."""
     return bool(value) and str(value).strip().lower() not in ("", "false", "no", "none", "0")
 
 
@@ -206,5 +225,5 @@ def templates_in(value: Any, at: tuple[str | int, ...] = ()) -> Iterator[tuple[t
 
 
 _FILE = {"type": "object", "properties": {"file": {"type": "string"}}, "required": ["file"]}
-Text = Annotated[Template, parsed_by(_text), WithJsonSchema({"anyOf": [{"type": "string"}, _FILE]})]
-TemplatedData = Annotated[Any, parsed_by(_data), WithJsonSchema({})]
+Text = Annotated[Template, parsed_by(_parse_text), WithJsonSchema({"anyOf": [{"type": "string"}, _FILE]})]
+TemplatedData = Annotated[Any, parsed_by(_parse_data), WithJsonSchema({})]

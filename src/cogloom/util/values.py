@@ -16,14 +16,15 @@ def to_json(value: Any, fallback: Callable[[Any], Any] | None = None) -> Any:
         plain = to_jsonable_python(value, fallback=fallback, inf_nan_mode="null", by_alias=True)
     except (TypeError, UnicodeError) as error:
         raise ValueError(str(error)) from error
-    return _finite(plain)
+    return _make_storable(plain)
 
 
-def _finite(value: Any) -> Any:
+def _make_storable(value: Any) -> Any:
+    """Turns NaN and infinity into None, mends text, and refuses a number that is too long to write."""
     if isinstance(value, dict):
-        return {key: _finite(item) for key, item in value.items()}
+        return {key: _make_storable(item) for key, item in value.items()}
     if isinstance(value, list):
-        return [_finite(item) for item in value]
+        return [_make_storable(item) for item in value]
     if isinstance(value, float) and value - value != 0:
         return None
     if isinstance(value, int) and value.bit_length() > MAX_BITS:
@@ -32,13 +33,15 @@ def _finite(value: Any) -> Any:
 
 
 def is_deeper_than(value: Any, depth: int) -> bool:
-    """Of dicts and lists, which may even hold themselves."""
+    """Whether dicts and lists are nested more than `depth` deep in a value. They may even hold themselves."""
     level = [value]
     for _ in range(depth + 1):
-        holders = {id(each): each for each in level if isinstance(each, Mapping | list | tuple)}.values()
+        holders = {id(item): item for item in level if isinstance(item, Mapping | list | tuple)}
         if not holders:
             return False
-        level = [item for each in holders for item in (each.values() if isinstance(each, Mapping) else each)]
+        level = []
+        for holder in holders.values():
+            level.extend(holder.values() if isinstance(holder, Mapping) else holder)
     return True
 
 
@@ -71,11 +74,13 @@ LEFT_OUT = "characters are left out here"
 
 
 def both_ends(text: str, length: int, kept_as: str = "") -> str:
-    """About `length` characters of it. The end of a log or a listing often matters as much as its start.
+    """Cuts the middle out of a long text, and keeps about `length` characters.
 
-    `kept_as` is the id under which the whole text can be read.
+    The end of a log or a listing often matters as much as its start. `kept_as` is the id under which the whole text
+    can be read.
     """
-    if (cut := len(text) - length) <= 0:
+    cut = len(text) - length
+    if cut <= 0:
         return text
     start = length - length // 3
     place = f" (id {kept_as}, offset {start})" if kept_as else ""

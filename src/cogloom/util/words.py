@@ -35,6 +35,7 @@ def terms(text: str) -> list[str]:
 
 
 def specifics_in(text: str) -> set[str]:
+    """Returns the stems of a text's numbers and names."""
     return set(terms(" ".join(_SPECIFIC.findall(text.strip()))))
 
 
@@ -78,4 +79,6 @@ def yes_or_no(text: str) -> bool | None:
         return None
     if words <= _YES:
         return True
-    return False if words <= _NO else None
+    if words <= _NO:
+        return False
+    return None
