@@ -7,18 +7,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cogloom.tools import pdf
-from cogloom.tools.readers import MAX_FILE_BYTES, READERS
+from cogloom.tools.readers import MAX_FILE_BYTES, READERS, is_code_fence
 from cogloom.util.errors import InputError, describe
 from cogloom.util.files import read_text
 from cogloom.util.passages import split
 from cogloom.util.values import shorten, well_formed
 
 SUFFIXES = (".txt", ".text", ".rst", ".log", ".pdf", *READERS)
-_SOURCE_CODE = tuple(
-    f".{suffix}"
-    for group in ("py js jsx ts tsx java kt go rs rb php c h cc cpp hpp cs swift", "scala lua r sql sh ps1 css tex")
-    for suffix in group.split()
-)
+_LANGUAGES = "py js jsx ts tsx java kt go rs rb php c h cc cpp hpp cs swift scala lua r sql sh ps1 css tex"
+_SOURCE_CODE = tuple(f".{suffix}" for suffix in _LANGUAGES.split())
 _NOT_THE_USERS = ("__MACOSX", "__pycache__", "node_modules", "Thumbs.db", "desktop.ini")
 _HEADING = re.compile(r"#{1,6}[ \t]+(\S.*)")
 
@@ -30,8 +27,14 @@ class Chunk:
     text: str
 
 
+@dataclass(frozen=True)
+class _Section:
+    heading: str
+    body: str
+
+
 def files_in(root: Path) -> Iterator[Path]:
-    """All but hidden ones, and those that programs leave behind."""
+    """Yields the files under a folder, except hidden ones and those that programs leave behind."""
     if root.is_file():
         yield root
     for folder, folders, files in os.walk(root):
@@ -49,36 +52,61 @@ def documents_in(root: Path) -> Iterator[Path]:
 
 
 def chunks_of(path: Path, source: str) -> list[Chunk]:
-    """Raises InputError, naming the file, if it cannot be read."""
-    name, suffix = well_formed(path.stem).replace("_", " "), path.suffix.lower()
+    """Cuts a document into passages. Raises InputError, naming the file, if it cannot be read."""
+    title = well_formed(path.stem).replace("_", " ")
+    suffix = path.suffix.lower()
     try:
         if suffix == ".pdf":
-            pages = enumerate(map(well_formed, pdf.pages_of(path)), 1)
-            chunks = [Chunk(f"{source}#page={number}", name, text) for number, page in pages for text in split(page)]
-            if not chunks:
-                raise InputError(f"{path} holds no text. If it is a scan, run it through OCR.")
-            return chunks
-        sections = _sections(READERS[suffix](path)) if suffix in READERS else [("", read_text(path, MAX_FILE_BYTES))]
+            return _cut_pdf(path, source, title)
+        if suffix in READERS:
+            sections = _split_at_headings(READERS[suffix](path))
+        else:
+            sections = [_Section("", read_text(path, MAX_FILE_BYTES))]
     except InputError:
         raise
     except Exception as error:  # A damaged file can make its library raise nearly anything.
         raise InputError(f"{path} is damaged or locked ({shorten(describe(error), 200)}). Save it again.") from error
-    return [
-        Chunk(source, heading or name, f"{heading}: {passage}" if heading else passage)
-        for heading, body in sections
-        for passage in split(body)
-    ]
+    chunks = []
+    for section in sections:
+        for passage in split(section.body):
+            if section.heading:
+                chunks.append(Chunk(source, section.heading, f"{section.heading}: {passage}"))
+            else:
+                chunks.append(Chunk(source, title, passage))
+    return chunks
 
 
-def _sections(markdown: str) -> Iterator[tuple[str, str]]:
-    heading, lines, in_code = "", list[str](), False
+def _cut_pdf(path: Path, source: str, title: str) -> list[Chunk]:
+    chunks = []
+    for number, page in enumerate(pdf.read_pages(path), 1):
+        chunks += [Chunk(f"{source}#page={number}", title, passage) for passage in split(well_formed(page))]
+    if not chunks:
+        raise InputError(f"{path} holds no text. If it is a scan, run it through OCR.")
+    return chunks
+
+
+def _split_at_headings(markdown: str) -> list[_Section]:
+    """Returns a text's sections. Headings that have no text between them are joined into one."""
+    sections = []
+    heading = ""
+    lines: list[str] = []
+    in_code = False
     for line in markdown.split("\n"):
-        in_code ^= line.lstrip().startswith(("```", "~~~"))
-        if in_code or not (found := _HEADING.fullmatch(line.rstrip())):
+        if is_code_fence(line):
+            in_code = not in_code
+        match = _HEADING.fullmatch(line.rstrip())
+        if in_code or not match:
             lines.append(line)
         elif "".join(lines).strip():
-            yield heading, "\n".join(lines)
-            heading, lines = found[1], []
+            sections.append(_Section(heading, "\n".join(lines)))
+            heading = match[1]
+            lines = []
+        elif heading:
+            heading = f"{heading} - {match[1]}"
         else:
-            heading = f"{heading} - {found[1]}" if heading else found[1]
-    yield (heading, "\n".join(lines)) if "".join(lines).strip() else ("", heading)
+            heading = match[1]
+    if "".join(lines).strip():
+        sections.append(_Section(heading, "\n".join(lines)))
+    else:  # A last heading with nothing under it is itself the text.
+        sections.append(_Section("", heading))
+    return sections

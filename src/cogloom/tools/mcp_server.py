@@ -34,7 +34,10 @@ _MAX_EVENT_BYTES = 64 * 2**20
 class McpServer:
     def __init__(self, key: str, spec: ToolSpec, folder: Path, secrets: Secrets) -> None:
         assert spec.mcp is not None
-        self._key, self._spec, self._mcp, self._folder = key, spec, spec.mcp, folder
+        self._key = key
+        self._spec = spec
+        self._mcp = spec.mcp
+        self._folder = folder
         self._secrets = secrets
         self._closing = asyncio.Event()
         self._errors: IO[str] = tempfile.TemporaryFile("a+", encoding="utf-8", errors="replace")  # noqa: SIM115
@@ -44,20 +47,11 @@ class McpServer:
         self._has_exited = False
 
     async def open(self) -> dict[str, Tool]:
-        """Raises InputError if the server does not start, or lacks a tool that the graph names."""
-        listed: asyncio.Future[list[Any]] = asyncio.get_running_loop().create_future()
-        # The client's cancel scopes must be entered and left by one task, which a run's visits are not.
-        self._holder = asyncio.create_task(self._hold(listed))
-        seconds = max(self._spec.timeout, 10) if "timeout" in self._spec.model_fields_set else _STARTUP_SECONDS
-        either: list[asyncio.Future[Any]] = [listed, self._holder]
-        await asyncio.wait(either, timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
-        if not listed.done():
-            failure = self._holder.exception() if self._holder.done() else None
-            how = self._secrets.scrub(describe(first_in(failure))) if failure else f"no answer in {seconds:g} s"
-            self._holder.cancel()
-            fix = "Check its command." if self._mcp.command else "Check its url and headers, and that it is running."
-            raise InputError(f'The MCP server "{self._key}" did not start ({how}).{self._last_words()} {fix}')
-        offered = {tool.name: tool for tool in listed.result()}
+        """Starts or connects to the server, and returns its tools by the names that models see.
+
+        Raises InputError if the server does not start, or lacks a tool that the graph names.
+        """
+        offered = {tool.name: tool for tool in await self._start()}
         for name in self._spec.named_on_server:
             if name not in offered:
                 raise InputError(f'The MCP server "{self._key}" has no tool "{name}". {suggest(name, offered)}')
@@ -65,37 +59,61 @@ class McpServer:
         tools = [_McpTool(self._shown_name(name), offered[name], self._spec, self) for name in allowed]
         return {tool.info.name: tool for tool in tools}
 
-    def _shown_name(self, name: str) -> str:
-        """Under its server's key, so that two servers can share a name, and in the form that models accept."""
-        whole = f"{self._key}__{name}"
-        return (
-            whole
-            if re.fullmatch(r"[\w-]{1,64}", whole, re.A)
-            else f"{re.sub(r'[^A-Za-z0-9_-]', '_', whole)[:57]}_{digest(whole)[:6]}"
-        )
+    async def _start(self) -> list[Any]:
+        """Opens the connection, and returns the tools that the server lists."""
+        listed: asyncio.Future[list[Any]] = asyncio.get_running_loop().create_future()
+        # The client's cancel scopes must be entered and left by one task, which a run's visits are not.
+        self._holder = asyncio.create_task(self._hold_connection(listed))
+        seconds = max(self._spec.timeout, 10) if "timeout" in self._spec.model_fields_set else _STARTUP_SECONDS
+        either: list[asyncio.Future[Any]] = [listed, self._holder]
+        await asyncio.wait(either, timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
+        if listed.done():
+            return listed.result()
+        failure = self._holder.exception() if self._holder.done() else None
+        reason = self._secrets.scrub(describe(first_in(failure))) if failure else f"no answer in {seconds:g} s"
+        self._holder.cancel()
+        fix = "Check its command." if self._mcp.command else "Check its url and headers, and that it is running."
+        raise InputError(f'The MCP server "{self._key}" did not start ({reason}).{self._last_words()} {fix}')
 
-    async def _hold(self, listed: asyncio.Future[list[Any]]) -> None:
+    def _shown_name(self, name: str) -> str:
+        """Returns a tool's name in a form that models accept, under the server's key so that two can share a name."""
+        full_name = f"{self._key}__{name}"
+        if re.fullmatch(r"[\w-]{1,64}", full_name, re.A):
+            return full_name
+        accepted = re.sub(r"[^A-Za-z0-9_-]", "_", full_name)
+        return f"{accepted[:57]}_{digest(full_name)[:6]}"
+
+    async def _hold_connection(self, listed: asyncio.Future[list[Any]]) -> None:
         async with AsyncExitStack() as stack:
-            if self._mcp.url:
-                timeout, hooks = httpx2.Timeout(None, connect=10), {"response": [self._watch]}
-                http = httpx2.AsyncClient(headers=self._mcp.headers, timeout=timeout, event_hooks=hooks)
-                await stack.enter_async_context(http)
-                transport = streamable_http_client(self._mcp.url, http_client=http, max_sse_event_size=_MAX_EVENT_BYTES)
-            else:
-                program, *arguments = self._mcp.command
-                program = sys.executable if program in ("python", "python3") else program
-                parameters = StdioServerParameters(command=program, args=arguments, env=self._mcp.env, cwd=self._folder)
-                transport = stdio_client(parameters, self._errors)  # type: ignore[arg-type]
+            transport = await self._make_transport(stack)
             self._client = await stack.enter_async_context(Client(transport))
             # The SDK would fail a call that has had its effect, over an output schema that Python cannot read.
-            self._client.session.validate_tool_result = _unchecked  # type: ignore[method-assign]
-            pages = [await self._client.list_tools()]
-            while pages[-1].next_cursor and len(pages) < _MAX_PAGES:
-                pages.append(await self._client.list_tools(cursor=pages[-1].next_cursor))
-            listed.set_result([tool for page in pages for tool in page.tools])
+            self._client.session.validate_tool_result = _accept_any_result  # type: ignore[method-assign]
+            listed.set_result(await self._list_tools())
             await self._closing.wait()
 
-    async def _watch(self, response: httpx2.Response) -> None:
+    async def _make_transport(self, stack: AsyncExitStack) -> Any:
+        if self._mcp.url:
+            http = httpx2.AsyncClient(
+                headers=self._mcp.headers,
+                timeout=httpx2.Timeout(None, connect=10),
+                event_hooks={"response": [self._note_refusal]},
+            )
+            await stack.enter_async_context(http)
+            return streamable_http_client(self._mcp.url, http_client=http, max_sse_event_size=_MAX_EVENT_BYTES)
+        program, *arguments = self._mcp.command
+        if program in ("python", "python3"):
+            program = sys.executable
+        parameters = StdioServerParameters(command=program, args=arguments, env=self._mcp.env, cwd=self._folder)
+        return stdio_client(parameters, self._errors)  # type: ignore[arg-type]
+
+    async def _list_tools(self) -> list[Any]:
+        pages = [await self._client.list_tools()]
+        while pages[-1].next_cursor and len(pages) < _MAX_PAGES:
+            pages.append(await self._client.list_tools(cursor=pages[-1].next_cursor))
+        return [tool for page in pages for tool in page.tools]
+
+    async def _note_refusal(self, response: httpx2.Response) -> None:
         if response.request.method == "POST":
             status = f"{response.status_code} {response.reason_phrase}"
             self._refusal = f" It answered {status}." if response.is_error else ""
@@ -107,15 +125,16 @@ class McpServer:
             result = await self._client.call_tool(name, arguments, meta={"cogloom/idempotency_key": key})  # type: ignore[arg-type]
         except Exception as error:
             cause = first_in(error)
-            words, details = getattr(cause, "message", None) or describe(cause), getattr(cause, "data", None)
-            said = f"{words} ({shorten(as_text(details), 1000)})" if details else words
+            reason = _describe_failure(cause)
             code = cause.code if isinstance(cause, MCPError) else None
             if code == CONNECTION_CLOSED and self._mcp.command:
                 self._has_exited = True
             was_turned_away = code == INTERNAL_ERROR and self._refusal.startswith(" It answered 4")
-            kind = ToolError if code in _REFUSALS or was_turned_away else OutcomeUnknown
-            raise kind(f'its MCP server "{self._key}" said {said}.{self._last_words()}') from error
-        value = _value([_text(part) for part in result.content], result.structured_content)
+            message = f'its MCP server "{self._key}" said {reason}.{self._last_words()}'
+            if code in _REFUSALS or was_turned_away:
+                raise ToolError(message) from error
+            raise OutcomeUnknown(message) from error
+        value = _merge_content([_read_part(part) for part in result.content], result.structured_content)
         if result.is_error:
             raise ToolError(as_text(value) or "its MCP server gave no details.")
         return value
@@ -129,42 +148,64 @@ class McpServer:
         self._errors.close()
 
     def _last_words(self) -> str:
+        """Returns a sentence for an error message: the end of the server's stderr, or else its last HTTP error."""
         self._errors.seek(0)
         written = self._secrets.scrub(self._errors.read())[-400:]
         return f" It last wrote: {shorten(written, 400)}" if written.strip() else self._refusal
 
 
-async def _unchecked(name: str, result: Any) -> None:
+async def _accept_any_result(name: str, result: Any) -> None:
     pass
 
 
-def _value(texts: list[str], data: Any) -> Any:
-    """Most servers repeat their data as text. Text that says something else is kept beside it."""
+def _describe_failure(cause: BaseException) -> str:
+    message = getattr(cause, "message", None) or describe(cause)
+    details = getattr(cause, "data", None)
+    if details:
+        return f"{message} ({shorten(as_text(details), 1000)})"
+    return message
+
+
+def _merge_content(texts: list[str], data: Any) -> Any:
+    """Makes one value of a result's texts and its structured data.
+
+    Most servers repeat their data as text. Text that says something else is kept beside the data.
+    """
     if data is None:
         return "\n".join(texts)
     is_wrapped = isinstance(data, dict) and list(data) == ["result"]  # As servers send what is not an object.
     value = data["result"] if is_wrapped else data
-    said = {_canonical(each) for each in (data, value, *(value if isinstance(value, list) else ()))}
-    if not (text := "\n".join(each for each in texts if each and _canonical(each) not in said)):
+    repeats = {_canonical_json(data), _canonical_json(value)}
+    if isinstance(value, list):
+        repeats.update(map(_canonical_json, value))
+    other_text = "\n".join(text for text in texts if text and _canonical_json(text) not in repeats)
+    if not other_text:
         return value
-    return {**data, "text": text} if isinstance(data, dict) and "text" not in data else {"result": data, "text": text}
+    if isinstance(data, dict) and "text" not in data:
+        return {**data, "text": other_text}
+    return {"result": data, "text": other_text}
 
 
-def _canonical(value: Any) -> str:
+def _canonical_json(value: Any) -> str:
     with suppress(TypeError, ValueError):
         value = json.loads(value)
     return json.dumps(value, sort_keys=True)
 
 
-def _text(part: Any) -> str:
-    text = getattr(part, "text", None) or getattr(getattr(part, "resource", None), "text", None)
-    return str(text or getattr(part, "uri", None) or ("" if part.type == "text" else f"[{part.type}, not shown]"))
+def _read_part(part: Any) -> str:
+    """Returns the text of one part of a result, or else its address, or else a note of its kind."""
+    resource = getattr(part, "resource", None)
+    text = getattr(part, "text", None) or getattr(resource, "text", None) or getattr(part, "uri", None)
+    if text:
+        return str(text)
+    return "" if part.type == "text" else f"[{part.type}, not shown]"
 
 
 class _McpTool(Tool):
     def __init__(self, name: str, listed: Any, spec: ToolSpec, server: McpServer) -> None:
         super().__init__(spec)
-        self.own_name, self._server = listed.name, server
+        self.own_name = listed.name
+        self._server = server
         self.info = ToolInfo(name, listed.description or listed.name, {"properties": {}, **listed.input_schema})
         self._schema = Schema(listed.input_schema)
 

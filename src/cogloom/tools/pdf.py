@@ -3,60 +3,114 @@
 import io
 import logging
 import re
+from dataclasses import dataclass
 from pathlib import Path
 
-from cogloom.tools.readers import MAX_FILE_BYTES, labelled
+from cogloom.tools.readers import MAX_FILE_BYTES, label_rows
 from cogloom.util.files import read_bytes
 
 Cell = re.Match[str]
 _CELL = re.compile(r"\S+(?: \S+)*")
-_FEWEST_COLUMNS, _FEWEST_ROWS, _LONGEST_NAME = 3, 2, 30  # Less could be a page of prose in columns.
+# What falls short of these could be a page of prose in columns.
+_FEWEST_COLUMNS = 3
+_FEWEST_ROWS = 2
+_LONGEST_NAME = 30
 
 
-def pages_of(path: Path) -> list[str]:
+@dataclass(frozen=True)
+class _Table:
+    header: list[Cell]
+    rows: list[list[str]]
+    end: int  # The index of the line after its last row.
+
+
+@dataclass(frozen=True)
+class _Layout:
+    text: str | None  # None if the page has no table.
+    open_header: list[Cell]  # That of a table which reaches the page's foot, and so may go on.
+
+
+def read_pages(path: Path) -> list[str]:
     from pypdf import PdfReader
 
     logging.getLogger("pypdf").setLevel(logging.ERROR)
-    pages, header = [], list[Cell]()
+    pages = []
+    open_header: list[Cell] = []
     for page in PdfReader(io.BytesIO(read_bytes(path, MAX_FILE_BYTES))).pages:
         plain = page.extract_text()
-        lines = page.extract_text(extraction_mode="layout").split("\n") if plain.strip() else []
-        with_tables, header = _with_tables([line for line in lines if line.strip()], header)
-        pages.append(with_tables or plain)
+        lines = []
+        if plain.strip():
+            lines = [line for line in page.extract_text(extraction_mode="layout").split("\n") if line.strip()]
+        layout = _label_tables(lines, open_header)
+        pages.append(layout.text or plain)
+        open_header = layout.open_header
     return pages
 
 
-def _with_tables(lines: list[str], carried: list[Cell]) -> tuple[str | None, list[Cell]]:
-    """None if the page has no table. With the header of one that reaches its foot, and so may go on."""
-    cells, parts, has_table, at = [list(_CELL.finditer(line)) for line in lines], list[str](), False, 0
-    last = list[Cell]()
+def _label_tables(lines: list[str], earlier_header: list[Cell]) -> _Layout:
+    """Writes out a page with its tables labelled. `earlier_header` is the one that the page before left open."""
+    cells = [list(_CELL.finditer(line)) for line in lines]
+    parts = []
+    has_table = False
+    open_header: list[Cell] = []
+    at = 0
     while at < len(lines):
-        goes_on = at < 3 and not has_table and len(carried) == len(cells[at]) and _names(carried) != _names(cells[at])
-        is_header = len(cells[at]) >= _FEWEST_COLUMNS and max(map(len, _names(cells[at]))) <= _LONGEST_NAME
-        rows, first = list[list[str]](), at if goes_on else at + 1
-        while is_header and first + len(rows) < len(lines) and (row := _placed(cells[first + len(rows)], cells[at])):
-            rows.append(row)
-        if len(rows) >= (1 if goes_on else _FEWEST_ROWS):
-            header = carried if goes_on else cells[at]
-            parts.append(f"\n{labelled([_names(header), *rows])}\n")
-            at, has_table = first + len(rows), True
-            last = header if at >= len(lines) - 2 else []
-        else:
+        is_at_top = at < 3 and not has_table
+        table = _find_table(cells, at, earlier_header if is_at_top else [])
+        if table is None:
             parts.append(" ".join(lines[at].split()))
             at += 1
-    return "\n".join(parts) if has_table else None, last
+            continue
+        parts.append(f"\n{label_rows([_texts_of(table.header), *table.rows])}\n")
+        has_table = True
+        at = table.end
+        reaches_foot = at >= len(lines) - 2
+        open_header = table.header if reaches_foot else []
+    return _Layout("\n".join(parts) if has_table else None, open_header)
 
 
-def _names(cells: list[Cell]) -> list[str]:
+def _find_table(lines: list[list[Cell]], at: int, earlier_header: list[Cell]) -> _Table | None:
+    """Returns the table that begins at a line. It may be the rest of the one that has `earlier_header`."""
+    columns = lines[at]
+    texts = _texts_of(columns)
+    if len(texts) < _FEWEST_COLUMNS or max(map(len, texts)) > _LONGEST_NAME:
+        return None
+    if len(earlier_header) == len(columns) and _texts_of(earlier_header) != texts:
+        rows = _read_rows(lines[at:], columns)
+        return _Table(earlier_header, rows, at + len(rows)) if rows else None
+    rows = _read_rows(lines[at + 1 :], columns)
+    if len(rows) < _FEWEST_ROWS:
+        return None
+    return _Table(columns, rows, at + 1 + len(rows))
+
+
+def _texts_of(cells: list[Cell]) -> list[str]:
     return [cell[0] for cell in cells]
 
 
-def _placed(cells: list[Cell], columns: list[Cell]) -> list[str] | None:
-    """None unless each cell stands under a column of its own."""
+def _read_rows(lines: list[list[Cell]], columns: list[Cell]) -> list[list[str]]:
+    """Returns the lines as rows, up to the first that does not fit the columns."""
+    rows = []
+    for cells in lines:
+        row = _place_cells(cells, columns)
+        if row is None:
+            break
+        rows.append(row)
+    return rows
+
+
+def _place_cells(cells: list[Cell], columns: list[Cell]) -> list[str] | None:
+    """Returns a line's text for each column, or None unless it has several cells, each under a column of its own."""
+    if len(cells) < 2:
+        return None
     row = [""] * len(columns)
     for cell in cells:
-        under = [at for at, each in enumerate(columns) if cell.start() <= each.end() and each.start() <= cell.end()]
-        if len(under) != 1 or row[under[0]]:
+        above = [at for at, column in enumerate(columns) if _is_under(cell, column)]
+        if len(above) != 1 or row[above[0]]:
             return None
-        row[under[0]] = cell[0]
-    return row if len(cells) > 1 else None
+        row[above[0]] = cell[0]
+    return row
+
+
+def _is_under(cell: Cell, column: Cell) -> bool:
+    return cell.start() <= column.end() and column.start() <= cell.end()

@@ -15,28 +15,34 @@ _MAX_DEPTH = 100
 
 
 def as_data(result: Any, note: Callable[[str], None]) -> Any:
-    left_out: dict[str, None] = {}
-    within: set[int] = set()
+    """Returns a tool's result as JSON data. A part that has no such form is left out, and `note` is told."""
+    left_out: dict[str, None] = {}  # The names of their types, as an ordered set.
+    ancestors: set[int] = set()
 
     def convert(value: Any) -> Any:
         if isinstance(value, str):
             return well_formed(value) if type(value) is str else to_json(value)
         if value is None or type(value) is bool or (type(value) is float and math.isfinite(value)):
             return value
+        if id(value) in ancestors or len(ancestors) > _MAX_DEPTH:
+            return leave_out(value)
+        ancestors.add(id(value))
         try:
-            if id(value) in within or len(within) > _MAX_DEPTH:
-                raise ValueError
-            within.add(id(value))
-            try:
-                held = _held(value)
-                if isinstance(held, dict):
-                    return {_key(convert(key)): convert(item) for key, item in held.items()}
-                return [convert(item) for item in held] if isinstance(held, list) else to_json(held, _own_text)
-            finally:
-                within.remove(id(value))
+            content = _unwrap(value)
+            if isinstance(content, dict):
+                return {_format_key(convert(key)): convert(item) for key, item in content.items()}
+            if isinstance(content, list):
+                return [convert(item) for item in content]
+            return to_json(content, _require_text_form)
         except Exception:
-            left_out[kind := type(value).__name__] = None
-            return f"[{kind}: left out, since it has no form as data]"
+            return leave_out(value)
+        finally:
+            ancestors.remove(id(value))
+
+    def leave_out(value: Any) -> str:
+        kind = type(value).__name__
+        left_out[kind] = None
+        return f"[{kind}: left out, since it has no form as data]"
 
     data = convert(result)
     if left_out:
@@ -44,8 +50,11 @@ def as_data(result: Any, note: Callable[[str], None]) -> Any:
     return data
 
 
-def _held(value: Any) -> Any:
-    """One level of it, as a dict, a list or a single value. Libraries are known by their methods, and not imported."""
+def _unwrap(value: Any) -> Any:
+    """Returns the top level of a value as a dict, a list or a single value.
+
+    Libraries are known by their methods, and not imported.
+    """
     kind = type(value).__name__
     if isinstance(value, dict | list | int):
         return value
@@ -57,8 +66,9 @@ def _held(value: Any) -> Any:
     if kind in ("NaTType", "NAType"):
         return None
     if kind == "DataFrame" and hasattr(value, "reset_index"):  # pandas. An index that only counts the rows is no data.
-        is_count = value.index.names == [None] and value.index.dtype.kind == "i"
-        return (value if is_count else value.reset_index(allow_duplicates=True)).to_dict("records")
+        if value.index.names == [None] and value.index.dtype.kind == "i":
+            return value.to_dict("records")
+        return value.reset_index(allow_duplicates=True).to_dict("records")
     if kind == "Series" and hasattr(value, "index"):
         return value.tolist() if type(value.index).__name__ == "RangeIndex" else value.to_dict()
     if getattr(getattr(value, "dtype", None), "kind", "") == "M":  # numpy's dates, whose `tolist` may give numbers.
@@ -73,22 +83,24 @@ def _held(value: Any) -> Any:
     for method in ("to_dicts", "to_pylist", "tolist", "to_list"):  # polars, Arrow and numpy.
         if callable(getattr(value, method, None)):
             return getattr(value, method)()
-    if isinstance(row := getattr(value, "_mapping", value), Mapping) or callable(getattr(row, "keys", None)):
+    row = getattr(value, "_mapping", value)
+    if isinstance(row, Mapping) or callable(getattr(row, "keys", None)):
         return {key: row[key] for key in row.keys()}  # noqa: SIM118  A database's row iterates over its values.
-    return list(value) if isinstance(value, tuple | Set | ValuesView | deque | range | Iterator) else value
+    if isinstance(value, tuple | Set | ValuesView | deque | range | Iterator):
+        return list(value)
+    return value
 
 
-def _own_text(value: Any) -> str:
+def _require_text_form(value: Any) -> str:
     if not any("__str__" in vars(kind) for kind in type(value).__mro__[:-1]):
         raise ValueError("a repr is not what it holds")
     return str(value)
 
 
-def _key(key: Any) -> str:
-    return (
-        key
-        if isinstance(key, str)
-        else ",".join(map(str, key))
-        if isinstance(key, list)
-        else next(iter(to_json({key: 0})))
-    )
+def _format_key(key: Any) -> str:
+    if isinstance(key, str):
+        return key
+    if isinstance(key, list):
+        return ",".join(map(str, key))
+    (as_json_writes_it,) = to_json({key: 0})
+    return str(as_json_writes_it)
