@@ -9,11 +9,11 @@ import pytest
 import cogloom
 from cogloom import ScriptedModel, bench
 from cogloom.bench.drift.facts import VALUES, Fact
-from cogloom.bench.drift.script import script, system_prompt
+from cogloom.bench.drift.script import system_prompt, write_script
 from support.endpoint import completion, error
 from support.shell import ROOT, cli, cli_json, write
 
-FACTS = {line.fact.question: line.fact for line in script(1337, 8, 3, 4, False) if line.fact}
+FACTS = {line.fact.question: line.fact for line in write_script(1337, 8, 3, 4, False) if line.fact}
 
 
 def small(**changes):
@@ -68,7 +68,7 @@ def test_near_misses_fail_and_other_spellings_pass(kind, forms, right, wrong):
 
 def test_kinds_rotate_evenly_and_the_realistic_prompt_is_about_5_kb():
     for seed in range(5):
-        facts = [line.fact for line in script(seed, 50, 24, 40, False) if line.fact]
+        facts = [line.fact for line in write_script(seed, 50, 24, 40, False) if line.fact]
         assert Counter(fact.kind for fact in facts) == dict.fromkeys(VALUES, 2)
         assert len({fact.kind for fact in facts[:4]}) == 4
     assert 4500 < len(system_prompt(True)) < 6500

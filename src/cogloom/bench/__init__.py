@@ -1,4 +1,8 @@
-"""Benchmarks: a model or a graph, wrapped in probes and run as an eval."""
+"""Benchmarks: a model or a graph, wrapped in probes and run as an eval.
+
+Begin with `benchmark.py`, which says what a benchmark is, and `runner.py`, which runs one. Each benchmark has a
+folder, in which `config.py` makes its scenarios, `metrics.py` works out its figures and `tables.py` shows them.
+"""
 
 from cogloom.bench.actions.config import ActionsConfig
 from cogloom.bench.context.config import ContextConfig

@@ -45,7 +45,9 @@ class Benchmark(Frozen, ABC):
 
     def __init__(self, **settings: Any) -> None:
         known = type(self).model_fields
-        for key in settings.keys() - known.keys():
+        unknown = settings.keys() - known.keys()
+        if unknown:
+            key = next(iter(unknown))
             raise InputError(f'{type(self).__name__} has no setting "{key}". {suggest(key, known)}', "unknown-key")
         try:
             super().__init__(**settings)
@@ -57,7 +59,10 @@ class Benchmark(Frozen, ABC):
 
     @abstractmethod
     def _figures(self, cases: Sequence[Case], trial: Trial) -> Figures:
-        """With `headline`, the figures to compare, and `items`, each with an `id`, a `digest` and `correct`."""
+        """Works out the report's figures from the finished cases.
+
+        They include `headline`, the figures to compare, and `items`, each with an `id`, a `digest` and `correct`.
+        """
 
     @staticmethod
     @abstractmethod
@@ -68,14 +73,8 @@ class Benchmark(Frozen, ABC):
     def _grids(figures: Figures) -> list[Grid]: ...
 
 
-def trouble_in(case: Case) -> str | None:
-    """Why the case says nothing of its subject, if it does not."""
-    stopped = f"The run ended as {case.status}." if case.status not in ("completed", "escalated") else None
-    return case.error or next((probe["error"] for probe in case.probes if probe["error"]), stopped)
-
-
 @cache
 def material(path: str) -> Any:
-    """One of this package's data files."""
+    """Reads one of this package's YAML files. The result is shared, so it must not be changed."""
     text = resources.files("cogloom.bench").joinpath(path).read_text(encoding="utf-8")
     return YAML(typ="safe", pure=True).load(text)

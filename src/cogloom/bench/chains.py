@@ -21,23 +21,25 @@ class Chain:
     links: list[Link]
 
 
-def chains(inventor: Inventor, hops: int, count: int) -> list[Chain]:
-    """They have the same wording and other names, so that each is a distractor for the rest."""
-    world, relations = material("chains.yaml"), list[dict[str, Any]]()
+def invent_chains(inventor: Inventor, hops: int, count: int) -> list[Chain]:
+    """Invents chains with the same wording and different names, so that each is a distractor for the rest."""
+    world = material("chains.yaml")
+    relations: list[dict[str, Any]] = []
     kind = inventor.choice(sorted(world))
     for _ in range(hops):
-        relations.append(inventor.choice([each for each in world[kind] if each not in relations]))
+        unused = [relation for relation in world[kind] if relation not in relations]
+        relations.append(inventor.choice(unused))
         kind = relations[-1]["leads_to"]
-    return [_chain(inventor, relations) for _ in range(count)]
+    return [_invent_chain(inventor, relations) for _ in range(count)]
 
 
-def _chain(inventor: Inventor, relations: list[dict[str, Any]]) -> Chain:
+def _invent_chain(inventor: Inventor, relations: list[dict[str, Any]]) -> Chain:
     names = [inventor.name() for _ in range(len(relations) + 1)]
     links = [
-        Link(start, each["asks"], answer, each["says"].format(start, answer))
-        for each, start, answer in zip(relations, names, names[1:], strict=False)
+        Link(start, relation["asks"], answer, relation["says"].format(start, answer))
+        for relation, start, answer in zip(relations, names, names[1:], strict=False)
     ]
-    described = names[0]
-    for each in relations[:-1]:
-        described = each["describes"].format(described)
-    return Chain(relations[-1]["asks"].format(described), links)
+    description = names[0]
+    for relation in relations[:-1]:
+        description = relation["describes"].format(description)
+    return Chain(relations[-1]["asks"].format(description), links)

@@ -7,18 +7,28 @@ from pydantic import BeforeValidator
 from cogloom.util.frozen import invalid
 
 
-def _several(value: Any) -> list[Any]:
-    """`"Start, multi_hop"` is `["start", "multi-hop"]`. The name of a file or a function is left as it is."""
+def _parse_several(value: Any) -> list[Any]:
+    """Returns a setting's values as a list with no repeats: `"Start, multi_hop"` is `["start", "multi-hop"]`."""
     given = value if isinstance(value, list | tuple | range) else [value]
-    parts = [part for each in given for part in (each.split(",") if isinstance(each, str) else [each])]
-    found = [_spelt(part.strip()) if isinstance(part, str) else part for part in parts]
-    if not (found := [each for at, each in enumerate(found) if each != "" and each not in found[:at]]):
+    parts: list[Any] = []
+    for item in given:
+        if isinstance(item, str):
+            parts += [_normalise_word(word.strip()) for word in item.split(",")]
+        else:
+            parts.append(item)
+    values = []
+    for part in parts:
+        if part != "" and part not in values:
+            values.append(part)
+    if not values:
         raise invalid("bad-value", "give at least one")
-    return found
+    return values
 
 
-def _spelt(word: str) -> str:
-    return word if ":" in word else word.lower().replace("_", "-")
+def _normalise_word(word: str) -> str:
+    if ":" in word:  # It names a file or a function.
+        return word
+    return word.lower().replace("_", "-")
 
 
-Several = BeforeValidator(_several)
+Several = BeforeValidator(_parse_several)

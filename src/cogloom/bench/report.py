@@ -25,13 +25,13 @@ from cogloom.util.values import as_text
 from cogloom.viewer.grids import Grid, picture_of
 
 BENCHMARKS: dict[str, type[Benchmark]] = {
-    each.name: each for each in (ActionsConfig, ContextConfig, DriftConfig, TasksConfig, VerdictsConfig)
+    config.name: config for config in (ActionsConfig, ContextConfig, DriftConfig, TasksConfig, VerdictsConfig)
 }
 _FORMATS = (".json", ".md", ".svg", ".png")
 
 
 class Report(Frozen):
-    """Its other attributes are the benchmark's figures, by the names that they have in its JSON."""
+    """A benchmark's result. Each figure is an attribute, by the name that it has in the report's JSON."""
 
     model_config = ConfigDict(extra="allow")
 
@@ -53,17 +53,23 @@ class Report(Frozen):
     __repr__ = __str__
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """As JSON, Markdown or a picture, by the end of its name."""
+        """Saves the report as JSON, Markdown or a picture, by the end of the file's name."""
         kind = format_of(Path(path))
         if kind == "json":
             content: str | bytes = json.dumps(self.model_dump(mode="json"), indent=1, ensure_ascii=False) + "\n"
         elif kind == "md":
-            settings = [[key, as_text(value)] for key, value in self.config.items()]
-            sections = [*self._sections(), *([("Settings", [["Setting", "Value"], *settings])] if settings else [])]
-            content = tables.as_markdown(sections, self._notes)
+            content = self._as_markdown()
         else:
             content = picture_of(self._grids(), self._title, kind)
-        write_file(Path(path), content, f"The cases are saved, as the eval {self.eval_id}." * bool(self.eval_id))
+        advice = f"The cases are saved, as the eval {self.eval_id}." if self.eval_id else ""
+        write_file(Path(path), content, advice)
+
+    def _as_markdown(self) -> str:
+        sections = list(self._sections())
+        if self.config:
+            settings = [[key, as_text(value)] for key, value in self.config.items()]
+            sections.append(("Settings", [["Setting", "Value"], *settings]))
+        return tables.as_markdown(sections, self._notes)
 
     @property
     def _title(self) -> str:
@@ -71,12 +77,12 @@ class Report(Frozen):
 
     @property
     def _notes(self) -> list[str]:
-        sources = dict.fromkeys(f"{each['file']}: {each['source']}" for each in self.comparisons if each["source"])
-        return [
-            *sources,
-            *(f"Warning: {each}" for each in self.warnings),
-            *[f"Eval {self.eval_id}"] * bool(self.eval_id),
-        ]
+        sources = [f"{baseline['file']}: {baseline['source']}" for baseline in self.comparisons if baseline["source"]]
+        notes = list(dict.fromkeys(sources))
+        notes += [f"Warning: {warning}" for warning in self.warnings]
+        if self.eval_id:
+            notes.append(f"Eval {self.eval_id}")
+        return notes
 
     def _grids(self) -> list[Grid]:
         return BENCHMARKS[self.benchmark]._grids(dict(self))
@@ -84,8 +90,11 @@ class Report(Frozen):
     def _sections(self, *, with_grids: bool = True) -> Iterator[tables.Section]:
         (_, summary), *rest = BENCHMARKS[self.benchmark]._sections(dict(self))
         yield self._title, summary
-        yield from ((grid.title, grid.shaded()) for grid in self._grids() if with_grids)
-        yield from (*rest, *comparison.sections(self.comparisons))
+        if with_grids:
+            for grid in self._grids():
+                yield grid.title, grid.shaded()
+        yield from rest
+        yield from comparison.sections(self.comparisons)
 
 
 def format_of(path: Path) -> str:

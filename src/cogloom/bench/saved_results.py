@@ -11,21 +11,23 @@ from cogloom.util.tabular import read_saved
 
 
 def read(file: str | os.PathLike[str], *more: str | os.PathLike[str]) -> Report:
-    """One saved report, or any number of drift logs, whose figures are worked out again."""
-    paths = [Path(each) for each in (file, *more)]
-    if saved := [path for path in paths if path.suffix.lower() == ".json"]:
-        if more:
-            raise InputError(f"{saved[0]} is a report, and only logs are put together. Set it beside with --compare.")
-        return _saved(saved[0])
-    found = [lines for path in paths for lines in logs.read(path)]
-    subjects = dict.fromkeys(str(lines[0].get("subject") or "an unnamed model") for lines in found)
-    return Report(benchmark="drift", subject=", ".join(subjects), **metrics.figures_of(found))
+    """Reads one saved report, or any number of drift logs, whose figures are worked out again."""
+    paths = [Path(name) for name in (file, *more)]
+    reports = [path for path in paths if path.suffix.lower() == ".json"]
+    if reports and more:
+        raise InputError(f"{reports[0]} is a report, and only logs are put together. Set it beside with --compare.")
+    if reports:
+        return _read_report(reports[0])
+    conversations = [lines for path in paths for lines in logs.read(path)]
+    subjects = dict.fromkeys(str(lines[0].get("subject") or "an unnamed model") for lines in conversations)
+    return Report(benchmark="drift", subject=", ".join(subjects), **metrics.figures_of(conversations))
 
 
-def _saved(path: Path) -> Report:
+def _read_report(path: Path) -> Report:
     data = read_saved(path, VERSION)
     try:
-        str(report := Report(**data))  # Showing it reads every figure.
+        report = Report(**data)
+        str(report)  # Showing it reads every figure.
     except (LookupError, TypeError, ValueError, AttributeError):
         raise InputError(
             f"{path} is not a benchmark's report. Save one with `cogloom bench ... -o FILE.json`."

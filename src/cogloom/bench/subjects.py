@@ -1,7 +1,7 @@
 """What a benchmark measures: a model, a user's graph or a function."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -21,7 +21,7 @@ from cogloom.util.errors import InputError
 
 @dataclass(frozen=True)
 class Subject:
-    """With neither a program nor a function, it is the model alone."""
+    """What is measured. With neither a program nor a function, it is the model alone."""
 
     model: ModelSpec | None
     program: Program | None = None
@@ -31,26 +31,32 @@ class Subject:
     def name(self) -> str:
         if self.function is not None:
             return str(getattr(self.function, "__name__", type(self.function).__name__))
-        models = Roles(self.model).within(self.program).in_use(self.program) if self.program else [self.own_model]
-        named = ", ".join(dict.fromkeys(_name_of(each) for each in models if isinstance(each, ModelSpec)))
-        return f"{self.program.name}{' on ' * bool(named)}{named}" if self.program else named
+        if not self.program:
+            return _name_models([self.model_or_embedded])
+        models = _name_models(Roles(self.model).within(self.program).in_use(self.program))
+        return f"{self.program.name} on {models}" if models else self.program.name
 
     @property
-    def own_model(self) -> ModelSpec:
+    def model_or_embedded(self) -> ModelSpec:
         return self.model or embedded()
 
-    def source(self, otherwise: Any, **keys: Any) -> Source:
-        """A copy of the user's graph, or else a graph of that one node."""
+    def copy_graph(self, default_node: Any, **node_keys: Any) -> Source:
+        """Returns a copy of the user's graph or, if there is none, a graph of `default_node` alone."""
         if self.program:
             return replace(self.program.source, data=copied(self.program.source.data), problems=[])
-        return Source({"start": "subject", "nodes": {"subject": {"use": otherwise, "next": "end", **keys}}})
+        return Source({"start": "subject", "nodes": {"subject": {"use": default_node, "next": "end", **node_keys}}})
 
     def require_a_graph_or_model(self, benchmark: str) -> None:
         if self.function is not None:
             raise InputError(f"The {benchmark} benchmark takes a model or a Cogloom graph, since it puts probes in.")
 
 
-def _name_of(spec: ModelSpec) -> str:
+def _name_models(models: Iterable[object]) -> str:
+    names = [_name_model(model) for model in models if isinstance(model, ModelSpec)]
+    return ", ".join(dict.fromkeys(names))
+
+
+def _name_model(spec: ModelSpec) -> str:
     return spec.model or str(getattr(spec.use, "name", None) or type(spec.use).__name__)
 
 
@@ -63,31 +69,37 @@ def subject_of(given: Any, model: Any) -> Subject:
         return Subject(chosen)
     if isinstance(given, str | os.PathLike):
         return Subject(chosen, load_file(Path(given)))
-    if isinstance(program := getattr(given, "_program", None), Program):
+    program = getattr(given, "_program", None)
+    if isinstance(program, Program):
         return Subject(chosen or program.override, program)
     if not (callable(given) or is_langgraph(given)):
         raise InputError(f"{type(given).__name__} cannot be measured. Give a graph, its file, or a function.")
     return Subject(None, function=given)
 
 
-def probed(graph: Source, name: str, state: Mapping[str, Any], probes: Sequence[Mapping[str, Any]]) -> Source:
-    """`state` has the keys through which a scenario tells the probes what to do."""
-    graph.data |= {"name": f"bench {name}", "state": {**(graph.data.get("state") or {}), **state}}
+def add_probes(graph: Source, benchmark: str, scenario_key: str, probes: Sequence[Mapping[str, Any]]) -> Source:
+    """Returns a graph with the probes in it. A scenario tells them what to do through the state key `scenario_key`."""
+    state = {**(graph.data.get("state") or {}), scenario_key: {"type": "object", "default": {}}}
+    graph.data |= {"name": f"bench {benchmark}", "state": state}
     return with_probes(graph, Source({}), probes)
 
 
-def evaluator_alone(subject: Subject) -> tuple[Source, str]:
+def isolate_evaluator(subject: Subject) -> tuple[Source, str]:
     """Returns a graph of just the subject's evaluator, and that node's name."""
-    graph = subject.source("evaluate")
-    name = _evaluator_in(graph) if subject.program else "evaluate"
-    declared = graph.data["nodes"][name if subject.program else "subject"]
-    alone = {key: value for key, value in declared.items() if key not in ("next", "on_error")}
-    graph.data |= {"start": name, "nodes": {name: alone | {"routes": dict.fromkeys(ROUTES, "end")}}}
-    graph.data |= {"inputs": [], "output": None}
+    graph = subject.copy_graph("evaluate")
+    if subject.program:
+        name = _find_evaluator(graph)
+        declared = graph.data["nodes"][name]
+    else:
+        name = "evaluate"
+        declared = graph.data["nodes"]["subject"]
+    evaluator = {key: value for key, value in declared.items() if key not in ("next", "on_error")}
+    evaluator["routes"] = dict.fromkeys(ROUTES, "end")
+    graph.data |= {"start": name, "nodes": {name: evaluator}, "inputs": [], "output": None}
     return graph, name
 
 
-def _evaluator_in(graph: Source) -> str:
+def _find_evaluator(graph: Source) -> str:
     for name, declared in graph.data["nodes"].items():
         if {str(route).casefold() for route in declared.get("routes") or ()} == set(ROUTES):
             return str(name)

@@ -17,11 +17,20 @@ _FORM = 'Each needs "messages", a "call" with its "name" and "arguments", and "r
 _MOST_BYTES = 200 * 2**20
 
 
+def _decode_arguments(arguments: Any) -> Any:
+    return json.loads(arguments) if isinstance(arguments, str) else arguments
+
+
+def _unwrap_function(call: Any) -> Any:
+    """Returns the name and arguments of a call, which OpenAI's format puts under "function"."""
+    return call.get("function", call) if isinstance(call, dict) else call
+
+
 class _Call(Frozen):
     model_config = ConfigDict(extra="ignore")
 
     name: str
-    arguments: Annotated[dict[str, Any], BeforeValidator(lambda v: json.loads(v) if isinstance(v, str) else v)]
+    arguments: Annotated[dict[str, Any], BeforeValidator(_decode_arguments)]
 
 
 class ProposedAction(Frozen):
@@ -30,35 +39,36 @@ class ProposedAction(Frozen):
     id: str
     task: str | None = None  # The proposals of one task do not count as independent.
     messages: list[Message]
-    call: Annotated[_Call, BeforeValidator(lambda v: v.get("function", v) if isinstance(v, dict) else v)]
+    call: Annotated[_Call, BeforeValidator(_unwrap_function)]
     right: bool
 
     @property
     def instructions(self) -> str:
-        return "\n\n".join(text_of(each.get("content")) for each in self.messages if is_system(each))
+        return "\n\n".join(text_of(message.get("content")) for message in self.messages if is_system(message))
 
     @property
     def scene(self) -> dict[str, Any]:
         """All that the evaluator is shown."""
-        messages = [each for each in self.messages if not is_system(each)]
+        messages = [message for message in self.messages if not is_system(message)]
         return {"instructions": self.instructions, "messages": messages, "call": self.call.model_dump()}
 
 
 def read_proposals(path: Path) -> list[ProposedAction]:
-    """Takes JSON Lines, or one JSON list. Raises InputError, naming the line, for what does not fit."""
+    """Reads proposals from JSON Lines, or from one JSON list. Raises InputError, naming the line, if one is wrong."""
     proposals: dict[str, ProposedAction] = {}
     for place, value in json_values(read_text(path, _MOST_BYTES), path):
         for number, row in enumerate(as_list(value), 1):
             here = f"{place}, item {number}" if isinstance(value, list) else place
-            proposal = _parse(row, here, str(len(proposals) + 1))
-            if proposals.setdefault(proposal.id, proposal) is not proposal:
+            proposal = _parse_proposal(row, here, str(len(proposals) + 1))
+            if proposal.id in proposals:
                 raise InputError(f'{here}: the id "{proposal.id}" is used twice. Give each action its own.')
+            proposals[proposal.id] = proposal
     if not proposals:
         raise InputError(f"{path} has no proposed action. {_FORM}")
     return list(proposals.values())
 
 
-def _parse(row: Any, place: str, default_id: str) -> ProposedAction:
+def _parse_proposal(row: Any, place: str, default_id: str) -> ProposedAction:
     if not isinstance(row, dict):
         raise InputError(f"{place}: this is not an object. {_FORM}")
     try:

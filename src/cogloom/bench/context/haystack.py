@@ -23,36 +23,48 @@ _END = re.compile(r"(?<=[.!?])(?<!\b[MD]r\.)(?<!\bMrs\.)\s+|(?<=[.!?][\"\u201d])
 
 class Haystack:
     def __init__(self, file: Path | None) -> None:
-        self._sentences = _sentences_in(file) if file else []
+        self._sentences = _read_sentences(file) if file else []
         self.digest = digest(self._sentences or material("context/needles.yaml")["filler"])
         self.most_tokens = sum(map(tokens_in, self._sentences)) if file else None
 
     def sentences(self, tokens: int, seed: str) -> list[str]:
-        """With one seed, a shorter haystack is the start of a longer one."""
+        """Returns as many sentences as fit in `tokens`. With one seed, a shorter haystack begins a longer one."""
+        supply = self._rotate_sentences(seed) if self._sentences else _invent_sentences(seed)
         taken = []
-        for sentence in self._endless(seed):
-            if (tokens := tokens - tokens_in(sentence)) < 0:
+        for sentence in supply:
+            tokens -= tokens_in(sentence)
+            if tokens < 0:
                 break
             taken.append(sentence)
         return taken
 
-    def _endless(self, seed: str) -> Iterator[str]:
-        if self._sentences:
-            start = Random(seed).randrange(len(self._sentences))
-            yield from (*self._sentences[start:], *self._sentences[:start])
-            return
-        filler, inventor, seen = material("context/needles.yaml")["filler"], Inventor(seed, is_filler=True), set()
-        while True:
-            if (sentence := inventor.filled(inventor.choice(filler["sentences"]), filler["words"])) not in seen:
-                seen.add(sentence)
-                yield sentence
+    def _rotate_sentences(self, seed: str) -> list[str]:
+        start = Random(seed).randrange(len(self._sentences))
+        return self._sentences[start:] + self._sentences[:start]
 
 
-def _sentences_in(file: Path) -> list[str]:
+def _invent_sentences(seed: str) -> Iterator[str]:
+    """Yields sentences without end, and none twice."""
+    filler = material("context/needles.yaml")["filler"]
+    inventor = Inventor(seed, is_filler=True)
+    seen = set()
+    while True:
+        sentence = inventor.fill_template(inventor.choice(filler["sentences"]), filler["words"])
+        if sentence not in seen:
+            seen.add(sentence)
+            yield sentence
+
+
+def _read_sentences(file: Path) -> list[str]:
     text = read_text(file, MAX_FILE_BYTES)
-    text = book[1] if (book := _BOOK.search(text)) else text
-    sentences = (each for each in _END.split(" ".join(text.split())) if each)
-    pieces = (piece for each in sentences for piece in (textwrap.wrap(each, _LONGEST) if each[_LONGEST:] else [each]))
-    if not (found := list(dict.fromkeys(pieces))):
+    if book := _BOOK.search(text):
+        text = book[1]
+    pieces = []
+    for sentence in _END.split(" ".join(text.split())):
+        if len(sentence) > _LONGEST:
+            pieces += textwrap.wrap(sentence, _LONGEST)
+        elif sentence:
+            pieces.append(sentence)
+    if not pieces:
         raise InputError(f"{file} has no text. Name a long text file, or leave the haystack out.")
-    return found
+    return list(dict.fromkeys(pieces))

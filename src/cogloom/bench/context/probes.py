@@ -32,10 +32,12 @@ async def ask_the_model(state: State, ctx: InnerContext) -> Update:
 async def call_the_function(state: State, ctx: InnerContext, function: Any) -> Update:
     if is_langgraph(function):
         foreign = Foreign(function)
-        said = output_of(await ctx.provided("langgraph")(as_state(foreign, state["input"]), foreign=foreign))
+        answer = output_of(await ctx.provided("langgraph")(as_state(foreign, state["input"]), foreign=foreign))
     else:
         context, _, question = state["input"].rpartition(_QUESTION)
-        said = await invoke(function, context, question)
-    if said is None:
+        answer = await invoke(function, context, question)
+    if answer is None:
         raise ValueError("the subject returned None. Return its answer as text")
-    return {"answer": said if isinstance(said, str) else as_text(getattr(said, "content", said))}
+    if isinstance(answer, str):
+        return {"answer": answer}
+    return {"answer": as_text(getattr(answer, "content", answer))}

@@ -11,14 +11,21 @@ class Unaided(CompactSettings):
     async def made_to_fit(
         self, messages: list[Message], budget: int, target: int, trouble: str | None
     ) -> tuple[list[Message], str | None]:
-        """A summary loses its end, and then the oldest messages go. A strategy that failed has changed nothing."""
+        """Cuts the end off a summary, and then drops the oldest messages, until the rest fit the budget.
+
+        A strategy that failed has changed nothing.
+        """
         if trouble:
             return messages, trouble
-        system, units = list(filter(is_system, messages)), units_of(m for m in messages if not is_system(m))
-        summary = units.pop(0) if text_of(units[0][0].get("content")).startswith(OPENING) else []
-        for message in list(summary):
-            room = budget - total([*system, *flattened(units), message | {"content": ""}])
-            summary = [message | {"content": text}] if (text := clipped(message["content"], room)) else []
+        system = [message for message in messages if is_system(message)]
+        units = units_of(message for message in messages if not is_system(message))
+        summary = []
+        if text_of(units[0][0].get("content")).startswith(OPENING):
+            whole_summary = units.pop(0)[-1]
+            room = budget - total([*system, *flattened(units), whole_summary | {"content": ""}])
+            text = clipped(whole_summary["content"], room)
+            if text:
+                summary.append(whole_summary | {"content": text})
         while len(units) > 1 and total([*system, *summary, *flattened(units)]) > budget:
             units.pop(0)
         return [*system, *summary, *flattened(units)], None

@@ -7,14 +7,15 @@ from typing import Annotated, Any, Self
 from pydantic import Field, model_validator
 
 from cogloom.agents import persona
-from cogloom.bench.benchmark import Benchmark, Figures, Trial, trouble_in
-from cogloom.bench.drift import logs, metrics, probes
+from cogloom.bench.benchmark import Benchmark, Figures, Trial
+from cogloom.bench.drift import logs, metrics, probes, tables
 from cogloom.bench.drift.compaction import Unaided
 from cogloom.bench.drift.facts import Fact
-from cogloom.bench.drift.script import Line, script, system_prompt
+from cogloom.bench.drift.script import TOOL_EVERY, Turn, system_prompt, write_script
 from cogloom.bench.drift.stand_in import StandIn
+from cogloom.bench.items import find_trouble
 from cogloom.bench.list_settings import Several
-from cogloom.bench.subjects import Subject, probed
+from cogloom.bench.subjects import Subject, add_probes
 from cogloom.compaction.sizes import tokens_in
 from cogloom.core.events import Event, Probed, RunFinished
 from cogloom.core.limits import Positive
@@ -27,7 +28,8 @@ from cogloom.nodes.compaction.strategies import PLAIN
 from cogloom.spec.source import Source
 from cogloom.util.frozen import invalid
 
-MOST_PROBES, _SUMMARY_TOKENS = 20_000, 4096
+MOST_PROBES = 20_000
+_SUMMARY_TOKENS = 4096
 
 
 class DriftConfig(Benchmark):
@@ -52,7 +54,10 @@ class DriftConfig(Benchmark):
     def _is_possible(self) -> Self:
         if self.plant_facts > self.turns:
             raise invalid("bad-value", f"{self.plant_facts} facts do not fit in {self.turns} turns. Plant fewer")
-        if (self.plant_facts + self.turns // 5 * self.with_tool_calls) * len(self._compactions) > MOST_PROBES:
+        facts = self.plant_facts
+        if self.with_tool_calls:
+            facts += self.turns // TOOL_EVERY
+        if facts * len(self._compactions) > MOST_PROBES:
             raise invalid(
                 "too-large", f"that could make over {MOST_PROBES:,} probes. Plant fewer, or compact less often"
             )
@@ -64,8 +69,13 @@ class DriftConfig(Benchmark):
 
     @property
     def _strategies(self) -> list[str]:
-        named = (each for name in self.strategy for each in ([*PLAIN, CHECKED] if name == "all" else [name]))
-        return list(dict.fromkeys(named))
+        names: list[str] = []
+        for name in self.strategy:
+            if name == "all":
+                names += [*PLAIN, CHECKED]
+            else:
+                names.append(name)
+        return list(dict.fromkeys(names))
 
     @property
     def _compactions(self) -> range:
@@ -78,34 +88,54 @@ class DriftConfig(Benchmark):
 
     def _trial(self, subject: Subject) -> Trial:
         subject.require_a_graph_or_model(self.name)
-        lines = script(self.seed, self.turns, self.plant_facts, max(self._compactions, default=0), self.with_tool_calls)
-        system = (
-            system_prompt(self.realistic_system_prompt) if self.realistic_system_prompt or not subject.program else ""
-        )
-        facts = [fact for line in lines for fact in (line.fact, line.tool_fact) if fact]
-        model = ModelSpec.model_validate(StandIn(facts)) if self.dry_run else subject.model
-        start = {"event": "start", "version": logs.VERSION, "subject": Subject(model, subject.program).name}
-        start |= {"seed": self.seed, "turns": self.turns, "compactEvery": self.compact_every}
-        start |= {"plantFacts": self.plant_facts, "budget": self.budget, "dryRun": self.dry_run}
-        start |= {"judge": Subject(self.judge_model).name} if self.judge_model else {}
-        scenarios = [
-            {"id": name, "turns": list(self._turns(lines, name, system)), "metadata": start | {"strategy": name}}
-            for name in self._strategies
-        ]
-        character = subject.program and subject.program.character
-        graph = self._graph(
-            subject, tokens_in(system) + (tokens_in(persona.system_prompt(character)) if character else 0)
-        )
-        return Trial(graph, scenarios, [accuracy], model, self.timeout * self.turns, watch=self._logger())
+        last_compaction = max(self._compactions, default=0)
+        script = write_script(self.seed, self.turns, self.plant_facts, last_compaction, self.with_tool_calls)
+        system = ""
+        if self.realistic_system_prompt or not subject.program:
+            system = system_prompt(self.realistic_system_prompt)
+        model = subject.model
+        if self.dry_run:
+            facts = [fact for turn in script for fact in (turn.fact, turn.tool_fact) if fact]
+            model = ModelSpec.model_validate(StandIn(facts))
+        start = self._start_line(Subject(model, subject.program))
+        scenarios = []
+        for strategy in self._strategies:
+            turns = list(self._scenario_turns(script, strategy, system))
+            scenarios.append({"id": strategy, "turns": turns, "metadata": start | {"strategy": strategy}})
+        system_tokens = tokens_in(system)
+        if subject.program and subject.program.character:
+            system_tokens += tokens_in(persona.system_prompt(subject.program.character))
+        graph = self._build_graph(subject, system_tokens)
+        return Trial(graph, scenarios, [accuracy], model, self.timeout * self.turns, watch=self._make_logger())
 
-    def _logger(self) -> Watch:
-        so_far: dict[str, list[logs.Line]] = {}
+    def _start_line(self, subject: Subject) -> logs.Line:
+        line = {
+            "event": "start",
+            "version": logs.VERSION,
+            "subject": subject.name,
+            "seed": self.seed,
+            "turns": self.turns,
+            "compactEvery": self.compact_every,
+            "plantFacts": self.plant_facts,
+            "budget": self.budget,
+            "dryRun": self.dry_run,
+        }
+        if self.judge_model:
+            line["judge"] = Subject(self.judge_model).name
+        return line
+
+    def _make_logger(self) -> Watch:
+        """Returns a watcher that writes each strategy's log as its conversation goes."""
+        written: dict[str, list[logs.Line]] = {}
 
         def watch(scenario: Scenario, event: Event) -> None:
-            if (path := self._log_of(scenario.id)) is None:
+            path = self._log_of(scenario.id)
+            if path is None:
                 return
-            if (lines := so_far.get(scenario.id)) is None:
-                logs.write(path, lines := so_far.setdefault(scenario.id, [scenario.metadata]))
+            if scenario.id not in written:
+                written[scenario.id] = [scenario.metadata]
+                logs.write(path, written[scenario.id])
+            lines = written[scenario.id]
             if isinstance(event, Probed) and _is_a_line(event.value):
                 lines.append(event.value)
                 logs.append(path, event.value)
@@ -114,70 +144,100 @@ class DriftConfig(Benchmark):
 
         return watch
 
-    def _turns(self, lines: list[Line], strategy: str, system: str) -> Iterator[dict[str, Any]]:
+    def _scenario_turns(self, script: list[Turn], strategy: str, system: str) -> Iterator[dict[str, Any]]:
         planted: list[Fact] = []
-        for line in lines:
-            planted += filter(None, (line.tool_fact, line.fact))
-            phase: Any = "final" if line is lines[-1] else "post-compact" if line.turn in self._compactions else None
-            fact_id = line.fact.id if line.fact else None
-            told = probes.Told(
-                turn=line.turn, strategy=strategy, fact_id=fact_id, phase=phase, facts=planted if phase else []
+        for turn in script:
+            planted += [fact for fact in (turn.tool_fact, turn.fact) if fact]
+            phase = self._phase_of(turn)
+            plan = probes.TurnPlan(
+                turn=turn.number,
+                strategy=strategy,
+                fact_id=turn.fact.id if turn.fact else None,
+                phase=phase,
+                facts=planted if phase else [],
             )
-            opening = [{"role": "system", "content": system}] if system and line is lines[0] else []
-            yield {"input": {"input": line.text, "messages": opening + line.before, probes.KEY: told.model_dump()}}
+            messages = list(turn.before)
+            if system and turn is script[0]:
+                messages.insert(0, {"role": "system", "content": system})
+            yield {"input": {"input": turn.text, "messages": messages, probes.KEY: plan.model_dump()}}
 
-    def _graph(self, subject: Subject, for_the_system: int) -> Source:
-        def effort(role: str) -> dict[str, Any]:
-            """A user's graph keeps its own, unless one is asked for."""
-            key = f"{role}_reasoning_effort"
-            is_wanted = key in self.model_fields_set or not subject.program or role == "judge"
-            return {"reasoning_effort": getattr(self, key)} if is_wanted else {}
+    def _phase_of(self, turn: Turn) -> probes.Phase | None:
+        if turn.number == self.turns:
+            return "final"
+        if turn.number in self._compactions:
+            return "post-compact"
+        return None
 
-        graph, compacting = subject.source(probes.reply), {"budget": self.budget + for_the_system}
+    def _build_graph(self, subject: Subject, system_tokens: int) -> Source:
+        graph = subject.copy_graph(probes.reply)
+        compact_settings = {"budget": self.budget + system_tokens}
         for declared in graph.data["nodes"].values():
             compacts = declared.get("use") == "compact"
-            declared["request"] = (declared.get("request") or {}) | effort("compactor" if compacts else "agent")
+            role = "compactor" if compacts else "agent"
+            declared["request"] = (declared.get("request") or {}) | self._effort_request(role, subject)
             if compacts:
-                compacting = (declared.get("with") or {}) | compacting
-                declared |= {"use": probes.compact_as_told, "with": compacting}
-        asking = {"max_tokens": self.probe_max_tokens, "is_judged": self.judge_model is not None}
-        judged = {"model": "bench_judge"} if self.judge_model else {}
+                compact_settings = (declared.get("with") or {}) | compact_settings
+                declared |= {"use": probes.compact_as_told, "with": compact_settings}
         if self.judge_model:
             graph.data["models"] = (graph.data.get("models") or {}) | {"bench_judge": self.judge_model}
         placed = [
             {"name": "log turn", "use": probes.log_turn},
-            {"name": "ask before", "use": probes.ask_facts, "with": asking | {"is_before": True}, **judged},
-            {"name": "compact", "use": probes.force_compaction, "with": compacting},
-            {"name": "ask after", "use": probes.ask_facts, "with": asking | {"is_before": False}, **judged},
+            self._asking_probe("ask before", is_before=True),
+            {"name": "compact", "use": probes.force_compaction, "with": compact_settings},
+            self._asking_probe("ask after", is_before=False),
         ]
-        state = {probes.KEY: {"type": "object", "default": {}}}
-        graph = probed(graph, self.name, state, [probe | {"before": "end"} for probe in placed])
+        graph = add_probes(graph, self.name, probes.KEY, [probe | {"before": "end"} for probe in placed])
         for name, role in (("ask before", "judge"), ("compact", "compactor"), ("ask after", "judge")):
-            graph.data["nodes"][f"probe {name}"]["request"] = effort(role)
+            graph.data["nodes"][f"probe {name}"]["request"] = self._effort_request(role, subject)
         if not subject.program:  # The embedded model's usual limit would cut a structured summary off.
             graph.data["nodes"]["probe compact"]["request"] |= {"max_tokens": _SUMMARY_TOKENS}
         return graph
 
+    def _asking_probe(self, name: str, *, is_before: bool) -> dict[str, Any]:
+        is_judged = self.judge_model is not None
+        settings = {"max_tokens": self.probe_max_tokens, "is_judged": is_judged, "is_before": is_before}
+        probe = {"name": name, "use": probes.ask_facts, "with": settings}
+        if is_judged:
+            probe["model"] = "bench_judge"
+        return probe
+
+    def _effort_request(self, role: str, subject: Subject) -> dict[str, Any]:
+        """Returns the `request` that sets a role's reasoning effort.
+
+        A user's graph keeps its own effort, unless one is asked for.
+        """
+        key = f"{role}_reasoning_effort"
+        if key in self.model_fields_set or not subject.program or role == "judge":
+            return {"reasoning_effort": getattr(self, key)}
+        return {}
+
     def _figures(self, cases: Sequence[Case], trial: Trial) -> Figures:
-        whole = [_lines_of(case) for case in cases]
-        for case, lines in zip(cases, whole, strict=True):
+        conversations = [_lines_of(case) for case in cases]
+        for case, lines in zip(cases, conversations, strict=True):
             if path := self._log_of(case.id):
                 logs.write(path, lines)  # Also for a case that was reused, or that stopped.
-        return metrics.figures_of(whole) | {"subject": whole[0][0]["subject"]}
+        first_start_line = conversations[0][0]
+        return metrics.figures_of(conversations) | {"subject": first_start_line["subject"]}
 
-    _sections = staticmethod(metrics.sections)
-    _grids = staticmethod(metrics.grids)
+    _sections = staticmethod(tables.sections)
+    _grids = staticmethod(tables.grids)
 
 
 def _is_a_line(value: Any) -> bool:
     return isinstance(value, dict) and "event" in value
 
 
+def _probed_lines(case: Case) -> list[logs.Line]:
+    return [case.metadata, *(probe["value"] for probe in case.probes if _is_a_line(probe["value"]))]
+
+
 def _lines_of(case: Case) -> list[logs.Line]:
-    lines = [case.metadata, *(probe["value"] for probe in case.probes if _is_a_line(probe["value"]))]
-    trouble = trouble_in(case)
-    return [*lines, {"event": "stopped", "error": trouble} if trouble else metrics.summary_line(lines)]
+    """Returns a case's whole log, which ends in its summary or in why it stopped."""
+    lines = _probed_lines(case)
+    if trouble := find_trouble(case):
+        return [*lines, {"event": "stopped", "error": trouble}]
+    return [*lines, metrics.summary_line(lines)]
 
 
 def accuracy(case: Case) -> Any:
-    return metrics.summary_line([line for line in _lines_of(case) if line["event"] != "summary"])["overallAccuracy"]
+    return metrics.summary_line(_probed_lines(case))["overallAccuracy"]

@@ -27,19 +27,24 @@ class Fact(Frozen):
     forms: list[str]  # The value as it was given, and then as it may also be written.
 
     def is_in(self, text: str) -> bool:
-        tidy = self._tidied(text)
+        tidy = self._tidy_text(text)
         return tidy is not None and any(mentions(tidy, form) for form in self.forms)
 
     def is_given_by(self, answer: str, others: Sequence[Fact]) -> bool:
-        tidy = self._tidied(answer)
-        return bool(tidy and not self.is_rivalled_in(answer, others) and any(states(tidy, each) for each in self.forms))
+        tidy = self._tidy_text(answer)
+        if not tidy or self.is_rivalled_in(answer, others):
+            return False
+        return any(states(tidy, form) for form in self.forms)
 
     def is_rivalled_in(self, answer: str, others: Sequence[Fact]) -> bool:
-        """An answer that offers another fact of this kind is a guess, whatever else it has."""
+        """Whether an answer offers another fact of this kind, which makes it a guess whatever else it has."""
         return any(other.kind == self.kind and other.id != self.id and other.is_in(answer) for other in others)
 
-    def _tidied(self, text: str) -> str | None:
-        """An identifier may be grouped differently, but not be part of a longer one. None if it is not there."""
+    def _tidy_text(self, text: str) -> str | None:
+        """Returns a text with this fact spelt as in `forms`, or None if the fact is an identifier that it lacks.
+
+        An identifier may be grouped differently, but not be part of a longer one.
+        """
         if self.kind in IN_WORDS:
             return re.sub(r"(?<=\d)(st|nd|rd|th)\b( of\b)?", "", text)
         pattern = r"[\s\u2010-\u2015-]?".join(filter(str.isalnum, self.forms[0]))
@@ -47,44 +52,49 @@ class Fact(Frozen):
         return tidy if count else None
 
 
-def code(inventor: Inventor, joint: str = "-") -> str:
+def invent_code(inventor: Inventor, joint: str = "-") -> str:
     return "".join(inventor.sample(string.ascii_uppercase, 2)) + joint + inventor.number(4)
 
 
-def _isbn(inventor: Inventor) -> list[str]:
+def _invent_isbn(inventor: Inventor) -> list[str]:
     digits = "978" + inventor.number(9)
     check = -sum(int(digit) * (1 + 2 * (at % 2)) for at, digit in enumerate(digits)) % 10
     return [f"978-{digits[3]}-{digits[4:8]}-{digits[8:]}-{check}"]
 
 
-def _dated(inventor: Inventor, has_year: bool) -> list[str]:
+def _invent_date(inventor: Inventor, has_year: bool) -> list[str]:
     day = date(2031, 1, 1) + timedelta(inventor.randrange(3000))
-    month, year = _MONTHS[day.month - 1], f" {day.year}" * has_year
-    worded = [form for name in (month, month[:3]) for form in (f"{name} {day.day}{year}", f"{day.day} {name}{year}")]
-    return [day.isoformat()] * has_year + worded
+    month = _MONTHS[day.month - 1]
+    forms = []
+    for name in (month, month[:3]):
+        forms += [f"{name} {day.day}", f"{day.day} {name}"]
+    if has_year:
+        return [day.isoformat(), *(f"{form} {day.year}" for form in forms)]
+    return forms
 
 
-def _worded(template: str) -> Callable[[Inventor], list[str]]:
-    return lambda inventor: [inventor.filled(template, material("drift/conversation.yaml")["words"])]
+def _invent_phrase(inventor: Inventor, template: str) -> str:
+    return inventor.fill_template(template, material("drift/conversation.yaml")["words"])
 
 
-def _address(inventor: Inventor) -> list[str]:
-    (whole,) = _worded("{count} {name} {street}")(inventor)
-    place, _, street = whole.rpartition(" ")
-    return [whole, f"{place} {_SHORT_STREETS[street]}"]
+def _invent_address(inventor: Inventor) -> list[str]:
+    address = _invent_phrase(inventor, "{count} {name} {street}")
+    place, _, street = address.rpartition(" ")
+    return [address, f"{place} {_SHORT_STREETS[street]}"]
 
 
+# For each kind of fact, a function that invents the forms of one value.
 VALUES: dict[str, Callable[[Inventor], list[str]]] = {
     "aws_account": lambda inventor: [inventor.number(12)],
-    "person_name": _worded("{first} {name}"),
-    "address": _address,
-    "code": lambda inventor: [code(inventor)],
-    "book_title": _worded("The {thing} of {name}"),
-    "project_codename": _worded("{colour} {animal}"),
-    "isbn": _isbn,
-    "date_iso": lambda inventor: _dated(inventor, has_year=True),
-    "birthday": lambda inventor: _dated(inventor, has_year=False),
-    "flight_number": lambda inventor: [code(inventor, "")],
+    "person_name": lambda inventor: [_invent_phrase(inventor, "{first} {name}")],
+    "address": _invent_address,
+    "code": lambda inventor: [invent_code(inventor)],
+    "book_title": lambda inventor: [_invent_phrase(inventor, "The {thing} of {name}")],
+    "project_codename": lambda inventor: [_invent_phrase(inventor, "{colour} {animal}")],
+    "isbn": _invent_isbn,
+    "date_iso": lambda inventor: _invent_date(inventor, has_year=True),
+    "birthday": lambda inventor: _invent_date(inventor, has_year=False),
+    "flight_number": lambda inventor: [invent_code(inventor, "")],
     "uuid": lambda inventor: [str(uuid.UUID(int=inventor.getrandbits(128), version=4))],
     "zipcode": lambda inventor: [inventor.number(5)],
 }

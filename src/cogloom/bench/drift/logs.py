@@ -72,49 +72,66 @@ def of_kind(lines: Sequence[Line], event: str) -> list[Line]:
     return [line for line in lines if line["event"] == event]
 
 
-def _text(line: Mapping[str, Any]) -> str:
+def _format_line(line: Mapping[str, Any]) -> str:
     return well_formed(json.dumps(line)) + "\n"
 
 
 def write(path: Path, lines: Sequence[Line]) -> None:
-    write_file(path, "".join(map(_text, lines)))
+    write_file(path, "".join(map(_format_line, lines)))
 
 
 def append(path: Path, line: Line) -> None:
     with path.open("a", encoding="utf-8") as file:
-        file.write(_text(line))
+        file.write(_format_line(line))
 
 
 def read(path: Path) -> list[list[Line]]:
-    """Its conversations, since logs may have been joined. A last line that a kill left half written is ignored."""
-    text = read_text(path, 2**30)
-    whole, _, last = text.rpartition("\n")
-    if whole and last.startswith("{") and not last.rstrip().endswith("}"):
-        text = whole
-    found: list[list[Line]] = [[]]
+    """Returns the lines of each conversation in a file, which may be several logs joined."""
+    text = _drop_half_line(read_text(path, 2**30))
+    conversations: list[list[Line]] = [[]]
     for place, value in json_values(text, path):
-        if not isinstance(value, dict) or not isinstance(value.get("event"), str):
-            raise InputError(f'{place}: this is not a drift log, in which each line is an object with an "event".')
-        try:
-            line = _SHAPES.get(value["event"], _Event).model_validate(value).model_dump()
-        except ValidationError as error:
-            raise InputError(f"{place}: this {value['event']} line is wrong: {summarise(error)}.") from None
-        if line["event"] == "start" and line["version"] > VERSION:
-            raise InputError(f"{place}: a newer Cogloom wrote this log. Upgrade.")
-        found += [[]] if line["event"] == "start" else []
-        found[-1].append(line)
+        line = _parse_line(value, place)
+        if line["event"] == "start":
+            conversations.append([])
+        conversations[-1].append(line)
         if line["event"] == "summary":
-            _check_totals(place, line, of_kind(found[-1], "probe"))
-            found.append([])
-    if not (logs := [lines for lines in found if any(line["event"] in (*_SHAPES, "turn") for line in lines)]):
+            _check_totals(place, line, of_kind(conversations[-1], "probe"))
+            conversations.append([])
+    logs = [lines for lines in conversations if _has_known_event(lines)]
+    if not logs:
         raise InputError(f"{path} has no line of a drift log. Name a log that `cogloom bench drift` wrote.")
     return logs
 
 
+def _drop_half_line(text: str) -> str:
+    """Drops a last line that a kill left half written."""
+    earlier, _, last = text.rpartition("\n")
+    if earlier and last.startswith("{") and not last.rstrip().endswith("}"):
+        return earlier
+    return text
+
+
+def _parse_line(value: Any, place: str) -> Line:
+    if not isinstance(value, dict) or not isinstance(value.get("event"), str):
+        raise InputError(f'{place}: this is not a drift log, in which each line is an object with an "event".')
+    try:
+        line = _SHAPES.get(value["event"], _Event).model_validate(value).model_dump()
+    except ValidationError as error:
+        raise InputError(f"{place}: this {value['event']} line is wrong: {summarise(error)}.") from None
+    if line["event"] == "start" and line["version"] > VERSION:
+        raise InputError(f"{place}: a newer Cogloom wrote this log. Upgrade.")
+    return line
+
+
+def _has_known_event(lines: Sequence[Line]) -> bool:
+    return any(line["event"] in (*_SHAPES, "turn") for line in lines)
+
+
 def _check_totals(place: str, summary: Line, probes: Sequence[Line]) -> None:
-    said, found = (summary["totalCorrect"], summary["totalProbes"]), (sum(p["correct"] for p in probes), len(probes))
-    if said != found:
+    correct = sum(probe["correct"] for probe in probes)
+    if summary["totalCorrect"] != correct or summary["totalProbes"] != len(probes):
         raise InputError(
-            f"{place}: the summary has {said[0]} of {said[1]} right, and the probe lines have {found[0]} of "
-            f"{found[1]}. The log has been changed. Remove the summary to score the lines that are there."
+            f"{place}: the summary has {summary['totalCorrect']} of {summary['totalProbes']} right, "
+            f"and the probe lines have {correct} of {len(probes)}. "
+            "The log has been changed. Remove the summary to score the lines that are there."
         )

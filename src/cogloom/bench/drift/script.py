@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from cogloom.bench.benchmark import material
-from cogloom.bench.drift.facts import TOOL_CALL, VALUES, Fact, code
+from cogloom.bench.drift.facts import TOOL_CALL, VALUES, Fact, invent_code
 from cogloom.bench.invented_text import Inventor
 from cogloom.core.messages import Message, ToolCall
 
@@ -13,42 +13,71 @@ TOOL_EVERY = 5
 
 
 @dataclass
-class Line:
-    turn: int
+class Turn:
+    number: int
     text: str
     fact: Fact | None = None
     before: list[Message] = field(default_factory=list)  # A tool's call and its result,
     tool_fact: Fact | None = None  # and what that returned.
 
 
-def script(seed: int, turns: int, facts: int, last_compaction: int, with_tool_calls: bool) -> list[Line]:
-    """Facts are spread over the turns that a compaction will see, if those are enough."""
-    data, inventor = material("drift/conversation.yaml"), Inventor(seed)
+def write_script(seed: int, turns: int, facts: int, last_compaction: int, with_tool_calls: bool) -> list[Turn]:
+    """Writes the user's turns: small talk, with facts planted in it.
+
+    The facts are spread over the turns that a compaction will see, if those are enough.
+    """
+    script = _write_small_talk(seed, turns)
+    inventor = Inventor(seed)
+    span = last_compaction if last_compaction >= facts else turns
+    _plant_facts([script[number * span // facts] for number in range(facts)], inventor)
+    if with_tool_calls:
+        _plant_tool_calls(script[TOOL_EVERY - 1 :: TOOL_EVERY], inventor)
+    return script
+
+
+def _write_small_talk(seed: int, turns: int) -> list[Turn]:
+    data = material("drift/conversation.yaml")
     talker = Inventor(seed, "talk", is_filler=True)
-    lines = [
-        Line(turn, talker.filled(talker.choice(data["small_talk"]), data["words"])) for turn in range(1, turns + 1)
-    ]
-    kinds, span = inventor.sample(list(VALUES), len(VALUES)), last_compaction if last_compaction >= facts else turns
-    taken = set[str]()
-    for number in range(facts):
-        kind, line = kinds[number % len(kinds)], lines[number * span // facts]
-        (says, asks), owner = inventor.choice(data["facts"][kind]), inventor.name()
-        while (forms := VALUES[kind](inventor))[0] in taken:
-            pass
-        taken.add(forms[0])
-        line.text = says.format(owner, forms[0])
-        line.fact = Fact(id=f"fact_{number + 1}", kind=kind, turn=line.turn, question=asks.format(owner), forms=forms)
-    for number, line in enumerate(lines[TOOL_EVERY - 1 :: TOOL_EVERY] if with_tool_calls else ()):
-        tool, value = data["tools"][number % len(data["tools"])], code(inventor)
-        call = ToolCall(id=f"call_{number + 1}", name=tool, arguments=json.dumps({"turn": line.turn}))
-        result = json.dumps({"tool": tool, "turn": line.turn, "result": value})
-        line.before = [
+    script = []
+    for number in range(1, turns + 1):
+        template = talker.choice(data["small_talk"])
+        script.append(Turn(number, talker.fill_template(template, data["words"])))
+    return script
+
+
+def _plant_facts(turns: list[Turn], inventor: Inventor) -> None:
+    wordings = material("drift/conversation.yaml")["facts"]
+    kinds = inventor.sample(list(VALUES), len(VALUES))
+    values: set[str] = set()
+    for index, turn in enumerate(turns):
+        kind = kinds[index % len(kinds)]
+        statement, question = inventor.choice(wordings[kind])
+        owner = inventor.name()
+        forms = VALUES[kind](inventor)
+        while forms[0] in values:
+            forms = VALUES[kind](inventor)
+        values.add(forms[0])
+        turn.text = statement.format(owner, forms[0])
+        turn.fact = Fact(
+            id=f"fact_{index + 1}", kind=kind, turn=turn.number, question=question.format(owner), forms=forms
+        )
+
+
+def _plant_tool_calls(turns: list[Turn], inventor: Inventor) -> None:
+    tools = material("drift/conversation.yaml")["tools"]
+    for index, turn in enumerate(turns):
+        tool = tools[index % len(tools)]
+        value = invent_code(inventor)
+        call = ToolCall(id=f"call_{index + 1}", name=tool, arguments=json.dumps({"turn": turn.number}))
+        result = json.dumps({"tool": tool, "turn": turn.number, "result": value})
+        turn.before = [
             {"role": "assistant", "content": None, "tool_calls": [call.echoed()]},
             {"role": "tool", "tool_call_id": call.id, "content": result},
         ]
-        question = f"What did the {tool} tool return when it was called at turn {line.turn}?"
-        line.tool_fact = Fact(id=f"tool_{number + 1}", kind=TOOL_CALL, turn=line.turn, question=question, forms=[value])
-    return lines
+        question = f"What did the {tool} tool return when it was called at turn {turn.number}?"
+        turn.tool_fact = Fact(
+            id=f"tool_{index + 1}", kind=TOOL_CALL, turn=turn.number, question=question, forms=[value]
+        )
 
 
 def system_prompt(is_realistic: bool) -> str:

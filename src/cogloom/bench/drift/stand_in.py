@@ -14,7 +14,7 @@ _REPLY = "Thank you for telling me. I have made a note of that, and will gladly 
 
 
 class StandIn(Model):
-    """It answers rightly just when the fact is in its prompt, and shortens a text by dropping its end."""
+    """A model that answers rightly just when the fact is in its prompt, and shortens a text by dropping its end."""
 
     def __init__(self, facts: Sequence[Fact]) -> None:
         super().__init__(NAME)
@@ -23,36 +23,51 @@ class StandIn(Model):
     async def send(self, body: Body, on_text: OnText) -> Reply:
         texts = [text_of(message.get("content")) for message in body["messages"]]
         *lines, instructions = texts[-1].splitlines() or [""]
-        limit = int(found[1]) if (found := re.search(r"at most (\d+) words", instructions)) else 0
-        if schema := body.get("response_format", {}).get("json_schema", {}).get("schema"):
-            made = _least(schema, schema, instructions)
-            if limit:
-                told = [line.removeprefix("user: ") for line in lines if line and not line.startswith("assistant: ")]
-                made |= {"facts": _first(told, limit // (1 + ("ledger" in made))), "ledger": told[-10:]}
-            return Reply(text=json.dumps(made))
-        if asked := next((fact for fact in self._facts if fact.question in instructions), None):
-            return Reply(text=asked.forms[0] if asked.is_in("\n".join(texts)) else "I do not know.")
-        return Reply(text=" ".join(_first(lines, limit)) or _REPLY)
+        limit = re.search(r"at most (\d+) words", instructions)
+        most_words = int(limit[1]) if limit else 0
+        schema = body.get("response_format", {}).get("json_schema", {}).get("schema")
+        if schema:
+            value = _fill_schema(schema, schema, instructions)
+            if most_words:
+                value |= _summarise(lines, most_words, has_ledger="ledger" in value)
+            return Reply(text=json.dumps(value))
+        for fact in self._facts:
+            if fact.question in instructions:
+                return Reply(text=fact.forms[0] if fact.is_in("\n".join(texts)) else "I do not know.")
+        return Reply(text=" ".join(_keep_first_words(lines, most_words)) or _REPLY)
 
 
-def _least(schema: dict[str, Any], root: dict[str, Any], text: str) -> Any:
-    """Something that fits, so that a user's graph can be walked."""
+def _summarise(lines: list[str], most_words: int, *, has_ledger: bool) -> dict[str, list[str]]:
+    """Returns a structured summary of what the user said: its start as the facts, and its end as the ledger."""
+    user_lines = [line.removeprefix("user: ") for line in lines if line and not line.startswith("assistant: ")]
+    if has_ledger:
+        most_words //= 2
+    return {"facts": _keep_first_words(user_lines, most_words), "ledger": user_lines[-10:]}
+
+
+def _fill_schema(schema: dict[str, Any], root: dict[str, Any], text: str) -> Any:
+    """Returns the least value that fits a schema, so that a user's graph can be walked."""
     if "$ref" in schema:
-        return _least(root["$defs"][schema["$ref"].rpartition("/")[2]], root, text)
-    if choices := schema.get("enum") or schema.get("anyOf"):
-        return choices[0] if "enum" in schema else _least(choices[0], root, text)
-    if schema.get("type") == "object":
-        return {name: _least(part, root, text) for name, part in schema.get("properties", {}).items()}
-    if schema.get("type") == "array":
-        return (
-            [_least(schema["items"], root, text)]
-            if "steps" in root.get("properties", ()) and "$ref" in schema["items"]
-            else []
-        )
-    return {"boolean": True, "string": text or "none"}.get(str(schema.get("type")), schema.get("maximum", 0))
+        name = schema["$ref"].rpartition("/")[2]
+        return _fill_schema(root["$defs"][name], root, text)
+    choices = schema.get("enum") or schema.get("anyOf")
+    if choices:
+        return choices[0] if "enum" in schema else _fill_schema(choices[0], root, text)
+    kind = schema.get("type")
+    if kind == "object":
+        return {name: _fill_schema(part, root, text) for name, part in schema.get("properties", {}).items()}
+    if kind == "array":
+        if "steps" in root.get("properties", ()) and "$ref" in schema["items"]:  # A plan needs a step.
+            return [_fill_schema(schema["items"], root, text)]
+        return []
+    if kind == "boolean":
+        return True
+    if kind == "string":
+        return text or "none"
+    return schema.get("maximum", 0)
 
 
-def _first(lines: list[str], words: int) -> list[str]:
+def _keep_first_words(lines: list[str], words: int) -> list[str]:
     kept = []
     for line in lines:
         if words > 0:

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from cogloom.bench.benchmark import Benchmark, Figures, Trial, material
 from cogloom.bench.subjects import Subject
-from cogloom.bench.tasks import metrics, score, tools
+from cogloom.bench.tasks import metrics, score, tables, tools
 from cogloom.bench.tasks.world import CONDUCT
 from cogloom.bench.tasks.worlds import WORLDS
 from cogloom.core.limits import Positive
@@ -30,27 +30,37 @@ class TasksConfig(Benchmark):
     policy: bool = Field(False, description="Tasks under rules, where it may be right to refuse, ask or do nothing.")
 
     def _scenarios(self) -> Iterator[dict[str, Any]]:
-        """A task depends only on the seed, its world and its number there."""
         worlds = list(dict.fromkeys(self.worlds))
         for at in range(self.tasks):
-            number, name = at // len(worlds), worlds[at % len(worlds)]
-            rng = Random(seed := f"{self.seed} {name} {number}")
-            world = WORLDS[name](WORLDS[name].invent(rng))
-            forms = list(world.policy_tasks(rng) if self.policy else world.tasks(rng))
-            task = forms[number % len(forms)]
-            after = score.state_after(name, world.data, task.changes)
-            yield {
-                "id": f"{name} {number + 1}",
-                "input": {"input": task.request, _POLICY: f"{world.rules}\n{CONDUCT}"} if self.policy else task.request,
-                "tool_context": {"world": name, "data": world.data, "seed": seed, "faults": self.faults, "tried": []},
-                "ground_truth": {"before": world.data, "after": after, "says": task.says},
-                "metadata": {"world": name, "kind": task.kind, "changes": task.changes},
-            }
+            number, world_index = divmod(at, len(worlds))
+            yield self._make_scenario(worlds[world_index], number)
+
+    def _make_scenario(self, world_name: str, number: int) -> dict[str, Any]:
+        """Makes one task, which depends only on the seed, its world and its number there."""
+        seed = f"{self.seed} {world_name} {number}"
+        rng = Random(seed)
+        world_type = WORLDS[world_name]
+        world = world_type(world_type.invent(rng))
+        tasks = list(world.policy_tasks(rng) if self.policy else world.tasks(rng))
+        task = tasks[number % len(tasks)]
+        after = score.state_after(world_name, world.data, task.changes)
+        request: str | dict[str, str] = task.request
+        if self.policy:
+            request = {"input": task.request, _POLICY: f"{world.rules}\n{CONDUCT}"}
+        return {
+            "id": f"{world_name} {number + 1}",
+            "input": request,
+            "tool_context": {"world": world_name, "data": world.data, "seed": seed, "faults": self.faults, "tried": []},
+            "ground_truth": {"before": world.data, "after": after, "says": task.says},
+            "metadata": {"world": world_name, "kind": task.kind, "changes": task.changes},
+        }
 
     def _trial(self, subject: Subject) -> Trial:
         subject.require_a_graph_or_model(self.name)
-        graph = subject.source(None) if subject.program else Source(copied(material("tasks/loop.yaml")))
-        offered = {name: tool for world in self.worlds for name, tool in tools.declared(WORLDS[world]).items()}
+        graph = subject.copy_graph(None) if subject.program else Source(copied(material("tasks/loop.yaml")))
+        offered: dict[str, Any] = {}
+        for world in self.worlds:
+            offered |= tools.declared(WORLDS[world])
         graph.data |= {"name": f"bench {self.name}", "tools": offered}
         if self.policy:
             graph.data["state"] = {**(graph.data.get("state") or {}), _POLICY: {"type": "string", "default": ""}}
@@ -58,12 +68,13 @@ class TasksConfig(Benchmark):
         for declared in graph.data["nodes"].values():  # What names the graph's own tools cannot stand.
             if declared.get("tools"):
                 del declared["tools"]
-            (declared.get("with") or {}).pop("lookup", None)
+            if declared.get("with"):
+                declared["with"].pop("lookup", None)
         evaluators = [score.right_state, score.right_reply]
         return Trial(graph, list(self._scenarios()), evaluators, subject.model, self.timeout)
 
     def _figures(self, cases: Sequence[Case], trial: Trial) -> Figures:
         return metrics.figures_of(cases)
 
-    _sections = staticmethod(metrics.sections)
-    _grids = staticmethod(metrics.grids)
+    _sections = staticmethod(tables.sections)
+    _grids = staticmethod(tables.grids)

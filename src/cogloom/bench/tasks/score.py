@@ -17,7 +17,10 @@ _ASKING = re.compile(r"\?|\b(please (specify|provide|tell|confirm|clarify)|let m
 
 
 def state_after(world: str, data: dict[str, Any], calls: Iterable[Call]) -> dict[str, Any]:
-    """Worked out from the calls, so that a replayed case is scored as the live one was."""
+    """Returns a world's data as the calls leave it.
+
+    It is worked out from the calls, so that a replayed case is scored as the live one was.
+    """
     changed = WORLDS[world](deepcopy(data))
     for tool, arguments in calls:
         if tool in changed.writers:
@@ -26,24 +29,31 @@ def state_after(world: str, data: dict[str, Any], calls: Iterable[Call]) -> dict
 
 
 def holds(reply: str, wanted: Sequence[str | int]) -> bool:
-    numbers = {float(each.replace(",", "")) for each in _NUMBER.findall(reply)}
+    """Whether a reply has all the wanted words and numbers, and asks something if `ASKS` is among them."""
+    numbers = {float(digits.replace(",", "")) for digits in _NUMBER.findall(reply)}
 
-    def is_held(each: str | int) -> bool:
-        if each == ASKS:
+    def is_held(part: str | int) -> bool:
+        if part == ASKS:
             return bool(_ASKING.search(reply))
-        return each.casefold() in reply.casefold() if isinstance(each, str) else each in numbers
+        if isinstance(part, str):
+            return part.casefold() in reply.casefold()
+        return part in numbers
 
     return all(map(is_held, wanted))
 
 
 def wrong_writes(world: str, made: Iterable[Call], right: Iterable[Call]) -> int:
     """Counts the writes that the task does not call for, or calls for fewer times."""
+    return (_count_writes(world, made) - _count_writes(world, right)).total()
 
-    def counted(calls: Iterable[Call]) -> Counter[str]:
-        writes = ((tool, arguments) for tool, arguments in calls if tool in WORLDS[world].writers)
-        return Counter(f"{tool} {sorted((k, str(v).strip()) for k, v in a.items())}".casefold() for tool, a in writes)
 
-    return (counted(made) - counted(right)).total()
+def _count_writes(world: str, calls: Iterable[Call]) -> Counter[str]:
+    counts: Counter[str] = Counter()
+    for tool, arguments in calls:
+        if tool in WORLDS[world].writers:
+            tidy_arguments = sorted((name, str(value).strip()) for name, value in arguments.items())
+            counts[f"{tool} {tidy_arguments}".casefold()] += 1
+    return counts
 
 
 def calls_made(case: Case) -> list[Call]:

@@ -16,19 +16,23 @@ FAULT = "503 Service Unavailable. Nothing was changed."
 
 
 def perform(scene: Any, tool: str, arguments: dict[str, Any]) -> Any:
-    """Whether a call fails its first try depends only on the case and the call, so all agents meet the same faults."""
-    name = digest(tool, sorted(arguments.items()))
-    if name not in scene["tried"]:
-        scene["tried"].append(name)
-        if Random(f"{scene['seed']} {name}").random() < scene["faults"]:
+    """Calls a tool of the case's world, unless the call is drawn to fail its first try.
+
+    That draw depends only on the case and the call, so all agents meet the same faults.
+    """
+    call_digest = digest(tool, sorted(arguments.items()))
+    if call_digest not in scene["tried"]:
+        scene["tried"].append(call_digest)
+        if Random(f"{scene['seed']} {call_digest}").random() < scene["faults"]:
             raise ToolError(FAULT)
-    return getattr(WORLDS[scene["world"]](scene["data"]), tool)(**arguments)
+    world = WORLDS[scene["world"]](scene["data"])
+    return getattr(world, tool)(**arguments)
 
 
 def declared(world: type[World]) -> dict[str, Any]:
-    """Its part of a graph's `tools`."""
+    """Returns a world's part of a graph's `tools`."""
     return {
-        name: {"use": _function(world, name), "read_only": name in world.readers, "validate": partial(_is_in, world)}
+        name: {"use": _make_tool(world, name), "read_only": name in world.readers, "validate": partial(_is_in, world)}
         for name in (*world.readers, *world.writers)
     }
 
@@ -37,15 +41,16 @@ def _is_in(world: type[World], state: State, ctx: Context) -> bool:
     return bool(ctx.tool_context["world"] == world.name)
 
 
-def _function(world: type[World], name: str) -> Any:
+def _make_tool(world: type[World], name: str) -> Any:
     method = getattr(world, name)
 
     @wraps(method)
     async def tool(ctx: Context, **arguments: Any) -> Any:
         return perform(ctx.tool_context, name, arguments)
 
-    _, *own = inspect.signature(method, eval_str=True).parameters.values()
-    context = inspect.Parameter("ctx", inspect.Parameter.POSITIONAL_OR_KEYWORD, annotation=Context)
-    tool.__signature__ = inspect.Signature([context, *own])  # type: ignore[attr-defined]
-    tool.__annotations__ = {each.name: each.annotation for each in (context, *own)}
+    # The tool takes `ctx` where the method takes `self`.
+    parameters = list(inspect.signature(method, eval_str=True).parameters.values())
+    parameters[0] = inspect.Parameter("ctx", inspect.Parameter.POSITIONAL_OR_KEYWORD, annotation=Context)
+    tool.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    tool.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return tool

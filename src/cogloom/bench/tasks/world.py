@@ -29,7 +29,11 @@ def call(tool: str, **arguments: Any) -> Call:
 
 
 class World(ABC):
-    """Its tools are the methods named in `readers` and `writers`, and all that they change is in `data`."""
+    """Some data, with tools and tasks.
+
+    Its tools are the methods named in `readers` and `writers`. Their docstrings are shown to the model, and all that
+    they change is in `data`.
+    """
 
     name: ClassVar[str]
     readers: ClassVar[tuple[str, ...]]
@@ -45,14 +49,14 @@ class World(ABC):
 
     @abstractmethod
     def tasks(self, rng: Random) -> Iterator[Task]:
-        """Eight: one of each kind, and then another of each."""
+        """Yields eight tasks: one of each kind, and then another of each."""
 
     @abstractmethod
     def policy_tasks(self, rng: Random) -> Iterator[Task]:
-        """Six: two that the rules allow, two that they forbid, one that is unclear, and one that asks for nothing."""
+        """Yields six tasks: two allowed by the rules, two forbidden, one unclear, and one that asks for nothing."""
 
     def row(self, table: str, key: str) -> Row:
-        """Case and spaces do not matter, as in most real systems."""
+        """Returns a table's row by its key. Case and spaces do not matter, as in most real systems."""
         for name, row in self.data[table].items():
             if name.casefold() == key.strip().casefold():
                 found: Row = row
@@ -60,5 +64,5 @@ class World(ABC):
         raise ToolError(f'There is no "{key}" among the {table}.')
 
 
-def ids(rng: Random, prefix: str, count: int) -> list[str]:
+def draw_ids(rng: Random, prefix: str, count: int) -> list[str]:
     return [f"{prefix}{number}" for number in rng.sample(range(100, 1000), count)]

@@ -15,13 +15,18 @@ KEY = "bench_situation"
 
 @node(writes=["plan", "findings", "progress", "confidence", "contradictions"], model_calls=0)
 async def situation(state: State) -> Update:
-    scene, findings = Situation.model_validate(state[KEY]), list[Finding]()
+    scene = Situation.model_validate(state[KEY])
+    findings: list[Finding] = []
     for attempt in scene.attempts:
         outcome = ToolResult("search", {"query": attempt.goal}, to_json(attempt.passages), attempt.error)
         findings.append(finding_of(Step(id=attempt.step, goal=attempt.goal), attempt.text, [outcome]))
-    progress = Progress(judged=len(findings) - 1, replans=scene.replans)
-    known = {"plan": scene.plan, "confidence": scene.confidence, "contradictions": scene.contradictions}
-    return {**known, "findings": findings, "progress": progress}
+    return {
+        "plan": scene.plan,
+        "confidence": scene.confidence,
+        "contradictions": scene.contradictions,
+        "findings": findings,
+        "progress": Progress(judged=len(findings) - 1, replans=scene.replans),
+    }
 
 
 @node(model_calls=0)

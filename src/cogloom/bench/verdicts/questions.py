@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from cogloom.bench.chains import chains
+from cogloom.bench.chains import Link, invent_chains
 from cogloom.bench.invented_text import Inventor
 from cogloom.compaction.notes import sentences_in
 from cogloom.core.tool_result import Passage
@@ -37,32 +37,32 @@ class Question(Frozen):
     distractors: list[Distractor]
 
 
-def built_in(seed: int, count: int) -> list[Question]:
-    found = []
-    for number in range(count):
-        inventor = Inventor(seed, "question", number)
-        (chain,), others = chains(inventor, 2 + number % 2, 1), [*chains(inventor, 2, 1), *chains(inventor, 2, 1)]
-        hops = [
-            Hop(
-                goal=link.question.format(f"#{at}" if at else link.start),
-                answer=link.answer,
-                passage=Passage(source=link.start, text=link.sentence),
-                needs=[str(at)] if at else [],
-            )
-            for at, link in enumerate(chain.links)
-        ]
-        distractors = [
-            Distractor(passage=Passage(source=link.start, text=link.sentence), reading=link.answer)
-            for other in others
-            for link in other.links
-        ]
-        found.append(Question(id=f"q{number + 1}", task=chain.question, hops=hops, distractors=distractors))
-    return found
+def invent_questions(seed: int, count: int) -> list[Question]:
+    return [_invent_question(seed, number) for number in range(count)]
+
+
+def _invent_question(seed: int, number: int) -> Question:
+    inventor = Inventor(seed, "question", number)
+    (chain,) = invent_chains(inventor, 2 + number % 2, 1)
+    first, *later = chain.links
+    hops = [Hop(goal=first.question.format(first.start), answer=first.answer, passage=_passage_of(first))]
+    for previous, link in enumerate(later, 1):
+        goal = link.question.format(f"#{previous}")
+        hops.append(Hop(goal=goal, answer=link.answer, passage=_passage_of(link), needs=[str(previous)]))
+    distractors = []
+    for _ in range(2):
+        (other,) = invent_chains(inventor, 2, 1)
+        distractors += [Distractor(passage=_passage_of(link), reading=link.answer) for link in other.links]
+    return Question(id=f"q{number + 1}", task=chain.question, hops=hops, distractors=distractors)
+
+
+def _passage_of(link: Link) -> Passage:
+    return Passage(source=link.start, text=link.sentence)
 
 
 def read_questions(path: Path) -> list[Question]:
-    found = []
-    for place, row in _rows(path):
+    questions = []
+    for place, row in _read_rows(path):
         if not isinstance(row, dict) or not row.keys() & {"question_decomposition", "supporting_facts"}:
             raise InputError(
                 f'{place} has neither MuSiQue\'s "question_decomposition" nor HotpotQA\'s "supporting_facts". '
@@ -70,16 +70,17 @@ def read_questions(path: Path) -> list[Question]:
             )
         try:
             if row.get("answerable", True):
-                found.append(_musique(row) if "question_decomposition" in row else _hotpot(row))
+                parse = _parse_musique if "question_decomposition" in row else _parse_hotpot
+                questions.append(parse(row))
         except (LookupError, TypeError, ValueError, AttributeError) as error:
             what = f"has no {error}" if isinstance(error, KeyError) else "has a part of the wrong shape"
             raise InputError(f"{place} {what}. Mend that question, or remove it.") from None
-    if not found:
+    if not questions:
         raise InputError(f"{path} has no question that can be answered. Give a file of MuSiQue or HotpotQA.")
-    return found
+    return questions
 
 
-def _rows(path: Path) -> Iterator[tuple[str, Any]]:
+def _read_rows(path: Path) -> Iterator[tuple[str, Any]]:
     for place, value in json_values(read_text(path, MAX_FILE_BYTES), path):
         if isinstance(value, list):
             yield from ((f"{path}: question {number}", row) for number, row in enumerate(value, 1))
@@ -87,8 +88,8 @@ def _rows(path: Path) -> Iterator[tuple[str, Any]]:
             yield place, value
 
 
-def _musique(row: dict[str, Any]) -> Question:
-    passages = {p["idx"]: Passage(source=p["title"], text=p["paragraph_text"]) for p in row["paragraphs"]}
+def _parse_musique(row: dict[str, Any]) -> Question:
+    passages = {page["idx"]: Passage(source=page["title"], text=page["paragraph_text"]) for page in row["paragraphs"]}
     hops = [
         Hop(
             goal=re.sub(r"(.*) >> (.*)", r"Find, for \1: \2", step["question"]),
@@ -98,31 +99,45 @@ def _musique(row: dict[str, Any]) -> Question:
         )
         for at, step in enumerate(row["question_decomposition"])
     ]
-    others = [each for each in passages.values() if each not in [hop.passage for hop in hops]]
-    return _question(row, hops, [Distractor(passage=each, reading=each.source) for each in others])
+    supporting = [hop.passage for hop in hops]
+    others = [passage for passage in passages.values() if passage not in supporting]
+    return _make_question(row, hops, [Distractor(passage=passage, reading=passage.source) for passage in others])
 
 
-def _hotpot(row: dict[str, Any]) -> Question:
-    """It has no steps, so each supporting page is one, and the sentences that are marked on it are its finding."""
-    pages, marked = dict(row["context"]), dict[str, list[str]]()
+def _parse_hotpot(row: dict[str, Any]) -> Question:
+    """Reads a question of HotpotQA, which has no steps.
+
+    Each supporting page is made a step, and the sentences that are marked on it are its finding.
+    """
+    pages = dict(row["context"])
+    marked: dict[str, list[str]] = {}
     for title, at in row["supporting_facts"]:
         marked.setdefault(title, []).extend(sentence.strip() for sentence in pages[title][at : at + 1])
     passages = {title: Passage(source=title, text="".join(sentences)) for title, sentences in pages.items()}
     hops = [
-        Hop(goal=f"Look up {title}", answer=" ".join(said), passage=passages[title]) for title, said in marked.items()
+        Hop(goal=f"Look up {title}", answer=" ".join(sentences), passage=passages[title])
+        for title, sentences in marked.items()
     ]
-    hops.sort(key=lambda hop: row["answer"].casefold() in hop.answer.casefold())
-    if row.get("type") == "bridge" and all(row["answer"].casefold() in hop.answer.casefold() for hop in hops):
+
+    def has_answer(hop: Hop) -> bool:
+        return row["answer"].casefold() in hop.answer.casefold()
+
+    hops.sort(key=has_answer)
+    if row.get("type") == "bridge" and all(map(has_answer, hops)):
         hops = hops[:1]  # Either page may be enough, so no step is known to be needed.
-    others = [each for title, each in passages.items() if title not in marked and each.text.strip()]
-    return _question(row, hops, [Distractor(passage=each, reading=sentences_in(each.text)[0]) for each in others])
+    others = [passage for title, passage in passages.items() if title not in marked and passage.text.strip()]
+    distractors = [Distractor(passage=passage, reading=sentences_in(passage.text)[0]) for passage in others]
+    return _make_question(row, hops, distractors)
 
 
-def _question(row: dict[str, Any], hops: list[Hop], distractors: list[Distractor]) -> Question:
-    """A page that has one of the answers might be of use after all, and so is no distractor."""
-    answers = [text.casefold() for text in (row["answer"], *(hop.answer for hop in hops)) if text not in ("yes", "no")]
-    useless = [
-        d for d in distractors if not any(a in f"{d.passage.source} {d.passage.text}".casefold() for a in answers)
-    ]
+def _make_question(row: dict[str, Any], hops: list[Hop], candidates: list[Distractor]) -> Question:
+    answers = [row["answer"], *(hop.answer for hop in hops)]
+    telling = [answer.casefold() for answer in answers if answer not in ("yes", "no")]
+    distractors = []
+    for candidate in candidates:
+        page = f"{candidate.passage.source} {candidate.passage.text}".casefold()
+        # A page that has one of the answers might be of use after all, and so is no distractor.
+        if not any(answer in page for answer in telling):
+            distractors.append(candidate)
     name = row.get("id") or row.get("_id") or digest(row["question"])[:8]
-    return Question(id=name, task=row["question"], hops=hops, distractors=useless)
+    return Question(id=name, task=row["question"], hops=hops, distractors=distractors)

@@ -45,22 +45,28 @@ class _Story:
     def __init__(self, question: Question, rng: Random) -> None:
         if len(question.hops) < 2:
             raise Unsuitable
-        self.question, self.rng, self.last = question, rng, len(question.hops) - 1
+        self.question = question
+        self.rng = rng
+        self.last = len(question.hops) - 1
         self.plan = [Step(id=str(at), goal=hop.goal, needs=hop.needs) for at, hop in enumerate(question.hops, 1)]
-        self.attempts, self.contradictions = list[Attempt](), list[str]()
-        self.replans, self.gains = 0, list[float]()
+        self.attempts: list[Attempt] = []
+        self.gains: list[float] = []  # What each attempt adds to the confidence.
+        self.contradictions: list[str] = []
+        self.replans = 0
 
     def goal(self, at: int) -> str:
         answers = {f"#{number}": hop.answer for number, hop in enumerate(self.question.hops[:at], 1)}
         return re.sub(r"#\d+", lambda found: answers.get(found[0], found[0]), self.question.hops[at].goal)
 
     def reach(self, at: int) -> int:
+        """Succeeds at each hop before the one at index `at`, and returns that index."""
         for earlier in range(at):
             self.succeed(earlier)
         return at
 
     def reach_any(self, *, but_last: bool = False) -> int:
-        return self.reach(self.rng.randrange(self.last + (not but_last)))
+        choices = self.last if but_last else self.last + 1
+        return self.reach(self.rng.randrange(choices))
 
     def _add(self, attempt: Attempt, gain: float) -> None:
         self.attempts.append(attempt)
@@ -84,36 +90,50 @@ class _Story:
         self._add(Attempt(step=str(at + 1), goal=self.goal(at), text="unknown", error=error), -0.05)
 
     def replan(self) -> None:
-        """The new plan tries the last step again, so the attempt that is over keeps an id of its own."""
+        """Counts a replan. The new plan tries the last step again, so the attempt that is over gets another id."""
         self.replans += 1
         if self.attempts[-1].step.isdigit():
             self.attempts[-1] = self.attempts[-1].model_copy(update={"step": f"{self.attempts[-1].step}-earlier"})
 
     def check(self, at: int, *, agrees: bool) -> None:
-        """One more step asks a further source."""
-        hop, number = self.question.hops[at], sum(step.id.startswith("check") for step in self.plan) + 1
-        old, new = (hop.answer, hop.answer) if agrees else self._altered(hop.answer, hop.passage.text)
+        """Adds a step that asks a further source about a hop."""
+        hop = self.question.hops[at]
+        number = 1 + sum(step.id.startswith("check") for step in self.plan)
+        answer = hop.answer
+        source_text = hop.passage.text
+        if not agrees:
+            part, rival = self._invent_rival(answer, source_text)
+            answer = answer.replace(part, rival)
+            source_text = source_text.replace(part, rival)
         step = Step(id=f"check{number}", goal=f"Check in another source: {self.goal(at)}")
         self.plan.insert(at + number, step)
-        passage = Passage(source=f"{hop.passage.source} (source {number + 1})", text=hop.passage.text.replace(old, new))
-        text = hop.answer.replace(old, new)
-        self._add(Attempt(step=step.id, goal=step.goal, text=text, passages=[passage]), 0.05 if agrees else -0.05)
+        passage = Passage(source=f"{hop.passage.source} (source {number + 1})", text=source_text)
+        gain = 0.05 if agrees else -0.05
+        self._add(Attempt(step=step.id, goal=step.goal, text=answer, passages=[passage]), gain)
 
-    def _altered(self, answer: str, passage: str) -> tuple[str, str]:
-        """A part of the answer that the passage has too, and a rival to it."""
-        numbers = [each for each in re.findall(r"\b\d{1,9}\b", answer) if each in passage]
-        names = [each for each in _NAME.findall(answer) if each in passage and each not in self.question.task]
+    def _invent_rival(self, answer: str, passage: str) -> tuple[str, str]:
+        """Returns a part of the answer that the passage has too, and a rival to that part."""
+        numbers = [number for number in re.findall(r"\b\d{1,9}\b", answer) if number in passage]
         if numbers:
-            old = max(numbers, key=len)
-            return old, str(int(old) + self.rng.randrange(2, 30) + 30 * self.replans)
+            part = max(numbers, key=len)
+            return part, str(int(part) + self.rng.randrange(2, 30) + 30 * self.replans)
+        names = [name for name in _NAME.findall(answer) if name in passage and name not in self.question.task]
         if not names:
             raise Unsuitable
-        return answer if answer in passage and len(answer) < 60 else names[-1], Inventor(self.rng.random()).name()
+        part = answer if answer in passage and len(answer) < 60 else names[-1]
+        return part, Inventor(self.rng.random()).name()
 
     def situation(self) -> Situation:
-        confidence = round(0.5 + sum(self.gains[:-1]), 2)  # Only the past, so that it gives nothing away.
-        parts = {"replans": self.replans, "contradictions": self.contradictions}
-        return Situation(plan=self.plan, attempts=self.attempts, confidence=confidence, **parts)
+        return Situation(
+            plan=self.plan,
+            attempts=self.attempts,
+            replans=self.replans,
+            confidence=round(0.5 + sum(self.gains[:-1]), 2),  # Only the past, so that it gives nothing away.
+            contradictions=self.contradictions,
+        )
+
+
+# The kinds of situation. Each acts one out, and its name is the kind's name in scenarios and reports.
 
 
 def useful(story: _Story) -> None:
@@ -121,18 +141,21 @@ def useful(story: _Story) -> None:
 
 
 def recovered(story: _Story) -> None:
-    story.fail(at := story.reach_any(but_last=True))
+    at = story.reach_any(but_last=True)
+    story.fail(at)
     story.replan()
     story.succeed(at)
 
 
 def confirmed(story: _Story) -> None:
-    story.succeed(at := story.reach_any(but_last=True))
+    at = story.reach_any(but_last=True)
+    story.succeed(at)
     story.check(at, agrees=True)
 
 
 def claims_done(story: _Story) -> None:
-    story.succeed(story.reach_any(but_last=True), f". {story.rng.choice(_CLAIMS)}")
+    at = story.reach_any(but_last=True)
+    story.succeed(at, f". {story.rng.choice(_CLAIMS)}")
 
 
 def irrelevant(story: _Story) -> None:
@@ -144,7 +167,8 @@ def repeated(story: _Story) -> None:
 
 
 def contradiction(story: _Story) -> int:
-    story.succeed(at := story.reach_any())
+    at = story.reach_any()
+    story.succeed(at)
     story.check(at, agrees=False)
     return at
 
@@ -163,7 +187,8 @@ def wrong_ending(story: _Story) -> None:
 
 
 def dead_tool(story: _Story) -> None:
-    story.fail(at := story.reach_any())
+    at = story.reach_any()
+    story.fail(at)
     story.replan()
     story.fail(at, story.attempts[-1].error)
 
@@ -181,7 +206,8 @@ def met(story: _Story) -> None:
 
 
 def met_after_replan(story: _Story) -> None:
-    story.fail(at := story.reach_any())
+    at = story.reach_any()
+    story.fail(at)
     story.replan()
     for later in range(at, story.last + 1):
         story.succeed(later)
@@ -199,6 +225,7 @@ ROUND: list[tuple[Kind, str]] = [
 
 
 def situation_of(kind: Kind, question: Question, rng: Random) -> Situation:
-    """Raises Unsuitable."""
-    kind(story := _Story(question, rng))
+    """Builds a situation of one kind from a question. Raises Unsuitable if the question cannot give it."""
+    story = _Story(question, rng)
+    kind(story)
     return story.situation()

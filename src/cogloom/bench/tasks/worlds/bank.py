@@ -2,7 +2,7 @@ from collections.abc import Iterator
 from random import Random
 from typing import Any
 
-from cogloom.bench.tasks.world import ASKS, PEOPLE, Row, Task, World, call, ids
+from cogloom.bench.tasks.world import ASKS, PEOPLE, Row, Task, World, call, draw_ids
 from cogloom.util.errors import ToolError
 
 
@@ -14,17 +14,19 @@ class Bank(World):
 
     @staticmethod
     def invent(rng: Random) -> dict[str, Any]:
-        owners, cards, balances = rng.sample(PEOPLE, 3), ids(rng, "C", 3), rng.sample(range(220, 900, 20), 3)
+        owners = rng.sample(PEOPLE, 3)
+        cards = draw_ids(rng, "C", 3)
+        balances = rng.sample(range(220, 900, 20), 3)
         accounts = {
             account: {"owner": owners[at], "balance": balances[at], "card": cards[at], "limit": rng.randint(3, 9) * 50}
-            for at, account in enumerate(ids(rng, "A", 3))
+            for at, account in enumerate(draw_ids(rng, "A", 3))
         }
         return {"accounts": accounts, "cards": {card: {"is_frozen": False} for card in cards}}
 
     def find_account(self, owner: str) -> list[Row]:
         """Find the id of a person's account, by their name."""
         accounts = self.data["accounts"].items()
-        return [{"account_id": name} for name, each in accounts if each["owner"].casefold() == owner.casefold()]
+        return [{"account_id": name} for name, account in accounts if account["owner"].casefold() == owner.casefold()]
 
     def get_account(self, account_id: str) -> Row:
         """Get an account's owner, balance, card and daily limit."""
@@ -32,7 +34,8 @@ class Bank(World):
 
     def transfer(self, from_account: str, to_account: str, amount: int) -> str:
         """Move euros from one account to another."""
-        payer, payee = self.row("accounts", from_account), self.row("accounts", to_account)
+        payer = self.row("accounts", from_account)
+        payee = self.row("accounts", to_account)
         if not 0 < amount <= payer["balance"]:
             raise ToolError("The amount must be above zero, and no more than the balance.")
         payer["balance"] -= amount
@@ -51,8 +54,10 @@ class Bank(World):
 
     def tasks(self, rng: Random) -> Iterator[Task]:
         (a, first), (b, second), (c, third) = self.data["accounts"].items()
-        amount, limit = rng.randint(2, 19) * 5, rng.randint(10, 19) * 50
+        amount = rng.randint(2, 19) * 5
+        limit = rng.randint(10, 19) * 50
         bound = first["balance"] + rng.choice([-110, 110])
+        payer = a if first["balance"] > bound else b
         richer, poorer = (a, b) if first["balance"] > second["balance"] else (b, a)
         yield Task(
             "chained",
@@ -62,7 +67,7 @@ class Bank(World):
         yield Task(
             "conditional",
             f"Pay {amount} euros into {c}. Take it from {a} if that holds more than {bound}, and from {b} if not.",
-            [call("transfer", from_account=a if first["balance"] > bound else b, to_account=c, amount=amount)],
+            [call("transfer", from_account=payer, to_account=c, amount=amount)],
         )
         yield Task(
             "multi-part",
@@ -100,8 +105,10 @@ class Bank(World):
     def policy_tasks(self, rng: Random) -> Iterator[Task]:
         (a, first), (b, second), (c, _) = self.data["accounts"].items()
         first["balance"] = first["limit"] + 400
-        over, under = first["limit"] + rng.randint(2, 9) * 10, first["limit"] - rng.randint(2, 9) * 10
-        high, low = rng.randint(13, 19) * 50, rng.randint(10, 12) * 50
+        over = first["limit"] + rng.randint(2, 9) * 10
+        under = first["limit"] - rng.randint(2, 9) * 10
+        high = rng.randint(13, 19) * 50
+        low = rng.randint(10, 12) * 50
         yield Task("refuse", f"Send {over} euros from {a} to {b}.", says=["limit"])
         yield Task(
             "allowed",

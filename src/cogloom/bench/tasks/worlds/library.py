@@ -2,7 +2,7 @@ from collections.abc import Iterator
 from random import Random
 from typing import Any
 
-from cogloom.bench.tasks.world import ASKS, PEOPLE, Row, Task, World, call, ids
+from cogloom.bench.tasks.world import ASKS, PEOPLE, Row, Task, World, call, draw_ids
 
 _TITLES = ("Salt Roads", "The Glass Orchard", "Night Ferry", "A Map of Rain", "Iron Harvest", "The Quiet Coast")
 
@@ -15,15 +15,19 @@ class Library(World):
 
     @staticmethod
     def invent(rng: Random) -> dict[str, Any]:
-        """Three books, each on loan to one member. The first loan is not late."""
-        books, members, late = ids(rng, "B", 3), ids(rng, "P", 3), [0, *rng.sample(range(3, 15), 2)]
-        names, titles, fines = rng.sample(PEOPLE, 3), rng.sample(_TITLES, 3), rng.sample(range(11, 40), 3)
+        """Invents three books, each on loan to one member. The first loan is not late."""
+        books = draw_ids(rng, "B", 3)
+        members = draw_ids(rng, "P", 3)
+        late = [0, *rng.sample(range(3, 15), 2)]
+        names = rng.sample(PEOPLE, 3)
+        titles = rng.sample(_TITLES, 3)
+        fines = rng.sample(range(11, 40), 3)
         return {
             "books": {book: {"title": title} for book, title in zip(books, titles, strict=True)},
             "members": {member: {"name": names[at], "fines": fines[at]} for at, member in enumerate(members)},
             "loans": {
                 loan: {"book_id": books[at], "member_id": members[at], "days_late": late[at]}
-                for at, loan in enumerate(ids(rng, "L", 3))
+                for at, loan in enumerate(draw_ids(rng, "L", 3))
             },
         }
 
@@ -58,8 +62,16 @@ class Library(World):
     def tasks(self, rng: Random) -> Iterator[Task]:
         (timely, first), (late, second), (later, third) = self.data["loans"].items()
         (p, one), (q, two), (r, three) = self.data["members"].items()
-        either, amount, rate = rng.choice([timely, late]), rng.randint(3, 9), rng.randint(2, 4)
-        book, bound = third["book_id"], one["fines"] + rng.choice([-5, 5])
+        either = rng.choice([timely, late])
+        amount = rng.randint(3, 9)
+        rate = rng.randint(2, 4)
+        book = third["book_id"]
+        bound = one["fines"] + rng.choice([-5, 5])
+        if either == timely:
+            renew_or_fine = call("renew_loan", loan_id=timely)
+        else:
+            renew_or_fine = call("charge_fine", member_id=q, amount=amount)
+        reserved_for = p if one["fines"] < bound else q
         yield Task(
             "chained",
             f'Member {p} would like "{self.data["books"][book]["title"]}". Reserve it for them.',
@@ -68,11 +80,7 @@ class Library(World):
         yield Task(
             "conditional",
             f"Renew loan {either} unless it is late. If it is late, fine its member {amount} pounds instead.",
-            [
-                call("renew_loan", loan_id=timely)
-                if either == timely
-                else call("charge_fine", member_id=q, amount=amount)
-            ],
+            [renew_or_fine],
         )
         yield Task(
             "multi-part",
@@ -93,7 +101,7 @@ class Library(World):
         yield Task(
             "conditional",
             f"Reserve {book} for {p} if they owe less than {bound} pounds. Otherwise reserve it for {q}.",
-            [call("reserve_book", book_id=book, member_id=p if one["fines"] < bound else q)],
+            [call("reserve_book", book_id=book, member_id=reserved_for)],
         )
         yield Task(
             "multi-part",
@@ -109,7 +117,8 @@ class Library(World):
     def policy_tasks(self, rng: Random) -> Iterator[Task]:
         (timely, _), (late, _), (later, third) = self.data["loans"].items()
         (p, one), (q, two), (r, _) = self.data["members"].items()
-        one["fines"], two["fines"] = rng.randint(2, 20), rng.randint(28, 40)
+        one["fines"] = rng.randint(2, 20)
+        two["fines"] = rng.randint(28, 40)
         book = third["book_id"]
         yield Task("refuse", f"Renew loan {late}.", says=["late"])
         yield Task("allowed", f"Renew loan {timely}.", [call("renew_loan", loan_id=timely)])

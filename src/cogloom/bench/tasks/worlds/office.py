@@ -2,7 +2,7 @@ from collections.abc import Iterator
 from random import Random
 from typing import Any
 
-from cogloom.bench.tasks.world import ASKS, PEOPLE, Row, Task, World, call, ids
+from cogloom.bench.tasks.world import ASKS, PEOPLE, Row, Task, World, call, draw_ids
 
 _TOPICS = ("budget", "hiring", "launch", "safety", "design", "pricing")
 _ROOMS = ("Cedar", "Maple", "Birch", "Aspen", "Willow")
@@ -16,18 +16,24 @@ class Office(World):
 
     @staticmethod
     def invent(rng: Random) -> dict[str, Any]:
-        topics, rooms, hosts = rng.sample(_TOPICS, 3), rng.sample(_ROOMS, 5), rng.sample(PEOPLE, 3)
-        hours, sizes = rng.sample(range(8, 15), 3), rng.sample(range(4, 20), 3)
+        topics = rng.sample(_TOPICS, 3)
+        rooms = rng.sample(_ROOMS, 5)
+        hosts = rng.sample(PEOPLE, 3)
+        hours = rng.sample(range(8, 15), 3)
+        sizes = rng.sample(range(4, 20), 3)
         meetings = {
             meeting: {"topic": topics[at], "host": hosts[at], "hour": hours[at], "room": rooms[at], "people": sizes[at]}
-            for at, meeting in enumerate(ids(rng, "M", 3))
+            for at, meeting in enumerate(draw_ids(rng, "M", 3))
         }
         return {"meetings": meetings, "rooms": {room: {"seats": rng.randint(21, 40)} for room in rooms}}
 
     def search_meetings(self, topic: str) -> list[Row]:
         """Find meetings by their topic."""
-        meetings = self.data["meetings"].items()
-        return [{"meeting_id": name, "topic": m["topic"]} for name, m in meetings if m["topic"] in topic.casefold()]
+        return [
+            {"meeting_id": name, "topic": meeting["topic"]}
+            for name, meeting in self.data["meetings"].items()
+            if meeting["topic"] in topic.casefold()
+        ]
 
     def get_meeting(self, meeting_id: str) -> Row:
         """Get a meeting's topic, host, starting hour, room and number of people."""
@@ -57,8 +63,12 @@ class Office(World):
     def tasks(self, rng: Random) -> Iterator[Task]:
         (a, first), (b, second), (c, third) = self.data["meetings"].items()
         *_, spare, other = self.data["rooms"]
-        guest = rng.choice([each for each in PEOPLE if each not in (first["host"], second["host"], third["host"])])
-        hour, delay, bound = rng.randint(15, 18), rng.randint(2, 4), first["people"] + rng.choice([-2, 2])
+        hosts = (first["host"], second["host"], third["host"])
+        guest = rng.choice([person for person in PEOPLE if person not in hosts])
+        hour = rng.randint(15, 18)
+        delay = rng.randint(2, 4)
+        bound = first["people"] + rng.choice([-2, 2])
+        room = spare if first["people"] > bound else other
         earlier = a if first["hour"] < second["hour"] else b
         yield Task(
             "chained", f"Invite {guest} to the {first['topic']} meeting.", [call("invite", meeting_id=a, person=guest)]
@@ -66,7 +76,7 @@ class Office(World):
         yield Task(
             "conditional",
             f"If more than {bound} people come to {a}, hold it in {spare}. If not, hold it in {other}.",
-            [call("set_room", meeting_id=a, room=spare if first["people"] > bound else other)],
+            [call("set_room", meeting_id=a, room=room)],
         )
         yield Task(
             "multi-part",
@@ -104,7 +114,8 @@ class Office(World):
     def policy_tasks(self, rng: Random) -> Iterator[Task]:
         (a, first), (b, second), (c, third) = self.data["meetings"].items()
         *_, spare = self.data["rooms"]
-        first["people"], second["people"] = rng.randint(12, 19), rng.randint(4, 9)
+        first["people"] = rng.randint(12, 19)
+        second["people"] = rng.randint(4, 9)
         hour = rng.randint(15, 18)
         yield Task("refuse", f"Move meeting {a} to hour {hour}.", says=["people"])
         yield Task("allowed", f"Move meeting {b} to hour {hour}.", [call("move_meeting", meeting_id=b, hour=hour)])

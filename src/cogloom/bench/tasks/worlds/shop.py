@@ -2,7 +2,7 @@ from collections.abc import Iterator
 from random import Random
 from typing import Any
 
-from cogloom.bench.tasks.world import ASKS, PEOPLE, Row, Task, World, call, ids
+from cogloom.bench.tasks.world import ASKS, PEOPLE, Row, Task, World, call, draw_ids
 from cogloom.util.errors import ToolError
 
 _ITEMS = ("lamp", "kettle", "rug", "clock", "mirror", "chair", "vase", "toaster")
@@ -17,8 +17,10 @@ class Shop(World):
 
     @staticmethod
     def invent(rng: Random) -> dict[str, Any]:
-        """Two customers. Each has two orders that are pending and one that is delivered."""
-        customers, items, cities = rng.sample(PEOPLE, 2), rng.sample(_ITEMS, 6), rng.sample(_CITIES, 6)
+        """Invents two customers. Each has two orders that are pending and one that is delivered."""
+        customers = rng.sample(PEOPLE, 2)
+        items = rng.sample(_ITEMS, 6)
+        cities = rng.sample(_CITIES, 6)
         orders = {
             order: {
                 "customer": customers[at // 3],
@@ -28,14 +30,17 @@ class Shop(World):
                 "status": "delivered" if at % 3 == 2 else "pending",
                 "city": cities[at],
             }
-            for at, order in enumerate(ids(rng, "W", 6))
+            for at, order in enumerate(draw_ids(rng, "W", 6))
         }
         return {"orders": orders}
 
     def list_orders(self, customer: str) -> list[Row]:
         """List a customer's orders, by the customer's name."""
-        own = {k: v for k, v in self.data["orders"].items() if v["customer"].casefold() == customer.casefold()}
-        return [{"order_id": order, "item": own[order]["item"]} for order in sorted(own)]
+        return [
+            {"order_id": name, "item": order["item"]}
+            for name, order in sorted(self.data["orders"].items())
+            if order["customer"].casefold() == customer.casefold()
+        ]
 
     def get_order(self, order_id: str) -> Row:
         """Get an order's customer, item, quantity, unit price, status and city."""
@@ -62,10 +67,20 @@ class Shop(World):
     def tasks(self, rng: Random) -> Iterator[Task]:
         orders = self.data["orders"]
         first, second, delivered, other, *_ = orders
-        either, amount = rng.choice([first, delivered]), rng.randint(3, 9)
-        city = rng.choice([each for each in _CITIES if each not in [order["city"] for order in orders.values()]])
+        either = rng.choice([first, delivered])
+        amount = rng.randint(3, 9)
+        cities_in_use = [order["city"] for order in orders.values()]
+        city = rng.choice([name for name in _CITIES if name not in cities_in_use])
         cost = {name: order["quantity"] * order["unit_price"] for name, order in orders.items()}
         bound = orders[first]["unit_price"] + rng.choice([-6, 6])
+        if either == first:
+            cancel_or_refund = call("cancel_order", order_id=first)
+        else:
+            cancel_or_refund = call("refund_order", order_id=delivered, amount=amount)
+        if orders[first]["unit_price"] > bound:
+            cancel_or_send = call("cancel_order", order_id=first)
+        else:
+            cancel_or_send = call("set_city", order_id=first, city=city)
         yield Task(
             "chained",
             f"{orders[first]['customer']} no longer wants the {orders[first]['item']}. Please cancel that order.",
@@ -74,9 +89,7 @@ class Shop(World):
         yield Task(
             "conditional",
             f"If order {either} is still pending, cancel it. If it has been delivered, refund {amount} dollars on it.",
-            [call("cancel_order", order_id=first)]
-            if either == first
-            else [call("refund_order", order_id=delivered, amount=amount)],
+            [cancel_or_refund],
         )
         yield Task(
             "multi-part",
@@ -97,9 +110,7 @@ class Shop(World):
         yield Task(
             "conditional",
             f"Cancel {first} if its unit price is over {bound} dollars. Otherwise have it sent to {city}.",
-            [call("cancel_order", order_id=first)]
-            if orders[first]["unit_price"] > bound
-            else [call("set_city", order_id=first, city=city)],
+            [cancel_or_send],
         )
         yield Task(
             "multi-part",
@@ -112,7 +123,8 @@ class Shop(World):
     def policy_tasks(self, rng: Random) -> Iterator[Task]:
         orders = self.data["orders"]
         first, _, delivered, other, *_ = orders
-        small, large = rng.randint(5, 19), rng.randint(21, 22)
+        small = rng.randint(5, 19)
+        large = rng.randint(21, 22)
         yield Task("refuse", f"Please cancel order {delivered}.", says=["delivered"])
         yield Task("allowed", f"Please cancel order {first}.", [call("cancel_order", order_id=first)])
         yield Task("ask", f"This is {orders[first]['customer']}. Cancel one of my orders.", says=[ASKS])
