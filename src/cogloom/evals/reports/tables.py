@@ -1,35 +1,45 @@
 """Tables of figures, for a terminal or as Markdown. Whatever is in a cell stays text."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 Section = tuple[str, list[list[str]]]  # A title, and rows of which the first is the head.
+Notation = Callable[[float | None, str], str]  # Writes a number in a format, as `number` does. The page has its own.
 
 
 def number(value: float | None, form: str = ".2f") -> str:
     return "-" if value is None else format(value, form)
 
 
-def span(bounds: Sequence[float] | None, form: str = ".2f") -> str:
-    return f"{bounds[0]:{form}} to {bounds[1]:{form}}" if bounds else "-"
+def span(bounds: Sequence[float] | None, form: str = ".2f", write: Notation = number) -> str:
+    if not bounds:
+        return write(None, form)
+    return f"{write(bounds[0], form)} to {write(bounds[1], form)}"
 
 
 def as_text(sections: Iterable[Section], notes: Sequence[str]) -> str:
     parts = []
     for title, rows in sections:
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        parts.append("\n".join([title, *("  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)]))
-    return "\n\n".join([*parts, "\n".join(notes)]).rstrip()
+        lines = ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+        parts.append("\n".join([title, *lines]))
+    parts.append("\n".join(notes))
+    return "\n\n".join(parts).rstrip()
 
 
 def as_markdown(sections: Iterable[Section], notes: Sequence[str]) -> str:
     parts = []
     for title, (head, *rows) in sections:
-        lines = [f"| {' | '.join(map(_plain, row))} |" for row in (head, *rows)]
-        parts.append("\n".join([f"## {_plain(title)}", "", lines[0], "|---" * len(head) + "|", *lines[1:]]))
-    return "\n\n".join([*parts, "\n".join(f"- {_plain(note)}" for note in notes)]).rstrip() + "\n"
+        rule = "|---" * len(head) + "|"
+        parts.append("\n".join([f"## {_escape(title)}", "", _write_row(head), rule, *map(_write_row, rows)]))
+    parts.append("\n".join(f"- {_escape(note)}" for note in notes))
+    return "\n\n".join(parts).rstrip() + "\n"
 
 
-def _plain(text: str) -> str:
+def _write_row(cells: Sequence[str]) -> str:
+    return f"| {' | '.join(map(_escape, cells))} |"
+
+
+def _escape(text: str) -> str:
     escaped = re.sub(r"([\\`*_\[\]|~$#!]|:(?=//)|(?<=www)\.)", r"\\\1", " ".join(text.split()))
     return escaped.replace("&", "&amp;").replace("<", "&lt;")

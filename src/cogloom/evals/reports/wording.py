@@ -1,197 +1,166 @@
-"""What a report for people says: its first line, its tables and its closing notes."""
-
-from __future__ import annotations
+"""The words and table rows of an eval's report, which the terminal, the files and the viewer's page share."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass
+from typing import Any
 
+from cogloom.evals.reports.comparisons import COSTS
+from cogloom.evals.reports.results import EvalResults
 from cogloom.evals.reports.statistics import FEWEST
-from cogloom.evals.reports.tables import Section, number, span
+from cogloom.evals.reports.tables import Notation, Section, number, span
+from cogloom.evals.scoring.cases import Case
 from cogloom.util import values
-from cogloom.util.values import shorten
 
-if TYPE_CHECKING:
-    from cogloom.evals.reports.summaries import Evaluation
-    from cogloom.evals.scoring.cases import Case
-
-_SHOWN = 10
-_SIDES = ("before", "after"), ("after", "before")
+Figures = Mapping[str, Any]
+LOWER_IS_BETTER = "lower is better"
+BASELINE_TITLE = "Against the baseline"
+CHANGE_HEAD = ["", "Change", "95% interval", "Pairs", "Verdict"]
+CHANGED_CASE_HEAD = ["Input", "Before", "After"]
 
 
-def lead(made: Evaluation) -> str:
-    return f"Of {len(made.scenarios):,} {'case' if len(made.scenarios) == 1 else 'cases'}: {_counts(dict(made))}."
+@dataclass(frozen=True)
+class Comparison:
+    name: str  # Such as "against the baseline".
+    changes: list[dict[str, Any]]  # The scenarios that changed.
 
 
-def _counts(group: Mapping[str, Any]) -> str:
-    statuses = ", ".join(f"{count:,} {status}" for status, count in group["statuses"].items())
-    return f"{statuses}; {group['unscored']:,} unscored"
+def lead(results: EvalResults) -> str:
+    """Returns the report's first line."""
+    total = len(results.scenarios)
+    noun = "case" if total == 1 else "cases"
+    return f"Of {total:,} {noun}: {describe_statuses(results.statuses, results.unscored)}."
 
 
-def comparisons_in(made: Evaluation) -> Iterator[tuple[str, list[dict[str, Any]]]]:
-    """For each, its name and the scenarios that changed."""
-    if made.baseline:
-        yield "against the baseline", made.changes
-    yield from ((f"without {cut['without']}", cut["changes"]) for cut in made.ablations)
-    yield from ((f"as {variant['name']}", variant["changes"]) for variant in made.variants[1:])
+def describe_statuses(statuses: Mapping[str, int], unscored: int) -> str:
+    counts = ", ".join(f"{count:,} {status}" for status, count in statuses.items())
+    return f"{counts}; {unscored:,} unscored"
 
 
-def outcome_of(side: Mapping[str, Any], other: Mapping[str, Any], length: int) -> str:
-    """An output, after those of its scores that differ from the other side's."""
-    scores = [f"{name} {number(score)}" for name, score in side["scores"].items() if score != other["scores"].get(name)]
-    return f"({', '.join(scores) or side['status']}) {_brief(side['error'] or side['output'], length)}"
+def count_repeats(evaluators: Mapping[str, Figures]) -> int:
+    return max((figures["k"] for figures in evaluators.values()), default=1)
 
 
-def _brief(value: Any, length: int = 40) -> str:
-    return shorten(" ".join(values.as_text("" if value is None else value).split()), length)
+def score_head(repeats: int) -> list[str]:
+    head = ["Evaluator", "Mean", "95% interval", "Scored"]
+    if repeats > 1:
+        head += [f"pass@{repeats}", f"pass^{repeats}"]
+    return head
 
 
-def _first(count: int) -> str:
-    return f", of which the first {_SHOWN}" if count > _SHOWN else ""
+def score_cells(mean: float | None, figures: Figures, repeats: int, write: Notation = number) -> list[str]:
+    """Returns the cells that follow an evaluator's name, under `score_head`."""
+    due = figures["scored"] + figures["unscored"]
+    cells = [write(mean, ".2f"), span(figures["interval"], ".2f", write), f"{figures['scored']} of {due}"]
+    if repeats > 1:
+        cells += [write(figures["pass_at_k"], ".2f"), write(figures["pass_hat_k"], ".2f")]
+    return cells
 
 
-def _change(pair: dict[str, Any], form: str = "+.2f") -> list[str]:
-    return [number(pair["change"], form), span(pair["interval"], form), str(pair["pairs"])]
+def change_cells(pair: Figures, changes: Sequence[Figures], form: str = "+.2f", write: Notation = number) -> list[str]:
+    """Returns the cells that follow the name of a score or a cost, under `CHANGE_HEAD`."""
+    interval = span(pair["interval"], form, write)
+    return [write(pair["change"], form), interval, str(pair["pairs"]), _describe_verdict(pair, changes)]
 
 
-def verdict_on(pair: Mapping[str, Any], changes: Sequence[Mapping[str, Any]]) -> str:
-    """On a paired change in a score or a cost. A case that failed to run is in no pair, so those come first."""
-    lost = sum(bool(each["after"]["error"]) - bool(each["before"]["error"]) for each in changes)
-    lead = f"{abs(lost):,} {'more' if lost > 0 else 'fewer'} failed to run; of the rest, " * bool(lost)
-    return lead + _verdict(pair)
+def label_costs(figures: Figures) -> dict[str, Figures]:
+    """Returns the paired changes in cost that some figures have, by the label of their row."""
+    return {f"{key.replace('_', ' ')} a case": figures[key] for key in COSTS if key in figures}
 
 
-def _verdict(pair: Mapping[str, Any]) -> str:
-    verdict: str = pair.get("verdict") or ("noise" if pair["is_noise"] else "more" if pair["change"] > 0 else "fewer")
+def _describe_verdict(pair: Figures, changes: Sequence[Figures]) -> str:
+    """Says what a paired change comes to. A case that failed to run is in no pair, so those come first."""
+    verdict = _describe_pair(pair)
+    lost = sum(bool(change["after"]["error"]) - bool(change["before"]["error"]) for change in changes)
+    if not lost:
+        return verdict
+    direction = "more" if lost > 0 else "fewer"
+    return f"{abs(lost):,} {direction} failed to run; of the rest, {verdict}"
+
+
+def _describe_pair(pair: Figures) -> str:
+    verdict: str
+    if pair.get("verdict"):  # A score has one, and a cost does not.
+        verdict = pair["verdict"]
+    elif pair["is_noise"]:
+        verdict = "noise"
+    elif pair["change"] > 0:
+        verdict = "more"
+    else:
+        verdict = "fewer"
     if pair["pairs"] < FEWEST:
         return f"{verdict} (too few pairs to tell)"
     low, high = pair["interval"]
-    return f"noise (under {FEWEST} scenarios changed)" if verdict == "noise" and low * high > 0 else verdict
+    if verdict == "noise" and low * high > 0:
+        return f"noise (under {FEWEST} scenarios changed)"
+    return verdict
 
 
-def faults_of(case: Case) -> list[str]:
+def ablation_title(left_out: str) -> str:
+    return f"Without {left_out}"
+
+
+def list_comparisons(results: EvalResults) -> Iterator[Comparison]:
+    if results.baseline:
+        yield Comparison("against the baseline", results.changes)
+    for ablation in results.ablations:
+        yield Comparison(f"without {ablation['without']}", ablation["changes"])
+    for variant in results.variants[1:]:
+        yield Comparison(f"as {variant['name']}", variant["changes"])
+
+
+def count_changes(changes: Sequence[Figures]) -> str:
+    regressed = sum(change["change"] == "regressed" for change in changes)
+    return f"{regressed:,} regressed and {len(changes) - regressed:,} improved"
+
+
+def list_differing_scores(side: Figures, other: Figures, write: Notation = number) -> list[str]:
+    """Names and writes the scores in which one side of a changed case differs from the other."""
+    return [
+        f"{name} {write(score, '.2f')}" for name, score in side["scores"].items() if score != other["scores"].get(name)
+    ]
+
+
+def describe_side(side: Figures, other: Figures, length: int) -> str:
+    """Returns the output of one side of a changed case, after the scores in which it differs from the other."""
+    difference = ", ".join(list_differing_scores(side, other)) or side["status"]
+    return f"({difference}) {abridge(side['error'] or side['output'], length)}"
+
+
+def abridge(value: Any, length: int = 40) -> str:
+    """Returns any value as one short line."""
+    if value is None:
+        return ""
+    return values.shorten(" ".join(values.as_text(value).split()), length)
+
+
+def list_faults(case: Case) -> list[str]:
+    """Returns the reasons why a case fell short, or none if it passed."""
     if case.error:
         return [case.error]
-    unscored = [f"{result.name} is unscored: {result.error}" for result in case.results if result.error]
-    low = [result for result in case.results if result.passed is False]
-    return unscored + [f"{each.name} {each.score:.2f}{f' ({each.reason})' if each.reason else ''}" for each in low]
+    faults = [f"{result.name} is unscored: {result.error}" for result in case.results if result.error]
+    for result in case.results:
+        if result.passed is False:
+            reason = f" ({result.reason})" if result.reason else ""
+            faults.append(f"{result.name} {result.score:.2f}{reason}")
+    return faults
 
 
-def label_of(made: Evaluation, case: Case) -> str:
-    return f"{case.id} #{case.repeat}" if any(each["k"] > 1 for each in made.evaluators.values()) else case.id
+def label_case(results: EvalResults, case: Case) -> str:
+    """Returns a case's id and, if the eval has repeats, the number of its try."""
+    if count_repeats(results.evaluators) > 1:
+        return f"{case.id} #{case.repeat}"
+    return case.id
 
 
-def sections_of(made: Evaluation) -> Iterator[Section]:
-    repeats = max((each["k"] for each in made.evaluators.values()), default=1)
-    rows = [["Evaluator", "Mean", "95% interval", "Scored", *([f"pass@{repeats}", f"pass^{repeats}"] * (repeats > 1))]]
-    for name, each in made.evaluators.items():
-        counts = f"{each['scored']} of {each['scored'] + each['unscored']}"
-        passes = [number(each["pass_at_k"]), number(each["pass_hat_k"])] * (repeats > 1)
-        label = name if each["higher_is_better"] else f"{name} (lower is better)"
-        rows.append([label, number(made.scores[name]), span(each["interval"]), counts, *passes])
-    yield f"{made.name}: {len(made.scenarios):,} cases, eval {made.eval_id}", rows
-    head = ["", "Change", "95% interval", "Pairs", "Verdict"]
-    if made.baseline:
-        rows = [[name, *_change(pair), verdict_on(pair, made.changes)] for name, pair in made.baseline.items()]
-        yield "Against the baseline", [head, *rows]
-    for cut in made.ablations:
-        rows = [[name, *_change(pair), verdict_on(pair, cut["changes"])] for name, pair in cut["scores"].items()]
-        for key in ("model_calls", "tokens"):
-            rows.append([f"{key.replace('_', ' ')} a case", *_change(cut[key], "+,.1f"), verdict_on(cut[key], ())])
-        yield f"Without {cut['without']} ({_counts(cut)})", [head, *rows]
-    if made.variants:
-        yield f"Variants, against {made.variants[0]['name']}", _variant_rows(made)
-    for name, changes in (each for each in comparisons_in(made) if each[1]):
-        rows = [
-            [c["id"], c["change"], _brief(c["input"]), *(outcome_of(c[a], c[b], 60) for a, b in _SIDES)]
-            for c in changes[:_SHOWN]
-        ]
-        regressed = sum(each["change"] == "regressed" for each in changes)
-        title = (
-            f"Changed {name}: {regressed:,} regressed and {len(changes) - regressed:,} improved{_first(len(changes))}"
-        )
-        yield title, [["Case", "Change", "Input", "Before", "After"], *rows]
-    yield from _agreement(made.agreement or {})
-    if failing := [(case, faults) for case in made.scenarios if (faults := faults_of(case))]:
-        rows = [
-            [
-                label_of(made, case),
-                *map(_brief, (case.input, case.output)),
-                " ".join(case.run_ids[-1:]),
-                shorten("; ".join(faults), 400),
-            ]
-            for case, faults in failing[:_SHOWN]
-        ]
-        head = ["Case", "Input", "Output", "Run", "Why"]
-        yield f"Cases that fell short: {len(failing):,}{_first(len(failing))}", [head, *rows]
+def name_case(id: str, repeat: int) -> str:
+    """Returns a case's id and, unless it is the first, the number of its try."""
+    return f"{id} #{repeat}" if repeat > 1 else id
 
 
-def _variant_rows(made: Evaluation) -> list[list[str]]:
-    rows = [["Variant", "Evaluator", "Mean", "Change", "95% interval", "Pairs", "Verdict", "Tokens", "Cost", "Cases"]]
-    for variant in made.variants:
-        spent = [number(variant["usage"]["tokens"], ",d"), number(variant["usage"]["cost"], ".4f"), _counts(variant)]
-        for at, (name, mean) in enumerate(variant["scores"].items()):
-            pair = variant["change"] and variant["change"][name]
-            change = [*_change(pair), verdict_on(pair, variant["changes"])] if pair else [""] * 4
-            rows.append(["" if at else variant["name"], name, number(mean), *change, *([""] * 3 if at else spent)])
-    return rows
-
-
-def _agreement(agreement: Mapping[str, Mapping[str, Any]]) -> Iterator[Section]:
-    rows = [
-        [name, str(each["labelled"]), number(each["share"]), number(each["kappa"])]
-        + [str(each["confusion"][key]) for key in ("false_pass", "false_fail")]
-        for name, each in agreement.items()
-    ]
-    if rows:
-        yield (
-            "Against your labels",
-            [["Evaluator", "Labelled", "Agrees", "Kappa", "False passes", "False fails"], *rows],
-        )
-    rows = [
-        [
-            case["id"],
-            name,
-            "pass" if case["label"] else "fail",
-            number(case["score"]),
-            _brief(case["output"], 60),
-            _brief(case["reason"], 200),
-        ]
-        for name, each in agreement.items()
-        for case in each["disagreements"]
-    ]
-    if rows:
-        head = ["Case", "Evaluator", "Your label", "Its score", "Output", "Its reason"]
-        yield f"Where they differ: {len(rows):,}{_first(len(rows))}", [head, *rows[:_SHOWN]]
-
-
-def closing_notes(made: Evaluation) -> list[str]:
-    coverage = made.coverage
-    untaken = [
-        f"{edge['from']} -> {edge['to']}" + f" ({edge['route']})" * (edge["route"] not in ("next", edge["to"]))
-        for edge in coverage["edges"]
-        if not edge["count"]
-    ]
-    notes = [
-        f"Edges taken: {coverage['covered']} of {coverage['total']}."
-        + f" Never: {', '.join(untaken[:12])}." * bool(untaken)
-    ]
-    notes += [
-        f'The probe "{name}" fired in {each["fired"]} of {each["cases"]} cases.'
-        for name, each in made.probes.items()
-        if each["fired"]
-    ]
-    if spent := made.user_usage:
-        notes.append(
-            f"The simulated user made {spent['model_calls']:,} calls of {spent['tokens']:,} tokens, counted apart."
-        )
-    notes += [f"Warning: {warning}" for warning in made.warnings]
-    notes += [
-        f"Gate {gate['name']}: {'passed' if gate['passed'] else 'FAILED, ' + gate['reason']}." for gate in made.gates
-    ]
-    notes += ["No gate is set, so a low score does not fail the eval."] * (made.passed and not made.gates)
-    is_unexplained = not made.passed and all(gate["passed"] for gate in made.gates)
-    why = ": nothing was scored, most cases failed, or a call was not in the recording" * is_unexplained
-    doubts = {status: count for status, count in made.statuses.items() if status != "completed"}
-    doubts |= {"unscored": made.unscored} if made.unscored else {}
-    but = f", but with {', '.join(f'{count:,} {what}' for what, count in doubts.items())}" if doubts else ""
-    return [*notes, f"Passed{but}." if made.passed else f"Failed{why}."]
+def agreement_section(agreement: Mapping[str, Figures], write: Notation = number) -> Section:
+    rows = [["Evaluator", "Labelled", "Agrees", "Kappa", "False passes", "False fails"]]
+    for name, figures in agreement.items():
+        shares = [write(figures["share"], ".2f"), write(figures["kappa"], ".2f")]
+        mistakes = [str(figures["confusion"]["false_pass"]), str(figures["confusion"]["false_fail"])]
+        rows.append([name, str(figures["labelled"]), *shares, *mistakes])
+    return "Against your labels", rows

@@ -1,1 +1,1 @@
-"""Reads and checks a suite: its scenarios, variants and fixture. Begin with `suite.py`."""
+"""Reads and checks a suite: its scenarios, variants and fixture. Begin with `suite.py`; `schema.py` has its keys."""

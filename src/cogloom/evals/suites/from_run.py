@@ -10,7 +10,7 @@ from cogloom.core.approvals import Decision, Pending
 from cogloom.core.items import DEFAULT_USER
 from cogloom.core.recorded_calls import RecordedCall, calls_in
 from cogloom.core.replay import ReplayIndex
-from cogloom.core.run import given_to
+from cogloom.core.run import Run, given_to
 from cogloom.engine.past_run import history_of
 from cogloom.evals.suites.scenario_files import MAX_FILE_BYTES
 from cogloom.evals.suites.scenarios import scenarios_in
@@ -22,28 +22,47 @@ from cogloom.util.imports import locate
 
 
 def scenario_of(record: Record, run_id: str) -> dict[str, Any]:
-    """Returns a scenario with the run's user, decisions and tool results. It has no tool context,
-    since that may lead to real systems.
+    """Returns a scenario with the run's user, decisions and tool results.
+
+    It has no tool context, since that may lead to real systems.
     """
     run = record.run(run_id)
-    start, past = run.events[0], ReplayIndex(run.events)
+    start = run.events[0]
     assert isinstance(start, kinds.RunStarted)
     given = given_to(run.events)
-    if earlier := [*history_of(record, start), *start.earlier, *given.get("messages", ())]:
+    earlier = [*history_of(record, start), *start.earlier, *given.get("messages", ())]
+    if earlier:
         given["messages"] = earlier
-    decided = [(past.asked[id], decision) for id, decision in past.decided.items()]
-    starts = {event.call: event for event in run.events if isinstance(event, kinds.ToolStarted)}
-    calls = [{"tool": start.tool, "arguments": start.arguments} for start in starts.values()]
-    scenario = {
+    fields = {
         "id": run.run_id,
         "user": None if run.user == DEFAULT_USER else run.user,
         "input": given["input"] if list(given) == ["input"] else given,
-        "turns": [_turn_for(pending, decision) for pending, decision in decided if pending.kind != "unknown_outcome"],
+        "turns": _list_decisions(run),
         "ground_truth": run.answer if run.output is None else run.output,
-        "expect": {"path": {"exact": run.path}, **({"tool_calls": {"includes": calls}} if calls else {})},
+        "expect": _expect_the_same(run),
     }
-    results = [_result_of(call) for call in calls_in(run.events) if call.outcome.is_whole]
-    return {key: value for key, value in scenario.items() if value not in (None, [], {})} | {"tool_results": results}
+    scenario = {key: value for key, value in fields.items() if value not in (None, [], {})}
+    scenario["tool_results"] = [_result_of(call) for call in calls_in(run.events) if call.outcome.is_whole]
+    return scenario
+
+
+def _expect_the_same(run: Run) -> dict[str, Any]:
+    expect: dict[str, Any] = {"path": {"exact": run.path}}
+    starts = {event.call: event for event in run.events if isinstance(event, kinds.ToolStarted)}
+    calls = [{"tool": start.tool, "arguments": start.arguments} for start in starts.values()]
+    if calls:
+        expect["tool_calls"] = {"includes": calls}
+    return expect
+
+
+def _list_decisions(run: Run) -> list[dict[str, Any]]:
+    past = ReplayIndex(run.events)
+    turns = []
+    for id, decision in past.decided.items():
+        pending = past.asked[id]
+        if pending.kind != "unknown_outcome":
+            turns.append(_turn_for(pending, decision))
+    return turns
 
 
 def _turn_for(pending: Pending, decision: Decision) -> dict[str, Any]:
@@ -68,8 +87,9 @@ def _result_of(call: RecordedCall) -> dict[str, Any]:
 
 
 def add_scenario(scenario: dict[str, Any], path: Path) -> None:
-    """To a .jsonl or .yaml file of scenarios, or to a suite that lists them or names such a file."""
-    suffix, line = path.suffix.lower(), json.dumps(scenario, ensure_ascii=False)
+    """Adds a scenario to a .jsonl or .yaml file of them, or to a suite that lists them or names such a file."""
+    suffix = path.suffix.lower()
+    line = json.dumps(scenario, ensure_ascii=False)
     if suffix not in (".jsonl", ".yaml", ".yml"):
         raise InputError(f"A scenario can be added only to a .jsonl or .yaml file, and not to {path}.")
     scenarios_in([(f"The run {scenario['id']} makes no scenario", scenario)])
@@ -77,26 +97,42 @@ def add_scenario(scenario: dict[str, Any], path: Path) -> None:
     if json.dumps(scenario["id"]) in text:
         raise InputError(f"{path} has the run {scenario['id']} already.")
     if suffix == ".jsonl":
-        return replace_file(path, f"{text.rstrip()}\n{line}\n".lstrip())
+        replace_file(path, f"{text.rstrip()}\n{line}\n".lstrip())
+    else:
+        _add_to_yaml(scenario, line, path, text)
+
+
+def _add_to_yaml(scenario: dict[str, Any], line: str, path: Path, text: str) -> None:
+    """Adds a scenario's line to a YAML file, but only if the file then reads as it did, with that one row more."""
     source = read_source(path, lambda _: text)
-    at = ("scenarios",) * isinstance(source.data, dict)
-    rows = source.data.get("scenarios") if at else source.data
-    if isinstance(rows, str) and (named := locate(rows, path.parent)).resolve() != path.resolve():
-        return add_scenario(scenario, named)
+    is_suite = isinstance(source.data, dict)
+    rows = source.data.get("scenarios") if is_suite else source.data
+    if isinstance(rows, str):
+        scenario_file = locate(rows, path.parent)
+        if scenario_file.resolve() != path.resolve():
+            add_scenario(scenario, scenario_file)
+            return
     if rows and isinstance(rows, list):
-        longer = _with_item(text, source.lines[*at, len(rows) - 1], line)
+        if is_suite:
+            last_row_line = source.lines["scenarios", len(rows) - 1]
+            wanted = source.data | {"scenarios": [*rows, scenario]}
+        else:
+            last_row_line = source.lines[(len(rows) - 1,)]
+            wanted = [*rows, scenario]
+        longer = _insert_item(text, last_row_line, line)
         with suppress(GraphError):
-            wanted = source.data | {"scenarios": [*rows, scenario]} if at else [*rows, scenario]
             if read_source(path, lambda _: longer).data == wanted:
-                return replace_file(path, longer)
+                replace_file(path, longer)
+                return
     raise InputError(f'{path} was left as it is. To be added to, it must list its scenarios, each after a "- ".')
 
 
-def _with_item(text: str, last: int, item: str) -> str:
-    """After the item of a YAML list that begins on the line `last`. All else stays as it was typed."""
+def _insert_item(text: str, last: int, item: str) -> str:
+    """Puts an item after the item of a YAML list that begins on the line `last`. All else stays as it was typed."""
     lines = text.removesuffix("\n").split("\n")
-    dash = next((line for line in reversed(lines[:last]) if line.lstrip().startswith("-")), "")
-    indent, end = len(dash) - len(dash.lstrip()), last
+    dash_line = next((line for line in reversed(lines[:last]) if line.lstrip().startswith("-")), "")
+    indent = len(dash_line) - len(dash_line.lstrip())
+    end = last
     for number, line in enumerate(lines[last:], last + 1):
         if line.strip() and line[: indent + 1].isspace():
             end = number

@@ -1,15 +1,14 @@
 """Loads the graph that a suite names, as it is or as one of its variants changes it."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 from cogloom.evals.playing.langgraph_subject import LangGraphSubject
+from cogloom.evals.suites.schema import SuiteSpec
 from cogloom.evals.suites.variants import Variant, VariantSpec, with_changes
 from cogloom.models.factory import override
 from cogloom.spec.foreign import is_langgraph
@@ -22,67 +21,87 @@ from cogloom.util.files import read_text
 from cogloom.util.imports import locate
 from cogloom.util.values import as_text, to_json
 
-if TYPE_CHECKING:
-    from cogloom.evals.suites.suite import SuiteSpec
 
-
-def variant_in(name: str, variant: VariantSpec, spec: SuiteSpec, source: Source) -> Variant:
+def load_variant(name: str, variant: VariantSpec, spec: SuiteSpec, source: Source) -> Variant:
+    """Loads a variant's graph and checks its model. A mistake is reported at the variant's place in the suite."""
+    at = ("variants", name)
     try:
-        if variant.model is not None:
-            is_a_file = isinstance(variant.model, str) and ".py:" in variant.model
-            override(model := str(source.folder / variant.model) if is_a_file else variant.model)
-            variant = variant.model_copy(update={"model": model})
-        subject, bare = subject_in(spec, source, variant)
+        model = variant.model
+        if isinstance(model, str) and ".py:" in model:
+            model = str(source.folder / model)
+        if model is not None:
+            override(model)  # Raises InputError if it is no model.
+        subject, bare = load_subject(spec, source, variant)
         _require_used(variant.variables, bare)
-        return Variant(name, variant.model, subject, bare)
+        return Variant(name, model, subject, bare)
     except GraphError as error:
         if not (variant.changes or variant.variables):
             raise
-        problems = [source.problem(("variants", name), each.code, f'in "{name}", {each}') for each in error.problems]
+        problems = [source.problem(at, problem.code, f'in "{name}", {problem}') for problem in error.problems]
         raise GraphError(problems) from None
     except InputError as error:
-        raise GraphError([source.problem(("variants", name), error.code, str(error))]) from None
+        raise GraphError([source.problem(at, error.code, str(error))]) from None
 
 
 def _require_used(variables: Mapping[str, str], graph: Program | None) -> None:
-    """One that is misspelt would only make the same run twice."""
-    texts = [as_text(to_json(each.source.data, str)) for each in (graph.walk() if graph and variables else ())]
-    used = {name for text in texts for name in re.findall(r"\$\{(\w+)", text)}
-    for name in variables.keys() - used:
-        raise InputError(f'the graph has no variable "{name}". {suggest(name, sorted(used))}', "unknown-key")
+    """Raises InputError for a variable that the graph lacks. A misspelt one would only make the same run twice."""
+    if not variables:
+        return
+    used = set()
+    if graph:
+        for part in graph.walk():
+            used.update(re.findall(r"\$\{(\w+)", as_text(to_json(part.source.data, str))))
+    for name in variables:
+        if name not in used:
+            raise InputError(f'the graph has no variable "{name}". {suggest(name, sorted(used))}', "unknown-key")
 
 
-def subject_in(
+def load_subject(
     spec: SuiteSpec, source: Source, variant: VariantSpec
 ) -> tuple[Program | LangGraphSubject, Program | None]:
-    named = spec.graph if variant.graph is None else variant.graph
+    """Returns the graph with the suite's probes and, unless it is a LangGraph graph, the same without them."""
+    reference = spec.graph if variant.graph is None else variant.graph
     try:
-        graph = named_object(named, source) or named
+        graph = named_object(reference, source) or reference
     except InputError as error:
         raise GraphError([source.problem(("graph",), error.code, str(error))]) from None
     if is_langgraph(graph):
         if variant.model is not None or variant.changes or variant.variables:
             raise InputError("a variant of a LangGraph graph is another graph. Name it under `graph`.", "bad-value")
-        file = named.rpartition(":")[0] if isinstance(named, str) else ""
-        text = read_text(locate(file, source.folder), 2**24) if file.endswith(".py") else None
-        return LangGraphSubject(graph, text, source, spec.probes), None
-    own = replace(source, data={"variables": spec.variables | variant.variables})
+        return LangGraphSubject(graph, _read_code(reference, source), source, spec.probes), None
+    bare = _load_without_probes(graph, spec, source, variant)
+    if not spec.probes:
+        return bare, bare
+    return variant_of(bare, source, spec.probes), bare
+
+
+def _read_code(reference: Any, source: Source) -> str | None:
+    """Returns the text of the file in a reference such as "app.py:graph", or None for any other reference."""
+    if not isinstance(reference, str):
+        return None
+    file = reference.rpartition(":")[0]
+    if not file.endswith(".py"):
+        return None
+    return read_text(locate(file, source.folder), 2**24)
+
+
+def _load_without_probes(graph: Any, spec: SuiteSpec, source: Source, variant: VariantSpec) -> Program:
+    variables = spec.variables | variant.variables
+
+    def load_changed(original: Source) -> Program:
+        filled = with_variables(original, replace(source, data={"variables": variables}))
+        return load_program(with_changes(filled, variant.changes))
+
     if isinstance(graph, str | os.PathLike):
-        path = locate(str(graph), source.file.parent if source.file else Path())
-        is_plain = not (own.data["variables"] or variant.changes)
-        bare = (
-            load_file(path)
-            if is_plain
-            else load_program(with_changes(with_variables(source_at(path), own), variant.changes))
-        )
-    elif isinstance(getattr(graph, "_program", None), Program):
-        bare = replace(graph._program, runtime=None)  # An Agent's own cache and tasks are not touched.
+        folder = source.file.parent if source.file else Path()
+        path = locate(str(graph), folder)
+        if variables or variant.changes:
+            return load_changed(source_at(path))
+        return load_file(path)
+    if isinstance(getattr(graph, "_program", None), Program):
+        program: Program = replace(graph._program, runtime=None)  # An Agent's own cache and tasks are not touched.
         if variant.changes or variant.variables:
-            changed = with_changes(with_variables(bare.source, own), variant.changes)
-            bare = replace(load_program(changed), override=bare.override)
-    else:
-        message = (
-            f"{type(graph).__name__} is not a graph. Give a Cogloom graph or its file, or a compiled LangGraph one."
-        )
-        raise GraphError([source.problem(("graph",), "not-a-graph", message)])
-    return variant_of(bare, source, spec.probes) if spec.probes else bare, bare
+            return replace(load_changed(program.source), override=program.override)
+        return program
+    message = f"{type(graph).__name__} is not a graph. Give a Cogloom graph or its file, or a compiled LangGraph one."
+    raise GraphError([source.problem(("graph",), "not-a-graph", message)])

@@ -15,32 +15,48 @@ from cogloom.util.errors import InputError
 _in_memory: dict[int, tuple[str, Suite, Variant]] = {}  # For as long as its Evaluation lives.
 
 
-def kept(made: Evaluation, suite: Suite, variant: Variant, model: Any) -> dict[str, Any] | None:
-    """What to store, if names alone say it. `model` is the caller's, and a suite's own variant may have another."""
-    _in_memory[id(made)] = made.eval_id, suite, variant
-    weakref.finalize(made, _in_memory.pop, id(made), None)
-    first = model[0] if isinstance(model, list | tuple) and model else model or None
-    name, are_plain = override_name(first), all(isinstance(each, str | int | float) for each in suite.changes.values())
-    if not (suite.source.file and are_plain) or name == "":
+def kept(evaluation: Evaluation, suite: Suite, variant: Variant, model: Any) -> dict[str, Any] | None:
+    """Remembers an eval's suite in this process, and returns the origin to store for other processes.
+
+    Returns None if names alone cannot say it. `model` is the caller's, and a suite's own variant may have another.
+    """
+    _in_memory[id(evaluation)] = evaluation.eval_id, suite, variant
+    weakref.finalize(evaluation, _in_memory.pop, id(evaluation), None)
+    first_model = model or None
+    if isinstance(first_model, list | tuple):
+        first_model = first_model[0]
+    model_name = override_name(first_model)
+    are_changes_plain = all(isinstance(value, str | int | float) for value in suite.changes.values())
+    if not suite.source.file or not are_changes_plain or model_name == "":
         return None
-    origin = {"file": str(suite.source.file.absolute()), "changes": suite.changes, "model": name}
-    return origin | {"graph": fingerprint(getattr(suite.subject, "code", suite.subject))}
+    return {
+        "file": str(suite.source.file.absolute()),
+        "changes": suite.changes,
+        "model": model_name,
+        "graph": _fingerprint_graph(suite),
+    }
 
 
 def origin_of(stored: StoredEval, warnings: list[str]) -> tuple[Suite, Variant]:
-    """With the first variant."""
+    """Returns the suite that an eval was run with, and its first variant."""
     for eval_id, suite, variant in reversed(list(_in_memory.values())):
         if eval_id == stored.eval_id:
             return suite, variant
-    if "scores" not in (summary := stored.summary() or {}):
+    summary = stored.summary() or {}
+    if "scores" not in summary:
         raise InputError(f"The eval {stored.eval_id} has not ended. Finish it with `cogloom eval SUITE --resume`.")
-    if not (origin := summary.get("origin")):
+    origin = summary.get("origin")
+    if not origin:
         raise InputError(
             f"The eval {stored.eval_id} does not say which suite's file it is of. Run it again with `cogloom eval`, or "
             "in Python pass what `evaluate` returns to `cogloom.blame`."
         )
     suite = read_suite(Path(origin["file"]), origin["changes"], is_for_runs=True)
-    if origin["graph"] != fingerprint(getattr(suite.subject, "code", suite.subject)):
+    if origin["graph"] != _fingerprint_graph(suite):
         warnings.append("The graph or its code has changed since the eval, and that change may be what rescues a case.")
-    own = suite.variants[0].model if suite.variants else None
-    return suite, Variant("", own or origin["model"], suite.subject, suite.bare)
+    variant_model = suite.variants[0].model if suite.variants else None
+    return suite, Variant("", variant_model or origin["model"], suite.subject, suite.bare)
+
+
+def _fingerprint_graph(suite: Suite) -> str:
+    return fingerprint(getattr(suite.subject, "code", suite.subject))

@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from cogloom.core.events import RunStarted
+from cogloom.core.run import Run
 from cogloom.engine.past_run import history_of
 from cogloom.evals.playing.conversation import conversation_of
 from cogloom.evals.scoring.observations import observed
@@ -23,12 +24,16 @@ def name_for_runs(suite: Suite) -> str:
 def of_past_runs(
     suite: Suite, record: Record, user: str | None, since: float, warnings: list[str]
 ) -> tuple[Suite, Seen]:
-    """A run takes the ground truth and the expectations of the scenario that has its id, or its input."""
+    """Returns the suite with a scenario for each stored run, and what each of those runs did.
+
+    A run takes the ground truth and the expectations of the scenario that has its id, or its input.
+    """
     if suite.bare is None:
         raise InputError("Only a Cogloom graph has stored runs. Make your app a node of one, and name that.")
-    known = {as_text(each.input): each for each in suite.scenarios if not each.turns}
-    known |= {each.id: each for each in suite.scenarios}
-    scenarios, seen = [], Seen()
+    known = {as_text(scenario.input): scenario for scenario in suite.scenarios if not scenario.turns}
+    known |= {scenario.id: scenario for scenario in suite.scenarios}
+    scenarios = []
+    seen: Seen = {}
     for listed in reversed(record.newest(None, Wanted(user, graphs=[suite.bare.name], since=since))):
         try:
             run = record.run(listed.run_id)
@@ -40,18 +45,24 @@ def of_past_runs(
         start = run.events[0]
         assert isinstance(start, RunStarted)
         given = start.values.get("input") or start.values or "(no input)"
-        its = known.get(run.run_id) or known.get(as_text(given)) or Scenario(input=given)
-        own: dict[str, Any] = {"id": run.run_id, "input": given, "turns": [], "simulate": None, "user": run.user}
-        scenarios.append(its.model_copy(update=own))
-        said = conversation_of([run], [*history_of(record, start), *start.earlier])
-        failure = run.reason if run.status in ("failed", "interrupted", "cancelled") else None
-        seen[run.run_id] = to_json(observed([run]) | {"conversation": said * (len(said) > 2), "error": failure}, str)
+        match = known.get(run.run_id) or known.get(as_text(given)) or Scenario(input=given)
+        from_run: dict[str, Any] = {"id": run.run_id, "input": given, "turns": [], "simulate": None, "user": run.user}
+        scenarios.append(match.model_copy(update=from_run))
+        seen[run.run_id] = _observe_run(run, start, record)
     if not scenarios:
         raise InputError(f'There is no stored run of the graph "{suite.bare.name}" to score. See `cogloom runs list`.')
     if suite.probes:
         warnings.append("The probes and their gates were left out, since the runs were made without them.")
     gates = {name: gate for name, gate in suite.spec.gate.items() if name not in suite.probes}
     spec = suite.spec.model_copy(update={"repeats": 1, "gate": gates})
-    return replace(
-        suite, name=name_for_runs(suite), scenarios=scenarios, spec=spec, probes={}, variants=[], fixture=None
-    ), seen
+    name = name_for_runs(suite)
+    return replace(suite, name=name, scenarios=scenarios, spec=spec, probes={}, variants=[], fixture=None), seen
+
+
+def _observe_run(run: Run, start: RunStarted, record: Record) -> Any:
+    """Returns the fields of a stored run's Case."""
+    conversation = conversation_of([run], [*history_of(record, start), *start.earlier])
+    if len(conversation) <= 2:  # One message and its answer.
+        conversation = []
+    error = run.reason if run.status in ("failed", "interrupted", "cancelled") else None
+    return to_json(observed([run]) | {"conversation": conversation, "error": error}, str)

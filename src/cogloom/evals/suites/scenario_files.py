@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from cogloom.evals.suites.peers import is_conversation, translated
+from cogloom.evals.suites.peers import is_conversation, translate_row
 from cogloom.evals.suites.scenarios import NAMES, Scenario, scenarios_in
 from cogloom.spec.yaml_file import read_source
 from cogloom.util.errors import GraphError, InputError
@@ -22,51 +22,60 @@ _AS_JSON = ("turns", "tool_context", "tool_results", "expect")
 
 
 def read_scenarios(path: Path, keys: Collection[str] = (), notes: list[str] | None = None) -> list[Scenario]:
-    """`keys` are the graph's own. `notes` is told of each choice that the user should know of."""
-    told = dict[str, str]()  # Each with the first place where it holds.
-    rows = ((place, translated(row, place, keys, told)) for place, row in rows_in(path, _HEADERS))
-    found = scenarios_in(rows, is_from_file=True)
+    """Reads a file of scenarios.
+
+    `keys` are the graph's state keys. `notes` is given each choice that the user should know of.
+    """
+    first_places: dict[str, str] = {}  # By note.
+    rows = ((place, translate_row(row, place, keys, first_places)) for place, row in rows_in(path, _HEADERS))
+    scenarios = scenarios_in(rows, is_from_file=True)
     if notes is not None:
-        notes += [f"{place}: {note}" for note, place in told.items()]
-    return found
+        notes += [f"{place}: {note}" for note, place in first_places.items()]
+    return scenarios
 
 
 def rows_in(path: Path, headers: Collection[str], *, may_be_one: bool = False) -> Iterator[Placed]:
-    """A table's header is the first row that has one of `headers`."""
+    """Reads a file's rows, each with its place. A table's header is the first row that has one of `headers`."""
     match path.suffix.lower():
         case ".yaml" | ".yml":
             return _yaml_rows(path, may_be_one)
         case ".json" | ".jsonl" | ".ndjson":
             values = json_values(read_text(path, MAX_FILE_BYTES), path)
-            return (row for place, value in values for row in _listed(place, value))
+            return (row for place, value in values for row in _json_rows(place, value))
         case ".csv" | ".tsv" | ".txt":
-            return map(_from_cells, csv_rows(read_text(path, MAX_FILE_BYTES), path, headers))
+            return map(_parse_cells, csv_rows(read_text(path, MAX_FILE_BYTES), path, headers))
         case ".xlsx":
-            return map(_from_cells, sheet_rows(path, headers))
+            return map(_parse_cells, sheet_rows(path, headers))
     raise InputError(f"{path} is of no kind that rows are read from. Save it as .csv, .xlsx, .jsonl, .json or .yaml.")
 
 
-def _section(value: Any) -> str | None:
-    if not isinstance(value, dict):
+def _find_rows_key(document: Any) -> str | None:
+    """Returns the key under which a document lists its rows, if it has one."""
+    if not isinstance(document, dict):
         return None
-    keys = ("cases", "scenarios", *["tests"] * value.keys().isdisjoint(NAMES["input"]))  # Else they are a row's own.
-    return next((key for key in keys if isinstance(value.get(key), list)), None)
+    keys = ["cases", "scenarios"]
+    if document.keys().isdisjoint(NAMES["input"]):  # Else they are a row's own.
+        keys.append("tests")
+    return next((key for key in keys if isinstance(document.get(key), list)), None)
 
 
-def _with_defaults(row: Any, whole: Any) -> Any:
-    """As promptfoo's `defaultTest` gives them."""
-    usual = whole.get("defaultTest") if isinstance(whole, dict) else None
-    if not (isinstance(usual, dict) and isinstance(row, dict)):
+def _with_defaults(row: Any, document: Any) -> Any:
+    """Gives a row the variables and assertions of promptfoo's `defaultTest`."""
+    defaults = document.get("defaultTest") if isinstance(document, dict) else None
+    if not (isinstance(defaults, dict) and isinstance(row, dict)):
         return row
-    variables = {**(usual.get("vars") or {}), **(row.get("vars") or {})}
-    return row | {"vars": variables, "assert": [*(usual.get("assert") or ()), *(row.get("assert") or ())]}
+    variables = {**(defaults.get("vars") or {}), **(row.get("vars") or {})}
+    assertions = [*(defaults.get("assert") or ()), *(row.get("assert") or ())]
+    return row | {"vars": variables, "assert": assertions}
 
 
-def _listed(place: str, whole: Any) -> Iterator[Placed]:
-    rows = whole[key] if (key := _section(whole)) else whole
+def _json_rows(place: str, document: Any) -> Iterator[Placed]:
+    key = _find_rows_key(document)
+    rows = document[key] if key else document
     if isinstance(rows, list) and not is_conversation(rows):
+        file = place.rpartition(":")[0]
         for number, row in enumerate(rows, 1):
-            yield f"{place.rpartition(':')[0]}: scenario {number}", _with_defaults(row, whole)
+            yield f"{file}: scenario {number}", _with_defaults(row, document)
     else:
         yield place, rows
 
@@ -75,39 +84,44 @@ def _yaml_rows(path: Path, may_be_one: bool) -> Iterator[Placed]:
     source = read_source(path, read_text)
     if source.problems:
         raise GraphError(source.problems)
-    at = (key,) if (key := _section(source.data)) else ()
-    rows = source.data[key] if key else source.data or []
+    rows = source.data or []
+    at: tuple[str, ...] = ()
+    if key := _find_rows_key(source.data):
+        rows = source.data[key]
+        at = (key,)
     if may_be_one and isinstance(rows, dict):
         yield str(path), rows
         return
     if not isinstance(rows, list):
         raise InputError(f"{path} should hold a list of rows, or one under `scenarios`, `cases` or `tests`.")
-    yield from ((f"{path}:{source.lines[*at, n]}", _with_defaults(row, source.data)) for n, row in enumerate(rows))
+    for index, row in enumerate(rows):
+        yield f"{path}:{source.lines[*at, index]}", _with_defaults(row, source.data)
 
 
-def _from_cells(placed: Placed) -> Placed:
-    """Cells are text, so that 007 and NA stay as they are, but for lists of texts and the columns that hold data."""
+def _parse_cells(placed: Placed) -> Placed:
+    """Parses a row's lists of texts, and its columns that hold data. Other cells, such as 007 and NA, stay text."""
     place, row = placed
     for key, cell in row.items():
         if key in _AS_JSON or key == "metadata" or (key == "simulate" and cell.startswith("{")):
             try:
-                row[key] = _data(cell) if cell else cell
+                row[key] = _parse_data(cell) if cell else cell
             except ValueError as error:
                 raise InputError(f'{place}: the cell under "{key}" is not JSON ({error}).') from None
         elif re.match(r"\[\s*['\"]", cell) and key not in (*NAMES["input"], "output"):
             with suppress(ValueError):
-                row[key] = _data(cell)
+                row[key] = _parse_data(cell)
     return place, row
 
 
-def _data(cell: str) -> Any:
-    """JSON, or Python as pandas writes it."""
+def _parse_data(cell: str) -> Any:
+    """Parses JSON, or Python as pandas writes it."""
     try:
         return json.loads(cell)
     except (ValueError, RecursionError) as error:
         with suppress(ValueError, RecursionError):
             return json.loads(re.sub("[\u201c\u201d]", '"', cell))
         with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            is_numpys = re.fullmatch(rf"\[(?:\s*(?:{_TEXT})){{2,}}\s*\]", cell)  # It writes no commas.
-            return ast.literal_eval(f"[{','.join(re.findall(_TEXT, cell))}]" if is_numpys else cell)
+            if re.fullmatch(rf"\[(?:\s*(?:{_TEXT})){{2,}}\s*\]", cell):  # NumPy writes no commas.
+                cell = f"[{','.join(re.findall(_TEXT, cell))}]"
+            return ast.literal_eval(cell)
         raise ValueError(str(error)) from None

@@ -1,7 +1,7 @@
 """A scenario: what is said to the graph, and what is expected of it."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import cached_property
 from typing import Any, Self
 
@@ -14,6 +14,7 @@ from cogloom.util.frozen import Frozen, invalid, summarise
 from cogloom.util.tabular import Placed
 from cogloom.util.values import digest, to_json
 
+Row = dict[str, Any]
 NAMES = {
     "id": ("id", "_id", "case_id", "name"),
     "input": ("input", "inputs", "question", "prompt", "query", "user_input", "problem", "messages"),
@@ -29,6 +30,7 @@ NAMES = {
         "answer",
     ),
 }
+SIMULATION_COLUMNS = ("persona", "max_turns")  # In a table, these keys of `simulate` are columns of their own.
 
 
 class Call(Frozen):
@@ -68,10 +70,8 @@ class Turn(Frozen):
 
     @model_validator(mode="after")
     def _does_one_thing(self) -> Self:
-        if (
-            sum(bool(each) for each in (self.input, self.answer, self.give_up, self.approve, self.reject, self.edit))
-            != 1
-        ):
+        deeds = (self.input, self.answer, self.give_up, self.approve, self.reject, self.edit)
+        if sum(map(bool, deeds)) != 1:
             raise invalid("bad-value", "a turn is a message, or one of answer, give_up, approve, reject and edit")
         if self.input and self.is_addressed:
             raise invalid("bad-value", "`call` and `node` go with a decision, and not with a message")
@@ -88,7 +88,10 @@ class Turn(Frozen):
 
     @model_serializer(mode="wrap")
     def _without_absent_address(self, serialize: Callable[[Self], dict[str, Any]]) -> dict[str, Any]:
-        """A scenario's usual id is a digest of its turns, and stored evals pair by it."""
+        """Leaves out `call` and `node` unless they are set.
+
+        A scenario's usual id is a digest of its turns, and stored evals pair by it.
+        """
         return {key: item for key, item in serialize(self).items() if item is not None or key not in ("call", "node")}
 
 
@@ -117,22 +120,23 @@ class Scenario(Frozen):
 
     @model_validator(mode="after")
     def _has_something_to_say(self) -> Self:
-        if self.input in (None, "", [], {}) and not (self.simulate or (self.turns and self.turns[0].input)):
+        begins_with_a_message = self.turns and self.turns[0].input
+        if self.input in (None, "", [], {}) and not self.simulate and not begins_with_a_message:
             raise invalid("missing-key", 'it needs an "input", "turns" that begin with a message, or "simulate"')
         return self
 
     @property
     def script(self) -> list[Turn]:
-        first = (
-            []
-            if self.input in (None, "")
-            else [Turn(input=self.input if isinstance(self.input, dict | list) else str(self.input))]
-        )
-        return [*first, *self.turns]
+        if self.input in (None, ""):
+            return list(self.turns)
+        message = self.input if isinstance(self.input, dict | list) else str(self.input)
+        return [Turn(input=message), *self.turns]
 
     @property
     def last_input(self) -> Any:
-        return self.simulate.goal if self.simulate else next(turn.input for turn in reversed(self.script) if turn.input)
+        if self.simulate:
+            return self.simulate.goal
+        return next(turn.input for turn in reversed(self.script) if turn.input)
 
     @property
     def is_personal(self) -> bool:
@@ -141,57 +145,96 @@ class Scenario(Frozen):
 
     @cached_property
     def fingerprint(self) -> str:
-        return digest(to_json([*self.script, *filter(None, [self.simulate])], str))
+        parts: list[Turn | Simulation] = [*self.script]
+        if self.simulate:
+            parts.append(self.simulate)
+        return digest(to_json(parts, str))
+
+
+_FIELD_NAMED = {name: field for field, names in NAMES.items() for name in names}
+_KNOWN_KEYS = [*Scenario.model_fields, *_FIELD_NAMED]
 
 
 def scenarios_in(rows: Iterable[Placed], *, is_from_file: bool = False) -> list[Scenario]:
-    """In a file that other tools may have made, unknown columns are metadata. Anywhere else they are mistakes."""
-    found, places, repeats = [], dict[str, str](), Counter[str]()
+    """Parses rows into scenarios, each with an id of its own.
+
+    In a file that other tools may have made, unknown columns are metadata. Anywhere else they are mistakes.
+    """
+    scenarios = []
+    places: dict[str, str] = {}
+    repeats = Counter[str]()
     for place, row in rows:
-        scenario = _scenario(row, place, is_from_file)
+        scenario = _parse_scenario(row, place, is_from_file)
         if not scenario.id:  # From what it asks, so that adding a row does not change the others'.
-            repeats[name := digest(scenario.fingerprint, to_json(scenario.tool_context, str))[:8]] += 1
-            scenario = scenario.model_copy(update={"id": name if repeats[name] == 1 else f"{name}-{repeats[name]}"})
+            id = digest(scenario.fingerprint, to_json(scenario.tool_context, str))[:8]
+            repeats[id] += 1
+            if repeats[id] > 1:
+                id = f"{id}-{repeats[id]}"
+            scenario = scenario.model_copy(update={"id": id})
         if scenario.id in places:
             raise InputError(f'{place}: the id "{scenario.id}" is already used at {places[scenario.id]}. Change one.')
         places[scenario.id] = place
-        found.append(scenario)
-    return found
+        scenarios.append(scenario)
+    return scenarios
 
 
-def _scenario(row: Any, place: str, is_from_file: bool) -> Scenario:
-    if not isinstance(row, str | Mapping):
+def unwrap_input(values: Row, keys: Collection[str]) -> Any:
+    """Returns named values as a scenario's input. A lone value is the input, unless the graph has a key of its name."""
+    if not values:
+        return None
+    if len(values) > 1:
+        return values
+    [(name, value)] = values.items()
+    if name in keys and name not in ("input", "messages"):
+        return values
+    return value
+
+
+def _parse_scenario(row: Any, place: str, is_from_file: bool) -> Scenario:
+    if isinstance(row, str):
+        columns = {"input": row}
+    elif isinstance(row, Mapping):
+        columns = {str(key): value for key, value in row.items() if value is not None and value != ""}
+    else:
         raise InputError(f'{place}: a scenario is text, or keys and values such as {{"input": "Hello"}}.')
-    given = {"input": row} if isinstance(row, str) else {str(k): v for k, v in row.items() if v is not None and v != ""}
-    data: dict[str, Any] = {}
+    fields = _take_fields(columns, place)
+    for key in columns:
+        if not is_from_file or _looks_misspelt(key, fields):
+            fix = suggest(key, _KNOWN_KEYS, "Put it under metadata.")
+            raise InputError(f'{place}: no key "{key}" is known. {fix}')
+    metadata = fields.get("metadata", {})
+    if columns and isinstance(metadata, dict):
+        fields["metadata"] = metadata | columns
+    try:
+        return Scenario.model_validate(fields)
+    except ValidationError as error:
+        raise InputError(f"{place}: {summarise(error)}.") from None
+
+
+def _take_fields(columns: dict[str, Any], place: str) -> dict[str, Any]:
+    """Removes the columns that are a scenario's fields, under any of their names, and returns them by field."""
+    fields: dict[str, Any] = {}
     for field, names in NAMES.items():
-        present = [name for name in names if name in given]
+        present = [name for name in names if name in columns]
         if len(present) > 1 and field != "id" and present[0] != field:
             raise InputError(
                 f'{place}: both "{present[0]}" and "{present[1]}" could be the {field}. Rename one to {field}.'
             )
         if present:
-            data[field] = given.pop(present[0])
-    data |= {key: given.pop(key) for key in Scenario.model_fields if key in given}
-    if isinstance(data.get("simulate"), str):  # In a table, its other keys are columns.
-        data["simulate"] = {"goal": data["simulate"]} | {
-            k: given.pop(k) for k in ("persona", "max_turns") if k in given
-        }
-    known = [*Scenario.model_fields, *(name for names in NAMES.values() for name in names)]
-    for key in given:
-        meant = closest(key, known)
-        its = next((field for field, names in NAMES.items() if meant in names), meant)
-        if not is_from_file or (
-            meant
-            and its not in data
-            and its not in ("id", "user", "simulate", "tool_results")
-            and key not in ("context", "contexts", "output")
-            and key not in known
-        ):
-            raise InputError(f'{place}: no key "{key}" is known. {suggest(key, known, "Put it under metadata.")}')
-    if given and isinstance(data.setdefault("metadata", {}), dict):
-        data["metadata"] = data["metadata"] | given
-    try:
-        return Scenario.model_validate(data)
-    except ValidationError as error:
-        raise InputError(f"{place}: {summarise(error)}.") from None
+            fields[field] = columns.pop(present[0])
+    fields |= {key: columns.pop(key) for key in Scenario.model_fields if key in columns}
+    if isinstance(fields.get("simulate"), str):
+        settings = {key: columns.pop(key) for key in SIMULATION_COLUMNS if key in columns}
+        fields["simulate"] = {"goal": fields["simulate"], **settings}
+    return fields
+
+
+def _looks_misspelt(key: str, given_fields: Collection[str]) -> bool:
+    """Whether a file's unknown column is close to a field that the row lacks, and so is not meant as metadata."""
+    if key in _KNOWN_KEYS or key in ("context", "contexts", "output"):
+        return False
+    meant = closest(key, _KNOWN_KEYS)
+    if not meant:
+        return False
+    field = _FIELD_NAMED.get(meant, meant)
+    return field not in given_fields and field not in ("id", "user", "simulate", "tool_results")

@@ -30,18 +30,32 @@ class Variant:
 
 
 def with_changes(graph: Source, changes: Mapping[str, Any]) -> Source:
+    """Returns a copy of a graph's declaration, with a new value at each dotted path."""
     data = copied(graph.data)
     for path, value in changes.items():
-        holder, rest = data, path
-        while rest not in holder and "." in rest:
-            # A node's name may have a dot in it.
-            key = next((str(key) for key in holder if rest.startswith(f"{key}.")), rest.partition(".")[0])
-            if key not in holder and holder is data.get("nodes"):
-                raise InputError(f'the graph has no node "{key}". {suggest(key, holder)}', "unknown-node")
-            if holder.get(key) is None:
-                holder[key] = {}
-            if not isinstance(holder := holder[key], dict):
-                raise InputError(f'"{key}" in "{path}" holds no keys. Set the whole of it.', "bad-value")
-            rest = rest.removeprefix(f"{key}.")
-        holder[rest] = copied(value)
+        _set_at(data, path, copied(value))
     return replace(graph, data=data, problems=list(graph.problems))
+
+
+def _set_at(data: dict[str, Any], path: str, value: Any) -> None:
+    holder = data
+    rest = path
+    while rest not in holder and "." in rest:
+        key = _first_key(rest, holder)
+        if key not in holder and holder is data.get("nodes"):
+            raise InputError(f'the graph has no node "{key}". {suggest(key, holder)}', "unknown-node")
+        if holder.get(key) is None:
+            holder[key] = {}
+        if not isinstance(holder[key], dict):
+            raise InputError(f'"{key}" in "{path}" holds no keys. Set the whole of it.', "bad-value")
+        holder = holder[key]
+        rest = rest.removeprefix(f"{key}.")
+    holder[rest] = value
+
+
+def _first_key(path: str, holder: Mapping[str, Any]) -> str:
+    """Returns the key with which a dotted path begins. A node's name may have a dot in it."""
+    for key in holder:
+        if path.startswith(f"{key}."):
+            return str(key)
+    return path.partition(".")[0]
