@@ -58,7 +58,8 @@ def test_drawn_edges_equal_declared_edges_with_exact_labels(routes):
 def test_all_four_formats_are_drawn_with_the_verdicts_labelled():
     for kind in ("svg", "png", "mmd", "dot"):
         result = cli("draw", ROOT / "graphs/research.yaml", "-o", f"out/picture.{kind}", DOCS="nowhere")
-        assert (result.returncode, result.stderr) == (0, "")
+        assert result.returncode == 0, result.stderr
+        assert result.stderr == ""
 
     verdicts = {"continue", "replan", "escalate", "terminate"}
     assert {
@@ -79,7 +80,8 @@ def test_mermaid_keeps_names_apart_and_markup_as_text():
         re.sub(r"#(\d+);", lambda code: chr(int(code[1])), label) for label in re.findall(r'\{\{"(.*?)<br/>', text)
     ]
     assert labels == AWKWARD
-    assert (text.count("-->"), "<b>" in text) == (1 + 2 * len(AWKWARD), False)
+    assert text.count("-->") == 1 + 2 * len(AWKWARD)
+    assert "<b>" not in text
 
 
 def test_an_unknown_format_or_target_is_bad_input():
@@ -102,7 +104,8 @@ def test_every_recorded_transition_is_in_the_picture_with_its_count(routes, rng,
 
     nodes = {name: {"use": wander, "routes": ways} for name, ways in routes.items()}
     graph = cogloom.Graph(start=names[0], nodes=nodes, limits={"visits": 12})
-    graph = cogloom.Graph(start="outer", nodes={"outer": {"use": graph, "next": "end"}}) if is_nested else graph
+    if is_nested:
+        graph = cogloom.Graph(start="outer", nodes={"outer": {"use": graph, "next": "end"}})
     run = graph.run()
 
     moves = [event for event in run.events if event.type == "visit_finished" and event.route]
@@ -123,7 +126,8 @@ def test_a_run_is_drawn_on_its_own_graph_if_the_file_has_lost_its_edges():
 
     result = cli("draw", graph_file({"a": {"y": "end", "z": "end"}}), "--run", "last")
 
-    assert ('"x \u00d71"' in result.stdout, "is drawn as it was" in result.stderr) == (True, True)
+    assert '"x \u00d71"' in result.stdout
+    assert "is drawn as it was" in result.stderr
     for changed in ({"a": {"x": "send"}, "send": {"x": "end"}}, {"z": {"x": "a"}, "a": {"x": "end"}}):
         assert cogloom.draw(graph_file(changed), run=run).warning
 

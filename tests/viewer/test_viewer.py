@@ -73,7 +73,8 @@ def test_the_graph_pans_and_zooms_and_the_theme_switches(page, endpoint):
 
 
 def test_a_live_run_lights_up_and_is_approved_with_an_edit_from_the_page(page, endpoint):
-    graph, may_plan = desk(endpoint), threading.Event()
+    graph = desk(endpoint)
+    may_plan = threading.Event()
     planner = endpoint._replies["Plan"][0]
     endpoint._replies["Plan"] = [lambda request: may_plan.wait(60) and planner(request)]
     with viewer(page=page) as url:
@@ -116,7 +117,8 @@ def test_deep_research_is_sent_back_and_approved_from_the_page_and_loops_on_its_
         expect(page.locator(".head")).to_contain_text("It lasts 14 hours [ember.md].")
         expect(page.locator(".edge.taken")).to_have_count(13)
     run = cogloom.load_run(waiting.run_id)
-    assert ([run.path.count(name) for name in ("steps", "survey", "report")], run.status) == ([1, 2, 2], "completed")
+    assert run.status == "completed"
+    assert [run.path.count(name) for name in ("steps", "survey", "report")] == [1, 2, 2]
     assert any("Who drew it?" in prompt_of(request) for request in endpoint.requests)
     assert {"halo.md", "ember.md"} <= set(run.sources)
 

@@ -95,8 +95,9 @@ def test_a_decision_that_another_tab_got_in_before_says_so(page):
     with viewer(run.run_id, page=page) as url:
         page.goto(url)
         card(page, "Bo").get_by_label("Arguments").fill('{"to": "Bo", "euros": 5}')
+        held = []
         page.route("**/api/runs/*?after=*", lambda route: held.append(route))
-        held, ids = [], [each.id for each in run.pending]
+        ids = [pending.id for pending in run.pending]
         cogloom.load("pay.json").resume(run.run_id, approve=ids[:2])
         card(page, "Ana").get_by_role("button", name="Reject").click()
         with page.expect_request("**/api/runs/*?after=*"):
@@ -162,11 +163,13 @@ evaluators: [contains]
 def test_marks_feed_the_labels_and_a_run_joins_a_suite(page, endpoint):
     endpoint.script(text=lambda request: f"In {prompt_of(request)}")
     graph = write("echo.yaml", 'start: say\nnodes: {say: {use: prompt, with: {prompt: "{{ input }}"}, next: end}}')
-    made, run = cli_json("eval", write("suite.yaml", SUITE)), cogloom.load(graph).run("Quito")
-    with viewer(made["eval_id"], page=page) as url:
+    evaluation = cli_json("eval", write("suite.yaml", SUITE))
+    run = cogloom.load(graph).run("Quito")
+    with viewer(evaluation["eval_id"], page=page) as url:
         page.goto(url)
         for case, name in [("Lima", "Right"), ("Lima", "Wrong"), ("Cusco", "Right")]:
-            (button := page.locator("tr", has_text=case).get_by_role("button", name=name)).click()
+            button = page.locator("tr", has_text=case).get_by_role("button", name=name)
+            button.click()
             expect(button).to_have_attribute("aria-pressed", "true")
         page.goto(f"{url}#/run/{run.run_id}")
         page.get_by_role("button", name="Add to a suite").wait_for()
@@ -192,7 +195,8 @@ def test_marks_feed_the_labels_and_a_run_joins_a_suite(page, endpoint):
 
 
 def test_a_labels_file_in_another_form_is_left_alone(page):
-    run, text = waiting_for_three("asking"), '[{"id": "a", "label": "pass"}]\n'
+    run = waiting_for_three("asking")
+    text = '[{"id": "a", "label": "pass"}]\n'
     write("labels.jsonl", text)
     with viewer(run.run_id, page=page) as url:
         page.goto(url)

@@ -33,9 +33,9 @@ def wrong_about(*numbers):
 
 def test_regressions_come_first_with_both_outputs_and_lead_to_both_runs(page, memory):
     before = evaluate(ECHO, CASES, ["contains"], model=wrong_about(0))
-    made = evaluate(ECHO, CASES, ["contains"], model=wrong_about(5), baseline=before.eval_id, repeats=2)
+    evaluation = evaluate(ECHO, CASES, ["contains"], model=wrong_about(5), baseline=before.eval_id, repeats=2)
 
-    page.goto(saved(made.eval_id))
+    page.goto(saved(evaluation.eval_id))
 
     expect(page.get_by_role("heading", name=f"Against the baseline {before.eval_id}")).to_be_visible()
     expect(page.locator("thead").first).to_contain_text("pass@2pass^2")
@@ -60,19 +60,17 @@ def test_an_ablation_whose_cases_crash_does_not_read_as_noise(page):
     graph = Graph(
         start="fetch", nodes=nodes | {"finish": {"use": finish, "next": "end"}}, state={"note": {"default": ""}}
     )
-    made = evaluate(graph, CASES, ["contains"], without="fetch")
+    evaluation = evaluate(graph, CASES, ["contains"], without="fetch")
 
-    page.goto(saved(made.eval_id))
+    page.goto(saved(evaluation.eval_id))
 
-    cut, said = (
-        page.locator("section", has_text="Without fetch").first,
-        "4 more failed to run; of the rest, noise (too few",
-    )
-    expect(cut.locator("tbody tr").first).to_contain_text(said)
+    cut = page.locator("section", has_text="Without fetch").first
+    verdict = "4 more failed to run; of the rest, noise (too few"
+    expect(cut.locator("tbody tr").first).to_contain_text(verdict)
     expect(cut).to_contain_text("4 regressed and 0 improved")
     page.get_by_label("Whose cases").select_option("without fetch")
     expect(page.get_by_role("heading", name="8 cases, of which 4 fell short")).to_be_visible()
-    assert said in " ".join(str(made).split())
+    assert verdict in " ".join(str(evaluation).split())
     assert_readable(page)
 
 
@@ -83,7 +81,8 @@ def test_variants_are_set_against_their_tokens_and_each_has_its_cases(page):
 
     expect(page.locator("section", has_text="Variants").locator("tbody tr")).to_contain_text(["now1.00", "wordy0.63"])
     now, wordy = (mark.bounding_box() for mark in page.locator(".scatter .series").all())
-    assert (wordy["x"] > now["x"], wordy["y"] > now["y"]) == (True, True)
+    assert wordy["x"] > now["x"]
+    assert wordy["y"] > now["y"]
     assert_readable(page)
     page.get_by_label("Whose cases").select_option("wordy")
     page.locator(".cases").get_by_role("link", name="q1").click()
@@ -101,10 +100,10 @@ def test_blame_is_drawn_on_the_graph_and_leads_to_the_visit_and_its_rescued_fork
         said = prompt_of(request)
         return "Hm." if said == "word1." or (said in slips and slips.pop()) else said
 
-    made = evaluate(Graph(start="find", nodes=nodes), CASES[:3], ["contains"], model=ScriptedModel(text=reply))
-    cogloom.blame(made)
+    evaluation = evaluate(Graph(start="find", nodes=nodes), CASES[:3], ["contains"], model=ScriptedModel(text=reply))
+    cogloom.blame(evaluation)
 
-    page.goto(saved(made.eval_id))
+    page.goto(saved(evaluation.eval_id))
 
     expect(page.locator(".blame h3")).to_have_text("Blame, for 2 failures: 1 in find, 1 with no known cause")
     expect(page.locator(".node.broken")).to_have_attribute("data-node", "find")
@@ -139,7 +138,8 @@ def test_a_benchmark_that_is_left_open_goes_from_interrupted_to_its_charts(page)
     def stop(*_):
         sys.exit()
 
-    config, may_answer = bench.ContextConfig(lengths=[1000], tasks_per_position=1), threading.Event()
+    config = bench.ContextConfig(lengths=[1000], tasks_per_position=1)
+    may_answer = threading.Event()
     model = ScriptedModel(text=lambda _: may_answer.wait(60) and "?")
     may_answer.set()
     with pytest.raises(SystemExit):

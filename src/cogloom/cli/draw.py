@@ -24,11 +24,16 @@ def command(graph: str | None, run: str | None, output: Path | None, as_json: bo
     kind = format_of(output) if output else "mmd"
     with redirect_stdout(sys.stderr):
         picture = draw(graph, run=run)
-    print_warnings([picture.warning] if picture.warning else [])
+    if picture.warning:
+        print_warnings([picture.warning])
     if output:
         picture.save(output)
-    result = {"file": str(output)} if output else {"text": picture._as(kind).decode()}
-    if as_json:
-        print_json({"format": kind, **result})
+        result = {"format": kind, "file": str(output)}
+        message = f"Wrote {output}"
     else:
-        say(f"Wrote {output}" if output else result["text"].rstrip())
+        result = {"format": kind, "text": picture._render(kind).decode()}
+        message = result["text"].rstrip()
+    if as_json:
+        print_json(result)
+    else:
+        say(message)

@@ -19,16 +19,19 @@ _CODES = {
 
 
 def exit_code(run: Run) -> int:
-    return BAD_INPUT if getattr(run.events[-1], "bad_input", False) else _CODES.get(run.status, FAILED)
+    if getattr(run.events[-1], "bad_input", False):
+        return BAD_INPUT
+    return _CODES.get(run.status, FAILED)
 
 
 def print_result(run: Run, *, is_answer_shown: bool = False) -> None:
     if run.pending:
-        say("\n\n".join(_waiting_for(pending, shlex.quote(run.run_id)) for pending in run.pending))
+        say("\n\n".join(_explain_wait(pending, shlex.quote(run.run_id)) for pending in run.pending))
         return
     result = run.answer if run.output is None else run.output
     if result is not None and not (is_answer_shown and result == run.answer):
-        say(result if isinstance(result, str) else json.dumps(result, indent=2, ensure_ascii=False))
+        text = result if isinstance(result, str) else json.dumps(result, indent=2, ensure_ascii=False)
+        say(text)
     if result is None and run.findings:
         say("\n".join(["Findings so far:", *(f"- {finding.goal} => {finding.text}" for finding in run.findings)]))
     # Typed output stays valid JSON on stdout.
@@ -39,7 +42,7 @@ def print_result(run: Run, *, is_answer_shown: bool = False) -> None:
         say("\n".join(["\nUnresolved:", *(f"- {doubt}" for doubt in run.unresolved)]), err=is_typed)
 
 
-def _waiting_for(pending: Pending, run_id: str) -> str:
+def _explain_wait(pending: Pending, run_id: str) -> str:
     name = pending.id
     flags = {
         "question": [f"--answer '{name}=TEXT'", "--give-up"],
@@ -60,14 +63,26 @@ def _waiting_for(pending: Pending, run_id: str) -> str:
 
 
 def summary(run: Run) -> str:
-    confidence = [] if run.confidence is None else [f"confidence {run.confidence:.2f}"]
-    line = f"Run {run.run_id}: {', '.join([run.status, *confidence, _usage(run.usage)])}."
+    """Returns a line with a run's status and usage, and then why it stopped or how to go on."""
+    parts: list[str] = [run.status]
+    if run.confidence is not None:
+        parts.append(f"confidence {run.confidence:.2f}")
+    parts += _describe_usage(run.usage)
+    line = f"Run {run.run_id}: {', '.join(parts)}."
     if run.status == "interrupted":
         return f"{line}\nGo on with: cogloom resume {shlex.quote(run.run_id)}"
-    return f"{line}\n{run.reason}" if run.reason and not run.pending and run.reason not in run.unresolved else line
+    if run.reason and not run.pending and run.reason not in run.unresolved:
+        return f"{line}\n{run.reason}"
+    return line
 
 
-def _usage(usage: Usage) -> str:
-    tokens = ("about " if usage.estimated else "") + counted(usage.tokens, "token")
-    cost = f", cost {'about $' * usage.cost_estimated}{usage.cost:.4f}" if usage.cost else ""
-    return f"{counted(usage.model_calls, 'model call')}, {tokens}{cost}, {usage.seconds:.1f} s"
+def _describe_usage(usage: Usage) -> list[str]:
+    tokens = counted(usage.tokens, "token")
+    if usage.estimated:
+        tokens = f"about {tokens}"
+    parts = [counted(usage.model_calls, "model call"), tokens]
+    if usage.cost and usage.cost_estimated:
+        parts.append(f"cost about ${usage.cost:.4f}")
+    elif usage.cost:
+        parts.append(f"cost {usage.cost:.4f}")
+    return [*parts, f"{usage.seconds:.1f} s"]

@@ -35,17 +35,27 @@ def command(names: tuple[str, ...], output: Path | None, labels: Path, port: int
         raise InputError(f"The page is HTML. End the name {output} in .html.")
     if labels.suffix.lower() != ".jsonl":
         raise InputError(f"The page writes labels as JSON lines. End the name {labels} in .jsonl.")
-    view, stdout = view_of(names or ["last"] * bool(output)), sys.stdout
+    if output and not names:
+        names = ("last",)
+    view = view_of(names)
     if output:
         with redirect_stdout(sys.stderr):
             write_file(output, as_one_file(view))
-        print_json({"file": str(output)}) if as_json else say(f"Wrote {output}")
+        if as_json:
+            print_json({"file": str(output)})
+        else:
+            say(f"Wrote {output}")
         return
     from cogloom.viewer.server import serve
 
+    stdout = sys.stdout
+
     def on_ready(url: str) -> None:
         with redirect_stdout(stdout):
-            print_json({"url": url}) if as_json else say(url)
+            if as_json:
+                print_json({"url": url})
+            else:
+                say(url)
         say("Whoever has this address can read the record and act on it. Ctrl-C stops it.", err=True)
         if stdout.isatty() and not no_open and _has_a_screen():
             webbrowser.open(url)
@@ -56,5 +66,5 @@ def command(names: tuple[str, ...], output: Path | None, labels: Path, port: int
 
 
 def _has_a_screen() -> bool:
-    """Without one, Linux would start a text browser in this terminal."""
+    """Whether a browser's window can open. Without a screen, Linux would start a text browser in this terminal."""
     return sys.platform != "linux" or bool(os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY"))

@@ -34,25 +34,29 @@ class Actor:
         self._turns = defaultdict[str, asyncio.Lock](asyncio.Lock)
 
     async def resume(self, name: str, asked: Resuming) -> dict[str, str]:
-        """While the run is busy with an earlier decision, this one waits for it to pause again."""
+        """Resumes a run with a person's decision. A run that is busy with an earlier one must first pause again."""
         async with self._turns[name]:
             if name in self._going:
                 await asyncio.wait([self._going[name]])
-            return self._carry(await resume(name, None, ResumeInput(**dict(asked)), {}, Options()))
+            opened = await resume(name, None, ResumeInput(**dict(asked)), {}, Options())
+            return self._carry_on(opened)
 
     async def fork(self, name: str, asked: Forking) -> dict[str, str]:
-        return self._carry(await fork(name, None, asked.at, asked.route, lambda _: asked.values, Options()))
+        opened = await fork(name, None, asked.at, asked.route, lambda _: asked.values, Options())
+        return self._carry_on(opened)
 
-    def _carry(self, opened: Frame | Run) -> dict[str, str]:
+    def _carry_on(self, opened: Frame | Run) -> dict[str, str]:
         if isinstance(opened, Run):
             return {"run_id": opened.run_id}
         run_id = opened.session.start.run_id
-        self._going[run_id] = task = asyncio.create_task(carry_on(opened))
+        task = asyncio.create_task(carry_on(opened))
+        self._going[run_id] = task
         task.add_done_callback(lambda _: self._going.pop(run_id, None))
         return {"run_id": run_id}
 
     async def stop(self) -> None:
-        """The runs end as interrupted, and can be resumed."""
-        for task in (tasks := list(self._going.values())):
+        """Stops the runs that are going. They end as interrupted, and can be resumed."""
+        tasks = list(self._going.values())
+        for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from cogloom.core.events import RunStarted
+from cogloom.evals.scoring.cases import Case
 from cogloom.evals.suites.from_run import add_scenario, scenario_of
 from cogloom.stores.evals import StoredEval
 from cogloom.stores.record import Record
@@ -15,9 +16,11 @@ from cogloom.util.errors import InputError
 from cogloom.util.files import read_text, replace_file
 from cogloom.util.frozen import Frozen
 from cogloom.util.values import as_text
-from cogloom.viewer.evals import cases_of, summary_in
+from cogloom.viewer.evals import read_cases, summary_in
 
-_SCENARIOS, _EVALS_SEARCHED, _MAX_BYTES = "scenarios.jsonl", 200, 2**28
+_SCENARIOS = "scenarios.jsonl"
+_EVALS_SEARCHED = 200
+_MAX_BYTES = 2**28
 
 
 class Marking(Frozen):
@@ -32,30 +35,42 @@ class Adding(Frozen):
 
 class Curator:
     def __init__(self, labels: Path) -> None:
-        self._labels, self._writing = labels, threading.Lock()
+        self._labels = labels
+        self._writing = threading.Lock()
 
     def labels(self) -> dict[str, Any]:
-        """By run, whether it is right."""
-        rows = (row for _, row in self._lines() if row.get("label") in ("pass", "fail") and "run_id" in row)
-        return {"file": str(self._labels), "labels": {str(row["run_id"]): row["label"] == "pass" for row in rows}}
+        """Returns the file's name and, by run, whether that run is right."""
+        labels = {}
+        for _, row in self._read_lines():
+            if row.get("label") in ("pass", "fail") and "run_id" in row:
+                labels[str(row["run_id"])] = row["label"] == "pass"
+        return {"file": str(self._labels), "labels": labels}
 
     def mark(self, record: Record, name: str, asked: Marking) -> dict[str, Any]:
-        """A case's label has its scenario's id and its output, so it holds in any eval that gives that output."""
-        start = record.events(run_id := record.find(name))[0]
-        assert isinstance(start, RunStarted)
-        groups = cases_of(StoredEval(record.database, start.eval_id), run_id)[0] if start.eval_id else {}
-        case = next((case for cases in groups.values() for case in cases if run_id in case.run_ids[-1:]), None)
-        row = {"id": case.id, "output": "" if case.output is None else as_text(case.output)} if case else {}
-        row |= {"run_id": run_id, "label": "pass" if asked.is_right else "fail"}
+        """Sets or removes a run's label, and returns all the labels.
+
+        A case's label has its scenario's id and its output, so it holds in any eval that gives that output.
+        """
+        run_id = record.find(name)
+        label = {}
+        case = _find_case(record, run_id)
+        if case:
+            label["id"] = case.id
+            label["output"] = "" if case.output is None else as_text(case.output)
+        label["run_id"] = run_id
+        label["label"] = "pass" if asked.is_right else "fail"
         with self._writing:
-            others = [line for line, other in self._lines() if other.get("run_id") != run_id]
-            lines = [*others, *[json.dumps(row, ensure_ascii=False)] * (asked.is_right is not None)]
+            lines = [line for line, row in self._read_lines() if row.get("run_id") != run_id]
+            if asked.is_right is not None:
+                lines.append(json.dumps(label, ensure_ascii=False))
             replace_file(self._labels, "".join(f"{line}\n" for line in lines))
             return self.labels()
 
-    def _lines(self) -> Iterator[tuple[str, dict[str, Any]]]:
+    def _read_lines(self) -> Iterator[tuple[str, dict[str, Any]]]:
         text = read_text(self._labels, _MAX_BYTES) if self._labels.exists() else ""
-        for number, line in ((number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip()):
+        for number, line in enumerate(text.split("\n"), 1):
+            if not line.strip():
+                continue
             try:
                 yield line, {**json.loads(line)}
             except (ValueError, TypeError):
@@ -65,24 +80,42 @@ class Curator:
                 ) from None
 
     def draft(self, record: Record, name: str) -> dict[str, Any]:
-        return {"scenario": scenario_of(record, record.find(name)), "files": _suites(record, name)}
+        return {"scenario": scenario_of(record, record.find(name)), "files": _list_suites(record, name)}
 
     def add(self, record: Record, name: str, asked: Adding) -> dict[str, Any]:
-        if asked.file not in _suites(record, name):
+        if asked.file not in _list_suites(record, name):
             raise InputError("The page can add only to a suite that was run here. Use `cogloom runs scenario RUN -o`.")
         scenario = scenario_of(record, record.find(name)) | {"ground_truth": asked.ground_truth}
-        scenario["expect"] = scenario["expect"] if asked.expects_the_same_calls else None
+        if not asked.expects_the_same_calls:
+            del scenario["expect"]
         with self._writing:
             add_scenario({key: value for key, value in scenario.items() if value is not None}, Path(asked.file))
         return {"file": asked.file}
 
 
-def _suites(record: Record, run: str) -> list[str]:
-    """Those of the run's graph that were run here, since the page cannot name a path of its own."""
+def _find_case(record: Record, run_id: str) -> Case | None:
+    """Returns the case that ended with a run, if the run is an eval's."""
+    start = record.events(run_id)[0]
+    assert isinstance(start, RunStarted)
+    if not start.eval_id:
+        return None
+    for cases in read_cases(StoredEval(record.database, start.eval_id), run_id).groups.values():
+        for case in cases:
+            if case.run_ids and case.run_ids[-1] == run_id:
+                return case
+    return None
+
+
+def _list_suites(record: Record, run: str) -> list[str]:
+    """Lists the suites of a run's graph that were run here, since the page cannot name a path of its own."""
     listed = record.listing(record.find(run))
-    summaries = filter(None, map(summary_in, StoredEval.newest(record.database, _EVALS_SEARCHED)[0]))
-    origins = [
-        each.get("origin") for each in summaries if listed and each.get("sketch", {}).get("name") == listed.graph
-    ]
-    files = [os.path.relpath(origin["file"]) for origin in origins if origin and Path(origin["file"]).is_file()]
+    rows, _ = StoredEval.newest(record.database, _EVALS_SEARCHED)
+    files = []
+    for row in rows:
+        summary = summary_in(row)
+        if not listed or not summary or summary.get("sketch", {}).get("name") != listed.graph:
+            continue
+        origin = summary.get("origin")
+        if origin and Path(origin["file"]).is_file():
+            files.append(os.path.relpath(origin["file"]))
     return list(dict.fromkeys([*files, _SCENARIOS]))

@@ -15,21 +15,31 @@ from cogloom.spec.source import Source
 from cogloom.spec.transforms import named_object
 from cogloom.util.errors import InputError
 from cogloom.util.files import write_file
-from cogloom.viewer.diagram import Diagram, diagram_of, with_path
+from cogloom.viewer.diagram import Diagram, diagram_of
 from cogloom.viewer.dot import render, to_dot
 from cogloom.viewer.file_sketch import sketch_of_source
 from cogloom.viewer.mermaid import to_mermaid
 from cogloom.viewer.page import page, picture_for
+from cogloom.viewer.run_path import with_path
 
 if TYPE_CHECKING:
     from cogloom.core.run import Run
 
-_KINDS = {".mermaid": "mmd", ".gv": "dot", ".htm": "html"} | {f".{k}": k for k in ("svg", "png", "mmd", "dot", "html")}
+_FORMATS = {
+    ".svg": "svg",
+    ".png": "png",
+    ".mmd": "mmd",
+    ".mermaid": "mmd",
+    ".dot": "dot",
+    ".gv": "dot",
+    ".html": "html",
+    ".htm": "html",
+}
 
 
 @dataclass(frozen=True, repr=False)
 class Picture:
-    """A notebook shows it in place."""
+    """A drawing of a graph, which can be saved. A notebook shows it in place."""
 
     _diagram: Diagram
     warning: str | None = None
@@ -38,21 +48,25 @@ class Picture:
         return f"<Picture of {self._diagram.name}>"
 
     def _repr_svg_(self) -> str:
-        """With ids of its own, since a notebook puts every picture in one document."""
-        return re.sub(r'<g id="', f'<g id="p{secrets.token_hex(3)}', self._as("svg").decode())
+        """Returns SVG with ids of its own, since a notebook puts every picture in one document."""
+        return re.sub(r'<g id="', f'<g id="p{secrets.token_hex(3)}', self._render("svg").decode())
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        write_file(Path(path), self._as(format_of(Path(path))))
+        write_file(Path(path), self._render(format_of(Path(path))))
 
-    def _as(self, kind: str) -> bytes:
+    def _render(self, kind: str) -> bytes:
         if kind == "html":
             return page("graph/0", {"graphs/0": {"picture": picture_for(self._diagram)}}).encode()
-        writers = {"mmd": to_mermaid, "dot": to_dot}
-        return writers[kind](self._diagram).encode() if kind in writers else render(to_dot(self._diagram), kind)
+        if kind == "mmd":
+            return to_mermaid(self._diagram).encode()
+        if kind == "dot":
+            return to_dot(self._diagram).encode()
+        return render(to_dot(self._diagram), kind)
 
 
 def format_of(path: Path) -> str:
-    if (kind := _KINDS.get(path.suffix.lower())) is None:
+    kind = _FORMATS.get(path.suffix.lower())
+    if kind is None:
         raise InputError(
             f"The name {path} does not say which format to draw. End it in .svg, .png, .mmd, .dot or .html."
         )
@@ -60,32 +74,46 @@ def format_of(path: Path) -> str:
 
 
 def draw(graph: Any = None, *, run: Run | str | None = None) -> Picture:
-    """Takes a Graph, its file, or a LangGraph graph. With a run, or its id, the graph can be left out."""
+    """Draws a Graph, its file, or a LangGraph graph, and returns the picture.
+
+    With a run, or its id, the picture shows that run's path, and the graph can be left out.
+    """
     if run is None:
-        return Picture(diagram_of(_sketch(graph)))
+        return Picture(diagram_of(_sketch_graph(graph)))
     from cogloom.stores.connect import existing_database
     from cogloom.stores.record import Record
-    from cogloom.viewer.runs import salvaged
+    from cogloom.viewer.runs import salvage_run
 
-    found = salvaged(Record(existing_database(run)), run) if isinstance(run, str) else None
-    events = found.events if found else getattr(run, "events", [])
-    warnings = ["Some of the run's record is damaged, and is left out."] if found and found.unreadable else []
-    if graph is None or (diagram := with_path(diagram_of(_sketch(graph)), events, is_strict=True)) is None:
-        own = diagram_of(found.sketch if found else Sketch.model_validate_json(getattr(events[0], "sketch", "")))
-        diagram = with_path(own, events, is_strict=False) or own
-        warnings += [f'The run took edges that this graph lacks, so its own, "{own.name}", is drawn as it was.'] * (
-            graph is not None
-        )
+    warnings = []
+    stored = None
+    if isinstance(run, str):
+        stored = salvage_run(Record(existing_database(run)), run)
+        if stored.unreadable:
+            warnings.append("Some of the run's record is damaged, and is left out.")
+    events = getattr(stored or run, "events", [])
+
+    diagram = None
+    if graph is not None:
+        diagram = with_path(diagram_of(_sketch_graph(graph)), events, is_strict=True)
+    if diagram is None:
+        sketch = stored.sketch if stored else Sketch.model_validate_json(getattr(events[0], "sketch", ""))
+        as_it_was = diagram_of(sketch)
+        diagram = with_path(as_it_was, events, is_strict=False) or as_it_was
+        if graph is not None:
+            warnings.append(
+                f'The run took edges that this graph lacks, so its own, "{sketch.name}", is drawn as it was.'
+            )
     return Picture(diagram, " ".join(warnings) or None)
 
 
-def _sketch(graph: Any) -> Sketch:
+def _sketch_graph(graph: Any) -> Sketch:
     graph = named_object(graph, Source({})) or graph
     if isinstance(graph, str | os.PathLike):
         return sketch_of_source(source_at(Path(graph)))
     if hasattr(graph, "_program"):
         return Sketch.model_validate(graph._program.sketch)
-    graph = graph.compile() if hasattr(graph, "add_node") else graph
+    if hasattr(graph, "add_node"):
+        graph = graph.compile()
     if not (hasattr(graph, "get_graph") and hasattr(graph, "builder")):
         raise InputError("Name what to draw: a graph, its file, file.py:name of a LangGraph graph, or a run.")
     return sketch_of_langgraph(graph)

@@ -2,81 +2,117 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
+from cogloom.evals.reports import wording
 from cogloom.evals.reports.comparisons import changed_cases
-from cogloom.evals.reports.wording import faults_of, verdict_on
+from cogloom.evals.reports.wording import Figures
 from cogloom.evals.scoring.cases import Case
 from cogloom.spec.sketch import Sketch
 from cogloom.stores.database import Database
 from cogloom.stores.evals import TUNING, StoredEval
 from cogloom.util.values import digest
+from cogloom.viewer import eval_report
+from cogloom.viewer.blame_report import blame_report
+from cogloom.viewer.blocks import Block
 from cogloom.viewer.diagram import diagram_of
 from cogloom.viewer.page import picture_for
 from cogloom.viewer.paging import paged
 
 MOST_CASES = 2000  # In each list.
-Groups = dict[tuple[str | None, str | None], list[Case]]  # By the node that was left out, and the variant.
+
+
+@dataclass(frozen=True)
+class StoredCases:
+    groups: dict[tuple[str | None, str | None], list[Case]]  # By the node that was left out, and the variant.
+    unreadable: int
+
+    def group(self, *, without: str | None = None, variant: str | None = None) -> list[Case]:
+        """Returns the cases of an ablation or a variant. With neither, returns the main ones."""
+        return self.groups.get((without, variant), [])
 
 
 def summary_in(row: dict[str, Any]) -> dict[str, Any] | None:
-    """None until it has ended."""
+    """Returns the summary in an eval's row, or None until the eval has ended."""
     with suppress(ValueError):
-        if isinstance(found := json.loads(row["summary"] or "null"), dict) and found.keys() & {"scores", "tuning"}:
-            return found
+        summary = json.loads(row["summary"] or "null")
+        if isinstance(summary, dict) and ("scores" in summary or "tuning" in summary):
+            return summary
     return None
 
 
-def _heading(database: Database, row: dict[str, Any], summary: dict[str, Any] | None) -> dict[str, Any]:
+def _heading(database: Database, row: dict[str, Any], summary: Figures | None) -> dict[str, Any]:
     if StoredEval(database, row["eval_id"]).lease().is_held:
         status = "running"
     elif not summary:
         status = "interrupted"
     elif "tuning" in summary:
         status = "completed"
+    elif not summary["passed"]:
+        status = "failed"
+    elif summary["gates"]:
+        status = "passed"
     else:
-        status = "failed" if not summary["passed"] else "passed" if summary["gates"] else "completed"
-    return {key: row[key] for key in ("eval_id", "name", "started")} | {"status": status}
+        status = "completed"
+    return {"eval_id": row["eval_id"], "name": row["name"], "started": row["started"], "status": status}
 
 
 def evals_for(database: Database, page: int) -> dict[str, Any]:
-    place, found = paged(page, StoredEval.newest(database, 0)[1]), []
-    for row in StoredEval.newest(database, place["size"], place["skip"])[0]:
+    """Returns one page of the list of evals, newest first."""
+    _, total = StoredEval.newest(database, 0)
+    paging = paged(page, total)
+    rows, _ = StoredEval.newest(database, paging.size, paging.skip)
+    evals = []
+    for row in rows:
         summary = summary_in(row)
-        tuning = (summary or {}).get("tuning")
-        scores = {key: tuning[key] for key in ("before", "after")} if tuning else summary["scores"] if summary else {}
-        found.append(_heading(database, row, summary) | {"scores": scores})
-    return place | {"evals": found}
+        evals.append(_heading(database, row, summary) | {"scores": _list_scores(summary)})
+    return paging.as_json() | {"evals": evals}
 
 
-def eval_for(database: Database, name: str, known: str = "") -> dict[str, Any]:
-    """Only its stamp, if that is still the one that is `known`."""
+def _list_scores(summary: Figures | None) -> Figures:
+    if not summary:
+        return {}
+    if tuning := summary.get("tuning"):
+        return {"before": tuning["before"], "after": tuning["after"]}
+    return dict(summary["scores"])
+
+
+def eval_for(database: Database, name: str, known_stamp: str = "") -> dict[str, Any]:
+    """Returns all that the page shows of an eval, or only its stamp if the page has that one already."""
     stored = StoredEval.find(database, name)
-    summary = summary_in(row := stored.row())
+    row = stored.row()
+    summary = summary_in(row)
     heading = _heading(database, row, summary)
-    if (stamp := digest(heading, row["summary"], stored.size(), stored.blame.size())) == known:
+    stamp = digest(heading, row["summary"], stored.size(), stored.blame.size())
+    if stamp == known_stamp:
         return {"stamp": stamp}
+    shown = heading | {"stamp": stamp}
     if stored.eval_id.startswith(TUNING):
-        return heading | {"stamp": stamp, "tuning": _tuning(summary["tuning"], stored) if summary else None}
-    groups, unreadable = cases_of(stored)
-    sketch = summary and summary.pop("sketch", None)
-    first = next((variant["name"] for variant in (summary or {}).get("variants", ())), None)
-    return heading | {
-        "stamp": stamp,
-        "unreadable": unreadable,
-        "summary": summary and {key: value for key, value in summary.items() if key not in ("origin", "asked")},
-        "picture": picture_for(diagram_of(Sketch.model_validate(sketch))) if sketch else None,
-        "comparisons": list(_comparisons(summary, groups, cases_of(stored.baseline)[0])) if summary else [],
-        "lists": [_listed(f"without {cut}" if cut else name or first, its) for (cut, name), its in groups.items()],
-        "blame": blame_of(stored),
-    }
+        return shown | {"tuning": _tuning(summary["tuning"], stored) if summary else None}
+
+    cases = read_cases(stored)
+    shown["unreadable"] = cases.unreadable
+    shown["lists"] = _list_groups(cases, summary or {})
+    shown["blame"] = blame_report(read_blame(stored))
+    if not summary:
+        return shown
+    if summary.get("sketch"):
+        shown["picture"] = picture_for(diagram_of(Sketch.model_validate(summary["sketch"])))
+        caption = eval_report.coverage_caption(summary["coverage"])
+        shown["coverage"] = {"edges": summary["coverage"]["edges"], "caption": caption}
+    if summary.get("benchmark"):
+        shown["benchmark"] = summary["benchmark"]
+    else:
+        shown["report"] = _report(summary, cases, stored)
+    return shown
 
 
-def cases_of(stored: StoredEval, run_id: str | None = None) -> tuple[Groups, int]:
-    """With how many could not be read. Given a run, only those that mention it."""
-    groups: Groups = defaultdict(list, {(None, None): []})
+def read_cases(stored: StoredEval, run_id: str | None = None) -> StoredCases:
+    """Reads an eval's cases. Given a run, reads only those that mention it."""
+    groups: dict[tuple[str | None, str | None], list[Case]] = defaultdict(list, {(None, None): []})
     unreadable = 0
     for text in stored.case_texts(run_id).values():
         try:
@@ -84,71 +120,103 @@ def cases_of(stored: StoredEval, run_id: str | None = None) -> tuple[Groups, int
             groups[case.without, case.variant].append(case)
         except ValueError:
             unreadable += 1
-    return groups, unreadable
+    return StoredCases(groups, unreadable)
 
 
-def blame_of(stored: StoredEval, run_id: str | None = None) -> list[dict[str, Any]]:
-    """What `blame` found about the cases that still fail in the same runs. Given a run, about its case alone."""
-    found = []
+def read_blame(stored: StoredEval, run_id: str | None = None) -> list[dict[str, Any]]:
+    """Reads what `blame` found about the cases that still fail in the same runs, or only about one run's case."""
+    findings = []
     for text in stored.blame.case_texts(run_id).values():
         with suppress(ValueError, LookupError):
-            found.append(json.loads(text)["found"])
-    failing = [case.run_ids for case in cases_of(stored, run_id)[0][None, None] if faults_of(case)] if found else []
-    return sorted((each for each in found if each["run_ids"] in failing), key=_order)
+            findings.append(json.loads(text)["found"])
+    if not findings:
+        return []
+    failing_runs = [case.run_ids for case in read_cases(stored, run_id).group() if wording.list_faults(case)]
+    return sorted((finding for finding in findings if finding["run_ids"] in failing_runs), key=_by_id)
 
 
-def _order(case: dict[str, Any]) -> tuple[Any, ...]:
+def _by_id(case: dict[str, Any]) -> tuple[Any, ...]:
+    """Sorts cases so that "q9" comes before "q10"."""
     return len(case["id"]), case["id"], case["repeat"]
 
 
-def _comparisons(summary: dict[str, Any], groups: Groups, baseline: Groups) -> Iterator[dict[str, Any]]:
-    main = groups[None, None]
-    directions = {name: each["higher_is_better"] for name, each in summary["evaluators"].items()}
+def _report(summary: Figures, cases: StoredCases, stored: StoredEval) -> dict[str, Any]:
+    """Returns the sections of a suite's eval. Each comparison has its figures, and the cases that changed."""
+    main = cases.group()
+    directions = {name: figures["higher_is_better"] for name, figures in summary["evaluators"].items()}
 
-    def compared(now: list[Case], before: list[Case], scores: dict[str, Any], costs: dict[str, Any]) -> dict[str, Any]:
-        found = changed_cases(now, before, directions)
-        spent = {f"{key.replace('_', ' ')} a case": costs[key] for key in ("model_calls", "tokens") if key in costs}
-        return {
-            "scores": {name: pair | {"said": verdict_on(pair, found["changes"])} for name, pair in scores.items()},
-            "costs": {name: pair | {"said": verdict_on(pair, ())} for name, pair in spent.items()},
-            "errors": sum(bool(case.error) for case in now),
-            "total": len(now),
-            **{kind: len(found[kind]) for kind in ("regressed", "improved")},
-            "changes": found["changes"][:MOST_CASES],
-        }
+    def compare(title: Block, now: list[Case], before: list[Case], scores: Figures, costs: Figures) -> dict[str, Any]:
+        changes = changed_cases(now, before, directions)["changes"]
+        errors = eval_report.note_errors(sum(bool(case.error) for case in now), len(now))
+        figures = [errors, eval_report.change_table(scores, costs, changes)]
+        return {"title": title, "figures": figures, **eval_report.changed_case_list(changes, MOST_CASES)}
 
+    baselines = []
     if summary["baseline"]:
-        named = {"kind": "baseline", "name": summary.get("baseline_name"), "has_cases": "baseline_name" in summary}
-        yield named | compared(main, baseline[None, None], summary["baseline"], {})
-    for cut in summary["ablations"]:
-        its = groups.get((cut["without"], None), [])
-        yield {"kind": "ablation", "name": cut["without"]} | compared(its, main, cut["scores"], cut)
-    for variant in summary.get("variants", [])[1:]:
-        its = groups.get((None, variant["name"]), [])
-        yield {"kind": "variant", "name": variant["name"]} | compared(its, main, variant["change"], variant)
+        title = eval_report.baseline_title(summary.get("baseline_name"))
+        comparison = compare(title, main, read_cases(stored.baseline).group(), summary["baseline"], {})
+        baselines.append(comparison | {"lacks_cases": "baseline_name" not in summary})
+
+    ablations = []
+    for ablation in summary["ablations"]:
+        title = wording.ablation_title(ablation["without"])
+        ablations.append(compare(title, cases.group(without=ablation["without"]), main, ablation["scores"], ablation))
+
+    variants = []
+    variant_table: Block = ""
+    if summary.get("variants"):
+        case_counts = [len(main)]
+        for variant in summary["variants"][1:]:
+            title = eval_report.variant_title(variant["name"])
+            variant_cases = cases.group(variant=variant["name"])
+            variants.append(compare(title, variant_cases, main, variant["change"], variant))
+            case_counts.append(len(variant_cases))
+        variant_table = eval_report.variant_section(summary["variants"], case_counts)
+
+    return {
+        "scores": eval_report.score_section(summary),
+        "baselines": baselines,
+        "ablations": ablations,
+        "variant_table": variant_table,
+        "variants": variants,
+        "closing": eval_report.closing_blocks(summary),
+    }
 
 
-def _listed(name: str | None, cases: Sequence[Case]) -> dict[str, Any]:
-    """Worst first, so that the limit hides only those that passed."""
-    shown = sorted(map(_case, cases), key=lambda case: (not case["falls_short"], _order(case)))
-    short = sum(case["falls_short"] for case in shown)
-    return {"name": name, "total": len(shown), "short": short, "cases": shown[:MOST_CASES]}
+def _list_groups(cases: StoredCases, summary: Figures) -> list[dict[str, Any]]:
+    """Returns a list of cases for the whole graph, and one for each ablation and variant."""
+    first_variant = summary["variants"][0]["name"] if summary.get("variants") else None
+    lists = []
+    for (left_out, variant), group in cases.groups.items():
+        name = f"without {left_out}" if left_out else variant or first_variant
+        lists.append(_list_cases(name, group))
+    return lists
 
 
-def _case(case: Case) -> dict[str, Any]:
-    results = [
+def _list_cases(name: str | None, cases: Sequence[Case]) -> dict[str, Any]:
+    """Lists cases with the worst first, so that the limit hides only those that passed."""
+    rows = sorted(map(_case_row, cases), key=lambda row: (not row["falls_short"], _by_id(row)))
+    short = sum(row["falls_short"] for row in rows)
+    return {"name": name, "total": len(rows), "short": short, "cases": rows[:MOST_CASES]}
+
+
+def _case_row(case: Case) -> dict[str, Any]:
+    row = case.model_dump(include={"id", "repeat", "status", "error", "run_ids", "input", "output", "ground_truth"})
+    row["name"] = wording.name_case(case.id, case.repeat)
+    row["falls_short"] = bool(wording.list_faults(case))
+    row["results"] = [
         result.model_dump(include={"name", "score", "reason", "error"}) | {"falls_short": not result.passed}
         for result in case.results
         if result.applies
     ]
-    known = {"id", "repeat", "status", "error", "run_ids", "input", "output", "ground_truth"}
-    return case.model_dump(include=known) | {"results": results, "falls_short": bool(faults_of(case))}
+    return row
 
 
 def _tuning(tuning: dict[str, Any], stored: StoredEval) -> dict[str, Any]:
-    """The page is for sending on, so it names no folder."""
-    name = tuning["graph"].replace("\\", "/").rpartition("/")[2]
-    scores = {name: pair | {"said": verdict_on(pair, ())} for name, pair in tuning["scores"].items()}
-    tokens = tuning["tokens"] | {"said": verdict_on(tuning["tokens"], ())}
-    diff = next((row["diff"].split("\n")[2:] for row in stored.diff.cases().values()), None)
-    return tuning | {"graph": name, "diff": diff, "scores": scores, "tokens": tokens}
+    """Returns a tuning's figures and their report. The page is for sending on, so it names no folder."""
+    tuning = tuning | {"graph": tuning["graph"].replace("\\", "/").rpartition("/")[2]}
+    rows = list(stored.diff.cases().values())
+    diff = None
+    if rows:
+        diff = rows[0]["diff"].split("\n")[2:]  # Its first two lines name the files.
+    return tuning | {"report": eval_report.tuning_report(tuning, diff)}

@@ -35,17 +35,18 @@ def view_of(names: Sequence[str]) -> View:
     if not names:
         return View("runs")
     if all(name.lower().endswith(GRAPH_SUFFIXES) for name in names):
-        for name in (name for name in names if not Path(name).is_file()):
-            raise InputError(f"There is no file {name}. Check the path.", "no-file")
+        for name in names:
+            if not Path(name).is_file():
+                raise InputError(f"There is no file {name}. Check the path.", "no-file")
         return View("graph", ["0"], [Path(name) for name in names])
-    if names[2:]:
+    if len(names) > 2:
         raise InputError("Name one run or eval, two runs to compare, or graph files.")
     record = Record(existing_database(names[0]))
+    if len(names) == 2:
+        return View("compare", [record.find(name) for name in names])
     try:
-        return View("compare" if names[1:] else "run", [record.find(name) for name in names])
+        return View("run", [record.find(names[0])])
     except InputError as error:
-        if names[1:]:
-            raise
         try:
             return View("eval", [StoredEval.find(record.database, names[0]).eval_id])
         except InputError:
@@ -53,26 +54,36 @@ def view_of(names: Sequence[str]) -> View:
 
 
 def as_one_file(view: View) -> str:
-    """A run comes with its thread so far. An eval comes with its runs, as far as the limit."""
+    """Returns a page that needs no server. A run comes with its thread so far, and an eval with some of its runs."""
     if view.kind == "graph":
         return page(view.address, {"graphs/0": WatchedFile(view.files[0]).now()})
-    record, answers, wanted = Record(existing_database(view.ids[0])), dict[str, Any](), list(view.ids)
+    record = Record(existing_database(view.ids[0]))
+    answers = {}
+    run_ids = view.ids
     if view.kind == "eval":
-        answers[f"evals/{view.ids[0]}"] = found = eval_for(record.database, view.ids[0])
-        wanted = list(dict.fromkeys(filter(None, _runs_of(found))))[:MOST_RUNS]
-    for id in wanted:
+        shown = eval_for(record.database, view.ids[0])
+        answers[f"evals/{view.ids[0]}"] = shown
+        run_ids = list(dict.fromkeys(run_id for run_id in _rank_runs(shown) if run_id))[:MOST_RUNS]
+    for run_id in run_ids:
         with suppress(InputError, StoreError):  # It has been pruned, is in no thread, or is damaged.
-            answers[f"runs/{id}"] = run_for(record, id)
-            answers[f"threads/{id}"] = thread_for(record, id, ends_there=True)
+            answers[f"runs/{run_id}"] = run_for(record, run_id)
+            answers[f"threads/{run_id}"] = thread_for(record, run_id, ends_there=True)
     return page(view.address, answers)
 
 
-def _runs_of(shown: dict[str, Any]) -> Iterator[str | None]:
-    """Those that most need looking at come first."""
-    for case in shown.get("blame", ()):
-        if cause := case["cause"]:
-            yield from (case["run_ids"][cause["turn"] - 1], cause["run_id"])
-    changes = [change for each in shown.get("comparisons", ()) for change in each["changes"]]
-    for change in sorted(changes, key=lambda each: each["change"] != "regressed")[: MOST_RUNS // 4]:
-        yield from (change["before"]["run_id"], change["after"]["run_id"])
-    yield from (id for each in shown.get("lists", ()) for case in each["cases"] for id in case["run_ids"][-1:])
+def _rank_runs(shown: dict[str, Any]) -> Iterator[str | None]:
+    """Yields the runs that an eval's page links to, those that most need looking at first."""
+    if blame := shown.get("blame"):
+        for row in blame["rows"]:
+            yield from row["run_ids"]
+    if report := shown.get("report"):
+        comparisons = report["baselines"] + report["ablations"] + report["variants"]
+        changes = [change for comparison in comparisons for change in comparison["changes"]]
+        changes.sort(key=lambda change: change["change"] != "regressed")
+        for change in changes[: MOST_RUNS // 4]:
+            yield change["before"]["run_id"]
+            yield change["after"]["run_id"]
+    for case_list in shown.get("lists", ()):
+        for case in case_list["cases"]:
+            if case["run_ids"]:
+                yield case["run_ids"][-1]

@@ -17,40 +17,46 @@ Seen = dict[Path, Sketch | None]
 
 
 def sketch_of_source(source: Source, *, is_lenient: bool = False, seen: Seen | None = None, depth: int = 0) -> Sketch:
-    """Leniently, an edge may lead to a node that is not there."""
+    """Sketches a graph's declaration, with its subgraphs. With `is_lenient`, an edge may lead to a missing node."""
     require_graph(source)
-    source, seen = (
-        replace(source, data=_shape_only(source.data), problems=list(source.problems)),
-        {} if seen is None else seen,
-    )
+    source = replace(source, data=_shape_only(source.data), problems=list(source.problems))
+    if seen is None:
+        seen = {}
     spec = outline_of(source).spec
     # A node that is cut off, or a loop with no way out, is just what a picture helps to find.
-    if (
-        problems := [each for each in source.problems if each.code not in ("unreachable", "no-end")]
-    ) and not is_lenient:
+    problems = [problem for problem in source.problems if problem.code not in ("unreachable", "no-end")]
+    if problems and not is_lenient:
         raise GraphError(problems)
     inner: dict[str, Sketch | None] = {}
     for name, node in spec.nodes.items():
         if isinstance(node.use, Changed):
             probed = _source_of(node.use, source.folder)
-            inner[name] = sketch_of_source(probed, is_lenient=True, seen=seen, depth=depth + 1) if probed else None
+            inner[name] = None
+            if probed:
+                inner[name] = sketch_of_source(probed, is_lenient=True, seen=seen, depth=depth + 1)
         elif hasattr(node.use, "_program"):
             inner[name] = node.use._program.sketch
         elif isinstance(node.use, str | Path) and str(node.use).lower().endswith(GRAPH_SUFFIXES):
-            inner[name] = _subgraph(locate(str(node.use), source.folder), seen, depth + 1)
-    return sketch_of_nodes(spec.name or (source.file.stem if source.file else "graph"), spec.start, spec.nodes, inner)
+            inner[name] = _sketch_subgraph(locate(str(node.use), source.folder), seen, depth + 1)
+    default_name = source.file.stem if source.file else "graph"
+    return sketch_of_nodes(spec.name or default_name, spec.start, spec.nodes, inner)
 
 
 def _source_of(use: Any, folder: Path) -> Source | None:
+    """Returns the declaration of the subgraph that a node uses, with any changes, or None if it has no file."""
     if isinstance(use, Changed):
-        return (whole := _source_of(use.use, folder)) and use.change(whole)
-    return source_at(locate(str(use), folder)) if str(use).lower().endswith(GRAPH_SUFFIXES) else None
+        original = _source_of(use.use, folder)
+        return use.change(original) if original else None
+    if str(use).lower().endswith(GRAPH_SUFFIXES):
+        return source_at(locate(str(use), folder))
+    return None
 
 
-def _subgraph(path: Path, seen: Seen, depth: int) -> Sketch | None:
-    """One that cannot be read, or that contains itself, stays a closed box."""
+def _sketch_subgraph(path: Path, seen: Seen, depth: int) -> Sketch | None:
+    """Sketches a subgraph's file. One that cannot be read, or that contains itself, gives None: a closed box."""
     try:
-        if (path := path.resolve()) not in seen and depth <= MAX_NESTING:
+        path = path.resolve()
+        if path not in seen and depth <= MAX_NESTING:
             seen[path] = None
             seen[path] = sketch_of_source(source_at(path), is_lenient=True, seen=seen, depth=depth)
     except (InputError, ValueError):
@@ -59,13 +65,18 @@ def _subgraph(path: Path, seen: Seen, depth: int) -> Sketch | None:
 
 
 def _shape_only(data: dict[str, object]) -> dict[str, object]:
-    def stripped(node: object) -> object:
-        if not isinstance(node, dict):
-            return node
-        each = node.get("each")
-        each = {k: v for k, v in each.items() if k not in ("parallel", "max")} if isinstance(each, dict) else each
-        return node | {"request": None, "retry": None, "timeout": None, "each": each}
-
+    """Returns a graph's declaration without the settings that have no part in its picture."""
+    shape = {key: value for key, value in data.items() if key not in ("models", "tools", "limits")}
     nodes = data.get("nodes")
-    kept = {key: value for key, value in data.items() if key not in ("models", "tools", "limits")}
-    return kept | ({"nodes": {name: stripped(node) for name, node in nodes.items()}} if isinstance(nodes, dict) else {})
+    if isinstance(nodes, dict):
+        shape["nodes"] = {name: _node_shape_only(node) for name, node in nodes.items()}
+    return shape
+
+
+def _node_shape_only(node: object) -> object:
+    if not isinstance(node, dict):
+        return node
+    each = node.get("each")
+    if isinstance(each, dict):
+        each = {key: value for key, value in each.items() if key not in ("parallel", "max")}
+    return node | {"request": None, "retry": None, "timeout": None, "each": each}

@@ -1,7 +1,7 @@
 """Memory as the page reads it, a partition at a time."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -17,7 +17,9 @@ from cogloom.viewer.diagram import Arrow, Box, Diagram
 from cogloom.viewer.page import picture_for
 from cogloom.viewer.paging import paged
 
-_BEST, _MOST, _MOST_DRAWN = 50, 200, 60
+_BEST_MATCHES = 50
+_MOST_RELATIONSHIPS = 200
+_MOST_DRAWN = 60
 
 
 class Search(Frozen):
@@ -31,11 +33,14 @@ class Search(Frozen):
     @property
     def whose(self) -> Whose:
         kind, _, name = self.partition.partition(":")
-        return {"world": name, "agent": self.agent} if kind == "world" else {"user": name, "agent": self.agent}
+        if kind == "world":
+            return {"world": name, "agent": self.agent}
+        return {"user": name, "agent": self.agent}
 
 
 def partitions_for(database: Database) -> list[dict[str, Any]]:
-    counts, agents = Counter[str](), defaultdict[str, set[str]](set)
+    counts = Counter[str]()
+    agents = defaultdict[str, set[str]](set)
     current = (memories.c.superseded_by.is_(None), memories.c.kind != "entity")
     items = select(memories.c.shelf, memories.c.agent, func.count()).where(*current)
     related = select(relationships.c.shelf, relationships.c.agent, literal(0)).distinct()
@@ -52,49 +57,64 @@ def partitions_for(database: Database) -> list[dict[str, Any]]:
 
 
 def items_for(memory: Memory, asked: Search) -> dict[str, Any]:
-    found: Sequence[Item] = (
-        memory.search(asked.q, k=_BEST, kind=asked.kind, **asked.whose)
-        if asked.q.strip()
-        else memory.list(kind=asked.kind, **asked.whose)[::-1]
-    )
-    place = paged(asked.page, len(found))
-    return place | {"items": [item.model_dump(mode="json") for item in found[place["skip"] :][: place["size"]]]}
+    """Returns one page of the best matches for a search or, with no words, of the items, newest first."""
+    items: Sequence[Item]
+    if asked.q.strip():
+        items = memory.search(asked.q, k=_BEST_MATCHES, kind=asked.kind, **asked.whose)
+    else:
+        items = memory.list(kind=asked.kind, **asked.whose)[::-1]
+    paging = paged(asked.page, len(items))
+    return paging.as_json() | {"items": [item.model_dump(mode="json") for item in paging.cut(items)]}
 
 
 def item_for(memory: Memory, asked: Search) -> dict[str, Any]:
-    """Each version, oldest first, with the message that it came from. Of a message, what was learned from it."""
-    versions = []
-    for version in (history := memory.history(asked.id, **asked.whose)):
-        said = None
-        with suppress(InputError):  # A source may also be a file's name.
-            said = version.source and memory.history(version.source, **asked.whose)[-1].model_dump(mode="json")
-        versions.append(version.model_dump(mode="json") | {"said": said})
-    others = memory.list(superseded=True, **asked.whose) if history[-1].kind == "message" else []
-    learned = [item.model_dump(mode="json") for item in others if item.source == asked.id and item.kind != "message"]
+    """Returns each version of an item, oldest first, with the message that it came from.
+
+    Of a message, it also returns what was learned from it.
+    """
+    history = memory.history(asked.id, **asked.whose)
+    versions = [item.model_dump(mode="json") | {"said": _find_source(memory, item, asked.whose)} for item in history]
+    learned = []
+    if history[-1].kind == "message":
+        for item in memory.list(superseded=True, **asked.whose):
+            if item.source == asked.id and item.kind != "message":
+                learned.append(item.model_dump(mode="json"))
     return {"versions": versions, "learned": learned}
 
 
+def _find_source(memory: Memory, item: Item, whose: Whose) -> dict[str, Any] | None:
+    if item.source:
+        with suppress(InputError):  # A source may also be a file's name.
+            return memory.history(item.source, **whose)[-1].model_dump(mode="json")
+    return None
+
+
 def relationships_for(memory: Memory, asked: Search) -> dict[str, Any]:
-    """Those with the most dealings."""
-    names, everything = memory.entities(**asked.whose), memory.relationships(**asked.whose)
-    found = [
-        each.model_copy(update={end: names.get(getattr(each, end), getattr(each, end)) for end in ("source", "target")})
-        for each in sorted(everything, key=lambda each: -each.interactions)[:_MOST]
-    ]
+    """Returns the relationships with the most dealings, and a picture of the first of them."""
+    names = memory.entities(**asked.whose)
+    everything = memory.relationships(**asked.whose)
+    busiest = sorted(everything, key=lambda relationship: -relationship.interactions)[:_MOST_RELATIONSHIPS]
+    listed = [_with_names(relationship, names) for relationship in busiest]
+    drawn = listed[:_MOST_DRAWN]
     return {
-        "relationships": [each.model_dump(mode="json") for each in found],
+        "relationships": [relationship.model_dump(mode="json") for relationship in listed],
         "total": len(everything),
-        "drawn": min(len(found), _MOST_DRAWN),
-        "picture": picture_for(_diagram(found[:_MOST_DRAWN])) if found else None,
+        "drawn": len(drawn),
+        "picture": picture_for(_draw_relationships(drawn)) if drawn else None,
     }
 
 
-def _diagram(found: list[Relationship]) -> Diagram:
-    ids = {
-        name: f"n{at}" for at, name in enumerate(dict.fromkeys(n for each in found for n in (each.source, each.target)))
-    }
-    arrows = [
-        Arrow(f"e{at}", ids[each.source], ids[each.target], f" {', '.join(each.tags[:3])} ")
-        for at, each in enumerate(found)
-    ]
+def _with_names(relationship: Relationship, names: Mapping[str, str]) -> Relationship:
+    source = names.get(relationship.source, relationship.source)
+    target = names.get(relationship.target, relationship.target)
+    return relationship.model_copy(update={"source": source, "target": target})
+
+
+def _draw_relationships(drawn: list[Relationship]) -> Diagram:
+    ids: dict[str, str] = {}
+    arrows: list[Arrow] = []
+    for relationship in drawn:
+        source = ids.setdefault(relationship.source, f"n{len(ids)}")
+        target = ids.setdefault(relationship.target, f"n{len(ids)}")
+        arrows.append(Arrow(f"e{len(arrows)}", source, target, f" {', '.join(relationship.tags[:3])} "))
     return Diagram("Relationships", [Box(id, name) for name, id in ids.items()], arrows)

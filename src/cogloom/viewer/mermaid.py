@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from cogloom.viewer.diagram import Box, Diagram
+from cogloom.viewer.diagram import Arrow, Box, Diagram
 
 _BRACKETS = {
     "terminal": ("([", "])"),
@@ -16,29 +16,52 @@ _BRACKETS = {
 
 
 def to_mermaid(diagram: Diagram) -> str:
-    lines = ["flowchart TD", *(line for box in diagram.boxes for line in _box(box, diagram))]
-    for arrow in diagram.arrows:
-        text = (arrow.label + diagram.times(arrow.id)).strip()
-        line = "==>" if diagram.times(arrow.id) else "-.->" if arrow.way == "on_error" else "-->"
-        lines.append(f"  {arrow.source} {line}" + f'|"{_escaped(text)}"|' * bool(text) + f" {arrow.target}")
+    lines = ["flowchart TD"]
+    for box in diagram.boxes:
+        lines += _write_box(box, diagram)
+    lines += [_write_arrow(arrow, diagram) for arrow in diagram.arrows]
     for index, arrow in enumerate(diagram.arrows):
         if arrow.verdict:
             lines.append(f"  linkStyle {index} stroke:{arrow.colour},color:{arrow.colour}")
     return "\n".join(lines) + "\n"
 
 
-def _box(box: Box, diagram: Diagram) -> Iterator[str]:
-    caption = f"<br/><small>{_escaped(box.caption)}</small>" if box.caption else ""
-    text = f'"{_escaped(box.label + diagram.times(box.id) * (box.node is not None))}{caption}"'
+def _write_arrow(arrow: Arrow, diagram: Diagram) -> str:
+    times = diagram.times(arrow.id)
+    if times:
+        line = "==>"
+    elif arrow.way == "on_error":
+        line = "-.->"
+    else:
+        line = "-->"
+    label = (arrow.label + times).strip()
+    if label:
+        line += f'|"{_escape(label)}"|'
+    return f"  {arrow.source} {line} {arrow.target}"
+
+
+def _write_box(box: Box, diagram: Diagram) -> Iterator[str]:
+    caption = f"<br/><small>{_escape(box.caption)}</small>" if box.caption else ""
+    text = f'"{_escape(diagram.label_of(box))}{caption}"'
     if box.inside:
         yield f"  subgraph {box.id} [{text}]"
-        yield from (f"  {line}" for each in box.inside for line in _box(each, diagram))
+        for inner in box.inside:
+            yield from (f"  {line}" for line in _write_box(inner, diagram))
         yield "  end"
     else:
         opening, closing = _BRACKETS[box.kind]
         yield f"  {box.id}{opening}{text}{closing}"
 
 
-def _escaped(text: str) -> str:
-    """Quotes are not enough: Mermaid still reads HTML, Markdown, entities and directives inside them."""
-    return "".join(f"#{ord(c)};" if c in '"<>&#`*%\\$' or not c.isprintable() else c for c in text)
+def _escape(text: str) -> str:
+    """Writes as entities the characters that Mermaid would act on.
+
+    Quotes are not enough: Mermaid still reads HTML, Markdown, entities and directives inside them.
+    """
+    return "".join(map(_escape_character, text))
+
+
+def _escape_character(character: str) -> str:
+    if character in '"<>&#`*%\\$' or not character.isprintable():
+        return f"#{ord(character)};"
+    return character

@@ -30,17 +30,22 @@ _DOCUMENT = """<!doctype html>
 
 
 def page(home: str, answers: Mapping[str, Any] | None) -> str:
-    """`home` is the view that it opens on. With `answers`, by the paths that would give them, it needs no server."""
+    """Returns the document, which opens on the view `home`.
+
+    With `answers`, by the paths that would give them, it needs no server.
+    """
     files = sorted(resources.files("cogloom.viewer").joinpath("web").iterdir(), key=lambda file: file.name)
-    modules = {
-        file.name.removesuffix(".js"): "data:text/javascript;charset=utf-8;base64,"
-        + base64.b64encode(file.read_bytes()).decode()
-        for file in files
-        if file.name.endswith(".js")
-    }
-    nonce, reach = secrets.token_hex(16), "; connect-src 'self'" * (answers is None)
+    modules = {}
+    for file in files:
+        if file.name.endswith(".js"):
+            code = base64.b64encode(file.read_bytes()).decode()
+            modules[file.name.removesuffix(".js")] = f"data:text/javascript;charset=utf-8;base64,{code}"
+    nonce = secrets.token_hex(16)
+    policy = f"{_NOTHING_ELSE}; script-src 'nonce-{nonce}'; style-src 'nonce-{nonce}'"
+    if answers is None:
+        policy += "; connect-src 'self'"
     return _DOCUMENT.format(
-        policy=f"{_NOTHING_ELSE}; script-src 'nonce-{nonce}'; style-src 'nonce-{nonce}'{reach}",
+        policy=policy,
         nonce=nonce,
         styles="".join(file.read_text("utf-8") for file in files if file.name.endswith(".css")),
         modules=json.dumps({"imports": modules}),
@@ -49,7 +54,10 @@ def page(home: str, answers: Mapping[str, Any] | None) -> str:
 
 
 def picture_for(diagram: Diagram) -> dict[str, Any]:
-    """The page lays counts over the picture itself, so that the layout holds still while a run goes on."""
+    """Returns a diagram's SVG, with what the page needs to find its boxes and arrows.
+
+    The page lays counts over the picture itself, so that the layout holds still while a run goes on.
+    """
     return {
         "name": diagram.name,
         "svg": render(to_dot(replace(diagram, counts=None)), "svg").decode(),

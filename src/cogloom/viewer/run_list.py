@@ -33,48 +33,65 @@ class Search(Frozen):
 
 
 def runs_for(record: Record, asked: Search) -> dict[str, Any]:
-    since, until = (each.timestamp() if each else 0 for each in (asked.since, asked.until))
-    wanted = Wanted(asked.user, asked.status, [asked.graph] if asked.graph else (), None, asked.q, since, until)
-    place = paged(asked.page, record.count(wanted))
-    found = record.newest(place["size"], wanted, place["skip"])
-    originals = _originals(record, found)
+    wanted = Wanted(
+        user=asked.user,
+        status=asked.status,
+        graphs=[asked.graph] if asked.graph else (),
+        words=asked.q,
+        since=_as_seconds(asked.since),
+        until=_as_seconds(asked.until),
+    )
+    paging = paged(asked.page, record.count(wanted))
+    listed = record.newest(paging.size, wanted, paging.skip)
+    originals = _find_originals(record, listed)
     with record.database.reading() as connection:
         graphs = sorted(connection.scalars(select(runs.c.graph).filter_by(eval_id=None).distinct()))
-    return place | {"runs": [asdict(run) | {"fork_of": originals.get(run.run_id)} for run in found], "graphs": graphs}
+    rows = [asdict(run) | {"fork_of": originals.get(run.run_id)} for run in listed]
+    return paging.as_json() | {"runs": rows, "graphs": graphs}
 
 
-def _originals(record: Record, listed: Sequence[Listed]) -> dict[str, str]:
-    """By fork, the run that it was made from."""
-    query = select(events.c.run_id, events.c.data).filter_by(seq=1)
-    found = {}
+def _as_seconds(time: datetime | None) -> float:
+    return time.timestamp() if time else 0
+
+
+def _find_originals(record: Record, listed: Sequence[Listed]) -> dict[str, str]:
+    """Returns, for each fork among some runs, the id of the run that it was made from."""
+    run_ids = [run.run_id for run in listed]
+    first_events = select(events.c.run_id, events.c.data).filter_by(seq=1).where(events.c.run_id.in_(run_ids))
+    originals = {}
     with record.database.reading() as connection:
-        for run_id, data in connection.execute(query.where(events.c.run_id.in_([run.run_id for run in listed]))):
+        for run_id, data in connection.execute(first_events):
             with suppress(ValueError, LookupError, TypeError):
-                found[run_id] = json.loads(data)["fork_of"]["run_id"]
-    return found
+                originals[run_id] = json.loads(data)["fork_of"]["run_id"]
+    return originals
 
 
 def thread_for(
-    record: Record, name: str, page: int = 0, known: str = "", *, ends_there: bool = False
+    record: Record, name: str, page: int = 0, known_stamp: str = "", *, ends_there: bool = False
 ) -> dict[str, Any]:
-    """The turns of a run's thread, oldest first. With no page, the one that has that run. Nothing if it is `known`."""
-    start = record.events(run_id := record.find(name))[0]
+    """Returns one page of the turns of a run's thread, oldest first.
+
+    With no `page`, it is the page that has that run. If the caller has its stamp already, only the stamp is returned.
+    """
+    run_id = record.find(name)
+    start = record.events(run_id)[0]
     if not isinstance(start, RunStarted) or start.thread is None:
         raise InputError("This run is in no thread. Give `cogloom run` a --thread, or use `cogloom chat`.")
     everything = record.newest(None, Wanted(room=room_of(start), of_evals=True))
     turns = [run for run in reversed(everything) if run.thread is not None]  # A fork is no part of it.
-    at = [run.run_id for run in turns].index(run_id)
-    turns = turns[: at + 1] if ends_there else turns
-    place = paged(page or at // _TURNS + 1, len(turns), _TURNS)
-    shown = turns[place["skip"] :][:_TURNS]
-    if (
-        stamp := digest(len(turns), [asdict(run) for run in shown], record.lengths([r.run_id for r in shown]))
-    ) == known:
+    position = [run.run_id for run in turns].index(run_id)
+    if ends_there:
+        turns = turns[: position + 1]
+    paging = paged(page or position // _TURNS + 1, len(turns), _TURNS)
+    shown = paging.cut(turns)
+    stamp = digest(len(turns), [asdict(run) for run in shown], record.lengths([run.run_id for run in shown]))
+    if stamp == known_stamp:
         return {"stamp": stamp}
-    return place | {"stamp": stamp, "thread": start.thread, "turns": [_turn(record, run) for run in shown]}
+    read_turns = [_read_turn(record, run) for run in shown]
+    return paging.as_json() | {"stamp": stamp, "thread": start.thread, "turns": read_turns}
 
 
-def _turn(record: Record, listed: Listed) -> dict[str, Any]:
+def _read_turn(record: Record, listed: Listed) -> dict[str, Any]:
     try:
         run = record.run(listed.run_id)
     except StoreError as error:

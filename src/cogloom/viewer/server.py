@@ -27,7 +27,6 @@ from cogloom.viewer.auth import Guard
 from cogloom.viewer.curation import Adding, Curator, Marking
 from cogloom.viewer.evals import eval_for, evals_for
 from cogloom.viewer.graph_file import WatchedFile
-from cogloom.viewer.memories import partitions_for
 from cogloom.viewer.page import page
 from cogloom.viewer.runs import run_for
 
@@ -46,21 +45,24 @@ class _Since(Frozen):
 
 class _Api:
     def __init__(self, files: Sequence[Path], labels: Path) -> None:
-        self._files = {str(at): WatchedFile(path) for at, path in enumerate(files)}
+        self._files = {str(index): WatchedFile(path) for index, path in enumerate(files)}
         self._of_runs: dict[str, WatchedFile] = {}
-        self.actor, self._curator = Actor(), Curator(labels)
+        self.actor = Actor()
+        self._curator = Curator(labels)
 
     def runs(self, asked: run_list.Search) -> Any:
-        nothing = {"runs": [], "graphs": [], "total": 0}
-        found = run_list.runs_for(Record(open_database()), asked) if has_database() else nothing
-        return found | {"files": [file.path.name for file in self._files.values()]}
+        files = {"files": [file.path.name for file in self._files.values()]}
+        if not has_database():
+            return {"runs": [], "graphs": [], "total": 0} | files
+        return run_list.runs_for(Record(open_database()), asked) | files
 
     def graph(self, name: str, _: _Since) -> Any:
-        """The page cannot name a path: only a file of the command line, or that of a recorded run."""
-        return (self._files.get(name) or self._file_of(name)).now()
+        """Returns a graph file of the command line, or that of a recorded run. The page cannot name a path."""
+        file = self._files.get(name) or self._file_of_run(name.removeprefix("of-"))
+        return file.now()
 
-    def _file_of(self, name: str) -> WatchedFile:
-        if (name := name.removeprefix("of-")) not in self._of_runs:
+    def _file_of_run(self, name: str) -> WatchedFile:
+        if name not in self._of_runs:
             record = _record(name)
             start = record.events(record.find(name))[0]
             if not isinstance(start, RunStarted) or start.origin is None:
@@ -77,9 +79,9 @@ class _Api:
             "threads/{name}": (_Since, lambda name, has: run_list.thread_for(_record(name), name, has.page, has.stamp)),
             "graphs/{name}": (_Since, self.graph),
             "labels": (_Since, lambda _: curator.labels()),
-            "evals": (_Since, lambda has: evals_for(open_database(), has.page) if has_database() else {"evals": []}),
+            "evals": (_Since, _list_evals),
             "evals/{name}": (_Since, lambda name, has: eval_for(existing_database(name), name, has.stamp)),
-            "memory": (_Since, lambda _: {"partitions": partitions_for(open_database()) if has_database() else []}),
+            "memory": (_Since, _list_partitions),
             "memory/items": (memories.Search, lambda asked: memories.items_for(Memory.open(), asked)),
             "memory/item": (memories.Search, lambda asked: memories.item_for(Memory.open(), asked)),
             "memory/relationships": (memories.Search, lambda asked: memories.relationships_for(Memory.open(), asked)),
@@ -90,20 +92,35 @@ class _Api:
             "label": (Marking, lambda name, asked: curator.mark(_record(name), name, asked)),
             "scenario": (Adding, lambda name, asked: curator.add(_record(name), name, asked)),
         }
-        return [
-            *(Route(f"/api/{path}", _as_json(*how)) for path, how in reading.items()),
-            *(Route(f"/api/runs/{{name}}/{path}", _as_json(*how), methods=["POST"]) for path, how in acting.items()),
-        ]
+        routes = []
+        for path, (shape, handler) in reading.items():
+            routes.append(Route(f"/api/{path}", _json_endpoint(shape, handler)))
+        for path, (shape, handler) in acting.items():
+            routes.append(Route(f"/api/runs/{{name}}/{path}", _json_endpoint(shape, handler), methods=["POST"]))
+        return routes
+
+
+def _list_evals(has: _Since) -> Any:
+    if not has_database():
+        return {"evals": []}
+    return evals_for(open_database(), has.page)
+
+
+def _list_partitions(_: _Since) -> Any:
+    if not has_database():
+        return {"partitions": []}
+    return {"partitions": memories.partitions_for(open_database())}
 
 
 def _record(name: str) -> Record:
     return Record(existing_database(name))
 
 
-async def _asked(request: Request, shape: type[BaseModel]) -> BaseModel:
+async def _parse_request(request: Request, shape: type[BaseModel]) -> BaseModel:
     body = b""
     async for piece in request.stream():
-        if len(body := body + piece) > MAX_BODY_BYTES:
+        body += piece
+        if len(body) > MAX_BODY_BYTES:
             raise InputError("The request is larger than 1 MB. Send less.", "too-large")
     try:
         if request.method == "POST":
@@ -113,24 +130,27 @@ async def _asked(request: Request, shape: type[BaseModel]) -> BaseModel:
         raise InputError(f"The request is wrong: {summarise(error)}.") from None
 
 
-def _as_json(shape: type[BaseModel], handler: Handler) -> Callable[[Request], Awaitable[Response]]:
+def _json_endpoint(shape: type[BaseModel], handler: Handler) -> Callable[[Request], Awaitable[Response]]:
     async def respond(request: Request) -> Response:
         try:
-            data, status = await invoke(handler, *request.path_params.values(), await _asked(request, shape)), 200
+            asked = await _parse_request(request, shape)
+            data = await invoke(handler, *request.path_params.values(), asked)
+            status = 200
         except CogloomError as error:
-            data, status = {"error": str(error)}, 400 if isinstance(error, InputError) else 503
+            data = {"error": str(error)}
+            status = 400 if isinstance(error, InputError) else 503
         return Response(json.dumps(data, separators=(",", ":")), status, media_type="application/json")
 
     return respond
 
 
 async def serve(home: str, files: Sequence[Path], labels: Path, port: int, on_ready: Callable[[str], None]) -> None:
-    """Until it is cancelled."""
-    api, token = _Api(files, labels), secrets.token_urlsafe(24)
+    """Serves the viewer until it is cancelled. `on_ready` is given the address, which has the token in it."""
+    api = _Api(files, labels)
+    token = secrets.token_urlsafe(24)
     app = Starlette(routes=[Route("/", lambda _: HTMLResponse(page(home, None))), *api.routes()])
-    server = uvicorn.Server(
-        uvicorn.Config(Guard(app, token), log_level="error", lifespan="off", ws="none", proxy_headers=False)
-    )
+    config = uvicorn.Config(Guard(app, token), log_level="error", lifespan="off", ws="none", proxy_headers=False)
+    server = uvicorn.Server(config)
     with listen(_HOST, port) as listener:
         on_ready(f"{url_of(listener, _HOST)}/?token={token}")
         try:

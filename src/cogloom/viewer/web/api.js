@@ -1,10 +1,11 @@
 // Where data come from: the viewer's server or, in a saved page, the page itself.
 import { queryOf } from "dom";
 
-/** An integer that is too large for a number stays as it was written. */
+/** Parses JSON. An integer that is too large for a number stays as it was written. */
 export function parse(text) {
-  const whole = (key, value, { source }) => (/^-?\d{16,}$/.test(source) ? JSON.rawJSON(source) : value);
-  return JSON.parse(text, /[:,[]\s*-?\d{16}/.test(text) ? whole : undefined);
+  const mayHaveHugeInteger = /[:,[]\s*-?\d{16}/.test(text);
+  if (!mayHaveHugeInteger) return JSON.parse(text);
+  return JSON.parse(text, (key, value, { source }) => (/^-?\d{16,}$/.test(source) ? JSON.rawJSON(source) : value));
 }
 
 const contents = parse(document.getElementById("contents").textContent);
@@ -39,13 +40,23 @@ export function post(path, body) {
   return ask(path, { method: "POST", body: JSON.stringify(body) });
 }
 
+/** Runs a function, and returns the message of its error, or null if it had none. */
+export async function troubleFrom(act) {
+  try {
+    await act();
+    return null;
+  } catch (error) {
+    return error.message;
+  }
+}
+
 /** Calls `look` again and again until the view is left, and tells the page while the server cannot be reached. */
 export async function keepLooking(signal, milliseconds, look) {
   while (isLive) {
     await new Promise((resolve) => setTimeout(resolve, milliseconds));
     if (signal.aborted) return;
     if (document.hidden) continue;
-    const trouble = await look().then(() => null, (error) => error.message);
+    const trouble = await troubleFrom(look);
     if (!signal.aborted) dispatchEvent(new CustomEvent("trouble", { detail: trouble }));
   }
 }
@@ -54,7 +65,9 @@ export async function keepLooking(signal, milliseconds, look) {
 export function watchStamp(signal, path, query, data, draw, milliseconds = 1500) {
   draw(data);
   keepLooking(signal, milliseconds, async () => {
-    const now = await get(path, { ...query, stamp: data.stamp });
-    if (now.stamp !== data.stamp && !signal.aborted) draw((data = now));
+    const latest = await get(path, { ...query, stamp: data.stamp });
+    if (latest.stamp === data.stamp || signal.aborted) return;
+    data = latest;
+    draw(data);
   });
 }

@@ -1,52 +1,95 @@
 // An eval's cases, and those that changed against something else.
-import { h, link } from "dom";
-import { has } from "api";
-import { count, cut, empty, figure, inputOf, linkedRow, pill, section, table } from "parts";
+import { h } from "dom";
+import { compareLink, drawBlock, runLink } from "blocks";
+import { count, cut, empty, figure, grouped, inputOf, linkedRow, pill, section, table, toLine } from "parts";
 
 const LENGTH = 110;
-const text = (value) => h(".text", value == null ? "" : cut(typeof value === "string" ? value : JSON.stringify(value), LENGTH));
-export const caseName = ({ id, repeat }) => id + (repeat > 1 ? ` #${repeat}` : "");
-export const runLink = (name, ...parts) => (parts[0] && has(`runs/${parts[0]}`) ? link(["run", ...parts], name) : name);
-export const compareLink = (name, ...runs) => runs.every((run) => run && has(`runs/${run}`)) && link(["compare", ...runs], name);
+const CASE_HEAD = ["", "Case", "Input", "Output", "Expected", "Scores"];
 
-/** The first rows of a long table, and a button for more. */
-function someOf(key, place, first, head, rows, row, total = rows.length) {
-  const most = (place.rows ??= {})[key] ?? first;
-  const more = () => ((place.rows[key] = most * 5), place.redraw());
+const textCell = (value) => h(".text", value == null ? "" : cut(toLine(value), LENGTH));
+const errorCell = (error) => h(".problem", textCell(error));
+
+/** Draws the first rows of a long table, and a button for more. `total` also counts those that were not sent. */
+function longTable(place, { key, first, head, items, drawRow, total }) {
+  place.rows ??= {};
+  const most = place.rows[key] ?? first;
+  function showMore() {
+    place.rows[key] = most * 5;
+    place.redraw();
+  }
+  let footer = null;
+  if (items.length > most) {
+    footer = h("button", { onclick: showMore }, `Show more of the ${grouped(total)}`);
+  } else if (total > items.length) {
+    footer = h("p.muted", `The other ${grouped(total - items.length)} are in the eval's report.`);
+  }
+  return [table(head, items.slice(0, most).map(drawRow)), footer];
+}
+
+function sideCell({ tags, error, output }) {
+  return error ? errorCell(error) : [drawBlock(tags), textCell(output)];
+}
+
+function changeRow({ id, change, input, before, after }) {
   return [
-    table(head, rows.slice(0, most).map(row)),
-    rows.length > most ? h("button", { onclick: more }, `Show more of the ${total.toLocaleString("en")}`)
-      : total > rows.length && h("p.muted", `The other ${(total - rows.length).toLocaleString("en")} are in the eval's report.`),
+    h("span.outcome", { class: change === "regressed" ? "failed" : "passed" }, change),
+    runLink(id, after.run_id),
+    textCell(inputOf(input)),
+    sideCell(before),
+    sideCell(after),
+    compareLink("Compare", before.run_id, after.run_id),
   ];
 }
 
-export function changedCases({ kind, name, changes, regressed, improved, has_cases: hasCases }, place) {
-  if (hasCases === false) return h("p.muted", "This eval did not keep its baseline's cases. Run it again to see which changed.");
-  const side = (one, other) => [
-    Object.entries(one.scores).filter(([key, score]) => !one.error && score !== other.scores[key]).map(([key, score]) => h("span.tag", `${key} ${figure(score)}`)),
-    one.error ? h(".problem", text(one.error)) : text(one.output),
-  ];
-  const row = ({ id, change, input, before, after }) => [
-    h("span.outcome", { class: change === "regressed" ? "failed" : "passed" }, change), runLink(id, after.run_id), text(inputOf(input)),
-    side(before, after), side(after, before), compareLink("Compare", before.run_id, after.run_id),
-  ];
-  return h(".changed", h("h4", changes.length ? `${regressed} regressed and ${improved} improved` : "No case changed"),
-    changes.length > 0 && someOf(`${kind} ${name}`, place, 10, ["", "Case", "Input", "Before", "After", ""], changes, row, regressed + improved));
+export function changedCases({ title, heading, head, changes, regressed, improved, lacks_cases: lacksCases }, place) {
+  if (lacksCases) {
+    return h("p.muted", "This eval did not keep its baseline's cases. Run it again to see which changed.");
+  }
+  if (!changes.length) return h(".changed", h("h4", heading));
+  const key = JSON.stringify(title);
+  const total = regressed + improved;
+  const rows = longTable(place, { key, first: 10, head, items: changes, drawRow: changeRow, total });
+  return h(".changed", h("h4", heading), rows);
 }
 
-/** There is a list for each variant and ablation. */
-export function cases(lists, place, marksFor) {
-  const { name, cases: all, total, short } = lists.find((list) => list.name === place.list) ?? lists[0];
-  const told = ({ name: evaluator, score, reason, error, falls_short: fallsShort }) =>
-    h("p", { class: fallsShort && "problem" }, `${evaluator.replace(/^_/, "")} ${figure(score)}`, fallsShort && (error ?? reason) && [": ", cut(error ?? reason, LENGTH)]);
-  const row = (each, run = each.run_ids.at(-1)) => linkedRow([
-    h("span.outcome", { class: each.falls_short ? "failed" : "passed", role: "img", "aria-label": each.falls_short ? "fell short" : "passed" }, each.falls_short ? "✕" : "✓"),
-    runLink(caseName(each), run), text(inputOf(each.input)), [!each.error && each.status !== "completed" && pill(each.status), text(each.output)], text(each.ground_truth),
-    [each.error ? h(".problem", text(each.error)) : each.results.map(told), run && marksFor(run)],
+function scoreLine({ name, score, reason, error, falls_short: fallsShort }) {
+  const text = `${name.replace(/^_/, "")} ${figure(score)}`;
+  if (!fallsShort) return h("p", text);
+  const why = error ?? reason;
+  return h("p.problem", text, why && [": ", cut(why, LENGTH)]);
+}
+
+function outcomeMark(fallsShort) {
+  if (fallsShort) return h("span.outcome.failed", { role: "img", "aria-label": "fell short" }, "✕");
+  return h("span.outcome.passed", { role: "img", "aria-label": "passed" }, "✓");
+}
+
+function caseRow(row, marksFor) {
+  const runId = row.run_ids.at(-1);
+  const hasOddStatus = !row.error && row.status !== "completed";
+  const scores = row.error ? errorCell(row.error) : row.results.map(scoreLine);
+  return linkedRow([
+    outcomeMark(row.falls_short),
+    runLink(row.name, runId),
+    textCell(inputOf(row.input)),
+    [hasOddStatus && pill(row.status), textCell(row.output)],
+    textCell(row.ground_truth),
+    [scores, runId && marksFor(runId)],
   ]);
-  const choose = ({ target }) => ((place.list = lists[target.selectedIndex].name), place.redraw());
-  const chooser = lists.length > 1 && h("select", { "aria-label": "Whose cases", onchange: choose },
-    lists.map((list) => h("option", { selected: list.name === name }, list.name ?? "the whole graph")));
-  return section(`${count(total, "case")}, of which ${short} fell short`, chooser,
-    total ? h(".cases", someOf(`cases ${name}`, place, 100, ["", "Case", "Input", "Output", "Expected", "Scores"], all, (each) => row(each), total)) : empty("No case has ended yet"));
+}
+
+/** Draws one list of cases. There is a list for each variant and ablation, and a menu to choose among them. */
+export function caseSection(lists, place, marksFor) {
+  const { name, cases, total, short } = lists.find((list) => list.name === place.list) ?? lists[0];
+  function choose({ target }) {
+    place.list = lists[target.selectedIndex].name;
+    place.redraw();
+  }
+  const options = lists.map((list) => h("option", { selected: list.name === name }, list.name ?? "the whole graph"));
+  const menu = lists.length > 1 && h("select", { "aria-label": "Whose cases", onchange: choose }, options);
+  const title = `${count(total, "case")}, of which ${short} fell short`;
+  if (!total) return section(title, menu, empty("No case has ended yet"));
+  const drawRow = (row) => caseRow(row, marksFor);
+  const rows = longTable(place, { key: `cases ${name}`, first: 100, head: CASE_HEAD, items: cases, drawRow, total });
+  return section(title, menu, h(".cases", rows));
 }

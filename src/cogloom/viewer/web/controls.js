@@ -1,6 +1,6 @@
 // Buttons that act, dialogs, and JSON that a person has typed.
 import { fill, h } from "dom";
-import { parse } from "api";
+import { parse, troubleFrom } from "api";
 
 export function typedJson(text) {
   try {
@@ -16,23 +16,24 @@ export function typedObject(text) {
   return value;
 }
 
-/** Buttons that are off while one is at work, and a place for what goes wrong. */
+/** Makes buttons that are off while one is at work, and a place for what goes wrong. A choice is a label and a deed. */
 export function buttons(choices) {
   const trouble = h("p.problem", { role: "alert" });
-  const made = choices.filter(Boolean).map(([label, act], at) => h(at ? "button" : "button.primary", {
-    async onclick() {
-      made.forEach((button) => (button.disabled = true));
-      fill(trouble, await Promise.resolve().then(act).then(() => null, (error) => error.message));
-      made.forEach((button) => (button.disabled = false));
-    },
-  }, label));
-  return [h(".buttons", made), trouble];
+  async function run(act) {
+    for (const button of elements) button.disabled = true;
+    fill(trouble, await troubleFrom(act));
+    for (const button of elements) button.disabled = false;
+  }
+  const elements = choices.map(([label, act]) => h("button", { onclick: () => run(act) }, label));
+  elements[0].classList.add("primary");
+  return [h(".buttons", elements), trouble];
 }
 
-/** It closes when `act` has done its work. */
-export function ask(title, fields, label, act) {
+/** Opens a dialog, which closes when `act` has done its work. */
+export function openDialog(title, fields, label, act) {
   const close = () => dialog.close();
-  const dialog = h("dialog", { onclose: () => dialog.remove() }, h("h2", title), fields, buttons([[label, () => act().then(close)], ["Cancel", close]]));
+  const choices = [[label, () => act().then(close)], ["Cancel", close]];
+  const dialog = h("dialog", { onclose: () => dialog.remove() }, h("h2", title), fields, buttons(choices));
   document.body.append(dialog);
   dialog.showModal();
   addEventListener("hashchange", close, { once: true });

@@ -2,58 +2,100 @@
 import { fill, h } from "dom";
 import { isLive, post } from "api";
 import { buttons, typedJson, typedObject } from "controls";
-import { asText, decided, exact, notice } from "parts";
+import { asText, decided, exact, isSameData, notice } from "parts";
 import { Draft } from "place";
 import { planEditor } from "plans";
 
-const isSame = (one, other) => JSON.stringify(one) === JSON.stringify(other);
-const line = (draft, placeholder) => draft.bind("words", h("input", { "aria-label": "Reason", placeholder }));
-
-function editor(draft, label, value) {
-  const given = asText(value);
-  return draft.bind("edit", h("textarea.code", { rows: Math.min(given.split("\n").length, 10), "aria-label": label, spellcheck: "false" }, given));
-}
-
-function question({ id }, draft, say) {
-  const answer = draft.bind("words", h("textarea", { rows: 2, "aria-label": "Your answer", placeholder: "Your answer" }));
-  return [answer, buttons([["Answer", () => say({ answer: { [id]: answer.value } })], ["Give up", () => say({ give_up: [id] })]])];
-}
-
-function valueEditor(draft, key, value) {
-  const element = editor(draft, `The ${key}`, value);
-  return { element, value: () => (element.value === element.defaultValue.replace(/\r\n?/g, "\n") ? value : typeof value === "string" ? element.value : typedJson(element.value)) };
-}
-
-function review({ id, arguments: shown }, draft, say) {
-  const [[key, value]] = Object.entries(shown);
-  const edited = isPlan(shown) ? planEditor(draft, value) : valueEditor(draft, key, value);
-  const words = line(draft, "What should change, or why you reject it");
-  const theirs = () => (isSame(edited.value(), value) ? "" : `\n\nMy own version:\n${typeof value === "string" ? edited.value() : JSON.stringify(edited.value())}`);
-  return [edited.element, words, buttons([
-    ["Approve", () => say(isSame(edited.value(), value) ? { approve: [id] } : { edit: { [id]: { [key]: edited.value() } } })],
-    ["Send back", () => say({ answer: { [id]: (words.value + theirs()).trim() } })],
-    ["Reject", () => say({ reject: { [id]: words.value } })],
-  ])];
-}
-
-function call({ id, kind, arguments: given }, draft, say) {
-  const edited = editor(draft, "Arguments", given ?? {});
-  const words = line(draft, kind === "approval" ? "Why, if you reject it" : "What came of it, or why not");
-  function approve() {
-    const now = typedObject(edited.value);
-    if (Object.keys(given ?? {}).some((key) => !Object.hasOwn(now, key))) throw new Error("An argument can be changed, but not removed.");
-    const changed = Object.entries(now).filter(([key, value]) => !isSame(value, given?.[key]));
-    return say(changed.length ? { edit: { [id]: Object.fromEntries(changed) } } : { approve: [id] });
-  }
-  return [edited, words, buttons([
-    [kind === "approval" ? "Approve" : "Run it again", approve],
-    kind !== "approval" && ["It is done", () => say({ answer: { [id]: words.value || "done" } })],
-    ["Reject", () => say({ reject: { [id]: words.value } })],
-  ])];
-}
-
 const isPlan = (shown) => Array.isArray(shown?.plan);
-const CONTROLS = { question, review, approval: call, unknown_outcome: call };
+const reasonField = (draft, placeholder) => draft.bind("words", h("input", { "aria-label": "Reason", placeholder }));
+
+function codeField(draft, label, value) {
+  const text = asText(value);
+  const rows = Math.min(text.split("\n").length, 10);
+  return draft.bind("edit", h("textarea.code", { rows, "aria-label": label, spellcheck: "false" }, text));
+}
+
+function valueEditor(draft, key, original) {
+  const element = codeField(draft, `The ${key}`, original);
+  function value() {
+    const isUntouched = element.value === element.defaultValue.replace(/\r\n?/g, "\n");
+    if (isUntouched) return original;
+    return typeof original === "string" ? element.value : typedJson(element.value);
+  }
+  return { element, value };
+}
+
+function questionControls({ id }, draft, send) {
+  const answer = h("textarea", { rows: 2, "aria-label": "Your answer", placeholder: "Your answer" });
+  draft.bind("words", answer);
+  const choices = [
+    ["Answer", () => send({ answer: { [id]: answer.value } })],
+    ["Give up", () => send({ give_up: [id] })],
+  ];
+  return [answer, buttons(choices)];
+}
+
+function reviewControls({ id, arguments: shown }, draft, send) {
+  const [[key, original]] = Object.entries(shown);
+  const editor = isPlan(shown) ? planEditor(draft, original) : valueEditor(draft, key, original);
+  const reason = reasonField(draft, "What should change, or why you reject it");
+  function approve() {
+    const edited = editor.value();
+    if (isSameData(edited, original)) return send({ approve: [id] });
+    return send({ edit: { [id]: { [key]: edited } } });
+  }
+  function sendBack() {
+    const edited = editor.value();
+    let words = reason.value;
+    if (!isSameData(edited, original)) {
+      const text = typeof original === "string" ? edited : JSON.stringify(edited);
+      words += `\n\nMy own version:\n${text}`;
+    }
+    return send({ answer: { [id]: words.trim() } });
+  }
+  const reject = () => send({ reject: { [id]: reason.value } });
+  return [editor.element, reason, buttons([["Approve", approve], ["Send back", sendBack], ["Reject", reject]])];
+}
+
+function callControls({ id, kind, arguments: given }, draft, send) {
+  const original = given ?? {};
+  const editor = codeField(draft, "Arguments", original);
+  const reason = reasonField(draft, kind === "approval" ? "Why, if you reject it" : "What came of it, or why not");
+  function approve() {
+    const edited = typedObject(editor.value);
+    if (Object.keys(original).some((key) => !Object.hasOwn(edited, key))) {
+      throw new Error("An argument can be changed, but not removed.");
+    }
+    const changed = Object.entries(edited).filter(([key, value]) => !isSameData(value, original[key]));
+    if (!changed.length) return send({ approve: [id] });
+    return send({ edit: { [id]: Object.fromEntries(changed) } });
+  }
+  const markDone = () => send({ answer: { [id]: reason.value || "done" } });
+  const reject = () => send({ reject: { [id]: reason.value } });
+  if (kind === "approval") return [editor, reason, buttons([["Approve", approve], ["Reject", reject]])];
+  return [editor, reason, buttons([["Run it again", approve], ["It is done", markDone], ["Reject", reject]])];
+}
+
+const CONTROLS = {
+  question: questionControls,
+  review: reviewControls,
+  approval: callControls,
+  unknown_outcome: callControls,
+};
+
+function titleOf({ kind, tool, arguments: shown }) {
+  if (kind === "question") return "The run has a question";
+  if (kind === "approval") return `Approve ${tool ?? "the next step"}?`;
+  if (kind === "unknown_outcome") return `Did ${tool} run?`;
+  return `Review the ${Object.keys(shown ?? {})}`;
+}
+
+/** Shows what waits, and says where to decide on it, for a page that cannot. */
+function decideElsewhere(story, { kind, arguments: shown }) {
+  let hint = "Its graph was built in Python, so it is resumed from there.";
+  if (story.hasFile) hint = `Decide with: cogloom resume ${story.id}`;
+  return [kind !== "review" && shown && exact(shown), h("p.muted", hint)];
+}
 
 class Card {
   isOpen = true;
@@ -61,22 +103,28 @@ class Card {
   #state = "idle"; // Or "sending", "accepted" or "refused".
 
   constructor(story, pending, refresh) {
-    Object.assign(this, { story, id: pending.id, refresh, draft: new Draft(story.id, pending.id), note: h("p.muted", { role: "status" }) });
-    const { kind, tool, arguments: shown } = pending;
-    const title = { question: "The run has a question", approval: `Approve ${tool ?? "the next step"}?`, unknown_outcome: `Did ${tool} run?`, review: `Review the ${Object.keys(shown ?? {})}` }[kind];
-    const canAct = isLive && story.hasFile;
-    const elsewhere = story.hasFile ? `Decide with: cogloom resume ${story.id}` : "Its graph was built in Python, so it is resumed from there.";
-    this.element = h("section.pending", h("h2", title),
-      !(canAct && kind === "review" && isPlan(shown)) && h("p.question", pending.question),
-      canAct ? CONTROLS[kind](pending, this.draft, (said) => this.#say(said)) : [kind !== "review" && shown && exact(shown), h("p.muted", elsewhere)],
-      this.note);
+    this.story = story;
+    this.id = pending.id;
+    this.refresh = refresh;
+    this.draft = new Draft(story.id, pending.id);
+    this.note = h("p.muted", { role: "status" });
+    const question = h("p.question", pending.question);
+    let body;
+    if (isLive && story.hasFile) {
+      const controls = CONTROLS[pending.kind](pending, this.draft, (decision) => this.#send(decision));
+      const hasPlanEditor = pending.kind === "review" && isPlan(pending.arguments);
+      body = [!hasPlanEditor && question, controls];
+    } else {
+      body = [question, decideElsewhere(story, pending)];
+    }
+    this.element = h("section.pending", h("h2", titleOf(pending)), body, this.note);
   }
 
-  async #say(said) {
+  async #send(decision) {
     this.#state = "sending";
     fill(this.note, this.story.status === "running" && "This is sent when the run next pauses.");
     try {
-      await post(`runs/${this.story.id}/resume`, said);
+      await post(`runs/${this.story.id}/resume`, decision);
       this.#state = "accepted";
     } catch (error) {
       this.#state = "refused";
@@ -87,7 +135,7 @@ class Card {
     }
   }
 
-  /** It keeps its size, so that another card's button does not slide under the pointer. */
+  /** Shows how it was settled. It keeps its size, so that another card's button does not slide under the pointer. */
   close() {
     if (!this.isOpen || this.#state === "sending") return;
     const decision = this.story.decisionOn(this.id);
@@ -95,12 +143,16 @@ class Card {
     this.isOpen = false;
     this.mustStay = this.#state === "refused" || (this.#state === "idle" && !this.draft.isEmpty);
     this.element.classList.add("closed");
-    this.element.querySelectorAll("input, textarea").forEach((field) => (field.readOnly = true));
-    this.element.querySelectorAll("button").forEach((button) => (button.disabled = true));
-    this.element.querySelector(".buttons")?.replaceChildren(this.mustStay
-      ? notice(`This was settled elsewhere (${outcome}). What you gave here was not used. `, h("button.quiet", { onclick: () => this.element.remove() }, "Dismiss"))
-      : h("p.outcome", outcome));
+    for (const field of this.element.querySelectorAll("input, textarea")) field.readOnly = true;
+    for (const button of this.element.querySelectorAll("button")) button.disabled = true;
+    this.element.querySelector(".buttons")?.replaceChildren(this.#drawOutcome(outcome));
     this.draft.discard();
+  }
+
+  #drawOutcome(outcome) {
+    if (!this.mustStay) return h("p.outcome", outcome);
+    const dismiss = h("button.quiet", { onclick: () => this.element.remove() }, "Dismiss");
+    return notice(`This was settled elsewhere (${outcome}). What you gave here was not used. `, dismiss);
   }
 }
 
@@ -109,18 +161,27 @@ export class Decisions {
   #cards = new Map();
 
   constructor(story, refresh) {
-    Object.assign(this, { story, refresh });
+    this.story = story;
+    this.refresh = refresh;
   }
 
   draw() {
     const waiting = new Map(this.story.pending.map((pending) => [pending.id, pending]));
-    this.#cards.forEach((card, id) => waiting.has(id) || card.close());
-    if (![...this.#cards.values()].some((card) => card.isOpen)) {
-      this.#cards.forEach((card) => card.mustStay || card.element.remove());
+    for (const [id, card] of this.#cards) {
+      if (!waiting.has(id)) card.close();
+    }
+    const cards = [...this.#cards.values()];
+    if (!cards.some((card) => card.isOpen)) {
+      for (const card of cards) {
+        if (!card.mustStay) card.element.remove();
+      }
       this.#cards.clear();
     }
     for (const [id, pending] of waiting) {
-      if (!this.#cards.has(id)) this.element.append(this.#cards.set(id, new Card(this.story, pending, this.refresh)).get(id).element);
+      if (this.#cards.has(id)) continue;
+      const card = new Card(this.story, pending, this.refresh);
+      this.#cards.set(id, card);
+      this.element.append(card.element);
     }
   }
 }

@@ -1,54 +1,82 @@
 // What ran side by side, on a time axis. Time spent waiting for a person is left out.
 import { h } from "dom";
-import { duration, folded } from "parts";
+import { duration, folded, grouped } from "parts";
 import { partsOf } from "story";
 
 const MOST_BARS = 2000;
 
-/** A bar for each visit with no visits inside it or, if it had several steps or items, for each of those. */
-function barsOf(story) {
-  const ends = (visit) => visit.ended ?? (visit.isGoing ? story.clock : visit.events.at(-1)?.clock ?? visit.began);
-  return story.visits.filter((visit) => !visit.hasVisits && !visit.probe).flatMap((visit) => {
-    const name = visit.node.split("/").at(-1) + (visit.item ? `, item ${visit.item}` : "");
-    const parts = partsOf(visit).filter((part) => part.name);
-    if (parts.length < 2) return { visit, name, from: visit.began, to: ends(visit), hasFailed: visit.error };
-    return parts.map((part) => ({
-      visit, name: `${name}, ${part.name.toLowerCase()}`, hasFailed: part.error, isPart: true,
-      from: part.events[0].clock - (part.events[0].seconds ?? 0), to: part.events.at(-1).clock,
-    }));
-  }).sort((one, other) => one.from - other.from);
+function endOf(visit, story) {
+  if (visit.ended != null) return visit.ended;
+  if (visit.isGoing) return story.clock;
+  return visit.events.at(-1)?.clock ?? visit.began;
 }
 
-/** A branch or an item keeps its lane. A branch takes none that another has used since they parted. */
-function lanesOf(bars, story) {
+/** Returns one bar for a visit or, if it had several steps or items, a bar for each of those. */
+function barsOf(visit, story) {
+  let name = visit.node.split("/").at(-1);
+  if (visit.item) name += `, item ${visit.item}`;
+  const parts = partsOf(visit).filter((part) => part.name);
+  if (parts.length < 2) return [{ visit, name, from: visit.began, to: endOf(visit, story), hasFailed: visit.error }];
+  return parts.map((part) => ({
+    visit,
+    name: `${name}, ${part.name.toLowerCase()}`,
+    from: part.events[0].clock - (part.events[0].seconds ?? 0),
+    to: part.events.at(-1).clock,
+    hasFailed: part.error,
+    isPart: true,
+  }));
+}
+
+/** Whether a lane is kept for another item than a bar's, because that item has visits still to come. */
+function isKeptFrom(bar, lane) {
+  const { item, pass, next } = lane.at(-1).visit;
+  return item && pass !== bar.visit.pass && next && next !== "end";
+}
+
+/**
+ * Puts bars in lanes, where a branch or an item keeps its own.
+ * A branch takes no lane that another has used since they parted.
+ */
+function assignLanes(bars, story) {
   const lanes = [];
   for (const bar of bars) {
-    const before = bar.isPart ? [] : bar.visit.after.map((scope) => story.visitAt(scope)).filter(Boolean);
-    const parted = bar.visit.inBranch && before.length ? Math.max(...before.map((each) => each.ended ?? bar.from)) : bar.from;
-    const isKept = ({ item, pass, next }) => item && pass !== bar.visit.pass && next && next !== "end";
-    const free = lanes.filter((lane) => lane.at(-1).to <= parted && !isKept(lane.at(-1).visit));
-    const lane = free.find((each) => before.includes(each.at(-1).visit)) ?? free[0];
-    if (lane) lane.push(bar);
+    const before = bar.isPart ? [] : bar.visit.after.map(story.visitAt).filter(Boolean);
+    let freeSince = bar.from;
+    if (bar.visit.inBranch && before.length) freeSince = Math.max(...before.map((visit) => visit.ended ?? bar.from));
+    const free = lanes.filter((lane) => lane.at(-1).to <= freeSince && !isKeptFrom(bar, lane));
+    const chosen = free.find((lane) => before.includes(lane.at(-1).visit)) ?? free[0];
+    if (chosen) chosen.push(bar);
     else lanes.push([bar]);
   }
   return lanes;
 }
 
-/** Null if nothing ran beside anything else. */
+/** Draws the visits that have no visits inside them. Returns null if nothing ran beside anything else. */
 export function timeAxis(story, onPick) {
-  const bars = barsOf(story);
-  const lanes = lanesOf(bars.slice(0, MOST_BARS), story);
+  const innermost = story.visits.filter((visit) => !visit.hasVisits && !visit.probe);
+  const bars = innermost.flatMap((visit) => barsOf(visit, story)).sort((one, other) => one.from - other.from);
+  const lanes = assignLanes(bars.slice(0, MOST_BARS), story);
   if (lanes.length < 2) return null;
   const start = bars[0].from;
   const span = Math.max(...lanes.map((lane) => lane.at(-1).to)) - start || 1;
   const share = (seconds) => `${(100 * seconds) / span}%`;
-  const bar = ({ visit, name, from, to, hasFailed }) => h("button.bar", {
-    class: hasFailed && "failed", "data-scope": visit.scope, title: `${name}: ${duration(to - from)}`, onclick: () => onPick(visit.at),
-    style: { left: share(from - start), width: share(to - from) },
-  }, name);
-  const summary = `Side by side in time${bars.length > MOST_BARS ? `: the first ${MOST_BARS.toLocaleString("en")}` : ""}`;
-  return h(".axis", folded(`${story.id} time`, summary, () => [
-    h(".lanes", lanes.map((lane) => h(".lane", lane.map(bar)))),
+
+  function drawBar({ visit, name, from, to, hasFailed }) {
+    const attributes = {
+      class: hasFailed && "failed",
+      "data-scope": visit.scope,
+      title: `${name}: ${duration(to - from)}`,
+      onclick: () => onPick(visit.at),
+      style: { left: share(from - start), width: share(to - from) },
+    };
+    return h("button.bar", attributes, name);
+  }
+
+  let summary = "Side by side in time";
+  if (bars.length > MOST_BARS) summary += `: the first ${grouped(MOST_BARS)}`;
+  const contents = () => [
+    h(".lanes", lanes.map((lane) => h(".lane", lane.map(drawBar)))),
     h(".ticks", [0, 0.25, 0.5, 0.75, 1].map((part) => h("span", duration(part * span)))),
-  ], true));
+  ];
+  return h(".axis", folded(`${story.id} time`, summary, contents, true));
 }

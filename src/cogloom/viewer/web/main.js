@@ -12,24 +12,32 @@ import { runView } from "run";
 import { threadView } from "thread";
 
 const VIEWS = new Map([
-  ["runs", ["Runs", runsView]], ["run", ["Runs", runView]], ["compare", ["Runs", compareView]], ["graph", ["Runs", graphView]],
-  ["thread", ["Runs", threadView]], ["evals", ["Evals", evalsView]], ["eval", ["Evals", evalView]], ["memory", ["Memory", memoryView]],
+  ["runs", { tab: "Runs", make: runsView }],
+  ["run", { tab: "Runs", make: runView }],
+  ["compare", { tab: "Runs", make: compareView }],
+  ["graph", { tab: "Runs", make: graphView }],
+  ["thread", { tab: "Runs", make: threadView }],
+  ["evals", { tab: "Evals", make: evalsView }],
+  ["eval", { tab: "Evals", make: evalView }],
+  ["memory", { tab: "Memory", make: memoryView }],
 ]);
 const root = document.documentElement;
 const main = h("main");
 const trouble = h("span.problem", { role: "alert" });
 const tabs = isLive ? ["Runs", "Evals", "Memory"].map((name) => link([name.toLowerCase()], name)) : [];
 let leaving = new AbortController();
-let shown = {}; // The place of the view that is on the page.
+let shownPlace = {}; // The place of the view that is on the page.
 
 function switchTheme() {
-  const isDark = root.dataset.theme ? root.dataset.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
+  let isDark = matchMedia("(prefers-color-scheme: dark)").matches;
+  if (root.dataset.theme) isDark = root.dataset.theme === "dark";
   root.dataset.theme = isDark ? "light" : "dark";
 }
 
 async function show() {
   leaving.abort();
-  const { signal } = (leaving = new AbortController());
+  leaving = new AbortController();
+  const { signal } = leaving;
   const place = placeHere();
   let view;
   main.setAttribute("aria-busy", "true");
@@ -37,23 +45,25 @@ async function show() {
     const [path, query] = (location.hash.slice(2) || home).split("?");
     const [name, ...parts] = path.split("/").map(decodeURIComponent);
     if (!VIEWS.has(name)) throw new Error("There is no such view.");
-    const [tab, make] = VIEWS.get(name);
-    tabs.forEach((each) => each.setAttribute("aria-current", String(each.textContent === tab)));
+    const { tab, make } = VIEWS.get(name);
+    for (const tabLink of tabs) tabLink.setAttribute("aria-current", String(tabLink.textContent === tab));
     view = await make({ signal, place, query: Object.fromEntries(new URLSearchParams(query)) }, ...parts);
   } catch (error) {
     view = empty("This cannot be shown", error.message);
   }
   if (signal.aborted) return;
   fill(trouble);
-  keepScrolls(shown);
+  keepScrolls(shownPlace);
   fill(main, view).removeAttribute("aria-busy");
-  restoreScrolls((shown = place));
+  shownPlace = place;
+  restoreScrolls(place);
 }
 
-document.body.append(
-  h("nav", h("a.brand", { href: address(isLive ? ["runs"] : home.split("/")) }, h("span.logo", { "aria-hidden": "true" }), "Cogloom"), tabs, trouble,
-    h("button.quiet.theme", { onclick: switchTheme, "aria-label": "Switch between light and dark", title: "Light or dark" }, "◐")),
-  main);
+const homeAddress = address(isLive ? ["runs"] : home.split("/"));
+const brand = h("a.brand", { href: homeAddress }, h("span.logo", { "aria-hidden": "true" }), "Cogloom");
+const themeLabels = { "aria-label": "Switch between light and dark", title: "Light or dark" };
+const themeButton = h("button.quiet.theme", { onclick: switchTheme, ...themeLabels }, "◐");
+document.body.append(h("nav", brand, tabs, trouble, themeButton), main);
 addEventListener("hashchange", show);
 addEventListener("trouble", ({ detail }) => fill(trouble, detail));
 show();

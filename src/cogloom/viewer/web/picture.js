@@ -1,7 +1,10 @@
 // A graph's picture: pan, zoom, and a run's path laid over it.
 import { fill, h, s } from "dom";
+import { grouped } from "parts";
 
 const LARGEST = 1.35;
+const CLICK_SLACK = 4; // Pixels that the pointer may move in a click. Any more is a drag.
+const PANS = { ArrowLeft: [40, 0], ArrowRight: [-40, 0], ArrowUp: [0, 40], ArrowDown: [0, -40] };
 
 export class Picture {
   #view = { x: 0, y: 0, scale: 1 };
@@ -16,8 +19,9 @@ export class Picture {
       button("+", "Zoom in", () => this.#zoom(1.25)),
       button("−", "Zoom out", () => this.#zoom(0.8)),
       button("Fit", "Fit the graph", () => this.fit()));
-    this.element = h(".picture", { tabindex: 0, role: "group", "aria-label": "The graph. Drag or use the arrow keys to move it" }, this.stage, tools);
-    new ResizeObserver(() => this.#hasMoved || this.fit()).observe(this.element);
+    const label = "The graph. Drag or use the arrow keys to move it";
+    this.element = h(".picture", { tabindex: 0, role: "group", "aria-label": label }, this.stage, tools);
+    new ResizeObserver(() => this.#fitUnlessMoved()).observe(this.element);
     this.#listen();
   }
 
@@ -37,35 +41,48 @@ export class Picture {
       if (node) group?.setAttribute("data-node", node);
     }
     this.boxes = new Map(data.boxes.map((box) => [`${box.depth} ${box.node}`, box.id]));
-    this.leaving = new Map();
-    for (const each of data.arrows) this.leaving.set(`${each.owner} ${each.way}`, [...this.leaving.get(`${each.owner} ${each.way}`) ?? [], each]);
+    this.leaving = Map.groupBy(data.arrows, (arrow) => `${arrow.owner} ${arrow.way}`);
     this.badges = s("g.badges");
     this.svg.querySelector("g").append(this.badges);
     fill(this.stage, this.svg);
-    if (!this.#hasMoved) this.fit();
+    this.#fitUnlessMoved();
     return this;
   }
 
   boxOf = (node, depth = 0) => this.boxes.get(`${depth} ${node}`);
-  routesOf = (box) => [...new Set(this.data.arrows.filter((each) => each.owner === box && each.way).map((each) => each.way))];
 
-  /** Several, for a way that starts branches. */
-  arrowsOf(box, ...ways) {
-    const declared = (way) => (this.leaving.has(`${box} ${way}`) ? way : this.routesOf(box).find((each) => each.toLowerCase() === way.toLowerCase()));
-    return ways.flatMap((way) => this.leaving.get(`${box} ${declared(way)}`) ?? []);
+  routesOf(box) {
+    const exits = this.data.arrows.filter((arrow) => arrow.owner === box && arrow.way);
+    return [...new Set(exits.map((arrow) => arrow.way))];
   }
 
-  /** How often the visits passed each box and arrow, by id. */
+  /** Returns the arrows that leave a box by some ways. A way that starts branches has several. */
+  arrowsOf(box, ...ways) {
+    return ways.flatMap((way) => this.leaving.get(`${box} ${this.#asDeclared(box, way)}`) ?? []);
+  }
+
+  /** Returns a way as the graph spells it, which may be in another case. */
+  #asDeclared(box, way) {
+    if (this.leaving.has(`${box} ${way}`)) return way;
+    return this.routesOf(box).find((route) => route.toLowerCase() === way.toLowerCase());
+  }
+
+  /** Counts how often some visits passed each box and arrow, by id. */
   countsOf(visits) {
     const counts = {};
-    const add = (id) => (counts[id] = (counts[id] ?? 0) + 1);
+    function add(id) {
+      counts[id] = (counts[id] ?? 0) + 1;
+    }
     for (const visit of visits) {
       const box = this.boxOf(visit.node, visit.depth);
       if (!box) continue;
       add(box);
-      const entrance = visit.isFirst && this.data.arrows.find((each) => !each.way && [box, `${box}_entry`].includes(each.target));
-      if (entrance) [entrance.id, entrance.source].forEach(add);
-      for (const exit of this.arrowsOf(box, ...visit.ways ?? [])) {
+      const entrance = visit.isFirst && this.#entranceTo(box);
+      if (entrance) {
+        add(entrance.id);
+        add(entrance.source);
+      }
+      for (const exit of this.arrowsOf(box, ...(visit.ways ?? []))) {
         add(exit.id);
         if (exit.target.endsWith("exit")) add(exit.target);
       }
@@ -73,16 +90,23 @@ export class Picture {
     return counts;
   }
 
-  /** With `onEdges`, it is the edges that show their counts. */
+  #entranceTo(box) {
+    return this.data.arrows.find((arrow) => !arrow.way && [box, `${box}_entry`].includes(arrow.target));
+  }
+
+  /** Marks what was taken, and shows the counts of the nodes or, with `onEdges`, of the edges. */
   count(counts, onEdges = false) {
     this.svg.classList.add("counted");
-    for (const { id } of [...this.data.boxes, ...this.data.arrows]) this.groups.get(id)?.classList.toggle("taken", counts[id] > 0);
+    for (const { id } of [...this.data.boxes, ...this.data.arrows]) {
+      this.groups.get(id)?.classList.toggle("taken", counts[id] > 0);
+    }
     this.badge(counts, onEdges);
   }
 
   badge(counts, onEdges = false) {
-    const counted = (onEdges ? this.data.arrows : this.data.boxes).filter(({ id, way, node }) => (way || node) && counts[id] && this.groups.has(id));
-    fill(this.badges, counted.map(({ id }) => badge(this.groups.get(id), counts[id], onEdges)));
+    const parts = onEdges ? this.data.arrows : this.data.boxes;
+    const counted = parts.filter(({ id, way, node }) => (way || node) && counts[id] && this.groups.has(id));
+    fill(this.badges, counted.map(({ id }) => drawBadge(this.groups.get(id), counts[id], onEdges)));
   }
 
   light(className, ...ids) {
@@ -95,6 +119,10 @@ export class Picture {
     if (!this.svg || !width) return;
     const scale = Math.min((width - 24) / this.width, (height - 24) / this.height, LARGEST);
     this.#place((width - this.width * scale) / 2, (height - this.height * scale) / 2, scale, false);
+  }
+
+  #fitUnlessMoved() {
+    if (!this.#hasMoved) this.fit();
   }
 
   #place(x, y, scale, hasMoved = true) {
@@ -123,19 +151,24 @@ export class Picture {
     }, { passive: false });
     element.addEventListener("pointerdown", (event) => {
       if (event.button || event.target.closest("button")) return;
-      drag = { x: event.clientX, y: event.clientY, far: 0, node: event.target.closest("[data-node]")?.dataset.node };
+      const node = event.target.closest("[data-node]")?.dataset.node;
+      drag = { x: event.clientX, y: event.clientY, far: 0, node };
       element.setPointerCapture(event.pointerId);
     });
     element.addEventListener("pointermove", ({ clientX: x, clientY: y }) => {
       if (!drag) return;
       drag.far += Math.abs(x - drag.x) + Math.abs(y - drag.y);
-      if (drag.far > 4) this.#pan(x - drag.x, y - drag.y);
+      if (drag.far > CLICK_SLACK) this.#pan(x - drag.x, y - drag.y);
       Object.assign(drag, { x, y });
     });
-    element.addEventListener("pointerup", () => drag?.node && drag.far <= 4 && this.onPick?.(drag.node));
-    element.addEventListener("lostpointercapture", () => (drag = null));
+    element.addEventListener("pointerup", () => {
+      if (drag?.node && drag.far <= CLICK_SLACK) this.onPick?.(drag.node);
+    });
+    element.addEventListener("lostpointercapture", () => {
+      drag = null;
+    });
     element.addEventListener("keydown", (event) => {
-      const move = { ArrowLeft: [40, 0], ArrowRight: [-40, 0], ArrowUp: [0, 40], ArrowDown: [0, -40] }[event.key];
+      const move = PANS[event.key];
       if (!move || !element.matches(":focus-visible")) return;
       event.preventDefault();
       this.#pan(...move);
@@ -143,13 +176,21 @@ export class Picture {
   }
 }
 
-/** From the outline's own coordinates, so that it can be placed before the picture is on the page. */
-function badge(group, number, isEdge) {
+/** Finds a badge's place from the outline's own coordinates, so that the picture need not be on the page yet. */
+function placeBadge(group, isEdge) {
   const outline = group.querySelector("path, polygon");
-  const points = (outline.getAttribute("d") ?? outline.getAttribute("points")).match(/-?[\d.]+/g).map(Number);
-  let [x, y] = [Math.max(...points.filter((_, at) => !(at % 2))), Math.max(...points.filter((_, at) => at % 2)) - 2];
-  if (isEdge) ({ x, y } = outline.getPointAtLength(Math.min(outline.getTotalLength() * 0.4, 11)));
-  const label = `×${number.toLocaleString("en")}`;
+  if (isEdge) return outline.getPointAtLength(Math.min(outline.getTotalLength() * 0.4, 11));
+  const coordinates = (outline.getAttribute("d") ?? outline.getAttribute("points")).match(/-?[\d.]+/g).map(Number);
+  const xs = coordinates.filter((_, at) => at % 2 === 0);
+  const ys = coordinates.filter((_, at) => at % 2 === 1);
+  return { x: Math.max(...xs), y: Math.max(...ys) - 2 };
+}
+
+function drawBadge(group, number, isEdge) {
+  const { x, y } = placeBadge(group, isEdge);
+  const label = `×${grouped(number)}`;
   const width = 8 + label.length * 6.2;
-  return s("g.badge", s("rect", { x: x - width / 2, y: y - 7, width, height: 14, rx: 7 }), s("text", { x, y: y + 3.3 }, label));
+  return s("g.badge",
+    s("rect", { x: x - width / 2, y: y - 7, width, height: 14, rx: 7 }),
+    s("text", { x, y: y + 3.3 }, label));
 }

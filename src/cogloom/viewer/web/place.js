@@ -6,7 +6,7 @@ const places = new Map();
 /** The keys of what has been unfolded, or folded away. */
 export const unfolded = new Map();
 
-/** An object for this entry of the browser's history, in which a view keeps what it likes. */
+/** Returns the object for this entry of the browser's history, in which a view keeps what it likes. */
 export function placeHere() {
   if (!history.state) history.replaceState(performance.timeOrigin + performance.now(), "");
   if (!places.has(history.state)) places.set(history.state, {});
@@ -14,11 +14,13 @@ export function placeHere() {
 }
 
 export function keepScrolls(place) {
-  place.scrolls = [...document.querySelectorAll(SCROLLERS)].map((each) => each.scrollTop);
+  place.scrolls = [...document.querySelectorAll(SCROLLERS)].map((scroller) => scroller.scrollTop);
 }
 
 export function restoreScrolls(place) {
-  document.querySelectorAll(SCROLLERS).forEach((each, at) => (each.scrollTop = place.scrolls?.[at] ?? 0));
+  for (const [at, scroller] of document.querySelectorAll(SCROLLERS).entries()) {
+    scroller.scrollTop = place.scrolls?.[at] ?? 0;
+  }
 }
 
 /** Changes the address without showing the view anew. */

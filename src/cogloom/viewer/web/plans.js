@@ -2,49 +2,101 @@
 import { fill, h } from "dom";
 import { cut, folded, section } from "parts";
 
-function steps(plan, earlier, findings) {
-  const isSame = (one) => (other) => one.id === other.id && one.goal === other.goal;
-  const item = (step, change) => {
-    const finding = findings.findLast((each) => each.step === step.id);
-    const problem = finding && (finding.quality ?? (finding.failed ? "the step failed" : null));
-    const [state, mark] = !finding ? ["not run", "○"] : finding.failed ? ["failed", "✕"] : problem ? ["doubtful", "?"] : ["done", "✓"];
-    return h("li", { class: [state.replace(" ", "-"), change] },
-      h("span.state", { title: state, role: "img", "aria-label": state }, mark),
-      h("", h("span.goal", `${step.id}. ${step.goal}`), change && h("span.tag", change),
-        finding && !finding.failed && h("p.found", cut(finding.text, 400), " ", h("span.muted", finding.sources.join(", "))),
-        problem && h("p.problem", problem)));
-  };
-  return h("ul.plan",
-    (earlier ?? []).filter((step) => !plan.some(isSame(step))).map((step) => item(step, "dropped")),
-    plan.map((step) => item(step, earlier && !earlier.some(isSame(step)) ? "new" : null)));
+const MARKS = { "not run": "○", failed: "✕", doubtful: "?", done: "✓" };
+
+function stateOf(finding) {
+  if (!finding) return "not run";
+  if (finding.failed) return "failed";
+  return finding.quality ? "doubtful" : "done";
 }
 
-export function planAt(story, visit) {
-  const plans = story.plans.filter((each) => each.pass === visit.pass);
-  const at = plans.findLastIndex((each) => each.at <= visit.at);
+/** Draws a step with its latest finding. `change` is "new", "dropped" or null. */
+function drawStep(step, change, findings) {
+  const finding = findings.findLast(({ step: id }) => id === step.id);
+  const state = stateOf(finding);
+  let problem = finding?.quality;
+  if (finding?.failed) problem ??= "the step failed";
+  let found = null;
+  if (finding && !finding.failed) {
+    found = h("p.found", cut(finding.text, 400), " ", h("span.muted", finding.sources.join(", ")));
+  }
+  return h("li", { class: [state.replace(" ", "-"), change] },
+    h("span.state", { title: state, role: "img", "aria-label": state }, MARKS[state]),
+    h("",
+      h("span.goal", `${step.id}. ${step.goal}`),
+      change && h("span.tag", change),
+      found,
+      problem && h("p.problem", problem)));
+}
+
+/** Draws a plan, and marks how it differs from the one before it, if there was one. */
+function drawPlan(plan, earlier, findings) {
+  const lacks = (steps, step) => !steps.some(({ id, goal }) => id === step.id && goal === step.goal);
+  const dropped = (earlier ?? []).filter((step) => lacks(plan, step));
+  const changeTo = (step) => (earlier && lacks(earlier, step) ? "new" : null);
+  return h("ul.plan",
+    dropped.map((step) => drawStep(step, "dropped", findings)),
+    plan.map((step) => drawStep(step, changeTo(step), findings)));
+}
+
+export function planSection(story, visit) {
+  const planners = story.plans.filter((planner) => planner.pass === visit.pass);
+  const at = planners.findLastIndex((planner) => planner.at <= visit.at);
   if (at < 0) return null;
   const findings = story.findingsUpTo(visit);
-  const version = (index) => steps(plans[index].update.plan, plans[index - 1]?.update.plan, findings);
-  const earlier = plans.slice(0, at).map((each, index) => folded(`${story.id} plan ${each.scope}`, `Plan ${index + 1}, from visit ${each.scope}`, () => version(index)));
-  return section(plans.length > 1 ? `Plan ${at + 1} of ${plans.length}` : "Plan", version(at), earlier.slice(-10).reverse());
+  const drawVersion = (index) => drawPlan(planners[index].update.plan, planners[index - 1]?.update.plan, findings);
+  const earlier = planners.slice(0, at).map(({ scope }, index) =>
+    folded(`${story.id} plan ${scope}`, `Plan ${index + 1}, from visit ${scope}`, () => drawVersion(index)));
+  const title = planners.length > 1 ? `Plan ${at + 1} of ${planners.length}` : "Plan";
+  return section(title, drawVersion(at), earlier.slice(-10).reverse());
 }
 
-/** Steps keep their ids, since a goal may refer to another step by its id. */
+/** Makes an editor for a plan. Steps keep their ids, since a goal may refer to another step by its id. */
 export function planEditor(draft, given) {
   let plan = structuredClone(draft.values.plan ?? given);
   const element = h(".plan-editor");
-  function change(now, redraws = true) {
-    draft.set("plan", (plan = now));
-    if (redraws) draw();
+
+  function keep(changed) {
+    plan = changed;
+    draft.set("plan", plan);
   }
-  const edit = (id, fields) => change(plan.map((step) => (step.id === id ? { ...step, ...fields } : step)), false);
-  const remove = (id) => change(plan.filter((step) => step.id !== id).map((step) => ({ ...step, needs: step.needs.filter((need) => need !== id) })));
-  const add = () => change([...plan, { id: String(Math.max(0, ...[...given, ...plan].map((step) => Number(step.id) || 0)) + 1), goal: "", needs: [] }]);
-  const row = ({ id, goal, needs }) => h(".step", h("span.muted", id),
-    h("textarea", { rows: 1, "aria-label": `Step ${id}`, oninput: ({ target }) => edit(id, { goal: target.value }) }, goal),
-    h("input", { "aria-label": `Steps that ${id} needs`, placeholder: "after", title: "The steps that must come first", value: needs.join(", "),
-      oninput: ({ target }) => edit(id, { needs: target.value.split(/[\s,]+/).filter(Boolean) }) }),
-    h("button.quiet", { "aria-label": `Remove step ${id}`, onclick: () => remove(id) }, "✕"));
-  const draw = () => fill(element, plan.map(row), h("button.quiet", { onclick: add }, "Add a step"));
-  return { element: draw(), value: () => plan };
+
+  function edit(id, fields) {
+    keep(plan.map((step) => (step.id === id ? { ...step, ...fields } : step)));
+  }
+
+  function remove(id) {
+    const others = plan.filter((step) => step.id !== id);
+    keep(others.map((step) => ({ ...step, needs: step.needs.filter((need) => need !== id) })));
+    draw();
+  }
+
+  function add() {
+    const numbers = [...given, ...plan].map((step) => Number(step.id) || 0);
+    keep([...plan, { id: String(Math.max(0, ...numbers) + 1), goal: "", needs: [] }]);
+    draw();
+  }
+
+  function drawRow({ id, goal, needs }) {
+    const editGoal = ({ target }) => edit(id, { goal: target.value });
+    const editNeeds = ({ target }) => edit(id, { needs: target.value.split(/[\s,]+/).filter(Boolean) });
+    return h(".step",
+      h("span.muted", id),
+      h("textarea", { rows: 1, "aria-label": `Step ${id}`, oninput: editGoal }, goal),
+      h("input", {
+        "aria-label": `Steps that ${id} needs`,
+        placeholder: "after",
+        title: "The steps that must come first",
+        value: needs.join(", "),
+        oninput: editNeeds,
+      }),
+      h("button.quiet", { "aria-label": `Remove step ${id}`, onclick: () => remove(id) }, "✕"));
+  }
+
+  function draw() {
+    fill(element, plan.map(drawRow), h("button.quiet", { onclick: add }, "Add a step"));
+  }
+
+  draw();
+  return { element, value: () => plan };
 }

@@ -29,25 +29,36 @@ export function isRated(verdict) {
   return !verdict.action?.length && !verdict.rules?.some((rule) => UNRATED.includes(rule));
 }
 
-export function verdictOf({ verdict }) {
+function drawProposal({ proposed, rules }) {
+  if (proposed) return pill(proposed.toLowerCase());
+  return h("span.muted", rules.includes("repeated") ? "not asked" : "nothing readable");
+}
+
+function drawConfidence({ confidence, confidence_delta: delta, proposed_delta: proposed }) {
+  const isOverridden = proposed != null && Math.abs(proposed - delta) > 1e-6;
+  const change = h("span.muted", signed(delta), isOverridden && ` (${signed(proposed)} proposed)`);
+  return h(".confidence", h("h3", "Confidence"), h("b", figure(confidence)), " ", change);
+}
+
+const point = (label, text) => h("p", h("b", `${label}: `), text);
+
+export function verdictSection({ verdict }) {
   if (!verdict) return null;
-  const isChanged = verdict.proposed !== verdict.recommendation;
-  const proposed = verdict.proposed ? pill(verdict.proposed.toLowerCase()) : h("span.muted", verdict.rules.includes("repeated") ? "not asked" : "nothing readable");
-  const wished = verdict.proposed_delta != null && Math.abs(verdict.proposed_delta - verdict.confidence_delta) > 1e-6;
-  return h("section.verdict", { class: verdict.recommendation.toLowerCase() },
+  const recommendation = verdict.recommendation.toLowerCase();
+  const isOverridden = verdict.proposed !== verdict.recommendation;
+  return h("section.verdict", { class: recommendation },
     h(".flow",
-      h("", h("h3", "Proposed"), proposed),
+      h("", h("h3", "Proposed"), drawProposal(verdict)),
       h("span.arrow", { "aria-hidden": "true" }, "→"),
-      h("", h("h3", isChanged ? "Overridden to" : "Verdict"), pill(verdict.recommendation.toLowerCase())),
-      isRated(verdict) && h(".confidence", h("h3", "Confidence"), h("b", figure(verdict.confidence)), " ",
-        h("span.muted", signed(verdict.confidence_delta), wished && ` (${signed(verdict.proposed_delta)} proposed)`))),
-    verdict.action?.map((call) => h("p", h("b", "Before: "), h("code", `${call.tool}(${JSON.stringify(call.arguments)})`))),
+      h("", h("h3", isOverridden ? "Overridden to" : "Verdict"), pill(recommendation)),
+      isRated(verdict) && drawConfidence(verdict)),
+    verdict.action?.map((call) => point("Before", h("code", `${call.tool}(${JSON.stringify(call.arguments)})`))),
     verdict.rules.map((rule) => h("p.rule", h("code", rule), " ", Object.hasOwn(RULES, rule) && RULES[rule])),
     verdict.progress_assessment && h("blockquote", verdict.progress_assessment),
     verdict.verified && h("p.muted", "Code verified this proposal."),
-    verdict.unsupported?.map((step) => h("p", h("b", "Unsupported: "), `step ${step}`)),
-    verdict.wrong_actions?.map((text) => h("p", h("b", "Wrong action: "), text)),
-    verdict.missing?.map((text) => h("p", h("b", "Not done: "), text)),
-    verdict.contradictions.map((text) => h("p", h("b", "Open contradiction: "), text)),
-    verdict.feedback && h("p", h("b", "To the planner: "), verdict.feedback));
+    verdict.unsupported?.map((step) => point("Unsupported", `step ${step}`)),
+    verdict.wrong_actions?.map((text) => point("Wrong action", text)),
+    verdict.missing?.map((text) => point("Not done", text)),
+    verdict.contradictions.map((text) => point("Open contradiction", text)),
+    verdict.feedback && point("To the planner", verdict.feedback));
 }

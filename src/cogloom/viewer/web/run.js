@@ -1,13 +1,13 @@
 // One run: the graph, the timeline and the selected visit.
 import { address, fill, h, link } from "dom";
 import { get, has, isLive, keepLooking } from "api";
-import { intervention } from "blame";
-import { addToSuite, labeller } from "curation";
-import { curve } from "curve";
+import { compareLink } from "blocks";
+import { addToSuiteButton, loadMarks } from "curation";
+import { drawCurve } from "curve";
 import { Decisions } from "decisions";
-import { forkAt } from "fork";
+import { forkButton } from "fork";
 import { timeAxis } from "lanes";
-import { count, cut, duration, empty, inputOf, notice, pill } from "parts";
+import { count, cut, dotted, duration, empty, inputOf, notice, pill, toLine } from "parts";
 import { Picture } from "picture";
 import { setAddress } from "place";
 import { isRated } from "reasons";
@@ -15,11 +15,13 @@ import { Story } from "story";
 import { Timeline, visitRow } from "timeline";
 import { visitDetail } from "visit";
 
-export async function storyOf(id) {
+const LENGTH = 300;
+
+export async function loadStory(id) {
   return new Story(await get(`runs/${encodeURIComponent(id)}`));
 }
 
-/** Whether anything is new. */
+/** Adds a run's latest events to its story, and returns whether anything is new. */
 export async function catchUp(story) {
   const { last, status } = story;
   const more = await get(`runs/${story.id}`, { after: last });
@@ -27,33 +29,63 @@ export async function catchUp(story) {
   return story.last !== last || story.status !== status;
 }
 
+function describeUsage({ visits, usage, end }) {
+  let tokens = count(usage.tokens, "token");
+  if (usage.isEstimated) tokens = `about ${tokens}`;
+  return dotted(count(visits.length, "visit"), count(usage.calls, "model call"), tokens, end && duration(end.seconds));
+}
+
+/** Lists a run's input and answer, why it stopped, and what it was unsure of. */
+function listFacts({ start, end, given, status }) {
+  const list = h("dl");
+  const add = (label, ...value) => list.append(h("dt", label), h("dd", { tabindex: 0 }, value));
+  const input = inputOf(given);
+  if (input) {
+    const isChanged = input !== inputOf(start?.values);
+    add("Input", cut(input, LENGTH), isChanged && [" ", h("span.tag", "changed in this fork")]);
+  }
+  if (!end) return list;
+  if (status !== "waiting") {
+    const result = end.answer ?? end.output;
+    if (result != null) {
+      const sources = h("span.sources", end.sources.map((source) => h("span.tag", source)));
+      add("Answer", h("b", cut(toLine(result), LENGTH)), sources);
+    }
+    if (end.reason) add("Stopped", cut(end.reason, LENGTH));
+  }
+  if (end.unresolved.length) {
+    const doubts = end.unresolved.filter((doubt) => doubt !== end.reason);
+    add("Unsure", cut(doubts.join(" "), LENGTH) || "See above.");
+  }
+  return list;
+}
+
+function resumeHint({ id, status, hasFile, start, end }) {
+  if (!["interrupted", "failed"].includes(status) || !hasFile || start.eval_id) return null;
+  return h("p.muted", !end && "Its process ended before it did. ", "Go on with ", h("code", `cogloom resume ${id}`));
+}
+
 export function headline(story, ...links) {
-  const { start, end, usage } = story;
-  const spent = [count(story.visits.length, "visit"), count(usage.calls, "model call"),
-    (usage.isEstimated ? "about " : "") + count(usage.tokens, "token"), end && duration(end.seconds)];
-  const [input, original] = [inputOf(story.given), inputOf(start?.values)];
-  const result = story.status === "waiting" ? null : end?.answer ?? end?.output;
-  const line = (label, ...value) => [h("dt", label), h("dd", { tabindex: 0 }, value)];
-  return [
-    h(".title", h("h1", story.graph), pill(story.status), h("code.muted", story.id), start?.fork_of && h("span.tag", `fork of ${start.fork_of.run_id}`),
-      h("span.muted.spent", spent.filter(Boolean).join(" · ")), h(".links", links)),
-    h("dl",
-      input && line("Input", cut(input, 300), input !== original && [" ", h("span.tag", "changed in this fork")]),
-      result != null && line("Answer", h("b", cut(typeof result === "string" ? result : JSON.stringify(result), 300)), h("span.sources", end.sources.map((source) => h("span.tag", source)))),
-      end?.reason && story.status !== "waiting" && line("Stopped", cut(end.reason, 300)),
-      end?.unresolved.length > 0 && line("Unsure", cut(end.unresolved.filter((each) => each !== end.reason).join(" "), 300) || "See above.")),
-    story.unreadable > 0 && notice(`The record is damaged: ${count(story.unreadable, "event")} could not be read. This is what is left.`),
-    ["interrupted", "failed"].includes(story.status) && story.hasFile && !start.eval_id &&
-      h("p.muted", !end && "Its process ended before it did. ", "Go on with ", h("code", `cogloom resume ${story.id}`)),
-  ];
+  const original = story.start?.fork_of;
+  const title = h(".title",
+    h("h1", story.graph),
+    pill(story.status),
+    h("code.muted", story.id),
+    original && h("span.tag", `fork of ${original.run_id}`),
+    h("span.muted.spent", describeUsage(story)),
+    h(".links", links));
+  const damage = `The record is damaged: ${count(story.unreadable, "event")} could not be read. This is what is left.`;
+  return [title, listFacts(story), story.unreadable > 0 && notice(damage), resumeHint(story)];
 }
 
-export function lightUp(picture, visit) {
+/** Marks a visit's box and the arrows that it left by. With no visit, nothing is marked. */
+export function lightVisit(picture, visit) {
   const box = visit && picture.boxOf(visit.node, visit.depth);
-  picture.light("selected", box, ...picture.arrowsOf(box, ...visit?.ways ?? []).map((arrow) => arrow.id));
+  const arrows = picture.arrowsOf(box, ...(visit?.ways ?? []));
+  picture.light("selected", box, ...arrows.map((arrow) => arrow.id));
 }
 
-function related({ id, start, hasFile }) {
+function relatedLinks({ id, start, hasFile }) {
   const original = start?.fork_of?.run_id;
   return [
     original && has(`runs/${original}`) && link(["compare", original, id], "Compare with the original"),
@@ -63,72 +95,112 @@ function related({ id, start, hasFile }) {
   ];
 }
 
-function cause({ id, blame }, visit) {
-  return String(blame?.visit) === visit.scope && notice(h("b", "The failure began here. "), `${intervention(blame)}. `,
-    has(`runs/${blame.run_id}`) && link(["compare", id, blame.run_id], "Compare with a rescued fork"));
+function blameNotice({ id, blame }, visit) {
+  if (!blame || String(blame.visit) !== visit.scope) return null;
+  const rescuedFork = compareLink("Compare with a rescued fork", id, blame.run_id);
+  return notice(h("b", "The failure began here. "), `${blame.rescue}. `, rescuedFork);
 }
 
 export async function runView({ signal, place }, id, scope) {
-  const [story, marksFor] = await Promise.all([storyOf(id), labeller()]);
-  const [head, axis, chart, detail] = [h("header.head"), h(""), h(""), h(".detail", { onpointerdown: stay })];
-  const timeline = new Timeline(signal, (at) => visitRow(story.visits[at]), show, stay);
+  const [story, marksFor] = await Promise.all([loadStory(id), loadMarks()]);
+  const head = h("header.head");
+  const axis = h("");
+  const chart = h("");
+  const detail = h(".detail", { onpointerdown: stayOnVisit });
+  const timeline = new Timeline(signal, (at) => visitRow(story.visits[at]), showVisit, stayOnVisit);
   const decisions = new Decisions(story, refresh);
-  const pick = (at) => timeline.pick(at);
-  const picture = new Picture((node) => {
-    const its = story.visits.filter((visit) => visit.node === node);
-    if (its.length) pick((its.find((visit) => visit.at > timeline.selected) ?? its[0]).at);
-  }).show(story.picture);
-  const follow = h("button.quiet", { onclick: () => ((place.scope = null), draw()) }, "Follow the run");
+  const picture = new Picture(pickNextVisitTo).show(story.picture);
+  const followButton = h("button.quiet", { onclick: followRun }, "Follow the run");
   const marks = marksFor(story.id);
-  const keeping = isLive && [marks, addToSuite(story.id, () => Boolean(marks.querySelector(".failed[aria-pressed=true]")))];
-  let shown, linking;
+  const isMarkedWrong = () => Boolean(marks.querySelector(".failed[aria-pressed=true]"));
+  const curation = isLive && [marks, addToSuiteButton(story.id, isMarkedWrong)];
+  const pick = (at) => timeline.pick(at);
+  const boxOf = (visit) => picture.boxOf(visit.node, visit.depth);
+  let shownScope;
+  let shownState; // All that the detail depends on, so that it is drawn again only when it would differ.
+  let addressTimer;
 
-  /** Until the person picks a visit, the page follows the run. */
-  function stay() {
-    place.scope = story.visits[timeline.selected]?.scope;
-    follow.hidden = !isLive || story.hasEnded;
-    clearTimeout(linking);
-    linking = setTimeout(() => signal.aborted || setAddress(address(["run", story.id, place.scope ?? []].flat())), 300);
+  function pickNextVisitTo(node) {
+    const visits = story.visits.filter((visit) => visit.node === node);
+    const next = visits.find((visit) => visit.at > timeline.selected) ?? visits[0];
+    if (next) pick(next.at);
   }
 
-  function show(at) {
+  /** Keeps the selected visit in view. Until the person picks one, the page follows the run. */
+  function stayOnVisit() {
+    place.scope = story.visits[timeline.selected]?.scope;
+    followButton.hidden = !isLive || story.hasEnded;
+    clearTimeout(addressTimer);
+    addressTimer = setTimeout(updateAddress, 300);
+  }
+
+  function updateAddress() {
+    if (signal.aborted) return;
+    const parts = ["run", story.id];
+    if (place.scope != null) parts.push(place.scope);
+    setAddress(address(parts));
+  }
+
+  function followRun() {
+    place.scope = null;
+    draw();
+  }
+
+  function showVisit(at) {
     const visit = story.visits[at];
-    lightUp(picture, visit);
-    fill(chart, curve(story.verdicts.filter(({ verdict }) => isRated(verdict)), visit, pick));
-    axis.querySelectorAll(".bar").forEach((bar) => bar.classList.toggle("selected", bar.dataset.scope === visit.scope));
+    lightVisit(picture, visit);
+    const rated = story.verdicts.filter(({ verdict }) => isRated(verdict));
+    fill(chart, drawCurve(rated, visit, pick));
+    for (const bar of axis.querySelectorAll(".bar")) {
+      bar.classList.toggle("selected", bar.dataset.scope === visit.scope);
+    }
     const state = [visit.scope, visit.events.length, visit.way, visit.error, story.resumes, story.status].join();
-    if (state === shown) return;
-    if (!shown?.startsWith(`${visit.scope},`) && !story.pending.length) detail.parentElement?.scrollTo(0, 0);
-    shown = state;
-    fill(detail, cause(story, visit), visitDetail(story, visit, forkAt(story, visit, picture.routesOf(picture.boxOf(visit.node, visit.depth)))));
+    if (state === shownState) return;
+    if (visit.scope !== shownScope && !story.pending.length) detail.parentElement?.scrollTo(0, 0);
+    shownScope = visit.scope;
+    shownState = state;
+    const fork = forkButton(story, visit, picture.routesOf(boxOf(visit)));
+    fill(detail, blameNotice(story, visit), visitDetail(story, visit, fork));
   }
 
   function draw() {
-    const boxes = (isSo) => story.visits.filter(isSo).map((visit) => picture.boxOf(visit.node, visit.depth));
-    fill(head, headline(story, related(story), story.status !== "running" && keeping));
+    fill(head, headline(story, relatedLinks(story), story.status !== "running" && curation));
     fill(axis, timeAxis(story, pick));
     picture.count(picture.countsOf(story.visits));
-    picture.light("active", ...boxes((visit) => visit.isGoing || visit.isWaiting));
-    picture.light("broken", ...boxes((visit) => visit.error));
+    picture.light("active", ...story.visits.filter((visit) => visit.isGoing || visit.isWaiting).map(boxOf));
+    picture.light("broken", ...story.visits.filter((visit) => visit.error).map(boxOf));
     timeline.length = story.visits.length;
-    follow.hidden = !isLive || story.hasEnded || !place.scope;
-    if (!timeline.length) return fill(detail, empty("No visit yet", "Each visit appears here as it begins."));
-    const { at } = story.visitAt(place.scope) ?? story.telling;
-    if (at !== timeline.selected) return timeline.select(at);
-    timeline.draw();
-    show(at);
+    followButton.hidden = !isLive || story.hasEnded || !place.scope;
+    if (!timeline.length) {
+      fill(detail, empty("No visit yet", "Each visit appears here as it begins."));
+      return;
+    }
+    const { at } = story.visitAt(place.scope) ?? story.keyVisit;
+    if (at === timeline.selected) {
+      timeline.draw();
+      showVisit(at);
+    } else {
+      timeline.select(at);
+    }
   }
 
   async function refresh() {
-    if ((await catchUp(story)) && !signal.aborted) draw();
+    const isNew = await catchUp(story);
+    if (isNew && !signal.aborted) draw();
     decisions.draw();
   }
 
   place.scope ??= scope;
   draw();
   decisions.draw();
-  keepLooking(signal, 400, async () => story.hasEnded || refresh());
+  keepLooking(signal, 400, async () => {
+    if (!story.hasEnded) await refresh();
+  });
   document.title = `${story.graph} ${story.id}`;
-  const hint = h("p.hint", h("span", h("kbd", "↑"), h("kbd", "↓"), " to step through the visits"), follow);
-  return h(".workspace", head, h(".panes.three", picture.element, h(".middle", chart, timeline.element, hint), h(".side", decisions.element, detail)), axis);
+  const hint = h("p.hint", h("span", h("kbd", "↑"), h("kbd", "↓"), " to step through the visits"), followButton);
+  const panes = h(".panes.three",
+    picture.element,
+    h(".middle", chart, timeline.element, hint),
+    h(".side", decisions.element, detail));
+  return h(".workspace", head, panes, axis);
 }

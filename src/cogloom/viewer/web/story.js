@@ -1,26 +1,76 @@
 // A run, worked out from its events: its visits, its plans and what it is waiting for.
+import { Texts } from "texts";
 
 const APPENDED = ["messages", "findings", "cogloom_reviews"];
-const numbers = (scope) => scope.split("/").map((part) => Number(part.replace(/^\D/, "")));
 
-/** As they stand in the run, and not as parallel items happened to arrive. */
+/** Sorts visits as they stand in the run, and not as parallel items happened to arrive. */
 export function inOrder(one, other) {
   const at = one.place.findIndex((number, index) => number !== other.place[index]);
-  return at < 0 ? one.place.length - other.place.length : one.place[at] - (other.place[at] ?? -1);
+  if (at < 0) return one.place.length - other.place.length;
+  return one.place[at] - (other.place[at] ?? -1);
 }
 
-const isWithin = (scope, outer) => `${scope}/`.startsWith(`${outer}/`);
-const outward = (scope) => scope.split("/").map((_, at, parts) => parts.slice(0, parts.length - at).join("/"));
+/** Returns a scope and those around it, the innermost first: "1/i0/2", "1/i0" and "1". */
+function outward(scope) {
+  const parts = scope.split("/");
+  return parts.map((_, at) => parts.slice(0, parts.length - at).join("/"));
+}
 
-/** A visit's events by the step or item that they are of, in order. Its own come first, in a part with no name. */
+/** Groups a visit's events by their step or item, in order. The visit's own come first, in a part with no name. */
 export function partsOf(visit) {
-  const byPart = Map.groupBy(visit.events, ({ scope }) => (isWithin(scope, visit.scope) && scope.slice(visit.scope.length + 1).split("/")[0]) || "");
-  return [...byPart].sort(([one], [other]) => one.localeCompare(other, "en", { numeric: true })).map(([id, events]) => {
-    const [step, ended] = ["step_started", "item_finished"].map((type) => events.find((event) => event.type === type));
-    const index = /^i\d+$/.test(id) ? Number(id.slice(1)) : null;
-    const name = index !== null ? `Item ${index + 1}` : id && `Step ${step?.step ?? id.slice(1)}`;
-    return { id, name, index, events, goal: step?.goal, ended, error: ended?.error || events.some((event) => event.finding?.failed) };
-  });
+  const prefix = `${visit.scope}/`;
+  const partIdOf = ({ scope }) => (scope.startsWith(prefix) ? scope.slice(prefix.length).split("/")[0] : "");
+  const groups = [...Map.groupBy(visit.events, partIdOf)];
+  groups.sort(([one], [other]) => one.localeCompare(other, "en", { numeric: true }));
+  return groups.map(([id, events]) => makePart(id, events));
+}
+
+function makePart(id, events) {
+  const step = events.find((event) => event.type === "step_started");
+  const ended = events.find((event) => event.type === "item_finished");
+  let index = null;
+  let name = "";
+  if (/^i\d+$/.test(id)) {
+    index = Number(id.slice(1));
+    name = `Item ${index + 1}`;
+  } else if (id) {
+    name = `Step ${step?.step ?? id.slice(1)}`;
+  }
+  const error = ended?.error || events.some((event) => event.finding?.failed);
+  return { id, name, index, events, goal: step?.goal, ended, error };
+}
+
+/** Makes a visit from the first event that is known of it. */
+function makeVisit({ scope, node, probe, clock, after, in_branch: inBranch, foreign }) {
+  const parts = scope.split("/");
+  const visitNumbers = parts.filter((part) => /^\d+$/.test(part));
+  const pass = scope.replace(/\d+$/, ""); // What the visits of one walk through a graph or a subgraph share.
+  const numbersBefore = after ?? [visitNumbers.at(-1) - 1];
+  const itemIndex = scope.match(/i(\d+)\/\d+$/)?.[1];
+  return {
+    scope,
+    node: node ?? "?",
+    probe,
+    began: clock,
+    depth: Math.max(visitNumbers.length - 1, 0),
+    isFirst: after ? !after.length : visitNumbers.at(-1) === "1",
+    pass,
+    inBranch,
+    foreign,
+    after: numbersBefore.filter(Boolean).map((number) => pass + number),
+    item: itemIndex === undefined ? null : Number(itemIndex) + 1,
+    place: parts.map((part) => Number(part.replace(/^\D/, ""))),
+    events: [],
+    tokens: 0,
+    update: {},
+  };
+}
+
+/** Returns the scopes that an error belongs to: those of the visits that it names, or else that of the only visit. */
+function findFailedScopes(error, visits) {
+  const isNamed = ({ node }) => error.includes(`"${node}"`) || error.includes(`"${node.split("/").at(-1)}"`);
+  const failed = visits.length > 1 ? visits.filter(isNamed) : visits;
+  return new Set(failed.flatMap((visit) => outward(visit.scope)));
 }
 
 export class Story {
@@ -32,181 +82,214 @@ export class Story {
   resumes = 0;
   clock = 0; // The time of its last event, less the time for which it was stopped.
   #stopped = 0;
-  #changes = new Map();
-  #endings = new Map();
+  #changes = new Map(); // By pass, what a person changed before its next visit.
+  #endings = new Map(); // By scope, the event that ended a visit or an item.
   #byScope = new Map();
   #asked = new Map();
-  #texts = new Map();
-  #parts = new Map();
+  #texts = new Texts();
 
   constructor(data) {
-    Object.assign(this, { id: data.run_id, graph: data.graph, picture: data.picture, hasFile: data.has_file, nodes: new Map(Object.entries(data.nodes)), blame: data.blame });
+    this.id = data.run_id;
+    this.graph = data.graph;
+    this.picture = data.picture;
+    this.hasFile = data.has_file;
+    this.nodes = new Map(Object.entries(data.nodes));
+    this.blame = data.blame;
     this.add(data);
   }
 
   add({ events, texts, status, last, unreadable }) {
-    Object.entries(texts).forEach(([reference, text]) => this.#texts.set(reference, text));
-    Object.assign(this, { status, last, unreadable: this.unreadable + unreadable });
-    for (const event of events) this.#take(this.#resolved(event));
-    this.visits.sort(inOrder).forEach((visit, at) => (visit.at = at));
+    this.#texts.add(texts);
+    this.status = status;
+    this.last = last;
+    this.unreadable += unreadable;
+    for (const event of events) this.#apply(this.#texts.resolve(event));
+    this.visits.sort(inOrder);
+    for (const [at, visit] of this.visits.entries()) visit.at = at;
     this.verdicts.sort(inOrder);
     this.#explainOpenVisits();
   }
 
-  /** A visit with no end is going, waiting, or was left when something around it ended. That error is its own if it names it. */
+  /** Works out whether each visit with no end is going, is waiting, or was left when something around it ended. */
   #explainOpenVisits() {
     const open = this.visits.filter((visit) => !visit.way);
     const asking = new Set(this.#undecided.flatMap((event) => outward(event.scope)));
     const holders = new Set(open.flatMap((visit) => outward(visit.scope).slice(1)));
+    const runError = this.status === "failed" ? this.end?.reason : null;
     for (const [ending, visits] of Map.groupBy(open, (visit) => this.#endingAround(visit.scope))) {
-      const error = ending ? ending.error : this.status === "failed" && this.end?.reason;
+      const error = ending ? ending.error : runError;
       const innermost = visits.filter((visit) => !holders.has(visit.scope));
-      const named = innermost.filter((visit) => error && [visit.node, visit.node.split("/").at(-1)].some((name) => error.includes(`"${name}"`)));
-      const failed = new Set((named.length || innermost.length > 1 ? named : innermost).flatMap((visit) => outward(visit.scope)));
+      const failed = error ? findFailedScopes(error, innermost) : new Set();
       for (const visit of visits) {
-        const isWaiting = !ending && !this.hasEnded && asking.has(visit.scope);
-        Object.assign(visit, { error: (failed.has(visit.scope) && error) || null, isWaiting, isGoing: !ending && !isWaiting && this.status === "running" });
+        visit.error = failed.has(visit.scope) ? error : null;
+        visit.isWaiting = !ending && !this.hasEnded && asking.has(visit.scope);
+        visit.isGoing = !ending && !visit.isWaiting && this.status === "running";
       }
     }
   }
 
   #endingAround(scope) {
-    return outward(scope).map((each) => this.#endings.get(each)).find(Boolean);
+    return outward(scope).map((outer) => this.#endings.get(outer)).find(Boolean);
   }
 
   get #undecided() {
     return [...this.#asked.values()].filter((event) => !event.decision && !this.#endingAround(event.scope)?.error);
   }
 
-  #resolved(value) {
-    if (typeof value === "string") {
-      return value[0] === "\x01" ? this.#stored(value) : value;
-    }
-    if (value === null || typeof value !== "object" || JSON.isRawJSON?.(value)) return value;
-    if (Array.isArray(value) && value[0] === "\x01") {
-      // A long list or object, in two parts.
-      const [first, second] = value.slice(1).map((part) => this.#resolved(part));
-      return Array.isArray(second) ? [].concat(first, second) : { ...first, ...second };
-    }
-    if (Array.isArray(value)) return value.map((item) => this.#resolved(item));
-    return Object.fromEntries(Object.entries(value).map(([key, item]) => [key, this.#resolved(item)]));
-  }
-
-  #stored(reference) {
-    const found = this.#texts.get(reference) ?? "[This text is missing from the record.]";
-    if (typeof found === "string") return found;
-    if (!this.#parts.has(reference)) this.#parts.set(reference, this.#resolved(found));
-    return this.#parts.get(reference);
-  }
-
-  #take(event) {
+  #apply(event) {
     if (event.type === "run_resumed") this.#stopped = event.time - this.clock;
-    this.clock = event.clock = event.time - this.#stopped;
+    event.clock = event.time - this.#stopped;
+    this.clock = event.clock;
     if (["visit_finished", "item_finished"].includes(event.type)) this.#endings.set(event.scope, event);
-    if (event.type === "run_started") Object.assign(this, { start: event, given: event.values });
+    if (event.type === "run_started") this.#startRun(event);
     else if (event.type === "run_finished") this.end = event;
-    else if (event.type === "run_resumed") this.#resume(event);
-    else if (event.type === "visit_finished") this.#finish(event);
-    else if (event.type === "visit_started") this.#begin(event);
-    else this.#happen(event);
+    else if (event.type === "run_resumed") this.#resumeRun(event);
+    else if (event.type === "visit_finished") this.#finishVisit(event);
+    else if (event.type === "visit_started") this.#startVisit(event);
+    else this.#addToVisit(event);
   }
 
-  #begin({ scope, node, probe, clock, after, in_branch: inBranch, foreign }) {
-    const places = scope.split("/").filter((part) => /^\d+$/.test(part));
-    const position = { depth: Math.max(places.length - 1, 0), isFirst: after ? !after.length : places.at(-1) === "1", pass: scope.replace(/\d+$/, "") };
-    Object.assign(position, { inBranch, foreign, after: (after ?? [places.at(-1) - 1]).filter(Boolean).map((number) => position.pass + number) });
-    const item = Number(scope.match(/i(\d+)\/\d+$/)?.[1] ?? -1) + 1 || null;
-    const visit = { scope, node: node ?? "?", probe, began: clock, ...position, item, place: numbers(scope), events: [], tokens: 0, update: {}, changed: this.#changes.get(position.pass) };
-    this.#changes.delete(position.pass);
-    outward(scope).slice(1).forEach((outer) => Object.assign(this.visitAt(outer) ?? {}, { hasVisits: true }));
-    this.#byScope.set(scope, visit);
+  #startRun(event) {
+    this.start = event;
+    this.given = event.values;
+  }
+
+  #startVisit(event) {
+    const visit = makeVisit(event);
+    visit.changed = this.#changes.get(visit.pass);
+    this.#changes.delete(visit.pass);
+    for (const scope of outward(visit.scope).slice(1)) {
+      const outer = this.visitAt(scope);
+      if (outer) outer.hasVisits = true;
+    }
+    this.#byScope.set(visit.scope, visit);
     this.visits.push(visit);
     return visit;
   }
 
-  #finish(event) {
-    const visit = this.#byScope.get(event.scope) ?? this.#begin(event);
-    const { update, route, next, error, injected_by: injectedBy } = event;
-    Object.assign(visit, { ended: event.clock, seconds: Math.max(event.clock - visit.began, 0), isGoing: false, isWaiting: false });
-    Object.assign(visit, { update, route, next, error, injectedBy, way: route ?? (error ? "on_error" : "next") });
-    visit.ways = event.foreign ? [next].flat() : [visit.way]; // LangGraph's edges are known by their targets.
-    if (typeof update.verdict?.recommendation === "string") this.verdicts.push(Object.assign(visit, { verdict: update.verdict }));
+  #finishVisit(event) {
+    const visit = this.visitAt(event.scope) ?? this.#startVisit(event);
+    const { update, route, next, error } = event;
+    const way = route ?? (error ? "on_error" : "next");
+    Object.assign(visit, {
+      update,
+      route,
+      next,
+      error,
+      way,
+      ways: event.foreign ? [next].flat() : [way], // LangGraph's edges are known by their targets.
+      injectedBy: event.injected_by,
+      ended: event.clock,
+      seconds: Math.max(event.clock - visit.began, 0),
+      isGoing: false,
+      isWaiting: false,
+    });
+    if (typeof update.verdict?.recommendation === "string") {
+      visit.verdict = update.verdict;
+      this.verdicts.push(visit);
+    }
     if (Array.isArray(update.plan)) this.plans.push(visit);
   }
 
-  #resume(event) {
+  #resumeRun({ decisions, update, scope }) {
     this.resumes += 1;
     this.end = null;
-    for (const decision of event.decisions) Object.assign(this.#asked.get(decision.id) ?? {}, { decision });
-    if (!Object.keys(event.update).length) return;
-    const open = this.visits.find((visit) => !visit.way && visit.pass === event.scope);
-    if (open) open.changed = { ...open.changed, ...event.update };
-    else this.#changes.set(event.scope, { ...this.#changes.get(event.scope), ...event.update });
-    const inputs = Object.entries(event.update).filter(([key]) => key === "input" || Object.hasOwn(this.given ?? {}, key));
-    if (this.start?.fork_of && !event.scope) this.given = { ...this.given, ...Object.fromEntries(inputs) };
+    for (const decision of decisions) {
+      const asked = this.#asked.get(decision.id);
+      if (asked) asked.decision = decision;
+    }
+    if (!Object.keys(update).length) return;
+    const open = this.visits.find((visit) => !visit.way && visit.pass === scope);
+    if (open) open.changed = { ...open.changed, ...update };
+    else this.#changes.set(scope, { ...this.#changes.get(scope), ...update });
+    if (this.start?.fork_of && !scope) {
+      const isInput = ([key]) => key === "input" || Object.hasOwn(this.given ?? {}, key);
+      this.given = { ...this.given, ...Object.fromEntries(Object.entries(update).filter(isInput)) };
+    }
   }
 
-  #happen(event) {
+  #addToVisit(event) {
     const visit = outward(event.scope).map(this.visitAt).find(Boolean) ?? this.visits.at(-1);
     visit?.events.push(event);
     if (event.type === "asked") this.#asked.set(event.pending.id, event);
-    const spent = event.type === "inner_call" ? event.tokens : event.reply?.tokens;
-    if (visit && spent) visit.tokens += spent.input + spent.output;
+    const tokens = event.type === "inner_call" ? event.tokens : event.reply?.tokens;
+    if (visit && tokens) visit.tokens += tokens.input + tokens.output;
     if (visit?.probe) return;
-    this.usage.calls += ["model_called", "inner_call"].includes(event.type);
-    this.usage.tools += event.type === "tool_started";
-    this.usage.tokens += spent ? spent.input + spent.output : 0;
-    this.usage.isEstimated ||= Boolean(spent?.estimated);
+    if (["model_called", "inner_call"].includes(event.type)) this.usage.calls += 1;
+    if (event.type === "tool_started") this.usage.tools += 1;
+    if (tokens) this.usage.tokens += tokens.input + tokens.output;
+    if (tokens?.estimated) this.usage.isEstimated = true;
   }
 
   visitAt = (scope) => this.#byScope.get(scope);
   decisionOn = (id) => this.#asked.get(id)?.decision;
 
-  /** For good. */
+  /** Whether the run has ended for good. */
   get hasEnded() {
     return ["completed", "escalated", "cancelled"].includes(this.status);
   }
 
   get pending() {
-    return this.hasEnded ? [] : this.end?.pending.length ? this.end.pending : this.#undecided.map((each) => each.pending);
+    if (this.hasEnded) return [];
+    if (this.end?.pending.length) return this.end.pending;
+    return this.#undecided.map((event) => event.pending);
   }
 
   /** The visit that most needs explaining. */
-  get telling() {
-    const stopped = this.visits.filter((visit) => !visit.way && !this.#endingAround(visit.scope));
-    const last = stopped.findLast((visit) => visit.error) ?? stopped.findLast((visit) => visit.isWaiting) ?? stopped.at(-1) ?? this.visits.at(-1);
-    if (this.blame) return this.visitAt(String(this.blame.visit)) ?? last;
-    if (!["completed", "escalated"].includes(this.status)) return last;
+  get keyVisit() {
+    if (this.blame) return this.visitAt(String(this.blame.visit)) ?? this.#whereItStands;
+    if (!["completed", "escalated"].includes(this.status)) return this.#whereItStands;
     const overridden = this.verdicts.findLast(({ verdict }) => verdict.proposed !== verdict.recommendation);
-    return overridden ?? this.verdicts.findLast(({ route }) => ["replan", "escalate"].includes(route)) ?? this.verdicts.at(-1) ?? this.visits.findLast((visit) => visit.update.answer) ?? last;
+    const setback = this.verdicts.findLast(({ route }) => ["replan", "escalate"].includes(route));
+    const answering = this.visits.findLast((visit) => visit.update.answer);
+    return overridden ?? setback ?? this.verdicts.at(-1) ?? answering ?? this.#whereItStands;
   }
 
-  adds = (visit, key) => APPENDED.includes(key) || Boolean(this.nodes.get(visit.node)?.merges.includes(key));
+  /** The visit at which the run has failed, waits or is at work, or else its last. */
+  get #whereItStands() {
+    const open = this.visits.filter((visit) => !visit.way && !this.#endingAround(visit.scope));
+    const failed = open.findLast((visit) => visit.error);
+    const waiting = open.findLast((visit) => visit.isWaiting);
+    return failed ?? waiting ?? open.at(-1) ?? this.visits.at(-1);
+  }
 
-  /** The scopes of the visits whose writes it could read, and its own. Those of other branches are not among them. */
-  seenBy(visit) {
+  /** Whether a visit's write to a key adds to it, and replaces nothing. */
+  addsTo(visit, key) {
+    return APPENDED.includes(key) || Boolean(this.nodes.get(visit.node)?.merges.includes(key));
+  }
+
+  /** Returns a visit's scope, and those of the visits whose writes it could read. Other branches are not among them. */
+  #scopesSeenBy(visit) {
     const seen = new Set([visit.scope]);
-    for (const scope of seen) this.#byScope.get(scope)?.after.forEach((each) => seen.add(each));
+    for (const scope of seen) {
+      for (const earlier of this.visitAt(scope)?.after ?? []) seen.add(earlier);
+    }
     return seen;
   }
 
-  /** What a key held before a visit, if the record says. Of a key that is added to, nothing is replaced. */
-  before(visit, key) {
-    if (this.adds(visit, key)) return undefined;
-    const seen = this.seenBy(visit);
+  /** Returns what a key held before a visit. It is undefined if the record does not say, or the key is added to. */
+  valueBefore(visit, key) {
+    if (this.addsTo(visit, key)) return undefined;
+    const hasKey = (values) => Boolean(values) && Object.hasOwn(values, key);
+    const seen = this.#scopesSeenBy(visit);
     for (let at = visit.at; at >= 0; at--) {
       const other = this.visits[at];
-      const holder = seen.has(other.scope) && [other !== visit && other.update, other.changed].find((each) => each && Object.hasOwn(each, key));
-      if (holder) return holder[key];
+      if (!seen.has(other.scope)) continue;
+      if (other !== visit && hasKey(other.update)) return other.update[key];
+      if (hasKey(other.changed)) return other.changed[key];
     }
-    return visit.depth || !Object.hasOwn(this.start?.values ?? {}, key) ? undefined : this.start.values[key];
+    if (visit.depth === 0 && hasKey(this.start?.values)) return this.start.values[key];
+    return undefined;
   }
 
   findingsUpTo(visit) {
-    const seen = this.seenBy(visit);
-    const earlier = this.visits.filter((each) => seen.has(each.scope));
-    const unsupported = earlier.findLast((each) => each.update.progress)?.update.progress.unsupported ?? [];
-    return earlier.flatMap((each) => each.update.findings ?? [])
-      .map((finding, at) => unsupported.includes(at) ? { ...finding, quality: finding.quality ?? "its sources do not support it" } : finding);
+    const seen = this.#scopesSeenBy(visit);
+    const updates = this.visits.filter(({ scope }) => seen.has(scope)).map(({ update }) => update);
+    const unsupported = updates.findLast((update) => update.progress)?.progress.unsupported ?? [];
+    const findings = updates.flatMap((update) => update.findings ?? []);
+    return findings.map((finding, at) => {
+      if (!unsupported.includes(at)) return finding;
+      return { ...finding, quality: finding.quality ?? "its sources do not support it" };
+    });
   }
 }

@@ -1,9 +1,20 @@
 // A long list of rows, of which only those in sight exist, with one of them selected.
 import { fill, h } from "dom";
-import { count, duration, keyName, oneLine, pill } from "parts";
+import { count, dotted, duration, grouped, keyName, oneLine, pill } from "parts";
 
 const HEIGHT = 52;
-const STEPS = { ArrowDown: 1, ArrowRight: 1, j: 1, ArrowUp: -1, ArrowLeft: -1, k: -1, PageDown: 10, PageUp: -10, Home: -1e9, End: 1e9 };
+const STEPS = {
+  ArrowDown: 1,
+  ArrowRight: 1,
+  j: 1,
+  ArrowUp: -1,
+  ArrowLeft: -1,
+  k: -1,
+  PageDown: 10,
+  PageUp: -10,
+  Home: -1e9,
+  End: 1e9,
+};
 
 export class Timeline {
   length = 0;
@@ -11,15 +22,21 @@ export class Timeline {
 
   /** `onSelect` is told of every selection, and `onPick` of those that the person makes. */
   constructor(signal, rowAt, onSelect, onPick) {
-    Object.assign(this, { rowAt, onSelect, onPick, rows: h(".rows") });
-    this.element = h(".timeline", { role: "listbox", tabindex: 0, "aria-label": "Visits", onscroll: () => this.draw() }, this.rows);
+    this.rowAt = rowAt;
+    this.onSelect = onSelect;
+    this.onPick = onPick;
+    this.rows = h(".rows");
+    const attributes = { role: "listbox", tabindex: 0, "aria-label": "Visits", onscroll: () => this.draw() };
+    this.element = h(".timeline", attributes, this.rows);
     new ResizeObserver(() => this.#reveal()).observe(this.element);
-    addEventListener("keydown", (event) => {
-      const isOurs = !event.defaultPrevented && !event.altKey && !event.ctrlKey && !event.metaKey;
-      if (!isOurs || !Object.hasOwn(STEPS, event.key) || event.target.closest?.("input, textarea, select, dialog")) return;
-      event.preventDefault();
-      this.pick(this.selected + STEPS[event.key]);
-    }, { signal });
+    addEventListener("keydown", (event) => this.#step(event), { signal });
+  }
+
+  #step(event) {
+    if (event.defaultPrevented || event.altKey || event.ctrlKey || event.metaKey) return;
+    if (!Object.hasOwn(STEPS, event.key) || event.target.closest?.("input, textarea, select, dialog")) return;
+    event.preventDefault();
+    this.pick(this.selected + STEPS[event.key]);
   }
 
   pick(at) {
@@ -37,7 +54,8 @@ export class Timeline {
   #reveal() {
     const { element } = this;
     this.rows.style.height = `${this.length * HEIGHT}px`;
-    const [top, bottom] = [(this.selected - 1) * HEIGHT, (this.selected + 2) * HEIGHT - element.clientHeight];
+    const top = (this.selected - 1) * HEIGHT;
+    const bottom = (this.selected + 2) * HEIGHT - element.clientHeight;
     element.scrollTop = Math.min(Math.max(element.scrollTop, bottom), Math.max(top, 0));
     this.draw();
   }
@@ -45,48 +63,94 @@ export class Timeline {
   draw() {
     const first = Math.max(Math.floor(this.element.scrollTop / HEIGHT) - 5, 0);
     const last = Math.min(first + Math.ceil(this.element.clientHeight / HEIGHT) + 12, this.length);
-    const row = (at) => h(".row", {
-      id: `row-${at}`, role: "option", "aria-selected": String(at === this.selected), "aria-posinset": at + 1, "aria-setsize": this.length,
-      style: { top: `${at * HEIGHT}px`, height: `${HEIGHT}px` }, onclick: () => this.pick(at),
-    }, this.rowAt(at));
     this.rows.style.height = `${this.length * HEIGHT}px`;
-    fill(this.rows, Array.from({ length: Math.max(last - first, 0) }, (_, offset) => row(first + offset)));
+    const rows = [];
+    for (let at = first; at < last; at++) rows.push(this.#drawRow(at));
+    fill(this.rows, rows);
     this.element.setAttribute("aria-activedescendant", `row-${this.selected}`);
+  }
+
+  #drawRow(at) {
+    const attributes = {
+      id: `row-${at}`,
+      role: "option",
+      "aria-selected": String(at === this.selected),
+      "aria-posinset": at + 1,
+      "aria-setsize": this.length,
+      style: { top: `${at * HEIGHT}px`, height: `${HEIGHT}px` },
+      onclick: () => this.pick(at),
+    };
+    return h(".row", attributes, this.rowAt(at));
   }
 }
 
-function gist({ verdict, update, events, error, way, isGoing, isWaiting }) {
-  const last = (type) => events.findLast((event) => event.type === type);
+const lastOf = (events, type) => events.findLast((event) => event.type === type);
+
+/** Says in a few words what a visit did. */
+function gistOf({ verdict, update, events, error, way, isGoing, isWaiting }) {
   if (error) return error;
-  if (!way) return isWaiting ? "Waiting for a person" : isGoing ? "Running…" : "Did not end";
-  if (last("item_finished")) {
-    const failed = events.filter((event) => event.type === "item_finished" && event.error).length;
-    return count(last("item_finished").total, "item") + (failed ? `, of which ${failed} failed` : "");
-  }
-  if (verdict?.rules?.length && verdict.proposed !== verdict.recommendation) {
-    return `${verdict.rules.filter((rule) => rule !== "weak_evidence").join(", ")} overrode ${verdict.proposed?.toLowerCase() ?? "the reply"}`;
-  }
-  if (verdict) return verdict.progress_assessment;
+  if (isWaiting) return "Waiting for a person";
+  if (isGoing) return "Running…";
+  if (!way) return "Did not end";
+  if (lastOf(events, "item_finished")) return gistOfItems(events.filter((event) => event.type === "item_finished"));
+  if (verdict) return gistOfVerdict(verdict);
   if (update.plan) return count(update.plan.length, "step");
-  if (update.findings?.length) return update.findings.map((each) => each.quality ?? each.text).join("; ");
+  if (update.findings?.length) return update.findings.map((finding) => finding.quality ?? finding.text).join("; ");
   if (update.answer) return update.answer;
-  if (last("recalled")) return `Recalled ${count(last("recalled").lines.length, "line")}`;
-  if (last("compacted")) return `${last("compacted").original_tokens} → ${count(last("compacted").compacted_tokens, "token")}`;
-  if (last("assessed")) return `Learned: ${events.flatMap((event) => event.learned ?? []).map((item) => item.text).join(" ") || "nothing"}`;
-  if (last("probed")) {
-    const { passed, value, arms, error: trouble } = last("probed");
-    return trouble ?? (arms ? `Stands ready: ${oneLine(arms)}` : value ?? (passed === false ? "Failed" : ""));
+  const recalled = lastOf(events, "recalled");
+  if (recalled) return `Recalled ${count(recalled.lines.length, "line")}`;
+  const compacted = lastOf(events, "compacted");
+  if (compacted) return `${compacted.original_tokens} → ${count(compacted.compacted_tokens, "token")}`;
+  if (lastOf(events, "assessed")) {
+    const texts = events.flatMap((event) => event.learned ?? []).map((item) => item.text);
+    return `Learned: ${texts.join(" ") || "nothing"}`;
   }
+  const probed = lastOf(events, "probed");
+  if (probed) return gistOfProbe(probed);
   return Object.entries(update).map(([key, value]) => `${keyName(key)}: ${oneLine(value)}`).join(", ");
 }
 
+function gistOfItems(endings) {
+  const items = count(endings.at(-1).total, "item");
+  const failed = endings.filter((ending) => ending.error).length;
+  return failed ? `${items}, of which ${failed} failed` : items;
+}
+
+function gistOfVerdict({ rules, proposed, recommendation, progress_assessment: assessment }) {
+  if (!rules?.length || proposed === recommendation) return assessment;
+  const overriding = rules.filter((rule) => rule !== "weak_evidence");
+  return `${overriding.join(", ")} overrode ${proposed?.toLowerCase() ?? "the reply"}`;
+}
+
+function gistOfProbe({ passed, value, arms, error }) {
+  if (error != null) return error;
+  if (arms) return `Stands ready: ${oneLine(arms)}`;
+  if (value != null) return value;
+  return passed === false ? "Failed" : "";
+}
+
+const numberOf = (scope) => scope.split("/").at(-1);
+
+function branchTag(visit) {
+  const before = visit.after.map(numberOf).join(", ");
+  return h("span.tag", before ? `branch, after ${before}` : "branch");
+}
+
 export function visitRow(visit) {
-  const cost = [visit.tokens > 0 && `${visit.tokens.toLocaleString("en")} tok`, visit.seconds != null && duration(visit.seconds)];
-  const before = visit.after.map((each) => each.split("/").at(-1)).join(", ");
-  return h(".visit", { class: [visit.probe && "is-probe", visit.error && "has-failed"], style: { marginLeft: `${Math.min(visit.depth, 4) * 12}px` } },
-    h("span.number", visit.scope.split("/").at(-1)),
-    h(".title", h("b", visit.probe ?? visit.node.split("/").slice(visit.depth).join("/")), visit.route && pill(visit.route),
-      h("span.cost", cost.filter(Boolean).join(" · "))),
-    h("span.gist", visit.probe && h("span.tag", "probe"), visit.item && h("span.tag", `item ${visit.item}`),
-      visit.inBranch && h("span.tag", before ? `branch, after ${before}` : "branch"), oneLine(gist(visit))));
+  const name = visit.probe ?? visit.node.split("/").slice(visit.depth).join("/");
+  const cost = dotted(
+    visit.tokens > 0 && `${grouped(visit.tokens)} tok`,
+    visit.seconds != null && duration(visit.seconds));
+  const attributes = {
+    class: [visit.probe && "is-probe", visit.error && "has-failed"],
+    style: { marginLeft: `${Math.min(visit.depth, 4) * 12}px` },
+  };
+  return h(".visit", attributes,
+    h("span.number", numberOf(visit.scope)),
+    h(".title", h("b", name), visit.route && pill(visit.route), h("span.cost", cost)),
+    h("span.gist",
+      visit.probe && h("span.tag", "probe"),
+      visit.item && h("span.tag", `item ${visit.item}`),
+      visit.inBranch && branchTag(visit),
+      oneLine(gistOf(visit))));
 }
