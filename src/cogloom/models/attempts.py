@@ -1,24 +1,27 @@
 """Sends a call to one model: reserved from the budget, fitted to the server, and sent again until it is taken."""
 
+import math
 from dataclasses import replace
 from functools import partial
 
 from cogloom.core.budget import Quote
-from cogloom.core.events import TextArrived
 from cogloom.core.journal import Journal
 from cogloom.core.messages import Reply, Tokens
 from cogloom.models import context_window, json_tools, token_counts
 from cogloom.models.base import ROOM_TO_ANSWER, ROOM_TO_REASON, Body, CapRefused, Model, Overflow, Unsupported
 from cogloom.models.cost import Pricing
-from cogloom.models.parse import may_be_thinking, without_thinking
+from cogloom.models.parse import without_thinking
 from cogloom.models.request import Request, takes_tools
 from cogloom.models.retry import with_retries
+from cogloom.models.streaming import TextStream
 from cogloom.util.errors import LimitReached, ModelError, SetupError
 from cogloom.util.values import to_json
 
-_MAX_REPHRASINGS, _MAX_OVERFLOWS, _SHRINK = 10, 8, 0.6
+_MAX_REPHRASINGS = 10
+_MAX_OVERFLOWS = 8
+_SHRINK = 0.6  # The share of a prompt that is kept each time that it is found too long.
 _LEAST_ROOM = 1024  # Down to this, the room for the reply gives way before the prompt does.
-_IN_WORDS = {
+_FEATURE_IN_WORDS = {
     "chat": "tools on Chat Completions",
     "responses": "the Responses API",
     "bounds": "bounds in a schema",
@@ -29,124 +32,200 @@ _IN_WORDS = {
 }
 
 
-class Streamed:
-    """Passes on the pieces of an answer, but not the thinking before it, and no part of a secret."""
-
-    def __init__(self, journal: Journal) -> None:
-        self._journal, self._restart = journal, False
-        self._text, self.shown = "", 0
-
-    def begin(self) -> None:
-        """For each attempt. Listeners are told to drop what an earlier one gave them."""
-        self._restart, self._text, self.shown = self._restart or bool(self.shown), "", 0
-
-    def __call__(self, piece: str) -> None:
-        self._text += piece
-        visible = self._visible()
-        self._show(visible[: self._journal.secrets.safe_length(visible)])
-
-    def end(self) -> None:
-        """Shows what was held back because it might have become a secret."""
-        self._show(self._visible())
-
-    def _visible(self) -> str:
-        return "" if may_be_thinking(self._text) else without_thinking(self._text)
-
-    def _show(self, text: str) -> None:
-        if len(text) > self.shown:
-            piece = self._journal.secrets.scrub(text[self.shown :])
-            self._journal.emit(TextArrived(text=piece, restart=self._restart))
-            self.shown = len(text)
-            self._restart = False
-
-
 class Attempts:
-    def __init__(self, model: Model, request: Request, journal: Journal, streamed: Streamed) -> None:
-        self.model, self.request, self.journal, self._streamed = model, request, journal, streamed
-        self.body: Body = {}
-        self.paid: Reply | None = None  # The last reply, with the tokens of all.
-        self.is_counted = False
+    """All the requests that one call sends to one model. Begin with `get_reply`."""
+
+    def __init__(self, model: Model, request: Request, journal: Journal, stream: TextStream) -> None:
+        self.model = model
+        self.request = request
+        self.journal = journal
+        self.body: Body = {}  # As it was last sent.
+        self.last_reply: Reply | None = None  # Its tokens are those of all the replies so far.
+        self.is_counted = False  # Whether the budget has counted the call.
+        self._stream = stream
         self._settings = model.request | request.settings
-        self._allowed = 0
-        self._cut_by: LimitReached | None = None
-        self._overflow: Overflow | None = None
+        self._allowed_output = 0  # The cap on the reply that was last sent.
+        self._cut_by: LimitReached | None = None  # The run's limit, if one lowered that cap.
         # Once a server has found the request too long:
+        self._overflow: Overflow | None = None
         self._room_for_prompt: int | None = None
         self._room_for_reply: int | None = None
 
-    async def reply(self) -> Reply:
+    async def get_reply(self) -> Reply:
+        """Returns the model's reply. Raises LimitReached if one of the run's limits cut it off."""
         model = self.model
         if model.warning:
             self.journal.note(model.warning)
             model.warning = None
-        reply = await self._taken()
-        if self._is_starved(reply):
-            model.room = max(ROOM_TO_REASON, min(2 * self._allowed, 2 * ROOM_TO_REASON))
-            if self._room_after(self.body) > self._allowed:
-                self.journal.note(f"{model.name} spent its {self._allowed:,} tokens on reasoning; giving it more room.")
-                reply = await self._taken()
+
+        reply = await self._send_until_accepted()
+        if self._was_starved_by_reasoning(reply):
+            spent = self._allowed_output
+            model.room = max(ROOM_TO_REASON, min(2 * spent, 2 * ROOM_TO_REASON))
+            if self._output_that_fits(self.body) > spent:
+                self.journal.note(f"{model.name} spent its {spent:,} tokens on reasoning; giving it more room.")
+                reply = await self._send_until_accepted()
+
         if reply.finish == "length" and self._cut_by:
             raise self._cut_by
         return reply
 
-    def _is_starved(self, reply: Reply) -> bool:
-        """Whether reasoning took most of a cap that nobody chose."""
-        if reply.finish != "length" or "max_tokens" in self._settings or self._cut_by:
-            return False
-        seen = token_counts.written(reply.model_copy(update={"text": without_thinking(reply.text)}))
-        return not seen or bool(reply.tokens and reply.tokens.output > max(2 * seen, self._allowed // 2))
-
-    async def _taken(self) -> Reply:
-        model, rephrasings, overflows = self.model, 0, 0
+    async def _send_until_accepted(self) -> Reply:
+        """Sends the request, and rephrases or shortens it each time that the server refuses it."""
+        rephrasings = 0
+        overflows = 0
         while True:
             try:
-                return await with_retries(self._attempt, model.retries, model.pace, self.journal.note)
+                return await with_retries(self._send_once, self.model.retries, self.model.pace, self.journal.note)
             except (Unsupported, CapRefused) as refusal:
-                if (rephrasings := rephrasings + 1) > _MAX_REPHRASINGS:
+                rephrasings += 1
+                if rephrasings > _MAX_REPHRASINGS:
                     raise
-                if isinstance(refusal, CapRefused):
-                    model.abilities.most_output, what = refusal.most, f"a max_tokens above {refusal.most:,}"
-                else:
-                    model.abilities.drop(refusal.feature, self.body)
-                    what = _IN_WORDS.get(refusal.feature, f"this {refusal.feature}")
-                self.journal.note(f"{model.name} does not take {what}; asking another way.")
+                self._lower_abilities(refusal)
             except Overflow as overflow:
-                if (overflows := overflows + 1) > _MAX_OVERFLOWS:
+                overflows += 1
+                if overflows > _MAX_OVERFLOWS:
                     raise
-                self._overflow, size = overflow, token_counts.size_of(self.body)
-                # The first time that a server names its window, that is enough to go by.
-                if overflow.window and overflow.window < (model.context_window or overflow.window + 1):
-                    model.context_window = overflow.window
-                elif self._allowed > max(_LEAST_ROOM, size):
-                    self._room_for_reply = max(_LEAST_ROOM, min(self._allowed // 2, ROOM_TO_ANSWER))
-                else:
-                    self._room_for_prompt = int(size * _SHRINK)
+                self._shrink_request(overflow)
 
-    @property
-    def _wanted(self) -> int:
-        room = max(self.model.room, ROOM_TO_REASON * (self._settings.get("reasoning_effort", "none") != "none"))
-        caps = [self._settings.get("max_tokens") or room, self.model.abilities.most_output, self._room_for_reply]
-        return int(min(filter(None, caps)))
+    async def _send_once(self) -> Reply:
+        """Reserves tokens from the budget, sends one request, and settles what it used."""
+        model = self.model
+        budget = self.journal.budget
+        request = self._build_request()
+        body = self._fit_to_window(request)
+        wanted_output = self._output_that_fits(body)
+        quote = self._quote_request(body, wanted_output)
+        new_calls = 0 if self.is_counted else 1
+        reservation = await budget.reserve(quote, wanted_output, calls=new_calls)
+        self.is_counted = True
+        self._allowed_output = reservation.output
+        self._cut_by = reservation.cut_by
+        self.body = {**body, model.abilities.length_field: reservation.output}
 
-    def _room_after(self, body: Body) -> int:
-        if not (window := self.model.context_window):
-            return self._wanted
-        left = window - (size := token_counts.size_of(body))
-        spare = 64 + size // 8  # The estimate may be a little low.
-        return min(self._wanted, max(left - spare, min(left, window // 4)))
+        self._stream.begin()
+        tokens = Tokens(input=0, output=0)
+        try:
+            send = partial(model.send, self.body, self._stream.add)
+            reply = await self.journal.sent(model.name, self.body, request.stream, send)
+            tokens = reply.tokens or token_counts.estimated_usage(body, reply, quote.prompt_tokens, reservation.output)
+        finally:
+            cost = Pricing.of(model).cost_of(tokens) if budget.limits_cost else None
+            budget.settle(reservation, tokens.input + tokens.output, cost)
 
-    def _quote_for(self, body: Body, wanted: int) -> Quote:
-        """Near a limit, it takes the trouble to find a closer bound on the prompt."""
-        most = token_counts.largest_prompt(body)
-        quote = self._priced(min(most, self.model.context_window or most))
-        if self.journal.budget.has_room_for(quote, wanted):
+        self._end_stream(request, reply)
+        return self._keep_reply(reply, tokens)
+
+    def _build_request(self) -> Request:
+        """Returns the request with the model's settings, and with its tools in the prompt if they must go there."""
+        kept_free = self._wanted_output()
+        if "max_tokens" not in self._settings:
+            kept_free = min(kept_free, ROOM_TO_ANSWER)
+        request = replace(self.request, settings=self._settings | {"max_tokens": kept_free})
+        if request.schema is None and not takes_tools(request, self.model.abilities):
+            return json_tools.emulated(request)
+        return request
+
+    def _fit_to_window(self, request: Request) -> Body:
+        """Returns a request's body, shortened to fit the model and with no secret in it."""
+        try:
+            body = context_window.fitted(request, self.model, self._room_for_prompt, self.journal)
+            scrubbed: Body = self.journal.secrets.scrub(to_json(body))
+        except ModelError as error:
+            raise self._overflow or error from None
+        return scrubbed
+
+    def _end_stream(self, request: Request, reply: Reply) -> None:
+        if request.stream and not self._stream.shown:  # No pieces came, so listeners get the text as one.
+            self._stream.begin()
+            self._stream.add(reply.text)
+        self._stream.end()
+
+    def _keep_reply(self, reply: Reply, tokens: Tokens) -> Reply:
+        """Sets and returns `last_reply`. Its reasoning is marked with the model, which alone may be sent it again."""
+        if self.last_reply and self.last_reply.tokens:
+            tokens = _add_tokens(tokens, self.last_reply.tokens)
+        reasoning = reply.reasoning
+        if reasoning:
+            reasoning = {**reasoning, "model": self.model.name}
+        self.last_reply = reply.model_copy(update={"tokens": tokens, "reasoning": reasoning})
+        return self.last_reply
+
+    # What is learned from a refusal.
+
+    def _lower_abilities(self, refusal: Unsupported | CapRefused) -> None:
+        abilities = self.model.abilities
+        if isinstance(refusal, CapRefused):
+            abilities.most_output = refusal.most
+            refused = f"a max_tokens above {refusal.most:,}"
+        else:
+            abilities.drop(refusal.feature, self.body)
+            refused = _FEATURE_IN_WORDS.get(refusal.feature, f"this {refusal.feature}")
+        self.journal.note(f"{self.model.name} does not take {refused}; asking another way.")
+
+    def _shrink_request(self, overflow: Overflow) -> None:
+        """Makes the next request smaller, by the window that the server named, or else in its reply or its prompt."""
+        self._overflow = overflow
+        prompt_tokens = token_counts.size_of(self.body)
+        known_window = self.model.context_window or math.inf
+        # The first time that a server names its window, that is enough to go by.
+        if overflow.window and overflow.window < known_window:
+            self.model.context_window = overflow.window
+        elif self._allowed_output > max(_LEAST_ROOM, prompt_tokens):
+            self._room_for_reply = max(_LEAST_ROOM, min(self._allowed_output // 2, ROOM_TO_ANSWER))
+        else:
+            self._room_for_prompt = int(prompt_tokens * _SHRINK)
+
+    # How long the reply may be.
+
+    def _wanted_output(self) -> int:
+        """Returns the cap that the reply would have if the context window and the budget had room."""
+        usual_room = self.model.room
+        if self._settings.get("reasoning_effort", "none") != "none":
+            usual_room = max(usual_room, ROOM_TO_REASON)
+        caps = [self._settings.get("max_tokens") or usual_room, self.model.abilities.most_output, self._room_for_reply]
+        return int(min(cap for cap in caps if cap))
+
+    def _output_that_fits(self, body: Body) -> int:
+        """Returns the wanted cap on the reply, lowered to what the prompt leaves of the context window."""
+        window = self.model.context_window
+        if not window:
+            return self._wanted_output()
+        prompt_tokens = token_counts.size_of(body)
+        left = window - prompt_tokens
+        margin = 64 + prompt_tokens // 8  # The estimate may be a little low.
+        at_least = min(left, window // 4)
+        return min(self._wanted_output(), max(left - margin, at_least))
+
+    def _was_starved_by_reasoning(self, reply: Reply) -> bool:
+        """Tells whether reasoning took most of a cap that nobody chose."""
+        if reply.finish != "length" or "max_tokens" in self._settings or self._cut_by:
+            return False
+        visible_tokens = token_counts.count_visible(reply.model_copy(update={"text": without_thinking(reply.text)}))
+        if not visible_tokens:
+            return True
+        return reply.tokens is not None and reply.tokens.output > max(2 * visible_tokens, self._allowed_output // 2)
+
+    # What the request may cost.
+
+    def _quote_request(self, body: Body, wanted_output: int) -> Quote:
+        """Returns the most that a request can cost. Near a limit, it takes the trouble to find a closer bound."""
+        window = self.model.context_window
+        most_tokens = token_counts.largest_prompt(body)
+        if window:
+            most_tokens = min(most_tokens, window)
+        quote = self._quote_prompt(most_tokens)
+        if self.journal.budget.has_room_for(quote, wanted_output):
             return quote
-        earlier = [call for call in self.journal.recent_calls() if call.model == self.model.name]
-        if window := self.model.context_window:  # A server may have cut a prompt that filled its window.
-            earlier = [call for call in earlier if not token_counts.may_have_filled(window, call)]
-        return self._priced(min([quote.prompt_tokens, *token_counts.bounds_from(earlier, body)]))
 
-    def _priced(self, prompt_tokens: int) -> Quote:
+        earlier = [call for call in self.journal.recent_calls() if call.model == self.model.name]
+        if window:  # A server may have cut a prompt that filled its window.
+            earlier = [call for call in earlier if not token_counts.may_have_filled(window, call)]
+        bounds = [quote.prompt_tokens, *token_counts.bounds_from(earlier, body)]
+        return self._quote_prompt(min(bounds))
+
+    def _quote_prompt(self, prompt_tokens: int) -> Quote:
+        """Prices a prompt if the run limits its cost. Raises SetupError if the model then has no known price."""
         if not self.journal.budget.limits_cost:
             return Quote(prompt_tokens)
         pricing = Pricing.of(self.model)
@@ -154,47 +233,14 @@ class Attempts:
             raise SetupError(pricing.complaint)
         return pricing.quote(prompt_tokens)
 
-    async def _attempt(self) -> Reply:
-        model, journal = self.model, self.journal
-        kept_free = self._wanted if "max_tokens" in self._settings else min(self._wanted, ROOM_TO_ANSWER)
-        request = replace(self.request, settings=self._settings | {"max_tokens": kept_free})
-        if request.schema is None and not takes_tools(request, model.abilities):
-            request = json_tools.emulated(request)
-        try:
-            body = journal.secrets.scrub(to_json(context_window.fitted(request, model, self._room_for_prompt, journal)))
-        except ModelError as error:
-            raise self._overflow or error from None
-        wanted = self._room_after(body)
-        quote = self._quote_for(body, wanted)
-        reservation = await journal.budget.reserve(quote, wanted, calls=0 if self.is_counted else 1)
-        self.is_counted = True
-        self._allowed = reservation.output
-        self._cut_by = reservation.cut_by
-        self.body = {**body, model.abilities.length_field: self._allowed}
-        self._streamed.begin()
-        tokens = Tokens(input=0, output=0)
-        try:
-            send = partial(model.send, self.body, self._streamed)
-            reply = await journal.sent(model.name, self.body, request.stream, send)
-            tokens = reply.tokens or token_counts.estimated_usage(body, reply, quote.prompt_tokens, self._allowed)
-        finally:
-            cost = Pricing.of(model).cost_of(tokens) if journal.budget.limits_cost else None
-            journal.budget.settle(reservation, tokens.input + tokens.output, cost)
-        if request.stream and not self._streamed.shown:
-            self._streamed.begin()
-            self._streamed(reply.text)
-        self._streamed.end()
-        reasoning = reply.reasoning and {**reply.reasoning, "model": model.name}
-        self.paid = reply.model_copy(update={"tokens": _added(tokens, self.paid), "reasoning": reasoning})
-        return self.paid
 
-
-def _added(tokens: Tokens, earlier: Reply | None) -> Tokens:
-    if not (before := earlier and earlier.tokens):
-        return tokens
+def _add_tokens(latest: Tokens, earlier: Tokens) -> Tokens:
+    cached = latest.cached
+    if cached:
+        cached += earlier.cached or 0
     return Tokens(
-        input=tokens.input + before.input,
-        output=tokens.output + before.output,
-        cached=tokens.cached and tokens.cached + (before.cached or 0),
-        estimated=tokens.estimated or before.estimated,
+        input=latest.input + earlier.input,
+        output=latest.output + earlier.output,
+        cached=cached,
+        estimated=latest.estimated or earlier.estimated,
     )

@@ -13,7 +13,8 @@ from cogloom.util.values import digest
 
 Body = dict[str, Any]  # A Chat Completions request. A model that speaks another API translates it.
 OnText = Callable[[str], None]
-ROOM_TO_ANSWER, ROOM_TO_REASON = 4096, 32_768
+ROOM_TO_ANSWER = 4096
+ROOM_TO_REASON = 32_768
 
 
 class Overflow(ModelError):
@@ -63,17 +64,24 @@ class Abilities:
     unsent: set[str] = field(default_factory=set)  # Settings, and the digests of schemas and of lists of tools.
 
     def drop(self, feature: str, sent: Body) -> None:
-        # Judged by what was sent, so that parallel requests that are refused together lower it only once.
+        """Stops using a feature that a server has refused.
+
+        It goes by what was sent, so that parallel requests that are refused together lower an ability only once.
+        """
         if feature == "response_format":
             self.typed = "json_object" if sent[feature]["type"] == "json_schema" else "prompt"
-        elif feature in ("schema", "these_tools"):
-            self.unsent.add(digest(sent["response_format" if feature == "schema" else "tools"]))
+        elif feature == "schema":
+            self.unsent.add(digest(sent["response_format"]))
+        elif feature == "these_tools":
+            self.unsent.add(digest(sent["tools"]))
         elif feature == "max_tokens":
             self.length_field = "max_completion_tokens" if "max_tokens" in sent else "max_tokens"
         elif isinstance(getattr(self, feature, None), bool):
             setattr(self, feature, False)
+        elif feature == "logprobs":
+            self.unsent |= {"logprobs", "top_logprobs"}
         else:
-            self.unsent |= {feature, "top_logprobs"} if feature == "logprobs" else {feature}
+            self.unsent.add(feature)
 
 
 class Model(ABC):
@@ -98,8 +106,8 @@ class Model(ABC):
 
     @abstractmethod
     async def send(self, body: Body, on_text: OnText) -> Reply:
-        """One attempt. If the body asks for a stream, `on_text` gets the pieces."""
+        """Sends one request. If the body asks for a stream, `on_text` gets the pieces."""
 
     async def neighbours(self) -> list[str]:
-        """The names of the models that its server offers, as far as they can be found."""
+        """Returns the names of the models that this model's server offers, as far as they can be found."""
         return []

@@ -35,7 +35,7 @@ class Pricing:
         )
 
     def quote(self, prompt_tokens: int) -> Quote:
-        """Returns the dearest case, in which no cache serves the prompt."""
+        """Returns the most that a prompt can cost, which is when no cache serves it."""
         prompt_cost = self.cost_of(Tokens(input=prompt_tokens, output=0)) or 0
         with_reply = self.cost_of(Tokens(input=prompt_tokens, output=_MILLION)) or 0
         return Quote(prompt_tokens, prompt_cost, (with_reply - prompt_cost) / _MILLION)
@@ -46,7 +46,8 @@ class Pricing:
         if price is None:
             return self._listed_cost(tokens, cached)
         cached_price = price.input if price.cached is None else price.cached
-        return ((tokens.input - cached) * price.input + cached * cached_price + tokens.output * price.output) / _MILLION
+        input_cost = (tokens.input - cached) * price.input + cached * cached_price
+        return (input_cost + tokens.output * price.output) / _MILLION
 
     def _listed_cost(self, tokens: Tokens, cached: int) -> float | None:
         if self.provider is None or self in _unlisted:

@@ -1,10 +1,9 @@
 """Finds out what a model supports by asking it, with a few small requests."""
 
 import time
-from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 
-from cogloom.core.messages import ToolInfo
+from cogloom.core.messages import Reply, ToolInfo
 from cogloom.models.base import Model
 from cogloom.models.call import chat
 from cogloom.models.errors import DOCTOR
@@ -32,53 +31,70 @@ class Ability:
 
 
 async def probe(model: Model) -> list[Ability]:
-    """Raises ModelError if the model does not answer at all."""
-    journal, believed = Unrecorded(Secrets(model.secrets)), model.abilities
-
-    def request(text: str) -> Request:
-        return Request([{"role": "system", "content": "Be brief."}, {"role": "user", "content": text}])
-
-    async def typed_output() -> tuple[bool, str]:
-        await typed([model], request("What is the capital of France?"), Schema(_CAPITAL), journal)
-        if believed.typed == "json_schema" and believed.follows_schema:
-            return True, "the server applies JSON Schemas"
-        how = "ignores" if believed.typed == "json_schema" else "refuses"
-        return (False, f"the server {how} JSON Schemas, so they go in the prompt and replies are validated here")
-
-    async def tools() -> tuple[bool, str]:
-        asked = replace(request("Use the tool to get the weather in Lyon."), tools=[_WEATHER], choice="expected")
-        reply = await chat([model], asked, journal)
-        if not reply.tool_calls:
-            return False, "the model did not call the tool" + ("; try tool_calls: json" if believed.tools else "")
-        return believed.tools, "native" if believed.tools else "not native; they work as constrained JSON"
-
-    async def streaming() -> tuple[bool, str]:
-        await chat([model], replace(request("Count from one to five."), stream=True), journal)
-        return (journal.pieces > 1, "text arrives in pieces" if journal.pieces > 1 else "text arrives all at once")
-
-    async def attempt(name: str, test: Callable[[], Awaitable[tuple[bool, str]]]) -> Ability:
-        try:
-            return Ability(name, *await test())
-        except ModelError as error:
-            return Ability(name, False, journal.secrets.scrub(str(error)))
-
+    """Tries each of a model's abilities. Raises ModelError if the model does not answer at all."""
+    journal = Unrecorded(Secrets(model.secrets))
     if not model.ready:
         await model.prepare()
     started = time.monotonic()
-    try:
-        reply = await chat([model], request("Say hello."), journal)
-    except ModelError as error:
-        said = str(error)
-        if DOCTOR in said:
-            names = await model.neighbours()
-            said = said.replace(DOCTOR, f"The server offers: {', '.join(names)}." if names else "It lists no models.")
-        error.args = (journal.secrets.scrub(said),)
-        raise
+    reply = await _say_hello(model, journal)
     is_counted = bool(reply.tokens and not reply.tokens.estimated)
-    return [
+    abilities = [
         Ability("chat", not reply.fault, reply.fault or f"answered in {time.monotonic() - started:.1f} s"),
         Ability("usage", is_counted, "the server counts tokens" if is_counted else "tokens will be estimated"),
-        await attempt("typed_output", typed_output),
-        await attempt("tool_calls", tools),
-        await attempt("streaming", streaming),
     ]
+    for name, try_ability in _TRIALS.items():
+        try:
+            supported, detail = await try_ability(model, journal)
+            abilities.append(Ability(name, supported, detail))
+        except ModelError as error:
+            abilities.append(Ability(name, False, journal.secrets.scrub(str(error))))
+    return abilities
+
+
+def _build_request(text: str) -> Request:
+    return Request([{"role": "system", "content": "Be brief."}, {"role": "user", "content": text}])
+
+
+async def _say_hello(model: Model, journal: Unrecorded) -> Reply:
+    """Makes the first call. An error that would send the user to `cogloom doctor` lists the server's models instead."""
+    try:
+        return await chat([model], _build_request("Say hello."), journal)
+    except ModelError as error:
+        message = str(error)
+        if DOCTOR in message:
+            names = await model.neighbours()
+            offer = f"The server offers: {', '.join(names)}." if names else "It lists no models."
+            message = message.replace(DOCTOR, offer)
+        error.args = (journal.secrets.scrub(message),)
+        raise
+
+
+async def _try_typed_output(model: Model, journal: Unrecorded) -> tuple[bool, str]:
+    await typed([model], _build_request("What is the capital of France?"), Schema(_CAPITAL), journal)
+    takes_schemas = model.abilities.typed == "json_schema"
+    if takes_schemas and model.abilities.follows_schema:
+        return True, "the server applies JSON Schemas"
+    verb = "ignores" if takes_schemas else "refuses"
+    return False, f"the server {verb} JSON Schemas, so they go in the prompt and replies are validated here"
+
+
+async def _try_tool_calls(model: Model, journal: Unrecorded) -> tuple[bool, str]:
+    request = replace(_build_request("Use the tool to get the weather in Lyon."), tools=[_WEATHER], choice="expected")
+    reply = await chat([model], request, journal)
+    is_native = model.abilities.tools
+    if not reply.tool_calls:
+        advice = "; try tool_calls: json" if is_native else ""
+        return False, f"the model did not call the tool{advice}"
+    if is_native:
+        return True, "native"
+    return False, "not native; they work as constrained JSON"
+
+
+async def _try_streaming(model: Model, journal: Unrecorded) -> tuple[bool, str]:
+    await chat([model], replace(_build_request("Count from one to five."), stream=True), journal)
+    if journal.pieces > 1:
+        return True, "text arrives in pieces"
+    return False, "text arrives all at once"
+
+
+_TRIALS = {"typed_output": _try_typed_output, "tool_calls": _try_tool_calls, "streaming": _try_streaming}

@@ -5,6 +5,7 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,9 @@ from cogloom.util.values import shorten, well_formed
 
 Vectors = NDArray[np.float32]
 _PROBE = "The ferry leaves at nine, and Ms Okoro prefers the window seat."
-_MAX_TOKENS, _MAX_CHARACTERS = 256, 2000  # The start of a longer text stands for it.
+# The start of a longer text stands for it.
+_MAX_TOKENS = 256
+_MAX_CHARACTERS = 2000
 
 
 class Embedder(ABC):
@@ -30,7 +33,7 @@ class Embedder(ABC):
 
     @cached_property
     def probe(self) -> Vectors:
-        """Its vector for one fixed text. Two models behind one name give different ones."""
+        """The embedder's vector for one fixed text. Two models behind one name give different ones."""
         return self.embed([_PROBE])[0]  # type: ignore[no-any-return]
 
     def embed(self, texts: Sequence[str]) -> Vectors:
@@ -64,9 +67,7 @@ class _Local(Embedder):
 
         onnxruntime.disable_telemetry_events()
         path = fetch_embedder(self.name.partition(":")[2])
-        vocabulary = next((file for up in path.parents[:2] if (file := up / "tokenizer.json").exists()), None)
-        if vocabulary is None:
-            raise SetupError(f"{path} needs its tokenizer.json beside it, or in the folder above.")
+        vocabulary = _find_tokenizer(path)
         options = onnxruntime.SessionOptions()
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # A chat model needs the cores next.
         try:
@@ -83,14 +84,26 @@ class _Local(Embedder):
         rows = [self._tokenizer.encode(text).ids for text in texts]
         ids, mask = np.zeros((2, len(rows), max(map(len, rows))), np.int64)
         for index, row in enumerate(rows):
-            ids[index, : len(row)], mask[index, : len(row)] = row, 1
-        offered = {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)}
+            ids[index, : len(row)] = row
+            mask[index, : len(row)] = 1
         if self._bert:
             outputs = [self._bert.states(ids, mask)]
         else:
-            outputs = self._session.run(None, {each.name: offered[each.name] for each in self._session.get_inputs()})
-        pooled = [output for output in outputs if output.ndim == 2]
-        return pooled[0] if pooled else (outputs[0] * mask[..., None].astype(np.float32)).sum(axis=1)
+            offered = {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)}
+            inputs = {wanted.name: offered[wanted.name] for wanted in self._session.get_inputs()}
+            outputs = self._session.run(None, inputs)
+        for output in outputs:
+            if output.ndim == 2:  # The model has pooled its tokens' vectors itself.
+                return output
+        return (outputs[0] * mask[..., None].astype(np.float32)).sum(axis=1)
+
+
+def _find_tokenizer(model_path: Path) -> Path:
+    for folder in model_path.parents[:2]:
+        file = folder / "tokenizer.json"
+        if file.exists():
+            return file
+    raise SetupError(f"{model_path} needs its tokenizer.json beside it, or in the folder above.")
 
 
 class _Remote(Embedder):
@@ -100,16 +113,17 @@ class _Remote(Embedder):
         from cogloom.models.openai import Endpoint
 
         super().__init__(spec)
-        self._endpoint, self._retries = Endpoint(spec), spec.retries
+        self._endpoint = Endpoint(spec)
+        self._retries = spec.retries
 
     def _embed(self, texts: list[str]) -> Any:
         try:
-            return blocking(self._with_retries(texts))
+            return blocking(self._embed_with_retries(texts))
         except ModelError as error:  # A server may quote the key that it refuses.
             kind = SetupError if isinstance(error, SetupError) else ModelError
             raise kind(Secrets(self._endpoint.secrets).scrub(f"Embedding failed: {error}")) from None
 
-    async def _with_retries(self, texts: list[str]) -> Any:
+    async def _embed_with_retries(self, texts: list[str]) -> Any:
         await self._endpoint.prepare()
         return await with_retries(lambda: self._endpoint.embed(texts), self._retries, self._endpoint.pace)
 
@@ -120,9 +134,11 @@ _opening = threading.Lock()
 def open_embedder(spec: ModelSpec) -> Embedder:
     if not str(spec.model).startswith(("openai:", "local:")) or str(spec.model).lower().endswith(".gguf"):
         raise SetupError("An embedder is openai:NAME, local:REPO or local:FILE.onnx. Name one of those.")
-    surroundings = (os.environ.get("OPENAI_BASE_URL"), os.environ.get("OPENAI_API_KEY"))
+    environment = None
+    if not _is_local(spec):
+        environment = (os.environ.get("OPENAI_BASE_URL"), os.environ.get("OPENAI_API_KEY"))
     with _opening:
-        return _opened(spec.model_dump_json(exclude_none=True), os.getpid(), _is_local(spec) or surroundings)
+        return _open_cached(spec.model_dump_json(exclude_none=True), os.getpid(), environment)
 
 
 def _is_local(spec: ModelSpec) -> bool:
@@ -130,8 +146,9 @@ def _is_local(spec: ModelSpec) -> bool:
 
 
 @lru_cache(maxsize=8)
-def _opened(described: str, process: int, surroundings: object) -> Embedder:
-    spec = ModelSpec.model_validate_json(described)
+def _open_cached(spec_json: str, process_id: int, environment: object) -> Embedder:
+    """Opens an embedder. The process and the environment are here only as part of the cache's key."""
+    spec = ModelSpec.model_validate_json(spec_json)
     return _Local(spec) if _is_local(spec) else _Remote(spec)
 
 

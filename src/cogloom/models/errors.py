@@ -3,7 +3,8 @@
 import math
 import re
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
+from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from typing import Any
 
@@ -76,84 +77,148 @@ def is_overflow(words: str) -> bool:
     return _OVERFLOW.search(words) is not None
 
 
-def fault(name: str, status: int, detail: Any, sent: Body, headers: Mapping[str, str]) -> ModelError:
-    """`name` says which model at which address; `detail` is the error's body."""
-    words, whole = _words(detail), as_text(detail)[:20_000]
-    said = f"{name} answered {status}: {shorten(words, 300).rstrip('.') or 'no details'}."
+def classify_error(name: str, status: int, detail: Any, sent: Body, headers: Mapping[str, str]) -> ModelError:
+    """Returns the exception for a server's error. Its type says what to do next.
+
+    `name` says which model at which address, and `detail` is the error's body.
+    """
+    words = _extract_message(detail)
+    whole = as_text(detail)[:20_000]
+    message = f"{name} answered {status}: {shorten(words, 300).rstrip('.') or 'no details'}."
     if status in (401, 403):
         key = "OPENAI_API_KEY" if name.startswith("openai:") else "the provider's key"
-        return SetupError(f"{said} Check {key}, or the model's api_key.")
-    if status != 429 and (error := _too_long(said, status, words, whole, sent)):
-        return error
+        return SetupError(f"{message} Check {key}, or the model's api_key.")
+    if status != 429:
+        too_long = _classify_length_error(message, status, words, whole, sent)
+        if too_long:
+            return too_long
     if _BAD_GENERATION.search(whole):
-        return Transient(said, 0)
-    if status in (400, 404, 422, 501) or (status == 500 and re.search("support|requires|conversion", words)):
-        used = set(_features_of(sent))
-        for feature, pattern in _FEATURES:
-            if feature in used and re.search(pattern, whole[:2000], re.I | re.S):
-                return Unsupported(said, feature)
+        return Transient(message, 0)
+
+    is_refusal = status in (400, 404, 422, 501) or (status == 500 and re.search("support|requires|conversion", words))
+    if is_refusal:
+        feature = _find_refused_feature(whole, sent)
+        if feature:
+            return Unsupported(message, feature)
         if _NO_SUCH_MODEL.search(whole):
-            return SetupError(f"{said} Check the model's name. {DOCTOR}")
+            return SetupError(f"{message} Check the model's name. {DOCTOR}")
     if status in (404, 405) or 300 <= status < 400:
-        return SetupError(f"{said} Check the model's name, and the base URL, which usually ends in /v1. {DOCTOR}")
+        return SetupError(f"{message} Check the model's name, and the base URL, which usually ends in /v1. {DOCTOR}")
     if (status in (408, 409, 429) or status >= 500) and "insufficient_quota" not in whole:
-        return Transient(said, _delay(headers, whole), is_throttled=status == 429)
-    return ModelError(said)
+        return Transient(message, _read_delay(headers, whole), is_throttled=status == 429)
+    return ModelError(message)
 
 
-def fault_in_reply(name: str, detail: Any, sent: Body) -> ModelError:
-    """For an error that came inside a 200. It is taken for a passing one unless it says otherwise."""
+def classify_error_in_reply(name: str, detail: Any, sent: Body) -> ModelError:
+    """Returns the exception for an error that came inside a 200. It is transient unless it says otherwise."""
+    status = _infer_status(detail)
+    if status is not None and 400 <= status < 600:
+        return classify_error(name, status, detail, sent, {})
+    words = shorten(_extract_message(detail), 300).rstrip(".")
+    return Transient(f"{name} sent an error in place of a reply: {words}.")
+
+
+def _infer_status(detail: Any) -> int | None:
     code = detail.get("code") if isinstance(detail, dict) else None
-    if not str(code).isdigit():
-        code = 429 if code == "rate_limit_exceeded" else 400 if is_overflow(as_text(detail)) else code
-    if str(code).isdigit() and 400 <= int(str(code)) < 600:
-        return fault(name, int(str(code)), detail, sent, {})
-    return Transient(f"{name} sent an error in place of a reply: {shorten(_words(detail), 300).rstrip('.')}.")
-
-
-def _too_long(said: str, status: int, words: str, whole: str, sent: Body) -> ModelError | None:
-    window = _WINDOW.search(words := re.sub(r"(?<=\d),(?=\d{3})", "", words))
-    cap = sent.get("max_tokens") or sent.get("max_completion_tokens") or 0
-    if not window and _CAP_TOO_HIGH.match(words[:2000]):
-        lower = [number for number in map(int, re.findall(r"(?<![\w-])\d{3,7}\b", words)) if number < cap]
-        if lower or cap > 1024:
-            return CapRefused(said, max(lower, default=cap // 2))
-    if is_overflow(whole) or status == 413:
-        fix = "Shorten the prompt, add a `compact` node, or set the model's context_window and request.max_tokens."
-        return Overflow(f"{said} {fix}", int(window[1] or window[2]) if window else None)
+    if str(code).isdigit():
+        return int(str(code))
+    if code == "rate_limit_exceeded":
+        return 429
+    if is_overflow(as_text(detail)):
+        return 400
     return None
 
 
-def _features_of(sent: Body) -> Iterator[str]:
-    yield from (*sent, "max_tokens")
-    yield from ["these_tools"] * ("tools" in sent)
+def _classify_length_error(message: str, status: int, words: str, whole: str, sent: Body) -> ModelError | None:
+    """Returns CapRefused or Overflow if an error is about the length of the reply or of the prompt."""
+    words = re.sub(r"(?<=\d),(?=\d{3})", "", words)  # So that 8,192 is one number.
+    window_match = _WINDOW.search(words)
+    cap = sent.get("max_tokens") or sent.get("max_completion_tokens") or 0
+    if not window_match and _CAP_TOO_HIGH.match(words[:2000]):
+        numbers = [int(digits) for digits in re.findall(r"(?<![\w-])\d{3,7}\b", words)]
+        lower_caps = [number for number in numbers if number < cap]
+        if lower_caps or cap > 1024:
+            return CapRefused(message, max(lower_caps, default=cap // 2))
+    if is_overflow(whole) or status == 413:
+        fix = "Shorten the prompt, add a `compact` node, or set the model's context_window and request.max_tokens."
+        window = int(window_match[1] or window_match[2]) if window_match else None
+        return Overflow(f"{message} {fix}", window)
+    return None
+
+
+def _find_refused_feature(error_text: str, sent: Body) -> str | None:
+    used = _list_features(sent)
+    for feature, pattern in _FEATURES:
+        if feature in used and re.search(pattern, error_text[:2000], re.I | re.S):
+            return feature
+    return None
+
+
+def _list_features(sent: Body) -> set[str]:
+    """Returns the features that a request used, by their names in `_FEATURES`."""
+    features = {*sent, "max_tokens"}
+    if "tools" in sent:
+        features.add("these_tools")
     schema = sent.get("response_format", {}).get("json_schema", {}).get("schema")
-    yield from ["schema"] * bool(schema) + ["system"] * (sent["messages"][0]["role"] == "system")
-    if any(map(has_bounds, [schema, *(tool.get("function", {}).get("parameters") for tool in sent.get("tools", ()))])):
-        yield "bounds"
+    if schema:
+        features.add("schema")
+    if sent["messages"][0]["role"] == "system":
+        features.add("system")
+    tool_schemas = [tool.get("function", {}).get("parameters") for tool in sent.get("tools", ())]
+    if has_bounds(schema) or any(map(has_bounds, tool_schemas)):
+        features.add("bounds")
     for message in sent["messages"]:
-        yield from map(kind_of, attachments_in(message))
-        yield from ["names"] * ("name" in message)
-        yield from ["reasoning"] if REASONING in message else ["bare_calls"] * bool(message.get("tool_calls"))
+        features.update(map(kind_of, attachments_in(message)))
+        if "name" in message:
+            features.add("names")
+        if REASONING in message:
+            features.add("reasoning")
+        elif message.get("tool_calls"):
+            features.add("bare_calls")
+    return features
 
 
-def _words(detail: Any) -> str:
-    detail = detail[0] if isinstance(detail, list) and len(detail) == 1 else detail  # As Gemini sends it.
-    while isinstance(detail, dict) and (inner := detail.get("error") or detail.get("message") or detail.get("detail")):
-        upstream = isinstance(detail.get("metadata"), dict) and detail["metadata"].get("raw")  # OpenRouter's.
-        detail = f"{inner}: {as_text(upstream)}" if upstream else inner
+def _extract_message(detail: Any) -> str:
+    """Returns the words of an error, however deep in its body the server has put them."""
+    if isinstance(detail, list) and len(detail) == 1:  # As Gemini sends it.
+        detail = detail[0]
+    while isinstance(detail, dict):
+        inner = detail.get("error") or detail.get("message") or detail.get("detail")
+        if not inner:
+            break
+        metadata = detail.get("metadata")
+        detail = inner
+        if isinstance(metadata, dict) and metadata.get("raw"):  # OpenRouter quotes the provider there.
+            detail = f"{inner}: {as_text(metadata['raw'])}"
     return as_text(detail or "")
 
 
-def _delay(headers: Mapping[str, str], body: str) -> float | None:
-    value = headers.get("retry-after-ms") or headers.get("retry-after", "")
-    try:
-        seconds = float(value) / (1000 if headers.get("retry-after-ms") else 1)
-    except ValueError:
-        try:
-            seconds = parsedate_to_datetime(value).timestamp() - time.time()
-        except ValueError:
-            told = _DELAY.search(body)
-            spans = re.findall(r"(\d+(?:\.\d+)?) ?(ms|mil|h|m|s)", told[1].lower() if told else "")
-            seconds = sum(float(number) * _SECONDS_IN[unit] for number, unit in spans) if spans else math.nan
-    return max(seconds, 0) if math.isfinite(seconds) else None
+def _read_delay(headers: Mapping[str, str], body: str) -> float | None:
+    """Returns the seconds that a server asks us to wait, in its headers or else in its words."""
+    seconds = _read_delay_header(headers)
+    if seconds is None:
+        seconds = _read_delay_in_words(body)
+    if seconds is None or not math.isfinite(seconds):
+        return None
+    return max(seconds, 0)
+
+
+def _read_delay_header(headers: Mapping[str, str]) -> float | None:
+    milliseconds = headers.get("retry-after-ms")
+    value = milliseconds or headers.get("retry-after", "")
+    with suppress(ValueError):
+        return float(value) / 1000 if milliseconds else float(value)
+    with suppress(ValueError):
+        return parsedate_to_datetime(value).timestamp() - time.time()
+    return None
+
+
+def _read_delay_in_words(body: str) -> float | None:
+    """Reads a delay such as "try again in 1m30s"."""
+    delay = _DELAY.search(body)
+    if not delay:
+        return None
+    spans = re.findall(r"(\d+(?:\.\d+)?) ?(ms|mil|h|m|s)", delay[1].lower())
+    if not spans:
+        return None
+    return sum(float(number) * _SECONDS_IN[unit] for number, unit in spans)

@@ -9,27 +9,31 @@ from typing import Any
 from pydantic import ValidationError
 
 from cogloom.models.base import Model
-from cogloom.models.langchain_providers import chat_model
+from cogloom.models.langchain_providers import create_chat_model
 from cogloom.models.spec import EMBEDDER, ModelSpec
 from cogloom.util.errors import InputError, SetupError, describe
 from cogloom.util.frozen import summarise
 
 
 def override(model: Any) -> ModelSpec | None:
-    """The model that replaces every role of a graph: the caller's, or else COGLOOM_MODEL."""
-    chosen, place = _chosen(model), "COGLOOM_MODEL" if model is None else "The model"
-    is_a_name = isinstance(chosen, str) and chosen.startswith("openai:")  # Which means the same each time.
-    return None if chosen is None else (_parsed_once if is_a_name else _parsed)(chosen, place)
+    """Returns the model that replaces every role of a graph: the caller's, or else COGLOOM_MODEL."""
+    chosen = _choose_override(model)
+    if chosen is None:
+        return None
+    place = "COGLOOM_MODEL" if model is None else "The model"
+    if isinstance(chosen, str) and chosen.startswith("openai:"):  # Such a name means the same each time.
+        return _parse_spec_cached(chosen, place)
+    return _parse_spec(chosen, place)
 
 
 def embedder_spec(named: Any = None) -> ModelSpec:
-    """The one that was named, or else COGLOOM_EMBEDDER, or else the small local one."""
+    """Returns the embedder that was named, or else COGLOOM_EMBEDDER, or else the small local one."""
     if named is not None:
-        return _parsed(named, "The embedder")
-    return _parsed(os.environ.get("COGLOOM_EMBEDDER", "").strip() or EMBEDDER, "COGLOOM_EMBEDDER")
+        return _parse_spec(named, "The embedder")
+    return _parse_spec(os.environ.get("COGLOOM_EMBEDDER", "").strip() or EMBEDDER, "COGLOOM_EMBEDDER")
 
 
-def _parsed(chosen: Any, place: str) -> ModelSpec:
+def _parse_spec(chosen: Any, place: str) -> ModelSpec:
     try:
         return ModelSpec.model_validate(chosen)
     except ValidationError as error:
@@ -37,23 +41,31 @@ def _parsed(chosen: Any, place: str) -> ModelSpec:
         raise InputError(f"{place} is wrong: {reason}", "unknown-model") from None
 
 
-_parsed_once = lru_cache(maxsize=32)(_parsed)
+_parse_spec_cached = lru_cache(maxsize=32)(_parse_spec)
 
 
 def override_name(model: Any) -> str | None:
-    """The same choice as text that means the same in any folder. Empty if no text can name it."""
-    chosen, spec = _chosen(model), override(model)
-    if spec is None or not isinstance(chosen, str):
-        return None if spec is None else ""
+    """Returns the overriding model as text that means the same in any folder.
+
+    It is None if there is no override, and empty if no text can name it.
+    """
+    chosen = _choose_override(model)
+    spec = override(model)
+    if spec is None:
+        return None
+    if not isinstance(chosen, str):
+        return ""
     return spec.model or str(Path(chosen).absolute())
 
 
-def _chosen(model: Any) -> Any:
-    return (os.environ.get("COGLOOM_MODEL", "").strip() or None) if model is None else model
+def _choose_override(model: Any) -> Any:
+    if model is not None:
+        return model
+    return os.environ.get("COGLOOM_MODEL", "").strip() or None
 
 
 def open_model(spec: ModelSpec) -> Model:
-    model = _of_its_kind(spec)
+    model = _create_model(spec)
     model.request = {**model.request, **spec.request.body()}
     model.context_window = spec.window
     model.price = spec.price or model.price
@@ -66,7 +78,7 @@ def open_model(spec: ModelSpec) -> Model:
     return model
 
 
-def _of_its_kind(spec: ModelSpec) -> Model:
+def _create_model(spec: ModelSpec) -> Model:
     if spec.model and spec.model.startswith("local:"):
         from cogloom.models.local.server import LocalModel
 
@@ -75,16 +87,17 @@ def _of_its_kind(spec: ModelSpec) -> Model:
         from cogloom.models.openai import Endpoint
 
         return Endpoint(spec)
-    found = chat_model(spec) if spec.model else spec.use
-    if isinstance(found, type) or not (isinstance(found, Model) or hasattr(found, "ainvoke")):
+    candidate = create_chat_model(spec) if spec.model else spec.use
+    is_factory = isinstance(candidate, type) or not (isinstance(candidate, Model) or hasattr(candidate, "ainvoke"))
+    if is_factory:
         try:
-            found = found()
+            candidate = candidate()
         except Exception as error:
             raise SetupError(f"Making the model failed: {describe(error)}") from error
-    if isinstance(found, Model):
-        return found
-    if not hasattr(found, "ainvoke"):
-        raise SetupError(f"The model's function returned {type(found).__name__}. Return a LangChain chat model.")
+    if isinstance(candidate, Model):
+        return candidate
+    if not hasattr(candidate, "ainvoke"):
+        raise SetupError(f"The model's function returned {type(candidate).__name__}. Return a LangChain chat model.")
     from cogloom.models.langchain_chat import LangChainModel
 
-    return LangChainModel(found, spec)
+    return LangChainModel(candidate, spec)

@@ -28,16 +28,12 @@ Result: Watered.
 
 
 def emulated(request: Request) -> Request:
-    """The same request with its tools described in the prompt."""
+    """Returns the same request with its tools described in the prompt."""
     if request.choice == "none" or not request.tools:
         return replace(request, messages=as_results(request.messages), tools=())
-    messages = [_plain(message, request.think) for message in request.messages]
+    messages = [_rewrite_as_text(message, request.think) for message in request.messages]
+    guide = _write_guide(request.tools, request.think)
     may_answer = request.choice == "auto"
-    lines = [f"- {tool.name}({tool.signature}): {tool.description}" for tool in request.tools]
-    opening = '{"thought": TEXT, ' if request.think else "{"
-    guide = "Tools:\n" + "\n".join(lines) + f'\nTo use one, reply {opening}"tool": NAME, "arguments": {{...}}}}.'
-    guide += f' When you have the answer, reply {opening}"answer": TEXT}}.'
-    guide += _EXAMPLE if request.think else ""
     return replace(
         request,
         messages=[*messages, {"role": "system", "content": guide}],
@@ -47,38 +43,56 @@ def emulated(request: Request) -> Request:
     )
 
 
+def _write_guide(tools: Sequence[ToolInfo], thinks: bool) -> str:
+    lines = [f"- {tool.name}({tool.signature}): {tool.description}" for tool in tools]
+    opening = '{"thought": TEXT, ' if thinks else "{"
+    guide = "Tools:\n" + "\n".join(lines) + f'\nTo use one, reply {opening}"tool": NAME, "arguments": {{...}}}}.'
+    guide += f' When you have the answer, reply {opening}"answer": TEXT}}.'
+    if thinks:
+        guide += _EXAMPLE
+    return guide
+
+
 def interpret(reply: Reply) -> Reply:
-    """The reply as a model with native tool calls would have given it."""
+    """Returns a reply as a model with native tool calls would have given it."""
     if reply.fault:
         return reply
     try:
         action = final_object(reply.text)
     except ValueError:
         return reply
-    action = action[BOX] if isinstance(action.get(BOX), dict) else action
+    if isinstance(action.get(BOX), dict):
+        action = action[BOX]
     if "tool" in action:
         call = ToolCall(name=str(action["tool"]), arguments=as_text(action.get("arguments") or {}))
         return reply.model_copy(update={"text": as_text(action.get("thought", "")), "tool_calls": [call]})
     return reply.model_copy(update={"text": as_text(action.get("answer", reply.text))})
 
 
-def calls_left_in(reply: Reply, tools: Sequence[ToolInfo]) -> list[ToolCall]:
-    """A server that does not know a model's form of tool calls passes them on as text. They must be all of it."""
+def find_calls_in_text(reply: Reply, tools: Sequence[ToolInfo]) -> list[ToolCall]:
+    """Returns the tool calls that a reply's text consists of, or none if the text holds anything else.
+
+    A server that does not know a model's form of tool calls passes them on as text.
+    """
     if not tools or reply.tool_calls or reply.fault:
         return []
     try:
-        found = json.loads(_CALL_TAG.sub("", reply.text))
+        calls = json.loads(_CALL_TAG.sub("", reply.text))
     except (ValueError, RecursionError):
         return []
-    calls, names = found if isinstance(found, list) else [found], [tool.name for tool in tools]
-    if not all(isinstance(c, dict) and c.keys() == {"name", "arguments"} and c["name"] in names for c in calls):
-        return []
+    if not isinstance(calls, list):
+        calls = [calls]
+    names = [tool.name for tool in tools]
+    for call in calls:
+        if not isinstance(call, dict) or call.keys() != {"name", "arguments"} or call["name"] not in names:
+            return []
     return [ToolCall(name=call["name"], arguments=as_text(call["arguments"])) for call in calls]
 
 
 def _action_schema(tools: Sequence[ToolInfo], may_answer: bool, thinks: bool) -> dict[str, Any]:
-    def record(**properties: Any) -> dict[str, Any]:
-        properties = ({"thought": {"type": "string", "maxLength": _THOUGHT_LENGTH}} if thinks else {}) | properties
+    def object_with(**properties: Any) -> dict[str, Any]:
+        if thinks:
+            properties = {"thought": {"type": "string", "maxLength": _THOUGHT_LENGTH}, **properties}
         return {"type": "object", "properties": properties, "required": [*properties], "additionalProperties": False}
 
     definitions: dict[str, Any] = {}
@@ -87,18 +101,26 @@ def _action_schema(tools: Sequence[ToolInfo], may_answer: bool, thinks: bool) ->
         # References start from the root, so each tool's definitions move there under names of their own.
         parameters = json.loads(json.dumps(tool.parameters).replace('"#/$defs/', f'"#/$defs/t{index}'))
         definitions |= {f"t{index}{name}": value for name, value in parameters.pop("$defs", {}).items()}
-        actions.append(record(tool={"const": tool.name}, arguments=parameters))
+        actions.append(object_with(tool={"const": tool.name}, arguments=parameters))
     if may_answer:
-        actions.append(record(answer={"type": "string"}))
-    return {"title": "Action", "anyOf": actions, **({"$defs": definitions} if definitions else {})}
+        actions.append(object_with(answer={"type": "string"}))
+    schema: dict[str, Any] = {"title": "Action", "anyOf": actions}
+    if definitions:
+        schema["$defs"] = definitions
+    return schema
 
 
-def _plain(message: Message, thinks: bool) -> Message:
+def _rewrite_as_text(message: Message, thinks: bool) -> Message:
+    """Returns a message with its tool calls written as JSON actions, or its tool result as the user's text."""
     if message["role"] == "tool":
         return {"role": "user", "content": f"Result:\n{text_of(message['content'])}"}
-    if calls := message.get("tool_calls"):
-        functions = [call["function"] for call in calls]
-        thought = f'"thought": {json.dumps(message.get("content") or "", ensure_ascii=False)}, ' * thinks
-        actions = [f'{{{thought}"tool": {json.dumps(f["name"])}, "arguments": {f["arguments"]}}}' for f in functions]
-        return {"role": "assistant", "content": "\n".join(actions)}
-    return message
+    if not message.get("tool_calls"):
+        return message
+    thought = ""
+    if thinks:
+        thought = f'"thought": {json.dumps(message.get("content") or "", ensure_ascii=False)}, '
+    actions = []
+    for call in message["tool_calls"]:
+        function = call["function"]
+        actions.append(f'{{{thought}"tool": {json.dumps(function["name"])}, "arguments": {function["arguments"]}}}')
+    return {"role": "assistant", "content": "\n".join(actions)}

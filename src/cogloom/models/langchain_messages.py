@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, Literal
 
 from langchain_core.messages import BaseMessage, convert_to_messages, convert_to_openai_messages
 
@@ -23,54 +23,78 @@ def as_langchain(message: Message) -> BaseMessage:
 
 
 def from_langchain(messages: Iterable[Any]) -> list[Message]:
-    found: list[Message] = []
+    converted: list[Message] = []
     for message in messages:
         try:
-            found += convert_to_openai_messages([message])
+            converted += convert_to_openai_messages([message])
         except ValueError:  # It has a block that OpenAI's format cannot carry, which is kept as it is.
             (plain,) = convert_to_openai_messages([message.model_copy(update={"content": ""})])
-            found.append(plain | {"content": message.content})
-    return found
+            converted.append(plain | {"content": message.content})
+    return converted
 
 
 def reply_of(message: Any, *, is_typed: bool) -> Reply:
-    calls = [
-        ToolCall(id=call.get("id") or "", name=call.get("name") or "", arguments=arguments)
-        for call, arguments in (
-            *((call, json.dumps(call["args"])) for call in getattr(message, "tool_calls", ())),
-            *((call, call.get("args") or "{}") for call in getattr(message, "invalid_tool_calls", ())),
-        )
-    ]
-    text, about = str(message.text), message.response_metadata
+    """Reads a LangChain model's message as a Reply. `is_typed` says that the request had a schema."""
+    calls = _read_calls(message)
+    text = str(message.text)
+    metadata = message.response_metadata
     if is_typed and calls:  # Many providers give typed output as a forced tool call.
-        text, calls = calls[-1].arguments, []
-    tokens = None
-    if (usage := getattr(message, "usage_metadata", None)) and usage["input_tokens"]:
-        cached = usage.get("input_token_details", {}).get("cache_read")
-        tokens = Tokens(input=usage["input_tokens"], output=usage["output_tokens"], cached=cached)
-    reasons = [about.get(key) for key in ("finish_reason", "stop_reason", "stopReason", "done_reason", "status")]
-    ends = {str(reason).lower() for reason in (*reasons, (about.get("incomplete_details") or {}).get("reason"))}
-    refusal = message.additional_kwargs.get("refusal") or "".join(b.get("refusal", "") for b in _blocks(message))
-    if refusal or ends & _REFUSED:
+        text = calls[-1].arguments
+        calls = []
+    tokens = _read_usage(message)
+    finish_reasons = _read_finish_reasons(metadata)
+    refusal = _read_refusal(message)
+    if refusal or finish_reasons & _REFUSED:
         return Reply(text=refusal or text, finish="refusal", tokens=tokens)
-    return Reply(
-        text=text,
-        tool_calls=calls,
-        finish="length" if ends & _CUT_OFF else "stop",
-        tokens=tokens,
-        odds=odds_in(about["logprobs"]) if isinstance(about.get("logprobs"), dict) else None,
-        reasoning=None if is_typed else _reasoning(message),
-    )
+
+    logprobs = metadata.get("logprobs")
+    odds = odds_in(logprobs) if isinstance(logprobs, dict) else None
+    reasoning = None if is_typed else _gather_reasoning(message)
+    finish: Literal["length", "stop"] = "length" if finish_reasons & _CUT_OFF else "stop"
+    return Reply(text=text, tool_calls=calls, finish=finish, tokens=tokens, odds=odds, reasoning=reasoning)
+
+
+def _read_calls(message: Any) -> list[ToolCall]:
+    """Returns a message's tool calls, and then those whose arguments LangChain could not parse."""
+    valid = [_to_tool_call(call, json.dumps(call["args"])) for call in getattr(message, "tool_calls", ())]
+    invalid = [_to_tool_call(call, call.get("args") or "{}") for call in getattr(message, "invalid_tool_calls", ())]
+    return valid + invalid
+
+
+def _to_tool_call(call: dict[str, Any], arguments: str) -> ToolCall:
+    return ToolCall(id=call.get("id") or "", name=call.get("name") or "", arguments=arguments)
+
+
+def _read_usage(message: Any) -> Tokens | None:
+    usage = getattr(message, "usage_metadata", None)
+    if not usage or not usage["input_tokens"]:
+        return None
+    cached = usage.get("input_token_details", {}).get("cache_read")
+    return Tokens(input=usage["input_tokens"], output=usage["output_tokens"], cached=cached)
+
+
+def _read_finish_reasons(metadata: dict[str, Any]) -> set[str]:
+    """Returns why a reply ended, from each place where some provider says so."""
+    reasons = [metadata.get(key) for key in ("finish_reason", "stop_reason", "stopReason", "done_reason", "status")]
+    reasons.append((metadata.get("incomplete_details") or {}).get("reason"))
+    return {str(reason).lower() for reason in reasons}
+
+
+def _read_refusal(message: Any) -> Any:
+    return message.additional_kwargs.get("refusal") or "".join(block.get("refusal", "") for block in _blocks(message))
 
 
 def _blocks(message: Any) -> list[dict[str, Any]]:
-    return [block for block in message.content if isinstance(block, dict)] if isinstance(message.content, list) else []
+    if not isinstance(message.content, list):
+        return []
+    return [block for block in message.content if isinstance(block, dict)]
 
 
-def _reasoning(message: Any) -> dict[str, Any] | None:
-    own = {key: value for key, value in message.additional_kwargs.items() if value and key not in _NOT_STATE}
-    if not own and all(block.get("type") in _PLAIN_BLOCKS and "extras" not in block for block in _blocks(message)):
+def _gather_reasoning(message: Any) -> dict[str, Any] | None:
+    """Returns the fields to send back with a reply, or None if its text and calls say everything."""
+    extras = {key: value for key, value in message.additional_kwargs.items() if value and key not in _NOT_STATE}
+    if not extras and all(block.get("type") in _PLAIN_BLOCKS and "extras" not in block for block in _blocks(message)):
         return None
     origin = {key: value for key, value in message.response_metadata.items() if key in _ORIGIN}
-    fields = {"content": message.content, "additional_kwargs": own, "response_metadata": origin}
+    fields = {"content": message.content, "additional_kwargs": extras, "response_metadata": origin}
     return {"message": to_json(fields, fallback=str)}

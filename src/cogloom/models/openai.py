@@ -14,7 +14,7 @@ import openai
 from cogloom.core.messages import Reply
 from cogloom.models import openai_chat, openai_responses
 from cogloom.models.base import ROOM_TO_REASON, Body, Model, OnText, Unsupported
-from cogloom.models.errors import fault, fault_in_reply
+from cogloom.models.errors import classify_error, classify_error_in_reply
 from cogloom.models.retry import Transient, pace_of
 from cogloom.models.spec import OPENAI_URL, ModelSpec, usual_url
 from cogloom.util.errors import ModelError, SetupError, describe
@@ -23,7 +23,8 @@ from cogloom.util.secrets import secrets_in
 from cogloom.util.values import shorten
 
 _CONNECT_SECONDS = 10
-_NO_MESSAGES = {"messages": [{"role": "user"}]}
+_NO_MESSAGES = {"messages": [{"role": "user"}]}  # Stands for an embedding request, when its error is classified.
+_Reader = openai_chat.Reader | openai_responses.Reader
 
 
 class Endpoint(Model):
@@ -34,25 +35,38 @@ class Endpoint(Model):
         super().__init__(str(spec.model))
         address = urlsplit((spec.base_url or usual_url()).strip())
         path = address.path.rstrip("/")
-        self._api = spec.api or ("responses" if path.endswith("/responses") else None)
-        path = path.removesuffix("/chat/completions").removesuffix("/responses")
-        self.url, self._query = address._replace(path=path, query="").geturl(), dict(parse_qsl(address.query))
-        self.key = (os.environ.get("OPENAI_API_KEY", "") if spec.borrows_key else spec.api_key or "").strip()
-        self.timeout = spec.timeout or 180
+        self._api = spec.api  # None leaves the choice to each request.
+        if self._api is None and path.endswith("/responses"):
+            self._api = "responses"
+        base_path = path.removesuffix("/chat/completions").removesuffix("/responses")
+        self.url = address._replace(path=base_path, query="").geturl()
+        self._query = dict(parse_qsl(address.query))
+
+        if spec.borrows_key:
+            self.key = os.environ.get("OPENAI_API_KEY", "").strip()
+        else:
+            self.key = (spec.api_key or "").strip()
+        self._headers = spec.headers
+        self._has_key_header = spec.has_key_header
         self.secrets = list(secrets_in({"api_key": self.key, "url": self.url, **self._query, **spec.headers}))
-        self.provider, self.pace, self.warning, self.ready = "openai", pace_of(self.url), spec.key_warning, False
-        self._headers, self._has_key_header = spec.headers, spec.has_key_header
-        self._is_openai = address.hostname == urlsplit(OPENAI_URL).hostname
-        self._answered: set[str] = set()  # Paths.
+        self.warning = spec.key_warning
+
+        self.timeout = spec.timeout or 180
+        self.provider = "openai"
+        self.pace = pace_of(self.url)
+        self.ready = False
+        self._working_paths: set[str] = set()  # Those at which the server has answered.
         self._clients: dict[asyncio.AbstractEventLoop, openai.AsyncOpenAI] = {}
+
+        self._is_openai = address.hostname == urlsplit(OPENAI_URL).hostname
         if self._is_openai:
             self.abilities.length_field = "max_completion_tokens"
         if self._is_openai or self._api == "responses":
             self.room = ROOM_TO_REASON
 
     async def prepare(self) -> None:
-        if wrong := address_fault(self.url):
-            raise SetupError(f"OPENAI_BASE_URL is wrong: {wrong}")
+        if problem := address_fault(self.url):
+            raise SetupError(f"OPENAI_BASE_URL is wrong: {problem}")
         if self._is_openai and not self.key and not self._has_key_header:
             raise SetupError(f"{self.name} needs a key. Set OPENAI_API_KEY, or OPENAI_BASE_URL for another server.")
         if not all(text.isascii() and text.isprintable() for text in (self.key, *self._headers.values())):
@@ -66,7 +80,7 @@ class Endpoint(Model):
         return f"{self.name} at {parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
 
     def _client(self) -> openai.AsyncOpenAI:
-        """A client is slow to build and belongs to one loop."""
+        """Returns the running loop's client. A client is slow to build, and belongs to one loop."""
         loop = asyncio.get_running_loop()
         if loop not in self._clients:
             self._clients = {other: client for other, client in self._clients.items() if not other.is_closed()}
@@ -80,88 +94,121 @@ class Endpoint(Model):
             )
         return self._clients[loop]
 
-    def _options(self) -> openai.RequestOptions:
-        """The SDK would describe this machine to any server, and tell it the OpenAI account."""
-        unsent = [*self._client().platform_headers()]
-        unsent += [] if self._is_openai else ["OpenAI-Organization", "OpenAI-Project"]
-        unsent += ["Authorization"] if self._has_key_header and not self.key else []
-        return {"headers": {**dict.fromkeys(unsent, openai.omit), **self._headers}}
+    def _request_options(self) -> openai.RequestOptions:
+        """Returns the headers to send and to omit.
+
+        The SDK would describe this machine to any server, and tell it the OpenAI account.
+        """
+        omitted = list(self._client().platform_headers())
+        if not self._is_openai:
+            omitted += ["OpenAI-Organization", "OpenAI-Project"]
+        if self._has_key_header and not self.key:
+            omitted.append("Authorization")
+        return {"headers": {**dict.fromkeys(omitted, openai.omit), **self._headers}}
 
     async def send(self, body: Body, on_text: OnText) -> Reply:
-        is_due = not self.abilities.chat or (self._is_openai and openai_responses.can_carry(body))
-        if self._api == "chat" or not (self._api or (is_due and self.abilities.responses)):
-            asked = body | ({"chat": True} if self._api is None and self.abilities.responses else {})
-            return await self._ask(openai_chat.PATH, openai_chat.request_of(body), asked, openai_chat.Reader(), on_text)
-        body = body if "include" in self.abilities.unsent else {"include": ["reasoning.encrypted_content"], **body}
+        if self._should_use_responses(body):
+            return await self._send_to_responses(body, on_text)
+        return await self._send_to_chat(body, on_text)
+
+    def _should_use_responses(self, body: Body) -> bool:
+        """Tells whether a request goes to the Responses API, and not to Chat Completions."""
+        if self._api is not None:
+            return self._api == "responses"
+        if not self.abilities.responses:
+            return False
+        if not self.abilities.chat:
+            return True
+        return self._is_openai and openai_responses.can_carry(body)
+
+    async def _send_to_chat(self, body: Body, on_text: OnText) -> Reply:
+        asked = body
+        if self._api is None and self.abilities.responses:
+            asked = body | {"chat": True}  # So Chat Completions is itself a feature that an error may have us drop.
+        payload = openai_chat.request_of(body)
+        return await self._fetch_reply(openai_chat.PATH, payload, asked, openai_chat.Reader(), on_text)
+
+    async def _send_to_responses(self, body: Body, on_text: OnText) -> Reply:
+        if "include" not in self.abilities.unsent:
+            body = {"include": ["reasoning.encrypted_content"], **body}
+        payload = openai_responses.request_of(body)
         try:
-            return await self._ask(
-                openai_responses.PATH, openai_responses.request_of(body), body, openai_responses.Reader(), on_text
-            )
+            return await self._fetch_reply(openai_responses.PATH, payload, body, openai_responses.Reader(), on_text)
         except (SetupError, Transient) as error:
-            if (
-                self._api
-                or self._is_openai
-                or openai_responses.PATH in self._answered
-                or getattr(error, "is_throttled", False)
-            ):
+            is_offered = self._api or self._is_openai or openai_responses.PATH in self._working_paths
+            is_throttled = isinstance(error, Transient) and error.is_throttled
+            if is_offered or is_throttled:
                 raise
             raise Unsupported(str(error), "responses") from error  # A gateway passed on advice that it cannot follow.
 
-    async def _ask(
-        self, path: str, sent: Body, asked: Body, reader: openai_chat.Reader | openai_responses.Reader, on_text: OnText
-    ) -> Reply:
-        async with self._posted(path, sent) as (response, timer):
+    async def _fetch_reply(self, path: str, payload: Body, asked: Body, reader: _Reader, on_text: OnText) -> Reply:
+        """Posts a payload and reads the reply. `asked` is the same request in our terms, for classifying errors."""
+        async with self._post(path, payload) as (response, timer):
             if not response.is_success:
-                detail = _data(response.content)
+                detail = _json_or_text(response.content)
                 if rejected := openai_chat.rejected_call(detail):
                     return rejected
-                raise fault(self._label, response.status_code, detail, asked, response.headers)
+                raise classify_error(self._label, response.status_code, detail, asked, response.headers)
+
             if response.headers.get("content-type", "").lower().startswith("text/event-stream"):
-                async for event in httpx2.EventSource(response, max_event_size=None):
-                    if event.data.startswith("[DONE]"):
-                        break
-                    timer.reschedule(asyncio.get_running_loop().time() + self.timeout)
-                    on_text(reader.add(json.loads(event.data or "{}")))
-                    if reader.error:
-                        break
-                if not reader.has_ended and not reader.error:
-                    raise Transient(f"{self._label} closed its stream before the reply ended.")
-            elif isinstance(data := _data(await response.aread()), dict) and (
-                data.get("error") or reader.is_reply(data)
-            ):
-                reader.add(data)
+                await self._read_stream(response, timer, reader, on_text)
             else:
-                raise self._no_reply(response)
+                await self._read_whole(response, reader)
             if reader.error:
-                raise fault_in_reply(self._label, reader.error, asked)
-            self._answered.add(path)
+                raise classify_error_in_reply(self._label, reader.error, asked)
+            self._working_paths.add(path)
             return reader.reply()
 
+    async def _read_stream(
+        self, response: httpx2.Response, timer: asyncio.Timeout, reader: _Reader, on_text: OnText
+    ) -> None:
+        """Gives the reader each event of a stream. The timeout begins again at each one."""
+        async for event in httpx2.EventSource(response, max_event_size=None):
+            if event.data.startswith("[DONE]"):
+                break
+            timer.reschedule(asyncio.get_running_loop().time() + self.timeout)
+            new_text = reader.add(json.loads(event.data or "{}"))
+            on_text(new_text)
+            if reader.error:
+                break
+        if not reader.has_ended and not reader.error:
+            raise Transient(f"{self._label} closed its stream before the reply ended.")
+
+    async def _read_whole(self, response: httpx2.Response, reader: _Reader) -> None:
+        data = _json_or_text(await response.aread())
+        is_readable = isinstance(data, dict) and (data.get("error") or reader.is_reply(data))
+        if not is_readable:
+            raise self._explain_missing_reply(response)
+        reader.add(data)
+
     async def embed(self, texts: list[str]) -> list[Any]:
-        """One attempt at a vector for each text, in order."""
-        async with self._posted("embeddings", {"input": texts}) as (response, _):
-            data = _data(await response.aread())
+        """Returns a vector for each text, in order. It makes one attempt."""
+        async with self._post("embeddings", {"input": texts}) as (response, _):
+            data = _json_or_text(await response.aread())
             if not response.is_success:
-                raise fault(self._label, response.status_code, data, _NO_MESSAGES, response.headers)
-            self._answered.add("embeddings")
+                raise classify_error(self._label, response.status_code, data, _NO_MESSAGES, response.headers)
+            self._working_paths.add("embeddings")
             return [row["embedding"] for row in sorted(data["data"], key=lambda row: row.get("index", 0))]
 
     async def neighbours(self) -> list[str]:
         with suppress(openai.APIError, ValueError, TypeError, LookupError):
-            options: openai.RequestOptions = {**self._options(), "timeout": _CONNECT_SECONDS}
+            options: openai.RequestOptions = {**self._request_options(), "timeout": _CONNECT_SECONDS}
             response = await self._client().get("models", cast_to=httpx2.Response, options=options)
             return sorted(str(row["id"]) for row in response.json()["data"])
         return []
 
     @asynccontextmanager
-    async def _posted(self, path: str, body: Body) -> AsyncIterator[tuple[httpx2.Response, asyncio.Timeout]]:
-        """A response, of any status. Whatever else goes wrong, here or inside, becomes a fault."""
+    async def _post(self, path: str, body: Body) -> AsyncIterator[tuple[httpx2.Response, asyncio.Timeout]]:
+        """Posts a body, and yields the response, of any status, with its timeout.
+
+        Whatever else goes wrong, here or in the `with` block, becomes a ModelError.
+        """
         body = {"model": self.name.partition(":")[2], **body}
         try:
             async with asyncio.timeout(self.timeout) as timer:
                 try:
                     response = await self._client().post(
-                        path, body=body, cast_to=httpx2.Response, options=self._options(), stream=True
+                        path, body=body, cast_to=httpx2.Response, options=self._request_options(), stream=True
                     )
                 except openai.APIStatusError as error:
                     response = error.response
@@ -172,21 +219,21 @@ class Endpoint(Model):
         except TimeoutError:
             raise Transient(f"{self._label} sent nothing for {self.timeout:g} s (its timeout).") from None
         except openai.APIConnectionError as error:
-            raise self._lost(error.__cause__ or error) from error
+            raise self._explain_lost_connection(error.__cause__ or error) from error
         except (httpx2.TransportError, OSError) as error:
-            raise self._lost(error) from error
+            raise self._explain_lost_connection(error) from error
         except (httpx2.HTTPError, ValueError, TypeError, AttributeError, LookupError) as error:
             raise Transient(f"{self._label} sent a reply that cannot be read ({describe(error)}).") from error
 
-    def _no_reply(self, response: httpx2.Response) -> ModelError:
-        said = f"{self._label} sent no chat completion, but: {shorten(response.text, 80)}"
-        is_page = response.text.strip()[:1] not in ("", "{") and isinstance(_data(response.content), str)
-        if is_page and not self._answered:
-            return SetupError(f"{said}. Check the base URL, which usually ends in /v1.")
-        return Transient(f"{said}.")
+    def _explain_missing_reply(self, response: httpx2.Response) -> ModelError:
+        message = f"{self._label} sent no chat completion, but: {shorten(response.text, 80)}"
+        is_page = response.text.strip()[:1] not in ("", "{") and isinstance(_json_or_text(response.content), str)
+        if is_page and not self._working_paths:
+            return SetupError(f"{message}. Check the base URL, which usually ends in /v1.")
+        return Transient(f"{message}.")
 
-    def _lost(self, error: BaseException) -> ModelError:
-        if self._answered or not isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout):
+    def _explain_lost_connection(self, error: BaseException) -> ModelError:
+        if self._working_paths or not isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout):
             return Transient(f"The connection to {self._label} was lost ({describe(error)}).")
         return SetupError(
             f"{self._label} cannot be reached ({describe(error)}). "
@@ -194,7 +241,7 @@ class Endpoint(Model):
         )
 
 
-def _data(content: bytes) -> Any:
+def _json_or_text(content: bytes) -> Any:
     try:
         return json.loads(content)
     except ValueError:

@@ -2,6 +2,7 @@
 
 import json
 import math
+from dataclasses import dataclass
 from typing import Any
 
 from cogloom.core.messages import REASONING, Message, Reply, Tokens, ToolCall, text_of
@@ -14,45 +15,65 @@ _SIGNATURES = ("extra_content", "thought_signature", "provider_specific_fields")
 
 
 def request_of(body: Body) -> Body:
-    return body | {"messages": list(map(_with_reasoning, body["messages"]))}
+    return body | {"messages": [_restore_reasoning(message) for message in body["messages"]]}
 
 
-def _with_reasoning(message: Message) -> Message:
-    """It goes back under the names that it came by."""
+def _restore_reasoning(message: Message) -> Message:
+    """Returns a message with its reasoning put back under the names that the server gave it."""
     if REASONING not in message:
         return message
     message = dict(message)
-    state = message.pop(REASONING)
+    reasoning = message.pop(REASONING)
     if calls := message.get("tool_calls"):
-        signatures = dict(enumerate(state.get("calls", ())))
-        message["tool_calls"] = [call | signatures.get(at, {}) for at, call in enumerate(calls)]
-    if thinking := state.get("parts"):
-        message["content"] = [
-            *thinking,
-            *([{"type": "text", "text": message["content"]}] if message["content"] else []),
-        ]
-    return message | dict(state.get("fields", {}))
+        signatures = dict(enumerate(reasoning.get("calls", ())))
+        message["tool_calls"] = [call | signatures.get(index, {}) for index, call in enumerate(calls)]
+    if reasoning.get("parts"):
+        parts = list(reasoning["parts"])
+        if message["content"]:
+            parts.append({"type": "text", "text": message["content"]})
+        message["content"] = parts
+    return message | dict(reasoning.get("fields", {}))
 
 
 def rejected_call(detail: Any) -> Reply | None:
-    """Groq refuses a reply whose call does not fit its tool. As a reply, it lets the model be told what is wrong."""
+    """Returns the tool call that an error quotes, as a reply, or None for any other error.
+
+    Groq refuses a reply whose call does not fit its tool. As a reply, it lets the model be told what is wrong.
+    """
     try:
-        call = json.loads(detail["error"]["failed_generation"])
-        made = ToolCall(name=call["name"], arguments=as_text(to_json(call["arguments"])))
-        return Reply(tool_calls=[made]) if detail["error"]["code"] == "tool_use_failed" else None
+        generated = json.loads(detail["error"]["failed_generation"])
+        call = ToolCall(name=generated["name"], arguments=as_text(to_json(generated["arguments"])))
+        if detail["error"]["code"] != "tool_use_failed":
+            return None
+        return Reply(tool_calls=[call])
     except (LookupError, TypeError, ValueError):
         return None
+
+
+@dataclass
+class _PartialCall:
+    """A tool call whose arguments may still be arriving."""
+
+    index: int | None
+    id: str | None
+    name: str | None
+    arguments: str
+    signatures: dict[str, Any]
+
+    def to_tool_call(self) -> ToolCall:
+        arguments = well_formed(self.arguments).strip() or "{}"
+        return ToolCall(id=self.id or "", name=self.name or "", arguments=arguments)
 
 
 class Reader:
     """Gathers a reply. A whole one is read as a stream of one piece."""
 
     def __init__(self) -> None:
-        self._reason: str | None = None
+        self._finish_reason: str | None = None
         self.error: Any = None
         self._text: list[str] = []
         self._refusal: list[str] = []
-        self._calls: list[dict[str, Any]] = []
+        self._calls: list[_PartialCall] = []
         self._tokens: Tokens | None = None
         self._odds: dict[str, float] | None = None
         self._thoughts: dict[str, list[str]] = {}
@@ -62,108 +83,151 @@ class Reader:
 
     @property
     def has_ended(self) -> bool:
-        return self._reason is not None
+        return self._finish_reason is not None
 
     @staticmethod
     def is_reply(data: Body) -> bool:
         return bool(data.get("choices"))
 
     def add(self, piece: dict[str, Any]) -> str:
-        """Returns the text that this piece added."""
-        self._tokens = _tokens(piece.get("usage")) or self._tokens
+        """Reads one piece of the reply, and returns the text that it adds."""
+        self._tokens = _read_usage(piece.get("usage")) or self._tokens
         self.error = piece.get("error") or self.error
         if not piece.get("choices"):
             return ""
-        choice = piece["choices"][0]
-        self._reason = choice.get("finish_reason") or self._reason
-        self.error = choice.get("error") or self.error or ("it gave no details" if self._reason == "error" else None)
-        self._odds = self._odds or odds_in(choice.get("logprobs"))
-        message = choice.get("delta") or choice.get("message") or {}
-        for call in message.get("tool_calls") or ():
-            self._add_call(call, is_part="delta" in choice)
-        self._add_reasoning(message, is_part="delta" in choice)
-        self._refusal.append(message.get("refusal") or "")
-        self._text.append(text_of(message.get("content")))
-        return well_formed(self._text[-1])
 
-    def _add_reasoning(self, message: Message, is_part: bool) -> None:
+        choice = piece["choices"][0]
+        self._finish_reason = choice.get("finish_reason") or self._finish_reason
+        self.error = choice.get("error") or self.error
+        if not self.error and self._finish_reason == "error":
+            self.error = "it gave no details"
+        self._odds = self._odds or odds_in(choice.get("logprobs"))
+
+        message = choice.get("delta") or choice.get("message") or {}
+        is_delta = "delta" in choice
+        for call in message.get("tool_calls") or ():
+            self._add_call(call, is_delta)
+        self._add_reasoning(message, is_delta)
+        self._refusal.append(message.get("refusal") or "")
+        text = text_of(message.get("content"))
+        self._text.append(text)
+        return well_formed(text)
+
+    def _add_reasoning(self, message: Message, is_delta: bool) -> None:
         for key in _THOUGHTS:
             if isinstance(message.get(key), str):
                 self._thoughts.setdefault(key, []).append(message[key])
         for detail in message.get("reasoning_details") or ():
-            last = self._details[-1] if self._details else {}
-            key = "text" if "text" in last else "summary"
-            if is_part and key in last and all(last.get(same) == detail.get(same) for same in ("type", "index")):
-                given = {name: value for name, value in detail.items() if value}
-                last |= given | {key: (last[key] or "") + (detail.get(key) or "")}
-            else:
-                self._details.append(dict(detail))
-        if isinstance(parts := message.get("content"), list):
-            self._thinking_parts += [
-                part for part in parts if isinstance(part, dict) and part.get("type") == "thinking"
-            ]
-        self._signatures |= _signatures(message)
+            self._add_detail(detail, is_delta)
+        content = message.get("content")
+        if isinstance(content, list):
+            for part in content:
+                if isinstance(part, dict) and part.get("type") == "thinking":
+                    self._thinking_parts.append(part)
+        self._signatures |= _find_signatures(message)
 
-    def _reasoning(self) -> dict[str, Any] | None:
-        thoughts = {key: "".join(pieces) for key, pieces in self._thoughts.items()}
-        if self._details or not thoughts.get("reasoning"):
-            thoughts.pop("reasoning", None)
-        fields = thoughts | self._signatures | ({"reasoning_details": self._details} if self._details else {})
-        calls = [call["own"] for call in self._calls]
-        state = {"fields": fields, "calls": calls if any(calls) else None, "parts": self._thinking_parts}
-        return dict(to_json({key: value for key, value in state.items() if value})) or None
+    def _add_detail(self, detail: dict[str, Any], is_delta: bool) -> None:
+        """Adds an entry of `reasoning_details`. In a stream, it may continue the entry before it."""
+        last = self._details[-1] if self._details else {}
+        text_key = "text" if "text" in last else "summary"
+        may_continue = is_delta and text_key in last
+        if may_continue and last.get("type") == detail.get("type") and last.get("index") == detail.get("index"):
+            text = (last[text_key] or "") + (detail.get(text_key) or "")
+            last.update({name: value for name, value in detail.items() if value})
+            last[text_key] = text
+        else:
+            self._details.append(dict(detail))
 
-    def _add_call(self, call: dict[str, Any], is_part: bool) -> None:
+    def _gather_reasoning(self) -> dict[str, Any] | None:
+        """Returns what the server will want back with this reply, as `_restore_reasoning` reads it."""
+        fields: dict[str, Any] = {key: "".join(pieces) for key, pieces in self._thoughts.items()}
+        if self._details or not fields.get("reasoning"):
+            fields.pop("reasoning", None)
+        fields |= self._signatures
+        if self._details:
+            fields["reasoning_details"] = self._details
+
+        reasoning: dict[str, Any] = {}
+        if fields:
+            reasoning["fields"] = fields
+        call_signatures = [call.signatures for call in self._calls]
+        if any(call_signatures):
+            reasoning["calls"] = call_signatures
+        if self._thinking_parts:
+            reasoning["parts"] = self._thinking_parts
+        return dict(to_json(reasoning)) or None
+
+    def _add_call(self, call: dict[str, Any], is_delta: bool) -> None:
         function = call.get("function") or {}
         arguments = as_text(function.get("arguments") or "")
-        begun = [each for each in self._calls if is_part and each["index"] == call.get("index")]
-        if begun and (not function.get("name") or (call.get("id") and call["id"] == begun[-1]["id"])):
-            begun[-1]["arguments"] += arguments
-            begun[-1]["own"] |= _signatures(call)
+        name = function.get("name")
+        begun = self._find_continued_call(call, name) if is_delta else None
+        if begun:
+            begun.arguments += arguments
+            begun.signatures |= _find_signatures(call)
         else:
-            identity = {"index": call.get("index"), "id": call.get("id"), "name": function.get("name")}
-            self._calls.append({**identity, "arguments": arguments, "own": _signatures(call)})
+            self._calls.append(_PartialCall(call.get("index"), call.get("id"), name, arguments, _find_signatures(call)))
+
+    def _find_continued_call(self, delta: dict[str, Any], name: str | None) -> _PartialCall | None:
+        """Returns the call that a delta adds to. One that names a tool begins a new call, unless it repeats the id."""
+        for call in reversed(self._calls):
+            if call.index == delta.get("index"):
+                repeats_id = bool(call.id) and delta.get("id") == call.id
+                return call if repeats_id or not name else None
+        return None
 
     def reply(self) -> Reply:
         refusal = "".join(self._refusal)
-        if refusal or self._reason == "content_filter":
-            return Reply(
-                text=well_formed(refusal) or "a content filter stopped it", finish="refusal", tokens=self._tokens
-            )
-        calls = [
-            ToolCall(
-                id=call["id"] or "", name=call["name"] or "", arguments=well_formed(call["arguments"]).strip() or "{}"
-            )
-            for call in self._calls
-        ]
+        if refusal or self._finish_reason == "content_filter":
+            text = well_formed(refusal) or "a content filter stopped it"
+            return Reply(text=text, finish="refusal", tokens=self._tokens)
+        is_cut_off = self._finish_reason in ("length", "max_tokens", "model_length")
         return Reply(
             text=well_formed("".join(self._text)),
-            tool_calls=calls,
-            finish="length" if self._reason in ("length", "max_tokens", "model_length") else "stop",
+            tool_calls=[call.to_tool_call() for call in self._calls],
+            finish="length" if is_cut_off else "stop",
             tokens=self._tokens,
             odds=self._odds,
-            reasoning=self._reasoning(),
+            reasoning=self._gather_reasoning(),
         )
 
 
-def _signatures(holder: dict[str, Any]) -> dict[str, Any]:
-    return {key: holder[key] for key in _SIGNATURES if "signature" in f"{key}{holder.get(key)}" and holder.get(key)}
+def _find_signatures(holder: dict[str, Any]) -> dict[str, Any]:
+    """Returns the fields of a message or a tool call that hold a signature, by their name or their content."""
+    signatures = {}
+    for key in _SIGNATURES:
+        value = holder.get(key)
+        if value and ("signature" in key or "signature" in str(value)):
+            signatures[key] = value
+    return signatures
 
 
 def odds_in(logprobs: Any) -> dict[str, float] | None:
-    first = ((logprobs or {}).get("content") or [{}])[0]
-    likely = [each for each in first.get("top_logprobs") or () if each.get("logprob") is not None]
-    return {well_formed(each["token"]): round(math.exp(min(each["logprob"], 0)), 8) for each in likely} or None
+    """Returns the probability of each likely first token, or None if the server gave none."""
+    if not logprobs or not logprobs.get("content"):
+        return None
+    first_token = logprobs["content"][0]
+    odds = {}
+    for candidate in first_token.get("top_logprobs") or ():
+        if candidate.get("logprob") is not None:
+            token = well_formed(candidate["token"])
+            odds[token] = round(math.exp(min(candidate["logprob"], 0)), 8)
+    return odds or None
 
 
-def _tokens(usage: Any) -> Tokens | None:
+def _read_usage(usage: Any) -> Tokens | None:
     if not isinstance(usage, dict):
         return None
-    read, written = usage.get("prompt_tokens"), usage.get("completion_tokens")
-    # No prompt is empty, so a zero means that the server did not count.
-    if not (isinstance(read, int) and isinstance(written, int) and read > 0 and written >= 0):
+    input_tokens = usage.get("prompt_tokens")
+    output_tokens = usage.get("completion_tokens")
+    if not isinstance(input_tokens, int) or not isinstance(output_tokens, int):
+        return None
+    if input_tokens <= 0 or output_tokens < 0:  # No prompt is empty, so a zero means that the server did not count.
         return None
     if isinstance(usage.get("total_tokens"), int):  # Gemini and xAI count reasoning there alone.
-        written = max(written, usage["total_tokens"] - read)
-    cached = (usage.get("prompt_tokens_details") or {}).get("cached_tokens", usage.get("num_cached_tokens"))
-    return Tokens(input=read, output=written, cached=cached if isinstance(cached, int) else None)
+        output_tokens = max(output_tokens, usage["total_tokens"] - input_tokens)
+    details = usage.get("prompt_tokens_details") or {}
+    cached = details.get("cached_tokens", usage.get("num_cached_tokens"))
+    if not isinstance(cached, int):
+        cached = None
+    return Tokens(input=input_tokens, output=output_tokens, cached=cached)

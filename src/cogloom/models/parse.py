@@ -18,12 +18,14 @@ def without_thinking(text: str) -> str:
     """Drops a leading think block. Tags further in are content, and stay."""
     if opened := _OPENING.match(text):
         return text[opened.end() :].partition(f"</{opened[1]}>")[2].lstrip()
+    if "<think>" in text:
+        return text
     # Some chat templates open the block themselves, so that the reply only closes it.
-    return _CLOSING.split(text, maxsplit=1)[-1] if "<think>" not in text else text
+    return _CLOSING.split(text, maxsplit=1)[-1]
 
 
 def may_be_thinking(text: str) -> bool:
-    """Whether a reply that starts so could still turn out to open with a think block."""
+    """Tells whether a reply that begins with this text could still turn out to open with a think block."""
     return any(f"<{tag}>".startswith(text.lstrip()) for tag in _THINK_TAGS)
 
 
@@ -35,31 +37,34 @@ _decoder = json.JSONDecoder(strict=False, parse_constant=_refuse)
 
 
 def final_object(text: str) -> dict[str, Any]:
-    """The last whole JSON object in the text, be it bare, fenced or in prose. Raises ValueError if none is."""
+    """Returns the last whole JSON object in a text, be it bare, fenced or in prose. Raises ValueError if none is."""
     found: dict[str, Any] | None = None
     fault = "there is no JSON object in it"
     position = 0
     for _ in range(_MAX_CANDIDATES):
-        if not (start := _OBJECT_START.search(text, position)):
+        start = _OBJECT_START.search(text, position)
+        if not start:
             break
         try:
             latest, position = _decoder.raw_decode(text, start.start())
             found = latest or found or {}  # A bare {} in the prose that follows is no correction.
         except (ValueError, RecursionError) as error:
             # An object inside a broken one, or a draft before it, must not pass for the answer.
-            found, fault = None, f"its JSON is broken ({error})"
+            found = None
+            fault = f"its JSON is broken ({error})"
             position = _end_of_braces(text, start.start())
     else:
-        found, fault = None, "it holds too many JSON objects"
+        raise ValueError("it holds too many JSON objects")
     if found is None:
         raise ValueError(fault)
     return dict(to_json(found))
 
 
 def whole_value(text: str) -> Any:
-    """The reply as one JSON value of any kind, bare or fenced. Raises ValueError if it is anything more."""
+    """Reads a text as one JSON value of any kind, bare or fenced. Raises ValueError if it is anything more."""
+    unfenced = re.sub(r"\A```\w*\n(.*)```\Z", r"\1", text.strip(), flags=re.S)
     try:
-        return to_json(_decoder.decode(re.sub(r"\A```\w*\n(.*)```\Z", r"\1", text.strip(), flags=re.S)))
+        return to_json(_decoder.decode(unfenced))
     except RecursionError:
         raise ValueError("it is nested too deeply") from None
 
@@ -67,7 +72,10 @@ def whole_value(text: str) -> Any:
 def _end_of_braces(text: str, start: int) -> int:
     depth = 0
     for token in _STRING_OR_BRACE.finditer(text, start):
-        depth += {"{": 1, "}": -1}.get(token[0], 0)
+        if token[0] == "{":
+            depth += 1
+        elif token[0] == "}":
+            depth -= 1
         if depth == 0:
             return token.end()
     return len(text)

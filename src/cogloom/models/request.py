@@ -30,82 +30,118 @@ class Request:
 
 
 def phrase(request: Request, model: Model) -> Body:
-    """The request's body, but for its length limit, which the budget has a say in."""
-    abilities, body = model.abilities, dict(request.settings)
-    messages = [_as_taken(message, model) for message in request.messages]
+    """Returns a request's body for one model. The length limit is left out, since the budget has a say in it."""
+    abilities = model.abilities
+    body = dict(request.settings)
+    messages = [_adapt_message(message, model) for message in request.messages]
     if not abilities.bare_calls:
-        messages = flattened(unit if REASONING in unit[0] else as_results(unit) for unit in units_of(messages))
-    if schema := request.schema:
-        if form := _response_format(schema, abilities):
-            body["response_format"] = form
-        if "json_schema" not in form or not abilities.follows_schema:
-            shape = json.dumps(schema.json, ensure_ascii=False)
-            told = f"Reply with one JSON object that fits this JSON Schema ({schema.name}):\n{shape}"
-            messages = [*messages, {"role": "system", "content": told}]
+        messages = _rewrite_bare_calls(messages)
+    if request.schema:
+        response_format = _choose_response_format(request.schema, abilities)
+        if response_format:
+            body["response_format"] = response_format
+        if "json_schema" not in response_format or not abilities.follows_schema:
+            messages = [*messages, _describe_schema(request.schema)]
     if request.tools:
-        body["tools"] = _tools(request, abilities)
+        body["tools"] = _declare_tools(request, abilities)
         if request.choice in ("none", "required"):
             body["tool_choice"] = request.choice
     if request.stream and abilities.stream:
         body |= {"stream": True, "stream_options": {"include_usage": True}}
     sent = {key: value for key, value in body.items() if key not in abilities.unsent and key != "max_tokens"}
-    return {"messages": _alternating(messages, abilities.system), **sent}
+    return {"messages": _alternate_roles(messages, abilities.system), **sent}
 
 
 def takes_tools(request: Request, abilities: Abilities) -> bool:
-    """Whether these tools can be offered as the server's own kind."""
-    return abilities.tools and not (abilities.unsent and digest(_tools(request, abilities)) in abilities.unsent)
+    """Tells whether a request's tools can be offered as the server's own kind."""
+    if not abilities.tools:
+        return False
+    return not abilities.unsent or digest(_declare_tools(request, abilities)) not in abilities.unsent
 
 
-def _tools(request: Request, abilities: Abilities) -> list[Body]:
-    functions = (
-        replace(t, parameters=strict_schema.plain(t.parameters, bounds=abilities.bounds)) for t in request.tools
-    )
-    return [{"type": "function", "function": function.declaration} for function in functions]
+def _declare_tools(request: Request, abilities: Abilities) -> list[Body]:
+    declarations = []
+    for tool in request.tools:
+        parameters = strict_schema.simplify(tool.parameters, bounds=abilities.bounds)
+        declarations.append({"type": "function", "function": replace(tool, parameters=parameters).declaration})
+    return declarations
 
 
-def _as_taken(message: Message, model: Model) -> Message:
-    """Reasoning goes back only to the model that it came from."""
+def _adapt_message(message: Message, model: Model) -> Message:
+    """Returns a message without what the model does not take. Reasoning goes back only to the model it came from."""
     abilities = model.abilities
     message = dict(as_accepted(message, images=abilities.images, files=abilities.files))
     if REASONING in message and not (abilities.reasoning and message[REASONING].get("model") == model.name):
         del message[REASONING]
-    if (name := message.pop("name", None)) and abilities.names:
+    name = message.pop("name", None)
+    if name and abilities.names:
         message["name"] = _NOT_IN_A_NAME.sub("_", str(name))[:64]
     return message
 
 
-def _response_format(schema: Schema, abilities: Abilities) -> Body:
-    if abilities.typed != "json_schema":
-        return {"type": "json_object"} if abilities.typed == "json_object" else {}
-    described = strict_schema.described(schema.name, schema.json, bounds=abilities.bounds, any_root=abilities.any_root)
-    form = {"type": "json_schema", "json_schema": described}
-    return {} if abilities.unsent and digest(form) in abilities.unsent else form
+def _rewrite_bare_calls(messages: list[Message]) -> list[Message]:
+    """Turns the tool calls that come without reasoning, and their results, into plain text."""
+    return flattened(unit if REASONING in unit[0] else as_results(unit) for unit in units_of(messages))
 
 
-def _alternating(messages: list[Message], has_system_role: bool) -> list[Message]:
-    """One system message first, then the user, and no role twice in a row, as many chat templates demand."""
-    is_system = [message["role"] in ("system", "developer") for message in messages]
-    system = "\n\n".join(text_of(m.get("content")) for m, yes in zip(messages, is_system, strict=True) if yes)
-    turns = [message for message, yes in zip(messages, is_system, strict=True) if not yes]
-    if system and not (has_system_role and turns):
-        turns, system = [{"role": "user", "content": system}, *turns], ""
+def _describe_schema(schema: Schema) -> Message:
+    shape = json.dumps(schema.json, ensure_ascii=False)
+    instruction = f"Reply with one JSON object that fits this JSON Schema ({schema.name}):\n{shape}"
+    return {"role": "system", "content": instruction}
+
+
+def _choose_response_format(schema: Schema, abilities: Abilities) -> Body:
+    """Returns the strictest `response_format` that the model takes, which is empty if it takes none."""
+    if abilities.typed == "prompt":
+        return {}
+    if abilities.typed == "json_object":
+        return {"type": "json_object"}
+    described = strict_schema.describe(schema.name, schema.json, bounds=abilities.bounds, any_root=abilities.any_root)
+    response_format = {"type": "json_schema", "json_schema": described}
+    if abilities.unsent and digest(response_format) in abilities.unsent:
+        return {}
+    return response_format
+
+
+def _alternate_roles(messages: list[Message], has_system_role: bool) -> list[Message]:
+    """Puts one system message first, then the user, and no role twice in a row, as many chat templates demand."""
+    instructions = []
+    turns = []
+    for message in messages:
+        if message["role"] in ("system", "developer"):
+            instructions.append(text_of(message.get("content")))
+        else:
+            turns.append(message)
+
+    merged: list[Message] = []
+    system = "\n\n".join(instructions)
+    if system and has_system_role and turns:
+        merged.append({"role": "system", "content": system})
+    elif system:
+        turns.insert(0, {"role": "user", "content": system})
     if not turns or turns[0]["role"] != "user":
-        turns = [{"role": "user", "content": "Begin."}, *turns]
-    merged: list[Message] = [{"role": "system", "content": system}] if system else []
+        turns.insert(0, {"role": "user", "content": "Begin."})
+
     for turn in turns:
-        if merged and merged[-1]["role"] == turn["role"] != "tool" and not merged[-1].get("tool_calls"):
-            merged[-1] = {**turn, "content": _joined(merged[-1].get("content"), turn.get("content"))}
+        if merged and _can_merge(merged[-1], turn):
+            merged[-1] = {**turn, "content": _join_contents(merged[-1].get("content"), turn.get("content"))}
         else:
             merged.append(turn)
     return merged
 
 
-def _joined(*contents: Any) -> Any:
+def _can_merge(earlier: Message, later: Message) -> bool:
+    return earlier["role"] == later["role"] and later["role"] != "tool" and not earlier.get("tool_calls")
+
+
+def _join_contents(*contents: Any) -> Any:
+    """Joins messages' contents into one text, or into one list of parts if any of them is such a list."""
     if not any(isinstance(content, list) for content in contents):
         return "\n\n".join(content for content in contents if content)
-    return [
-        part
-        for content in contents
-        for part in (content if isinstance(content, list) else [{"type": "text", "text": content or ""}])
-    ]
+    parts = []
+    for content in contents:
+        if isinstance(content, list):
+            parts += content
+        else:
+            parts.append({"type": "text", "text": content or ""})
+    return parts

@@ -16,7 +16,7 @@ from cogloom.util.errors import ModelError
 
 T = TypeVar("T")
 MAX_WAIT = 120
-_FORGET_AFTER = 60
+_FORGET_AFTER = 60  # Seconds without a 429, after which any number of calls may run at once again.
 
 
 class Transient(ModelError):
@@ -24,7 +24,8 @@ class Transient(ModelError):
 
     def __init__(self, message: str, wait: float | None = None, *, is_throttled: bool = False) -> None:
         super().__init__(message)
-        self.wait, self.is_throttled = wait, is_throttled
+        self.wait = wait  # The seconds that the server asks for, if it says.
+        self.is_throttled = is_throttled
 
 
 class Pace:
@@ -33,42 +34,50 @@ class Pace:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._waiting: deque[Future[None]] = deque()
-        self._running, self._most = 0, math.inf
-        self._throttled_at = self._paused_until = 0.0
+        self._running = 0
+        self._most_at_once = math.inf
+        self._throttled_at = 0.0
+        self._paused_until = 0.0
 
     @asynccontextmanager
     async def turn(self) -> AsyncIterator[None]:
+        """Waits until the endpoint has room for one more call. Each call that succeeds makes a little more room."""
         ticket: Future[None] = Future()
         with self._lock:
             self._waiting.append(ticket)
-            self._admit()
+            self._admit_waiting()
         try:
             if not ticket.done():
                 await asyncio.wrap_future(ticket)
-            while (left := self._paused_until - time.monotonic()) > 0:
-                await asyncio.sleep(left)
+            while (seconds_left := self._paused_until - time.monotonic()) > 0:
+                await asyncio.sleep(seconds_left)
             yield
             with self._lock:
-                self._most += 1 / self._most
+                self._most_at_once += 1 / self._most_at_once
         finally:
             with self._lock:
-                self._running -= not ticket.cancel()
-                self._admit()
+                was_admitted = not ticket.cancel()
+                if was_admitted:
+                    self._running -= 1
+                self._admit_waiting()
 
     def narrow(self) -> bool:
-        """Called in the turn that was throttled. True if fewer calls at once may be the cure."""
+        """Allows fewer calls at once, and tells whether that may be the cure. Call it in the throttled turn."""
         with self._lock:
-            self._most, self._throttled_at = max(1, min(self._most, self._running - 1)), time.monotonic()
-            return self._running > 1
+            other_calls = self._running - 1
+            self._most_at_once = max(1, min(self._most_at_once, other_calls))
+            self._throttled_at = time.monotonic()
+            return other_calls > 0
 
     def pause(self, seconds: float) -> None:
         self._paused_until = max(self._paused_until, time.monotonic() + seconds)
 
-    def _admit(self) -> None:
+    def _admit_waiting(self) -> None:
         if time.monotonic() - max(self._throttled_at, self._paused_until) > _FORGET_AFTER:
-            self._most = math.inf
-        while self._waiting and self._running + 1 <= self._most:
-            if (ticket := self._waiting.popleft()).set_running_or_notify_cancel():
+            self._most_at_once = math.inf
+        while self._waiting and self._running + 1 <= self._most_at_once:
+            ticket = self._waiting.popleft()
+            if ticket.set_running_or_notify_cancel():
                 self._running += 1
                 ticket.set_result(None)
 
@@ -83,25 +92,41 @@ def pace_of(endpoint: str) -> Pace:
 async def with_retries(
     attempt: Callable[[], Awaitable[T]], retries: int, pace: Pace, note: Callable[[str], None] = lambda _: None
 ) -> T:
-    """A 429 that came while other calls were running uses up no retry."""
-    used = 0
+    """Calls `attempt` until it raises no Transient fault, and raises ModelError once the retries are used up.
+
+    A 429 that came while other calls were running uses up no retry.
+    """
+    retries_used = 0
     while True:
-        is_crowded = False
+        was_crowded = False
         try:
             async with pace.turn():
                 try:
                     return await attempt()
                 except Transient as fault:
-                    is_crowded = fault.is_throttled and pace.narrow() and retries > 0
+                    if fault.is_throttled:
+                        had_company = pace.narrow()
+                        was_crowded = had_company and retries > 0
                     raise
         except Transient as fault:
-            if used >= retries and not is_crowded:
-                raise ModelError(f"{fault} Gave up after {used + 1} attempt{'s' * bool(used)}.") from fault
-            if (fault.wait or 0) > MAX_WAIT:
-                raise ModelError(f"{fault} It asks for a wait of {fault.wait:.0f} s. Try again then.") from fault
-            wait = min(0.5 * 2**used * random.uniform(0.75, 1), MAX_WAIT) if fault.wait is None else fault.wait
-            used += not is_crowded
+            if retries_used >= retries and not was_crowded:
+                attempts = f"{retries_used + 1} attempts" if retries_used else "1 attempt"
+                raise ModelError(f"{fault} Gave up after {attempts}.") from fault
+            wait = _choose_wait(fault, retries_used)
+            if not was_crowded:
+                retries_used += 1
             note(f"{fault} Trying again in {wait:.1f} s.")
-            if fault.is_throttled and not (is_crowded and fault.wait is None):
+            is_narrowing_enough = was_crowded and fault.wait is None
+            if fault.is_throttled and not is_narrowing_enough:
                 pace.pause(wait)
             await asyncio.sleep(wait)
+
+
+def _choose_wait(fault: Transient, retries_used: int) -> float:
+    """Returns the seconds that the server asks for, or else a backoff. Raises ModelError if it asks for too many."""
+    if fault.wait is None:
+        backoff: float = 0.5 * 2**retries_used * random.uniform(0.75, 1)
+        return min(backoff, MAX_WAIT)
+    if fault.wait > MAX_WAIT:
+        raise ModelError(f"{fault} It asks for a wait of {fault.wait:.0f} s. Try again then.") from fault
+    return fault.wait

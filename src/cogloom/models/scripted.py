@@ -18,7 +18,7 @@ class ScriptedModel(Model):
     def __init__(self, **replies: Any) -> None:
         super().__init__("scripted")
         self.requests: list[Body] = []
-        self._replies = {kind: list(each) if isinstance(each, list) else each for kind, each in replies.items()}
+        self._replies = {kind: list(script) if isinstance(script, list) else script for kind, script in replies.items()}
 
     @staticmethod
     def call(tool: str, /, **arguments: Any) -> Reply:
@@ -37,4 +37,6 @@ class ScriptedModel(Model):
             reply = reply(body)
         if isinstance(reply, Exception):
             raise reply
-        return reply if isinstance(reply, Reply) else Reply(text=as_text(to_json(reply)))
+        if isinstance(reply, Reply):
+            return reply
+        return Reply(text=as_text(to_json(reply)))

@@ -60,16 +60,17 @@ class Price(Frozen):
     cached: float | None = Field(None, ge=0)
 
 
-def _name(value: Any, folder: Path) -> str:
+def _parse_name(value: Any, folder: Path) -> str:
+    """Returns a model's name as provider:NAME, with the path of a local file made absolute."""
     provider, _, name = str(value).strip().partition(":")
     if provider.lower() not in PROVIDERS or not name.strip():
-        guess = _KNOWN_AS.get(provider.lower()) or closest(provider, PROVIDERS) if name else None
-        example = f'Did you mean "{guess}:{name}"?' if guess else f'For an endpoint, write "openai:{value}".'
+        fix = _suggest_name(value, provider, name)
         raise InputError(
-            f'"{value}" is not a model: the forms are PROVIDER:NAME, local:REPO and local:FILE.gguf. {example}',
+            f'"{value}" is not a model: the forms are PROVIDER:NAME, local:REPO and local:FILE.gguf. {fix}',
             "unknown-model",
         )
-    provider, name = provider.lower(), name.strip()
+    provider = provider.lower()
+    name = name.strip()
     if provider == "local" and name.lower().endswith((".gguf", ".onnx")):
         name = str(locate(name, folder).resolve())
         if not Path(name).is_file():
@@ -77,7 +78,15 @@ def _name(value: Any, folder: Path) -> str:
     return f"{provider}:{name}"
 
 
-def _object(value: Any, folder: Path) -> Any:
+def _suggest_name(value: Any, provider: str, name: str) -> str:
+    if name:
+        guess = _KNOWN_AS.get(provider.lower()) or closest(provider, PROVIDERS)
+        if guess:
+            return f'Did you mean "{guess}:{name}"?'
+    return f'For an endpoint, write "openai:{value}".'
+
+
+def _load_chat_model(value: Any, folder: Path) -> Any:
     found = load_object(value, folder) if isinstance(value, str) else value
     if not (hasattr(found, "send") or hasattr(found, "ainvoke") or callable(found)):
         raise InputError(f"{value} is not a LangChain chat model, nor a function that makes one.", "unknown-model")
@@ -89,10 +98,10 @@ def _role_or_model(value: Any, parse: ValidatorFunctionWrapHandler) -> Any:
 
 
 class ModelSpec(Frozen):
-    model: Annotated[str, parsed_by(_name), WithJsonSchema({"type": "string"})] | None = Field(
+    model: Annotated[str, parsed_by(_parse_name), WithJsonSchema({"type": "string"})] | None = Field(
         None, description="PROVIDER:NAME, such as openai:NAME or anthropic:NAME; local:REPO or local:FILE.gguf"
     )
-    use: Annotated[Any, parsed_by(_object), WithJsonSchema({"type": "string"})] = Field(
+    use: Annotated[Any, parsed_by(_load_chat_model), WithJsonSchema({"type": "string"})] = Field(
         None, description="file.py:name of a LangChain chat model"
     )
     api: Literal["responses", "chat"] | None = Field(None, description="responses at OpenAI, and chat elsewhere.")
@@ -112,12 +121,21 @@ class ModelSpec(Frozen):
 
     @property
     def window(self) -> int | None:
-        return self.context_window or (LOCAL_WINDOW if str(self.model).startswith(("local:", "ollama:")) else None)
+        if self.context_window:
+            return self.context_window
+        return LOCAL_WINDOW if str(self.model).startswith(("local:", "ollama:")) else None
 
     @property
     def fallback_roles(self) -> list[str]:
-        spares: list[ModelSpec | str] = [*self.fallback]
-        return [role for each in spares for role in ([each] if isinstance(each, str) else each.fallback_roles)]
+        """The roles among its fallbacks, and among theirs."""
+        fallbacks: list[ModelSpec | str] = [*self.fallback]
+        roles = []
+        for fallback in fallbacks:
+            if isinstance(fallback, str):
+                roles.append(fallback)
+            else:
+                roles += fallback.fallback_roles
+        return roles
 
     @property
     def has_key_header(self) -> bool:
@@ -125,7 +143,7 @@ class ModelSpec(Frozen):
 
     @property
     def borrows_key(self) -> bool:
-        """Whether it is sent OPENAI_API_KEY."""
+        """Whether the model's server is sent OPENAI_API_KEY."""
         return str(self.model).startswith("openai:") and self.api_key is None and not self.has_key_header
 
     @property
@@ -137,14 +155,18 @@ class ModelSpec(Frozen):
 
     @property
     def is_small(self) -> bool:
-        return self.profile == "small" if self.profile else str(self.model).startswith("local:")
+        if self.profile:
+            return self.profile == "small"
+        return str(self.model).startswith("local:")
 
     @model_validator(mode="before")
     @classmethod
     def _from_short_form(cls, value: Any) -> Any:
         if isinstance(value, dict | ModelSpec) or value is None:
             return value
-        return {"model": value} if isinstance(value, str | int | float) and ".py:" not in str(value) else {"use": value}
+        if isinstance(value, str | int | float) and ".py:" not in str(value):
+            return {"model": value}
+        return {"use": value}
 
     @model_validator(mode="after")
     def _names_one_model(self) -> Self:

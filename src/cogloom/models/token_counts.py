@@ -12,31 +12,42 @@ from cogloom.models.base import Body
 from cogloom.util.values import as_text
 
 # What a chat template may add: marks around each message, and a default system prompt.
-_PER_MESSAGE, _PER_REQUEST = 8, 64
+_PER_MESSAGE = 8
+_PER_REQUEST = 64
 _MOST_PER_ATTACHMENT = 50_000  # Servers count tiles and pages, and not the bytes.
 _FEW = 256
 _USUAL_WINDOWS = {2**power - less for power in range(11, 18) for less in (0, 1)}
 
 
 def size_of(body: Body) -> int:
-    return total(body["messages"]) + (tokens_in(as_text(body["tools"])) if "tools" in body else 0)
+    """Estimates the tokens of a request's messages and tools."""
+    size = total(body["messages"])
+    if "tools" in body:
+        size += tokens_in(as_text(body["tools"]))
+    return size
 
 
 def largest_prompt(body: Body) -> int:
-    """No token is shorter than a byte. Some servers also show the model its schema."""
-    messages = [m | {"content": text_of(m["content"])} if attachments_in(m) else m for m in body["messages"]]
-    text = "".join(as_text(value) for message in messages for value in message.values() if value)
-    text += as_text(body.get("response_format", "")) + (
-        json.dumps(body["tools"], ensure_ascii=False) if "tools" in body else ""
-    )
-    attachments = sum(len(attachments_in(message)) for message in body["messages"])
-    return len(text.encode()) + _PER_MESSAGE * len(messages) + _PER_REQUEST + _MOST_PER_ATTACHMENT * attachments
+    """Returns a number of tokens that a request's prompt cannot pass, since no token is shorter than a byte."""
+    texts = []
+    attachment_count = 0
+    for message in body["messages"]:
+        attachments = attachments_in(message)
+        if attachments:
+            attachment_count += len(attachments)
+            message = message | {"content": text_of(message["content"])}
+        texts += [as_text(value) for value in message.values() if value]
+    texts.append(as_text(body.get("response_format", "")))  # Some servers also show the model its schema.
+    if "tools" in body:
+        texts.append(json.dumps(body["tools"], ensure_ascii=False))
+    template_tokens = _PER_MESSAGE * len(body["messages"]) + _PER_REQUEST
+    return len("".join(texts).encode()) + template_tokens + _MOST_PER_ATTACHMENT * attachment_count
 
 
 def bounds_from(earlier: Sequence[ModelCalled], body: Body) -> Iterator[int]:
     """Yields sizes that a prompt cannot pass: a server's count of an earlier one, and the bytes that this one adds."""
     for call in earlier:
-        counted = call.reply and call.reply.tokens
+        counted = call.tokens
         if not counted or was_truncated(call):
             continue
         pairs = zip(call.request["messages"], body["messages"], strict=False)
@@ -50,22 +61,27 @@ def may_have_filled(window: int, call: ModelCalled) -> bool:
     return call.tokens is not None and call.tokens.input + cap >= window
 
 
-def written(reply: Reply) -> int:
-    """The tokens that can be seen in it."""
+def count_visible(reply: Reply) -> int:
+    """Estimates the tokens of a reply's text and tool calls, which leaves out any hidden reasoning."""
     return tokens_in(reply.text + "".join(call.name + call.arguments for call in reply.tool_calls))
 
 
 def estimated_usage(body: Body, reply: Reply, most_input: int, most_output: int) -> Tokens:
-    return Tokens(input=min(size_of(body), most_input), output=min(written(reply), most_output), estimated=True)
+    return Tokens(input=min(size_of(body), most_input), output=min(count_visible(reply), most_output), estimated=True)
 
 
 def was_truncated(call: ModelCalled) -> bool:
-    """Some servers cut a long prompt and say nothing. Their count of its tokens gives them away."""
-    counted = call.reply and call.reply.tokens
+    """Tells whether a server seems to have cut a call's prompt.
+
+    Some servers cut a long prompt and say nothing. Their count of its tokens gives them away.
+    """
+    counted = call.tokens
     if not counted or counted.estimated or counted.input < _FEW:
         return False
-    text = " ".join(" ".join(text_of(message.get("content")) for message in call.request["messages"]).split())
+    prompt = " ".join(text_of(message.get("content")) for message in call.request["messages"])
+    text = " ".join(prompt.split())
     ascii_part = text.encode("ascii", "ignore").decode()
     # The estimate takes each other character for a token, and in some scripts a token has five.
     likely = tokens_in(" ".join(ascii_part.split())) + (len(text) - len(ascii_part)) // 5
-    return counted.input < likely * (0.9 if counted.input in _USUAL_WINDOWS else 0.45)
+    least_share = 0.9 if counted.input in _USUAL_WINDOWS else 0.45
+    return counted.input < likely * least_share

@@ -7,8 +7,9 @@ from typing import Any
 
 from cogloom.core.journal import Journal
 from cogloom.core.limits import TYPED_ATTEMPTS
+from cogloom.core.messages import Message, Reply
 from cogloom.models.base import Model
-from cogloom.models.call import exchange
+from cogloom.models.call import call_model
 from cogloom.models.parse import final_object, whole_value
 from cogloom.models.request import Request
 from cogloom.util.errors import UnreadableReply
@@ -23,48 +24,70 @@ async def typed(
     journal: Journal,
     check: Callable[[Any], Any] | None = None,
 ) -> Any:
+    """Asks a model for a value that fits a schema. Raises UnreadableReply if no attempt gives one.
+
+    `check` returns the value to use, or raises ValueError to have the model correct it.
+    """
     is_object = schema.json.get("type") == "object" or "properties" in schema.json
-    shape = schema if is_object else _boxed(schema)
-    messages, fields = request.messages, list(shape.json.get("properties", ()))
+    sent_schema = schema if is_object else _box_schema(schema)
+    fields = list(sent_schema.json.get("properties", ()))
+    messages = request.messages
     for _ in range(TYPED_ATTEMPTS):
-        answer = await exchange(models, replace(request, messages=messages, schema=shape), journal)
-        reply, model = answer.reply, answer.model
+        answer = await call_model(models, replace(request, messages=messages, schema=sent_schema), journal)
+        reply = answer.reply
         data: dict[str, Any] = {}
         try:
             if reply.fault:
                 raise ValueError(reply.fault)
-            data = final_object(reply.text) if is_object else _box(reply.text, schema)
-            if data and fields and not data.keys() & fields and not shape.json.get("additionalProperties"):
-                raise ValueError(f"it has none of the fields {', '.join(fields)}")
-            value = schema.parse(data if is_object else shape.parse(data)["value"])
+            if is_object:
+                data = final_object(reply.text)
+                _require_a_field(data, fields, sent_schema)
+                value = schema.parse(data)
+            else:
+                data = _read_as_box(reply.text, schema)
+                _require_a_field(data, fields, sent_schema)
+                value = schema.parse(sent_schema.parse(data)["value"])
             return check(value) if check else value
         except ValueError as error:
             fault = str(error)
+
         if reply.finish == "refusal" or (reply.finish == "length" and not reply.text.strip()):
             break  # It would only be paid for again.
         if not reply.fault and not data.keys() & fields:
-            model.abilities.follows_schema = False
+            answer.model.abilities.follows_schema = False
         journal.note(f"The reply is not a valid {schema.name}: {shorten(fault, 200)}")
-        advice = "a shorter" if reply.finish == "length" else "the corrected"
-        messages = [
-            *request.messages,
-            {"role": "assistant", "content": reply.text[:4000] or "(nothing)"},
-            {"role": "user", "content": f"That cannot be used: {fault}\nReply with {advice} JSON object alone."},
-        ]
-    raise UnreadableReply(f"{model.name} gave no valid {schema.name}: {fault.rstrip('.')}.").of(reply.call)
+        messages = [*request.messages, *_write_correction(reply, fault)]
+    raise UnreadableReply(f"{answer.model.name} gave no valid {schema.name}: {fault.rstrip('.')}.").of(reply.call)
 
 
-def _box(text: str, schema: Schema) -> dict[str, Any]:
-    """A server that ignores the schema gives the list, the number or the tree as it is."""
+def _require_a_field(data: dict[str, Any], fields: list[str], schema: Schema) -> None:
+    if data and fields and not data.keys() & fields and not schema.json.get("additionalProperties"):
+        raise ValueError(f"it has none of the fields {', '.join(fields)}")
+
+
+def _write_correction(reply: Reply, fault: str) -> list[Message]:
+    """Returns the messages that show a model its reply and ask for a better one."""
+    advice = "a shorter" if reply.finish == "length" else "the corrected"
+    return [
+        {"role": "assistant", "content": reply.text[:4000] or "(nothing)"},
+        {"role": "user", "content": f"That cannot be used: {fault}\nReply with {advice} JSON object alone."},
+    ]
+
+
+def _read_as_box(text: str, schema: Schema) -> dict[str, Any]:
+    """Reads a reply as {"value": ...}. A server that ignores the schema gives the list, number or tree unboxed."""
     with suppress(ValueError):
-        if not isinstance(bare := whole_value(text), dict):
+        bare = whole_value(text)
+        if not isinstance(bare, dict):
             return {"value": bare}
-    found = final_object(text)
-    return found if "value" in found or "type" in schema.json else {"value": found}
+    data = final_object(text)
+    if "value" in data or "type" in schema.json:
+        return data
+    return {"value": data}
 
 
-def _boxed(schema: Schema) -> Schema:
-    """Servers constrain only objects, so a list or a number travels inside one."""
+def _box_schema(schema: Schema) -> Schema:
+    """Returns the schema of an object that holds a list or a number, since servers constrain only objects."""
     inner = dict(schema.json)
     definitions = {key: inner.pop(key) for key in ("$defs", "definitions") if key in inner}
     properties = {"value": inner}

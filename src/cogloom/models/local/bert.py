@@ -13,22 +13,22 @@ class Bert:
         self._config = json.loads((folder / "config.json").read_bytes())
         if (self._config.get("model_type"), self._config.get("hidden_act")) != ("bert", "gelu"):
             raise ValueError("without an ONNX file, only BERT models can be run")
-        self._weights = {
-            name.removeprefix("bert."): each for name, each in load_file(folder / "model.safetensors").items()
-        }
+        tensors = load_file(folder / "model.safetensors")
+        self._weights = {name.removeprefix("bert."): tensor for name, tensor in tensors.items()}
 
     def states(self, ids: Any, mask: Any) -> Any:
-        """The last layer's vector for each token."""
-        words, places, kinds = (
-            self._weights[f"embeddings.{n}_embeddings.weight"] for n in ("word", "position", "token_type")
-        )
-        states = self._normed((words[ids] + places[: ids.shape[1]] + kinds[0]).astype(np.float32), "embeddings")
-        for layer in (f"encoder.layer.{at}" for at in range(self._config["num_hidden_layers"])):
+        """Returns the last layer's vector for each token."""
+        words = self._weights["embeddings.word_embeddings.weight"]
+        places = self._weights["embeddings.position_embeddings.weight"]
+        kinds = self._weights["embeddings.token_type_embeddings.weight"]
+        states = self._layer_norm((words[ids] + places[: ids.shape[1]] + kinds[0]).astype(np.float32), "embeddings")
+        for number in range(self._config["num_hidden_layers"]):
+            layer = f"encoder.layer.{number}"
             attended = self._dense(self._attention(states, mask, layer), f"{layer}.attention.output.dense")
-            states = self._normed(states + attended, f"{layer}.attention.output")
+            states = self._layer_norm(states + attended, f"{layer}.attention.output")
             inner = self._dense(states, f"{layer}.intermediate.dense")
             inner *= 0.5 + 0.5 * np.tanh(0.7978846 * inner * (1 + 0.044715 * inner * inner))  # GELU.
-            states = self._normed(states + self._dense(inner, f"{layer}.output.dense"), f"{layer}.output")
+            states = self._layer_norm(states + self._dense(inner, f"{layer}.output.dense"), f"{layer}.output")
         return states
 
     def _attention(self, states: Any, mask: Any, layer: str) -> Any:
@@ -45,7 +45,7 @@ class Bert:
         rows = values.reshape(-1, values.shape[-1]) @ self._weights[f"{name}.weight"].T + self._weights[f"{name}.bias"]
         return rows.reshape(*values.shape[:-1], -1)
 
-    def _normed(self, values: Any, name: str) -> Any:
+    def _layer_norm(self, values: Any, name: str) -> Any:
         spread = np.sqrt(values.var(axis=-1, keepdims=True) + self._config["layer_norm_eps"])
         scaled = (values - values.mean(axis=-1, keepdims=True)) / spread
         return scaled * self._weights[f"{name}.LayerNorm.weight"] + self._weights[f"{name}.LayerNorm.bias"]

@@ -34,8 +34,11 @@ _FAMILIES = {
 
 
 def require_convertible(folder: Path, name: str) -> None:
-    """Judges by the small files alone, so that gigabytes are not downloaded in vain."""
-    config, tokenizer, _ = _describe(folder)
+    """Raises SetupError unless a checkpoint can be converted.
+
+    It judges by the small files alone, so that gigabytes are not downloaded in vain.
+    """
+    config, tokenizer, _ = _read_description(folder)
     splitter = tokenizer.get("pre_tokenizer") or {}
     splits_by = [part.get("type") for part in splitter.get("pretokenizers", [splitter])]
     family = _FAMILIES.get(config.get("model_type", ""))
@@ -48,14 +51,15 @@ def require_convertible(folder: Path, name: str) -> None:
 
 def convert(folder: Path, target: Path, report: Callable[[int, int], None]) -> None:
     """Writes the checkpoint in `folder` to `target`, reporting (tensors done, tensors in all)."""
-    config, tokenizer, tokenizer_config = _describe(folder)
+    config, tokenizer, tokenizer_config = _read_description(folder)
     family = _FAMILIES[config["model_type"]]
     writer = gguf.GGUFWriter(target, gguf.MODEL_ARCH_NAMES[family.architecture])
     writer.add_file_type(gguf.LlamaFileType[f"MOSTLY_{family.kind.name}"])
     _add_shape(writer, config)
     _add_vocabulary(writer, config, tokenizer, family.splitter)
-    own = folder / TEMPLATE_FILE
-    if template := own.read_text("utf-8") if own.exists() else tokenizer_config.get("chat_template"):
+    template_file = folder / TEMPLATE_FILE
+    template = template_file.read_text("utf-8") if template_file.exists() else tokenizer_config.get("chat_template")
+    if template:
         writer.add_chat_template(template)
     names = gguf.get_tensor_name_map(family.architecture, config["num_hidden_layers"])
     shards: list[Any] = [safe_open(path, "numpy") for path in sorted(folder.glob("*.safetensors"))]
@@ -69,8 +73,7 @@ def convert(folder: Path, target: Path, report: Callable[[int, int], None]) -> N
             weights = _interleave(weights, config["num_attention_heads"])
         elif key.endswith("k_proj.weight"):
             weights = _interleave(weights, config["num_key_value_heads"])
-        # The embeddings also pick each next token, where four bits would cost the most.
-        kind = _Kind.F32 if weights.ndim != 2 else family.kind if name.startswith("blk.") else _Kind.Q8_0
+        kind = _choose_quantisation(name, weights, family)
         writer.add_tensor(name, gguf.quants.quantize(weights, kind), raw_dtype=kind)
         report(done, len(tensors))
     try:
@@ -81,12 +84,20 @@ def convert(folder: Path, target: Path, report: Callable[[int, int], None]) -> N
         writer.close()
 
 
-def _describe(folder: Path) -> list[dict[str, Any]]:
+def _choose_quantisation(name: str, weights: Any, family: _Family) -> _Kind:
+    if weights.ndim != 2:
+        return _Kind.F32
+    if name.startswith("blk."):
+        return family.kind
+    return _Kind.Q8_0  # The embeddings also pick each next token, where four bits would cost the most.
+
+
+def _read_description(folder: Path) -> list[dict[str, Any]]:
     return [json.loads((folder / name).read_bytes()) for name in DESCRIPTION_FILES]
 
 
 def _interleave(weights: Any, heads: int) -> Any:
-    """Transformers rotates the two halves of a head together; llama.cpp rotates neighbouring rows."""
+    """Reorders each head's rows for llama.cpp, which rotates neighbours where Transformers rotates the two halves."""
     return weights.reshape(heads, 2, -1, weights.shape[1]).swapaxes(1, 2).reshape(weights.shape)
 
 
@@ -119,7 +130,8 @@ def _add_vocabulary(writer: gguf.GGUFWriter, config: dict[str, Any], tokenizer: 
     writer.add_tokenizer_pre(splitter)
     writer.add_token_list([by_id.get(number, f"[PAD{number}]") for number in ids])
     writer.add_token_types([kinds.get(number, gguf.TokenType.NORMAL) for number in ids])
-    writer.add_token_merges([m if isinstance(m, str) else " ".join(m) for m in tokenizer["model"]["merges"]])
+    merges = [merge if isinstance(merge, str) else " ".join(merge) for merge in tokenizer["model"]["merges"]]
+    writer.add_token_merges(merges)
     writer.add_bos_token_id(config["bos_token_id"])
     writer.add_eos_token_id(config["eos_token_id"])
     writer.add_add_bos_token(False)
