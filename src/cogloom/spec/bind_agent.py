@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from cogloom.core.plugin import Plugin
-from cogloom.spec.character_file import Reading, character_in, plugins_in, read_character
+from cogloom.spec.character_file import Reading, character_in, load_plugins, read_character
 from cogloom.spec.schema import GraphSpec
 from cogloom.spec.source import Source
 from cogloom.spec.validation import parse
@@ -15,9 +15,11 @@ from cogloom.util.imports import locate
 
 
 def bind_character(spec: GraphSpec, source: Source) -> Reading | None:
+    """Reads a graph's character. Returns None if it has none, or if problems with it were reported."""
     try:
         if isinstance(spec.character, str | Path):
-            return read_character(locate(str(spec.character), source.file.parent if source.file else Path()))
+            folder = source.file.parent if source.file else Path()
+            return read_character(locate(str(spec.character), folder))
         if spec.character is None or isinstance(spec.character, Reading):
             return spec.character
         lines = {at[1:]: line for at, line in source.lines.items() if at[0] == "character"}
@@ -31,23 +33,33 @@ def bind_character(spec: GraphSpec, source: Source) -> Reading | None:
 
 
 def bind_plugins(spec: GraphSpec, reading: Reading | None, source: Source) -> list[Plugin]:
-    plugins = list(dict.fromkeys([*plugins_in(spec.plugins, source), *(reading.plugins if reading else ())]))
+    """Returns the plugins of a graph and of its character, and reports any name that two of them offer."""
+    plugins = load_plugins(spec.plugins, source)
+    if reading:
+        plugins += reading.plugins
+    plugins = list(dict.fromkeys(plugins))
     for part in ("tools", "services", "workers"):
         counts = Counter(name for plugin in plugins for name in getattr(plugin, part))
-        for name in (name for name, count in counts.items() if count > 1):
-            source.report(("plugins",), "duplicate-key", f'two plugins have "{name}" among their {part}. Drop one.')
+        for name, count in counts.items():
+            if count > 1:
+                message = f'two plugins have "{name}" among their {part}. Drop one.'
+                source.report(("plugins",), "duplicate-key", message)
     return plugins
 
 
-def tools_of(plugins: Sequence[Plugin], source: Source) -> dict[str, ToolSpec]:
-    given = {
-        name: tool if isinstance(tool, dict) else {"use": tool} for each in plugins for name, tool in each.tools.items()
-    }
-    return {name: spec for name, tool in given.items() if (spec := parse(ToolSpec, tool, ("plugins", name), source))}
+def parse_plugin_tools(plugins: Sequence[Plugin], source: Source) -> dict[str, ToolSpec]:
+    offered = {name: tool for plugin in plugins for name, tool in plugin.tools.items()}
+    specs = {}
+    for name, tool in offered.items():
+        declared = tool if isinstance(tool, dict) else {"use": tool}
+        spec = parse(ToolSpec, declared, ("plugins", name), source)
+        if spec:
+            specs[name] = spec
+    return specs
 
 
 def source_for_character(character: Path | Reading) -> Source:
-    """The graph of a character that is given none: it recalls, replies with any tools that it has, and reflects."""
+    """Returns the graph for a character that is given none. It recalls, replies with any tools, and reflects."""
     nodes = {
         "recall": {"use": "recall", "next": "respond"},
         "respond": {"use": "respond", "with": {"rounds": 4}, "next": "assess"},

@@ -5,7 +5,7 @@ from typing import Any
 
 from cogloom.core.state import BUILT_IN_KEYS, EMPTY, UNSET, Key
 from cogloom.spec.schema import GraphSpec
-from cogloom.spec.source import Source
+from cogloom.spec.source import At, Source
 from cogloom.util.errors import InputError, suggest
 from cogloom.util.frozen import as_list
 from cogloom.util.schemas import Schema, load_schema
@@ -26,43 +26,68 @@ def bind_state(spec: GraphSpec, source: Source) -> dict[str, Key]:
         elif not name.isidentifier() or name.startswith("__"):
             source.report(at, "bad-name", f'a template could not name "{name}". Use letters, digits and _.')
         if name not in BUILT_IN_KEYS:
-            keys[name] = _key(declared, at, source)
+            keys[name] = _bind_key(declared, at, source)
     for index, name in enumerate(spec.inputs):
         if name not in keys:
-            source.report(("inputs", index), "unknown-state-key", unknown_key("`inputs` names", name, keys))
+            source.report(("inputs", index), "unknown-state-key", explain_unknown_key("`inputs` names", name, keys))
     if spec.output is not None and spec.output not in keys:
-        source.report(("output",), "unknown-state-key", unknown_key("`output` names", spec.output, keys))
+        source.report(("output",), "unknown-state-key", explain_unknown_key("`output` names", spec.output, keys))
     return keys
 
 
-def unknown_key(who: str, name: str, keys: dict[str, Key]) -> str:
+def explain_unknown_key(who: str, name: str, keys: dict[str, Key]) -> str:
     return f'{who} "{name}", which is not a state key. {suggest(name, keys, "Declare it under `state`.")}'
 
 
-def _key(declared: Any, at: tuple[str, ...], source: Source) -> Key:
-    shape = dict(declared) if isinstance(declared, dict) else {} if declared is None else {"schema": declared}
-    default, scope = shape.pop("default", UNSET), shape.pop("scope", "run")
+def _bind_key(declared: Any, at: At, source: Source) -> Key:
+    """Returns one declared key. A part of it that is wrong is reported, and something harmless stands in for it."""
+    shape = _expand_short_form(declared)
+    default = shape.pop("default", UNSET)
+    scope = shape.pop("scope", "run")
     if scope not in _SCOPES:
         source.report((*at, "scope"), "bad-value", f'no scope "{scope}". {suggest(str(scope), _SCOPES)}')
     merge = shape.pop("merge", None)
     if merge is not None and (not isinstance(merge, str) or merge not in EMPTY):
         source.report((*at, "merge"), "bad-value", f'no merge "{merge}". {suggest(str(merge), EMPTY)}')
         merge = "append"
+
     try:
-        key = Key(load_schema(shape, source.folder), None if default is None else UNSET, scope, merge)
+        schema = load_schema(shape, source.folder)
     except InputError as error:
-        named = [key for key in shape if f'"{key}"' in str(error).partition(".")[0]]
-        source.report((*at, *named[:1]), error.code, str(error))
+        source.report(_locate_error(error, shape, at), error.code, str(error))
         return Key(Schema({}), None)
+    key = Key(schema, None if default is None else UNSET, scope, merge)
+
     if key.merge and not source.is_faulty(*at):
-        default = EMPTY[key.merge] if default is UNSET else default
+        if default is UNSET:
+            default = EMPTY[key.merge]
         kinds = _MERGED[key.merge]
-        if not set(as_list(key.schema.json.get("type", kinds))) & set(kinds):
+        if not set(as_list(schema.json.get("type", kinds))) & set(kinds):
             message = f"`merge: {key.merge}` is for a key of type {kinds[0]}. Change one of the two."
             source.report((*at, "merge"), "bad-value", message)
             return key
+
+    if default is UNSET:
+        return key
     try:
-        return key if default is UNSET else replace(key, default=key.accept(default))
+        return replace(key, default=key.accept(default))
     except ValueError as error:
         source.report((*at, "default"), "bad-value", f"the default does not fit the key's schema: {error}.")
-        return Key(key.schema, None)
+        return Key(schema, None)
+
+
+def _expand_short_form(declared: Any) -> dict[str, Any]:
+    if isinstance(declared, dict):
+        return dict(declared)
+    if declared is None:
+        return {}
+    return {"schema": declared}
+
+
+def _locate_error(error: InputError, shape: dict[str, Any], at: At) -> At:
+    """Returns the place of the keyword that an error's first sentence quotes, or else that of the whole key."""
+    first_sentence = str(error).partition(".")[0]
+    for keyword in shape:
+        if f'"{keyword}"' in first_sentence:
+            return (*at, keyword)
+    return at

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -23,13 +23,15 @@ from cogloom.util.values import map_strings, well_formed
 
 MAX_FILE_BYTES = 32 * 2**20
 ENTRY_POINTS = "cogloom.plugins"
-_KEYS = {name: each.alias or name for name, each in Character.model_fields.items()} | {"secrets": "secrets"}
+_KEYS = {name: info.alias or name for name, info in Character.model_fields.items()} | {"secrets": "secrets"}
 _COVERED = re.compile(r"(@(elizaos|ai16z)/)?plugin-(bootstrap|sql|openai|knowledge)")  # Built in here.
 _VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}")
 
 
 @dataclass(frozen=True)
 class Reading:
+    """A character, with all else that reading its file or mapping gave."""
+
     character: Character
     plugins: list[Plugin]
     ignored: list[str]
@@ -49,127 +51,173 @@ def is_character_file(path: Path) -> bool:
         return False
     if not re.search(r"bio|messageExamples|adjectives|topics", text):
         return False
-    try:
-        keys = set(next(json_values(text, path))[1])
-    except (InputError, TypeError, StopIteration):  # In YAML, and in broken JSON, the least indented keys.
-        found = re.findall(r"""^(?:[{][ \t]*|([ \t]*))["']?(\w+)["']?[ \t]*:""", text, re.M)
-        keys = {key for indent, key in found if len(indent) == min(len(each) for each, _ in found[:50])}
+    keys = _find_top_level_keys(text, path)
     return bool(keys & {"bio", "messageExamples", "adjectives", "topics"}) and not keys & {"nodes", "start"}
 
 
+def _find_top_level_keys(text: str, path: Path) -> set[str]:
+    with suppress(InputError, TypeError, StopIteration):
+        _, data = next(json_values(text, path))
+        return set(data)
+    # In YAML, and in broken JSON, they are the least indented keys.
+    indented_keys = re.findall(r"""^(?:[{][ \t]*|([ \t]*))["']?(\w+)["']?[ \t]*:""", text, re.M)
+    least_indent = min((len(indent) for indent, _ in indented_keys[:50]), default=0)
+    return {key for indent, key in indented_keys if len(indent) == least_indent}
+
+
 def read_character(path: Path) -> Reading:
-    """Raises GraphError with every problem. It is always read afresh, so that no run keeps a copy of its secrets."""
+    """Reads a character's file, or raises GraphError with every problem.
+
+    The file is always read afresh, so that no run keeps a copy of its secrets.
+    """
     with suppress(InputError, ValueError):  # JSON's own parser is quicker and takes more, but tells no lines.
         ((_, data),) = json_values(read_text(path, MAX_FILE_BYTES), path)
         reading = character_in(Source(map_strings(data, well_formed), path))
         if not reading.warnings or path.stat().st_size > 2**18:
             return reading
-    return character_in(read_source(path, _without_comment_lines if path.suffix.lower() == ".json" else read_text))
+    if path.suffix.lower() == ".json":
+        return character_in(read_source(path, _read_without_comments))
+    return character_in(read_source(path, read_text))
 
 
-def _without_comment_lines(path: Path) -> str:
+def _read_without_comments(path: Path) -> str:
     return re.sub(r"^[ \t]*//.*", "", read_text(path), flags=re.M)
 
 
 def character_in(source: Source) -> Reading:
+    """Reads the character that a source declares, or raises GraphError with every problem."""
     if not isinstance(source.data, dict):
         message = "this is not a character, which has keys such as `name` and `bio`."
         raise GraphError([source.problem((), "not-a-character", message)])
-    data, ignored, warnings = _known_keys(source)
+    warnings: list[Problem] = []
+    data, ignored = _keep_known_keys(source, warnings)
     secrets, masked = _take_secrets(data, source, warnings)
-    masked = [text for text in masked if text not in (data.get("name"), data.get("username"))]  # Those are public.
-    written = Secrets(masked).scrub(data) | {key: data[key] for key in data.keys() & {"name"}}
+    public_names = (data.get("name"), data.get("username"))
+    masked = [text for text in masked if text not in public_names]
+    scrub = Secrets(masked).scrub
+    written = dict(scrub(data))
+    if "name" in data:
+        written["name"] = data["name"]
+
     character = parse(Character, written, (), source)
-    plugins = plugins_in(character.plugins if character else [], source, warnings)
+    plugin_names = character.plugins if character else []
+    plugins = load_plugins(plugin_names, source, warnings)
     if source.problems or character is None:
-        scrub = Secrets(masked).scrub
-        raise GraphError(Problem(each.code, scrub(each.message), each.file, each.line) for each in source.problems)
-    used = [name for names in TEMPLATES.values() for name in names]
-    ignored += [f"templates.{name}" for name in character.templates if name not in used]
+        raise GraphError(replace(problem, message=scrub(problem.message)) for problem in source.problems)
+
+    used_templates = [name for names in TEMPLATES.values() for name in names]
+    ignored += [f"templates.{name}" for name in character.templates if name not in used_templates]
     return Reading(
-        character, plugins, ignored, warnings, source.file, source.folder, written, secrets, masked, source.data
+        character=character,
+        plugins=plugins,
+        ignored=ignored,
+        warnings=warnings,
+        file=source.file,
+        folder=source.folder,
+        written=written,
+        secrets=secrets,
+        masked=masked,
+        given=source.data,
     )
 
 
-def _known_keys(source: Source) -> tuple[dict[str, Any], list[str], list[Problem]]:
-    data, ignored, warnings = {}, [], []
+def _keep_known_keys(source: Source, warnings: list[Problem]) -> tuple[dict[str, Any], list[str]]:
+    """Returns the data under the keys that a character has, and the names of the keys that were ignored."""
+    data = {}
+    ignored = []
     for key, value in source.data.items():
-        if (name := _KEYS.get(key, key)) not in _KEYS.values():
+        name = _KEYS.get(key, key)
+        if name not in _KEYS.values():
             ignored.append(str(key))
-            if meant := closest(str(key), _KEYS.values()):
+            meant = closest(str(key), _KEYS.values())
+            if meant:
                 warnings.append(source.problem((key,), "unknown-key", f'"{key}" is ignored. Did you mean "{meant}"?'))
         elif value is not None:
             data[name] = value
-    if isinstance(style := data.get("style"), dict):
+    style = data.get("style")
+    if isinstance(style, dict):
         ignored += [f"style.{key}" for key in style if key not in Style.model_fields]
         data["style"] = {key: value for key, value in style.items() if key in Style.model_fields and value is not None}
-    return data, ignored, warnings
+    return data, ignored
 
 
 def _take_secrets(data: dict[str, Any], source: Source, warnings: list[Problem]) -> tuple[dict[str, Any], list[str]]:
-    """Moves them out of the data, wherever a version of ElizaOS put them."""
+    """Moves a character's secrets out of its data, wherever a version of ElizaOS put them.
 
-    def mapping(holder: dict[str, Any], *at: str) -> dict[str, Any]:
-        if not isinstance(found := holder.pop(at[-1], None) or {}, dict):  # The message must not quote it.
-            source.report(at, "bad-value", f'"{at[-1]}" must hold keys and values.')
-        return dict(found) if isinstance(found, dict) else {}
+    Returns the secrets by name, with their variables filled in, and the texts that have to be masked.
+    """
 
-    def looked_up(variable: re.Match[str]) -> str:
+    def look_up(variable: re.Match[str]) -> str:
         if variable[1] not in os.environ:
             warnings.append(source.problem(("secrets",), "unset-variable", f"the variable {variable[1]} is not set."))
         return os.environ.get(variable[1], "")
 
-    settings = data["settings"] = mapping(data, "settings")
-    secrets = mapping(settings, "settings", "secrets") | mapping(data, "secrets")
+    settings = _pop_mapping(data, ("settings",), source)
+    data["settings"] = settings
+    secrets = _pop_mapping(settings, ("settings", "secrets"), source) | _pop_mapping(data, ("secrets",), source)
     # A setting that holds a secret, or reads the environment, is kept with the secrets and so is never stored.
-    apart = [key for key, value in settings.items() if _is_sensitive(str(key), value)]
-    variables = {name: os.getenv(name, "") for key in apart for name in _VARIABLE.findall(str(settings[key]))}
-    hidden, secrets = map_strings(
-        [{key: settings.pop(key) for key in apart}, secrets], lambda text: _VARIABLE.sub(looked_up, text)
-    )
-    plain = {key: str(value) if isinstance(value, int) else value for key, value in secrets.items()}
-    return hidden | secrets, [*secrets_in(plain, "secret"), *secrets_in([hidden, variables])]
+    sensitive_keys = [key for key, value in settings.items() if _is_sensitive(str(key), value)]
+    sensitive = {key: settings.pop(key) for key in sensitive_keys}
+    variables = {name: os.getenv(name, "") for value in sensitive.values() for name in _VARIABLE.findall(str(value))}
+    sensitive, secrets = map_strings([sensitive, secrets], lambda text: _VARIABLE.sub(look_up, text))
+
+    secret_texts = {key: str(value) if isinstance(value, int) else value for key, value in secrets.items()}
+    masked = [*secrets_in(secret_texts, "secret"), *secrets_in([sensitive, variables])]
+    return sensitive | secrets, masked
+
+
+def _pop_mapping(holder: dict[str, Any], at: tuple[str, ...], source: Source) -> dict[str, Any]:
+    """Removes the last key of `at` from `holder`, and returns a copy of the mapping that it held."""
+    value = holder.pop(at[-1], None) or {}
+    if not isinstance(value, dict):
+        source.report(at, "bad-value", f'"{at[-1]}" must hold keys and values.')  # The message must not quote it.
+        return {}
+    return dict(value)
 
 
 def _is_sensitive(name: str, value: Any) -> bool:
     return is_secret_name(name) or any(secrets_in(value)) or bool(_VARIABLE.search(str(value)))
 
 
-def plugins_in(names: Sequence[Any], source: Source, warnings: list[Problem] | None = None) -> list[Plugin]:
-    """With `warnings`, a name that may be a JavaScript package is one of those, and not an error."""
-    found = []
+def load_plugins(names: Sequence[Any], source: Source, warnings: list[Problem] | None = None) -> list[Plugin]:
+    """Loads the named plugins, and reports those that cannot be loaded.
+
+    If `warnings` is given, a name that may be a JavaScript package is added there, and is not an error.
+    """
+    plugins = []
     for index, name in enumerate(names):
         at: At = ("plugins", index)
         try:
-            plugin = _plugin(name, source.folder)
+            plugin = _load_plugin(name, source.folder)
         except InputError as error:
             source.report(at, error.code, str(error))
             continue
         if plugin:
-            found.append(plugin)
+            plugins.append(plugin)
         elif not _COVERED.fullmatch(name):
             message = f'no Python plugin "{name}" is installed. Install it, or name one as file.py:name.'
             if warnings is None:
                 source.report(at, "unknown-plugin", message)
             else:
                 warnings.append(source.problem(at, "unknown-plugin", f"{message} A JavaScript one cannot run here."))
-    return found
+    return plugins
 
 
-def _plugin(name: Any, folder: Path) -> Plugin | None:
-    found = name
-    if isinstance(name, str):
-        if re.fullmatch(r"(.+\.py|(?!npm|github|file)[\w.]+):\w+", name):
-            found = load_object(name, folder)
-        elif _COVERED.fullmatch(name):
+def _load_plugin(name: Any, folder: Path) -> Plugin | None:
+    """Returns a plugin given as an object, as file.py:name, or by its entry point. None if none is installed."""
+    if not isinstance(name, str):
+        plugin = name
+    elif re.fullmatch(r"(.+\.py|(?!npm|github|file)[\w.]+):\w+", name):
+        plugin = load_object(name, folder)
+    elif _COVERED.fullmatch(name):
+        return None
+    else:
+        from importlib.metadata import entry_points
+
+        installed = [point.value for point in entry_points(group=ENTRY_POINTS, name=name)]
+        if not installed:
             return None
-        else:
-            from importlib.metadata import entry_points
-
-            installed = [point.value for point in entry_points(group=ENTRY_POINTS, name=name)]
-            if not installed:
-                return None
-            found = load_object(installed[0], folder)
-    if not isinstance(found, Plugin):
+        plugin = load_object(installed[0], folder)
+    if not isinstance(plugin, Plugin):
         raise InputError("this is not a plugin. Name a cogloom.Plugin, as file.py:name.", "unknown-plugin")
-    return found
+    return plugin

@@ -30,7 +30,8 @@ def require_graph(source: Source) -> None:
         what = "is empty" if data is None else "does not hold keys and values"
         message = f"the file {what}. A graph needs `start` and `nodes`; `cogloom init` writes an example."
         raise GraphError([source.problem((), "not-a-graph", message)])
-    if isinstance(version := data.get("version"), int) and version > VERSION:
+    version = data.get("version")
+    if isinstance(version, int) and version > VERSION:
         message = f"this file is version {version} and this Cogloom reads version {VERSION}. Upgrade Cogloom."
         raise GraphError([source.problem(("version",), "bad-version", message)])
     if isinstance(data.get("nodes"), dict) and len(data["nodes"]) > MAX_NODES:
@@ -39,11 +40,12 @@ def require_graph(source: Source) -> None:
 
 
 def outline_of(source: Source) -> Outline:
+    """Parses a graph, and reports the problems with its nodes' names and edges."""
     spec = parse(GraphSpec, source.data, (), source)
     if spec is None:
         raise GraphError(source.problems)
-    names = declared(source, "nodes", spec.nodes)
-    known_before = len(source.problems)
+    names = list_declared(source, "nodes", spec.nodes)
+    problems_before = len(source.problems)
     if not names and not source.is_faulty("nodes"):
         source.report((), "missing-key", '"nodes" is missing or empty. Declare at least one node.')
     if spec.start is None and not source.is_faulty("start"):
@@ -51,26 +53,30 @@ def outline_of(source: Source) -> Outline:
     starts = targets_of(spec.start) if spec.start is not None else ()
     for start in starts:
         if names and start not in names:
-            source.report(("start",), "unknown-node", f'no node "{start}". {_fix(start, names)}')
+            source.report(("start",), "unknown-node", f'no node "{start}". {_suggest_target(start, names)}')
     for name, node in spec.nodes.items():
         _check_node(name, node, names, source)
     has_whole_nodes = len(names) == len(spec.nodes) and all(node.edges for node in spec.nodes.values())
     has_whole_edges = not any(source.is_faulty("nodes", name, key) for name in names for key in ("routes", "on_error"))
-    is_sound = len(source.problems) == known_before and has_whole_nodes and has_whole_edges and bool(starts)
+    is_sound = len(source.problems) == problems_before and has_whole_nodes and has_whole_edges and bool(starts)
     outline = Outline(spec, is_sound)
     if starts and set(starts) <= spec.nodes.keys():
         _check_paths(outline, starts, names, source)
     return outline
 
 
-def declared(source: Source, section: str, parsed: Mapping[str, Any]) -> list[str]:
-    """The names in a section, with those of entries that were too wrong to parse."""
-    written = source.data.get(section)
-    return list(dict.fromkeys([*parsed, *map(str, written if isinstance(written, dict) else ())]))
+def list_declared(source: Source, section: str, parsed: Mapping[str, Any]) -> list[str]:
+    """Returns the names in a section, with those of entries that were too wrong to parse."""
+    names = list(parsed)
+    entries = source.data.get(section)
+    if isinstance(entries, dict):
+        names += map(str, entries)
+    return list(dict.fromkeys(names))
 
 
 def reachable(starts: Iterable[str], successors: Mapping[str, Iterable[str]]) -> set[str]:
-    seen, waiting = set(starts), list(starts)
+    seen = set(starts)
+    waiting = list(starts)
     while waiting:
         new = set(successors.get(waiting.pop(), ())) - seen
         seen |= new
@@ -79,11 +85,11 @@ def reachable(starts: Iterable[str], successors: Mapping[str, Iterable[str]]) ->
 
 
 def predecessors(successors: Mapping[str, Iterable[str]]) -> dict[str, list[str]]:
-    found: dict[str, list[str]] = {}
+    sources: dict[str, list[str]] = {}
     for name, targets in successors.items():
         for target in targets:
-            found.setdefault(target, []).append(name)
-    return found
+            sources.setdefault(target, []).append(name)
+    return sources
 
 
 def _check_node(name: str, node: NodeSpec, names: list[str], source: Source) -> None:
@@ -94,15 +100,15 @@ def _check_node(name: str, node: NodeSpec, names: list[str], source: Source) -> 
     if node.next is not None and node.routes is not None:
         source.report((*at, "next"), "next-and-routes", f'"{name}" has both `next` and `routes`. Keep one.')
     elif node.next is None and not node.routes and not any(source.is_faulty(*at, key) for key in ("next", "routes")):
-        source.report(
-            (*at, "next"), "no-exit", f'"{name}" leads nowhere. Give it `next` (end is the exit) or `routes`.'
-        )
+        message = f'"{name}" leads nowhere. Give it `next` (end is the exit) or `routes`.'
+        source.report((*at, "next"), "no-exit", message)
     for keys, target in node.edges:
         if target != END and target not in names:
-            source.report((*at, *keys), "unknown-node", f'no node "{target}". {_fix(target, [*names, END])}')
+            fix = _suggest_target(target, [*names, END])
+            source.report((*at, *keys), "unknown-node", f'no node "{target}". {fix}')
 
 
-def _fix(target: str, names: list[str]) -> str:
+def _suggest_target(target: str, names: list[str]) -> str:
     listed = [name.strip() for name in target.split(",")]
     if len(listed) > 1 and set(listed) <= set(names):
         return f"To start branches, write [{', '.join(listed)}]."
@@ -110,23 +116,38 @@ def _fix(target: str, names: list[str]) -> str:
 
 
 def _check_paths(outline: Outline, starts: Iterable[str], names: list[str], source: Source) -> None:
-    """A broken edge gets the benefit of the doubt: it leads to the node that it resembles, and to the end."""
-    successors: dict[str, list[str]] = {name: [*names, END] for name in names}
+    """Reports the nodes that no path reaches, and those from which no path leads to the end."""
+    successors = {name: [*names, END] for name in names}  # A node that could not be parsed may lead anywhere.
     for name, node in outline.spec.nodes.items():
-        targets = [closest(target, names) or END if target not in (*names, END) else target for _, target in node.edges]
-        is_whole = bool(node.next or node.routes) and all(target in (*names, END) for _, target in node.edges)
-        was_cut = source.is_faulty("nodes", name, "routes") and is_whole
-        successors[name] = [*names, END] if was_cut else targets if is_whole else [*targets, END]
+        successors[name] = _guess_successors(name, node, names, source)
     reached = reachable(starts, successors)
     ending = reachable([END], predecessors(successors))
-    stuck = [name for name in names if name in reached and name not in ending]
     for name in names:
         if name not in reached:
-            source.report(
-                ("nodes", name), "unreachable", f'no path from the start reaches "{name}". Route to it, or remove it.'
-            )
+            message = f'no path from the start reaches "{name}". Route to it, or remove it.'
+            source.report(("nodes", name), "unreachable", message)
+    stuck = [name for name in names if name in reached and name not in ending]
     if stuck:
         listed = ", ".join(f'"{name}"' for name in stuck[:8])
-        source.report(
-            ("nodes", stuck[-1]), "no-end", f"no path leads from {listed} to the end. Add `next: end` or a route out."
-        )
+        message = f"no path leads from {listed} to the end. Add `next: end` or a route out."
+        source.report(("nodes", stuck[-1]), "no-end", message)
+
+
+def _guess_successors(name: str, node: NodeSpec, names: list[str], source: Source) -> list[str]:
+    """Returns where a node may lead.
+
+    A broken edge gets the benefit of the doubt: it leads to the node that it resembles, and to the end.
+    """
+    targets = []
+    is_whole = bool(node.next or node.routes)
+    for _, target in node.edges:
+        if target == END or target in names:
+            targets.append(target)
+        else:
+            targets.append(closest(target, names) or END)
+            is_whole = False
+    if not is_whole:
+        return [*targets, END]
+    if source.is_faulty("nodes", name, "routes"):  # A route that was set aside may have led anywhere.
+        return [*names, END]
+    return targets

@@ -1,11 +1,11 @@
 """Checks that every key a node reads or writes exists, and that something has written what is read."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from cogloom.core.state import BUILT_IN_KEYS, UNSET
 from cogloom.nodes.review import review
-from cogloom.spec.bind_state import unknown_key
+from cogloom.spec.bind_state import explain_unknown_key
 from cogloom.spec.check_branches import check_branches
 from cogloom.spec.check_edges import Outline, predecessors, reachable
 from cogloom.spec.program import BoundNode, Program, Read
@@ -16,58 +16,75 @@ from cogloom.util.templates import templates_in
 
 
 def check_dataflow(program: Program, outline: Outline, source: Source) -> None:
-    keys = program.keys
-    given = {name for name, key in keys.items() if key.default is not UNSET or key.scope == "thread"}
+    given = {name for name, key in program.keys.items() if key.default is not UNSET or key.scope == "thread"}
     given |= set(program.spec.inputs)
     # A node that could not be bound, or an edge that leads astray, might have written anything.
     can_trace = outline.is_sound and len(program.nodes) == len(outline.spec.nodes)
+
+    def lacks_value(key: str, reader: str) -> bool:
+        return can_trace and key not in given and _is_unwritten(key, reader, program, outline)
+
     for name, node in program.nodes.items():
-        at, each = ("nodes", name), node.spec.each
-        for key in node.state_writes:
-            if key not in keys:
-                source.report(
-                    (*at, *_naming(key, node)), "unknown-state-key", unknown_key(f'"{name}" writes', key, keys)
-                )
-            elif node.body is review and keys[key].merge and key == node.writes[0]:
-                message = f'a write adds to "{key}", so an edit could not replace it. Review a key without `merge`.'
-                source.report((*at, "with", "key"), "bad-value", message)
-        if node.spec.use == "set" and not each:
-            _check_constants(node.arguments["settings"].values, (*at, "with", "values"), program, source)
-        if each:
-            _check_lists(each, (*at, "each"), program, source)
-        for read in _reads(name, node):
-            if read.key not in keys and read.is_in_template:
-                fix = suggest(read.key, [*keys, *([each.name] if each else [])], "Declare it under `state`.")
-                source.report(
-                    read.at, "undefined-variable", f'the template uses "{read.key}", which is not defined. {fix}'
-                )
-            elif read.key not in keys:
-                source.report(read.at, "unknown-state-key", unknown_key(f'"{name}" reads', read.key, keys))
-            elif (
-                can_trace
-                and read.is_required
-                and read.key not in given
-                and _is_unwritten(read.key, name, program, outline)
-            ):
-                fix = "Put a node that writes it first" + (
-                    ", give it a default, or list it in `inputs`." if read.key in program.spec.state else "."
-                )
-                source.report(
-                    read.at, "read-before-write", f'"{name}" reads "{read.key}" before any path writes it. {fix}'
-                )
+        _check_writes(name, node, program, source)
+        if node.spec.each:
+            _check_lists(node.spec.each, ("nodes", name, "each"), program, source)
+        elif node.spec.use == "set":
+            _check_constants(node.arguments["settings"].values, ("nodes", name, "with", "values"), program, source)
+        for read in _state_reads(name, node):
+            if read.key not in program.keys:
+                _report_unknown_read(name, read, program, source)
+            elif read.is_required and lacks_value(read.key, name):
+                _report_early_read(name, read, program, source)
+
     output = program.spec.output
-    if can_trace and output in keys and output not in given and _is_unwritten(str(output), END, program, outline):
+    if output is not None and output in program.keys and lacks_value(output, END):
         source.report(("output",), "read-before-write", f'no path writes the output, "{output}". Add a node that does.')
     if can_trace:
         check_branches(program, source)
 
 
-def _naming(key: str, node: BoundNode) -> At:
-    """Where in a node's declaration a key that it writes is named."""
-    if node.spec.each or node.spec.into:
-        return ("each", "into") if node.spec.each else ("into",)
-    named = next((word for word in ("into", "key") if node.spec.settings.get(word) == key), None)
-    return ("with", named) if named else ("with", "values", key) if node.spec.use == "set" else ()
+def _check_writes(name: str, node: BoundNode, program: Program, source: Source) -> None:
+    at = ("nodes", name)
+    for key in node.state_writes:
+        if key not in program.keys:
+            message = explain_unknown_key(f'"{name}" writes', key, program.keys)
+            source.report((*at, *_locate_write(key, node)), "unknown-state-key", message)
+        elif node.body is review and program.keys[key].merge and key == node.writes[0]:
+            message = f'a write adds to "{key}", so an edit could not replace it. Review a key without `merge`.'
+            source.report((*at, "with", "key"), "bad-value", message)
+
+
+def _report_unknown_read(name: str, read: Read, program: Program, source: Source) -> None:
+    if not read.is_in_template:
+        source.report(read.at, "unknown-state-key", explain_unknown_key(f'"{name}" reads', read.key, program.keys))
+        return
+    variables = list(program.keys)
+    each = program.nodes[name].spec.each
+    if each:
+        variables.append(each.name)
+    fix = suggest(read.key, variables, "Declare it under `state`.")
+    source.report(read.at, "undefined-variable", f'the template uses "{read.key}", which is not defined. {fix}')
+
+
+def _report_early_read(name: str, read: Read, program: Program, source: Source) -> None:
+    fix = "Put a node that writes it first."
+    if read.key in program.spec.state:
+        fix = "Put a node that writes it first, give it a default, or list it in `inputs`."
+    source.report(read.at, "read-before-write", f'"{name}" reads "{read.key}" before any path writes it. {fix}')
+
+
+def _locate_write(key: str, node: BoundNode) -> At:
+    """Returns where a node's declaration names a key that the node writes."""
+    if node.spec.each:
+        return ("each", "into")
+    if node.spec.into:
+        return ("into",)
+    for setting in ("into", "key"):
+        if node.spec.settings.get(setting) == key:
+            return ("with", setting)
+    if node.spec.use == "set":
+        return ("with", "values", key)
+    return ()
 
 
 def _check_constants(values: Mapping[str, Any], at: At, program: Program, source: Source) -> None:
@@ -91,19 +108,23 @@ def _check_lists(each: Each, at: At, program: Program, source: Source) -> None:
         source.report((*at, "into"), "bad-each", message)
 
 
-def _reads(name: str, node: BoundNode) -> Iterator[Read]:
-    if each := node.spec.each:
-        yield Read(each.source, ("nodes", name, "each", "in"))
-    yield from (read for read in node.reads if not (each and read.key == each.name))
+def _state_reads(name: str, node: BoundNode) -> list[Read]:
+    """Returns what a node reads from the state. Under `each`, that is the list and not the item."""
+    each = node.spec.each
+    if not each:
+        return node.reads
+    others = [read for read in node.reads if read.key != each.name]
+    return [Read(each.source, ("nodes", name, "each", "in")), *others]
 
 
 def _is_unwritten(key: str, reader: str, program: Program, outline: Outline) -> bool:
-    """Whether `reader` is reached, and on its first visit no path can have written `key`."""
+    """Tells whether `reader` is reached, and on its first visit no path can have written `key`."""
     successors: dict[str, list[str]] = outline.successors | {reader: []}
     before = reachable(program.starts, successors)
     if reader not in before:
         return False
-    for name in (before & reachable([reader], predecessors(successors))) - {reader}:
+    on_the_way = before & reachable([reader], predecessors(successors))
+    for name in on_the_way - {reader}:
         node = program.nodes[name]
         if key in node.state_writes or (key == "error" and node.spec.on_error):
             return False

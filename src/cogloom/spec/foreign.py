@@ -1,11 +1,9 @@
 """A compiled LangGraph graph as a node: what it is given, and what it hands back. `hooks/apps` runs it."""
 
-from __future__ import annotations
-
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from cogloom.core.inner_context import InnerContext
 from cogloom.core.messages import text_of
@@ -16,12 +14,14 @@ from cogloom.tools.langchain_tool import tools_used_by
 from cogloom.util.templates import fill
 from cogloom.util.values import as_text, to_json
 
-if TYPE_CHECKING:
-    from cogloom.spec.program import BoundNode
-
 START = "__start__"
 _OUTPUTS = ("structured_response", "answer", "output", "result", "response")
 _SHARED_BUILT_INS = ("answer", "result", "sources")
+
+
+def last_name_in(path: str, names: Iterable[str]) -> str:
+    """Returns the name that a path ends with. A name may itself hold a slash, so the longest one wins."""
+    return max((name for name in names if f"/{path}".endswith(f"/{name}")), key=len)
 
 
 def is_langgraph(graph: Any) -> bool:
@@ -33,10 +33,21 @@ def is_tool_node(runnable: Any) -> bool:
 
 
 @dataclass(frozen=True)
+class InnerProbe:
+    """A probe inside a LangGraph graph."""
+
+    side: str  # "before" or "after".
+    path: str
+    node: Any  # Its BoundNode. `program.py` declares that type, and imports this file.
+
+
+@dataclass(frozen=True)
 class Foreign:
+    """A compiled LangGraph graph, with the changes that an eval makes to it."""
+
     graph: Any
     node: Node | None = None  # What runs it, if not the usual exchange of keys.
-    probes: Sequence[tuple[str, str, BoundNode]] = ()  # Each "before" or "after", a path, and the probe.
+    probes: Sequence[InnerProbe] = ()
     without: tuple[str, str] | None = None  # The path of a node that is left out, and where to go from there.
     unsure: frozenset[str] = frozenset()  # Keys that it may only read, since LangGraph's nodes do not declare.
 
@@ -55,65 +66,86 @@ class Foreign:
     @cached_property
     def owners(self) -> dict[str, Any]:
         """For the path of each node, at any depth, the graph that it is in."""
-        return dict(_owners(self.graph, ""))
+        return dict(_walk_owners(self.graph, ""))
 
     def runnable_at(self, path: str) -> Any:
         owner = self.owners[path]
-        return owner.nodes[max((name for name in owner.nodes if f"/{path}".endswith(f"/{name}")), key=len)].bound
+        return owner.nodes[last_name_in(path, owner.nodes)].bound
 
     @property
     def tools(self) -> dict[str, Any]:
-        """By name, those of its ToolNodes, and those that its other nodes' functions refer to."""
-        found: dict[str, Any] = {}
-        for runnable in map(self.runnable_at, self.owners):
+        """By name, the tools of its ToolNodes, and those that its other nodes' functions refer to."""
+        tools: dict[str, Any] = {}
+        for path in self.owners:
+            runnable = self.runnable_at(path)
             if is_tool_node(runnable):
-                found |= runnable.tools_by_name
-            elif function := getattr(runnable, "func", None) or getattr(runnable, "afunc", None):
-                found |= tools_used_by(function)
-        return found
+                tools |= runnable.tools_by_name
+                continue
+            function = getattr(runnable, "func", None) or getattr(runnable, "afunc", None)
+            if function:
+                tools |= tools_used_by(function)
+        return tools
 
     @property
     def edges(self) -> list[tuple[str, str, str]]:
-        """Each a node, the way out and where it leads. An entrance is among them if it is a choice."""
-        return list(_edges(self.graph, ""))
+        """Its edges, each as a node, the way out and where that leads. An entrance is among them if it is a choice."""
+        return list(_walk_edges(self.graph, ""))
 
     @property
     def code(self) -> list[Any]:
-        """For telling whether it has changed."""
+        """All that its behaviour depends on, for telling whether it has changed."""
         functions = [getattr(self.runnable_at(path), name, None) for path in self.owners for name in ("func", "afunc")]
-        return [functions, self.edges, self.without, [[*at, probe.body, probe.arguments] for *at, probe in self.probes]]
+        probes = [[probe.side, probe.path, probe.node.body, probe.node.arguments] for probe in self.probes]
+        return [functions, self.edges, self.without, probes]
 
 
-def _owners(graph: Any, prefix: str) -> Iterator[tuple[str, Any]]:
+def _walk_owners(graph: Any, prefix: str) -> Iterator[tuple[str, Any]]:
     for name in graph.builder.nodes:
         yield prefix + name, graph
-        if is_langgraph(inner := graph.nodes[name].bound):
-            yield from _owners(inner, f"{prefix}{name}/")
+        inner = graph.nodes[name].bound
+        if is_langgraph(inner):
+            yield from _walk_owners(inner, f"{prefix}{name}/")
 
 
-def _edges(graph: Any, prefix: str) -> Iterator[tuple[str, str, str]]:
+def _walk_edges(graph: Any, prefix: str) -> Iterator[tuple[str, str, str]]:
     sketch = sketch_of_langgraph(graph)
-    ways = {START: sketch.starts} if graph.builder.branches.get(START) else {}
-    for name, its in (ways | {part.name: part.ways for part in sketch.parts}).items():
-        yield from ((prefix + name, way.name, prefix + way.name) for way in its)
-        if is_langgraph(inner := graph.nodes[name].bound):
-            yield from _edges(inner, f"{prefix}{name}/")
+    ways_by_node = {}
+    if graph.builder.branches.get(START):
+        ways_by_node[START] = sketch.starts
+    ways_by_node |= {part.name: part.ways for part in sketch.parts}
+    for name, ways in ways_by_node.items():
+        for way in ways:
+            yield prefix + name, way.name, prefix + way.name
+        inner = graph.nodes[name].bound
+        if is_langgraph(inner):
+            yield from _walk_edges(inner, f"{prefix}{name}/")
 
 
 def output_of(state: Mapping[str, Any]) -> Any:
-    if key := next((key for key in _OUTPUTS if state.get(key) is not None), None):
-        return to_json(state[key], str)
-    return _last_text(state) if state.get("messages") else to_json(dict(state), str)
+    """Returns a LangGraph graph's output: a key with a usual name, or its last message, or else its whole state."""
+    for key in _OUTPUTS:
+        if state.get(key) is not None:
+            return to_json(state[key], str)
+    if state.get("messages"):
+        return _last_text(state)
+    return to_json(dict(state), str)
 
 
 def _last_text(state: Mapping[str, Any]) -> str:
     last = state["messages"][-1]
-    return str(last.text) if hasattr(last, "text") else text_of(last.get("content") if isinstance(last, dict) else last)
+    if hasattr(last, "text"):
+        return str(last.text)
+    if isinstance(last, dict):
+        return text_of(last.get("content"))
+    return text_of(last)
 
 
 @dataclass(frozen=True)
 class Exchange:
-    """Keys of the same name are shared. A graph of `messages` gets the conversation, and its reply is the answer."""
+    """Passes the state to a LangGraph graph, and turns the graph's final state into an update.
+
+    Keys of the same name are shared. A graph of `messages` gets the conversation, and its reply is the answer.
+    """
 
     inputs: Sequence[str]
     outputs: Sequence[str]
@@ -122,37 +154,65 @@ class Exchange:
 
     @property
     def read(self) -> list[str]:
-        return [k for k in self.inputs if k in self.keys and (k not in BUILT_IN_KEYS or k in ("input", "messages"))]
+        """The keys that the graph is given."""
+        in_both = [key for key in self.inputs if key in self.keys]
+        return [key for key in in_both if key not in BUILT_IN_KEYS or key in ("input", "messages")]
 
     @property
     def shared(self) -> list[str]:
-        own = [key for key in self.outputs if key in self.keys and key not in BUILT_IN_KEYS]
-        return own + [key for key in _SHARED_BUILT_INS if key in self.outputs and not self.into]
+        """The keys that the graph hands back under their own names."""
+        shared = [key for key in self.outputs if key in self.keys and key not in BUILT_IN_KEYS]
+        if not self.into:
+            shared += [key for key in _SHARED_BUILT_INS if key in self.outputs]
+        return shared
 
     @property
     def reply(self) -> str | None:
-        return self.into or ("answer" if "messages" in self.outputs else None)
+        """The key that gets the graph's output or its last message."""
+        if self.into:
+            return self.into
+        return "answer" if "messages" in self.outputs else None
+
+    @property
+    def written(self) -> list[str]:
+        written = self.shared
+        if self.reply:
+            written.append(self.reply)
+        return list(dict.fromkeys(written))
 
     async def __call__(self, state: State, ctx: InnerContext, arguments: Mapping[str, Any]) -> Update:
         given = {key: state[key] for key in self.read if key in state} | fill(dict(arguments), state)
         if "input" in arguments and "input" not in self.inputs:
             given["messages"] = [{"role": "user", "content": given.pop("input")}]
         final = await ctx.provided("langgraph")(given)
+
         values = {key: to_json(final[key], str) for key in self.shared if final.get(key) is not None}
         changed = {key: value for key, value in values.items() if key not in given or value != given[key]}
-        update = {key: _added(self.keys[key], given.get(key), value) for key, value in changed.items()}
+        update = {key: _new_part(self.keys[key], given.get(key), value) for key, value in changed.items()}
         if self.into:
             return update | {self.into: output_of(final)}
-        if self.reply and final.get("structured_response") is not None:
-            return {"answer": as_text(output_of(final))} | update
-        has_replied = self.reply and final.get("messages") and getattr(final["messages"][-1], "type", "") != "human"
-        return ({"answer": _last_text(final)} if has_replied else {}) | update
+        answer = _find_answer(final) if self.reply else None
+        if answer is None:
+            return update
+        return {"answer": answer} | update
 
 
-def _added(key: Key, given: Any, now: Any) -> Any:
-    """LangGraph returns a key's whole value, and a key that merges takes only what is new."""
-    if key.merge == "append" and given and isinstance(now, list) and now[: len(given)] == given:
-        return now[len(given) :]
-    if key.merge == "update" and given and isinstance(now, dict):
-        return {name: value for name, value in now.items() if name not in given or given[name] != value}
-    return now - given if key.merge == "sum" and given else now
+def _find_answer(final: Mapping[str, Any]) -> str | None:
+    if final.get("structured_response") is not None:
+        return as_text(output_of(final))
+    if final.get("messages") and getattr(final["messages"][-1], "type", "") != "human":
+        return _last_text(final)
+    return None
+
+
+def _new_part(key: Key, given: Any, returned: Any) -> Any:
+    """Returns what to write to a key. LangGraph returns its whole value, and one that merges takes only what is new."""
+    if not key.merge or not given:
+        return returned
+    if key.merge == "append" and isinstance(returned, list) and returned[: len(given)] == given:
+        return returned[len(given) :]
+    if key.merge == "update" and isinstance(returned, dict):
+        return {name: value for name, value in returned.items() if name not in given or given[name] != value}
+    if key.merge == "sum":
+        return returned - given
+    return returned

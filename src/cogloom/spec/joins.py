@@ -18,7 +18,7 @@ class Joins:
         self._leading: dict[tuple[str, frozenset[Split]], set[str]] = {}
 
     def waits(self, node: str, other: str, splits: Iterable[Split]) -> bool:
-        """Whether a branch that came to `node` through those splits waits for one that is at `other`.
+        """Tells whether a branch that came to `node` through those splits waits for one that is at `other`.
 
         It waits if the other can get there in this round of any loop. A way belongs to a later round if it leads
         through a node that this branch has yet to pass, or through one of the splits again. Only a join after the
@@ -27,15 +27,18 @@ class Joins:
         if other in (node, END):
             return False
         passed = frozenset(splits)
+        if node == END or other in self._nodes_leading_to(node, passed):
+            return True
+        return any(self._joins_after_loop(node, other, split, passed) for split in passed)
+
+    def _joins_after_loop(self, node: str, other: str, split: Split, passed: frozenset[Split]) -> bool:
+        """Tells whether `node` joins a split's branches after a loop in which `other` can pass that split again."""
+        _, first_nodes = split
+        other_splits = passed - {split}
         return (
-            node == END
-            or other in self._to(node, passed)
-            or any(
-                other in self._to(node, passed - {split})
-                and node not in self._to(other, passed - {split})
-                and len(self._to(node, passed).intersection(split[1])) > 1
-                for split in passed
-            )
+            other in self._nodes_leading_to(node, other_splits)
+            and node not in self._nodes_leading_to(other, other_splits)
+            and len(self._nodes_leading_to(node, passed).intersection(first_nodes)) > 1
         )
 
     def beyond_other_ways(self, node: str, taken: str, splits: Iterable[Split]) -> set[str]:
@@ -55,19 +58,21 @@ class Joins:
             waiting += new
         return seen
 
-    def _to(self, last: str, avoided: frozenset[Split]) -> set[str]:
-        """The nodes that lead to that one without those splits, and without a node that it has yet to pass."""
+    def _nodes_leading_to(self, last: str, avoided: frozenset[Split]) -> set[str]:
+        """Returns the nodes that lead to `last` through no avoided split, and no node that `last` has yet to pass."""
         if (last, avoided) not in self._leading:
-            seen, waiting = {last}, [last]
+            seen = {last}
+            waiting = [last]
             for name in waiting:
-                sources = {source for source, way in self._into[name] if (source, way) not in avoided}
-                waiting += (new := sources - seen - self._yet_to_pass.get(last, set()))
+                sources = {source for source, way in self._edges_into[name] if (source, way) not in avoided}
+                new = sources - seen - self._yet_to_pass.get(last, set())
+                waiting += new
                 seen |= new
             self._leading[last, avoided] = seen
         return self._leading[last, avoided]
 
     @cached_property
-    def _into(self) -> dict[str, list[tuple[str, tuple[str, ...]]]]:
+    def _edges_into(self) -> dict[str, list[tuple[str, tuple[str, ...]]]]:
         edges = defaultdict(list)
         for name in self._nodes:
             for way in self.ways[name]:
@@ -81,10 +86,13 @@ class Joins:
         passed: dict[str, set[str]] = {END: set()}
         waiting = [END]
         for later in waiting:
-            for name, _ in self._into[later]:
+            for name, _ in self._edges_into[later]:
                 usual = (target for keys, target in self._nodes[name].edges if keys != ("on_error",))
                 known = [passed[target] | {target} for target in usual if target in passed]
-                if known and (common := set.intersection(*known)) != passed.get(name):
+                if not known:
+                    continue
+                common = set.intersection(*known)
+                if common != passed.get(name):
                     passed[name] = common
                     waiting.append(name)
         return passed

@@ -11,26 +11,30 @@ _HOUSEKEEPING = {"recalls", "assesses", "compacts"}
 
 
 def onward_of(program: Program, name: str, is_small: Callable[[str], bool]) -> Onward:
-    """`is_small` tells whether the node of a name has a model with the small profile."""
+    """Returns what the nodes that follow an executor will do with its work.
+
+    `is_small` tells whether the node of a name has a model with the small profile.
+    """
     executor = program.nodes[name]
     following = _next_to_work(program, executor.spec.next)
     if "proposes" not in executor.traits or following is None:
         return Onward()
     evaluator = program.nodes[following]
     leads_to = {route: _next_to_work(program, target) for route, target in evaluator.routes.items()}
+
     back = leads_to.get("continue")
     if back and _is_our_planner(program.nodes[back]):  # It lets a cleared action by.
         back = _next_to_work(program, program.nodes[back].spec.next)
     judges = "judges_actions" in evaluator.traits and back is not None and _can_carry_on(program.nodes[back], executor)
     if judges and _needs_a_capable_model(evaluator):
         judges = not is_small(following)
+
     replanner = leads_to.get("replan")
+    plans = not evaluator.is_users and replanner is not None and "plans" in program.nodes[replanner].traits
+
     ending = leads_to.get("terminate") if evaluator.routes else following
-    return Onward(
-        judges_actions=judges,
-        plans=not evaluator.is_users and replanner is not None and "plans" in program.nodes[replanner].traits,
-        keeps_replies=ending is not None and all(_passes_replies(program, each) for each in (following, ending)),
-    )
+    keeps_replies = ending is not None and _passes_replies(program, following) and _passes_replies(program, ending)
+    return Onward(judges_actions=judges, plans=plans, keeps_replies=keeps_replies)
 
 
 def _next_to_work(program: Program, target: Target | None) -> str | None:
@@ -55,7 +59,7 @@ def _is_our_planner(node: BoundNode) -> bool:
 
 
 def _needs_a_capable_model(node: BoundNode) -> bool:
-    return any(isinstance(each, Settings) and each.needs_a_capable_model for each in node.arguments.values())
+    return any(isinstance(value, Settings) and value.needs_a_capable_model for value in node.arguments.values())
 
 
 def _passes_replies(program: Program, name: str) -> bool:

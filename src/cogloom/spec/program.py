@@ -14,7 +14,7 @@ from cogloom.core.plugin import Plugin
 from cogloom.core.state import BUILT_IN_KEYS, LAST_WINS, PASSED_TO_SUBGRAPHS, PASSED_WITHIN_AN_AGENT, UNITED, Key
 from cogloom.models.spec import ModelSpec
 from cogloom.spec.character_file import Reading
-from cogloom.spec.foreign import Foreign
+from cogloom.spec.foreign import Foreign, last_name_in
 from cogloom.spec.joins import Joins
 from cogloom.spec.schema import GraphSpec, NodeSpec, Target, targets_of
 from cogloom.spec.sketch import Sketch, sketch_of_nodes
@@ -52,10 +52,13 @@ class BoundNode:
 
     @property
     def checks(self) -> int:
-        return sum(each.checks for each in self.arguments.values() if isinstance(each, Settings))
+        return sum(value.checks for value in self.arguments.values() if isinstance(value, Settings))
 
     def most_calls(self, *, is_small: bool) -> int | None:
-        return self.model_calls and self.model_calls + self.checks * is_small
+        """Returns the most model calls in one visit, with a small model's checks. None if it is not known."""
+        if self.model_calls and is_small:
+            return self.model_calls + self.checks
+        return self.model_calls
 
     @property
     def state_writes(self) -> list[str]:
@@ -72,7 +75,9 @@ class BoundNode:
         """By name, the LangChain tools in its LangGraph graph, or those that its function refers to."""
         if self.foreign:
             return self.foreign.tools
-        return tools_used_by(self.body.function) if isinstance(self.body, Node) and self.is_users else {}
+        if isinstance(self.body, Node) and self.is_users:
+            return tools_used_by(self.body.function)
+        return {}
 
     @property
     def is_metered(self) -> bool:
@@ -122,14 +127,14 @@ class Program:
 
     @cached_property
     def exclusive_keys(self) -> set[str]:
-        """Those that only one of several branches may write."""
+        """The keys that only one of several branches may write."""
         return {name for name, key in self.keys.items() if not key.merge} - UNITED - LAST_WINS
 
     @cached_property
     def probes(self) -> list[BoundNode]:
-        """At any depth."""
-        nodes = [node for each in self.walk() for node in each.nodes.values()]
-        inside = [probe for node in nodes if node.foreign for _, _, probe in node.foreign.probes]
+        """Its probes, at any depth."""
+        nodes = list(self._walk_nodes())
+        inside = [probe.node for node in nodes if node.foreign for probe in node.foreign.probes]
         return [node for node in nodes + inside if node.spec.probe]
 
     @property
@@ -142,35 +147,43 @@ class Program:
 
     @property
     def latest(self) -> Program:
-        """An Agent's graph is built again when the agent is updated."""
+        """The newest version of this graph. An Agent's graph is built again when the agent is updated."""
         return self if self.whole else getattr(self.runtime, "_program", self)
 
     @property
     def warnings(self) -> list[Problem]:
-        below = [problem for child in self.subgraphs for problem in child.warnings]
-        return list(dict.fromkeys([*(self.reading.warnings if self.reading else ()), *self.model_warnings, *below]))
+        warnings: list[Problem] = []
+        if self.reading:
+            warnings += self.reading.warnings
+        warnings += self.model_warnings
+        for child in self.subgraphs:
+            warnings += child.warnings
+        return list(dict.fromkeys(warnings))
 
     def walk(self) -> Iterator[Program]:
-        """Itself and its subgraphs, at any depth."""
+        """Yields this graph and its subgraphs, at any depth."""
         yield self
         for child in self.subgraphs:
             yield from child.walk()
 
+    def _walk_nodes(self) -> Iterator[BoundNode]:
+        for graph in self.walk():
+            yield from graph.nodes.values()
+
     @cached_property
     def traits(self) -> set[Trait]:
-        """Those of its nodes, at any depth."""
-        return {trait for each in self.walk() for node in each.nodes.values() for trait in node.traits}
+        """The traits of its nodes, at any depth."""
+        return {trait for node in self._walk_nodes() for trait in node.traits}
 
     @cached_property
     def reviews_its_answer(self) -> bool:
         """Whether an operator reviews its answer, which nobody else may see before that."""
-        reviews = (node for graph in self.walk() for node in graph.nodes.values() if node.spec.use == "review")
-        settings = (node.arguments["settings"] for node in reviews)
-        return any(each.by == "operator" and each.key in ("answer", self.output) for each in settings)
+        reviews = (node.arguments["settings"] for node in self._walk_nodes() if node.spec.use == "review")
+        return any(review.by == "operator" and review.key in ("answer", self.output) for review in reviews)
 
     @cached_property
     def inherited_keys(self) -> set[str]:
-        """Those that it takes from a parent graph."""
+        """The keys that it takes from a parent graph."""
         built_in = PASSED_TO_SUBGRAPHS if self.character else PASSED_TO_SUBGRAPHS | PASSED_WITHIN_AN_AGENT
         return {*built_in, *self.spec.inputs, *(self.keys.keys() - BUILT_IN_KEYS.keys())}
 
@@ -191,7 +204,7 @@ class Program:
 
     @cached_property
     def shape(self) -> str:
-        """The same for two graphs that have the same nodes and edges."""
+        """A digest that is the same for two graphs that have the same nodes and edges."""
         ways = {name: (node.spec.edges, getattr(node.body, "shape", None)) for name, node in self.nodes.items()}
         return digest(self.start, ways)
 
@@ -200,12 +213,12 @@ class Program:
         inner = {name: node.body.sketch for name, node in self.nodes.items() if isinstance(node.body, Program)}
         inner |= {name: node.foreign.sketch for name, node in self.nodes.items() if node.foreign}
         sketch = sketch_of_nodes(self.name, self.start, {name: node.spec for name, node in self.nodes.items()}, inner)
-        merges = {name: merge for name in self.spec.state if (merge := self.keys[name].merge)}
+        merges = {name: self.keys[name].merge for name in self.spec.state if self.keys[name].merge}
         return sketch.model_copy(update={"merges": merges})
 
     @cached_property
     def sketch_text(self) -> str:
-        """As one string, which the record stores once for all of the graph's runs."""
+        """The sketch as one string, which the record stores once for all of the graph's runs."""
         return self.sketch.model_dump_json()
 
     def declaration_of(self, langchain_tool: Any) -> Tool | None:
@@ -213,23 +226,28 @@ class Program:
         return next((tool for tool in self.tools.values() if getattr(tool, "runnable", None) is langchain_tool), None)
 
     def is_foreign(self, path: str) -> bool:
-        """Whether the node at a path is a LangGraph graph, or in one."""
-        if below := self._below(path):
-            return below[0].is_foreign(below[1])
+        """Tells whether the node at a path is a LangGraph graph, or in one."""
+        below = self._step_into(path)
+        if below:
+            child, inner_path = below
+            return child.is_foreign(inner_path)
         if path in self.nodes:
             return bool(self.nodes[path].foreign)
         return any(node.foreign and path.startswith(f"{name}/") for name, node in self.nodes.items())
 
     def node_at(self, path: str) -> BoundNode:
         nodes = self.holding(path).nodes
-        return nodes[max((name for name in nodes if f"/{path}".endswith(f"/{name}")), key=len)]
+        return nodes[last_name_in(path, nodes)]
 
     def holding(self, path: str) -> Program:
-        """The graph or subgraph that the node at a path such as "outer/inner" is in."""
-        below = self._below(path)
-        return below[0].holding(below[1]) if below else self
+        """Returns the graph or subgraph that the node at a path such as "outer/inner" is in."""
+        below = self._step_into(path)
+        if below is None:
+            return self
+        child, inner_path = below
+        return child.holding(inner_path)
 
-    def _below(self, path: str) -> tuple[Program, str] | None:
+    def _step_into(self, path: str) -> tuple[Program, str] | None:
         """Returns the subgraph or called graph that a path leads into, and the rest of the path."""
         if path in self.nodes:
             return None

@@ -19,13 +19,14 @@ END = "end"
 VERSION = 1
 
 
-def _target(value: Any) -> str | list[str]:
+def _parse_target(value: Any) -> str | list[str]:
     given = list(value) if isinstance(value, list | tuple) else [value]
     if not given or any(isinstance(name, bool) or not isinstance(name, str | int | float) for name in given):
         raise invalid("bad-value", "expected the name of a node, or a list of names to start branches, as in [a, b].")
     names = [str(name) for name in given]
-    if twice := [name for name, count in Counter(names).items() if count > 1]:
-        raise invalid("bad-value", f'"{twice[0]}" is listed twice. To run a node on many items, use `each`.')
+    for name, count in Counter(names).items():
+        if count > 1:
+            raise invalid("bad-value", f'"{name}" is listed twice. To run a node on many items, use `each`.')
     if END in names and len(names) > 1:
         raise invalid("bad-value", "a branch that begins at the end does nothing. Take end out of the list.")
     return names if len(names) > 1 else names[0]
@@ -34,7 +35,9 @@ def _target(value: Any) -> str | list[str]:
 _NAME = {"type": "string"}
 Names = Annotated[list[str], OneOrMore]
 Target = Annotated[  # Where an edge leads. A list starts branches.
-    str | list[str], PlainValidator(_target), WithJsonSchema({"anyOf": [_NAME, {"type": "array", "items": _NAME}]})
+    str | list[str],
+    PlainValidator(_parse_target),
+    WithJsonSchema({"anyOf": [_NAME, {"type": "array", "items": _NAME}]}),
 ]
 
 
@@ -45,8 +48,8 @@ def targets_of(target: Target) -> tuple[str, ...]:
 class _Section(Frozen):
     @model_validator(mode="before")
     @classmethod
-    def _without_blanks(cls, value: Any) -> Any:
-        """A key with nothing after it, such as one whose entries are commented out, is as good as absent."""
+    def _drop_blanks(cls, value: Any) -> Any:
+        """Drops each known key that has nothing after it, such as one whose entries are commented out."""
         if not isinstance(value, dict):
             return value
         known = {field.alias or name for name, field in cls.model_fields.items()}
@@ -118,7 +121,8 @@ class NodeSpec(_Section):
         """Each way out: the keys that declare it, and where it leads."""
         ways: list[tuple[tuple[str, ...], Target | None]] = [(("next",), self.next)]
         ways += [(("routes", route), target) for route, target in (self.routes or {}).items()]
-        return [(keys, target) for keys, target in [*ways, (("on_error",), self.on_error)] if target is not None]
+        ways.append((("on_error",), self.on_error))
+        return [(keys, target) for keys, target in ways if target is not None]
 
 
 class GraphSpec(_Section):

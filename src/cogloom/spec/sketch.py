@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any, Literal
 
 from cogloom.spec.schema import END, Changed, NodeSpec, Target, targets_of
 from cogloom.util.frozen import Frozen
+
+_LARGEST_INNER = 60
+_START = "__start__"
+_END = "__end__"
+_Kind = Literal["step", "choice", "subgraph", "probe"]
 
 
 class Way(Frozen):
@@ -20,7 +24,7 @@ class Part(Frozen):
     name: str
     label: str
     caption: str = ""
-    kind: Literal["step", "choice", "subgraph", "probe"] = "step"
+    kind: _Kind = "step"
     ways: list[Way] = []
     each: str | None = None  # The key that holds its items.
     inner: Sketch | None = None  # A subgraph's, unless it is too large to show in place.
@@ -34,40 +38,62 @@ class Sketch(Frozen):
 
     @property
     def size(self) -> int:
-        return sum(1 + (part.inner.size if part.inner else 0) for part in self.parts)
-
-
-_LARGEST_INNER = 60
-
-
-_START, _END = "__start__", "__end__"
+        return len(self.parts) + sum(part.inner.size for part in self.parts if part.inner)
 
 
 def sketch_of_nodes(
     name: str, start: Target | None, nodes: Mapping[str, NodeSpec], inner: Mapping[str, Sketch | None]
 ) -> Sketch:
-    """`inner` has an entry for each node that is a subgraph."""
-    parts = []
-    for key, node in nodes.items():
-        ways = [
-            Way(
-                name=keys[-1],
-                label=keys[1] if keys[0] == "routes" else "on error" * (keys[0] == "on_error"),
-                to=None if to == END else to,
-            )
-            for keys, to in node.edges
-        ]
-        use = node.use
-        while isinstance(use, Changed):
-            use = use.use
-        use = use.replace("\\", "/").rpartition("/")[2] if isinstance(use, str) else ""
-        notes = [use if use != key else "", f"each of {node.each.source}" if node.each else ""]
-        kind: Any = "probe" if node.probe else "subgraph" if key in inner else "choice" if node.routes else "step"
-        label, caption = (node.probe.name, "probe") if node.probe else (key, ", ".join(filter(None, notes)))
-        holds: dict[str, Any] = {"each": node.each and node.each.source, "inner": _if_small(inner.get(key))}
-        parts.append(Part(name=key, label=label, caption=caption, kind=kind, ways=ways, **holds))
+    """Sketches a graph from its declared nodes. `inner` has an entry for each node that is a subgraph."""
+    parts = [_sketch_node(node_name, node, inner) for node_name, node in nodes.items()]
     starts = [Way(name="next", to=first) for first in targets_of(start or [])]
     return Sketch(name=name, starts=starts, parts=parts)
+
+
+def _sketch_node(name: str, node: NodeSpec, inner: Mapping[str, Sketch | None]) -> Part:
+    if node.probe:
+        kind: _Kind = "probe"
+        label = node.probe.name
+        caption = "probe"
+    else:
+        kind = _choose_kind(is_subgraph=name in inner, is_choice=bool(node.routes))
+        label = name
+        caption = _write_caption(name, node)
+    ways = [_sketch_edge(keys, target) for keys, target in node.edges]
+    each = node.each.source if node.each else None
+    return Part(
+        name=name, label=label, caption=caption, kind=kind, ways=ways, each=each, inner=_if_small(inner.get(name))
+    )
+
+
+def _choose_kind(*, is_subgraph: bool, is_choice: bool) -> _Kind:
+    if is_subgraph:
+        return "subgraph"
+    return "choice" if is_choice else "step"
+
+
+def _write_caption(name: str, node: NodeSpec) -> str:
+    """Says what a node uses, unless its name says so already, and which list it runs over."""
+    use = node.use
+    while isinstance(use, Changed):
+        use = use.use
+    notes = []
+    if isinstance(use, str):
+        short_use = use.replace("\\", "/").rpartition("/")[2]
+        if short_use and short_use != name:
+            notes.append(short_use)
+    if node.each:
+        notes.append(f"each of {node.each.source}")
+    return ", ".join(notes)
+
+
+def _sketch_edge(keys: tuple[str, ...], target: str) -> Way:
+    label = ""
+    if keys[0] == "routes":
+        label = keys[1]
+    elif keys[0] == "on_error":
+        label = "on error"
+    return Way(name=keys[-1], label=label, to=None if target == END else target)
 
 
 def _if_small(sketch: Sketch | None) -> Sketch | None:
@@ -75,35 +101,54 @@ def _if_small(sketch: Sketch | None) -> Sketch | None:
 
 
 def sketch_of_langgraph(graph: Any) -> Sketch:
-    """From its builder, since `get_graph` leaves out what follows a router that does not declare its targets."""
-    builder, inner = graph.builder, dict(graph.get_subgraphs())
-    branches = defaultdict(dict, builder.branches)
+    """Sketches a compiled LangGraph graph.
 
-    def ways_from(name: str) -> list[Way]:
-        """An edge has no name there, so its target stands for one."""
-        fixed = [to for source, to in builder.edges if source == name]
-        fixed += [to for sources, to in builder.waiting_edges if name in sources]
-        labels: dict[str, list[str]] = {to: [] for to in sorted(fixed)}
-        ends = getattr(builder.nodes.get(name), "ends", None) or ()
-        chosen = [(ends[to] if isinstance(ends, dict) else to, to) for to in ends]
-        for key, to in chosen + [pair for each in branches[name].values() for pair in (each.ends or {}).items()]:
-            labels.setdefault(to, []).extend([str(key)] * (key != to))
-        if not labels and not branches[name]:
-            labels[_END] = []
-        return [
-            Way(name=END if to == _END else to, label=", ".join(said), to=None if to == _END else to)
-            for to, said in labels.items()
-        ]
+    It reads the builder, since `get_graph` leaves out what follows a router that does not declare its targets.
+    """
+    builder = graph.builder
+    subgraphs = dict(graph.get_subgraphs())
+    parts = []
+    for name, node in builder.nodes.items():
+        routers = builder.branches.get(name, {}).values()
+        caption = ""
+        if any(router.ends is None for router in routers):
+            caption = "its targets are not declared"
+        kind = _choose_kind(is_subgraph=name in subgraphs, is_choice=bool(routers or node.ends))
+        ways = _sketch_langgraph_ways(builder, name)
+        inner = None
+        if hasattr(subgraphs.get(name), "builder"):
+            inner = _if_small(sketch_of_langgraph(subgraphs[name]))
+        parts.append(Part(name=name, label=name, caption=caption, kind=kind, ways=ways, inner=inner))
+    return Sketch(name=graph.name, starts=_sketch_langgraph_ways(builder, _START), parts=parts)
 
-    parts = [
-        Part(
-            name=name,
-            label=name,
-            caption="its targets are not declared" * any(each.ends is None for each in branches[name].values()),
-            kind="subgraph" if name in inner else "choice" if branches[name] or node.ends else "step",
-            ways=ways_from(name),
-            inner=_if_small(sketch_of_langgraph(inner[name])) if hasattr(inner.get(name), "builder") else None,
-        )
-        for name, node in builder.nodes.items()
-    ]
-    return Sketch(name=graph.name, starts=ways_from(_START), parts=parts)
+
+def _sketch_langgraph_ways(builder: Any, name: str) -> list[Way]:
+    """Returns the ways out of a LangGraph node. An edge has no name there, so its target stands for one."""
+    fixed = [target for source, target in builder.edges if source == name]
+    fixed += [target for sources, target in builder.waiting_edges if name in sources]
+    labels: dict[str, list[str]] = {target: [] for target in sorted(fixed)}
+    for label, target in _list_choices(builder, name):
+        labels.setdefault(target, [])
+        if label != target:
+            labels[target].append(str(label))
+    if not labels and not builder.branches.get(name):
+        labels[_END] = []
+
+    ways = []
+    for target, words in labels.items():
+        label = ", ".join(words)
+        if target == _END:
+            ways.append(Way(name=END, label=label, to=None))
+        else:
+            ways.append(Way(name=target, label=label, to=target))
+    return ways
+
+
+def _list_choices(builder: Any, name: str) -> list[tuple[Any, str]]:
+    """Returns the label and the target of each way that a LangGraph node, or a router after it, may choose."""
+    ends = getattr(builder.nodes.get(name), "ends", None) or ()
+    labels = ends if isinstance(ends, dict) else {}
+    choices = [(labels.get(target, target), target) for target in ends]
+    for router in builder.branches.get(name, {}).values():
+        choices += (router.ends or {}).items()
+    return choices

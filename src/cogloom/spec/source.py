@@ -24,21 +24,32 @@ class Source:
 
     @property
     def folder(self) -> Path:
-        return (self.file.parent if self.file else self.base or Path()).absolute()
+        if self.file:
+            return self.file.parent.absolute()
+        return (self.base or Path()).absolute()
 
     def problem(self, at: At, code: str, message: str) -> Problem:
-        if at[:1] == ("nodes",) and at[1:] and at[1] in self.elsewhere:
+        """Returns a problem with its file and line, without reporting it. A probe's problem is placed in its suite."""
+        if len(at) > 1 and at[0] == "nodes" and at[1] in self.elsewhere:
             suite, place = self.elsewhere[str(at[1])]
             return suite.problem(place + at[2:], code, message)
-        if self.file is None:
-            return Problem(code, f"{'.'.join(map(str, at))}: {message}" if at else message)
-        line = next((self.lines[at[:size]] for size in range(len(at), 0, -1) if at[:size] in self.lines), 1)
-        return Problem(code, message, str(self.file), line)
+        if self.file is not None:
+            return Problem(code, message, str(self.file), self._find_line(at))
+        if at:
+            message = f"{'.'.join(map(str, at))}: {message}"
+        return Problem(code, message)
+
+    def _find_line(self, at: At) -> int:
+        """Returns the line of a key, or else that of the nearest key around it."""
+        for size in range(len(at), 0, -1):
+            if at[:size] in self.lines:
+                return self.lines[at[:size]]
+        return 1
 
     def report(self, at: At, code: str, message: str) -> None:
         self.problems.append(self.problem(at, code, message))
         self._faulty.append(at)
 
     def is_faulty(self, *at: str | int) -> bool:
-        """Whether a problem was reported here or below, so that its echoes need not be."""
+        """Tells whether a problem was reported here or below, so that its echoes need not be."""
         return any(faulty[: len(at)] == at for faulty in self._faulty)

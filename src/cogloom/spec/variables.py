@@ -27,45 +27,73 @@ class Environment:
 
 
 def _is_text(key: Any, value: Any) -> bool:
-    """The path of a prompt's file is not."""
-    return key in _TEXT and not (key in _PROMPTS and isinstance(value, dict) and list(value) == ["file"])
+    """Tells whether a setting is text for a model. The path of a prompt's file is not."""
+    is_prompt_file = key in _PROMPTS and isinstance(value, dict) and list(value) == ["file"]
+    return key in _TEXT and not is_prompt_file
 
 
 def fill_in(source: Source) -> Environment:
-    found = Environment()
+    """Replaces a source's data with a copy whose variables are filled in, and reports those that are not set."""
+    environment = Environment()
+    data = dict(source.data)
+    for section in data:
+        if section in _SETTINGS:
+            data[section] = _fill_value(data[section], (section,), source, environment)
+    source.data = data
 
-    def visit(value: Any, at: At) -> Any:
-        if isinstance(value, dict):
-            return {k: v if len(at) >= 2 and _is_text(k, v) else visit(v, (*at, k)) for k, v in value.items()}
-        if isinstance(value, list):
-            return [visit(item, (*at, index)) for index, item in enumerate(value)]
-        return _VARIABLE.sub(lambda variable: look_up(variable, at), value) if isinstance(value, str) else value
-
-    def look_up(variable: re.Match[str], at: At) -> str:
-        escape, name, default = variable.groups()
-        if escape:
-            return variable[0][1:]
-
-        # By the time that a run is resumed, an endpoint may have moved and a secret may have been renewed.
-        may_change = (
-            at[0] == "models" or at[-2:] == ("mcp", "url") or is_secret_name(name) or is_secret_name(str(at[-1]))
-        )
-        if value := source.variables.get(name) or (os.environ.get(name) if may_change else kept_variable(name)):
-            found.filled.add(at)
-            found.secrets += secrets_in(value, name)
-            return value
-        if default is None:
-            message = f"the environment variable {name} is not set. Set it, or give a default: ${{{name}:-value}}."
-            if at[0] == "models" and len(at) > 1:
-                found.unusable_models[str(at[1])] = source.problem(at, "unset-variable", message)
-            else:
-                source.report(at, "unset-variable", message)
-        return default or ""
-
-    source.data = {key: visit(value, (key,)) if key in _SETTINGS else value for key, value in source.data.items()}
-    for role in found.unusable_models if isinstance(source.data.get("models"), dict) else ():
-        source.data["models"][role] = "openai:unusable"
+    if isinstance(data.get("models"), dict):
+        for role in environment.unusable_models:
+            data["models"][role] = "openai:unusable"
     for section in ("models", "tools"):
-        entries = source.data.get(section)
-        found.secrets += secrets_in(list(entries.values())) if isinstance(entries, dict) else ()
-    return found
+        entries = data.get(section)
+        if isinstance(entries, dict):
+            environment.secrets += secrets_in(list(entries.values()))
+    return environment
+
+
+def _fill_value(value: Any, at: At, source: Source, environment: Environment) -> Any:
+    if isinstance(value, str):
+        return _VARIABLE.sub(lambda variable: _look_up(variable, at, source, environment), value)
+    if isinstance(value, list):
+        return [_fill_value(item, (*at, index), source, environment) for index, item in enumerate(value)]
+    if not isinstance(value, dict):
+        return value
+    holds_settings = len(at) >= 2  # Above that, a key is the name of a model, a tool or a node.
+    filled = dict(value)
+    for key, item in value.items():
+        if not (holds_settings and _is_text(key, item)):
+            filled[key] = _fill_value(item, (*at, key), source, environment)
+    return filled
+
+
+def _look_up(variable: re.Match[str], at: At, source: Source, environment: Environment) -> str:
+    """Returns the text that one `${NAME}` stands for."""
+    escape, name, default = variable.groups()
+    if escape:
+        return variable[0][1:]
+
+    value = source.variables.get(name) or _read_variable(name, at)
+    if value:
+        environment.filled.add(at)
+        environment.secrets += secrets_in(value, name)
+        return value
+    if default is not None:
+        return default
+
+    message = f"the environment variable {name} is not set. Set it, or give a default: ${{{name}:-value}}."
+    if at[0] == "models" and len(at) > 1:
+        environment.unusable_models[str(at[1])] = source.problem(at, "unset-variable", message)
+    else:
+        source.report(at, "unset-variable", message)
+    return ""
+
+
+def _read_variable(name: str, at: At) -> str | None:
+    """Returns an environment variable as it was when the run began, unless it gives an address or a secret.
+
+    By the time that a run is resumed, an endpoint may have moved and a secret may have been renewed.
+    """
+    is_for_an_endpoint = at[0] == "models" or at[-2:] == ("mcp", "url")
+    if is_for_an_endpoint or is_secret_name(name) or is_secret_name(str(at[-1])):
+        return os.environ.get(name)
+    return kept_variable(name)
