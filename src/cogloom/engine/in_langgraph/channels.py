@@ -13,10 +13,11 @@ class RunValue(BaseChannel[Any, Any, Any]):
 
     def __init__(self, typ: Any = Any, key: str = "") -> None:
         super().__init__(typ, key)
-        self._held: list[Any] = []
+        self._held: list[Any] = []  # The value, or nothing.
         self._has_ended = False
 
-    ValueType = UpdateType = Any
+    ValueType = Any
+    UpdateType = Any
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, RunValue)
@@ -29,14 +30,16 @@ class RunValue(BaseChannel[Any, Any, Any]):
         return self._held[0]
 
     def update(self, values: Sequence[Any]) -> bool:
-        """LangGraph calls it with nothing after each step that did not write the key."""
+        """Takes the last of a step's writes. LangGraph also calls it, with none, after a step that wrote none."""
         if not values and not self._has_ended:
             return False
-        self._held, self._has_ended = list(values[-1:]), False
+        self._held = list(values[-1:])
+        self._has_ended = False
         return True
 
     def finish(self) -> bool:
-        was_open, self._has_ended = not self._has_ended, bool(self._held)
+        was_open = not self._has_ended
+        self._has_ended = bool(self._held)
         return was_open and self._has_ended
 
     def checkpoint(self) -> Any:
@@ -45,20 +48,21 @@ class RunValue(BaseChannel[Any, Any, Any]):
     def from_checkpoint(self, checkpoint: Any) -> Self:
         channel = type(self)(self.typ, self.key)
         if isinstance(checkpoint, dict) and checkpoint.keys() == {"held", "has_ended"}:
-            channel._held, channel._has_ended = checkpoint["held"], checkpoint["has_ended"]
+            channel._held = checkpoint["held"]
+            channel._has_ended = checkpoint["has_ended"]
         elif isinstance(checkpoint, dict | list | str | int | float):  # As the first release stored it.
             channel._held = [checkpoint]
         return channel
 
 
-def _added(old: Any, new: Any) -> Any:
+def _add_or_clear(old: Any, new: Any) -> Any:
     return None if new is None else add_messages(old or [], new)
 
 
 class Conversation(BinaryOperatorAggregate[Any]):
     """`messages` as in MessagesState. Once None is written, the key is absent, and the host's own is left alone."""
 
-    def __init__(self, typ: Any = list, operator: Any = _added) -> None:
+    def __init__(self, typ: Any = list, operator: Any = _add_or_clear) -> None:
         super().__init__(typ, operator)
 
     def is_available(self) -> bool:

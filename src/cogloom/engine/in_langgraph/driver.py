@@ -35,58 +35,76 @@ _CHECKPOINTER = "__pregel_checkpointer"  # Where LangGraph hands the outermost g
 
 
 @dataclass
-class _Hosted:
+class _HostedRun:
     walk: Walk
     due: list[Visit]  # Those of this step that no task has taken.
-    at_work: int = 0
+    at_work: int = 0  # How many of the host's tasks are running its visits.
     turn: asyncio.Lock = field(default_factory=asyncio.Lock)
 
 
 class Driver:
     def __init__(self, program: Program, interrupts: bool | None) -> None:
-        self._program, self._interrupts = program, interrupts
-        self._runs: dict[str, _Hosted] = {}
+        self._program = program
+        self._interrupts = interrupts
+        self._runs: dict[str, _HostedRun] = {}
         self._opening: set[str] = set()
 
     async def visit(self, name: str, run_id: str, state: Values, options: Options) -> Command[Any]:
-        """Makes the visits to that node that are due. The first task of a run here also begins or resumes it."""
+        """Runs the visits to a node that are due. The first task of a run here also begins or resumes it."""
         if run_id in self._opening:
             return Command()
         if run_id not in self._runs:
             self._opening.add(run_id)
             try:
                 await self._end_abandoned()
-                opened = await self._opened(run_id, state, options)
+                opened = await self._open_run(run_id, state, options)
             finally:
                 self._opening.discard(run_id)
             return await self.go_on(opened, state, options, name)
-        return await self._make(self._runs[run_id], name, state)
+        return await self._run_visits(self._runs[run_id], name, state)
 
     async def go_on(self, opened: Frame | Run, state: Values, options: Options, name: str = "") -> Command[Any]:
+        """Carries on a run that has just begun or resumed. A Run is one that has stopped, and is only reported."""
         if isinstance(opened, Run):
-            return self._stopped(opened, await self._as_recorded(opened, options), state)
+            frame = await self._rebuild_frame(opened, options)
+            return self._report_stop(opened, frame, state)
         with opened.session.at_work():
             walk = Walk(opened, run_visit)
-            hosted = self._runs[opened.session.start.run_id] = _Hosted(walk, walk.step())
+            hosted = _HostedRun(walk, walk.step())
+            self._runs[opened.session.start.run_id] = hosted
         if [visit.name for visit in hosted.due] == [name]:
-            return await self._make(hosted, name, state, has_turn=True)
+            return await self._run_visits(hosted, name, state, has_turn=True)
         return await self._after_step(hosted, state)
 
-    async def resumed(self, ended: Mapping[str, Any], said: ResumeInput, limits: Any, options: Options) -> Frame | Run:
-        """A run that has moved on since it stopped, as by `cogloom resume`, is taken as it now is."""
-        run = await _recorded(ended["run_id"])
-        if run is None or len(run.events) == ended["events"]:
-            return await resume(ended["run_id"], self._program, said, limits, options)
-        return run if run.status in ENDED else await resume(run.run_id, self._program, ResumeInput(), {}, options)
+    async def resume_run(
+        self, paused: Mapping[str, Any], resume_input: ResumeInput, limits: Any, options: Options
+    ) -> Frame | Run:
+        """Resumes a run with the host's reply.
 
-    async def _opened(self, run_id: str, state: Values, options: Options) -> Frame | Run:
-        if (run := await _recorded(run_id)) is None:
-            given, options = input_of(state, self._program, options)
-            return await begin(self._program, given, replace(options, run_id=run_id))
-        return run if run.status in ENDED else await resume(run_id, self._program, ResumeInput(), {}, options)
+        A run that has moved on since it paused, as by `cogloom resume`, is taken as it now is.
+        """
+        run = await _read_run(paused["run_id"])
+        if run is None or len(run.events) == paused["events"]:
+            return await resume(paused["run_id"], self._program, resume_input, limits, options)
+        return await self._take_up(run, options)
 
-    async def _make(self, hosted: _Hosted, name: str, state: Values, has_turn: bool = False) -> Command[Any]:
-        frame, visits = hosted.walk.frame, [visit for visit in hosted.due if visit.name == name]
+    async def _open_run(self, run_id: str, state: Values, options: Options) -> Frame | Run:
+        run = await _read_run(run_id)
+        if run is not None:
+            return await self._take_up(run, options)
+        given, options = input_of(state, self._program, options)
+        return await begin(self._program, given, replace(options, run_id=run_id))
+
+    async def _take_up(self, run: Run, options: Options) -> Frame | Run:
+        """Resumes a recorded run with no new input, unless it has ended."""
+        if run.status in ENDED:
+            return run
+        return await resume(run.run_id, self._program, ResumeInput(), {}, options)
+
+    async def _run_visits(self, hosted: _HostedRun, name: str, state: Values, has_turn: bool = False) -> Command[Any]:
+        """Runs the visits to a node that are due. The task that ends last in a step says where the host goes next."""
+        frame = hosted.walk.frame
+        visits = [visit for visit in hosted.due if visit.name == name]
         hosted.due = [visit for visit in hosted.due if visit.name != name]
         if not visits:
             return Command()
@@ -108,8 +126,10 @@ class Driver:
             return Command()
         return await self._after_step(hosted, state)
 
-    async def _after_step(self, hosted: _Hosted, state: Values) -> Command[Any]:
-        frame, error = hosted.walk.frame, hosted.walk.stopped_by
+    async def _after_step(self, hosted: _HostedRun, state: Values) -> Command[Any]:
+        """Sends the host on to the nodes that are due, or ends the run if none is."""
+        frame = hosted.walk.frame
+        error = hosted.walk.stopped_by
         if hosted.due:
             await frame.session.thread.release()  # The host may never come back.
             update = values_of(frame, state) | {RUN_KEY: {"run_id": frame.session.start.run_id}}
@@ -119,31 +139,35 @@ class Driver:
             await finish(frame, error)
         if error and not isinstance(error, Halt):
             raise error
-        return self._stopped(Run.of(frame.session.events), frame, state)
+        return self._report_stop(Run.of(frame.session.events), frame, state)
 
-    def _stopped(self, run: Run, frame: Frame, state: Values) -> Command[Any]:
+    def _report_stop(self, run: Run, frame: Frame, state: Values) -> Command[Any]:
+        """Gives the host the outcome of a run that has stopped. Raises CogloomError if nothing may run after it."""
         is_paused = run.status in ("waiting", "limit")
         goes_on = is_paused and self._can_interrupt()
         if self._interrupts is not False and not goes_on and run.status not in ("completed", "escalated"):
             raise CogloomError(_why_the_host_stops(run))
-        return Command(update=outcome_of(run, frame, state, goes_on=goes_on), goto=[WAIT] if goes_on else [])
+        update = outcome_of(run, frame, state, goes_on=goes_on)
+        return Command(update=update, goto=[WAIT] if goes_on else [])
 
     def _can_interrupt(self) -> bool:
         if self._interrupts is not None:
             return self._interrupts
         return bool(ensure_config()["configurable"].get(_CHECKPOINTER))
 
-    async def _as_recorded(self, run: Run, options: Options) -> Frame:
-        """For its state alone."""
-        record, start = Record(await unblocked(open_database)), run.events[0]
+    async def _rebuild_frame(self, run: Run, options: Options) -> Frame:
+        """Rebuilds a recorded run's frame, for its state alone."""
+        record = Record(await unblocked(open_database))
+        start = run.events[0]
         assert isinstance(start, RunStarted)
-        lease, lock = record.lease(run.run_id), ThreadLock(record.database, None)
+        lease = record.lease(run.run_id)
+        lock = ThreadLock(record.database, None)
         session = Session(self._program, record, lease, start, options, lock)
         session.take_up(run.events, {})
         return first_frame(session, [])
 
     async def _end_abandoned(self) -> None:
-        """A host that stops between two nodes does not say so."""
+        """Cancels the idle runs that are out of time, since a host that stops between two nodes does not say so."""
         for run_id, hosted in list(self._runs.items()):
             frame = hosted.walk.frame
             if not hosted.at_work and frame.budget.seconds > frame.limits.seconds and run_id in self._runs:
@@ -158,18 +182,21 @@ def _why_the_host_stops(run: Run) -> str:
     return f"{why} With a checkpointer, your app would pause here. With compile(interrupts=False), it would go on."
 
 
-async def _recorded(run_id: str) -> Run | None:
+async def _read_run(run_id: str) -> Run | None:
     record = Record(await unblocked(open_database))
     return await unblocked(lambda: Run.of(record.events(run_id)) if record.has(run_id) else None)
 
 
 async def _take_turn(frame: Frame) -> None:
+    """Locks a run's thread again, and takes in what other runs have written to it meanwhile."""
     session = frame.session
     if session.start.thread is None:
         return
     await session.thread.acquire()
     stored = await unblocked(session.record.thread_values, session.start.user, room_of(session.start))
-    if changed := changed_since(frame.program, session.events, stored):
-        session.emit(moved := RunResumed(update=changed))
-        frame.branches.apply(moved)
+    changed = changed_since(frame.program, session.events, stored)
+    if changed:
+        event = RunResumed(update=changed)
+        session.emit(event)
+        frame.branches.apply(event)
         session.unread |= changed.keys()

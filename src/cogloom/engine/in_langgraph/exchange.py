@@ -8,7 +8,7 @@ from langchain_core.messages import BaseMessage
 from langchain_core.runnables import RunnableConfig, ensure_config
 
 from cogloom.core.attachments import attachments_in
-from cogloom.core.messages import text_of
+from cogloom.core.messages import Message, text_of
 from cogloom.core.run import Run
 from cogloom.core.state import Values
 from cogloom.engine.frame import Frame
@@ -23,22 +23,34 @@ SENT = "__cogloom_sent"  # In `configurable`, for one of several tasks that woul
 
 
 def options_for(options: Options, config: RunnableConfig) -> Options:
-    """What `compile` was given wins over `configurable`."""
-    asked = config.get("configurable", {})
+    """Returns a run's options, filled in from the host's config. What `compile` was given wins over `configurable`."""
+    configurable = config.get("configurable", {})
+    thread_keys = ["thread"]
+    if SENT not in configurable:
+        thread_keys.append("thread_id")
 
-    def named(*keys: str) -> str | None:
-        return next((str(asked[key]) for key in keys if asked.get(key) not in (None, "")), None)
+    tool_context = configurable.get("tool_context")
+    if isinstance(tool_context, Mapping):
+        tool_context = {**tool_context, **(options.tool_context or {})}
+    elif options.tool_context:
+        tool_context = options.tool_context
 
-    context = asked.get("tool_context")
-    handlers = getattr(config.get("callbacks"), "handlers", ())
-    return replace(
+    options = replace(
         options,
-        user=options.user or named("user", "user_id"),
-        thread=options.thread or named("thread", *["thread_id"] * (SENT not in asked)),
-        tool_context={**context, **(options.tool_context or {})}
-        if isinstance(context, Mapping)
-        else options.tool_context or context,
-    ).with_host(callbacks=True, streams=any(hasattr(handler, "tap_output_aiter") for handler in handlers))
+        user=options.user or _first_given(configurable, ["user", "user_id"]),
+        thread=options.thread or _first_given(configurable, thread_keys),
+        tool_context=tool_context,
+    )
+    handlers = getattr(config.get("callbacks"), "handlers", ())
+    streams = any(hasattr(handler, "tap_output_aiter") for handler in handlers)
+    return options.with_host(callbacks=True, streams=streams)
+
+
+def _first_given(configurable: Mapping[str, Any], keys: list[str]) -> str | None:
+    for key in keys:
+        if configurable.get(key) not in (None, ""):
+            return str(configurable[key])
+    return None
 
 
 def is_conversation(state: Values) -> bool:
@@ -46,6 +58,7 @@ def is_conversation(state: Values) -> bool:
 
 
 def input_of(state: Values, program: Program, options: Options) -> tuple[Values, Options]:
+    """Returns a run's input from the host's state, and its options with any earlier messages in them."""
     given = {key: value for key, value in state.items() if key in program.keys and value is not None}
     given.pop("messages", None)
     if not is_conversation(state):
@@ -53,42 +66,71 @@ def input_of(state: Values, program: Program, options: Options) -> tuple[Values,
     *earlier, last = from_langchain(state["messages"])
     if last["role"] != "user":  # Another node has replied already.
         earlier.append(last)
-        given["input"] = next((text_of(each["content"]) for each in reversed(earlier) if each["role"] == "user"), "")
+        given["input"] = _last_user_text(earlier)
     elif attachments_in(last):
-        given = {key: value for key, value in given.items() if key != "input"} | {"messages": [last]}
+        given.pop("input", None)
+        given["messages"] = [last]
     else:
         given["input"] = text_of(last["content"])
     return given, replace(options, earlier=earlier, has_own_history=True)
 
 
+def _last_user_text(messages: list[Message]) -> str:
+    for message in reversed(messages):
+        if message["role"] == "user":
+            return text_of(message["content"])
+    return ""
+
+
 def values_of(frame: Frame, state: Values) -> Values:
-    """The keys that the host does not have yet. An input that was read from `messages` stays there."""
-    hidden = ("messages", *["input"] * is_conversation(state))
+    """Returns the values that the host does not have yet. An input that was read from `messages` stays there."""
+    hidden = ["messages"]
+    if is_conversation(state):
+        hidden.append("input")
     return {key: value for key, value in frame.values.items() if key not in hidden and state.get(key) != value}
 
 
 def outcome_of(run: Run, frame: Frame, state: Values, *, goes_on: bool) -> Values:
-    update = values_of(frame, state) | {RUN_KEY: run.model_dump(mode="json") | {"events": len(run.events)}}
+    """Returns the update for the host once a run has stopped. `goes_on` says that it will be resumed in this pass."""
+    update = values_of(frame, state)
+    update[RUN_KEY] = run.model_dump(mode="json")
     if goes_on:
+        update[RUN_KEY]["events"] = len(run.events)
         return update
-    del update[RUN_KEY]["events"]
     if is_conversation(state):
-        return update | {"messages": _said(run, frame)}
+        update["messages"] = _build_messages(run, frame)
+        return update
     is_a_node = "|" in ensure_config()["configurable"].get("checkpoint_ns", "")
-    return update | ({"messages": None} if is_a_node or not state.get("messages") else {})
+    if is_a_node or not state.get("messages"):
+        update["messages"] = None
+    return update
 
 
-def _said(run: Run, frame: Frame) -> list[BaseMessage]:
-    """Their ids come from the run's, so that saying them again adds nothing."""
-    text = run.answer if run.output is None else run.answer or as_text(run.output)
-    if run.status in ("waiting", "limit"):
-        text = "\n\n".join(pending.question for pending in run.pending) or run.reason
-    said = [*tool_messages(run.events, 0, run.run_id), *([{"role": "assistant", "content": text}] if text else [])]
-    messages = [as_langchain(each | {"id": f"{run.run_id}-{at}"}) for at, each in enumerate(said)]
-    if text and (streamed := frame.session.streamed.get(text.strip())):
-        messages[-1].id = streamed
+def _build_messages(run: Run, frame: Frame) -> list[BaseMessage]:
+    """Returns a run's tool calls and its reply as LangChain's messages.
+
+    Their ids come from the run's, so that giving them again adds nothing.
+    """
+    text = _reply_text(run)
+    ours = list(tool_messages(run.events, 0, run.run_id))
+    if text:
+        ours.append({"role": "assistant", "content": text})
+    messages = [as_langchain(message | {"id": f"{run.run_id}-{index}"}) for index, message in enumerate(ours)]
+    if text:
+        streamed_id = frame.session.streamed.get(text.strip())
+        if streamed_id:
+            messages[-1].id = streamed_id
     return messages
 
 
-def asking(ended: Mapping[str, Any]) -> dict[str, Any]:
-    return {key: ended[key] for key in ("run_id", "status", "reason", "pending")}
+def _reply_text(run: Run) -> str | None:
+    if run.status in ("waiting", "limit"):
+        return "\n\n".join(pending.question for pending in run.pending) or run.reason
+    if run.answer or run.output is None:
+        return run.answer
+    return as_text(run.output)
+
+
+def describe_pause(paused: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns the value of the interrupt that asks the host about a paused run."""
+    return {key: paused[key] for key in ("run_id", "status", "reason", "pending")}

@@ -14,7 +14,7 @@ _PLACE = ("checkpoint_ns", "checkpoint_id")
 
 
 class _Serializer(JsonPlusSerializer):
-    """A graph that has no checkpointer may hold objects that cannot be stored. Those stay in memory."""
+    """Keeps in memory the objects that cannot be stored, which a graph that has no checkpointer may hold."""
 
     def __init__(self) -> None:
         super().__init__(allowed_msgpack_modules=True)  # It reads only what the user's own graph wrote.
@@ -28,7 +28,10 @@ class _Serializer(JsonPlusSerializer):
             return "object", str(len(self._objects) - 1).encode()
 
     def loads_typed(self, data: tuple[str, bytes]) -> Any:
-        return self._objects[int(data[1])] if data[0] == "object" else super().loads_typed(data)
+        kind, payload = data
+        if kind == "object":
+            return self._objects[int(payload)]
+        return super().loads_typed(data)
 
 
 class Checkpoints(InMemorySaver):
@@ -50,7 +53,10 @@ class Checkpoints(InMemorySaver):
         self.on_writes(task_id, writes)
 
     def restore(self, entries: Sequence[Entry], thread: str) -> None:
-        for entry in (entry for entry in entries if "method" in entry):
+        """Repeats the writes that a record holds. Raises NodeError if one of them could not be stored."""
+        for entry in entries:
+            if "method" not in entry:
+                continue
             if "arguments" not in entry:
                 raise NodeError(
                     "Its LangGraph graph cannot go on, since its state holds a SecretStr, or an object that could not "
@@ -65,6 +71,8 @@ class Checkpoints(InMemorySaver):
                 getattr(InMemorySaver, entry["method"])(self, config, *arguments)
 
     def _log(self, method: str, config: Any, *arguments: Any) -> None:
-        entry = {"method": method, "place": {key: config["configurable"].get(key) for key in _PLACE}}
+        entry: Entry = {"method": method, "place": {key: config["configurable"].get(key) for key in _PLACE}}
         stored = stored_form(list(arguments), self.stand_ins)
-        self.log(entry if stored is None else entry | {"arguments": stored})
+        if stored is not None:
+            entry["arguments"] = stored
+        self.log(entry)

@@ -20,20 +20,20 @@ from cogloom.util.concurrency import setting
 _context: ContextVar[RunContext] = ContextVar("context")  # Of the node whose function is running.
 
 
-async def _run(visit: Visit, given: Any, **how: Any) -> Any:
+async def _run_app(visit: Visit, given: Any, **options: Any) -> Any:
     from cogloom.hooks.apps.run import ForeignRun
 
     interception.install()
-    return await ForeignRun(visit, _context.get(), **how).to_its_end(given)
+    return await ForeignRun(visit, _context.get(), **options).run_to_end(given)
 
 
 class LangGraphHook(StandingHook):
-    provides = {"langgraph": lambda visit: partial(_run, visit)}
+    provides = {"langgraph": lambda visit: partial(_run_app, visit)}
 
     @contextmanager
     def around_function(self, ctx: RunContext) -> Iterator[None]:
-        visit = ctx.journal.visit
-        with setting(_context, ctx), _watched(ctx) if visit.node.is_users else _unwatched():
+        watching = _watched(ctx) if ctx.journal.visit.node.is_users else _unwatched()
+        with setting(_context, ctx), watching:
             yield
 
     # What a node does through its context is recorded there, even if it is a LangChain model or tool.

@@ -26,7 +26,7 @@ _own_call: ContextVar[_OwnCall | None] = ContextVar("own_call", default=None)
 
 @contextmanager
 def calling_own_tool(program: Program, tool: Tool) -> Iterator[None]:
-    """A tool that fails after an action inside it has not failed for certain."""
+    """Surrounds a call of one of the graph's tools. If it fails after an action inside it, its outcome is unknown."""
     call = _OwnCall(program, tool)
     try:
         with setting(_own_call, call):
@@ -39,12 +39,15 @@ def calling_own_tool(program: Program, tool: Tool) -> Iterator[None]:
 
 @contextmanager
 def calling_inner_tool(langchain_tool: Any) -> Iterator[None]:
-    """Raises ToolException for a tool that needs approval, since the call around it cannot wait."""
+    """Surrounds a LangChain tool's call, and notes it as an action of any graph's tool that makes it.
+
+    Raises ToolException for a tool that needs approval, since the call around it cannot wait.
+    """
     call = _own_call.get()
     if call is None or getattr(call.tool, "runnable", None) is langchain_tool:
         yield
         return
-    declared = next(filter(None, (graph.declaration_of(langchain_tool) for graph in call.program.walk())), None)
+    declared = _find_declaration(langchain_tool, call.program)
     if declared and declared.spec.approval:
         raise ToolException(
             f'"{declared.info.name}" needs approval, so another tool cannot call it. Call it from a node.'
@@ -52,3 +55,11 @@ def calling_inner_tool(langchain_tool: Any) -> Iterator[None]:
     yield
     if not (declared and declared.is_read_only):
         call.acted.append(langchain_tool.name)
+
+
+def _find_declaration(langchain_tool: Any, program: Program) -> Tool | None:
+    for graph in program.walk():
+        declared = graph.declaration_of(langchain_tool)
+        if declared:
+            return declared
+    return None

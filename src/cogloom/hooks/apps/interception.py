@@ -15,7 +15,7 @@ from typing import Any
 from langchain_core.messages import ToolMessage
 from langchain_core.tools import BaseTool, StructuredTool, Tool
 
-from cogloom.engine.caller import caller
+from cogloom.engine.caller import Caller, caller
 from cogloom.hooks.apps.inner_calls import calling_inner_tool
 from cogloom.hooks.apps.tools import LangChainCall
 from cogloom.util.concurrency import running_loop, setting
@@ -25,18 +25,21 @@ Method = Callable[..., Any]
 
 @cache
 def install() -> None:
-    BaseTool.run = _gated(BaseTool.run)  # type: ignore[method-assign]
-    BaseTool.arun = _gated_async(BaseTool.arun)  # type: ignore[method-assign]
+    BaseTool.run = _wrap_run(BaseTool.run)  # type: ignore[method-assign]
+    BaseTool.arun = _wrap_arun(BaseTool.arun)  # type: ignore[method-assign]
     for kind in (StructuredTool, Tool):
-        kind.ainvoke = _kept_on_the_loop(kind.ainvoke)  # type: ignore[method-assign]
-    ThreadPoolExecutor.submit = _keeping_the_caller(ThreadPoolExecutor.submit)  # type: ignore[method-assign]
+        kind.ainvoke = _wrap_ainvoke(kind.ainvoke)  # type: ignore[method-assign]
+    ThreadPoolExecutor.submit = _wrap_submit(ThreadPoolExecutor.submit)  # type: ignore[method-assign]
 
 
-def _keeping_the_caller(submit: Method) -> Method:
-    """A pool's threads have no context of their own. Async code may block the run's loop on one, so it is left out."""
+def _wrap_submit(submit: Method) -> Method:
+    """Makes a pool's threads, which have no context of their own, work for the caller that submitted the work.
+
+    Async code may block the run's loop on such a thread, so what it submits is left alone.
+    """
 
     @wraps(submit)
-    def kept(pool: ThreadPoolExecutor, function: Method, /, *arguments: Any, **options: Any) -> Any:
+    def wrapper(pool: ThreadPoolExecutor, function: Method, /, *arguments: Any, **options: Any) -> Any:
         by = caller.get()
         if by is None or running_loop():
             return submit(pool, function, *arguments, **options)
@@ -47,62 +50,67 @@ def _keeping_the_caller(submit: Method) -> Method:
 
         return submit(pool, work)
 
-    return kept
+    return wrapper
 
 
-def _gated(run: Method) -> Method:
+def _wrap_run(run: Method) -> Method:
     @wraps(run)
-    def gated(tool: BaseTool, tool_input: Any, *others: Any, **options: Any) -> Any:
+    def wrapper(tool: BaseTool, tool_input: Any, *others: Any, **options: Any) -> Any:
         by = caller.get()
         if by is None:
             with calling_inner_tool(tool):
                 return run(tool, tool_input, *others, **options)
 
         def run_tool(given: Any) -> Any:
-            with setting(caller, _past_the_gate()):
+            with setting(caller, _caller_past_the_gate()):
                 return run(tool, given, *others, **options)
 
         if by.inside is tool:
             return run_tool(tool_input)
         return LangChainCall(by, tool, tool_input, options.get("tool_call_id")).run(run_tool)
 
-    return gated
+    return wrapper
 
 
-def _gated_async(arun: Method) -> Method:
+def _wrap_arun(arun: Method) -> Method:
     @wraps(arun)
-    async def gated(tool: BaseTool, tool_input: Any, *others: Any, **options: Any) -> Any:
+    async def wrapper(tool: BaseTool, tool_input: Any, *others: Any, **options: Any) -> Any:
         by = caller.get()
         if by is None:
             with calling_inner_tool(tool):
                 return await arun(tool, tool_input, *others, **options)
 
         async def run_tool(given: Any) -> Any:
-            with setting(caller, _past_the_gate()):
+            with setting(caller, _caller_past_the_gate()):
                 return await arun(tool, given, *others, **options)
 
         if by.inside is tool:
             return await run_tool(tool_input)
         return await LangChainCall(by, tool, tool_input, options.get("tool_call_id")).arun(run_tool)
 
-    return gated
+    return wrapper
 
 
-def _past_the_gate() -> Any:
-    """From here on, a call of the same tool is a new call."""
+def _caller_past_the_gate() -> Caller | None:
+    """Returns the caller for a tool's own code, in which a call of the same tool is a new call."""
     by = caller.get()
-    return by and replace(by, inside=None)
+    if by is None:
+        return None
+    return replace(by, inside=None)
 
 
-def _kept_on_the_loop(ainvoke: Method) -> Method:
-    """LangChain would move the whole call of a blocking tool to a thread, where a cancellation cannot be seen."""
+def _wrap_ainvoke(ainvoke: Method) -> Method:
+    """Keeps an async call of a blocking tool on its loop.
+
+    LangChain would move the whole call to a thread, where a cancellation cannot be seen.
+    """
 
     @wraps(ainvoke)
-    async def kept(tool: BaseTool, *arguments: Any, **options: Any) -> Any:
+    async def wrapper(tool: BaseTool, *arguments: Any, **options: Any) -> Any:
         method = ainvoke if caller.get() is None else BaseTool.ainvoke
         return await method(tool, *arguments, **options)
 
-    return kept
+    return wrapper
 
 
 def gated_tool_node(node: Any) -> Any:
@@ -119,7 +127,7 @@ def gated_tool_node(node: Any) -> Any:
     async def ainvoke(tool: BaseTool, call: dict[str, Any], config: Any) -> Any:
         return await call_of(tool, call).arun(lambda given: tool.ainvoke(call | {"args": given}, config))
 
-    return _with_tools(node, invoke, ainvoke)
+    return _copy_tool_node(node, invoke, ainvoke)
 
 
 def unavailable_tool_node(node: Any) -> Any:
@@ -132,10 +140,11 @@ def unavailable_tool_node(node: Any) -> Any:
     async def ainvoke(*call: Any) -> ToolMessage:
         return invoke(*call)
 
-    return _with_tools(node, invoke, ainvoke)
+    return _copy_tool_node(node, invoke, ainvoke)
 
 
-def _with_tools(node: Any, invoke: Method, ainvoke: Callable[..., Coroutine[Any, Any, Any]]) -> Any:
+def _copy_tool_node(node: Any, invoke: Method, ainvoke: Callable[..., Coroutine[Any, Any, Any]]) -> Any:
+    """Returns a copy of a ToolNode whose tools are called through the two functions."""
     tools = {name: tool.model_copy() for name, tool in node.tools_by_name.items()}
     for name, tool in tools.items():
         original = node.tools_by_name[name]

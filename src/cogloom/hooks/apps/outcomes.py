@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -16,23 +17,32 @@ from cogloom.util.values import as_text, to_json
 
 
 def outcome_of(returned: Any, stand_ins: Mapping[str, str], *, was_for_a_model: bool) -> ToolOutcome:
-    said = returned
-    if isinstance(said, Command) and isinstance(said.update, dict) and said.update.get("messages"):
-        said = said.update["messages"][-1]
-    content = said.content if isinstance(said, BaseMessage) else said
-    if getattr(said, "status", None) == "error" and isinstance(said, ToolMessage):
+    """Returns the outcome of a tool that returned. The value itself is kept too, unless its text says everything."""
+    reply = returned
+    if _carries_messages(returned):
+        reply = returned.update["messages"][-1]
+    content = reply.content if isinstance(reply, BaseMessage) else reply
+    if isinstance(reply, ToolMessage) and reply.status == "error":
         outcome = ToolOutcome(error=to_json(str(content)) or "It failed.")
     else:
         outcome = ToolOutcome(result=as_data(content, lambda _: None))
 
-    is_bare_message = isinstance(returned, ToolMessage) and returned.artifact is None and returned.status != "error"
-    is_bare_text = type(content) is str and (is_bare_message if was_for_a_model else content is returned)
+    if was_for_a_model:
+        is_bare = isinstance(returned, ToolMessage) and returned.artifact is None and returned.status != "error"
+    else:
+        is_bare = content is returned
+    is_bare_text = is_bare and type(content) is str
     if is_bare_text and outcome.result == content and not any(secret in content for secret in stand_ins):
         return outcome
+
     stored = stored_form([returned], stand_ins)
     if stored is None or stored_form(restored(stored, stand_ins), stand_ins) != stored:
         return outcome.model_copy(update={"is_whole": False})
     return outcome.model_copy(update={"native": {"returned": stored}})
+
+
+def _carries_messages(value: Any) -> bool:
+    return isinstance(value, Command) and isinstance(value.update, dict) and bool(value.update.get("messages"))
 
 
 def with_exception(outcome: ToolOutcome, error: Exception, message: str) -> ToolOutcome:
@@ -52,13 +62,11 @@ def exception_in(outcome: ToolOutcome) -> Exception:
         module, name, message = outcome.native["raised"]
         kind = getattr(sys.modules.get(module), name, None)
         if isinstance(kind, type) and issubclass(kind, Exception):
-            try:
+            with suppress(Exception):
                 error = kind.__new__(kind)  # Its constructor may take anything.
                 error.args = (message,)
-                str(error)
+                str(error)  # This fails if it needs what the constructor would have set.
                 return error
-            except Exception:
-                return ToolException(outcome.error)
     return ToolException(outcome.error)
 
 
@@ -69,20 +77,20 @@ def has_returned(outcome: ToolOutcome) -> bool:
 def value_in(outcome: ToolOutcome, stand_ins: Mapping[str, str], tool: str, call_id: str | None) -> Any:
     """Returns what the tool returned, as an answer to the model's call with that id if there is one."""
     if not outcome.native:
-        return (
-            outcome.result if call_id is None else ToolMessage(as_text(outcome.result), tool_call_id=call_id, name=tool)
-        )
+        if call_id is None:
+            return outcome.result
+        return ToolMessage(as_text(outcome.result), tool_call_id=call_id, name=tool)
     (value,) = restored(outcome.native["returned"], stand_ins)
-    return value if call_id is None else _answering(value, call_id)
+    return value if call_id is None else _readdress(value, call_id)
 
 
-def _answering(value: Any, call_id: str) -> Any:
-    """A model gives a call another id each time that it makes it."""
+def _readdress(value: Any, call_id: str) -> Any:
+    """Returns a tool's value as the answer to another id, since a model gives a call a new id each time."""
     if isinstance(value, ToolMessage):
         return value.model_copy(update={"tool_call_id": call_id})
     if isinstance(value, list):
-        return [_answering(each, call_id) for each in value]
-    if isinstance(value, Command) and isinstance(value.update, dict) and value.update.get("messages"):
+        return [_readdress(item, call_id) for item in value]
+    if _carries_messages(value):
         *earlier, last = value.update["messages"]
-        return replace(value, update=value.update | {"messages": [*earlier, _answering(last, call_id)]})
+        return replace(value, update=value.update | {"messages": [*earlier, _readdress(last, call_id)]})
     return value

@@ -4,7 +4,7 @@ import asyncio
 from collections import defaultdict
 from collections.abc import Mapping
 from contextvars import ContextVar
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, get_type_hints
 
@@ -28,6 +28,7 @@ from cogloom.hooks.apps.storing import stand_ins_for
 from cogloom.hooks.apps.visits import InnerVisits, as_plain
 from cogloom.hooks.apps.watcher import Watcher, watcher
 from cogloom.spec.foreign import Foreign, is_langgraph, is_tool_node
+from cogloom.spec.program import BoundNode
 from cogloom.spec.schema import END
 from cogloom.util.concurrency import invoke, setting
 from cogloom.util.errors import Halt
@@ -35,7 +36,18 @@ from cogloom.util.errors import Halt
 _journal: ContextVar[VisitJournal] = ContextVar("journal")  # Of the innermost visit.
 
 
+@dataclass(frozen=True)
+class _Place:
+    """Where one of the graph's tasks runs."""
+
+    within: Visit  # The visit around it.
+    path: str
+    namespace: str  # That of the checkpoints of the graph or subgraph that it is in.
+
+
 class ForeignRun:
+    """One visit to a LangGraph graph. Begin with `run_to_end`."""
+
     def __init__(
         self,
         visit: Visit,
@@ -47,36 +59,35 @@ class ForeignRun:
         """`checkpoints` are for one who keeps the graph's state from run to run, and `store` replaces its own."""
         foreign = foreign or visit.node.foreign
         assert foreign
-        self._visit, self._foreign, self._start = visit, foreign, visit.frame.session.start
+        self._visit = visit
+        self._ctx = ctx
+        self._foreign = foreign
+        self._session = visit.frame.session
+        self._calls = ctx.journal.calls
+        self._thread = self._session.start.thread or self._session.start.run_id
         self._entries = list(visit.past.checkpoints.get(visit.scope, ()))
-        self._thread = self._start.thread or self._start.run_id
+
         self._checkpoints = checkpoints or Checkpoints()
-        self._checkpoints.stand_ins = stand_ins_for(visit.frame.session.tool_context)
+        self._checkpoints.stand_ins = stand_ins_for(self._session.tool_context)
         if checkpoints is None:
             self._checkpoints.restore(self._entries, self._thread)
-        self._checkpoints.log, self._checkpoints.on_writes = self._log, self._finish
+        self._checkpoints.log = self._log
+        self._checkpoints.on_writes = self._finish_task
         self._visits = InnerVisits(visit, self._entries)
-        self._ctx = ctx
-        self._calls = ctx.journal.calls
-        self._graph = self._copied(foreign.graph, "").copy(
-            {"checkpointer": self._checkpoints, "store": store or foreign.graph.store}
-        )
-        self._places: dict[str, tuple[Visit, str, str]] = {}  # By task: the visit around it, its path and namespace.
+        graph = self._copy_graph(foreign.graph, "")
+        self._graph = graph.copy({"checkpointer": self._checkpoints, "store": store or foreign.graph.store})
+
+        self._places: dict[str, _Place] = {}  # By task.
         self._ended: list[str] = []  # Tasks whose probes have yet to run.
         self._probing = asyncio.Lock()
         self._errors: dict[str, list[Exception]] = defaultdict(list)  # By task.
         self._at_work: dict[str, asyncio.Event] = {}  # By task. It is set once the task's writes are stored.
 
-    async def to_its_end(self, given: Any) -> Mapping[str, Any]:
-        """Raises Waiting while a person has to decide something."""
-        journal, context = VisitJournal(self._visit, self._calls), self._visit.frame.session.tool_context
-        known = {"user": self._start.user, **context, "tool_context": context, "thread_id": self._thread}
-        known |= {} if (fixture := self._visit.frame.session.options.case.fixture) is None else {"fixture": fixture}
-        config: RunnableConfig = {"configurable": known, "callbacks": ensure_config().get("callbacks")}
-        is_answer = not (self._visit.node.spec.into or self._visit.node.spec.each or self._visit.in_branch)
-        config["tags"] = [] if is_answer and self._visit.may_stream else [TAG_NOSTREAM]
-        declared = get_type_hints(self._graph.context_schema) if self._graph.context_schema else {}
-        passed = {"context": own} if (own := {key: context[key] for key in declared if key in context}) else {}
+    async def run_to_end(self, given: Any) -> Mapping[str, Any]:
+        """Runs the graph, or resumes it, and returns its final state. Raises Waiting while a person has to decide."""
+        journal = VisitJournal(self._visit, self._calls)
+        config = self._build_config()
+        options = self._build_invoke_options()
         # It is a root of its own, and no subgraph of the walk that it is in.
         with (
             setting(var_child_runnable_config, None),
@@ -85,113 +96,184 @@ class ForeignRun:
             setting(caller, Caller(self._ctx, journal)),
         ):
             while True:
-                given = await self._going_on(journal) if self._entries else given
-                final = await self._graph.ainvoke(given, config, durability="sync", **passed)
-                await self._probe_ended()
-                if not (await self._state("")).tasks:
+                if self._entries:
+                    given = await self._answer_interrupts(journal)
+                final = await self._graph.ainvoke(given, config, durability="sync", **options)
+                await self._probe_ended_tasks()
+                state = await self._read_state("")
+                if not state.tasks:
                     break
                 self._log({"paused": True})
-            await self._probe("before", "end", self._visit, END, "")
-        final = final if isinstance(final, Mapping) else {"output": final}
-        for last in (last for last in final.get("messages", [])[-1:] if is_answer and isinstance(last, AIMessage)):
-            self._visit.frame.session.streamed[last.text.strip()] = str(last.id)
+            await self._run_probes("before", "end", _Place(self._visit, END, ""))
+
+        if not isinstance(final, Mapping):
+            return {"output": final}
+        self._note_streamed_answer(final)
         return final
 
-    async def _going_on(self, journal: VisitJournal) -> Command[Any] | None:
-        state, pause = await self._state(""), sum("paused" in entry for entry in self._entries)
-        asking = [each for task in state.tasks if task.result is None for each in task.interrupts]
-        replies = pauses.together(partial(pauses.reply_to, each, pause, journal) for each in asking)
-        return Command(resume=dict(zip((each.id for each in asking), replies, strict=True))) if asking else None
+    @property
+    def _gives_the_answer(self) -> bool:
+        spec = self._visit.node.spec
+        return not (spec.into or spec.each or self._visit.in_branch)
 
-    async def _state(self, namespace: str) -> Any:
+    def _build_config(self) -> RunnableConfig:
+        context = self._session.tool_context
+        configurable = {"user": self._session.start.user, **context, "tool_context": context, "thread_id": self._thread}
+        fixture = self._session.options.case.fixture
+        if fixture is not None:
+            configurable["fixture"] = fixture
+        tags = [] if self._gives_the_answer and self._visit.may_stream else [TAG_NOSTREAM]
+        return {"configurable": configurable, "callbacks": ensure_config().get("callbacks"), "tags": tags}
+
+    def _build_invoke_options(self) -> dict[str, Any]:
+        """Passes on the part of the tool context that the graph's context schema declares."""
+        if not self._graph.context_schema:
+            return {}
+        tool_context = self._session.tool_context
+        context = {key: tool_context[key] for key in get_type_hints(self._graph.context_schema) if key in tool_context}
+        return {"context": context} if context else {}
+
+    def _note_streamed_answer(self, final: Mapping[str, Any]) -> None:
+        """Keeps the id under which LangGraph streamed the answer, so that a host is not given it as a new message."""
+        last = next(iter(final.get("messages", [])[-1:]), None)
+        if self._gives_the_answer and isinstance(last, AIMessage):
+            self._session.streamed[last.text.strip()] = str(last.id)
+
+    async def _answer_interrupts(self, journal: VisitJournal) -> Command[Any] | None:
+        """Returns the input that resumes the graph: the replies to its interrupts, or None if it has none."""
+        state = await self._read_state("")
+        pause = sum("paused" in entry for entry in self._entries)
+        interrupts = [interrupt for task in state.tasks if task.result is None for interrupt in task.interrupts]
+        if not interrupts:
+            return None
+        replies = pauses.ask_all(partial(pauses.reply_to, interrupt, pause, journal) for interrupt in interrupts)
+        return Command(resume={interrupt.id: reply for interrupt, reply in zip(interrupts, replies, strict=True)})
+
+    async def _read_state(self, namespace: str) -> Any:
+        config = {"configurable": {"thread_id": self._thread, "checkpoint_ns": namespace}}
         with setting(var_child_runnable_config, None):
-            return await self._graph.aget_state(
-                {"configurable": {"thread_id": self._thread, "checkpoint_ns": namespace}}
-            )
+            return await self._graph.aget_state(config)
 
     def _log(self, entry: Entry) -> None:
         self._entries.append(entry)
         VisitJournal(self._visit, self._calls).emit(Checkpointed(entry=entry))
 
-    def _copied(self, graph: Any, prefix: str) -> Any:
+    def _copy_graph(self, graph: Any, prefix: str) -> Any:
+        """Returns a copy of a graph, and of its subgraphs, in which each node is wrapped by `_wrap_node`."""
+        omitted_path, omitted_target = self._foreign.without or (None, "")
         nodes = dict(graph.nodes)
         for name in graph.builder.nodes:
-            bound, path, changes = nodes[name].bound, prefix + name, {}
-            if self._foreign.without and self._foreign.without[0] == path:
-                bound = _left_out(bound, self._foreign.without[1])
+            bound = nodes[name].bound
+            path = prefix + name
+            changes: dict[str, Any] = {}
+            if path == omitted_path:
+                bound = _replace_omitted_node(bound, omitted_target)
             elif is_tool_node(bound):
                 bound = interception.gated_tool_node(bound)
             elif is_langgraph(bound):
-                bound = self._copied(bound, f"{path}/").copy({"checkpointer": bound.checkpointer is True or None})
+                checkpointer = True if bound.checkpointer is True else None
+                bound = self._copy_graph(bound, f"{path}/").copy({"checkpointer": checkpointer})
                 changes["subgraphs"] = [bound]
-            task = RunnableLambda(self._task(graph, bound, name, path), name=name)
-            nodes[name] = nodes[name].copy({"bound": task, **changes})
+            changes["bound"] = RunnableLambda(self._wrap_node(graph, bound, name, path), name=name)
+            nodes[name] = nodes[name].copy(changes)
         # LangGraph passes such an interrupt whenever it goes on, even after a kill. So each task holds itself.
         return graph.copy({"nodes": nodes, "interrupt_before_nodes": (), "interrupt_after_nodes": ()})
 
-    def _task(self, graph: Any, bound: Any, name: str, path: str) -> Any:
+    def _wrap_node(self, graph: Any, bound: Any, name: str, path: str) -> Any:
+        """Returns a function that runs one of the graph's nodes as a visit in the record."""
+
         async def task(given: Any, config: RunnableConfig) -> Any:
-            namespace, _, own = config["configurable"]["checkpoint_ns"].rpartition("|")
-            identity, within = own.rpartition(":")[2], _journal.get().visit
-            self._places[identity], self._at_work[identity] = (within, path, namespace), asyncio.Event()
+            task_namespace = config["configurable"]["checkpoint_ns"]
+            graph_namespace, _, last_part = task_namespace.rpartition("|")
+            task_id = _task_id_in(last_part)
+            self._places[task_id] = _Place(_journal.get().visit, path, graph_namespace)
+            self._at_work[task_id] = asyncio.Event()
             try:
-                await self._probe_ended()
-                if not self._visits.has_begun(identity):
-                    if pauses.is_held(graph, name, self._visits.before(within, name)):
-                        pauses.hold_before(path, identity, VisitJournal(self._visit, self._calls))
-                    await self._probe("before", identity, within, path, namespace)
-                visit = self._visits.begin(identity, within, name)
-                if errors := self._errors[identity]:  # The node's own retry policy runs it again.
-                    visit = visit.for_another_try(len(errors), errors[-1])
-                await self._visit.frame.session.writer.saved()  # So that no task which has ended is done again.
+                visit = await self._begin_task(task_id, graph, name)
                 journal = VisitJournal(visit, self._calls)
                 by = Caller(self._ctx, journal, is_an_app=True, returned=self._checkpoints.returned)
                 with setting(_journal, journal), setting(watcher, Watcher(visit)), setting(caller, by):
-                    return await _invoked(bound, given, config)
+                    return await _invoke_node(bound, given, config)
             except ParentCommand:
-                self._finish(identity, [])
+                self._finish_task(task_id, [])
                 raise
             except Halt:
-                await self._let_the_others_end(config["configurable"]["checkpoint_ns"])
+                await self._let_the_others_end(task_namespace)
                 raise
             except Exception as error:
                 if not isinstance(error, GraphBubbleUp):
-                    self._errors[identity].append(error)
+                    self._errors[task_id].append(error)
                 raise
 
         return task
 
+    async def _begin_task(self, task_id: str, graph: Any, name: str) -> Visit:
+        """Runs the probes and any hold that come before a task, and returns its visit."""
+        place = self._places[task_id]
+        await self._probe_ended_tasks()
+        if not self._visits.has_begun(task_id):
+            if pauses.is_held(graph, name, self._visits.nodes_before(place.within, name)):
+                pauses.hold_before(place.path, task_id, VisitJournal(self._visit, self._calls))
+            await self._run_probes("before", task_id, place)
+        visit = self._visits.begin(task_id, place.within, name)
+        errors = self._errors[task_id]
+        if errors:  # The node's own retry policy runs it again.
+            visit = visit.for_another_try(len(errors), errors[-1])
+        await self._session.writer.saved()  # So that no task which has ended is done again.
+        return visit
+
     async def _let_the_others_end(self, namespace: str) -> None:
-        """LangGraph would cancel them, and what they have been allowed to spend would be lost."""
+        """Waits for every task but the one in a namespace and those around it.
+
+        LangGraph would cancel them, and what they have been allowed to spend would be lost.
+        """
         for part in namespace.split("|"):
-            self._at_work.pop(part.rpartition(":")[2], asyncio.Event()).set()
+            self._stop_waiting_for(_task_id_in(part))
         while self._at_work:
             await next(iter(self._at_work.values())).wait()
 
-    def _finish(self, task: str, writes: Any) -> None:
-        self._at_work.pop(task, asyncio.Event()).set()
-        if self._visits.finish(task, writes):
-            self._ended.append(task)
+    def _stop_waiting_for(self, task_id: str) -> None:
+        if task_id in self._at_work:
+            self._at_work.pop(task_id).set()
 
-    async def _probe_ended(self) -> None:
+    def _finish_task(self, task_id: str, writes: Any) -> None:
+        self._stop_waiting_for(task_id)
+        if self._visits.finish(task_id, writes):
+            self._ended.append(task_id)
+
+    async def _probe_ended_tasks(self) -> None:
         async with self._probing:
             while self._ended:
-                task = self._ended.pop(0)
-                await self._probe("after", task, *self._places[task])
+                task_id = self._ended.pop(0)
+                await self._run_probes("after", task_id, self._places[task_id])
 
-    async def _probe(self, side: str, task: str, within: Visit, path: str, namespace: str) -> None:
-        for probe in (probe for *place, probe in self._foreign.probes if place == [side, path]):
-            assert probe.spec.probe
-            name, values = f"probe {probe.spec.probe.name}", as_plain((await self._state(namespace)).values)
-            visit = self._visits.placed(f"{task} {name}", within, name)
-            visit = replace(visit, branch=Branch(name, values), stand_in=probe)
-            visit.emit(VisitStarted(after=[], foreign=True))
-            await run_node(visit)
-            visit.emit(VisitFinished(update={}, route=None, next=path, foreign=True))
+    async def _run_probes(self, side: str, task_id: str, place: _Place) -> None:
+        for probe in self._foreign.probes:
+            if probe.side == side and probe.path == place.path:
+                await self._run_probe(probe.node, task_id, place)
+
+    async def _run_probe(self, probe: BoundNode, task_id: str, place: _Place) -> None:
+        assert probe.spec.probe
+        name = f"probe {probe.spec.probe.name}"
+        state = await self._read_state(place.namespace)
+        values = as_plain(state.values)
+        visit = self._visits.place_visit(f"{task_id} {name}", place.within, name)
+        visit = replace(visit, branch=Branch(name, values), stand_in=probe)
+        visit.emit(VisitStarted(after=[], foreign=True))
+        await run_node(visit)
+        visit.emit(VisitFinished(update={}, route=None, next=place.path, foreign=True))
 
 
-async def _invoked(bound: Any, given: Any, config: RunnableConfig) -> Any:
-    """An agent whose middleware is only synchronous says so before it calls its model or its tool."""
+def _task_id_in(namespace_part: str) -> str:
+    """Returns the id in one part of a namespace, which LangGraph writes as NODE:ID."""
+    return namespace_part.rpartition(":")[2]
+
+
+async def _invoke_node(bound: Any, given: Any, config: RunnableConfig) -> Any:
+    """Invokes a node asynchronously, or else in a thread.
+
+    An agent whose middleware is only synchronous says so before it calls its model or its tool.
+    """
     try:
         return await bound.ainvoke(given, config)
     except NotImplementedError as error:
@@ -200,8 +282,8 @@ async def _invoked(bound: Any, given: Any, config: RunnableConfig) -> Any:
     return await invoke(bound.invoke, given, config)
 
 
-def _left_out(bound: Any, target: str) -> Any:
-    """A model expects an answer to each of its tool calls."""
-    if is_tool_node(bound):
+def _replace_omitted_node(bound: Any, target: str) -> Any:
+    """Returns what runs in place of a node that is left out."""
+    if is_tool_node(bound):  # A model expects an answer to each of its tool calls.
         return interception.unavailable_tool_node(bound)
     return RunnableLambda(lambda _: Command(goto=target) if target not in ("", END) else None)

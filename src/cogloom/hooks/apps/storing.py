@@ -26,22 +26,28 @@ def stored_form(values: list[Any], stand_ins: Mapping[str, str]) -> list[Any] | 
         return None
     if kind != "msgpack" or _SECRET_TYPE.search(data):
         return None
-    return list(_replaced(_unpacked(data), stand_ins))
+    return list(_replace_texts(_msgpack_to_json(data), stand_ins))
 
 
 def restored(stored: list[Any], stand_ins: Mapping[str, str]) -> list[Any]:
     secrets = {name: secret for secret, name in stand_ins.items()}
-    return list(_SERIALIZER.loads_typed(("msgpack", _packed(_replaced(stored, secrets)))))
+    return list(_SERIALIZER.loads_typed(("msgpack", _json_to_msgpack(_replace_texts(stored, secrets)))))
 
 
 def stand_ins_for(tool_context: Mapping[str, Any]) -> dict[str, str]:
-    """A name for each secret, by which it is put back when it is given again."""
-    named = [(each, key, n) for key, value in tool_context.items() for n, each in enumerate(secrets_in(value, key))]
-    longest = sorted(named, key=lambda each: -len(each[0]))
-    return {secret: f"[secret {key} {n}]" for secret, key, n in longest if len(secret) >= MIN_LENGTH}
+    """Returns a name for each secret in a tool context, by which it is put back when it is given again.
+
+    The longest secrets come first, so that one which holds another is replaced whole.
+    """
+    named = []
+    for key, value in tool_context.items():
+        for number, secret in enumerate(secrets_in(value, key)):
+            if len(secret) >= MIN_LENGTH:
+                named.append((secret, f"[secret {key} {number}]"))
+    return dict(sorted(named, key=lambda pair: -len(pair[0])))
 
 
-def _replaced(data: Any, texts: Mapping[str, str]) -> Any:
+def _replace_texts(data: Any, texts: Mapping[str, str]) -> Any:
     for old, new in texts.items():
         data = map_strings(data, methodcaller("replace", old, new))
     return data
@@ -56,37 +62,45 @@ class _Extension:
     data: bytes
 
 
-def _unpacked(data: bytes) -> Any:
-    def plain(value: Any) -> Any:
-        if isinstance(value, _Extension):
-            return {"$": value.code, "value": _unpacked(value.data)}
-        if isinstance(value, bytes):
-            return {"$": "bytes", "value": base64.b64encode(value).decode()}
-        if isinstance(value, float) and not math.isfinite(value):
-            return {"$": "float", "value": str(value)}
-        if isinstance(value, dict) and ("$" in value or not all(isinstance(key, str) for key in value)):
-            return {"$": "pairs", "value": plain(list(value.items()))}
-        if isinstance(value, dict):
-            return {key: plain(item) for key, item in value.items()}
-        return [plain(item) for item in value] if isinstance(value, list | tuple) else value
-
-    return plain(ormsgpack.unpackb(data, ext_hook=_Extension, option=ormsgpack.OPT_NON_STR_KEYS))
+def _msgpack_to_json(data: bytes) -> Any:
+    return _encode(ormsgpack.unpackb(data, ext_hook=_Extension, option=ormsgpack.OPT_NON_STR_KEYS))
 
 
-def _packed(data: Any) -> bytes:
-    def original(value: Any) -> Any:
-        if not isinstance(value, dict):
-            return [original(item) for item in value] if isinstance(value, list) else value
-        match value.get("$"):
-            case None:
-                return {key: original(item) for key, item in value.items()}
-            case "bytes":
-                return base64.b64decode(value["value"])
-            case "float":
-                return float(value["value"])
-            case "pairs":
-                return {tuple(k) if isinstance(k, list) else k: item for k, item in original(value["value"])}
-            case code:
-                return ormsgpack.Ext(code, _packed(value["value"]))
+def _encode(value: Any) -> Any:
+    """Returns a value as JSON. What JSON has no form for becomes {"$": its kind, "value": ...}."""
+    if isinstance(value, _Extension):
+        return {"$": value.code, "value": _msgpack_to_json(value.data)}
+    if isinstance(value, bytes):
+        return {"$": "bytes", "value": base64.b64encode(value).decode()}
+    if isinstance(value, float) and not math.isfinite(value):
+        return {"$": "float", "value": str(value)}
+    if isinstance(value, dict) and ("$" in value or not all(isinstance(key, str) for key in value)):
+        return {"$": "pairs", "value": _encode(list(value.items()))}
+    if isinstance(value, dict):
+        return {key: _encode(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_encode(item) for item in value]
+    return value
 
-    return ormsgpack.packb(original(data), option=ormsgpack.OPT_NON_STR_KEYS)
+
+def _json_to_msgpack(data: Any) -> bytes:
+    return ormsgpack.packb(_decode(data), option=ormsgpack.OPT_NON_STR_KEYS)
+
+
+def _decode(value: Any) -> Any:
+    """Undoes `_encode`."""
+    if isinstance(value, list):
+        return [_decode(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    match value.get("$"):
+        case None:
+            return {key: _decode(item) for key, item in value.items()}
+        case "bytes":
+            return base64.b64decode(value["value"])
+        case "float":
+            return float(value["value"])
+        case "pairs":
+            return {tuple(key) if isinstance(key, list) else key: item for key, item in _decode(value["value"])}
+        case code:
+            return ormsgpack.Ext(code, _json_to_msgpack(value["value"]))

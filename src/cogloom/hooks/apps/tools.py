@@ -61,7 +61,10 @@ async def _never(ctx: Context) -> None:
 
 
 class LangChainCall:
-    """The tool runs in its caller's own thread or task. Only the steps before and after it go to the run's loop."""
+    """One call of a LangChain tool, on its way through the gate.
+
+    The tool runs in its caller's own thread or task. Only the steps before and after it go to the run's loop.
+    """
 
     def __init__(self, by: Caller, tool: BaseTool, given: ToolInput, call_id: str | None) -> None:
         self._by = by
@@ -70,7 +73,7 @@ class LangChainCall:
         self._call_id = call_id
         self._session = by.journal.visit.frame.session
         self._stand_ins = stand_ins_for(self._session.tool_context)
-        self._invalid: Exception | None = None
+        self._validation_error: Exception | None = None
         self._gate: Gate
         self._inner: Caller
         self._ended: asyncio.Future[None] | None = None
@@ -80,49 +83,55 @@ class LangChainCall:
         try:
             outcome = self._wait_for(self._admit())
         except CallRefused as refusal:
-            return self._refused(refusal)
+            return self._pass_on_refusal(refusal)
         if outcome is not None:
-            return self._given_again(outcome)
+            return self._replay(outcome)
         with self._running():
             try:
                 with setting(caller, self._inner):
                     returned = run_tool(self._input)
             except Exception as error:
-                return self._failed(error, self._wait_for(self._finish(self._outcome_of_error(error))))
-            return self._returned(returned, self._wait_for(self._finish(self._outcome_of(returned))))
+                outcome = self._wait_for(self._finish(self._outcome_of_error(error)))
+                return self._pass_on_error(error, outcome)
+            outcome = self._wait_for(self._finish(self._outcome_of(returned)))
+            return self._pass_on_result(returned, outcome)
 
     async def arun(self, run_tool: Callable[[ToolInput], Awaitable[Any]]) -> Any:
         """Does what `run` does, for an async call."""
         try:
             outcome = await self._on_loop(self._admit())
         except CallRefused as refusal:
-            return self._refused(refusal)
+            return self._pass_on_refusal(refusal)
         if outcome is not None:
-            return self._given_again(outcome)
+            return self._replay(outcome)
         with self._running():
             try:
                 with setting(caller, self._inner):
                     returned = await run_tool(self._input)
             except Exception as error:
-                return self._failed(error, await self._on_loop(self._finish(self._outcome_of_error(error))))
-            return self._returned(returned, await self._on_loop(self._finish(self._outcome_of(returned))))
+                outcome = await self._on_loop(self._finish(self._outcome_of_error(error)))
+                return self._pass_on_error(error, outcome)
+            outcome = await self._on_loop(self._finish(self._outcome_of(returned)))
+            return self._pass_on_result(returned, outcome)
 
     async def _admit(self) -> ToolOutcome | None:
+        """Asks the gate about the call. Returns its outcome if it has one already, and None if the tool is to run."""
         by = self._by
         self._ended = by.journal.calls.expect()
-        written = self._written(self._given)
+        arguments = self._strip_injected(self._given)
         is_an_apps_call = by.is_an_app and self._call_id is not None  # Its id is in the app's stored state.
-        tool = _CalledTool(self._tool, by, self._validated)
-        self._gate = gate = Gate(
+        tool = _CalledTool(self._tool, by, self._validate)
+        gate = Gate(
             tool,
-            written,
+            arguments,
             by.journal,
             by.ctx.for_tool,
             shown=SHOWN if is_an_apps_call else None,
             known_as=self._call_id if is_an_apps_call else None,
         )
+        self._gate = gate
         self._ended.add_done_callback(lambda _: gate.abandon())
-        self._inner = by.within(self._tool, written)
+        self._inner = by.within(self._tool, arguments)
         try:
             outcome = await gate.admit()
         except BaseException as error:
@@ -135,6 +144,7 @@ class LangChainCall:
         return outcome
 
     async def _finish(self, outcome: ToolOutcome) -> ToolOutcome:
+        """Records the outcome of a tool that has run, and returns the outcome that stands."""
         if self._ended and self._ended.cancelled():  # Its visit was given up on, and the outcome stays unknown.
             return outcome
         request = self._gate.request
@@ -144,7 +154,8 @@ class LangChainCall:
         self._by.acted.extend(self._inner.acted)
         if request.is_action and (outcome.outcome_unknown or not outcome.error):
             self._by.acted.append(request.name)
-        return await self._gate.finish(ToolOutcome.model_validate(self._session.secrets.scrub(outcome.model_dump())))
+        scrubbed = ToolOutcome.model_validate(self._session.secrets.scrub(outcome.model_dump()))
+        return await self._gate.finish(scrubbed)
 
     @contextmanager
     def _running(self) -> Iterator[None]:
@@ -178,31 +189,33 @@ class LangChainCall:
             return await step
         return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(step, loop))
 
-    def _written(self, given: ToolInput) -> dict[str, Any]:
+    def _strip_injected(self, given: ToolInput) -> dict[str, Any]:
         """Returns the arguments without those that LangGraph injects, such as the state."""
         if not isinstance(given, dict):
             return {next(iter(self._tool.args), _TEXT_INPUT): given}
-        own = self._tool._filter_injected_args(given)
-        return {name: value for name, value in own.items() if not isinstance(value, ToolRuntime)}
+        arguments = self._tool._filter_injected_args(given)
+        return {name: value for name, value in arguments.items() if not isinstance(value, ToolRuntime)}
 
-    def _with(self, arguments: dict[str, Any]) -> ToolInput:
+    def _build_input(self, arguments: dict[str, Any]) -> ToolInput:
+        """Returns the tool's input with other arguments, and with whatever LangGraph had injected."""
         if isinstance(self._given, dict):
-            injected = {name: value for name, value in self._given.items() if name not in self._written(self._given)}
+            not_injected = self._strip_injected(self._given)
+            injected = {name: value for name, value in self._given.items() if name not in not_injected}
             return arguments | injected
         return next(iter(arguments.values())) if len(arguments) == 1 else dict(arguments)
 
     @property
     def _input(self) -> ToolInput:
-        return self._with(self._gate.arguments) if self._gate.was_edited else self._given
+        return self._build_input(self._gate.arguments) if self._gate.was_edited else self._given
 
-    def _validated(self, arguments: dict[str, Any]) -> dict[str, Any]:
+    def _validate(self, arguments: dict[str, Any]) -> dict[str, Any]:
         """Has LangChain parse the arguments, since an error from the call itself would not tell whether it began."""
         try:
-            positional, named = self._tool._to_args_and_kwargs(self._with(arguments), self._call_id)
+            positional, named = self._tool._to_args_and_kwargs(self._build_input(arguments), self._call_id)
         except Exception as error:
-            self._invalid = error
+            self._validation_error = error
             raise ValueError(describe(error)) from error
-        return self._written(positional[0] if positional else named)
+        return self._strip_injected(positional[0] if positional else named)
 
     def _outcome_of(self, returned: Any) -> ToolOutcome:
         return outcomes.outcome_of(returned, self._stand_ins, was_for_a_model=self._call_id is not None)
@@ -212,36 +225,37 @@ class LangChainCall:
             return ToolOutcome(error=PAUSED_THE_APP)
         return outcomes.with_exception(self._gate.outcome_of_failure(error), error, to_json(str(error)))
 
-    def _returned(self, returned: Any, outcome: ToolOutcome) -> Any:
-        return self._given_again(outcome) if outcome.from_record else returned
+    def _pass_on_result(self, returned: Any, outcome: ToolOutcome) -> Any:
+        return self._replay(outcome) if outcome.from_record else returned
 
-    def _failed(self, error: Exception, outcome: ToolOutcome) -> Any:
+    def _pass_on_error(self, error: Exception, outcome: ToolOutcome) -> Any:
         if outcome.from_record:
-            return self._given_again(outcome)
+            return self._replay(outcome)
         blame_call(error, self._gate.id)
         raise error
 
-    def _given_again(self, outcome: ToolOutcome) -> Any:
+    def _replay(self, outcome: ToolOutcome) -> Any:
+        """Returns or raises what the tool did when it had this outcome."""
         if self._gate.id in self._by.returned:
             return self._by.returned[self._gate.id]
         if outcomes.has_returned(outcome):
             return outcomes.value_in(outcome, self._stand_ins, self._tool.name, self._call_id)
         error = outcomes.exception_in(outcome)
         if isinstance(error, ToolException) and self._tool.handle_tool_error:
-            return self._told(str(error))
+            return self._reply_with_error(str(error))
         blame_call(error, self._gate.id)
         raise error
 
-    def _refused(self, refusal: CallRefused) -> Any:
-        """A model is told why its call was not made. Code gets an exception."""
-        if isinstance(refusal, WrongArguments) and self._invalid:
+    def _pass_on_refusal(self, refusal: CallRefused) -> Any:
+        """Tells a model why its call was not made. Code gets an exception instead."""
+        if isinstance(refusal, WrongArguments) and self._validation_error:
             if not self._tool.handle_validation_error:
-                raise self._invalid from None
+                raise self._validation_error from None
         elif self._call_id is None and not self._tool.handle_tool_error:
             raise ToolException(str(refusal)) from None
-        return self._told(str(refusal))
+        return self._reply_with_error(str(refusal))
 
-    def _told(self, error: str) -> Any:
+    def _reply_with_error(self, error: str) -> Any:
         if self._call_id is None:
             return error
         return ToolMessage(error, tool_call_id=self._call_id, name=self._tool.name, status="error")

@@ -20,69 +20,79 @@ _UNFINISHED = {"__error__", "__interrupt__"}
 
 
 def as_plain(value: Any) -> Any:
-    """A state or an update as JSON, with its messages as ours are."""
+    """Returns a state or an update as JSON, with its messages as ours are."""
     if isinstance(value, BaseMessage) and value.type != "remove":
         return as_data(from_langchain([value])[0], lambda _: None)
     if isinstance(value, dict):
         return {str(key): as_plain(item) for key, item in value.items()}
-    return [as_plain(item) for item in value] if isinstance(value, list) else as_data(value, lambda _: None)
+    if isinstance(value, list):
+        return [as_plain(item) for item in value]
+    return as_data(value, lambda _: None)
 
 
 class InnerVisits:
-    """It notes what it has numbered in the record, so that a task which is done again keeps its place."""
+    """Numbers a graph's tasks as visits, and records their starts and ends.
+
+    It notes what it has numbered in the record, so that a task which is done again keeps its place.
+    """
 
     def __init__(self, outer: Visit, entries: Sequence[Entry]) -> None:
-        self._outer, self._open = outer, dict[str, Visit]()
-        self._counts, self._scopes = Counter[str](), dict[str, str]()
-        self._led_to: dict[tuple[str, str], list[int]] = defaultdict(list)  # By pass and node, the visits before it.
+        self._outer = outer
+        self._open: dict[str, Visit] = {}  # By task.
+        self._scopes: dict[str, str] = {}  # By task.
         self._nodes: dict[str, str] = {}  # By scope.
+        self._counts: Counter[str] = Counter()  # By pass, the visits that have begun in it.
+        self._led_to: dict[tuple[str, str], list[int]] = defaultdict(list)  # By pass and node, the visits before it.
         self._has_run: set[tuple[str, str]] = set()
         for entry in entries:
-            self._follow(entry)
+            self._apply(entry)
 
     def has_begun(self, task: str) -> bool:
         return task in self._scopes
 
-    def before(self, within: Visit, name: str) -> list[str]:
-        """The nodes that have led to that one."""
+    def nodes_before(self, within: Visit, name: str) -> list[str]:
+        """Returns the nodes whose visits have led to a node."""
         return [self._nodes[f"{within.scope}/{number}"] for number in self._led_to[within.scope, name]]
 
-    def placed(self, task: str, within: Visit, name: str) -> Visit:
-        if task not in self._scopes:
-            self._note({"began": task, "node": name, "scope": f"{within.scope}/{self._counts[within.scope] + 1}"})
+    def place_visit(self, task: str, within: Visit, name: str) -> Visit:
+        """Returns a task's visit, which gets the next number unless the task has one already."""
+        if not self.has_begun(task):
+            number = self._counts[within.scope] + 1
+            self._record({"began": task, "node": name, "scope": f"{within.scope}/{number}"})
         return replace(within, scope=self._scopes[task], inner=f"{within.inner}/{name}")
 
     def begin(self, task: str, within: Visit, name: str) -> Visit:
-        after, is_new = sorted(self._led_to[within.scope, name]), task not in self._scopes
-        visit = self._open[task] = self.placed(task, within, name)
+        after = sorted(self._led_to[within.scope, name])
+        is_new = not self.has_begun(task)
+        visit = self.place_visit(task, within, name)
+        self._open[task] = visit
         if is_new:
             visit.emit(VisitStarted(after=after, foreign=True))
         return visit
 
     def finish(self, task: str, writes: Sequence[tuple[str, Any]]) -> Visit | None:
-        """The edges that a task took are among its writes, as the channels that start the next nodes."""
+        """Records the end of a task's visit, and returns the visit. None if the writes do not end one."""
         channels = [channel for channel, _ in writes]
         if task not in self._open or _UNFINISHED.intersection(channels) or channels == ["__resume__"]:
             return None
-        visit, update, targets = self._open.pop(task), {}, []
-        for channel, value in writes:
-            if isinstance(value, Send) or channel.startswith(("branch:to:", "join:")):
-                targets.append(value.node if isinstance(value, Send) else channel.rpartition(":")[2])
-            elif not channel.startswith("__"):
-                update[channel + "_" * (channel in _READ_AS_OURS)] = as_plain(value)
-        targets = list(dict.fromkeys(targets)) or [END]
-        self._note({"ended": visit.scope, "next": targets})
-        visit.emit(VisitFinished(update=update, route=None, next=targets if targets[1:] else targets[0], foreign=True))
+        visit = self._open.pop(task)
+        update, targets = _read_writes(writes)
+        self._record({"ended": visit.scope, "next": targets})
+        following = targets if len(targets) > 1 else targets[0]
+        visit.emit(VisitFinished(update=update, route=None, next=following, foreign=True))
         return visit
 
-    def _note(self, entry: Entry) -> None:
-        self._follow(entry)
+    def _record(self, entry: Entry) -> None:
+        self._apply(entry)
         self._outer.emit(Checkpointed(entry=entry))
 
-    def _follow(self, entry: Entry) -> None:
+    def _apply(self, entry: Entry) -> None:
         if "began" in entry:
-            self._scopes[entry["began"]], self._nodes[entry["scope"]] = entry["scope"], entry["node"]
-            self._counts[within := entry["scope"].rpartition("/")[0]] += 1
+            scope = entry["scope"]
+            within = scope.rpartition("/")[0]
+            self._scopes[entry["began"]] = scope
+            self._nodes[scope] = entry["node"]
+            self._counts[within] += 1
             self._has_run.add((within, entry["node"]))
         elif "ended" in entry:
             within, _, number = entry["ended"].rpartition("/")
@@ -91,3 +101,22 @@ class InnerVisits:
                     self._has_run.remove((within, target))
                     self._led_to[within, target] = []
                 self._led_to[within, target].append(int(number))
+
+
+def _read_writes(writes: Sequence[tuple[str, Any]]) -> tuple[dict[str, Any], list[str]]:
+    """Returns a task's update and the nodes that follow it.
+
+    The edges that a task took are among its writes, as the channels that start the next nodes.
+    """
+    update = {}
+    targets = []
+    for channel, value in writes:
+        if isinstance(value, Send):
+            targets.append(value.node)
+        elif channel.startswith(("branch:to:", "join:")):
+            targets.append(channel.rpartition(":")[2])
+        elif channel in _READ_AS_OURS:
+            update[f"{channel}_"] = as_plain(value)
+        elif not channel.startswith("__"):
+            update[channel] = as_plain(value)
+    return update, list(dict.fromkeys(targets)) or [END]

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Callable
 from contextvars import ContextVar
+from dataclasses import dataclass
 from typing import Any
 from uuid import UUID
 
@@ -18,52 +19,68 @@ from cogloom.engine.frame import Visit
 from cogloom.models import token_counts
 from cogloom.models.cost import Pricing
 from cogloom.models.langchain_messages import from_langchain, reply_of
-from cogloom.models.spec import ModelSpec
+from cogloom.models.spec import ModelSpec, Price
 from cogloom.util.concurrency import running_loop
 from cogloom.util.errors import LimitReached, describe
 from cogloom.util.values import to_json
 
+_NO_BOUND = 2**62
 _LOCAL_PROVIDERS = ("ollama", "llamacpp", "huggingface")  # A hosted model of the same name says nothing of their cost.
 
 
-class Watcher(BaseCallbackHandler):
-    """A reached limit is no Exception, so LangChain lets it through, and the call is not made."""
+@dataclass(frozen=True)
+class _OpenCall:
+    model: str
+    request: dict[str, Any]
+    started: float
 
-    run_inline = ignore_chain = ignore_agent = True
+
+class Watcher(BaseCallbackHandler):
+    """Counts and records the calls that LangChain's models make in one visit.
+
+    A reached limit is no Exception, so LangChain lets it through, and the call is not made.
+    """
+
+    run_inline = True
+    ignore_chain = True
+    ignore_agent = True
 
     def __init__(self, visit: Visit) -> None:
         self._visit = visit
         self._loop = asyncio.get_running_loop()
-        self._open: dict[UUID, tuple[str, dict[str, Any], float]] = {}
+        self._open: dict[UUID, _OpenCall] = {}
 
     def on_chat_model_start(self, serialized: Any, messages: Any, *, run_id: UUID, **about: Any) -> None:
-        metadata, settings = about.get("metadata") or {}, about.get("invocation_params") or {}
-        name = ":".join(filter(None, [metadata.get("ls_provider"), metadata.get("ls_model_name")])) or "langchain"
-        tools = {"tools": settings["tools"]} if settings.get("tools") else {}
-        request = to_json({"messages": from_langchain(messages[0]), **tools}, str)
+        name = _name_model(about.get("metadata") or {})
+        settings = about.get("invocation_params") or {}
+        body = {"messages": from_langchain(messages[0])}
+        if settings.get("tools"):
+            body["tools"] = settings["tools"]
+        request = to_json(body, str)
         for hook in self._visit.frame.session.options.hooks:
             self._on_loop(hook.before_sending)
         if self._visit.node.is_metered:
             self._count_call(name, token_counts.size_of(request))
-        self._open[run_id] = name, request, time.monotonic()
+        self._open[run_id] = _OpenCall(name, request, time.monotonic())
 
     def on_llm_start(self, serialized: Any, prompts: list[str], *, run_id: UUID, **about: Any) -> None:
         self.on_chat_model_start(serialized, [prompts], run_id=run_id, **about)
 
     def on_llm_end(self, response: LLMResult, *, run_id: UUID, **_: Any) -> None:
-        name, request, _started = self._open[run_id]
+        call = self._open[run_id]
         first = response.generations[0][0]
         reply = reply_of(getattr(first, "message", None) or AIMessage(first.text), is_typed=False)
-        tokens = reply.tokens or token_counts.estimated_usage(request, reply, 2**62, 2**62)
-        pricing = self._pricing_of(name)
+        tokens = reply.tokens or token_counts.estimated_usage(call.request, reply, _NO_BOUND, _NO_BOUND)
+        pricing = self._pricing_of(call.model)
         cost = pricing.cost_of(tokens)
         if self._visit.node.is_metered:
             self._visit.frame.budget.settle(None, tokens.input + tokens.output, cost)
         is_estimate = cost is not None and pricing.price is None
-        self._called(run_id, reply=reply.model_copy(update={"tokens": tokens}), cost=cost, cost_estimated=is_estimate)
+        reply = reply.model_copy(update={"tokens": tokens})
+        self._record_call(run_id, reply=reply, cost=cost, cost_estimated=is_estimate)
 
     def on_llm_error(self, error: BaseException, *, run_id: UUID, **_: Any) -> None:
-        self._called(run_id, reply=None, error=to_json(describe(error)))
+        self._record_call(run_id, reply=None, error=to_json(describe(error)))
 
     def _count_call(self, name: str, prompt_tokens: int) -> None:
         budget = self._visit.frame.budget
@@ -76,28 +93,46 @@ class Watcher(BaseCallbackHandler):
         budget.count_call(quote)
 
     def _pricing_of(self, name: str) -> Pricing:
-        """A model of the same name under the graph's `models` may state the price."""
-        declared = [each for each in self._visit.frame.roles.models.values() if isinstance(each, ModelSpec)]
-        price = next((each.price for each in declared if each.model == name and each.price), None)
         is_local = name.partition(":")[0] in _LOCAL_PROVIDERS or ":" not in name
-        return Pricing(name, price, None if is_local else "")
+        provider = None if is_local else ""
+        return Pricing(name, self._find_declared_price(name), provider)
 
-    def _called(self, run_id: UUID, **outcome: Any) -> None:
-        if opened := self._open.pop(run_id, None):
-            known = {"model": opened[0], "request": opened[1], "seconds": round(time.monotonic() - opened[2], 3)}
-            self._emit(ModelCalled(call=run_id.hex, profile="general", edition=EDITION, **known, **outcome))
+    def _find_declared_price(self, name: str) -> Price | None:
+        """Returns the price that a model of the same name has under the graph's `models`."""
+        for model in self._visit.frame.roles.models.values():
+            if isinstance(model, ModelSpec) and model.model == name and model.price:
+                return model.price
+        return None
 
-    def _emit(self, event: Any) -> None:
+    def _record_call(self, run_id: UUID, **outcome: Any) -> None:
+        call = self._open.pop(run_id, None)
+        if call is None:
+            return
+        event = ModelCalled(
+            call=run_id.hex,
+            model=call.model,
+            profile="general",
+            edition=EDITION,
+            request=call.request,
+            seconds=round(time.monotonic() - call.started, 3),
+            **outcome,
+        )
         self._on_loop(lambda: self._visit.emit(event))
 
     def _on_loop(self, work: Callable[[], object]) -> None:
-        async def there() -> None:
+        async def work_on_loop() -> None:
             work()
 
         if running_loop() is self._loop:
             work()
         elif not self._loop.is_closed():
-            asyncio.run_coroutine_threadsafe(there(), self._loop).result()
+            asyncio.run_coroutine_threadsafe(work_on_loop(), self._loop).result()
+
+
+def _name_model(metadata: dict[str, Any]) -> str:
+    """Returns a model's name as provider:NAME, or as much of that as LangChain knows."""
+    parts = [metadata[key] for key in ("ls_provider", "ls_model_name") if metadata.get(key)]
+    return ":".join(parts) or "langchain"
 
 
 # Whichever is set when LangChain begins a call is told of it. It is not handed down, so an inner one takes over.
