@@ -12,6 +12,7 @@ from cogloom.bench.context.config import ContextConfig
 from cogloom.bench.report import Report
 from cogloom.bench.subjects import subject_of
 from cogloom.evals.api import PARTLY_REUSED, run_suite
+from cogloom.evals.request import Listeners, Request
 from cogloom.evals.runner import Progress
 from cogloom.evals.suites.suite import Suite, suite_in
 from cogloom.spec.loader import load_program
@@ -44,12 +45,13 @@ def run(config: Benchmark, subject: Any = None, **arguments: Unpack[Arguments]) 
 
 
 async def arun(config: Benchmark, subject: Any = None, **arguments: Unpack[Arguments]) -> Report:
+    """The async form of `run`."""
     require_known(arguments, Arguments)
     return await measure(config, subject, **arguments)
 
 
 def quick_test(subject: Any = None, **arguments: Unpack[Arguments]) -> Report:
-    """The context benchmark in twelve tasks."""
+    """Runs the context benchmark in twelve tasks."""
     config = ContextConfig(
         lengths=[1024, 2048], positions=["start", "middle", "end"], kinds=["basic"], similarity=False
     )
@@ -63,49 +65,58 @@ async def measure(
     model: Any = None,
     recording: File | None = None,
     compare: File | Sequence[File] = (),
+    progress: Progress | None = None,
     announce: Callable[[Any], None] | None = None,
     on_start: Callable[[str], None] | None = None,
-    **how: Any,
+    **eval_arguments: Any,
 ) -> Report:
+    """Runs a benchmark as an eval, and returns its report. `eval_arguments` are fields of the eval's Request."""
     if not isinstance(config, Benchmark):
         raise InputError("Give a benchmark's settings first, such as a TasksConfig, and then the subject.")
     files = [compare] if isinstance(compare, str | os.PathLike) else compare
     baselines = [baseline for file in files for baseline in read_baselines(file, config.name)]
     subject = subject_of(given, model)
     trial = config._trial(subject)
-    suite = _suite(config.name, trial, recording, may_act=given is None or config.name == "tasks")
+    suite = _make_suite(config.name, trial, recording, may_act=given is None or config.name == "tasks")
+    request = Request(model=trial.model, **eval_arguments)
     settings = config.model_dump(mode="json")
-    same = {key: value for key, value in settings.items() if key not in ("log", "timeout")} | {"subject": subject.name}
-    if how.get("resume"):
-        _require_same(StoredEval.find(open_database(), how["resume"], suite.name), same)
+    fixed_settings = {key: value for key, value in settings.items() if key not in ("log", "timeout")}
+    fixed_settings["subject"] = subject.name
+    if request.resume:
+        _require_same_settings(StoredEval.find(open_database(), request.resume, suite.name), fixed_settings)
 
-    def begun(eval_id: str) -> None:
-        (stored := StoredEval(open_database(), eval_id)).begin(suite.name)
-        stored.end((stored.summary() or {}) | {"settings": same})
+    def store_settings(eval_id: str) -> None:
+        StoredEval(open_database(), eval_id).begin(suite.name)
+        _add_to_summary(eval_id, {"settings": fixed_settings})
         if on_start:
             on_start(eval_id)
 
-    made = await run_suite(
-        suite,
-        model=trial.model,
-        watch=trial.watch,
-        announce=announce,
-        on_start=begun,
-        **how,
-    )
-    figures = config._figures(made.scenarios, trial)
+    listeners = Listeners(on_start=store_settings, announce=announce, watch=trial.watch, progress=progress)
+    evaluation = await run_suite(suite, request, listeners)
+
+    figures = config._figures(evaluation.scenarios, trial)
+    warnings = list(figures.pop("warnings", ()))
     # The runner's other warnings are of what a benchmark has its own figures for.
-    warnings = [*figures.pop("warnings", ()), *(each for each in made.warnings if PARTLY_REUSED in each)]
-    known = {"benchmark": config.name, "subject": subject.name, "eval_id": made.eval_id, "config": settings}
-    report = beside(Report(**known | figures, warnings=warnings), baselines)
-    stored = StoredEval(open_database(), made.eval_id)
-    shown = {"sections": list(report._sections(with_grids=False)), "grids": report._grids(), "notes": report._notes}
-    stored.end((stored.summary() or {}) | {"settings": same, "benchmark": to_json(shown | {"name": config.name})})
+    warnings += [warning for warning in evaluation.warnings if PARTLY_REUSED in warning]
+    heading = {"benchmark": config.name, "subject": subject.name, "eval_id": evaluation.eval_id, "config": settings}
+    report = beside(Report(**heading | figures, warnings=warnings), baselines)
+    for_viewer = {
+        "sections": list(report._sections(with_grids=False)),
+        "grids": report._grids(),
+        "notes": report._notes,
+        "name": config.name,
+    }
+    _add_to_summary(evaluation.eval_id, {"settings": fixed_settings, "benchmark": to_json(for_viewer)})
     return report
 
 
-def _require_same(stored: StoredEval, settings: dict[str, Any]) -> None:
-    """A flag that was forgotten must not cost the finished cases."""
+def _add_to_summary(eval_id: str, fields: dict[str, Any]) -> None:
+    stored = StoredEval(open_database(), eval_id)
+    stored.end((stored.summary() or {}) | fields)
+
+
+def _require_same_settings(stored: StoredEval, settings: dict[str, Any]) -> None:
+    """Refuses to resume with other settings, so that a flag that was forgotten does not cost the finished cases."""
     for key, was in (stored.summary() or {}).get("settings", {}).items():
         if settings.get(key) != was:
             raise InputError(
@@ -115,19 +126,28 @@ def _require_same(stored: StoredEval, settings: dict[str, Any]) -> None:
 
 
 def beside(report: Report, baselines: Sequence[Baseline]) -> Report:
+    """Returns a report with its comparisons to some baselines."""
     comparisons = compared(dict(report), baselines)
-    differences = {c["name"]: {name: pair["difference"] for name, pair in c["figures"].items()} for c in comparisons}
-    more = {"comparison_to_leaderboard": differences} if report.benchmark == "context" else {}
-    return Report(**dict(report) | {"comparisons": comparisons, **more})
+    fields = dict(report) | {"comparisons": comparisons}
+    if report.benchmark == "context":
+        fields["comparison_to_leaderboard"] = {
+            comparison["name"]: {name: pair["difference"] for name, pair in comparison["figures"].items()}
+            for comparison in comparisons
+        }
+    return Report(**fields)
 
 
-def _suite(name: str, trial: Trial, recording: File | None, *, may_act: bool) -> Suite:
-    """No user wrote its scenarios, so the tools of a user's graph act only if they are named."""
+def _make_suite(name: str, trial: Trial, recording: File | None, *, may_act: bool) -> Suite:
+    """Returns a benchmark's suite.
+
+    No user wrote its scenarios, so the tools of a user's graph act only if they are named.
+    """
     if not trial.scenarios:
         raise InputError(f"Nothing can be run. {trial.skipped[0]['reason']}")
     keys = {"scenarios": trial.scenarios, "evaluators": trial.evaluators, "timeout": trial.timeout}
     graph = Graph._of(load_program(trial.graph))
     suite = suite_in(Source({"name": f"bench {name}", "graph": graph, "recording": recording, **keys}))
     if not may_act:
-        suite = replace(suite, scenarios=[each.model_copy(update={"tool_results": []}) for each in suite.scenarios])
+        scenarios = [scenario.model_copy(update={"tool_results": []}) for scenario in suite.scenarios]
+        suite = replace(suite, scenarios=scenarios)
     return replace(suite, probes={})  # They are the instrument, and get no score.

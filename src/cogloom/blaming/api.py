@@ -2,23 +2,26 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from functools import partial
 from statistics import fmean
 from typing import Any, TypedDict, Unpack
 
-from cogloom.blaming.forks import Forks, calls_of
-from cogloom.blaming.inquiry import Inquiry, has_failed
+from cogloom.blaming.forks import FailedCase, Forks
+from cogloom.blaming.inquiry import Inquiry
+from cogloom.blaming.report import Blame
 from cogloom.core.items import DEFAULT_USER
 from cogloom.core.run import Run
 from cogloom.engine.models import prepare_models
 from cogloom.engine.options import EvalCase, Host, Options
-from cogloom.evals.playing.actions import fixture_tools_in
-from cogloom.evals.playing.allowance import Allowance
-from cogloom.evals.playing.models import models_for
+from cogloom.evals.playing.actions import calls_of, fixture_tools_in
+from cogloom.evals.playing.budget import CallBudget
+from cogloom.evals.playing.langgraph_subject import CANNOT_FORK
+from cogloom.evals.playing.models import prepare_eval_models
 from cogloom.evals.reports.summaries import Evaluation
-from cogloom.evals.scoring.cases import Case
+from cogloom.evals.scoring.cases import Case, has_failed
+from cogloom.evals.scoring.scorer import Scorer
 from cogloom.evals.suites.fingerprints import fingerprint
 from cogloom.evals.suites.origins import origin_of
-from cogloom.evals.suites.scenarios import Scenario
 from cogloom.evals.suites.suite import Suite
 from cogloom.models.factory import override
 from cogloom.spec.program import Program
@@ -27,25 +30,11 @@ from cogloom.stores.evals import StoredEval
 from cogloom.stores.record import Record
 from cogloom.util.concurrency import blocking, in_parallel
 from cogloom.util.errors import InputError, require_positive, suggest
-from cogloom.util.frozen import Frozen, as_list
+from cogloom.util.frozen import as_list
 
 _RUNS_EACH = 30  # The usual budget, in runs for each case.
-
-
-class Blame(Frozen):
-    version: int = 1
-    eval_id: str
-    cases: list[dict[str, Any]]
-    nodes: dict[str, int]
-    usage: dict[str, int]
-    warnings: list[str]
-
-    def __str__(self) -> str:
-        from cogloom.blaming.report import as_text
-
-        return as_text(self)
-
-    __repr__ = __str__
+_CASES_READ = 200  # In the search for tools that read the fixture.
+Progress = Callable[[dict[str, Any], int, int], None]  # What was found, how many cases are done, and of how many.
 
 
 class Arguments(TypedDict, total=False):
@@ -55,16 +44,21 @@ class Arguments(TypedDict, total=False):
     with_model: Any
     live_tools: Sequence[str]
     concurrency: int | None
-    progress: Callable[[dict[str, Any], int, int], None] | None
+    progress: Progress | None
 
 
 def blame(evaluation: str | Evaluation, **arguments: Unpack[Arguments]) -> Blame:
-    """For each failing case of an eval, finds the last visit at which an intervention still rescues it."""
+    """For each failing case of an eval, finds the last visit at which an intervention still rescues it.
+
+    Takes an eval's id, "last", or what `evaluate` returned. Raises InputError if its cases cannot be forked.
+    """
     return blocking(ablame(evaluation, **arguments))
 
 
 async def ablame(evaluation: str | Evaluation, **arguments: Unpack[Arguments]) -> Blame:
-    return await run_blame(evaluation if isinstance(evaluation, str) else evaluation.eval_id, **arguments)
+    """The async form of `blame`."""
+    name = evaluation if isinstance(evaluation, str) else evaluation.eval_id
+    return await run_blame(name, **arguments)
 
 
 async def run_blame(
@@ -76,109 +70,174 @@ async def run_blame(
     with_model: Any = None,
     live_tools: Sequence[str] = (),
     concurrency: int | None = None,
-    progress: Callable[[dict[str, Any], int, int], None] | None = None,
+    progress: Progress | None = None,
     announce: Callable[[Any], None] | None = None,
     tell: Callable[[str], None] | None = None,
 ) -> Blame:
     require_positive(tries=tries, budget=budget, concurrency=concurrency)
-    record, warnings = Record(open_database()), list[str]()
+    record = Record(open_database())
     stored = StoredEval.find(record.database, name)
+    warnings: list[str] = []
     suite, variant = origin_of(stored, warnings)
-    if not isinstance(program := suite.subject, Program):
-        raise InputError("A LangGraph graph cannot be forked. Make it a node of a Cogloom graph, and evaluate that.")
-    everything = [each for each in map(Case.model_validate, stored.cases().values()) if each.is_main]
-    failing = _failing(everything, as_list(case), suite, record, warnings)
-    usual = fmean(each.usage.get("model_calls") or 0 for each in everything) if everything else 0
-    each_run = [max(each.usage.get("model_calls") or 0, usual) + len(suite.evaluators) for each, _, _ in failing]
-    allowance = Allowance(budget or round(_RUNS_EACH * sum(each_run)))
+    program = suite.subject
+    if not isinstance(program, Program):
+        raise InputError(CANNOT_FORK)
+    cases = [saved for saved in map(Case.model_validate, stored.cases().values()) if saved.is_main]
+    failing = _with_their_runs(_choose_failing(cases, as_list(case)), suite, record, warnings)
+    calls = CallBudget(budget or _usual_budget(failing, cases, suite))
     options = Options(
         model=variant.model,
         live_tools=suite.live_tools(live_tools),
-        hooks=(allowance,),
+        hooks=(calls,),
         host=Host(announce=announce),
         case=EvalCase(stored.eval_id, read_only=suite.spec.read_only),
     )
-    if tell and failing:
-        tell(
-            f"Failing cases: {len(failing):,}. At most {allowance.most:,} model calls will be made; --budget sets that."
-        )
     if not failing:
-        return Blame(eval_id=stored.eval_id, cases=[], nodes={}, usage=allowance.usage, warnings=warnings)
-    cast = await models_for(suite, [variant], options, [])
-    if not all(cast.scorer.is_current(each, scenario) for each, scenario, _ in failing):
+        return Blame(eval_id=stored.eval_id, cases=[], nodes={}, usage=calls.usage, warnings=warnings)
+    if tell:
+        tell(f"Failing cases: {len(failing):,}. At most {calls.limit:,} model calls will be made; --budget sets that.")
+
+    models = await prepare_eval_models(suite, [variant], options, [])
+    _require_same_scoring(failing, models.scorer, stored.eval_id)
+    await prepare_models(program, Options(model=variant.model, host=options.host))
+    if with_model is not None:
+        await prepare_models(program, Options(model=with_model, host=options.host))
+
+    fixture_tools = _find_fixture_tools(failing, cases, suite, record)
+    all_forks = [Forks(suite, program, models, options, fixture_tools, failed) for failed in failing]
+    inquiries = _Inquiries(stored, calls, tries, with_model)
+    findings = await inquiries.run_all(all_forks, concurrency or models.concurrency, progress)
+
+    warnings += _warnings_about(findings, all_forks, suite)
+    nodes = Counter(finding["cause"]["node"] for finding in findings if finding["cause"])
+    return Blame(
+        eval_id=stored.eval_id, cases=findings, nodes=dict(nodes.most_common()), usage=calls.usage, warnings=warnings
+    )
+
+
+class _Inquiries:
+    """Looks into an eval's failing cases, and saves each try, so that the same command goes on where this stops."""
+
+    def __init__(self, stored: StoredEval, budget: CallBudget, most_tries: int, stronger: Any) -> None:
+        self._eval_id = stored.eval_id
+        self._notes = stored.blame
+        self._earlier = self._notes.cases()
+        self._budget = budget
+        self._most_tries = most_tries
+        self._stronger = stronger
+        self._label = "" if stronger is None else fingerprint(override(stronger))
+
+    async def run_all(
+        self, all_forks: Sequence[Forks], concurrency: int, progress: Progress | None
+    ) -> list[dict[str, Any]]:
+        """Returns what was found about each case. Raises InputError if another process is looking into the eval."""
+        done = 0
+
+        async def run_and_report(forks: Forks) -> dict[str, Any]:
+            nonlocal done
+            finding = await self._look_into(forks)
+            done += 1
+            if progress:
+                progress(finding, done, len(all_forks))
+            return finding
+
+        lease = self._notes.lease()
+        if not lease.try_to_take(0.2):
+            raise InputError(f"Another process is looking into the eval {self._eval_id}.", "busy")
+        try:
+            return await in_parallel(run_and_report, all_forks, concurrency)
+        finally:
+            lease.release()
+
+    async def _look_into(self, forks: Forks) -> dict[str, Any]:
+        case = forks.failed.case
+        key = f"{case.id} #{case.repeat}"
+        fixture = forks.suite.fixture.fingerprint if forks.suite.fixture else None
+        stamp = fingerprint([case.run_ids, case.results, fixture, *forks.options.live_tools])
+        note = self._earlier.get(key, {})
+        if note.get("stamp") != stamp:
+            note = {"stamp": stamp, "tries": {}}
+        save_note = partial(self._notes.save, key, forks.failed.scenario.user or DEFAULT_USER, note)
+
+        inquiry = Inquiry(forks, self._budget, self._most_tries, note["tries"], save_note)
+        diagnosis = await inquiry.diagnose(self._stronger, self._label)
+        finding = {"id": case.id, "repeat": case.repeat, "run_ids": case.run_ids, **diagnosis.as_json()}
+        note["found"] = finding
+        await save_note()
+        return finding
+
+
+def _choose_failing(cases: Sequence[Case], chosen_ids: Sequence[str]) -> list[Case]:
+    """Returns the failing cases, or those of them that are chosen. Raises InputError if a chosen one is not there."""
+    failing = [case for case in cases if has_failed(case) and (not chosen_ids or case.id in chosen_ids)]
+    all_ids = [case.id for case in cases]
+    failing_ids = {case.id for case in failing}
+    for id in chosen_ids:
+        if id not in all_ids:
+            raise InputError(f'The eval has no case "{id}". {suggest(id, all_ids)}')
+        if id not in failing_ids:
+            raise InputError(f'The case "{id}" did not fail.')
+    return failing
+
+
+def _with_their_runs(cases: Sequence[Case], suite: Suite, record: Record, warnings: list[str]) -> list[FailedCase]:
+    """Returns, in the suite's order, the cases whose scenario and runs are still there."""
+    scenarios = {scenario.id: scenario for scenario in suite.scenarios}
+    order = {id: at for at, id in enumerate(scenarios)}
+    failing = []
+    for case in sorted(cases, key=lambda case: (order.get(case.id, 0), case.repeat)):
+        scenario = scenarios.get(case.id)
+        if scenario and scenario.fingerprint == case.digest and case.run_ids and all(map(record.has, case.run_ids)):
+            failing.append(FailedCase(case, scenario, list(map(record.run, case.run_ids))))
+    why = "they have no run, or are not among the suite's scenarios, as with `eval --runs`"
+    if cases and not failing:
+        raise InputError(f"No failing case can be examined, since {why}. Add them to the suite, and run it.")
+    if len(failing) < len(cases):
+        warnings.append(f"{len(cases) - len(failing)} failing cases were left out, since {why}.")
+    return failing
+
+
+def _usual_budget(failing: Sequence[FailedCase], cases: Sequence[Case], suite: Suite) -> int:
+    """Returns the model calls of `_RUNS_EACH` runs of each failing case, which take at least as many as the mean."""
+    mean = fmean(map(_model_calls_of, cases)) if cases else 0
+    calls_of_runs = [max(_model_calls_of(failed.case), mean) + len(suite.evaluators) for failed in failing]
+    return round(_RUNS_EACH * sum(calls_of_runs))
+
+
+def _model_calls_of(case: Case) -> int:
+    return case.usage.get("model_calls") or 0
+
+
+def _require_same_scoring(failing: Sequence[FailedCase], scorer: Scorer, eval_id: str) -> None:
+    if not all(scorer.is_current(failed.case, failed.scenario) for failed in failing):
         raise InputError(
             "The suite's evaluators or ground truths have changed since the eval, so a try would not be scored as its "
-            f"case was. First run `cogloom eval SUITE --resume {stored.eval_id}`, and blame the eval that it gives."
+            f"case was. First run `cogloom eval SUITE --resume {eval_id}`, and blame the eval that it gives."
         )
-    for model in (variant.model, *[with_model] * (with_model is not None)):
-        await prepare_models(program, Options(model=model, host=options.host))
-    seen = [record.run(id) for each in everything[:200] for id in each.run_ids if suite.fixture and record.has(id)]
-    fixture_tools = fixture_tools_in(calls_of([*seen, *(run for _, _, runs in failing for run in runs)]))
-    answered: set[str] = set()
-    notes, done = stored.blame, Counter[str]()
-    earlier, label = notes.cases(), fingerprint(override(with_model)) if with_model is not None else ""
 
-    async def one(task: tuple[Case, Scenario, list[Run]]) -> dict[str, Any]:
-        failed, scenario, runs = task
-        key, stamp = (
-            f"{failed.id} #{failed.repeat}",
-            fingerprint(
-                [failed.run_ids, failed.results, suite.fixture and suite.fixture.fingerprint, *options.live_tools]
-            ),
-        )
-        kept = saved if (saved := earlier.get(key, {})).get("stamp") == stamp else dict[str, Any](stamp=stamp, tries={})
 
-        async def keep() -> None:
-            await notes.save(key, scenario.user or DEFAULT_USER, kept)
+def _find_fixture_tools(failing: Sequence[FailedCase], cases: Sequence[Case], suite: Suite, record: Record) -> set[str]:
+    """Returns the tools that read the fixture in the failing cases, or in the first of the others."""
+    runs: list[Run] = []
+    if suite.fixture:
+        for case in cases[:_CASES_READ]:
+            runs += [record.run(run_id) for run_id in case.run_ids if record.has(run_id)]
+    for failed in failing:
+        runs += failed.runs
+    return fixture_tools_in(calls_of(runs))
 
-        forks = Forks(suite, program, cast, options, fixture_tools, scenario, failed, runs)
-        found = await Inquiry(forks, tries, kept["tries"], keep).outcome(with_model, label)
-        answered.update(forks.answered)
-        kept["found"] = found = {"id": failed.id, "repeat": failed.repeat, "run_ids": failed.run_ids, **found}
-        await keep()
-        done["cases"] += 1
-        if progress:
-            progress(found, done["cases"], len(failing))
-        return found
 
-    if not (lease := notes.lease()).try_to_take(0.2):
-        raise InputError(f"Another process is looking into the eval {stored.eval_id}.", "busy")
-    try:
-        cases = await in_parallel(one, failing, concurrency or cast.concurrency)
-    finally:
-        lease.release()
-    if unfinished := sum(not each["finished"] for each in cases):
+def _warnings_about(findings: Sequence[dict[str, Any]], all_forks: Sequence[Forks], suite: Suite) -> list[str]:
+    warnings = []
+    unfinished = sum(not finding["finished"] for finding in findings)
+    if unfinished:
         warnings.append(
-            f"The budget ran out before {unfinished} of {len(cases)} cases. Give the same command to go on."
+            f"The budget ran out before {unfinished} of {len(findings)} cases. Give the same command to go on."
         )
+    answered = {tool for forks in all_forks for tool in forks.answered}
     if suite.fixture and answered:
         warnings.append(
             f"The record answered for {', '.join(sorted(answered))}, which did not read `ctx.fixture`. If such a tool "
             "changes only what the fixture resets, name it under `live_tools`."
         )
-    nodes = Counter(each["cause"]["node"] for each in cases if each["cause"])
-    return Blame(
-        eval_id=stored.eval_id, cases=cases, nodes=dict(nodes.most_common()), usage=allowance.usage, warnings=warnings
-    )
-
-
-def _failing(
-    cases: Sequence[Case], chosen: Sequence[str], suite: Suite, record: Record, warnings: list[str]
-) -> list[tuple[Case, Scenario, list[Run]]]:
-    scenarios = {scenario.id: scenario for scenario in suite.scenarios}
-    failing = [case for case in cases if has_failed(case) and (not chosen or case.id in chosen)]
-    for id in (id for id in chosen if id not in {case.id for case in failing}):
-        if id in {case.id for case in cases}:
-            raise InputError(f'The case "{id}" did not fail.')
-        raise InputError(f'The eval has no case "{id}". {suggest(id, [case.id for case in cases])}')
-    order, found = {id: at for at, id in enumerate(scenarios)}, []
-    for case in sorted(failing, key=lambda case: (order.get(case.id, 0), case.repeat)):
-        scenario = scenarios.get(case.id)
-        if scenario and scenario.fingerprint == case.digest and case.run_ids and all(map(record.has, case.run_ids)):
-            found.append((case, scenario, list(map(record.run, case.run_ids))))
-    why = "they have no run, or are not among the suite's scenarios, as with `eval --runs`"
-    if failing and not found:
-        raise InputError(f"No failing case can be examined, since {why}. Add them to the suite, and run it.")
-    if lost := len(failing) - len(found):
-        warnings.append(f"{lost} failing cases were left out, since {why}.")
-    return found
+    return warnings

@@ -12,62 +12,91 @@ from cogloom.spec.program import Program
 _MOST_ROUTES = 10
 
 
-@dataclass
+@dataclass(eq=False)
 class Point:
     turn: int  # Which of the case's runs it is in, from 0.
     visit: kinds.VisitStarted
     route: str | None = None  # The one that it took.
     other_routes: list[str] = field(default_factory=list)  # Only if a model chose, or it gave a verdict.
     model_calls: int = 0
+    has_a_tool_call: bool = False
     has_a_failed_call: bool = False
 
     @property
     def place(self) -> dict[str, object]:
+        """Where it is, as a report says that."""
         scope = self.visit.scope
-        return {"visit": int(scope) if scope.isdigit() else scope, "node": self.visit.node, "turn": self.turn + 1}
+        visit = int(scope) if scope.isdigit() else scope
+        return {"visit": visit, "node": self.visit.node, "turn": self.turn + 1}
 
 
 def points_of(runs: Sequence[Run], program: Program) -> list[Point]:
-    """In order. A subgraph's own visits stand for it, and a LangGraph graph is one visit."""
-    found = []
+    """Returns the points of a case's runs, in order.
+
+    A subgraph's own visits stand for it, and a LangGraph graph is one visit.
+    """
+    points = []
     for turn, run in enumerate(runs):
-        visits = {e.scope: e for e in run.events if isinstance(e, kinds.VisitStarted) and not e.foreign}
-        points = {scope: Point(turn, visit) for scope, visit in visits.items()}
-        active = set[str]()
-        for event in run.events:
-            scope = event.scope
-            while scope and scope not in points:
-                scope = scope.rpartition("/")[0]
-            if point := points.get(scope):
-                point.model_calls += isinstance(event, kinds.ModelCalled)
-                point.has_a_failed_call |= isinstance(event, kinds.ToolFinished) and bool(event.error)
-                active |= {scope} if isinstance(event, kinds.ModelCalled | kinds.ToolStarted) else set()
-                if isinstance(event, kinds.VisitFinished) and event.scope == scope and event.route:
-                    point.route = event.route
-                    if point.model_calls or "verdict" in event.update:
-                        point.other_routes = _other_routes(program, point, is_a_verdict="verdict" in event.update)
-        for scope, point in sorted(points.items(), key=lambda each: order_of(each[0])):
-            if not point.visit.probe and (
-                scope in active or point.other_routes or program.node_at(str(point.visit.node)).is_users
-            ):
-                found.append(point)
-    return found
+        visits = _visits_of(run, turn, program)
+        for scope in sorted(visits, key=order_of):
+            if _could_go_otherwise(visits[scope], program):
+                points.append(visits[scope])
+    return points
+
+
+def _visits_of(run: Run, turn: int, program: Program) -> dict[str, Point]:
+    """Returns a Point for each of a run's visits, by scope, with what was done in that visit."""
+    starts = [event for event in run.events if isinstance(event, kinds.VisitStarted) and not event.foreign]
+    points = {start.scope: Point(turn, start) for start in starts}
+    for event in run.events:
+        scope = event.scope
+        while scope and scope not in points:
+            scope = scope.rpartition("/")[0]
+        point = points.get(scope)
+        if point is None:
+            continue
+        if isinstance(event, kinds.ModelCalled):
+            point.model_calls += 1
+        elif isinstance(event, kinds.ToolStarted):
+            point.has_a_tool_call = True
+        elif isinstance(event, kinds.ToolFinished) and event.error:
+            point.has_a_failed_call = True
+        elif isinstance(event, kinds.VisitFinished) and event.scope == scope and event.route:
+            point.route = event.route
+            is_a_verdict = "verdict" in event.update
+            if point.model_calls or is_a_verdict:
+                point.other_routes = _other_routes(program, point, is_a_verdict=is_a_verdict)
+    return points
+
+
+def _could_go_otherwise(point: Point, program: Program) -> bool:
+    if point.visit.probe:
+        return False
+    if point.model_calls or point.has_a_tool_call or point.other_routes:
+        return True
+    return program.node_at(str(point.visit.node)).is_users
 
 
 def _other_routes(program: Program, point: Point, *, is_a_verdict: bool) -> list[str]:
-    """Nobody would be there to answer an escalation."""
-    left_out = [point.route, *["escalate"] * is_a_verdict]
-    return [route for route in program.node_at(str(point.visit.node)).routes if route not in left_out][:_MOST_ROUTES]
+    left_out = [point.route]
+    if is_a_verdict:
+        left_out.append("escalate")  # Nobody would be there to answer it.
+    routes = program.node_at(str(point.visit.node)).routes
+    return [route for route in routes if route not in left_out][:_MOST_ROUTES]
 
 
 def redone_from(points: Sequence[Point], runs: Sequence[Run]) -> list[set[int]]:
-    """For each, those that a fork there does again: itself and the later ones, but not those that ran beside it."""
-    found = []
+    """Returns, for each point, the points that a fork there does again.
+
+    Those are itself and the later ones, but not the ones that ran beside it.
+    """
+    redone = []
     for at, point in enumerate(points):
-        visit, kept = point.visit, set[str]()
+        visit = point.visit
+        kept: set[str] = set()
         if visit.in_branch or "/" in visit.scope:
             before = events_before(runs[point.turn].events, visit, visit.seq)
             kept = {event.scope for event in before if isinstance(event, kinds.VisitFinished)}
-        later = range(at, len(points))
-        found.append({n for n in later if points[n].turn > point.turn or points[n].visit.scope not in kept})
-    return found
+        later = enumerate(points[at:], at)
+        redone.append({index for index, other in later if other.turn > point.turn or other.visit.scope not in kept})
+    return redone

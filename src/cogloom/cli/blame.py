@@ -18,7 +18,7 @@ from cogloom.cli.output import common_options, print_json, say
 @click.option("--concurrency", type=int, help="Cases at once. By default 8, or 1 on a local model.")
 @live_tool_option
 @common_options
-def command(name: str, as_json: bool, **how: Any) -> None:
+def command(name: str, as_json: bool, **flags: Any) -> None:
     """Find the visit that made each failing case fail. EVAL is an eval's id, or "last"."""
     from cogloom.blaming.api import run_blame
     from cogloom.cli.progress import following_a_search
@@ -30,10 +30,10 @@ def command(name: str, as_json: bool, **how: Any) -> None:
         say(f"{done:,} of {total:,}: {found['id']}: {where}", err=True)
 
     with following_a_search() as hooks:
-        made = blocking(run_blame(name, **how, **hooks, progress=progress, tell=partial(say, err=True)))
+        blame = blocking(run_blame(name, **flags, **hooks, progress=progress, tell=partial(say, err=True)))
     if as_json:
-        print_json(made.model_dump(mode="json"))
+        print_json(blame.model_dump(mode="json"))
     else:
-        say(str(made))
-        if not how["with_model"] and any(case["finished"] and not case["cause"] for case in made.cases):
+        say(str(blame))
+        if not flags["with_model"] and any(case["finished"] and not case["cause"] for case in blame.cases):
             say("If the model always makes the same mistake, --with-model and a stronger one can show where.")

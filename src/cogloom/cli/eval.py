@@ -34,30 +34,35 @@ from cogloom.cli.output import FAILED, common_options, say
 @live_tool_option
 @common_options
 def command(
-    file: Path, judge_model: str | None, repeats: int | None, outputs: tuple[Path, ...], as_json: bool, **how: Any
+    file: Path, judge_model: str | None, repeats: int | None, outputs: tuple[Path, ...], as_json: bool, **flags: Any
 ) -> int:
     """Run a suite's scenarios on its graph, and score them."""
     from cogloom.cli.progress import following_an_eval
     from cogloom.evals.api import run_suite
     from cogloom.evals.reports import formats as reports
     from cogloom.evals.reports import wording
+    from cogloom.evals.request import Listeners, Request
     from cogloom.evals.suites.suite import read_suite
     from cogloom.util.concurrency import blocking
 
-    how["model"] = how["model"] or None
+    flags["model"] = flags["model"] or None
+    request = Request(**flags)
     for path in outputs:
-        reports.writer_for(path)
-    judge = judge_model and (str(Path(judge_model).absolute()) if ".py:" in judge_model else judge_model)
+        reports.writer_for(path)  # So that an unknown format is refused before any case is paid for.
+    if judge_model and ".py:" in judge_model:
+        judge_model = str(Path(judge_model).absolute())
     with following_an_eval() as hooks:
-        suite = read_suite(file, {"judge": judge, "repeats": repeats}, is_for_runs=how["runs"])
-        made = blocking(run_suite(suite, **how, **hooks, tell=partial(say, err=True), owns_process=True))
+        suite = read_suite(file, {"judge": judge_model, "repeats": repeats}, is_for_runs=request.runs)
+        listeners = Listeners(**hooks, tell=partial(say, err=True))
+        evaluation = blocking(run_suite(suite, request, listeners))
+
     if as_json:
-        print(reports.as_json(made), end="", flush=True)
-        say(wording.lead(made), err=True)
+        print(reports.as_json(evaluation), end="", flush=True)
+        say(wording.lead(evaluation), err=True)
+        for warning in evaluation.warnings:
+            say(f"warning: {warning}", err=True)
     else:
-        say(reports.as_text(made))
-    for warning in made.warnings if as_json else ():
-        say(f"warning: {warning}", err=True)
+        say(reports.as_text(evaluation))
     for path in outputs:
-        reports.write_report(made, path)
-    return 0 if made.passed else FAILED
+        reports.write_report(evaluation, path)
+    return 0 if evaluation.passed else FAILED

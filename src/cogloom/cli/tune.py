@@ -18,15 +18,15 @@ from cogloom.cli.output import common_options, print_json, say
 @click.option("--concurrency", type=int, help="Cases at once. By default 8, or 1 on a local model.")
 @live_tool_option
 @common_options
-def command(file: Path, output: Path, as_json: bool, **how: Any) -> None:
+def command(file: Path, output: Path, as_json: bool, **flags: Any) -> None:
     """Search for instructions, examples and settings that raise a suite's score."""
     from cogloom.cli.progress import following_a_search
     from cogloom.tuning.api import run_tune
     from cogloom.util.concurrency import blocking
 
     with following_a_search() as hooks:
-        made = blocking(run_tune(file, output, **how, **hooks, tell=partial(say, err=True)))
+        tuning = blocking(run_tune(file, output, **flags, **hooks, tell=partial(say, err=True)))
     if as_json:
-        print_json(made.model_dump(mode="json"))
+        print_json(tuning.model_dump(mode="json"))
     else:
-        say(str(made))
+        say(str(tuning))

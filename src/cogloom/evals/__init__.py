@@ -1,1 +1,4 @@
-"""Runs a suite's scenarios, scores them and reports. Begin with `api.py`, and then `runner.py`."""
+"""Runs a suite's scenarios, scores them and reports. Begin with `api.py`, and then `runner.py`.
+
+`suites/` reads a suite, `playing/` plays its cases, `scoring/` scores them, and `reports/` sums them up.
+"""

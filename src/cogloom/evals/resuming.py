@@ -1,13 +1,11 @@
 """What a resumed eval keeps of the one that it goes on from."""
 
-from dataclasses import dataclass
-from itertools import takewhile
-from pathlib import Path
+from dataclasses import dataclass, replace
 from typing import Any
 
-from pydantic import ValidationError
-
-from cogloom.evals.reports.summaries import VERSION, Evaluation
+from cogloom.evals.baselines import Baseline, read_baseline
+from cogloom.evals.reports.summaries import Evaluation
+from cogloom.evals.request import Request
 from cogloom.evals.scoring.cases import Case
 from cogloom.evals.suites.suite import Suite, read_suite
 from cogloom.models.factory import override_name
@@ -15,7 +13,6 @@ from cogloom.stores.database import Database
 from cogloom.stores.evals import StoredEval
 from cogloom.util.errors import InputError
 from cogloom.util.frozen import Frozen
-from cogloom.util.tabular import read_saved
 
 
 class Settings(Frozen):
@@ -34,13 +31,9 @@ class Settings(Frozen):
 
 
 @dataclass(frozen=True)
-class Baseline:
-    name: str
-    cases: list[Case]
-
-
-@dataclass(frozen=True)
 class Resumed:
+    """An eval that another goes on from."""
+
     stored: StoredEval
     settings: Settings
     keeps_baseline: bool = True  # Format 2 kept only the baseline's name.
@@ -48,26 +41,33 @@ class Resumed:
     @classmethod
     def find(cls, database: Database, name: str, suite: str) -> "Resumed":
         """Finds an eval or, if it was resumed before with the same models, the last eval that went on from it."""
-        named = cls._of(StoredEval.find(database, name, suite))
-        newer = takewhile(lambda each: each.eval_id != named.stored.eval_id, StoredEval.of_suite(database, suite))
-        found = next((each for each in map(cls._of, newer) if each._goes_on_from(named)), named)
+        named = cls._read(StoredEval.find(database, name, suite))
+        found = named._latest_successor(suite) or named
         if found.stored.lease().is_held:
             raise InputError(f'The eval "{found.stored.eval_id}" is being run by another process.', "busy")
         return found
 
     @classmethod
-    def _of(cls, stored: StoredEval) -> "Resumed":
+    def _read(cls, stored: StoredEval) -> "Resumed":
         summary = stored.summary() or {}
         if "asked" in summary:
             return cls(stored, Settings.model_validate(summary["asked"], extra="ignore"))
         return cls(stored, _settings_in_format_2(stored, summary), keeps_baseline=False)
 
-    def _goes_on_from(self, other: "Resumed") -> bool:
-        is_alike = self.settings.models == other.settings.models or other.settings.models == [None]
-        return is_alike and other.stored.eval_id in self.settings.resumed
+    def _latest_successor(self, suite: str) -> "Resumed | None":
+        """Returns the newest eval that went on from this one with the same models."""
+        for stored in StoredEval.of_suite(self.stored.database, suite):
+            if stored.eval_id == self.stored.eval_id:
+                break
+            newer = self._read(stored)
+            has_the_same_models = self.settings.models in (newer.settings.models, [None])
+            if has_the_same_models and self.stored.eval_id in newer.settings.resumed:
+                return newer
+        return None
 
     @property
     def lineage(self) -> list[str]:
+        """The ids of the evals that this one went on from, and its own."""
         return [*self.settings.resumed, self.stored.eval_id]
 
     def suite_for(self, suite: Suite, *, is_for_runs: bool) -> Suite:
@@ -76,12 +76,42 @@ class Resumed:
             return suite
         return read_suite(suite.source.file, self.settings.changes | suite.changes, is_for_runs=is_for_runs)
 
-    def model(self, *, is_needed: bool) -> Any:
-        """Returns its models as `model` takes them. Raises InputError if one that is needed was an object."""
+    def complete_request(self, request: Request, suite: Suite) -> Request:
+        """Returns the request with this eval's ablations and live tools, and with what else it leaves unsaid."""
+        request = replace(
+            request,
+            without=[*self.settings.without, *request.without],
+            live_tools=[*self.settings.live_tools, *request.live_tools],
+        )
+        if not (request.record or request.replay or request.only_checks_labels):
+            request = replace(request, record=self.settings.record, replay=self.settings.replay)
+        if request.model is None and not request.runs:
+            judges_too = suite.spec.judge is None and any(evaluator.needs_judge for evaluator in suite.evaluators)
+            request = replace(request, model=self._model(is_needed=judges_too or not request.only_checks_labels))
+        return request
+
+    def carry_settings_on(self, settings: Settings, *, only_checks_labels: bool) -> Settings:
+        """Returns the settings of the eval that goes on from this one. Raises InputError if this is its baseline."""
+        if only_checks_labels:
+            settings = self.settings.model_copy(update={"baseline": settings.baseline})
+        if settings.baseline in self.lineage and settings.stamp == self.settings.stamp:
+            raise InputError(
+                "The baseline is the eval that is resumed, so it would be compared with itself. Name another."
+            )
+        return settings.model_copy(update={"resumed": self.lineage})
+
+    def can_go_on_with(self, settings: Settings) -> bool:
+        """Tells whether this eval is unfinished, and would have the same cases with those settings."""
+        return not self.stored.has_ended and settings.stamp == self.settings.stamp
+
+    def _model(self, *, is_needed: bool) -> Any:
+        """Returns the eval's models as `model` takes them. Raises InputError if one that is needed was an object."""
         models = self.settings.models
         if "" in models and is_needed:
             raise InputError("The eval was given its model as an object, which cannot be stored. Pass `model` again.")
-        return None if "" in models or models == [override_name(None)] else models
+        if "" in models or models == [override_name(None)]:
+            return None
+        return models
 
     def baseline(self) -> Baseline | None:
         name = self.settings.baseline
@@ -90,13 +120,13 @@ class Resumed:
         if self.keeps_baseline:
             return Baseline(name, list(map(Case.model_validate, self.stored.baseline.cases().values())))
         try:
-            return _read_baseline(name, self.stored.database)
+            return read_baseline(name, self.stored.database)
         except InputError:
             raise InputError(f"The eval's baseline, {name}, is not here any more. Name one with --baseline.") from None
 
 
 def _settings_in_format_2(stored: StoredEval, summary: dict[str, Any]) -> Settings:
-    """That format kept no settings, but its figures and its cases tell most of them."""
+    """Works out the settings of an eval in format 2, which kept none. Its figures and cases tell most of them."""
     origin = summary.get("origin") or {}
     variants = [variant["name"] for variant in summary.get("variants", ())]
     are_models = bool(variants) and variants[0] == origin.get("model")
@@ -109,34 +139,21 @@ def _settings_in_format_2(stored: StoredEval, summary: dict[str, Any]) -> Settin
     )
 
 
-def baseline_for(given: Any, suite: Suite, database: Database, resumed: Resumed | None) -> Baseline | None:
+def choose_baseline(given: Any, suite: Suite, database: Database, resumed: Resumed | None) -> Baseline | None:
     """Returns the baseline that the caller names, or else that of the eval which is resumed."""
     if isinstance(given, Evaluation):
         return Baseline(given.eval_id, given.scenarios)
     if given not in (None, "last"):
-        return _read_baseline(given, database)
-    if resumed and (kept := resumed.baseline()):
-        return kept
+        return read_baseline(given, database)
+    inherited = resumed.baseline() if resumed else None
+    if inherited:
+        return inherited
     if given is None:
         return None
     for earlier in StoredEval.of_suite(database, suite.name):
         if earlier.has_ended and (resumed is None or earlier.eval_id not in resumed.lineage):
-            return _read_baseline(earlier.eval_id, database)
+            return read_baseline(earlier.eval_id, database)
     other = "other " if resumed else ""
     raise InputError(
         f"No {other}eval of the suite {suite.name} has ended here, so there is no last one to compare with."
     )
-
-
-def _read_baseline(given: Any, database: Database) -> Baseline:
-    """Reads an eval by its id, or its report from a file."""
-    path = Path(given)
-    if not path.suffix and not path.exists():
-        saved = StoredEval.find(database, str(given))
-        cases = map(Case.model_validate, saved.cases().values())
-        return Baseline(saved.eval_id, [case for case in cases if case.is_main])
-    data = read_saved(path, VERSION)
-    try:
-        return Baseline(path.name, [Case.model_validate(case) for case in data["scenarios"]])
-    except (LookupError, TypeError, ValidationError):
-        raise InputError(f"{path} is not an eval's report. Make one with `cogloom eval SUITE -o FILE.json`.") from None

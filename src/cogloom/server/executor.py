@@ -16,7 +16,7 @@ from cogloom.engine.options import Options
 from cogloom.engine.resources import RunResources
 from cogloom.engine.resume import resume
 from cogloom.engine.run import begin, carry_on
-from cogloom.evals.playing.player import discard_memory
+from cogloom.evals.playing.program_subject import discard_memory
 from cogloom.evals.playing.remote import play_job, version_of
 from cogloom.hooks.agents import running, start_agents
 from cogloom.models.factory import override
@@ -32,7 +32,8 @@ from cogloom.util.secrets import MASK
 from cogloom.util.values import as_text
 
 MOST_TAKEOVERS = 10
-_LOOK_SECONDS, _TIDYING_SECONDS = 0.25, 10
+_LOOK_SECONDS = 0.25  # Between looks for jobs that were cancelled.
+_TIDYING_SECONDS = 10
 
 
 @dataclass(frozen=True)
@@ -44,17 +45,20 @@ class Unstored:
 
 
 class JobExecutor:
-    """Use it on the shared loop."""
+    """Carries out the jobs of some graphs. Use it on the shared loop."""
 
     def __init__(self, database: Database, programs: Mapping[str, Program], options: Options) -> None:
-        self._programs, self._options = programs, options
-        self._jobs, self._record, self._keeper = Jobs(database), Record(database), RunResources()
+        self._programs = programs
+        self._options = options
+        self._jobs = Jobs(database)
+        self._record = Record(database)
+        self._keeper = RunResources()
         self._at_work: dict[str, asyncio.Task[Any]] = {}
         self._cancelled: set[str] = set()
         self._looking: asyncio.Task[None] | None = None
 
     async def open(self) -> None:
-        """Models are loaded, and agents' services and tasks started, before any work is taken."""
+        """Loads the models, and starts agents' services and tasks, before any work is taken."""
         for program in self._programs.values():
             version_of(program)  # Kept as it is now, whatever becomes of its files.
             await prepare_models(program, self._options)
@@ -67,18 +71,22 @@ class JobExecutor:
         return await runtime.services.health() if runtime else []
 
     async def closed(self, seconds: float) -> None:
-        """From another loop, which keeps the deadline even if a store that is away is holding this one up."""
+        """Gives the jobs in hand some seconds to end, and closes the executor.
+
+        Call it from another loop, which keeps the deadline even if a store that is away is holding this one up.
+        """
         with suppress(TimeoutError):
             await asyncio.wait_for(on_shared_loop(self._close(seconds)), seconds + _TIDYING_SECONDS)
 
     async def _close(self, seconds: float) -> None:
-        """What has not ended by then is interrupted, and its job stays for the next process."""
+        """Interrupts what has not ended within `seconds`. Its job stays for the next process."""
         if self._at_work:
             await asyncio.wait(self._at_work.values(), timeout=seconds)
-        if left := list(self._at_work.values()):
-            for task in left:
-                task.cancel()
-            await asyncio.wait(left)
+        unfinished = list(self._at_work.values())
+        for task in unfinished:
+            task.cancel()
+        if unfinished:
+            await asyncio.wait(unfinished)
         if self._looking:
             self._looking.cancel()
         await self._keeper.close()
@@ -86,15 +94,18 @@ class JobExecutor:
     async def _look_for_cancellations(self) -> None:
         while True:
             await asyncio.sleep(_LOOK_SECONDS)
+            if not self._at_work:
+                continue
             with suppress(StoreError):
-                for id in await invoke(self._jobs.cancelled_among, list(self._at_work)) if self._at_work else ():
+                for id in await invoke(self._jobs.cancelled_among, list(self._at_work)):
                     if id in self._at_work and id not in self._cancelled:
                         self._cancelled.add(id)
                         self._at_work[id].cancel()
 
     async def carry_out(self, id: str, ticket: str, unstored: Unstored | None = None) -> bool:
-        """False if another process has it, so that it should be tried again later."""
-        lease, task = self._jobs.lease(id), asyncio.current_task()
+        """Does a job. Returns False if another process has it, so that it should be tried again later."""
+        lease = self._jobs.lease(id)
+        task = asyncio.current_task()
         assert task
         with setting(patience, RUN_PATIENCE), setting(fences, (lease,)):
             if id in self._at_work or not lease.try_to_take():
@@ -115,7 +126,7 @@ class JobExecutor:
             if job.takeovers >= MOST_TAKEOVERS:
                 raise InputError(f"It was cut short {MOST_TAKEOVERS} times. Find the cause, and resume it.", "gave-up")
             if not job.is_cancelled:
-                await (self._play(job) if job.kind == "case" else self._run(job, unstored))
+                await self._do_work(job, unstored)
         except asyncio.CancelledError:
             if job.id not in self._cancelled:
                 raise
@@ -126,7 +137,8 @@ class JobExecutor:
             self._jobs.change(job, outcome={"refusal": str(error), "code": error.code})
             return True
         except Exception as error:
-            self._count_takeover(job, not isinstance(error, Unavailable | LeaseLost))
+            if not isinstance(error, Unavailable | LeaseLost):
+                self._count_takeover(job)
             raise
         is_cancelled = job.is_cancelled or job.id in self._cancelled
         if job.kind != "case" and is_cancelled:
@@ -135,50 +147,83 @@ class JobExecutor:
             self._jobs.remove(job)
         return True
 
-    async def _play(self, job: Job) -> None:
-        self._count_takeover(job, self._record.has(f"{job.ticket}-1"))
-        outcome = await play_job(job, self._programs[job.graph], self._options.model)
-        if (folder := self._jobs.database.folder / CASES / job.ticket).exists():
-            await invoke(discard_memory, folder)
-        self._jobs.change(job, outcome=outcome)
+    async def _do_work(self, job: Job, unstored: Unstored) -> None:
+        if job.kind == "case":
+            await self._play_case(job)
+        else:
+            await self._carry_run_on(job, unstored)
 
-    async def _run(self, job: Job, unstored: Unstored) -> None:
+    async def _play_case(self, job: Job) -> None:
+        if self._record.has(f"{job.ticket}-1"):
+            self._count_takeover(job)
+        outcome = await play_job(job, self._programs[job.graph], self._options.model)
+        folder = self._jobs.database.folder / CASES / job.ticket
+        if folder.exists():
+            await invoke(discard_memory, folder)
+        self._jobs.change(job, outcome=outcome.as_json())
+
+    async def _carry_run_on(self, job: Job, unstored: Unstored) -> None:
         resources = RunResources(self._keeper)
         options = self._options.with_host(
             resources=resources, listener=unstored.listener, streams=bool(unstored.listener)
         )
         try:
-            if frame := await self._opened(job, self._programs[job.graph], options, unstored.tool_context):
+            frame = await self._open_run(job, options, unstored.tool_context)
+            if frame:
                 await carry_on(frame)
         finally:
             await resources.close()
 
-    def _count_takeover(self, job: Job, counts: bool) -> None:
-        if counts:
-            self._jobs.change(job, takeovers=job.takeovers + 1)
+    def _count_takeover(self, job: Job) -> None:
+        self._jobs.change(job, takeovers=job.takeovers + 1)
 
-    async def _opened(
-        self, job: Job, program: Program, options: Options, context: Mapping[str, Any] | None
-    ) -> Frame | None:
-        request, length = job.request, self._record.lengths([job.id]).get(job.id, 0)
-        has_begun = length > request.get("after", 0)
-        if context is None and not has_begun and MASK in as_text(context := request["tool_context"]):
-            raise InputError("The server stopped before it began, and its tool context had a secret. Ask again.")
-        options = replace(options, tool_context=context, unattended=request["unattended"])
+    async def _open_run(self, job: Job, options: Options, tool_context: Mapping[str, Any] | None) -> Frame | None:
+        """Begins or resumes a job's run. Returns None if the run has nothing left to do."""
+        request = job.request
+        length = self._record.lengths([job.id]).get(job.id, 0)
+        has_begun = length > request.get("after", 0)  # Whether an earlier attempt at this job has stored any event.
+        if tool_context is None and not has_begun:
+            tool_context = request["tool_context"]
+            if MASK in as_text(tool_context):
+                raise InputError("The server stopped before it began, and its tool context had a secret. Ask again.")
+        options = replace(options, tool_context=tool_context, unattended=request["unattended"])
         if not length:
-            given = {key: request[key] for key in ("thread", "world", "earlier")}
-            given["has_own_memory"] = request.get("has_own_memory", False)
-            given["chat"] = request.get("chat") and ChatTurn.model_validate(request["chat"])
-            return await begin(program, request["input"], replace(options, run_id=job.id, user=job.owner, **given))
-        if has_begun and getattr(self._record.events(job.id, length - 1)[-1], "status", "interrupted") != "interrupted":
+            return await self._begin_run(job, options)
+        if not has_begun:
+            return await self._resume_run(job, ResumeInput(**request["said"]), request["limits"], options)
+
+        last_event = self._record.events(job.id, length - 1)[-1]
+        if getattr(last_event, "status", "interrupted") != "interrupted":
             return None
-        self._count_takeover(job, has_begun and not self._record.lease(job.id).is_held)
-        said, limits = (ResumeInput(), {}) if has_begun else (ResumeInput(**request["said"]), request["limits"])
-        opened = await resume(job.id, program, said, limits, replace(options, user=request.get("as_user")))
+        if not self._record.lease(job.id).is_held:
+            self._count_takeover(job)
+        return await self._resume_run(job, ResumeInput(), {}, options)
+
+    async def _begin_run(self, job: Job, options: Options) -> Frame:
+        request = job.request
+        chat = ChatTurn.model_validate(request["chat"]) if request.get("chat") else None
+        options = replace(
+            options,
+            run_id=job.id,
+            user=job.owner,
+            thread=request["thread"],
+            world=request["world"],
+            earlier=request["earlier"],
+            has_own_memory=request.get("has_own_memory", False),
+            chat=chat,
+        )
+        return await begin(self._programs[job.graph], request["input"], options)
+
+    async def _resume_run(
+        self, job: Job, decisions: ResumeInput, limits: Mapping[str, Any], options: Options
+    ) -> Frame | None:
+        options = replace(options, user=job.request.get("as_user"))
+        opened = await resume(job.id, self._programs[job.graph], decisions, limits, options)
         return opened if isinstance(opened, Frame) else None
 
 
 def end_as_cancelled(record: Record, job: Job) -> None:
+    """Ends a cancelled job's run, or gives the job a refusal if it has no run yet."""
     if record.has(job.id):
         cancel_in_record(record, job.id)
         Jobs(record.database).remove(job)
@@ -192,9 +237,11 @@ def cancel_in_record(record: Record, run_id: str) -> None:
     lease.take()
     try:
         run = Run.of(record.events(run_id))
-        if isinstance(start := run.events[0], RunStarted) and run.status not in ENDED:
-            kept = run.model_dump(include={"answer", "output", "sources", "confidence", "unresolved"})
+        start = run.events[0]
+        if isinstance(start, RunStarted) and run.status not in ENDED:
+            results = run.model_dump(include={"answer", "output", "sources", "confidence", "unresolved"})
             place = {"seq": len(run.events) + 1, "time": time.time(), "seconds": run.usage.seconds}
-            record.append(start, [(RunFinished(status="cancelled", reason="It was cancelled.", **kept, **place), {})])
+            end = RunFinished(status="cancelled", reason="It was cancelled.", **results, **place)
+            record.append(start, [(end, {})])
     finally:
         lease.release()

@@ -2,14 +2,13 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from itertools import chain, zip_longest
+from collections.abc import Sequence
+from itertools import zip_longest
 from typing import Any
 
-from cogloom.blaming.inquiry import has_failed
 from cogloom.core.events import ModelCalled
 from cogloom.core.messages import text_of
-from cogloom.evals.scoring.cases import Case
+from cogloom.evals.scoring.cases import Case, has_failed
 from cogloom.models.parse import without_thinking
 from cogloom.spec.program import BoundNode
 from cogloom.stores.record import Record
@@ -17,44 +16,72 @@ from cogloom.util.secrets import MASK
 from cogloom.util.values import as_text
 
 TAKE_EXAMPLES = ("classify", "plan", "respond")
-_SIZES, _LONGEST = (4, 16, 48), 3000
-_MOST_CHARACTERS = 12_000
+_SIZES = (4, 16, 48)  # Of the sets that are tried.
+_LONGEST = 3000  # Characters in one example.
+_MOST_CHARACTERS = 12_000  # In a set.
 Example = dict[str, Any]
 
 
-def calls_of(record: Record, case: Case, node: str) -> list[ModelCalled]:
+def model_calls_of(record: Record, case: Case, node: str) -> list[ModelCalled]:
+    """Returns the calls of one node that a model replied to."""
     events = (event for run_id in case.run_ids for event in record.events(run_id))
     return [event for event in events if isinstance(event, ModelCalled) and event.node == node and event.reply]
 
 
 def example_sets(record: Record, name: str, node: BoundNode, cases: Sequence[Case]) -> list[list[Example]]:
-    """Smallest first. Each has as many kinds of reply as it can, and what the model got wrong before the rest."""
-    by_reply, asked = defaultdict(list), set()
-    for case in sorted(cases, key=lambda case: not has_failed(case)):
-        for example in _examples(record, name, node, case):
-            if example["user"] not in asked and len(text := as_text(example)) <= _LONGEST and MASK not in text:
-                asked.add(example["user"])
-                by_reply[as_text(example["assistant"])].append(example)
-    pool = list(filter(None, chain(*zip_longest(*by_reply.values()))))
+    """Returns sets of examples for a node, smallest first.
+
+    Each has as many kinds of reply as it can, and what the model got wrong before the rest.
+    """
+    by_reply = _examples_by_reply(record, name, node, cases)
+    pool = []
+    for one_of_each_reply in zip_longest(*by_reply.values()):
+        pool += [example for example in one_of_each_reply if example]
     while len(as_text(pool)) > _MOST_CHARACTERS:
         pool.pop()
-    kinds = len(by_reply) if node.spec.use == "classify" else 0
-    return [pool[:size] for size in sorted({min(max(size, kinds), len(pool)) for size in _SIZES} - {0})]
+    smallest = len(by_reply) if node.spec.use == "classify" else 0
+    sizes = {min(max(size, smallest), len(pool)) for size in _SIZES}
+    return [pool[:size] for size in sorted(sizes) if size]
 
 
-def _examples(record: Record, name: str, node: BoundNode, case: Case) -> Iterator[Example]:
-    """A route that is the ground truth is right, whatever the run chose."""
+def _examples_by_reply(record: Record, name: str, node: BoundNode, cases: Sequence[Case]) -> dict[str, list[Example]]:
+    by_reply = defaultdict(list)
+    asked = set()
+    for case in sorted(cases, key=lambda case: not has_failed(case)):
+        example = _example_from(record, name, node, case)
+        if example is None or example["user"] in asked:
+            continue
+        text = as_text(example)
+        if len(text) <= _LONGEST and MASK not in text:
+            asked.add(example["user"])
+            by_reply[as_text(example["assistant"])].append(example)
+    return by_reply
+
+
+def _example_from(record: Record, name: str, node: BoundNode, case: Case) -> Example | None:
+    """Returns a node's first call in a case as an example, if the right reply to it is known.
+
+    A route that is the ground truth is right, whatever the run chose.
+    """
     is_labelled = (
         node.spec.use == "classify" and isinstance(case.ground_truth, str) and case.ground_truth in node.routes
     )
-    for call in calls_of(record, case, name)[:1] if is_labelled or not has_failed(case) else ():
-        assert call.reply
-        last, said = call.request["messages"][-1], without_thinking(call.reply.text)
-        if last["role"] != "user" or call.reply.tool_calls or call.reply.fault:
-            continue
+    if has_failed(case) and not is_labelled:
+        return None
+    calls = model_calls_of(record, case, name)
+    if not calls:
+        return None
+    reply = calls[0].reply
+    assert reply
+    last_message = calls[0].request["messages"][-1]
+    if last_message["role"] != "user" or reply.tool_calls or reply.fault:
+        return None
+    answer: Any = without_thinking(reply.text)
+    if node.spec.use != "respond":
         try:
-            typed = json.loads(said) if node.spec.use != "respond" else said
+            answer = json.loads(answer)
         except ValueError:
-            continue
-        is_corrected = is_labelled and has_failed(case)
-        yield {"user": text_of(last["content"]), "assistant": {"route": case.ground_truth} if is_corrected else typed}
+            return None
+    if has_failed(case):
+        answer = {"route": case.ground_truth}
+    return {"user": text_of(last_message["content"]), "assistant": answer}

@@ -4,7 +4,6 @@ import io
 import json
 import textwrap
 from collections import defaultdict
-from contextlib import suppress
 from typing import Any
 
 from ruamel.yaml import YAML
@@ -12,66 +11,78 @@ from ruamel.yaml.comments import CommentedMap, CommentedSeq
 from ruamel.yaml.error import YAMLError
 from ruamel.yaml.scalarstring import LiteralScalarString
 
-from cogloom.tuning.trials import Changes
+from cogloom.tuning.candidates import Changes
 
 
 def rewritten(text: str, changes: Changes, *, as_json: bool = False) -> str:
-    """Each change is to a node's `with`."""
+    """Returns the text of a graph's file with some changes, each of which is to a node's `with`."""
     by_node: dict[str, dict[str, Any]] = defaultdict(dict)
     for path, value in changes.items():
         node, _, key = path.removeprefix("nodes.").rpartition(".with.")
         by_node[node][key] = value
-    whole = _yaml().load(text)
-    nodes = whole["nodes"]
-    lines, starts = text.splitlines(keepends=True), {str(name): nodes.lc.key(name) for name in nodes}
-    for name in (name for name in nodes if str(name) in by_node):
-        _change(nodes, name, by_node[str(name)])
+    graph = _yaml().load(text)
+    nodes = graph["nodes"]
+    starts = {str(name): nodes.lc.key(name) for name in nodes}  # Each a line and a column.
+    for name in nodes:
+        if str(name) in by_node:
+            _change_node(nodes, name, by_node[str(name)])
     if as_json:
-        return json.dumps(whole, indent=2, ensure_ascii=False) + "\n"
-    with suppress(
-        YAMLError, TypeError, ValueError
-    ):  # A node that uses an anchor, or shares its line, is not whole alone.
+        return json.dumps(graph, indent=2, ensure_ascii=False) + "\n"
+
+    lines = text.splitlines(keepends=True)
+    try:
         for name in sorted(by_node, key=starts.__getitem__, reverse=True):
-            _rewrite_node(lines, starts[name][0], starts[name][1], by_node[name])
-        if _yaml().load(short := "".join(lines)) == whole:
-            return short
-    return _dumped(whole)
+            line, column = starts[name]
+            _rewrite_node(lines, line, column, by_node[name])
+        edited = "".join(lines)
+        if _yaml().load(edited) == graph:
+            return edited
+    except (YAMLError, TypeError, ValueError):
+        pass  # A node that uses an anchor, or shares its line, is not whole alone.
+    return _dump(graph)
 
 
 def _rewrite_node(lines: list[str], start: int, indent: int, settings: dict[str, Any]) -> None:
+    """Replaces the lines of the node that begins at `start`, and leaves the comments that follow it."""
     end = start + 1
     for at in range(start + 1, len(lines)):
-        depth = len(lines[at]) - len(lines[at].lstrip())
-        if lines[at].strip() and depth > indent:
+        content = lines[at].lstrip()
+        if not content:
+            continue
+        if len(lines[at]) - len(content) > indent:
             end = at + 1
-        elif lines[at].strip() and not lines[at].lstrip().startswith("#"):
+        elif not content.startswith("#"):
             break
     node = _yaml().load("".join(line.removeprefix(" " * indent) for line in lines[start:end]))
     (name,) = node
-    _change(node, name, settings)
-    lines[start:end] = [textwrap.indent(_dumped(node), " " * indent)]
+    _change_node(node, name, settings)
+    lines[start:end] = [textwrap.indent(_dump(node), " " * indent)]
 
 
-def _change(nodes: Any, name: Any, settings: dict[str, Any]) -> None:
+def _change_node(nodes: Any, name: Any, settings: dict[str, Any]) -> None:
     node = nodes[name]
     is_shared = node.anchor.value or node.merge  # What is changed in place would then change in other nodes too.
     if is_shared:
-        node = nodes[name] = CommentedMap(node.items())
-    own = kept = node.get("with")
-    if not isinstance(own, CommentedMap) or own.anchor.value or is_shared:
-        own = node["with"] = CommentedMap(own or {})
+        node = CommentedMap(node.items())
+        nodes[name] = node
+    block = node.get("with")
+    is_changed_in_place = isinstance(block, CommentedMap) and not block.anchor.value and not is_shared
+    if not is_changed_in_place:
+        block = CommentedMap(block or {})
+        node["with"] = block
     for key, value in settings.items():
-        if isinstance(old := own.get(key), CommentedSeq) and own is kept and not old.anchor.value:
-            old.extend(
-                _readable(value[len(old) :])
-            )  # Examples are only added to, and the old ones keep their comments.
+        old = block.get(key)
+        if is_changed_in_place and isinstance(old, CommentedSeq) and not old.anchor.value:
+            # Examples are only added to, and the old ones keep their comments.
+            old.extend(_readable(value[len(old) :]))
         else:
-            own[key] = _readable(value)
-    for each in (nodes, node, own):
-        each.fa.set_block_style()
+            block[key] = _readable(value)
+    for mapping in (nodes, node, block):
+        mapping.fa.set_block_style()
 
 
 def _readable(value: Any) -> Any:
+    """Returns a value in which each text of several lines is written as a block."""
     if isinstance(value, list):
         return list(map(_readable, value))
     if isinstance(value, dict):
@@ -82,11 +93,13 @@ def _readable(value: Any) -> Any:
 
 def _yaml() -> YAML:
     yaml = YAML()
-    yaml.preserve_quotes, yaml.width = True, 10_000
+    yaml.preserve_quotes = True
+    yaml.width = 10_000
     yaml.indent(mapping=2, sequence=4, offset=2)
     return yaml
 
 
-def _dumped(data: Any) -> str:
-    _yaml().dump(data, text := io.StringIO())
+def _dump(data: Any) -> str:
+    text = io.StringIO()
+    _yaml().dump(data, text)
     return text.getvalue()

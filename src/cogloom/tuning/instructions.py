@@ -7,10 +7,11 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from cogloom.core.events import ModelCalled
 from cogloom.core.inner_context import InnerContext
 from cogloom.core.messages import text_of
 from cogloom.engine.one_node import OneNodeFailed, OneNodeGraph
-from cogloom.evals.playing.allowance import OutOfBudget
+from cogloom.evals.playing.budget import CallBudget, OutOfBudget
 from cogloom.evals.reports.comparisons import by_scenario
 from cogloom.evals.scoring.cases import Case
 from cogloom.evals.suites.fingerprints import fingerprint
@@ -18,10 +19,9 @@ from cogloom.evals.suites.scenarios import Scenario
 from cogloom.models.factory import override
 from cogloom.nodes.prompt_settings import data_file
 from cogloom.spec.program import BoundNode
-from cogloom.stores.record import Record
-from cogloom.tuning.examples import calls_of
+from cogloom.tuning.candidates import Candidates, Changes
+from cogloom.tuning.examples import model_calls_of
 from cogloom.tuning.split import Split
-from cogloom.tuning.trials import Changes, Trials
 from cogloom.util.concurrency import invoke
 from cogloom.util.errors import CogloomError, GraphError
 from cogloom.util.templates import Template
@@ -29,133 +29,178 @@ from cogloom.util.values import as_text, both_ends, digest
 
 # For each built-in node that asks a model, the setting that is tuned.
 SETTINGS = dict.fromkeys(("plan", "execute", "evaluate", "respond", "classify"), "instructions") | {"prompt": "system"}
-_MINIBATCH, _MOST_ROUNDS, _MOST_FAILURES, _SHOWN = 4, 40, 3, 1500
+_MINIBATCH = 4  # Scenarios that the teacher learns from in one round.
+_MOST_ROUNDS = 40
+_MOST_FAILURES = 3  # Of the teacher.
+_SHOWN = 1500  # Characters of one text that the teacher sees.
 Texts = dict[str, str]  # By node.
 
 
-def text_now(node: BoundNode) -> str:
-    own = getattr(node.arguments["settings"], SETTINGS[node.spec.use])
-    return str(own.source) if own else ""
+def current_text(node: BoundNode) -> str:
+    """Returns the text of a node's tuned setting, as the graph has it."""
+    template = getattr(node.arguments["settings"], SETTINGS[node.spec.use])
+    return str(template.source) if template else ""
 
 
 @dataclass
 class Instructions:
-    """GEPA's adapter. GEPA blocks, so it runs in a thread, and has its work done on the loop."""
+    """GEPA's adapter, whose `evaluate`, `make_reflective_dataset` and `log` GEPA calls.
 
-    trials: Trials
-    base: Changes
+    GEPA blocks, so it runs in a thread, and has its work done on the loop.
+    """
+
+    candidates: Candidates
+    budget: CallBudget
+    split: Split
+    base: Changes  # The changes that are kept already.
     nodes: Mapping[str, BoundNode]
     teacher: Any
     causes: Mapping[str, str]  # By scenario, the node that `blame` named.
+    teacher_failures: list[str]  # It adds to them.
     propose_new_texts = None
-    _best: tuple[float, Texts] = field(default_factory=lambda: (-1, {}))
+    _best: Texts = field(default_factory=dict)
+    _best_score: float = -1
     _rounds: int = 0
     _is_stopped: bool = False
 
-    async def search(self, split: Split, cases: Sequence[Case]) -> Changes:
-        """`cases` show what each node is told already."""
+    async def search(self, cases: Sequence[Case]) -> Changes:
+        """Returns the base changes with the best instructions found. `cases` show what each node is told already."""
         from gepa.api import optimize
 
-        self._loop, self._validation = asyncio.get_running_loop(), split.validation
-        self._record, self._teaching = Record(self.trials.runner.stored.database), OneNodeGraph("teacher")
-        a_round = self.trials.cost_of([*split.validation, *split.training[:_MINIBATCH] * 2]) + 1
+        self._loop = asyncio.get_running_loop()
+        self._teacher_graph = OneNodeGraph("teacher")
+        minibatch = self.split.training[:_MINIBATCH]
+        # A round runs a minibatch on the old text and the new, asks the teacher once, and validates.
+        cost_of_a_round = self.candidates.cost_of([*self.split.validation, *minibatch, *minibatch]) + 1
 
         def is_over(state: Any) -> bool:
-            is_long = state.i >= _MOST_ROUNDS or len(self.trials.failures) >= _MOST_FAILURES
-            return is_long or self._best[0] >= 1 or not self.trials.can_afford(a_round)
+            is_long = state.i >= _MOST_ROUNDS or len(self.teacher_failures) >= _MOST_FAILURES
+            return is_long or self._best_score >= 1 or not self.budget.can_afford(cost_of_a_round)
 
         try:
             with suppress(OutOfBudget):
                 await invoke(
                     optimize,
-                    seed_candidate={name: text_now(node) for name, node in self.nodes.items()},
-                    trainset=split.training,
-                    valset=split.validation,
+                    seed_candidate={name: current_text(node) for name, node in self.nodes.items()},
+                    trainset=self.split.training,
+                    valset=self.split.validation,
                     adapter=self,
-                    reflection_lm=self._reflect,
-                    reflection_prompt_template={name: self._template(name, cases) for name in self.nodes},
-                    reflection_minibatch_size=min(_MINIBATCH, len(split.training)),
+                    reflection_lm=self._ask_teacher,
+                    reflection_prompt_template={name: self._teacher_template(name, cases) for name in self.nodes},
+                    reflection_minibatch_size=len(minibatch),
                     stop_callbacks=is_over,
                     logger=self,
                 )
         finally:
             self._is_stopped = True
-        return self._changes(self._best[1])
+        return self._changes_for(self._best)
 
     def evaluate(self, batch: list[Scenario], candidate: Texts, capture_traces: bool = False) -> Any:
         from gepa.core.adapter import EvaluationBatch
 
         try:
-            tries = by_scenario(self._waited(self.trials.run(self._changes(candidate), batch)), lambda case: case)
+            cases = self._run_on_loop(self.candidates.run(self._changes_for(candidate), batch, within=self.budget))
         except GraphError:  # The text is no template that the graph can use.
             return EvaluationBatch([None] * len(batch), [0.0] * len(batch), [None] * len(batch))
-        scores = [self.trials.mean(tries[scenario.id]) for scenario in batch]
-        if {each.id for each in batch} == {each.id for each in self._validation} and sum(scores) / len(
-            batch
-        ) > self._best[0]:
-            self._best = sum(scores) / len(batch), dict(candidate)
-        worst = [min(tries[scenario.id], key=self.trials.score) for scenario in batch]
+        repeats = by_scenario(cases, lambda case: case)
+        scores = [self.candidates.mean(repeats[scenario.id]) for scenario in batch]
+        is_validation = {scenario.id for scenario in batch} == {scenario.id for scenario in self.split.validation}
+        if is_validation and sum(scores) / len(batch) > self._best_score:
+            self._best = dict(candidate)
+            self._best_score = sum(scores) / len(batch)
+        worst = [min(repeats[scenario.id], key=self.candidates.score) for scenario in batch]
         return EvaluationBatch([case.output for case in worst], scores, worst)
 
     def make_reflective_dataset(self, candidate: Texts, batch: Any, nodes: list[str]) -> dict[str, list[Any]]:
-        return {node: [self._lesson(case, node) for case in batch.trajectories if case] for node in nodes}
+        return {node: [self._lesson_from(case, node) for case in batch.trajectories if case] for node in nodes}
 
     def log(self, message: str) -> None:
-        """GEPA would print it."""
+        """Drops a message that GEPA would otherwise print."""
 
-    def _changes(self, texts: Texts) -> Changes:
-        """A teacher's braces stay text, unless the text that it was given was a template."""
+    def _changes_for(self, texts: Texts) -> Changes:
+        """Returns the base changes with the texts that differ from the graph's.
+
+        A teacher's braces stay text, unless the text that it was given was a template.
+        """
         changes = dict(self.base)
         for name, text in texts.items():
-            if text.strip() != (before := text_now(self.nodes[name])).strip():
-                plain = text if re.search(r"\{[{%]", before) else re.sub(r"\{(?=[{%#])", '{{ "{" }}', text)
-                changes[f"nodes.{name}.with.{SETTINGS[self.nodes[name].spec.use]}"] = plain.strip()
+            node = self.nodes[name]
+            before = current_text(node)
+            if text.strip() == before.strip():
+                continue
+            was_a_template = re.search(r"\{[{%]", before)
+            if not was_a_template:
+                text = re.sub(r"\{(?=[{%#])", '{{ "{" }}', text)
+            changes[f"nodes.{name}.with.{SETTINGS[node.spec.use]}"] = text.strip()
         return changes
 
-    def _template(self, node: str, cases: Sequence[Case]) -> str:
-        calls = (call for case in cases for call in calls_of(self._record, case, node))
-        first: dict[str, Any] = next((call.request["messages"][0] for call in calls), {})
-        system = text_of(first["content"]) if first.get("role") == "system" else ""
-        fixed = system.replace(text_now(self.nodes[node]).strip(), "").strip()
+    def _teacher_template(self, node: str, cases: Sequence[Case]) -> str:
+        """Returns the teacher's prompt for a node, which shows what the node is told besides its tuned text."""
+        fixed = self._system_prompt_of(node, cases).replace(current_text(self.nodes[node]).strip(), "").strip()
         return Template(data_file("teacher")["prompt"]).render({}, node=node, system=both_ends(fixed, 3 * _SHOWN))
 
-    def _lesson(self, case: Case, node: str) -> dict[str, str]:
-        said = [f"The case failed: {case.error}"] if case.error else []
-        said += [
-            f"{r.name} scored {r.score:.2f}. {r.reason or ''}".strip() for r in case.results if r.score is not None
-        ]
-        said += [f"The right output is: {as_text(case.ground_truth)}"] * (case.ground_truth is not None)
-        if cause := self.causes.get(case.id):
-            said.append(
-                "The failure began in this step." if cause == node else f'The failure began in "{cause}", not here.'
-            )
-        calls = calls_of(self._record, case, node)
-        parts = {
-            "What the step was given": text_of(calls[-1].request["messages"][-1]["content"])
-            if calls
-            else as_text(case.input),
-            "What it replied": calls[-1].reply.text if calls and calls[-1].reply else "It was not reached.",
-            "The agent's output": as_text(case.output),
-            "Feedback": "\n".join(said),
-        }
-        return {key: both_ends(text, _SHOWN) for key, text in parts.items()}
+    def _system_prompt_of(self, node: str, cases: Sequence[Case]) -> str:
+        """Returns the system prompt of the first call that a node made in any of the cases."""
+        for case in cases:
+            if calls := self._model_calls(case, node):
+                first = calls[0].request["messages"][0]
+                return text_of(first["content"]) if first.get("role") == "system" else ""
+        return ""
 
-    def _reflect(self, prompt: Any) -> str:
-        async def work(ctx: InnerContext) -> str:
+    def _lesson_from(self, case: Case, node: str) -> dict[str, str]:
+        given = as_text(case.input)
+        reply = "It was not reached."
+        if calls := self._model_calls(case, node):
+            last = calls[-1]
+            assert last.reply
+            given = text_of(last.request["messages"][-1]["content"])
+            reply = last.reply.text
+        lesson = {
+            "What the step was given": given,
+            "What it replied": reply,
+            "The agent's output": as_text(case.output),
+            "Feedback": self._feedback_on(case, node),
+        }
+        return {key: both_ends(text, _SHOWN) for key, text in lesson.items()}
+
+    def _feedback_on(self, case: Case, node: str) -> str:
+        lines = []
+        if case.error:
+            lines.append(f"The case failed: {case.error}")
+        for result in case.results:
+            if result.score is not None:
+                lines.append(f"{result.name} scored {result.score:.2f}. {result.reason or ''}".strip())
+        if case.ground_truth is not None:
+            lines.append(f"The right output is: {as_text(case.ground_truth)}")
+        cause = self.causes.get(case.id)
+        if cause == node:
+            lines.append("The failure began in this step.")
+        elif cause:
+            lines.append(f'The failure began in "{cause}", not here.')
+        return "\n".join(lines)
+
+    def _model_calls(self, case: Case, node: str) -> list[ModelCalled]:
+        return model_calls_of(self.candidates.record, case, node)
+
+    def _ask_teacher(self, prompt: Any) -> str:
+        async def ask(ctx: InnerContext) -> str:
             return str(await ctx.model(prompt))
 
-        options, self._rounds = replace(self.trials.runner.options, model=self.teacher), self._rounds + 1
+        self._rounds += 1
+        options = replace(self.candidates.runner.options, model=self.teacher)
         key = f"teacher {digest(prompt, self._rounds, fingerprint(override(self.teacher)))}"
+        asking = self.candidates.do_once(key, lambda: self._teacher_graph.run("teacher", ask, options))
         try:
-            return str(self._waited(self.trials.once(key, lambda: self._teaching.run("teacher", work, options))))
+            return str(self._run_on_loop(asking))
         except OneNodeFailed as error:  # Such as a reply that was cut off. The next round has other cases to go by.
-            if self.trials.allowance.is_spent:
+            if self.budget.is_spent:
                 raise OutOfBudget from None
-            self.trials.spent += 1
-            self.trials.failures.append(f"The teacher failed to write some instructions: {error}")
+            self.budget.charge(1)
+            self.teacher_failures.append(f"The teacher failed to write some instructions: {error}")
             return ""
 
-    def _waited(self, work: Coroutine[Any, Any, Any]) -> Any:
+    def _run_on_loop(self, work: Coroutine[Any, Any, Any]) -> Any:
+        """Has the event loop do some work, and waits for it in GEPA's thread."""
         if self._is_stopped:
             work.close()
             raise CogloomError("The search was stopped.")

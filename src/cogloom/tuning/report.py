@@ -1,13 +1,9 @@
-"""What `tune` found, as text."""
+"""What `tune` found, and that as text."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
+from typing import Any
 
 from cogloom.evals.reports.tables import number, span
-
-if TYPE_CHECKING:
-    from cogloom.tuning.api import Tuning
+from cogloom.util.frozen import Frozen
 
 _VERDICTS = {
     "better": "That is a real gain.",
@@ -16,22 +12,49 @@ _VERDICTS = {
 }
 
 
-def as_text(made: Tuning) -> str:
-    lines = [made.diff, ""] if made.changes else ["No change scored better than the graph as it is.", ""]
+class Tuning(Frozen):
+    version: int = 1
+    eval_id: str
+    graph: str
+    before: float
+    after: float
+    change: float
+    interval: tuple[float, float]
+    verdict: str
+    held_out: list[str]
+    scores: dict[str, dict[str, Any]]
+    tokens: dict[str, Any]
+    changes: list[dict[str, Any]]
+    removable: list[dict[str, Any]]
+    diff: str
+    usage: dict[str, int]
+    warnings: list[str]
+
+    def __str__(self) -> str:
+        return as_text(self)
+
+    __repr__ = __str__
+
+
+def as_text(tuning: Tuning) -> str:
+    opening = tuning.diff if tuning.changes else "No change scored better than the graph as it is."
+    lines = [opening, ""]
     lines.append(
-        f"On {len(made.held_out):,} held-out scenarios the score went from {made.before:.2f} to {made.after:.2f}: "
-        f"{made.change:+.2f} (95% interval {span(made.interval, '+.2f')}). {_VERDICTS[made.verdict]}"
+        f"On {len(tuning.held_out):,} held-out scenarios the score went from {tuning.before:.2f} to "
+        f"{tuning.after:.2f}: {tuning.change:+.2f} (95% interval {span(tuning.interval, '+.2f')}). "
+        f"{_VERDICTS[tuning.verdict]}"
     )
-    if len(made.scores) > 1:
-        lines += [
-            f"  {name}: {number(each['change'], '+.2f')}, {each['verdict']}" for name, each in made.scores.items()
-        ]
-    lines.append(f"Tokens a case: {number(made.tokens['change'], '+,.0f')}.")
-    lines += [
-        f'The node "{each["node"]}" can go: without it the score changes by {each["change"]:+.2f} '
-        f"({span(each['interval'], '+.2f')}), and tokens by {each['tokens']:+,.0f} a case."
-        for each in made.removable
-    ]
-    lines += [f"Warning: {warning}" for warning in made.warnings]
-    usage = f"It made {made.usage['model_calls']:,} model calls, of {made.usage['tokens']:,} tokens."
-    return "\n".join([*lines, f"{usage} Wrote {made.graph}.", f"See it with: cogloom view {made.eval_id}"])
+    if len(tuning.scores) > 1:
+        for name, score in tuning.scores.items():
+            lines.append(f"  {name}: {number(score['change'], '+.2f')}, {score['verdict']}")
+    lines.append(f"Tokens a case: {number(tuning.tokens['change'], '+,.0f')}.")
+    for ablation in tuning.removable:
+        lines.append(
+            f'The node "{ablation["node"]}" can go: without it the score changes by {ablation["change"]:+.2f} '
+            f"({span(ablation['interval'], '+.2f')}), and tokens by {ablation['tokens']:+,.0f} a case."
+        )
+    lines += [f"Warning: {warning}" for warning in tuning.warnings]
+    usage = f"It made {tuning.usage['model_calls']:,} model calls, of {tuning.usage['tokens']:,} tokens."
+    lines.append(f"{usage} Wrote {tuning.graph}.")
+    lines.append(f"See it with: cogloom view {tuning.eval_id}")
+    return "\n".join(lines)

@@ -1,22 +1,22 @@
 """The search itself: examples, then settings, then instructions. Each keeps a change only if it scores better."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from cogloom.blaming.forks import Forks, calls_of
-from cogloom.blaming.inquiry import Inquiry, has_failed
-from cogloom.evals.playing.actions import fixture_tools_in
-from cogloom.evals.playing.allowance import OutOfBudget
+from cogloom.blaming.forks import FailedCase, Forks
+from cogloom.blaming.inquiry import Inquiry
+from cogloom.evals.playing.actions import calls_of, fixture_tools_in
+from cogloom.evals.playing.budget import CallBudget, OutOfBudget
 from cogloom.evals.playing.models import EvalModels
-from cogloom.evals.scoring.cases import Case
+from cogloom.evals.scoring.cases import Case, has_failed
 from cogloom.spec.program import BoundNode
-from cogloom.stores.record import Record
+from cogloom.tuning.candidates import Candidates, Changes
 from cogloom.tuning.examples import TAKE_EXAMPLES, example_sets
 from cogloom.tuning.instructions import Instructions
 from cogloom.tuning.split import Split
-from cogloom.tuning.trials import Changes, Trials
 from cogloom.util.errors import GraphError
 from cogloom.util.values import digest
 
@@ -24,93 +24,125 @@ _CHOICES: dict[str, dict[str, Sequence[Any]]] = {
     "evaluate": {"min_confidence": (0.5, 0.7, 0.9)},
     "plan": {"strategy": ("direct",)},
 }
-_BLAMED, _BLAME_TRIES, _BLAME_SHARE = 4, 3, 0.25
+_MOST_BLAMED = 4  # Cases.
+_BLAME_TRIES = 3  # At one visit.
+_BLAME_RUNS = 10  # What blaming one case is expected to cost.
+_BLAME_SHARE = 0.25  # Of what is left of the budget.
 
 
 @dataclass
 class Search:
-    trials: Trials
+    candidates: Candidates
+    budget: CallBudget  # The search's own part of the tuning's.
     split: Split
     nodes: Mapping[str, BoundNode]
-    cast: EvalModels
+    models: EvalModels
     teacher: Any  # None for the graph's own model.
     tell: Callable[[str], None]
-    best: Changes = field(default_factory=dict)
-    _score: float = 0
+    teacher_failures: list[str] = field(default_factory=list)
+    _best: Changes = field(default_factory=dict)
+    _best_score: float = 0
 
     async def run(self) -> Changes:
-        trials = self.trials
-        self._record = Record(trials.runner.stored.database)
+        """Returns the best changes that were found before the ideas or the budget ran out."""
         with suppress(OutOfBudget):
-            self._score = trials.mean(await trials.run({}, self.split.validation))
-            cases = await trials.run({}, self.split.training)
-            self.tell(f"As it is: {self._score:.2f} on the {len(self.split.validation)} scenarios to choose by.")
-            await self._examples(cases)
-            for path, value in self._settings():
+            self._best_score = await self._score_changes({})
+            cases = await self.candidates.run({}, self.split.training, within=self.budget)
+            self.tell(f"As it is: {self._best_score:.2f} on the {len(self.split.validation)} scenarios to choose by.")
+            await self._try_examples(cases)
+            for path, value in self._other_settings():
                 await self._consider({path: value}, f"{path.removeprefix('nodes.')} = {value}")
-            if self._score < 1 and cases:
-                await self._instructions(cases)
-        return self.best
+            if self._best_score < 1 and cases:
+                await self._try_instructions(cases)
+        return self._best
 
-    async def _consider(self, change: Changes, what: str) -> None:
-        with suppress(GraphError):
-            if self._score < 1:
-                score = self.trials.mean(await self.trials.run({**self.best, **change}, self.split.validation))
-                self.tell(f"{what}: {score:.2f}{', kept' * (score > self._score)}")
-                if score > self._score:
-                    self.best, self._score = {**self.best, **change}, score
+    async def _score_changes(self, changes: Changes) -> float:
+        cases = await self.candidates.run(changes, self.split.validation, within=self.budget)
+        return self.candidates.mean(cases)
 
-    async def _examples(self, cases: Sequence[Case]) -> None:
-        takers = {name: node for name, node in self.nodes.items() if node.spec.use in TAKE_EXAMPLES}
-        if takers and self.teacher is not None:
-            failed = {case.id for case in cases if has_failed(case)}
-            hard = [scenario for scenario in self.split.training if scenario.id in failed]
-            cases = [*await self.trials.run({}, hard, model=self.teacher), *cases]
-        for name, node in takers.items():
-            own = node.spec.settings.get("examples") or []
-            for found in example_sets(self._record, name, node, cases):
-                await self._consider({f"nodes.{name}.with.examples": [*own, *found]}, f"{name}, {len(found)} examples")
+    async def _consider(self, change: Changes, label: str) -> None:
+        """Adds a change to the best ones if the graph then scores better."""
+        if self._best_score >= 1:
+            return
+        changes = {**self._best, **change}
+        try:
+            score = await self._score_changes(changes)
+        except GraphError:
+            return
+        if score > self._best_score:
+            self.tell(f"{label}: {score:.2f}, kept")
+            self._best = changes
+            self._best_score = score
+        else:
+            self.tell(f"{label}: {score:.2f}")
 
-    def _settings(self) -> Iterator[tuple[str, Any]]:
+    async def _try_examples(self, cases: Sequence[Case]) -> None:
+        nodes = {name: node for name, node in self.nodes.items() if node.spec.use in TAKE_EXAMPLES}
+        if nodes and self.teacher is not None:
+            failed_ids = {case.id for case in cases if has_failed(case)}
+            hard = [scenario for scenario in self.split.training if scenario.id in failed_ids]
+            teachers_cases = await self.candidates.run({}, hard, within=self.budget, model=self.teacher)
+            cases = [*teachers_cases, *cases]
+        for name, node in nodes.items():
+            existing = node.spec.settings.get("examples") or []
+            for examples in example_sets(self.candidates.record, name, node, cases):
+                change = {f"nodes.{name}.with.examples": [*existing, *examples]}
+                await self._consider(change, f"{name}, {len(examples)} examples")
+
+    def _other_settings(self) -> Iterator[tuple[str, Any]]:
+        """Yields the path and the value of each setting that is worth a try."""
         for name, node in self.nodes.items():
             for key, values in _CHOICES.get(node.spec.use, {}).items():
-                now = getattr(node.arguments["settings"], key)
-                yield from ((f"nodes.{name}.with.{key}", value) for value in values if value != now)
+                current = getattr(node.arguments["settings"], key)
+                for value in values:
+                    if value != current:
+                        yield f"nodes.{name}.with.{key}", value
 
-    async def _instructions(self, cases: Sequence[Case]) -> None:
-        causes = await self._causes(cases) if len(self.nodes) > 1 else {}
+    async def _try_instructions(self, cases: Sequence[Case]) -> None:
+        causes = await self._blame_cases(cases) if len(self.nodes) > 1 else {}
         # GEPA takes the nodes in turn, so those that are to blame come first.
-        nodes = dict(sorted(self.nodes.items(), key=lambda each: -list(causes.values()).count(each[0])))
+        times_blamed = Counter(causes.values())
+        nodes = {name: self.nodes[name] for name in sorted(self.nodes, key=lambda name: -times_blamed[name])}
         self.tell(f"Rewriting the instructions of {', '.join(nodes)}.")
-        search = Instructions(self.trials, self.best, nodes, self.teacher or self.cast.own, causes)
-        if (found := await search.search(self.split, cases)) != self.best:
-            await self._consider(found, "New instructions")
-
-    async def _causes(self, cases: Sequence[Case]) -> dict[str, str]:
-        trials, runner, causes = self.trials, self.trials.runner, {}
-        scenarios, last = (
-            {each.id: each for each in self.split.training},
-            trials.spent + _BLAME_SHARE * (trials.limit - trials.spent),
+        teacher = self.teacher or self.models.graph_model
+        instructions = Instructions(
+            self.candidates, self.budget, self.split, self._best, nodes, teacher, causes, self.teacher_failures
         )
-        runs = {(case.id, case.repeat): list(map(self._record.run, case.run_ids)) for case in cases}
-        seen = calls_of([run for its in runs.values() for run in its])
-        fixture_tools = trials.rehearsals.fixture_tools | fixture_tools_in(seen)
-        for case in [case for case in cases if has_failed(case) and case.run_ids][:_BLAMED]:
-            if trials.spent + 10 * trials.cost_of([scenarios[case.id]]) > last:
+        changes = await instructions.search(cases)
+        if changes != self._best:
+            await self._consider(changes, "New instructions")
+
+    async def _blame_cases(self, cases: Sequence[Case]) -> dict[str, str]:
+        """Returns, by scenario, the node in which each of a few failing cases went wrong."""
+        budget = self.budget.share_of_rest(_BLAME_SHARE)
+        scenarios = {scenario.id: scenario for scenario in self.split.training}
+        record = self.candidates.record
+        fixture_tools = set(self.candidates.rehearsals.fixture_tools)
+        failing = []
+        for case in cases:
+            runs = list(map(record.run, case.run_ids))
+            fixture_tools |= fixture_tools_in(calls_of(runs))
+            if has_failed(case) and runs:
+                failing.append(FailedCase(case, scenarios[case.id], runs))
+
+        causes = {}
+        for failed in failing[:_MOST_BLAMED]:
+            if not budget.can_afford(_BLAME_RUNS * self.candidates.cost_of([failed.scenario])):
                 break
-            options = runner.options.with_case(batch=None)
-            forks = Forks(
-                runner.suite,
-                trials.program({}),
-                self.cast,
-                options,
-                fixture_tools,
-                scenarios[case.id],
-                case,
-                runs[case.id, case.repeat],
-            )
-            inquiry = Inquiry(forks, _BLAME_TRIES, {})
-            if cause := (await trials.once(f"blame {digest(case.run_ids)}", inquiry.outcome))["cause"]:
-                causes[case.id] = cause["node"]
-                self.tell(f"The case {case.id} fails in {cause['node']}.")
+            if node := await self._blame_case(failed, fixture_tools):
+                causes[failed.case.id] = node
+                self.tell(f"The case {failed.case.id} fails in {node}.")
         return causes
+
+    async def _blame_case(self, failed: FailedCase, fixture_tools: set[str]) -> str | None:
+        runner = self.candidates.runner
+        options = runner.options.with_case(batch=None)
+        forks = Forks(runner.suite, self.candidates.load({}), self.models, options, fixture_tools, failed)
+        inquiry = Inquiry(forks, self.budget, _BLAME_TRIES, saved={})
+
+        async def diagnose() -> dict[str, Any]:
+            diagnosis = await inquiry.diagnose()
+            return diagnosis.as_json()
+
+        found = await self.candidates.do_once(f"blame {digest(failed.case.run_ids)}", diagnose)
+        return str(found["cause"]["node"]) if found["cause"] else None

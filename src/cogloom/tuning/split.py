@@ -20,9 +20,10 @@ class Split:
 
 
 def split(scenarios: Sequence[Scenario]) -> Split:
-    """The same each time. Scenarios that say the same stay together, and each ground truth is dealt out evenly.
+    """Splits scenarios in the same way each time. Raises InputError if there are too few.
 
-    What is learned goes into everyone's prompt, so no scenario that may hold a real user's words is learned from.
+    Scenarios that say the same stay together, and each ground truth is dealt out evenly. What is learned goes into
+    everyone's prompt, so no scenario that may hold a real user's words is learned from.
     """
     alike = defaultdict(list)
     for scenario in scenarios:
@@ -32,14 +33,23 @@ def split(scenarios: Sequence[Scenario]) -> Split:
             f"The suite has {len(alike)} different scenarios, and tuning needs {2 * FEWEST}, since half are held "
             "out to test the result. Add more: 100 can show a gain of about 0.15."
         )
-    groups = sorted(
-        alike.values(), key=lambda group: (digest(as_text(to_json(group[0].ground_truth, str))), group[0].fingerprint)
-    )
+    groups = sorted(alike.values(), key=_dealing_order)
     period = max(4, len(groups) // _MOST)
-    hands: list[list[Scenario]] = [[], [], []]
+    parts = Split([], [], [])
     for at, group in enumerate(groups):
-        hand = {1: 0, 3: 1}.get(at % period, 2)
-        if hand == 0 and any(scenario.is_personal for scenario in group):
-            hand = 1
-        hands[hand] += group
-    return Split(*(sorted(hand, key=lambda scenario: scenario.fingerprint) for hand in hands))
+        place = at % period
+        if place == 1 and not any(scenario.is_personal for scenario in group):
+            parts.training.extend(group)
+        elif place in (1, 3):
+            parts.validation.extend(group)
+        else:
+            parts.held_out.extend(group)
+    for part in (parts.training, parts.validation, parts.held_out):
+        part.sort(key=lambda scenario: scenario.fingerprint)
+    return parts
+
+
+def _dealing_order(group: list[Scenario]) -> tuple[str, str]:
+    """Puts the groups with the same ground truth next to each other."""
+    first = group[0]
+    return digest(as_text(to_json(first.ground_truth, str))), first.fingerprint

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from cogloom.core.calls import Ask, Substitute, ToolOutcome
 from cogloom.core.recorded_calls import RecordedCall, RecordedCalls, calls_in
+from cogloom.core.run import Run
 from cogloom.core.unknown_outcomes import Unsettled
 from cogloom.engine.frame import Visit
 from cogloom.engine.hook import Hook
@@ -26,16 +27,21 @@ def rehearsal_of(
 ) -> Rehearsal:
     """Returns the hook for one try at a scenario. It answers from `calls`, and else from the scenario's results."""
     known = RecordedCalls(calls)
-    own = [
-        RecordedCall(each.tool, each.arguments, ToolOutcome(result=each.result, error=each.error, native=each.native))
-        for each in scenario.tool_results or ()
-        if not known.has(each.tool, each.arguments)
-    ]
+    answers = list(calls)
+    for call in scenario.tool_results or ():
+        if not known.has(call.tool, call.arguments):
+            outcome = ToolOutcome(result=call.result, error=call.error, native=call.native)
+            answers.append(RecordedCall(call.tool, call.arguments, outcome))
     is_from_a_run = scenario.tool_results is not None
-    return Rehearsal(RecordedCalls([*calls, *own]), live_tools, fixture_tools, answers_reads=is_from_a_run)
+    return Rehearsal(RecordedCalls(answers), live_tools, fixture_tools, answers_reads=is_from_a_run)
+
+
+def calls_of(runs: Iterable[Run]) -> list[RecordedCall]:
+    return [call for run in runs for call in calls_in(run.events)]
 
 
 def fixture_tools_in(calls: Iterable[RecordedCall]) -> set[str]:
+    """Returns the names of the tools that were seen to read the fixture."""
     return {call.tool for call in calls if call.outcome.used_fixture}
 
 
@@ -50,7 +56,7 @@ class ActingRuns:
     run_ids: list[str]
 
     def add(self, run_id: str) -> None:
-        """Stores the run at once, since the process may be killed before the case is saved."""
+        """Stores a run's id at once, since the process may be killed before the case is saved."""
         if run_id not in self.run_ids:
             self.run_ids.append(run_id)
             self.save()
@@ -70,7 +76,7 @@ class EarlierAttempts(Hook):
         self._runs = runs
         self._recording = recording
         self._unsettled = Unsettled({})
-        self._made: list[RecordedCall] = []
+        self._earlier_calls: list[RecordedCall] = []
         self._fixture_tools: set[str] = set()
         self._live_tools = live_tools
         self.answered: list[str] = []
@@ -78,19 +84,19 @@ class EarlierAttempts(Hook):
         earlier = [run_id for run_id in runs.run_ids if not run_id.startswith(f"{name}-") and record.has(run_id)]
         for events in map(record.events, earlier):
             calls = calls_in(events)
-            self._made += [call for call in calls if not (call.outcome.error or call.outcome.from_record)]
+            self._earlier_calls += [call for call in calls if not (call.outcome.error or call.outcome.from_record)]
             self._fixture_tools |= fixture_tools_in(calls)
             for event in events:
                 self._unsettled.follow(event)
         self._unsettled.running.clear()
-        self.holds_actions = any(call.is_action for call in self._made)
+        self.holds_actions = any(call.is_action for call in self._earlier_calls)
 
     async def object_to(self, visit: Visit, request: ToolRequest) -> Ask | None:
         if not self._could_double(visit, request):
             return None
         if doubts := doubts_about(request, self._unsettled):
             return doubts[0]
-        if self._same_as(request) is None and any(call.tool == request.name for call in self._made):
+        if self._find_same_call(request) is None and any(call.tool == request.name for call in self._earlier_calls):
             question = f"An earlier attempt at this case called {request.name}, and may have done this. Run {request}?"
             return Ask(question, "unknown_outcome")
         return None
@@ -98,22 +104,24 @@ class EarlierAttempts(Hook):
     def before_tool(self, visit: Visit, request: ToolRequest) -> Substitute | None:
         if not self._could_double(visit, request):
             return None
-        if made := self._same_as(request):
-            self._made.remove(made)
+        if earlier := self._find_same_call(request):
+            self._earlier_calls.remove(earlier)
             self.answered.append(request.name)
             if self._recording:
-                self._recording.add_tool_call(request, made.outcome)
-            return Substitute(made.outcome.model_copy(update={"from_record": True}))
+                self._recording.add_tool_call(request, earlier.outcome)
+            return Substitute(earlier.outcome.model_copy(update={"from_record": True}))
         self._runs.add(visit.frame.session.start.run_id)
         return None
 
     def _could_double(self, visit: Visit, request: ToolRequest) -> bool:
-        """What a call did to a fixture went with that fixture."""
+        """Tells whether a call could repeat an effect. What a call did to a fixture went with that fixture."""
         if visit.frame.session.options.case.fixture is None:
             return not request.is_idempotent
-        reads_it = request.tool.names_the_fixture or request.name in self._fixture_tools
-        return not (request.is_idempotent or reads_it or is_named(request.name, self._live_tools))
+        reads_the_fixture = request.tool.names_the_fixture or request.name in self._fixture_tools
+        return not (request.is_idempotent or reads_the_fixture or is_named(request.name, self._live_tools))
 
-    def _same_as(self, request: ToolRequest) -> RecordedCall | None:
-        whole = (call for call in self._made if call.outcome.is_whole)
-        return next((call for call in whole if request.is_same_as(call.tool, call.arguments)), None)
+    def _find_same_call(self, request: ToolRequest) -> RecordedCall | None:
+        for call in self._earlier_calls:
+            if call.outcome.is_whole and request.is_same_as(call.tool, call.arguments):
+                return call
+        return None

@@ -1,9 +1,10 @@
-"""Plays a scenario to a compiled LangGraph graph that Cogloom did not build, as the one node of a graph of ours."""
+"""Plays a case on a compiled LangGraph graph that Cogloom did not build, as the one node of a graph of ours."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from cogloom.core.inner_context import InnerContext
@@ -12,9 +13,9 @@ from cogloom.core.run import Run
 from cogloom.core.state import State, Update
 from cogloom.engine.options import Options
 from cogloom.engine.run import begin
-from cogloom.evals.playing.runs import carry, require_no_doubt, take_up
-from cogloom.evals.playing.users import ScriptedUser
+from cogloom.evals.playing.subject import CaseRuns, Fork, Subject
 from cogloom.evals.scoring.observations import observed
+from cogloom.evals.suites.scenarios import Scenario, Turn
 from cogloom.spec.foreign import Foreign, output_of
 from cogloom.spec.loader import load_program, variant_of
 from cogloom.spec.source import Source
@@ -22,88 +23,124 @@ from cogloom.util.concurrency import setting
 from cogloom.util.errors import CogloomError, InputError
 from cogloom.util.values import as_text, to_json
 
+CANNOT_FORK = "A LangGraph graph cannot be forked. Make it a node of a Cogloom graph, and evaluate that."
 # The graph has limits of its own, and the suite has a timeout.
 _UNLIMITED = {"model_calls": 10**9, "tokens": 10**15, "seconds": 10**9}
 
 
 @dataclass
-class _Case:
-    """What the graph keeps from turn to turn."""
+class _AppState:
+    """What the graph keeps from turn to turn of one case."""
 
     store: Any
-    given: Any = None
+    input: Any = None
     checkpoints: Any = None
-    state: dict[str, Any] = field(default_factory=dict)
+    values: dict[str, Any] = field(default_factory=dict)
 
 
-_case: ContextVar[_Case] = ContextVar("case")
+_app_state: ContextVar[_AppState] = ContextVar("app_state")
 
 
 @node(writes=["answer", "result"])
 async def _turn(state: State, ctx: InnerContext) -> Update:
-    case = _case.get()
-    case.state = await ctx.provided("langgraph")(case.given, checkpoints=case.checkpoints, store=case.store)
-    output = output_of(case.state)
-    return {"result": output, **({"answer": output} if isinstance(output, str) else {})}
+    app = _app_state.get()
+    app.values = await ctx.provided("langgraph")(app.input, checkpoints=app.checkpoints, store=app.store)
+    output = output_of(app.values)
+    if isinstance(output, str):
+        return {"result": output, "answer": output}
+    return {"result": output}
 
 
 def as_state(foreign: Foreign, given: Any, earlier: Sequence[Any] = ()) -> Any:
+    """Returns a turn's input as the graph takes it. Raises InputError if it is not clear which key it goes in."""
     keys = foreign.inputs
     if isinstance(given, dict) and given.keys() & set(keys):
         return given
     if "messages" in keys:
-        said = given if isinstance(given, list) else [{"role": "user", "content": as_text(given)}]
-        return {"messages": [*earlier, *said]}
-    usual = [key for key in ("input", "question", "query", "prompt") if key in keys]
-    if not usual and len(keys) != 1:
+        messages = given if isinstance(given, list) else [{"role": "user", "content": as_text(given)}]
+        return {"messages": [*earlier, *messages]}
+    for key in ("input", "question", "query", "prompt"):
+        if key in keys:
+            return {key: given}
+    if len(keys) != 1:
         raise InputError(f"The graph takes {', '.join(keys)}. Give each scenario's input as an object of those.")
-    return {(usual or keys)[0]: given}
+    return {keys[0]: given}
 
 
-class LangGraphSubject:
+class LangGraphSubject(Subject):
+    """Another's LangGraph graph. A case that was cut short begins again, and no run can be forked."""
+
+    takes_decisions_together = True
+
     def __init__(self, graph: Any, text: str | None, suite: Source, probes: Sequence[Any], without: str = "") -> None:
-        """`text` is that of the file that makes the graph, if it is known."""
-        self._made_from, self.is_opaque = (graph, text, suite, probes), text is None
-        self._name = name = re.sub(r"\W+", " ", graph.name).strip(" _").removesuffix("end") or "graph"
+        """`text` is that of the file that makes the graph, if it is known. `without` names a node to leave out."""
+        name = re.sub(r"\W+", " ", graph.name).strip(" _").removesuffix("end") or "graph"
+        self._name = name
+        self._made_from = (graph, text, suite, probes)
+        self.is_opaque = text is None
+
         nodes = {name: {"use": Foreign(graph, _turn), "next": "end"}}
-        bare = load_program(
-            Source({"name": name, "start": name, "nodes": nodes, "output": "result", "limits": _UNLIMITED})
-        )
-        inside = [
-            probe | {key: f"{name}/{probe[key]}" for key in ("before", "after") if probe.get(key)} for probe in probes
-        ]
-        self.program = variant_of(bare, suite, inside, without and f"{name}/{without}")
+        declaration = {"name": name, "start": name, "nodes": nodes, "output": "result", "limits": _UNLIMITED}
+        bare = load_program(Source(declaration))
+        inner_probes = [_moved_inside(name, probe) for probe in probes]
+        left_out = f"{name}/{without}" if without else ""
+        self.program = variant_of(bare, suite, inner_probes, left_out)
+
         self.foreign: Foreign = self.program.nodes[name].foreign  # type: ignore[assignment]
-        self.sketch, self.edges, self.code = self.foreign.sketch, self.foreign.edges, [self.foreign.code, text]
+        self.sketch = self.foreign.sketch
+        self.edges = self.foreign.edges
+        self.code = [self.foreign.code, text]
 
     def without(self, what: str) -> "LangGraphSubject":
         return LangGraphSubject(*self._made_from, what)
 
-    async def play(self, user: ScriptedUser, options: Options, runs: list[Run]) -> None:
+    async def prepare(self, options: Options) -> None:
+        """Does nothing, since the graph has made its own models."""
+
+    @contextmanager
+    def playing(self, case: CaseRuns, scenario: Scenario) -> Iterator[None]:
         from langgraph.store.memory import InMemoryStore
 
+        case.options = replace(case.options, thread=f"eval-{case.name}")
+        store = None if self.foreign.graph.store is None else InMemoryStore()
+        with setting(_app_state, _AppState(store)):
+            yield
+
+    def has_recorded_next_run(self, case: CaseRuns) -> bool:
+        return False
+
+    async def start(self, case: CaseRuns, turn: Turn, *, is_recorded: bool) -> None:
         from cogloom.hooks.apps.checkpoints import Checkpoints
 
-        graph = self.foreign.graph
-        with setting(_case, case := _Case(None if graph.store is None else InMemoryStore())):
-            while turn := await user.message(runs):
-                earlier = () if graph.checkpointer else case.state.get("messages", ())
-                case.given = as_state(self.foreign, turn.input, earlier)
-                case.checkpoints = (graph.checkpointer and case.checkpoints) or Checkpoints()
-                await carry(await begin(self.program, as_text(to_json(turn.input, str)), options), runs)
-                while runs[-1].status == "waiting" and (said := await user.decision(runs)):
-                    await take_up(self.program, said, options, runs)
-                if runs[-1].status == "failed":
-                    raise CogloomError(str(runs[-1].reason).removeprefix(f'The node "{self._name}" failed: '))
-                require_no_doubt(runs[-1])
+        app = _app_state.get()
+        if self.foreign.graph.checkpointer:
+            app.input = as_state(self.foreign, turn.input)
+            app.checkpoints = app.checkpoints or Checkpoints()
+        else:  # The graph remembers nothing, so it is given the conversation again.
+            app.input = as_state(self.foreign, turn.input, app.values.get("messages", ()))
+            app.checkpoints = Checkpoints()
+        frame = await begin(self.program, as_text(to_json(turn.input, str)), case.options)
+        await case.run_to_its_end(frame)
 
-    def observed(self, runs: Sequence[Run]) -> dict[str, Any]:
-        """With the graph's own names for its nodes."""
-        if not (seen := observed(runs)):
-            return seen
+    async def fork(self, case: CaseRuns, fork: Fork) -> None:
+        raise InputError(CANNOT_FORK)
+
+    def error_of(self, run: Run) -> CogloomError:
+        return CogloomError(str(run.reason).removeprefix(f'The node "{self._name}" failed: '))
+
+    def observe(self, runs: Sequence[Run]) -> dict[str, Any]:
+        """Returns the fields of a Case that say what the runs did, with the graph's own names for its nodes."""
+        fields = observed(runs)
+        if not fields:
+            return fields
         prefix = f"{self._name}/"
         visits = (event for run in runs for event in run.events if event.type == "visit_started" and not event.probe)
-        return seen | {
+        return fields | {
             "path": [str(visit.node).removeprefix(prefix) for visit in visits if visit.scope.count("/") == 1],
-            "edges": [(node.removeprefix(prefix), way) for node, way in seen["edges"] if node.startswith(prefix)],
+            "edges": [(node.removeprefix(prefix), way) for node, way in fields["edges"] if node.startswith(prefix)],
         }
+
+
+def _moved_inside(outer: str, probe: dict[str, Any]) -> dict[str, Any]:
+    """Returns a probe whose place is named from outside the node `outer`."""
+    return probe | {side: f"{outer}/{probe[side]}" for side in ("before", "after") if probe.get(side)}

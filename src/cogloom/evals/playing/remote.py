@@ -13,7 +13,7 @@ from typing import Any
 from cogloom.core.items import DEFAULT_USER
 from cogloom.engine.options import EvalCase, Options
 from cogloom.evals.playing.actions import ActingRuns, EarlierAttempts
-from cogloom.evals.playing.player import played
+from cogloom.evals.playing.trial import Outcome, Trial
 from cogloom.evals.suites.scenarios import Scenario
 from cogloom.evals.suites.suite import Suite
 from cogloom.models.factory import override_name
@@ -37,80 +37,98 @@ CONCURRENCY = 256
 
 @lru_cache(maxsize=256)
 def version_of(program: Program) -> str:
-    """Its declaration, the Python files that this names, its character and its subgraphs."""
+    """Returns a digest of a graph's declaration, the Python files that this names, its character and its subgraphs."""
     declared = as_text(to_json(program.source.data, str))
-    files = [locate(name, program.folder) for name in sorted(set(re.findall(r'"([^"]+\.py):', declared)))]
+    names = sorted(set(re.findall(r'"([^"]+\.py):', declared)))
+    files = [locate(name, program.folder) for name in names]
     code = [file.read_bytes().hex() for file in files if file.is_file()]
-    return digest(declared, code, to_json(program.character, str), [version_of(each) for each in program.subgraphs])
+    subgraphs = [version_of(subgraph) for subgraph in program.subgraphs]
+    return digest(declared, code, to_json(program.character, str), subgraphs)
 
 
 def why_local(suite: Suite, models: Sequence[Any], is_taped: bool) -> str | None:
-    """What keeps a suite from the workers, if anything does."""
-    contexts = [suite.spec.tool_context, *(each.tool_context for each in suite.scenarios)]
-    reasons = {
-        "its graph is not a file": not isinstance(suite.spec.graph, str | os.PathLike)
-        or not (suite.bare and suite.bare.source.file),
-        "it is recorded or replayed": is_taped,
-        "it has a fixture, a simulated user or variants of its graph": suite.fixture
-        or any(each.simulate for each in suite.scenarios)
-        or any(each and each.model_fields_set - {"model"} for each in suite.spec.variants.values()),
-        "its model or a probe is an object": "" in map(override_name, models)
-        or any(not isinstance(p.get("use"), str) for p in suite.spec.probes),
-        "its tool context has a secret or an object": any(without_secrets(each) != each for each in contexts),
-    }
-    return next((reason for reason, holds in reasons.items() if holds), None)
+    """Returns what keeps a suite from the workers, if anything does."""
+    spec = suite.spec
+    if not (isinstance(spec.graph, str | os.PathLike) and suite.bare and suite.bare.source.file):
+        return "its graph is not a file"
+    if is_taped:
+        return "it is recorded or replayed"
+    simulates = any(scenario.simulate for scenario in suite.scenarios)
+    varies_the_graph = any(variant and variant.model_fields_set - {"model"} for variant in spec.variants.values())
+    if suite.fixture or simulates or varies_the_graph:
+        return "it has a fixture, a simulated user or variants of its graph"
+    if "" in map(override_name, models) or any(not isinstance(probe.get("use"), str) for probe in spec.probes):
+        return "its model or a probe is an object"
+    contexts = [spec.tool_context, *(scenario.tool_context for scenario in suite.scenarios)]
+    if any(without_secrets(context) != context for context in contexts):
+        return "its tool context has a secret or an object"
+    return None
 
 
 class Remote:
+    """Sends a suite's cases to the workers as jobs, and waits for their outcomes."""
+
     def __init__(self, suite: Suite, database: Database, tell: Callable[[str], None]) -> None:
         assert suite.bare
-        self._suite, self._graph, self._version, self._tell = suite, suite.bare.name, version_of(suite.bare), tell
-        self._temporal, self._jobs, self._watcher = Temporal(), Jobs(database), Watcher(database)
+        self._suite = suite
+        self._graph = suite.bare.name
+        self._version = version_of(suite.bare)
+        self._tell = tell
+        self._temporal = Temporal()
+        self._jobs = Jobs(database)
+        self._watcher = Watcher(database)
         self._queue = queue_of(database.identity, self._graph)
 
-    async def prepare(self) -> None:
+    async def warn_if_no_worker(self) -> None:
         if not await self._temporal.workers_on(self._queue):
             self._tell(
                 f'No worker has "{self._graph}" yet. The cases wait at {temporal_address()} for `cogloom worker`.'
             )
 
     async def play(
-        self, name: str, ablation: str | None, scenario: Scenario, options: Options, runs: ActingRuns
-    ) -> dict[str, Any]:
-        """With the same name, it finds the job that an earlier process left."""
-        spec = self._suite.spec
-        variant = {
-            "probes": spec.probes,
-            "variables": spec.variables,
-            "without": ablation,
-            "folder": str(self._suite.source.folder),
-        }
-        request = {
-            "variant": variant,
-            "graph_digest": self._version,
-            "timeout": spec.timeout,
-            "eval_id": options.case.eval_id,
-        }
-        request |= {"model": override_name(options.model), "tool_context": options.tool_context}
-        request |= {"live_tools": options.live_tools, "read_only": spec.read_only, "acting_runs": asdict(runs)}
-        played_keys = {"input", "turns", "user", "tool_results"}
-        request |= {"scenario": scenario.model_dump(include=played_keys, exclude_defaults=True)}
-        job = Job(
-            f"case {name}", scenario.user or DEFAULT_USER, self._graph, "case", to_json(request, str), ticket=name
-        )
+        self, name: str, ablation: str | None, scenario: Scenario, options: Options, acting_runs: ActingRuns
+    ) -> Outcome:
+        """Has a worker play a case. With the same `name`, it finds the job that an earlier process left."""
+        request = self._request_for(ablation, scenario, options, acting_runs)
+        job = Job(f"case {name}", scenario.user or DEFAULT_USER, self._graph, "case", request, ticket=name)
         self._jobs.database.write(lambda connection, _: jobs.add(connection, job))
         try:
-            await self._until_done(job)
+            await self._wait_for(job)
         except asyncio.CancelledError:
             self._jobs.change(job, is_cancelled=True)
             raise
-        outcome = done.outcome if (done := self._jobs.get(job.id)) else None
-        if outcome is None or "refusal" in outcome:
+        done = self._jobs.get(job.id)
+        if done is None or done.outcome is None:
             self._jobs.remove(job)
-            raise InputError(outcome["refusal"] if outcome else f"The case {scenario.id} was erased while it ran.")
-        return outcome
+            raise InputError(f"The case {scenario.id} was erased while it ran.")
+        if "refusal" in done.outcome:
+            self._jobs.remove(job)
+            raise InputError(done.outcome["refusal"])
+        return Outcome.from_json(done.outcome)
 
-    async def _until_done(self, job: Job) -> None:
+    def _request_for(self, ablation: str | None, scenario: Scenario, options: Options, acting_runs: ActingRuns) -> Any:
+        """Returns the JSON that `play_job` reads."""
+        spec = self._suite.spec
+        request = {
+            "variant": {
+                "probes": spec.probes,
+                "variables": spec.variables,
+                "without": ablation,
+                "folder": str(self._suite.source.folder),
+            },
+            "graph_digest": self._version,
+            "timeout": spec.timeout,
+            "eval_id": options.case.eval_id,
+            "model": override_name(options.model),
+            "tool_context": options.tool_context,
+            "live_tools": options.live_tools,
+            "read_only": spec.read_only,
+            "acting_runs": asdict(acting_runs),
+            "scenario": scenario.model_dump(include={"input", "turns", "user", "tool_results"}, exclude_defaults=True),
+        }
+        return to_json(request, str)
+
+    async def _wait_for(self, job: Job) -> None:
         while True:
             try:
                 await self._temporal.send(self._queue, job.id, job.ticket)
@@ -120,12 +138,12 @@ class Remote:
                 await asyncio.sleep(1)
 
     def forget(self, name: str) -> None:
-        """Once its case is saved."""
+        """Removes a case's job, once the case is saved."""
         self._jobs.remove(Job(f"case {name}", "", self._graph, "case", {}, ticket=name))
 
 
-async def play_job(job: Job, program: Program, model: Any) -> dict[str, Any]:
-    """On a worker. If another began it, this goes on from where that one stopped."""
+async def play_job(job: Job, program: Program, model: Any) -> Outcome:
+    """Plays a case on a worker. If another worker began it, this one goes on from where that one stopped."""
     request = job.request
     if request["graph_digest"] != version_of(program):
         raise InputError(f'A worker has another version of the graph "{program.name}". Start the workers again.')
@@ -139,12 +157,13 @@ async def play_job(job: Job, program: Program, model: Any) -> dict[str, Any]:
     )
     if "acting_runs" in request:
         options = options.with_hooks(EarlierAttempts(ActingRuns(**request["acting_runs"]), job.ticket))
-    subject = _variant(program, as_text(request["variant"]))
-    return await played(subject, scenario, options, home() / CASES / job.ticket, request["timeout"])
+    subject = _load_variant(program, as_text(request["variant"]))
+    trial = Trial(subject, scenario, options, home() / CASES / job.ticket)
+    return await trial.play(request["timeout"])
 
 
 @lru_cache(maxsize=32)
-def _variant(program: Program, described: str) -> Program:
+def _load_variant(program: Program, described: str) -> Program:
     variant = json.loads(described)
     if not (variant["probes"] or variant["variables"] or variant["without"]):
         return program

@@ -1,1 +1,1 @@
-"""Scores what a case did. Begin with `scorer.py`, and then `evaluators.py`."""
+"""Scores what a case did. It needs only runs and evaluators. Begin with `scorer.py`, and then `evaluators.py`."""

@@ -24,30 +24,33 @@ def _is_json(text: str, schema: Any) -> bool:
 
 
 def _has_json(text: str, schema: Any) -> bool:
-    for start in list(re.finditer(r"[{\[]", text))[:1000]:
+    for bracket in list(re.finditer(r"[{\[]", text))[:1000]:
         with suppress(ValueError, RecursionError):
-            if _is_json(text[start.start() : json.JSONDecoder().raw_decode(text, start.start())[1]], schema):
+            _, end = json.JSONDecoder().raw_decode(text, bracket.start())
+            if _is_json(text[bracket.start() : end], schema):
                 return True
     return False
 
 
 def _equals(text: str, value: Any) -> bool:
-    return (
-        _is_json(text, None) and json.loads(text) == value if isinstance(value, dict | list) else text == as_text(value)
-    )
+    if isinstance(value, dict | list):
+        return _is_json(text, None) and json.loads(text) == value
+    return text == as_text(value)
 
 
-def _contains(how_many: Callable[[Any], bool], fold: Callable[[str], str]) -> Callable[[str, Any], bool]:
-    return lambda text, value: how_many(fold(as_text(each)) in fold(text) for each in as_list(value))
+def _contains(how_many: Callable[[Any], bool], fold: Callable[[str], str] = str) -> Callable[[str, Any], bool]:
+    """Returns the check that a text has `all` or `any` of some values, when both are folded."""
+    return lambda text, value: how_many(fold(as_text(part)) in fold(text) for part in as_list(value))
 
 
 CHECKS: dict[str, Callable[[str, Any], bool]] = {
     "equals": _equals,
-    **{
-        f"{case}contains{kind}": _contains(how_many, fold)
-        for case, fold in (("", str), ("i", str.casefold))
-        for kind, how_many in (("", all), ("-all", all), ("-any", any))
-    },
+    "contains": _contains(all),
+    "contains-all": _contains(all),
+    "contains-any": _contains(any),
+    "icontains": _contains(all, str.casefold),
+    "icontains-all": _contains(all, str.casefold),
+    "icontains-any": _contains(any, str.casefold),
     "starts-with": lambda text, value: text.startswith(as_text(value)),
     "regex": lambda text, value: is_found(as_text(value), text),
     "is-json": _is_json,
@@ -55,22 +58,28 @@ CHECKS: dict[str, Callable[[str, Any], bool]] = {
 }
 
 
-def _known(kind: str) -> str:
+def _require_known(kind: str) -> str:
     if kind.removeprefix("not-") not in CHECKS:
         raise ValueError(f'no check "{kind}". {suggest(kind, CHECKS)}')
     return kind
 
 
 class Check(Frozen):
-    type: Annotated[str, AfterValidator(_known)]
+    type: Annotated[str, AfterValidator(_require_known)]
     value: Any = None
 
 
 def assertions(output: Any, checks: Annotated[list[Check], OneOrMore] = []) -> Any:  # noqa: B006
-    said = text_of(output)
-    broken = [
-        f"{each.type} {shorten(text_of(each.value), 80)}".strip()
-        for each in checks
-        if CHECKS[each.type.removeprefix("not-")](said, each.value) == each.type.startswith("not-")
-    ]
-    return {"score": not broken, "reason": f"It fails: {'; '.join(broken)}" if broken else None} if checks else None
+    text = text_of(output)
+    if not checks:
+        return None
+    broken = [check for check in checks if not _holds(check, text)]
+    if not broken:
+        return {"score": True, "reason": None}
+    described = [f"{check.type} {shorten(text_of(check.value), 80)}".strip() for check in broken]
+    return {"score": False, "reason": f"It fails: {'; '.join(described)}"}
+
+
+def _holds(check: Check, text: str) -> bool:
+    is_negated = check.type.startswith("not-")
+    return CHECKS[check.type.removeprefix("not-")](text, check.value) != is_negated

@@ -59,3 +59,8 @@ class Case(Frozen):
 
     def score(self, name: str) -> float | None:
         return next((result.score for result in self.results if result.name == name), None)
+
+
+def has_failed(case: Case) -> bool:
+    """Tells whether a case did not run to its end, or did not pass some evaluator."""
+    return bool(case.error) or any(result.passed is False for result in case.results)

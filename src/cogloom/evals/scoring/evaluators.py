@@ -2,7 +2,7 @@
 
 import inspect
 import numbers
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -15,8 +15,8 @@ from cogloom.evals.scoring import judges
 from cogloom.evals.scoring import text_evaluators as text
 from cogloom.evals.scoring.assertions import assertions
 from cogloom.evals.scoring.cases import Case, Result
+from cogloom.evals.scoring.expectations import Expectation
 from cogloom.evals.suites.fingerprints import fingerprint
-from cogloom.evals.suites.scenarios import Scenario
 from cogloom.util.concurrency import invoke, time_limit
 from cogloom.util.errors import InputError, describe, suggest
 from cogloom.util.frozen import Frozen, summarise
@@ -26,8 +26,8 @@ from cogloom.util.values import shorten, to_json, well_formed
 
 _QUICK = (text.exact, text.contains, text.f1, graph.path, graph.tool_calls, graph.verdicts, graph.cost)
 _SLOW = (text.regex, assertions, text.similarity, judges.judge, judges.answer_relevancy, judges.faithfulness)
-BUILT_IN: dict[str, Any] = {each.__name__: each for each in (*_QUICK, *_SLOW)}
-_GIVEN = ("input", "output", "ground_truth", "case", "ctx")
+BUILT_IN: dict[str, Any] = {function.__name__: function for function in (*_QUICK, *_SLOW)}
+_GIVEN = ("input", "output", "ground_truth", "case", "ctx")  # What an evaluator may take, besides its settings.
 
 
 class EvaluatorSpec(Frozen):
@@ -44,47 +44,58 @@ class EvaluatorSpec(Frozen):
 
 
 class Evaluator:
+    """A built-in evaluator, or a user's function or class, with its settings."""
+
     def __init__(
         self, spec: EvaluatorSpec, folder: Path, *, only_if_expected: bool = False, has_fixture: bool = False
     ) -> None:
-        found, self.only_if_expected = spec.use, only_if_expected
-        if isinstance(found, str) and ":" not in found and found.lower() not in BUILT_IN:
-            raise InputError(f'no built-in evaluator "{found}". {suggest(found, BUILT_IN)}', "unknown-use")
-        if isinstance(found, str):
-            found = load_object(found, folder) if ":" in found else BUILT_IN[found.lower()]
-        own_name = getattr(found, "name", None) or getattr(found, "__name__", type(found).__name__)
-        self.name = spec.name or (
-            spec.use.rpartition(":")[2] if isinstance(spec.use, str) and ":" in spec.use else str(own_name)
-        )
-        self.higher_is_better = (
-            getattr(found, "higher_is_better", True) if spec.higher_is_better is None else spec.higher_is_better
-        )
-        self.threshold, self._settings = spec.threshold, dict(spec.settings)
+        """Raises InputError if `spec` names no evaluator, or has settings that do not fit.
+
+        With `only_if_expected`, it applies only to cases that name it under `expect`.
+        """
+        found = _load_evaluator(spec.use, folder)
+        self.name = _name_of(spec, found)
+        self.only_if_expected = only_if_expected
+        self.threshold = spec.threshold
+        self.higher_is_better: bool = getattr(found, "higher_is_better", True)
+        if spec.higher_is_better is not None:
+            self.higher_is_better = spec.higher_is_better
+        self._settings = dict(spec.settings)
         self._code = fingerprint(found)
         self._function = self._function_of(found)
+
+        offered = list(_GIVEN)
+        if has_fixture and "fixture" not in self._settings:
+            offered.append("fixture")
         parameters = parameters_of(self._function)
-        offered = (*_GIVEN, *["fixture"] * (has_fixture and "fixture" not in self._settings))
-        self._given = [each.name for each in parameters if each.name in offered]
-        self._own = [each for each in parameters if each.name not in offered]
-        wants = any(each.name == "fixture" and each.default is each.empty for each in self._own)
-        if wants and not self._given and "fixture" not in self._settings:
-            raise InputError(f'the evaluator "{self.name}" takes a fixture. Name one under the suite\'s `fixture`.')
-        if not self._given:
-            raise InputError(f'the evaluator "{self.name}" must take some of {", ".join(_GIVEN)}, by those names.')
-        self._arguments = model_of(self._own)
-        self._usual = self._parsed({}, is_final=False)
+        self._given = [parameter.name for parameter in parameters if parameter.name in offered]
+        self._setting_parameters = [parameter for parameter in parameters if parameter.name not in offered]
+        self._require_something_given()
+        self._settings_model = model_of(self._setting_parameters)
+        self._usual_arguments = self._parse_settings({}, is_final=False)
+
+    def _require_something_given(self) -> None:
+        if self._given:
+            return
+        for parameter in self._setting_parameters:
+            if parameter.name == "fixture" and parameter.default is parameter.empty and "fixture" not in self._settings:
+                raise InputError(f'the evaluator "{self.name}" takes a fixture. Name one under the suite\'s `fixture`.')
+        raise InputError(f'the evaluator "{self.name}" must take some of {", ".join(_GIVEN)}, by those names.')
 
     def _function_of(self, found: Any) -> Any:
+        """Returns the function to call. A class is made first, and takes from the settings those that it names."""
         if inspect.isclass(found):
             if not hasattr(found, "evaluate") and "__call__" not in dir(found):
                 raise InputError(f"the class {found.__name__} is not an evaluator. Give it an `evaluate` method.")
             takes = inspect.signature(found).parameters
+            arguments = {key: self._settings.pop(key) for key in list(self._settings) if key in takes}
             try:
-                found = found(**{key: self._settings.pop(key) for key in list(self._settings) if key in takes})
+                found = found(**arguments)
             except Exception as error:
                 raise InputError(f"making the evaluator {found.__name__} failed: {describe(error)}") from error
             self._code += fingerprint(getattr(found, "__dict__", {}))
-        if not callable(function := getattr(found, "evaluate", found)):
+        function = getattr(found, "evaluate", found)
+        if not callable(function):
             raise InputError(f"{shorten(repr(found), 60)} is not an evaluator. Give a name, a function or a class.")
         return function
 
@@ -92,11 +103,13 @@ class Evaluator:
     def built_in(self) -> str | None:
         return next((name for name, function in BUILT_IN.items() if function is self._function), None)
 
-    def needs_truth(self, scenarios: list[Scenario]) -> bool:
-        is_given = self._settings.keys() & {"value", "pattern", "none_of"} or any(
-            self.name in s.expect for s in scenarios
-        )
-        return self.built_in in ("exact", "contains", "f1", "similarity", "regex") and not is_given
+    def needs_truth(self, expectations: Sequence[Expectation]) -> bool:
+        """Tells whether the evaluator can score nothing without a ground truth."""
+        if self.built_in not in ("exact", "contains", "f1", "similarity", "regex"):
+            return False
+        if self._settings.keys() & {"value", "pattern", "none_of"}:
+            return False
+        return not any(self.name in expectation.expect for expectation in expectations)
 
     @property
     def is_quick(self) -> bool:
@@ -110,34 +123,46 @@ class Evaluator:
     def needs_fixture(self) -> bool:
         return "fixture" in self._given
 
-    def arguments_for(self, scenario: Scenario) -> dict[str, Any]:
-        """Raises InputError if the settings, with the scenario's own over them, do not fit."""
-        expected = scenario.expect.get(self.name)
-        if expected is None and self._usual is not None:
-            return self._usual
-        if not isinstance(expected, dict | None) and self._own:  # The short form is the first setting.
-            expected = {self._own[0].name: expected}
-        return self._parsed(expected if isinstance(expected, dict) else {}, is_final=True) or {}
+    def arguments_for(self, expectation: Expectation) -> dict[str, Any]:
+        """Returns the evaluator's settings, with one case's own over them. Raises InputError if they do not fit."""
+        expected = expectation.expect.get(self.name)
+        if expected is None and self._usual_arguments is not None:
+            return self._usual_arguments
+        overrides = {}
+        if isinstance(expected, dict):
+            overrides = expected
+        elif expected is not None and self._setting_parameters:  # The short form is the first setting.
+            overrides = {self._setting_parameters[0].name: expected}
+        return self._parse_settings(overrides, is_final=True) or {}
 
-    def _parsed(self, expected: dict[str, Any], *, is_final: bool) -> dict[str, Any] | None:
-        settings, known = self._settings | expected, [each.name for each in self._own]
-        for key in (key for key in settings if key not in known):
-            fix = suggest(key, known, "" if known else "Remove it.")
-            raise InputError(f'the evaluator "{self.name}" has no setting "{key}". {fix}', "unknown-key")
+    def _parse_settings(self, overrides: dict[str, Any], *, is_final: bool) -> dict[str, Any] | None:
+        """Returns the settings as arguments. Unless `is_final`, it returns None if some are missing."""
+        settings = self._settings | overrides
+        known = [parameter.name for parameter in self._setting_parameters]
+        for key in settings:
+            if key not in known:
+                fix = suggest(key, known, "" if known else "Remove it.")
+                raise InputError(f'the evaluator "{self.name}" has no setting "{key}". {fix}', "unknown-key")
         try:
-            return arguments_of(self._arguments.model_validate(settings))
+            return arguments_of(self._settings_model.model_validate(settings))
         except ValidationError as error:
             if not is_final and all(detail["type"] == "missing" for detail in error.errors()):
                 return None  # Scenarios may supply it.
-            fix = " Name one under the suite's `fixture`." * (error.errors()[0]["loc"] == ("fixture",))
-            message = f'the settings of the evaluator "{self.name}" are wrong: {summarise(error)}.{fix}'
+            message = f'the settings of the evaluator "{self.name}" are wrong: {summarise(error)}.'
+            if error.errors()[0]["loc"] == ("fixture",):
+                message += " Name one under the suite's `fixture`."
             raise InputError(message) from None
 
-    def fingerprint_for(self, scenario: Scenario, judge: str) -> str:
-        parts = [self._code, self._settings, scenario.expect.get(self.name), scenario.ground_truth, scenario.metadata]
-        return fingerprint([*parts, judge if self.needs_judge else None])
+    def fingerprint_for(self, expectation: Expectation, judge: str) -> str:
+        """Returns a digest of all that a score depends on, but for the case. `judge` is the judge's fingerprint."""
+        expected = [expectation.expect.get(self.name), expectation.ground_truth, expectation.metadata]
+        judged_by = judge if self.needs_judge else None
+        return fingerprint([self._code, self._settings, *expected, judged_by])
 
-    async def score(self, case: Case, scenario: Scenario, fixture: Any, seconds: float, ctx: Context | None) -> Result:
+    async def score(
+        self, case: Case, expectation: Expectation, fixture: Any, seconds: float, ctx: Context | None
+    ) -> Result:
+        """Scores a case. If the evaluator raises or takes over `seconds`, the result has an error and no score."""
         available = {
             "input": case.input,
             "output": case.output,
@@ -146,12 +171,12 @@ class Evaluator:
             "ctx": ctx,
             "fixture": fixture,
         }
-        arguments = {name: available[name] for name in self._given} | self.arguments_for(scenario)
+        arguments = {name: available[name] for name in self._given} | self.arguments_for(expectation)
         try:
             if self.is_quick:
-                return _result(self.name, self._function(**arguments))
+                return _read_result(self.name, self._function(**arguments))
             async with time_limit(seconds):
-                return _result(self.name, await invoke(self._function, **arguments))
+                return _read_result(self.name, await invoke(self._function, **arguments))
         except Exception as error:
             return Result(name=self.name, error=well_formed(describe(error)))
 
@@ -159,12 +184,40 @@ class Evaluator:
         return score >= self.threshold if self.higher_is_better else score <= self.threshold
 
 
-def _result(name: str, made: Any) -> Result:
-    if made is None:
+def _load_evaluator(use: Any, folder: Path) -> Any:
+    if not isinstance(use, str):
+        return use
+    if ":" in use:
+        return load_object(use, folder)
+    if use.lower() not in BUILT_IN:
+        raise InputError(f'no built-in evaluator "{use}". {suggest(use, BUILT_IN)}', "unknown-use")
+    return BUILT_IN[use.lower()]
+
+
+def _name_of(spec: EvaluatorSpec, found: Any) -> str:
+    if spec.name:
+        return spec.name
+    if isinstance(spec.use, str) and ":" in spec.use:
+        return spec.use.rpartition(":")[2]
+    return str(getattr(found, "name", None) or getattr(found, "__name__", type(found).__name__))
+
+
+def _read_result(name: str, returned: Any) -> Result:
+    """Reads what an evaluator returned: None, a score, or a mapping or an object with `score` and `reason`."""
+    if returned is None:
         return Result(name=name, applies=False)
-    fields = made if isinstance(made, Mapping) else {key: getattr(made, key, None) for key in ("score", "reason")}
-    score, reason = made if fields.get("score") is None else fields["score"], fields.get("reason")
-    score = getattr(score, "item", lambda: score)()  # As numpy gives it.
+    if isinstance(returned, Mapping):
+        score = returned.get("score")
+        reason = returned.get("reason")
+    else:
+        score = getattr(returned, "score", None)
+        reason = getattr(returned, "reason", None)
+    if score is None:
+        score = returned
+    if hasattr(score, "item"):  # As numpy gives it.
+        score = score.item()
     if not isinstance(score, numbers.Real) or not 0 <= float(score) <= 1:
         raise ValueError(f"a score is a number from 0 to 1, and this was {shorten(repr(score), 60)}")
-    return Result(name=name, score=float(score), reason=None if reason is None else str(to_json(reason, str)))
+    if reason is not None:
+        reason = str(to_json(reason, str))
+    return Result(name=name, score=float(score), reason=reason)

@@ -10,54 +10,63 @@ from cogloom.util.values import as_text, shorten
 Wanted = Annotated[list[Any], OneOrMore] | None
 
 
-def _judged(seen: Sequence[Any], fits: Callable[[Any, Any], bool], shown: str, **wanted: Any) -> dict[str, Any] | None:
-    def follows(these: list[Any]) -> bool:
+def _check_sequence(
+    seen: Sequence[Any], fits: Callable[[Any, Any], bool], shown: str, wanted: dict[str, Wanted]
+) -> dict[str, Any] | None:
+    """Scores what was `seen` against the items that each kind of check wants. `shown` describes what was seen."""
+
+    def has_in_order(items: list[Any]) -> bool:
         rest = iter(seen)
-        return all(any(fits(each, item) for item in rest) for each in these)
+        return all(any(fits(item, candidate) for candidate in rest) for item in items)
 
     checks: dict[str, Callable[[list[Any]], bool]] = {
-        "exact": lambda these: len(these) == len(seen) and all(map(fits, these, seen)),
-        "in_order": follows,
-        "includes": lambda these: all(follows([each]) for each in these),
-        "excludes": lambda these: not any(follows([each]) for each in these),
+        "exact": lambda items: len(items) == len(seen) and all(map(fits, items, seen)),
+        "in_order": has_in_order,
+        "includes": lambda items: all(has_in_order([item]) for item in items),
+        "excludes": lambda items: not any(has_in_order([item]) for item in items),
     }
-    if not (given := {name: these for name, these in wanted.items() if these is not None}):
+    given = {kind: items for kind, items in wanted.items() if items is not None}
+    if not given:
         return None
-    broken = [f"{name} {as_text(these)}" for name, these in given.items() if not checks[name](these)]
-    return {"score": not broken, "reason": f"Wanted {broken[0]}, and got: {shorten(shown, 400)}" if broken else None}
+    broken = [f"{kind} {as_text(items)}" for kind, items in given.items() if not checks[kind](items)]
+    if broken:
+        return {"score": False, "reason": f"Wanted {broken[0]}, and got: {shorten(shown, 400)}"}
+    return {"score": True, "reason": None}
 
 
 def path(
     case: Case, in_order: Wanted = None, exact: Wanted = None, includes: Wanted = None, excludes: Wanted = None
 ) -> Any:
     wanted = {"in_order": in_order, "exact": exact, "includes": includes, "excludes": excludes}
-    return _judged(case.path, lambda each, name: str(each) == name, ", ".join(case.path), **wanted)
+    return _check_sequence(case.path, lambda item, node: str(item) == node, ", ".join(case.path), wanted)
 
 
 def verdicts(
     case: Case, in_order: Wanted = None, exact: Wanted = None, includes: Wanted = None, excludes: Wanted = None
 ) -> Any:
     wanted = {"in_order": in_order, "exact": exact, "includes": includes, "excludes": excludes}
-    return _judged(
-        case.verdicts, lambda each, name: str(each).upper() == name, ", ".join(case.verdicts) or "none", **wanted
-    )
+    shown = ", ".join(case.verdicts) or "none"
+    return _check_sequence(case.verdicts, lambda item, verdict: str(item).upper() == verdict, shown, wanted)
 
 
 def tool_calls(
     case: Case, in_order: Wanted = None, exact: Wanted = None, includes: Wanted = None, excludes: Wanted = None
 ) -> Any:
-    """A call is a tool's name, or {tool, arguments} with those arguments that matter."""
-
-    def fits(each: Any, call: dict[str, Any]) -> bool:
-        each = each if isinstance(each, dict) else {"tool": each}
-        if unknown := each.keys() - {"tool", "arguments"}:
-            raise ValueError(f'an expected call has "tool" and "arguments", not "{unknown.pop()}"')
-        is_named = each.get("tool") in (call["tool"], call["tool"].partition("__")[2])
-        return is_named and all(call["arguments"].get(key) == value for key, value in each.get("arguments", {}).items())
-
+    """Checks the calls that were made. Each is wanted as a tool's name, or as {tool, arguments}."""
     wanted = {"in_order": in_order, "exact": exact, "includes": includes, "excludes": excludes}
     shown = ", ".join(f"{call['tool']}({as_text(call['arguments'])})" for call in case.tool_calls)
-    return _judged(case.tool_calls, fits, shown or "no call", **wanted)
+    return _check_sequence(case.tool_calls, _is_the_call, shown or "no call", wanted)
+
+
+def _is_the_call(wanted: Any, call: dict[str, Any]) -> bool:
+    """Tells whether a call is the wanted one, which lists only the arguments that matter."""
+    if not isinstance(wanted, dict):
+        wanted = {"tool": wanted}
+    if unknown := wanted.keys() - {"tool", "arguments"}:
+        raise ValueError(f'an expected call has "tool" and "arguments", not "{unknown.pop()}"')
+    if wanted.get("tool") not in (call["tool"], call["tool"].partition("__")[2]):
+        return False
+    return all(call["arguments"].get(key) == value for key, value in wanted.get("arguments", {}).items())
 
 
 def cost(
@@ -68,9 +77,11 @@ def cost(
     max_seconds: float | None = None,
 ) -> Any:
     limits = {"model_calls": max_model_calls, "tokens": max_tokens, "cost": max_cost, "seconds": max_seconds}
-    if not (given := {key: most for key, most in limits.items() if most is not None}):
+    given = {key: most for key, most in limits.items() if most is not None}
+    if not given:
         return None
-    if unknown := [key for key in given if case.usage.get(key) is None]:
-        raise ValueError(f"the run's {unknown[0]} is not known. For a cost, give the model a price")
+    for key in given:
+        if case.usage.get(key) is None:
+            raise ValueError(f"the run's {key} is not known. For a cost, give the model a price")
     over = [f"{key} was {case.usage[key]:g}, over {most:g}" for key, most in given.items() if case.usage[key] > most]
     return {"score": not over, "reason": "; ".join(over) or None}

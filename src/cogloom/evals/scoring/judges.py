@@ -19,32 +19,34 @@ class Judgement(BaseModel):
     score: float = Field(ge=0, le=1, allow_inf_nan=False)
 
 
-async def _judged(ctx: Context, instructions: str, case: Case, **material: Any) -> dict[str, Any]:
+async def _ask_judge(ctx: Context, instructions: str, case: Case, **material: Any) -> dict[str, Any]:
+    """Has the judge score a case. It is shown the conversation, then `material`, and then the output."""
     words = data_file("judge")
-    length = fair_length([each["content"] for each in case.conversation], TOKENS[ctx.profile])
-    said = [each | {"content": both_ends(each["content"], length)} for each in case.conversation]
-    material = {"conversation": said or None, **material, "output": text_of(case.output)}
+    length = fair_length([entry["content"] for entry in case.conversation], TOKENS[ctx.profile])
+    conversation = [entry | {"content": both_ends(entry["content"], length)} for entry in case.conversation]
+    material = {"conversation": conversation or None, **material, "output": text_of(case.output)}
+    present = {key: value for key, value in material.items() if value is not None}
     # As JSON, so that an answer cannot end its own section and speak as the instructions.
-    shown = json.dumps(
-        {key: value for key, value in material.items() if value is not None}, ensure_ascii=False, indent=1
-    )
-    system = " ".join([words["system"], *[words["conversation"]] * bool(said)])
-    return dict(await ctx.model(shown, schema=Judgement, system=f"{system}\n\n{instructions}"))
+    prompt = json.dumps(present, ensure_ascii=False, indent=1)
+    system = words["system"]
+    if conversation:
+        system += f" {words['conversation']}"
+    return dict(await ctx.model(prompt, schema=Judgement, system=f"{system}\n\n{instructions}"))
 
 
 async def judge(case: Case, ctx: Context, instructions: str = "") -> Any:
     if not instructions and case.ground_truth is None:
         raise InputError("The judge needs instructions, or a ground truth.")
-    asked = instructions or data_file("judge")["correctness"]
-    return await _judged(ctx, asked, case, input=case.input, ground_truth=case.ground_truth)
+    instructions = instructions or data_file("judge")["correctness"]
+    return await _ask_judge(ctx, instructions, case, input=case.input, ground_truth=case.ground_truth)
 
 
 async def answer_relevancy(case: Case, ctx: Context) -> Any:
-    return await _judged(ctx, data_file("judge")["relevancy"], case, input=case.input)
+    return await _ask_judge(ctx, data_file("judge")["relevancy"], case, input=case.input)
 
 
 async def faithfulness(case: Case, ctx: Context) -> Any:
-    sources = case.evidence or [each["content"] for each in case.conversation if each["role"] == "tool"]
+    sources = case.evidence or [entry["content"] for entry in case.conversation if entry["role"] == "tool"]
     if not sources:
         raise InputError("The run read no source to be faithful to.")
-    return await _judged(ctx, data_file("judge")["faithfulness"], case, sources=sources, input=case.input)
+    return await _ask_judge(ctx, data_file("judge")["faithfulness"], case, sources=sources, input=case.input)

@@ -15,9 +15,8 @@ from cogloom.util.values import as_text
 
 _IDS = ("run_id", "id", "case_id", "scenario")
 _COLUMNS = ("label", "labels", "human", "human_label", "correct", "passed", "score")
-_WORDS = dict.fromkeys(("true", "yes", "y", "pass", "passed", "right", "correct", "good"), True) | dict.fromkeys(
-    ("false", "no", "n", "fail", "failed", "wrong", "incorrect", "bad"), False
-)
+_PASS_WORDS = ("true", "yes", "y", "pass", "passed", "right", "correct", "good")
+_FAIL_WORDS = ("false", "no", "n", "fail", "failed", "wrong", "incorrect", "bad")
 
 
 @dataclass(frozen=True)
@@ -28,49 +27,67 @@ class Label:
     values: dict[str, bool | float]  # By evaluator.
 
     def is_for(self, case: Case) -> bool:
-        """A report for a spreadsheet puts ' before what could be a formula."""
-        said = "" if case.output is None else as_text(case.output)
-        return self.output is None or self.output.removeprefix("'").split() == said.removeprefix("'").split()
+        """Tells whether the case has the output that was labelled.
+
+        A report for a spreadsheet puts ' before what could be a formula, so that is ignored.
+        """
+        if self.output is None:
+            return True
+        output = "" if case.output is None else as_text(case.output)
+        return self.output.removeprefix("'").split() == output.removeprefix("'").split()
 
 
 def read_labels(given: str | os.PathLike[str] | Mapping[str, Any], evaluators: Collection[str]) -> list[Label]:
-    rows = [("labels", given)] if isinstance(given, Mapping) else rows_in(Path(given), _IDS, may_be_one=True)
-    found = [label for placed in rows for each in _rows(*placed) if (label := _label(*each, evaluators))]
-    if not found:
+    """Reads labels from a file, or from a mapping by id. Raises InputError if one is wrong or there are none."""
+    entries = [("labels", given)] if isinstance(given, Mapping) else rows_in(Path(given), _IDS, may_be_one=True)
+    labels = []
+    for entry in entries:
+        for place, row in _rows_in_entry(*entry):
+            if label := _read_label(place, row, evaluators):
+                labels.append(label)
+    if not labels:
         raise InputError(f"{given} has no labels. Give each row an `id`, and a `label` such as pass or fail.")
-    return found
+    return labels
 
 
-def _rows(place: str, row: Any) -> Iterator[Placed]:
-    if not isinstance(row, Mapping):
+def _rows_in_entry(place: str, entry: Any) -> Iterator[Placed]:
+    """Yields an entry that is one row, or a row for each item of one that maps ids to labels."""
+    if not isinstance(entry, Mapping):
         raise InputError(f'{place}: a label is keys and values, such as {{"id": "refund", "label": "pass"}}.')
-    if row.keys() & set(_IDS):
-        yield place, row
-    elif row.keys() & set(_COLUMNS):
+    if entry.keys() & set(_IDS):
+        yield place, entry
+    elif entry.keys() & set(_COLUMNS):
         raise InputError(f"{place}: the label has no `id`. Give that of its scenario or its run.")
-    else:  # From id to label.
-        for id, value in row.items():
-            yield place, {"id": id, **(value if isinstance(value, Mapping) else {"label": value})}
+    else:
+        for id, value in entry.items():
+            cells = value if isinstance(value, Mapping) else {"label": value}
+            yield place, {"id": id, **cells}
 
 
-def _label(place: str, row: Mapping[str, Any], evaluators: Collection[str]) -> Label | None:
+def _read_label(place: str, row: Mapping[str, Any], evaluators: Collection[str]) -> Label | None:
     # Our own report has a column for each evaluator, so one that a person added wins over those.
     general = next((name for name in _COLUMNS if name in row and name not in evaluators), None)
     if general is None and row.keys() >= {"status", "model_calls"}:
         raise InputError(f"{place}: this is an eval's report, with its own scores. Add yours in a column named label.")
     cells = {name: row.get(general or name, row.get(name.lower())) for name in evaluators}
-    values = {name: _value(cell, place) for name, cell in cells.items() if cell not in (None, "")}
-    id = next((str(row[key]) for key in ("id", *_IDS) if row.get(key) not in (None, "")), None)
-    if values and id is None:
+    values = {name: _read_value(cell, place) for name, cell in cells.items() if cell not in (None, "")}
+    if not values:
+        return None
+    ids = [str(row[key]) for key in ("id", *_IDS) if row.get(key) not in (None, "")]
+    if not ids:
         raise InputError(f"{place}: the label has no `id`. Give that of its scenario or its run.")
-    repeat = int(text) if (text := str(row.get("repeat"))).isdecimal() else None
-    output = as_text(row["output"]) if row.get("output") is not None else None
-    return Label(str(id).removeprefix("'"), repeat, output, values) if values else None
+    repeat_cell = str(row.get("repeat"))
+    repeat = int(repeat_cell) if repeat_cell.isdecimal() else None
+    output = None if row.get("output") is None else as_text(row["output"])
+    return Label(ids[0].removeprefix("'"), repeat, output, values)
 
 
-def _value(cell: Any, place: str) -> bool | float:
-    if (text := str(cell).strip().lower().replace(",", ".")) in _WORDS:
-        return _WORDS[text]
+def _read_value(cell: Any, place: str) -> bool | float:
+    text = str(cell).strip().lower().replace(",", ".")
+    if text in _PASS_WORDS:
+        return True
+    if text in _FAIL_WORDS:
+        return False
     if text.replace(".", "", 1).isdecimal() and float(text) <= 1:
         return float(text)
     raise InputError(f'{place}: "{cell}" is no label. Write pass or fail, or a number from 0 to 1.')
@@ -79,48 +96,77 @@ def _value(cell: Any, place: str) -> bool | float:
 def agreement(
     labels: Sequence[Label], cases: Sequence[Case], figures: Mapping[str, Any], warnings: list[str]
 ) -> dict[str, Any]:
-    """By evaluator. A number is held to the evaluator's own threshold."""
-    by_id, used, found = defaultdict(list), set(), []
+    """Returns, by evaluator, how far it agrees with the labels. A number is held to the evaluator's own threshold."""
+    pairs = _pair_with_cases(labels, cases, warnings)
+    agreements = {name: _agreement_of(name, pairs, figure) for name, figure in figures.items()}
+    return {name: found for name, found in agreements.items() if found}
+
+
+def _pair_with_cases(labels: Sequence[Label], cases: Sequence[Case], warnings: list[str]) -> list[tuple[Case, Label]]:
+    by_key: dict[tuple[str, int | None], list[Label]] = defaultdict(list)
     for label in reversed(labels):  # Of several for one output, the last counts.
-        by_id[label.id, label.repeat].append(label)
+        by_key[label.id, label.repeat].append(label)
+    keys_of_cases = set()
+    pairs = []
+    outdated = 0
     for case in cases:
-        names = [(name, repeat) for name in (*case.run_ids, case.id) for repeat in (case.repeat, None)]
-        used |= set(names)
-        if its := [label for name in names for label in by_id.get(name, ())]:
-            found.append((case, next((label for label in its if label.is_for(case)), its[0])))
-    pairs = [(case, label) for case, label in found if label.is_for(case)]
-    if unused := len(by_id.keys() - used):
-        warnings.append(f"{unused} of {len(by_id)} labels are for no case of this eval.")
-    if len(pairs) < len(found):
+        keys = [(id, repeat) for id in (*case.run_ids, case.id) for repeat in (case.repeat, None)]
+        keys_of_cases.update(keys)
+        candidates = [label for key in keys for label in by_key.get(key, ())]
+        fitting = [label for label in candidates if label.is_for(case)]
+        if fitting:
+            pairs.append((case, fitting[0]))
+        elif candidates:
+            outdated += 1
+
+    unused = len(by_key.keys() - keys_of_cases)
+    if unused:
+        warnings.append(f"{unused} of {len(by_key)} labels are for no case of this eval.")
+    if outdated:
         warnings.append(
-            f"{len(found) - len(pairs)} labels were left out, since their cases now have another output. "
+            f"{outdated} labels were left out, since their cases now have another output. "
             "To keep the outputs that you labelled, add --resume EVAL."
         )
-    return {name: each for name, figure in figures.items() if (each := _agreement(name, pairs, figure))}
+    return pairs
 
 
-def _agreement(name: str, pairs: Sequence[tuple[Case, Label]], figure: Mapping[str, Any]) -> dict[str, Any] | None:
-    counts, differing = Counter[tuple[bool, bool]](), []
+def _agreement_of(name: str, pairs: Sequence[tuple[Case, Label]], figure: Mapping[str, Any]) -> dict[str, Any] | None:
+    counts = Counter[tuple[bool, bool]]()  # By whether the label passes the case, and whether the evaluator does.
+    disagreements = []
     for case, label in pairs:
         result = next(result for result in case.results if result.name == name)
-        if result.passed is None or (given := label.values.get(name)) is None:
+        if result.passed is None or name not in label.values:
             continue
-        is_high = given >= figure["threshold"] if figure["higher_is_better"] else given <= figure["threshold"]
-        passes = given if isinstance(given, bool) else is_high
-        counts[passes, result.passed] += 1
-        if passes != result.passed:
-            known = {key: getattr(case, key) for key in ("id", "repeat", "input", "output")}
-            differing.append(known | {"label": passes, "score": result.score, "reason": result.reason})
-    if not (total := counts.total()):
+        label_passes = _is_a_pass(label.values[name], figure)
+        counts[label_passes, result.passed] += 1
+        if label_passes != result.passed:
+            shown = {key: getattr(case, key) for key in ("id", "repeat", "input", "output")}
+            disagreements.append(shown | {"label": label_passes, "score": result.score, "reason": result.reason})
+    total = counts.total()
+    if not total:
         return None
-    share = 1 - len(differing) / total
-    theirs, its = ((counts[True, True] + counts[side]) / total for side in ((True, False), (False, True)))
-    chance = theirs * its + (1 - theirs) * (1 - its)
-    cells = {"true_pass": (True, True), "false_pass": (False, True), "false_fail": (True, False)}
+
+    share = 1 - len(disagreements) / total
+    passed_by_labels = (counts[True, True] + counts[True, False]) / total
+    passed_by_evaluator = (counts[True, True] + counts[False, True]) / total
+    chance = passed_by_labels * passed_by_evaluator + (1 - passed_by_labels) * (1 - passed_by_evaluator)
     return {
         "labelled": total,
         "share": round(share, 4),
         "kappa": round((share - chance) / (1 - chance), 4) if chance < 1 else None,  # Cohen's.
-        "confusion": {key: counts[at] for key, at in (cells | {"true_fail": (False, False)}).items()},
-        "disagreements": differing,
+        "confusion": {
+            "true_pass": counts[True, True],
+            "false_pass": counts[False, True],
+            "false_fail": counts[True, False],
+            "true_fail": counts[False, False],
+        },
+        "disagreements": disagreements,
     }
+
+
+def _is_a_pass(value: bool | float, figure: Mapping[str, Any]) -> bool:
+    if isinstance(value, bool):
+        return value
+    if figure["higher_is_better"]:
+        return bool(value >= figure["threshold"])
+    return bool(value <= figure["threshold"])

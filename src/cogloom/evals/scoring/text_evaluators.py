@@ -18,53 +18,71 @@ def text_of(output: Any) -> str:
     return "" if output is None else as_text(output)
 
 
-def _truths(ground_truth: Any, value: Any = None) -> list[str]:
-    """A list is several right answers, of which any will do."""
+def _right_answers(ground_truth: Any, value: Any = None) -> list[str]:
+    """Returns the answers of which any will do. `value` takes the place of the ground truth, and a list is several."""
     truth = ground_truth if value is None else value
     if truth is None or truth == []:
         raise InputError("The scenario has no ground truth.")
-    return [as_text(each) for each in (truth if isinstance(truth, list) else [truth])]
+    if isinstance(truth, list):
+        return [as_text(answer) for answer in truth]
+    return [as_text(truth)]
 
 
 def exact(output: Any, ground_truth: Any, value: Any = None, strict: bool = False) -> bool:
-    truth, data = ground_truth if value is None else value, output
+    truth = ground_truth if value is None else value
+    data = output
     if isinstance(truth, dict | list) and isinstance(output, str):
         with suppress(ValueError, RecursionError):
             data = json.loads(output)
     if isinstance(truth, dict) or (isinstance(truth, list) and isinstance(data, list)):
         return bool(data == truth)
-    said = text_of(output).strip()
-    return any(
-        said == each.strip() or (not strict and matching.words_of(said) == matching.words_of(each) != [])
-        for each in _truths(truth)
-    )
+    text = text_of(output).strip()
+    for answer in _right_answers(truth):
+        if text == answer.strip() or (not strict and _has_the_same_words(text, answer)):
+            return True
+    return False
+
+
+def _has_the_same_words(text: str, answer: str) -> bool:
+    words = matching.words_of(text)
+    return words != [] and words == matching.words_of(answer)
 
 
 def contains(output: Any, ground_truth: Any, value: Any = None, none_of: Texts = []) -> Any:  # noqa: B006
-    said = text_of(output)
-    if wrong := [each for each in none_of if matching.mentions(said, each)]:
-        return {"score": 0, "reason": f'It also has "{wrong[0]}".'}
+    text = text_of(output)
+    for forbidden in none_of:
+        if matching.mentions(text, forbidden):
+            return {"score": 0, "reason": f'It also has "{forbidden}".'}
     if none_of and ground_truth is None and value is None:
         return True
-    return any(
-        matching.states(said, each) if matching.words_of(each) else each in said
-        for each in _truths(ground_truth, value)
-    )
+    return any(_states(text, answer) for answer in _right_answers(ground_truth, value))
+
+
+def _states(text: str, answer: str) -> bool:
+    if matching.words_of(answer):
+        return matching.states(text, answer)
+    return answer in text
 
 
 def regex(output: Any, ground_truth: Any, pattern: re.Pattern[str] | None = None) -> bool:
-    return any(is_found(each, text_of(output)) for each in ([pattern] if pattern else _truths(ground_truth)))
+    text = text_of(output)
+    if pattern:
+        return is_found(pattern, text)
+    return any(is_found(answer, text) for answer in _right_answers(ground_truth))
 
 
 def f1(output: Any, ground_truth: Any, value: Any = None) -> float:
-    return max(matching.f1(text_of(output), each) for each in _truths(ground_truth, value))
+    return max(matching.f1(text_of(output), answer) for answer in _right_answers(ground_truth, value))
 
 
 def similarity(output: Any, ground_truth: Any, value: Any = None, embedder: Any = None) -> float:
     from cogloom.models.embeddings import open_embedder
     from cogloom.models.factory import embedder_spec
 
-    truths, embed = _truths(ground_truth, value), open_embedder(embedder_spec(embedder)).embed
-    if not (said := text_of(output).strip()):
+    answers = _right_answers(ground_truth, value)
+    embed = open_embedder(embedder_spec(embedder)).embed
+    text = text_of(output).strip()
+    if not text:
         return 0.0
-    return round(min(max(0.0, *(float(embed([said])[0] @ embed([each])[0]) for each in truths)), 1.0), 3)
+    cosines = [float(embed([text])[0] @ embed([answer])[0]) for answer in answers]
+    return round(min(max(0.0, *cosines), 1.0), 3)

@@ -1,0 +1,150 @@
+"""`Trial` plays one case, for `eval`, `blame` and `tune` alike."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from cogloom.core.approvals import ResumeInput
+from cogloom.core.run import Run
+from cogloom.engine.options import Options
+from cogloom.evals.playing.actions import rehearsal_of
+from cogloom.evals.playing.program_subject import ProgramSubject, failed_on_bad_input
+from cogloom.evals.playing.subject import CaseRuns, Fork, Subject
+from cogloom.evals.playing.users import user_for
+from cogloom.evals.suites.scenarios import Scenario
+from cogloom.hooks.rehearsal import Rehearsal
+from cogloom.hooks.replay import Recording
+from cogloom.spec.program import Program
+from cogloom.util.concurrency import time_limit
+from cogloom.util.errors import CogloomError, InputError, StoreError, describe
+from cogloom.util.secrets import Secrets, secrets_in
+from cogloom.util.values import to_json, well_formed
+
+UNDECIDED = "A person has to decide, so nothing was repeated."
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How a trial ended."""
+
+    observed: dict[str, Any]  # The fields of a Case that say what was done, with secrets masked.
+    error: str | None = None  # Set if there is nothing fair to score.
+    is_set_up_wrongly: bool = False  # Whether the error is such as a wrong key, which other cases would meet too.
+    # A worker does not send these two.
+    runs: Sequence[Run] = ()
+    failure: BaseException | None = None  # What was raised.
+
+    def as_json(self) -> dict[str, Any]:
+        """Returns what a worker stores as its job's outcome."""
+        return self.observed | {"error": self.error, "is_set_up_wrongly": self.is_set_up_wrongly}
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> Outcome:
+        observed = dict(data)
+        error = observed.pop("error")
+        is_set_up_wrongly = observed.pop("is_set_up_wrongly")
+        return cls(observed, error, is_set_up_wrongly)
+
+
+class Trial:
+    """One try at a scenario: a user sends messages to a subject, and decides what the subject's runs wait for."""
+
+    def __init__(
+        self, subject: Program | Subject, scenario: Scenario, options: Options, folder: Path, user_model: Any = None
+    ) -> None:
+        """`folder` is for the case's memory, and the case's runs are named after it. The caller discards it."""
+        if scenario.tool_results is not None and not options.hook(Rehearsal):
+            options = replace(options, hooks=(rehearsal_of(scenario, options.live_tools), *options.hooks))
+        self._subject = ProgramSubject(subject) if isinstance(subject, Program) else subject
+        self._scenario = scenario
+        self._options = options
+        self._case = CaseRuns(folder, options, runs=[])
+        decides_all = self._subject.takes_decisions_together
+        self._user = user_for(scenario, options, user_model, folder.name, decides_all=decides_all)
+
+    async def play(self, seconds: float, fork: Fork | None = None) -> Outcome:
+        """Plays the case within a time limit, from its start or from a fork of an earlier try.
+
+        The case's own failure is part of the outcome. It raises only if a store fails, or another process has a run.
+        """
+        try:
+            if fork is None:  # The models were loaded for the try that is forked.
+                await self._subject.prepare(self._options)
+            async with time_limit(seconds):
+                with self._subject.playing(self._case, self._scenario):
+                    if fork:
+                        await self._go_on_from(fork)
+                    await self._take_turns()
+        except (Exception, SystemExit) as error:
+            if isinstance(error, StoreError) or getattr(error, "code", None) == "busy":
+                raise
+            return self._outcome(error)
+        return self._outcome(None)
+
+    async def _take_turns(self) -> None:
+        """Starts a run for each message that the user has left to send."""
+        while True:
+            is_recorded = self._subject.has_recorded_next_run(self._case)
+            turn = await self._user.next_message(self._case.runs, is_recorded=is_recorded)
+            if turn is None:
+                return
+            await self._subject.start(self._case, turn, is_recorded=is_recorded)
+            if is_recorded:
+                await self._take_up_recorded_run()
+            await self._settle_run()
+
+    async def _take_up_recorded_run(self) -> None:
+        run = self._case.runs[-1]
+        self._user.skip_decisions(run.events)
+        if run.status in ("running", "interrupted") or failed_on_bad_input(run):
+            await self._subject.resume(self._case, ResumeInput())
+
+    async def _go_on_from(self, fork: Fork) -> None:
+        """Passes over what the user said before the fork, and plays the rest of the forked run."""
+        self._case.runs += fork.runs[: fork.turn]
+        for turn, run in enumerate(fork.runs[: fork.turn + 1]):
+            await self._user.next_message(fork.runs[:turn], is_recorded=True)
+            events = run.events[: fork.visit.seq] if turn == fork.turn else run.events
+            self._user.skip_decisions(events)
+        await self._subject.fork(self._case, fork)
+        await self._settle_run()
+
+    async def _settle_run(self) -> None:
+        """Has the user decide what the latest run waits for. Raises CogloomError if the case cannot go on."""
+        runs = self._case.runs
+        while runs[-1].status == "waiting":
+            decision = await self._user.next_decision(runs)
+            if not decision:
+                break
+            await self._subject.resume(self._case, decision)
+
+        run = runs[-1]
+        if run.status == "failed":
+            raise self._subject.error_of(run)
+        for pending in run.pending:
+            if pending.kind == "unknown_outcome":
+                raise CogloomError(f"{UNDECIDED} {pending.question} See `cogloom resume {run.run_id}`.")
+
+    def _outcome(self, failure: BaseException | None) -> Outcome:
+        error = self._complaint_of_hooks()
+        is_set_up_wrongly = False
+        if error is None and failure is not None:
+            error = well_formed(describe(failure))
+            is_set_up_wrongly = isinstance(failure, InputError)
+        runs = self._case.runs
+        observed = to_json(self._subject.observe(runs), str) | self._user.observed
+        secrets = Secrets(secrets_in(self._options.tool_context or {}))
+        return Outcome(secrets.scrub(observed), secrets.scrub(error), is_set_up_wrongly, runs, failure)
+
+    def _complaint_of_hooks(self) -> str | None:
+        """Returns why a rehearsal or a replay spoiled the case, which says more than any failure that followed."""
+        rehearsal = self._options.hook(Rehearsal)
+        if rehearsal and rehearsal.complaint:
+            return f"{rehearsal.complaint}."
+        recording = self._options.hook(Recording)
+        if recording and recording.misses:
+            return recording.misses[0]
+        return None

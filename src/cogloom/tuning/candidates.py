@@ -1,0 +1,118 @@
+"""Runs the suite's scenarios on changed graphs, within the budget. What was run once is not run again."""
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from statistics import fmean
+from typing import Any
+
+from cogloom.core.items import DEFAULT_USER
+from cogloom.evals.playing.arms import Arm, PlannedCase
+from cogloom.evals.playing.budget import CallBudget, OutOfBudget
+from cogloom.evals.reports.comparisons import merit
+from cogloom.evals.runner import Runner
+from cogloom.evals.scoring.cases import Case
+from cogloom.evals.suites.fingerprints import fingerprint
+from cogloom.evals.suites.scenarios import Scenario
+from cogloom.evals.suites.variants import with_changes
+from cogloom.models.factory import override
+from cogloom.spec.loader import load_program, variant_of
+from cogloom.spec.program import Program
+from cogloom.stores.record import Record
+from cogloom.tuning.rehearsals import Rehearsals
+from cogloom.util.concurrency import in_parallel
+from cogloom.util.values import digest
+
+Changes = Mapping[str, Any]  # By dotted path, as in a variant's `set`.
+
+
+@dataclass
+class Candidates:
+    """Scores candidates for the tuned graph. Each is the graph with some changes."""
+
+    runner: Runner
+    graph: Program
+    concurrency: int
+    budget: CallBudget  # The whole tuning's.
+    rehearsals: Rehearsals
+    _cases: dict[str, Case] = field(default_factory=dict)
+
+    @property
+    def owner(self) -> str:
+        """The user who owns the rows that are about no one scenario."""
+        return self.runner.suite.scenarios[0].user or DEFAULT_USER
+
+    @property
+    def record(self) -> Record:
+        return Record(self.runner.saved.stored.database)
+
+    def load(self, changes: Changes, without: str | None = None) -> Program:
+        """Returns the changed graph with the suite's probes, and perhaps without one node."""
+        suite = self.runner.suite
+        bare = replace(load_program(with_changes(self.graph.source, changes)), override=self.graph.override)
+        if suite.spec.probes or without:
+            return variant_of(bare, suite.source, suite.spec.probes, without)
+        return bare
+
+    def cost_of(self, scenarios: Sequence[Scenario]) -> float:
+        """Returns the model calls that running some scenarios will take, going by the cases so far."""
+        calls_a_case = fmean(map(self._model_calls_of, self._cases.values())) if self._cases else 1.0
+        return len(scenarios) * self.runner.suite.spec.repeats * calls_a_case
+
+    async def run(
+        self,
+        changes: Changes,
+        scenarios: Sequence[Scenario],
+        *,
+        within: CallBudget | None = None,
+        without: str | None = None,
+        model: Any = None,
+    ) -> list[Case]:
+        """Returns the scored cases of a changed graph.
+
+        Raises OutOfBudget if the budget runs out. With a budget to stay `within`, it does so before it runs anything,
+        if the cases are not likely to fit.
+        """
+        arm = self._make_arm(self.load(changes, without), model or self.runner.options.model)
+        repeats = range(1, self.runner.suite.spec.repeats + 1)
+        by_id = {scenario.id: scenario for scenario in scenarios}  # GEPA pads a minibatch by repeating some.
+        work = [PlannedCase(arm, scenario, repeat) for scenario in by_id.values() for repeat in repeats]
+        new = [planned for planned in work if planned.key not in self._cases]
+        if within and not within.can_afford(self.cost_of([planned.scenario for planned in new]) / len(repeats)):
+            raise OutOfBudget
+
+        cases = await in_parallel(self.runner.run_case, new, self.concurrency)
+        self.rehearsals.end_batch()
+        by_key = {planned.key: case for planned, case in zip(new, cases, strict=True)}
+        if self.budget.is_spent:  # Those that it cut short must not pass for results.
+            self.runner.saved.stored.drop([key for key, case in by_key.items() if case.status == "limit"])
+            raise OutOfBudget
+        self._cases |= by_key
+        self.budget.charge(sum(map(self._model_calls_of, cases)))
+        return [self._cases[planned.key] for planned in work]
+
+    async def do_once(self, key: str, work: Callable[[], Awaitable[Any]]) -> Any:
+        """Does other work that calls models and gives JSON, unless its result is saved under `key`."""
+        saved = self.runner.saved
+        if key not in saved.rows:
+            sent_before = self.budget.sent
+            result = await work()
+            saved.rows[key] = {"made": result, "calls": self.budget.sent - sent_before}
+            await saved.stored.save(key, self.owner, saved.rows[key])
+        self.budget.charge(saved.rows[key]["calls"])
+        return saved.rows[key]["made"]
+
+    def score(self, case: Case) -> float:
+        """Returns a case's scores as one, from 0 to 1. A case that failed to run counts as 0."""
+        return max(merit(case, self.runner.suite.directions), 0)
+
+    def mean(self, cases: Sequence[Case]) -> float:
+        return fmean(map(self.score, cases))
+
+    def _make_arm(self, program: Program, model: Any) -> Arm:
+        stamp = fingerprint([program, override(model)])
+        return Arm(program, model, stamp, variant=digest(stamp)[:12], is_first=False)
+
+    def _model_calls_of(self, case: Case) -> float:
+        of_user = case.simulation["usage"]["model_calls"] if case.simulation else 0
+        of_judges = sum(evaluator.needs_judge for evaluator in self.runner.suite.evaluators)
+        return float((case.usage.get("model_calls") or 0) + of_user + of_judges)
