@@ -48,7 +48,8 @@ def test_the_cause_is_the_last_visit_at_which_a_new_sample_rescues_the_case(at):
     cause = found.cases[0]["cause"]
     rescued = cogloom.load_run(cause["run_id"])
     assert (cause["visit"], cause["intervention"], cause["effect"]) == (at + 1, "resample", 1)
-    assert (found.nodes, 0.4 < cause["interval"][0] < 1) == ({"abcde"[at]: 1}, True)
+    assert found.nodes == {"abcde"[at]: 1}
+    assert 0.4 < cause["interval"][0] < 1
     assert (rescued.answer, rescued.fork_of.run_id) == ("good", made.scenarios[0].run_ids[0])
     assert found.usage["model_calls"] == len(model.requests) - 5 <= 50
 
@@ -58,7 +59,8 @@ def test_where_nothing_rescues_a_case_it_says_so_and_a_stronger_model_may():
 
     alone, helped = blame(made), blame(made, with_model=ScriptedModel(text=spoiling("none")))
 
-    assert (alone.cases[0]["cause"], "Nothing rescued it" in str(alone)) == (None, True)
+    assert alone.cases[0]["cause"] is None
+    assert "Nothing rescued it" in str(alone)
     assert (helped.cases[0]["cause"]["node"], helped.cases[0]["cause"]["intervention"]) == ("b", "model")
 
 
@@ -179,13 +181,13 @@ def test_the_command_uses_the_evals_model_keeps_to_its_budget_and_goes_on(endpoi
     calls = len(endpoint.requests)
     second, third = cli_json("blame", "last"), cli_json("blame", "last")
 
-    assert ("At most 5 model calls" in first.stderr, "budget ran out" in first.stdout, calls) == (True, True, 3 + 5)
+    assert "At most 5 model calls" in first.stderr
+    assert "budget ran out" in first.stdout
+    assert calls == 3 + 5
     assert "--with-model" not in first.stdout
     assert (second["nodes"], third["cases"], third["usage"]["model_calls"]) == ({"b": 1}, second["cases"], 0)
-    assert ({request["model"] for request in endpoint.requests}, len(cli_json("runs", "list")["runs"])) == (
-        {"chosen"},
-        0,
-    )
+    assert {request["model"] for request in endpoint.requests} == {"chosen"}
+    assert len(cli_json("runs", "list")["runs"]) == 0
     Path("graph.yaml").write_text(json.dumps(chain(*"abc")).replace("a {{", "a  {{"))
     assert "has changed" in blame("last").warnings[0]
     with pytest.raises(InputError, match='no case "b"'):
@@ -204,7 +206,9 @@ def test_a_langgraph_nodes_own_tools_do_not_act_and_its_calls_count():
 
     found = blame(made, budget=2)
 
-    assert (sent, 0 < found.usage["model_calls"] <= 2, found.cases[0]["cause"]) == (["ana"], True, None)
+    assert sent == ["ana"]
+    assert 0 < found.usage["model_calls"] <= 2
+    assert found.cases[0]["cause"] is None
 
 
 def test_a_tool_that_the_eval_never_called_acts_only_if_it_reads_the_fixture():
@@ -237,5 +241,6 @@ def test_an_outage_is_named_and_not_kept_and_a_changed_evaluator_is_refused(endp
     after = cli_json("blame", "last")
     write("suite.json", json.dumps(suite | {"evaluators": ["contains"]}))
 
-    assert ("No credit" in during["cases"][0]["reason"], after["nodes"]) == (True, {"a": 1})
+    assert "No credit" in during["cases"][0]["reason"]
+    assert after["nodes"] == {"a": 1}
     assert "--resume" in cli("blame", "last").stderr

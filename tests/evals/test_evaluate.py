@@ -53,7 +53,8 @@ def test_each_scenario_meets_each_evaluator_and_a_score_is_the_plain_mean():
     made = evaluate(PARROT, scenarios, [Length, {"use": is_loud, "with": {"mark": "?"}}, "exact"], {"say": "usual"})
     assert [case.output for case in made.scenarios] == ["usual", "own?", "c"]
     assert made.scores == pytest.approx({"Length": 1 / 3, "is_loud": 1 / 3, "exact": 1})
-    assert (made.scenarios[0].results[0].reason, made.evaluators["Length"]["higher_is_better"]) == ("for a", False)
+    assert made.scenarios[0].results[0].reason == "for a"
+    assert made.evaluators["Length"]["higher_is_better"] is False
     assert (made.evaluators["exact"]["scored"], made.evaluators["exact"]["unscored"]) == (1, 2)
 
 
@@ -89,8 +90,10 @@ def test_a_mistake_is_an_error_before_any_model_call(changes, words):
 def test_a_case_that_crashes_or_hangs_costs_only_itself_and_is_no_zero():
     made = evaluate(PARROT, asked(("a", "a"), ("crash", "x"), ("hang", "x")), ["exact"], timeout=3)
     assert (made.scores, [case.score("exact") for case in made.scenarios]) == ({"exact": 1}, [1, None, None])
-    assert (made.scenarios[2].path, made.passed) == (["only"], False)
-    assert ("as asked" in made.scenarios[1].error, "longer than 3 s" in made.scenarios[2].error) == (True, True)
+    assert made.scenarios[2].path == ["only"]
+    assert made.passed is False
+    assert "as asked" in made.scenarios[1].error
+    assert "longer than 3 s" in made.scenarios[2].error
 
 
 @pytest.mark.parametrize(
@@ -103,7 +106,9 @@ def test_a_judge_that_fails_leaves_the_case_unscored_and_one_in_ten_fails_a_gate
     made = evaluate(
         PARROT, asked(*((f"q{n}", "x") for n in range(10))), ["judge"], judge=judge, gate={"judge": {"min": 0.5}}
     )
-    assert (made.scores, made.passed, made.gates[0]["reason"]) == ({"judge": 1}, False, "only 1 of 10 scored")
+    assert made.scores == {"judge": 1}
+    assert made.passed is False
+    assert made.gates[0]["reason"] == "only 1 of 10 scored"
 
 
 @pytest.mark.parametrize("score", [math.nan, 7, -0.1, "1"])
@@ -119,7 +124,9 @@ def test_the_judge_is_not_replaced_with_the_model_and_sees_what_it_should():
     assert (list(made.scores.values()), made.usage["model_calls"]) == ([0.5] * 3, len(model.requests))
     assert made.warnings == ["In 1 of 1 cases the tokens are estimates, since the model gave no count."]
     own, relevancy, faithful = (str(request["messages"]) for request in judge.requests)
-    assert ("Is it polite?" in own, "ground_truth" in relevancy, "through Marxburg" in faithful) == (True, False, True)
+    assert "Is it polite?" in own
+    assert "ground_truth" not in relevancy
+    assert "through Marxburg" in faithful
 
 
 @pytest.mark.parametrize(
@@ -155,7 +162,9 @@ def test_the_other_evaluators_of_the_answer():
         PARROT, asked(("The red bicycle", "a red bike"), ("Tax law", "a red bike")), evaluators
     ).scenarios
     assert [near.score(name) for name in ("exact", "f1", "regex")] == [0, 0.5, 1]
-    assert (near.score("similarity") > 0.7, far.score("similarity") < 0.3, far.score("regex")) == (True, True, 0)
+    assert near.score("similarity") > 0.7
+    assert far.score("similarity") < 0.3
+    assert far.score("regex") == 0
 
 
 def test_evaluators_of_the_graph_take_each_scenarios_own_expectations_and_coverage_counts_edges():
@@ -204,7 +213,9 @@ def test_each_case_has_its_own_memory_and_the_users_is_untouched(memory):
     told, untold = evaluate(
         chat(), scenarios, [{"use": "regex", "with": {"pattern": "Lyon"}}], model=model, concurrency=1
     ).scenarios
-    assert ("User lives in Lyon." in told.output, untold.output, memory.export()) == (True, "Where do I live?", before)
+    assert "User lives in Lyon." in told.output
+    assert untold.output == "Where do I live?"
+    assert memory.export() == before
 
 
 def test_a_graph_that_does_not_remember_makes_no_memory():
@@ -231,7 +242,8 @@ def test_intervals_cover_the_truth_and_noise_is_seldom_called_a_change():
         )
         low, high = interval(list(first.values()))
         covered, alarms = covered + (low <= 0.7 <= high), alarms + (not paired(first, second)["is_noise"])
-    assert (covered / 400 > 0.91, alarms / 400 < 0.07) == (True, True)
+    assert covered / 400 > 0.91
+    assert alarms / 400 < 0.07
 
 
 @pytest.mark.parametrize(
@@ -251,11 +263,9 @@ def test_without_evaluate_the_whole_plan_runs_once_and_the_change_is_paired():
     steps = {"name": "steps", "use": "path", "with": {"exact": ["plan", *["execute", "evaluate"] * 2, "respond"]}}
     made = evaluate(agent(asks=True), list("abcdef"), [steps], model=model, without=["evaluate", "plan"])
     unjudged, unplanned = made.ablations
-    assert (
-        unjudged["scores"]["steps"]["change"],
-        unjudged["model_calls"]["change"],
-        unjudged["tokens"]["is_noise"],
-    ) == (0, -2, False)
+    assert unjudged["scores"]["steps"]["change"] == 0
+    assert unjudged["model_calls"]["change"] == -2
+    assert unjudged["tokens"]["is_noise"] is False
     assert (unplanned["scores"]["steps"]["verdict"], unplanned["model_calls"]["change"]) == ("worse", -3)
     with pytest.raises(InputError, match="escalate=answered"):
         evaluate(agent(asks=True), ["a"], [steps], model=model, without="escalate")
@@ -289,12 +299,10 @@ def test_any_langgraph_graph_has_its_path_and_coverage():
         "sort", lambda s: "long" if len(s["question"]) > 9 else "short", ["short", "long"]
     )
     made = evaluate(graph.compile(), asked(("Hi", "short")), ["exact"])
-    assert (made.scores, made.scenarios[0].path, made.coverage["covered"], made.coverage["total"]) == (
-        {"exact": 1},
-        ["sort", "short"],
-        2,
-        4,
-    )
+    assert made.scores == {"exact": 1}
+    assert made.scenarios[0].path == ["sort", "short"]
+    assert made.coverage["covered"] == 2
+    assert made.coverage["total"] == 4
 
 
 @pytest.mark.parametrize(
@@ -332,7 +340,8 @@ def test_an_evaluator_that_was_made_with_another_number_scores_again():
 def test_a_prompt_that_the_server_silently_cut_is_flagged(endpoint):
     endpoint.script(text=completion("a", usage=(2048, 1)))
     made = evaluate(one_node("respond"), asked(("word " * 8000, "a"), ("word " * 1600, "a")), ["exact"])
-    assert ([case.truncated for case in made.scenarios], "truncated" in made.warnings[0]) == ([True, False], True)
+    assert [case.truncated for case in made.scenarios] == [True, False]
+    assert "truncated" in made.warnings[0]
 
 
 def test_a_langchain_agents_approvals_are_scripted(endpoint):

@@ -52,12 +52,10 @@ def test_variants_of_model_prompt_and_setting_stand_side_by_side(suite):
     made = cli_json("eval", file)
 
     first, *others = made["variants"]
-    assert (made["scores"], first["name"], first["change"], len(made["scenarios"])) == (
-        {"contains": 1},
-        "now",
-        None,
-        14,
-    )
+    assert made["scores"] == {"contains": 1}
+    assert first["name"] == "now"
+    assert first["change"] is None
+    assert len(made["scenarios"]) == 14
     for each in others:
         assert (each["scores"], each["usage"]["tokens"], each["regressed"]) == ({"contains": 0.5}, 14 * 15, ODD)
         assert (each["change"]["contains"]["change"], each["change"]["contains"]["verdict"]) == (-0.5, "worse")
@@ -135,13 +133,11 @@ def test_a_pass_says_what_was_escalated_or_unscored_and_a_crash_is_a_regression(
     made = evaluate(cogloom.Graph(start="pick", nodes=nodes), scenarios, ["contains"], baseline=before)
 
     assert (made.statuses, made.unscored) == ({"failed": 1, "completed": 1, "escalated": 1}, 1)
-    assert (str(made).splitlines()[-2:], made.regressed) == (
-        [
-            "No gate is set, so a low score does not fail the eval.",
-            "Passed, but with 1 failed, 1 escalated, 1 unscored.",
-        ],
-        ["q0"],
-    )
+    assert str(made).splitlines()[-2:] == [
+        "No gate is set, so a low score does not fail the eval.",
+        "Passed, but with 1 failed, 1 escalated, 1 unscored.",
+    ]
+    assert made.regressed == ["q0"]
 
 
 def test_stored_runs_are_scored_and_not_run_again(suite, endpoint):
@@ -174,7 +170,8 @@ def test_a_judge_of_stored_runs_needs_no_scenarios_and_sees_the_thread():
 
     made = evaluate(graph, None, ["answer_relevancy"], runs=True, judge=judge, concurrency=1)
 
-    assert (made.scores, "I am Mia." in prompt_of(judge.requests[1])) == ({"answer_relevancy": 1}, True)
+    assert made.scores == {"answer_relevancy": 1}
+    assert "I am Mia." in prompt_of(judge.requests[1])
 
 
 @pytest.mark.parametrize(
@@ -191,10 +188,8 @@ def test_labels_give_the_agreement_and_the_cases_that_differ(suite, name, text):
     found = made.agreement["contains"]
     assert found["confusion"] == {"true_pass": 3, "false_pass": 1, "false_fail": 1, "true_fail": 1}
     assert (found["kappa"], [case["id"] for case in found["disagreements"]]) == (0.25, ["q1", "q2"])
-    assert (made.warnings, "Against your labels" in str(made)) == (
-        ["1 of 7 labels are for no case of this eval."],
-        True,
-    )
+    assert made.warnings == ["1 of 7 labels are for no case of this eval."]
+    assert "Against your labels" in str(made)
 
 
 def test_a_label_for_another_output_is_left_out_and_one_that_is_wrong_is_refused(suite):
@@ -202,7 +197,8 @@ def test_a_label_for_another_output_is_left_out_and_one_that_is_wrong_is_refused
 
     made = evaluate(file, labels=write("labels.csv", "id,output,label\nq0,Lima,pass\nq1,Quito,fail\n"))
 
-    assert (made.agreement["contains"]["labelled"], "another output" in made.warnings[0]) == (1, True)
+    assert made.agreement["contains"]["labelled"] == 1
+    assert "another output" in made.warnings[0]
     cli_json("eval", file, "-o", "report.csv")
     with pytest.raises(CogloomError, match="a column named label"):
         evaluate(file, labels="report.csv")

@@ -103,7 +103,10 @@ def test_a_replay_rebuilds_the_fixture_and_runs_no_tool_that_does_not_use_it():
 
     made = evaluate(**suite, replay="all")
 
-    assert (made.scores, made.unscored, len(sent), "replayed" in str(made)) == ({"refunded": 1}, 0, 3, False)
+    assert made.scores == {"refunded": 1}
+    assert made.unscored == 0
+    assert len(sent) == 3
+    assert "replayed" not in str(made)
 
 
 def test_a_replay_whose_tool_now_gives_another_result_is_unscored():
@@ -116,7 +119,8 @@ def test_a_replay_whose_tool_now_gives_another_result_is_unscored():
 
     (result,) = evaluate(**suite, recording="r.json", replay="all").scenarios[0].results
 
-    assert (result.score, "another result" in result.error) == (None, True)
+    assert result.score is None
+    assert "another result" in result.error
 
 
 def test_a_check_of_state_outside_a_fixture_is_unscored_under_replay_and_never_wrong():
@@ -211,7 +215,8 @@ def test_a_user_that_is_never_done_is_cut_off_and_the_report_says_so():
         desk(), [scenario], ["contains"], user_model=ScriptedModel(UserTurn={"done": False, "message": "Hm"})
     )
 
-    assert (len(made.scenarios[0].run_ids), "met max_turns" in str(made)) == (2, True)
+    assert len(made.scenarios[0].run_ids) == 2
+    assert "met max_turns" in str(made)
 
 
 def test_a_langgraph_app_meets_a_simulated_user(endpoint):
@@ -226,4 +231,6 @@ def test_a_langgraph_app_meets_a_simulated_user(endpoint):
 def test_the_support_suite_replays():
     made = cli_json("eval", ROOT / "evals/support.yaml", "--replay", "all")
 
-    assert (made["passed"], made["unscored"], made["user_usage"]["model_calls"] > 4) == (True, 0, True)
+    assert made["passed"] is True
+    assert made["unscored"] == 0
+    assert made["user_usage"]["model_calls"] > 4

@@ -55,7 +55,8 @@ def test_a_column_that_may_not_be_the_truth_is_named(more, words):
 
     warning, _ = evaluated(write("a.jsonl", f"{json.dumps(row)}\n{json.dumps(row)}")).warnings
 
-    assert (warning.startswith("a.jsonl:1:"), words in warning) == (True, True)
+    assert warning.startswith("a.jsonl:1:")
+    assert words in warning
 
 
 @pytest.mark.parametrize(
@@ -84,7 +85,8 @@ def test_a_rubric_goes_to_the_judge_and_an_assertion_in_code_is_named():
 
     made = evaluated(file, [], judge=judge)
 
-    assert (made.scores, "It is polite" in judge.requests[0]["messages"][0]["content"]) == ({"judge": 1}, True)
+    assert made.scores == {"judge": 1}
+    assert "It is polite" in judge.requests[0]["messages"][0]["content"]
     assert 'type "fn" are left out' in made.warnings[0]
 
 

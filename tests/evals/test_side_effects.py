@@ -273,11 +273,9 @@ class TestAResumedEval:
             again = evaluate("suite.yaml", resume="last", **more)
 
             assert not again.passed
-            assert (again.baseline, again.ablations, again.variants) == (
-                first.baseline,
-                first.ablations,
-                first.variants,
-            )
+            assert again.baseline == first.baseline
+            assert again.ablations == first.ablations
+            assert again.variants == first.variants
         assert endpoint.requests == []
 
     def test_is_never_changed_once_it_has_ended(self, first):

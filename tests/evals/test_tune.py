@@ -48,12 +48,16 @@ def test_examples_lift_a_classifier_and_the_file_keeps_its_comments(endpoint):
     made = cli_json("tune", suite(SORTER), "-o", "tuned.yaml", "--budget", "120")
 
     text = Path("tuned.yaml").read_text()
-    assert (made["before"], made["after"], made["verdict"], made["interval"][0] > 0) == (0.5, 1, "better", True)
+    assert made["before"] == 0.5
+    assert made["after"] == 1
+    assert made["verdict"] == "better"
+    assert made["interval"][0] > 0
     assert made["usage"]["model_calls"] == len(endpoint.requests) <= 120
     assert all(words in text for words in ("# Sorts the post.", "# The only node.", "# That is all."))
     assert (Path("graph.yaml").read_text(), cogloom.load("tuned.yaml").run("lamps 99").output) == (SORTER, "lamps")
     shown = {example["user"].split()[1] for example in made["changes"][0]["value"]}
-    assert (len(made["held_out"]), shown.isdisjoint(id[1:] for id in made["held_out"])) == (20, True)
+    assert len(made["held_out"]) == 20
+    assert shown.isdisjoint(id[1:] for id in made["held_out"])
 
 
 def obeys(request):
@@ -68,10 +72,8 @@ def test_a_teacher_writes_instructions_from_the_feedback_and_an_idle_node_is_nam
     assert (made.after, made.verdict, [each["node"] for each in made.removable]) == (1, "better", ["muse"])
     assert "The right output is" in prompt_of(teacher.requests[0])
     assert not any(f"s {id[1:]}\n" in prompt_of(request) for request in teacher.requests for id in made.held_out)
-    assert ([line[:8] for line in made.diff.splitlines() if line[0] == "-"][1:], "can go" in str(made)) == (
-        ["-  draft"],
-        True,
-    )
+    assert [line[:8] for line in made.diff.splitlines() if line[0] == "-"][1:] == ["-  draft"]
+    assert "can go" in str(made)
     cogloom.load("tuned.yaml").run("Hi", model=(model := ScriptedModel(text="")))
     assert model.requests[0]["messages"][0]["content"] == "Say the first word, with no {{ braces }}."
 
@@ -87,7 +89,8 @@ def test_where_no_change_can_help_the_gain_is_called_noise_and_a_second_call_cos
     calls = len(endpoint.requests)
     second = cli(*command)
 
-    assert (first["verdict"], "That is noise" in second.stdout) == ("noise", True)
+    assert first["verdict"] == "noise"
+    assert "That is noise" in second.stdout
     assert 100 < calls == len(endpoint.requests) <= 200
 
 
@@ -106,7 +109,8 @@ def test_what_cannot_work_is_refused(count, options, words):
     with pytest.raises(InputError, match=words):
         tune(suite(SORTER, count), **{"output": "tuned.yaml", **options}, model=model)
 
-    assert (len(model.requests) <= 3, Path("graph.yaml").read_text()) == (True, SORTER)
+    assert len(model.requests) <= 3
+    assert Path("graph.yaml").read_text() == SORTER
 
 
 LAYOUTS = [
@@ -146,7 +150,9 @@ def test_a_failing_teacher_is_named_and_another_is_then_asked():
     first = tune(suite(WRITER), "tuned.yaml", teacher=ScriptedModel(text=fails), **options)
     second = tune("suite.yaml", "tuned.yaml", teacher=ScriptedModel(text="```\nSay the first word.\n```"), **options)
 
-    assert ("No credit" in first.warnings[0], first.verdict, second.verdict) == (True, "noise", "better")
+    assert "No credit" in first.warnings[0]
+    assert first.verdict == "noise"
+    assert second.verdict == "better"
     write("tuned.yaml", Path("tuned.yaml").read_text() + "# Mine.\n")
     for theirs in ("cases.csv", "tuned.yaml"):
         with pytest.raises(InputError, match="exists already"):
@@ -174,4 +180,6 @@ def test_an_evaluators_failure_is_no_gain():
 
     made = tune(path, "tuned.yaml", model=ScriptedModel(Route={"route": "bills"}))
 
-    assert (made.before, made.after, "2 held-out scenarios were left out" in made.warnings[0]) == (1, 1, True)
+    assert made.before == 1
+    assert made.after == 1
+    assert "2 held-out scenarios were left out" in made.warnings[0]
