@@ -39,16 +39,22 @@ def command(graph: Path, model: str | None, as_json: bool) -> int:
         say("\n".join([*map(str, problems), counted(len(problems), "problem") + "."]))
     else:
         limits = program.spec.limits
-        calls = counted(worst.model_calls, "model call") + " (the limit)" * (worst.model_calls == limits.model_calls)
-        tokens = counted(worst.tokens, "token") + " (the limit)" * (worst.tokens == limits.tokens)
+        calls = _describe_amount(worst.model_calls, "model call", limits.model_calls)
+        tokens = _describe_amount(worst.tokens, "token", limits.tokens)
         say(f"{graph}: no problems.\nWorst case for one run: {calls} and {tokens}.")
         if actions:
-            say(_about(actions))
+            say(_describe_actions(actions))
     return BAD_INPUT if problems else 0
 
 
-def _about(actions: list[ActingTool]) -> str:
-    lines = [f"Actions: {', '.join(map(_named, actions))}."]
+def _describe_amount(amount: int, noun: str, limit: int) -> str:
+    if amount == limit:
+        return f"{counted(amount, noun)} (the limit)"
+    return counted(amount, noun)
+
+
+def _describe_actions(actions: list[ActingTool]) -> str:
+    lines = [f"Actions: {', '.join(map(_describe_action, actions))}."]
     if unjudged := [each.tool for each in actions if not (each.approval or each.judged)]:
         lines.append(
             f"Nothing judges {', '.join(unjudged)} before a call. That takes `execute`, and then an `evaluate` with a "
@@ -57,7 +63,7 @@ def _about(actions: list[ActingTool]) -> str:
     return "\n".join(lines)
 
 
-def _named(action: ActingTool) -> str:
+def _describe_action(action: ActingTool) -> str:
     guards = [word for word, holds in (("judged", action.judged), ("with approval", action.approval)) if holds]
     return f"{action.tool} ({', '.join(guards)})" if guards else action.tool
 

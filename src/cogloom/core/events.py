@@ -231,7 +231,7 @@ class Assessed(BaseEvent):
 class Compacted(BaseEvent):
     type: Literal["compacted"] = "compacted"
     strategy: str
-    trigger: str  # "tokens", "turns", or "overflow" for one request that did not fit its model.
+    trigger: str  # "tokens", "turns", "history" for a long thread, or "overflow" for a request that did not fit.
     original_tokens: int
     compacted_tokens: int
     kept: int = 0  # Messages, findings and passages that stay as they were,

@@ -9,7 +9,6 @@ from cogloom.core.workspace import Finding, Step
 from cogloom.util.values import digest, shorten
 from cogloom.util.words import same_wording, share, terms
 
-TOKENS: dict[Profile, int] = {"general": 60_000, "small": 2_500}
 NO_ANSWER = "unknown"  # What the prompts tell a model to say.
 
 
