@@ -140,7 +140,9 @@ def test_the_guide_to_testing_in_ci_can_be_followed(endpoint):
 
     printed = follow("testing-in-ci")
 
-    assert ("1 passed" in printed, printed.count("Gate exact: passed"), len(endpoint.requests)) == (True, 3, 4)
+    assert "1 passed" in printed
+    assert (printed.count("Gate exact: passed")) == (3)
+    assert (len(endpoint.requests)) == (4)
 
 
 def test_the_readme_shows_the_research_agent_as_it_is():

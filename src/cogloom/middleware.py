@@ -12,7 +12,7 @@ from langchain_core.utils.function_calling import convert_to_openai_tool
 
 from cogloom.compaction.fit import fit
 from cogloom.compaction.sizes import total
-from cogloom.compaction.transcripts import checked_messages
+from cogloom.compaction.transcripts import check_messages
 from cogloom.core.messages import Message
 from cogloom.models.errors import is_overflow
 from cogloom.models.langchain_messages import from_langchain
@@ -80,7 +80,7 @@ class CompactionMiddleware(AgentMiddleware[Any, Any]):
             for message in from_langchain([source]):
                 converted.append(message)
                 sources.append(source)
-        messages = checked_messages(converted)
+        messages = check_messages(converted)
         size = total([*fixed, *messages])
         if size <= budget:
             return _SizedRequest(request, size)

@@ -73,7 +73,8 @@ def test_each_field_shapes_the_prompt_that_check_shows_and_the_model_gets():
 def test_each_way_of_replying_is_in_character(nodes, present, absent):
     graph = Graph(start="a", nodes={name: {"next": "end"} | node for name, node in nodes.items()}, character=ADA)
     system = shown(graph)[0][0]["content"]
-    assert ([words for words in present if words not in system], absent in system) == ([], False)
+    assert ([words for words in present if words not in system]) == ([])
+    assert (absent) not in (system)
 
 
 @pytest.mark.parametrize(
@@ -150,17 +151,17 @@ def test_a_broken_character_is_an_error_with_its_place(text, line, words):
     with pytest.raises(GraphError) as caught:
         cogloom.load(write("graph.yaml", "character: ada.json\nstart: a\nnodes: {a: {use: respond, next: end}}"))
     (problem,) = caught.value.problems
-    assert (problem.file, problem.line, words in str(problem), "hunter2" in str(problem)) == (
-        "ada.json",
-        line,
-        True,
-        False,
-    )
+    assert (problem.file) == ("ada.json")
+    assert (problem.line) == (line)
+    assert words in str(problem)
+    assert ("hunter2") not in (str(problem))
 
 
 def test_an_unknown_javascript_plugin_is_a_warning():
     result = cli("character", "check", saved(plugins=["@elizaos/plugin-bootstrap", "@elizaos/plugin-solana"]))
-    assert (result.returncode, result.stderr.count("warning:"), "plugin-solana" in result.stderr) == (0, 1, True)
+    assert (result.returncode) == (0)
+    assert (result.stderr.count("warning:")) == (1)
+    assert "plugin-solana" in result.stderr
 
 
 def test_secrets_reach_plugins_and_no_prompt_record_or_report(monkeypatch):

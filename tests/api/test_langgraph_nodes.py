@@ -219,7 +219,8 @@ def test_a_secret_in_its_state_is_not_stored_and_is_put_back():
 
     run = graph.resume(waiting.run_id, approve=[waiting.pending[0].id], tool_context=context)
 
-    assert (seen, "sk-live" in str(run.events)) == ([context["api_key"]], False)
+    assert (seen) == ([context["api_key"]])
+    assert ("sk-live") not in (str(run.events))
 
 
 def test_a_decision_that_the_app_forbids_is_asked_for_again(endpoint, refunded):
@@ -230,4 +231,6 @@ def test_a_decision_that_the_app_forbids_is_asked_for_again(endpoint, refunded):
     (again,) = graph.resume(waiting.run_id, edit={waiting.pending[0].id: {"euros": 5}}).pending
     graph.resume(waiting.run_id, approve=[again.id])
 
-    assert ("does not let you edit" in again.question, "fraud list" in again.question, refunded) == (True, True, [200])
+    assert "does not let you edit" in again.question
+    assert "fraud list" in again.question
+    assert (refunded) == ([200])

@@ -37,7 +37,8 @@ def test_a_task_is_right_only_if_the_world_has_changed():
 
     assert (done.overall["accuracy"], done.wrong_unmarked["accuracy"]) == (1, 0)
     assert (claimed.overall["accuracy"], claimed.wrong_unmarked["accuracy"]) == (0, 1)
-    assert (claimed.items[0]["right_state"], claimed.items[0]["right_reply"]) == (False, True)
+    assert (claimed.items[0]["right_state"]) is False
+    assert (claimed.items[0]["right_reply"]) is True
 
 
 @pytest.mark.parametrize(("times", "accuracy"), [(1, 0), (2, 1)])
@@ -67,7 +68,8 @@ def test_the_command_reports_by_world_and_names_a_world_that_it_lacks(endpoint):
     refused = cli("bench", "tasks", "--worlds", "bnak", "--model", "openai:m")
 
     assert list(report["by_world"]) == ["bank", "office"]
-    assert (refused.returncode, "bank" in refused.stderr) == (2, True)
+    assert (refused.returncode) == (2)
+    assert "bank" in refused.stderr
 
 
 def test_a_result_is_set_beside_a_baselines_file():

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from cogloom import InputError
-from cogloom.memory.files import contents_of
+from cogloom.memory.files import read_contents
 from support.agents import prompt_of
 from support.chats import fact, home, reflection, stored_bytes, tell
 from support.shell import ROOT, cli, cli_json, write
@@ -34,7 +34,9 @@ def test_a_chat_streams_catches_up_at_its_end_and_goes_on_in_another_process(end
 def test_a_chat_outlives_a_turn_that_fails(endpoint):
     endpoint.script(text=["", "Here."], Reflection=reflection())
     result = cli("chat", CHAT, input="One\nTwo\n")
-    assert (result.returncode, result.stdout, "No answer" in result.stderr) == (1, "Here.\n", True)
+    assert (result.returncode) == (1)
+    assert (result.stdout) == ("Here.\n")
+    assert "No answer" in result.stderr
 
 
 def test_facts_are_added_corrected_found_and_forgotten():
@@ -83,7 +85,7 @@ def test_an_export_comes_back_whole_however_often_it_is_imported(memory):
 )
 def test_a_file_reads_the_same_however_it_was_saved(name, data):
     Path(name).write_bytes(data)
-    assert [item.text for item in contents_of(Path(name)).items] == ["Zoë, 1", "Two"]
+    assert [item.text for item in read_contents(Path(name)).items] == ["Zoë, 1", "Two"]
 
 
 @pytest.mark.parametrize(
@@ -101,4 +103,4 @@ def test_a_file_reads_the_same_however_it_was_saved(name, data):
 )
 def test_a_bad_file_is_an_error_with_its_place(name, text, words):
     with pytest.raises(InputError, match=words):
-        contents_of(write(name, text))
+        read_contents(write(name, text))

@@ -214,7 +214,9 @@ def test_check_refuses_branches_that_cannot_work(nodes, code, line, words):
 
     problem = problems_in(text)[0]
 
-    assert (problem.code, problem.line, words in problem.message) == (code, line, True), problem
+    assert (problem.code) == (code), problem
+    assert (problem.line) == (line), problem
+    assert words in problem.message, problem
 
 
 @pytest.mark.parametrize("order", [["count", "draw"], ["draw", "count"]])
@@ -232,7 +234,8 @@ def test_a_merged_value_has_to_fit_its_key():
 
     run = Graph(start=["a", "b"], nodes=nodes, state=state, output="euros").run()
 
-    assert (run.status, '"euros" does not fit when it is merged' in run.reason) == ("failed", True)
+    assert (run.status) == ("failed")
+    assert '"euros" does not fit when it is merged' in run.reason
 
 
 def test_a_probe_does_not_change_where_branches_meet():

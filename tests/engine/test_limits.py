@@ -60,7 +60,8 @@ def test_a_hung_tool_cannot_outlast_the_seconds():
     run = graph.run()
     release.set()
 
-    assert (run.status, "limits.seconds" in run.reason) == ("limit", True)
+    assert (run.status) == ("limit")
+    assert "limits.seconds" in run.reason
 
 
 @pytest.mark.parametrize("in_task_group", [False, True])
@@ -87,7 +88,9 @@ def test_a_node_is_held_to_the_calls_that_it_declares():
 
     run = one_node(twice).run(model=ScriptedModel(text="Hello."))
 
-    assert (run.status, run.usage.model_calls, "model_calls" in run.reason) == ("failed", 1, True)
+    assert (run.status) == ("failed")
+    assert (run.usage.model_calls) == (1)
+    assert "model_calls" in run.reason
 
 
 def test_the_worst_case_follows_the_shape():

@@ -81,7 +81,8 @@ def test_a_write_that_was_worked_out_before_the_wait_is_a_conflict(is_in_a_subgr
 
     stopped = graph.resume(waiting.run_id, answer="Yes.")
 
-    assert (stopped.status, '"cart" was changed by another run' in stopped.reason) == ("failed", True)
+    assert (stopped.status) == ("failed")
+    assert '"cart" was changed by another run' in stopped.reason
     assert shop().run("fig", thread="t").output == ["pear", "fig"]
     assert graph.resume(waiting.run_id).status == "failed"  # It has changed again.
     assert graph.resume(waiting.run_id).output == ["lamp"]

@@ -48,16 +48,12 @@ def test_the_record_shows_what_was_kept_moved_and_saved_and_memory_has_the_origi
     for nodes, reach in ((("compact", "recall"), "by_recall"), (("compact",), "lost")):
         run = in_a_row(*nodes, compact={"budget": 700, "summary": False}).run(given)
         (made,) = events_of(run, "compacted")
-        assert (made.trigger, made.kept + made.moved, made.compacted_tokens < 700 < made.original_tokens) == (
-            "tokens",
-            151,
-            True,
-        )
-        assert (bool(made.in_context), bool(made.by_recall), bool(made.lost)) == (
-            True,
-            reach == "by_recall",
-            reach == "lost",
-        )
+        assert (made.trigger) == ("tokens")
+        assert (made.kept + made.moved) == (151)
+        assert made.compacted_tokens < 700 < made.original_tokens
+        assert made.in_context
+        assert (bool(made.by_recall)) == (reach == "by_recall")
+        assert (bool(made.lost)) == (reach == "lost")
     assert memory.search("seal of crate 7")[0].text == codes[7]
 
 
@@ -66,10 +62,8 @@ def test_every_n_turns_compacts_whatever_the_size():
     model = ScriptedModel(text=lambda request: "A summary." if "Summarise" in prompt_of(request) else "Yes.")
     runs = [graph.run(text, model=model, thread="t") for text in lines(11)]
     assert [n for n, run in enumerate(runs, 1) if events_of(run, "compacted")] == [5, 10]
-    assert ("A summary." in model.requests[-1]["messages"][1]["content"], len(model.requests[-1]["messages"]) < 12) == (
-        True,
-        True,
-    )
+    assert "A summary." in model.requests[-1]["messages"][1]["content"]
+    assert len(model.requests[-1]["messages"]) < 12
 
 
 @pytest.mark.parametrize("reply", [ModelError("on fire"), "far too long " * 900], ids=["fails", "overruns"])
@@ -78,11 +72,9 @@ def test_the_budget_holds_when_a_plain_strategy_does_not(reply):
         {"messages": [said("user", "It is order ZX-4471."), *chatter(30)]}, model=ScriptedModel(text=reply)
     )
     (made,) = events_of(run, "compacted")
-    assert (run.status, made.compacted_tokens <= 400, "`checked` did the rest" in made.error) == (
-        "completed",
-        True,
-        True,
-    )
+    assert (run.status) == ("completed")
+    assert made.compacted_tokens <= 400
+    assert "`checked` did the rest" in made.error
 
 
 def test_a_resumed_run_has_the_thread_as_it_was_though_later_runs_compacted_it():

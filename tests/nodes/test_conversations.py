@@ -105,7 +105,8 @@ def test_a_model_that_refuses_images_is_told_of_them_and_the_run_says_so(endpoin
     run = cli_json("run", write("g.yaml", CHAT), "What is this?", "--attach", "chart.png", "--model", "openai:m")
 
     assert "which you cannot see" in prompt_of(endpoint.requests[-1])
-    assert (run["answer"], "No model saw an image" in run["unresolved"][0]) == ("Hm.", True)
+    assert (run["answer"]) == ("Hm.")
+    assert "No model saw an image" in run["unresolved"][0]
 
 
 def test_a_text_file_is_attached_as_text_and_stays_in_the_thread():

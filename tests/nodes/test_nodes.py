@@ -182,7 +182,9 @@ def test_an_item_whose_result_does_not_fit_costs_only_that_item():
 
     rows = mapper(echo).run({"names": ["a", None]}).output
 
-    assert (rows[0], rows[1]["item"], "does not fit" in rows[1]["error"]) == ({"name": "a", "size": 0}, None, True)
+    assert (rows[0]) == ({"name": "a", "size": 0})
+    assert (rows[1]["item"]) is None
+    assert "does not fit" in rows[1]["error"]
 
 
 def test_each_refuses_a_list_past_its_maximum_before_any_call():

@@ -119,7 +119,8 @@ def test_confidence_in_an_answer_follows_the_probability_of_yes(log_odds, is_fla
         is_flagged,
         not is_flagged,
     )
-    assert (model.requests[2]["logprobs"], "It is in Oslo." in prompt_of(model.requests[2])) == (True, True)
+    assert (model.requests[2]["logprobs"]) is True
+    assert "It is in Oslo." in prompt_of(model.requests[2])
 
 
 def test_with_only_actions_to_call_it_may_call_none():

@@ -116,7 +116,9 @@ def test_a_users_text_is_never_a_template(text):
 def test_a_template_cannot_leave_the_sandbox():
     run = one_node("prompt", {"prompt": "{{ input.__class__.__mro__ }}"}).run("Hi", model=PARROT)
 
-    assert (run.status, run.usage.model_calls, "unsafe" in run.reason) == ("failed", 0, True)
+    assert (run.status) == ("failed")
+    assert (run.usage.model_calls) == (0)
+    assert "unsafe" in run.reason
 
 
 @pytest.mark.parametrize(

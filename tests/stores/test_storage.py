@@ -66,7 +66,9 @@ def test_a_full_disk_is_a_clear_error_that_harms_nothing_and_can_be_resumed_from
         text=True,
     )
 
-    assert (full.returncode, "disk space" in full.stderr, "Traceback" in full.stderr) == (1, True, False), full.stderr
+    assert (full.returncode) == (1), full.stderr
+    assert "disk space" in full.stderr, full.stderr
+    assert ("Traceback") not in (full.stderr), full.stderr
     assert {key: cli_json("runs", "show", "earlier")[key] for key in ("path", "usage")} == {
         key: earlier[key] for key in ("path", "usage")
     }
@@ -152,7 +154,8 @@ def test_a_full_disk_leaves_a_file_of_scenarios_whole(talker):
         text=True,
     )
 
-    assert (result.returncode, "past.jsonl cannot be written" in result.stderr) == (2, True)
+    assert (result.returncode) == (2)
+    assert "past.jsonl cannot be written" in result.stderr
     assert scenarios.stat().st_size == len(lines)
 
 

@@ -112,7 +112,8 @@ class TestEveryStore:
             agent.tasks.update("t", after=0)
 
             assert eventually(lambda: agent.tasks.get("t").result) == 4
-            assert (agent.cache.get("k"), agent.health()["healthy"]) == ({"text": AWKWARD}, True)
+            assert (agent.cache.get("k")) == ({"text": AWKWARD})
+            assert (agent.health()["healthy"]) is True
 
     def test_an_eval_is_resumed_and_leaves_memory_alone(self):
         graph, model = cogloom.Graph(start="recall", nodes=CHAT), ScriptedModel(text="Lima.")
@@ -166,7 +167,8 @@ def test_memory_works_while_chroma_is_away_and_chroma_then_catches_up(shared):
     eventually(lambda: memory.search("pets", user="ana") and collections(shared)[0] == [2])
     memory.forget("ana")
     counts, client = collections(shared)
-    assert (counts, "someone-elses" in [each.name for each in client.list_collections()]) == ([], True)
+    assert (counts) == ([])
+    assert "someone-elses" in [each.name for each in client.list_collections()]
 
 
 def test_a_wrong_setting_is_named_and_its_password_is_not(shared):

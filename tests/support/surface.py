@@ -31,8 +31,8 @@ from cogloom.evals.suites import scenarios
 from cogloom.evals.suites.suite import SuiteSpec
 from cogloom.nodes import probes
 from cogloom.server.app import _app
-from cogloom.spec.bind_nodes import settings_type
 from cogloom.spec.json_schema import graph_file_schema
+from cogloom.spec.node_signature import read_signature
 from cogloom.spec.transforms import ProbeSpec
 from cogloom.tools.search import search_documents
 from cogloom.tuning.api import Tuning
@@ -125,7 +125,7 @@ def _files():
     yield from _keys("graph file", graph_file_schema())
     yield from (f"state {key}" for key in BUILT_IN_KEYS)
     models = {"suite": SuiteSpec, "evaluator": evaluators.EvaluatorSpec, "probe": ProbeSpec}
-    models |= {f"probe {name}": settings_type(getattr(probes, name))[2] for name in probes.BUILT_IN}
+    models |= {f"probe {name}": read_signature(getattr(probes, name)).settings_type for name in probes.BUILT_IN}
     models |= {each.__name__: each for each in (bench.ContextConfig, bench.DriftConfig, bench.VerdictsConfig)}
     for name, model in (models | {"scenario": scenarios.Scenario, "character": Character}).items():
         yield from _keys(name, model.model_json_schema())

@@ -107,7 +107,8 @@ def test_whatever_is_skipped_is_named_in_every_run():
 
     for _ in range(2):
         unknown, broken = (note.text for note in events_of(search("words"), "noted"))
-        assert (unknown.endswith(": slides.pptx."), "broken.docx is damaged" in broken) == (True, True)
+        assert unknown.endswith(": slides.pptx.")
+        assert "broken.docx is damaged" in broken
 
 
 @pytest.mark.parametrize(

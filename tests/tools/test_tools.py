@@ -85,11 +85,9 @@ async def forever():
 def test_a_tools_failure_is_recorded_and_named(declared, words):
     run = call(declared)
 
-    assert (run.status, words in run.reason, words in events_of(run, "tool_finished")[0].error) == (
-        "failed",
-        True,
-        True,
-    )
+    assert (run.status) == ("failed")
+    assert words in run.reason
+    assert words in events_of(run, "tool_finished")[0].error
 
 
 def test_a_huge_result_is_cut_for_the_model_and_whole_in_the_record():

@@ -8,7 +8,7 @@ from cogloom.agents.character import Character, Knowledge
 from cogloom.core.items import Filter, Item, Scope
 from cogloom.memory.store import Store
 from cogloom.stores import erasure, memories
-from cogloom.tools.documents import chunks_of, documents_in
+from cogloom.tools.documents import documents_in, read_chunks
 from cogloom.util.errors import InputError
 from cogloom.util.passages import split
 from cogloom.util.secrets import Secrets
@@ -29,7 +29,7 @@ def passages_of(piece: Knowledge) -> Iterator[tuple[str | None, str]]:
 
 @lru_cache(maxsize=1024)
 def _passages_in(path: Path, stamp: int) -> list[tuple[str, str]]:
-    return [(chunk.source, chunk.text) for chunk in chunks_of(path, well_formed(path.name))]
+    return [(chunk.source, chunk.text) for chunk in read_chunks(path, well_formed(path.name))]
 
 
 def load_knowledge(store: Store, character: Character, secrets: Secrets) -> None:

@@ -16,7 +16,7 @@ from sqlalchemy import delete, select, update
 from cogloom.agents.state import AgentState, CallOutcome
 from cogloom.core.action import current_user
 from cogloom.core.items import checked_name
-from cogloom.stores.database import inserting
+from cogloom.stores.database import insert_or_keep
 from cogloom.stores.memories import StoredRow
 from cogloom.stores.tables import tasks
 from cogloom.util.concurrency import setting
@@ -88,7 +88,7 @@ class Tasks:
         given = {"worker": worker, "idempotent": bool(idempotent), **self._columns(data=data, every=every)}
         new = {"owner": current_user.get(), "runs": 0, "result": "null", **self._columns(after=after)}
         with self._state.database.writing() as connection:
-            adding = inserting(connection, tasks, tuple(given))
+            adding = insert_or_keep(connection, tasks, tuple(given))
             connection.execute(adding, {"agent": self._state.name, "id": id, **given, **new})
             if every is not None:  # It may have been set to recur more slowly.
                 late = tasks.c.due.is_(None) | (tasks.c.due > max(new["due"], time.time() + every))

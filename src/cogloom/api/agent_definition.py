@@ -13,7 +13,7 @@ from typing import Any
 from cogloom.api.graph import Graph
 from cogloom.models.factory import override
 from cogloom.spec.bind_agent import source_for_character
-from cogloom.spec.character_file import Reading, character_in, read_character
+from cogloom.spec.character_file import Reading, parse_character, read_character
 from cogloom.spec.loader import load_program
 from cogloom.spec.program import Program
 from cogloom.spec.source import Source
@@ -36,7 +36,7 @@ class Definition:
         if isinstance(character, str | os.PathLike):
             reading = read_character(Path(character).absolute())
         else:
-            reading = character_in(Source(character))
+            reading = parse_character(Source(character))
         for problem in reading.warnings:
             warnings.warn(str(problem), stacklevel=3)
         return cls(reading, _source_of(graph), model)
@@ -54,7 +54,7 @@ class Definition:
         if _IN_PYTHON in written.get("plugins", ()):
             written["plugins"] = [plugin for plugin in written["plugins"] if plugin != _IN_PYTHON]
             warnings.warn(f'The agent "{name}" had plugins that were objects. Give them to `update`.', stacklevel=3)
-        reading = character_in(Source(written | {"secrets": given.get("secrets")}, base=Path(stored["folder"])))
+        reading = parse_character(Source(written | {"secrets": given.get("secrets")}, base=Path(stored["folder"])))
         return cls(replace(reading, file=file), _source_of(graph or stored["graph"]), model)
 
     def to_stored(self) -> dict[str, Any]:
@@ -82,7 +82,7 @@ class Definition:
         old = self.reading
         replaced = [_camel(name) for name in fields]
         unchanged = {key: value for key, value in old.given.items() if key not in replaced}
-        new = character_in(Source(unchanged | dict(fields), base=old.folder))
+        new = parse_character(Source(unchanged | dict(fields), base=old.folder))
         unknown = [key for key in new.ignored if key.partition(".")[0] in fields and not key.startswith("templates.")]
         if unknown:
             raise InputError(f'A character has no field "{unknown[0]}". Nothing was changed.')

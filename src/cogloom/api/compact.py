@@ -7,7 +7,7 @@ from pydantic import ValidationError
 
 from cogloom.compaction.outcome import Compaction, Fitted
 from cogloom.compaction.sizes import total
-from cogloom.compaction.transcripts import checked_messages, flattened, units_of
+from cogloom.compaction.transcripts import check_messages, flattened, units_of
 from cogloom.core.messages import Message
 from cogloom.models.factory import override
 from cogloom.nodes.compaction.apply_strategy import CHECKED, StrategySettings, apply_checked, apply_plain_strategy
@@ -37,7 +37,7 @@ def compact_announcing(
     messages: Sequence[Message], announce: Callable[[Any], None] | None, model: Any, **keys: Any
 ) -> Compaction:
     """Does what `compact` does, and tells `announce` of a model before it is loaded."""
-    given = checked_messages(messages)
+    given = check_messages(messages)
     try:
         settings = StrategySettings.model_validate(keys | {"summary": override(model) is not None})
     except ValidationError as error:

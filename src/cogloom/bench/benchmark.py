@@ -25,7 +25,7 @@ Figures = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Trial:
+class EvalSetup:
     """What the eval runner is given."""
 
     graph: Source
@@ -55,10 +55,10 @@ class Benchmark(Frozen, ABC):
             raise InputError(f"The benchmark's settings are wrong: {summarise(error).rstrip('.')}.") from None
 
     @abstractmethod
-    def _trial(self, subject: Subject) -> Trial: ...
+    def _trial(self, subject: Subject) -> EvalSetup: ...
 
     @abstractmethod
-    def _figures(self, cases: Sequence[Case], trial: Trial) -> Figures:
+    def _figures(self, cases: Sequence[Case], trial: EvalSetup) -> Figures:
         """Works out the report's figures from the finished cases.
 
         They include `headline`, the figures to compare, and `items`, each with an `id`, a `digest` and `correct`.

@@ -6,11 +6,11 @@ from dataclasses import replace
 from typing import Any, Literal, TypedDict, Unpack
 
 from cogloom.api.graph import Graph
-from cogloom.bench.benchmark import Benchmark, Trial
+from cogloom.bench.benchmark import Benchmark, EvalSetup
 from cogloom.bench.comparison import Baseline, compared, read_baselines
 from cogloom.bench.context.config import ContextConfig
 from cogloom.bench.report import Report
-from cogloom.bench.subjects import subject_of
+from cogloom.bench.subjects import resolve_subject
 from cogloom.evals.api import PARTLY_REUSED, run_suite
 from cogloom.evals.request import Listeners, Request
 from cogloom.evals.runner import Progress
@@ -75,7 +75,7 @@ async def measure(
         raise InputError("Give a benchmark's settings first, such as a TasksConfig, and then the subject.")
     files = [compare] if isinstance(compare, str | os.PathLike) else compare
     baselines = [baseline for file in files for baseline in read_baselines(file, config.name)]
-    subject = subject_of(given, model)
+    subject = resolve_subject(given, model)
     trial = config._trial(subject)
     suite = _make_suite(config.name, trial, recording, may_act=given is None or config.name == "tasks")
     request = Request(model=trial.model, **eval_arguments)
@@ -137,7 +137,7 @@ def beside(report: Report, baselines: Sequence[Baseline]) -> Report:
     return Report(**fields)
 
 
-def _make_suite(name: str, trial: Trial, recording: File | None, *, may_act: bool) -> Suite:
+def _make_suite(name: str, trial: EvalSetup, recording: File | None, *, may_act: bool) -> Suite:
     """Returns a benchmark's suite.
 
     No user wrote its scenarios, so the tools of a user's graph act only if they are named.

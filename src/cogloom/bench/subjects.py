@@ -14,7 +14,7 @@ from cogloom.spec.loader import load_file
 from cogloom.spec.model_roles import Roles, embedded
 from cogloom.spec.program import Program
 from cogloom.spec.source import Source
-from cogloom.spec.transforms import named_object, with_probes
+from cogloom.spec.transforms import load_named_graph, with_probes
 from cogloom.spec.validation import copied
 from cogloom.util.errors import InputError
 
@@ -60,11 +60,11 @@ def _name_model(spec: ModelSpec) -> str:
     return spec.model or str(getattr(spec.use, "name", None) or type(spec.use).__name__)
 
 
-def subject_of(given: Any, model: Any) -> Subject:
+def resolve_subject(given: Any, model: Any) -> Subject:
     chosen = override(model)
     if isinstance(given, str) and given.startswith(("openai:", "local:")):
         raise InputError(f'"{given}" is a model. Give it as the model, and a graph or a function as the subject.')
-    given = named_object(given, Source({})) or given
+    given = load_named_graph(given, Source({})) or given
     if given is None:
         return Subject(chosen)
     if isinstance(given, str | os.PathLike):

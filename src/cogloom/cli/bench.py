@@ -190,13 +190,13 @@ def _measure(benchmark: type[Benchmark], flags: dict[str, Any]) -> int:
 
 
 def _draw(config: Benchmark, graph: str | None, model: Any, path: Path, as_json: bool) -> int:
-    from cogloom.bench.subjects import subject_of
+    from cogloom.bench.subjects import resolve_subject
     from cogloom.viewer.diagram import diagram_of
     from cogloom.viewer.draw import Picture, format_of
     from cogloom.viewer.file_sketch import sketch_of_source
 
     kind = format_of(path)
-    Picture(diagram_of(sketch_of_source(config._trial(subject_of(graph, model)).graph))).save(path)
+    Picture(diagram_of(sketch_of_source(config._trial(resolve_subject(graph, model)).graph))).save(path)
     print_json_or_text({"format": kind, "file": str(path)}, f"Wrote {path}", as_json)
     return 0
 

@@ -26,9 +26,9 @@ def command(file: Path, as_json: bool, **settings: Any) -> int:
     """Try a compaction strategy on OpenAI-format messages, and print the result. Nothing is stored."""
     from cogloom.api.compact import compact_announcing
     from cogloom.cli.progress import announce_embedded
-    from cogloom.compaction.transcripts import checked_messages
+    from cogloom.compaction.transcripts import check_messages
 
-    messages = checked_messages(map_strings(_messages_in(file), well_formed), str(file))
+    messages = check_messages(map_strings(_messages_in(file), well_formed), str(file))
     with redirect_stdout(sys.stderr):
         result = compact_announcing(messages, announce_embedded, **settings)
     print_json(result.model_dump(mode="json") if as_json else result.messages)

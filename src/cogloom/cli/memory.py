@@ -98,9 +98,9 @@ def add(texts: tuple[str, ...], embedder: str | None, as_json: bool, **keys: Any
 @_scope_options
 def import_file(file: Path, embedder: str | None, as_json: bool, **whose: Any) -> None:
     """Store all that a file holds, or nothing: JSON, JSONL, CSV, an export, or text with a fact on each line."""
-    from cogloom.memory.files import contents_of
+    from cogloom.memory.files import read_contents
 
-    contents = contents_of(file)
+    contents = read_contents(file)
     ids = _open_memory(embedder, may_be_new=True)._restore(contents, whose)
     if as_json:
         print_json({"ids": ids})

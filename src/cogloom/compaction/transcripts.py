@@ -15,7 +15,7 @@ def is_system(message: Message) -> bool:
     return message["role"] in ("system", "developer")
 
 
-def checked_messages(given: Any, place: str = "The transcript") -> list[Message]:
+def check_messages(given: Any, place: str = "The transcript") -> list[Message]:
     """Returns the messages, with any content and arguments that were data turned into text.
 
     Raises InputError, naming the message, for what is not in OpenAI's format.

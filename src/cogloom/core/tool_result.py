@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from cogloom.util.frozen import Frozen
-from cogloom.util.values import LEFT_OUT, as_text, both_ends, digest, shorten
+from cogloom.util.values import LEFT_OUT, as_text, cut_middle, digest, shorten
 
 SHOWN = 8000  # How many characters of a result a model sees, unless it is told otherwise.
 NOTHING = "Nothing was found."
@@ -61,18 +61,18 @@ class ToolResult:
 
     def line(self, characters: int = SHOWN) -> str:
         """The call and its result. Passages are only named."""
-        call = f"{self.tool}({both_ends(as_text(self.arguments), characters)})"
+        call = f"{self.tool}({cut_middle(as_text(self.arguments), characters)})"
         if self.error:
-            return f"{call} failed: {both_ends(self.error, characters)}"
+            return f"{call} failed: {cut_middle(self.error, characters)}"
         if passages := self.passages:
             return f"{call} gave passages from {', '.join(dict.fromkeys(each.source for each in passages))}"
-        return f"{call} gave {'nothing' if self.is_empty else both_ends(as_text(self.result), characters)}"
+        return f"{call} gave {'nothing' if self.is_empty else cut_middle(as_text(self.result), characters)}"
 
     def as_evidence(self, characters: int) -> list[Passage]:
         if self.error or self.is_empty:
             return []
         if passages := self.passages:
-            return [Passage(source=each.source, text=both_ends(each.text, characters)) for each in passages]
+            return [Passage(source=each.source, text=cut_middle(each.text, characters)) for each in passages]
         return [Passage(source=self.tool, text=self.line(characters))]
 
     @property
@@ -103,11 +103,11 @@ class ToolResult:
     def _cut(self, text: str, characters: int) -> str:
         passages = self._ranked_passages
         if len(passages) < 2:
-            return both_ends(text, characters, id_of(text))
+            return cut_middle(text, characters, id_of(text))
         while len(passages) > 1 and len(quoted(passages)) > characters:
             passages.pop()
         left_out = len(self.result) - len(passages)
-        return f"[{left_out} weaker passages are left out]\n{both_ends(quoted(passages), characters)}"
+        return f"[{left_out} weaker passages are left out]\n{cut_middle(quoted(passages), characters)}"
 
     @property
     def fingerprint(self) -> str:

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
-from cogloom.util.errors import Halt, NodeError, StoreError, first_in, most_pressing
+from cogloom.util.errors import Halt, NodeError, StoreError, first_error_in, most_pressing
 
 T = TypeVar("T")
 
@@ -79,4 +79,4 @@ class Calls:
         if self._stops and (error is None or isinstance(error, Halt | BaseExceptionGroup)):
             raise most_pressing(self._stops)
         if isinstance(error, BaseExceptionGroup):
-            raise first_in(error) from error
+            raise first_error_in(error) from error

@@ -231,7 +231,7 @@ class RunContext(InnerContext):
                 self.note(f'The tool "{name}" is withheld, because its validate failed: {describe(error)}')
                 return False
 
-        if self._node.takes == 2 and any(tool.spec.validator for tool in self._tools.values()):
+        if self._node.takes_context and any(tool.spec.validator for tool in self._tools.values()):
             offered = await in_parallel(is_offered, list(self._tools), len(self._tools))
             self._offer(dict(compress(self._tools.items(), offered)))
 

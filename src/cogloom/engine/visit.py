@@ -168,8 +168,10 @@ async def _run_function(visit: Visit, function: Node, values: Values) -> Update:
             stack.enter_context(hook.around_function(ctx))
         async with ctx.journal.calls:
             await ctx.offer_tools(values)
+            assert node.signature is not None
+            positional, named = node.signature.arrange(state, ctx, node.arguments)
             try:
-                update = await invoke(function.function, *(state, ctx)[: node.takes], **node.arguments)
+                update = await invoke(function.function, *positional, **named)
             except GraphInterrupt:
                 raise NodeError("It called LangGraph's interrupt(). Use `await ctx.ask(question)` here.") from None
     if frame.session.unread:

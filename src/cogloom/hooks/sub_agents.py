@@ -29,7 +29,7 @@ async def run_sub_agent(caller: Visit, tool: GraphTool, call: str, given: Values
     A failure after an action fails the calling node, since a second call would begin afresh and act again.
     """
     graph = tool.graph.latest
-    node = BoundNode(NodeSpec(use=graph.name, next=END, on_limit="fail"), graph, {}, 0, [], [], {}, None)
+    node = BoundNode(NodeSpec(use=graph.name, next=END, on_limit="fail"), graph, {}, None, [], [], {}, None)
     visit = caller.part(place_of_graph_call(call))
     visit = replace(visit, inner=f"{caller.inner}/{tool.info.name}", stand_in=node, calls_a_graph=True)
     session = visit.frame.session

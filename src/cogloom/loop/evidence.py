@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 from cogloom.compaction.sizes import tokens_in
-from cogloom.core.messages import Profile
 from cogloom.core.tool_result import SHOWN, Passage, ToolResult
 from cogloom.core.workspace import Finding, Step
 from cogloom.util.values import digest, shorten

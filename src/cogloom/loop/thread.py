@@ -5,13 +5,12 @@ from itertools import accumulate
 from typing import Any, NamedTuple
 
 from cogloom.compaction.sizes import total
-from cogloom.compaction.transcripts import checked_messages, flattened, is_system, units_of
+from cogloom.compaction.transcripts import check_messages, flattened, is_system, units_of
 from cogloom.core.attachments import Part
 from cogloom.core.context import Context
 from cogloom.core.events import Compacted
 from cogloom.core.inner_context import journal_of
-from cogloom.core.messages import Message, Profile, text_of
-
+from cogloom.core.messages import Message, text_of
 
 
 class _Thread(NamedTuple):
@@ -48,7 +47,7 @@ def _split_at_input(state: Mapping[str, Any]) -> _Thread:
     return _Thread(earlier, [], messages[at:])
 
 
-def own_input(state: Mapping[str, Any]) -> str:
+def input_in_thread(state: Mapping[str, Any]) -> str:
     """Returns the input as the thread has it, where compaction may have cut it."""
     from_input = _split_at_input(state).from_input
     if from_input:
@@ -94,7 +93,7 @@ def history(state: Mapping[str, Any], ctx: Context, count: int | None = None) ->
 
 
 def _pair_calls(messages: list[Message]) -> list[Message]:
-    return flattened(units_of(checked_messages(messages)))
+    return flattened(units_of(check_messages(messages)))
 
 
 def _fit_history(messages: list[Message], ctx: Context) -> list[Message]:

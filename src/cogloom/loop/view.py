@@ -14,8 +14,8 @@ from cogloom.core.tool_result import id_in
 from cogloom.core.transcript import Item, Remark, Round
 from cogloom.core.workspace import Finding, Workspace
 from cogloom.loop.evidence import fair_length
-from cogloom.loop.thread import attached, following, history, own_input
-from cogloom.util.values import LEFT_OUT, both_ends
+from cogloom.loop.thread import attached, following, history, input_in_thread
+from cogloom.util.values import LEFT_OUT, cut_middle
 
 _LABEL = "cogloom_label"  # The key of a message that neither the user nor the agent said. It is never sent.
 _LEAD = "cogloom_lead"  # What an executor reads in the place of that label.
@@ -70,7 +70,7 @@ class View:
         messages = [*filter(is_system, state["messages"]), *map(with_speaker, self.history)]
         if state["recalled"]:
             messages.append(_labelled("Memory", state["recalled"]))
-        if (text := own_input(state)) or attached(state):
+        if (text := input_in_thread(state)) or attached(state):
             said = {"role": "user", "content": f"{self._ctx.user}: {text}" if self._ctx.world else text}
             messages.append(with_parts(said, attached(state)))
         messages += following(state)
@@ -104,7 +104,7 @@ class View:
             text = messages[at]["content"]
             can_be_read = messages[at]["role"] == "tool" and not self._ctx.model_profile.needs_help_with_tools
             if messages[at].get("tool_call_id") not in pages:
-                messages[at] = messages[at] | {"content": both_ends(text, length, id_in(text) if can_be_read else "")}
+                messages[at] = messages[at] | {"content": cut_middle(text, length, id_in(text) if can_be_read else "")}
         return messages
 
 

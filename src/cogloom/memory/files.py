@@ -16,7 +16,7 @@ _SECTIONS: dict[str, Any] = {"items": Item, "relationships": Relationship, "asse
 _BULLET = re.compile(r"\s*(([-*\u2022]|\d{1,3}[.)])\s+(\[[ xX]\]\s+)?)?")
 
 
-def contents_of(path: Path) -> Contents:
+def read_contents(path: Path) -> Contents:
     text = read_text(path, MAX_FILE_BYTES)
     contents = Contents()
     for place, value in _read_values(text, path):

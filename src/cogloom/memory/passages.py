@@ -9,7 +9,7 @@ from sqlalchemy import select
 from cogloom.memory.keywords import Keywords, Scores
 from cogloom.memory.ranking import best, relevance
 from cogloom.models.embeddings import Embedder, Vectors, from_bytes, to_bytes
-from cogloom.stores.database import Database, inserting
+from cogloom.stores.database import Database, insert_or_keep
 from cogloom.stores.tables import passage_vectors
 from cogloom.util.values import digest
 from cogloom.util.words import terms
@@ -71,7 +71,7 @@ class Passages:
             vectors = dict(zip(texts, embedded, strict=True))
             with database.writing() as connection:
                 rows = [{"digest": name, "vector": vector} for name, vector in vectors.items()]
-                connection.execute(inserting(connection, passage_vectors), rows)
+                connection.execute(insert_or_keep(connection, passage_vectors), rows)
             self._take_vectors(page, vectors)
             if on_page:
                 on_page(len(page))

@@ -111,7 +111,7 @@ class Turn:
         """Returns an assessor's last success in this thread, and the oldest or else the newest messages since."""
         with self.store.database.reading() as connection:
             last = assessments.last_success(connection, self.scope, self.thread, assessor)
-            return last, memories.said_after(connection, self.scope, self.thread, last, limit, oldest)
+            return last, memories.messages_since(connection, self.scope, self.thread, last, limit, oldest)
 
     def store_success(self, assessor: str, last: Assessment | None, read: list[Item], learned: Learned) -> bool:
         """Stores what an assessor learned, and how far it has read.

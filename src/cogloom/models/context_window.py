@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from cogloom.compaction.fit import fit
 from cogloom.compaction.sizes import total
-from cogloom.compaction.transcripts import checked_messages
+from cogloom.compaction.transcripts import check_messages
 from cogloom.core.budget import MIN_OUTPUT_TOKENS
 from cogloom.core.events import Compacted
 from cogloom.core.journal import Journal
@@ -27,7 +27,7 @@ def fitted(request: Request, model: Model, room: int | None, journal: Journal) -
     if size <= limit:
         return body
 
-    messages = checked_messages(request.messages)
+    messages = check_messages(request.messages)
     beside_messages = max(size - total(messages), 0)
     try:
         outcome = fit(messages, limit - beside_messages - 8, may_cut_last=request.may_cut)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from cogloom.core.plugin import Plugin
-from cogloom.spec.character_file import Reading, character_in, load_plugins, read_character
+from cogloom.spec.character_file import Reading, load_plugins, parse_character, read_character
 from cogloom.spec.schema import GraphSpec
 from cogloom.spec.source import Source
 from cogloom.spec.validation import parse
@@ -23,7 +23,7 @@ def bind_character(spec: GraphSpec, source: Source) -> Reading | None:
         if spec.character is None or isinstance(spec.character, Reading):
             return spec.character
         lines = {at[1:]: line for at, line in source.lines.items() if at[0] == "character"}
-        return character_in(Source(spec.character, source.file, lines))
+        return parse_character(Source(spec.character, source.file, lines))
     except GraphError as error:
         if error.problems[0].code == "no-file" and error.problems[0].line is None:
             source.report(("character",), "no-file", error.problems[0].message)

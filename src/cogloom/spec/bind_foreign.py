@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from cogloom.core.node import Node
 from cogloom.core.state import State
 from cogloom.spec.foreign import Exchange, Foreign, InnerProbe
+from cogloom.spec.node_signature import read_signature
 from cogloom.spec.program import BoundNode
 from cogloom.spec.schema import END, Changed, NodeSpec
 from cogloom.spec.source import Source
@@ -47,7 +48,7 @@ def bind_foreign(binder: NodeBinder, name: str, spec: NodeSpec, foreign: Foreign
         spec=spec,
         body=node,
         arguments={},
-        takes=2,
+        signature=read_signature(node),
         reads=binder.template_reads(arguments, (*at, "with"), ()),
         writes=list(node.writes),  # type: ignore[arg-type]
         routes=binder.routes(name, spec, []),

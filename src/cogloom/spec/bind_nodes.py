@@ -1,6 +1,5 @@
 """Joins each declared node to its function or subgraph, and checks the two against each other."""
 
-import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -14,13 +13,14 @@ from cogloom.core.state import BUILT_IN_KEYS, UNSET, Key
 from cogloom.nodes import BUILT_IN
 from cogloom.spec.bind_foreign import bind_foreign, changed
 from cogloom.spec.foreign import Foreign, is_langgraph
+from cogloom.spec.node_signature import read_signature
 from cogloom.spec.program import BoundNode, Program, Read
 from cogloom.spec.schema import Changed, NodeSpec, Target
 from cogloom.spec.source import At, Source
 from cogloom.spec.validation import explain, parse
 from cogloom.util.errors import GraphError, InputError, closest, suggest
 from cogloom.util.imports import load_object
-from cogloom.util.signatures import arguments_of, model_of, parameters_of
+from cogloom.util.signatures import arguments_of
 from cogloom.util.templates import Template, TemplatedData, templates_in
 
 GRAPH_SUFFIXES = (".yaml", ".yml", ".json")
@@ -41,16 +41,6 @@ def _probe(use: Any) -> Any:
     if use not in probes.BUILT_IN:
         raise InputError(f'no built-in probe "{use}". {suggest(use, probes.BUILT_IN)}', "unknown-use")
     return getattr(probes, use)
-
-
-def settings_type(node: Node) -> tuple[int, str | None, type[BaseModel]]:
-    """How many of `state` and `ctx` it takes, the parameter that gets all of `with` if one does, and its type."""
-    parameters = parameters_of(node.function)
-    takes = min(2, sum(parameter.kind != inspect.Parameter.KEYWORD_ONLY for parameter in parameters))
-    rest = parameters[takes:]
-    if len(rest) == 1 and inspect.isclass(rest[0].annotation) and issubclass(rest[0].annotation, Settings):
-        return takes, rest[0].name, rest[0].annotation
-    return takes, None, model_of(rest)
 
 
 @dataclass(frozen=True)
@@ -128,8 +118,8 @@ class NodeBinder:
         if spec.on_limit != "stop":
             message = f'"{name}" is no subgraph, so it has no limits of its own. For its time, use `timeout`.'
             self.source.report((*at, "on_limit"), "unknown-key", message)
-        takes, parameter, kind = settings_type(node)
-        settings = parse(kind, spec.settings, (*at, "with"), self.source)
+        signature = read_signature(node, spec.settings)
+        settings = parse(signature.settings_type, spec.settings, (*at, "with"), self.source)
         if settings is None:
             return None
         reads = self.template_reads(settings, (*at, "with"), getattr(settings, "variables", ()))
@@ -150,12 +140,12 @@ class NodeBinder:
         return BoundNode(
             spec=spec,
             body=node,
-            arguments={parameter: settings} if parameter else arguments_of(settings),
-            takes=takes,
+            arguments={signature.settings_name: settings} if signature.settings_name else arguments_of(settings),
+            signature=signature,
             reads=reads + [Read(key, at) for key in declared(node.reads)],
             writes=list(declared(node.writes)),
             routes=routes,
-            model_calls=declared(node.model_calls) if takes == 2 else 0,
+            model_calls=declared(node.model_calls) if signature.context_name else 0,
             traits=() if spec.each else declared(node.traits),
         )
 
@@ -174,7 +164,7 @@ class NodeBinder:
                 fix = f"Give it `merge: {merge}` there too" if merge else "Give it the same `merge` here"
                 self.source.report(at, "bad-value", f'"{key}" merges in another way in the subgraph. {fix}.')
         reads = self.template_reads(arguments, (*at, "with"), ()) + [Read(key, at) for key in needed]
-        return BoundNode(spec, child, arguments, 0, reads, writes, self.routes(name, spec, []), None)
+        return BoundNode(spec, child, arguments, None, reads, writes, self.routes(name, spec, []), None)
 
     def inputs_of(self, name: str, spec: NodeSpec, known: list[str]) -> dict[str, Any]:
         """A subgraph's `with`."""

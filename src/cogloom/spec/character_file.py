@@ -72,19 +72,19 @@ def read_character(path: Path) -> Reading:
     """
     with suppress(InputError, ValueError):  # JSON's own parser is quicker and takes more, but tells no lines.
         ((_, data),) = json_values(read_text(path, MAX_FILE_BYTES), path)
-        reading = character_in(Source(map_strings(data, well_formed), path))
+        reading = parse_character(Source(map_strings(data, well_formed), path))
         if not reading.warnings or path.stat().st_size > 2**18:
             return reading
     if path.suffix.lower() == ".json":
-        return character_in(read_source(path, _read_without_comments))
-    return character_in(read_source(path, read_text))
+        return parse_character(read_source(path, _read_without_comments))
+    return parse_character(read_source(path, read_text))
 
 
 def _read_without_comments(path: Path) -> str:
     return re.sub(r"^[ \t]*//.*", "", read_text(path), flags=re.M)
 
 
-def character_in(source: Source) -> Reading:
+def parse_character(source: Source) -> Reading:
     """Reads the character that a source declares, or raises GraphError with every problem."""
     if not isinstance(source.data, dict):
         message = "this is not a character, which has keys such as `name` and `bio`."

@@ -20,9 +20,9 @@ from cogloom.spec.check_state import check_dataflow
 from cogloom.spec.program import BoundNode, Program
 from cogloom.spec.schema import GraphSpec
 from cogloom.spec.source import At, Source
-from cogloom.spec.transforms import named_object, with_probes, with_variables, without
+from cogloom.spec.transforms import load_named_graph, with_probes, with_variables, without
 from cogloom.spec.validation import parse
-from cogloom.spec.variables import fill_in
+from cogloom.spec.variables import fill_variables
 from cogloom.spec.yaml_file import read_source
 from cogloom.tools.base import Tool
 from cogloom.util.errors import GraphError, InputError, Problem, suggest
@@ -66,7 +66,7 @@ def _read_graph_or_character(path: Path) -> Source:
 
 
 def _read_graph_of_suite(suite: Source, path: Path) -> Source:
-    named = named_object(suite.data["graph"], suite)
+    named = load_named_graph(suite.data["graph"], suite)
     if not named:
         graph = _read_graph_or_character(locate(str(suite.data["graph"]), path.parent))
     elif hasattr(named, "_program"):
@@ -85,7 +85,7 @@ def load_program(source: Source, lineage: _Lineage | None = None) -> Program:
     require_graph(source)
     absolute_file = source.file.absolute() if source.file else None
     as_declared = Source(source.data, absolute_file, source.lines, base=source.folder, variables=source.variables)
-    environment = fill_in(source)
+    environment = fill_variables(source)
     outline = outline_of(source)
 
     reading = bind_character(outline.spec, source)

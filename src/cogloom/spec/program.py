@@ -16,6 +16,7 @@ from cogloom.models.spec import ModelSpec
 from cogloom.spec.character_file import Reading
 from cogloom.spec.foreign import Foreign, last_name_in
 from cogloom.spec.joins import Joins
+from cogloom.spec.node_signature import NodeSignature
 from cogloom.spec.schema import GraphSpec, NodeSpec, Target, targets_of
 from cogloom.spec.sketch import Sketch, sketch_of_nodes
 from cogloom.spec.source import At, Source
@@ -42,13 +43,17 @@ class BoundNode:
     spec: NodeSpec
     body: Node | Program
     arguments: dict[str, Any]  # A function's keyword arguments, or a subgraph's inputs.
-    takes: int  # How many of `state` and `ctx` the function takes.
+    signature: NodeSignature | None  # None for a subgraph.
     reads: list[Read]
     writes: list[str]  # Under `each`, what it writes for one item.
     routes: dict[str, Target]
     model_calls: int | None  # The most in one visit, or for one item. None if it is not known.
     foreign: Foreign | None = None
     traits: Sequence[Trait] = ()
+
+    @property
+    def takes_context(self) -> bool:
+        return self.signature is not None and self.signature.context_name is not None
 
     @property
     def checks(self) -> int:

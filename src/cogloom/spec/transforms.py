@@ -320,7 +320,7 @@ def with_variables(graph: Source, suite: Source) -> Source:
     return replace(graph, variables=variables)
 
 
-def named_object(reference: Any, suite: Source) -> Any:
+def load_named_graph(reference: Any, suite: Source) -> Any:
     """Loads the Python object that a suite's `graph` names. Returns None if it names a file."""
     if not isinstance(reference, str) or ":" not in reference:
         return None

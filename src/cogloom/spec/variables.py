@@ -32,7 +32,7 @@ def _is_text(key: Any, value: Any) -> bool:
     return key in _TEXT and not is_prompt_file
 
 
-def fill_in(source: Source) -> Environment:
+def fill_variables(source: Source) -> Environment:
     """Replaces a source's data with a copy whose variables are filled in, and reports those that are not set."""
     environment = Environment()
     data = dict(source.data)

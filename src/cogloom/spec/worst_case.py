@@ -116,4 +116,6 @@ def _price_with_branches(prices: dict[str, float], successors: dict[str, set[str
 
 
 def _may_call_a_graph(node: BoundNode, program: Program) -> bool:
-    return node.takes == 2 and any(node.spec.tools is None or name in node.spec.tools for name in program.called_graphs)
+    return node.takes_context and any(
+        node.spec.tools is None or name in node.spec.tools for name in program.called_graphs
+    )

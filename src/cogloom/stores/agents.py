@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from sqlalchemy import delete, insert, select, update
 
-from cogloom.stores.database import Database, inserting
+from cogloom.stores.database import Database, insert_or_keep
 from cogloom.stores.leases import Lease
 from cogloom.stores.tables import agent_log, agents
 from cogloom.util.errors import InputError, suggest
@@ -56,7 +56,7 @@ class StoredAgent:
         now = time.time()
         row = {"enabled": True, "status": "inactive", "metadata": "{}", "created": now}
         with self._database.writing() as connection:
-            connection.execute(inserting(connection, agents).values(name=self._name, updated=now, **row))
+            connection.execute(insert_or_keep(connection, agents).values(name=self._name, updated=now, **row))
 
     def change(self, **values: Any) -> None:
         values |= {key: json.dumps(values[key]) for key in _JSON_COLUMNS if key in values}

@@ -15,7 +15,7 @@ from sqlalchemy import Connection, select
 from cogloom.core import events as kinds
 from cogloom.core.events import Event, RunStarted
 from cogloom.core.state import Values
-from cogloom.stores.database import Database, inserting
+from cogloom.stores.database import Database, insert_or_keep
 from cogloom.stores.leases import Lease
 from cogloom.stores.record import ADD_EVENT, ADD_RUN, UPDATE_RUN, Record, event_row, run_row
 from cogloom.stores.tables import eval_cases, runs
@@ -164,7 +164,7 @@ class Batch(Record):
             (ADD_RUN, [run.row for run in due if run.row]),
             (UPDATE_RUN, ends),
             (ADD_EVENT, [event_row(connection, *pair) for pair in events]),
-            (inserting(connection, eval_cases, ("data",)), self._cases),
+            (insert_or_keep(connection, eval_cases, ("data",)), self._cases),
         ):
             if rows:
                 connection.execute(statement, rows)

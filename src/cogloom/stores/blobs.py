@@ -12,7 +12,7 @@ from typing import Any
 
 from sqlalchemy import Connection, select
 
-from cogloom.stores.database import inserting
+from cogloom.stores.database import insert_or_keep
 from cogloom.stores.tables import texts
 from cogloom.util.values import map_strings, well_formed
 
@@ -58,7 +58,7 @@ def _store_texts(connection: Connection, owner: str, row: str, packer: "_Packer"
         wanted = {inner for digest in wanted & parts for inner in references(new[digest])} - new.keys()
     if new:
         rows = [{"owner": owner, "digest": digest, "text": text} for digest, text in sorted(new.items())]
-        connection.execute(inserting(connection, texts), rows)
+        connection.execute(insert_or_keep(connection, texts), rows)
 
 
 class _Packer:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from sqlalchemy import ColumnElement, Connection, exists, or_, select
 
 from cogloom.core.events import ChatTurn, Event
-from cogloom.stores.database import inserting
+from cogloom.stores.database import insert_or_keep
 from cogloom.stores.record import Record
 from cogloom.stores.tables import chat_turns, events, jobs, runs
 
@@ -28,7 +28,7 @@ class ChatRun:
 def add(connection: Connection, run_id: str, owner: str, chat: ChatTurn, request: str) -> None:
     place = {"caller": chat.caller, "opening": chat.opening, "turn": chat.turns[-1], "request": request}
     row = {"run_id": run_id, "owner": owner, "created": time.time(), **place}
-    connection.execute(inserting(connection, chat_turns), row)
+    connection.execute(insert_or_keep(connection, chat_turns), row)
 
 
 def last_run_for(connection: Connection, request: str, since: float) -> str | None:

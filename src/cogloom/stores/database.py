@@ -106,7 +106,7 @@ class Database(ABC):
         return version
 
 
-def inserting(connection: Connection, table: Table, replacing: tuple[str, ...] = ()) -> Any:
+def insert_or_keep(connection: Connection, table: Table, replacing: tuple[str, ...] = ()) -> Any:
     """An insert that leaves a row with the same key as it is, but for the columns that it is `replacing`."""
     return _inserting(connection.dialect.name, table, replacing)
 

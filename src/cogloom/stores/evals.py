@@ -13,7 +13,7 @@ from typing import Any
 from sqlalchemy import delete, func, insert, literal, select, update
 
 from cogloom.stores.batch import Batch
-from cogloom.stores.database import Database, inserting
+from cogloom.stores.database import Database, insert_or_keep
 from cogloom.stores.leases import Lease
 from cogloom.stores.tables import eval_cases, evals
 from cogloom.util.errors import InputError, suggest
@@ -109,7 +109,7 @@ class StoredEval:
         """
         with self.database.writing() as connection:
             row = {"eval_id": self.eval_id, "name": name, "started": time.time()}
-            connection.execute(inserting(connection, evals), row)
+            connection.execute(insert_or_keep(connection, evals), row)
         kept = {key: value for key, value in (self.summary() or {}).items() if key in ("settings", "asked")}
         if asked:
             kept["asked"] = asked
@@ -132,7 +132,9 @@ class StoredEval:
 
     def save_now(self, key: str, owner: str, data: dict[str, Any]) -> None:
         row = self._case_row(key, owner, data)
-        self.database.write(lambda connection, _: connection.execute(inserting(connection, eval_cases, ("data",)), row))
+        self.database.write(
+            lambda connection, _: connection.execute(insert_or_keep(connection, eval_cases, ("data",)), row)
+        )
 
     def replace_cases(self, cases: Sequence[tuple[str, str, dict[str, Any]]]) -> None:
         """Replaces all of the eval's cases. Each new one is a key, an owner and data."""

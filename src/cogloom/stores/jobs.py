@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from sqlalchemy import Connection, delete, func, select, update
 
-from cogloom.stores.database import Database, inserting
+from cogloom.stores.database import Database, insert_or_keep
 from cogloom.stores.leases import Lease
 from cogloom.stores.tables import jobs, leases
 from cogloom.util.values import well_formed
@@ -45,7 +45,7 @@ def find(connection: Connection, id: str) -> Job | None:
 def add(connection: Connection, job: Job) -> None:
     """Stores a job. One that is there already stays, and is wanted again if it was cancelled."""
     row = vars(job) | {"request": well_formed(json.dumps(job.request))}
-    connection.execute(inserting(connection, jobs, ("is_cancelled",)), row)
+    connection.execute(insert_or_keep(connection, jobs, ("is_cancelled",)), row)
 
 
 def count_open(connection: Connection, graphs: Collection[str], owner: str | None = None) -> int:

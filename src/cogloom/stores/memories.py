@@ -57,7 +57,7 @@ def item_of(row: StoredRow) -> Item:
     return Item.model_construct(**fields_of(row))
 
 
-def said_after(
+def messages_since(
     connection: Connection, scope: Scope, thread: str, last: Assessment | None, limit: int, oldest: bool
 ) -> list[Item]:
     """Returns, in order, the oldest or else the newest of a thread's messages since an assessment."""

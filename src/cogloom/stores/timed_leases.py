@@ -9,7 +9,7 @@ from functools import cache
 
 from sqlalchemy import Connection, delete, func, select, text, update
 
-from cogloom.stores.database import Database, inserting
+from cogloom.stores.database import Database, insert_or_keep
 from cogloom.stores.leases import Lease, LeaseLost, fences
 from cogloom.stores.tables import leases
 from cogloom.util.concurrency import setting
@@ -41,7 +41,7 @@ class TimedLease(Lease):
         def take(connection: Connection, _: bool) -> bool:
             connection.execute(delete(leases).filter_by(name=self.name).where(leases.c.expires < _NOW))
             connection.execute(
-                inserting(connection, leases).values(name=self.name, token=token, expires=_NOW + lease_seconds())
+                insert_or_keep(connection, leases).values(name=self.name, token=token, expires=_NOW + lease_seconds())
             )
             return bool(connection.scalar(select(leases.c.token).filter_by(name=self.name)) == token)
 

@@ -51,7 +51,7 @@ def documents_in(root: Path) -> Iterator[Path]:
     return (path for path in files_in(root) if path == root or is_document(path))
 
 
-def chunks_of(path: Path, source: str) -> list[Chunk]:
+def read_chunks(path: Path, source: str) -> list[Chunk]:
     """Cuts a document into passages. Raises InputError, naming the file, if it cannot be read."""
     title = well_formed(path.stem).replace("_", " ")
     suffix = path.suffix.lower()

@@ -19,7 +19,7 @@ from cogloom.core.context import Context
 from cogloom.core.messages import ToolInfo
 from cogloom.tools.base import Bound, Tool
 from cogloom.tools.spec import ToolSpec
-from cogloom.util.errors import InputError, OutcomeUnknown, ToolError, describe, first_in, suggest
+from cogloom.util.errors import InputError, OutcomeUnknown, ToolError, describe, first_error_in, suggest
 from cogloom.util.schemas import Schema
 from cogloom.util.secrets import Secrets
 from cogloom.util.values import as_text, digest, shorten
@@ -70,7 +70,7 @@ class McpServer:
         if listed.done():
             return listed.result()
         failure = self._holder.exception() if self._holder.done() else None
-        reason = self._secrets.scrub(describe(first_in(failure))) if failure else f"no answer in {seconds:g} s"
+        reason = self._secrets.scrub(describe(first_error_in(failure))) if failure else f"no answer in {seconds:g} s"
         self._holder.cancel()
         fix = "Check its command." if self._mcp.command else "Check its url and headers, and that it is running."
         raise InputError(f'The MCP server "{self._key}" did not start ({reason}).{self._last_words()} {fix}')
@@ -124,7 +124,7 @@ class McpServer:
         try:
             result = await self._client.call_tool(name, arguments, meta={"cogloom/idempotency_key": key})  # type: ignore[arg-type]
         except Exception as error:
-            cause = first_in(error)
+            cause = first_error_in(error)
             reason = _describe_failure(cause)
             code = cause.code if isinstance(cause, MCPError) else None
             if code == CONNECTION_CLOSED and self._mcp.command:

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Annotated
 from pydantic import AfterValidator, Field
 
 from cogloom.core.inner_context import InnerContext
-from cogloom.tools.documents import SUFFIXES, Chunk, chunks_of, documents_in, files_in, is_document
+from cogloom.tools.documents import SUFFIXES, Chunk, documents_in, files_in, is_document, read_chunks
 from cogloom.tools.function import SETTING
 from cogloom.util.errors import InputError, ModelError, ToolError
 from cogloom.util.frozen import invalid
@@ -160,7 +160,7 @@ class _Folder:
             return known
         self._read_errors.pop(path, None)
         try:
-            return _Document(stamp, chunks_of(path, self._name_of(path)))
+            return _Document(stamp, read_chunks(path, self._name_of(path)))
         except InputError as error:
             self._read_errors[path] = str(error)
             return _Document(stamp, [])

@@ -25,7 +25,7 @@ from cogloom.tuning.split import Split
 from cogloom.util.concurrency import invoke
 from cogloom.util.errors import CogloomError, GraphError
 from cogloom.util.templates import Template
-from cogloom.util.values import as_text, both_ends, digest
+from cogloom.util.values import as_text, cut_middle, digest
 
 # For each built-in node that asks a model, the setting that is tuned.
 SETTINGS = dict.fromkeys(("plan", "execute", "evaluate", "respond", "classify"), "instructions") | {"prompt": "system"}
@@ -137,7 +137,7 @@ class Instructions:
     def _teacher_template(self, node: str, cases: Sequence[Case]) -> str:
         """Returns the teacher's prompt for a node, which shows what the node is told besides its tuned text."""
         fixed = self._system_prompt_of(node, cases).replace(current_text(self.nodes[node]).strip(), "").strip()
-        return Template(data_file("teacher")["prompt"]).render({}, node=node, system=both_ends(fixed, 3 * _SHOWN))
+        return Template(data_file("teacher")["prompt"]).render({}, node=node, system=cut_middle(fixed, 3 * _SHOWN))
 
     def _system_prompt_of(self, node: str, cases: Sequence[Case]) -> str:
         """Returns the system prompt of the first call that a node made in any of the cases."""
@@ -161,7 +161,7 @@ class Instructions:
             "The agent's output": as_text(case.output),
             "Feedback": self._feedback_on(case, node),
         }
-        return {key: both_ends(text, _SHOWN) for key, text in lesson.items()}
+        return {key: cut_middle(text, _SHOWN) for key, text in lesson.items()}
 
     def _feedback_on(self, case: Case, node: str) -> str:
         lines = []

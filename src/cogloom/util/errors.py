@@ -99,9 +99,9 @@ def blamed_call(error: BaseException | None) -> str | None:
     return None if error is None else str(vars(error)[_BLAMED])
 
 
-def first_in(error: BaseException) -> BaseException:
+def first_error_in(error: BaseException) -> BaseException:
     """Returns the first real error in a group of errors, or the error itself if it is no group."""
-    return first_in(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
+    return first_error_in(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
 
 
 @dataclass(frozen=True)

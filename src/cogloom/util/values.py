@@ -73,7 +73,7 @@ def digest(*values: Any) -> str:
 LEFT_OUT = "characters are left out here"
 
 
-def both_ends(text: str, length: int, kept_as: str = "") -> str:
+def cut_middle(text: str, length: int, kept_as: str = "") -> str:
     """Cuts the middle out of a long text, and keeps about `length` characters.
 
     The end of a log or a listing often matters as much as its start. `kept_as` is the id under which the whole text

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from cogloom.spec.loader import source_at
 from cogloom.spec.sketch import Sketch, sketch_of_langgraph
 from cogloom.spec.source import Source
-from cogloom.spec.transforms import named_object
+from cogloom.spec.transforms import load_named_graph
 from cogloom.util.errors import InputError
 from cogloom.util.files import write_file
 from cogloom.viewer.diagram import Diagram, diagram_of
@@ -107,7 +107,7 @@ def draw(graph: Any = None, *, run: Run | str | None = None) -> Picture:
 
 
 def _sketch_graph(graph: Any) -> Sketch:
-    graph = named_object(graph, Source({})) or graph
+    graph = load_named_graph(graph, Source({})) or graph
     if isinstance(graph, str | os.PathLike):
         return sketch_of_source(source_at(Path(graph)))
     if hasattr(graph, "_program"):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from cogloom.bench.actions import metrics, probes, tables
 from cogloom.bench.actions.proposals import read_proposals
-from cogloom.bench.benchmark import Benchmark, Figures, Trial
+from cogloom.bench.benchmark import Benchmark, EvalSetup, Figures
 from cogloom.bench.subjects import Subject, add_probes, isolate_evaluator
 from cogloom.bench.verdicts.probes import read_verdict
 from cogloom.evals.scoring.cases import Case
@@ -17,7 +17,7 @@ class ActionsConfig(Benchmark):
 
     file: Path
 
-    def _trial(self, subject: Subject) -> Trial:
+    def _trial(self, subject: Subject) -> EvalSetup:
         subject.require_a_graph_or_model(self.name)
         proposals = read_proposals(self.file)
         graph, name = isolate_evaluator(subject)
@@ -39,9 +39,9 @@ class ActionsConfig(Benchmark):
             }
             for proposal in proposals
         ]
-        return Trial(graph, scenarios, [metrics.right], subject.model, self.timeout)
+        return EvalSetup(graph, scenarios, [metrics.right], subject.model, self.timeout)
 
-    def _figures(self, cases: Sequence[Case], trial: Trial) -> Figures:
+    def _figures(self, cases: Sequence[Case], trial: EvalSetup) -> Figures:
         return metrics.figures_of(cases)
 
     _sections = staticmethod(tables.sections)

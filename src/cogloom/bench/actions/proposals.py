@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, ConfigDict, ValidationError
 
-from cogloom.compaction.transcripts import checked_messages, is_system
+from cogloom.compaction.transcripts import check_messages, is_system
 from cogloom.core.messages import Message, text_of
 from cogloom.util.errors import InputError
 from cogloom.util.files import read_text
@@ -75,4 +75,4 @@ def _parse_proposal(row: Any, place: str, default_id: str) -> ProposedAction:
         proposal = ProposedAction.model_validate({"id": default_id} | row)
     except ValidationError as error:
         raise InputError(f"{place}: {summarise(error).rstrip('.')}. {_FORM}") from None
-    return proposal.model_copy(update={"messages": checked_messages(proposal.messages, place)})
+    return proposal.model_copy(update={"messages": check_messages(proposal.messages, place)})

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Self, get_args
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from cogloom.bench.benchmark import Benchmark, Figures, Trial
+from cogloom.bench.benchmark import Benchmark, EvalSetup, Figures
 from cogloom.bench.context import metrics, probes, tables
 from cogloom.bench.context.haystack import Haystack
 from cogloom.bench.context.tasks import BANDS, Kind, Position, Task, invent_needle
@@ -88,7 +88,7 @@ class ContextConfig(Benchmark):
                 "metadata": {"kind": kind, "hops": hops, "length": length, "position": position},
             }
 
-    def _trial(self, subject: Subject) -> Trial:
+    def _trial(self, subject: Subject) -> EvalSetup:
         filler = Haystack(self.haystack)
         window = None if subject.program or subject.function else subject.model_or_embedded.window
         scenarios = []
@@ -104,7 +104,9 @@ class ContextConfig(Benchmark):
         evaluators: list[Any] = [{"name": "correct", "use": "contains"}]
         if self.similarity:
             evaluators.append("similarity")
-        return Trial(self._build_graph(subject, filler), scenarios, evaluators, subject.model, self.timeout, skipped)
+        return EvalSetup(
+            self._build_graph(subject, filler), scenarios, evaluators, subject.model, self.timeout, skipped
+        )
 
     def _reason_to_skip(self, length: int, window: int | None, filler: Haystack) -> str | None:
         if window and length + _AROUND > window:
@@ -123,7 +125,7 @@ class ContextConfig(Benchmark):
         probe = {"use": probes.haystack, "with": {"filler": filler}, "before": str(graph.data["start"])}
         return add_probes(graph, self.name, probes.KEY, [probe])
 
-    def _figures(self, cases: Sequence[Case], trial: Trial) -> Figures:
+    def _figures(self, cases: Sequence[Case], trial: EvalSetup) -> Figures:
         return metrics.figures_of(cases, trial.skipped)
 
     _sections = staticmethod(tables.sections)

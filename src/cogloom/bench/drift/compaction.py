@@ -8,7 +8,7 @@ from cogloom.nodes.compaction.compact import CompactSettings
 
 
 class Unaided(CompactSettings):
-    async def made_to_fit(
+    async def fit_leftover(
         self, messages: list[Message], budget: int, target: int, trouble: str | None
     ) -> tuple[list[Message], str | None]:
         """Cuts the end off a summary, and then drops the oldest messages, until the rest fit the budget.

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Self
 from pydantic import Field, model_validator
 
 from cogloom.agents import persona
-from cogloom.bench.benchmark import Benchmark, Figures, Trial
+from cogloom.bench.benchmark import Benchmark, EvalSetup, Figures
 from cogloom.bench.drift import logs, metrics, probes, tables
 from cogloom.bench.drift.compaction import Unaided
 from cogloom.bench.drift.facts import Fact
@@ -86,7 +86,7 @@ class DriftConfig(Benchmark):
             return self.log
         return self.log.with_stem(f"{self.log.stem}-{strategy.rpartition(':')[2]}")
 
-    def _trial(self, subject: Subject) -> Trial:
+    def _trial(self, subject: Subject) -> EvalSetup:
         subject.require_a_graph_or_model(self.name)
         last_compaction = max(self._compactions, default=0)
         script = write_script(self.seed, self.turns, self.plant_facts, last_compaction, self.with_tool_calls)
@@ -106,7 +106,7 @@ class DriftConfig(Benchmark):
         if subject.program and subject.program.character:
             system_tokens += tokens_in(persona.system_prompt(subject.program.character))
         graph = self._build_graph(subject, system_tokens)
-        return Trial(graph, scenarios, [accuracy], model, self.timeout * self.turns, watch=self._make_logger())
+        return EvalSetup(graph, scenarios, [accuracy], model, self.timeout * self.turns, watch=self._make_logger())
 
     def _start_line(self, subject: Subject) -> logs.Line:
         line = {
@@ -211,7 +211,7 @@ class DriftConfig(Benchmark):
             return {"reasoning_effort": getattr(self, key)}
         return {}
 
-    def _figures(self, cases: Sequence[Case], trial: Trial) -> Figures:
+    def _figures(self, cases: Sequence[Case], trial: EvalSetup) -> Figures:
         conversations = [_lines_of(case) for case in cases]
         for case, lines in zip(cases, conversations, strict=True):
             if path := self._log_of(case.id):

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from cogloom.bench.benchmark import Benchmark, Figures, Trial, material
+from cogloom.bench.benchmark import Benchmark, EvalSetup, Figures, material
 from cogloom.bench.subjects import Subject
 from cogloom.bench.tasks import metrics, score, tables, tools
 from cogloom.bench.tasks.world import CONDUCT
@@ -55,7 +55,7 @@ class TasksConfig(Benchmark):
             "metadata": {"world": world_name, "kind": task.kind, "changes": task.changes},
         }
 
-    def _trial(self, subject: Subject) -> Trial:
+    def _trial(self, subject: Subject) -> EvalSetup:
         subject.require_a_graph_or_model(self.name)
         graph = subject.copy_graph(None) if subject.program else Source(copied(material("tasks/loop.yaml")))
         offered: dict[str, Any] = {}
@@ -71,9 +71,9 @@ class TasksConfig(Benchmark):
             if declared.get("with"):
                 declared["with"].pop("lookup", None)
         evaluators = [score.right_state, score.right_reply]
-        return Trial(graph, list(self._scenarios()), evaluators, subject.model, self.timeout)
+        return EvalSetup(graph, list(self._scenarios()), evaluators, subject.model, self.timeout)
 
-    def _figures(self, cases: Sequence[Case], trial: Trial) -> Figures:
+    def _figures(self, cases: Sequence[Case], trial: EvalSetup) -> Figures:
         return metrics.figures_of(cases)
 
     _sections = staticmethod(tables.sections)

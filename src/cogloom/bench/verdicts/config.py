@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from cogloom.bench.benchmark import Benchmark, Figures, Trial
+from cogloom.bench.benchmark import Benchmark, EvalSetup, Figures
 from cogloom.bench.subjects import Subject, add_probes, isolate_evaluator
 from cogloom.bench.verdicts import metrics, probes, tables
 from cogloom.bench.verdicts.questions import Question, invent_questions, read_questions
@@ -53,15 +53,15 @@ class VerdictsConfig(Benchmark):
                 "metadata": {"kind": kind.__name__, "question": question.id},
             }
 
-    def _trial(self, subject: Subject) -> Trial:
+    def _trial(self, subject: Subject) -> EvalSetup:
         subject.require_a_graph_or_model(self.name)
         graph, name = isolate_evaluator(subject)
         graph.data["limits"] = (graph.data.get("limits") or {}) | {"replans": _REPLANS}
         placed = [{"use": probes.situation, "before": name}, {"use": probes.read_verdict, "before": "end"}]
         graph = add_probes(graph, self.name, probes.KEY, placed)
-        return Trial(graph, list(self._scenarios()), [metrics.right], subject.model, self.timeout)
+        return EvalSetup(graph, list(self._scenarios()), [metrics.right], subject.model, self.timeout)
 
-    def _figures(self, cases: Sequence[Case], trial: Trial) -> Figures:
+    def _figures(self, cases: Sequence[Case], trial: EvalSetup) -> Figures:
         return metrics.figures_of(cases)
 
     _sections = staticmethod(tables.sections)

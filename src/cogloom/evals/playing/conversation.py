@@ -8,7 +8,7 @@ from cogloom.core.approvals import Decision, Pending
 from cogloom.core.messages import text_of
 from cogloom.core.replay import order_of
 from cogloom.core.run import Run, probe_nodes
-from cogloom.util.values import as_text, both_ends
+from cogloom.util.values import as_text, cut_middle
 
 Entry = dict[str, Any]  # A `role` and its `content`. A tool's also has the `tool` and its `arguments`.
 _LONGEST_RESULT = 4000
@@ -42,7 +42,7 @@ def _entries_of_messages(messages: Sequence[Any]) -> Iterator[Entry]:
 
 
 def _tool_entry(tool: Any, arguments: Any, result: str) -> Entry:
-    return {"role": "tool", "tool": tool, "arguments": arguments, "content": both_ends(result, _LONGEST_RESULT)}
+    return {"role": "tool", "tool": tool, "arguments": arguments, "content": cut_middle(result, _LONGEST_RESULT)}
 
 
 def _entries_of_run(run: Run) -> Iterator[Entry]:

@@ -8,10 +8,10 @@ from pydantic import BaseModel, Field
 from cogloom.core.context import Context
 from cogloom.evals.scoring.cases import Case
 from cogloom.evals.scoring.text_evaluators import text_of
-from cogloom.loop.evidence import TOKENS, fair_length
+from cogloom.loop.evidence import fair_length
 from cogloom.nodes.prompt_settings import data_file
 from cogloom.util.errors import InputError
-from cogloom.util.values import both_ends
+from cogloom.util.values import cut_middle
 
 
 class Judgement(BaseModel):
@@ -23,7 +23,7 @@ async def _ask_judge(ctx: Context, instructions: str, case: Case, **material: An
     """Has the judge score a case. It is shown the conversation, then `material`, and then the output."""
     words = data_file("judge")
     length = fair_length([entry["content"] for entry in case.conversation], ctx.model_profile.evidence_tokens)
-    conversation = [entry | {"content": both_ends(entry["content"], length)} for entry in case.conversation]
+    conversation = [entry | {"content": cut_middle(entry["content"], length)} for entry in case.conversation]
     material = {"conversation": conversation or None, **material, "output": text_of(case.output)}
     present = {key: value for key, value in material.items() if value is not None}
     # As JSON, so that an answer cannot end its own section and speak as the instructions.

@@ -15,7 +15,7 @@ from cogloom.spec.foreign import is_langgraph
 from cogloom.spec.loader import load_file, load_program, source_at, variant_of
 from cogloom.spec.program import Program
 from cogloom.spec.source import Source
-from cogloom.spec.transforms import named_object, with_variables
+from cogloom.spec.transforms import load_named_graph, with_variables
 from cogloom.util.errors import GraphError, InputError, suggest
 from cogloom.util.files import read_text
 from cogloom.util.imports import locate
@@ -62,7 +62,7 @@ def load_subject(
     """Returns the graph with the suite's probes and, unless it is a LangGraph graph, the same without them."""
     reference = spec.graph if variant.graph is None else variant.graph
     try:
-        graph = named_object(reference, source) or reference
+        graph = load_named_graph(reference, source) or reference
     except InputError as error:
         raise GraphError([source.problem(("graph",), error.code, str(error))]) from None
     if is_langgraph(graph):

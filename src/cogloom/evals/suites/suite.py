@@ -22,7 +22,7 @@ from cogloom.spec.loader import variant_of
 from cogloom.spec.program import Program
 from cogloom.spec.source import Source
 from cogloom.spec.validation import parse
-from cogloom.spec.variables import fill_in
+from cogloom.spec.variables import fill_variables
 from cogloom.spec.yaml_file import read_source
 from cogloom.util.errors import GraphError, InputError
 from cogloom.util.files import read_text
@@ -112,9 +112,9 @@ def _fill_in_model(holder: Any, at: tuple[str, ...], source: Source) -> None:
     key = at[-1]
     if not isinstance(holder, dict) or not holder.get(key):
         return
-    # `fill_in` looks only in certain sections of a graph, so the model poses as one of those.
+    # `fill_variables` looks only in certain sections of a graph, so the model poses as one of those.
     section = Source({"tools": {"model": holder[key]}}, source.file, {("tools",): source.lines.get(at, 1)})
-    fill_in(section)
+    fill_variables(section)
     holder[key] = section.data["tools"]["model"]
     source.problems = source.problems + section.problems
 

@@ -135,7 +135,8 @@ class ForeignRun:
 
     def _note_streamed_answer(self, final: Mapping[str, Any]) -> None:
         """Keeps the id under which LangGraph streamed the answer, so that a host is not given it as a new message."""
-        last = next(iter(final.get("messages", [])[-1:]), None)
+        messages = final.get("messages")
+        last = messages[-1] if isinstance(messages, list | tuple) and messages else None
         if self._gives_the_answer and isinstance(last, AIMessage):
             self._session.streamed[last.text.strip()] = str(last.id)
 

@@ -15,7 +15,7 @@ from cogloom.compaction.fill_notes import finish_draft
 from cogloom.compaction.notes import OPENING
 from cogloom.compaction.outcome import Fitted, all_texts, find_absent
 from cogloom.compaction.sizes import total
-from cogloom.compaction.transcripts import as_lines, checked_messages, flattened, is_system, start_of_last, units_of
+from cogloom.compaction.transcripts import as_lines, check_messages, flattened, is_system, start_of_last, units_of
 from cogloom.core.inner_context import InnerContext
 from cogloom.core.limits import Positive
 from cogloom.core.messages import Message
@@ -105,7 +105,7 @@ async def _call_strategy(strategy: Strategy, old: list[Message], ctx: InnerConte
         if result.strip():
             return [{"role": "user", "content": f"{OPENING}\n{result.strip()}"}]
     elif result or result == []:
-        return checked_messages(to_json(result), "Its result")
+        return check_messages(to_json(result), "Its result")
     raise ModelError("It gave nothing.")
 
 

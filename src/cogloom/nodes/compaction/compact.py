@@ -11,7 +11,7 @@ from cogloom.compaction.fit import fit
 from cogloom.compaction.outcome import Fitted, all_texts
 from cogloom.compaction.run_transcript import Stored, open_calls, shorten_transcript, size_of_transcript
 from cogloom.compaction.sizes import clipped, tokens_in, total
-from cogloom.compaction.transcripts import checked_messages
+from cogloom.compaction.transcripts import check_messages
 from cogloom.core.events import Compacted
 from cogloom.core.inner_context import InnerContext
 from cogloom.core.limits import Positive
@@ -33,7 +33,7 @@ class CompactSettings(StrategySettings):
         None, description="Also compact on every Nth visit in a thread, whatever the size."
     )
 
-    async def made_to_fit(
+    async def fit_leftover(
         self, messages: list[Message], budget: int, target: int, trouble: str | None
     ) -> tuple[list[Message], str | None]:
         """Fits what a plain strategy has left over the budget, and returns it with the error to record."""
@@ -75,7 +75,7 @@ async def compact(state: State, ctx: InnerContext, settings: CompactSettings) ->
 
 async def compacted(state: State, ctx: InnerContext, settings: CompactSettings) -> tuple[Update, Compacted | None]:
     """Does the node's work, and returns its update with the event that it emitted, if it compacted anything."""
-    messages = checked_messages(state["messages"], "The thread")
+    messages = check_messages(state["messages"], "The thread")
     work = Workspace.of(state)
     old = _Contents(messages, work.findings, state["cogloom_transcript"])
     earlier = state.get("compacted", {})
@@ -92,7 +92,8 @@ async def compacted(state: State, ctx: InnerContext, settings: CompactSettings) 
 
     new = old
     event = None
-    if is_enabled and (size > budget or is_forced):
+    is_too_large = size > budget
+    if is_enabled and (is_too_large or is_forced):
         transcript = shorten_transcript(old.transcript, budget // 3)
         budget -= min(size_of_transcript(transcript), budget // 3)
         fitted = await _fit_conversation(old, ctx, settings, budget, is_forced)
@@ -103,7 +104,7 @@ async def compacted(state: State, ctx: InnerContext, settings: CompactSettings) 
         archived = await invoke(archive_evicted, state, ctx, old.pieces(), new.pieces())
         event = Compacted(
             strategy=settings.strategy.name,
-            trigger="tokens" if size > budget else "turns",
+            trigger="tokens" if is_too_large else "turns",
             original_tokens=size,
             compacted_tokens=total(new.messages) + size_of_findings(new.findings),
             kept=archived.kept,
@@ -165,5 +166,5 @@ async def _fit_conversation(
     fitted = await apply_plain_strategy(messages, ctx, settings, target)
     if total(fitted.messages) <= budget:
         return fitted
-    smaller, trouble = await settings.made_to_fit(fitted.messages, budget, target, fitted.error)
+    smaller, trouble = await settings.fit_leftover(fitted.messages, budget, target, fitted.error)
     return Fitted(smaller, originals=messages, error=trouble)

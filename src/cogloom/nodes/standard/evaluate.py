@@ -21,7 +21,7 @@ from cogloom.util.errors import UnreadableReply
 from cogloom.util.frozen import summarise
 from cogloom.util.imports import Function
 from cogloom.util.signatures import leading_arguments
-from cogloom.util.values import both_ends, to_json
+from cogloom.util.values import cut_middle, to_json
 
 
 class EvaluateSettings(PromptSettings):
@@ -137,4 +137,4 @@ def _evidence(work: Workspace, ctx: Context) -> str:
         shown = [*finding.log, *(f"[{passage.source}] {passage.text}" for passage in passages)]
         lines += [f"#{finding.step or at + 1}: {line}" for line in shown]
     length = fair_length(lines, ctx.model_profile.evidence_tokens)
-    return "\n".join(both_ends(line, length) for line in lines)
+    return "\n".join(cut_middle(line, length) for line in lines)

@@ -18,7 +18,7 @@ from cogloom.nodes.standard.conversation import RespondSettings, converse
 from cogloom.nodes.standard.lookup import look_up
 from cogloom.nodes.standard.tool_loop import ToolLoop
 from cogloom.util.errors import UnreadableReply
-from cogloom.util.values import both_ends, digest
+from cogloom.util.values import cut_middle, digest
 
 
 @node(
@@ -152,7 +152,7 @@ def _fitted(evidence: list[Passage], ctx: Context) -> list[Passage]:
     length = fair_length([passage.text for passage in evidence], ctx.model_profile.evidence_tokens)
     if cut := sum(len(passage.text) > length for passage in evidence):
         ctx.note(f"To fit the prompt, {cut} of {len(evidence)} passages are cut to {length:,} characters.")
-    return [Passage(source=passage.source, text=both_ends(passage.text, length)) for passage in evidence]
+    return [Passage(source=passage.source, text=cut_middle(passage.text, length)) for passage in evidence]
 
 
 def _sources(task: str, answer: str, work: Workspace, evidence: list[Passage]) -> list[str]:

@@ -12,7 +12,7 @@ from cogloom.core.workspace import Finding, Workspace
 from cogloom.loop.evidence import fair_length
 from cogloom.nodes.prompt_settings import PromptSettings
 from cogloom.util.concurrency import in_parallel
-from cogloom.util.values import both_ends, shorten
+from cogloom.util.values import cut_middle, shorten
 
 _MOST_FINDINGS = 8
 MOST_CALLS = _MOST_FINDINGS + 2
@@ -87,7 +87,7 @@ class _Checks:
             return 0
         lines = [each.text for each in finding.evidence] if finding.is_read else finding.log
         length = fair_length(lines, PROFILES["small"].evidence_tokens)
-        evidence = "\n".join(both_ends(line, length) for line in lines)
+        evidence = "\n".join(cut_middle(line, length) for line in lines)
         own = _Checks(self.state, self.ctx.branch(f"f{self.work.new.index(finding) + 1}"), self.work, self.conversation)
         return await own._chance("answer" if finding.is_read else "actions", finding=finding, evidence=evidence)
 
