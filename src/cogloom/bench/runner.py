@@ -14,7 +14,7 @@ from cogloom.bench.subjects import resolve_subject
 from cogloom.evals.api import PARTLY_REUSED, run_suite
 from cogloom.evals.request import Listeners, Request
 from cogloom.evals.runner import Progress
-from cogloom.evals.suites.suite import Suite, suite_in
+from cogloom.evals.suites.suite import Suite, load_suite
 from cogloom.spec.loader import load_program
 from cogloom.spec.source import Source
 from cogloom.stores.connect import open_database
@@ -146,7 +146,7 @@ def _make_suite(name: str, trial: EvalSetup, recording: File | None, *, may_act:
         raise InputError(f"Nothing can be run. {trial.skipped[0]['reason']}")
     keys = {"scenarios": trial.scenarios, "evaluators": trial.evaluators, "timeout": trial.timeout}
     graph = Graph._of(load_program(trial.graph))
-    suite = suite_in(Source({"name": f"bench {name}", "graph": graph, "recording": recording, **keys}))
+    suite = load_suite(Source({"name": f"bench {name}", "graph": graph, "recording": recording, **keys}))
     if not may_act:
         scenarios = [scenario.model_copy(update={"tool_results": []}) for scenario in suite.scenarios]
         suite = replace(suite, scenarios=scenarios)

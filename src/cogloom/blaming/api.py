@@ -13,6 +13,7 @@ from cogloom.core.items import DEFAULT_USER
 from cogloom.core.run import Run
 from cogloom.engine.models import prepare_models
 from cogloom.engine.options import EvalCase, Host, Options
+from cogloom.evals.origins import origin_of
 from cogloom.evals.playing.actions import calls_of, fixture_tools_in
 from cogloom.evals.playing.budget import CallBudget
 from cogloom.evals.playing.langgraph_subject import CANNOT_FORK
@@ -21,7 +22,6 @@ from cogloom.evals.reports.summaries import Evaluation
 from cogloom.evals.scoring.cases import Case, has_failed
 from cogloom.evals.scoring.scorer import Scorer
 from cogloom.evals.suites.fingerprints import fingerprint
-from cogloom.evals.suites.origins import origin_of
 from cogloom.evals.suites.suite import Suite
 from cogloom.models.factory import override
 from cogloom.spec.program import Program

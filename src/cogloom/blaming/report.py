@@ -1,11 +1,10 @@
 """What `blame` found, and that as text."""
 
-from collections import defaultdict
-from statistics import fmean
 from typing import Any
 
-from cogloom.evals.reports import tables
-from cogloom.evals.reports.tables import Section, number, span
+from cogloom.evals.reports import blame_wording, tables
+from cogloom.evals.reports.tables import Section, span
+from cogloom.evals.reports.wording import name_case
 from cogloom.util.frozen import Frozen
 
 _INTERVENTIONS = {"resample": "sampled again", "retry": "failed call made again", "model": "stronger model"}
@@ -49,42 +48,25 @@ def _causes_table(blame: Blame) -> Section:
 
 
 def _unexplained_table(blame: Blame) -> Section:
-    rows = [[_name_of(case), case["reason"]] for case in blame.cases if not case["cause"]]
+    rows = [[name_case(case["id"], case["repeat"]), case["reason"]] for case in blame.cases if not case["cause"]]
     return "No known cause", [["Case", "Why"], *rows]
 
 
 def _regrets_table(blame: Blame) -> Section:
-    by_choice = defaultdict(list)
-    for case in blame.cases:
-        for regret in case["regrets"]:
-            by_choice[regret["node"], regret["route"]].append(regret)
-    rows = [["Node", "Took", "Times", "Regret", "Best other route"]]
-    for (node, route), regrets in by_choice.items():
-        mean = fmean(regret["regret"] for regret in regrets)
-        rows.append([node, route, str(len(regrets)), number(mean), _best_other_route(regrets)])
-    return "Regret: how often another route would have scored better", rows
-
-
-def _name_of(case: dict[str, Any]) -> str:
-    return f"{case['id']} #{case['repeat']}" if case["repeat"] > 1 else str(case["id"])
+    rows = [[*blame_wording.REGRET_HEAD, "Best other route"]]
+    for regret in blame_wording.sum_regrets(blame.cases):
+        rows.append([*regret.cells(), regret.best_other_route or "-"])
+    return blame_wording.REGRET_TITLE, rows
 
 
 def _cause_row(case: dict[str, Any]) -> list[str]:
     cause = case["cause"]
-    visit = str(cause["visit"])
-    if len(case["run_ids"]) > 1:
-        visit += f" of turn {cause['turn']}"
-    intervention = _INTERVENTIONS.get(cause["intervention"]) or f"route {cause['route']}"
-    rescued = f"{round(cause['effect'] * cause['tries'])} of {cause['tries']}"
-    runs = f"{case['run_ids'][cause['turn'] - 1]} {cause['run_id']}"
-    return [_name_of(case), visit, cause["node"], intervention, rescued, span(cause["interval"]), runs]
-
-
-def _best_other_route(regrets: list[dict[str, Any]]) -> str:
-    better = defaultdict[str, float](float)
-    for regret in regrets:
-        for route, counts in regret["others"].items():
-            better[route] += counts["better"] / counts["tries"]
-    if not any(better.values()):
-        return "-"
-    return max(better, key=better.__getitem__)
+    return [
+        name_case(case["id"], case["repeat"]),
+        blame_wording.name_blamed_visit(case),
+        cause["node"],
+        _INTERVENTIONS.get(cause["intervention"]) or f"route {cause['route']}",
+        blame_wording.count_rescues(cause),
+        span(cause["interval"]),
+        f"{blame_wording.find_blamed_run(case)} {cause['run_id']}",
+    ]

@@ -7,18 +7,18 @@ from typing import Any, Literal, TypedDict, Unpack
 
 from cogloom.engine.options import EvalCase, Host, Options
 from cogloom.evals.baselines import store_baseline
+from cogloom.evals.origins import kept
 from cogloom.evals.planning import Plan, plan_eval
 from cogloom.evals.playing.case_player import CasePlayer
 from cogloom.evals.playing.models import EvalModels, prepare_eval_models
 from cogloom.evals.playing.recordings import Recorder
 from cogloom.evals.playing.remote import CONCURRENCY, Remote, why_local
-from cogloom.evals.reports.summaries import Evaluation, summarised
+from cogloom.evals.reports.summaries import Evaluation, summarise_eval
 from cogloom.evals.request import Listeners, Request
 from cogloom.evals.runner import Progress, Runner
 from cogloom.evals.saved_cases import SavedCases
 from cogloom.evals.scoring.cases import Case
-from cogloom.evals.suites.origins import kept
-from cogloom.evals.suites.suite import Suite, read_suite, suite_in
+from cogloom.evals.suites.suite import Suite, load_suite, read_suite
 from cogloom.spec.source import Source
 from cogloom.stores.connect import open_database
 from cogloom.stores.temporal import temporal_address
@@ -79,7 +79,7 @@ async def aevaluate(
         suite = read_suite(Path(graph), suite_keys, is_for_runs=bool(request.runs))
     else:
         source = Source({"graph": graph, "scenarios": scenarios, **suite_keys})
-        suite = suite_in(source, is_for_runs=bool(request.runs))
+        suite = load_suite(source, is_for_runs=bool(request.runs))
     return await run_suite(suite, request, listeners)
 
 
@@ -164,7 +164,7 @@ def _end_eval(plan: Plan, cases: Sequence[Case], warnings: list[str]) -> Evaluat
     Inputs and outputs stay out of the summary. They go only in rows that have an owner, who can be erased.
     """
     baseline_cases = plan.baseline.cases if plan.baseline else None
-    evaluation = summarised(
+    evaluation = summarise_eval(
         plan.suite, plan.stored.eval_id, cases, baseline_cases, plan.settings.variants, plan.labels, warnings
     )
     origin = kept(evaluation, plan.suite, plan.variants[0], plan.request.model)

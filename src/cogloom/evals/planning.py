@@ -14,7 +14,7 @@ from cogloom.evals.request import Request
 from cogloom.evals.resuming import Resumed, Settings, choose_baseline
 from cogloom.evals.scoring.labels import Label, read_labels
 from cogloom.evals.suites.fingerprints import fingerprint
-from cogloom.evals.suites.past_runs import Seen, name_for_runs, of_past_runs
+from cogloom.evals.suites.past_runs import Seen, name_for_runs, suite_from_runs
 from cogloom.evals.suites.suite import Suite
 from cogloom.evals.suites.variants import Variant
 from cogloom.models.factory import override_name
@@ -61,7 +61,7 @@ def plan_eval(suite: Suite, request: Request, database: Database, warnings: list
     past_runs = None
     if request.runs:
         since = instant_of(request.since, "--since") if request.since else 0
-        suite, past_runs = of_past_runs(suite, Record(database), request.user, since, warnings)
+        suite, past_runs = suite_from_runs(suite, Record(database), request.user, since, warnings)
         variants = [replace(variants[0], name="")]
     if resumed and request.only_checks_labels:
         variants = [replace(variants[0], name=name) for name in resumed.settings.variants or [""]]

@@ -3,13 +3,8 @@
 from typing import Any
 
 from cogloom.evals.reports.tables import number, span
+from cogloom.evals.reports.tune_wording import NO_CHANGE, VERDICTS
 from cogloom.util.frozen import Frozen
-
-_VERDICTS = {
-    "better": "That is a real gain.",
-    "worse": "It is worse, so keep the original.",
-    "noise": "That is noise: nothing shows that the new graph is better.",
-}
 
 
 class Tuning(Frozen):
@@ -37,12 +32,12 @@ class Tuning(Frozen):
 
 
 def as_text(tuning: Tuning) -> str:
-    opening = tuning.diff if tuning.changes else "No change scored better than the graph as it is."
+    opening = tuning.diff if tuning.changes else NO_CHANGE
     lines = [opening, ""]
     lines.append(
         f"On {len(tuning.held_out):,} held-out scenarios the score went from {tuning.before:.2f} to "
         f"{tuning.after:.2f}: {tuning.change:+.2f} (95% interval {span(tuning.interval, '+.2f')}). "
-        f"{_VERDICTS[tuning.verdict]}"
+        f"{VERDICTS[tuning.verdict]}"
     )
     if len(tuning.scores) > 1:
         for name, score in tuning.scores.items():

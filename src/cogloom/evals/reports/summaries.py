@@ -24,7 +24,7 @@ class Evaluation(EvalResults):
     __repr__ = __str__  # So that pytest shows it.
 
 
-def summarised(
+def summarise_eval(
     suite: Suite,
     eval_id: str,
     everything: Sequence[Case],

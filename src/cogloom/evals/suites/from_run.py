@@ -13,7 +13,7 @@ from cogloom.core.replay import ReplayIndex
 from cogloom.core.run import Run, given_to
 from cogloom.engine.past_run import history_of
 from cogloom.evals.suites.scenario_files import MAX_FILE_BYTES
-from cogloom.evals.suites.scenarios import scenarios_in
+from cogloom.evals.suites.scenarios import parse_scenarios
 from cogloom.spec.yaml_file import read_source
 from cogloom.stores.record import Record
 from cogloom.util.errors import GraphError, InputError
@@ -92,7 +92,7 @@ def add_scenario(scenario: dict[str, Any], path: Path) -> None:
     line = json.dumps(scenario, ensure_ascii=False)
     if suffix not in (".jsonl", ".yaml", ".yml"):
         raise InputError(f"A scenario can be added only to a .jsonl or .yaml file, and not to {path}.")
-    scenarios_in([(f"The run {scenario['id']} makes no scenario", scenario)])
+    parse_scenarios([(f"The run {scenario['id']} makes no scenario", scenario)])
     text = read_text(path, MAX_FILE_BYTES) if path.exists() or suffix != ".jsonl" else ""
     if json.dumps(scenario["id"]) in text:
         raise InputError(f"{path} has the run {scenario['id']} already.")

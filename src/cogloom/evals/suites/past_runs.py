@@ -21,7 +21,7 @@ def name_for_runs(suite: Suite) -> str:
     return f"{suite.name}, stored runs"
 
 
-def of_past_runs(
+def suite_from_runs(
     suite: Suite, record: Record, user: str | None, since: float, warnings: list[str]
 ) -> tuple[Suite, Seen]:
     """Returns the suite with a scenario for each stored run, and what each of those runs did.

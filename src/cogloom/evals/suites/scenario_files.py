@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from cogloom.evals.suites.peers import is_conversation, translate_row
-from cogloom.evals.suites.scenarios import NAMES, Scenario, scenarios_in
+from cogloom.evals.suites.scenarios import NAMES, Scenario, parse_scenarios
 from cogloom.spec.yaml_file import read_source
 from cogloom.util.errors import GraphError, InputError
 from cogloom.util.files import read_text
@@ -28,7 +28,7 @@ def read_scenarios(path: Path, keys: Collection[str] = (), notes: list[str] | No
     """
     first_places: dict[str, str] = {}  # By note.
     rows = ((place, translate_row(row, place, keys, first_places)) for place, row in rows_in(path, _HEADERS))
-    scenarios = scenarios_in(rows, is_from_file=True)
+    scenarios = parse_scenarios(rows, is_from_file=True)
     if notes is not None:
         notes += [f"{place}: {note}" for note, place in first_places.items()]
     return scenarios

@@ -155,7 +155,7 @@ _FIELD_NAMED = {name: field for field, names in NAMES.items() for name in names}
 _KNOWN_KEYS = [*Scenario.model_fields, *_FIELD_NAMED]
 
 
-def scenarios_in(rows: Iterable[Placed], *, is_from_file: bool = False) -> list[Scenario]:
+def parse_scenarios(rows: Iterable[Placed], *, is_from_file: bool = False) -> list[Scenario]:
     """Parses rows into scenarios, each with an id of its own.
 
     In a file that other tools may have made, unknown columns are metadata. Anywhere else they are mistakes.

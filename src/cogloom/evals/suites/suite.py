@@ -14,7 +14,7 @@ from cogloom.evals.suites.fingerprints import fingerprint
 from cogloom.evals.suites.fixtures import Fixture
 from cogloom.evals.suites.loading import load_subject, load_variant
 from cogloom.evals.suites.scenario_files import read_scenarios
-from cogloom.evals.suites.scenarios import Scenario, scenarios_in
+from cogloom.evals.suites.scenarios import Scenario, parse_scenarios
 from cogloom.evals.suites.schema import SuiteSpec
 from cogloom.evals.suites.variants import Variant, VariantSpec
 from cogloom.spec.actions import checked_live_tools
@@ -104,7 +104,7 @@ def read_suite(path: Path, changes: Mapping[str, Any], *, is_for_runs: bool = Fa
         for name, variant in variants.items():
             _fill_in_model(variant, ("variants", name, "model"), source)
     source.data |= given
-    return replace(suite_in(source, is_for_runs=is_for_runs), changes=given)
+    return replace(load_suite(source, is_for_runs=is_for_runs), changes=given)
 
 
 def _fill_in_model(holder: Any, at: tuple[str, ...], source: Source) -> None:
@@ -119,7 +119,7 @@ def _fill_in_model(holder: Any, at: tuple[str, ...], source: Source) -> None:
     source.problems = source.problems + section.problems
 
 
-def suite_in(source: Source, *, is_for_runs: bool = False) -> Suite:
+def load_suite(source: Source, *, is_for_runs: bool = False) -> Suite:
     """Loads and checks all that a suite declares.
 
     Raises InputError, before any model is called, for whatever is wrong. Stored runs need no scenarios.
@@ -169,7 +169,7 @@ def _load_scenarios(
     elif isinstance(given, Mapping) or not hasattr(given, "__iter__"):
         raise GraphError([source.problem(("scenarios",), "bad-value", "give a list of scenarios, or a file of them.")])
     else:
-        scenarios = scenarios_in((_place_scenario(source, index), row) for index, row in enumerate(given))
+        scenarios = parse_scenarios((_place_scenario(source, index), row) for index, row in enumerate(given))
     if not scenarios:
         source.report(("scenarios",), "missing-key", "there are no scenarios. Add one, with an `input`.")
     return scenarios
