@@ -159,5 +159,5 @@ def figures_of(conversations: Sequence[Sequence[Line]]) -> Figures:
         items += [_make_item(probe, run["name"]) for probe in of_kind(lines, "probe")]
         warnings += _list_warnings(run, lines)
     if any(run["is_dry_run"] for run in runs):
-        warnings.append("This is a DRY RUN. A stand-in answered and summarise_eval, so it says nothing of any model.")
+        warnings.append("This is a DRY RUN. A stand-in answered and summarised, so it says nothing of any model.")
     return {"runs": runs, "headline": headline, "items": items, "warnings": warnings}
