@@ -83,7 +83,10 @@ def _command(arguments, environment, path, pipe, streams):
         os.dup2(pipe.fileno(), 1)
     for number, stream in streams.items():
         os.dup2(os.open(stream, os.O_RDWR | os.O_CREAT), number)
-    sys.stdin = open(0, encoding="utf-8", closefd=False)  # noqa: SIM115  A child is given an empty one.
+    # Those that a child inherits remember what kind of file they were opened on.
+    sys.stdin = os.fdopen(0, encoding="utf-8", closefd=False)
+    sys.stdout = os.fdopen(1, "w", encoding="utf-8", closefd=False)
+    sys.stderr = os.fdopen(2, "w", 1, encoding="utf-8", errors="backslashreplace", closefd=False)
     sys.argv[1:] = arguments
     sys.path[:] = [str(Path.cwd()), *path]  # As under `python -m`.
     try:

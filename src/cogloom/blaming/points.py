@@ -74,7 +74,7 @@ def _could_go_otherwise(point: Point, program: Program) -> bool:
         return False
     if point.model_calls or point.has_a_tool_call or point.other_routes:
         return True
-    return program.node_at(str(point.visit.node)).is_users
+    return program.node_at(str(point.visit.node)).is_user_code
 
 
 def _other_routes(program: Program, point: Point, *, is_a_verdict: bool) -> list[str]:

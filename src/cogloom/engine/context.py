@@ -216,7 +216,7 @@ class RunContext(InnerContext):
                 return hook.provides[name](self.journal.visit)
         return None
 
-    async def offer_tools(self, values: Values) -> None:
+    async def withhold_unavailable_tools(self, values: Values) -> None:
         """Withholds, for this visit, the tools whose `validate` says no or fails."""
 
         async def is_offered(name: str) -> bool:

@@ -59,7 +59,7 @@ class VisitJournal:
         return list(islice(calls, _RECENT_CALLS))
 
     def earlier_reply(self, call: str) -> ModelCalled | None:
-        if not self.visit.node.is_users:
+        if not self.visit.node.is_user_code:
             reply = self.past.next_reply_to_older_prompts(self.scope)
             if reply:
                 return reply

@@ -42,18 +42,19 @@ async def begin(program: Program, given: str | Mapping[str, Any], options: Optio
     check_options(options)
     batch = options.case.batch if options.thread is None else None
     record = batch or Record(await unblocked(open_database, options.host.folder))
-    room = None
+    thread_key = None
     if options.thread is not None:
-        room = threads.room(options.user or DEFAULT_USER, options.world, _agent_of(program), options.thread)
+        thread_key = threads.room(options.user or DEFAULT_USER, options.world, _agent_of(program), options.thread)
     while True:
-        lock = ThreadLock(record.database, room)
+        lock = ThreadLock(record.database, thread_key)
         await lock.acquire()
         try:
-            return await _record_start(program, values, options, record, room, lock)
-        except BaseException as error:
+            return await _record_start(program, values, options, record, thread_key, lock)
+        except Erased:  # A user was erased after the thread was read, so read it again.
             await lock.release()
-            if not isinstance(error, Erased):
-                raise
+        except BaseException:
+            await lock.release()
+            raise
 
 
 def _agent_of(program: Program) -> str | None:
@@ -71,12 +72,12 @@ class _Thread:
     waiting: list[Pending] = field(default_factory=list)
 
 
-def _read_thread(record: Record, room: str, options: Options) -> _Thread:
+def _read_thread(record: Record, thread_key: str, options: Options) -> _Thread:
     user = options.user or DEFAULT_USER
     erasures = record.erasures()
-    values = record.thread_values(user, room)
-    history, last_row = record.conversation(room)
-    waiting = record.waiting_in(user, room)
+    values = record.thread_values(user, thread_key)
+    history, last_row = record.conversation(thread_key)
+    waiting = record.waiting_in(user, thread_key)
     if options.has_own_history:
         values.pop("compacted", None)
         return _Thread(erasures, values, waiting=waiting)
@@ -84,9 +85,9 @@ def _read_thread(record: Record, room: str, options: Options) -> _Thread:
 
 
 async def _record_start(
-    program: Program, values: Values, options: Options, record: Record, room: str | None, lock: ThreadLock
+    program: Program, values: Values, options: Options, record: Record, thread_key: str | None, lock: ThreadLock
 ) -> Frame:
-    thread = await unblocked(_read_thread, record, room, options) if room else _Thread()
+    thread = await unblocked(_read_thread, record, thread_key, options) if thread_key else _Thread()
     start = RunStarted(
         run_id=options.run_id or new_run_id(),
         graph=program.name,

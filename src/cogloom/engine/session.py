@@ -50,7 +50,7 @@ class Session:
         self.events: list[Event] = []
         self.past = ReplayIndex()
         self.pending: dict[str, Pending] = {}
-        self.used_fixture: set[str] = set()  # The tool calls that have.
+        self.used_fixture: set[str] = set()  # The ids of the tool calls that read an eval case's fixture.
         self.failed_calls: list[str] = []  # Those that a visit failed on.
         self.streamed: dict[str, str] = {}  # For each answer that LangChain's callbacks were given, its message's id.
         self.error: BaseException | None = None  # What stopped the run, for those who want its traceback.

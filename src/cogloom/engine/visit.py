@@ -163,11 +163,13 @@ async def _run_function(visit: Visit, function: Node, values: Values) -> Update:
     state = State(values)
     with ExitStack() as stack:
         stack.enter_context(setting(current_user, ctx.user))
-        stack.enter_context(setting(outer_journal, ctx.journal if node.is_users or node.foreign else None))
+        # A run that a user's code starts here counts against this one. A probe's fork, which we start, does not.
+        is_user_code = node.is_user_code or node.foreign is not None
+        stack.enter_context(setting(outer_journal, ctx.journal if is_user_code else None))
         for hook in frame.session.hooks:
             stack.enter_context(hook.around_function(ctx))
-        async with ctx.journal.calls:
-            await ctx.offer_tools(values)
+        async with ctx.journal.calls:  # On the way out, it waits for the calls that are in flight.
+            await ctx.withhold_unavailable_tools(values)
             assert node.signature is not None
             positional, named = node.signature.arrange(state, ctx, node.arguments)
             try:

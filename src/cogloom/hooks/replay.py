@@ -135,7 +135,7 @@ class Recording(Hook):
         return dict(same[min(self._used[name], len(same)) - 1])
 
     def _describe_miss(self, visit: Visit, asked: dict[str, Any]) -> str:
-        is_our_prompt = not visit.node.is_users and visit.node.spec.use != "prompt"
+        is_our_prompt = not visit.node.is_user_code and visit.node.spec.use != "prompt"
         advice = _UPGRADED if self.has_older_prompts and is_our_prompt else _AGAIN
         recorded = [_lines(call["asked"]) for call in self.calls if call["kind"] == "model"]
         if not recorded:

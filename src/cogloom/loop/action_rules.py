@@ -7,7 +7,7 @@ from cogloom.core.verdict import Proposal, Recommendation, Verdict
 from cogloom.core.workspace import Workspace
 from cogloom.loop.rules import listed
 
-REFUSALS_TO_ESCALATE = 3
+REFUSALS_TO_ESCALATE = 3  # The rule `refused_thrice` and its reason say so too.
 
 
 def rule_on_action(proposal: Proposal | None, work: Workspace) -> Verdict:

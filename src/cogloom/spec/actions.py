@@ -71,7 +71,7 @@ def checked_live_tools(names: Sequence[str], *programs: Program) -> list[str]:
     graphs = [graph for program in programs for graph in program.walk()]
     known = [key for graph in graphs for key in graph.spec.tools]
     # Such a node may call LangChain tools that cannot be seen from here.
-    is_open = any(node.is_users or node.foreign for graph in graphs for node in graph.nodes.values())
+    is_open = any(node.is_user_code or node.foreign for graph in graphs for node in graph.nodes.values())
     for name in as_list(names):
         if not isinstance(name, str) or not (is_open or name in known or name.partition("__")[0] in known):
             raise InputError(f'The graph has no tool "{name}" to let act. {suggest(str(name), known)}', "unknown-tool")

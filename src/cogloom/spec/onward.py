@@ -30,7 +30,7 @@ def onward_of(program: Program, name: str, is_small: Callable[[str], bool]) -> O
         judges = not is_small(following)
 
     replanner = leads_to.get("replan")
-    plans = not evaluator.is_users and replanner is not None and "plans" in program.nodes[replanner].traits
+    plans = not evaluator.is_user_code and replanner is not None and "plans" in program.nodes[replanner].traits
 
     ending = leads_to.get("terminate") if evaluator.routes else following
     keeps_replies = ending is not None and _passes_replies(program, following) and _passes_replies(program, ending)
@@ -55,7 +55,7 @@ def _can_carry_on(node: BoundNode, executor: BoundNode) -> bool:
 
 
 def _is_our_planner(node: BoundNode) -> bool:
-    return "plans" in node.traits and not node.is_users
+    return "plans" in node.traits and not node.is_user_code
 
 
 def _needs_a_capable_model(node: BoundNode) -> bool:

@@ -70,7 +70,7 @@ class BoundNode:
         return [self.spec.each.into] if self.spec.each else self.writes
 
     @property
-    def is_users(self) -> bool:
+    def is_user_code(self) -> bool:
         """Whether it is a function that is not one of ours."""
         body = self.body
         return isinstance(body, Node) and not str(getattr(body.function, "__module__", "")).startswith("cogloom.")
@@ -80,7 +80,7 @@ class BoundNode:
         """By name, the LangChain tools in its LangGraph graph, or those that its function refers to."""
         if self.foreign:
             return self.foreign.tools
-        if isinstance(self.body, Node) and self.is_users:
+        if isinstance(self.body, Node) and self.is_user_code:
             return tools_used_by(self.body.function)
         return {}
 

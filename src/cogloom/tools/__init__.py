@@ -1,1 +1,1 @@
-"""Functions, MCP servers and document search as tools. Begin with `call.py`, which makes one call."""
+"""Functions, MCP servers and document search as tools. Begin with `gate.py`, which makes one call."""

@@ -2,7 +2,7 @@
 
 `Gate.admit` answers the call from the record, refuses it, has it wait for a person, or records that it begins.
 `Gate.finish` records how it ended. `call_tool` does both around one of a graph's own tools, and
-`hooks/langgraph/tools.py` does so around a LangChain tool.
+`hooks/apps/tools.py` does so around a LangChain tool.
 """
 
 import asyncio
@@ -37,7 +37,7 @@ class ToolJournal(Journal, Protocol):
 
     past: ReplayIndex
     unsettled: Unsettled
-    used_fixture: set[str]  # The calls that have.
+    used_fixture: set[str]  # The ids of the calls that read an eval case's fixture.
 
     def decision(self, pending: Pending, call: str, repeats: str | None = None) -> Decision:
         """Returns what a person decided. Raises Waiting if nobody has."""

@@ -32,7 +32,7 @@ class LangGraphHook(StandingHook):
 
     @contextmanager
     def around_function(self, ctx: RunContext) -> Iterator[None]:
-        watching = _watched(ctx) if ctx.journal.visit.node.is_users else _unwatched()
+        watching = _watched(ctx) if ctx.journal.visit.node.is_user_code else _unwatched()
         with setting(_context, ctx), watching:
             yield
 

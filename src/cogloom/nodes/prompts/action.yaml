@@ -1,7 +1,7 @@
 # What `evaluate` is asked before an action. It comes after the transcript.
 prompt: |
   ---
-  {{ "In step " ~ step ~ ", the" if step else "The" }} agent is about to make {{ "these calls" if calls | length > 1 else "this call" }}, which may not be undone:
+  The agent is about to make {{ "these calls" if calls | length > 1 else "this call" }}{{ " in step " ~ step if step else "" }}, which may not be undone:
   {% for call in calls %}
   {{ call }}
   {% endfor %}

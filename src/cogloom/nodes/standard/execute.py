@@ -102,8 +102,7 @@ class _Executor:
         if last_word is None:
             return stretch.stop()
         trouble = _trouble_in(last_word, loop) or loop.undone
-        # One round is how a step is held to a single call. A small model's checks ask whether all was done.
-        if not trouble and loop.is_spent and loop.rounds > 1 and not ctx.model_profile.needs_help_with_tools:
+        if not trouble and _has_run_out(loop):
             trouble = OUT_OF_ROUNDS
         return stretch.finish(_report_in(last_word, stretch), trouble, is_stalled=bool(loop.stall))
 
@@ -184,6 +183,14 @@ def _report_in(reply: Reply, stretch: Stretch) -> str:
     """What the tools did is kept, even if the model said nothing."""
     outcomes = stretch.outcomes
     return _text_of(reply) or (outcomes[-1].shown(1000) if outcomes else "")
+
+
+def _has_run_out(loop: ToolLoop) -> bool:
+    """Tells whether a step's using every round is trouble.
+
+    It is not with `rounds: 1`, where that is intended, nor for a small model, whose checks ask whether all was done.
+    """
+    return loop.is_spent and loop.rounds > 1 and not loop.ctx.model_profile.needs_help_with_tools
 
 
 def _trouble_in(reply: Reply, loop: ToolLoop) -> str | None:
