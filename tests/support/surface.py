@@ -129,7 +129,9 @@ def _files():
     models |= {each.__name__: each for each in (bench.ContextConfig, bench.DriftConfig, bench.VerdictsConfig)}
     for name, model in (models | {"scenario": scenarios.Scenario, "character": Character}).items():
         yield from _keys(name, model.model_json_schema())
-    yield from (f"scenario: {name} stands for {key}" for key, names in scenarios.NAMES.items() for name in names)
+    yield from (
+        f"scenario: {name} stands for {key}" for key, names in scenarios.COLUMN_SPELLINGS.items() for name in names
+    )
     for name, function in {**evaluators.BUILT_IN, "search_documents": search_documents}.items():
         yield f"built-in {name}"
         settings = inspect.signature(function).parameters.keys() - set(evaluators._GIVEN)

@@ -5,7 +5,7 @@ from typing import Any
 from pydantic.json_schema import models_json_schema
 
 from cogloom.evals.scoring import evaluators
-from cogloom.evals.suites.scenarios import NAMES, SIMULATION_COLUMNS, Scenario
+from cogloom.evals.suites.scenarios import COLUMN_SPELLINGS, SIMULATION_COLUMNS, Scenario
 from cogloom.evals.suites.schema import SuiteSpec
 from cogloom.nodes import probes
 from cogloom.spec.json_schema import graph_file_schema
@@ -53,7 +53,7 @@ def suite_file_schema() -> Schema:
 def _allow_short_scenarios(definitions: dict[str, Schema]) -> None:
     """Allows the other names of a scenario's keys, and text in place of a scenario, a turn or a simulated user."""
     scenario_keys = definitions["Scenario"]["properties"]
-    for key, names in NAMES.items():
+    for key, names in COLUMN_SPELLINGS.items():
         scenario_keys |= dict.fromkeys(names, scenario_keys[key])
     for key in SIMULATION_COLUMNS:
         scenario_keys[key] = definitions["Simulation"]["properties"][key]

@@ -7,7 +7,7 @@ from typing import Any
 
 from cogloom.core.messages import ToolCall, text_of
 from cogloom.evals.suites import promptfoo
-from cogloom.evals.suites.scenarios import NAMES, Row, unwrap_input
+from cogloom.evals.suites.scenarios import COLUMN_SPELLINGS, Row, unwrap_input
 
 
 def is_conversation(row: Any) -> bool:
@@ -31,7 +31,7 @@ def translate_row(row: Any, place: str, keys: Collection[str], notes: dict[str, 
         row["metadata"] = {"metadata": row["metadata"]}
     if promptfoo.is_table_row(row):
         row = promptfoo.gather_cells(row)
-    has_an_input = row.keys() & {*NAMES["input"], "turns", "simulate"}
+    has_an_input = row.keys() & {*COLUMN_SPELLINGS["input"], "turns", "simulate"}
     if not has_an_input:
         if isinstance(row.get("vars"), dict):
             return promptfoo.translate_test(row, place, keys, notes)
@@ -68,7 +68,7 @@ def _from_conversation(messages: list[Row]) -> Row:
 
 def _from_ragas(row: Row, place: str, notes: dict[str, str]) -> Row:
     """Settles which column is the ground truth. In a Ragas file, `answer` is what an earlier run said."""
-    truths = [name for name in NAMES["ground_truth"] if name in row and name != "answer"]
+    truths = [name for name in COLUMN_SPELLINGS["ground_truth"] if name in row and name != "answer"]
     has_contexts = "contexts" in row or "retrieved_contexts" in row
     if "answer" in row and truths and (has_contexts or truths[0] in ("ground_truth", "ground_truths")):
         notes.setdefault(f'"{truths[0]}" and "answer" could each be the ground truth. "{truths[0]}" is used.', place)
@@ -99,9 +99,9 @@ def _gather_langsmith_cells(row: Row) -> Row:
 def _from_langsmith(row: Row, keys: Collection[str]) -> Row:
     inputs = row.pop("inputs")
     truth = _find_truth(row.pop("outputs"))
-    scenario_keys = ("id", *NAMES["ground_truth"], "turns", "expect", "tool_context", "user")
+    scenario_keys = ("id", *COLUMN_SPELLINGS["ground_truth"], "turns", "expect", "tool_context", "user")
     scenario = {key: row.pop(key) for key in scenario_keys if key in row}
-    if scenario.keys().isdisjoint(NAMES["ground_truth"]):
+    if scenario.keys().isdisjoint(COLUMN_SPELLINGS["ground_truth"]):
         scenario["ground_truth"] = truth
     metadata = row.pop("metadata", None) or {}
     return scenario | {"input": unwrap_input(inputs, keys), "metadata": {**metadata, **row}}
@@ -111,7 +111,7 @@ def _find_truth(outputs: Any) -> Any:
     """Returns the ground truth in the `outputs` of a LangSmith example."""
     truth = outputs
     if isinstance(outputs, dict):
-        names = [name for name in (*NAMES["ground_truth"], "output") if name in outputs]
+        names = [name for name in (*COLUMN_SPELLINGS["ground_truth"], "output") if name in outputs]
         truth = outputs[names[0]] if len(names) == 1 else unwrap_input(outputs, ())
     if is_conversation(truth):
         return text_of(truth[-1].get("content"))

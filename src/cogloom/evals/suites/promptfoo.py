@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from cogloom.evals.scoring.assertions import CHECKS
-from cogloom.evals.suites.scenarios import NAMES, Row, unwrap_input
+from cogloom.evals.suites.scenarios import COLUMN_SPELLINGS, Row, unwrap_input
 from cogloom.util.errors import InputError
 
 _RUBRICS = ("llm-rubric", "grade", "model-graded-closedqa")
@@ -73,7 +73,7 @@ def translate_test(test: Row, place: str, keys: Collection[str], notes: dict[str
     truth = next((assertion.value for assertion in assertions if assertion.kind in _WITH_A_TRUTH), None)
 
     # Other variables are often there only for the assertions, and would give the answer away.
-    input_names = [name for name in NAMES["input"] if name in variables]
+    input_names = [name for name in COLUMN_SPELLINGS["input"] if name in variables]
     others = {name: value for name, value in variables.items() if name not in input_names}
     if len(input_names) == 1 and others and others.keys().isdisjoint(keys):
         name = input_names[0]

@@ -9,14 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from cogloom.evals.suites.peers import is_conversation, translate_row
-from cogloom.evals.suites.scenarios import NAMES, Scenario, parse_scenarios
+from cogloom.evals.suites.scenarios import COLUMN_SPELLINGS, Scenario, parse_scenarios
 from cogloom.spec.yaml_file import read_source
 from cogloom.util.errors import GraphError, InputError
 from cogloom.util.files import read_text
 from cogloom.util.tabular import Placed, csv_rows, json_values, sheet_rows
 
 MAX_FILE_BYTES = 256 * 2**20
-_HEADERS = (*NAMES["input"], "turns", "simulate", "input_*", "__expected*")
+_HEADERS = (*COLUMN_SPELLINGS["input"], "turns", "simulate", "input_*", "__expected*")
 _TEXT = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _AS_JSON = ("turns", "tool_context", "tool_results", "expect")
 
@@ -54,7 +54,7 @@ def _find_rows_key(document: Any) -> str | None:
     if not isinstance(document, dict):
         return None
     keys = ["cases", "scenarios"]
-    if document.keys().isdisjoint(NAMES["input"]):  # Else they are a row's own.
+    if document.keys().isdisjoint(COLUMN_SPELLINGS["input"]):  # Else they are a row's own.
         keys.append("tests")
     return next((key for key in keys if isinstance(document.get(key), list)), None)
 
@@ -107,7 +107,7 @@ def _parse_cells(placed: Placed) -> Placed:
                 row[key] = _parse_data(cell) if cell else cell
             except ValueError as error:
                 raise InputError(f'{place}: the cell under "{key}" is not JSON ({error}).') from None
-        elif re.match(r"\[\s*['\"]", cell) and key not in (*NAMES["input"], "output"):
+        elif re.match(r"\[\s*['\"]", cell) and key not in (*COLUMN_SPELLINGS["input"], "output"):
             with suppress(ValueError):
                 row[key] = _parse_data(cell)
     return place, row

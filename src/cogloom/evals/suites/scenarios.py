@@ -15,7 +15,7 @@ from cogloom.util.tabular import Placed
 from cogloom.util.values import digest, to_json
 
 Row = dict[str, Any]
-NAMES = {
+COLUMN_SPELLINGS = {
     "id": ("id", "_id", "case_id", "name"),
     "input": ("input", "inputs", "question", "prompt", "query", "user_input", "problem", "messages"),
     "ground_truth": (
@@ -151,7 +151,7 @@ class Scenario(Frozen):
         return digest(to_json(parts, str))
 
 
-_FIELD_NAMED = {name: field for field, names in NAMES.items() for name in names}
+_FIELD_NAMED = {name: field for field, names in COLUMN_SPELLINGS.items() for name in names}
 _KNOWN_KEYS = [*Scenario.model_fields, *_FIELD_NAMED]
 
 
@@ -214,7 +214,7 @@ def _parse_scenario(row: Any, place: str, is_from_file: bool) -> Scenario:
 def _take_fields(columns: dict[str, Any], place: str) -> dict[str, Any]:
     """Removes the columns that are a scenario's fields, under any of their names, and returns them by field."""
     fields: dict[str, Any] = {}
-    for field, names in NAMES.items():
+    for field, names in COLUMN_SPELLINGS.items():
         present = [name for name in names if name in columns]
         if len(present) > 1 and field != "id" and present[0] != field:
             raise InputError(
