@@ -101,7 +101,7 @@ def test_an_unattended_run_that_needs_an_approval_stays_waiting(tools, paid):
 
 
 def test_three_approvals_each_reach_their_own_call_and_the_tool_beside_them_runs_once(endpoint, tools, paid):
-    tools["note"]["read_only"] = False
+    tools["note"] = {"use": tools["note"], "read_only": False}
     calls = [("same", "pay", {"to": name}) for name in ("ana", "bo", "cy")]
     endpoint.script(
         text=[tool_calls(*calls, ("n", "note", {"text": "beside"})), "paid"],
