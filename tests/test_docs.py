@@ -141,8 +141,8 @@ def test_the_guide_to_testing_in_ci_can_be_followed(endpoint):
     printed = follow("testing-in-ci")
 
     assert "1 passed" in printed
-    assert (printed.count("Gate exact: passed")) == (3)
-    assert (len(endpoint.requests)) == (4)
+    assert printed.count("Gate exact: passed") == 3
+    assert len(endpoint.requests) == 4
 
 
 def test_the_readme_shows_the_research_agent_as_it_is():

@@ -104,8 +104,8 @@ class TestWhatWasStoredFromFormat2On:
 
         run = cogloom.load("branches.yaml").resume("branching", edit={ids["check"]: "Mine"}, answer={ids["app"]: "Red"})
 
-        assert (run.answer) == ("Mine, 401, Red")
-        assert not (Path("begun").exists())
+        assert run.answer == "Mine, 401, Red"
+        assert not Path("begun").exists()
 
     def test_comparisons_blame_and_a_tuning_are_shown(self):
         worse, tuning = Path("ids.txt").read_text().split()

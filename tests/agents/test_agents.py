@@ -62,8 +62,8 @@ def test_an_agent_that_cannot_start_is_in_error_and_can_be_started_again():
     agent = Agent({"name": "Ada", "bio": "", "knowledge": ["notes.txt"]})
     with pytest.raises(InputError, match=r"notes\.txt"):
         agent.start()
-    assert (agent.status) == ("error")
-    assert (agent.health()["healthy"]) is False
+    assert agent.status == "error"
+    assert agent.health()["healthy"] is False
     write("notes.txt", "Mended.")
     with agent:
         assert agent.status == "active"
@@ -77,8 +77,8 @@ def test_disabling_holds_across_processes_and_for_plain_runs():
             with pytest.raises(InputError, match="is disabled"):
                 work("Hi", model=scripted())
         (listed,) = cli_json("agents", "list")["agents"]
-        assert (listed["status"]) == ("active")
-        assert (listed["enabled"]) is False
+        assert listed["status"] == "active"
+        assert listed["enabled"] is False
         agent.enabled = True
         assert agent.handle("Hi").status == "completed"
     assert "disabled" in cli("agents", "log", "Ada").stdout
@@ -212,8 +212,8 @@ def test_services_start_in_order_stop_in_reverse_and_fail_alone():
         with pytest.raises(cogloom.ToolError, match="did not start"):
             agent.service("b")
     assert log == ["start a", "start b", "start c", "stop c", "stop a"]
-    assert ([each["healthy"] for each in health["services"]]) == ([False, False, True])
-    assert (health["healthy"]) is False
+    assert [each["healthy"] for each in health["services"]] == [False, False, True]
+    assert health["healthy"] is False
     assert ([source for source, _ in failures(agent)], agent.status) == (["service b", "service c"], "inactive")
 
 

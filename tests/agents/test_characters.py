@@ -73,8 +73,8 @@ def test_each_field_shapes_the_prompt_that_check_shows_and_the_model_gets():
 def test_each_way_of_replying_is_in_character(nodes, present, absent):
     graph = Graph(start="a", nodes={name: {"next": "end"} | node for name, node in nodes.items()}, character=ADA)
     system = shown(graph)[0][0]["content"]
-    assert ([words for words in present if words not in system]) == ([])
-    assert (absent) not in (system)
+    assert [words for words in present if words not in system] == []
+    assert absent not in system
 
 
 @pytest.mark.parametrize(
@@ -151,16 +151,16 @@ def test_a_broken_character_is_an_error_with_its_place(text, line, words):
     with pytest.raises(GraphError) as caught:
         cogloom.load(write("graph.yaml", "character: ada.json\nstart: a\nnodes: {a: {use: respond, next: end}}"))
     (problem,) = caught.value.problems
-    assert (problem.file) == ("ada.json")
-    assert (problem.line) == (line)
+    assert problem.file == "ada.json"
+    assert problem.line == line
     assert words in str(problem)
-    assert ("hunter2") not in (str(problem))
+    assert "hunter2" not in str(problem)
 
 
 def test_an_unknown_javascript_plugin_is_a_warning():
     result = cli("character", "check", saved(plugins=["@elizaos/plugin-bootstrap", "@elizaos/plugin-solana"]))
-    assert (result.returncode) == (0)
-    assert (result.stderr.count("warning:")) == (1)
+    assert result.returncode == 0
+    assert result.stderr.count("warning:") == 1
     assert "plugin-solana" in result.stderr
 
 

@@ -104,7 +104,7 @@ def test_a_wrong_reply_is_asked_for_again(shop, reply, words):
 
     again = asked(app.invoke(Command(resume=reply), CONFIG))
     assert words in again["error"]
-    assert (done()) == (["log"])
+    assert done() == ["log"]
     app.invoke(Command(resume={"approve": [again["pending"][0]["id"]]}), CONFIG)
 
     assert done() == ["log", "refund", "ship"]

@@ -44,10 +44,10 @@ def test_a_langchain_model_with_neither_tools_nor_schemas_still_works():
 
     run = agent({"search": search}).run("Capital?", model=chat)
 
-    assert (run.status) == ("completed")
-    assert (run.answer) == ("Marxburg")
-    assert (run.sources) == (["capital.txt"])
-    assert (run.usage.estimated) is True
+    assert run.status == "completed"
+    assert run.answer == "Marxburg"
+    assert run.sources == ["capital.txt"]
+    assert run.usage.estimated is True
 
 
 def test_a_graph_file_can_name_a_function_that_makes_the_model():

@@ -219,8 +219,8 @@ def test_a_secret_in_its_state_is_not_stored_and_is_put_back():
 
     run = graph.resume(waiting.run_id, approve=[waiting.pending[0].id], tool_context=context)
 
-    assert (seen) == ([context["api_key"]])
-    assert ("sk-live") not in (str(run.events))
+    assert seen == [context["api_key"]]
+    assert "sk-live" not in str(run.events)
 
 
 def test_a_decision_that_the_app_forbids_is_asked_for_again(endpoint, refunded):
@@ -233,4 +233,4 @@ def test_a_decision_that_the_app_forbids_is_asked_for_again(endpoint, refunded):
 
     assert "does not let you edit" in again.question
     assert "fraud list" in again.question
-    assert (refunded) == ([200])
+    assert refunded == [200]

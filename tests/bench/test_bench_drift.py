@@ -100,9 +100,9 @@ def test_a_dry_run_is_labelled_its_strategies_differ_and_its_logs_give_its_figur
     assert cli_json("bench", "report", *(f"logs/d-{name}.jsonl" for name in runs))["runs"] == made["runs"]
     summary = lines_in("logs/d-checked.jsonl")[-1]
     assert summary["totalProbes"] == len(lines_in("logs/d-checked.jsonl", "probe"))
-    assert (summary["seed"]) == (1337)
-    assert (summary["compactEvery"]) == (10)
-    assert (summary["dryRun"]) is True
+    assert summary["seed"] == 1337
+    assert summary["compactEvery"] == 10
+    assert summary["dryRun"] is True
 
 
 def test_a_probe_before_the_compaction_shows_that_it_was_the_cause():
@@ -169,8 +169,8 @@ def test_an_error_or_a_cut_off_answer_is_unscored_and_a_failed_summary_loses_not
     (run,) = made.runs
     assert (run["overall_accuracy"], run["answers"]["total"], sum(run["errors"].values())) == (1, 2, 6)
     assert run["is_complete"]
-    assert (run["failed_compactions"]) == (1)
-    assert (lines_in("d.jsonl", "compact")[0]["unavailable"]) is True
+    assert run["failed_compactions"] == 1
+    assert lines_in("d.jsonl", "compact")[0]["unavailable"] is True
     assert any("Raise --probe-max-tokens" in warning for warning in made.warnings)
 
 
@@ -265,9 +265,9 @@ def test_their_logs_aggregate_even_if_cut_short_but_not_if_their_totals_are_wron
     (cut,) = bench.read(write("b.jsonl", elizas_log()[:-20])).runs
 
     assert (run["overall_accuracy"], run["drift_per_compaction"], run["total_tokens_saved"]) == (1 / 3, 0.25, 1600)
-    assert (run["in_prompt"]["accuracy"]) is None
-    assert (cut["is_complete"]) is False
-    assert (cut["overall_accuracy"]) == (1 / 3)
+    assert run["in_prompt"]["accuracy"] is None
+    assert cut["is_complete"] is False
+    assert cut["overall_accuracy"] == 1 / 3
     with pytest.raises(cogloom.InputError, match=r"c.jsonl:7: the summary has 3 of 3"):
         bench.read(write("c.jsonl", elizas_log(3)))
 
@@ -284,7 +284,7 @@ def test_their_logs_aggregate_even_if_cut_short_but_not_if_their_totals_are_wron
 def test_impossible_settings_are_refused(flags, words):
     result = cli("bench", "drift", "--dry-run", *flags)
 
-    assert (result.returncode) == (2), result.stderr
+    assert result.returncode == 2, result.stderr
     assert words in result.stderr, result.stderr
 
 
@@ -294,8 +294,8 @@ def test_a_dry_run_walks_the_example_graphs(graph, monkeypatch):
 
     (run,) = bench.run(small(turns=3, compact_every=2, plant_facts=1, budget=600, dry_run=True), ROOT / graph).runs
 
-    assert (run["is_complete"]) is True
-    assert (run["answers"]["total"]) == (2)
+    assert run["is_complete"] is True
+    assert run["answers"]["total"] == 2
 
 
 def test_a_prompt_that_the_server_truncated_is_unscored(endpoint):

@@ -37,8 +37,8 @@ def test_a_task_is_right_only_if_the_world_has_changed():
 
     assert (done.overall["accuracy"], done.wrong_unmarked["accuracy"]) == (1, 0)
     assert (claimed.overall["accuracy"], claimed.wrong_unmarked["accuracy"]) == (0, 1)
-    assert (claimed.items[0]["right_state"]) is False
-    assert (claimed.items[0]["right_reply"]) is True
+    assert claimed.items[0]["right_state"] is False
+    assert claimed.items[0]["right_reply"] is True
 
 
 @pytest.mark.parametrize(("times", "accuracy"), [(1, 0), (2, 1)])
@@ -68,7 +68,7 @@ def test_the_command_reports_by_world_and_names_a_world_that_it_lacks(endpoint):
     refused = cli("bench", "tasks", "--worlds", "bnak", "--model", "openai:m")
 
     assert list(report["by_world"]) == ["bank", "office"]
-    assert (refused.returncode) == (2)
+    assert refused.returncode == 2
     assert "bank" in refused.stderr
 
 

@@ -101,8 +101,8 @@ def test_bad_input_gets_one_message_and_exit_code_2(counter, arguments, words):
     result = cli(*arguments, "--json")
 
     message = result.stderr.removeprefix("importing\n")
-    assert (result.returncode) == (2), result.stderr
-    assert (message.count("\n")) == (1), result.stderr
+    assert result.returncode == 2, result.stderr
+    assert message.count("\n") == 1, result.stderr
     assert words in message, result.stderr
     assert words in json.loads(result.stdout)["error"]["message"]
 
@@ -122,16 +122,16 @@ def test_the_exit_code_says_how_the_run_ended(research, replies, status, code):
 
     run = cli_json("run", RESEARCH, "Capital?", "--unattended", code=code)
 
-    assert (run["status"]) == (status)
+    assert run["status"] == status
     assert run["reason"]
 
 
 def test_a_traceback_appears_only_with_debug(counter):
     plain, debug = (cli("run", counter, "--set", "count=-1", *flags) for flags in ([], ["--debug"]))
 
-    assert (plain.returncode) == (1)
+    assert plain.returncode == 1
     assert "ZeroDivisionError" in plain.stderr
-    assert ("Traceback") not in (plain.stderr)
+    assert "Traceback" not in plain.stderr
     assert 'tick.py", line' in debug.stderr
 
 
@@ -207,5 +207,5 @@ def test_diagnose_ranks_causes_by_the_logs_and_gives_next_steps(endpoint):
         (1, None),
     ]
     assert "pg_stat_activity" in ranked[0]["next_step"]
-    assert (ranked[0]["sources"][1]) == ("connection-pool.md")
+    assert ranked[0]["sources"][1] == "connection-pool.md"
     assert [each["confidence"] for each in run["verdicts"]] == [0.5, 0.5, 0.76, 0.8]

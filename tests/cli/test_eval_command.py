@@ -5,7 +5,6 @@ import json
 import os
 import signal
 import sqlite3
-import subprocess
 import threading
 import time
 from contextlib import closing
@@ -16,9 +15,10 @@ import pytest
 
 from cogloom import InputError, ScriptedModel, evaluate, load_run
 from cogloom.evals.suites.scenario_files import read_scenarios
+from support import forked
 from support.agents import prompt_of
 from support.endpoint import error
-from support.shell import COMMAND, ROOT, cli, cli_json, write
+from support.shell import ROOT, cli, cli_json, write
 
 GRAPH = """
     tools: {shout: "tools.py:shout"}
@@ -140,7 +140,7 @@ def test_resuming_repeats_no_finished_case_rescores_and_reuses_nothing_stale(end
     endpoint.script(text=reply)
     rows = [{"id": n, "input": f"q{n}", "ground_truth": f"q{n}"} for n in range(10)]
     file = suite(scenarios=json.dumps(rows))
-    with subprocess.Popen([*COMMAND, "eval", file, "--concurrency", "1"], stderr=subprocess.DEVNULL) as process:
+    with forked.Process(["eval", file, "--concurrency", "1"]) as process:
         reached.wait(60)
         process.send_signal(stop)
     release.set()
@@ -266,7 +266,7 @@ def test_a_large_eval_that_is_stopped_goes_on(endpoint, stop):
         return prompt_of(request)
 
     endpoint.script(text=reply)
-    with subprocess.Popen([*COMMAND, "eval", many()], stderr=subprocess.DEVNULL) as process:
+    with forked.Process(["eval", many()]) as process:
         assert is_held.wait(60)
         with closing(sqlite3.connect(f"{os.environ['COGLOOM_HOME']}/cogloom.db")) as database:
             saved = (database.execute("SELECT count(*) FROM eval_cases").fetchone()[0] for _ in range(3000))

@@ -34,8 +34,8 @@ def test_a_chat_streams_catches_up_at_its_end_and_goes_on_in_another_process(end
 def test_a_chat_outlives_a_turn_that_fails(endpoint):
     endpoint.script(text=["", "Here."], Reflection=reflection())
     result = cli("chat", CHAT, input="One\nTwo\n")
-    assert (result.returncode) == (1)
-    assert (result.stdout) == ("Here.\n")
+    assert result.returncode == 1
+    assert result.stdout == "Here.\n"
     assert "No answer" in result.stderr
 
 

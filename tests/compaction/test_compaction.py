@@ -49,8 +49,8 @@ def test_checked_keeps_to_any_budget_and_keeps_calls_paired_or_says_that_it_cann
         return
     assert made.compacted_tokens <= budget
     assert len(json.dumps(made.messages, ensure_ascii=False)) / 4 <= budget
-    assert (made.messages[0]) == (SYSTEM)
-    assert (is_paired(made.messages)) is True
+    assert made.messages[0] == SYSTEM
+    assert is_paired(made.messages) is True
     assert compact(made.messages, budget=budget).messages == made.messages
 
 
@@ -58,9 +58,9 @@ def test_checked_keeps_to_any_budget_and_keeps_calls_paired_or_says_that_it_cann
 @given(transcripts, st.sampled_from(STRATEGIES), st.integers(1, 8))
 def test_a_cut_at_any_point_among_parallel_calls_leaves_them_paired(messages, strategy, keep_last):
     made = compact(messages, strategy=strategy, keep_last=keep_last, model=summariser())
-    assert (made.messages[0]) == (SYSTEM)
-    assert (is_paired(made.messages)) is True
-    assert (made.error) is None
+    assert made.messages[0] == SYSTEM
+    assert is_paired(made.messages) is True
+    assert made.error is None
     assert made.messages[-keep_last:][1:] == messages[-keep_last:][1:]
 
 
@@ -81,7 +81,7 @@ def test_the_six_strategies_differ_and_put_nothing_in_the_system_role():
 def test_summaries_of_chunks_are_rolled_up_until_they_fit():
     model = summariser("word " * 60)
     made = compact([SYSTEM, *chatter(43)], strategy="hierarchical-summary", budget=400, model=model)
-    assert (len(model.requests)) == (8 + 2)
+    assert len(model.requests) == 8 + 2
     assert made.compacted_tokens <= 400
 
 
@@ -99,7 +99,7 @@ def test_a_summariser_that_fails_loses_nothing_and_its_error_is_no_summary(strat
     messages = [SYSTEM, *chatter(2), said("user", "It is order ZX-4471."), *chatter(30)]
     made = compact(messages, strategy=strategy, budget=700, model=summariser(reply))
     assert "ZX-4471" in text_in(made.messages)
-    assert ("fire") not in (text_in(made.messages))
+    assert "fire" not in text_in(made.messages)
     assert made.error
     assert made.messages == messages or strategy == "checked"
 
@@ -134,7 +134,7 @@ def test_five_useless_summaries_leave_what_is_pinned_word_for_word_and_every_exa
 
 def test_a_summary_that_invents_a_value_is_dropped():
     made = compact([SYSTEM, *chatter(30)], budget=700, model=summariser("The order was QQ-991."))
-    assert ("QQ-991") not in (text_in(made.messages))
+    assert "QQ-991" not in text_in(made.messages)
     assert "QQ-991" in made.error
 
 
@@ -143,8 +143,8 @@ def test_the_last_result_is_cut_to_fit_and_keeps_its_identifiers():
     made = compact(
         [SYSTEM, said("user", "Read it."), *calling(("a", "", f"{log}fault E-7741 at /dev/sdb1\n{log}"))], budget=500
     )
-    assert (made.missing) == ([])
-    assert (made.messages[1]["content"]) == ("Read it.")
+    assert made.missing == []
+    assert made.messages[1]["content"] == "Read it."
     assert made.compacted_tokens <= 500
 
 
@@ -156,7 +156,7 @@ def test_pinned_text_that_cannot_fit_is_a_clear_error():
 def test_unpaired_input_is_mended():
     call, result = calling(("a", "", "found"))
     made = compact([result, call, said("user", "Well?")])
-    assert (is_paired(made.messages)) is True
+    assert is_paired(made.messages) is True
     assert "found" in text_in(made.messages)
 
 
@@ -168,7 +168,7 @@ def test_the_command_takes_a_transcript_in_any_usual_wrapping_and_a_strategy_of_
         "\n".join(map(json.dumps, messages)),
     ]
     first, *others = (cli_json("compact", write("t.json", form), "--budget", 500) for form in forms)
-    assert (others) == ([first, first])
+    assert others == [first, first]
     assert first["compacted_tokens"] <= 500 < first["original_tokens"]
     write("mine.py", "def count(messages):\n    return f'{len(messages)} messages went.'")
     no_model = {"COGLOOM_CACHE": "empty", "HF_HUB_OFFLINE": "1"}
@@ -193,7 +193,7 @@ def test_the_command_announces_the_embedded_model_only_if_the_strategy_opens_it(
 )
 def test_the_command_names_what_is_wrong(text, flags, words):
     result = cli("compact", write("t.json", text), *flags)
-    assert (result.returncode) == (2)
+    assert result.returncode == 2
     assert words in result.stderr
 
 
@@ -207,7 +207,7 @@ def test_a_plain_langchain_agent_stays_in_budget_and_survives_an_overflow(endpoi
     model = ChatOpenAI(model="m", base_url=endpoint.url, api_key="none")
     agent = create_agent(model, [fetch], system_prompt="Be exact.", middleware=[CompactionMiddleware(900)])
     kept = agent.invoke({"messages": [said("user", "Fetch three pages.")]})["messages"]
-    assert (kept[-1].content) == ("Done.")
+    assert kept[-1].content == "Done."
     assert len(kept[2].content) > 20_000
     assert all(
         len(json.dumps(r["messages"] + r["tools"])) / 4 <= 900 and is_paired(r["messages"]) for r in endpoint.requests
@@ -237,7 +237,7 @@ def test_a_value_survives_whole_through_a_mask_and_two_evictions(value):
         made = compact([*messages, *chatter(turns)], budget=500)
         messages = made.messages
         assert value in text_in(messages)
-        assert (made.missing) == ([])
+        assert made.missing == []
 
 
 def test_rules_in_a_long_task_are_pinned_however_they_are_laid_out():

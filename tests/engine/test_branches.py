@@ -214,8 +214,8 @@ def test_check_refuses_branches_that_cannot_work(nodes, code, line, words):
 
     problem = problems_in(text)[0]
 
-    assert (problem.code) == (code), problem
-    assert (problem.line) == (line), problem
+    assert problem.code == code, problem
+    assert problem.line == line, problem
     assert words in problem.message, problem
 
 
@@ -234,7 +234,7 @@ def test_a_merged_value_has_to_fit_its_key():
 
     run = Graph(start=["a", "b"], nodes=nodes, state=state, output="euros").run()
 
-    assert (run.status) == ("failed")
+    assert run.status == "failed"
     assert '"euros" does not fit when it is merged' in run.reason
 
 

@@ -57,9 +57,9 @@ def test_a_replan_does_not_repeat_it_either(tools, paid):
 
     run = agent(tools).resume(waiting.run_id, answer={waiting.pending[0].id: "Paid."}, model=model)
 
-    assert (run.answer) == ("Done.")
-    assert (len(paid)) == (1)
-    assert (DOUBT) not in (run.unresolved)
+    assert run.answer == "Done."
+    assert len(paid) == 1
+    assert DOUBT not in run.unresolved
 
 
 def test_after_a_no_the_model_cannot_slip_it_through(tools, paid):
@@ -80,9 +80,9 @@ def test_a_run_that_does_not_repeat_it_lists_it_and_the_threads_next_turn_asks(t
     chat(tools).resume(second.run_id, approve=[second.pending[0].id], model=model)
 
     third = chat(tools).run("Once more.", thread="t", model=ScriptedModel(text=[call("pay", order="A7"), "Done."]))
-    assert (third.status) == ("completed")
+    assert third.status == "completed"
     assert paid[2] == paid[0]
-    assert (paid[3]) != (paid[0])
+    assert paid[3] != paid[0]
 
 
 def test_an_idempotent_call_that_timed_out_is_just_made_again(tools, paid):

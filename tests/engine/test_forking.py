@@ -88,6 +88,6 @@ def test_the_command_forks_with_the_folder_and_model_that_the_run_had(endpoint, 
     fork = cli_json("fork", "r", "--at", "3", "--route", "escalate", "--set", "input=Capital of Freedonia?", code=3)
     run = cli_json("resume", fork["run_id"], "--give-up", code=3)
 
-    assert (fork["status"]) == ("waiting")
+    assert fork["status"] == "waiting"
     assert "Task: Capital of Freedonia?" in fork["pending"][0]["question"]
     assert (run["status"], run["sources"]) == ("escalated", ["a.md"])

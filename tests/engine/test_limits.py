@@ -60,7 +60,7 @@ def test_a_hung_tool_cannot_outlast_the_seconds():
     run = graph.run()
     release.set()
 
-    assert (run.status) == ("limit")
+    assert run.status == "limit"
     assert "limits.seconds" in run.reason
 
 
@@ -88,8 +88,8 @@ def test_a_node_is_held_to_the_calls_that_it_declares():
 
     run = one_node(twice).run(model=ScriptedModel(text="Hello."))
 
-    assert (run.status) == ("failed")
-    assert (run.usage.model_calls) == (1)
+    assert run.status == "failed"
+    assert run.usage.model_calls == 1
     assert "model_calls" in run.reason
 
 

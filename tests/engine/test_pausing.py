@@ -145,7 +145,7 @@ def test_steps_and_items_go_on_beside_one_that_waits(tools, paid):
     run = graph.resume(waiting.run_id, edit={waiting.pending[0].id: {"amount": 1}}, reject=[waiting.pending[1].id])
 
     assert paid == ["ana", "bo", ("ana", 1)]
-    assert (run.output[0]) == ("paid ana 1")
+    assert run.output[0] == "paid ana 1"
     assert "rejected" in run.output[1]["error"]
 
 
@@ -185,7 +185,7 @@ def test_an_approval_never_reaches_a_call_with_other_arguments(tools, paid):
     second = graph.resume(first.run_id, approve=[first.pending[0].id])
 
     assert "other arguments" in second.pending[0].question
-    assert (paid) == ([])
+    assert paid == []
 
 
 def test_a_node_whose_own_effects_change_its_work_gets_each_decision_on_the_right_item():
@@ -311,7 +311,7 @@ def test_a_new_message_knows_of_a_pending_call_and_neither_loses_nor_doubles_it(
     second = graph.run("Did you pay Ana?", thread="t")
     graph.resume(first.run_id, approve=[first.pending[0].id])
 
-    assert (second.pending) == ([])
+    assert second.pending == []
     assert "already waits" in second.findings[0].text
     assert f"waits for a person ({first.pending[0].id})" in second.answer
     assert paid == [("ana", 10)]

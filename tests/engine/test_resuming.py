@@ -85,8 +85,8 @@ def test_two_resumers_cannot_both_run_it():
         status, removed = cli_json("runs", "show", "r")["status"], cli_json("runs", "prune", "--keep", "0")["removed"]
         Path("hold").unlink()
 
-    assert (first.returncode) == (0)
-    assert (second.returncode) == (2)
+    assert first.returncode == 0
+    assert second.returncode == 2
     assert "another process" in second.stderr
     assert (status, removed, len(sent())) == ("running", [], 1)
 

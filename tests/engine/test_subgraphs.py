@@ -37,7 +37,7 @@ def test_a_subgraphs_limit_ends_the_run_unless_the_file_makes_it_a_failure():
     caught = counting(f"{keys}, on_limit: fail")
 
     assert counting(keys).status == "limit"
-    assert (caught.status) == ("completed")
+    assert caught.status == "completed"
     assert "The limit on visits (4) was reached" in caught.output
 
 

@@ -2,8 +2,6 @@
 
 import asyncio
 import sqlite3
-import subprocess
-import sys
 import threading
 from pathlib import Path
 
@@ -11,6 +9,7 @@ import pytest
 
 import cogloom
 from cogloom import Graph, ScriptedModel, node
+from support import forked
 from support.agents import one_node
 from support.shell import write
 
@@ -53,7 +52,7 @@ graph = cogloom.Graph(start="a", nodes={"a": {"use": add, "next": "end"}}, state
 for at in range(10):
     graph.run(f"{sys.argv[1]}{at}", thread="t")
 """
-    processes = [subprocess.Popen([sys.executable, write("add.py", script), name]) for name in "ab"]
+    processes = [forked.Process(["-c", write("add.py", script).read_text(), name]) for name in "ab"]
 
     assert [process.wait() for process in processes] == [0, 0]
     assert len(set(shop().run("fig", thread="t").output)) == 21
@@ -81,7 +80,7 @@ def test_a_write_that_was_worked_out_before_the_wait_is_a_conflict(is_in_a_subgr
 
     stopped = graph.resume(waiting.run_id, answer="Yes.")
 
-    assert (stopped.status) == ("failed")
+    assert stopped.status == "failed"
     assert '"cart" was changed by another run' in stopped.reason
     assert shop().run("fig", thread="t").output == ["pear", "fig"]
     assert graph.resume(waiting.run_id).status == "failed"  # It has changed again.

@@ -80,8 +80,8 @@ def test_an_ask_sees_the_state_and_runs_no_tool_with_side_effects():
     made = evaluate(
         graph, ["Real."], [], probes=[{"after": "a", "use": "ask", "with": {"question": "Not real.", "expect": "ok"}}]
     )
-    assert (sent) == (["Real."])
-    assert (made.scores) == ({"ask": None})
+    assert sent == ["Real."]
+    assert made.scores == {"ask": None}
     assert "was not run" in made.scenarios[0].results[0].error
     probe = {"after": "respond", "turn": 2, "use": "ask", "with": {"question": "Which town?", "expect": "Lyon"}}
     model = ScriptedModel(text=lambda r: "Lyon" if "Lyon" in str(r) and "town" in prompt_of(r) else "Hm.")
@@ -124,7 +124,7 @@ def test_a_tool_is_failed_so_many_times_or_faked():
     run = failing.run("Which river?", model=researcher())
     assert [event.injected_by for event in events_of(run, "tool_finished")] == ["fail_tool", None, None]
     assert "REPLAN" in [each.recommendation for each in run.verdicts]
-    assert (run.status) == ("completed")
+    assert run.status == "completed"
     faked = agent({"search": search}).with_probes(
         [{"before": "plan", "use": "fake_tool", "with": {"tool": "search", "result": "It is Atlantis."}}]
     )
@@ -152,7 +152,7 @@ def test_a_fact_is_planted_and_a_compaction_is_forced():
     model = ScriptedModel(text="Hm.", Reflection=reflection())
     run = chat().with_probes(probes).run({"input": "What is the gate code?", "messages": chatter(9)}, model=model)
     assert "4471" in prompt_of(model.requests[0])
-    assert (events_of(run, "compacted")[0].trigger) == ("turns")
+    assert events_of(run, "compacted")[0].trigger == "turns"
     assert run.path == ["recall", "respond", "after"]
 
 

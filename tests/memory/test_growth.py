@@ -86,8 +86,8 @@ def test_small_users_share_collections_and_a_large_one_moves_to_its_own(endpoint
         assert memory.search("lives in", user="u7")[0].text == "User7 lives in Lyon."
     with chromadb.PersistentClient(shutil.copytree("home/chroma", "copy")) as client:
         counts = [collection.count() for collection in client.list_collections()]
-    assert (sum(counts)) == (2140)
-    assert (max(counts)) == (2101)
+    assert sum(counts) == 2140
+    assert max(counts) == 2101
     assert len(counts) <= 17
 
 
@@ -133,7 +133,7 @@ def test_a_search_on_a_partial_index_says_so(endpoint, monkeypatch):
 def test_a_template_that_would_not_end_fails_its_run(template):
     run = one_node("prompt", {"prompt": template}).run(model=ScriptedModel())
 
-    assert (run.status) == ("failed")
+    assert run.status == "failed"
     assert "too large" in run.reason or "turns of loops" in run.reason
 
 
@@ -144,7 +144,7 @@ def test_a_slow_pattern_costs_only_its_case():
     slow, fine = cogloom.evaluate(graph, [{"input": "a" * 80 + "!"}, {"input": "fine"}], [evaluator]).scenarios
 
     assert "took more than 2 s" in slow.results[0].error
-    assert (fine.results[0].score) == (1)
+    assert fine.results[0].score == 1
 
 
 def test_values_that_cannot_be_stored_are_refused_in_words():
@@ -183,6 +183,6 @@ def test_a_chroma_address_keeps_its_path_and_a_wrong_one_is_warned_of(endpoint):
 
     result = cli("memory", "add", "Ana keeps bees.", **settings)
 
-    assert (result.returncode) == (0)
+    assert result.returncode == 0
     assert "/chroma cannot be used" in result.stderr
     assert any(path.startswith("/chroma/api/v2/") for path in endpoint.paths)

@@ -2,8 +2,6 @@
 
 import multiprocessing
 import shutil
-import subprocess
-import sys
 
 import chromadb
 import pytest
@@ -11,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cogloom import InputError, Memory, ModelError
+from support import forked
 from support.chats import home, stored_bytes, texts
 from support.endpoint import Raw, error
 
@@ -218,7 +217,7 @@ with cogloom.Memory.open() as memory:
 
 def test_eight_processes_add_and_search_at_once_and_chroma_finds_every_fact(memory):
     memory.add("This reader was here first.", user="ana")
-    workers = [subprocess.Popen([sys.executable, "-c", WORKER, str(number)]) for number in range(8)]
+    workers = [forked.Process(["-c", WORKER, str(number)]) for number in range(8)]
     assert [worker.wait() for worker in workers] == [0] * 8
     assert memory.search("parcel 7x11", user="ana")[0].text == "Worker 7 keeps parcel 7x11 in aisle 11."
     memory.close()

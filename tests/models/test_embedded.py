@@ -55,9 +55,9 @@ def test_research_runs_end_to_end_on_a_real_model():
 
     run = cli_json("runs", "show", "last")
     assert (result.returncode, run["status"]) in [(0, "completed"), (3, "escalated")], result.stderr
-    assert (run["path"][:3]) == (["plan", "execute", "evaluate"])
-    assert (run["sources"]) == (["freedonia.md"])
-    assert (run["usage"]["estimated"]) is False
+    assert run["path"][:3] == ["plan", "execute", "evaluate"]
+    assert run["sources"] == ["freedonia.md"]
+    assert run["usage"]["estimated"] is False
     # A model this small is too often wrong for its answer to be checked. That it read and answered is.
     last = [event for event in run["events"] if event["type"] == "model_called"][-1]
     assert "Marxburg" in last["request"]["messages"][-1]["content"]
@@ -69,7 +69,7 @@ def test_a_damaged_model_file_is_named():
 
     result = cli("run", write("ask.yaml", ASK), "Hi", "--model", "local:model.gguf")
 
-    assert (result.returncode) == (2)
+    assert result.returncode == 2
     assert "cannot load" in result.stderr
     assert "model.gguf" in result.stderr
 

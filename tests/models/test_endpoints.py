@@ -100,9 +100,9 @@ def test_missing_usage_is_estimated_labelled_and_limited(endpoint):
 
     run = Graph(start="talk", nodes=nodes, limits={"tokens": 1000}).run()
 
-    assert (run.status) == ("limit")
-    assert (run.usage.estimated) is True
-    assert (run.usage.cost) is None
+    assert run.status == "limit"
+    assert run.usage.estimated is True
+    assert run.usage.cost is None
     assert 800 < run.usage.tokens <= 1000
 
 

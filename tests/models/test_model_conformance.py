@@ -102,7 +102,7 @@ def test_half_an_answer_or_a_refusal_does_not_pass_for_an_answer(provider, end, 
 
     run = asker().run("Hi", model=provider.model())
 
-    assert (run.status) == ("failed")
+    assert run.status == "failed"
     assert words in run.reason
 
 
@@ -115,7 +115,7 @@ def test_it_is_made_to_call_a_tool_and_then_to_stop(provider):
     first, second, *_ = provider.endpoint.requests
     assert first["tool_choice"] in ("required", {"type": "any"})
     assert second["tool_choice"] in ("none", {"type": "none"})
-    assert (run.findings[0].text) == ("In Leeds.")
+    assert run.findings[0].text == "In Leeds."
     assert "Aurora is in Leeds" in json.dumps(second)
 
 
@@ -128,8 +128,8 @@ def test_its_reasoning_goes_back_after_a_pause(provider, streams):
     run = graph.resume(events[0].run_id, approve=[events[-1].pending[0].id], model=provider.model())
 
     _, second = provider.endpoint.requests
-    assert (run.answer) == ("In Leeds.")
-    assert ("reasoning_state") not in (json.dumps(second))
+    assert run.answer == "In Leeds."
+    assert "reasoning_state" not in json.dumps(second)
     # ChatOpenAI itself drops what other providers add to Chat Completions.
     assert (SIGNATURE in json.dumps(second)) == (provider.kind != "langchain chat")
 
@@ -160,7 +160,7 @@ def test_an_overflow_is_compacted(provider):
     run = one_node("respond").run({"input": "Hi", "messages": messages}, model=provider.model())
 
     first, second = (len(json.dumps(each)) for each in provider.endpoint.requests)
-    assert (run.answer) == ("Hello.")
+    assert run.answer == "Hello."
     assert second < first / 2
 
 
@@ -171,5 +171,5 @@ def test_a_wrong_key_is_named_and_not_shown(provider, monkeypatch):
     run = asker().run("Hi", model=provider.model())
 
     assert "api_key" in run.reason
-    assert (KEY) not in (run.reason)
-    assert (len(provider.endpoint.requests)) == (1)
+    assert KEY not in run.reason
+    assert len(provider.endpoint.requests) == 1

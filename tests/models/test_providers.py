@@ -81,11 +81,11 @@ def test_responses_are_not_stored_and_carry_images_and_schemas(endpoint):
     one_node("respond", {"schema": schema}).run("Hi", model=model, attachments=[write("a.png", "png")])
 
     (sent,) = endpoint.requests
-    assert (sent["store"]) is False
-    assert (sent["include"]) == (["reasoning.encrypted_content"])
-    assert (sent["reasoning"]) == ({"effort": "low"})
-    assert (sent["text"]["format"]["name"]) == ("A")
-    assert (sent["text"]["format"]["strict"]) is True
+    assert sent["store"] is False
+    assert sent["include"] == ["reasoning.encrypted_content"]
+    assert sent["reasoning"] == {"effort": "low"}
+    assert sent["text"]["format"]["name"] == "A"
+    assert sent["text"]["format"]["strict"] is True
     assert [part["type"] for part in sent["input"][-1]["content"]] == ["input_image", "input_text"]
 
 
@@ -142,9 +142,9 @@ def test_a_strict_schema_has_the_form_that_openai_takes(endpoint, graph, reply):
 
     assert graph.run("Hi").status == "completed"
     sent = endpoint.requests[0]["response_format"]["json_schema"]
-    assert (sent["strict"]) is True
-    assert (sent["schema"]["type"]) == ("object")
-    assert ("anyOf") not in (sent["schema"])
+    assert sent["strict"] is True
+    assert sent["schema"]["type"] == "object"
+    assert "anyOf" not in sent["schema"]
     assert not any("oneOf" in part or ("$ref" in part and len(part) > 1) for part in subschemas(sent["schema"]))
 
 
@@ -155,9 +155,9 @@ def test_refused_bounds_are_told_in_words_and_still_checked(endpoint):
     run = agent(plan={"max_steps": 1}).run("Go.", model="openai:m")
 
     steps = endpoint.requests[1]["response_format"]["json_schema"]["schema"]["properties"]["steps"]
-    assert (len(run.findings)) == (1)
-    assert ("maxItems") not in (steps)
-    assert (steps["description"]) == ('{"maxItems": 1}')
+    assert len(run.findings) == 1
+    assert "maxItems" not in steps
+    assert steps["description"] == '{"maxItems": 1}'
 
 
 def test_one_refused_schema_leaves_the_others_as_they_were(endpoint):

@@ -65,7 +65,7 @@ def test_fallbacks_are_asked_in_turn_and_recorded_without_anothers_reasoning(end
 
     calls = [(call.model[7:], bool(call.error)) for call in events_of(run, "model_called")]
     assert calls == [("m", False), ("m", True), ("spare", True), ("last", False)]
-    assert (run.answer) == ("In Leeds.")
+    assert run.answer == "In Leeds."
     assert "Falling back to openai:last" in notes(run)
     assert "Hm." not in json.dumps(endpoint.requests[-1])
 

@@ -33,7 +33,7 @@ def test_the_users_cap_stands_and_is_paid_for_once(endpoint):
     run = asker({"schema": KIDS}, request={"max_tokens": 100}).run("Hi")
 
     assert "request.max_tokens" in run.reason
-    assert (len(endpoint.requests)) == (1)
+    assert len(endpoint.requests) == 1
 
 
 def test_more_room_stays_within_the_runs_limit(endpoint):
@@ -41,7 +41,7 @@ def test_more_room_stays_within_the_runs_limit(endpoint):
 
     run = one_node("respond", limits={"tokens": 8000}).run("Hi", model="openai:m")
 
-    assert (run.status) == ("limit")
+    assert run.status == "limit"
     assert 4096 < run.usage.tokens <= 8000
 
 

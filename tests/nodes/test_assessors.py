@@ -108,7 +108,7 @@ def test_performance_and_the_review_every_twenty_messages_are_stored(memory):
     first = results(memory, "performance")[0]
     assert first == judged | {"response_seconds": first["response_seconds"]}
     assert first["response_seconds"] > 0
-    assert (len(results(memory, "performance"))) == (11)
+    assert len(results(memory, "performance")) == 11
     assert results(memory, "comprehensive") == [review | {"overall_score": 0.75}]
 
 
@@ -158,6 +158,6 @@ def test_the_examples_of_reflection_can_be_met_and_can_be_missed():
 
 def test_a_misspelt_assessor_is_a_problem_with_a_suggestion():
     (problem,) = problems_in("start: a\nnodes:\n  a: {use: assess, with: {assessors: [reflecton]}, next: end}")
-    assert (problem.line) == (3)
+    assert problem.line == 3
     assert 'Did you mean "reflection"' in problem.message
     assert one_node("reflect").worst_case(model="openai:any").model_calls == 3

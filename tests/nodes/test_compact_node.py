@@ -48,12 +48,12 @@ def test_the_record_shows_what_was_kept_moved_and_saved_and_memory_has_the_origi
     for nodes, reach in ((("compact", "recall"), "by_recall"), (("compact",), "lost")):
         run = in_a_row(*nodes, compact={"budget": 700, "summary": False}).run(given)
         (made,) = events_of(run, "compacted")
-        assert (made.trigger) == ("tokens")
-        assert (made.kept + made.moved) == (151)
+        assert made.trigger == "tokens"
+        assert made.kept + made.moved == 151
         assert made.compacted_tokens < 700 < made.original_tokens
         assert made.in_context
-        assert (bool(made.by_recall)) == (reach == "by_recall")
-        assert (bool(made.lost)) == (reach == "lost")
+        assert bool(made.by_recall) == (reach == "by_recall")
+        assert bool(made.lost) == (reach == "lost")
     assert memory.search("seal of crate 7")[0].text == codes[7]
 
 
@@ -72,7 +72,7 @@ def test_the_budget_holds_when_a_plain_strategy_does_not(reply):
         {"messages": [said("user", "It is order ZX-4471."), *chatter(30)]}, model=ScriptedModel(text=reply)
     )
     (made,) = events_of(run, "compacted")
-    assert (run.status) == ("completed")
+    assert run.status == "completed"
     assert made.compacted_tokens <= 400
     assert "`checked` did the rest" in made.error
 

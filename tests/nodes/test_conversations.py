@@ -105,7 +105,7 @@ def test_a_model_that_refuses_images_is_told_of_them_and_the_run_says_so(endpoin
     run = cli_json("run", write("g.yaml", CHAT), "What is this?", "--attach", "chart.png", "--model", "openai:m")
 
     assert "which you cannot see" in prompt_of(endpoint.requests[-1])
-    assert (run["answer"]) == ("Hm.")
+    assert run["answer"] == "Hm."
     assert "No model saw an image" in run["unresolved"][0]
 
 

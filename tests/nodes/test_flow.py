@@ -67,8 +67,8 @@ def test_what_a_filter_yields_is_a_list_and_a_key_wins_over_a_function_of_jinjas
 def test_check_finds_mistakes_in_switch_and_set(old, new, code, line, words):
     problem = problems_in(COUNTING.replace(old, new))[0]
 
-    assert (problem.code) == (code), problem
-    assert (problem.line) == (line), problem
+    assert problem.code == code, problem
+    assert problem.line == line, problem
     assert words in problem.message, problem
 
 
@@ -76,7 +76,7 @@ def test_check_finds_mistakes_in_switch_and_set(old, new, code, line, words):
 def test_an_expression_that_fails_in_a_run_is_named_with_its_line(old, new, line):
     run = cogloom.load(write("graph.yaml", COUNTING.replace(old, new))).run()
 
-    assert (run.status) == ("failed"), run.reason
+    assert run.status == "failed", run.reason
     assert f"graph.yaml:{line}" in run.reason, run.reason
 
 

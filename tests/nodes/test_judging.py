@@ -191,7 +191,7 @@ def test_a_long_result_keeps_its_start_and_its_end():
     one_node("respond", {"rounds": 2}, tools={"query": lambda: log}).run("Test it.", model=model)
 
     shown = model.requests[-1]["messages"][-1]["content"]
-    assert (shown[:13]) == ("collected 900")
-    assert (shown[-8:]) == ("1 failed")
+    assert shown[:13] == "collected 900"
+    assert shown[-8:] == "1 failed"
     assert "left out" in shown
     assert len(shown) < 9000

@@ -182,8 +182,8 @@ def test_an_item_whose_result_does_not_fit_costs_only_that_item():
 
     rows = mapper(echo).run({"names": ["a", None]}).output
 
-    assert (rows[0]) == ({"name": "a", "size": 0})
-    assert (rows[1]["item"]) is None
+    assert rows[0] == {"name": "a", "size": 0}
+    assert rows[1]["item"] is None
     assert "does not fit" in rows[1]["error"]
 
 

@@ -65,7 +65,7 @@ def test_reflection_waits_for_its_gate_and_its_cursor_moves_only_on_success(memo
     assert calls == [0, 0, 0, 0, 3, 4, 4, 4, 4, 4, 5]
     retried, later = map(prompt_of, asked_for(model, "Reflection")[3:])
     assert "I count 1." in retried
-    assert ("I count 6.") not in (later)
+    assert "I count 6." not in later
     assert "I count 7." in later
     assert [bool(made.error) for made in memory.assessments("reflection", user="ana")] == [True, False, False]
 
@@ -97,7 +97,7 @@ def test_of_many_facts_reflection_is_shown_the_thirty_that_matter(memory):
     model = ScriptedModel(text="Oh.", Reflection=reflection())
     chat().run("I have a new employer.", model=model, user="ana")
     shown = prompt_of(model.requests[-1])
-    assert (shown.count("Known fact:")) == (30)
+    assert shown.count("Known fact:") == 30
     assert "Acme" in shown
 
 
@@ -336,7 +336,7 @@ def test_a_small_model_is_asked_again_whether_the_old_fact_still_holds(memory, n
 
     chat().run("I like mate.", model={"use": model, "profile": "small"}, user="ana")
 
-    assert (len(facts_of(memory))) == (facts)
+    assert len(facts_of(memory)) == facts
     assert "Ana likes tea.\n" in prompt_of(model.requests[-1])
 
 

@@ -119,7 +119,7 @@ def test_confidence_in_an_answer_follows_the_probability_of_yes(log_odds, is_fla
         is_flagged,
         not is_flagged,
     )
-    assert (model.requests[2]["logprobs"]) is True
+    assert model.requests[2]["logprobs"] is True
     assert "It is in Oslo." in prompt_of(model.requests[2])
 
 

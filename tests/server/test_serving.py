@@ -159,7 +159,7 @@ def test_a_users_key_reaches_only_what_is_theirs(memory):
 def test_another_address_needs_a_key():
     result = cli("serve", shop(), "--host", "0.0.0.0", "--port", 0)
 
-    assert (result.returncode) == (2)
+    assert result.returncode == 2
     assert "needs a key" in result.stderr
 
 
@@ -224,8 +224,8 @@ def test_an_agents_health_follows_its_switch(endpoint):
         (before,) = api.get("/v1/agents").json()["agents"]
         cli_json("agents", "disable", "Vesna")
 
-        assert (before["healthy"]) is True
-        assert (api.get(f"/v1/agents/{before['name']}").json()["healthy"]) is False
+        assert before["healthy"] is True
+        assert api.get(f"/v1/agents/{before['name']}").json()["healthy"] is False
         assert run(api, input="Hi").status_code == 409
 
 

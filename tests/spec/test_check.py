@@ -139,7 +139,7 @@ def test_a_fault_in_a_users_file_is_given_with_its_own_line():
 
     (problem,) = problems_in("start: a\nnodes:\n  a: {use: 'mine.py:a', next: end}\n")
 
-    assert (problem.line) == (3)
+    assert problem.line == 3
     assert "mine.py failed at line 2: AttributeError" in problem.message
 
 
@@ -212,5 +212,5 @@ def test_the_schema_accepts_the_shipped_graphs_and_rejects_mistakes():
 def test_a_key_that_looks_right_and_means_nothing_is_refused(keys, words):
     write("blank.txt", " \n")
     (problem,) = problems_in(f"start: a\nnodes:\n  a: {{use: respond, {keys}, next: end}}")
-    assert (problem.line) == (3)
+    assert problem.line == 3
     assert words in problem.message

@@ -116,8 +116,8 @@ def test_a_users_text_is_never_a_template(text):
 def test_a_template_cannot_leave_the_sandbox():
     run = one_node("prompt", {"prompt": "{{ input.__class__.__mro__ }}"}).run("Hi", model=PARROT)
 
-    assert (run.status) == ("failed")
-    assert (run.usage.model_calls) == (0)
+    assert run.status == "failed"
+    assert run.usage.model_calls == 0
     assert "unsafe" in run.reason
 
 

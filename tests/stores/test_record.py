@@ -95,7 +95,7 @@ def test_a_store_from_a_newer_release_is_refused_untouched(endpoint):
 
     result = cli("run", "graph.yaml", "Hi")
 
-    assert (result.returncode) == (1)
+    assert result.returncode == 1
     assert "newer Cogloom" in result.stderr
     assert Path("home/cogloom.db").read_bytes() == before
 

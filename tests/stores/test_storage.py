@@ -5,7 +5,6 @@ import os
 import resource
 import sqlite3
 import subprocess
-import sys
 from contextlib import closing
 from pathlib import Path
 
@@ -14,6 +13,7 @@ import pytest
 import cogloom
 from cogloom.stores import tables
 from cogloom.stores.sqlite import Sqlite
+from support import forked
 from support.shell import COMMAND, cli, cli_json, write
 
 
@@ -46,7 +46,7 @@ def test_eight_processes_share_a_new_folder_and_a_thread_and_lose_nothing(talker
     script = "import cogloom, sys; graph = cogloom.load('talk.yaml')\n"
     script += "for n in range(5): graph.run({'left': 10}, thread='t', run_id=f'{sys.argv[1]}-{n}')"
 
-    processes = [subprocess.Popen([sys.executable, "-c", script, str(number)]) for number in range(8)]
+    processes = [forked.Process(["-c", script, str(number)]) for number in range(8)]
 
     assert [process.wait() for process in processes] == [0] * 8
     runs = cli_json("runs", "export")["runs"]
@@ -66,9 +66,9 @@ def test_a_full_disk_is_a_clear_error_that_harms_nothing_and_can_be_resumed_from
         text=True,
     )
 
-    assert (full.returncode) == (1), full.stderr
+    assert full.returncode == 1, full.stderr
     assert "disk space" in full.stderr, full.stderr
-    assert ("Traceback") not in (full.stderr), full.stderr
+    assert "Traceback" not in full.stderr, full.stderr
     assert {key: cli_json("runs", "show", "earlier")[key] for key in ("path", "usage")} == {
         key: earlier[key] for key in ("path", "usage")
     }
@@ -154,7 +154,7 @@ def test_a_full_disk_leaves_a_file_of_scenarios_whole(talker):
         text=True,
     )
 
-    assert (result.returncode) == (2)
+    assert result.returncode == 2
     assert "past.jsonl cannot be written" in result.stderr
     assert scenarios.stat().st_size == len(lines)
 

@@ -2,7 +2,6 @@
 
 import os
 import subprocess
-import sys
 import threading
 import time
 from pathlib import Path
@@ -13,6 +12,7 @@ import pytest
 
 import cogloom
 from cogloom import Memory, ScriptedModel
+from support import forked
 from support.agents import one_node, prompt_of
 from support.serving import effects, eventually, shop
 from support.shell import COMMAND, cli, cli_json, write
@@ -96,7 +96,7 @@ class TestEveryStore:
         script += "graph = cogloom.Graph(start='a', nodes={'a': {'use': 'respond', 'next': 'end'}})\n"
         script += "for n in range(8):\n    memory.add(['The same fact.', f'Fact {sys.argv[1]} of {n}.'])\n"
         script += "    graph.run('Hi ' * 99, thread='t', model=cogloom.ScriptedModel(text='Hello.'))"
-        processes = [subprocess.Popen([sys.executable, "-c", script, name]) for name in "abc"]
+        processes = [forked.Process(["-c", script, name]) for name in "abc"]
 
         assert [process.wait() for process in processes] == [0] * 3
         assert len(Memory.open().search("fact", k=100)) == 25
@@ -112,8 +112,8 @@ class TestEveryStore:
             agent.tasks.update("t", after=0)
 
             assert eventually(lambda: agent.tasks.get("t").result) == 4
-            assert (agent.cache.get("k")) == ({"text": AWKWARD})
-            assert (agent.health()["healthy"]) is True
+            assert agent.cache.get("k") == {"text": AWKWARD}
+            assert agent.health()["healthy"] is True
 
     def test_an_eval_is_resumed_and_leaves_memory_alone(self):
         graph, model = cogloom.Graph(start="recall", nodes=CHAT), ScriptedModel(text="Lima.")
@@ -167,7 +167,7 @@ def test_memory_works_while_chroma_is_away_and_chroma_then_catches_up(shared):
     eventually(lambda: memory.search("pets", user="ana") and collections(shared)[0] == [2])
     memory.forget("ana")
     counts, client = collections(shared)
-    assert (counts) == ([])
+    assert counts == []
     assert "someone-elses" in [each.name for each in client.list_collections()]
 
 

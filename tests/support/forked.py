@@ -12,6 +12,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+import weakref
 from pathlib import Path
 from unittest import mock
 
@@ -21,7 +22,10 @@ PATH = list(sys.path)  # Before any test loads a graph, whose folder a child wou
 
 
 class Process:
-    """As much of `subprocess.Popen` as the tests use. `streams` has a file for any of 0, 1 and 2."""
+    """As much of `subprocess.Popen` as the tests use. `streams` has a file for any of 0, 1 and 2.
+
+    The arguments are the command's, unless they begin with "-c" and some Python.
+    """
 
     def __init__(self, arguments, streams=None, environment=None):
         with mock.patch.dict(os.environ, PYTHONPATH=os.pathsep.join(PATH)):
@@ -33,6 +37,7 @@ class Process:
             self._process.start()
             self.stdout = os.fdopen(os.dup(reader.fileno()), encoding="utf-8")
         self.pid = self._process.pid
+        weakref.finalize(self, self.stdout.close)
 
     def __enter__(self):
         return self
@@ -90,6 +95,10 @@ def _command(arguments, environment, path, pipe, streams):
     sys.argv[1:] = arguments
     sys.path[:] = [str(Path.cwd()), *path]  # As under `python -m`.
     try:
-        runpy.run_module("cogloom", run_name="__main__")
+        if arguments[:1] == ["-c"]:
+            sys.argv[:] = ["-c", *arguments[2:]]
+            exec(arguments[1], {"__name__": "__main__"})
+        else:
+            runpy.run_module("cogloom", run_name="__main__")
     finally:
         atexit._run_exitfuncs()  # A forked process would end without them.

@@ -113,7 +113,7 @@ def test_the_model_is_offered_only_the_allowed_tools():
 def test_a_server_that_fails_hangs_or_dies_gives_an_error_with_its_details(tool, words):
     run = calling((tool, {}), s=STDIO | {"timeout": 1 if tool == "hang" else 60}).run()
 
-    assert (run.status) == ("failed"), run.reason
+    assert run.status == "failed", run.reason
     assert words in run.reason, run.reason
 
 
@@ -123,8 +123,8 @@ def test_an_http_server_that_dies_or_is_not_there_is_an_error(served):
     run = calling(("die", {}), s=spec).run()
     process.wait()
 
-    assert (run.status) == ("failed")
-    assert ("timed out") not in (run.reason)
+    assert run.status == "failed"
+    assert "timed out" not in run.reason
     with pytest.raises(InputError, match="did not start"):
         calling(s=spec).run()
 

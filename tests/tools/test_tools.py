@@ -85,7 +85,7 @@ async def forever():
 def test_a_tools_failure_is_recorded_and_named(declared, words):
     run = call(declared)
 
-    assert (run.status) == ("failed")
+    assert run.status == "failed"
     assert words in run.reason
     assert words in events_of(run, "tool_finished")[0].error
 

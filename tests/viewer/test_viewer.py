@@ -4,7 +4,6 @@ import asyncio
 import json
 import re
 import sqlite3
-import subprocess
 import threading
 from pathlib import Path
 
@@ -14,10 +13,11 @@ from playwright.sync_api import expect
 import cogloom
 from cogloom import ScriptedModel, bench
 from cogloom.viewer.diagram import VERDICT_COLOURS
+from support import forked
 from support.agents import plan, prompt_of, verdict
 from support.apps import refund_agent
 from support.browsing import MARKUP, assert_readable, desk, saved, viewer
-from support.shell import COMMAND, ROOT, cli, write
+from support.shell import ROOT, cli, write
 
 
 def refunded(endpoint):
@@ -80,7 +80,7 @@ def test_a_live_run_lights_up_and_is_approved_with_an_edit_from_the_page(page, e
     with viewer(page=page) as url:
         page.goto(url)
         expect(page.get_by_text("No runs yet")).to_be_visible()
-        with subprocess.Popen([*COMMAND, "run", graph, "Refund order A7."], stdin=subprocess.DEVNULL):
+        with forked.Process(["run", graph, "Refund order A7."]):
             page.get_by_role("link", name="Refund order A7.").click()
             expect(page.locator(".node.active")).to_have_attribute("data-node", "plan")
             may_plan.set()

@@ -4,7 +4,6 @@ import asyncio
 import json
 import re
 import sqlite3
-import subprocess
 from pathlib import Path
 
 import pytest
@@ -12,9 +11,10 @@ from playwright.sync_api import expect
 
 import cogloom
 from cogloom import Graph, ScriptedModel
+from support import forked
 from support.agents import agent, plan, search, searcher, verdict
 from support.browsing import MARKUP, assert_readable, saved, viewer
-from support.shell import COMMAND, write
+from support.shell import write
 
 ECHO = {"start": "say", "nodes": {"say": {"use": "set", "with": {"values": {"answer": "{{ input }}"}}, "next": "end"}}}
 LISTS = {"items": {"default": []}, "rows": {"default": []}}
@@ -87,7 +87,7 @@ def test_a_live_refresh_and_back_keep_the_visit_and_what_was_unfolded(page):
     write("inner.json", json.dumps({"start": "one", "nodes": steps, "state": {"item": {"default": ""}}}))
     state = LISTS | {"items": {"default": ["late", "soon"]}}
     write("slow.json", json.dumps({"start": "all", "nodes": {"all": {"use": "inner.json", **EACH}}, "state": state}))
-    with viewer(page=page) as url, subprocess.Popen([*COMMAND, "run", "slow.json", "Go"], stdin=subprocess.DEVNULL):
+    with viewer(page=page) as url, forked.Process(["run", "slow.json", "Go"]):
         try:
             page.goto(url)
             page.get_by_role("link", name="Go", exact=True).click()
