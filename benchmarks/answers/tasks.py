@@ -25,6 +25,8 @@ from cogloom.spec.validation import copied
 
 ROUNDS = 6  # What `execute` allows a small model.
 STANDARD = material("tasks/loop.yaml")
+ALWAYS = deepcopy(STANDARD)
+ALWAYS["nodes"]["evaluate"]["with"] = {"always": True}
 UNJUDGED = {
     "start": "execute",
     "nodes": {"execute": {"use": "execute", "next": "respond"}, "respond": {"use": "respond", "next": "end"}},
@@ -56,6 +58,7 @@ def theirs(task, scene, model, judge):
 
 AGENTS = {
     "loop": partial(ours, STANDARD),
+    "always": partial(ours, ALWAYS),
     "without evaluate": partial(ours, UNJUDGED),
     "plain": partial(ours, PLAIN),
     "create_agent": theirs,
@@ -88,9 +91,10 @@ def report(results):
         cells.append("" if None in column["writes"] else sum(column["writes"]))
         cells += [f"{mean(column['calls']):.1f}", f"{mean(column['tokens']):,.0f}"]
         print("|", " | ".join(map(str, cells)), "|")
-    for name in [name for name in results if name != "loop" and "loop" in results]:
-        gains = [one["right"] - other["right"] for one, other in zip(results["loop"], results[name], strict=True)]
-        print(f"\nPaired gain of the loop over {name}: {interval(gains)}")
+    first, *others = results
+    for name in others:
+        gains = [one["right"] - other["right"] for one, other in zip(results[first], results[name], strict=True)]
+        print(f"\nPaired gain of {first} over {name}: {interval(gains)}")
 
 
 def main():
