@@ -86,6 +86,15 @@ export class Timeline {
 
 const lastOf = (events, type) => events.findLast((event) => event.type === type);
 
+/** Says what an executor stopped for: the actions that wait for a verdict, or else its last words. */
+function gistOfStop(entries) {
+  const made = new Set(entries.filter((entry) => entry.kind === "returned").map((entry) => entry.round));
+  const waiting = entries.filter((entry) => entry.kind === "called" && !made.has(entry.round));
+  const calls = waiting.flatMap((entry) => entry.actions.map((at) => entry.reply.tool_calls[at]));
+  if (calls.length) return `Proposes ${calls.map((call) => `${call.name}(${call.arguments})`).join(", ")}`;
+  return entries.at(-1).text ?? "Made its calls";
+}
+
 /** Says in a few words what a visit did. */
 function gistOf({ verdict, update, events, error, way, isGoing, isWaiting }) {
   if (error) return error;
@@ -97,6 +106,7 @@ function gistOf({ verdict, update, events, error, way, isGoing, isWaiting }) {
   if (update.plan) return count(update.plan.length, "step");
   if (update.findings?.length) return update.findings.map((finding) => finding.quality ?? finding.text).join("; ");
   if (update.answer) return update.answer;
+  if (update.cogloom_transcript?.length) return gistOfStop(update.cogloom_transcript);
   const recalled = lastOf(events, "recalled");
   if (recalled) return `Recalled ${count(recalled.lines.length, "line")}`;
   const compacted = lastOf(events, "compacted");
