@@ -174,7 +174,7 @@ class ReplayIndex:
                 return reply
         return None
 
-    def name_in_earlier_format(self, scope: str, tool: str, arguments: dict[str, Any], name: str) -> str:
+    def find_recorded_id(self, scope: str, tool: str, arguments: dict[str, Any], name: str) -> str:
         """Returns the id that the record has for a call. Before format 3, a LangChain tool's was random."""
         unclaimed = self._unclaimed.get((scope, tool), {})
         if name in unclaimed:
@@ -194,7 +194,7 @@ class ReplayIndex:
                 return True
         return False
 
-    def was_told(self, event: Event) -> bool:
+    def was_recorded_before(self, event: Event) -> bool:
         return bool(self._told) and isinstance(event, _TOLD_ONCE) and _telling(event) in self._told
 
     def claim(self, scope: str, tool: str, call: str | None = None) -> bool:

@@ -184,7 +184,7 @@ class RunContext(InnerContext):
         try:
             arguments = tool.bind(call.parsed()).arguments
         except ValueError:
-            return None
+            return None  # It cannot be told yet: the arguments may be valid after another action.
         return await is_action(tool, arguments, self.for_tool(call.name))
 
     def keep_if_it_fails(self, step: str, entries: list[Entry]) -> None:

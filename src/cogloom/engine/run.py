@@ -155,7 +155,10 @@ def _messages_given(given: Values, start: RunStarted) -> list[Any]:
 
 
 async def carry_on(frame: Frame) -> Run:
-    """Takes a run to its end or its next stop, and returns it. A failure of the run is a status, and is not raised."""
+    """Takes a run to its end or its next stop, and returns it.
+
+    A failure of the run is a status. Only a cancellation, a StoreError and an outer run's limit are raised.
+    """
     with frame.session.at_work():
         try:
             await walk(frame, run_visit)

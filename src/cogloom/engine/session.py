@@ -140,12 +140,15 @@ class Session:
         for_thread: Update | None = None,
         past: ReplayIndex | None = None,
     ) -> None:
+        """Adds an event to the run's record, unless a visit that runs again has recorded it before."""
         if self.is_over:
             return  # From a thread that was given up on.
         event = self._stamped(event, node, scope, len(self.events) + 1)
-        if (past or self.past).was_told(event):
+        if (past or self.past).was_recorded_before(event):
             return
-        self.writer.add(event, self.secrets.scrub(for_thread or {}) | self.unsettled.follow(event))
+        thread_update = self.secrets.scrub(for_thread or {})
+        changes_to_unsettled_calls = self.unsettled.follow(event)
+        self.writer.add(event, thread_update | changes_to_unsettled_calls)
         if not isinstance(event, Streamed):
             self.events.append(event)
         if isinstance(event, VisitStarted) and event.probe:

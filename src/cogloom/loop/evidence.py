@@ -8,7 +8,7 @@ from cogloom.core.workspace import Finding, Step
 from cogloom.util.values import digest, shorten
 from cogloom.util.words import same_wording, share, terms
 
-NO_ANSWER = "unknown"  # What the prompts tell a model to say.
+UNKNOWN = "unknown"  # What the prompts tell a model to say.
 
 
 def fair_length(texts: Sequence[str], tokens: int) -> int:
@@ -36,7 +36,7 @@ def finding_of(
     if outcomes and outcomes[-1].error:
         quality = shorten(outcomes[-1].error, 300)
         failed = True
-    elif same_wording(text).strip('"*') == NO_ANSWER:
+    elif same_wording(text).strip('"*') == UNKNOWN:
         # A failed step may run again, so this one is failed only if it cannot have done anything.
         quality = "it found no answer"
         failed = all(outcome.passages is not None for outcome in worked)

@@ -80,8 +80,9 @@ class Gate:
         self.was_edited = False
         self.journal = journal
         self.context_for = context_for
-        self.id = journal.name_call(tool.info.name, known_as or self._written)
-        self.id = journal.past.name_in_earlier_format(journal.scope, tool.info.name, self._written, self.id)
+        new_id = journal.name_call(tool.info.name, known_as or self._written)
+        # A run that paused under an earlier release may have this call under another id.
+        self.id = journal.past.find_recorded_id(journal.scope, tool.info.name, self._written, new_id)
         self._name = tool.info.name
         self._shown = shown
         self._doubt = doubt
@@ -104,7 +105,7 @@ class Gate:
         if finished and self.tool.can_give_again(finished):
             return ToolOutcome.of(finished)
 
-        decision = await self._have_decided()
+        decision = await self._get_decision()
         if decision and decision.choice == "answer":
             return ToolOutcome(result=decision.text)
         if decision:
@@ -163,21 +164,24 @@ class Gate:
         acts = not self.tool.graph and await is_action(self.tool, self.bound.arguments, ctx)
         self.request = ToolRequest(self.id, self.tool, masked, self.bound.arguments, ctx, acts)
 
-    async def _have_decided(self) -> Decision | None:
-        """Returns a person's approval or answer, or None if the call is valid and there is nothing to ask."""
+    async def _get_decision(self) -> Decision | None:
+        """Returns a person's approval or answer, or None if the call is valid and there is nothing to ask.
+
+        Raises Waiting if a person has yet to decide, and CallRefused if they or a hook say no.
+        """
         pending_id = self._pending_id(self._attempt)
         pending = self.journal.past.asked.get(pending_id)
-        repeats = None
+        repeated_key = None  # The idempotency key of the earlier call that a question is about.
         if pending is None:
-            ask = self._doubt_about_last_attempt() or await self._objection()
+            ask = self._doubt_about_last_attempt() or await self._validate_and_find_question()
             if ask is None:
                 return None
             arguments = self._written if ask.arguments is None else ask.arguments
             pending = Pending(
                 id=pending_id, kind=ask.kind, question=ask.question, by=ask.by, tool=self._name, arguments=arguments
             )
-            repeats = ask.idempotency_key
-        decision = self.journal.decision(pending, self.id, repeats)
+            repeated_key = ask.idempotency_key
+        decision = self.journal.decision(pending, self.id, repeated_key)
         if decision.choice not in ("approve", "answer"):
             how = "rejected it, so it was not run" if pending.kind == "approval" else "chose not to run it again"
             raise CallRefused(f'The tool "{self._name}" was held, and a person {how}. {decision.text or ""}'.strip())
@@ -196,7 +200,7 @@ class Gate:
             question = f"The run stopped during {call}, which may or may not have taken effect. Run it again?"
         return Ask(question, "unknown_outcome")
 
-    async def _objection(self) -> Ask | None:
+    async def _validate_and_find_question(self) -> Ask | None:
         """Returns one question that stands for every reason to ask. Raises CallRefused if a hook refuses the call."""
         await self._validate()
         asks = doubts_about(self.request, self.journal.unsettled)

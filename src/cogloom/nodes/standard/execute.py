@@ -15,7 +15,7 @@ from cogloom.core.state import State, Update
 from cogloom.core.tool_result import NOTHING
 from cogloom.core.workspace import OUT_OF_ROUNDS, Finding, Step, Workspace
 from cogloom.loop import Stretch, run_steps
-from cogloom.loop.evidence import NO_ANSWER
+from cogloom.loop.evidence import UNKNOWN
 from cogloom.loop.view import View
 from cogloom.nodes.prompt_settings import reads_transcript
 from cogloom.nodes.standard.lookup import LookupSettings, look_up_within
@@ -91,7 +91,7 @@ class _Executor:
         stretch = self._begin(ctx, step)
         needed = [self.view.work.done[need] for need in step.needs]
         if self.settings.lookup:
-            reply = await self._read(stretch, step, needed)
+            reply = await self._look_up_and_read(stretch, step, needed)
             return stretch.finish(_report_in(reply, stretch), reply.fault)
         opening = self._opening_of_step(stretch, step, needed)
         own_tools = _own_tools(ctx) if ctx.tools else []
@@ -131,7 +131,7 @@ class _Executor:
         system = self.settings.opening(ctx, "execute", self.state, view=self.view, **variables)
         return [*system, *stretch.earlier_messages, stretch.own_messages[0]]
 
-    async def _read(self, stretch: Stretch, step: Step, needed: list[Finding]) -> Reply:
+    async def _look_up_and_read(self, stretch: Stretch, step: Step, needed: list[Finding]) -> Reply:
         ctx = stretch.ctx
         task = self.state["input"]
         # A step that names nothing, such as "Which firm made it?", has left its subject behind in the task.
@@ -139,12 +139,13 @@ class _Executor:
         question = f"{step.goal} {task}" if is_adrift and step.goal != task else step.goal
         outcomes = await look_up_within(stretch, self.settings, question, needed)
         if not self.state["recalled"] and all(each.error or each.is_empty for each in outcomes):
-            # With nothing to read, a model could only make something up. A small one would pass NOTHING as an answer.
+            # With nothing to read, a model could only make something up. "Nothing was found" is an answer, unless a
+            # later step needs a value from this one, or a small model would repeat it as the reply.
             has_searched = bool(outcomes) and not any(each.error for each in outcomes)
             is_needed = any(step.id in other.needs for other in self.view.work.plan)
             if has_searched and not is_needed and not ctx.model_profile.needs_help_with_answers:
                 return Reply(text=NOTHING)
-            return Reply(text=NO_ANSWER)
+            return Reply(text=UNKNOWN)
         results = "\n".join(each.shown(self.settings.max_result_characters) for each in outcomes)
         variables = self._variables(ctx, step.goal, needed) | {"results": results}
         return await ctx.chat(self.settings.messages(ctx, "read", self.state, view=self.view, **variables))

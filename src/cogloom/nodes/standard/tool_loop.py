@@ -143,7 +143,10 @@ class ToolLoop:
         return await self.ctx.chat(self.messages, tools=self._tools, choice=choice, stream=self._may_stream)
 
     async def _follow(self, reply: Reply) -> bool:
-        """Does what a reply asks for. A question or a request for a plan comes first, and alone."""
+        """Does what a reply asks for, and returns False if the loop has to stop for a verdict or a plan.
+
+        A question or a request for a plan comes first, and alone.
+        """
         own = {tool.name for tool in self.own_tools}
         call = next((each for each in reply.tool_calls if each.name in own), None)
         if call is None:
