@@ -110,7 +110,7 @@ class ReplayIndex:
                     self._forget_last_failure()
 
     def _finish(self, event: kinds.ToolFinished) -> None:
-        inside = f"{event.scope}/{place_of_graph_call(event.call)}"
+        inside = scope_of_graph_call(event.scope, event.call)
         self.abandoned |= {id for id, scope in self._asked_at.items() if is_within(scope, inside)}
         if event.error == PAUSED_THE_APP:
             self.without_effect.add(event.call)
@@ -217,9 +217,9 @@ def is_within(scope: str, outer: str) -> bool:
     return f"{scope}/".startswith(f"{outer}/")
 
 
-def place_of_graph_call(call: str) -> str:
-    """Returns the part that a call of a graph as a tool adds to the scope of all that happens in it."""
-    return f"@{call[:6]}"
+def scope_of_graph_call(scope: str, call: str) -> str:
+    """Returns the scope of all that happens in a call of a graph as a tool, which was made at `scope`."""
+    return f"{scope}/@{call[:6]}"
 
 
 def conversation_of(scope: str) -> str:

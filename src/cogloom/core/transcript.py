@@ -189,6 +189,10 @@ class Transcript:
         return [item for item in self.items if isinstance(item, Round)]
 
     @property
+    def results(self) -> list[ToolResult]:
+        return [result for each in self.rounds for result in each.results]
+
+    @property
     def remarks(self) -> list[Remark]:
         return [item for item in self.items if isinstance(item, Remark)]
 

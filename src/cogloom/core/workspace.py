@@ -140,13 +140,13 @@ class Workspace:
     @property
     def ending(self) -> ToolResult | None:
         """The result of a tool that has ended the turn."""
-        return next((result for each in self.transcript.rounds for result in each.results if result.ends_turn), None)
+        return next((result for result in self.transcript.results if result.ends_turn), None)
 
     @property
     def wrong_actions(self) -> list[str]:
         """What the user has to be told of actions that turned out wrong, here or in a graph that was called."""
-        results = [result for each in self.transcript.rounds for result in each.results]
-        return [*self.progress.wrong_actions, *(text for each in results for text in each.reported("wrong_actions"))]
+        reported = [text for result in self.transcript.results for text in result.reported("wrong_actions")]
+        return [*self.progress.wrong_actions, *reported]
 
     @property
     def is_plain_turn(self) -> bool:

@@ -15,7 +15,7 @@ from cogloom.core.events import (
     VisitFinished,
     VisitStarted,
 )
-from cogloom.core.replay import ReplayIndex, is_within, place_of_graph_call
+from cogloom.core.replay import ReplayIndex, is_within, scope_of_graph_call
 from cogloom.core.state import BUILT_IN_KEYS
 from cogloom.engine import inputs, past_run
 from cogloom.engine.frame import Frame
@@ -109,7 +109,7 @@ def events_before(events: Sequence[Event], visit: VisitStarted, cut: int) -> Ite
     around = {"/".join(parts[:depth]) for depth in range(len(parts) + 1)}
     ended = {event.scope for event in events if isinstance(event, VisitFinished | ItemFinished)}
     answered = (event for event in events if isinstance(event, ToolFinished) and event.seq < cut)
-    ended |= {f"{event.scope}/{place_of_graph_call(event.call)}" for event in answered}
+    ended |= {scope_of_graph_call(event.scope, event.call) for event in answered}
     # At each depth, the visits of one step all begin before any of them ends.
     later = set[str]()
     has_begun = set[str]()

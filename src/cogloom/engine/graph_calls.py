@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from cogloom.core.events import Event, ToolFinished, ToolStarted
-from cogloom.core.replay import conversation_of, is_within, place_of_graph_call
+from cogloom.core.replay import conversation_of, is_within, scope_of_graph_call
 from cogloom.tools.base import describe_call
 
 
@@ -42,7 +42,7 @@ def unfinished_calls(events: Sequence[Event]) -> list[UnfinishedCall]:
     ended = {event.call for event in events if isinstance(event, ToolFinished)}
     found = []
     for start in (event for event in events if isinstance(event, ToolStarted) and event.call not in ended):
-        scope = f"{start.scope}/{place_of_graph_call(start.call)}"
+        scope = scope_of_graph_call(start.scope, start.call)
         if actions := actions_in([event for event in inner if is_within(event.scope, scope)]):
             found.append(UnfinishedCall(start, actions))
     return found

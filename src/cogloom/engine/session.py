@@ -70,13 +70,17 @@ class Session:
 
     async def prepare(self) -> None:
         """Finds what is set up wrongly before anything is recorded or paid for."""
-        models = await unblocked(lambda: [self.model(spec) for spec in self.roles.in_use(self.program)])
-        outer = self.find_outer_budget()
-        await unblocked(self.require_prices, outer is not None and outer.limits_cost)
+        models = await unblocked(self._open_models)
         await self._entered.enter_async_context(self.inside(self.program, self.roles))
         for hook in self.hooks:
             await hook.before_run()
         await load_models(models)
+
+    def _open_models(self) -> list[Model]:
+        models = [self.model(spec) for spec in self.roles.in_use(self.program)]
+        outer = self.find_outer_budget()
+        self.require_prices(outer is not None and outer.limits_cost)
+        return models
 
     def find_outer_budget(self) -> Budget | None:
         """Returns the budget of the run whose code started this one, while that run is at work."""

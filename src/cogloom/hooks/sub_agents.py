@@ -8,7 +8,7 @@ from typing import Any
 
 from cogloom.core.calls import Ask
 from cogloom.core.events import Event, ItemFinished, ToolStarted, VisitFinished
-from cogloom.core.replay import is_within, place_of_graph_call
+from cogloom.core.replay import is_within, scope_of_graph_call
 from cogloom.core.run import verdicts_in
 from cogloom.core.state import Values
 from cogloom.core.verdict import escalation_in
@@ -30,8 +30,8 @@ async def run_sub_agent(caller: Visit, tool: GraphTool, call: str, given: Values
     """
     graph = tool.graph.latest
     node = BoundNode(NodeSpec(use=graph.name, next=END, on_limit="fail"), graph, {}, None, [], [], {}, None)
-    visit = caller.part(place_of_graph_call(call))
-    visit = replace(visit, inner=f"{caller.inner}/{tool.info.name}", stand_in=node, calls_a_graph=True)
+    scope = scope_of_graph_call(caller.scope, call)
+    visit = replace(caller, scope=scope, inner=f"{caller.inner}/{tool.info.name}", stand_in=node, calls_a_graph=True)
     session = visit.frame.session
     child = Frame(session, graph, session.secrets.scrub(given), visit)
     timer = asyncio.timeout(tool.spec.timeout if "timeout" in tool.spec.model_fields_set else None)

@@ -16,8 +16,7 @@ _MOST_STEPS = 20  # By then a pause is at its longest.
 
 def pause_before(calls: Sequence[ToolCall], rounds: Sequence[Round]) -> float:
     """Returns how long to wait before calls that only read. It grows each time that they are made again."""
-    earlier = [_names_of(each.called.reply.tool_calls) for each in rounds if each.results]
-    repeats = _repeats_at_end([*earlier, _names_of(calls)])
+    repeats = _repeats_at_end([*_answered_calls(rounds), _names_of(calls)])
     return _pause(repeats) if repeats else 0
 
 
@@ -29,8 +28,7 @@ def why_stalled(rounds: Sequence[Round], poll_seconds: float) -> str | None:
     last = rounds[-1]
     if not poll_seconds or not _is_poll(last):
         return "it stalled: it repeated a call and got the same result"
-    answered = [_names_of(each.called.reply.tool_calls) for each in rounds if each.results]
-    polls = max(_repeats_at_end(answered), repeats)
+    polls = max(_repeats_at_end(_answered_calls(rounds)), repeats)
     waited = sum(_pause(number) for number in range(polls - repeats + 1, polls + 1))
     if waited < poll_seconds:
         return None
@@ -50,6 +48,10 @@ def _is_poll(latest: Round) -> bool:
 
 def _pause(repeat: int) -> float:
     return min(_FIRST_PAUSE * _GROWTH ** min(repeat - 1, _MOST_STEPS), _LONGEST_PAUSE)
+
+
+def _answered_calls(rounds: Sequence[Round]) -> list[set[str]]:
+    return [_names_of(each.called.reply.tool_calls) for each in rounds if each.results]
 
 
 def _names_of(calls: Sequence[ToolCall]) -> set[str]:

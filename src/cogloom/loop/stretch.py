@@ -78,7 +78,7 @@ class Stretch:
 
     @property
     def outcomes(self) -> list[ToolResult]:
-        return [result for each in self.rounds for result in each.results]
+        return self._own.results
 
     @property
     def ending(self) -> ToolResult | None:

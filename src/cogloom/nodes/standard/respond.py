@@ -64,7 +64,7 @@ async def respond(state: State, ctx: Context, settings: RespondSettings) -> Upda
         raise UnreadableReply(f"No answer: {reply.fault or 'the model only called a tool'}.").of(reply.call)
     if reply.fault:
         unresolved.append(f"The answer is incomplete: {reply.fault}.")
-    results = [*(result for each in work.transcript.rounds for result in each.results), *stretch.outcomes, *outcomes]
+    results = [*work.transcript.results, *stretch.outcomes, *outcomes]
     unresolved += _left_open_by_graphs(results)
     cited = [source for each in results for source in each.reported("sources")]
     sources = list(dict.fromkeys([*_sources(state["input"], answer, work, evidence), *cited]))
