@@ -14,7 +14,7 @@ from pathlib import Path
 
 from cogloom import compact
 from cogloom.compaction.sizes import total
-from cogloom.compaction.transcripts import flattened, units_of
+from cogloom.compaction.transcripts import flatten_units, units_of
 
 
 def leaves(data):
@@ -50,9 +50,9 @@ def checked(messages, budget):
 
 def last_messages(messages, budget):
     units = units_of(messages[1:])
-    while units and total([messages[0], *flattened(units)]) > budget:
+    while units and total([messages[0], *flatten_units(units)]) > budget:
         units.pop(0)
-    return [messages[0], *flattened(units)]
+    return [messages[0], *flatten_units(units)]
 
 
 def summarisation_middleware(messages, budget):

@@ -13,11 +13,11 @@ from copy import deepcopy
 from random import Random
 
 import cogloom
-from cogloom.bench.benchmark import material
+from cogloom.bench.benchmark import read_bench_file
 from cogloom.bench.tasks import score, tools
 from cogloom.bench.tasks.world import CONDUCT, call
 from cogloom.bench.tasks.worlds import WORLDS
-from cogloom.spec.validation import copied
+from cogloom.spec.validation import copy_containers
 from cogloom.util.words import terms
 
 PLAIN = {"start": "respond", "nodes": {"respond": {"use": "respond", "with": {"rounds": 30}, "next": "end"}}}
@@ -82,7 +82,7 @@ def in_worlds():
 
 
 async def talk(name, keys, models, turns, scene=None, **declared):
-    keys = copied(keys)
+    keys = copy_containers(keys)
     if "evaluate" in keys["nodes"]:
         keys["nodes"]["evaluate"]["model"] = "judge"
     graph = cogloom.Graph(**keys, **declared, models=models(name))
@@ -123,7 +123,7 @@ async def main():
             for role, url in urls.items()
         }
 
-    await asyncio.gather(measure("loop", material("tasks/loop.yaml"), models), measure("plain", PLAIN, models))
+    await asyncio.gather(measure("loop", read_bench_file("tasks/loop.yaml"), models), measure("plain", PLAIN, models))
 
 
 if __name__ == "__main__":

@@ -14,8 +14,8 @@ from collections import Counter
 from pathlib import Path
 
 from cogloom import Graph, ScriptedModel
-from cogloom.bench.benchmark import material
-from cogloom.spec.validation import copied
+from cogloom.bench.benchmark import read_bench_file
+from cogloom.spec.validation import copy_containers
 
 WRITES = ("book_", "cancel_", "update_", "send_", "transfer_", "exchange_", "modify_", "return_")
 PLAIN = {"start": "respond", "nodes": {"respond": {"use": "respond", "with": {"rounds": 30}, "next": "end"}}}
@@ -51,7 +51,9 @@ def replay(messages, keys, thread, counts):
 
         return {"use": tool, "read_only": not name.startswith(WRITES)}
 
-    graph = Graph(**copied(keys), tools={name: declared(name) for name in NAMES}, instructions=messages[0]["content"])
+    graph = Graph(
+        **copy_containers(keys), tools={name: declared(name) for name in NAMES}, instructions=messages[0]["content"]
+    )
     model = ScriptedModel(text=reply, EvaluationResult=judge)
     for number, message in enumerate(messages[:-1]):
         if message["role"] == "user":
@@ -79,7 +81,7 @@ if __name__ == "__main__":
     NAMES = sorted({call["function"]["name"] for call in calls})
     with tempfile.TemporaryDirectory() as os.environ["COGLOOM_HOME"]:
         loop, plain = (
-            measure(conversations, material("tasks/loop.yaml"), "loop"),
+            measure(conversations, read_bench_file("tasks/loop.yaml"), "loop"),
             measure(conversations, PLAIN, "plain"),
         )
     print(f"{loop['judged']} of {loop['writes']} writes were judged first. The plain loop made {plain['writes']}.")

@@ -9,7 +9,7 @@ import langchain_peer
 from ruamel.yaml import YAML
 
 import cogloom
-from cogloom.spec.transforms import without
+from cogloom.spec.transforms import without_node
 from cogloom.tools.search import search_documents
 
 HERE = Path(__file__).resolve().parent
@@ -36,7 +36,7 @@ def agents(folder, questions):
 
         keys["tools"] = {"search": {"use": search}}
         graph = cogloom.Graph(**keys)
-        graph = cogloom.Graph(**without(graph._program, left_out).data) if left_out else graph
+        graph = cogloom.Graph(**without_node(graph._program, left_out).data) if left_out else graph
         run = graph.run(question, model={"use": model, "context_window": model.context_window}, unattended=True)
         return run.answer or "", run.status != "completed" or bool(run.unresolved)
 

@@ -11,11 +11,11 @@ from recorded import RecordedModel
 
 import cogloom
 from cogloom.bench import TasksConfig
-from cogloom.bench.benchmark import material
+from cogloom.bench.benchmark import read_bench_file
 from cogloom.bench.tasks import score, tools
 from cogloom.bench.tasks.worlds import WORLDS
 from cogloom.models.spec import EMBEDDED
-from cogloom.spec.validation import copied
+from cogloom.spec.validation import copy_containers
 
 
 def on_the_fixture(tool):
@@ -41,7 +41,7 @@ def main():
     arguments = parser.parse_args()
     declared = {name: tool for each in WORLDS.values() for name, tool in tools.declared(each).items()}
     offered = {name: tool | {"use": on_the_fixture(tool["use"])} for name, tool in declared.items()}
-    graph = cogloom.Graph(**copied(material("tasks/loop.yaml")), tools=offered)
+    graph = cogloom.Graph(**copy_containers(read_bench_file("tasks/loop.yaml")), tools=offered)
     model = RecordedModel(EMBEDDED, arguments.recording)
     tasks = TasksConfig(tasks=40, seed=0)._scenarios()
     made = cogloom.evaluate(

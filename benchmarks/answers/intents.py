@@ -19,7 +19,7 @@ import cogloom
 from cogloom.evals.suites.suite import read_suite
 from cogloom.models.spec import EMBEDDED
 from cogloom.tuning.split import split
-from cogloom.util.concurrency import blocking
+from cogloom.util.concurrency import run_blocking
 
 FIXED_CANDIDATES = 3  # DSPy always tries no examples, labelled ones, and bootstrapped ones in order.
 
@@ -41,7 +41,7 @@ def write_suite(folder, data, intents):
 
 def with_dspy(parts, intents, model, calls, folder):
     """Which held-out messages it gets right before and after, and the calls of its search."""
-    blocking(model.prepare())
+    run_blocking(model.prepare())
     dspy.configure_cache(disk_cache_dir=str(folder / "dspy"))
     server = {"api_base": model.url, "api_key": model.key, "timeout": 3600}
     # DSPy would choose the Responses API, in which llama.cpp refuses its examples.

@@ -15,7 +15,7 @@ from langchain_core.messages import AIMessage, ToolMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
 from langchain_core.tools import tool
 
-from cogloom.util.concurrency import blocking
+from cogloom.util.concurrency import run_blocking
 
 SEARCHES = 3
 SYSTEM = (
@@ -65,7 +65,7 @@ class JsonActions(BaseChatModel):
             "messages": [{"role": "system", "content": system.text}, *chat],
             "response_format": {"type": "json_schema", "json_schema": schema},
         }
-        action = json.loads(blocking(self._send(body)).text)
+        action = json.loads(run_blocking(self._send(body)).text)
         calls = [{"name": "search", "args": {"query": action.get("search")}, "id": uuid.uuid4().hex}]
         reply = AIMessage(action["answer"]) if "answer" in action else AIMessage("", tool_calls=calls)
         return ChatResult(generations=[ChatGeneration(message=reply)])

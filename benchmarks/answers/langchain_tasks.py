@@ -17,7 +17,7 @@ from cogloom.bench.tasks.worlds import WORLDS
 from cogloom.core.messages import ToolInfo
 from cogloom.models import json_tools
 from cogloom.models.request import Request, phrase
-from cogloom.util.concurrency import blocking
+from cogloom.util.concurrency import run_blocking
 from cogloom.util.errors import ToolError
 
 SYSTEM = (
@@ -38,7 +38,7 @@ class Embedded(BaseChatModel):
         choice = "auto" if len(messages) > 2 else "required"
         request = Request(convert_to_openai_messages(messages), tools=tools, choice=choice)
         body = phrase(json_tools.emulated(request), self.embedded)
-        reply = json_tools.interpret(blocking(self._send(self.embedded.request | body)))
+        reply = json_tools.interpret(run_blocking(self._send(self.embedded.request | body)))
         calls = [
             {"name": call.name, "args": call.parsed(), "id": f"call{len(messages)}x{at}"}
             for at, call in enumerate(reply.tool_calls if not reply.fault else ())

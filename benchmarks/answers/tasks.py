@@ -17,14 +17,14 @@ from recorded import RecordedHostedModel, RecordedModel
 
 import cogloom
 from cogloom.bench import TasksConfig
-from cogloom.bench.benchmark import material
+from cogloom.bench.benchmark import read_bench_file
 from cogloom.bench.tasks import score, tools
 from cogloom.bench.tasks.worlds import WORLDS
 from cogloom.models.spec import EMBEDDED
-from cogloom.spec.validation import copied
+from cogloom.spec.validation import copy_containers
 
 ROUNDS = 6  # What `execute` allows a small model.
-STANDARD = material("tasks/loop.yaml")
+STANDARD = read_bench_file("tasks/loop.yaml")
 ALWAYS = deepcopy(STANDARD)
 ALWAYS["nodes"]["evaluate"]["with"] = {"always": True}
 UNJUDGED = {
@@ -36,7 +36,7 @@ PLAIN = {"start": "respond", "nodes": {"respond": {"use": "respond", "with": {"r
 
 def ours(keys, task, scene, model, judge):
     given = task["input"] if isinstance(task["input"], dict) else {"input": task["input"]}
-    keys = copied(keys)
+    keys = copy_containers(keys)
     models = {"default": {"use": model, "context_window": model.context_window}}
     if judge and "evaluate" in keys["nodes"]:
         models["judge"] = {"use": judge}

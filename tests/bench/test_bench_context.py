@@ -11,15 +11,15 @@ from langgraph.graph import MessagesState, StateGraph
 
 import cogloom
 from cogloom import bench
-from cogloom.bench.benchmark import material
+from cogloom.bench.benchmark import read_bench_file
 from cogloom.bench.context.haystack import Haystack
 from cogloom.bench.context.tasks import BANDS, Task
 from cogloom.compaction.sizes import tokens_in
 from support.endpoint import completion, error
 from support.shell import cli, cli_json, write
 
-RELATIONS = [relation for group in material("chains.yaml").values() for relation in group]
-NEEDLES = material("context/needles.yaml")
+RELATIONS = [relation for group in read_bench_file("chains.yaml").values() for relation in group]
+NEEDLES = read_bench_file("context/needles.yaml")
 
 
 def small(**changes):

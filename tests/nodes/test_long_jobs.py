@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import cogloom
 from cogloom import ScriptedModel
-from cogloom.core.record_reading import Kept, read_kept
+from cogloom.core.record_reading import KeptText, read_kept
 from cogloom.core.tool_result import id_of
 from support.jobs import approving, calling, offered, plain, results_in, standard
 
@@ -255,7 +255,7 @@ def test_a_sub_agent_cannot_read_its_callers_record():
 def test_the_pages_of_a_text_are_the_whole_of_it(text, characters):
     read = ""
     while len(read) < len(text):
-        page = read_kept([Kept("log()", text)], characters, id=id_of(text), offset=len(read))
+        page = read_kept([KeptText("log()", text)], characters, id=id_of(text), offset=len(read))
         assert len(page) <= characters
         read += page.partition("\n[It goes on at offset")[0]
     assert read == text

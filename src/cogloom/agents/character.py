@@ -9,7 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from cogloom.core.assessor import Line
 from cogloom.core.items import Name
 from cogloom.util.errors import InputError
-from cogloom.util.frozen import Frozen, invalid, parsed_by
+from cogloom.util.frozen import Frozen, parsed_by, value_error
 from cogloom.util.imports import locate
 
 _DOCUMENTS = (".txt", ".md", ".markdown", ".mdx", ".rst", ".pdf")
@@ -85,7 +85,7 @@ def _read_knowledge(value: Any) -> dict[str, Any]:
             return {"text": text, "source": path, "shared": shared}
         if path:
             return {"path": path, "shared": shared}
-    raise invalid("bad-value", "a piece of knowledge is text, a path, {path}, {directory} or {content}.")
+    raise value_error("bad-value", "a piece of knowledge is text, a path, {path}, {directory} or {content}.")
 
 
 Texts = Annotated[list[str], BeforeValidator(_as_list), AfterValidator(_strip_texts)]

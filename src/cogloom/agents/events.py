@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from cogloom.agents.state import AgentState
-from cogloom.util.concurrency import setting
+from cogloom.util.concurrency import set_during
 from cogloom.util.errors import InputError
 
 _MAX_ECHOES = 20
@@ -23,7 +23,7 @@ class Events:
     async def emit(self, event: str | Sequence[str], /, **payload: Any) -> None:
         if _echoes.get() >= _MAX_ECHOES:
             raise InputError(f"Handlers have emitted events {_MAX_ECHOES} deep. Break the circle.")
-        with setting(_echoes, _echoes.get() + 1):
+        with set_during(_echoes, _echoes.get() + 1):
             names = [event] if isinstance(event, str) else event
             calls = []
             for name in names:

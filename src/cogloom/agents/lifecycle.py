@@ -11,7 +11,7 @@ from cogloom.agents.services import Services
 from cogloom.agents.state import AgentConfig, AgentState
 from cogloom.agents.tasks import Tasks
 from cogloom.core.action import current_user
-from cogloom.util.concurrency import invoke, setting, unblocked
+from cogloom.util.concurrency import invoke, run_off_loop, set_during
 
 _DECLARED = "cogloom: tasks that plugins declared"
 
@@ -27,7 +27,7 @@ class Lifecycle:
 
     @asynccontextmanager
     async def working(self) -> AsyncIterator[None]:
-        await unblocked(self.state.admit)
+        await run_off_loop(self.state.admit)
         self.tasks._begin()  # Again, if the loop that it was started on has ended.
         self.runs += 1
         try:
@@ -41,7 +41,7 @@ class Lifecycle:
         if config.character:
             await invoke(load_knowledge, config.store, config.character, self.state.secrets)
         self.state.config = config
-        with setting(current_user, ""):
+        with set_during(current_user, ""):
             services = {name: factory for plugin in config.plugins for name, factory in plugin.services.items()}
             await self.services.run_only(services)
             await self._update_declared_tasks(config)

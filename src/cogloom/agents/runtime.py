@@ -8,7 +8,7 @@ from cogloom.agents.lifecycle import Lifecycle
 from cogloom.agents.state import AgentConfig, AgentState
 from cogloom.core.items import Scope
 from cogloom.memory.memory import Memory
-from cogloom.util.concurrency import blocking
+from cogloom.util.concurrency import run_blocking
 
 
 class Runtime:
@@ -45,7 +45,7 @@ class Runtime:
 
     def emit(self, event: str | Sequence[str], /, **payload: Any) -> None:
         """Gives an event to its handlers, and returns when every handler has ended."""
-        blocking(self.aemit(event, **payload))
+        run_blocking(self.aemit(event, **payload))
 
     async def aemit(self, event: str | Sequence[str], /, **payload: Any) -> None:
         await self._lifecycle.events.emit(event, **payload)

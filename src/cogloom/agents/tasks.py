@@ -19,7 +19,7 @@ from cogloom.core.items import checked_name
 from cogloom.stores.database import insert_or_keep
 from cogloom.stores.memories import StoredRow
 from cogloom.stores.tables import tasks
-from cogloom.util.concurrency import setting
+from cogloom.util.concurrency import set_during
 from cogloom.util.errors import InputError, StoreError, suggest
 from cogloom.util.values import to_json
 
@@ -191,7 +191,7 @@ class Tasks:
         if not rows:
             return
         row = rows[0]
-        with setting(current_user, row.owner), setting(_doing, id):
+        with set_during(current_user, row.owner), set_during(_doing, id):
             await self._run_task(_task_of(row), is_in_doubt=row.is_begun and not row.idempotent)
 
     async def _run_task(self, task: Task, *, is_in_doubt: bool) -> None:

@@ -19,7 +19,7 @@ from cogloom.spec.model_roles import Roles
 from cogloom.spec.program import Program
 from cogloom.stores.agents import Status, find_agent
 from cogloom.stores.connect import home, open_database
-from cogloom.util.concurrency import blocking, is_on_shared_loop
+from cogloom.util.concurrency import is_on_shared_loop, run_blocking
 from cogloom.util.errors import InputError, describe
 
 _MOVES: dict[Status, tuple[Status, ...]] = {
@@ -37,7 +37,7 @@ T = TypeVar("T")
 def _wait_for(work: Callable[[], Coroutine[Any, Any, T]], awaited_form: str) -> T:
     if is_on_shared_loop():  # What it started would die with the loop that was made for the wait.
         raise InputError(f"Inside an async handler, node or task, write `await agent.{awaited_form}(...)`.")
-    return blocking(work())
+    return run_blocking(work())
 
 
 class Agent(Runtime):
@@ -148,7 +148,7 @@ class Agent(Runtime):
 
     def maintain(self) -> None:
         """Refuses messages and holds tasks back, while services stay up."""
-        blocking(self.amaintain())
+        run_blocking(self.amaintain())
 
     async def amaintain(self) -> None:
         async with self._changing:
@@ -180,7 +180,7 @@ class Agent(Runtime):
         await self.aemit("agent:updated", fields=changed)
 
     def health(self) -> dict[str, Any]:
-        return blocking(self.ahealth())
+        return run_blocking(self.ahealth())
 
     async def ahealth(self) -> dict[str, Any]:
         standing = self._state.stored.read()
@@ -204,7 +204,7 @@ class Agent(Runtime):
 
     def handle(self, message: Input, **arguments: Unpack[RunArguments]) -> Run:
         """Runs the graph on a message, in the thread "default" unless another is named."""
-        return blocking(self.ahandle(message, **arguments))
+        return run_blocking(self.ahandle(message, **arguments))
 
     async def ahandle(self, message: Input, **arguments: Unpack[RunArguments]) -> Run:
         arguments.setdefault("thread", "default")

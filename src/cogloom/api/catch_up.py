@@ -6,7 +6,7 @@ from itertools import pairwise
 from cogloom.core.events import Assessed
 from cogloom.core.run import Run
 from cogloom.engine.options import Options
-from cogloom.engine.run import begin, carry_on
+from cogloom.engine.run import run_until_stop, start_run
 from cogloom.spec.program import Program
 from cogloom.spec.schema import END
 from cogloom.util.errors import InputError
@@ -22,7 +22,7 @@ async def catch_up(program: Program, options: Options) -> list[Run]:
     options = replace(options, is_catching_up=True, run_id=None)
     runs = []
     while True:
-        run = await carry_on(await begin(part, "", options))
+        run = await run_until_stop(await start_run(part, "", options))
         runs.append(run)
         if not any(isinstance(event, Assessed) and event.is_behind for event in run.events):
             return runs

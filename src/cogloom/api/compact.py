@@ -7,11 +7,11 @@ from pydantic import ValidationError
 
 from cogloom.compaction.outcome import Compaction, Fitted
 from cogloom.compaction.sizes import total
-from cogloom.compaction.transcripts import check_messages, flattened, units_of
+from cogloom.compaction.transcripts import check_messages, flatten_units, units_of
 from cogloom.core.messages import Message
 from cogloom.models.factory import override
 from cogloom.nodes.compaction.apply_strategy import CHECKED, StrategySettings, apply_checked, apply_plain_strategy
-from cogloom.util.concurrency import blocking
+from cogloom.util.concurrency import run_blocking
 from cogloom.util.errors import InputError
 from cogloom.util.frozen import summarise
 
@@ -46,15 +46,15 @@ def compact_announcing(
     async def apply_strategy(ctx: Any) -> Fitted:
         if settings.strategy.name != CHECKED:
             return await apply_plain_strategy(given, ctx, settings, settings.budget)
-        paired = flattened(units_of(given))
+        paired = flatten_units(units_of(given))
         if total(paired) <= settings.budget:
             return Fitted(paired, originals=given)
         return await apply_checked(given, ctx, settings, settings.budget)
 
     if settings.model_calls == 0:
-        fitted = blocking(apply_strategy(None))
+        fitted = run_blocking(apply_strategy(None))
     else:
-        fitted = blocking(_run_in_scratch_folder(apply_strategy, settings, model, announce))
+        fitted = run_blocking(_run_in_scratch_folder(apply_strategy, settings, model, announce))
     return Compaction(
         messages=fitted.messages,
         original_tokens=total(given),

@@ -8,11 +8,11 @@ from cogloom.api.graph import Graph
 from cogloom.core.assessor import Assessor, Example
 from cogloom.core.events import Assessed
 from cogloom.engine.options import Options
-from cogloom.engine.run import begin, carry_on
+from cogloom.engine.run import run_until_stop, start_run
 from cogloom.memory.memory import Memory
 from cogloom.nodes.memory.assess import Entry
 from cogloom.stores.connect import scratch_folder
-from cogloom.util.concurrency import blocking
+from cogloom.util.concurrency import run_blocking
 from cogloom.util.errors import InputError
 from cogloom.util.values import as_text
 from cogloom.util.words import share, terms
@@ -49,8 +49,8 @@ def _run_example(assessor: Assessor, example: Example, model: Any) -> ExampleRes
     with scratch_folder() as folder, Memory.open(folder) as memory:
         memory.add(re.findall(r"^Known fact: (.+)", example.prompt, re.M))
         options = Options(model=model).with_host(folder=folder)
-        frame = blocking(begin(graph._program, {"messages": messages}, options))
-        run = blocking(carry_on(frame))
+        frame = run_blocking(start_run(graph._program, {"messages": messages}, options))
+        run = run_blocking(run_until_stop(frame))
     assessed = next((event for event in run.events if isinstance(event, Assessed)), None)
     result = assessed.result if assessed else None
     error = assessed.error if assessed else run.reason

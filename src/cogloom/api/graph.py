@@ -19,7 +19,7 @@ from cogloom.spec.loader import load_file, load_program, variant_of
 from cogloom.spec.program import Program
 from cogloom.spec.source import Source
 from cogloom.spec.worst_case import WorstCase, worst_case
-from cogloom.util.concurrency import blocking, unblocked
+from cogloom.util.concurrency import run_blocking, run_off_loop
 from cogloom.util.signatures import require_known
 
 if TYPE_CHECKING:
@@ -119,7 +119,7 @@ class Graph:
 
     def run(self, input: Input = "", **arguments: Unpack[RunArguments]) -> Run:
         """Runs the graph on some text, or on a dict of state keys."""
-        return blocking(self.arun(input, **arguments))
+        return run_blocking(self.arun(input, **arguments))
 
     async def arun(self, input: Input = "", **arguments: Unpack[RunArguments]) -> Run:
         return await self._run(input, arguments, None)
@@ -139,38 +139,38 @@ class Graph:
 
     def resume(self, run_id: str, **arguments: Unpack[ResumeArguments]) -> Run:
         """Goes on with a run that waits, stopped at a limit, failed or was killed."""
-        return blocking(self.aresume(run_id, **arguments))
+        return run_blocking(self.aresume(run_id, **arguments))
 
     async def aresume(self, run_id: str, **arguments: Unpack[ResumeArguments]) -> Run:
         await _load_engine()
         from cogloom.engine.frame import Frame
         from cogloom.engine.resume import resume
-        from cogloom.engine.run import carry_on
+        from cogloom.engine.run import run_until_stop
 
         require_known(arguments, ResumeArguments)
         rest: dict[str, Any] = dict(arguments)
         said = ResumeInput(**{field.name: rest.pop(field.name) for field in fields(ResumeInput) if field.name in rest})
         opened = await resume(run_id, self._program, said, rest.pop("limits", {}), Options(**rest))
-        return await carry_on(opened) if isinstance(opened, Frame) else opened
+        return await run_until_stop(opened) if isinstance(opened, Frame) else opened
 
     def fork(self, run_id: str, at: int | str, **arguments: Unpack[ForkArguments]) -> Run:
         """Branches a past run at a visit, with another route or changed state, as a new run."""
-        return blocking(self.afork(run_id, at, **arguments))
+        return run_blocking(self.afork(run_id, at, **arguments))
 
     async def afork(self, run_id: str, at: int | str, **arguments: Unpack[ForkArguments]) -> Run:
         await _load_engine()
         from cogloom.engine.fork import fork
-        from cogloom.engine.run import carry_on
+        from cogloom.engine.run import run_until_stop
 
         require_known(arguments, ForkArguments)
         rest: dict[str, Any] = dict(arguments)
         route = rest.pop("route", None)
         values = rest.pop("values", {})
-        return await carry_on(await fork(run_id, self._program, at, route, lambda _: values, Options(**rest)))
+        return await run_until_stop(await fork(run_id, self._program, at, route, lambda _: values, Options(**rest)))
 
     def catch_up(self, **arguments: Unpack[ThreadArguments]) -> None:
         """For when a conversation ends: reflects on the messages of a thread that the gates have held back."""
-        blocking(self.acatch_up(**arguments))
+        run_blocking(self.acatch_up(**arguments))
 
     async def acatch_up(self, **arguments: Unpack[ThreadArguments]) -> None:
         await _load_engine()
@@ -187,24 +187,24 @@ class Graph:
         A run that pauses interrupts its host if that has a checkpointer, and raises CogloomError if not. With
         `interrupts=False` it returns, and the host goes on.
         """
-        from cogloom.engine.in_langgraph.graph import hosted
+        from cogloom.engine.in_langgraph.graph import build_langgraph
 
         require_known(arguments, ThreadArguments)
-        return hosted(self._program, Options(**arguments), interrupts, checkpointer)
+        return build_langgraph(self._program, Options(**arguments), interrupts, checkpointer)
 
     async def _run(self, input: Input, arguments: RunArguments, listener: Callable[[Event], None] | None) -> Run:
         await _load_engine()
-        from cogloom.engine.run import begin, carry_on
+        from cogloom.engine.run import run_until_stop, start_run
 
         require_known(arguments, RunArguments)
         options = Options(**arguments).with_host(listener=listener, streams=listener is not None)
-        return await carry_on(await begin(self._program, input, options))
+        return await run_until_stop(await start_run(self._program, input, options))
 
 
 async def _load_engine() -> None:
     """LangGraph takes a second to import, for which a caller's loop should not be held."""
     if REGISTRY not in _loaded:
-        _loaded.add((await unblocked(import_module, REGISTRY)).__name__)
+        _loaded.add((await run_off_loop(import_module, REGISTRY)).__name__)
 
 
 def load(path: str | os.PathLike[str]) -> Graph:

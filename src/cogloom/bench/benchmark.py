@@ -74,7 +74,7 @@ class Benchmark(Frozen, ABC):
 
 
 @cache
-def material(path: str) -> Any:
+def read_bench_file(path: str) -> Any:
     """Reads one of this package's YAML files. The result is shared, so it must not be changed."""
     text = resources.files("cogloom.bench").joinpath(path).read_text(encoding="utf-8")
     return YAML(typ="safe", pure=True).load(text)

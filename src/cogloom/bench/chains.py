@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from cogloom.bench.benchmark import material
+from cogloom.bench.benchmark import read_bench_file
 from cogloom.bench.invented_text import Inventor
 
 
@@ -23,7 +23,7 @@ class Chain:
 
 def invent_chains(inventor: Inventor, hops: int, count: int) -> list[Chain]:
     """Invents chains with the same wording and different names, so that each is a distractor for the rest."""
-    world = material("chains.yaml")
+    world = read_bench_file("chains.yaml")
     relations: list[dict[str, Any]] = []
     kind = inventor.choice(sorted(world))
     for _ in range(hops):

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
-from cogloom.bench.benchmark import VERSION, Figures, material
+from cogloom.bench.benchmark import VERSION, Figures, read_bench_file
 from cogloom.evals.reports.statistics import paired
 from cogloom.evals.reports.tables import Section, number, span
 from cogloom.spec.source import Source
@@ -17,7 +17,7 @@ from cogloom.spec.validation import parse
 from cogloom.spec.yaml_file import read_source
 from cogloom.util.errors import GraphError, InputError, suggest
 from cogloom.util.files import read_text
-from cogloom.util.frozen import Frozen, Version, invalid
+from cogloom.util.frozen import Frozen, Version, value_error
 from cogloom.util.tabular import read_saved
 
 LEADERBOARD = "leaderboard"
@@ -33,7 +33,7 @@ _SHORT = {"overall": "overall_accuracy", "lost_in_middle": "lost_in_middle_score
 
 def _parse_share(value: Any) -> Any:
     if isinstance(value, bool):
-        raise invalid("bad-value", "expected a number, not true or false.")
+        raise value_error("bad-value", "expected a number, not true or false.")
     percent = re.fullmatch(r"(-?\d+(?:\.\d+)?) ?%", str(value).strip())
     return float(percent[1]) / 100 if percent else value
 
@@ -60,7 +60,7 @@ def read_baselines(given: str | os.PathLike[str], benchmark: str) -> list[Baseli
     """Reads a saved result, a baselines file or the built-in leaderboard."""
     path = Path(given)
     if given == LEADERBOARD and not path.is_file():
-        return _parse_baselines_file(Source(material("context/leaderboard.yaml")), LEADERBOARD, benchmark)
+        return _parse_baselines_file(Source(read_bench_file("context/leaderboard.yaml")), LEADERBOARD, benchmark)
     if path.suffix.lower() != ".json":
         return _parse_baselines_file(read_source(path, read_text), path.name, benchmark)
     data = read_saved(path, VERSION)

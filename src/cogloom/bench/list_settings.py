@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import BeforeValidator
 
-from cogloom.util.frozen import invalid
+from cogloom.util.frozen import value_error
 
 
 def _parse_several(value: Any) -> list[Any]:
@@ -21,7 +21,7 @@ def _parse_several(value: Any) -> list[Any]:
         if part != "" and part not in values:
             values.append(part)
     if not values:
-        raise invalid("bad-value", "give at least one")
+        raise value_error("bad-value", "give at least one")
     return values
 
 

@@ -19,7 +19,7 @@ from cogloom.spec.loader import load_program
 from cogloom.spec.source import Source
 from cogloom.stores.connect import open_database
 from cogloom.stores.evals import StoredEval
-from cogloom.util.concurrency import blocking
+from cogloom.util.concurrency import run_blocking
 from cogloom.util.errors import InputError
 from cogloom.util.signatures import require_known
 from cogloom.util.values import as_text, to_json
@@ -41,7 +41,7 @@ class Arguments(TypedDict, total=False):
 
 def run(config: Benchmark, subject: Any = None, **arguments: Unpack[Arguments]) -> Report:
     """Measures a graph or, in the context benchmark, a function of (context, question). With neither, the model."""
-    return blocking(arun(config, subject, **arguments))
+    return run_blocking(arun(config, subject, **arguments))
 
 
 async def arun(config: Benchmark, subject: Any = None, **arguments: Unpack[Arguments]) -> Report:

@@ -15,7 +15,7 @@ from cogloom.spec.model_roles import Roles, embedded
 from cogloom.spec.program import Program
 from cogloom.spec.source import Source
 from cogloom.spec.transforms import load_named_graph, with_probes
-from cogloom.spec.validation import copied
+from cogloom.spec.validation import copy_containers
 from cogloom.util.errors import InputError
 
 
@@ -43,7 +43,7 @@ class Subject:
     def copy_graph(self, default_node: Any, **node_keys: Any) -> Source:
         """Returns a copy of the user's graph or, if there is none, a graph of `default_node` alone."""
         if self.program:
-            return replace(self.program.source, data=copied(self.program.source.data), problems=[])
+            return replace(self.program.source, data=copy_containers(self.program.source.data), problems=[])
         return Source({"start": "subject", "nodes": {"subject": {"use": default_node, "next": "end", **node_keys}}})
 
     def require_a_graph_or_model(self, benchmark: str) -> None:

@@ -28,7 +28,7 @@ from cogloom.spec.program import Program
 from cogloom.stores.connect import open_database
 from cogloom.stores.evals import StoredEval
 from cogloom.stores.record import Record
-from cogloom.util.concurrency import blocking, in_parallel
+from cogloom.util.concurrency import in_parallel, run_blocking
 from cogloom.util.errors import InputError, require_positive, suggest
 from cogloom.util.frozen import as_list
 
@@ -52,7 +52,7 @@ def blame(evaluation: str | Evaluation, **arguments: Unpack[Arguments]) -> Blame
 
     Takes an eval's id, "last", or what `evaluate` returned. Raises InputError if its cases cannot be forked.
     """
-    return blocking(ablame(evaluation, **arguments))
+    return run_blocking(ablame(evaluation, **arguments))
 
 
 async def ablame(evaluation: str | Evaluation, **arguments: Unpack[Arguments]) -> Blame:

@@ -141,7 +141,7 @@ class Forks:
         branch = frame.branches.live[0]
         ctx = RunContext(Visit(frame, branch, self.program.starts[0], "", frame.past, False))
         for number, call in enumerate(calls):
-            tool = self.program.holding(str(call.node)).tools.get(call.tool)
+            tool = self.program.graph_containing(str(call.node)).tools.get(call.tool)
             may_have_changed_it = (call.is_action or call.outcome.used_fixture) and not call.outcome.error
             names_the_fixture = bool(tool and tool.names_the_fixture)
             may_run = rehearsal.lets_run(call.tool, names_the_fixture=names_the_fixture, has_fixture=True)

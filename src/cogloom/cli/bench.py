@@ -168,7 +168,7 @@ def _measure(benchmark: type[Benchmark], flags: dict[str, Any]) -> int:
     from cogloom.bench.report import format_of
     from cogloom.bench.runner import measure
     from cogloom.cli.progress import following_an_eval
-    from cogloom.util.concurrency import blocking
+    from cogloom.util.concurrency import run_blocking
 
     settings = {key: flags.pop(key) for key in benchmark.model_fields if key in flags}
     config = benchmark(**{key: value for key, value in settings.items() if value not in (None, ())})
@@ -185,7 +185,7 @@ def _measure(benchmark: type[Benchmark], flags: dict[str, Any]) -> int:
     for path in outputs:
         format_of(path)
     with following_an_eval() as hooks:
-        result = blocking(measure(config, graph, **flags, **hooks))
+        result = run_blocking(measure(config, graph, **flags, **hooks))
     return _show(result, outputs, as_json)
 
 

@@ -22,7 +22,7 @@ def command(name: str, as_json: bool, **flags: Any) -> None:
     """Find the visit that made each failing case fail. EVAL is an eval's id, or "last"."""
     from cogloom.blaming.api import run_blame
     from cogloom.cli.progress import following_a_search
-    from cogloom.util.concurrency import blocking
+    from cogloom.util.concurrency import run_blocking
 
     def progress(found: dict[str, Any], done: int, total: int) -> None:
         cause = found["cause"]
@@ -30,7 +30,7 @@ def command(name: str, as_json: bool, **flags: Any) -> None:
         say(f"{done:,} of {total:,}: {found['id']}: {where}", err=True)
 
     with following_a_search() as hooks:
-        blame = blocking(run_blame(name, **flags, **hooks, progress=progress, tell=partial(say, err=True)))
+        blame = run_blocking(run_blame(name, **flags, **hooks, progress=progress, tell=partial(say, err=True)))
     if as_json:
         print_json(blame.model_dump(mode="json"))
     else:

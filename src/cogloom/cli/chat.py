@@ -37,7 +37,7 @@ def command(graph: Path, verbose: bool, as_json: bool, **given: Any) -> int:
     from cogloom.cli.live_run import Watcher
     from cogloom.cli.results import exit_code, print_result, summary
     from cogloom.engine.options import Options, check_options
-    from cogloom.engine.run import begin
+    from cogloom.engine.run import start_run
 
     options = Options(**given)
     check_options(options)
@@ -48,7 +48,7 @@ def command(graph: Path, verbose: bool, as_json: bool, **given: Any) -> int:
     has_spoken = False
     with Watcher(options, streams=not as_json, is_brief=not verbose) as watcher:
         for text in _read_messages():
-            run = watcher.carry(partial(begin, program, text))
+            run = watcher.carry(partial(start_run, program, text))
             has_spoken = True
             if as_json:
                 print(json.dumps(run.model_dump(mode="json"), ensure_ascii=False), flush=True)

@@ -22,7 +22,7 @@ def command(graph: Path | None, model: str | None, as_json: bool) -> None:
     from cogloom.spec.loader import load_file
     from cogloom.spec.model_roles import Roles, embedded
     from cogloom.stores.connect import home
-    from cogloom.util.concurrency import blocking
+    from cogloom.util.concurrency import run_blocking
     from cogloom.util.errors import GraphError, Problem
 
     chosen = override(model)
@@ -41,7 +41,7 @@ def command(graph: Path | None, model: str | None, as_json: bool) -> None:
         say("Cogloom {version} on Python {python}, with its data in {home}".format(**setting))
     reports = []
     for opened in map(open_model, specs):
-        abilities = blocking(probe(opened))
+        abilities = run_blocking(probe(opened))
         reports.append({"model": opened.name, "abilities": [asdict(ability) for ability in abilities]})
         if not as_json:
             lines = ["", opened.name]

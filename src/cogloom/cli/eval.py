@@ -43,7 +43,7 @@ def command(
     from cogloom.evals.reports import wording
     from cogloom.evals.request import Listeners, Request
     from cogloom.evals.suites.suite import read_suite
-    from cogloom.util.concurrency import blocking
+    from cogloom.util.concurrency import run_blocking
 
     flags["model"] = flags["model"] or None
     request = Request(**flags)
@@ -54,7 +54,7 @@ def command(
     with following_an_eval() as hooks:
         suite = read_suite(file, {"judge": judge_model, "repeats": repeats}, is_for_runs=request.runs)
         listeners = Listeners(**hooks, tell=partial(say, err=True))
-        evaluation = blocking(run_suite(suite, request, listeners))
+        evaluation = run_blocking(run_suite(suite, request, listeners))
 
     if as_json:
         print(reports.as_json(evaluation), end="", flush=True)

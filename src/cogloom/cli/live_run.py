@@ -18,9 +18,9 @@ from cogloom.engine.frame import Frame
 from cogloom.engine.options import Options
 from cogloom.engine.resources import RunResources
 from cogloom.engine.resume import resume
-from cogloom.engine.run import carry_on
+from cogloom.engine.run import run_until_stop
 from cogloom.spec.program import Program
-from cogloom.util.concurrency import blocking
+from cogloom.util.concurrency import run_blocking
 from cogloom.util.errors import InputError
 
 T = TypeVar("T")
@@ -63,7 +63,7 @@ class Watcher:
 
     def __exit__(self, *_: object) -> None:
         with redirect_stdout(sys.stderr):
-            blocking(self._resources.close())
+            run_blocking(self._resources.close())
 
     def has_shown(self, run: Run) -> bool:
         return self._screen.last_streamed == run.answer
@@ -71,7 +71,7 @@ class Watcher:
     def wait_for(self, work: Callable[[Options], Coroutine[Any, Any, T]], **changes: Any) -> T:
         with redirect_stdout(sys.stderr):  # What a tool prints is not the result.
             try:
-                return blocking(work(replace(self._options, **changes)))
+                return run_blocking(work(replace(self._options, **changes)))
             finally:
                 self._screen.narrator.stop()
 
@@ -99,7 +99,7 @@ class Watcher:
             return frame, None
         session = frame.session
         try:
-            run = self.wait_for(lambda _: carry_on(frame))
+            run = self.wait_for(lambda _: run_until_stop(frame))
         except KeyboardInterrupt:
             if not isinstance(session.events[-1], RunFinished):
                 raise

@@ -36,6 +36,6 @@ def command(graph: Path, text: str, settings: tuple[str, ...], as_json: bool, **
 
     from cogloom.cli.live_run import watch
     from cogloom.engine.options import Options
-    from cogloom.engine.run import begin
+    from cogloom.engine.run import start_run
 
-    return watch(partial(begin, program, given), Options(**options), as_json)
+    return watch(partial(start_run, program, given), Options(**options), as_json)

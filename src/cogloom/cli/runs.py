@@ -46,10 +46,10 @@ def _with_events(run: Run) -> dict[str, Any]:
 @common_options
 def list_runs(user: str | None, status: str | None, limit: int, as_json: bool) -> None:
     """List runs, newest first. An eval's report names its own."""
-    from cogloom.stores.record import Wanted
+    from cogloom.stores.record import RunFilter
 
     record = _open_record()
-    runs = record.newest(limit, Wanted(user, status)) if record else []
+    runs = record.newest(limit, RunFilter(user, status)) if record else []
     if as_json:
         print_json({"runs": [asdict(run) for run in runs]})
     elif not runs:
@@ -99,11 +99,11 @@ def show(name: str, prompts: bool, as_json: bool) -> None:
 def export(names: tuple[str, ...], user: str | None, output: str, as_json: bool) -> int:
     """Write runs whole, oldest first, one JSON object a line. With --json, as one object."""
     from cogloom.api.graph import load_run
-    from cogloom.stores.record import Wanted
+    from cogloom.stores.record import RunFilter
 
     record = _open_record()
     if record and not names:
-        newest_first = record.newest(None, Wanted(user, of_evals=True))
+        newest_first = record.newest(None, RunFilter(user, of_evals=True))
         names = tuple(run.run_id for run in reversed(newest_first))
     damaged = []
 

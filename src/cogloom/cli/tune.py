@@ -22,10 +22,10 @@ def command(file: Path, output: Path, as_json: bool, **flags: Any) -> None:
     """Search for instructions, examples and settings that raise a suite's score."""
     from cogloom.cli.progress import following_a_search
     from cogloom.tuning.api import run_tune
-    from cogloom.util.concurrency import blocking
+    from cogloom.util.concurrency import run_blocking
 
     with following_a_search() as hooks:
-        tuning = blocking(run_tune(file, output, **flags, **hooks, tell=partial(say, err=True)))
+        tuning = run_blocking(run_tune(file, output, **flags, **hooks, tell=partial(say, err=True)))
     if as_json:
         print_json(tuning.model_dump(mode="json"))
     else:

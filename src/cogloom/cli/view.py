@@ -27,7 +27,7 @@ from cogloom.util.errors import InputError
 @common_options
 def command(names: tuple[str, ...], output: Path | None, labels: Path, port: int, no_open: bool, as_json: bool) -> None:
     """Look at runs, evals, memory or a graph file in a browser, offline."""
-    from cogloom.util.concurrency import blocking
+    from cogloom.util.concurrency import run_blocking
     from cogloom.util.files import write_file
     from cogloom.viewer.export import as_one_file, view_of
 
@@ -62,7 +62,7 @@ def command(names: tuple[str, ...], output: Path | None, labels: Path, port: int
 
     stop_on_signals()
     with suppress(KeyboardInterrupt), redirect_stdout(sys.stderr):
-        blocking(serve(view.address, view.files, labels, port, on_ready))
+        run_blocking(serve(view.address, view.files, labels, port, on_ready))
 
 
 def _has_a_screen() -> bool:

@@ -8,7 +8,7 @@ from cogloom.compaction.fill_notes import note_goal_and_instructions, quote_user
 from cogloom.compaction.notes import Notes
 from cogloom.compaction.shrink import cut, mask_results
 from cogloom.compaction.sizes import total
-from cogloom.compaction.transcripts import Unit, flattened, is_system, start_of_last, units_of
+from cogloom.compaction.transcripts import Unit, flatten_units, is_system, start_of_last, units_of
 from cogloom.core.messages import Message
 from cogloom.util.errors import InputError
 
@@ -72,7 +72,7 @@ def make_draft(
 
     draft = Draft(
         system=system,
-        recent=flattened(kept[at] for at in sorted(kept)),
+        recent=flatten_units(kept[at] for at in sorted(kept)),
         budget=budget,
         notes=notes,
         earlier=earlier,
@@ -95,14 +95,14 @@ def _draft_by_masking(
     if not masked:
         return None
     originals = [old for old, new in zip(units, masked, strict=True) if old != new]
-    return Draft(system, flattened(masked), budget, notes, masked=originals)
+    return Draft(system, flatten_units(masked), budget, notes, masked=originals)
 
 
 def _mask_old_results(units: list[Unit], room: int) -> list[Unit] | None:
     """Masks results, oldest first, until the units fit. Returns None if all but the last call's is not enough."""
     if total(unit[0] for unit in units) > room:
         return None
-    excess = total(flattened(units)) - room
+    excess = total(flatten_units(units)) - room
     masked = list(units)
     for at in range(len(units) - 1):
         if excess > 0:
@@ -157,7 +157,7 @@ def _keep_recent(units: list[Unit], kept: dict[int, Unit], room: int, oldest: in
     owed = _costs_of_essentials(units, earlier)
     for unit in kept.values():
         owed = _without_values_in(unit, owed)
-    used = total(flattened(kept.values()))
+    used = total(flatten_units(kept.values()))
 
     for at in reversed(range(oldest, len(units))):
         if at in kept:
@@ -177,7 +177,7 @@ def _keep_recent(units: list[Unit], kept: dict[int, Unit], room: int, oldest: in
 def _costs_of_essentials(units: Iterable[Unit], earlier: Notes) -> dict[str, int]:
     """Returns the tokens that each essential value would take in the notes."""
     found = [value for _, values in earlier.values for value in values]
-    for message in flattened(units):
+    for message in flatten_units(units):
         for text in texts_of(message):
             found += values_in(text)
     return {value.text: cost_of(value, set()) for value in found if value.rank == ESSENTIAL}

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from cogloom.compaction.sizes import clipped, tokens_in
+from cogloom.compaction.sizes import clip_to_tokens, tokens_in
 from cogloom.core.messages import Message, text_of
 from cogloom.util.words import UNSPACED, terms
 
@@ -221,9 +221,9 @@ def condense(text: str, tokens: int) -> str:
     room = tokens - 12
     for_values = sum(cost_of(value, set()) for value in values if value.rank < MINOR)
     for_text = max(room - for_values, room // 4)
-    start = clipped(text, for_text * 2 // 3)
-    end = clipped(text, for_text // 3, from_end=True)
+    start = clip_to_tokens(text, for_text * 2 // 3)
+    end = clip_to_tokens(text, for_text // 3, from_end=True)
     missing = [value for value in values if value.text not in start and value.text not in end]
     listed = listing(choose_values(missing, room - tokens_in(start) - tokens_in(end)))
     gap = f"[... cut, but for: {listed} ...]" if listed else "[... cut ...]"
-    return clipped(f"{start} {gap} {end}".strip(), tokens)
+    return clip_to_tokens(f"{start} {gap} {end}".strip(), tokens)

@@ -46,7 +46,7 @@ def total(messages: Iterable[Message]) -> int:
     return sum(map(size_of, messages))
 
 
-def clipped(text: str, tokens: int, *, from_end: bool = False) -> str:
+def clip_to_tokens(text: str, tokens: int, *, from_end: bool = False) -> str:
     """Returns as much of the text's start, or of its end, as fits in `tokens`.
 
     It keeps whole words where the text has words, so that no value is left half.

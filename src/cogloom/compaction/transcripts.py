@@ -83,7 +83,7 @@ def units_of(messages: Iterable[Message]) -> list[Unit]:
     return units
 
 
-def flattened(units: Iterable[Unit]) -> list[Message]:
+def flatten_units(units: Iterable[Unit]) -> list[Message]:
     return [message for unit in units for message in unit]
 
 

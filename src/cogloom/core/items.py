@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from cogloom.util.errors import InputError
-from cogloom.util.frozen import Frozen, OneOrMore, invalid
+from cogloom.util.frozen import Frozen, OneOrMore, value_error
 from cogloom.util.values import digest, shorten, well_formed
 
 DEFAULT_USER = "default"
@@ -25,16 +25,16 @@ def checked_name(label: str, name: Any) -> str:
 def _name(text: str) -> str:
     text = " ".join(text.split())
     if not text or len(text) > 256:
-        raise invalid("bad-value", "it must be 1 to 256 characters")
+        raise value_error("bad-value", "it must be 1 to 256 characters")
     return text.replace("\0", "")
 
 
 def _text(text: str) -> str:
     text = text.replace("\0", "").strip()
     if not text:
-        raise invalid("bad-value", "it is blank")
+        raise value_error("bad-value", "it is blank")
     if len(text) > MAX_TEXT_CHARACTERS:
-        raise invalid("too-large", f"it is longer than {MAX_TEXT_CHARACTERS:,} characters. Split it")
+        raise value_error("too-large", f"it is longer than {MAX_TEXT_CHARACTERS:,} characters. Split it")
     return text
 
 
@@ -46,12 +46,12 @@ def _time(value: Any) -> Any:
     except ValueError:
         if value.strip().replace(".", "", 1).isdigit() and float(value) > 1e8:
             return float(value)
-        raise invalid("bad-value", f'"{shorten(value, 40)}" is no ISO time. Write 2026-03-01T09:00:00') from None
+        raise value_error("bad-value", f'"{shorten(value, 40)}" is no ISO time. Write 2026-03-01T09:00:00') from None
 
 
 def _in_utc(time: datetime) -> datetime:
     if not 1 < time.year < 9999:
-        raise invalid("bad-value", "its year is out of range")
+        raise value_error("bad-value", "its year is out of range")
     return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
 
 

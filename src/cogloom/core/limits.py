@@ -4,14 +4,14 @@ from typing import Annotated
 
 from pydantic import BeforeValidator, Field
 
-from cogloom.util.frozen import Frozen, invalid
+from cogloom.util.frozen import Frozen, value_error
 
 TYPED_ATTEMPTS = 3  # The first, and two repairs.
 
 
 def _not_a_switch(value: object) -> object:
     if isinstance(value, bool):
-        raise invalid("bad-value", "expected a number, not true or false.")
+        raise value_error("bad-value", "expected a number, not true or false.")
     return value
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from cogloom.core.assessor import Assessor
 from cogloom.core.items import checked_name
-from cogloom.util.concurrency import setting
+from cogloom.util.concurrency import set_during
 from cogloom.util.errors import InputError
 
 _BY_NAME = ("tools", "services", "workers", "events")
@@ -48,8 +48,8 @@ class Plugin:
 _loaded: ContextVar[Sequence[Plugin]] = ContextVar("plugins", default=())
 
 
-def offering(plugins: Sequence[Plugin]) -> AbstractContextManager[None]:
-    return setting(_loaded, plugins)
+def offer_plugins(plugins: Sequence[Plugin]) -> AbstractContextManager[None]:
+    return set_during(_loaded, plugins)
 
 
 def on_offer() -> Sequence[Plugin]:

@@ -29,14 +29,14 @@ _FOR_REMARKS = 150
 
 
 @dataclass(frozen=True)
-class Kept:
+class KeptText:
     """A whole result or message."""
 
     heading: str  # The call, or who said it.
     text: str
 
 
-def read_kept(kept: Sequence[Kept], characters: int, find: str = "", id: str = "", offset: int = 0) -> str:
+def read_kept(kept: Sequence[KeptText], characters: int, find: str = "", id: str = "", offset: int = 0) -> str:
     """Returns at most so many characters: a page of one text, or the places that have some words, newest first."""
     room = max(characters - _FOR_REMARKS, _FOR_REMARKS)
     if id:
@@ -54,7 +54,7 @@ def read_kept(kept: Sequence[Kept], characters: int, find: str = "", id: str = "
     return text[offset:] or f"It ends at offset {len(text)}."
 
 
-def _matches(kept: Sequence[Kept], find: str, offset: int, room: int) -> str:
+def _matches(kept: Sequence[KeptText], find: str, offset: int, room: int) -> str:
     pattern = re.compile(re.escape(find), re.IGNORECASE)
     pieces: list[str] = []
     for each in dict.fromkeys(reversed(kept)):
@@ -67,7 +67,7 @@ def _matches(kept: Sequence[Kept], find: str, offset: int, room: int) -> str:
     return "".join(pieces) or "Nothing in the record has those exact words."
 
 
-def _places(kept: Kept, pattern: re.Pattern[str], offset: int) -> list[tuple[int, int]]:
+def _places(kept: KeptText, pattern: re.Pattern[str], offset: int) -> list[tuple[int, int]]:
     places: list[tuple[int, int]] = []
     for match in pattern.finditer(kept.text, offset):
         if not places or match.end() > places[-1][1]:

@@ -28,7 +28,7 @@ from cogloom.core.workspace import Finding
 from cogloom.util.frozen import Frozen
 
 
-def given_to(events: Sequence[Event]) -> dict[str, Any]:
+def starting_values(events: Sequence[Event]) -> dict[str, Any]:
     """Returns the values that a run began with. Those of a fork are as it changed them."""
     start = events[0]
     assert isinstance(start, RunStarted)

@@ -82,7 +82,7 @@ class ToolResult:
             return f"Error: {self.error}"
         if self.is_empty:
             return NO_OUTPUT if self.result == "" else NOTHING
-        return quoted(self._ranked_passages) or as_text(self.result)
+        return quote_passages(self._ranked_passages) or as_text(self.result)
 
     @property
     def _ranked_passages(self) -> list[Passage]:
@@ -104,10 +104,10 @@ class ToolResult:
         passages = self._ranked_passages
         if len(passages) < 2:
             return cut_middle(text, characters, id_of(text))
-        while len(passages) > 1 and len(quoted(passages)) > characters:
+        while len(passages) > 1 and len(quote_passages(passages)) > characters:
             passages.pop()
         left_out = len(self.result) - len(passages)
-        return f"[{left_out} weaker passages are left out]\n{cut_middle(quoted(passages), characters)}"
+        return f"[{left_out} weaker passages are left out]\n{cut_middle(quote_passages(passages), characters)}"
 
     @property
     def fingerprint(self) -> str:
@@ -125,6 +125,6 @@ def id_in(shown: str) -> str:
     return mark[1] if mark else id_of(shown)
 
 
-def quoted(passages: Sequence[Passage]) -> str:
+def quote_passages(passages: Sequence[Passage]) -> str:
     """Passages come best first and are shown best last, since a model heeds what is nearest."""
     return "\n".join(f"[{passage.source}] {passage.text}" for passage in reversed(passages))

@@ -24,7 +24,7 @@ from cogloom.engine.calls import Calls
 from cogloom.engine.frame import Visit
 from cogloom.engine.journal import VisitJournal
 from cogloom.engine.record_tool import RecordTool
-from cogloom.engine.resources import named
+from cogloom.engine.resources import find_tool
 from cogloom.models.base import Model
 from cogloom.models.call import chance, chat, text
 from cogloom.models.request import Request
@@ -98,7 +98,9 @@ class RunContext(InnerContext):
 
     def call(self, tool: str, /, **arguments: Any) -> Any:
         async def result() -> Any:
-            return await self._call_through_gate(Gate(named(tool, self._tools), arguments, self.journal, self.for_tool))
+            return await self._call_through_gate(
+                Gate(find_tool(tool, self._tools), arguments, self.journal, self.for_tool)
+            )
 
         return self._on_loop(result())
 
@@ -129,7 +131,7 @@ class RunContext(InnerContext):
     def _tool_for_a_model(self, name: str, characters: int) -> Tool:
         if name == READ_RECORD.name and name not in self._tools:
             return RecordTool(self.journal.visit, characters)
-        return named(name, self._tools)
+        return find_tool(name, self._tools)
 
     async def pause(self, seconds: float) -> None:
         if not self._session.options.replays("tool"):
@@ -176,7 +178,7 @@ class RunContext(InnerContext):
 
     async def is_action(self, call: ToolCall) -> bool | None:
         try:
-            tool = named(call.name, self._tools)
+            tool = find_tool(call.name, self._tools)
         except ToolError:
             return False
         if tool.is_read_only:

@@ -20,14 +20,14 @@ from cogloom.core.state import BUILT_IN_KEYS
 from cogloom.engine import inputs, past_run
 from cogloom.engine.frame import Frame
 from cogloom.engine.options import Options
-from cogloom.engine.run import first_frame, new_run_id, opening
-from cogloom.loop.verdicts import rerouted
+from cogloom.engine.run import first_frame, new_run_id, open_session
+from cogloom.loop.verdicts import reroute_visit
 from cogloom.models.factory import override_name
 from cogloom.spec.actions import checked_live_tools
 from cogloom.spec.program import Program
 from cogloom.stores.connect import existing_database
 from cogloom.stores.record import Record
-from cogloom.util.concurrency import unblocked
+from cogloom.util.concurrency import run_off_loop
 from cogloom.util.errors import InputError, suggest
 
 
@@ -43,18 +43,18 @@ async def fork(
 
     With a route, the visit's work stands and only its exit changes. Without one, the visit runs again.
     """
-    record = Record(await unblocked(existing_database, name))
-    erasures = await unblocked(record.erasures)
-    original, *events = await unblocked(lambda: record.events(record.find(name)))
+    record = Record(await run_off_loop(existing_database, name))
+    erasures = await run_off_loop(record.erasures)
+    original, *events = await run_off_loop(lambda: record.events(record.find(name)))
     assert isinstance(original, RunStarted)
     past = ReplayIndex([original, *events])
     program = past_run.program_of(original, offered)
-    options = await unblocked(past_run.options_of, record, original, past, options)
+    options = await run_off_loop(past_run.options_of, record, original, past, options)
     visit = _find_visit(events, at)
     if visit.foreign:
         outer = visit.scope.split("/")[0]
         raise InputError(f"Visit {visit.scope} is inside a LangGraph graph, which is forked whole. Try --at {outer}.")
-    holder = program.holding(str(visit.node))
+    holder = program.graph_containing(str(visit.node))
     within = visit.scope.rstrip("0123456789")
     update = inputs.accepted(holder, values(holder))
     merging = [key for key in update if holder.keys[key].merge and key not in BUILT_IN_KEYS]
@@ -86,10 +86,10 @@ async def fork(
             "live_tools": checked_live_tools(options.live_tools, program),
         }
     )
-    async with opening(program, record, record.lease(start.run_id), start, options) as session:
+    async with open_session(program, record, record.lease(start.run_id), start, options) as session:
         resumed = RunResumed(scope=within, update=update, limits=past.limits, model=start.model)
         await session.create([start, *inherited, resumed], {}, erasures=erasures)
-        return first_frame(session, await unblocked(past_run.history_of, record, start))
+        return first_frame(session, await run_off_loop(past_run.history_of, record, start))
 
 
 def _find_visit(events: Sequence[Event], at: int | str) -> VisitStarted:
@@ -138,4 +138,4 @@ def _rerouted(finished: VisitFinished, route: str, program: Program) -> VisitFin
     if chosen is None:
         fix = suggest(route, routes) if routes else "Fork at a node that has routes, or leave --route out."
         raise InputError(f'"{finished.node}" has no route "{route}". {fix}')
-    return rerouted(finished, chosen, routes, "forked")
+    return reroute_visit(finished, chosen, routes, "forked")

@@ -17,7 +17,7 @@ from cogloom.engine.calls import Calls
 from cogloom.engine.frame import Visit
 from cogloom.engine.outer_run import outer_journal
 from cogloom.tools.base import Tool, ToolRequest
-from cogloom.util.concurrency import running_loop, setting
+from cogloom.util.concurrency import running_loop, set_during
 from cogloom.util.errors import Waiting
 from cogloom.util.values import digest, well_formed
 
@@ -92,7 +92,7 @@ class VisitJournal:
     async def acted(self, tool: Tool, arguments: dict[str, Any], act: Callable[[], Awaitable[Any]]) -> Any:
         for hook in self._session.hooks:
             act = partial(hook.around_tool, self.visit, tool, arguments, act)
-        with setting(outer_journal, self):
+        with set_during(outer_journal, self):
             return await act()
 
     def report_outcome(self, request: ToolRequest, outcome: ToolOutcome) -> None:

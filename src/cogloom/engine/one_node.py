@@ -8,10 +8,10 @@ from cogloom.core.inner_context import InnerContext
 from cogloom.core.node import node
 from cogloom.core.run import Run
 from cogloom.engine.options import Options
-from cogloom.engine.run import begin, carry_on
+from cogloom.engine.run import run_until_stop, start_run
 from cogloom.spec.loader import load_program
 from cogloom.spec.source import Source
-from cogloom.util.concurrency import setting
+from cogloom.util.concurrency import set_during
 from cogloom.util.errors import CogloomError, InputError
 
 T = TypeVar("T")
@@ -41,8 +41,8 @@ class OneNodeGraph:
             except InputError as error:
                 outcomes.append(error)
 
-        with setting(_work, kept):
-            run = await carry_on(await begin(self.program, label, options))
+        with set_during(_work, kept):
+            run = await run_until_stop(await start_run(self.program, label, options))
         if runs is not None:
             runs.append(run)
         if not outcomes:

@@ -6,7 +6,7 @@ from typing import Any
 from cogloom.core.context import Context
 from cogloom.core.events import Event, ToolFinished, ToolStarted
 from cogloom.core.messages import Message, text_of
-from cogloom.core.record_reading import READ_RECORD, Kept, read_kept
+from cogloom.core.record_reading import READ_RECORD, KeptText, read_kept
 from cogloom.core.replay import conversation_of
 from cogloom.core.run import probe_nodes
 from cogloom.core.tool_result import ToolResult
@@ -14,7 +14,7 @@ from cogloom.engine.frame import Visit
 from cogloom.stores.threads import room_of
 from cogloom.tools.base import Bound, Tool, describe_call
 from cogloom.tools.spec import ToolSpec
-from cogloom.util.concurrency import unblocked
+from cogloom.util.concurrency import run_off_loop
 from cogloom.util.schemas import Schema
 
 _SCHEMA = Schema(READ_RECORD.parameters)
@@ -35,18 +35,18 @@ class RecordTool(Tool):
 
         async def act(ctx: Context) -> str:
             events = list(self._visit.frame.session.events)
-            return await unblocked(lambda: read_kept(list(self._kept(events)), self._characters, **given))
+            return await run_off_loop(lambda: read_kept(list(self._kept(events)), self._characters, **given))
 
         return Bound(given, act)
 
-    def _kept(self, events: Sequence[Event]) -> Iterator[Kept]:
+    def _kept(self, events: Sequence[Event]) -> Iterator[KeptText]:
         conversation = conversation_of(self._visit.scope)
         if not conversation:
             yield from self._of_earlier_turns()
         yield from _messages_in(self._visit.said)
         yield from _results_in(events, conversation)
 
-    def _of_earlier_turns(self) -> Iterator[Kept]:
+    def _of_earlier_turns(self) -> Iterator[KeptText]:
         session = self._visit.frame.session
         start = session.start
         yield from _messages_in(start.earlier)
@@ -57,13 +57,13 @@ class RecordTool(Tool):
                 yield from _results_in(session.record.events_of_types(run_id, kinds), "")
 
 
-def _messages_in(messages: Sequence[Message]) -> Iterator[Kept]:
+def _messages_in(messages: Sequence[Message]) -> Iterator[KeptText]:
     for message in messages:
         if text := text_of(message.get("content")):
-            yield Kept(message.get("name") or message["role"], text)
+            yield KeptText(message.get("name") or message["role"], text)
 
 
-def _results_in(events: Sequence[Event], conversation: str) -> Iterator[Kept]:
+def _results_in(events: Sequence[Event], conversation: str) -> Iterator[KeptText]:
     probes = probe_nodes(events)
     starts = {event.call: event for event in events if isinstance(event, ToolStarted)}
     for end in (event for event in events if isinstance(event, ToolFinished)):
@@ -71,4 +71,4 @@ def _results_in(events: Sequence[Event], conversation: str) -> Iterator[Kept]:
         is_own = conversation_of(start.scope) == conversation and start.node not in probes
         if is_own and start.shown and start.tool != READ_RECORD.name:
             result = ToolResult(start.tool, start.arguments, end.result, end.error)
-            yield Kept(describe_call(start.tool, start.arguments, 100), result.text)
+            yield KeptText(describe_call(start.tool, start.arguments, 100), result.text)

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 class RunResources:
     def __init__(self, parent: RunResources | None = None) -> None:
         self.parent = parent  # A server's, whose `kept` things serve all of its runs.
-        self.kept: dict[Program, Any] = {}  # What hooks have opened for a graph. Each has an async `close`.
+        self.opened_by_hooks: dict[Program, Any] = {}  # Each has an async `close`.
         self._tools: dict[Program, dict[str, dict[str, Tool]]] = {}  # By graph, then by key in `tools`.
         self._servers: list[McpServer] = []
         self.started: list[str] = []  # The servers that the last `open` had to connect to.
@@ -49,13 +49,13 @@ class RunResources:
         }
 
     async def close(self) -> None:
-        opened = [*self._servers, *self.kept.values()]
+        opened = [*self._servers, *self.opened_by_hooks.values()]
         self._servers = []
-        self.kept = {}
+        self.opened_by_hooks = {}
         await asyncio.gather(*(each.close() for each in opened))
 
 
-def named(name: str, tools: Mapping[str, Tool]) -> Tool:
+def find_tool(name: str, tools: Mapping[str, Tool]) -> Tool:
     """Returns the tool of a name, or raises ToolError. An MCP server's tool also answers to its own name there."""
     matching = [tools[name]] if name in tools else [tool for tool in tools.values() if tool.own_name == name]
     if len(matching) != 1:

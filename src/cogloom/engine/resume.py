@@ -15,17 +15,17 @@ from cogloom.core.workspace import Step
 from cogloom.engine import past_run
 from cogloom.engine.frame import Frame
 from cogloom.engine.options import Options
-from cogloom.engine.resources import named
-from cogloom.engine.run import first_frame, opening
+from cogloom.engine.resources import find_tool
+from cogloom.engine.run import first_frame, open_session
 from cogloom.engine.session import Session
-from cogloom.engine.threads import ThreadLock, changed_since, unread
+from cogloom.engine.threads import ThreadLock, changed_by_other_runs, unread_keys
 from cogloom.loop.plans import require_runnable
 from cogloom.models.factory import override_name
 from cogloom.spec.program import Program
 from cogloom.stores.connect import existing_database
 from cogloom.stores.record import Record
 from cogloom.stores.threads import room_of
-from cogloom.util.concurrency import unblocked
+from cogloom.util.concurrency import run_off_loop
 from cogloom.util.errors import InputError, ToolError, suggest
 from cogloom.util.frozen import summarise
 
@@ -37,57 +37,57 @@ async def resume(
 
     Raises InputError, and leaves the run as it was, if anything that was given is wrong.
     """
-    record = Record(await unblocked(existing_database, name))
-    run_id = await unblocked(record.find, name)
+    record = Record(await run_off_loop(existing_database, name))
+    run_id = await run_off_loop(record.find, name)
     lease = record.lease(run_id)
     lock = ThreadLock(record.database, None)
     try:
-        await unblocked(lease.take)
-        events = await unblocked(record.events, run_id)
+        await run_off_loop(lease.take)
+        events = await run_off_loop(record.events, run_id)
         start = events[0]
         run = Run.of(events)
         past = ReplayIndex(events)
         assert isinstance(start, RunStarted)
         if run.status in ENDED:
             raise InputError(f'The run "{run_id}" has ended ({run.status}). To go another way, use `cogloom fork`.')
-        options = await unblocked(past_run.options_of, record, start, past, options)
+        options = await run_off_loop(past_run.options_of, record, start, past, options)
         # After a crash there is no list of what it waits for, but what it had asked still stands.
         waiting = run.pending or past.undecided
         decisions = decisions_in(said, waiting, past.decided, past.asked, "user" if options.user else "operator")
         resumed = RunResumed(
             decisions=decisions,
-            limits=raised_limits(limits),
+            limits=parse_raised_limits(limits),
             model=override_name(options.model),
             unattended=options.unattended,
         )
         if run.status == "waiting" and not (decisions or limits or options.unattended):
-            await unblocked(lease.release)
+            await run_off_loop(lease.release)
             return run
         program = past_run.program_of(start, offered)
         stored: Values = {}
         if start.thread is not None:
             lock = ThreadLock(record.database, room_of(start))
             await lock.acquire()
-            stored = await unblocked(record.thread_values, start.user, room_of(start))
-            resumed = resumed.model_copy(update={"update": changed_since(program, events, stored)})
-        async with opening(program, record, lease, start, options, lock) as session:
+            stored = await run_off_loop(record.thread_values, start.user, room_of(start))
+            resumed = resumed.model_copy(update={"update": changed_by_other_runs(program, events, stored)})
+        async with open_session(program, record, lease, start, options, lock) as session:
             for decision in decisions:
                 _check_edit(session, past.asked[decision.id], decision)
             if (past.limits | resumed.limits).get("cost") is not None:
-                await unblocked(session.require_prices, True)
+                await run_off_loop(session.require_prices, True)
             session.take_up(events, stored)
-            await unblocked(session.keep_tool_context)
+            await run_off_loop(session.keep_tool_context)
             with session.at_work():
                 session.emit(resumed)
                 await session.writer.saved()
-            session.unread = unread(session.events) if start.thread is not None else set()
+            session.unread = unread_keys(session.events) if start.thread is not None else set()
             session.past = ReplayIndex([*events, resumed])  # The record's copy has any secret masked.
             if past.attempts:
                 _note_new_connections(session)
-            return first_frame(session, await unblocked(past_run.history_of, record, start))
+            return first_frame(session, await run_off_loop(past_run.history_of, record, start))
     except BaseException:
         await lock.release()
-        await unblocked(lease.release)
+        await run_off_loop(lease.release)
         raise
 
 
@@ -96,7 +96,7 @@ def _note_new_connections(session: Session) -> None:
         session.emit(Noted(text=f'The MCP server "{key}" has a new connection, and may have forgotten the old one.'))
 
 
-def raised_limits(limits: Mapping[str, Any]) -> dict[str, Any]:
+def parse_raised_limits(limits: Mapping[str, Any]) -> dict[str, Any]:
     if not isinstance(limits, Mapping):
         raise InputError('`limits` takes a dict, such as {"model_calls": 500}.')
     for key in limits:
@@ -114,7 +114,7 @@ def _check_edit(session: Session, pending: Pending, decision: Decision) -> None:
     if pending.kind == "review":
         ((key, value),) = decision.arguments.items()
         try:
-            value = session.program.holding(pending.node).keys[key].accept(value)
+            value = session.program.graph_containing(pending.node).keys[key].accept(value)
             if key == "plan":
                 require_runnable([Step(**step) for step in value])
         except ValueError as error:
@@ -122,7 +122,7 @@ def _check_edit(session: Session, pending: Pending, decision: Decision) -> None:
             raise InputError(f'The edit of {pending.id} does not fit "{key}": {why}. The review still waits.') from None
         return
     try:
-        tools = session.resources.of(session.program.holding(pending.node))
-        named(str(pending.tool), tools).bind((pending.arguments or {}) | decision.arguments)
+        tools = session.resources.of(session.program.graph_containing(pending.node))
+        find_tool(str(pending.tool), tools).bind((pending.arguments or {}) | decision.arguments)
     except (ValueError, ToolError) as error:
         raise InputError(f"The edit of {pending.id} does not fit the tool: {error}. The call still waits.") from None

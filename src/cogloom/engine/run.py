@@ -26,7 +26,7 @@ from cogloom.stores import threads
 from cogloom.stores.connect import open_database
 from cogloom.stores.leases import Lease
 from cogloom.stores.record import Erased, Record
-from cogloom.util.concurrency import unblocked
+from cogloom.util.concurrency import run_off_loop
 from cogloom.util.errors import CogloomError, Halt, LimitReached, StoreError
 
 STOPS = (CogloomError, Halt, asyncio.CancelledError)
@@ -36,12 +36,12 @@ def new_run_id() -> str:
     return secrets.token_hex(6)
 
 
-async def begin(program: Program, given: str | Mapping[str, Any], options: Options) -> Frame:
+async def start_run(program: Program, given: str | Mapping[str, Any], options: Options) -> Frame:
     """Records the start of a run, and returns its frame. Raises InputError if the run cannot start."""
     values = inputs.accepted(program, inputs.with_attachments(given, options.attachments))
     check_options(options)
     batch = options.case.batch if options.thread is None else None
-    record = batch or Record(await unblocked(open_database, options.host.folder))
+    record = batch or Record(await run_off_loop(open_database, options.host.folder))
     thread_key = None
     if options.thread is not None:
         thread_key = threads.room(options.user or DEFAULT_USER, options.world, _agent_of(program), options.thread)
@@ -87,7 +87,7 @@ def _read_thread(record: Record, thread_key: str, options: Options) -> _Thread:
 async def _record_start(
     program: Program, values: Values, options: Options, record: Record, thread_key: str | None, lock: ThreadLock
 ) -> Frame:
-    thread = await unblocked(_read_thread, record, thread_key, options) if thread_key else _Thread()
+    thread = await run_off_loop(_read_thread, record, thread_key, options) if thread_key else _Thread()
     start = RunStarted(
         run_id=options.run_id or new_run_id(),
         graph=program.name,
@@ -110,7 +110,7 @@ async def _record_start(
         has_own_memory=options.has_own_memory,
     )
     inputs.require_inputs(program, start.values)
-    async with opening(program, record, record.lease(start.run_id), start, options, lock) as session:
+    async with open_session(program, record, record.lease(start.run_id), start, options, lock) as session:
         kept = {key: value for key, value in values.items() if program.keys[key].scope == "thread"}
         kept["messages"] = _messages_given(start.values, start)
         await session.create([start], kept, thread.values, thread.erasures)
@@ -118,13 +118,13 @@ async def _record_start(
 
 
 @asynccontextmanager
-async def opening(
+async def open_session(
     program: Program, record: Record, lease: Lease, start: RunStarted, options: Options, lock: ThreadLock | None = None
 ) -> AsyncIterator[Session]:
     """Yields a prepared session that holds the lease. It is closed only if the run does not get under way."""
     session = Session(program, record, lease, start, options, lock or ThreadLock(record.database, None))
     try:
-        await unblocked(lease.take)
+        await run_off_loop(lease.take)
         await session.prepare()
         yield session
     except BaseException:
@@ -154,7 +154,7 @@ def _messages_given(given: Values, start: RunStarted) -> list[Any]:
     return messages
 
 
-async def carry_on(frame: Frame) -> Run:
+async def run_until_stop(frame: Frame) -> Run:
     """Takes a run to its end or its next stop, and returns it.
 
     A failure of the run is a status. Only a cancellation, a StoreError and an outer run's limit are raised.

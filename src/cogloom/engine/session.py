@@ -19,7 +19,7 @@ from cogloom.engine.models import load_models, model_for, require_prices
 from cogloom.engine.options import Options
 from cogloom.engine.outer_run import outer_journal, report_to
 from cogloom.engine.resources import RunResources
-from cogloom.engine.threads import ThreadLock, enclosing
+from cogloom.engine.threads import ThreadLock, enclosing_locks
 from cogloom.engine.writer import Writer
 from cogloom.models.base import Model
 from cogloom.models.factory import override
@@ -29,7 +29,7 @@ from cogloom.spec.program import Program
 from cogloom.stores.database import RUN_PATIENCE, patience
 from cogloom.stores.leases import Lease, fences
 from cogloom.stores.record import Record
-from cogloom.util.concurrency import setting, unblocked
+from cogloom.util.concurrency import run_off_loop, set_during
 from cogloom.util.errors import Problem
 from cogloom.util.secrets import Secrets, secrets_in, without_secrets
 
@@ -70,7 +70,7 @@ class Session:
 
     async def prepare(self) -> None:
         """Finds what is set up wrongly before anything is recorded or paid for."""
-        models = await unblocked(self._open_models)
+        models = await run_off_loop(self._open_models)
         await self._entered.enter_async_context(self.inside(self.program, self.roles))
         for hook in self.hooks:
             await hook.before_run()
@@ -106,9 +106,9 @@ class Session:
     def at_work(self) -> Iterator[None]:
         """Inside, a store that has gone away is waited for, and nothing is written once the run is another's."""
         with (
-            setting(patience, RUN_PATIENCE),
-            setting(fences, (*fences.get(), self.lease)),
-            setting(enclosing, (*enclosing.get(), self.thread)),
+            set_during(patience, RUN_PATIENCE),
+            set_during(fences, (*fences.get(), self.lease)),
+            set_during(enclosing_locks, (*enclosing_locks.get(), self.thread)),
         ):
             yield
 
@@ -124,7 +124,7 @@ class Session:
     ) -> None:
         """Records a new run: its start and, for a fork, the events that it inherits."""
         events = [self._stamped(event, event.node, event.scope, seq) for seq, event in enumerate(opening, 1)]
-        await unblocked(self.record.create, events, self._storable_context, self.secrets.scrub(for_thread), erasures)
+        await run_off_loop(self.record.create, events, self._storable_context, self.secrets.scrub(for_thread), erasures)
         self.take_up(events, of_thread or {})
         self.start = self.start.model_copy(update={"time": self.events[0].time})
         self.writer.tell(self.events[0])
@@ -194,4 +194,4 @@ class Session:
             try:
                 await self.thread.release()
             finally:
-                await unblocked(self.lease.release)
+                await run_off_loop(self.lease.release)

@@ -13,11 +13,13 @@ from cogloom.core.state import BUILT_IN_KEYS, Update, Values, defaults
 from cogloom.engine.branches import Branches
 from cogloom.spec.program import Program
 from cogloom.stores.database import Database
-from cogloom.util.concurrency import unblocked
+from cogloom.util.concurrency import run_off_loop
 from cogloom.util.errors import NodeError
 
 _queues: WeakValueDictionary[tuple[int, str, str], asyncio.Lock] = WeakValueDictionary()
-enclosing: ContextVar[tuple[ThreadLock, ...]] = ContextVar("enclosing", default=())  # Of the runs that this is within.
+enclosing_locks: ContextVar[tuple[ThreadLock, ...]] = ContextVar(
+    "enclosing", default=()
+)  # Of the runs that this is within.
 
 
 class ThreadLock:
@@ -30,14 +32,14 @@ class ThreadLock:
 
     async def acquire(self) -> None:
         # A run that is started from within one of the same thread would wait for itself.
-        if not self._name or not self._lease or any(o._queue and o._name == self._name for o in enclosing.get()):
+        if not self._name or not self._lease or any(o._queue and o._name == self._name for o in enclosing_locks.get()):
             return
         queue = _queues.setdefault((id(asyncio.get_running_loop()), *self._name), asyncio.Lock())
         await queue.acquire()
         self._queue = queue
         rest = 0.01
         try:
-            while not await unblocked(self._lease.try_to_take):
+            while not await run_off_loop(self._lease.try_to_take):
                 await asyncio.sleep(rest := min(rest * 1.5, 0.25))
         except BaseException:
             await self.release()
@@ -48,7 +50,7 @@ class ThreadLock:
         self._queue = None
         if queue and self._lease:
             try:
-                await unblocked(self._lease.release)
+                await run_off_loop(self._lease.release)
             finally:
                 queue.release()
 
@@ -61,7 +63,7 @@ class Conflict(NodeError):
         )
 
 
-def changed_since(program: Program, events: Sequence[Event], stored: Values) -> Update:
+def changed_by_other_runs(program: Program, events: Sequence[Event], stored: Values) -> Update:
     """The thread's keys that are no longer as this run left them."""
     own = [name for name, key in program.keys.items() if key.scope == "thread" and name not in BUILT_IN_KEYS]
     if not own:
@@ -75,7 +77,7 @@ def changed_since(program: Program, events: Sequence[Event], stored: Values) -> 
     return {name: stored[name] for name in own if name in stored and stored[name] != seen.get(name)}
 
 
-def unread(events: Sequence[Event]) -> set[str]:
+def unread_keys(events: Sequence[Event]) -> set[str]:
     """The keys that were picked up and not written since. Once a person has been told of a conflict, there are none."""
     keys: set[str] = set()
     for event in events:

@@ -22,7 +22,7 @@ from cogloom.engine.state_graph import walk
 from cogloom.engine.threads import Conflict
 from cogloom.spec.program import BoundNode, Program
 from cogloom.spec.schema import Each, Target
-from cogloom.util.concurrency import in_parallel, invoke, setting, time_limit
+from cogloom.util.concurrency import in_parallel, invoke, set_during, time_limit
 from cogloom.util.errors import CogloomError, LimitReached, NodeError, SetupError, StoreError, describe, suggest
 from cogloom.util.templates import fill
 from cogloom.util.values import to_json
@@ -162,10 +162,10 @@ async def _run_function(visit: Visit, function: Node, values: Values) -> Update:
     ctx = RunContext(visit)
     state = State(values)
     with ExitStack() as stack:
-        stack.enter_context(setting(current_user, ctx.user))
+        stack.enter_context(set_during(current_user, ctx.user))
         # A run that a user's code starts here counts against this one. A probe's fork, which we start, does not.
         is_user_code = node.is_user_code or node.foreign is not None
-        stack.enter_context(setting(outer_journal, ctx.journal if is_user_code else None))
+        stack.enter_context(set_during(outer_journal, ctx.journal if is_user_code else None))
         for hook in frame.session.hooks:
             stack.enter_context(hook.around_function(ctx))
         async with ctx.journal.calls:  # On the way out, it waits for the calls that are in flight.

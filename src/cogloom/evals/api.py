@@ -22,7 +22,7 @@ from cogloom.evals.suites.suite import Suite, load_suite, read_suite
 from cogloom.spec.source import Source
 from cogloom.stores.connect import open_database
 from cogloom.stores.temporal import temporal_address
-from cogloom.util.concurrency import blocking
+from cogloom.util.concurrency import run_blocking
 
 PARTLY_REUSED = "cases were reused. The rest had not ended well, or have changed."
 
@@ -64,7 +64,7 @@ def evaluate(
     Returns the scores, the cases and whether the gates were passed. A mistake in the suite or the arguments raises
     InputError before any model is called.
     """
-    return blocking(aevaluate(graph, scenarios, evaluators, tool_context, **arguments))
+    return run_blocking(aevaluate(graph, scenarios, evaluators, tool_context, **arguments))
 
 
 async def aevaluate(

@@ -16,7 +16,7 @@ from cogloom.evals.scoring.scorer import Scorer
 from cogloom.evals.suites.scenarios import Scenario
 from cogloom.evals.suites.suite import Suite
 from cogloom.stores.database import RUN_PATIENCE, patience
-from cogloom.util.concurrency import in_parallel, setting
+from cogloom.util.concurrency import in_parallel, set_during
 from cogloom.util.errors import InputError
 
 _LARGE = 200  # Cases. In an eval of this size, a case does not wait for its own commit.
@@ -62,7 +62,7 @@ class Runner:
         batch = self.saved.start_batch(is_large=is_large)
         self.options = self.options.with_case(batch=batch)
         gathering = batch.gathering() if batch else nullcontext()
-        with setting(patience, RUN_PATIENCE):
+        with set_during(patience, RUN_PATIENCE):
             async with gathering:
                 yield
 

@@ -17,7 +17,7 @@ from cogloom.engine.resources import RunResources
 from cogloom.hooks.memory import folder_of, store_for
 from cogloom.spec.model_roles import Roles
 from cogloom.spec.program import Program
-from cogloom.util.concurrency import setting
+from cogloom.util.concurrency import set_during
 from cogloom.util.errors import InputError
 from cogloom.util.secrets import secrets_in
 
@@ -46,7 +46,7 @@ def running(resources: RunResources, program: Program) -> Lifecycle | None:
             return of_server
     if program.runtime:
         return program.runtime._lifecycle
-    return resources.kept.get(program.whole or program)
+    return resources.opened_by_hooks.get(program.whole or program)
 
 
 async def _ensure_started(resources: RunResources, program: Program, roles: Roles, folder: Path) -> Lifecycle:
@@ -59,11 +59,11 @@ async def _ensure_started(resources: RunResources, program: Program, roles: Role
     config = config_of(program, roles, folder)
     lifecycle = Runtime(config)._lifecycle
     lifecycle.state.admit()
-    resources.kept[program] = lifecycle
+    resources.opened_by_hooks[program] = lifecycle
     try:
         await lifecycle.configure(config)
     except BaseException:
-        await resources.kept.pop(program).close()
+        await resources.opened_by_hooks.pop(program).close()
         raise
     return lifecycle
 
@@ -148,7 +148,7 @@ class AgentHook(StandingHook):
         start = self.session.start
         events = [event for event in self.session.events if event.scope.startswith(frame.scope)]
         began = events[0].time if events else start.time
-        with setting(current_user, start.user):
+        with set_during(current_user, start.user):
             agent.events.tell(
                 "message_processed",
                 **start.model_dump(include={"run_id", "user", "thread"}),

@@ -7,7 +7,7 @@ from cogloom.core.calls import Ask, Refuse
 from cogloom.engine.frame import Visit
 from cogloom.engine.hook import StandingHook
 from cogloom.tools.base import ToolRequest
-from cogloom.tools.conditions import holds
+from cogloom.tools.conditions import condition_holds
 from cogloom.util.errors import describe
 
 
@@ -19,7 +19,7 @@ class ApprovalHook(StandingHook):
         if approval is None or (approval.tools is not None and request.tool.own_name not in approval.tools):
             return None
         try:
-            if approval.when and not await holds(approval.when, request.values, request.ctx):
+            if approval.when and not await condition_holds(approval.when, request.values, request.ctx):
                 return None
         except Exception as error:
             failure = f"The condition for approving {request.name} failed ({describe(error)})"

@@ -17,7 +17,7 @@ from cogloom.engine.hook import StandingHook
 from cogloom.models.langchain_messages import as_langchain
 from cogloom.models.parse import without_thinking
 from cogloom.tools.base import Tool
-from cogloom.util.concurrency import setting
+from cogloom.util.concurrency import set_during
 from cogloom.util.values import as_text
 
 
@@ -55,7 +55,9 @@ class CallbackHook(StandingHook):
             self._pieces[visit.scope] = pieces
         try:
             try:
-                with setting(var_child_runnable_config, config | {"callbacks": None}):  # A LangChain model has its own.
+                with set_during(
+                    var_child_runnable_config, config | {"callbacks": None}
+                ):  # A LangChain model has its own.
                     reply = await send()
             finally:
                 self._pieces.pop(visit.scope, None)
@@ -86,7 +88,7 @@ class CallbackHook(StandingHook):
         described = {"name": name, "description": tool.info.description}
         run = await manager.on_tool_start(described, as_text(arguments), name=name, inputs=arguments)
         try:
-            with setting(var_child_runnable_config, config | {"callbacks": run.get_child()}):
+            with set_during(var_child_runnable_config, config | {"callbacks": run.get_child()}):
                 result = await act()
         except BaseException as error:
             await run.on_tool_error(error)

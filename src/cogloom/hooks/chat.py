@@ -23,7 +23,7 @@ from cogloom.spec.program import Program
 from cogloom.stores.chats import ChatRun, related_runs, unnamed_runs
 from cogloom.tools.base import ToolRequest, describe_call
 from cogloom.tools.gate import doubts_about
-from cogloom.util.concurrency import loop_is_held, unblocked
+from cogloom.util.concurrency import loop_is_held, run_off_loop
 from cogloom.util.values import as_text, shorten
 
 ASKED_AGAIN = "The model asked for a call that waits in another run: "
@@ -121,7 +121,7 @@ class ChatHook(StandingHook):
             return None
         await self._take_turn()
         start = self.session.start
-        runs = await unblocked(related_runs, self.session.record, self._chat, start.run_id)
+        runs = await run_off_loop(related_runs, self.session.record, self._chat, start.run_id)
         conversation = Conversation(self._chat, start.earlier, runs)
         for run_id, pending in conversation.waiting():
             if not self._is_callers(run_id):
@@ -134,7 +134,7 @@ class ChatHook(StandingHook):
             return None
         doubted = conversation
         if self._chat.caller is None:  # Its client may have dropped the messages that tie it to its earlier turns.
-            others = await unblocked(unnamed_runs, self.session.record, start.run_id)
+            others = await run_off_loop(unnamed_runs, self.session.record, start.run_id)
             runs_by_id = {run.run_id: run for run in (*runs, *others)}
             doubted = Conversation(self._chat, start.earlier, list(runs_by_id.values()))
         doubts = doubts_about(request, doubted.unsettled())

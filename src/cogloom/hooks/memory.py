@@ -15,7 +15,7 @@ from cogloom.spec.check_edges import reachable
 from cogloom.spec.model_roles import EMBEDDING_ROLE, Roles
 from cogloom.spec.program import Program
 from cogloom.spec.schema import END, targets_of
-from cogloom.util.concurrency import invoke, unblocked
+from cogloom.util.concurrency import invoke, run_off_loop
 from cogloom.util.errors import Problem, SetupError
 from cogloom.util.values import digest
 
@@ -101,4 +101,4 @@ class MemoryHook(StandingHook):
 
     async def on_end(self, frame: Frame) -> None:
         if remembers(frame.program):
-            await unblocked(lambda: _make_turn(frame, frame.said).keep(frame.values))
+            await run_off_loop(lambda: _make_turn(frame, frame.said).keep(frame.values))

@@ -13,9 +13,9 @@ from cogloom.core.run import Run
 from cogloom.core.state import BUILT_IN_KEYS, Update, Values
 from cogloom.engine.frame import Visit
 from cogloom.engine.hook import Hook, StandingHook
-from cogloom.engine.run import carry_on, first_frame, new_run_id, opening
+from cogloom.engine.run import first_frame, new_run_id, open_session, run_until_stop
 from cogloom.hooks.rehearsal import is_named
-from cogloom.loop.verdicts import rerouted
+from cogloom.loop.verdicts import reroute_visit
 from cogloom.models.request import Request
 from cogloom.spec.schema import ProbeMarks
 from cogloom.tools.base import ToolRequest
@@ -105,7 +105,7 @@ class ProbeHook(StandingHook):
             probe = self._find_armed(node=visit.path)
             if probe and probe.arms:
                 route = next(route for route in routes if route.casefold() == probe.arms["route"].casefold())
-                return rerouted(event, route, routes, "forced").model_copy(update={"injected_by": probe.probe})
+                return reroute_visit(event, route, routes, "forced").model_copy(update={"injected_by": probe.probe})
         return event
 
     def _is_due(self, marks: ProbeMarks, scope: str) -> bool:
@@ -157,11 +157,11 @@ async def _ask_a_fork(visit: Visit, question: str, asking: ForkQuestion) -> Run:
     options = session.options.with_host(listener=None, streams=False, resources=session.resources)
     options = replace(options, roles=visit.frame.roles, hooks=(Questioning(asking), *options.hooks))
     lease = session.record.lease(started.run_id)
-    async with opening(program, session.record, lease, started, options) as fork_session:
+    async with open_session(program, session.record, lease, started, options) as fork_session:
         fakes = [event for event in session.events if isinstance(event, Probed) and "result" in (event.arms or ())]
         await fork_session.create([started, *fakes], {})
         fork = first_frame(fork_session, [], start)
-    return await carry_on(fork)
+    return await run_until_stop(fork)
 
 
 def _choose_start(visit: Visit, asking: ForkQuestion) -> str | None:

@@ -16,7 +16,7 @@ from cogloom.engine.caller import caller
 from cogloom.engine.frame import Visit
 from cogloom.engine.hook import Hook, StandingHook
 from cogloom.tools.base import ToolRequest, describe_call
-from cogloom.util.concurrency import unblocked
+from cogloom.util.concurrency import run_off_loop
 from cogloom.util.errors import LimitReached
 
 
@@ -99,7 +99,7 @@ class ForkHook(StandingHook):
         return Substitute(outcome) if outcome else None
 
     async def before_run(self) -> None:
-        self._originals = await unblocked(self._calls_of_originals)
+        self._originals = await run_off_loop(self._calls_of_originals)
 
     def _holds(self, request: ToolRequest) -> bool:
         return request.is_action and not is_named(request.name, self.session.start.live_tools)

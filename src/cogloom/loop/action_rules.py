@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from cogloom.core.transcript import Item, ProposedCall, Round, Transcript
 from cogloom.core.verdict import Proposal, Recommendation, Verdict
 from cogloom.core.workspace import Workspace
-from cogloom.loop.rules import listed
+from cogloom.loop.rules import without_none_words
 
 REFUSALS_TO_ESCALATE = 3  # The rule `refused_thrice` and its reason say so too.
 
@@ -36,7 +36,9 @@ def rule_on_action(proposal: Proposal | None, work: Workspace) -> Verdict:
         consistency_check=None,
         contradictions=work.contradictions,
         action=work.action,
-        wrong_actions=listed(proposal.wrong_actions or []) if proposal and work.transcript.made_actions else [],
+        wrong_actions=without_none_words(proposal.wrong_actions or [])
+        if proposal and work.transcript.made_actions
+        else [],
     )
 
 

@@ -29,7 +29,7 @@ def finding_of(
     worked = [outcome for outcome in outcomes if outcome.error is None]
     read = [passage for each in worked if each.passages for passage in each.as_evidence(characters)]
     acted = [passage for each in worked if each.passages is None for passage in each.as_evidence(characters)]
-    cited = drawn_on(step.goal, text, read) or read
+    cited = passages_behind(step.goal, text, read) or read
     sources = [passage.source for passage in (*cited, *acted)]
     quality = None
     failed = False
@@ -59,7 +59,7 @@ def finding_of(
     )
 
 
-def drawn_on(question: str, answer: str, passages: Sequence[Passage]) -> list[Passage]:
+def passages_behind(question: str, answer: str, passages: Sequence[Passage]) -> list[Passage]:
     """The passage that holds all that the answer adds to the question, if one does. It only narrows what is cited."""
     asked = set(terms(question))
     added = set(terms(answer)) - asked

@@ -15,7 +15,7 @@ def with_references(goal: str, ids: Collection[str], replace: Callable[[str], st
     return _REFERENCE.sub(lambda found: replace(found[1]) if found[1] in ids else found[0], goal)
 
 
-def joined(proposed: list[Step], work: Workspace, task: str) -> list[Step]:
+def merge_plan(proposed: list[Step], work: Workspace, task: str) -> list[Step]:
     """Returns the finished steps, then the proposed ones that are new. Raises ValueError if the plan cannot run."""
     finished = [step for step in work.plan if step.id in work.done]
     ordered = _in_order(proposed, list(work.done), task)

@@ -53,7 +53,7 @@ def decide(proposal: Proposal | None, work: Workspace, policy: Policy) -> tuple[
     work = replace(
         work, findings=[f.as_unsupported() if at in unsupported else f for at, f in enumerate(work.findings)]
     )
-    missing = listed(said.missing)
+    missing = without_none_words(said.missing)
 
     delta = said.confidence_delta if said.confidence is None else said.confidence - work.confidence
     is_weak = all(map(_is_weak, work.new)) if work.new else has_steps and delta > 0
@@ -128,7 +128,7 @@ def _is_weak(finding: Finding) -> bool:
     return finding.problem not in (None, OUT_OF_ROUNDS)
 
 
-def listed(texts: list[str]) -> list[str]:
+def without_none_words(texts: list[str]) -> list[str]:
     """Some models write "none" for an empty list."""
     return [text for text in texts if not _NOTHING.fullmatch(same_wording(text))]
 
@@ -136,8 +136,8 @@ def listed(texts: list[str]) -> list[str]:
 def _wrong_actions(said: Proposal, work: Workspace) -> list[str]:
     """If a model finds fault with work and does not say whether its actions were wrong, they may have been."""
     if said.wrong_actions is not None:
-        return listed(said.wrong_actions)
-    if not said.unsupported and (said.recommendation in ("CONTINUE", "TERMINATE") or listed(said.missing)):
+        return without_none_words(said.wrong_actions)
+    if not said.unsupported and (said.recommendation in ("CONTINUE", "TERMINATE") or without_none_words(said.missing)):
         return []
     doubted = {name.strip().lstrip("#") for name in said.unsupported} & {step.id for step in work.plan}
     rounds = [each for each in work.transcript.rounds if each.findings >= work.progress.judged]
@@ -158,7 +158,7 @@ def _fails_again(work: Workspace) -> bool:
 
 def _still_open(said: Proposal, open_before: list[str]) -> list[str]:
     """A contradiction closes when the evaluator finds the evidence consistent and no longer lists it."""
-    named = listed(said.contradictions)
+    named = without_none_words(said.contradictions)
     return list(dict.fromkeys(named if said.consistency_check else open_before + named))
 
 

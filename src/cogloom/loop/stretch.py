@@ -14,7 +14,7 @@ from cogloom.core.transcript import Called, Entry, Item, ProposedCall, Remark, R
 from cogloom.core.workspace import Finding, Step
 from cogloom.loop.evidence import finding_of
 from cogloom.loop.repeats import pause_before
-from cogloom.loop.view import View, messages_of, unlabelled
+from cogloom.loop.view import View, messages_of, without_label
 from cogloom.util.concurrency import in_parallel
 from cogloom.util.errors import Waiting
 from cogloom.util.values import digest
@@ -62,7 +62,7 @@ class Stretch:
     def own_messages(self) -> list[Message]:
         """What it has added since. A step's first message says what the step is."""
         messages = [message for item in self._own.items for message in messages_of(item)]
-        return [unlabelled(message) for message in self.view.fitted(messages, PROFILES["general"].evidence_tokens)]
+        return [without_label(message) for message in self.view.fitted(messages, PROFILES["general"].evidence_tokens)]
 
     @property
     def items(self) -> list[Item]:

@@ -5,7 +5,7 @@ from itertools import accumulate
 from typing import Any, NamedTuple
 
 from cogloom.compaction.sizes import total
-from cogloom.compaction.transcripts import check_messages, flattened, is_system, units_of
+from cogloom.compaction.transcripts import check_messages, flatten_units, is_system, units_of
 from cogloom.core.attachments import Part
 from cogloom.core.context import Context
 from cogloom.core.events import Compacted
@@ -55,18 +55,18 @@ def input_in_thread(state: Mapping[str, Any]) -> str:
     return str(state["input"])
 
 
-def following(state: Mapping[str, Any]) -> list[Message]:
+def messages_since_input(state: Mapping[str, Any]) -> list[Message]:
     """Returns the messages that nodes have written since the input."""
     return _pair_calls(_split_at_input(state).from_input[1:])
 
 
-def spoken(state: Mapping[str, Any]) -> list[Message]:
+def earlier_dialogue(state: Mapping[str, Any]) -> list[Message]:
     """Returns what users and the agent said before this run's input, as plain text."""
     earlier = _split_at_input(state).before_input
     return [message | {"content": text_of(message["content"])} for message in earlier if is_spoken(message)]
 
 
-def attached(state: Mapping[str, Any]) -> list[Part]:
+def input_attachments(state: Mapping[str, Any]) -> list[Part]:
     """Returns the parts that came with this run's input."""
     return _split_at_input(state).attachments
 
@@ -93,7 +93,7 @@ def history(state: Mapping[str, Any], ctx: Context, count: int | None = None) ->
 
 
 def _pair_calls(messages: list[Message]) -> list[Message]:
-    return flattened(units_of(check_messages(messages)))
+    return flatten_units(units_of(check_messages(messages)))
 
 
 def _fit_history(messages: list[Message], ctx: Context) -> list[Message]:
@@ -112,8 +112,8 @@ def _fit_history(messages: list[Message], ctx: Context) -> list[Message]:
     stretch = budget // 4
     older_tokens = (size - budget * 2 // 3) // stretch * stretch + stretch
     first_recent = next(at for at, tokens in enumerate(tokens_before) if tokens >= older_tokens)
-    older = flattened(units[:first_recent])
-    recent = flattened(units[first_recent:])
+    older = flatten_units(units[:first_recent])
+    recent = flatten_units(units[first_recent:])
     for_older = budget // 3 if recent else budget
     fitted = fit(older, for_older, followed_by=recent)
     losses = fitted.count_losses()

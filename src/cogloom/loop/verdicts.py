@@ -59,7 +59,7 @@ def _ruled(proposed: Round, verdict: Verdict, work: Workspace) -> Update:
     return update
 
 
-def pass_on(work: Workspace, recommendation: Recommendation, rule: str, why: str) -> Update:
+def unjudged_verdict(work: Workspace, recommendation: Recommendation, rule: str, why: str) -> Update:
     """Returns the update of a verdict that needed no judgement."""
     verdict = Verdict(
         recommendation=recommendation,
@@ -92,7 +92,9 @@ def _review_in(verdict: Verdict, work: Workspace) -> str:
     return "\n".join(lines)
 
 
-def rerouted(finished: VisitFinished, route: str, routes: Mapping[str, str | list[str]], why: str) -> VisitFinished:
+def reroute_visit(
+    finished: VisitFinished, route: str, routes: Mapping[str, str | list[str]], why: str
+) -> VisitFinished:
     update = finished.update
     verdict = update.get("verdict", {})
     if verdict.get("action"):

@@ -14,7 +14,7 @@ from cogloom.core.tool_result import id_in
 from cogloom.core.transcript import Item, Remark, Round
 from cogloom.core.workspace import Finding, Workspace
 from cogloom.loop.evidence import fair_length
-from cogloom.loop.thread import attached, following, history, input_in_thread
+from cogloom.loop.thread import history, input_attachments, input_in_thread, messages_since_input
 from cogloom.util.values import LEFT_OUT, cut_middle
 
 _LABEL = "cogloom_label"  # The key of a message that neither the user nor the agent said. It is never sent.
@@ -46,7 +46,10 @@ class View:
     @property
     def parts(self) -> list[Part]:
         """What was attached in the thread or to the input."""
-        return [*(part for message in self.history for part in attachments_in(message)), *attached(self._state)]
+        return [
+            *(part for message in self.history for part in attachments_in(message)),
+            *input_attachments(self._state),
+        ]
 
     def leaves_out_some_of(self, messages: Sequence[Message]) -> bool:
         """Tells whether the record may hold more of the conversation than these messages do."""
@@ -55,7 +58,7 @@ class View:
 
     def for_executor(self, items: Sequence[Item]) -> list[Message]:
         """Returns the transcript with only those items of the run, and with calls in the form that tools have."""
-        return _with_unique_ids([unlabelled(message) for message in self._messages(items)])
+        return _with_unique_ids([without_label(message) for message in self._messages(items)])
 
     def as_account(self) -> list[Message]:
         """Returns the whole transcript for a model that has no tools.
@@ -70,10 +73,10 @@ class View:
         messages = [*filter(is_system, state["messages"]), *map(with_speaker, self.history)]
         if state["recalled"]:
             messages.append(_labelled("Memory", state["recalled"]))
-        if (text := input_in_thread(state)) or attached(state):
+        if (text := input_in_thread(state)) or input_attachments(state):
             said = {"role": "user", "content": f"{self._ctx.user}: {text}" if self._ctx.world else text}
-            messages.append(with_parts(said, attached(state)))
-        messages += following(state)
+            messages.append(with_parts(said, input_attachments(state)))
+        messages += messages_since_input(state)
         return messages + self.fitted(list(self._since_input(items)), self._ctx.model_profile.evidence_tokens)
 
     def _since_input(self, items: Sequence[Item]) -> Iterator[Message]:
@@ -135,7 +138,7 @@ def messages_of(item: Item) -> list[Message]:
     return [{"role": "user" if item.kind == "answer" else "assistant", "content": item.text}]
 
 
-def unlabelled(message: Message) -> Message:
+def without_label(message: Message) -> Message:
     if _LABEL not in message:
         return message
     if message["role"] == "assistant":

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from cogloom.models.retry import with_retries
 from cogloom.models.spec import ModelSpec
-from cogloom.util.concurrency import blocking
+from cogloom.util.concurrency import run_blocking
 from cogloom.util.errors import ModelError, SetupError, describe
 from cogloom.util.secrets import Secrets
 from cogloom.util.values import shorten, well_formed
@@ -118,7 +118,7 @@ class _Remote(Embedder):
 
     def _embed(self, texts: list[str]) -> Any:
         try:
-            return blocking(self._embed_with_retries(texts))
+            return run_blocking(self._embed_with_retries(texts))
         except ModelError as error:  # A server may quote the key that it refuses.
             kind = SetupError if isinstance(error, SetupError) else ModelError
             raise kind(Secrets(self._endpoint.secrets).scrub(f"Embedding failed: {error}")) from None

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from cogloom.compaction.transcripts import as_results, flattened, units_of
+from cogloom.compaction.transcripts import as_results, flatten_units, units_of
 from cogloom.core.attachments import as_accepted
 from cogloom.core.messages import REASONING, Message, ToolInfo, text_of
 from cogloom.models import strict_schema
@@ -81,7 +81,7 @@ def _adapt_message(message: Message, model: Model) -> Message:
 
 def _rewrite_bare_calls(messages: list[Message]) -> list[Message]:
     """Turns the tool calls that come without reasoning, and their results, into plain text."""
-    return flattened(unit if REASONING in unit[0] else as_results(unit) for unit in units_of(messages))
+    return flatten_units(unit if REASONING in unit[0] else as_results(unit) for unit in units_of(messages))
 
 
 def _describe_schema(schema: Schema) -> Message:

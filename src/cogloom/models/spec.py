@@ -12,7 +12,7 @@ from pydantic import Field, ValidatorFunctionWrapHandler, WithJsonSchema, WrapVa
 from cogloom.core.limits import Count, Positive, Seconds
 from cogloom.core.messages import Profile
 from cogloom.util.errors import InputError, closest
-from cogloom.util.frozen import Address, Frozen, OneOrMore, invalid, parsed_by
+from cogloom.util.frozen import Address, Frozen, OneOrMore, parsed_by, value_error
 from cogloom.util.imports import load_object, locate
 
 EMBEDDED = "local:ibm-granite/granite-3.3-2b-instruct"
@@ -171,7 +171,7 @@ class ModelSpec(Frozen):
     @model_validator(mode="after")
     def _names_one_model(self) -> Self:
         if (self.model is None) == (self.use is None):
-            raise invalid("unknown-model", 'give either "model" (such as openai:NAME) or "use" (file.py:name).')
+            raise value_error("unknown-model", 'give either "model" (such as openai:NAME) or "use" (file.py:name).')
         if self.api and not str(self.model).startswith("openai:"):
-            raise invalid("bad-value", '"api" is for openai: models alone. Remove it.')
+            raise value_error("bad-value", '"api" is for openai: models alone. Remove it.')
         return self

@@ -10,7 +10,7 @@ from cogloom.core.limits import TYPED_ATTEMPTS, Count
 from cogloom.core.messages import Message
 from cogloom.core.node import Settings, node
 from cogloom.core.state import State, Update
-from cogloom.loop.thread import attached, history
+from cogloom.loop.thread import history, input_attachments
 from cogloom.util.schemas import SchemaSetting
 from cogloom.util.templates import Text
 
@@ -42,5 +42,5 @@ async def prompt(state: State, ctx: Context, settings: PromptNodeSettings) -> Up
         messages.append({"role": "system", "content": own_system})
     if settings.history:
         messages += [*filter(is_system, state["messages"]), *history(state, ctx, settings.history)]
-    messages.append(with_parts({"role": "user", "content": settings.prompt.render(state)}, attached(state)))
+    messages.append(with_parts({"role": "user", "content": settings.prompt.render(state)}, input_attachments(state)))
     return {settings.key: await ctx.model(messages, schema=settings.shape, stream=settings.key == "answer")}

@@ -63,10 +63,10 @@ class PromptSettings(Settings):
         variables = _with_view(variables, view)
         usual = built_in.in_character if voice else built_in.system
         if self.system:
-            role = rendered(self.system, state, **variables)
+            role = render_own_template(self.system, state, **variables)
         else:
             role = usual.render(state, **_plain(variables)) if usual else ""
-        own = rendered(self.instructions, state, **variables) if self.instructions else ""
+        own = render_own_template(self.instructions, state, **variables) if self.instructions else ""
         pieces = [voice, role.rstrip("\n"), ctx.instructions if view else "", own.rstrip("\n")]
         messages: list[Message] = [{"role": "system", "content": "\n\n".join(filter(None, pieces))}]
         for example in (built_in.examples if self.is_standard and not voice else self.examples) or ():
@@ -88,7 +88,7 @@ class PromptSettings(Settings):
         opening = self.opening(ctx, default, state, view=view, voice=voice, **variables)
         variables = _with_view(variables, view)
         if self.prompt:
-            prompt = rendered(self.prompt, state, **variables)
+            prompt = render_own_template(self.prompt, state, **variables)
         else:
             prompt = fragment(default, ctx.profile, state, **variables)
         wanted = {"role": "user", "content": prompt}
@@ -111,7 +111,7 @@ def fragment(name: str, profile: Profile, state: Mapping[str, Any], /, **variabl
     return prompt.render(state, **_plain(variables)).rstrip("\n")
 
 
-def rendered(template: Template, state: Mapping[str, Any], **variables: Any) -> str:
+def render_own_template(template: Template, state: Mapping[str, Any], **variables: Any) -> str:
     """A graph's own template. There the graph's own state keys win, so that a new variable can break no graph."""
     return template.render(
         state, **_plain({k: v for k, v in variables.items() if k in BUILT_IN_KEYS or k not in state})

@@ -9,7 +9,7 @@ from cogloom.core.context import Context
 from cogloom.core.node import Settings, node
 from cogloom.core.state import State, Update
 from cogloom.core.workspace import SentBack, Step, Workspace
-from cogloom.loop.plans import joined, line_of
+from cogloom.loop.plans import line_of, merge_plan
 from cogloom.loop.view import remark_on
 from cogloom.util.templates import Text
 from cogloom.util.values import as_text
@@ -54,7 +54,7 @@ async def review(state: State, ctx: Context, settings: ReviewSettings) -> Update
             remark_on(work, "note", f"A person sent this plan back:\n{shown}\nThey said: {said.text}")
         ]
     elif json.dumps(said.value) != json.dumps(state[key]):  # To Python, 1 is True.
-        update[key] = joined([Step(**step) for step in said.value], work, work.task) if work else said.value
+        update[key] = merge_plan([Step(**step) for step in said.value], work, work.task) if work else said.value
         if work:
             edited = "\n".join(line_of(step, work) for step in update[key])
             update["cogloom_transcript"] = [remark_on(work, "plan", f"As a person has changed it:\n{edited}")]

@@ -18,7 +18,7 @@ from cogloom.server.job_service import Accepted, JobService
 from cogloom.server.redaction import REVIEWING, is_unapproved
 from cogloom.server.schemas import Chat, Resume, RunView, Start
 from cogloom.stores import chats
-from cogloom.stores.record import Listed
+from cogloom.stores.record import RunListing
 from cogloom.util.errors import InputError
 from cogloom.util.values import digest
 from cogloom.util.words import yes_or_no
@@ -115,7 +115,7 @@ class ChatService:
         decision = Resume(approve=ids) if is_yes else Resume(reject=ids)
         return Accepted(run.run_id, self._jobs.resume(Caller(run.user), run.run_id, decision))
 
-    def _find_run_named_in(self, reply: str, request: ChatRequest) -> Listed | None:
+    def _find_run_named_in(self, reply: str, request: ChatRequest) -> RunListing | None:
         """Returns the run that a reply says is waiting, if it is of the request's graph and belongs to its caller."""
         run_ids = re.findall(rf"{_WAITS} ([\w.:-]+): ", reply)
         if not run_ids:
@@ -125,7 +125,7 @@ class ChatService:
             return None
         return run if self._belongs_to(run, request.user) else None
 
-    def _belongs_to(self, run: Listed, user: str | None) -> bool:
+    def _belongs_to(self, run: RunListing, user: str | None) -> bool:
         if user:
             return run.user == user
         return chats.is_unnamed(self._record, run.run_id)

@@ -15,7 +15,7 @@ from cogloom.engine.models import prepare_models
 from cogloom.engine.options import Options
 from cogloom.engine.resources import RunResources
 from cogloom.engine.resume import resume
-from cogloom.engine.run import begin, carry_on
+from cogloom.engine.run import run_until_stop, start_run
 from cogloom.evals.playing.program_subject import discard_memory
 from cogloom.evals.playing.remote import play_job, version_of
 from cogloom.hooks.agents import running, start_agents
@@ -26,7 +26,7 @@ from cogloom.stores.database import CASES, RUN_PATIENCE, Database, patience
 from cogloom.stores.jobs import Job, Jobs
 from cogloom.stores.leases import LeaseLost, fences
 from cogloom.stores.record import Record
-from cogloom.util.concurrency import invoke, on_shared_loop, setting
+from cogloom.util.concurrency import invoke, on_shared_loop, set_during
 from cogloom.util.errors import InputError, StoreError, Unavailable
 from cogloom.util.secrets import MASK
 from cogloom.util.values import as_text
@@ -107,7 +107,7 @@ class JobExecutor:
         lease = self._jobs.lease(id)
         task = asyncio.current_task()
         assert task
-        with setting(patience, RUN_PATIENCE), setting(fences, (lease,)):
+        with set_during(patience, RUN_PATIENCE), set_during(fences, (lease,)):
             if id in self._at_work or not lease.try_to_take():
                 return False
             self._at_work[id] = task
@@ -170,7 +170,7 @@ class JobExecutor:
         try:
             frame = await self._open_run(job, options, unstored.tool_context)
             if frame:
-                await carry_on(frame)
+                await run_until_stop(frame)
         finally:
             await resources.close()
 
@@ -212,7 +212,7 @@ class JobExecutor:
             has_own_memory=request.get("has_own_memory", False),
             chat=chat,
         )
-        return await begin(self._programs[job.graph], request["input"], options)
+        return await start_run(self._programs[job.graph], request["input"], options)
 
     async def _resume_run(
         self, job: Job, decisions: ResumeInput, limits: Mapping[str, Any], options: Options

@@ -15,7 +15,7 @@ from cogloom.core.replay import ReplayIndex
 from cogloom.core.state import Values
 from cogloom.engine import inputs
 from cogloom.engine.options import Options, check_options
-from cogloom.engine.resume import raised_limits
+from cogloom.engine.resume import parse_raised_limits
 from cogloom.engine.run import new_run_id
 from cogloom.server.auth import Caller
 from cogloom.server.executor import cancel_in_record, end_as_cancelled
@@ -26,7 +26,7 @@ from cogloom.stores import jobs, tables
 from cogloom.stores.agents import Standing, StoredAgent
 from cogloom.stores.database import Database
 from cogloom.stores.jobs import Job, Jobs
-from cogloom.stores.record import Record, Wanted
+from cogloom.stores.record import Record, RunFilter
 from cogloom.util.errors import InputError, suggest
 from cogloom.util.secrets import without_secrets
 from cogloom.util.values import to_json
@@ -196,7 +196,7 @@ class JobService:
 
         request = {
             "said": resume_input,
-            "limits": raised_limits(body.limits),
+            "limits": parse_raised_limits(body.limits),
             "after": len(run.events),
             "as_user": caller.user,
             "unattended": body.unattended,
@@ -221,7 +221,7 @@ class JobService:
             cancel_in_record(self.record, run_id)
 
     def list_runs(self, caller: Caller, user: str | None, limit: int) -> list[dict[str, Any]]:
-        runs = self.record.newest(limit, Wanted(caller.acting_for(user), graphs=list(self.programs)))
+        runs = self.record.newest(limit, RunFilter(caller.acting_for(user), graphs=list(self.programs)))
         return [vars(run) for run in runs]
 
 

@@ -72,7 +72,7 @@ def _report_unusable_keys(name: str, spec: NodeSpec, source: Source) -> None:
             source.report(("nodes", name, key), "unknown-key", message)
 
 
-def changed(binder: NodeBinder, foreign: Foreign, change: Changed) -> Foreign:
+def apply_change(binder: NodeBinder, foreign: Foreign, change: Changed) -> Foreign:
     """Returns a LangGraph graph with a suite's probes in it, or with a node left out."""
     if change.without:
         return replace(foreign, without=_parse_omission(foreign, change.without))

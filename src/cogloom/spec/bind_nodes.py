@@ -11,7 +11,7 @@ from cogloom.core.messages import ToolInfo
 from cogloom.core.node import Node, Settings
 from cogloom.core.state import BUILT_IN_KEYS, UNSET, Key
 from cogloom.nodes import BUILT_IN
-from cogloom.spec.bind_foreign import bind_foreign, changed
+from cogloom.spec.bind_foreign import apply_change, bind_foreign
 from cogloom.spec.foreign import Foreign, is_langgraph
 from cogloom.spec.node_signature import read_signature
 from cogloom.spec.program import BoundNode, Program, Read
@@ -28,7 +28,7 @@ GRAPH_SUFFIXES = (".yaml", ".yml", ".json")
 HANDED_BACK = ("answer", "sources", "unresolved", "confidence", "messages", "escalation")
 
 
-def built_in(name: str) -> Node:
+def load_built_in(name: str) -> Node:
     found: Node = load_object(f"cogloom.nodes.{BUILT_IN[name]}:{name}", Path())
     return found
 
@@ -86,14 +86,14 @@ class NodeBinder:
             if isinstance(whole := self._body(use.use), Node):
                 raise InputError("a probe's path leads into this node, which is no subgraph. Name the node alone.")
             if isinstance(whole, Foreign):
-                return changed(self, whole, use)
+                return apply_change(self, whole, use)
             probed = whole and self.load_subgraph(use.change(whole.source))
             return probed and whole and replace(probed, override=whole.override)
         if use is None:
             raise InputError(f'"use" is missing. Name one of {", ".join(BUILT_IN)}, or file.py:name.', "missing-key")
         if isinstance(use, str) and not use.lower().endswith(GRAPH_SUFFIXES):
             if use in BUILT_IN:
-                return built_in(use)
+                return load_built_in(use)
             if ":" not in use:
                 fix = suggest(use, BUILT_IN, f"Choose from {', '.join(BUILT_IN)}, or write file.py:name.")
                 raise InputError(f'no built-in node "{use}". {fix}', "unknown-use")

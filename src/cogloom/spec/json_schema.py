@@ -6,7 +6,7 @@ from pydantic.json_schema import models_json_schema
 
 from cogloom.core.verdict import ROUTES
 from cogloom.nodes import BUILT_IN
-from cogloom.spec.bind_nodes import built_in
+from cogloom.spec.bind_nodes import load_built_in
 from cogloom.spec.node_signature import read_signature
 from cogloom.spec.schema import GraphSpec
 from cogloom.util.schemas import subschemas
@@ -16,7 +16,7 @@ _VARIABLE = {"type": "string", "pattern": r"\$\{"}
 
 
 def graph_file_schema() -> dict[str, Any]:
-    settings = {name: read_signature(built_in(name)).settings_type for name in BUILT_IN}
+    settings = {name: read_signature(load_built_in(name)).settings_type for name in BUILT_IN}
     models: list[Any] = [GraphSpec, *settings.values()]
     references, schema = models_json_schema([(model, "validation") for model in models])
     definitions = schema["$defs"]

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from cogloom.core.messages import ToolInfo
-from cogloom.core.plugin import offering
+from cogloom.core.plugin import offer_plugins
 from cogloom.models.spec import ModelSpec
 from cogloom.spec.bind_agent import bind_character, bind_plugins, parse_plugin_tools, source_for_character
 from cogloom.spec.bind_nodes import NodeBinder
@@ -20,7 +20,7 @@ from cogloom.spec.check_state import check_dataflow
 from cogloom.spec.program import BoundNode, Program
 from cogloom.spec.schema import GraphSpec
 from cogloom.spec.source import At, Source
-from cogloom.spec.transforms import load_named_graph, with_probes, with_variables, without
+from cogloom.spec.transforms import load_named_graph, with_probes, with_variables, without_node
 from cogloom.spec.validation import parse
 from cogloom.spec.variables import fill_variables
 from cogloom.spec.yaml_file import read_source
@@ -100,7 +100,7 @@ def load_program(source: Source, lineage: _Lineage | None = None) -> Program:
         name: bind_tool(name, tool, source, environment.filled, load_subgraph) for name, tool in spec.tools.items()
     }
     binder = NodeBinder(source, keys, _describe_tools(tools, spec, source), load_subgraph, spec.instructions)
-    with offering(plugins):
+    with offer_plugins(plugins):
         nodes = _bind_nodes(spec, binder)
 
     secrets = list(environment.secrets)
@@ -150,7 +150,7 @@ def _bind_nodes(spec: GraphSpec, binder: NodeBinder) -> dict[str, BoundNode | No
 
 def variant_of(program: Program, suite: Source, probes: Sequence[Any], left_out: str | None = None) -> Program:
     """Returns a program with a suite's probes in it, and perhaps with a node left out."""
-    graph = without(program, left_out) if left_out else program.source
+    graph = without_node(program, left_out) if left_out else program.source
     probed = with_probes(graph, suite, probes, skips_absent=bool(left_out))
     return replace(load_program(probed), override=program.override)
 

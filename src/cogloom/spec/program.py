@@ -241,16 +241,16 @@ class Program:
         return any(node.foreign and path.startswith(f"{name}/") for name, node in self.nodes.items())
 
     def node_at(self, path: str) -> BoundNode:
-        nodes = self.holding(path).nodes
+        nodes = self.graph_containing(path).nodes
         return nodes[last_name_in(path, nodes)]
 
-    def holding(self, path: str) -> Program:
+    def graph_containing(self, path: str) -> Program:
         """Returns the graph or subgraph that the node at a path such as "outer/inner" is in."""
         below = self._step_into(path)
         if below is None:
             return self
         child, inner_path = below
-        return child.holding(inner_path)
+        return child.graph_containing(inner_path)
 
     def _step_into(self, path: str) -> tuple[Program, str] | None:
         """Returns the subgraph or called graph that a path leads into, and the rest of the path."""

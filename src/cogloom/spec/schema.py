@@ -12,7 +12,7 @@ from cogloom.core.limits import Count, Limits, Positive, Seconds
 from cogloom.models.spec import ModelSpec, RequestSettings
 from cogloom.spec.source import Source
 from cogloom.tools.spec import ToolSpec
-from cogloom.util.frozen import Frozen, OneOrMore, Version, invalid
+from cogloom.util.frozen import Frozen, OneOrMore, Version, value_error
 from cogloom.util.templates import Text
 
 END = "end"
@@ -22,13 +22,15 @@ VERSION = 1
 def _parse_target(value: Any) -> str | list[str]:
     given = list(value) if isinstance(value, list | tuple) else [value]
     if not given or any(isinstance(name, bool) or not isinstance(name, str | int | float) for name in given):
-        raise invalid("bad-value", "expected the name of a node, or a list of names to start branches, as in [a, b].")
+        raise value_error(
+            "bad-value", "expected the name of a node, or a list of names to start branches, as in [a, b]."
+        )
     names = [str(name) for name in given]
     for name, count in Counter(names).items():
         if count > 1:
-            raise invalid("bad-value", f'"{name}" is listed twice. To run a node on many items, use `each`.')
+            raise value_error("bad-value", f'"{name}" is listed twice. To run a node on many items, use `each`.')
     if END in names and len(names) > 1:
-        raise invalid("bad-value", "a branch that begins at the end does nothing. Take end out of the list.")
+        raise value_error("bad-value", "a branch that begins at the end does nothing. Take end out of the list.")
     return names if len(names) > 1 else names[0]
 
 
@@ -87,7 +89,7 @@ class Changed:
 
 def _set_by_wrapping(value: Any) -> Any:
     if not isinstance(value, ProbeMarks):
-        raise invalid("unknown-key", 'no key "probe" is known here. Probes are listed in a suite, under `probes`.')
+        raise value_error("unknown-key", 'no key "probe" is known here. Probes are listed in a suite, under `probes`.')
     return value
 
 

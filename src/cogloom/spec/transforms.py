@@ -15,9 +15,9 @@ from cogloom.spec.check_edges import outline_of, reachable, require_graph
 from cogloom.spec.program import Program
 from cogloom.spec.schema import END, Changed, NodeSpec, ProbeMarks, Target, targets_of
 from cogloom.spec.source import Source
-from cogloom.spec.validation import copied, parse
+from cogloom.spec.validation import copy_containers, parse
 from cogloom.util.errors import GraphError, InputError, suggest
-from cogloom.util.frozen import Frozen, as_list, invalid
+from cogloom.util.frozen import Frozen, as_list, value_error
 from cogloom.util.imports import load_object
 
 _EXIT_KEYS = ("next", "routes", "on_error")
@@ -37,9 +37,11 @@ class ProbeSpec(Frozen):
     @model_validator(mode="after")
     def _has_one_place(self) -> Self:
         if (self.before is None) == (self.after is None) or (self.route and self.before):
-            raise invalid("bad-value", "give a probe either `before: NODE`, or `after: NODE` and perhaps a `route`.")
+            raise value_error(
+                "bad-value", "give a probe either `before: NODE`, or `after: NODE` and perhaps a `route`."
+            )
         if self.route and self.use == "force_verdict":
-            raise invalid("bad-value", "the route that is to be forced goes under `with`.")
+            raise value_error("bad-value", "the route that is to be forced goes under `with`.")
         return self
 
 
@@ -68,7 +70,12 @@ def _copy_graph(graph: Source) -> tuple[Source, dict[str, NodeSpec]]:
     """Returns a copy of a graph to change, and each node's ways out. Raises GraphError if the edges are wrong."""
     require_graph(graph)
     copy = Source(
-        copied(graph.data), graph.file, dict(graph.lines), list(graph.problems), graph.base, variables=graph.variables
+        copy_containers(graph.data),
+        graph.file,
+        dict(graph.lines),
+        list(graph.problems),
+        graph.base,
+        variables=graph.variables,
     )
     nodes = graph.data.get("nodes")
     if isinstance(nodes, dict):
@@ -242,7 +249,7 @@ def _unjudged(state: State) -> Update:
     return {"route": "continue" if Workspace.of(state).ready else "terminate"}
 
 
-def without(program: Program, what: str) -> Source:
+def without_node(program: Program, what: str) -> Source:
     """Returns a graph with one node left out. `what` is NODE, or NODE=ROUTE for a node that has routes."""
     smaller, nodes = _copy_graph(program.source)
     name, route = split_omission(what, nodes)
@@ -251,7 +258,7 @@ def without(program: Program, what: str) -> Source:
         child = program.nodes[outer]
         if isinstance(child.body, Program) or child.foreign:
             inner_what = what.strip().removeprefix(f"{outer}/")
-            inner = without(child.body, inner_what) if isinstance(child.body, Program) else smaller
+            inner = without_node(child.body, inner_what) if isinstance(child.body, Program) else smaller
             declared = smaller.data["nodes"][outer]
             declared["use"] = Changed(declared["use"], lambda _: replace(inner, problems=[]), without=inner_what)
             return smaller

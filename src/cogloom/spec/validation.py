@@ -20,7 +20,7 @@ _EXPECTED = {
 
 def parse(model: type[M], data: dict[str, Any], at: At, source: Source) -> M | None:
     """Validates data, reporting each mistake and setting it aside. Returns None if nothing valid is left."""
-    data = copied(data)
+    data = copy_containers(data)
     set_aside: set[At] = set()
     while True:
         try:
@@ -47,12 +47,12 @@ def parse(model: type[M], data: dict[str, Any], at: At, source: Source) -> M | N
                 set_aside.add(place)
 
 
-def copied(value: Any) -> Any:
+def copy_containers(value: Any) -> Any:
     """Copies a value's dicts and lists alone. A Python graph's functions and models stay the objects they are."""
     if isinstance(value, dict):
-        return {key: copied(item) for key, item in value.items()}
+        return {key: copy_containers(item) for key, item in value.items()}
     if isinstance(value, list):
-        return [copied(item) for item in value]
+        return [copy_containers(item) for item in value]
     return value
 
 

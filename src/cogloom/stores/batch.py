@@ -19,7 +19,7 @@ from cogloom.stores.database import Database, insert_or_keep
 from cogloom.stores.leases import Lease
 from cogloom.stores.record import ADD_EVENT, ADD_RUN, UPDATE_RUN, Record, event_row, run_row
 from cogloom.stores.tables import eval_cases, runs
-from cogloom.util.concurrency import unblocked
+from cogloom.util.concurrency import run_off_loop
 from cogloom.util.errors import StoreError
 
 _HOLD_SECONDS = 0.5  # The longest that an event is held back.
@@ -72,7 +72,7 @@ class Batch(Record):
             while True:
                 await asyncio.sleep(_HOLD_SECONDS)
                 with suppress(StoreError):  # Nothing is lost, and the next case to end meets it again.
-                    await unblocked(self.commit)
+                    await run_off_loop(self.commit)
 
         self.database.before_use.append(self.commit)
         timer = asyncio.create_task(commit_regularly())
@@ -81,7 +81,7 @@ class Batch(Record):
         finally:
             timer.cancel()
             try:
-                await unblocked(self.commit)
+                await run_off_loop(self.commit)
             finally:
                 self.database.before_use.remove(self.commit)
                 _release_leases(self._runs.values())
@@ -118,7 +118,7 @@ class Batch(Record):
             others_may_end = any(run.is_going_on for run in list(self._runs.values()))
             await asyncio.sleep(_GATHER_SECONDS if others_may_end else 0)
             self._saving = None
-            await unblocked(self.commit, True)
+            await run_off_loop(self.commit, True)
 
         with self._lock:
             self._cases.append(row)

@@ -10,7 +10,7 @@ from sqlalchemy import ColumnElement, Connection, bindparam, func, insert, or_, 
 from cogloom.core.approvals import Pending
 from cogloom.core.events import ENDED, Event, RunFinished, RunResumed, RunStarted, ToolStarted, parse_event
 from cogloom.core.replay import ReplayIndex
-from cogloom.core.run import Run, given_to
+from cogloom.core.run import Run, starting_values
 from cogloom.core.state import Values
 from cogloom.stores import threads
 from cogloom.stores.blobs import pack, texts_in, unpack
@@ -36,7 +36,7 @@ class Erased(InputError):
 
 
 @dataclass(frozen=True)
-class Listed:
+class RunListing:
     run_id: str
     user: str
     thread: str | None
@@ -47,7 +47,7 @@ class Listed:
 
 
 @dataclass(frozen=True)
-class Wanted:
+class RunFilter:
     """Which runs to list."""
 
     user: str | None = None
@@ -112,7 +112,7 @@ class Record:
     def has(self, run_id: str) -> bool:
         return self.listing(run_id) is not None
 
-    def listing(self, run_id: str) -> Listed | None:
+    def listing(self, run_id: str) -> RunListing | None:
         with self.database.reading() as connection:
             row = connection.execute(select(runs).filter_by(run_id=run_id)).first()
         return self._listed(row) if row else None
@@ -179,7 +179,7 @@ class Record:
             rows = connection.execute(query).all()
             return _parse_events(connection, rows) if rows else []
 
-    def as_stored(self, run_id: str, after: int) -> tuple[Listed, list[tuple[int, str, str]], dict[str, str]]:
+    def as_stored(self, run_id: str, after: int) -> tuple[RunListing, list[tuple[int, str, str]], dict[str, str]]:
         """Returns a run, each later event's number, type and JSON, and the texts that those refer to, all unchecked."""
         later = select(events.c.seq, events.c.type, events.c.data).filter_by(run_id=run_id).where(events.c.seq > after)
         with self.database.reading() as connection:
@@ -214,18 +214,18 @@ class Record:
             fix = suggest(name, connection.scalars(newest.limit(200)), "See `cogloom runs list`.")
         raise InputError(f'There is no run "{name}" in {self.database.name}. {fix}')
 
-    def newest(self, limit: int | None, wanted: Wanted, skip: int = 0) -> list[Listed]:
+    def newest(self, limit: int | None, wanted: RunFilter, skip: int = 0) -> list[RunListing]:
         query = select(runs).where(*self._matching(wanted)).order_by(runs.c.started.desc(), runs.c.run_id)
         with self.database.reading() as connection:
             rows = connection.execute(query.limit(limit).offset(skip)).all()
         return list(map(self._listed, rows))
 
-    def count(self, wanted: Wanted) -> int:
+    def count(self, wanted: RunFilter) -> int:
         query = select(func.count()).select_from(runs).where(*self._matching(wanted))
         with self.database.reading() as connection:
             return connection.scalar(query) or 0
 
-    def _matching(self, wanted: Wanted) -> list[ColumnElement[bool]]:
+    def _matching(self, wanted: RunFilter) -> list[ColumnElement[bool]]:
         conditions = _conditions_besides_status(wanted)
         if wanted.status is None:
             return conditions
@@ -238,8 +238,8 @@ class Record:
             has_status = has_status | (runs.c.status == wanted.status)
         return [*conditions, has_status]
 
-    def _listed(self, row: Any) -> Listed:
-        return Listed(
+    def _listed(self, row: Any) -> RunListing:
+        return RunListing(
             row.run_id, row.owner, row.thread, row.graph, shorten(row.input, 100), self._status(row), row.started
         )
 
@@ -251,7 +251,7 @@ class Record:
         return "interrupted" if now == "running" else str(now)
 
 
-def _conditions_besides_status(wanted: Wanted) -> list[ColumnElement[bool]]:
+def _conditions_besides_status(wanted: RunFilter) -> list[ColumnElement[bool]]:
     conditions = []
     if wanted.user is not None:
         conditions.append(runs.c.owner == wanted.user)
@@ -310,7 +310,7 @@ def event_row(connection: Connection, start: RunStarted, event: Event) -> dict[s
 
 def run_row(opening: Sequence[Event], tool_context: dict[str, Any]) -> dict[str, Any]:
     start = opening[0]
-    given = given_to(opening)
+    given = starting_values(opening)
     assert isinstance(start, RunStarted)
     text = as_text(given.get("input") or {key: value for key, value in given.items() if key != "input"} or "")
     return {

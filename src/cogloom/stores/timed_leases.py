@@ -12,7 +12,7 @@ from sqlalchemy import Connection, delete, func, select, text, update
 from cogloom.stores.database import Database, insert_or_keep
 from cogloom.stores.leases import Lease, LeaseLost, fences
 from cogloom.stores.tables import leases
-from cogloom.util.concurrency import setting
+from cogloom.util.concurrency import set_during
 from cogloom.util.errors import InputError, StoreError
 
 _NOW = func.extract("epoch", func.clock_timestamp())
@@ -61,7 +61,7 @@ class TimedLease(Lease):
         if token:
             _held(os.getpid()).pop(token, None)
             removal = delete(leases).filter_by(name=self.name, token=token)
-            with suppress(StoreError), setting(fences, ()):  # Or else it runs out.
+            with suppress(StoreError), set_during(fences, ()):  # Or else it runs out.
                 self.database.write(lambda connection, _: connection.execute(removal))
 
     @property

@@ -15,13 +15,13 @@ async def is_action(tool: Tool, arguments: dict[str, Any], ctx: Context) -> bool
     if not callable(tool.spec.read_only):
         return not tool.is_read_only
     try:
-        return not await holds(tool.spec.read_only, arguments, ctx)
+        return not await condition_holds(tool.spec.read_only, arguments, ctx)
     except Exception as error:
         ctx.note(f"The read_only function of {tool.info.name} failed ({describe(error)}), so the call is an action.")
         return True
 
 
-async def holds(condition: Callable[..., Any], arguments: dict[str, Any], ctx: Context) -> bool:
+async def condition_holds(condition: Callable[..., Any], arguments: dict[str, Any], ctx: Context) -> bool:
     """Calls a condition with the arguments that it names. `arguments` gets them all, and `ctx` the context."""
     offered = {"arguments": arguments, "ctx": ctx, **arguments}
     given: dict[str, Any] = {}

@@ -26,7 +26,7 @@ from cogloom.core.unknown_outcomes import Unsettled
 from cogloom.tools.base import Bound, Tool, ToolRequest, describe_call
 from cogloom.tools.conditions import is_action
 from cogloom.tools.results import as_data
-from cogloom.util.concurrency import setting, unblocked
+from cogloom.util.concurrency import run_off_loop, set_during
 from cogloom.util.errors import CallRefused, OutcomeUnknown, ToolError, WrongArguments, describe
 from cogloom.util.secrets import MASK
 from cogloom.util.values import as_text, digest, to_json
@@ -306,7 +306,7 @@ async def _run_tool(gate: Gate) -> tuple[ToolOutcome, Exception | None]:
     timer = asyncio.timeout(None if gate.tool.graph else gate.tool.spec.timeout)
     try:
         async with timer:
-            with setting(current_action, ctx.action):
+            with set_during(current_action, ctx.action):
                 result = await journal.acted(gate.tool, gate.request.arguments, partial(gate.bound.act, ctx))
     except Exception as error:
         if gate.tool.graph and not isinstance(error, ToolError):
@@ -316,4 +316,4 @@ async def _run_tool(gate: Gate) -> tuple[ToolOutcome, Exception | None]:
     def convert_result() -> Any:
         return journal.secrets.scrub(as_data(result, lambda text: ctx.note(f'The tool "{name}" has run. {text}')))
 
-    return ToolOutcome(result=await unblocked(convert_result)), None
+    return ToolOutcome(result=await run_off_loop(convert_result)), None

@@ -16,7 +16,7 @@ from cogloom.core.inner_context import InnerContext
 from cogloom.tools.documents import SUFFIXES, Chunk, documents_in, files_in, is_document, read_chunks
 from cogloom.tools.function import SETTING
 from cogloom.util.errors import InputError, ModelError, ToolError
-from cogloom.util.frozen import invalid
+from cogloom.util.frozen import value_error
 from cogloom.util.values import well_formed
 
 if TYPE_CHECKING:
@@ -31,9 +31,9 @@ _opening = threading.Lock()
 
 def _require_documents(path: Path) -> Path:
     if not path.exists():
-        raise invalid("no-file", f"there is no folder {path}. Create it, or correct the path.")
+        raise value_error("no-file", f"there is no folder {path}. Create it, or correct the path.")
     if next(documents_in(path), None) is None:
-        raise invalid("no-file", f"{path} holds no documents. Add files that end in {', '.join(SUFFIXES)}.")
+        raise value_error("no-file", f"{path} holds no documents. Add files that end in {', '.join(SUFFIXES)}.")
     return path
 
 

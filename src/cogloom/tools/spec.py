@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, WithJsonSchema, model_validator
 
 from cogloom.core.limits import Seconds
-from cogloom.util.frozen import Address, Frozen, invalid
+from cogloom.util.frozen import Address, Frozen, value_error
 from cogloom.util.imports import Function
 from cogloom.util.schemas import SchemaSetting
 
@@ -27,7 +27,9 @@ class Approval(Frozen):
             return value
         if value is True or str(value).lower() == "required":
             return {}
-        raise invalid("bad-value", "write `approval: required`, or {by: user, when: file.py:name}, or leave it out.")
+        raise value_error(
+            "bad-value", "write `approval: required`, or {by: user, when: file.py:name}, or leave it out."
+        )
 
 
 def _words(command: Any) -> Any:
@@ -51,7 +53,7 @@ class McpSpec(Frozen):
     @model_validator(mode="after")
     def _names_one_server(self) -> Self:
         if bool(self.command) == bool(self.url):
-            raise invalid("bad-value", 'give an MCP server either a "command" or a "url".')
+            raise value_error("bad-value", 'give an MCP server either a "command" or a "url".')
         return self
 
 
@@ -83,14 +85,14 @@ class ToolSpec(Frozen):
     @model_validator(mode="after")
     def _is_of_one_kind(self) -> Self:
         if (self.use is None) == (self.mcp is None):
-            raise invalid("missing-key", 'give a tool either "use" (file.py:name) or "mcp".')
+            raise value_error("missing-key", 'give a tool either "use" (file.py:name) or "mcp".')
         if self.mcp is None and self.named_on_server:
-            raise invalid("bad-value", "lists of tool names are for MCP servers. Remove the list.")
+            raise value_error("bad-value", "lists of tool names are for MCP servers. Remove the list.")
         if self.mcp and (self.settings or self.description or self.parameters):
             fix = "Remove `with`, `description` and `parameters`."
-            raise invalid("bad-value", f"an MCP server describes its own tools. {fix}")
+            raise value_error("bad-value", f"an MCP server describes its own tools. {fix}")
         if self.parameters and self.parameters.json.get("type", "object") != "object":
-            raise invalid("bad-schema", "`parameters` describes an object. Put each argument under `properties`.")
+            raise value_error("bad-schema", "`parameters` describes an object. Put each argument under `properties`.")
         return self
 
     @property

@@ -31,7 +31,7 @@ from cogloom.tuning.rehearsals import Rehearsals
 from cogloom.tuning.report import Tuning
 from cogloom.tuning.search import Search
 from cogloom.tuning.split import Split, split
-from cogloom.util.concurrency import blocking
+from cogloom.util.concurrency import run_blocking
 from cogloom.util.errors import InputError, require_positive, suggest
 from cogloom.util.frozen import as_list
 from cogloom.util.values import digest
@@ -57,7 +57,7 @@ def tune(suite: File, output: File, **arguments: Unpack[Arguments]) -> Tuning:
 
     Raises InputError if the suite is too small, the budget leaves no room for a search, or `output` is another's file.
     """
-    return blocking(atune(suite, output, **arguments))
+    return run_blocking(atune(suite, output, **arguments))
 
 
 async def atune(suite: File, output: File, **arguments: Unpack[Arguments]) -> Tuning:

@@ -58,7 +58,7 @@ def is_on_shared_loop() -> bool:
     return threading.current_thread().name == "cogloom"
 
 
-def blocking(work: Coroutine[Any, Any, T]) -> T:
+def run_blocking(work: Coroutine[Any, Any, T]) -> T:
     """Runs `work` to its end, from a script or a notebook. Ctrl-C cancels it and lets it tidy up."""
     loop = _shared_loop(os.getpid())
     if running_loop() is loop:
@@ -87,7 +87,7 @@ def holding_the_loop(work: Coroutine[Any, Any, T]) -> T:
 
     Inside, what would go to another thread is done in place. Any other wait raises RuntimeError.
     """
-    with setting(loop_is_held, True):
+    with set_during(loop_is_held, True):
         try:
             work.send(None)
             while True:
@@ -155,7 +155,7 @@ def within_seconds(seconds: float, function: Callable[..., T], /, *args: Any, **
     return _spawn(function, *args, **kwargs).result(seconds)
 
 
-async def unblocked(function: Callable[..., T], /, *args: Any) -> T:
+async def run_off_loop(function: Callable[..., T], /, *args: Any) -> T:
     """Runs our own blocking work off the caller's loop. If the caller is cancelled, the work has a moment to end."""
     if is_on_shared_loop() or loop_is_held.get():
         return function(*args)
@@ -224,7 +224,7 @@ async def in_parallel(work: Callable[[T], Awaitable[R]], items: Sequence[T], wid
 
 
 @contextmanager
-def setting(variable: ContextVar[T], value: T) -> Iterator[None]:
+def set_during(variable: ContextVar[T], value: T) -> Iterator[None]:
     """Gives a context variable a value for the length of a `with` block."""
     token = variable.set(value)
     try:

@@ -31,7 +31,7 @@ class Frozen(BaseModel):
     )
 
 
-def invalid(code: str, message: str) -> PydanticCustomError:
+def value_error(code: str, message: str) -> PydanticCustomError:
     """An error for a validator to raise, which `cogloom check` shows with this code and these words."""
     return PydanticCustomError("explained", "{message}", {"code": code, "message": message})
 
@@ -43,7 +43,7 @@ def parsed_by(parse: Callable[[Any, Path], Any]) -> PlainValidator:
         try:
             return parse(value, (info.context or {}).get("folder", Path.cwd()))
         except InputError as error:
-            raise invalid(error.code, str(error)) from error
+            raise value_error(error.code, str(error)) from error
 
     return PlainValidator(validate)
 
@@ -73,7 +73,7 @@ def address_fault(url: str, example: str = "http://localhost:11434/v1") -> str |
 
 def _require_address(url: str) -> str:
     if fault := address_fault(url):
-        raise invalid("bad-value", fault)
+        raise value_error("bad-value", fault)
     return url.strip()
 
 

@@ -13,7 +13,7 @@ from jinja2 import meta, nodes, pass_context
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 from pydantic import BaseModel, WithJsonSchema
 
-from cogloom.util.concurrency import setting
+from cogloom.util.concurrency import set_during
 from cogloom.util.errors import InputError, NodeError, describe, suggest
 from cogloom.util.frozen import parsed_by
 from cogloom.util.imports import locate
@@ -141,7 +141,7 @@ class Template:
     def _run(self, function: Any, state: Mapping[str, Any], extra: dict[str, Any]) -> Any:
         scope = ChainMap(extra, state)  # type: ignore[arg-type]
         try:
-            with setting(_steps, count()):
+            with set_during(_steps, count()):
                 return function({name: scope[name] for name in self._names if name in scope})
         except Exception as error:
             where = f" at {self.place}" if self.place else ""

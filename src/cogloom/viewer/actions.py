@@ -10,7 +10,7 @@ from cogloom.engine.fork import fork
 from cogloom.engine.frame import Frame
 from cogloom.engine.options import Options
 from cogloom.engine.resume import resume
-from cogloom.engine.run import carry_on
+from cogloom.engine.run import run_until_stop
 from cogloom.util.frozen import Frozen
 
 
@@ -49,7 +49,7 @@ class Actor:
         if isinstance(opened, Run):
             return {"run_id": opened.run_id}
         run_id = opened.session.start.run_id
-        task = asyncio.create_task(carry_on(opened))
+        task = asyncio.create_task(run_until_stop(opened))
         self._going[run_id] = task
         task.add_done_callback(lambda _: self._going.pop(run_id, None))
         return {"run_id": run_id}

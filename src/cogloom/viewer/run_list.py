@@ -11,7 +11,7 @@ from sqlalchemy import select
 
 from cogloom.core.events import RunStarted
 from cogloom.evals.playing.conversation import conversation_of
-from cogloom.stores.record import Listed, Record, Wanted
+from cogloom.stores.record import Record, RunFilter, RunListing
 from cogloom.stores.tables import events, runs
 from cogloom.stores.threads import room_of
 from cogloom.util.errors import InputError, StoreError
@@ -33,7 +33,7 @@ class Search(Frozen):
 
 
 def runs_for(record: Record, asked: Search) -> dict[str, Any]:
-    wanted = Wanted(
+    wanted = RunFilter(
         user=asked.user,
         status=asked.status,
         graphs=[asked.graph] if asked.graph else (),
@@ -54,7 +54,7 @@ def _as_seconds(time: datetime | None) -> float:
     return time.timestamp() if time else 0
 
 
-def _find_originals(record: Record, listed: Sequence[Listed]) -> dict[str, str]:
+def _find_originals(record: Record, listed: Sequence[RunListing]) -> dict[str, str]:
     """Returns, for each fork among some runs, the id of the run that it was made from."""
     run_ids = [run.run_id for run in listed]
     first_events = select(events.c.run_id, events.c.data).filter_by(seq=1).where(events.c.run_id.in_(run_ids))
@@ -77,7 +77,7 @@ def thread_for(
     start = record.events(run_id)[0]
     if not isinstance(start, RunStarted) or start.thread is None:
         raise InputError("This run is in no thread. Give `cogloom run` a --thread, or use `cogloom chat`.")
-    everything = record.newest(None, Wanted(room=room_of(start), of_evals=True))
+    everything = record.newest(None, RunFilter(room=room_of(start), of_evals=True))
     turns = [run for run in reversed(everything) if run.thread is not None]  # A fork is no part of it.
     position = [run.run_id for run in turns].index(run_id)
     if ends_there:
@@ -91,7 +91,7 @@ def thread_for(
     return paging.as_json() | {"stamp": stamp, "thread": start.thread, "turns": read_turns}
 
 
-def _read_turn(record: Record, listed: Listed) -> dict[str, Any]:
+def _read_turn(record: Record, listed: RunListing) -> dict[str, Any]:
     try:
         run = record.run(listed.run_id)
     except StoreError as error:

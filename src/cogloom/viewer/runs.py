@@ -11,7 +11,7 @@ from cogloom.evals.reports.blame_wording import find_blamed_run
 from cogloom.spec.schema import END, targets_of
 from cogloom.spec.sketch import Part, Sketch, Way
 from cogloom.stores.evals import StoredEval
-from cogloom.stores.record import Listed, Record
+from cogloom.stores.record import Record, RunListing
 from cogloom.viewer.blame_report import describe_rescue
 from cogloom.viewer.diagram import diagram_of
 from cogloom.viewer.evals import read_blame
@@ -25,7 +25,7 @@ class Salvaged:
     Long strings stay references into `texts`, since a conversation's prompts repeat each other.
     """
 
-    listed: Listed
+    listed: RunListing
     events: list[Event]
     texts: dict[str, str]
     last: int

@@ -18,7 +18,7 @@ from cogloom.bench.subjects import Subject, add_probes
 from cogloom.core.limits import Positive
 from cogloom.evals.scoring.cases import Case
 from cogloom.spec.source import Source
-from cogloom.util.frozen import invalid
+from cogloom.util.frozen import value_error
 
 SHORTEST = 256
 LONGEST = 2**20
@@ -49,7 +49,7 @@ class ContextConfig(Benchmark):
     def _is_not_too_large(self) -> Self:
         count = len(self.lengths) * len(self.positions) * len(self._forms) * self.tasks_per_position
         if count > MOST_TASKS:
-            raise invalid("too-large", f"that makes {count:,} tasks, and the most is {MOST_TASKS:,}. Ask for fewer")
+            raise value_error("too-large", f"that makes {count:,} tasks, and the most is {MOST_TASKS:,}. Ask for fewer")
         return self
 
     @property

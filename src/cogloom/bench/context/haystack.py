@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from random import Random
 
-from cogloom.bench.benchmark import material
+from cogloom.bench.benchmark import read_bench_file
 from cogloom.bench.invented_text import Inventor
 from cogloom.compaction.sizes import tokens_in
 from cogloom.util.errors import InputError
@@ -24,7 +24,7 @@ _END = re.compile(r"(?<=[.!?])(?<!\b[MD]r\.)(?<!\bMrs\.)\s+|(?<=[.!?][\"\u201d])
 class Haystack:
     def __init__(self, file: Path | None) -> None:
         self._sentences = _read_sentences(file) if file else []
-        self.digest = digest(self._sentences or material("context/needles.yaml")["filler"])
+        self.digest = digest(self._sentences or read_bench_file("context/needles.yaml")["filler"])
         self.most_tokens = sum(map(tokens_in, self._sentences)) if file else None
 
     def sentences(self, tokens: int, seed: str) -> list[str]:
@@ -45,7 +45,7 @@ class Haystack:
 
 def _invent_sentences(seed: str) -> Iterator[str]:
     """Yields sentences without end, and none twice."""
-    filler = material("context/needles.yaml")["filler"]
+    filler = read_bench_file("context/needles.yaml")["filler"]
     inventor = Inventor(seed, is_filler=True)
     seen = set()
     while True:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from random import Random
 from typing import Literal
 
-from cogloom.bench.benchmark import material
+from cogloom.bench.benchmark import read_bench_file
 from cogloom.bench.chains import invent_chains
 from cogloom.bench.context.haystack import Haystack
 from cogloom.bench.invented_text import Inventor
@@ -71,7 +71,7 @@ def _invent_multi_hop(inventor: Inventor, hops: int) -> Needle:
 
 
 def _invent_semantic(inventor: Inventor) -> Needle:
-    pairs = inventor.sample(material("context/needles.yaml")["semantic"], _CANDIDATES)
+    pairs = inventor.sample(read_bench_file("context/needles.yaml")["semantic"], _CANDIDATES)
     answers = [inventor.name() for _ in pairs]
     sentences = [statement.format(answer) for (statement, _), answer in zip(pairs, answers, strict=True)]
     _, question = pairs[0]
@@ -79,7 +79,7 @@ def _invent_semantic(inventor: Inventor) -> Needle:
 
 
 def _invent_basic(inventor: Inventor) -> Needle:
-    statement, question = inventor.choice(material("context/needles.yaml")["basic"])
+    statement, question = inventor.choice(read_bench_file("context/needles.yaml")["basic"])
     names = [inventor.name() for _ in range(_CANDIDATES)]
     answers = [inventor.number() for _ in range(_CANDIDATES)]
     sentences = [statement.format(name, answer) for name, answer in zip(names, answers, strict=True)]

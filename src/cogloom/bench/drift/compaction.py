@@ -1,8 +1,8 @@
 """Compaction as the drift benchmark does it: by the scenario's strategy, with no help from `checked`."""
 
 from cogloom.compaction.notes import OPENING
-from cogloom.compaction.sizes import clipped, total
-from cogloom.compaction.transcripts import flattened, is_system, units_of
+from cogloom.compaction.sizes import clip_to_tokens, total
+from cogloom.compaction.transcripts import flatten_units, is_system, units_of
 from cogloom.core.messages import Message, text_of
 from cogloom.nodes.compaction.compact import CompactSettings
 
@@ -22,10 +22,10 @@ class Unaided(CompactSettings):
         summary = []
         if text_of(units[0][0].get("content")).startswith(OPENING):
             whole_summary = units.pop(0)[-1]
-            room = budget - total([*system, *flattened(units), whole_summary | {"content": ""}])
-            text = clipped(whole_summary["content"], room)
+            room = budget - total([*system, *flatten_units(units), whole_summary | {"content": ""}])
+            text = clip_to_tokens(whole_summary["content"], room)
             if text:
                 summary.append(whole_summary | {"content": text})
-        while len(units) > 1 and total([*system, *summary, *flattened(units)]) > budget:
+        while len(units) > 1 and total([*system, *summary, *flatten_units(units)]) > budget:
             units.pop(0)
-        return [*system, *summary, *flattened(units)], None
+        return [*system, *summary, *flatten_units(units)], None

@@ -26,7 +26,7 @@ from cogloom.models.spec import ModelSpec
 from cogloom.nodes.compaction.apply_strategy import CHECKED
 from cogloom.nodes.compaction.strategies import PLAIN
 from cogloom.spec.source import Source
-from cogloom.util.frozen import invalid
+from cogloom.util.frozen import value_error
 
 MOST_PROBES = 20_000
 _SUMMARY_TOKENS = 4096
@@ -53,16 +53,16 @@ class DriftConfig(Benchmark):
     @model_validator(mode="after")
     def _is_possible(self) -> Self:
         if self.plant_facts > self.turns:
-            raise invalid("bad-value", f"{self.plant_facts} facts do not fit in {self.turns} turns. Plant fewer")
+            raise value_error("bad-value", f"{self.plant_facts} facts do not fit in {self.turns} turns. Plant fewer")
         facts = self.plant_facts
         if self.with_tool_calls:
             facts += self.turns // TOOL_EVERY
         if facts * len(self._compactions) > MOST_PROBES:
-            raise invalid(
+            raise value_error(
                 "too-large", f"that could make over {MOST_PROBES:,} probes. Plant fewer, or compact less often"
             )
         if self.dry_run and self.judge_model:
-            raise invalid("bad-value", "a dry run calls no model. Leave out the judge")
+            raise value_error("bad-value", "a dry run calls no model. Leave out the judge")
         for name in self._strategies:
             Unaided.model_validate({"strategy": name})
         return self

@@ -8,7 +8,7 @@ import uuid
 from collections.abc import Callable, Sequence
 from datetime import date, timedelta
 
-from cogloom.bench.benchmark import material
+from cogloom.bench.benchmark import read_bench_file
 from cogloom.bench.invented_text import Inventor
 from cogloom.util.frozen import Frozen
 from cogloom.util.matching import mentions, states
@@ -74,7 +74,7 @@ def _invent_date(inventor: Inventor, has_year: bool) -> list[str]:
 
 
 def _invent_phrase(inventor: Inventor, template: str) -> str:
-    return inventor.fill_template(template, material("drift/conversation.yaml")["words"])
+    return inventor.fill_template(template, read_bench_file("drift/conversation.yaml")["words"])
 
 
 def _invent_address(inventor: Inventor) -> list[str]:

@@ -16,7 +16,7 @@ from cogloom.evals.scoring.cases import Case
 from cogloom.evals.scoring.judges import judge
 from cogloom.evals.scoring.observations import TRUNCATED
 from cogloom.models.token_counts import was_truncated
-from cogloom.nodes.compaction.compact import compact, compacted
+from cogloom.nodes.compaction.compact import compact, compact_state
 from cogloom.util.concurrency import invoke
 from cogloom.util.errors import ModelError, UnreadableReply
 from cogloom.util.frozen import Frozen
@@ -77,7 +77,7 @@ def _with_strategy(settings: Unaided, plan: TurnPlan) -> Unaided:
 async def compact_as_told(state: State, ctx: InnerContext, settings: Unaided) -> Update:
     """Takes the place of a graph's own `compact` node, so that one strategy is at work."""
     plan = TurnPlan.model_validate(state[KEY])
-    update, _ = await compacted(state, ctx, _with_strategy(settings, plan))
+    update, _ = await compact_state(state, ctx, _with_strategy(settings, plan))
     return update
 
 
@@ -88,7 +88,7 @@ async def force_compaction(state: State, ctx: InnerContext, settings: Unaided) -
         return {}
     started = time.monotonic()
     forced = _with_strategy(settings, plan).model_copy(update={"every_visits": 1})
-    update, event = await compacted(state, ctx, forced)
+    update, event = await compact_state(state, ctx, forced)
     after = update.get("rewritten", {}).get("messages", state["messages"])
     line = {
         "event": "compact",

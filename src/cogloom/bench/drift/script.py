@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass, field
 from typing import Any
 
-from cogloom.bench.benchmark import material
+from cogloom.bench.benchmark import read_bench_file
 from cogloom.bench.drift.facts import TOOL_CALL, VALUES, Fact, invent_code
 from cogloom.bench.invented_text import Inventor
 from cogloom.core.messages import Message, ToolCall
@@ -36,7 +36,7 @@ def write_script(seed: int, turns: int, facts: int, last_compaction: int, with_t
 
 
 def _write_small_talk(seed: int, turns: int) -> list[Turn]:
-    data = material("drift/conversation.yaml")
+    data = read_bench_file("drift/conversation.yaml")
     talker = Inventor(seed, "talk", is_filler=True)
     script = []
     for number in range(1, turns + 1):
@@ -46,7 +46,7 @@ def _write_small_talk(seed: int, turns: int) -> list[Turn]:
 
 
 def _plant_facts(turns: list[Turn], inventor: Inventor) -> None:
-    wordings = material("drift/conversation.yaml")["facts"]
+    wordings = read_bench_file("drift/conversation.yaml")["facts"]
     kinds = inventor.sample(list(VALUES), len(VALUES))
     values: set[str] = set()
     for index, turn in enumerate(turns):
@@ -64,7 +64,7 @@ def _plant_facts(turns: list[Turn], inventor: Inventor) -> None:
 
 
 def _plant_tool_calls(turns: list[Turn], inventor: Inventor) -> None:
-    tools = material("drift/conversation.yaml")["tools"]
+    tools = read_bench_file("drift/conversation.yaml")["tools"]
     for index, turn in enumerate(turns):
         tool = tools[index % len(tools)]
         value = invent_code(inventor)
@@ -81,7 +81,7 @@ def _plant_tool_calls(turns: list[Turn], inventor: Inventor) -> None:
 
 
 def system_prompt(is_realistic: bool) -> str:
-    data = material("drift/conversation.yaml")
+    data = read_bench_file("drift/conversation.yaml")
     if not is_realistic:
         return str(data["system"])
     parts: dict[str, Any] = data["character"]

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from cogloom.bench.benchmark import Benchmark, EvalSetup, Figures, material
+from cogloom.bench.benchmark import Benchmark, EvalSetup, Figures, read_bench_file
 from cogloom.bench.subjects import Subject
 from cogloom.bench.tasks import metrics, score, tables, tools
 from cogloom.bench.tasks.world import CONDUCT
@@ -14,7 +14,7 @@ from cogloom.bench.tasks.worlds import WORLDS
 from cogloom.core.limits import Positive
 from cogloom.evals.scoring.cases import Case
 from cogloom.spec.source import Source
-from cogloom.spec.validation import copied
+from cogloom.spec.validation import copy_containers
 from cogloom.util.frozen import OneOrMore
 
 _POLICY = "bench_policy"
@@ -57,7 +57,9 @@ class TasksConfig(Benchmark):
 
     def _trial(self, subject: Subject) -> EvalSetup:
         subject.require_a_graph_or_model(self.name)
-        graph = subject.copy_graph(None) if subject.program else Source(copied(material("tasks/loop.yaml")))
+        graph = (
+            subject.copy_graph(None) if subject.program else Source(copy_containers(read_bench_file("tasks/loop.yaml")))
+        )
         offered: dict[str, Any] = {}
         for world in self.worlds:
             offered |= tools.declared(WORLDS[world])

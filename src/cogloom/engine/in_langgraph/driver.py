@@ -17,17 +17,17 @@ from cogloom.engine.frame import Frame, Visit
 from cogloom.engine.in_langgraph.exchange import input_of, outcome_of, values_of
 from cogloom.engine.options import Options
 from cogloom.engine.resume import resume
-from cogloom.engine.run import begin, first_frame
+from cogloom.engine.run import first_frame, start_run
 from cogloom.engine.session import Session
 from cogloom.engine.state_graph import Walk
-from cogloom.engine.threads import ThreadLock, changed_since
+from cogloom.engine.threads import ThreadLock, changed_by_other_runs
 from cogloom.engine.visit import run_visit
 from cogloom.spec.bind_state import RUN_KEY
 from cogloom.spec.program import Program
 from cogloom.stores.connect import open_database
 from cogloom.stores.record import Record
 from cogloom.stores.threads import room_of
-from cogloom.util.concurrency import unblocked
+from cogloom.util.concurrency import run_off_loop
 from cogloom.util.errors import CogloomError, Halt
 
 WAIT = "cogloom_wait"
@@ -93,7 +93,7 @@ class Driver:
         if run is not None:
             return await self._take_up(run, options)
         given, options = input_of(state, self._program, options)
-        return await begin(self._program, given, replace(options, run_id=run_id))
+        return await start_run(self._program, given, replace(options, run_id=run_id))
 
     async def _take_up(self, run: Run, options: Options) -> Frame | Run:
         """Resumes a recorded run with no new input, unless it has ended."""
@@ -157,7 +157,7 @@ class Driver:
 
     async def _rebuild_frame(self, run: Run, options: Options) -> Frame:
         """Rebuilds a recorded run's frame, for its state alone."""
-        record = Record(await unblocked(open_database))
+        record = Record(await run_off_loop(open_database))
         start = run.events[0]
         assert isinstance(start, RunStarted)
         lease = record.lease(run.run_id)
@@ -183,8 +183,8 @@ def _why_the_host_stops(run: Run) -> str:
 
 
 async def _read_run(run_id: str) -> Run | None:
-    record = Record(await unblocked(open_database))
-    return await unblocked(lambda: Run.of(record.events(run_id)) if record.has(run_id) else None)
+    record = Record(await run_off_loop(open_database))
+    return await run_off_loop(lambda: Run.of(record.events(run_id)) if record.has(run_id) else None)
 
 
 async def _take_turn(frame: Frame) -> None:
@@ -193,8 +193,8 @@ async def _take_turn(frame: Frame) -> None:
     if session.start.thread is None:
         return
     await session.thread.acquire()
-    stored = await unblocked(session.record.thread_values, session.start.user, room_of(session.start))
-    changed = changed_since(frame.program, session.events, stored)
+    stored = await run_off_loop(session.record.thread_values, session.start.user, room_of(session.start))
+    changed = changed_by_other_runs(frame.program, session.events, stored)
     if changed:
         event = RunResumed(update=changed)
         session.emit(event)

@@ -20,7 +20,7 @@ from cogloom.engine.options import Options
 from cogloom.engine.state_graph import add_nodes
 from cogloom.spec.bind_state import RUN_KEY
 from cogloom.spec.program import Program
-from cogloom.util.concurrency import blocking
+from cogloom.util.concurrency import run_blocking
 from cogloom.util.errors import InputError, suggest
 
 _BEGIN = "cogloom_start"
@@ -29,7 +29,7 @@ _SETTINGS = ("model", "tool_context", "user", "unattended")
 Task = Callable[[Values, RunnableConfig], Coroutine[Any, Any, Command[Any]]]
 
 
-def hosted(
+def build_langgraph(
     program: Program, options: Options, interrupts: bool | None, checkpointer: Any
 ) -> CompiledStateGraph[Any, Any, Any, Any]:
     """Returns a LangGraph graph with a node for each of a program's, whose visits a Driver runs."""
@@ -103,7 +103,7 @@ def _as_runnable(name: str, task: Task) -> RunnableLambda[Any, Any]:
         return await task(state, config)
 
     def synchronous(state: Values, config: RunnableConfig) -> Command[Any]:
-        return blocking(task(state, config))
+        return run_blocking(task(state, config))
 
     return RunnableLambda(synchronous, asynchronous, name=name)
 

@@ -12,14 +12,14 @@ from cogloom.core.node import node
 from cogloom.core.run import Run
 from cogloom.core.state import State, Update
 from cogloom.engine.options import Options
-from cogloom.engine.run import begin
+from cogloom.engine.run import start_run
 from cogloom.evals.playing.subject import CaseRuns, Fork, Subject
 from cogloom.evals.scoring.observations import observed
 from cogloom.evals.suites.scenarios import Scenario, Turn
 from cogloom.spec.foreign import Foreign, output_of
 from cogloom.spec.loader import load_program, variant_of
 from cogloom.spec.source import Source
-from cogloom.util.concurrency import setting
+from cogloom.util.concurrency import set_during
 from cogloom.util.errors import CogloomError, InputError
 from cogloom.util.values import as_text, to_json
 
@@ -103,7 +103,7 @@ class LangGraphSubject(Subject):
 
         case.options = replace(case.options, thread=f"eval-{case.name}")
         store = None if self.foreign.graph.store is None else InMemoryStore()
-        with setting(_app_state, _AppState(store)):
+        with set_during(_app_state, _AppState(store)):
             yield
 
     def has_recorded_next_run(self, case: CaseRuns) -> bool:
@@ -119,7 +119,7 @@ class LangGraphSubject(Subject):
         else:  # The graph remembers nothing, so it is given the conversation again.
             app.input = as_state(self.foreign, turn.input, app.values.get("messages", ()))
             app.checkpoints = Checkpoints()
-        frame = await begin(self.program, as_text(to_json(turn.input, str)), case.options)
+        frame = await start_run(self.program, as_text(to_json(turn.input, str)), case.options)
         await case.run_to_its_end(frame)
 
     async def fork(self, case: CaseRuns, fork: Fork) -> None:

@@ -15,7 +15,7 @@ from cogloom.engine.fork import fork as fork_run
 from cogloom.engine.frame import Frame
 from cogloom.engine.models import prepare_models
 from cogloom.engine.options import Options
-from cogloom.engine.run import begin
+from cogloom.engine.run import start_run
 from cogloom.engine.thread_messages import tool_messages
 from cogloom.evals.playing.subject import CaseRuns, Fork, Subject
 from cogloom.evals.scoring.observations import observed
@@ -86,7 +86,7 @@ class ProgramSubject(Subject):
         if is_recorded:
             case.runs.append(Run.of(case.record.events(case.next_run_id)))
         else:
-            frame = await begin(self.program, state, case.options)
+            frame = await start_run(self.program, state, case.options)
             await case.run_to_its_end(frame)
 
     async def fork(self, case: CaseRuns, fork: Fork) -> None:

@@ -14,7 +14,7 @@ from cogloom.core.run import Run
 from cogloom.engine.frame import Frame
 from cogloom.engine.options import Options
 from cogloom.engine.resume import resume
-from cogloom.engine.run import carry_on
+from cogloom.engine.run import run_until_stop
 from cogloom.evals.suites.scenarios import Scenario, Turn
 from cogloom.spec.program import Program
 from cogloom.stores.connect import open_database
@@ -57,7 +57,7 @@ class CaseRuns:
     async def run_to_its_end(self, frame: Frame) -> None:
         """Carries a run on until it ends or waits, and adds it to the case's runs."""
         try:
-            await carry_on(frame)
+            await run_until_stop(frame)
         finally:  # A run that is cut off still shows where it got to, and what it spent.
             self.runs.append(Run.of(frame.session.events))
 

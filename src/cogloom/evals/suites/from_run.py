@@ -10,7 +10,7 @@ from cogloom.core.approvals import Decision, Pending
 from cogloom.core.items import DEFAULT_USER
 from cogloom.core.recorded_calls import RecordedCall, calls_in
 from cogloom.core.replay import ReplayIndex
-from cogloom.core.run import Run, given_to
+from cogloom.core.run import Run, starting_values
 from cogloom.engine.past_run import history_of
 from cogloom.evals.suites.scenario_files import MAX_FILE_BYTES
 from cogloom.evals.suites.scenarios import parse_scenarios
@@ -29,7 +29,7 @@ def scenario_of(record: Record, run_id: str) -> dict[str, Any]:
     run = record.run(run_id)
     start = run.events[0]
     assert isinstance(start, kinds.RunStarted)
-    given = given_to(run.events)
+    given = starting_values(run.events)
     earlier = [*history_of(record, start), *start.earlier, *given.get("messages", ())]
     if earlier:
         given["messages"] = earlier

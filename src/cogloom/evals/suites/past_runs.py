@@ -10,7 +10,7 @@ from cogloom.evals.playing.conversation import conversation_of
 from cogloom.evals.scoring.observations import observed
 from cogloom.evals.suites.scenarios import Scenario
 from cogloom.evals.suites.suite import Suite
-from cogloom.stores.record import Record, Wanted
+from cogloom.stores.record import Record, RunFilter
 from cogloom.util.errors import InputError, StoreError
 from cogloom.util.values import as_text, to_json
 
@@ -34,7 +34,7 @@ def suite_from_runs(
     known |= {scenario.id: scenario for scenario in suite.scenarios}
     scenarios = []
     seen: Seen = {}
-    for listed in reversed(record.newest(None, Wanted(user, graphs=[suite.bare.name], since=since))):
+    for listed in reversed(record.newest(None, RunFilter(user, graphs=[suite.bare.name], since=since))):
         try:
             run = record.run(listed.run_id)
         except StoreError as error:

@@ -10,7 +10,7 @@ from pydantic import Field, ValidationError, model_serializer, model_validator
 from cogloom.core.approvals import Pending
 from cogloom.core.items import Name
 from cogloom.util.errors import InputError, closest, suggest
-from cogloom.util.frozen import Frozen, invalid, summarise
+from cogloom.util.frozen import Frozen, summarise, value_error
 from cogloom.util.tabular import Placed
 from cogloom.util.values import digest, to_json
 
@@ -72,9 +72,9 @@ class Turn(Frozen):
     def _does_one_thing(self) -> Self:
         deeds = (self.input, self.answer, self.give_up, self.approve, self.reject, self.edit)
         if sum(map(bool, deeds)) != 1:
-            raise invalid("bad-value", "a turn is a message, or one of answer, give_up, approve, reject and edit")
+            raise value_error("bad-value", "a turn is a message, or one of answer, give_up, approve, reject and edit")
         if self.input and self.is_addressed:
-            raise invalid("bad-value", "`call` and `node` go with a decision, and not with a message")
+            raise value_error("bad-value", "`call` and `node` go with a decision, and not with a message")
         return self
 
     @property
@@ -122,7 +122,7 @@ class Scenario(Frozen):
     def _has_something_to_say(self) -> Self:
         begins_with_a_message = self.turns and self.turns[0].input
         if self.input in (None, "", [], {}) and not self.simulate and not begins_with_a_message:
-            raise invalid("missing-key", 'it needs an "input", "turns" that begin with a message, or "simulate"')
+            raise value_error("missing-key", 'it needs an "input", "turns" that begin with a message, or "simulate"')
         return self
 
     @property

@@ -9,7 +9,7 @@ from pydantic import Field
 from cogloom.evals.playing.langgraph_subject import LangGraphSubject
 from cogloom.spec.program import Program
 from cogloom.spec.source import Source
-from cogloom.spec.validation import copied
+from cogloom.spec.validation import copy_containers
 from cogloom.util.errors import InputError, suggest
 from cogloom.util.frozen import Frozen
 
@@ -31,9 +31,9 @@ class Variant:
 
 def with_changes(graph: Source, changes: Mapping[str, Any]) -> Source:
     """Returns a copy of a graph's declaration, with a new value at each dotted path."""
-    data = copied(graph.data)
+    data = copy_containers(graph.data)
     for path, value in changes.items():
-        _set_at(data, path, copied(value))
+        _set_at(data, path, copy_containers(value))
     return replace(graph, data=data, problems=list(graph.problems))
 
 

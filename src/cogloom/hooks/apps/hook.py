@@ -15,7 +15,7 @@ from cogloom.hooks.apps import interception
 from cogloom.hooks.apps.inner_calls import calling_own_tool
 from cogloom.hooks.apps.watcher import Watcher, watcher
 from cogloom.tools.base import Tool
-from cogloom.util.concurrency import setting
+from cogloom.util.concurrency import set_during
 
 _context: ContextVar[RunContext] = ContextVar("context")  # Of the node whose function is running.
 
@@ -33,7 +33,7 @@ class LangGraphHook(StandingHook):
     @contextmanager
     def around_function(self, ctx: RunContext) -> Iterator[None]:
         watching = _watched(ctx) if ctx.journal.visit.node.is_user_code else _unwatched()
-        with setting(_context, ctx), watching:
+        with set_during(_context, ctx), watching:
             yield
 
     # What a node does through its context is recorded there, even if it is a LangChain model or tool.
@@ -45,7 +45,11 @@ class LangGraphHook(StandingHook):
             with _unwatched():
                 return await act()
         interception.install()
-        with setting(watcher, Watcher(visit)), setting(caller, None), calling_own_tool(self.session.program, tool):
+        with (
+            set_during(watcher, Watcher(visit)),
+            set_during(caller, None),
+            calling_own_tool(self.session.program, tool),
+        ):
             return await act()
 
     async def around_model(
@@ -57,12 +61,12 @@ class LangGraphHook(StandingHook):
 
 @contextmanager
 def _unwatched() -> Iterator[None]:
-    with setting(watcher, None), setting(caller, None):
+    with set_during(watcher, None), set_during(caller, None):
         yield
 
 
 @contextmanager
 def _watched(ctx: RunContext) -> Iterator[None]:
     interception.install()
-    with setting(watcher, Watcher(ctx.journal.visit)), setting(caller, Caller(ctx, ctx.journal)):
+    with set_during(watcher, Watcher(ctx.journal.visit)), set_during(caller, Caller(ctx, ctx.journal)):
         yield

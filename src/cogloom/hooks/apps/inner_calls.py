@@ -10,7 +10,7 @@ from langchain_core.tools import ToolException
 
 from cogloom.spec.program import Program
 from cogloom.tools.base import Tool
-from cogloom.util.concurrency import setting
+from cogloom.util.concurrency import set_during
 from cogloom.util.errors import OutcomeUnknown, describe
 
 
@@ -29,7 +29,7 @@ def calling_own_tool(program: Program, tool: Tool) -> Iterator[None]:
     """Surrounds a call of one of the graph's tools. If it fails after an action inside it, its outcome is unknown."""
     call = _OwnCall(program, tool)
     try:
-        with setting(_own_call, call):
+        with set_during(_own_call, call):
             yield
     except Exception as error:
         if call.acted:

@@ -18,7 +18,7 @@ from langchain_core.tools import BaseTool, StructuredTool, Tool
 from cogloom.engine.caller import Caller, caller
 from cogloom.hooks.apps.inner_calls import calling_inner_tool
 from cogloom.hooks.apps.tools import LangChainCall
-from cogloom.util.concurrency import running_loop, setting
+from cogloom.util.concurrency import running_loop, set_during
 
 Method = Callable[..., Any]
 
@@ -45,7 +45,7 @@ def _wrap_submit(submit: Method) -> Method:
             return submit(pool, function, *arguments, **options)
 
         def work() -> Any:
-            with setting(caller, None if by.journal.calls.is_over else by):
+            with set_during(caller, None if by.journal.calls.is_over else by):
                 return function(*arguments, **options)
 
         return submit(pool, work)
@@ -62,7 +62,7 @@ def _wrap_run(run: Method) -> Method:
                 return run(tool, tool_input, *others, **options)
 
         def run_tool(given: Any) -> Any:
-            with setting(caller, _caller_past_the_gate()):
+            with set_during(caller, _caller_past_the_gate()):
                 return run(tool, given, *others, **options)
 
         if by.inside is tool:
@@ -81,7 +81,7 @@ def _wrap_arun(arun: Method) -> Method:
                 return await arun(tool, tool_input, *others, **options)
 
         async def run_tool(given: Any) -> Any:
-            with setting(caller, _caller_past_the_gate()):
+            with set_during(caller, _caller_past_the_gate()):
                 return await arun(tool, given, *others, **options)
 
         if by.inside is tool:

@@ -30,7 +30,7 @@ from cogloom.hooks.apps.watcher import Watcher, watcher
 from cogloom.spec.foreign import Foreign, is_langgraph, is_tool_node
 from cogloom.spec.program import BoundNode
 from cogloom.spec.schema import END
-from cogloom.util.concurrency import invoke, setting
+from cogloom.util.concurrency import invoke, set_during
 from cogloom.util.errors import Halt
 
 _journal: ContextVar[VisitJournal] = ContextVar("journal")  # Of the innermost visit.
@@ -90,10 +90,10 @@ class ForeignRun:
         options = self._build_invoke_options()
         # It is a root of its own, and no subgraph of the walk that it is in.
         with (
-            setting(var_child_runnable_config, None),
-            setting(_journal, journal),
-            setting(watcher, Watcher(self._visit)),
-            setting(caller, Caller(self._ctx, journal)),
+            set_during(var_child_runnable_config, None),
+            set_during(_journal, journal),
+            set_during(watcher, Watcher(self._visit)),
+            set_during(caller, Caller(self._ctx, journal)),
         ):
             while True:
                 if self._entries:
@@ -152,7 +152,7 @@ class ForeignRun:
 
     async def _read_state(self, namespace: str) -> Any:
         config = {"configurable": {"thread_id": self._thread, "checkpoint_ns": namespace}}
-        with setting(var_child_runnable_config, None):
+        with set_during(var_child_runnable_config, None):
             return await self._graph.aget_state(config)
 
     def _log(self, entry: Entry) -> None:
@@ -193,7 +193,7 @@ class ForeignRun:
                 visit = await self._begin_task(task_id, graph, name)
                 journal = VisitJournal(visit, self._calls)
                 by = Caller(self._ctx, journal, is_an_app=True, returned=self._checkpoints.returned)
-                with setting(_journal, journal), setting(watcher, Watcher(visit)), setting(caller, by):
+                with set_during(_journal, journal), set_during(watcher, Watcher(visit)), set_during(caller, by):
                     return await _invoke_node(bound, given, config)
             except ParentCommand:
                 self._finish_task(task_id, [])

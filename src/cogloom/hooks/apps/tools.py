@@ -23,7 +23,7 @@ from cogloom.tools.base import Bound, Tool
 from cogloom.tools.gate import Gate
 from cogloom.tools.langchain_tool import names_the_fixture, only_steers_its_app
 from cogloom.tools.spec import ToolSpec
-from cogloom.util.concurrency import holding_the_loop, running_loop, setting
+from cogloom.util.concurrency import holding_the_loop, running_loop, set_during
 from cogloom.util.errors import CallRefused, Halt, StoreError, WrongArguments, blame_call, describe
 from cogloom.util.values import to_json
 
@@ -88,7 +88,7 @@ class LangChainCall:
             return self._replay(outcome)
         with self._running():
             try:
-                with setting(caller, self._inner):
+                with set_during(caller, self._inner):
                     returned = run_tool(self._input)
             except Exception as error:
                 outcome = self._wait_for(self._finish(self._outcome_of_error(error)))
@@ -106,7 +106,7 @@ class LangChainCall:
             return self._replay(outcome)
         with self._running():
             try:
-                with setting(caller, self._inner):
+                with set_during(caller, self._inner):
                     returned = await run_tool(self._input)
             except Exception as error:
                 outcome = await self._on_loop(self._finish(self._outcome_of_error(error)))

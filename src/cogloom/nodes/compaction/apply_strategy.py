@@ -15,7 +15,7 @@ from cogloom.compaction.fill_notes import finish_draft
 from cogloom.compaction.notes import OPENING
 from cogloom.compaction.outcome import Fitted, all_texts, find_absent
 from cogloom.compaction.sizes import total
-from cogloom.compaction.transcripts import as_lines, check_messages, flattened, is_system, start_of_last, units_of
+from cogloom.compaction.transcripts import as_lines, check_messages, flatten_units, is_system, start_of_last, units_of
 from cogloom.core.inner_context import InnerContext
 from cogloom.core.limits import Positive
 from cogloom.core.messages import Message
@@ -80,14 +80,14 @@ async def apply_plain_strategy(
     system = [message for message in messages if is_system(message)]
     units = units_of(message for message in messages if not is_system(message))
     first_recent = start_of_last(units, settings.keep_last)
-    old = flattened(units[:first_recent])
-    recent = flattened(units[first_recent:])
+    old = flatten_units(units[:first_recent])
+    recent = flatten_units(units[first_recent:])
     if not old or strategy.name == "none":
         return Fitted(list(messages), originals=messages)
     try:
         room = max(budget - total([*system, *recent]) - 20, 0)
         replacement = await _call_strategy(strategy, old, ctx, room)
-        paired = flattened(units_of([*replacement, *recent]))
+        paired = flatten_units(units_of([*replacement, *recent]))
     except StoreError:
         raise
     except Exception as error:
@@ -140,7 +140,7 @@ async def apply_checked(
 
 
 async def _summarise_evicted(draft: Draft, ctx: InnerContext) -> str:
-    lines = [condense(line, _LINE_TOKENS) for line in as_lines(flattened(draft.evicted))]
+    lines = [condense(line, _LINE_TOKENS) for line in as_lines(flatten_units(draft.evicted))]
     text = condense("\n".join([*draft.earlier.summary, *lines]), _READ_TOKENS)
     summary: str = await ask_once(ctx, "summary", [text], draft.room // 4)
     return summary.strip()

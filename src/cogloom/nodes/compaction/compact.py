@@ -10,7 +10,7 @@ from cogloom.compaction.findings import fit_findings, size_of_findings
 from cogloom.compaction.fit import fit
 from cogloom.compaction.outcome import Fitted, all_texts
 from cogloom.compaction.run_transcript import Stored, open_calls, shorten_transcript, size_of_transcript
-from cogloom.compaction.sizes import clipped, tokens_in, total
+from cogloom.compaction.sizes import clip_to_tokens, tokens_in, total
 from cogloom.compaction.transcripts import check_messages
 from cogloom.core.events import Compacted
 from cogloom.core.inner_context import InnerContext
@@ -69,11 +69,11 @@ class _Contents:
     traits=["compacts"],
 )
 async def compact(state: State, ctx: InnerContext, settings: CompactSettings) -> Update:
-    update, _ = await compacted(state, ctx, settings)
+    update, _ = await compact_state(state, ctx, settings)
     return update
 
 
-async def compacted(state: State, ctx: InnerContext, settings: CompactSettings) -> tuple[Update, Compacted | None]:
+async def compact_state(state: State, ctx: InnerContext, settings: CompactSettings) -> tuple[Update, Compacted | None]:
     """Does the node's work, and returns its update with the event that it emitted, if it compacted anything."""
     messages = check_messages(state["messages"], "The thread")
     work = Workspace.of(state)
@@ -138,7 +138,7 @@ def _last_lines(text: str, tokens: int) -> str:
     """Returns the text if it fits in `tokens`, or else the whole lines at its end that do."""
     if tokens_in(text) <= tokens:
         return text
-    return clipped(text, tokens, from_end=True).partition("\n")[2]
+    return clip_to_tokens(text, tokens, from_end=True).partition("\n")[2]
 
 
 def _tokens_for_recall(recalled: str, available: int, ctx: InnerContext) -> int:

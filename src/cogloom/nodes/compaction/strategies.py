@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import BaseModel, Field, create_model
 
 from cogloom.compaction.exact import condense
-from cogloom.compaction.sizes import clipped, tokens_in
+from cogloom.compaction.sizes import clip_to_tokens, tokens_in
 from cogloom.compaction.transcripts import as_lines
 from cogloom.core.inner_context import InnerContext
 from cogloom.core.messages import Message
@@ -86,7 +86,7 @@ def _split_into_pieces(lines: list[str], room: int) -> list[list[str]]:
     used = 0
     for line in lines:
         while line:
-            part = clipped(line, room - 1) or line
+            part = clip_to_tokens(line, room - 1) or line
             line = line[len(part) :]
             size = tokens_in(part) + 1
             if used and used + size > room:

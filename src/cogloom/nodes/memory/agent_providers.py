@@ -7,7 +7,7 @@ from cogloom.core.inner_context import InnerContext
 from cogloom.core.items import Filter, Scope
 from cogloom.core.plugin import Provider
 from cogloom.core.state import State
-from cogloom.loop.thread import spoken
+from cogloom.loop.thread import earlier_dialogue
 from cogloom.nodes.memory.memory_providers import query_of
 from cogloom.util.values import shorten
 
@@ -33,7 +33,7 @@ def _knowledge(state: State, ctx: InnerContext) -> list[dict[str, Any]]:
 
 def _recent_messages(state: State, ctx: InnerContext) -> list[dict[str, Any]]:
     lines = []
-    for at, message in enumerate(spoken(state)[-_RECENT_MESSAGES:]):
+    for at, message in enumerate(earlier_dialogue(state)[-_RECENT_MESSAGES:]):
         speaker = message.get("name") or message["role"]
         lines.append({"text": f"{speaker}: {shorten(message['content'], 600)}", "order": at})
     return lines[::-1]
@@ -59,7 +59,7 @@ async def _services(state: State, ctx: InnerContext) -> list[str]:
 
 
 def _anxiety(state: State, ctx: InnerContext) -> list[str]:
-    turns = spoken(state)[-8:]
+    turns = earlier_dialogue(state)[-8:]
     ours = sum(len(turn["content"]) for turn in turns if turn["role"] == "assistant")
     theirs = sum(len(turn["content"]) for turn in turns if turn["role"] == "user") + len(state["input"])
     worries = []

@@ -14,7 +14,7 @@ from cogloom.core.limits import Count
 from cogloom.core.messages import Message, Reply, text_of
 from cogloom.core.state import State
 from cogloom.loop import Stretch
-from cogloom.loop.thread import attached
+from cogloom.loop.thread import input_attachments
 from cogloom.loop.view import with_speaker
 from cogloom.nodes.memory import agent_providers
 from cogloom.nodes.prompt_settings import fragment
@@ -57,7 +57,7 @@ async def converse(state: State, settings: RespondSettings, stretch: Stretch) ->
         return await _reply([*opening, *_thread_with(latest, state, stretch.view.history)], settings, stretch)
     latest = {"role": "user", "content": _fill_template(template, state, stretch, variables)}
     stretch.ctx = ctx.branch("t")  # A branch streams nothing.
-    reply, loop = await _reply([*opening, with_parts(latest, attached(state))], settings, stretch)
+    reply, loop = await _reply([*opening, with_parts(latest, input_attachments(state))], settings, stretch)
     return reply.model_copy(update={"text": persona.unwrapped(reply.text)}), loop
 
 
@@ -117,7 +117,7 @@ def _thread_with(latest: Message, state: State, earlier: list[Message]) -> list[
     """Returns the thread, with `latest` in the place of this run's input."""
     if "compacted" not in state:
         told = [message for message in state["messages"] if is_system(message)]
-        return [*told, *map(with_speaker, earlier), with_parts(latest, attached(state))]
+        return [*told, *map(with_speaker, earlier), with_parts(latest, input_attachments(state))]
     messages = list(map(with_speaker, state["messages"]))
     asked = [at for at, message in enumerate(messages) if message["role"] == "user"]
     if asked:

@@ -9,7 +9,7 @@ from cogloom.core.tool_result import Passage
 from cogloom.core.verdict import verdict_doubt
 from cogloom.core.workspace import Finding, Workspace
 from cogloom.loop.view import remark_on
-from cogloom.nodes.prompt_settings import fragment, rendered
+from cogloom.nodes.prompt_settings import fragment, render_own_template
 from cogloom.util.templates import Text
 
 PERSON = "a person's answer"
@@ -28,7 +28,7 @@ async def escalate(state: State, ctx: Context, settings: EscalateSettings) -> Up
     reason = verdict_doubt(state) or failure or "The graph asked for a person."
     variables = {"work": work, "reason": reason}
     question = (
-        rendered(settings.prompt, state, **variables)
+        render_own_template(settings.prompt, state, **variables)
         if settings.prompt
         else fragment("escalate", "general", state, **variables)
     )

@@ -12,7 +12,7 @@ from cogloom.loop import judge
 from cogloom.loop.action_rules import refusal_of
 from cogloom.loop.evidence import fair_length
 from cogloom.loop.rules import Rule
-from cogloom.loop.verdicts import pass_on
+from cogloom.loop.verdicts import unjudged_verdict
 from cogloom.loop.view import View
 from cogloom.nodes.prompt_settings import PromptSettings, fragment
 from cogloom.nodes.standard import small_judge
@@ -67,12 +67,12 @@ async def evaluate(state: State, ctx: Context, settings: EvaluateSettings) -> Up
     view = View(state, ctx)
     work = view.work
     if work.ending:
-        return pass_on(work, "TERMINATE", TURN_ENDED, f"The tool {work.ending.tool} has ended the turn.")
+        return unjudged_verdict(work, "TERMINATE", TURN_ENDED, f"The tool {work.ending.tool} has ended the turn.")
     request = work.transcript.last_remark("plan_request")
     if request and sum(remark.kind == "plan_request" for remark in work.transcript.remarks) == 1:
-        return pass_on(work, "REPLAN", PLAN_REQUESTED, request.text)
+        return unjudged_verdict(work, "REPLAN", PLAN_REQUESTED, request.text)
     if "passes_replies" in _traits(settings) and work.reply and work.is_plain_turn:
-        return pass_on(work, "TERMINATE", NOTHING_TO_JUDGE, "The reply follows no action.")
+        return unjudged_verdict(work, "TERMINATE", NOTHING_TO_JUDGE, "The reply follows no action.")
     try:
         proposal = await _propose(state, ctx, settings, view)
     except UnreadableReply as error:

@@ -10,9 +10,9 @@ from cogloom.core.limits import TYPED_ATTEMPTS
 from cogloom.core.node import node
 from cogloom.core.state import State, Update
 from cogloom.core.workspace import Step, Workspace
-from cogloom.loop.plans import joined, line_of
+from cogloom.loop.plans import line_of, merge_plan
 from cogloom.loop.view import View, remark_on
-from cogloom.nodes.prompt_settings import PromptSettings, fragment, rendered
+from cogloom.nodes.prompt_settings import PromptSettings, fragment, render_own_template
 from cogloom.util.errors import UnreadableReply
 from cogloom.util.schemas import Schema
 
@@ -72,11 +72,11 @@ async def _make_plan(state: State, ctx: Context, settings: PlanSettings, view: V
     variables: dict[str, Any] = {"tools": ctx.tools, "replan": fragment("replan", ctx.profile, state, work=work)}
     if settings.strategy == "direct" and not is_replan:
         variables |= {"work": work, "conversation": view.conversation}
-        task = rendered(settings.prompt, state, **variables) if settings.prompt else work.task
+        task = render_own_template(settings.prompt, state, **variables) if settings.prompt else work.task
         return [Step(id="1", goal=task)], False
 
     def join(proposed: list[Step]) -> tuple[list[Step], bool]:
-        steps = joined(proposed, work, work.task)
+        steps = merge_plan(proposed, work, work.task)
         return steps, bool(steps) and all(step.id in work.done for step in steps)
 
     def check(made: Any) -> tuple[list[Step], bool]:
@@ -85,7 +85,7 @@ async def _make_plan(state: State, ctx: Context, settings: PlanSettings, view: V
             return join(proposed)
         if ctx.model_profile.needs_help_with_plans and not has_conversed:
             raise ValueError("the plan has no step for this task. Give at least one.")
-        return joined([], work, work.task), False
+        return merge_plan([], work, work.task), False
 
     whole = [] if has_conversed else [Step(id="1", goal=work.task)]
     if _is_one_step(settings, ctx, work) and not state["cogloom_reviews"]:

@@ -7,11 +7,11 @@ from cogloom.core.limits import TYPED_ATTEMPTS
 from cogloom.core.messages import Message, Reply
 from cogloom.core.node import node
 from cogloom.core.state import State, Update
-from cogloom.core.tool_result import Passage, ToolResult, quoted
+from cogloom.core.tool_result import Passage, ToolResult, quote_passages
 from cogloom.core.verdict import escalation_in
 from cogloom.core.workspace import OUT_OF_ROUNDS, Finding, Workspace
 from cogloom.loop import Stretch
-from cogloom.loop.evidence import drawn_on, fair_length
+from cogloom.loop.evidence import fair_length, passages_behind
 from cogloom.loop.view import View
 from cogloom.nodes.prompt_settings import reads_transcript
 from cogloom.nodes.standard.conversation import RespondSettings, converse
@@ -85,8 +85,8 @@ def _messages(
     prompt = "report" if ctx.model_profile.needs_help_with_answers and has_acted else "respond"
     is_quoted = not settings.is_standard or settings.instructions or not reads_transcript(prompt, ctx.profile)
     variables = {
-        "evidence": quoted(_fitted(evidence, ctx) if is_quoted else evidence),
-        "found": quoted(found),
+        "evidence": quote_passages(_fitted(evidence, ctx) if is_quoted else evidence),
+        "found": quote_passages(found),
         "stopped": _stopped_actions(work),
         # After a long prompt, a small model forgets its examples and explains itself.
         "needs_reminder": _is_plain_and_small(ctx, settings),
@@ -159,7 +159,7 @@ def _sources(task: str, answer: str, work: Workspace, evidence: list[Passage]) -
     """Those of the sound findings, and any that the answer names or draws on. Failing that, all that was read."""
     sources = [source for finding in work.standing if not finding.problem for source in finding.sources]
     sources += [passage.source for passage in evidence if f"[{passage.source}]" in answer]
-    sources += [passage.source for passage in drawn_on(task, answer, evidence)]
+    sources += [passage.source for passage in passages_behind(task, answer, evidence)]
     return list(dict.fromkeys(sources or (passage.source for passage in evidence)))
 
 
