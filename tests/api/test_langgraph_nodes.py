@@ -221,16 +221,3 @@ def test_a_secret_in_its_state_is_not_stored_and_is_put_back():
 
     assert seen == [context["api_key"]]
     assert "sk-live" not in str(run.events)
-
-
-def test_a_decision_that_the_app_forbids_is_asked_for_again(endpoint, refunded):
-    rules = {"refund": {"allowed_decisions": ["approve", "reject"], "description": "Check the fraud list."}}
-    graph = one_node(refund_agent(endpoint, refunded, middleware=[HumanInTheLoopMiddleware(rules)]))
-    waiting = graph.run("Refund me.")
-
-    (again,) = graph.resume(waiting.run_id, edit={waiting.pending[0].id: {"euros": 5}}).pending
-    graph.resume(waiting.run_id, approve=[again.id])
-
-    assert "does not let you edit" in again.question
-    assert "fraud list" in again.question
-    assert refunded == [200]

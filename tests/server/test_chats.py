@@ -46,6 +46,7 @@ GRAPHS = {
     "shop": SHOP.replace("WHO", "user"),
     "strict": SHOP.replace("WHO", "operator"),
     "diary": "start: recall\nnodes: {recall: {use: recall, next: answer}, answer: {use: respond, next: end}}",
+    "worker": "start: work\nnodes: {work: {use: execute, next: end}}",
     "edited": """
 start: answer
 nodes:
@@ -344,3 +345,55 @@ def test_an_answer_reaches_the_user_only_once_an_operator_approves_it(server, an
     server.client.post(f"/v1/runs/{run['run_id']}/resume?wait=60", json={decision: [run["pending"][0]["id"]]})
 
     assert (server.chat("Hello", reply, "ok", graph="edited", user=ana)[0] == "A draft.") == is_shown
+
+
+def sdk_of(server):
+    return openai.OpenAI(base_url=str(server.client.base_url.join("/v1")), api_key="none", max_retries=0)
+
+
+@pytest.mark.parametrize(
+    ("call", "advice"),
+    [
+        (lambda sdk: sdk.responses.create(model="shop", input="Hi"), "`openai.chat(NAME)` in the Vercel AI SDK"),
+        (lambda sdk: sdk.responses.retrieve("resp_1"), "client.chat.completions.create"),
+        (lambda sdk: sdk.post("/completions", body={"prompt": "Hi"}, cast_to=object), "client.chat.completions.create"),
+        (lambda sdk: sdk.embeddings.create(model="shop", input="Hi"), "only POST /v1/chat/completions"),
+        (lambda sdk: sdk.files.create(file=b"Hi", purpose="user_data"), "only POST /v1/chat/completions"),
+        (lambda sdk: sdk.with_options(base_url=sdk.base_url.join("/")).models.list(), "base URL ends in /v1"),
+    ],
+    ids=["responses", "a response", "completions", "embeddings", "an upload", "no /v1"],
+)
+def test_a_path_that_is_not_served_says_what_to_call(server, call, advice):
+    with pytest.raises(openai.NotFoundError) as raised:
+        call(sdk_of(server))
+
+    assert advice in openai.types.ErrorObject.model_validate(raised.value.body).message
+
+
+@pytest.mark.parametrize("graph", ["shop", "diary", "worker"])
+def test_the_model_is_told_who_said_what(server, graph):
+    picture = {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}
+    messages = [
+        {"role": "user", "name": "Ines", "content": "I take the train."},
+        {"role": "user", "name": "Jon\nBerg", "content": "I cycle."},
+        {"role": "assistant", "content": "Good."},
+        {"role": "user", "name": "Ines", "content": [{"type": "text", "text": "My ticket."}, picture]},
+        {"role": "user", "name": "Jon Berg", "content": "How do I travel?"},
+    ]
+
+    sdk_of(server).chat.completions.create(model=graph, messages=messages)
+
+    assert "Ines: I take the train." in server.last_prompt
+    assert "Jon Berg: I cycle." in server.last_prompt
+    assert "Ines: My ticket." in server.last_prompt
+    assert "Jon Berg: How do I travel?" in server.last_prompt
+
+
+def test_a_retry_does_not_join_the_run_of_another_speaker_who_said_the_same(server):
+    def run_id_for(name):
+        messages = [{"role": "user", "name": name, "content": "Count me in."}]
+        body = {"model": "shop", "messages": messages, "user": "club"}
+        response = server.client.post("/v1/chat/completions", json=body, headers={"x-stainless-retry-count": "1"})
+        return response.json()["cogloom"]["run_id"]
+
+    assert run_id_for("Ines") != run_id_for("Jon")

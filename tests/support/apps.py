@@ -4,6 +4,7 @@ from langchain.agents import create_agent
 from langchain_openai import ChatOpenAI
 
 from support.endpoint import tool_calls
+from support.shell import write
 
 
 def chat_model(endpoint, **options):
@@ -14,6 +15,32 @@ def refunder(request):
     """Refunds once, and then says what came back."""
     last = request["messages"][-1]
     return f"Done: {last['content']}" if last["role"] == "tool" else tool_calls(("c1", "refund", '{"euros": 200}'))
+
+
+def asking_app():
+    """Writes a graph file whose app wants an answer in a tool's place, and then a number."""
+    write(
+        "asking.py",
+        """
+        from typing import TypedDict
+        from langgraph.graph import START, StateGraph
+        from langgraph.types import interrupt
+
+        class Asked(TypedDict):
+            input: str
+            answer: str
+
+        def ask(state):
+            call = {"name": "ask_colour", "args": {}}
+            rules = {"allowed_decisions": ["respond"]}
+            (colour,) = interrupt({"action_requests": [call], "review_configs": [rules]})["decisions"]
+            count = interrupt("How many?", response_schema=int)
+            return {"answer": f"{colour['message']}, {count + 1}"}
+
+        app = StateGraph(Asked).add_node(ask).add_edge(START, "ask").compile()
+        """,
+    )
+    return write("asking.yaml", "start: a\nnodes: {a: {use: 'asking.py:app', next: end}}")
 
 
 def refund_agent(endpoint, refunded, **options):

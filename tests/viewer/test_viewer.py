@@ -15,7 +15,7 @@ from cogloom import ScriptedModel, bench
 from cogloom.viewer.diagram import VERDICT_COLOURS
 from support import forked
 from support.agents import plan, prompt_of, verdict
-from support.apps import refund_agent
+from support.apps import asking_app, refund_agent
 from support.browsing import MARKUP, assert_readable, desk, saved, viewer
 from support.shell import ROOT, cli, write
 
@@ -94,6 +94,24 @@ def test_a_live_run_lights_up_and_is_approved_with_an_edit_from_the_page(page, e
         page.locator(".row").nth(5).click()
         expect(page.locator(".card", has_text="Asked a person")).to_contain_text("operator approved with an edit")
     assert Path("refunds.txt").read_text() == "A7 9007199254740993\n"
+
+
+def test_an_apps_call_is_answered_and_a_wrong_reply_is_corrected_from_the_page(page):
+    waiting = cogloom.load(asking_app()).run("Go.")
+    with viewer(waiting.run_id, page=page) as url:
+        page.goto(url)
+        expect(page.locator(".pending button")).to_have_text(["Answer"])
+        page.get_by_label("Reason").fill("blue")
+        page.get_by_role("button", name="Answer").click()
+        page.get_by_label("Your reply").fill("five")
+        page.get_by_role("button", name="Reply").click()
+        expect(page.get_by_role("alert").last).to_contain_text("does not fit its schema")
+        assert "400" in page.faults.pop()
+
+        page.get_by_label("Your reply").fill("5")
+        page.get_by_role("button", name="Reply").click()
+
+        expect(page.locator(".head")).to_contain_text("blue, 6")
 
 
 def test_deep_research_is_sent_back_and_approved_from_the_page_and_loops_on_its_score(page, endpoint):

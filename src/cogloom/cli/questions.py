@@ -8,8 +8,8 @@ from cogloom.cli.output import say
 from cogloom.core.approvals import Pending, ResumeInput
 from cogloom.util.values import as_text
 
+_WORDS = {"approve": "[a]pprove", "reject": "[r]eject", "edit": "[e]dit", "answer": "an[s]wer"}
 _CHOICES = {
-    "approval": "[a]pprove, [r]eject, [e]dit or [l]ater",
     "review": "[a]pprove, [s]end back, [e]dit, [r]eject or [l]ater",
     "unknown_outcome": "run it [a]gain, [r]eject it, it is [d]one, [e]dit or [l]ater",
 }
@@ -21,7 +21,7 @@ def shown(pending: Pending) -> str:
         arguments = as_text(pending.arguments)
         if arguments not in pending.question:
             return f"{pending.question}\nArguments: {arguments}"
-    return pending.question
+    return pending.full_question
 
 
 def ask_in_place(waiting: Sequence[Pending]) -> ResumeInput | None:
@@ -44,13 +44,17 @@ def _ask(pending: Pending) -> ResumeInput | None:
             return ResumeInput(give_up=[pending.id])
         return ResumeInput(answer={pending.id: text}) if text else None
     while True:
-        match _read_line(_CHOICES[pending.kind]).lower():
+        match _read_line(_list_choices(pending)).lower():
             case "a" | "approve" | "again":
                 return ResumeInput(approve=[pending.id])
             case "r" | "reject":
                 return ResumeInput(reject={pending.id: _read_line("Why (optional)")})
             case "d" | "done" if pending.kind == "unknown_outcome":
                 return ResumeInput(answer={pending.id: _read_line("What came of it (optional)") or "done"})
+            case "s" | "answer" if pending.choices and "answer" in pending.choices:
+                text = _read_line("Your answer, in the tool's place" if pending.tool else "Your answer")
+                if text:
+                    return ResumeInput(answer={pending.id: text})
             case "s" | "send back" if pending.kind == "review":
                 text = _read_line("What should change")
                 if text:
@@ -63,6 +67,12 @@ def _ask(pending: Pending) -> ResumeInput | None:
                     say(f"That is not JSON ({error}).", err=True)
             case "l" | "later":
                 return None
+
+
+def _list_choices(pending: Pending) -> str:
+    if pending.kind == "approval" or pending.choices:
+        return f"{', '.join(_WORDS[choice] for choice in pending.allowed)} or [l]ater"
+    return _CHOICES[pending.kind]
 
 
 def _read_line(prompt: str) -> str:

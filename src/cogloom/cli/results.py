@@ -59,6 +59,14 @@ def _explain_wait(pending: Pending, run_id: str) -> str:
             f"--reject {name}",
         ],
     }[pending.kind]
+    if pending.choices:
+        by_choice = {
+            "approve": f"--approve {name}",
+            "reject": f"--reject {name}",
+            "edit": f"--edit '{name}=JSON'",
+            "answer": f"--answer '{name}=RESULT'  # in the tool's place" if pending.tool else f"--answer '{name}=TEXT'",
+        }
+        flags = [by_choice[choice] for choice in pending.choices]
     return "\n".join([shown(pending), *(f"  cogloom resume {run_id} {flag}" for flag in flags)])
 
 

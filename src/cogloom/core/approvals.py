@@ -1,14 +1,25 @@
 """What a run can wait for, and what a person can say to it."""
 
+import json
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from cogloom.util.errors import InputError, suggest
 from cogloom.util.frozen import Frozen, as_list
-from cogloom.util.values import to_json
+from cogloom.util.schemas import Schema
+from cogloom.util.values import as_text, to_json
 
 Who = Literal["operator", "user"]
+Choice = Literal["answer", "give_up", "approve", "edit", "reject"]
+
+_USUAL_CHOICES: dict[str, list[Choice]] = {
+    "question": ["answer", "give_up"],
+    "approval": ["approve", "reject", "edit"],
+    "review": ["approve", "reject", "edit", "answer"],
+    "unknown_outcome": ["approve", "reject", "edit", "answer"],
+}
 
 
 class Pending(Frozen):
@@ -19,6 +30,26 @@ class Pending(Frozen):
     node: str = ""
     tool: str | None = None
     arguments: dict[str, Any] | None = None  # For a review, the key and its value.
+    choices: list[Choice] | None = None  # What a LangGraph app allows. None means all that the kind takes.
+    reply_schema: dict[str, Any] | None = None  # For an app: what a review's reply, or an edited call, has to fit.
+
+    @property
+    def allowed(self) -> list[Choice]:
+        return _USUAL_CHOICES[self.kind] if self.choices is None else self.choices
+
+    @property
+    def full_question(self) -> str:
+        """The question, and the schema that a reply to it has to fit."""
+        if self.kind == "review" and self.reply_schema:
+            return f"{self.question}\nThe reply has to fit this JSON Schema: {as_text(self.reply_schema)}"
+        return self.question
+
+    @property
+    def expects_answer(self) -> bool:
+        """Whether an answer that names no id can be meant for it. A "yes" must never become a call's result."""
+        if self.kind == "approval":
+            return "answer" in self.allowed and "approve" not in self.allowed
+        return self.kind in ("question", "review")
 
 
 class Decision(Frozen):
@@ -57,14 +88,6 @@ class ResumeInput:
                 raise InputError(f"`{key}` takes a list of pending ids.")
 
 
-_FITS = {
-    "question": (("answer", "give_up"), "Use --answer or --give-up."),
-    "approval": (("approve", "reject"), "Use --approve, --reject or --edit."),
-    "review": (("approve", "reject", "answer"), "Use --approve, --reject, --edit, or --answer to send it back."),
-    "unknown_outcome": (("approve", "reject", "answer"), ""),
-}
-
-
 def decisions_in(
     said: ResumeInput,
     waiting: Sequence[Pending],
@@ -100,7 +123,7 @@ def _addressed(said: ResumeInput, waiting: Sequence[Pending]) -> list[tuple[str,
     elif said.give_up:
         given_up = as_list(said.give_up)
     if isinstance(said.answer, str):
-        asking = [pending.id for pending in waiting if pending.kind in ("question", "review")]
+        asking = [pending.id for pending in waiting if pending.expects_answer]
         if len(asking) > 1:
             raise InputError(f"Several questions wait for an answer: {', '.join(asking)}. Write --answer ID=TEXT.")
         answers = dict.fromkeys(asking, said.answer)
@@ -119,18 +142,67 @@ def _addressed(said: ResumeInput, waiting: Sequence[Pending]) -> list[tuple[str,
 
 
 def _decision(pending: Pending, fields: dict[str, Any], by: Who) -> Decision:
-    choices, fix = _FITS[pending.kind]
     is_review = pending.kind == "review"
-    if fields["choice"] not in choices:
-        raise InputError(f"{pending.id} is a pending {pending.kind}. {fix}")
+    is_edit = "arguments" in fields and (is_review or fields["arguments"] != {})
+    if ("edit" if is_edit else fields["choice"]) not in pending.allowed:
+        raise InputError(f"{pending.id} is a pending {pending.kind}. Use {_list_flags(pending.allowed)}.")
     if pending.by == "operator" and by != "operator":
         raise InputError(f"{pending.id} needs an operator's decision, not the user's.", "needs-operator")
     if fields["choice"] == "answer" and not str(fields["text"]).strip():
-        raise InputError(f"The answer is empty. Give one, or use --{'approve' if is_review else 'give-up'}.")
+        others = [choice for choice in pending.allowed if choice != "answer"]
+        fix = f"Give one, or use {_list_flags(others)}." if others else "Give one."
+        raise InputError(f"The answer is empty. {fix}")
     if is_review and "arguments" in fields:  # The new value, bare or under its key.
         (key,) = pending.arguments or {}
         edit = fields["arguments"]
         fields = fields | {"arguments": edit if isinstance(edit, Mapping) and list(edit) == [key] else {key: edit}}
     if not isinstance(fields.get("arguments", {}), Mapping):
         raise InputError(f'An edit is an object of the arguments to change, such as {pending.id}={{"name": 1}}.')
-    return Decision(id=pending.id, by=by, **to_json(fields, fallback=str))
+    decision = Decision(id=pending.id, by=by, **to_json(fields, fallback=str))
+    _check_against_schema(pending, decision)
+    return decision
+
+
+def _list_flags(choices: Sequence[Choice]) -> str:
+    *others, last = [f"--{choice.replace('_', '-')}" for choice in choices]
+    return f"{', '.join(others)} or {last}" if others else last
+
+
+def _check_against_schema(pending: Pending, decision: Decision) -> None:
+    """Raises InputError if a decision would give a LangGraph app what its schema refuses."""
+    schema = pending.reply_schema
+    if pending.kind == "review":
+        misfit = find_misfit(reply_of(decision, schema), schema)
+        if misfit:
+            raise InputError(f"The reply to {pending.id} does not fit its schema: {misfit}. The review still waits.")
+    elif decision.arguments:
+        misfit = find_misfit((pending.arguments or {}) | decision.arguments, schema)
+        if misfit:
+            raise InputError(f"The edit of {pending.id} does not fit the tool: {misfit}. The call still waits.")
+
+
+def reply_of(decision: Decision, schema: Mapping[str, Any] | None) -> Any:
+    """Returns the value that a decision on a review gives: the edit, the answer, or else whether it approves.
+
+    An answer is read as JSON if the schema does not take it as text.
+    """
+    if decision.arguments is not None:
+        (value,) = decision.arguments.values()
+        return value
+    if decision.choice != "answer":
+        return decision.choice == "approve"
+    if find_misfit(decision.text, schema):
+        with suppress(ValueError, RecursionError):
+            return json.loads(decision.text or "")
+    return decision.text
+
+
+def find_misfit(value: Any, schema: Mapping[str, Any] | None) -> str | None:
+    """Returns why a value does not fit a LangGraph app's JSON Schema, or None if it fits."""
+    try:
+        Schema(schema or {}).parse(value)
+    except ValueError as error:
+        return str(error)
+    except Exception:  # The schema cannot be read here, as with a pattern for another engine. The app still checks.
+        return None
+    return None

@@ -53,6 +53,7 @@ class ChatTurn(Frozen):
     caller: str | None  # None for one who gave no name.
     opening: str | None  # The first message and its reply. None in the first turn.
     turns: list[str]  # For each of the user's messages, that message and those before it.
+    speaker: str | None = None  # The `name` of the last message, as the client gave it.
     notices: list[str] = []  # What was done in runs whose replies the conversation lacks.
     waiting: list[Pending] = []
 

@@ -150,6 +150,8 @@ def _messages_given(given: Values, start: RunStarted) -> list[Any]:
     messages = list(given.get("messages", []))
     if given.get("input"):
         speaker = {"name": start.user} if start.world else {}
+        if start.chat and start.chat.speaker:
+            speaker = {"name": start.chat.speaker}
         messages.append({"role": "user", **speaker, "content": given["input"]})
     return messages
 

@@ -36,13 +36,19 @@ def _place_of_input(state: Mapping[str, Any], messages: list[Message]) -> int | 
     return None
 
 
+def _is_attached_to(given: Message, before: Message) -> bool:
+    """Says whether the message before the input holds its attachments, and is not another speaker's."""
+    has_parts = before["role"] == "user" and isinstance(before.get("content"), list)
+    return has_parts and before.get("name") in (None, given.get("name"))
+
+
 def _split_at_input(state: Mapping[str, Any]) -> _Thread:
     messages = [message for message in state["messages"] if not is_system(message)]
     at = _place_of_input(state, messages)
     if at is None:
         return _Thread(messages, [], [])
     earlier = messages[:at]
-    if earlier and earlier[-1]["role"] == "user" and isinstance(earlier[-1].get("content"), list):
+    if earlier and _is_attached_to(messages[at], earlier[-1]):
         return _Thread(earlier[:-1], earlier[-1]["content"], messages[at:])
     return _Thread(earlier, [], messages[at:])
 
@@ -64,6 +70,14 @@ def earlier_dialogue(state: Mapping[str, Any]) -> list[Message]:
     """Returns what users and the agent said before this run's input, as plain text."""
     earlier = _split_at_input(state).before_input
     return [message | {"content": text_of(message["content"])} for message in earlier if is_spoken(message)]
+
+
+def speaker_of_input(state: Mapping[str, Any], ctx: Context) -> str | None:
+    """Returns who gave the input, or None if nobody has to be told apart from them."""
+    if ctx.world:
+        return ctx.user
+    from_input = _split_at_input(state).from_input
+    return from_input[0].get("name") if from_input else None
 
 
 def input_attachments(state: Mapping[str, Any]) -> list[Part]:

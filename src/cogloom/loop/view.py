@@ -14,7 +14,7 @@ from cogloom.core.tool_result import id_in
 from cogloom.core.transcript import Item, Remark, Round
 from cogloom.core.workspace import Finding, Workspace
 from cogloom.loop.evidence import fair_length
-from cogloom.loop.thread import history, input_attachments, input_in_thread, messages_since_input
+from cogloom.loop.thread import history, input_attachments, input_in_thread, messages_since_input, speaker_of_input
 from cogloom.util.values import LEFT_OUT, cut_middle
 
 _LABEL = "cogloom_label"  # The key of a message that neither the user nor the agent said. It is never sent.
@@ -74,7 +74,8 @@ class View:
         if state["recalled"]:
             messages.append(_labelled("Memory", state["recalled"]))
         if (text := input_in_thread(state)) or input_attachments(state):
-            said = {"role": "user", "content": f"{self._ctx.user}: {text}" if self._ctx.world else text}
+            speaker = speaker_of_input(state, self._ctx)
+            said = {"role": "user", "content": f"{speaker}: {text}" if speaker else text}
             messages.append(with_parts(said, input_attachments(state)))
         messages += messages_since_input(state)
         return messages + self.fitted(list(self._since_input(items)), self._ctx.model_profile.evidence_tokens)

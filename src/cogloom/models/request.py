@@ -33,7 +33,7 @@ def phrase(request: Request, model: Model) -> Body:
     """Returns a request's body for one model. The length limit is left out, since the budget has a say in it."""
     abilities = model.abilities
     body = dict(request.settings)
-    messages = [_adapt_message(message, model) for message in request.messages]
+    messages = [_adapt_message(message, model) for message in _write_speakers(request.messages, abilities)]
     if not abilities.bare_calls:
         messages = _rewrite_bare_calls(messages)
     if request.schema:
@@ -65,6 +65,28 @@ def _declare_tools(request: Request, abilities: Abilities) -> list[Body]:
         parameters = strict_schema.simplify(tool.parameters, bounds=abilities.bounds)
         declarations.append({"type": "function", "function": replace(tool, parameters=parameters).declaration})
     return declarations
+
+
+def _write_speakers(messages: list[Message], abilities: Abilities) -> list[Message]:
+    """Writes each speaker's name before their text, wherever speakers could be confused.
+
+    Most APIs and chat templates drop `name` without a word, and merged messages have only one. A lone assistant's
+    name is not written, since a model would begin its own reply in the same way.
+    """
+    users = {str(message.get("name")) for message in messages if message["role"] == "user"}
+    assistants = {str(each["name"]) for each in messages if each["role"] == "assistant" and each.get("name")}
+    is_written = {"user": len(users) > 1 or not abilities.names, "assistant": len(assistants) > 1}
+    return [_write_speaker(message) if is_written.get(message["role"]) else message for message in messages]
+
+
+def _write_speaker(message: Message) -> Message:
+    name = message.get("name")
+    content = message.get("content")
+    if not name or not content:
+        return message
+    if isinstance(content, list):
+        return message | {"content": [{"type": "text", "text": f"{name}: "}, *content]}
+    return message | {"content": f"{name}: {content}"}
 
 
 def _adapt_message(message: Message, model: Model) -> Message:
@@ -124,7 +146,7 @@ def _alternate_roles(messages: list[Message], has_system_role: bool) -> list[Mes
 
     for turn in turns:
         if merged and _can_merge(merged[-1], turn):
-            merged[-1] = {**turn, "content": _join_contents(merged[-1].get("content"), turn.get("content"))}
+            merged[-1] = _merge(merged[-1], turn)
         else:
             merged.append(turn)
     return merged
@@ -132,6 +154,13 @@ def _alternate_roles(messages: list[Message], has_system_role: bool) -> list[Mes
 
 def _can_merge(earlier: Message, later: Message) -> bool:
     return earlier["role"] == later["role"] and later["role"] != "tool" and not earlier.get("tool_calls")
+
+
+def _merge(earlier: Message, later: Message) -> Message:
+    merged = later | {"content": _join_contents(earlier.get("content"), later.get("content"))}
+    if earlier.get("name") != later.get("name"):
+        merged.pop("name", None)
+    return merged
 
 
 def _join_contents(*contents: Any) -> Any:

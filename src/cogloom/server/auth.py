@@ -2,19 +2,20 @@
 
 import asyncio
 import ipaddress
-import json
 import os
 import secrets
 from collections.abc import Iterable
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
+from fastapi import FastAPI
 from pydantic_core import from_json
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from starlette.types import Message, Receive, Scope, Send
 
 from cogloom.server.schemas import Refusal
+from cogloom.server.unserved import require_route
 from cogloom.stores import keys
 from cogloom.stores.database import Database
 from cogloom.util.errors import StoreError
@@ -60,8 +61,7 @@ def is_loopback(host: str) -> bool:
 def response_for(refusal: Refusal) -> Response:
     headers = {"X-Should-Retry": str(refusal.status in (429, 503)).lower()}
     headers |= _HEADERS_BY_STATUS.get(refusal.status, {})
-    body = json.dumps({"error": {"code": refusal.code, "message": str(refusal)}})
-    return Response(body, refusal.status, headers, "application/json")
+    return Response(refusal.as_json(), refusal.status, headers, "application/json")
 
 
 def store_is_away() -> Refusal:
@@ -70,7 +70,7 @@ def store_is_away() -> Refusal:
 
 
 class Gate:
-    def __init__(self, app: ASGIApp, database: Database) -> None:
+    def __init__(self, app: FastAPI, database: Database) -> None:
         self._app = app
         self._database = database
         # Once true, it stays so, even if the last key is removed.
@@ -81,13 +81,18 @@ class Gate:
         try:
             if scope["path"] not in _OPEN_TO_ALL:
                 request.state.caller = await asyncio.to_thread(self._identify_caller, request)
-            unread = [await _read_body(request)]
+            body = await _read_body(request)
+            require_route(self._app, scope)  # First, so that an upload is not told to come back as JSON.
+            if body:
+                _check_json(body, request.headers.get("content-type", ""))
         except Refusal as refusal:
             return await response_for(refusal)(scope, receive, send)
         except StoreError:
             return await response_for(store_is_away())(scope, receive, send)
         except ClientDisconnect:
             return None
+
+        unread = [body]
 
         async def receive_with_body() -> Message:
             """Hands the app the body that was read here, and after that whatever the client sends."""
@@ -131,12 +136,10 @@ async def _read_body(request: Request) -> bytes:
         body += piece
         if len(body) > MAX_BODY_BYTES:
             raise too_large
-    if body:
-        _check_json(body, request.headers.get("content-type", ""))
     return bytes(body)
 
 
-def _check_json(body: bytearray, content_type: str) -> None:
+def _check_json(body: bytes, content_type: str) -> None:
     if "json" not in content_type.lower():
         raise Refusal(415, "not-json", "Send the body as JSON, with `Content-Type: application/json`.")
     try:

@@ -16,7 +16,7 @@ from cogloom.hooks.chat import ASKED_AGAIN, Conversation, reply_in
 from cogloom.server.auth import Caller
 from cogloom.server.job_service import Accepted, JobService
 from cogloom.server.redaction import REVIEWING, is_unapproved
-from cogloom.server.schemas import Chat, Resume, RunView, Start
+from cogloom.server.schemas import Chat, ChatMessage, Resume, RunView, Start
 from cogloom.stores import chats
 from cogloom.stores.record import RunListing
 from cogloom.util.errors import InputError
@@ -33,6 +33,7 @@ class ChatRequest:
     user: str | None
     earlier: list[Message]
     text: str
+    speaker: str | None = None  # The name on the last message.
     chat_id: str | None = None  # The client's own name for the conversation.
     idempotency_key: str | None = None
     is_retry: bool = False
@@ -53,7 +54,7 @@ class ChatRequest:
                 opening = digest(turns[1], text)
         if opening is None and len(turns) > 2:  # The first turn failed, and so has no reply.
             opening = digest(turns[1])
-        return ChatTurn(caller=caller, opening=opening, turns=turns[1:] or turns)
+        return ChatTurn(caller=caller, opening=opening, turns=turns[1:] or turns, speaker=self.speaker)
 
 
 def conversation_in(body: Chat, caller: Caller) -> tuple[list[Message], str]:
@@ -66,10 +67,15 @@ def conversation_in(body: Chat, caller: Caller) -> tuple[list[Message], str]:
     for message in earlier:
         if message.role in roles and message.content:
             content = message.content if attachments_in(dict(message)) else text_of(message.content)
-            messages.append({"role": message.role, "content": content})
+            messages.append(_with_content(message, content))
     if attachments := attachments_in(dict(last)):
-        messages.append({"role": "user", "content": attachments})
+        messages.append(_with_content(last, attachments))
     return messages, text_of(last.content)
+
+
+def _with_content(message: ChatMessage, content: object) -> Message:
+    speaker = {"name": message.speaker} if message.speaker else {}
+    return {"role": message.role, **speaker, "content": content}
 
 
 class ChatService:
@@ -84,7 +90,8 @@ class ChatService:
 
     def _start(self, caller: Caller, request: ChatRequest) -> Accepted:
         turn = request.turn
-        request_digest = digest(turn.caller, request.graph, request.earlier, request.text)
+        said = [request.speaker, request.text] if request.speaker else request.text
+        request_digest = digest(turn.caller, request.graph, request.earlier, said)
 
         def choose_run(connection: Connection, _: bool) -> str:
             run_id = _run_to_join(connection, request, request_digest) or new_run_id()

@@ -1,5 +1,6 @@
 """The bodies of the HTTP API."""
 
+import json
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -19,6 +20,11 @@ class Refusal(Exception):
         super().__init__(message)
         self.status = status
         self.code = code
+
+    def as_json(self) -> str:
+        """Returns the body of the error, in OpenAI's shape."""
+        kind = "server_error" if self.status >= 500 else "invalid_request_error"
+        return json.dumps({"error": {"code": self.code, "message": str(self), "type": kind, "param": None}})
 
 
 class _Body(BaseModel):
@@ -70,6 +76,12 @@ class RunView(BaseModel):
 class ChatMessage(BaseModel):
     role: Literal["system", "developer", "user", "assistant", "tool"]
     content: str | list[dict[str, Any]] | None = None
+    name: str | None = Field(None, description="Who said it, where several people share a chat.")
+
+    @property
+    def speaker(self) -> str | None:
+        """The name on one line, since it is written before the message's text."""
+        return " ".join((self.name or "").split())[:256] or None
 
 
 class Chat(BaseModel):
@@ -87,6 +99,8 @@ class Chat(BaseModel):
 class ErrorDetail(BaseModel):
     code: str
     message: str
+    type: str
+    param: None
 
 
 class Error(BaseModel):

@@ -24,7 +24,9 @@ def conversation_of(runs: Sequence[Run], earlier: Sequence[Any] = ()) -> list[En
 
 def is_a_question(pending: Pending) -> bool:
     """Tells whether a run waits for words from its user. A LangGraph app's own interrupt does so too."""
-    return pending.kind == "question" or (pending.kind == "review" and list(pending.arguments or ()) == ["reply"])
+    if pending.kind == "review":
+        return list(pending.arguments or ()) == ["reply"]
+    return pending.expects_answer
 
 
 def _entries_of_messages(messages: Sequence[Any]) -> Iterator[Entry]:

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, Field
 
-from cogloom.core.approvals import Pending, ResumeInput
+from cogloom.core.approvals import Pending, ResumeInput, decisions_in
 from cogloom.core.events import Event, RunFinished, RunResumed
 from cogloom.core.inner_context import InnerContext
 from cogloom.core.run import Run
@@ -23,7 +23,7 @@ from cogloom.hooks.replay import Recording
 from cogloom.nodes.prompt_settings import data_file
 from cogloom.stores.connect import open_database
 from cogloom.stores.record import Record
-from cogloom.util.errors import CogloomError
+from cogloom.util.errors import CogloomError, InputError
 from cogloom.util.templates import Template
 from cogloom.util.values import as_text
 
@@ -90,11 +90,11 @@ def _decide_one(turn: Turn, waiting: Sequence[Pending]) -> ResumeInput | None:
     if turn.give_up and questions:
         return ResumeInput(give_up=questions[:1] if turn.is_addressed else True)
 
-    answerable = questions + [pending.id for pending in waiting if pending.kind == "review"]
+    answerable = questions + [pending.id for pending in waiting if _takes_scripted_answer(pending)]
     if turn.answer and answerable:
         return ResumeInput(answer={answerable[0]: turn.answer})
 
-    held = [pending for pending in waiting if pending.kind in ("approval", "review")]
+    held = [pending for pending in waiting if pending.kind in ("approval", "review") and _allows(pending, turn)]
     calls = [pending.id for pending in held if turn.approve in (True, False, pending.tool or pending.node)]
     if not calls:
         return None
@@ -108,19 +108,33 @@ def _decide_one(turn: Turn, waiting: Sequence[Pending]) -> ResumeInput | None:
     return None
 
 
+def _allows(pending: Pending, turn: Turn) -> bool:
+    """Tells whether what waits takes a turn's kind of decision. A LangGraph app may allow only some."""
+    return any(getattr(turn, choice) for choice in pending.allowed)
+
+
+def _takes_scripted_answer(pending: Pending) -> bool:
+    return pending.kind in ("approval", "review") and "answer" in pending.allowed
+
+
 def _decide_all(turn: Turn, waiting: Sequence[Pending]) -> ResumeInput | None:
     """Returns a turn's decision on all that waits. No script decides to repeat a call that may have taken effect."""
     if any(pending.kind == "unknown_outcome" for pending in waiting):
         return None
     ids = [pending.id for pending in waiting]
+    if any(pending.choices and not _allows(pending, turn) for pending in waiting):
+        return None
     if turn.edit:
         return ResumeInput(edit=dict.fromkeys(ids, turn.edit))
-    if turn.answer and all(pending.kind == "review" for pending in waiting):
+    if turn.answer and all(map(_takes_scripted_answer, waiting)):
         return ResumeInput(answer=dict.fromkeys(ids, turn.answer))
     approved = []
     if turn.approve:
         approved = [pending.id for pending in waiting if turn.approve in (True, pending.tool) or not pending.tool]
-    return ResumeInput(approve=approved, reject=[id for id in ids if id not in approved])
+    others = [pending for pending in waiting if pending.id not in approved]
+    if any("reject" not in pending.allowed for pending in others):
+        return None
+    return ResumeInput(approve=approved, reject=[pending.id for pending in others])
 
 
 class UserTurn(BaseModel):
@@ -207,9 +221,15 @@ class SimulatedUser(ScriptedUser):
         return self._turns_taken <= self._simulation.max_turns
 
     async def _answer_question(self, runs: Sequence[Run], pending: Pending) -> ResumeInput | None:
-        text = await self._write_message(runs, pending.question)
-        if text:
-            return ResumeInput(answer={pending.id: text})
+        question = pending.full_question
+        while text := await self._write_message(runs, question):
+            answer = ResumeInput(answer={pending.id: text})
+            try:
+                decisions_in(answer, [pending], {}, {pending.id: pending}, "operator")
+            except InputError as error:  # It is told, as a person would be, and uses up a turn to correct it.
+                question = f"{pending.full_question}\n{error}"
+            else:
+                return answer
         if pending.kind == "question":
             return ResumeInput(give_up=True)
         return None

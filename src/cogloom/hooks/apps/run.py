@@ -12,8 +12,9 @@ from langchain_core.messages import AIMessage
 from langchain_core.runnables import RunnableConfig, RunnableLambda, ensure_config
 from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.constants import TAG_NOSTREAM
-from langgraph.errors import GraphBubbleUp, ParentCommand
+from langgraph.errors import GraphBubbleUp, GraphInterrupt, ParentCommand, is_invalid_resume
 from langgraph.types import Command
+from pydantic import ValidationError
 
 from cogloom.core.events import Checkpointed, VisitFinished, VisitStarted
 from cogloom.engine.branches import Branch
@@ -32,6 +33,7 @@ from cogloom.spec.program import BoundNode
 from cogloom.spec.schema import END
 from cogloom.util.concurrency import invoke, set_during
 from cogloom.util.errors import Halt
+from cogloom.util.frozen import summarise
 
 _journal: ContextVar[VisitJournal] = ContextVar("journal")  # Of the innermost visit.
 
@@ -81,6 +83,7 @@ class ForeignRun:
         self._ended: list[str] = []  # Tasks whose probes have yet to run.
         self._probing = asyncio.Lock()
         self._errors: dict[str, list[Exception]] = defaultdict(list)  # By task.
+        self._refusals: dict[str, str] = {}  # By interrupt, why the graph did not take its reply.
         self._at_work: dict[str, asyncio.Event] = {}  # By task. It is set once the task's writes are stored.
 
     async def run_to_end(self, given: Any) -> Mapping[str, Any]:
@@ -147,7 +150,11 @@ class ForeignRun:
         interrupts = [interrupt for task in state.tasks if task.result is None for interrupt in task.interrupts]
         if not interrupts:
             return None
-        replies = pauses.ask_all(partial(pauses.reply_to, interrupt, pause, journal) for interrupt in interrupts)
+        asks = []
+        for interrupt in interrupts:
+            asker = pauses.Asker(journal, interrupt.id, pause, self._refusals.pop(interrupt.id, None))
+            asks.append(partial(pauses.reply_to, interrupt, asker))
+        replies = pauses.ask_all(asks)
         return Command(resume={interrupt.id: reply for interrupt, reply in zip(interrupts, replies, strict=True)})
 
     async def _read_state(self, namespace: str) -> Any:
@@ -202,11 +209,26 @@ class ForeignRun:
                 await self._let_the_others_end(task_namespace)
                 raise
             except Exception as error:
+                if isinstance(error, ValidationError) and is_invalid_resume(error):
+                    raise await self._interrupt_again(task_id, error) from None
                 if not isinstance(error, GraphBubbleUp):
                     self._errors[task_id].append(error)
                 raise
 
         return task
+
+    async def _interrupt_again(self, task_id: str, error: ValidationError) -> GraphInterrupt:
+        """Returns the interrupt that has a task ask again, after a validator of its own has refused the reply.
+
+        As an error it would cancel the tasks beside it, and every resume would give the same reply.
+        """
+        state = await self._read_state(self._places[task_id].namespace)
+        interrupts = [interrupt for task in state.tasks if task.id == task_id for interrupt in task.interrupts]
+        if not interrupts:  # The reply was not ours, but for a graph that the node runs by itself.
+            raise error
+        for interrupt in interrupts:
+            self._refusals[interrupt.id] = summarise(error)
+        return GraphInterrupt(interrupts)
 
     async def _begin_task(self, task_id: str, graph: Any, name: str) -> Visit:
         """Runs the probes and any hold that come before a task, and returns its visit."""

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from langchain_core.messages import ToolMessage
 from langchain_core.tools import BaseTool, ToolException
-from langgraph.errors import GraphBubbleUp
+from langgraph.errors import GraphBubbleUp, is_invalid_resume
 from langgraph.prebuilt import ToolRuntime
 
 from cogloom.core.calls import PAUSED_THE_APP, ToolOutcome
@@ -221,7 +221,7 @@ class LangChainCall:
         return outcomes.outcome_of(returned, self._stand_ins, was_for_a_model=self._call_id is not None)
 
     def _outcome_of_error(self, error: Exception) -> ToolOutcome:
-        if isinstance(error, GraphBubbleUp):
+        if isinstance(error, GraphBubbleUp) or is_invalid_resume(error):  # After a refused reply, it asks again.
             return ToolOutcome(error=PAUSED_THE_APP)
         return outcomes.with_exception(self._gate.outcome_of_failure(error), error, to_json(str(error)))
 

@@ -14,7 +14,7 @@ from cogloom.core.limits import Count
 from cogloom.core.messages import Message, Reply, text_of
 from cogloom.core.state import State
 from cogloom.loop import Stretch
-from cogloom.loop.thread import input_attachments
+from cogloom.loop.thread import input_attachments, speaker_of_input
 from cogloom.loop.view import with_speaker
 from cogloom.nodes.memory import agent_providers
 from cogloom.nodes.prompt_settings import fragment
@@ -66,9 +66,11 @@ async def _variables_of_turn(state: State, settings: RespondSettings, ctx: Conte
     if ctx.character and ctx.character.knowledge and not recalled:  # The graph may have no `recall`.
         lines = await invoke(agent_providers.knowledge.get, state, ctx)
         recalled = "\n".join(line["text"] for line in lines)
+    speaker = speaker_of_input(state, ctx)
+    name = speaker or ctx.user
     variables = {
-        "speaker": "User" if ctx.user == DEFAULT_USER else ctx.user,
-        "is_group": bool(ctx.world),
+        "speaker": "User" if name == DEFAULT_USER else name,
+        "is_group": bool(speaker),
         "recalled": recalled,
         "rounds": settings.rounds if ctx.tools else 0,
     }

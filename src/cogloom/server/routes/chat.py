@@ -63,6 +63,7 @@ async def complete_chat(
         user=user and checked_name("user", user),
         earlier=earlier,
         text=text,
+        speaker=body.messages[-1].speaker,
         chat_id=http.headers.get("x-openwebui-chat-id"),
         idempotency_key=idempotency_key,
         is_retry=http.headers.get("x-stainless-retry-count", "0") != "0",  # The SDKs of OpenAI and others send it.
@@ -168,7 +169,7 @@ async def _stream_reply(
                 yield chunk({"content": piece.text})
         view, reply = await ending
     except Refusal as refusal:
-        yield json.dumps({"error": {"code": refusal.code, "message": str(refusal)}})
+        yield refusal.as_json()
         return
     finally:
         ending.cancel()

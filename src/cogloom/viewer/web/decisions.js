@@ -35,7 +35,9 @@ function questionControls({ id }, draft, send) {
   return [answer, buttons(choices)];
 }
 
-function reviewControls({ id, arguments: shown }, draft, send) {
+function reviewControls(pending, draft, send) {
+  if (pending.reply_schema) return typedReplyControls(pending, draft, send);
+  const { id, arguments: shown } = pending;
   const [[key, original]] = Object.entries(shown);
   const editor = isPlan(shown) ? planEditor(draft, original) : valueEditor(draft, key, original);
   const reason = reasonField(draft, "What should change, or why you reject it");
@@ -57,7 +59,24 @@ function reviewControls({ id, arguments: shown }, draft, send) {
   return [editor.element, reason, buttons([["Approve", approve], ["Send back", sendBack], ["Reject", reject]])];
 }
 
-function callControls({ id, kind, arguments: given }, draft, send) {
+/** Returns a button for each choice that a LangGraph app allows. `actions` has a label and a function by choice. */
+function allowedButtons(choices, actions) {
+  const allowed = Object.entries(actions).filter(([choice]) => choices.includes(choice));
+  return buttons(allowed.map(([, action]) => action));
+}
+
+function typedReplyControls({ id, choices, reply_schema: schema }, draft, send) {
+  const reply = h("textarea.code", { rows: 3, "aria-label": "Your reply", placeholder: "Text or JSON" });
+  draft.bind("words", reply);
+  const actions = {
+    answer: ["Reply", () => send({ answer: { [id]: reply.value } })],
+    approve: ["Approve", () => send({ approve: [id] })],
+    reject: ["Reject", () => send({ reject: { [id]: "" } })],
+  };
+  return [h("p.muted", "The reply has to fit this schema."), exact(schema), reply, allowedButtons(choices, actions)];
+}
+
+function callControls({ id, kind, choices, arguments: given }, draft, send) {
   const original = given ?? {};
   const editor = codeField(draft, "Arguments", original);
   const reason = reasonField(draft, kind === "approval" ? "Why, if you reject it" : "What came of it, or why not");
@@ -72,6 +91,16 @@ function callControls({ id, kind, arguments: given }, draft, send) {
   }
   const markDone = () => send({ answer: { [id]: reason.value || "done" } });
   const reject = () => send({ reject: { [id]: reason.value } });
+  if (choices) {
+    editor.readOnly = !choices.includes("edit");
+    if (choices.includes("answer")) reason.placeholder = "Why you reject it, or your answer in the tool's place";
+    const actions = {
+      [choices.includes("approve") ? "approve" : "edit"]: ["Approve", approve],
+      answer: ["Answer", () => send({ answer: { [id]: reason.value } })],
+      reject: ["Reject", reject],
+    };
+    return [editor, reason, allowedButtons(choices, actions)];
+  }
   if (kind === "approval") return [editor, reason, buttons([["Approve", approve], ["Reject", reject]])];
   return [editor, reason, buttons([["Run it again", approve], ["It is done", markDone], ["Reject", reject]])];
 }
