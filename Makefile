@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+EXTRAS := local,langchain,mcp,otel,temporal,tune,dev
 QUICK := tests/loop tests/nodes/test_loop.py tests/nodes/test_nodes.py tests/nodes/test_judging.py \
 	tests/engine/test_limits.py tests/engine/test_forking.py tests/spec/test_graph_files.py
 QUESTION ?= What is the default cutoff of the function that returns close matches for a word?
@@ -34,12 +35,12 @@ bench: .venv/installed
 
 pins:  ## Move every pin to the newest version that pyproject.toml allows.
 	$(PYTHON) -m venv --clear .venv
-	$(BIN)/pip install --quiet --editable ".[local,langchain,otel,temporal,tune,dev]"
+	$(BIN)/pip install --quiet --editable ".[$(EXTRAS)]"
 	$(BIN)/pip freeze --exclude-editable > constraints.txt
 
 .venv/installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Cogloom needs Python 3.11 or newer: make PYTHON=python3.12")'
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable ".[local,langchain,otel,temporal,tune,dev]"
+	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable ".[$(EXTRAS)]"
 	@$(BIN)/python -m compileall -qq -j 0 -x '/tests/' .venv/lib || true  # On every core, where pip would use one.
 	@touch $@

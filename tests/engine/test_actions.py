@@ -440,7 +440,7 @@ class TestAnApp:
         assert calls == ["A7"]
 
 
-def test_a_call_to_an_mcp_server_that_has_ended_was_not_sent():
+def test_only_the_call_during_which_an_mcp_server_died_is_in_doubt():
     server = {"mcp": {"command": [sys.executable, str(ROOT / "tests/support/mcp_server.py")]}}
     model = ScriptedModel(text=[call("s__die"), call("s__fail"), "It failed."])
 

@@ -1,4 +1,4 @@
-"""A real MCP server that keeps state, and can fail, hang and die. With a port, it serves HTTP."""
+"""A real MCP server that keeps state, and can fail, hang and die. With a port and a transport, it serves HTTP."""
 
 import os
 import sys
@@ -67,7 +67,7 @@ def odd(
 
 if __name__ == "__main__":
     if len(sys.argv) > 1:
-        server.run("streamable-http", host="127.0.0.1", port=int(sys.argv[1]))
+        server.run(sys.argv[2], host="127.0.0.1", port=int(sys.argv[1]))
     else:
         with Path("pids").open("a") as file:
             print(os.getpid(), file=file)

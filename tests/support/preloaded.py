@@ -18,7 +18,7 @@ LIBRARIES = [
     "psycopg",
     "tokenizers",
 ]
-LEFT_OUT = ("cogloom.__main__", "cogloom.cli.starter", "cogloom.middleware", "cogloom.models.l")
+LEFT_OUT = ("cogloom.__main__", "cogloom.cli.starter", "cogloom.middleware", "cogloom.models.l", "cogloom.tools.mcp_")
 
 
 def build_validators(model):

@@ -6,16 +6,18 @@ import socket
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 from pathlib import Path
 from unittest.mock import ANY
 
 import pytest
 
+import cogloom
 from cogloom import GraphError, InputError, ScriptedModel, node
 from support.agents import agent, one_node, plan, step_of, verdict
 from support.endpoint import Raw, tool_calls
 from support.jobs import standard
-from support.shell import ROOT, at_a_terminal, cli_json, write
+from support.shell import ROOT, at_a_terminal, cli_json, problems_in, write
 
 SERVER = str(ROOT / "tests/support/mcp_server.py")
 STDIO = {"mcp": {"command": ["python", SERVER]}}
@@ -29,19 +31,27 @@ def _no_child_is_left_behind():
             os.kill(int(pid), 0)
 
 
-@pytest.fixture
-def served():
+@contextmanager
+def serving(transport, path):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
-    with subprocess.Popen([sys.executable, SERVER, str(port)]) as process:
+    with subprocess.Popen([sys.executable, SERVER, str(port), transport]) as process:
         while process.poll() is None:
             with socket.socket() as probe:
                 if probe.connect_ex(("127.0.0.1", port)) == 0:
                     break
             time.sleep(0.05)
-        yield {"mcp": {"url": f"http://127.0.0.1:{port}/mcp"}}, process
-        process.kill()
+        try:
+            yield {"mcp": {"url": f"http://127.0.0.1:{port}{path}"}}, process
+        finally:
+            process.kill()
+
+
+@pytest.fixture
+def served():
+    with serving("streamable-http", "/mcp") as server:
+        yield server
 
 
 def calling(*calls, **tools):
@@ -189,3 +199,103 @@ def test_an_action_is_judged_under_its_short_name_too():
 
     assert run.usage.tool_calls == 0
     assert run.verdicts[0].action[0].tool == "add"
+
+
+def graph_with(entry):
+    return json.dumps({"tools": {"s": entry}, "start": "reply", "nodes": {"reply": {"use": "respond", "next": "end"}}})
+
+
+def test_an_entry_from_an_editor_works_as_it_is_pasted(monkeypatch):
+    monkeypatch.setenv("REGION", "north")
+    write("my project/.env", "FROM_FILE=yes\nREGION=overridden\nSHOP_TOKEN=tok-0123456789\n")
+    write("my project/work/start here.py", f"import runpy; runpy.run_path({SERVER!r}, run_name='__main__')")
+    program = write("my project/my python", f'#!/bin/sh\nexec "{sys.executable}" "$@"')
+    program.chmod(0o755)
+    entry = {
+        "type": "stdio",
+        "command": "${workspaceFolder}${/}my python",
+        "args": ["start here.py"],
+        "cwd": "work",
+        "envFile": "${workspaceFolder}/.env",
+        "env": {"REGION": "${env:REGION}", "PLACES": "${userHome} ${workspaceFolderBasename}", "KEPT": "$${env:X}"},
+    }
+    write(
+        "my project/read.py",
+        """
+        from cogloom import node
+
+        @node(writes=["result"])
+        def read(state, ctx):
+            names = ["REGION", "PLACES", "KEPT", "FROM_FILE", "SHOP_TOKEN"]
+            return {"result": {name: ctx.call("environment", name=name)[name] for name in names}}
+        """,
+    )
+    graph = {"tools": {"s": {"mcp": entry}}, "start": "a", "nodes": {"a": {"use": "read.py:read", "next": "end"}}}
+    graph["output"] = "result"
+
+    run = cogloom.load(write("my project/graph.json", json.dumps(graph))).run()
+
+    assert run.output == {
+        "REGION": "north",
+        "PLACES": f"{Path.home()} my project",
+        "KEPT": "${env:X}",
+        "FROM_FILE": "yes",
+        "SHOP_TOKEN": "[secret]",
+    }
+
+
+def test_a_server_of_the_older_sse_transport_is_used_with_or_without_its_type():
+    with serving("sse", "/sse") as (entry, _):
+        typed = {"mcp": entry["mcp"] | {"type": "sse"}}
+
+        run = calling(("a__add", {"n": 1}), ("b__add", {"n": 2}), a=entry, b=typed).run()
+
+    assert run.output == [1, 3]
+
+
+def test_a_wrong_path_is_reported_for_both_transports(served):
+    entry = {"mcp": {"type": "streamable-http", "url": served[0]["mcp"]["url"] + "-not"}}
+
+    with pytest.raises(InputError, match=r"streamable HTTP: 404 Not Found.*SSE: 404 Not Found.*Check its url"):
+        calling(s=entry).run()
+
+
+@pytest.mark.parametrize(
+    ("entry", "words"),
+    [
+        ({"mcp": {"command": "x", "env": {"A": "${env:NOT_SET}"}}}, "NOT_SET is not set"),
+        ({"mcp": {"command": "x", "env": {"A": "${input:api-key}"}}}, "${input:api-key}. Put the value in an env"),
+        ({"mcp": {"command": "x", "envFile": "gone.env"}}, "gone.env"),
+        ({"mcp": {"command": "x", "cwd": "gone"}}, "no folder gone"),
+        ({"mcp": {"command": "x", "type": "sse"}}, 'goes with a "url"'),
+        ({"mcp": {"command": "x", "autoApprove": []}}, "`approval` beside `mcp`"),
+        ({"mcp": {"url": "http://127.0.0.1/mcp", "auth": {"CLIENT_ID": "a"}}}, "Send a token"),
+        ({"mcp": {"mcpServers": {"shop": {"command": "x"}}}}, "its own key under `tools`"),
+        ({"shop": {"command": "x"}}, "its own key under `tools`"),
+        ({"command": "x", "args": []}, 'Put its keys under "mcp"'),
+    ],
+)
+def test_check_says_what_to_write_for_an_entry_that_cannot_work(entry, words):
+    (problem,) = problems_in(graph_with(entry))
+
+    assert words in problem.message
+
+
+def test_check_names_the_extra_if_the_mcp_package_is_of_another_major_version(monkeypatch):
+    write("site/mcp-1.30.0.dist-info/METADATA", "Name: mcp\nVersion: 1.30.0\n")
+    monkeypatch.syspath_prepend("site")
+
+    (problem,) = problems_in(graph_with(STDIO))
+
+    assert problem.code == "missing-extra"
+    assert "not 1.30.0" in problem.message
+    assert 'pip install ".[mcp]"' in problem.message
+
+
+def test_check_names_the_extra_if_the_mcp_package_is_missing(monkeypatch):
+    cogloom.load(write("graph.yaml", graph_with(STDIO)))  # So that all that loading needs is imported.
+    monkeypatch.setattr(sys, "path", [])
+
+    (problem,) = problems_in(graph_with(STDIO))
+
+    assert "`mcp` extra" in problem.message

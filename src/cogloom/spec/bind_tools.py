@@ -30,6 +30,10 @@ def bind_tool(
     if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name):
         source.report(at, "bad-name", f'model servers refuse the tool name "{name}". Use A-Z, a-z, 0-9, _ and -.')
     if spec.mcp:
+        _check_mcp_package((*at, "mcp"), source)
+        if spec.mcp.cwd and not (source.folder / Path(spec.mcp.cwd).expanduser()).is_dir():
+            message = f"there is no folder {spec.mcp.cwd}. Name one, whole or from the graph file's folder."
+            source.report((*at, "mcp", "cwd"), "no-file", message)
         return None  # Its tools are known only once a run has connected to it.
     try:
         tool = _tool(name, spec, source, load_graph)
@@ -66,6 +70,23 @@ def server_tools_named(spec: GraphSpec) -> Iterator[str]:
                 server = spec.tools.get(key)
                 if own_name and server and server.mcp and (server.allow is None or own_name in server.allow):
                     yield str(name)
+
+
+def _check_mcp_package(at: At, source: Source) -> None:
+    """Reports a missing or unfit `mcp` package, without the second that importing it takes."""
+    from importlib import metadata
+
+    needs = "an MCP server needs Cogloom's `mcp` extra"
+    fix = 'Install it, as in pip install ".[mcp]" in the clone.'
+    try:
+        version = metadata.version("mcp")
+    except metadata.PackageNotFoundError:
+        source.report(at, "missing-extra", f"{needs}. {fix}")
+        return
+    release = tuple(int(number) for number in re.findall(r"\d+", version)[:2])
+    if not (2, 4) <= release < (3, 0):
+        other_way = "If langchain-mcp-adapters holds mcp back, name its tools with `use` instead."
+        source.report(at, "missing-extra", f"{needs}, with mcp 2.4 or a later 2.x, not {version}. {fix} {other_way}")
 
 
 def _tool(name: str, spec: ToolSpec, source: Source, load_graph: LoadGraph) -> Tool | None:

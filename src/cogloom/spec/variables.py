@@ -3,14 +3,28 @@
 import os
 import re
 from dataclasses import dataclass, field
+from io import StringIO
+from pathlib import Path
 from typing import Any
 
+from dotenv import dotenv_values
+
 from cogloom.spec.source import At, Source
-from cogloom.util.errors import Problem
+from cogloom.util.errors import InputError, Problem
+from cogloom.util.files import read_text
 from cogloom.util.origin import kept_variable
 from cogloom.util.secrets import is_secret_name, secrets_in
 
 _VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_]\w*)(?::-([^}]*))?\}")
+# An MCP server's entry may also use the forms of an editor's mcp.json.
+_MCP_VARIABLE = re.compile(
+    r"""\$(\$?)\{
+        (?:env:)?
+        ([A-Za-z_]\w* | / | (?:input|config|command):[^-}][^}]*)
+        (?::-([^}]*))?
+    \}""",
+    re.VERBOSE,
+)
 _SETTINGS = ("models", "tools", "limits", "nodes")
 _PROMPTS = ("prompt", "system", "instructions")
 _TEXT = (*_PROMPTS, "description", "descriptions", "examples", "arguments")
@@ -44,6 +58,10 @@ def fill_variables(source: Source) -> Environment:
     if isinstance(data.get("models"), dict):
         for role in environment.unusable_models:
             data["models"][role] = "openai:unusable"
+    if isinstance(data.get("tools"), dict):
+        for key, tool in data["tools"].items():
+            if isinstance(tool, dict) and isinstance(tool.get("mcp"), dict):
+                _read_env_file(tool["mcp"], ("tools", key, "mcp"), source)
     for section in ("models", "tools"):
         entries = data.get(section)
         if isinstance(entries, dict):
@@ -51,7 +69,24 @@ def fill_variables(source: Source) -> Environment:
     return environment
 
 
+def _read_env_file(entry: dict[str, Any], at: At, source: Source) -> None:
+    """Adds the variables in an MCP server's `envFile` to its `env`, whose own values win."""
+    file = entry.get("envFile")
+    given = entry.get("env", {})
+    if not isinstance(file, str) or not isinstance(given, dict):
+        return  # Validation reports what is of the wrong type.
+    try:
+        text = read_text(source.folder / Path(file).expanduser())
+    except InputError as error:
+        source.report((*at, "envFile"), error.code, str(error))
+        return
+    from_file = {name: value for name, value in dotenv_values(stream=StringIO(text)).items() if value is not None}
+    entry["env"] = from_file | given
+
+
 def _fill_value(value: Any, at: At, source: Source, environment: Environment) -> Any:
+    if isinstance(value, str) and at[0] == "tools" and at[2:3] == ("mcp",):
+        return _MCP_VARIABLE.sub(lambda variable: _look_up_for_mcp(variable, at, source, environment), value)
     if isinstance(value, str):
         return _VARIABLE.sub(lambda variable: _look_up(variable, at, source, environment), value)
     if isinstance(value, list):
@@ -64,6 +99,26 @@ def _fill_value(value: Any, at: At, source: Source, environment: Environment) ->
         if not (holds_settings and _is_text(key, item)):
             filled[key] = _fill_value(item, (*at, key), source, environment)
     return filled
+
+
+def _look_up_for_mcp(variable: re.Match[str], at: At, source: Source, environment: Environment) -> str:
+    """Returns the text that a variable in an MCP server's entry stands for."""
+    escape, name, _ = variable.groups()
+    if escape:
+        return variable[0][1:]
+    if ":" in name:
+        fix = "Put the value in an environment variable, and write ${NAME}."
+        source.report(at, "unset-variable", f"only an editor can fill in {variable[0]}. {fix}")
+        return variable[0]
+    if name in ("/", "pathSeparator"):
+        return os.sep
+    if name == "userHome":
+        return str(Path.home())
+    if name == "workspaceFolder":
+        return str(source.folder)
+    if name == "workspaceFolderBasename":
+        return source.folder.resolve().name
+    return _look_up(variable, at, source, environment)
 
 
 def _look_up(variable: re.Match[str], at: At, source: Source, environment: Environment) -> str:

@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+import shutil
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, WithJsonSchema, model_validator
@@ -13,6 +14,19 @@ from cogloom.util.imports import Function
 from cogloom.util.schemas import SchemaSetting
 
 BUILT_IN = {"search_documents": "cogloom.tools.search:search_documents"}
+_ONE_TOOL_EACH = "Give each server its own key under `tools`, and paste its entry as the `mcp` of that key."
+_NO_LOGIN = 'Cogloom does no OAuth login. Send a token, as in headers: {Authorization: "Bearer ${TOKEN}"}.'
+_NO_APPROVAL = "Remove it. Calls wait for a person only if you set `approval` beside `mcp`."
+_KEYS_OF_OTHER_CLIENTS = {
+    "mcpServers": _ONE_TOOL_EACH,
+    "servers": _ONE_TOOL_EACH,
+    "auth": _NO_LOGIN,
+    "oauth": _NO_LOGIN,
+    "autoApprove": _NO_APPROVAL,
+    "alwaysAllow": _NO_APPROVAL,
+    "disabled": "Remove it. To turn a server off, remove its entry.",
+    "transport": 'Call it "type".',
+}
 
 
 class Approval(Frozen):
@@ -32,10 +46,15 @@ class Approval(Frozen):
         )
 
 
-def _words(command: Any) -> Any:
-    """As a shell splits it. Beside a Windows path, a backslash is no escape."""
+def _split_command(command: Any) -> Any:
+    """Splits a command as a shell does, unless all of it is the path of a program.
+
+    Beside a Windows path, a backslash is no escape.
+    """
     if not isinstance(command, str):
         return command
+    if shutil.which(command):
+        return [command]
     words = shlex.shlex(command, posix=True)
     words.whitespace_split = True
     words.commenters = ""
@@ -44,17 +63,48 @@ def _words(command: Any) -> Any:
     return list(words)
 
 
+def _name_transport(name: Any) -> Any:
+    return "http" if name in ("streamable-http", "streamable_http", "streamableHttp") else name
+
+
 class McpSpec(Frozen):
-    command: Annotated[list[str], BeforeValidator(_words)] = []
+    """How to reach an MCP server, in the keys of an entry of mcp.json."""
+
+    type: Annotated[Literal["stdio", "http", "sse"] | None, BeforeValidator(_name_transport)] = Field(
+        None, description="The transport. Without it, a url is tried as streamable HTTP, and then as SSE."
+    )
+    command: Annotated[list[str], BeforeValidator(_split_command)] = []
+    args: list[str] = Field([], description="Further arguments of the command.")
     env: dict[str, str] = Field({}, description="The command gets these variables, and of ours only PATH and the like.")
+    env_file: str | None = Field(None, alias="envFile", description="A file of further variables for the command.")
+    cwd: str | None = Field(None, description="Where the command starts, in place of the graph file's folder.")
     url: Address | None = None
     headers: dict[str, str] = {}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _explain_keys_of_other_clients(cls, value: Any) -> Any:
+        for key, fix in _KEYS_OF_OTHER_CLIENTS.items():
+            if isinstance(value, dict) and key in value:
+                raise value_error("unknown-key", f'an MCP server\'s entry has no "{key}" here. {fix}')
+        return value
 
     @model_validator(mode="after")
     def _names_one_server(self) -> Self:
         if bool(self.command) == bool(self.url):
             raise value_error("bad-value", 'give an MCP server either a "command" or a "url".')
+        if self.type and (self.type == "stdio") != bool(self.command):
+            needed = "command" if self.type == "stdio" else "url"
+            raise value_error("bad-value", f'the type {self.type} goes with a "{needed}". Give one, or remove "type".')
         return self
+
+
+def _refuse_pasted_entry(tool: dict[str, Any]) -> None:
+    """Raises an error that says what to write, if an entry of mcp.json or a list of them stands for a tool."""
+    if "command" in tool or "url" in tool:
+        raise value_error("missing-key", 'this looks like an MCP server. Put its keys under "mcp".')
+    if any(isinstance(entry, dict) and ("command" in entry or "url" in entry) for entry in tool.values()):
+        raise value_error("missing-key", f'"mcp" is missing. {_ONE_TOOL_EACH}')
 
 
 class ToolSpec(Frozen):
@@ -79,6 +129,8 @@ class ToolSpec(Frozen):
     @classmethod
     def _from_short_form(cls, value: Any) -> Any:
         value = value if isinstance(value, dict) or value is None else {"use": value}
+        if value and "use" not in value and "mcp" not in value:
+            _refuse_pasted_entry(value)
         is_built_in = value is not None and isinstance(value.get("use"), str) and value["use"] in BUILT_IN
         return {"read_only": True, **value} if is_built_in else value
 
