@@ -1,0 +1,34 @@
+# The public names. Type checkers read this file, and so does `__init__.py`. "X as X" marks a name as exported.
+
+from .api.agent import Agent as Agent
+from .api.compact import compact as compact
+from .api.examples import run_examples as run_examples
+from .api.graph import Graph as Graph
+from .api.graph import load as load
+from .api.graph import load_run as load_run
+from .blaming.api import ablame as ablame
+from .blaming.api import blame as blame
+from .core.assessor import Assessor as Assessor
+from .core.context import BlockingContext as BlockingContext
+from .core.context import Context as Context
+from .core.node import node as node
+from .core.plugin import Plugin as Plugin
+from .core.plugin import Provider as Provider
+from .core.run import Run as Run
+from .core.state import State as State
+from .core.state import Update as Update
+from .core.verdict import EvaluationResult as EvaluationResult
+from .core.verdict import Proposal as Proposal
+from .evals.api import aevaluate as aevaluate
+from .evals.api import evaluate as evaluate
+from .memory.memory import Memory as Memory
+from .models.scripted import ScriptedModel as ScriptedModel
+from .tuning.api import atune as atune
+from .tuning.api import tune as tune
+from .util.errors import CogloomError as CogloomError
+from .util.errors import GraphError as GraphError
+from .util.errors import InputError as InputError
+from .util.errors import ModelError as ModelError
+from .util.errors import StoreError as StoreError
+from .util.errors import ToolError as ToolError
+from .viewer.draw import draw as draw
