@@ -8,6 +8,8 @@ import pytest
 
 import cogloom
 from cogloom import CogloomError, ScriptedModel, evaluate
+from cogloom.stores.connect import open_database
+from cogloom.stores.evals import StoredEval
 from support.agents import one_node, prompt_of
 from support.shell import cli, cli_json, write
 
@@ -161,6 +163,35 @@ def test_stored_runs_are_scored_and_not_run_again(suite, endpoint):
     assert evaluate(file, resume="last").eval_id != of_ana["eval_id"]
     with pytest.raises(CogloomError, match="no stored run"):
         evaluate(file, runs=True, since="2999-01-01")
+
+
+def test_a_resumed_eval_of_stored_runs_judges_only_the_new_runs():
+    graph = one_node("respond")
+    judge = ScriptedModel(Judgement={"reason": "Fine.", "score": 1})
+    graph.run("First.", model=ScriptedModel(text="Noted."))
+    evaluate(graph, None, ["answer_relevancy"], runs=True, judge=judge)
+    graph.run("Second.", model=ScriptedModel(text="Noted."))
+
+    resumed = evaluate(graph, None, ["answer_relevancy"], runs=True, judge=judge, resume="last")
+
+    assert [case.score("answer_relevancy") for case in resumed.scenarios] == [1, 1]
+    assert len(judge.requests) == 2
+    assert any(warning.startswith("1 of 2 cases were reused") for warning in resumed.warnings)
+
+
+def test_a_stored_run_that_is_erased_during_its_eval_is_not_saved_again():
+    graph = one_node("respond")
+    graph.run("Hello.", model=ScriptedModel(text="Noted."), user="ana")
+    graph.run("My secret.", model=ScriptedModel(text="Noted."), user="ben")
+
+    def erase_ben(output):
+        cli_json("memory", "forget", "--user", "ben")
+        return 1
+
+    made = evaluate(graph, None, [erase_ben], runs=True, concurrency=1)
+
+    assert made.scenarios[1].error == "The run was erased before it was scored."
+    assert [case["input"] for case in StoredEval(open_database(), made.eval_id).cases().values()] == ["Hello."]
 
 
 def test_a_judge_of_stored_runs_needs_no_scenarios_and_sees_the_thread():

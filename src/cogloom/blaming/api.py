@@ -15,9 +15,9 @@ from cogloom.engine.models import prepare_models
 from cogloom.engine.options import EvalCase, Host, Options
 from cogloom.evals.origins import origin_of
 from cogloom.evals.playing.actions import calls_of, fixture_tools_in
-from cogloom.evals.playing.budget import CallBudget
 from cogloom.evals.playing.langgraph_subject import CANNOT_FORK
 from cogloom.evals.playing.models import prepare_eval_models
+from cogloom.evals.playing.search_budget import SearchBudget
 from cogloom.evals.reports.summaries import Evaluation
 from cogloom.evals.scoring.cases import Case, has_failed
 from cogloom.evals.scoring.scorer import Scorer
@@ -84,7 +84,7 @@ async def run_blame(
         raise InputError(CANNOT_FORK)
     cases = [saved for saved in map(Case.model_validate, stored.cases().values()) if saved.is_main]
     failing = _with_their_runs(_choose_failing(cases, as_list(case)), suite, record, warnings)
-    calls = CallBudget(budget or _usual_budget(failing, cases, suite))
+    calls = SearchBudget(budget or _usual_budget(failing, cases, suite))
     options = Options(
         model=variant.model,
         live_tools=suite.live_tools(live_tools),
@@ -118,7 +118,7 @@ async def run_blame(
 class _Inquiries:
     """Looks into an eval's failing cases, and saves each try, so that the same command goes on where this stops."""
 
-    def __init__(self, stored: StoredEval, budget: CallBudget, most_tries: int, stronger: Any) -> None:
+    def __init__(self, stored: StoredEval, budget: SearchBudget, most_tries: int, stronger: Any) -> None:
         self._eval_id = stored.eval_id
         self._notes = stored.blame
         self._earlier = self._notes.cases()

@@ -24,7 +24,7 @@ from cogloom.evals.playing.setting_up import set_up_case
 from cogloom.evals.playing.subject import Fork
 from cogloom.evals.playing.trial import Outcome, Trial
 from cogloom.evals.scoring.cases import Case
-from cogloom.evals.scoring.observations import observed
+from cogloom.evals.scoring.observations import observe_runs
 from cogloom.evals.suites.scenarios import Scenario
 from cogloom.evals.suites.suite import Suite
 from cogloom.hooks.probes import SpentProbes
@@ -94,7 +94,7 @@ class Forks:
             has_forked = len(outcome.runs) > point.turn
             if has_forked and (outage := _outage_in(outcome.runs[-1])):
                 raise Unscored(f"a model call failed: {shorten(outage, 200)}")
-            fields = to_json(observed(outcome.runs), str) | {"error": outcome.error, "results": []}
+            fields = to_json(observe_runs(outcome.runs), str) | {"error": outcome.error, "results": []}
             return await self.models.scorer.score_case(self.failed.case.model_copy(update=fields), scenario, options)
 
     async def _play_fork(self, point: Point, route: str | None, options: Options, rehearsal: Rehearsal) -> Outcome:

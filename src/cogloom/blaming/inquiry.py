@@ -10,7 +10,7 @@ from cogloom.blaming.forks import Forks, Unscored
 from cogloom.blaming.points import Point, points_of, redone_from
 from cogloom.blaming.search import Search
 from cogloom.evals.playing.actions import calls_of
-from cogloom.evals.playing.budget import CallBudget, OutOfBudget
+from cogloom.evals.playing.search_budget import OutOfBudget, SearchBudget
 from cogloom.evals.reports.comparisons import merit
 from cogloom.evals.scoring.cases import Case, has_failed
 from cogloom.util.values import shorten
@@ -24,7 +24,7 @@ class Inquiry:
     def __init__(
         self,
         forks: Forks,
-        budget: CallBudget,
+        budget: SearchBudget,
         most_tries: int,
         saved: dict[str, Any],
         save: Callable[[], Awaitable[None]] | None = None,

@@ -1,33 +1,47 @@
 """`evaluate` and `aevaluate`. `run_suite` has the steps of an eval, in order."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal, TypedDict, Unpack
 
 from cogloom.engine.options import EvalCase, Host, Options
 from cogloom.evals.baselines import store_baseline
-from cogloom.evals.origins import kept
+from cogloom.evals.origins import describe_origin, remember_origin
 from cogloom.evals.planning import Plan, plan_eval
 from cogloom.evals.playing.case_player import CasePlayer
 from cogloom.evals.playing.models import EvalModels, prepare_eval_models
 from cogloom.evals.playing.recordings import Recorder
-from cogloom.evals.playing.remote import CONCURRENCY, Remote, why_local
+from cogloom.evals.playing.remote import CONCURRENCY_ON_WORKERS, Remote, why_workers_cannot_play
 from cogloom.evals.reports.summaries import Evaluation, summarise_eval
 from cogloom.evals.request import Listeners, Request
-from cogloom.evals.runner import Progress, Runner
+from cogloom.evals.runner import Progress, Runner, map_with_progress
 from cogloom.evals.saved_cases import SavedCases
 from cogloom.evals.scoring.cases import Case
+from cogloom.evals.stored_runs import StoredRunScorer
 from cogloom.evals.suites.suite import Suite, load_suite, read_suite
 from cogloom.spec.source import Source
 from cogloom.stores.connect import open_database
+from cogloom.stores.record import Record
 from cogloom.stores.temporal import temporal_address
 from cogloom.util.concurrency import run_blocking
 
 PARTLY_REUSED = "cases were reused. The rest had not ended well, or have changed."
+_MOST_FIXTURE_WARNINGS = 5
+# The parts of an Evaluation that quote inputs and outputs, as pydantic's `exclude` takes them.
+_PARTS_WITH_USERS_WORDS: Any = {
+    "ablations": {"__all__": {"changes"}},
+    "variants": {"__all__": {"changes"}},
+    "scenarios": True,
+    "changes": True,
+    "agreement": {"__all__": {"disagreements"}},
+}
 
 
 class HowToRun(TypedDict, total=False):
+    """The arguments of `evaluate` that are no keys of a suite. All but `progress` become the Request."""
+
     model: Any
     concurrency: int | None
     resume: str | None
@@ -44,6 +58,8 @@ class HowToRun(TypedDict, total=False):
 
 
 class Arguments(HowToRun, total=False):
+    """All the keyword arguments of `evaluate`. Those that are added here are keys of a suite."""
+
     probes: Sequence[Mapping[str, Any]]
     gate: Mapping[str, Mapping[str, float]]
     judge: Any
@@ -71,60 +87,126 @@ async def aevaluate(
     graph: Any, scenarios: Any = None, evaluators: Any = None, tool_context: Any = None, **arguments: Unpack[Arguments]
 ) -> Evaluation:
     """The async form of `evaluate`."""
-    suite_keys: dict[str, Any] = {"evaluators": evaluators, "tool_context": tool_context, **arguments}
-    run_arguments = {key: suite_keys.pop(key) for key in HowToRun.__optional_keys__ if key in suite_keys}
-    listeners = Listeners(progress=run_arguments.pop("progress", None))
-    request = Request(**run_arguments)
-    if scenarios is None and isinstance(graph, str | os.PathLike):
+    suite_keys: dict[str, Any] = {"evaluators": evaluators, "tool_context": tool_context}
+    how_to_run: dict[str, Any] = {}
+    for name, value in arguments.items():
+        if name in HowToRun.__optional_keys__:
+            how_to_run[name] = value
+        else:
+            suite_keys[name] = value
+    progress = how_to_run.pop("progress", None)
+    request = Request(**how_to_run)
+
+    # A path with no scenarios beside it names a suite's file, and not a graph's.
+    is_a_suite_file = scenarios is None and isinstance(graph, str | os.PathLike)
+    if is_a_suite_file:
         suite = read_suite(Path(graph), suite_keys, is_for_runs=bool(request.runs))
     else:
         source = Source({"graph": graph, "scenarios": scenarios, **suite_keys})
         suite = load_suite(source, is_for_runs=bool(request.runs))
-    return await run_suite(suite, request, listeners)
+    return await run_suite(suite, request, Listeners(progress=progress))
 
 
 async def run_suite(suite: Suite, request: Request, listeners: Listeners) -> Evaluation:
-    """Plans an eval, runs its cases, and stores and returns its figures."""
+    """Plans an eval, plays and scores its cases, and stores and returns its figures.
+
+    With `request.runs` nothing is played, and the cases are runs from the record. Each step may add to `warnings`,
+    which end up in the report.
+    """
     warnings: list[str] = []
     plan = plan_eval(suite, request, open_database(), warnings)
     options = _options_for(plan, listeners)
-    replay = plan.replayed.recording_for("") if plan.replayed else None
-    models = await prepare_eval_models(plan.suite, plan.variants, options.with_hooks(replay), warnings)
+    models = await _prepare_models(plan, options, warnings)
+    # Without the file that makes a LangGraph graph, its fingerprint may miss a change, and stale cases be reused.
     if plan.resumed and getattr(plan.suite.subject, "is_opaque", False):
         warnings.append("A change to this graph's model or prompt may not have been noticed. Name it as file.py:name.")
     if listeners.on_start:
         listeners.on_start(plan.stored.eval_id)
 
-    remote = await _reach_workers(plan, listeners, warnings)
-    runner = _make_runner(plan, options, models, remote, listeners)
-    usual_concurrency = CONCURRENCY if remote else models.concurrency
-    if plan.resumed and plan.stored is not plan.resumed.stored:
-        plan.stored.copy_cases_from(plan.resumed.stored)
-    with runner.saved.opened(plan.settings.model_dump()):
-        store_baseline(plan.stored, plan.suite, plan.baseline)
-        cases = await runner.run_all(plan.arms, request.concurrency or usual_concurrency, listeners.progress)
-
-    warnings += _warnings_after_running(plan, runner, cases)
+    if plan.stored_runs:
+        cases = await _score_stored_runs(plan, models, listeners, warnings)
+    else:
+        cases = await _run_scenarios(plan, options, models, listeners, warnings)
     return _end_eval(plan, cases, warnings)
 
 
 def _options_for(plan: Plan, listeners: Listeners) -> Options:
-    """Returns what all the runs of an eval are started with."""
-    loads_no_model = plan.request.replay == "all"
+    """Returns the options that all the runs of an eval are started with."""
+    loads_no_model = plan.request.replay == "all"  # Every reply comes from the recording.
+    announce_model = None if loads_no_model else listeners.announce
     return Options(
         live_tools=plan.suite.live_tools(plan.request.live_tools),
-        host=Host(announce=None if loads_no_model else listeners.announce),
+        host=Host(announce=announce_model),
         case=EvalCase(plan.stored.eval_id, read_only=plan.suite.spec.read_only),
     )
 
 
+async def _prepare_models(plan: Plan, options: Options, warnings: list[str]) -> EvalModels:
+    """Chooses the judge and the simulated user's model, and loads them unless their replies are replayed."""
+    if plan.replayed:
+        options = options.with_hooks(plan.replayed.empty_recording())  # This hook says which calls are replayed.
+    return await prepare_eval_models(plan.suite, plan.variants, options, warnings)
+
+
+async def _run_scenarios(
+    plan: Plan, options: Options, models: EvalModels, listeners: Listeners, warnings: list[str]
+) -> list[Case]:
+    """Plays or reuses each case of the suite's scenarios, and returns the cases with their scores."""
+    remote = await _reach_workers(plan, listeners, warnings)
+    recorder = Recorder(plan.suite, plan.replayed, plan.request.record)
+    player = CasePlayer(plan.suite, plan.stored, models.user_model, recorder, remote, listeners.watch)
+    saved = SavedCases(plan.suite, plan.stored, models, recorder, plan.settings.resumed)
+    runner = Runner(plan.suite, options, models.scorer, player, saved, plays_nothing=plan.request.only_checks_labels)
+    default_concurrency = CONCURRENCY_ON_WORKERS if remote else models.concurrency
+
+    with _open_eval(plan, saved):
+        cases = await runner.run_all(plan.arms, plan.request.concurrency or default_concurrency, listeners.progress)
+
+    warnings += _warn_of_partial_reuse(plan, runner.reused, cases)
+    warnings += _warnings_after_playing(plan, runner, cases)
+    return cases
+
+
+async def _score_stored_runs(plan: Plan, models: EvalModels, listeners: Listeners, warnings: list[str]) -> list[Case]:
+    """Scores each of the plan's stored runs, and returns a case for each."""
+    saved = SavedCases(plan.suite, plan.stored, models, Recorder(plan.suite), plan.settings.resumed)
+    run_scorer = StoredRunScorer(Record(plan.stored.database), models.scorer, saved)
+    concurrency = plan.request.concurrency or models.concurrency
+
+    with _open_eval(plan, saved):
+        async with saved.batching(case_count=len(plan.stored_runs)):
+            cases = await map_with_progress(
+                run_scorer.score_and_save, plan.stored_runs, concurrency, listeners.progress
+            )
+        saved.drop_all_but({run.key for run in plan.stored_runs})
+
+    warnings += _warn_of_partial_reuse(plan, run_scorer.reused, cases)
+    return cases
+
+
+@contextmanager
+def _open_eval(plan: Plan, saved: SavedCases) -> Iterator[None]:
+    """Stores the eval's settings and baseline, and keeps other processes from the eval during the work inside.
+
+    An eval that goes on from another under a new id begins with a copy of the other's cases.
+    """
+    if plan.resumed and plan.stored is not plan.resumed.stored:
+        plan.stored.copy_cases_from(plan.resumed.stored)
+    with saved.opened(plan.settings.model_dump()):
+        store_baseline(plan.stored, plan.baseline, plan.stored_runs or plan.suite.scenarios)
+        yield
+
+
 async def _reach_workers(plan: Plan, listeners: Listeners, warnings: list[str]) -> Remote | None:
-    """Returns the way to the workers, if there are any and they can play this suite."""
+    """Returns a Remote that sends cases to Temporal's workers, or None if the cases are played in this process."""
     request = plan.request
-    if not temporal_address() or request.runs or request.only_checks_labels:
+    if not temporal_address():
+        return None
+    if request.only_checks_labels:  # No case is played.
         return None
     models = [variant.model for variant in plan.variants]
-    if reason := why_local(plan.suite, models, bool(request.record or request.replay)):
+    reason = why_workers_cannot_play(plan.suite, models, uses_recording=bool(request.record or request.replay))
+    if reason:
         warnings.append(f"It ran here and not on workers, since {reason}.")
         return None
     remote = Remote(plan.suite, plan.stored.database, listeners.tell or warnings.append)
@@ -132,26 +214,24 @@ async def _reach_workers(plan: Plan, listeners: Listeners, warnings: list[str]) 
     return remote
 
 
-def _make_runner(
-    plan: Plan, options: Options, models: EvalModels, remote: Remote | None, listeners: Listeners
-) -> Runner:
-    recorder = Recorder(plan.suite, plan.replayed, plan.request.record)
-    player = CasePlayer(plan.suite, plan.stored, models.user_model, recorder, remote, listeners.watch)
-    saved = SavedCases(plan.suite, plan.stored, models, recorder, plan.settings.resumed, plan.past_runs)
-    return Runner(plan.suite, options, models.scorer, player, saved, plays_nothing=plan.request.only_checks_labels)
+def _warn_of_partial_reuse(plan: Plan, reused: int, cases: Sequence[Case]) -> list[str]:
+    """Returns a warning if a resumed eval could not reuse all of its cases."""
+    if plan.resumed and reused < len(cases):
+        return [f"{reused} of {len(cases)} {PARTLY_REUSED}"]
+    return []
 
 
-def _warnings_after_running(plan: Plan, runner: Runner, cases: Sequence[Case]) -> list[str]:
+def _warnings_after_playing(plan: Plan, runner: Runner, cases: Sequence[Case]) -> list[str]:
+    """Returns warnings about cases that were left out, about the fixture, and about scores that a replay may skew."""
     suite = plan.suite
     warnings = []
-    if plan.resumed and runner.reused < len(cases):
-        warnings.append(f"{runner.reused} of {len(cases)} {PARTLY_REUSED}")
-    lacking = len(plan.arms) * len(suite.scenarios) * suite.spec.repeats - len(cases)
-    if plan.request.only_checks_labels and lacking:
-        warnings.append(f"{lacking} cases are new, changed or not yet run. They were left out, since labels run none.")
+    planned_count = len(plan.arms) * len(suite.scenarios) * suite.spec.repeats
+    left_out = planned_count - len(cases)
+    if plan.request.only_checks_labels and left_out:
+        warnings.append(f"{left_out} cases are new, changed or not yet run. They were left out, since labels run none.")
     if suite.fixture:
-        warnings += sorted(suite.fixture.warnings)[:5]
-    for name in sorted(runner.scorer.unchecked):
+        warnings += sorted(suite.fixture.warnings)[:_MOST_FIXTURE_WARNINGS]
+    for name in sorted(runner.scorer.unverified_in_replay):
         warnings.append(
             f'Tools were replayed and not run. If "{name}" reads what they change, its score is wrong: use a `fixture`.'
         )
@@ -159,26 +239,21 @@ def _warnings_after_running(plan: Plan, runner: Runner, cases: Sequence[Case]) -
 
 
 def _end_eval(plan: Plan, cases: Sequence[Case], warnings: list[str]) -> Evaluation:
-    """Works out an eval's figures, and stores them as its summary.
+    """Works out an eval's figures, stores them as its summary, and returns them.
 
-    Inputs and outputs stay out of the summary. They go only in rows that have an owner, who can be erased.
+    Inputs and outputs stay out of the stored summary. It belongs to no user, so erasing a user would not remove them.
     """
     baseline_cases = plan.baseline.cases if plan.baseline else None
     evaluation = summarise_eval(
         plan.suite, plan.stored.eval_id, cases, baseline_cases, plan.settings.variants, plan.labels, warnings
     )
-    origin = kept(evaluation, plan.suite, plan.variants[0], plan.request.model)
-    with_users_words: Any = {
-        "ablations": {"__all__": {"changes"}},
-        "variants": {"__all__": {"changes"}},
-        "scenarios": True,
-        "changes": True,
-        "agreement": {"__all__": {"disagreements"}},
-    }
-    summary = evaluation.model_dump(mode="json", exclude=with_users_words) | {
-        "sketch": plan.suite.subject.sketch.model_dump(),
-        "origin": origin,
-        "asked": plan.settings.model_dump(),
+    remember_origin(evaluation, plan.suite, plan.variants[0], plan.stored_runs)  # For `blame` in this process.
+
+    figures = evaluation.model_dump(mode="json", exclude=_PARTS_WITH_USERS_WORDS)
+    summary = figures | {
+        "sketch": plan.suite.subject.sketch.model_dump(),  # The viewer draws the graph from it.
+        "origin": describe_origin(plan.suite, plan.request.model),  # For `blame` in another process.
+        "asked": plan.settings.model_dump(),  # For `--resume`.
         "baseline_name": plan.settings.baseline,
     }
     plan.stored.end(summary)

@@ -1,5 +1,6 @@
 """A baseline: the cases of an earlier eval, which a new one is compared with."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,8 @@ from pydantic import ValidationError
 from cogloom.core.items import DEFAULT_USER
 from cogloom.evals.reports.summaries import VERSION
 from cogloom.evals.scoring.cases import Case
-from cogloom.evals.suites.suite import Suite
+from cogloom.evals.stored_runs import StoredRun
+from cogloom.evals.suites.scenarios import Scenario
 from cogloom.stores.database import Database
 from cogloom.stores.evals import StoredEval
 from cogloom.util.errors import InputError
@@ -37,13 +39,17 @@ def read_baseline(given: Any, database: Database) -> Baseline:
         raise InputError(f"{path} is not an eval's report. Make one with `cogloom eval SUITE -o FILE.json`.") from None
 
 
-def store_baseline(stored: StoredEval, suite: Suite, baseline: Baseline | None) -> None:
-    """Stores the cases that can be compared, so that a resume and the viewer have them when their eval has gone."""
-    scenarios = {scenario.id: scenario for scenario in suite.scenarios}
+def store_baseline(stored: StoredEval, baseline: Baseline | None, sources: Sequence[Scenario | StoredRun]) -> None:
+    """Stores with an eval the baseline's cases that can be compared with its own.
+
+    A resume and the viewer then have them, even when the baseline's eval has gone. `sources` are what the eval's own
+    cases come from. A case can be compared if one of them has its id, its input and its ground truth.
+    """
+    sources_by_id = {source.id: source for source in sources}
     cases = baseline.cases if baseline else []
     rows = []
-    for at, case in enumerate(cases):
-        scenario = scenarios.get(case.id)
-        if scenario and (case.digest, case.ground_truth) == (scenario.fingerprint, to_json(scenario.ground_truth, str)):
-            rows.append((str(at), scenario.user or DEFAULT_USER, case.model_dump(mode="json")))
+    for position, case in enumerate(cases):
+        source = sources_by_id.get(case.id)
+        if source and case.digest == source.fingerprint and case.ground_truth == to_json(source.ground_truth, str):
+            rows.append((str(position), source.user or DEFAULT_USER, case.model_dump(mode="json")))
     stored.baseline.replace_cases(rows)

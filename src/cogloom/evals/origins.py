@@ -1,10 +1,13 @@
 """Gets back the suite and the model that an eval was run with."""
 
 import weakref
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from cogloom.evals.reports.summaries import Evaluation
+from cogloom.evals.stored_runs import StoredRun, scenarios_to_replay
 from cogloom.evals.suites.fingerprints import fingerprint
 from cogloom.evals.suites.suite import Suite, read_suite
 from cogloom.evals.suites.variants import Variant
@@ -12,16 +15,20 @@ from cogloom.models.factory import override_name
 from cogloom.stores.evals import StoredEval
 from cogloom.util.errors import InputError
 
-_in_memory: dict[int, tuple[str, Suite, Variant]] = {}  # For as long as its Evaluation lives.
+_in_memory: dict[int, tuple[str, Suite, Variant, Sequence[StoredRun]]] = {}  # For as long as its Evaluation lives.
 
 
-def kept(evaluation: Evaluation, suite: Suite, variant: Variant, model: Any) -> dict[str, Any] | None:
-    """Remembers an eval's suite in this process, and returns the origin to store for other processes.
+def remember_origin(evaluation: Evaluation, suite: Suite, variant: Variant, stored_runs: Sequence[StoredRun]) -> None:
+    """Keeps what an eval was run with in this process, for as long as its Evaluation lives."""
+    _in_memory[id(evaluation)] = evaluation.eval_id, suite, variant, stored_runs
+    weakref.finalize(evaluation, _in_memory.pop, id(evaluation), None)
+
+
+def describe_origin(suite: Suite, model: Any) -> dict[str, Any] | None:
+    """Returns the JSON from which another process can load an eval's suite and model again.
 
     Returns None if names alone cannot say it. `model` is the caller's, and a suite's own variant may have another.
     """
-    _in_memory[id(evaluation)] = evaluation.eval_id, suite, variant
-    weakref.finalize(evaluation, _in_memory.pop, id(evaluation), None)
     first_model = model or None
     if isinstance(first_model, list | tuple):
         first_model = first_model[0]
@@ -39,8 +46,10 @@ def kept(evaluation: Evaluation, suite: Suite, variant: Variant, model: Any) -> 
 
 def origin_of(stored: StoredEval, warnings: list[str]) -> tuple[Suite, Variant]:
     """Returns the suite that an eval was run with, and its first variant."""
-    for eval_id, suite, variant in reversed(list(_in_memory.values())):
+    for eval_id, suite, variant, stored_runs in reversed(list(_in_memory.values())):
         if eval_id == stored.eval_id:
+            if stored_runs:
+                suite = replace(suite, scenarios=scenarios_to_replay(stored_runs))
             return suite, variant
     summary = stored.summary() or {}
     if "scores" not in summary:

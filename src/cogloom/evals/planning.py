@@ -13,8 +13,9 @@ from cogloom.evals.playing.recordings import RecordingFile
 from cogloom.evals.request import Request
 from cogloom.evals.resuming import Resumed, Settings, choose_baseline
 from cogloom.evals.scoring.labels import Label, read_labels
+from cogloom.evals.stored_runs import StoredRun, find_stored_runs, keep_only_scoring, name_for_runs
 from cogloom.evals.suites.fingerprints import fingerprint
-from cogloom.evals.suites.past_runs import Seen, name_for_runs, suite_from_runs
+from cogloom.evals.suites.scenarios import Scenario
 from cogloom.evals.suites.suite import Suite
 from cogloom.evals.suites.variants import Variant
 from cogloom.models.factory import override_name
@@ -26,7 +27,8 @@ from cogloom.util.errors import InputError
 from cogloom.util.frozen import as_list
 from cogloom.util.values import digest
 
-_REPLAYS: dict[str, tuple[CallKind, ...]] = {"all": ("model", "tool"), "tools": ("tool",)}
+# For each value of --replay, the kinds of call that the recording answers.
+_REPLAYED_CALLS: dict[str, tuple[CallKind, ...]] = {"all": ("model", "tool"), "tools": ("tool",)}
 
 
 @dataclass(frozen=True)
@@ -34,62 +36,83 @@ class Plan:
     """All that is settled before an eval's first case."""
 
     suite: Suite
-    request: Request  # With what it keeps of the eval that it resumes.
-    settings: Settings
-    stored: StoredEval  # Where its cases and its figures go.
-    variants: list[Variant]
-    arms: list[Arm]
-    resumed: Resumed | None
-    baseline: Baseline | None
-    replayed: RecordingFile | None
-    labels: list[Label] | None
-    past_runs: Seen | None  # Stored runs, to score in place of playing anything.
+    request: Request  # The caller's, completed from the eval that is resumed.
+    settings: Settings  # What is stored of the request, for a later resume.
+    stored: StoredEval  # Where the cases and the figures go.
+    variants: list[Variant]  # At least one. The others are compared with the first.
+    arms: list[Arm]  # Every scenario is played in each.
+    resumed: Resumed | None  # The eval that --resume names.
+    baseline: Baseline | None  # The earlier cases that the scores are compared with.
+    replayed: RecordingFile | None  # The recording that --replay reads.
+    labels: list[Label] | None  # People's verdicts, which the scores are checked against.
+    stored_runs: list[StoredRun]  # With --runs, the runs to score in place of playing scenarios.
 
 
 def plan_eval(suite: Suite, request: Request, database: Database, warnings: list[str]) -> Plan:
-    """Returns the plan of an eval. Raises InputError if the request does not fit itself or the suite."""
+    """Returns the plan of an eval. Raises InputError if the request's options conflict, or do not fit the suite."""
     request = replace(request, without=as_list(request.without), live_tools=as_list(request.live_tools))
-    _check_choice_of_runs(request)
+    _check_options_of_runs(request)
+
+    # A resumed eval supplies what the caller leaves unsaid, so it comes before the checks of the whole request.
     resumed = _find_resumed(suite, request, database)
     if resumed:
-        suite = resumed.suite_for(suite, is_for_runs=request.runs)
+        suite = resumed.complete_suite(suite, is_for_runs=request.runs)
         request = resumed.complete_request(request, suite)
-
     variants = _variants_for(suite, request.model)
     warnings += suite.notes
     _check_request(request, suite, variants)
-    past_runs = None
+
+    # Two kinds of eval play nothing. Each keeps one variant's graph and model, by which the judge is chosen.
+    stored_runs = []
     if request.runs:
         since = instant_of(request.since, "--since") if request.since else 0
-        suite, past_runs = suite_from_runs(suite, Record(database), request.user, since, warnings)
+        stored_runs = find_stored_runs(suite, Record(database), request.user, since, warnings)
+        suite = keep_only_scoring(suite, warnings)
         variants = [replace(variants[0], name="")]
-    if resumed and request.only_checks_labels:
-        variants = [replace(variants[0], name=name) for name in resumed.settings.variants or [""]]
+    elif resumed and request.only_checks_labels:
+        saved_names = resumed.settings.variants or [""]  # A case is saved under its variant's name.
+        variants = [replace(variants[0], name=name) for name in saved_names]
 
-    labels = None if request.labels is None else read_labels(request.labels, suite.score_names)
-    replayed = RecordingFile(suite.recording, _REPLAYS[request.replay]) if request.replay else None
+    labels = None
+    if request.labels is not None:
+        labels = read_labels(request.labels, suite.score_names)
+    replayed = None
+    if request.replay:
+        replayed = RecordingFile(suite.recording, _REPLAYED_CALLS[request.replay])
     baseline = choose_baseline(request.baseline, suite, database, resumed)
     arms = _arms_for(suite, variants, request.without, replayed)
-    settings = _settings_of(request, suite, variants, arms, baseline)
+
+    stamp = _digest_cases(arms, stored_runs or suite.scenarios, suite.spec.repeats)
+    settings = _settings_of(request, suite, variants, baseline, stamp)
     if resumed:
-        settings = resumed.carry_settings_on(settings, only_checks_labels=request.only_checks_labels)
-
-    # What an eval has found is never replaced. If it could be, the work goes on in a copy.
-    if resumed and resumed.can_go_on_with(settings) and not request.only_checks_labels:
-        stored = resumed.stored
-    else:
-        stored = StoredEval(database, secrets.token_hex(6))
-    return Plan(suite, request, settings, stored, variants, arms, resumed, baseline, replayed, labels, past_runs)
+        settings = resumed.settings_for_successor(settings, only_checks_labels=request.only_checks_labels)
+    stored = _choose_where_to_store(request, settings, resumed, database)
+    return Plan(suite, request, settings, stored, variants, arms, resumed, baseline, replayed, labels, stored_runs)
 
 
-def _check_choice_of_runs(request: Request) -> None:
-    if request.runs and (request.record or request.replay or request.without or request.model is not None):
+def _choose_where_to_store(
+    request: Request, settings: Settings, resumed: Resumed | None, database: Database
+) -> StoredEval:
+    """Returns the eval that is resumed, if the work only finishes it, and otherwise a new eval.
+
+    So what an eval has found is never replaced. A check of labels may score cases anew, so it always gets a new eval.
+    """
+    if resumed and resumed.can_be_finished_with(settings) and not request.only_checks_labels:
+        return resumed.stored
+    return StoredEval(database, secrets.token_hex(6))
+
+
+def _check_options_of_runs(request: Request) -> None:
+    """Raises InputError if --runs comes with options for playing, or if its own options come without it."""
+    has_options_for_playing = request.record or request.replay or request.without or request.model is not None
+    if request.runs and has_options_for_playing:
         raise InputError("--runs runs nothing, so it takes no --model, --without, --record or --replay.")
     if not request.runs and (request.user or request.since):
         raise InputError("--user and --since choose among stored runs. Add --runs.")
 
 
 def _find_resumed(suite: Suite, request: Request, database: Database) -> Resumed | None:
+    """Returns the eval that --resume names, if any. Raises InputError if that eval cannot be resumed as asked."""
     if not request.resume:
         return None
     suite_name = name_for_runs(suite) if request.runs else suite.name
@@ -100,32 +123,50 @@ def _find_resumed(suite: Suite, request: Request, database: Database) -> Resumed
 
 
 def _check_request(request: Request, suite: Suite, variants: Sequence[Variant]) -> None:
+    """Raises InputError if the concurrency, the recording, the replay or a model cannot work as asked."""
     concurrency = request.concurrency
-    if concurrency is not None and not (isinstance(concurrency, int) and 1 <= concurrency <= 1000):
+    is_in_range = isinstance(concurrency, int) and 1 <= concurrency <= 1000
+    if concurrency is not None and not is_in_range:
         raise InputError(f"The concurrency must be from 1 to 1,000, not {concurrency!r}.")
-    if request.replay not in (None, *_REPLAYS) or (request.record and request.replay == "all"):
+
+    is_unknown_replay = request.replay not in (None, *_REPLAYED_CALLS)
+    has_nothing_to_record = request.record and request.replay == "all"
+    if is_unknown_replay or has_nothing_to_record:
         raise InputError('Replay "all" or "tools". Only with "tools" can the models be recorded again.')
+
     for variant in variants:
-        if variant.bare is None and (request.record or request.replay or variant.model is not None):
+        is_langgraph_app = variant.bare is None  # It makes its own models, so we cannot stand in for them.
+        if is_langgraph_app and (request.record or request.replay or variant.model is not None):
             raise InputError("Only a Cogloom graph can be recorded, replayed or given another model.")
+
     if request.record and suite.recording.is_dir():
         raise InputError(f"{suite.recording} is a folder. Name a file under `recording`.")
 
 
 def _variants_for(suite: Suite, model: Any) -> list[Variant]:
-    """Returns the variants to run. There is at least one, which has no name if it is the only one."""
+    """Returns the variants to run, given the caller's `model`, which is None, one model or a list.
+
+    Several models make a variant each. Otherwise the variants are the suite's, and the caller's model goes to those
+    that name none. A suite without variants gets one, which has no name.
+    """
     models = list(model) if isinstance(model, list | tuple) else [model]
     if len(models) > 1:
         return _variant_for_each_model(suite, models)
-    usual = models[0] if models else None
+    callers_model = models[0] if models else None
     if not suite.variants:
-        return [Variant("", usual, suite.subject, suite.bare)]
-    if usual is not None and all(variant.model is not None for variant in suite.variants):
+        return [Variant("", callers_model, suite.subject, suite.bare)]
+    if callers_model is not None and all(variant.model is not None for variant in suite.variants):
         raise InputError("Each variant of the suite names its own model, so --model would do nothing. Leave it out.")
-    return [replace(variant, model=usual) if variant.model is None else variant for variant in suite.variants]
+    variants = []
+    for variant in suite.variants:
+        if variant.model is None:
+            variant = replace(variant, model=callers_model)
+        variants.append(variant)
+    return variants
 
 
 def _variant_for_each_model(suite: Suite, models: Sequence[Any]) -> list[Variant]:
+    """Returns a variant of the suite's graph for each model. A model that is given as an object is named by number."""
     if suite.variants:
         raise InputError("The suite has variants, so it takes one --model at most. Give each variant its `model`.")
     variants = []
@@ -140,13 +181,18 @@ def _variant_for_each_model(suite: Suite, models: Sequence[Any]) -> list[Variant
 def _arms_for(
     suite: Suite, variants: Sequence[Variant], left_out: Sequence[str], replayed: RecordingFile | None
 ) -> list[Arm]:
-    """Returns an arm for each variant, and one for each node that is left out of the first variant."""
+    """Returns the arms, which are the ways in which every scenario is played.
+
+    They are the first variant, then that variant without each of the nodes in `left_out`, and then the other variants.
+    """
     first, *others = variants
-    of_recording = replayed.fingerprint if replayed else None
+    recording_fingerprint = replayed.fingerprint if replayed else None
 
     def make_arm(variant: Variant, subject: Any, without: str | None = None) -> Arm:
-        stamp = fingerprint([getattr(subject, "code", subject), roles_of(variant).override, of_recording])
-        return Arm(subject, variant.model, stamp, variant.name or None, is_first=variant is first, without=without)
+        graph = getattr(subject, "code", subject)  # A LangGraph app is known by its code, and our own by its Program.
+        arm_fingerprint = fingerprint([graph, roles_of(variant).override, recording_fingerprint])
+        name = variant.name or None
+        return Arm(subject, variant.model, arm_fingerprint, name, is_first=variant is first, without=without)
 
     arms = [make_arm(first, first.subject)]
     arms += [make_arm(first, suite.ablated(node), without=node) for node in dict.fromkeys(left_out)]
@@ -154,19 +200,27 @@ def _arms_for(
     return arms
 
 
+def _digest_cases(arms: Sequence[Arm], sources: Sequence[Scenario | StoredRun], repeats: int) -> str:
+    """Returns a digest of which cases an eval has, and of what they run on. A resume compares it with its own."""
+    arm_parts = [(arm.fingerprint, arm.variant, arm.without) for arm in arms]
+    source_parts = [(source.id, source.fingerprint) for source in sources]
+    return digest(arm_parts, source_parts, repeats)
+
+
 def _settings_of(
-    request: Request, suite: Suite, variants: Sequence[Variant], arms: Sequence[Arm], baseline: Baseline | None
+    request: Request, suite: Suite, variants: Sequence[Variant], baseline: Baseline | None, stamp: str
 ) -> Settings:
-    arm_stamps = [(arm.fingerprint, arm.variant, arm.without) for arm in arms]
-    scenario_stamps = [(scenario.id, scenario.fingerprint) for scenario in suite.scenarios]
+    """Returns what is stored of a request, so that a resume need not repeat it. Python objects cannot be stored."""
+    models = as_list(request.model) or [None]
+    plain_changes = {key: value for key, value in suite.changes.items() if isinstance(value, str | int | float)}
     return Settings(
-        models=[override_name(model) for model in as_list(request.model) or [None]],
+        models=[override_name(model) for model in models],
         variants=[variant.name for variant in variants if variant.name],
         without=list(dict.fromkeys(request.without)),
-        changes={key: value for key, value in suite.changes.items() if isinstance(value, str | int | float)},
+        changes=plain_changes,
         live_tools=list(dict.fromkeys(request.live_tools)),
         record=request.record,
         replay=request.replay,
         baseline=baseline.name if baseline else None,
-        stamp=digest(arm_stamps, scenario_stamps, suite.spec.repeats),
+        stamp=stamp,
     )

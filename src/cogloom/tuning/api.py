@@ -10,10 +10,10 @@ from typing import Any, TypedDict, Unpack
 
 from cogloom.engine.models import prepare_models
 from cogloom.engine.options import EvalCase, Host, Options
-from cogloom.evals.playing.budget import CallBudget, OutOfBudget
 from cogloom.evals.playing.case_player import CasePlayer
 from cogloom.evals.playing.models import EvalModels, prepare_eval_models
 from cogloom.evals.playing.recordings import Recorder
+from cogloom.evals.playing.search_budget import OutOfBudget, SearchBudget
 from cogloom.evals.reports.comparisons import cost_changes, score_changes
 from cogloom.evals.runner import Runner
 from cogloom.evals.saved_cases import SavedCases
@@ -90,7 +90,7 @@ async def run_tune(
 
     if not model:
         model = suite.variants[0].model if suite.variants else None
-    calls = CallBudget(budget or inf)
+    calls = SearchBudget(budget or inf)
     options = Options(
         model=model,
         live_tools=suite.live_tools(live_tools),
@@ -112,7 +112,7 @@ async def run_tune(
             ablations = find_ablations(candidates)
             with calls.holding_back(reserve):
                 for_ablations = min(len(ablations) * candidates.cost_of(parts.held_out), _FOR_ABLATIONS * calls.limit)
-                for_search = CallBudget(calls.limit - for_ablations, parent=calls)
+                for_search = SearchBudget(calls.limit - for_ablations, parent=calls)
                 search = Search(candidates, for_search, parts, nodes, models, teacher, tell)
                 changes = await search.run()
             warnings += search.teacher_failures[:1]

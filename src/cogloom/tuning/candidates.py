@@ -7,7 +7,7 @@ from typing import Any
 
 from cogloom.core.items import DEFAULT_USER
 from cogloom.evals.playing.arms import Arm, PlannedCase
-from cogloom.evals.playing.budget import CallBudget, OutOfBudget
+from cogloom.evals.playing.search_budget import OutOfBudget, SearchBudget
 from cogloom.evals.reports.comparisons import merit
 from cogloom.evals.runner import Runner
 from cogloom.evals.scoring.cases import Case
@@ -32,7 +32,7 @@ class Candidates:
     runner: Runner
     graph: Program
     concurrency: int
-    budget: CallBudget  # The whole tuning's.
+    budget: SearchBudget  # The whole tuning's.
     rehearsals: Rehearsals
     _cases: dict[str, Case] = field(default_factory=dict)
 
@@ -63,7 +63,7 @@ class Candidates:
         changes: Changes,
         scenarios: Sequence[Scenario],
         *,
-        within: CallBudget | None = None,
+        within: SearchBudget | None = None,
         without: str | None = None,
         model: Any = None,
     ) -> list[Case]:

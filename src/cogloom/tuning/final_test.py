@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from cogloom.evals.playing.budget import OutOfBudget
+from cogloom.evals.playing.search_budget import OutOfBudget
 from cogloom.evals.reports import statistics
 from cogloom.evals.reports.comparisons import by_scenario, cost_changes
 from cogloom.evals.scoring.cases import Case

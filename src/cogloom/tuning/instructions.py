@@ -11,7 +11,7 @@ from cogloom.core.events import ModelCalled
 from cogloom.core.inner_context import InnerContext
 from cogloom.core.messages import text_of
 from cogloom.engine.one_node import OneNodeFailed, OneNodeGraph
-from cogloom.evals.playing.budget import CallBudget, OutOfBudget
+from cogloom.evals.playing.search_budget import OutOfBudget, SearchBudget
 from cogloom.evals.reports.comparisons import by_scenario
 from cogloom.evals.scoring.cases import Case
 from cogloom.evals.suites.fingerprints import fingerprint
@@ -50,7 +50,7 @@ class Instructions:
     """
 
     candidates: Candidates
-    budget: CallBudget
+    budget: SearchBudget
     split: Split
     base: Changes  # The changes that are kept already.
     nodes: Mapping[str, BoundNode]

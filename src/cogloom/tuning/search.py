@@ -9,8 +9,8 @@ from typing import Any
 from cogloom.blaming.forks import FailedCase, Forks
 from cogloom.blaming.inquiry import Inquiry
 from cogloom.evals.playing.actions import calls_of, fixture_tools_in
-from cogloom.evals.playing.budget import CallBudget, OutOfBudget
 from cogloom.evals.playing.models import EvalModels
+from cogloom.evals.playing.search_budget import OutOfBudget, SearchBudget
 from cogloom.evals.scoring.cases import Case, has_failed
 from cogloom.spec.program import BoundNode
 from cogloom.tuning.candidates import Candidates, Changes
@@ -33,7 +33,7 @@ _BLAME_SHARE = 0.25  # Of what is left of the budget.
 @dataclass
 class Search:
     candidates: Candidates
-    budget: CallBudget  # The search's own part of the tuning's.
+    budget: SearchBudget  # The search's own part of the tuning's.
     split: Split
     nodes: Mapping[str, BoundNode]
     models: EvalModels

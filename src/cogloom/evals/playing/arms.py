@@ -10,6 +10,16 @@ from cogloom.evals.suites.scenarios import Scenario
 from cogloom.spec.program import Program
 
 
+def case_key(case_id: str, repeat: int, without: str | None = None, variant: str | None = None) -> str:
+    """Returns the key that a case is saved and recorded under, such as "refund #2 without plan"."""
+    key = f"{case_id} #{repeat}"
+    if without:
+        key += f" without {without}"
+    if variant:
+        key += f" as {variant}"
+    return key
+
+
 @dataclass(frozen=True)
 class Arm:
     """One way in which every scenario is run: on a variant of the graph, or without one of its nodes."""
@@ -19,24 +29,21 @@ class Arm:
     fingerprint: str  # Of all that its results depend on, but for the scenario.
     variant: str | None = None
     is_first: bool = True  # Whether its variant is the suite's first.
-    without: str | None = None
+    without: str | None = None  # The node that is left out.
 
 
 @dataclass(frozen=True)
 class PlannedCase:
+    """A case that is yet to be played or reused: one repeat of one scenario in one arm."""
+
     arm: Arm
     scenario: Scenario
     repeat: int
 
     @cached_property
     def key(self) -> str:
-        """What the case is saved and recorded under."""
-        key = f"{self.scenario.id} #{self.repeat}"
-        if self.arm.without:
-            key += f" without {self.arm.without}"
-        if self.arm.variant:
-            key += f" as {self.arm.variant}"
-        return key
+        """The key that the case is saved and recorded under."""
+        return case_key(self.scenario.id, self.repeat, self.arm.without, self.arm.variant)
 
     @property
     def owner(self) -> str:

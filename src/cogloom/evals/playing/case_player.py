@@ -42,19 +42,24 @@ class Attempt:
 
 @dataclass
 class CasePlayer:
+    """Plays the attempts at one eval's cases. It neither scores nor saves them."""
+
     suite: Suite
     stored: StoredEval
-    user_model: Any
+    user_model: Any  # The model that plays a simulated user.
     recorder: Recorder
-    remote: Remote | None = None
-    watch: Callable[[Scenario, Event], None] | None = None
+    remote: Remote | None = None  # Set if workers play the cases.
+    watch: Callable[[Scenario, Event], None] | None = None  # Is given each event of each case.
     rehearse: Callable[[Scenario], Rehearsal] | None = None  # Makes the hook that keeps a case from acting.
-    _has_worked: bool = False  # Whether any case has run to its end.
+    _has_a_case_ended_well: bool = False
 
     @property
     def always_starts_afresh(self) -> bool:
         """Whether a case that was cut short must begin at its start, and cannot go on from its record."""
-        return bool(self.suite.fixture or (self.recorder.replayed and not self.remote))
+        if self.suite.fixture:  # The new fixture lacks what the case had done to the old one.
+            return True
+        # A replay in this process hands out its recorded answers from the first.
+        return self.recorder.replayed is not None and self.remote is None
 
     async def play(self, attempt: Attempt, options: Options, teardown: AsyncExitStack) -> tuple[Outcome, Any]:
         """Plays an attempt, and returns its outcome and its fixture, which lasts until `teardown` is closed.
@@ -68,7 +73,7 @@ class CasePlayer:
         try:
             options = await set_up_case(self.suite, scenario, options, teardown)
         except FixtureFailed as error:
-            return Outcome({}, str(error)), None
+            return Outcome(observed={}, error=str(error)), None
 
         acting_runs = self._save_acting_runs(attempt)
         if self.remote:
@@ -76,24 +81,30 @@ class CasePlayer:
         else:
             outcome = await self._play_here(attempt, options, acting_runs)
 
-        if outcome.is_set_up_wrongly and not self._has_worked:
-            self.forget_job(attempt.name)
+        # Once a case has ended well the set-up is known to work, so such a fault is then only this case's own.
+        if outcome.is_set_up_wrongly and not self._has_a_case_ended_well:
+            self.remove_job(attempt.name)
             raise SetupError(str(outcome.error))
         if not outcome.error:
-            self._has_worked = True
+            self._has_a_case_ended_well = True
         return outcome, options.case.fixture
 
-    def forget_job(self, name: str) -> None:
-        """Removes the job of the attempt `name`, if a worker played it."""
+    def remove_job(self, attempt_name: str) -> None:
+        """Removes an attempt's job from the database, if a worker played it."""
         if self.remote:
-            self.remote.forget(name)
+            self.remote.remove_job(attempt_name)
 
-    async def discard_memory(self, name: str) -> None:
-        folder = self.stored.folder / name
+    async def discard_memory(self, attempt_name: str) -> None:
+        """Deletes an attempt's folder. Most attempts have none, since they use no memory and are not recorded."""
+        folder = self.stored.folder / attempt_name
         if folder.exists():
             await invoke(discard_memory, folder)
 
     def _save_acting_runs(self, attempt: Attempt) -> ActingRuns:
+        """Returns the list of a case's runs that may have acted, to which this attempt adds its own.
+
+        Those of earlier attempts are stored now, since this attempt will overwrite the case's row that names them.
+        """
         planned = attempt.planned
         acting_runs = ActingRuns(
             self.stored.eval_id, planned.key, planned.owner, planned.scenario.fingerprint, attempt.earlier_run_ids
@@ -103,19 +114,23 @@ class CasePlayer:
         return acting_runs
 
     async def _play_here(self, attempt: Attempt, options: Options, acting_runs: ActingRuns) -> Outcome:
+        """Plays an attempt in this process, with the hooks that record its calls and that guard its actions."""
         scenario = attempt.planned.scenario
         folder = self.stored.folder / attempt.name
         if attempt.recording and self.recorder.is_recording:
-            attempt.recording.keep_in(folder / "calls.jsonl")
-        earlier = None
-        if not self.recorder.replayed:  # A replay makes no action.
-            earlier = EarlierAttempts(acting_runs, attempt.name, options.live_tools, attempt.recording)
+            attempt.recording.keep_in(folder / "calls.jsonl")  # So that the calls outlast a process that is killed.
+        earlier_attempts = None
+        if not self.recorder.replayed:  # A replay makes no action, so it can repeat none.
+            earlier_attempts = EarlierAttempts(acting_runs, attempt.name, options.live_tools, attempt.recording)
         rehearsal = self.rehearse(scenario) if self.rehearse else None
-        options = options.with_hooks(rehearsal, earlier, attempt.recording)
+        options = options.with_hooks(rehearsal, earlier_attempts, attempt.recording)
 
         trial = Trial(attempt.planned.arm.subject, scenario, options, folder, self.user_model)
         outcome = await trial.play(self.suite.spec.timeout)
 
-        if earlier and earlier.answered and any(evaluator.needs_fixture for evaluator in self.suite.evaluators):
-            return replace(outcome, error=outcome.error or _NOT_ON_THE_FIXTURE.format(earlier.answered[0]))
+        # An action that the record answered did nothing to this attempt's fixture, so scoring that is unfair.
+        answered_tools = earlier_attempts.answered if earlier_attempts else []
+        is_scored_on_the_fixture = any(evaluator.needs_fixture for evaluator in self.suite.evaluators)
+        if answered_tools and is_scored_on_the_fixture and not outcome.error:
+            return replace(outcome, error=_NOT_ON_THE_FIXTURE.format(answered_tools[0]))
         return outcome

@@ -11,11 +11,14 @@ from cogloom.core.run import Run, probe_nodes
 from cogloom.util.values import as_text, cut_middle
 
 Entry = dict[str, Any]  # A `role` and its `content`. A tool's also has the `tool` and its `arguments`.
-_LONGEST_RESULT = 4000
+_LONGEST_RESULT = 4000  # Characters of a tool's result.
 
 
 def conversation_of(runs: Sequence[Run], earlier: Sequence[Any] = ()) -> list[Entry]:
-    """Returns the entries of the `earlier` chat messages, and then those of the runs."""
+    """Returns what was said and done in some runs, as a list of messages and tool calls.
+
+    `earlier` has any chat messages from before the first run, and they come first.
+    """
     entries = list(_entries_of_messages(earlier))
     for run in runs:
         entries += _entries_of_run(run)
@@ -23,22 +26,23 @@ def conversation_of(runs: Sequence[Run], earlier: Sequence[Any] = ()) -> list[En
 
 
 def is_a_question(pending: Pending) -> bool:
-    """Tells whether a run waits for words from its user. A LangGraph app's own interrupt does so too."""
-    if pending.kind == "review":
+    """Tells whether a run waits for words from its user, and not for an approval."""
+    if pending.kind == "review":  # A LangGraph app's own interrupt is a review whose only argument is the reply.
         return list(pending.arguments or ()) == ["reply"]
     return pending.expects_answer
 
 
 def _entries_of_messages(messages: Sequence[Any]) -> Iterator[Entry]:
-    functions = {}
+    """Yields an entry for each chat message that has text. A tool call and its result become one entry."""
+    calls_by_id = {}
     for message in messages:
         for call in message.get("tool_calls") or ():
-            functions[call.get("id")] = call.get("function", {})
+            calls_by_id[call.get("id")] = call.get("function", {})
     for message in messages:
-        function = functions.get(message.get("tool_call_id"))
+        answered_call = calls_by_id.get(message.get("tool_call_id"))
         text = text_of(message.get("content"))
-        if function:
-            yield _tool_entry(function.get("name"), function.get("arguments"), text)
+        if answered_call:
+            yield _tool_entry(answered_call.get("name"), answered_call.get("arguments"), text)
         elif text:
             yield {"role": message["role"], "content": text}
 
@@ -48,38 +52,55 @@ def _tool_entry(tool: Any, arguments: Any, result: str) -> Entry:
 
 
 def _entries_of_run(run: Run) -> Iterator[Entry]:
+    """Yields the messages that a run was given, its request, its calls and decisions, and last its reply."""
     start = run.events[0]
     assert isinstance(start, kinds.RunStarted)
     yield from _entries_of_messages(start.values.get("messages", ()))
-    request = start.values.get("input") or {key: value for key, value in start.values.items() if key != "messages"}
+
+    request = start.values.get("input")
+    if not request:  # The graph takes keys of its own, and their values are the request.
+        request = {key: value for key, value in start.values.items() if key != "messages"}
     if request:
         yield {"role": "user", "content": as_text(request)}
-    yield from _calls_and_decisions(run.events)
-    reply = run.answer if run.output is None else run.answer or run.output
-    if reply is not None and not run.pending:
+
+    yield from _entries_of_calls_and_decisions(run.events)
+
+    reply = run.answer
+    if not reply and run.output is not None:  # The graph gives data, and no words.
+        reply = run.output
+    if reply is not None and not run.pending:  # A run that still waits has not replied yet.
         yield {"role": "assistant", "content": as_text(reply)}
 
 
-def _calls_and_decisions(events: Sequence[kinds.Event]) -> Iterator[Entry]:
+def _entries_of_calls_and_decisions(events: Sequence[kinds.Event]) -> Iterator[Entry]:
+    """Yields a run's tool calls, and what people were asked and decided. A probe's calls are left out.
+
+    The calls are gathered until the run pauses or ends. So each decision stands between the calls before and after it.
+    """
     probes = probe_nodes(events)
-    ends = {event.call: event for event in events if isinstance(event, kinds.ToolFinished)}
-    asked: dict[str, Pending] = {}
-    calls: list[kinds.ToolStarted] = []
+    ends_by_call = {event.call: event for event in events if isinstance(event, kinds.ToolFinished)}
+    asked_by_id: dict[str, Pending] = {}
+    gathered_calls: list[kinds.ToolStarted] = []
     for event in events:
         if isinstance(event, kinds.ToolStarted) and event.node not in probes:
-            calls.append(event)
+            gathered_calls.append(event)
         elif isinstance(event, kinds.Asked):
-            asked[event.pending.id] = event.pending
+            asked_by_id[event.pending.id] = event.pending
         elif isinstance(event, kinds.RunResumed):
             for decision in event.decisions:
-                yield from _entries_of_decision(asked[decision.id], decision)
+                yield from _entries_of_decision(asked_by_id[decision.id], decision)
+        # A pause is a RunFinished too. A run that was cut short has none at its end.
         if isinstance(event, kinds.RunFinished) or event is events[-1]:
-            yield from _entries_of_calls(calls, ends)
-            calls.clear()
+            yield from _entries_of_calls(gathered_calls, ends_by_call)
+            gathered_calls.clear()
 
 
 def _entries_of_calls(calls: Sequence[kinds.ToolStarted], ends: Mapping[str, kinds.ToolFinished]) -> Iterator[Entry]:
-    # Not as parallel steps happened to run, so that a judge's prompt can be replayed.
+    """Yields an entry for each tool call, with its result or its error.
+
+    They are ordered by their place in the run, and not by time. Parallel steps may run in any order, and a judge's
+    prompt must be the same each time to be replayed.
+    """
     for call in sorted(calls, key=lambda call: order_of(call.scope)):
         end = ends.get(call.call)
         if end is None:
@@ -89,6 +110,7 @@ def _entries_of_calls(calls: Sequence[kinds.ToolStarted], ends: Mapping[str, kin
 
 
 def _entries_of_decision(pending: Pending, decision: Decision) -> Iterator[Entry]:
+    """Yields a question and its answer as two messages. Any other decision is one message, from whoever made it."""
     if is_a_question(pending):
         yield {"role": "assistant", "content": pending.question}
         yield {"role": "user", "content": decision.text or "(No answer.)"}

@@ -14,7 +14,7 @@ from cogloom.core.state import State, Update
 from cogloom.engine.options import Options
 from cogloom.engine.run import start_run
 from cogloom.evals.playing.subject import CaseRuns, Fork, Subject
-from cogloom.evals.scoring.observations import observed
+from cogloom.evals.scoring.observations import observe_runs
 from cogloom.evals.suites.scenarios import Scenario, Turn
 from cogloom.spec.foreign import Foreign, output_of
 from cogloom.spec.loader import load_program, variant_of
@@ -32,10 +32,10 @@ _UNLIMITED = {"model_calls": 10**9, "tokens": 10**15, "seconds": 10**9}
 class _AppState:
     """What the graph keeps from turn to turn of one case."""
 
-    store: Any
-    input: Any = None
+    store: Any  # The case's own LangGraph store, if the graph uses one.
+    input: Any = None  # What the present turn gives to the graph.
     checkpoints: Any = None
-    values: dict[str, Any] = field(default_factory=dict)
+    values: dict[str, Any] = field(default_factory=dict)  # The graph's state after the latest turn.
 
 
 _app_state: ContextVar[_AppState] = ContextVar("app_state")
@@ -43,6 +43,10 @@ _app_state: ContextVar[_AppState] = ContextVar("app_state")
 
 @node(writes=["answer", "result"])
 async def _turn(state: State, ctx: InnerContext) -> Update:
+    """Runs the LangGraph graph for one turn. This is the only node of the graph that wraps it.
+
+    The input comes from `_app_state` and not from `state`, since it may hold objects that the record cannot store.
+    """
     app = _app_state.get()
     app.values = await ctx.provided("langgraph")(app.input, checkpoints=app.checkpoints, store=app.store)
     output = output_of(app.values)
@@ -52,46 +56,55 @@ async def _turn(state: State, ctx: InnerContext) -> Update:
 
 
 def as_state(foreign: Foreign, given: Any, earlier: Sequence[Any] = ()) -> Any:
-    """Returns a turn's input as the graph takes it. Raises InputError if it is not clear which key it goes in."""
+    """Returns a turn's input as the state that a LangGraph graph takes.
+
+    `earlier` has the messages to put before it. Raises InputError if it is not clear which key the input goes in.
+    """
     keys = foreign.inputs
-    if isinstance(given, dict) and given.keys() & set(keys):
+    is_state_already = isinstance(given, dict) and any(key in given for key in keys)
+    if is_state_already:
         return given
     if "messages" in keys:
         messages = given if isinstance(given, list) else [{"role": "user", "content": as_text(given)}]
         return {"messages": [*earlier, *messages]}
-    for key in ("input", "question", "query", "prompt"):
-        if key in keys:
-            return {key: given}
-    if len(keys) != 1:
-        raise InputError(f"The graph takes {', '.join(keys)}. Give each scenario's input as an object of those.")
-    return {keys[0]: given}
+    for usual_key in ("input", "question", "query", "prompt"):
+        if usual_key in keys:
+            return {usual_key: given}
+    if len(keys) == 1:
+        return {keys[0]: given}
+    raise InputError(f"The graph takes {', '.join(keys)}. Give each scenario's input as an object of those.")
 
 
 class LangGraphSubject(Subject):
-    """Another's LangGraph graph. A case that was cut short begins again, and no run can be forked."""
+    """A user's own LangGraph graph. A case that was cut short begins again, and no run can be forked."""
 
     takes_decisions_together = True
 
     def __init__(self, graph: Any, text: str | None, suite: Source, probes: Sequence[Any], without: str = "") -> None:
-        """`text` is that of the file that makes the graph, if it is known. `without` names a node to leave out."""
-        name = re.sub(r"\W+", " ", graph.name).strip(" _").removesuffix("end") or "graph"
+        """Wraps `graph` as the only node of a Cogloom graph, so that its runs are recorded and can be probed.
+
+        `text` is the source of the file that makes the graph, if that is known. `without` names a node to leave out.
+        """
+        name = _name_wrapping_node(graph.name)
         self._name = name
         self._made_from = (graph, text, suite, probes)
-        self.is_opaque = text is None
+        self.is_opaque = text is None  # Then a change to its model or prompt may not show in its fingerprint.
 
         nodes = {name: {"use": Foreign(graph, _turn), "next": "end"}}
         declaration = {"name": name, "start": name, "nodes": nodes, "output": "result", "limits": _UNLIMITED}
-        bare = load_program(Source(declaration))
-        inner_probes = [_moved_inside(name, probe) for probe in probes]
+        wrapper = load_program(Source(declaration))
+        # The suite names the graph's nodes by themselves, and the wrapper knows each as "name/node".
+        inner_probes = [_prefix_place(probe, name) for probe in probes]
         left_out = f"{name}/{without}" if without else ""
-        self.program = variant_of(bare, suite, inner_probes, left_out)
+        self.program = variant_of(wrapper, suite, inner_probes, left_out)
 
         self.foreign: Foreign = self.program.nodes[name].foreign  # type: ignore[assignment]
         self.sketch = self.foreign.sketch
         self.edges = self.foreign.edges
-        self.code = [self.foreign.code, text]
+        self.code = [self.foreign.code, text]  # What its fingerprint is made from.
 
     def without(self, what: str) -> "LangGraphSubject":
+        """Returns the same graph with one node left out."""
         return LangGraphSubject(*self._made_from, what)
 
     async def prepare(self, options: Options) -> None:
@@ -99,6 +112,7 @@ class LangGraphSubject(Subject):
 
     @contextmanager
     def playing(self, case: CaseRuns, scenario: Scenario) -> Iterator[None]:
+        """Gives the case its own thread, and an empty store if the graph uses one, so that cases share no data."""
         from langgraph.store.memory import InMemoryStore
 
         case.options = replace(case.options, thread=f"eval-{case.name}")
@@ -107,40 +121,55 @@ class LangGraphSubject(Subject):
             yield
 
     def has_recorded_next_run(self, case: CaseRuns) -> bool:
+        """Returns False, since what the graph keeps between turns is only in memory, and is lost with the process."""
         return False
 
     async def start(self, case: CaseRuns, turn: Turn, *, is_recorded: bool) -> None:
+        """Runs the graph on the user's message, with what it has kept of the case's earlier turns."""
         from cogloom.hooks.apps.checkpoints import Checkpoints
 
         app = _app_state.get()
-        if self.foreign.graph.checkpointer:
+        if self.foreign.graph.checkpointer:  # The graph remembers earlier turns, in checkpoints that the case keeps.
             app.input = as_state(self.foreign, turn.input)
             app.checkpoints = app.checkpoints or Checkpoints()
         else:  # The graph remembers nothing, so it is given the conversation again.
             app.input = as_state(self.foreign, turn.input, app.values.get("messages", ()))
             app.checkpoints = Checkpoints()
-        frame = await start_run(self.program, as_text(to_json(turn.input, str)), case.options)
+        input_for_the_record = as_text(to_json(turn.input, str))
+        frame = await start_run(self.program, input_for_the_record, case.options)
         await case.run_to_its_end(frame)
 
     async def fork(self, case: CaseRuns, fork: Fork) -> None:
         raise InputError(CANNOT_FORK)
 
     def error_of(self, run: Run) -> CogloomError:
+        """Returns a failed run's error, without the name of the wrapping node, which the user has never seen."""
         return CogloomError(str(run.reason).removeprefix(f'The node "{self._name}" failed: '))
 
     def observe(self, runs: Sequence[Run]) -> dict[str, Any]:
         """Returns the fields of a Case that say what the runs did, with the graph's own names for its nodes."""
-        fields = observed(runs)
-        if not fields:
-            return fields
+        if not runs:
+            return {}
+        fields = observe_runs(runs)
         prefix = f"{self._name}/"
-        visits = (event for run in runs for event in run.events if event.type == "visit_started" and not event.probe)
-        return fields | {
-            "path": [str(visit.node).removeprefix(prefix) for visit in visits if visit.scope.count("/") == 1],
-            "edges": [(node.removeprefix(prefix), way) for node, way in fields["edges"] if node.startswith(prefix)],
-        }
+        path = []
+        for run in runs:
+            for event in run.events:
+                if event.type != "visit_started" or event.probe:
+                    continue
+                is_directly_inside_the_wrapper = event.scope.count("/") == 1  # And so not in one of its subgraphs.
+                if is_directly_inside_the_wrapper:
+                    path.append(str(event.node).removeprefix(prefix))
+        edges = [(source.removeprefix(prefix), way) for source, way in fields["edges"] if source.startswith(prefix)]
+        return fields | {"path": path, "edges": edges}
 
 
-def _moved_inside(outer: str, probe: dict[str, Any]) -> dict[str, Any]:
-    """Returns a probe whose place is named from outside the node `outer`."""
+def _name_wrapping_node(graph_name: str) -> str:
+    """Returns a LangGraph graph's name as a valid node name, which has no punctuation and is not the reserved "end"."""
+    words = re.sub(r"\W+", " ", graph_name).strip(" _")
+    return words.removesuffix("end") or "graph"
+
+
+def _prefix_place(probe: dict[str, Any], outer: str) -> dict[str, Any]:
+    """Returns a probe whose `before` or `after` names its node as "outer/node"."""
     return probe | {side: f"{outer}/{probe[side]}" for side in ("before", "after") if probe.get(side)}

@@ -15,18 +15,25 @@ from cogloom.models.spec import ModelSpec
 from cogloom.spec.model_roles import Roles, embedded
 from cogloom.util.errors import Problem, SetupError
 
+_DEFAULT_CONCURRENCY = 8  # Cases.
+
 
 @dataclass(frozen=True)
 class EvalModels:
+    """The models that were chosen for an eval."""
+
     scorer: Scorer  # It has the judge.
-    graph_model: ModelSpec | Problem  # The graph's usual model.
-    user_model: ModelSpec
-    concurrency: int  # How many cases at once suit them.
+    graph_model: ModelSpec | Problem  # The graph's default model, or why that cannot be used.
+    user_model: ModelSpec  # It plays the simulated user.
+    concurrency: int  # How many cases to run at once, unless the caller says.
 
 
 def roles_of(variant: Variant) -> Roles:
+    """Returns which model fills each role of a variant's graph. The variant's own model, if it has one, fills all."""
     roles = Roles(override(variant.model))
-    return roles.within(variant.bare) if variant.bare else roles
+    if variant.bare is None:  # A LangGraph app declares no roles.
+        return roles
+    return roles.within(variant.bare)
 
 
 async def prepare_eval_models(
@@ -34,37 +41,57 @@ async def prepare_eval_models(
 ) -> EvalModels:
     """Chooses and loads the judge and the simulated user's model.
 
-    One that is set up wrongly raises SetupError here, before the agent is paid for.
+    If the suite names no judge, the first variant's model judges. With no `user_model`, the judge plays the user.
+    A model that is set up wrongly raises SetupError here, before the agent is paid for.
     """
     spec = suite.spec
     roles = roles_of(variants[0])
-    is_live = not options.replays("model")
     graph_model = roles.override or roles.models.get("default") or embedded()
-    judge = spec.judge or (embedded() if isinstance(graph_model, Problem) else graph_model)
+    judge = _choose_judge(suite, graph_model)
     user_model = spec.user_model or judge
     scorer = _scorer_of(suite, judge, options)
-    simulates = any(scenario.simulate for scenario in suite.scenarios)
+    simulates_a_user = any(scenario.simulate for scenario in suite.scenarios)
+    calls_models = not options.replays("model")
 
-    graph_model_stands_in = not spec.judge and (scorer.needs_judge or (simulates and not spec.user_model))
-    if graph_model_stands_in and is_live and isinstance(graph_model, Problem):
+    graph_model_judges = scorer.needs_judge and not spec.judge
+    graph_model_plays_the_user = simulates_a_user and not spec.user_model and not spec.judge
+    needs_graph_model = calls_models and (graph_model_judges or graph_model_plays_the_user)
+    if needs_graph_model and isinstance(graph_model, Problem):
         raise SetupError(str(graph_model))
-    if scorer.needs_judge and not spec.judge:
+    if graph_model_judges:
         warnings.append("No judge is named, so the graph's own model judges it, and may favour itself. Set `judge`.")
-    await scorer.prepare()
-    if simulates:
-        await prepare_models(simulation_graph().program, replace(options, model=user_model))
 
-    models = _models_of(variants)
+    models_in_use = _models_of(variants)
     if scorer.needs_judge:
-        models.append(judge)
-    if simulates:
-        models.append(user_model)
-    is_local = is_live and any(str(getattr(model, "model", "")).startswith("local:") for model in models)
-    concurrency = 1 if is_local else 8  # The embedded model answers one request at a time.
+        await scorer.prepare()
+        models_in_use.append(judge)
+    if simulates_a_user:
+        await prepare_models(simulation_graph().program, replace(options, model=user_model))
+        models_in_use.append(user_model)
+
+    concurrency = _DEFAULT_CONCURRENCY
+    if calls_models and any(map(_is_embedded, models_in_use)):
+        concurrency = 1  # The embedded model answers one request at a time.
     return EvalModels(scorer, graph_model, user_model, concurrency)
 
 
+def _choose_judge(suite: Suite, graph_model: ModelSpec | Problem) -> ModelSpec:
+    """Returns the suite's judge, or else the graph's own model."""
+    if suite.spec.judge:
+        return suite.spec.judge
+    if isinstance(graph_model, Problem):  # This only fills the place. An eval that would call it is refused.
+        return embedded()
+    return graph_model
+
+
+def _is_embedded(model: Any) -> bool:
+    """Tells whether a model runs inside this process. A Problem in a model's place has no name, and does not."""
+    name = str(getattr(model, "model", ""))
+    return name.startswith("local:")
+
+
 def _scorer_of(suite: Suite, judge: ModelSpec, options: Options) -> Scorer:
+    """Returns a Scorer with the suite's evaluators and probes."""
     return Scorer(
         suite.evaluators,
         replace(options, model=judge),
@@ -75,6 +102,7 @@ def _scorer_of(suite: Suite, judge: ModelSpec, options: Options) -> Scorer:
 
 
 def _models_of(variants: Sequence[Variant]) -> list[Any]:
+    """Returns the models that the variants' graphs call. Those of a LangGraph app are not known."""
     models: list[Any] = []
     for variant in variants:
         if variant.bare:

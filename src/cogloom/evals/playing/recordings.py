@@ -1,4 +1,8 @@
-"""A suite's recording: one JSON file, in which each long text stands once. A case's part of it is a tape."""
+"""Reads and writes a suite's recording, which is a JSON file of the calls that each case made.
+
+One case's part of the file is a tape. While a case runs, a `Recording` hook fills its tape or answers from it. Prompts
+repeat a lot, so the file has each long text once, under `texts`, and the tapes refer to it.
+"""
 
 import json
 from collections.abc import Mapping
@@ -27,11 +31,11 @@ _REFERENCE = "text:"
 class Tape:
     """One case's recorded calls."""
 
-    started: str
+    started: str  # When the case began. A replay's clock starts there, so that prompts which tell the time match.
     setting: str  # A digest of the user and the tool context that they were made with.
     calls: list[dict[str, Any]]
-    seconds: float | None
-    scores: dict[str, float]
+    seconds: float | None  # How long the case took.
+    scores: dict[str, float]  # What the user's own evaluators gave, for a replay to check its scores against.
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "Tape":
@@ -59,18 +63,28 @@ class RecordingFile:
         self.fingerprint = digest(replays, data)
         self._has_older_prompts = data.get("prompts") != digest_of_prompts()
 
-    def recording_for(self, key: str, setting: str = "") -> Recording:
-        """Returns the hook that replays a case. Calls that were made with another `setting` do not count."""
+    def empty_recording(self) -> Recording:
+        """Returns a hook that replays the same kinds of call but has no answers, so that each such call is a miss."""
+        return Recording(self._replays)
+
+    def recording_for(self, key: str, setting: str) -> Recording:
+        """Returns the hook that replays the case with this key.
+
+        `setting` is a digest of the case's user and tool context. A tape that was made with others is not used.
+        """
         tape = self._tapes.get(key)
         if tape is None or tape.setting != setting:
-            return Recording(self._replays)
+            return self.empty_recording()
         scores = dict(tape.scores)
-        if "model" not in self._replays:
+        if (
+            "model" not in self._replays
+        ):  # The models are called anew, so their old calls and the old time do not apply.
             tool_calls = [call for call in tape.calls if call["kind"] == "tool"]
             return Recording(self._replays, tape.started, tool_calls, scores=scores)
         return Recording(self._replays, tape.started, list(tape.calls), tape.seconds, scores, self._has_older_prompts)
 
     def tool_calls_of(self, key: str, setting: str) -> list[RecordedCall]:
+        """Returns the tool calls on a case's tape, with their outcomes."""
         return [
             RecordedCall(call["asked"]["tool"], call["asked"]["arguments"], ToolOutcome.model_validate(call["outcome"]))
             for call in self.recording_for(key, setting).calls
@@ -102,20 +116,28 @@ class Recorder:
         return self._tapes[key]
 
     def write_file(self) -> None:
+        """Replaces the suite's recording with the tapes that were added."""
         _write_tapes(self.suite.recording, self._tapes)
 
 
 def _tapes_in(data: dict[str, Any]) -> dict[str, Tape]:
+    """Returns a recording's tapes by case, with each reference replaced by its text."""
     texts = data["texts"]
-    cases = map_strings(data["cases"], lambda text: texts[text] if text.startswith(_REFERENCE) else text)
+
+    def resolve(text: str) -> str:
+        return texts[text] if text.startswith(_REFERENCE) else text
+
+    cases = map_strings(data["cases"], resolve)
     return {key: Tape.from_json(tape) for key, tape in cases.items()}
 
 
 def _write_tapes(path: Path, tapes: Mapping[str, dict[str, Any]]) -> None:
+    """Writes a recording's file, with each long text stored once and replaced in the tapes by a reference."""
     texts: dict[str, str] = {}
 
     def refer_to(text: str) -> str:
-        if len(text) < _LONG and not text.startswith(_REFERENCE):
+        looks_like_a_reference = text.startswith(_REFERENCE)  # Left in place, it would be read back as one.
+        if len(text) < _LONG and not looks_like_a_reference:
             return text
         reference = _REFERENCE + digest(text)
         texts[reference] = text

@@ -24,7 +24,7 @@ from cogloom.util.errors import CogloomError
 
 @dataclass(frozen=True)
 class Fork:
-    """Where a trial leaves an earlier try at the same case."""
+    """The visit of an earlier try at which a trial begins. Up to there, the trial has that try's runs."""
 
     runs: Sequence[Run]  # Of the earlier try.
     turn: int  # Which of those runs is forked, from 0.
@@ -37,7 +37,7 @@ class Fork:
 class CaseRuns:
     """The runs of a case that is being played, one for each of the user's messages."""
 
-    folder: Path  # For the case's memory. Its name is the case's own.
+    folder: Path  # For the case's memory. The case's runs and threads are named after it.
     options: Options  # Of the latest run.
     runs: list[Run]
     forked: Frame | None = None  # The latest run, if that is a fork.
@@ -52,6 +52,7 @@ class CaseRuns:
 
     @cached_property
     def record(self) -> Record:
+        """Where the case's runs are written: the eval's batch if it has one, and else the database itself."""
         return self.options.case.batch or Record(open_database())
 
     async def run_to_its_end(self, frame: Frame) -> None:
@@ -85,10 +86,11 @@ class Subject(ABC):
         """Starts a run with the user's message. With `is_recorded`, reads that run from the record instead."""
 
     async def resume(self, case: CaseRuns, decision: ResumeInput) -> None:
-        """Resumes the case's latest run."""
-        frame = await resume(case.runs[-1].run_id, self.program, decision, {}, replace(case.options, user=None))
+        """Resumes the case's latest run with the user's decision on what it waits for."""
+        options = replace(case.options, user=None)  # A resumed run has its user from the record.
+        frame = await resume(case.runs[-1].run_id, self.program, decision, {}, options)
         assert isinstance(frame, Frame)
-        case.runs.pop()
+        case.runs.pop()  # The run is added again as it is when it next stops.
         await case.run_to_its_end(frame)
 
     @abstractmethod

@@ -23,6 +23,7 @@ from cogloom.util.errors import CogloomError, InputError, StoreError, describe
 from cogloom.util.secrets import Secrets, secrets_in
 from cogloom.util.values import to_json, well_formed
 
+# Begins the error of a case that stopped at an action which may have been made already.
 UNDECIDED = "A person has to decide, so nothing was repeated."
 
 
@@ -55,8 +56,13 @@ class Trial:
     def __init__(
         self, subject: Program | Subject, scenario: Scenario, options: Options, folder: Path, user_model: Any = None
     ) -> None:
-        """`folder` is for the case's memory, and the case's runs are named after it. The caller discards it."""
-        if scenario.tool_results is not None and not options.hook(Rehearsal):
+        """Sets up the subject and the user.
+
+        `folder` is for the case's memory, and the case's runs are named after it. The caller discards it.
+        """
+        # A scenario that was made from a real run must not act for real. `blame` and `tune` bring their own guard.
+        is_from_a_run = scenario.tool_results is not None
+        if is_from_a_run and not options.hook(Rehearsal):
             options = replace(options, hooks=(rehearsal_of(scenario, options.live_tools), *options.hooks))
         self._subject = ProgramSubject(subject) if isinstance(subject, Program) else subject
         self._scenario = scenario
@@ -76,16 +82,20 @@ class Trial:
             async with time_limit(seconds):
                 with self._subject.playing(self._case, self._scenario):
                     if fork:
-                        await self._go_on_from(fork)
+                        await self._play_from_fork(fork)
                     await self._take_turns()
-        except (Exception, SystemExit) as error:
-            if isinstance(error, StoreError) or getattr(error, "code", None) == "busy":
+        except (Exception, SystemExit) as error:  # A tool that calls sys.exit() ends only its own case.
+            is_held_by_another_process = getattr(error, "code", None) == "busy"
+            if isinstance(error, StoreError) or is_held_by_another_process:
                 raise
-            return self._outcome(error)
-        return self._outcome(None)
+            return self._make_outcome(error)
+        return self._make_outcome(None)
 
     async def _take_turns(self) -> None:
-        """Starts a run for each message that the user has left to send."""
+        """Starts a run for each message that the user has left to send.
+
+        If the case was cut short before, the record has its first runs already. Those are taken up, and not made again.
+        """
         while True:
             is_recorded = self._subject.has_recorded_next_run(self._case)
             turn = await self._user.next_message(self._case.runs, is_recorded=is_recorded)
@@ -94,26 +104,36 @@ class Trial:
             await self._subject.start(self._case, turn, is_recorded=is_recorded)
             if is_recorded:
                 await self._take_up_recorded_run()
-            await self._settle_run()
+            await self._decide_until_run_ends()
 
     async def _take_up_recorded_run(self) -> None:
+        """Brings the user's script up to date with a run from the record, and resumes the run if it was cut short."""
         run = self._case.runs[-1]
         self._user.skip_decisions(run.events)
-        if run.status in ("running", "interrupted") or failed_on_bad_input(run):
+        was_cut_short = run.status in ("running", "interrupted")
+        if was_cut_short or failed_on_bad_input(run):  # A wrong key, say, may have been put right since.
             await self._subject.resume(self._case, ResumeInput())
 
-    async def _go_on_from(self, fork: Fork) -> None:
-        """Passes over what the user said before the fork, and plays the rest of the forked run."""
+    async def _play_from_fork(self, fork: Fork) -> None:
+        """Takes over an earlier try's runs up to the fork, and plays the rest of the forked run.
+
+        The user's script is first moved past the messages and decisions that those runs have had.
+        """
         self._case.runs += fork.runs[: fork.turn]
         for turn, run in enumerate(fork.runs[: fork.turn + 1]):
             await self._user.next_message(fork.runs[:turn], is_recorded=True)
-            events = run.events[: fork.visit.seq] if turn == fork.turn else run.events
-            self._user.skip_decisions(events)
+            if turn < fork.turn:
+                self._user.skip_decisions(run.events)
+            else:  # The forked run. What was decided after the fork's visit will be asked again.
+                self._user.skip_decisions(run.events[: fork.visit.seq])
         await self._subject.fork(self._case, fork)
-        await self._settle_run()
+        await self._decide_until_run_ends()
 
-    async def _settle_run(self) -> None:
-        """Has the user decide what the latest run waits for. Raises CogloomError if the case cannot go on."""
+    async def _decide_until_run_ends(self) -> None:
+        """Resumes the latest run with the user's decisions, until it ends or the user leaves it waiting.
+
+        Raises CogloomError if the run failed, or if it waits to repeat an action, which only a real person may allow.
+        """
         runs = self._case.runs
         while runs[-1].status == "waiting":
             decision = await self._user.next_decision(runs)
@@ -128,7 +148,8 @@ class Trial:
             if pending.kind == "unknown_outcome":
                 raise CogloomError(f"{UNDECIDED} {pending.question} See `cogloom resume {run.run_id}`.")
 
-    def _outcome(self, failure: BaseException | None) -> Outcome:
+    def _make_outcome(self, failure: BaseException | None) -> Outcome:
+        """Returns what the case's runs did and why it failed, if it did. Secrets of the tool context are masked."""
         error = self._complaint_of_hooks()
         is_set_up_wrongly = False
         if error is None and failure is not None:
@@ -140,7 +161,10 @@ class Trial:
         return Outcome(secrets.scrub(observed), secrets.scrub(error), is_set_up_wrongly, runs, failure)
 
     def _complaint_of_hooks(self) -> str | None:
-        """Returns why a rehearsal or a replay spoiled the case, which says more than any failure that followed."""
+        """Returns why a hook stopped the case: a rehearsal blocked an action, or a replay lacked a call. Else None.
+
+        Such a reason is the cause of any failure that followed, so it is reported in that failure's place.
+        """
         rehearsal = self._options.hook(Rehearsal)
         if rehearsal and rehearsal.complaint:
             return f"{rehearsal.complaint}."

@@ -15,8 +15,8 @@ from cogloom.core.inner_context import InnerContext
 from cogloom.core.run import Run
 from cogloom.engine.one_node import OneNodeFailed, OneNodeGraph
 from cogloom.engine.options import Options
-from cogloom.evals.playing.budget import CallBudget
 from cogloom.evals.playing.conversation import conversation_of, is_a_question
+from cogloom.evals.playing.search_budget import SearchBudget
 from cogloom.evals.scoring.observations import usage_of
 from cogloom.evals.suites.scenarios import Scenario, Simulation, Turn
 from cogloom.hooks.replay import Recording
@@ -31,10 +31,13 @@ T = TypeVar("T", bound=BaseModel)
 
 
 class ScriptedUser:
-    """Says the turns of a script. With no answer there, it gives up on a question, and leaves an approval waiting."""
+    """A user who follows a script. Each of its turns is a message, or a decision on something that a run waits for.
+
+    Where the script has no decision that fits, the user gives up on a question, and leaves an approval waiting.
+    """
 
     def __init__(self, script: Sequence[Turn], *, decides_all: bool = False) -> None:
-        """With `decides_all`, a turn is for all that waits, as a LangGraph app expects."""
+        """Takes the script. With `decides_all`, one decision is for all that waits, as a LangGraph app expects."""
         self._turns = list(script)
         self._decides_all = decides_all
 
@@ -42,8 +45,9 @@ class ScriptedUser:
         """Returns the user's next message, if there is one. With `is_recorded`, the record has its run already."""
         while self._turns:
             turn = self._turns.pop(0)
-            if turn.input:  # Else it decides what was never asked. The path shows that.
+            if turn.input:
                 return turn
+            # This turn is a decision on something that the run never asked, so it is dropped.
         return None
 
     async def next_decision(self, runs: Sequence[Run]) -> ResumeInput | None:
@@ -51,10 +55,10 @@ class ScriptedUser:
         return self._take_scripted_decision(runs[-1].pending)
 
     def skip_decisions(self, events: Sequence[Event]) -> None:
-        """Takes from the script what a run has already been told."""
-        for before, event in pairwise(events):
-            if isinstance(before, RunFinished) and isinstance(event, RunResumed) and event.decisions:
-                self._take_scripted_decision(before.pending)
+        """Removes from the script the decisions that a recorded run has had, so that they are not given twice."""
+        for pause, resumption in pairwise(events):
+            if isinstance(pause, RunFinished) and isinstance(resumption, RunResumed) and resumption.decisions:
+                self._take_scripted_decision(pause.pending)
 
     @property
     def observed(self) -> dict[str, Any]:
@@ -62,49 +66,61 @@ class ScriptedUser:
         return {}
 
     def _take_scripted_decision(self, waiting: Sequence[Pending]) -> ResumeInput | None:
-        """Takes from the script a decision that fits what waits.
+        """Removes from the script a decision that fits what the run waits for, and returns it.
 
-        A decision that names what it is for fits in any order. The others are taken as they come.
+        Only the decisions before the script's next message are for this run. One that is addressed to a call or a node
+        may be used out of order. Of the others, only the first may be used.
         """
-        turns = list(takewhile(lambda turn: not turn.input, self._turns))
-        addressed = [turn for turn in turns if turn.is_addressed]
-        unaddressed = [turn for turn in turns if not turn.is_addressed]
+        turns_for_this_run = list(takewhile(lambda turn: not turn.input, self._turns))
+        addressed = [turn for turn in turns_for_this_run if turn.is_addressed]
+        unaddressed = [turn for turn in turns_for_this_run if not turn.is_addressed]
         for turn in addressed:
-            if decision := _decide_one(turn, waiting):
+            decision = _decide_one(turn, waiting)
+            if decision:
                 self._turns.remove(turn)
                 return decision
         if unaddressed:
-            decide = _decide_all if self._decides_all else _decide_one
-            if decision := decide(unaddressed[0], waiting):
-                self._turns.remove(unaddressed[0])
+            turn = unaddressed[0]
+            decision = _decide_all(turn, waiting) if self._decides_all else _decide_one(turn, waiting)
+            if decision:
+                self._turns.remove(turn)
                 return decision
-        if any(pending.kind == "question" for pending in waiting):
+        if any(pending.kind == "question" for pending in waiting):  # The run can go on without an answer.
             return ResumeInput(give_up=True)
         return None
 
 
 def _decide_one(turn: Turn, waiting: Sequence[Pending]) -> ResumeInput | None:
-    """Returns a turn's decision on the first of the waiting things that it fits."""
-    waiting = [pending for pending in waiting if turn.is_for(pending)]
-    questions = [pending.id for pending in waiting if pending.kind == "question"]
-    if turn.give_up and questions:
-        return ResumeInput(give_up=questions[:1] if turn.is_addressed else True)
+    """Applies a script's decision to the first waiting question, review or approval that it fits.
 
-    answerable = questions + [pending.id for pending in waiting if _takes_scripted_answer(pending)]
-    if turn.answer and answerable:
-        return ResumeInput(answer={answerable[0]: turn.answer})
+    Returns None if it fits none of them.
+    """
+    candidates = [pending for pending in waiting if turn.is_for(pending)]
+    question_ids = [pending.id for pending in candidates if pending.kind == "question"]
 
-    held = [pending for pending in waiting if pending.kind in ("approval", "review") and _allows(pending, turn)]
-    calls = [pending.id for pending in held if turn.approve in (True, False, pending.tool or pending.node)]
-    if not calls:
+    if turn.give_up and question_ids:
+        if turn.is_addressed:
+            return ResumeInput(give_up=[question_ids[0]])
+        return ResumeInput(give_up=True)  # On every question that waits.
+
+    answerable_ids = question_ids + [pending.id for pending in candidates if _takes_scripted_answer(pending)]
+    if turn.answer and answerable_ids:
+        return ResumeInput(answer={answerable_ids[0]: turn.answer})
+
+    approvals_and_reviews = [pending for pending in candidates if pending.kind in ("approval", "review")]
+    approvable = [pending for pending in approvals_and_reviews if _allows(pending, turn)]
+    if isinstance(turn.approve, str):  # It names the only tool or node that it approves.
+        approvable = [pending for pending in approvable if turn.approve == (pending.tool or pending.node)]
+    if not approvable:
         return None
+    first_id = approvable[0].id
     if turn.approve:
-        return ResumeInput(approve=calls[:1])
+        return ResumeInput(approve=[first_id])
     if turn.reject:
         reason = turn.reject if isinstance(turn.reject, str) else ""
-        return ResumeInput(reject={calls[0]: reason})
+        return ResumeInput(reject={first_id: reason})
     if turn.edit:
-        return ResumeInput(edit={calls[0]: turn.edit})
+        return ResumeInput(edit={first_id: turn.edit})
     return None
 
 
@@ -114,11 +130,16 @@ def _allows(pending: Pending, turn: Turn) -> bool:
 
 
 def _takes_scripted_answer(pending: Pending) -> bool:
+    """Tells whether an approval or a review may be answered with words."""
     return pending.kind in ("approval", "review") and "answer" in pending.allowed
 
 
 def _decide_all(turn: Turn, waiting: Sequence[Pending]) -> ResumeInput | None:
-    """Returns a turn's decision on all that waits. No script decides to repeat a call that may have taken effect."""
+    """Applies a script's decision to all that waits. What it does not edit, answer or approve is rejected.
+
+    Returns None if a call waits that may have taken effect already, since only a real person may have it repeated.
+    It also does so if something that waits does not allow the decision that it would get.
+    """
     if any(pending.kind == "unknown_outcome" for pending in waiting):
         return None
     ids = [pending.id for pending in waiting]
@@ -128,15 +149,21 @@ def _decide_all(turn: Turn, waiting: Sequence[Pending]) -> ResumeInput | None:
         return ResumeInput(edit=dict.fromkeys(ids, turn.edit))
     if turn.answer and all(map(_takes_scripted_answer, waiting)):
         return ResumeInput(answer=dict.fromkeys(ids, turn.answer))
-    approved = []
-    if turn.approve:
-        approved = [pending.id for pending in waiting if turn.approve in (True, pending.tool) or not pending.tool]
-    others = [pending for pending in waiting if pending.id not in approved]
-    if any("reject" not in pending.allowed for pending in others):
+    approved_ids = [pending.id for pending in waiting if _approves(turn, pending)]
+    to_reject = [pending for pending in waiting if pending.id not in approved_ids]
+    if any("reject" not in pending.allowed for pending in to_reject):
         return None
-    return ResumeInput(approve=approved, reject=[pending.id for pending in others])
+    return ResumeInput(approve=approved_ids, reject=[pending.id for pending in to_reject])
 
 
+def _approves(turn: Turn, pending: Pending) -> bool:
+    """Tells whether a turn approves something. One that names a tool approves no other tool's call."""
+    if isinstance(turn.approve, str) and pending.tool:
+        return turn.approve == pending.tool
+    return bool(turn.approve)
+
+
+# The replies of a simulated user's model. A docstring would become part of the schema that the model is sent.
 class UserTurn(BaseModel):
     done: bool = Field(description="Whether the conversation is over, so that there is nothing more to say.")
     message: str
@@ -160,17 +187,17 @@ class SimulatedUser(ScriptedUser):
     """
 
     def __init__(self, script: Sequence[Turn], simulation: Simulation, options: Options, name: str) -> None:
-        """`name` is the case's, and the user's own runs are named after it."""
+        """Takes the scenario's script and goal. Each call to the user's model is a run, which is named after `name`."""
         super().__init__([turn for turn in script if not turn.input])
         self._opening = [turn for turn in script if turn.input]
         self._simulation = simulation
         self._options = options
         self._name = name
-        self._is_done = False
+        self._is_done = False  # Whether its model has said that the conversation is over.
         self._turns_taken = 0
         self._user_runs: list[Run] = []
         record = options.case.batch or Record(open_database())
-        while record.has(self._next_run_id):  # From before the case was cut short.
+        while record.has(self._next_run_id):  # Runs from before the case was cut short still count in its usage.
             self._user_runs.append(Run.of(record.events(self._next_run_id)))
 
     @property
@@ -178,18 +205,24 @@ class SimulatedUser(ScriptedUser):
         return f"{self._name}-user-{len(self._user_runs) + 1}"
 
     async def next_message(self, runs: Sequence[Run], *, is_recorded: bool = False) -> Turn | None:
+        """Returns the script's next message, or after those one that the model writes. None ends the conversation."""
         if self._opening:
             self._turns_taken += 1
             return self._opening.pop(0)
-        if is_recorded:
+        if is_recorded:  # The record has this turn's run, so the words are not used, and the model is not asked.
             self._turns_taken += 1
             return Turn(input="(As recorded.)")
-        if self._is_done or (runs and runs[-1].status in ("waiting", "limit")):
+        is_graph_stuck = bool(runs) and runs[-1].status in ("waiting", "limit")
+        if self._is_done or is_graph_stuck:
             return None
         text = await self._write_message(runs)
         return Turn(input=text) if text else None
 
     async def next_decision(self, runs: Sequence[Run]) -> ResumeInput | None:
+        """Returns a scripted decision if one fits, and else has the model answer a question or decide an approval.
+
+        Returns None, which leaves the run waiting, if only an operator may decide or the user has no turn left.
+        """
         waiting = runs[-1].pending
         if decision := self._take_scripted_decision(waiting):
             return decision
@@ -203,15 +236,27 @@ class SimulatedUser(ScriptedUser):
 
     @property
     def observed(self) -> dict[str, Any]:
-        turns = min(self._turns_taken, self._simulation.max_turns)
-        is_cut_off = not self._is_done and self._turns_taken > turns
-        return {"simulation": {"turns": turns, "cut_off": is_cut_off, "usage": usage_of(self._user_runs)}}
+        """The `simulation` field of a Case: the user's turns and usage, and whether `max_turns` cut the user off."""
+        max_turns = self._simulation.max_turns
+        wanted_more_turns = self._turns_taken > max_turns  # The count includes a turn that was refused.
+        simulation = {
+            "turns": min(self._turns_taken, max_turns),
+            "cut_off": wanted_more_turns and not self._is_done,
+            "usage": usage_of(self._user_runs),
+        }
+        return {"simulation": simulation}
 
     def _take_scripted_decision(self, waiting: Sequence[Pending]) -> ResumeInput | None:
-        for at, turn in enumerate(self._turns):
-            decidable = [pending for pending in waiting if turn.answer or not is_a_question(pending)]
-            if decision := _decide_one(turn, decidable):
-                del self._turns[at]
+        """Removes from the script the first decision that fits what the run waits for, and returns it.
+
+        Any decision may be used, since nobody knows beforehand where a simulated conversation will go.
+        """
+        not_questions = [pending for pending in waiting if not is_a_question(pending)]
+        for position, turn in enumerate(self._turns):
+            decidable = waiting if turn.answer else not_questions  # Without a scripted answer, the model gives one.
+            decision = _decide_one(turn, decidable)
+            if decision:
+                del self._turns[position]
                 return decision
         return None
 
@@ -221,12 +266,20 @@ class SimulatedUser(ScriptedUser):
         return self._turns_taken <= self._simulation.max_turns
 
     async def _answer_question(self, runs: Sequence[Run], pending: Pending) -> ResumeInput | None:
+        """Has the model answer a question, and asks again while the answer is one that the run would refuse.
+
+        With no answer, the user gives up on the question. A LangGraph app's interrupt cannot be given up on, so that is
+        left waiting.
+        """
         question = pending.full_question
-        while text := await self._write_message(runs, question):
+        while True:
+            text = await self._write_message(runs, question)
+            if not text:
+                break
             answer = ResumeInput(answer={pending.id: text})
             try:
-                decisions_in(answer, [pending], {}, {pending.id: pending}, "operator")
-            except InputError as error:  # It is told, as a person would be, and uses up a turn to correct it.
+                decisions_in(answer, [pending], {}, {pending.id: pending}, "operator")  # Called only for its check.
+            except InputError as error:  # The user is told, as a person would be, and uses up a turn to correct it.
                 question = f"{pending.full_question}\n{error}"
             else:
                 return answer
@@ -235,24 +288,35 @@ class SimulatedUser(ScriptedUser):
         return None
 
     async def _decide_approval(self, runs: Sequence[Run], pending: Pending) -> ResumeInput:
+        """Has the model approve or reject a call that needs the user's consent."""
         reply = await self._ask_model(UserDecision, runs, f"{pending.question}\n({data_file('user')['decide']})")
         if reply.approve:
             return ResumeInput(approve=[pending.id])
         return ResumeInput(reject={pending.id: reply.reason})
 
     async def _write_message(self, runs: Sequence[Run], question: str = "") -> str | None:
-        """Returns what the user says next, or None if it is done or has no turn left."""
+        """Has the model write the user's next message, or its answer to `question`.
+
+        Returns None if the user is done or has no turn left. Raises CogloomError if it does not even open the case.
+        """
         reply = await self._ask_model(UserTurn, runs, question)
         text = reply.message.strip()
-        # It may well say that it is done as it answers a question, or as it states its goal.
-        self._is_done = not text or (reply.done and bool(runs) and not question)
-        if self._is_done and not runs:
+        is_opening = not runs
+        # Models often say "done" while they state their goal or answer a question, so it is not believed then.
+        may_end_here = not is_opening and not question
+        self._is_done = not text or (reply.done and may_end_here)
+        if self._is_done and is_opening:
             raise CogloomError("The simulated user said nothing. Give it a goal that it has to ask for.")
-        if self._is_done or not self._take_a_turn():
+        if self._is_done:
             return None
-        return text
+        is_within_limit = self._take_a_turn()
+        return text if is_within_limit else None
 
     async def _ask_model(self, schema: type[T], runs: Sequence[Run], question: str) -> T:
+        """Shows the user's model the conversation and any `question`, and returns its reply as a `schema`.
+
+        The call is made in a run of its own, so that it is retried, recorded and replayed as any other.
+        """
         messages = _messages_for_user(runs, question)
         system = Template(data_file("user")["system"]).render(dict(self._simulation))
 
@@ -279,20 +343,24 @@ def _messages_for_user(runs: Sequence[Run], question: str) -> list[dict[str, Any
     messages = []
     for role, group in groupby(spoken, itemgetter("role")):
         text = "\n".join(entry["content"] for entry in group)
-        if role == "user":
+        if role == "user":  # The model's own earlier words, in the JSON form that it must reply in.
             messages.append({"role": "assistant", "content": as_text({"done": False, "message": text})})
         else:
             messages.append({"role": "user", "content": text})
-    if messages[-1]["role"] == "assistant":
+    if messages[-1]["role"] == "assistant":  # The graph did not reply, and a model needs a message to answer.
         messages.append({"role": "user", "content": "(No reply.)"})
     return messages
 
 
 def user_for(scenario: Scenario, options: Options, model: Any, name: str, *, decides_all: bool) -> ScriptedUser:
-    """Returns the user of the case `name`. A simulated one shares the case's recording and budget, and no tool."""
+    """Returns the scripted or simulated user of the case `name`.
+
+    A simulated user's runs share the case's recording and budget. They do not get its other hooks, its tool context,
+    its listener or its fixture.
+    """
     if not scenario.simulate:
         return ScriptedUser(scenario.script, decides_all=decides_all)
-    hooks = tuple(hook for hook in options.hooks if isinstance(hook, Recording | CallBudget))
+    hooks = tuple(hook for hook in options.hooks if isinstance(hook, Recording | SearchBudget))
     user_options = replace(options, model=model, tool_context=None, hooks=hooks)
     user_options = user_options.with_host(listener=None).with_case(fixture=None)
     return SimulatedUser(scenario.script, scenario.simulate, user_options, name)

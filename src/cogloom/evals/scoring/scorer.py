@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from cogloom.core.run import Run
 from cogloom.engine.models import prepare_models
 from cogloom.engine.one_node import OneNodeFailed, OneNodeGraph
 from cogloom.engine.options import Options
-from cogloom.evals.scoring.cases import Case, Result
+from cogloom.evals.scoring.cases import Case, Result, did_the_same
 from cogloom.evals.scoring.evaluators import Evaluator
 from cogloom.evals.scoring.expectations import Expectation, Expected
 from cogloom.evals.scoring.observations import case_of
@@ -16,10 +17,16 @@ from cogloom.evals.suites.fingerprints import fingerprint
 from cogloom.hooks.replay import Recording
 from cogloom.util.values import digest, to_json
 
-_AGAIN = "Run the suite live, or record it again."
+_RUN_OR_RECORD_AGAIN = "Run the suite live, or record it again."
 
 
 class Scorer:
+    """Holds some evaluators and their judge, and scores runs or cases with them. It needs no suite.
+
+    Make one and use it for many runs. `score_runs` takes runs as they are in the record, and `score_case` takes a case
+    that has been read from its runs already.
+    """
+
     def __init__(
         self,
         evaluators: Sequence[Evaluator],
@@ -29,9 +36,10 @@ class Scorer:
         seconds: float = 900,
         has_fixtures: bool = False,
     ) -> None:
-        """`judge_options` are for the judge's runs, and their model is the judge.
+        """Takes the evaluators, and the options for the judge's runs, whose model is the judge.
 
-        `probes` names those that give a score. `seconds` is the time that one evaluator has for one case.
+        `probes` names the probes that give a score. `seconds` is the time that one evaluator has for one case.
+        `has_fixtures` says whether the cases are played on fixtures, which evaluators may then look at.
         """
         self._evaluators = evaluators
         self._judge_options = judge_options
@@ -40,107 +48,158 @@ class Scorer:
         self._probes = probes
         self._seconds = seconds
         self._has_fixtures = has_fixtures
-        self.is_instant = all(evaluator.is_quick for evaluator in evaluators)
+        self.is_instant = all(evaluator.is_quick for evaluator in evaluators)  # No model and no user's code is called.
         self.needs_judge = any(evaluator.needs_judge for evaluator in evaluators)
-        self.unchecked: set[str] = set()  # Evaluators that may have missed what replayed tools would have done.
+        # The evaluators that scored a case whose tools were not run, with no recorded score to check theirs against.
+        self.unverified_in_replay: set[str] = set()
 
     async def prepare(self) -> None:
         """Loads the judge, so that one which is set up wrongly is found out before the agent is paid for."""
         if self.needs_judge:
             await prepare_models(self._judge_graph.program, self._judge_options)
 
-    async def score_runs(self, runs: Sequence[Run], expectation: Expectation | None = None) -> Case:
-        """Scores one or more runs that had no scenario, as the turns of one case."""
-        expectation = expectation or Expected(user=runs[-1].user)
-        given = {"ground_truth": expectation.ground_truth, "metadata": dict(expectation.metadata)}
-        case = case_of(runs).model_copy(update=to_json(given, str))
+    async def score_runs(
+        self,
+        runs: Sequence[Run],
+        expectation: Expectation | None = None,
+        *,
+        history: Sequence[Any] = (),
+        scored_before: Case | None = None,
+    ) -> Case:
+        """Scores one run, or several that are the turns of one conversation, and returns them as a case with results.
+
+        `history` has their thread's earlier messages, which a judge is shown. `scored_before` is what an earlier call
+        returned for these runs. Its results are kept where neither the runs nor the evaluator have changed.
+        """
+        if expectation is None:
+            expectation = Expected(user=runs[-1].user)
+        expected = {"ground_truth": expectation.ground_truth, "metadata": dict(expectation.metadata)}
+        case = case_of(runs, history).model_copy(update=to_json(expected, str))
+        if scored_before and did_the_same(case, scored_before):
+            case = case.model_copy(update={"results": scored_before.results})
         return await self.score_case(case, expectation, self._judge_options)
 
     async def score_case(
         self, case: Case, expectation: Expectation, options: Options, *, is_fixture_gone: bool = False
     ) -> Case:
-        """Returns the case with a result for each evaluator and probe. `options` bring its fixture and its hooks.
+        """Returns the case with a result for each evaluator and probe.
 
-        A result that the case has already is kept, if nothing that went into it has changed.
+        `options` bring the case's fixture, and the hook that records or replays it. `is_fixture_gone` is for a saved
+        case, whose fixture was torn down after it was played.
         """
         recording = options.hook(Recording)
-        earlier = {result.fingerprint: result for result in case.results if not result.error}
         results = []
         for evaluator in self._evaluators:
-            stamp = self._stamp_of(evaluator, expectation)
-            if evaluator.only_if_expected and evaluator.name not in expectation.expect:
-                result = Result(name=evaluator.name, applies=False)
-            elif case.error:
-                result = Result(name=evaluator.name, error="The case did not run to its end.")
-            elif evaluator.needs_fixture and not self._has_fixtures:
-                result = Result(name=evaluator.name, error="A stored run has no fixture.")
-            elif stamp in earlier:
-                result = earlier[stamp]
-            elif evaluator.needs_fixture and is_fixture_gone:
-                result = Result(name=evaluator.name, error="Its fixture is gone. Run the suite again to score it.")
-            else:
+            result_fingerprint = self._fingerprint_result(evaluator, expectation)
+            result = self._settle_without_running(evaluator, case, expectation, result_fingerprint, is_fixture_gone)
+            if result is None:
                 result = await self._run_evaluator(evaluator, case, expectation, options)
 
+            # A user's own evaluator may look at what tools have changed, and a replay runs few tools or none.
             if recording and result.score is not None and not evaluator.built_in:
-                score_key = digest(stamp, case.output, case.tool_calls)
-                if doubt := self._check_against_recording(recording, evaluator, result.score, score_key):
+                score_key = digest(result_fingerprint, case.output, case.tool_calls)
+                if not recording.replays:  # It is being recorded. Later replays check their scores against this one.
+                    recording.scores[score_key] = result.score
+                doubt = self._doubt_replayed_score(recording, evaluator, result.score, score_key)
+                if doubt:
                     result = Result(name=evaluator.name, error=doubt)
+
+            # A result that is kept may be from before its evaluator got another name or threshold.
             passed = None if result.score is None else evaluator.passes(result.score)
-            results.append(result.model_copy(update={"name": evaluator.name, "passed": passed, "fingerprint": stamp}))
+            current = {"name": evaluator.name, "passed": passed, "fingerprint": result_fingerprint}
+            results.append(result.model_copy(update=current))
         results += [_score_probe(name, case) for name in self._probes]
         return case.model_copy(update={"results": results})
 
     def is_current(self, case: Case, expectation: Expectation) -> bool:
-        """Tells whether a case was scored by these very evaluators."""
-        stamps = {result.fingerprint for result in case.results} - {""}  # A probe's has none.
-        return stamps == {self._stamp_of(evaluator, expectation) for evaluator in self._evaluators}
+        """Tells whether a case's results came from exactly these evaluators, with this expectation and this judge."""
+        saved = {result.fingerprint for result in case.results if result.fingerprint}  # A probe's result has none.
+        current = {self._fingerprint_result(evaluator, expectation) for evaluator in self._evaluators}
+        return saved == current
 
-    def needs_a_new_run(self, case: Case, expectation: Expectation) -> bool:
-        """Tells whether a case would have to be scored again on its fixture, which is gone."""
-        stamps = {result.fingerprint for result in case.results if not result.error}
-        on_the_fixture = [evaluator for evaluator in self._evaluators if evaluator.needs_fixture]
-        return any(self._stamp_of(evaluator, expectation) not in stamps for evaluator in on_the_fixture)
+    def needs_fixture_again(self, case: Case, expectation: Expectation) -> bool:
+        """Tells whether a saved case lacks a current result from some evaluator that looks at the fixture.
 
-    def _stamp_of(self, evaluator: Evaluator, expectation: Expectation) -> str:
+        The case's fixture is gone, so only playing the case again can give that result.
+        """
+        saved = _reusable_results(case)
+        for evaluator in self._evaluators:
+            if evaluator.needs_fixture and self._fingerprint_result(evaluator, expectation) not in saved:
+                return True
+        return False
+
+    def _fingerprint_result(self, evaluator: Evaluator, expectation: Expectation) -> str:
+        """Returns a digest of all that an evaluator's result depends on, apart from what the case did."""
         return evaluator.fingerprint_for(expectation, self._judge_fingerprint)
+
+    def _settle_without_running(
+        self, evaluator: Evaluator, case: Case, expectation: Expectation, result_fingerprint: str, is_fixture_gone: bool
+    ) -> Result | None:
+        """Returns an evaluator's result where the evaluator need not or cannot run, and None where it has to run."""
+        if evaluator.only_if_expected and evaluator.name not in expectation.expect:  # Only other scenarios ask for it.
+            return Result(name=evaluator.name, applies=False)
+        if case.error:
+            return Result(name=evaluator.name, error="The case did not run to its end.")
+        if evaluator.needs_fixture and not self._has_fixtures:
+            return Result(name=evaluator.name, error="A stored run has no fixture.")
+        earlier_result = _reusable_results(case).get(result_fingerprint)
+        if earlier_result:  # Nothing that went into it has changed.
+            return earlier_result
+        if evaluator.needs_fixture and is_fixture_gone:
+            return Result(name=evaluator.name, error="Its fixture is gone. Run the suite again to score it.")
+        return None
 
     async def _run_evaluator(
         self, evaluator: Evaluator, case: Case, expectation: Expectation, options: Options
     ) -> Result:
-        score = partial(evaluator.score, case, expectation, options.case.fixture, self._seconds)
+        """Calls an evaluator on a case.
+
+        One that needs a judge is called inside a run of its own. That run gives it a `ctx`, whose model is the judge
+        and whose calls are retried, recorded and replayed as any others.
+        """
+        score_with_ctx = partial(evaluator.score, case, expectation, options.case.fixture, self._seconds)
         if not evaluator.needs_judge:
-            return await score(None)
-        label = f"{evaluator.name} on {case.id} #{case.repeat} {case.without or case.variant or ''}"
+            return await score_with_ctx(None)
+        arm_name = case.without or case.variant or ""
+        run_label = f"{evaluator.name} on {case.id} #{case.repeat} {arm_name}"
         judge_options = replace(self._judge_options, user=expectation.user, case=options.case, hooks=options.hooks)
         try:
-            return await self._judge_graph.run(label, score, judge_options)
+            return await self._judge_graph.run(run_label, score_with_ctx, judge_options)
         except OneNodeFailed as error:
             return Result(name=evaluator.name, error=str(error))
 
-    def _check_against_recording(
-        self, recording: Recording, evaluator: Evaluator, score: float, key: str
+    def _doubt_replayed_score(
+        self, recording: Recording, evaluator: Evaluator, score: float, score_key: str
     ) -> str | None:
-        """Records a score under `key` or, in a replay, returns why it cannot be trusted.
+        """Returns why the score that a user's evaluator gave in a replay cannot be trusted, or None if it can.
 
-        An evaluator of the user's may look at what tools have done, and a replay runs few tools or none.
+        The evaluator may look at what tools have changed. So the score is in doubt if a tool did something else on the
+        fixture than was recorded, or was not run. If there is no way to tell, the evaluator is noted for a warning.
         """
-        if not recording.replays:
-            recording.scores[key] = score
-        recorded = recording.scores.get(key)
         if evaluator.needs_fixture and recording.diverged:
-            return f'On this fixture "{recording.diverged[0]}" gave another result than the recorded one. {_AGAIN}'
-        if not recording.skipped:
+            tool = recording.diverged[0]
+            return f'On this fixture "{tool}" gave another result than the recorded one. {_RUN_OR_RECORD_AGAIN}'
+        if not recording.skipped:  # Every tool really ran.
             return None
-        if recorded is None and evaluator.needs_fixture:
-            return f'"{min(recording.skipped)}" was replayed and not run, since it did not use ctx.fixture. {_AGAIN}'
-        if recorded is None:
-            self.unchecked.add(evaluator.name)
-        elif recorded != score and not evaluator.needs_judge:
+
+        recorded_score = recording.scores.get(score_key)
+        if recorded_score is None:  # The evaluator or the output has changed since the recording.
+            if evaluator.needs_fixture:
+                tool = min(recording.skipped)
+                return f'"{tool}" was replayed and not run, since it did not use ctx.fixture. {_RUN_OR_RECORD_AGAIN}'
+            self.unverified_in_replay.add(evaluator.name)
+            return None
+        if recorded_score != score and not evaluator.needs_judge:  # A judge's scores may vary by themselves.
             return (
-                f"It gave {recorded:g} when the case was recorded and {score:g} now, so it may read what the "
-                f"tools would have changed. Keep that state in a `fixture`. {_AGAIN}"
+                f"It gave {recorded_score:g} when the case was recorded and {score:g} now, so it may read what the "
+                f"tools would have changed. Keep that state in a `fixture`. {_RUN_OR_RECORD_AGAIN}"
             )
         return None
+
+
+def _reusable_results(case: Case) -> dict[str, Result]:
+    """Returns a case's results by their fingerprints. One with an error is left out, so that it is tried again."""
+    return {result.fingerprint: result for result in case.results if not result.error}
 
 
 def _score_probe(name: str, case: Case) -> Result:
@@ -154,7 +213,7 @@ def _score_probe(name: str, case: Case) -> Result:
         if firing["error"]:
             return Result(name=name, error=firing["error"])
     judged = [firing for firing in firings if firing["passed"] is not None]
-    if not judged:
+    if not judged:  # It only watched, and checked nothing.
         return Result(name=name, applies=False)
     failed = [firing for firing in judged if not firing["passed"]]
     if not failed:

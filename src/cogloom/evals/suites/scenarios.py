@@ -151,6 +151,11 @@ class Scenario(Frozen):
         return digest(to_json(parts, str))
 
 
+def fingerprint_of_input(message: Any) -> str:
+    """Returns the fingerprint that a scenario would have if it sent only this message."""
+    return digest(to_json([Turn(input=message)], str))
+
+
 _FIELD_NAMED = {name: field for field, names in COLUMN_SPELLINGS.items() for name in names}
 _KNOWN_KEYS = [*Scenario.model_fields, *_FIELD_NAMED]
 

@@ -2,12 +2,12 @@
 
 import pytest
 
-from cogloom.evals.playing.budget import CallBudget
+from cogloom.evals.playing.search_budget import SearchBudget
 from cogloom.util.errors import LimitReached
 
 
 def test_a_stage_stops_at_its_own_limit_and_spends_its_parents_calls():
-    whole = CallBudget(100)
+    whole = SearchBudget(100)
     whole.charge(20)
     stage = whole.share_of_rest(0.25)
 
@@ -20,7 +20,7 @@ def test_a_stage_stops_at_its_own_limit_and_spends_its_parents_calls():
 
 
 def test_calls_that_are_held_back_are_there_for_the_work_that_follows():
-    budget = CallBudget(2)
+    budget = SearchBudget(2)
 
     with budget.holding_back(1):
         budget.before_sending()
