@@ -1,5 +1,6 @@
 """OpenTelemetry spans, as a collector on loopback receives them."""
 
+import json
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
@@ -7,6 +8,8 @@ import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from support.agents import plan, verdict
+from support.dialects import Said
+from support.kinds import Provider
 from support.shell import ROOT, cli_json, write
 
 
@@ -54,3 +57,22 @@ def test_spans_are_off_by_default_and_then_follow_the_conventions_without_conten
     chat = {each.key: each.value for each in next(span for span in spans if span.name == "chat scripted").attributes}
     assert (chat["gen_ai.provider.name"].string_value, chat["gen_ai.usage.input_tokens"].int_value) == ("openai", 10)
     assert "Freedonia" not in str(spans)
+
+
+def test_a_span_has_the_cached_tokens_and_the_standard_name_of_its_provider(endpoint, spans, monkeypatch):
+    provider = Provider("bedrock", endpoint, monkeypatch)
+    provider.says(Said("Hello.", usage={"cacheReadInputTokens": 900, "cacheWriteInputTokens": 60}))
+    graph = {
+        "models": {"default": provider.model()},
+        "start": "a",
+        "nodes": {"a": {"use": "prompt", "with": {"prompt": "Hi"}, "next": "end"}},
+    }
+    monkeypatch.delenv("COGLOOM_MODEL")
+
+    cli_json("run", write("graph.yaml", json.dumps(graph)), "Hi", COGLOOM_OTEL="1")
+
+    (chat,) = [span for span in spans if span.name.startswith("chat")]
+    values = {attribute.key: attribute.value for attribute in chat.attributes}
+    assert values["gen_ai.provider.name"].string_value == "aws.bedrock"
+    assert values["gen_ai.usage.cache_read.input_tokens"].int_value == 900
+    assert values["gen_ai.usage.cache_creation.input_tokens"].int_value == 60

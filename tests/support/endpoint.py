@@ -119,6 +119,8 @@ class _Handler(BaseHTTPRequestHandler):
         if self.path == "/v1/embeddings":
             self._send(self.server.embeddings(request))
         elif self.path.partition("?")[0] in self.server.served:
+            if re.search(r"converse-stream|:streamGenerateContent", self.path):  # Their paths ask for the stream.
+                request["stream"] = True
             self._send(self.server.reply_to(request, self.headers))
         else:
             self._send(_NOT_FOUND)
@@ -134,7 +136,9 @@ class _Handler(BaseHTTPRequestHandler):
             if reply.stall:
                 self.server.closing.wait()
         else:
-            body = (reply.body if isinstance(reply.body, str) else json.dumps(reply.body)).encode()
+            body = reply.body
+            if not isinstance(body, bytes):
+                body = (body if isinstance(body, str) else json.dumps(body)).encode()
             self._head(reply.status, {"Content-Type": "application/json", "Content-Length": len(body), **reply.headers})
             self.wfile.write(body)
 

@@ -167,6 +167,7 @@ class ModelCalled(BaseEvent):
     type: Literal["model_called"] = "model_called"
     call: str
     model: str
+    provider: str | None = None  # Of a LangChain model, whose name does not say.
     profile: Profile | None = None  # None in format 1.
     edition: int | None = None  # Of the built-in prompts. None before format 3.
     request: dict[str, Any]  # The body as it was sent, in the form of Chat Completions whatever the API.

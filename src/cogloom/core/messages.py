@@ -1,6 +1,7 @@
 """What passes to and from a model, in the OpenAI message format."""
 
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -64,10 +65,28 @@ class ToolCall(Frozen):
 
 
 class Tokens(Frozen):
-    input: int
+    input: int  # The whole prompt, with what was read from a cache or written to it.
     output: int
     cached: int | None = None
+    cache_written: int | None = None
+    cache_written_1h: int | None = None  # Of those written, the ones kept for an hour, which costs more.
     estimated: bool = False
+
+    def __add__(self, other: "Tokens") -> "Tokens":
+        return Tokens(
+            input=self.input + other.input,
+            output=self.output + other.output,
+            cached=sum_known([self.cached, other.cached]),
+            cache_written=sum_known([self.cache_written, other.cache_written]),
+            cache_written_1h=sum_known([self.cache_written_1h, other.cache_written_1h]),
+            estimated=self.estimated or other.estimated,
+        )
+
+
+def sum_known(counts: Iterable[int | None]) -> int | None:
+    """Adds up the counts that a server gave. Returns None if it gave none."""
+    known = [count for count in counts if count is not None]
+    return sum(known) if known else None
 
 
 class Reply(Frozen):

@@ -22,6 +22,7 @@ from cogloom.core.events import (
     VisitFinished,
     VisitStarted,
 )
+from cogloom.core.messages import sum_known
 from cogloom.core.replay import ReplayIndex
 from cogloom.core.verdict import Verdict
 from cogloom.core.workspace import Finding
@@ -47,6 +48,7 @@ class Usage(Frozen):
     input_tokens: int
     output_tokens: int
     cached_tokens: int | None  # None if no server said.
+    cache_written_tokens: int | None = None
     estimated: bool  # Some server gave no counts.
     cost: float | None  # None if some model has no price.
     cost_estimated: bool = False  # Some price is from a published list.
@@ -136,7 +138,6 @@ def _usage(events: Sequence[Event], seconds: float) -> Usage:
     calls = [event for event in events if isinstance(event, ModelCalled | InnerCall)]
     counts = [call.tokens for call in calls if call.tokens]
     costs = [call.cost for call in calls if call.tokens]
-    cached = [count.cached for count in counts if count.cached is not None]
     read = sum(count.input for count in counts)
     written = sum(count.output for count in counts)
     return Usage(
@@ -145,7 +146,8 @@ def _usage(events: Sequence[Event], seconds: float) -> Usage:
         tokens=read + written,
         input_tokens=read,
         output_tokens=written,
-        cached_tokens=sum(cached) if cached else None,
+        cached_tokens=sum_known(count.cached for count in counts),
+        cache_written_tokens=sum_known(count.cache_written for count in counts),
         estimated=any(count.estimated for count in counts),
         cost=None if None in costs else round(sum(cost or 0 for cost in costs), 9),
         cost_estimated=None not in costs and any(call.cost_estimated for call in calls),

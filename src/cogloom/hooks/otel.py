@@ -14,7 +14,19 @@ from cogloom.util.errors import InputError
 if TYPE_CHECKING:
     from opentelemetry.trace import Span, Tracer
 
-_PROVIDERS = {"local": "llama.cpp"}
+# The conventions' name for each provider that Cogloom or LangChain calls something else.
+_PROVIDERS = {
+    "local": "llama.cpp",
+    **dict.fromkeys(["azure", "azure_openai"], "azure.ai.openai"),
+    "azure_ai": "azure.ai.inference",
+    **dict.fromkeys(["aws", "amazon_bedrock", "anthropic_bedrock", "bedrock", "bedrock_converse"], "aws.bedrock"),
+    **dict.fromkeys(["bedrock_mantle_anthropic", "bedrock_mantle_openai"], "aws.bedrock"),
+    "google_genai": "gcp.gemini",
+    **dict.fromkeys(["google_vertexai", "google_anthropic_vertex"], "gcp.vertex_ai"),
+    "ibm": "ibm.watsonx.ai",
+    **dict.fromkeys(["mistral", "mistralai"], "mistral_ai"),
+    "xai": "x_ai",
+}
 
 
 @cache
@@ -119,7 +131,8 @@ class TracingHook(StandingHook):
         return self._open[scope]
 
     def _trace_model_call(self, event: events.ModelCalled) -> None:
-        provider, _, name = event.model.partition(":")
+        prefix, _, name = event.model.partition(":")
+        provider = event.provider or prefix
         request = event.request
         attributes: dict[str, Any] = {
             "gen_ai.operation.name": "chat",
@@ -134,6 +147,8 @@ class TracingHook(StandingHook):
             if tokens := event.reply.tokens:
                 attributes["gen_ai.usage.input_tokens"] = tokens.input
                 attributes["gen_ai.usage.output_tokens"] = tokens.output
+                attributes["gen_ai.usage.cache_read.input_tokens"] = tokens.cached
+                attributes["gen_ai.usage.cache_creation.input_tokens"] = tokens.cache_written
                 attributes["cogloom.usage.estimated"] = tokens.estimated
         span = self._begin_span(
             f"chat {name or provider}", self._parent_span(event), event.time - event.seconds, attributes

@@ -2,13 +2,21 @@
 
 import math
 from dataclasses import replace
-from functools import partial
 
 from cogloom.core.budget import Quote
 from cogloom.core.journal import Journal
 from cogloom.core.messages import Reply, Tokens
 from cogloom.models import context_window, json_tools, token_counts
-from cogloom.models.base import ROOM_TO_ANSWER, ROOM_TO_REASON, Body, CapRefused, Model, Overflow, Unsupported
+from cogloom.models.base import (
+    ROOM_TO_ANSWER,
+    ROOM_TO_REASON,
+    Body,
+    CapRefused,
+    Model,
+    Overflow,
+    PaidFailure,
+    Unsupported,
+)
 from cogloom.models.cost import Pricing
 from cogloom.models.parse import without_thinking
 from cogloom.models.request import Request, takes_tools
@@ -29,6 +37,7 @@ _FEATURE_IN_WORDS = {
     "bare_calls": "tool calls without their reasoning",
     "these_tools": "these tools",
     "names": "names on messages",
+    "cache": "cache marks",
 }
 
 
@@ -59,6 +68,11 @@ class Attempts:
             model.warning = None
 
         reply = await self._send_until_accepted()
+        if reply.tool_calls and self.body.get("tool_choice") == "none":
+            model.abilities.choice_none = False
+            self.journal.note(f"{model.name} called a tool when it was told to answer; asking again with no tools.")
+            reply = await self._send_until_accepted()
+
         if self._was_starved_by_reasoning(reply):
             spent = self._allowed_output
             model.room = max(ROOM_TO_REASON, min(2 * spent, 2 * ROOM_TO_REASON))
@@ -106,15 +120,31 @@ class Attempts:
         self._stream.begin()
         tokens = Tokens(input=0, output=0)
         try:
-            send = partial(model.send, self.body, self._stream.add)
-            reply = await self.journal.sent(model.name, self.body, request.stream, send)
+            reply = await self.journal.sent(model.name, self.body, request.stream, self._ask_model)
             tokens = reply.tokens or token_counts.estimated_usage(body, reply, quote.prompt_tokens, reservation.output)
+        except PaidFailure as failure:
+            partial_reply = Reply(text=self._stream.text)
+            estimate = token_counts.estimated_usage(body, partial_reply, quote.prompt_tokens, reservation.output)
+            tokens = failure.tokens or estimate
+            self._keep_reply(partial_reply, tokens)
+            raise failure.error from failure.__cause__
         finally:
             cost = Pricing.of(model).cost_of(tokens) if budget.limits_cost else None
             budget.settle(reservation, tokens.input + tokens.output, cost)
 
         self._end_stream(request, reply)
         return self._keep_reply(reply, tokens)
+
+    async def _ask_model(self) -> Reply:
+        """Sends the body. A stream that breaks off after some text has been paid for, so that is a PaidFailure."""
+        try:
+            return await self.model.send(self.body, self._stream.add)
+        except PaidFailure:
+            raise
+        except ModelError as error:
+            if self._stream.text:
+                raise PaidFailure(error, None) from error.__cause__
+            raise
 
     def _build_request(self) -> Request:
         """Returns the request with the model's settings, and with its tools in the prompt if they must go there."""
@@ -144,7 +174,7 @@ class Attempts:
     def _keep_reply(self, reply: Reply, tokens: Tokens) -> Reply:
         """Sets and returns `last_reply`. Its reasoning is marked with the model, which alone may be sent it again."""
         if self.last_reply and self.last_reply.tokens:
-            tokens = _add_tokens(tokens, self.last_reply.tokens)
+            tokens += self.last_reply.tokens
         reasoning = reply.reasoning
         if reasoning:
             reasoning = {**reasoning, "model": self.model.name}
@@ -232,15 +262,3 @@ class Attempts:
         if not pricing.is_known:
             raise SetupError(pricing.complaint)
         return pricing.quote(prompt_tokens)
-
-
-def _add_tokens(latest: Tokens, earlier: Tokens) -> Tokens:
-    cached = latest.cached
-    if cached:
-        cached += earlier.cached or 0
-    return Tokens(
-        input=latest.input + earlier.input,
-        output=latest.output + earlier.output,
-        cached=cached,
-        estimated=latest.estimated or earlier.estimated,
-    )

@@ -5,14 +5,15 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from cogloom.core.messages import Profile, Reply
-from cogloom.models.retry import Pace
+from cogloom.core.messages import Profile, Reply, Tokens
+from cogloom.models.retry import Pace, Transient
 from cogloom.models.spec import Price
 from cogloom.util.errors import ModelError
 from cogloom.util.values import digest
 
 Body = dict[str, Any]  # A Chat Completions request. A model that speaks another API translates it.
 OnText = Callable[[str], None]
+CacheMark = Literal["cache_control", "cachePoint", "prompt_cache_breakpoint"]
 ROOM_TO_ANSWER = 4096
 ROOM_TO_REASON = 32_768
 
@@ -41,6 +42,19 @@ class Unsupported(ModelError):
         self.feature = feature
 
 
+class PaidFailure(ModelError):
+    """A request that used tokens before it failed. `error` says what to do next."""
+
+    def __init__(self, error: ModelError, tokens: Tokens | None) -> None:
+        super().__init__(str(error))
+        self.error = error
+        self.tokens = tokens  # None if the server did not count them.
+
+    @classmethod
+    def of_malformed_reply(cls, name: str, tokens: Tokens | None) -> "PaidFailure":
+        return cls(Transient(f"{name} wrote a reply that its provider marked as malformed.", 0), tokens)
+
+
 @dataclass
 class Abilities:
     """What a model is believed to support. Each starts hopeful, and is lowered by experience."""
@@ -50,6 +64,9 @@ class Abilities:
     any_root: bool = False  # A schema need not be one object.
     bounds: bool = True  # Such as `maxItems` and `pattern`.
     tools: bool = True
+    choice_required: bool = True  # It can be made to call one of its tools.
+    choice_none: bool = True  # It can be shown tools and kept from calling them.
+    cache_mark: CacheMark | None = None  # How it is asked to cache a prefix, if it has to be asked.
     system: bool = True
     names: bool = True
     stream: bool = True
@@ -74,6 +91,12 @@ class Abilities:
             self.unsent.add(digest(sent["response_format"]))
         elif feature == "these_tools":
             self.unsent.add(digest(sent["tools"]))
+        elif feature == "tool_choice" and sent.get(feature) == "none":
+            self.choice_none = False
+        elif feature == "tool_choice" and sent.get(feature) == "required":
+            self.choice_required = False
+        elif feature == "cache":
+            self.cache_mark = None
         elif feature == "max_tokens":
             self.length_field = "max_completion_tokens" if "max_tokens" in sent else "max_tokens"
         elif isinstance(getattr(self, feature, None), bool):

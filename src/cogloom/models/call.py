@@ -102,6 +102,7 @@ def _build_event(call_id: str, attempts: Attempts, failure: str | None, started:
     return ModelCalled(
         call=call_id,
         model=model.name,
+        provider=model.provider if model.name.startswith("langchain:") else None,
         profile=model.profile,
         edition=EDITION,
         request=attempts.body,

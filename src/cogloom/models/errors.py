@@ -6,11 +6,11 @@ import time
 from collections.abc import Mapping
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
-from typing import Any
+from typing import Any, get_args
 
 from cogloom.core.attachments import attachments_in, kind_of
 from cogloom.core.messages import REASONING
-from cogloom.models.base import Body, CapRefused, Overflow, Unsupported
+from cogloom.models.base import Body, CacheMark, CapRefused, Overflow, Unsupported
 from cogloom.models.retry import Transient
 from cogloom.models.strict_schema import has_bounds
 from cogloom.util.errors import ModelError, SetupError
@@ -45,10 +45,12 @@ _SETTINGS = ("temperature", "top_p", "top_k", "stop", "seed", "frequency_penalty
 _ONE_SCHEMA = r"invalid schema|schema[.:] ?(strict|schema|for)|\bstrict\b|keyword|too (complex|large|many)|conversion"
 # The first that the error names, and that the request used, is the one to do without.
 _FEATURES = [
+    ("cache", r"cache_control|cache.?point|prompt_cache_breakpoint|prompt caching"),
     ("chat", r"/v1/responses"),
     ("bare_calls", r"(?=.*(reasoning_content|thought.signature|thinking))(?=.*(passed back|missing|must start with))"),
     ("reasoning", rf"(?=.*(reasoning(_content|_details)|\.reasoning|'reasoning'|extra_content)){_REFUSED}"),
     ("reasoning", r"invalid.{0,3}(signature|encrypted)|encrypted content.{0,60} not be|of type 'reasoning'"),
+    ("store", rf"(?=.*\bstore\b){_REFUSED}"),
     ("include", r"encrypted content is not supported|\binclude\b"),
     ("names", rf"(?=.*(\.name\b|'name'|\"name\"))(?=.*message){_REFUSED}"),
     ("stream_options", r"stream_options|include_usage"),
@@ -70,6 +72,32 @@ _FEATURES = [
     ("system", r"system (role|message|prompt|instruction)s? (is |are )?not|not support.{0,20}system"),
     ("stream", r"\bstream"),
 ]
+# One picture is at fault, and the model still takes others.
+_BAD_IMAGE = re.compile(
+    r"invalid_(base64_)?image|image_(too_|file_|parse_error|content_policy)|unsupported_image_media|empty_image_file"
+    r"|failed_to_download_image|(could not|unable to) process (input )?image|image (exceeds|dimensions exceed)",
+    re.I,
+)
+_SPENT_QUOTA = re.compile(r"insufficient_quota|billing_(error|hard_limit)|quotaId\W+\w*PerDay")
+_TOO_LARGE = re.compile(r"request too large.*?limit (\d+)", re.I | re.S)
+# An error inside a stream has a code and no HTTP status. These are the codes of each SDK, in lower case.
+_CODES_BY_STATUS = {
+    400: (
+        *("invalid_request_error", "invalid_prompt", "data_residency_mismatch", "bio_policy"),
+        *("misalignment_policy_violation", "validationexception", "servicequotaexceededexception"),
+    ),
+    401: ("authentication_error", "invalid_api_key"),
+    402: ("insufficient_quota", "billing_error"),
+    403: ("permission_error", "accessdeniedexception"),
+    404: ("not_found_error", "resourcenotfoundexception"),
+    408: ("timeout_error", "vector_store_timeout", "modeltimeoutexception"),
+    413: ("request_too_large",),
+    424: ("modelerrorexception", "modelstreamerrorexception"),
+    429: ("rate_limit_exceeded", "rate_limit_error", "throttlingexception", "modelnotreadyexception"),
+    500: ("server_error", "api_error", "internalserverexception"),
+    503: ("overloaded_error", "serviceunavailableexception"),
+}
+_PASSING = (408, 409, 424, 429)  # With every 5xx. Bedrock's 424 is a fault of the model behind it.
 DOCTOR = "`cogloom doctor` lists the server's models."
 
 
@@ -85,9 +113,18 @@ def classify_error(name: str, status: int, detail: Any, sent: Body, headers: Map
     words = _extract_message(detail)
     whole = as_text(detail)[:20_000]
     message = f"{name} answered {status}: {shorten(words, 300).rstrip('.') or 'no details'}."
+    if status == 403 and _find_refused_feature(whole, sent) == "cache":  # As Bedrock refuses it for older models.
+        return Unsupported(message, "cache")
     if status in (401, 403):
         key = "OPENAI_API_KEY" if name.startswith("openai:") else "the provider's key"
         return SetupError(f"{message} Check {key}, or the model's api_key.")
+    if _SPENT_QUOTA.search(whole):
+        return ModelError(f"{message} The account's quota is spent. Raise it, or give the model a `fallback`.")
+    if status < 500 and _BAD_IMAGE.search(whole):
+        return ModelError(f"{message} Mend or remove that image.")
+    over_rate_limit = _TOO_LARGE.search(words)
+    if over_rate_limit:
+        return _classify_too_large(message, int(over_rate_limit[1]), sent)
     if status != 429:
         too_long = _classify_length_error(message, status, words, whole, sent)
         if too_long:
@@ -104,29 +141,47 @@ def classify_error(name: str, status: int, detail: Any, sent: Body, headers: Map
             return SetupError(f"{message} Check the model's name. {DOCTOR}")
     if status in (404, 405) or 300 <= status < 400:
         return SetupError(f"{message} Check the model's name, and the base URL, which usually ends in /v1. {DOCTOR}")
-    if (status in (408, 409, 429) or status >= 500) and "insufficient_quota" not in whole:
+    if status in _PASSING or status >= 500:
         return Transient(message, _read_delay(headers, whole), is_throttled=status == 429)
     return ModelError(message)
 
 
 def classify_error_in_reply(name: str, detail: Any, sent: Body) -> ModelError:
     """Returns the exception for an error that came inside a 200. It is transient unless it says otherwise."""
-    status = _infer_status(detail)
+    status = infer_status(detail)
     if status is not None and 400 <= status < 600:
         return classify_error(name, status, detail, sent, {})
     words = shorten(_extract_message(detail), 300).rstrip(".")
     return Transient(f"{name} sent an error in place of a reply: {words}.")
 
 
-def _infer_status(detail: Any) -> int | None:
-    code = detail.get("code") if isinstance(detail, dict) else None
-    if str(code).isdigit():
-        return int(str(code))
-    if code == "rate_limit_exceeded":
-        return 429
-    if is_overflow(as_text(detail)):
+def infer_status(detail: Any) -> int | None:
+    """Returns the HTTP status that an error's code stands for, or None if the code is not known."""
+    if isinstance(detail, dict):
+        if isinstance(detail.get("error"), dict):
+            return infer_status(detail["error"])
+        for key in ("code", "type"):
+            code = str(detail.get(key)).lower()
+            if code.isdigit():
+                return int(code)
+            for status, codes in _CODES_BY_STATUS.items():
+                if code in codes:
+                    return status
+    words = as_text(detail)
+    if is_overflow(words) or _BAD_IMAGE.search(words):
         return 400
     return None
+
+
+def _classify_too_large(message: str, limit: int, sent: Body) -> ModelError:
+    """Returns the exception for one request that alone passes the limit on tokens a minute, which no wait can cure.
+
+    The cap on the reply counts towards that limit, so it gives way first.
+    """
+    cap = sent.get("max_tokens") or sent.get("max_completion_tokens") or 0
+    if cap > limit // 4:
+        return CapRefused(message, limit // 4)
+    return Overflow(f"{message} Shorten the prompt, or have the provider raise that limit.", limit)
 
 
 def _classify_length_error(message: str, status: int, words: str, whole: str, sent: Body) -> ModelError | None:
@@ -169,6 +224,8 @@ def _list_features(sent: Body) -> set[str]:
         features.add("bounds")
     for message in sent["messages"]:
         features.update(map(kind_of, attachments_in(message)))
+        if isinstance(message.get("content"), list) and any(map(_is_cache_mark, message["content"])):
+            features.add("cache")
         if "name" in message:
             features.add("names")
         if REASONING in message:
@@ -176,6 +233,10 @@ def _list_features(sent: Body) -> set[str]:
         elif message.get("tool_calls"):
             features.add("bare_calls")
     return features
+
+
+def _is_cache_mark(part: Any) -> bool:
+    return isinstance(part, dict) and any(mark in part for mark in get_args(CacheMark))
 
 
 def _extract_message(detail: Any) -> str:

@@ -71,6 +71,8 @@ def open_model(spec: ModelSpec) -> Model:
     model.price = spec.price or model.price
     model.retries = spec.retries
     model.profile = spec.profile or model.profile
+    if not spec.cache:
+        model.abilities.cache_mark = None
     if spec.tool_calls:
         model.abilities.tools = spec.tool_calls == "native"
     if model.provider and not model.price:

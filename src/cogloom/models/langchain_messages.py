@@ -5,16 +5,16 @@ from collections.abc import Iterable
 from typing import Any, Literal
 
 from langchain_core.messages import BaseMessage, convert_to_messages, convert_to_openai_messages
+from langchain_core.messages.ai import add_usage
 
-from cogloom.core.messages import REASONING, Message, Reply, Tokens, ToolCall
+from cogloom.core.messages import REASONING, Message, Reply, Tokens, ToolCall, sum_known
 from cogloom.models.openai_chat import odds_in
+from cogloom.models.stop_reasons import Ending, classify_ending
 from cogloom.util.values import to_json
 
 _PLAIN_BLOCKS = ("text", "tool_use", "tool_call", "function_call")
 _NOT_STATE = ("tool_calls", "function_call", "refusal", "parsed")
 _ORIGIN = ("model_provider", "model_name", "output_version")  # By these an integration knows its own blocks.
-_REFUSED = {"refusal", "content_filter", "content_filtered", "safety", "prohibited_content", "guardrail_intervened"}
-_CUT_OFF = {"length", "max_tokens", "incomplete", "model_length", "model_context_window_exceeded"}
 
 
 def as_langchain(message: Message) -> BaseMessage:
@@ -42,15 +42,15 @@ def reply_of(message: Any, *, is_typed: bool) -> Reply:
         text = calls[-1].arguments
         calls = []
     tokens = _read_usage(message)
-    finish_reasons = _read_finish_reasons(metadata)
+    ending = read_ending(message)
     refusal = _read_refusal(message)
-    if refusal or finish_reasons & _REFUSED:
+    if refusal or ending == "refusal":
         return Reply(text=refusal or text, finish="refusal", tokens=tokens)
 
     logprobs = metadata.get("logprobs")
     odds = odds_in(logprobs) if isinstance(logprobs, dict) else None
     reasoning = None if is_typed else _gather_reasoning(message)
-    finish: Literal["length", "stop"] = "length" if finish_reasons & _CUT_OFF else "stop"
+    finish: Literal["length", "stop"] = "length" if ending in ("length", "paused") else "stop"
     return Reply(text=text, tool_calls=calls, finish=finish, tokens=tokens, odds=odds, reasoning=reasoning)
 
 
@@ -69,15 +69,45 @@ def _read_usage(message: Any) -> Tokens | None:
     usage = getattr(message, "usage_metadata", None)
     if not usage or not usage["input_tokens"]:
         return None
-    cached = usage.get("input_token_details", {}).get("cache_read")
-    return Tokens(input=usage["input_tokens"], output=usage["output_tokens"], cached=cached)
+    details = usage.get("input_token_details", {})
+    written_1h = _count_input(details, "ephemeral_1h_input_tokens")
+    # Where the writes are told by their lifetime, `cache_creation` is 0.
+    written = [_count_input(details, "cache_creation"), _count_input(details, "ephemeral_5m_input_tokens"), written_1h]
+    return Tokens(
+        input=usage["input_tokens"],
+        output=usage["output_tokens"],
+        cached=_count_input(details, "cache_read"),
+        cache_written=sum_known(written),
+        cache_written_1h=written_1h,
+    )
 
 
-def _read_finish_reasons(metadata: dict[str, Any]) -> set[str]:
+def _count_input(details: dict[str, int], kind: str) -> int | None:
+    """Returns how many input tokens were of one kind. OpenAI's integration puts the service tier before the kind."""
+    return sum_known(count for key, count in details.items() if key.endswith(kind))
+
+
+def read_ending(message: Any) -> Ending:
     """Returns why a reply ended, from each place where some provider says so."""
+    metadata = message.response_metadata
+    if (metadata.get("prompt_feedback") or {}).get("block_reason"):  # Gemini refused the prompt itself.
+        return "refusal"
     reasons = [metadata.get(key) for key in ("finish_reason", "stop_reason", "stopReason", "done_reason", "status")]
     reasons.append((metadata.get("incomplete_details") or {}).get("reason"))
-    return {str(reason).lower() for reason in reasons}
+    return classify_ending(reasons)
+
+
+def join_pieces(paused: Any, rest: Any) -> Any:
+    """Returns one message for a turn that the provider paused, and its continuation."""
+    content = [*_as_blocks(paused.content), *_as_blocks(rest.content)]
+    usage = add_usage(paused.usage_metadata, rest.usage_metadata)
+    return rest.model_copy(update={"content": content, "usage_metadata": usage})
+
+
+def _as_blocks(content: Any) -> list[Any]:
+    if isinstance(content, list):
+        return content
+    return [{"type": "text", "text": content}] if content else []
 
 
 def _read_refusal(message: Any) -> Any:

@@ -13,7 +13,8 @@ import openai
 
 from cogloom.core.messages import Reply
 from cogloom.models import openai_chat, openai_responses
-from cogloom.models.base import ROOM_TO_REASON, Body, Model, OnText, Unsupported
+from cogloom.models.base import ROOM_TO_REASON, Body, Model, OnText, PaidFailure, Unsupported
+from cogloom.models.caching import choose_openai_mark, mark_prefixes
 from cogloom.models.errors import classify_error, classify_error_in_reply
 from cogloom.models.retry import Transient, pace_of
 from cogloom.models.spec import OPENAI_URL, ModelSpec, usual_url
@@ -53,6 +54,7 @@ class Endpoint(Model):
 
         self.timeout = spec.timeout or 180
         self.provider = "openai"
+        self.abilities.cache_mark = choose_openai_mark(self.name.partition(":")[2])
         self.pace = pace_of(self.url)
         self.ready = False
         self._working_paths: set[str] = set()  # Those at which the server has answered.
@@ -107,6 +109,7 @@ class Endpoint(Model):
         return {"headers": {**dict.fromkeys(omitted, openai.omit), **self._headers}}
 
     async def send(self, body: Body, on_text: OnText) -> Reply:
+        body = body | {"messages": mark_prefixes(body, self.abilities.cache_mark)}
         if self._should_use_responses(body):
             return await self._send_to_responses(body, on_text)
         return await self._send_to_chat(body, on_text)
@@ -157,7 +160,10 @@ class Endpoint(Model):
             if reader.error:
                 raise classify_error_in_reply(self._label, reader.error, asked)
             self._working_paths.add(path)
-            return reader.reply()
+            reply = reader.reply()
+            if isinstance(reader, openai_chat.Reader) and reader.ending == "malformed":
+                raise PaidFailure.of_malformed_reply(self._label, reply.tokens)
+            return reply
 
     async def _read_stream(
         self, response: httpx2.Response, timer: asyncio.Timeout, reader: _Reader, on_text: OnText

@@ -7,6 +7,7 @@ from typing import Any
 
 from cogloom.core.messages import REASONING, Message, Reply, Tokens, ToolCall, text_of
 from cogloom.models.base import Body
+from cogloom.models.stop_reasons import Ending, classify_ending
 from cogloom.util.values import as_text, to_json, well_formed
 
 PATH = "chat/completions"
@@ -176,12 +177,16 @@ class Reader:
                 return call if repeats_id or not name else None
         return None
 
+    @property
+    def ending(self) -> Ending:
+        return classify_ending([self._finish_reason])
+
     def reply(self) -> Reply:
         refusal = "".join(self._refusal)
-        if refusal or self._finish_reason == "content_filter":
+        if refusal or self.ending == "refusal":
             text = well_formed(refusal) or "a content filter stopped it"
             return Reply(text=text, finish="refusal", tokens=self._tokens)
-        is_cut_off = self._finish_reason in ("length", "max_tokens", "model_length")
+        is_cut_off = self.ending in ("length", "paused")
         return Reply(
             text=well_formed("".join(self._text)),
             tool_calls=[call.to_tool_call() for call in self._calls],
@@ -230,4 +235,7 @@ def _read_usage(usage: Any) -> Tokens | None:
     cached = details.get("cached_tokens", usage.get("num_cached_tokens"))
     if not isinstance(cached, int):
         cached = None
-    return Tokens(input=input_tokens, output=output_tokens, cached=cached)
+    written = details.get("cache_write_tokens")
+    if not isinstance(written, int):
+        written = None
+    return Tokens(input=input_tokens, output=output_tokens, cached=cached, cache_written=written)

@@ -76,8 +76,8 @@ def _translate_message(message: Message) -> Iterator[Body]:
                 yield item
             elif calls_left:
                 yield item | calls_left.pop(0)
-    elif isinstance(content, list) and message["role"] == "user":
-        yield {"role": "user", "content": [_translate_part(part) for part in content]}
+    elif isinstance(content, list) and message["role"] in ("system", "user"):
+        yield {"role": message["role"], "content": [_translate_part(part) for part in content]}
     elif content or not tool_calls:
         yield {"role": message["role"], "content": text_of(content)}
     yield from calls_left
@@ -85,6 +85,8 @@ def _translate_message(message: Message) -> Iterator[Body]:
 
 def _translate_part(part: Any) -> Any:
     match part:
+        case {"type": "text", "text": text, "prompt_cache_breakpoint": mark}:
+            return {"type": "input_text", "text": text, "prompt_cache_breakpoint": mark}
         case str(text) | {"type": "text", "text": text}:
             return {"type": "input_text", "text": text}
         case {"type": "image_url", "image_url": {"url": url, **image}}:
@@ -176,5 +178,10 @@ def _gather_reasoning(items: list[Body]) -> dict[str, Any] | None:
 def _read_usage(usage: Body) -> Tokens | None:
     if not usage.get("input_tokens"):
         return None
-    cached = (usage.get("input_tokens_details") or {}).get("cached_tokens")
-    return Tokens(input=usage["input_tokens"], output=usage.get("output_tokens") or 0, cached=cached)
+    details = usage.get("input_tokens_details") or {}
+    return Tokens(
+        input=usage["input_tokens"],
+        output=usage.get("output_tokens") or 0,
+        cached=details.get("cached_tokens"),
+        cache_written=details.get("cache_write_tokens"),
+    )

@@ -44,27 +44,30 @@ def phrase(request: Request, model: Model) -> Body:
             messages = [*messages, _describe_schema(request.schema)]
     if request.tools:
         body["tools"] = _declare_tools(request, abilities)
-        if request.choice in ("none", "required"):
+        if request.choice == "none" or (request.choice == "required" and abilities.choice_required):
             body["tool_choice"] = request.choice
     if request.stream and abilities.stream:
         body |= {"stream": True, "stream_options": {"include_usage": True}}
     sent = {key: value for key, value in body.items() if key not in abilities.unsent and key != "max_tokens"}
-    return {"messages": _alternate_roles(messages, abilities.system), **sent}
+    return {"messages": _alternate_roles(messages, abilities), **sent}
 
 
 def takes_tools(request: Request, abilities: Abilities) -> bool:
     """Tells whether a request's tools can be offered as the server's own kind."""
     if not abilities.tools:
         return False
+    if request.tools and request.choice == "none" and not abilities.choice_none:
+        return False
     return not abilities.unsent or digest(_declare_tools(request, abilities)) not in abilities.unsent
 
 
 def _declare_tools(request: Request, abilities: Abilities) -> list[Body]:
+    """Returns the graph's tools, and then any of the provider's own that the settings ask for."""
     declarations = []
     for tool in request.tools:
         parameters = strict_schema.simplify(tool.parameters, bounds=abilities.bounds)
         declarations.append({"type": "function", "function": replace(tool, parameters=parameters).declaration})
-    return declarations
+    return [*declarations, *request.settings.get("tools", ())]
 
 
 def _write_speakers(messages: list[Message], abilities: Abilities) -> list[Message]:
@@ -125,7 +128,7 @@ def _choose_response_format(schema: Schema, abilities: Abilities) -> Body:
     return response_format
 
 
-def _alternate_roles(messages: list[Message], has_system_role: bool) -> list[Message]:
+def _alternate_roles(messages: list[Message], abilities: Abilities) -> list[Message]:
     """Puts one system message first, then the user, and no role twice in a row, as many chat templates demand."""
     instructions = []
     turns = []
@@ -137,7 +140,7 @@ def _alternate_roles(messages: list[Message], has_system_role: bool) -> list[Mes
 
     merged: list[Message] = []
     system = "\n\n".join(instructions)
-    if system and has_system_role and turns:
+    if system and abilities.system and turns:
         merged.append({"role": "system", "content": system})
     elif system:
         turns.insert(0, {"role": "user", "content": system})
@@ -146,7 +149,7 @@ def _alternate_roles(messages: list[Message], has_system_role: bool) -> list[Mes
 
     for turn in turns:
         if merged and _can_merge(merged[-1], turn):
-            merged[-1] = _merge(merged[-1], turn)
+            merged[-1] = _merge(merged[-1], turn, keeps_parts=abilities.cache_mark is not None)
         else:
             merged.append(turn)
     return merged
@@ -156,7 +159,7 @@ def _can_merge(earlier: Message, later: Message) -> bool:
     return earlier["role"] == later["role"] and later["role"] != "tool" and not earlier.get("tool_calls")
 
 
-def _merge(earlier: Message, later: Message) -> Message:
+def _merge(earlier: Message, later: Message, *, keeps_parts: bool) -> Message:
     merged = later | {"content": _join_contents(earlier.get("content"), later.get("content"))}
     if earlier.get("name") != later.get("name"):
         merged.pop("name", None)
@@ -165,6 +168,7 @@ def _merge(earlier: Message, later: Message) -> Message:
 
 def _join_contents(*contents: Any) -> Any:
     """Joins messages' contents into one text, or into one list of parts if any of them is such a list."""
+    join = _join_as_parts if keeps_parts and later["role"] == "user" else _join_contents
     if not any(isinstance(content, list) for content in contents):
         return "\n\n".join(content for content in contents if content)
     parts = []
@@ -174,3 +178,12 @@ def _join_contents(*contents: Any) -> Any:
         else:
             parts.append({"type": "text", "text": content or ""})
     return parts
+
+
+def _join_as_parts(earlier: Any, later: Any) -> Any:
+    """Joins two contents, and keeps each a part of its own, since a cached prefix can end only where a part does."""
+    if not earlier or not later:
+        return earlier or later
+    if isinstance(later, str):
+        later = [{"type": "text", "text": f"\n\n{later}"}]
+    return _join_contents(earlier, later)

@@ -57,7 +57,8 @@ class Price(Frozen):
 
     input: float = Field(ge=0)
     output: float = Field(ge=0)
-    cached: float | None = Field(None, ge=0)
+    cached: float | None = Field(None, ge=0, description="Input that is read from the cache.")
+    cache_write: float | None = Field(None, ge=0, description="Input that is written to the cache.")
 
 
 def _parse_name(value: Any, folder: Path) -> str:
@@ -114,6 +115,7 @@ class ModelSpec(Frozen):
     context_window: Positive | None = None
     timeout: Seconds | None = Field(None, description="Seconds to wait for a reply, or for its next piece.")
     retries: Count = 3
+    cache: bool = Field(True, description="Asks the provider to cache prompts, if it has to be asked.")
     tool_calls: Literal["native", "json"] | None = None
     profile: Profile | None = Field(None, description="small for local: models, and general for all others.")
     price: Price | None = None

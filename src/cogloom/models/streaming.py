@@ -10,19 +10,19 @@ class TextStream:
 
     def __init__(self, journal: Journal) -> None:
         self.shown = 0  # How many characters of this attempt the listeners have.
+        self.text = ""  # All that this attempt has received.
         self._journal = journal
-        self._text = ""
         self._must_restart = False
 
     def begin(self) -> None:
         """Begins an attempt. Its first piece tells listeners to drop what an earlier attempt gave them."""
         if self.shown:
             self._must_restart = True
-        self._text = ""
+        self.text = ""
         self.shown = 0
 
     def add(self, piece: str) -> None:
-        self._text += piece
+        self.text += piece
         visible = self._visible_text()
         safe_length = self._journal.secrets.safe_length(visible)
         self._show(visible[:safe_length])
@@ -32,9 +32,9 @@ class TextStream:
         self._show(self._visible_text())
 
     def _visible_text(self) -> str:
-        if may_be_thinking(self._text):
+        if may_be_thinking(self.text):
             return ""
-        return without_thinking(self._text)
+        return without_thinking(self.text)
 
     def _show(self, text: str) -> None:
         if len(text) > self.shown:

@@ -19,6 +19,17 @@ def has_bounds(schema: Any) -> bool:
     return any(key in part for part in subschemas(schema) for key in _BOUNDS)
 
 
+def has_open_parts(schema: Any) -> bool:
+    """Tells whether a schema has a value of any type, or an object whose fields are not all named."""
+    for part in subschemas(schema):
+        if not part.keys() & {"type", "anyOf", "oneOf", "allOf", "$ref", "enum", "const"}:
+            return True
+        is_object = "object" in part.get("type", ())
+        if is_object and (part.get("additionalProperties") or "properties" not in part):
+            return True
+    return False
+
+
 def simplify(schema: dict[str, Any], *, bounds: bool) -> dict[str, Any]:
     """Returns a schema without draft 7's tuples and `true` for a field. Without `bounds`, those are told in words."""
     schema = copy.deepcopy(schema)

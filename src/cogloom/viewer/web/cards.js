@@ -34,6 +34,7 @@ function modelCard({ model, request, reply, error, seconds, cost, cost_estimated
     model,
     tokens && about(`${grouped(tokens.input)} in, ${grouped(tokens.output)} out`, tokens.estimated),
     tokens?.cached && `${tokens.cached} cached`,
+    tokens?.cache_written && `${tokens.cache_written} written to the cache`,
     duration(seconds),
     cost && about(`$${cost.toFixed(4)}`, isCostEstimated),
   ];
