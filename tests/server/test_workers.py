@@ -2,6 +2,7 @@
 
 import json
 import signal
+import time
 from collections import Counter
 from contextlib import ExitStack
 from pathlib import Path
@@ -9,7 +10,7 @@ from pathlib import Path
 import cogloom
 from support import forked
 from support.agents import prompt_of
-from support.serving import effects, eventually, outlast_a_lease, served, shop, started
+from support.serving import effects, eventually, served, shop, started
 from support.shell import cli, cli_json, write
 
 
@@ -71,7 +72,7 @@ def test_a_run_goes_on_while_temporal_is_away(fleet):
         fleet.stop("temporal")
         try:
             assert api.post("/v1/runs", json={"input": "ink", "run_id": "later"}).json()["status"] == "queued"
-            outlast_a_lease()
+            time.sleep(4)  # The fault itself: an outage that is longer than a lease.
         finally:
             fleet.start("temporal")
         Path("hold").unlink()

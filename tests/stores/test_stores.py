@@ -3,6 +3,7 @@
 import os
 import subprocess
 import threading
+import time
 from pathlib import Path
 
 import chromadb
@@ -13,7 +14,7 @@ import cogloom
 from cogloom import Memory, ScriptedModel
 from support import forked
 from support.agents import one_node, prompt_of
-from support.serving import effects, eventually, outlast_a_lease, shop
+from support.serving import effects, eventually, shop
 from support.shell import COMMAND, cli, cli_json, write
 
 AWKWARD = "Nul \0, 开始, 'quotes', 100% and \\. " * 20
@@ -68,8 +69,7 @@ class TestEveryStore:
             [*COMMAND, "run", "shop.yaml", "pen", "--run-id", "r"], stdin=subprocess.DEVNULL
         ) as process:
             eventually(Path(f"at-{process.pid}").exists)
-            if os.environ.get("COGLOOM_DATABASE"):  # The embedded store's lease is a file lock, which never runs out.
-                outlast_a_lease()
+            time.sleep(2.5)  # A lease lasts two seconds, so by now its holder has had to renew it.
             with pytest.raises(cogloom.InputError, match="being run by another process"):
                 graph.resume("r")
             process.kill()

@@ -19,35 +19,30 @@ def with_attachments(given: Any, attachments: Sequence[Attachment]) -> Any:
 
     If the input is only messages, the attachments in the last one are moved in the same way.
     """
-    is_single = isinstance(attachments, str | os.PathLike | dict)
-    as_list: Any = [attachments] if is_single else attachments
-    parts = [part_of(attachment) for attachment in as_list]
+    is_one = isinstance(attachments, str | os.PathLike | dict)
+    listed: Any = [attachments] if is_one else attachments
+    parts = [part_of(attachment) for attachment in listed]
     if not isinstance(given, str | Mapping):
-        return given  # `accepted` refuses it, with a message.
-    values = _as_values(given)
-    messages = values.get("messages", [])
-    if not isinstance(messages, list):
-        messages = [messages]
-    last = messages[-1] if messages else None
+        return given
+    values = {"input": given} if isinstance(given, str) else dict(given)
+    earlier = values.get("messages", [])
+    if not isinstance(earlier, list):
+        earlier = [earlier]
+    last = earlier[-1] if earlier else None
     if "input" not in values and isinstance(last, dict) and attachments_in(last):
-        messages = messages[:-1]
+        earlier = earlier[:-1]
         parts = [*attachments_in(last), *parts]
         values["input"] = text_of(last["content"])
     if not parts:
         return given
-    return values | {"messages": [*messages, {"role": "user", "content": parts}]}
-
-
-def _as_values(given: str | Mapping[str, Any]) -> Values:
-    return {"input": given} if isinstance(given, str) else dict(given)
+    return values | {"messages": [*earlier, {"role": "user", "content": parts}]}
 
 
 def accepted(program: Program, given: str | Mapping[str, Any]) -> Values:
-    """Returns text or a dict as state values, each validated by its key. Raises InputError if one does not fit."""
     if not isinstance(given, str | Mapping):
         raise InputError(f"The input is {type(given).__name__}. Give text, or a dict of state keys.")
     values = {}
-    for name, value in _as_values(given).items():
+    for name, value in ({"input": given} if isinstance(given, str) else given).items():
         if name not in program.keys:
             raise InputError(
                 f'The graph has no state key "{name}". {suggest(str(name), [*program.spec.state, "input"])}'
@@ -63,18 +58,15 @@ def accepted(program: Program, given: str | Mapping[str, Any]) -> Values:
     return values
 
 
-def values_from_thread(program: Program, stored: Values, options: Options) -> Values:
-    """Returns those of a thread's stored values that the run begins with. Raises InputError if one no longer fits."""
-    carried = {}
-    for name, value in stored.items():
-        key = program.keys.get(name)
-        if key is None or key.scope != "thread":
-            continue
-        if key.lapses and name not in program.writes:  # No node of this graph would keep it up to date.
-            continue
-        carried[name] = value
+def carried_in(program: Program, stored: Values, options: Options) -> Values:
+    names = {
+        name
+        for name, key in program.keys.items()
+        if key.scope == "thread" and (not key.lapses or name in program.writes)
+    }
+    kept = {name: value for name, value in stored.items() if name in names}
     try:
-        return accepted(program, carried)
+        return accepted(program, kept)
     except InputError as error:
         raise InputError(
             f'The thread "{options.thread}" was begun with another schema. {error} Start a new thread.'
@@ -82,17 +74,12 @@ def values_from_thread(program: Program, stored: Values, options: Options) -> Va
 
 
 def require_inputs(program: Program, values: Values) -> None:
-    """Raises InputError if a key under the graph's `inputs` is missing, or else text that a first node reads."""
     for name in program.spec.inputs:
-        is_missing = name not in values and program.keys[name].default is UNSET
-        is_empty_text = name == "input" and not values.get(name)
-        if is_missing or is_empty_text:
+        if (name not in values and program.keys[name].default is UNSET) or (name == "input" and not values.get(name)):
             raise InputError(
                 f'The graph needs the input "{name}". Give it with --set {name}=JSON, or in Python as a dict.'
             )
-    if program.spec.inputs:
-        return
-    first_reads = [read for name in program.starts for read in program.nodes[name].reads]
-    needs_text = any(read.key == "input" and read.is_required for read in first_reads)
-    if needs_text and not values.get("input", "").strip():
+    reads = [read for name in program.starts for read in program.nodes[name].reads]
+    reads_input = any(read.key == "input" and read.is_required for read in reads)
+    if reads_input and not values.get("input", "").strip() and not program.spec.inputs:
         raise InputError("The graph needs an input, such as a question. Give it after the graph's name.")

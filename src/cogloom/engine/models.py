@@ -17,15 +17,11 @@ _PROVIDER_VARIABLES = ("OPENAI_BASE_URL", "OPENAI_API_KEY")
 
 
 def model_for(spec: ModelSpec | Problem, program: Program, options: Options) -> Model:
-    """Returns the model of a spec, which is opened once for each graph, so that later runs know its server's ways.
-
-    A Problem stands for a role that has no usable model, and raises SetupError now that the model is needed.
-    """
+    """Models outlive the run, so that what was learned about a server is learned once."""
     if options.replays("model"):
         return ScriptedModel()  # It is never asked, so no key, package or download is needed.
     if isinstance(spec, Problem):
         raise SetupError(str(spec))
-    # `use` may be a Python object, which only its identity tells apart.
     key = (spec.model_dump_json(exclude={"use"}), id(spec.use), *map(os.environ.get, _PROVIDER_VARIABLES))
     if key not in program.cache:
         if options.host.announce:
@@ -48,6 +44,6 @@ async def load_models(models: Sequence[Model]) -> None:
 
 
 async def prepare_models(program: Program, options: Options) -> None:
-    """Loads every model that a graph uses, ahead of its first run."""
-    roles = Roles(override(options.model)).within(program)
-    await load_models([model_for(spec, program, options) for spec in roles.in_use(program)])
+    await load_models(
+        [model_for(spec, program, options) for spec in Roles(override(options.model)).within(program).in_use(program)]
+    )

@@ -18,43 +18,36 @@ T = TypeVar("T")
 _work: ContextVar[Callable[[InnerContext], Awaitable[None]]] = ContextVar("work")
 
 
-async def _run_work(state: Any, ctx: InnerContext) -> None:
+async def _do(state: Any, ctx: InnerContext) -> None:
     await _work.get()(ctx)
 
 
 class OneNodeGraph:
-    """A graph whose only node does the work that `run` is given.
-
-    Without `needs_model`, the model is loaded only when it is called.
-    """
+    """Each is a run of a graph with one node. Without `needs_model`, the model is loaded only when it is called."""
 
     def __init__(self, name: str, *, needs_model: bool = True) -> None:
-        only = {"use": node(model_calls=1000 if needs_model else None)(_run_work), "next": "end"}
+        only = {"use": node(model_calls=1000 if needs_model else None)(_do), "next": "end"}
         self.program = load_program(Source({"name": name, "start": name, "nodes": {name: only}}))
 
     async def run(
         self, label: str, work: Callable[[InnerContext], Awaitable[T]], options: Options, runs: list[Run] | None = None
     ) -> T:
-        """Runs `work(ctx)` as a run with the input `label`, and returns its result. The run is added to `runs`.
-
-        Raises the work's own InputError, or OneNodeFailed if the run stopped before the work ended.
-        """
+        """Raises the work's own InputError, or a CogloomError if the run ended first. The run is added to `runs`."""
         outcomes: list[T | InputError] = []
 
-        async def keep_outcome(ctx: InnerContext) -> None:
+        async def kept(ctx: InnerContext) -> None:
             try:
                 outcomes.append(await work(ctx))
-            except InputError as error:  # The engine would make it a failed run, and the caller needs it as it is.
+            except InputError as error:
                 outcomes.append(error)
 
-        with set_during(_work, keep_outcome):
+        with set_during(_work, kept):
             run = await run_until_stop(await start_run(self.program, label, options))
         if runs is not None:
             runs.append(run)
         if not outcomes:
             raise OneNodeFailed(run.reason)
-        outcome = outcomes[0]
-        if isinstance(outcome, InputError):
+        if isinstance(outcome := outcomes[0], InputError):
             raise outcome
         return outcome
 

@@ -23,10 +23,7 @@ enclosing_locks: ContextVar[tuple[ThreadLock, ...]] = ContextVar(
 
 
 class ThreadLock:
-    """Makes the runs of one thread take turns: by a queue within this process, and by a lease between processes.
-
-    `room` is the thread's key in the store. A run with no thread gives None, and then the lock holds nothing.
-    """
+    """Within a process, runs go in the order that they came. With no room, it holds nothing."""
 
     def __init__(self, database: Database, room: str | None) -> None:
         self._name = (database.identity, room) if room else None
@@ -34,18 +31,16 @@ class ThreadLock:
         self._queue: asyncio.Lock | None = None
 
     async def acquire(self) -> None:
-        if not self._name or not self._lease:
+        # A run that is started from within one of the same thread would wait for itself.
+        if not self._name or not self._lease or any(o._queue and o._name == self._name for o in enclosing_locks.get()):
             return
-        if any(outer._queue and outer._name == self._name for outer in enclosing_locks.get()):
-            return  # This run was started from within one of the same thread, and would wait for it for ever.
         queue = _queues.setdefault((id(asyncio.get_running_loop()), *self._name), asyncio.Lock())
         await queue.acquire()
         self._queue = queue
-        pause = 0.01
+        rest = 0.01
         try:
             while not await run_off_loop(self._lease.try_to_take):
-                pause = min(pause * 1.5, 0.25)
-                await asyncio.sleep(pause)
+                await asyncio.sleep(rest := min(rest * 1.5, 0.25))
         except BaseException:
             await self.release()
             raise
@@ -69,31 +64,31 @@ class Conflict(NodeError):
 
 
 def changed_by_other_runs(program: Program, events: Sequence[Event], stored: Values) -> Update:
-    """Returns those of a thread's `stored` values that are no longer as a run's events left them."""
-    thread_keys = [name for name, key in program.keys.items() if key.scope == "thread" and name not in BUILT_IN_KEYS]
-    if not thread_keys:
+    """The thread's keys that are no longer as this run left them."""
+    own = [name for name, key in program.keys.items() if key.scope == "thread" and name not in BUILT_IN_KEYS]
+    if not own:
         return {}
     assert isinstance(events[0], RunStarted)
     branches = Branches(program, defaults(program.keys) | events[0].values, program.start)
     for event in events:
-        if isinstance(event, Move) and not _is_in_subgraph(event):
+        if isinstance(event, Move) and "/" not in event.scope:
             branches.apply(event)
-    as_left = branches.whole.values
-    return {name: stored[name] for name in thread_keys if name in stored and stored[name] != as_left.get(name)}
+    seen = branches.whole.values
+    return {name: stored[name] for name in own if name in stored and stored[name] != seen.get(name)}
 
 
 def unread_keys(events: Sequence[Event]) -> set[str]:
-    """Returns the keys that a resume took over from other runs of the thread, and that no visit has written since."""
+    """The keys that were picked up and not written since. Once a person has been told of a conflict, there are none."""
     keys: set[str] = set()
     for event in events:
+        if isinstance(event, RunFinished) and event.conflict:
+            keys = set()
         if isinstance(event, RunResumed):
             keys |= set(event.update)
-        elif isinstance(event, VisitFinished) and not _is_in_subgraph(event):
-            keys -= set(event.update)
-        elif isinstance(event, RunFinished) and event.conflict:
-            keys = set()  # A person has been told, so resuming again means that the keys may be overwritten.
+        else:
+            keys -= set(_written(event))
     return keys
 
 
-def _is_in_subgraph(event: Event) -> bool:
-    return "/" in event.scope
+def _written(event: Event) -> Update:
+    return event.update if isinstance(event, VisitFinished | RunResumed) and "/" not in event.scope else {}

@@ -160,7 +160,8 @@ def _can_merge(earlier: Message, later: Message) -> bool:
 
 
 def _merge(earlier: Message, later: Message, *, keeps_parts: bool) -> Message:
-    merged = later | {"content": _join_contents(earlier.get("content"), later.get("content"))}
+    join = _join_as_parts if keeps_parts and later["role"] == "user" else _join_contents
+    merged = later | {"content": join(earlier.get("content"), later.get("content"))}
     if earlier.get("name") != later.get("name"):
         merged.pop("name", None)
     return merged
@@ -168,7 +169,6 @@ def _merge(earlier: Message, later: Message, *, keeps_parts: bool) -> Message:
 
 def _join_contents(*contents: Any) -> Any:
     """Joins messages' contents into one text, or into one list of parts if any of them is such a list."""
-    join = _join_as_parts if keeps_parts and later["role"] == "user" else _join_contents
     if not any(isinstance(content, list) for content in contents):
         return "\n\n".join(content for content in contents if content)
     parts = []
