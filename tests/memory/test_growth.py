@@ -64,6 +64,43 @@ def test_a_list_that_gains_an_entry_a_turn_is_stored_about_once_and_outlives_old
     ]
 
 
+def run_tool_loop(rounds, user):
+    def step(number: int) -> str:
+        """Does a step."""
+        return f"Step {number} is done. " * 8
+
+    def reply(request):
+        done = sum(message["role"] == "tool" for message in request["messages"])
+        return ScriptedModel.call("step", number=done) if done < rounds else "Done."
+
+    limits = {"model_calls": 1000, "tokens": 10**9}
+    graph = one_node("respond", {"rounds": rounds + 1}, tools={"step": {"use": step}}, limits=limits)
+    return graph.run("Go.", user=user, model=ScriptedModel(text=reply))
+
+
+def stored_for(user):
+    in_events = query(f"SELECT total(length(data)) FROM events WHERE owner = '{user}'")
+    return in_events + query(f"SELECT total(length(text)) FROM texts WHERE owner = '{user}'")
+
+
+def test_a_tool_loop_is_stored_in_line_with_its_rounds():
+    run_tool_loop(20, "short")
+    run_tool_loop(80, "long")
+
+    assert stored_for("long") < 4.6 * stored_for("short")
+
+
+def test_requests_come_back_as_they_were_sent_after_a_run_that_shared_their_parts_is_pruned():
+    run_tool_loop(20, "ana")
+    run = run_tool_loop(20, "ana")
+
+    cli_json("runs", "prune", "--keep", "1")
+
+    sent = [call.request for call in events_of(run, "model_called")]
+    stored = [call.request for call in events_of(cogloom.load_run(run.run_id), "model_called")]
+    assert json.dumps(stored) == json.dumps(sent)
+
+
 def test_a_prune_that_was_killed_finishes_next_time():
     adding().run({"input": "zebra " * 50, "log": ["zebra"] * 40}, user="ana")
     with sqlite3.connect("home/cogloom.db") as database:  # As it is left just after the run has gone.

@@ -1,7 +1,8 @@
-"""Stores JSON so that each long string, and each stretch of a long list or dict in the state, is kept once per owner.
+"""Stores JSON so that each long string, and each stretch of a growing list or dict, is kept once per owner.
 
 A long string becomes a reference to a row of `texts`. A long list or dict becomes a list that begins with the mark,
 whose other items are its parts, or references to them. So one that gains an entry adds about one entry to the store.
+That goes for the state, and for the messages of a model's request.
 """
 
 import hashlib
@@ -10,7 +11,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, Executable, bindparam, select
 
 from cogloom.stores.database import insert_or_keep
 from cogloom.stores.tables import texts
@@ -20,72 +21,105 @@ _LONG = 200
 _BLOCK = 8
 _MARK = "\x01"  # A string that begins with it is always stored apart, so neither use of it is ever ambiguous.
 _REFERENCE = re.compile(r'"\\u0001([0-9a-f]{32})"')
+_AMONG = (texts.c.owner == bindparam("of")) & texts.c.digest.in_(bindparam("digests", expanding=True))
+_FIND_DIGESTS = select(texts.c.digest).where(_AMONG)
+_FIND_TEXTS = select(texts.c.digest, texts.c.text).where(_AMONG)
 
 
 def pack(connection: Connection, owner: str, data: Any, growing: Collection[str] | None = ()) -> str:
     """Returns the JSON to store for `data`, and adds the texts that it refers to.
 
-    `growing` names the fields that hold state, which is often stored again with little changed. None is for all.
+    `growing` names the fields that are often stored again with little changed. None is for the whole value.
     """
-    packer = _Packer()
-    packed = map_strings(data, packer.refer)
-    if growing is None:
-        packed = packer.in_parts(packed)
-    else:
-        for field in growing:
-            inner = packed[field]
-            if isinstance(inner, dict) and field != "output":  # An update stays a dict of its keys, however many.
-                packed[field] = {key: packer.in_parts(value) for key, value in inner.items()}
-            else:
-                packed[field] = packer.in_parts(inner)
-    row = _dumps(packed)
-    if packer.found:
-        _store_texts(connection, owner, row, packer)
-    return row
+    return Packer().pack(connection, owner, data, growing)
 
 
-def _store_texts(connection: Connection, owner: str, row: str, packer: "_Packer") -> None:
-    """Adds the texts that a row refers to, at any depth.
+class Packer:
+    """Packs values, and remembers the stretches of their lists by the identity of the items.
 
-    A part that is stored has all of its own parts stored, so only what is new is looked into.
+    So a list that has grown costs only its new items. No item may change for as long as its packer is in use.
     """
-    wanted = set(references(row))
-    new: dict[str, str] = {}
-    while wanted:
-        parts = wanted & packer.parts
-        wanted -= {digest for (digest,) in _rows(connection, owner, parts, texts.c.digest)}
-        new |= {digest: packer.found[digest] for digest in wanted}
-        wanted = {inner for digest in wanted & parts for inner in references(new[digest])} - new.keys()
-    if new:
-        rows = [{"owner": owner, "digest": digest, "text": text} for digest, text in sorted(new.items())]
-        connection.execute(insert_or_keep(connection, texts), rows)
 
-
-class _Packer:
     def __init__(self) -> None:
-        self.found: dict[str, str] = {}  # As JSON, by digest.
-        self.parts: set[str] = set()
+        self._found: dict[str, str] = {}  # As JSON, by digest.
+        self._parts: set[str] = set()
+        self._blocks: dict[tuple[int, ...], str] = {}  # By the ids of their items.
+        self._kept_alive: list[Any] = []  # Those items, so that nothing else gets their ids.
+        self._joined: dict[tuple[str, ...], str] = {}
 
-    def refer(self, text: str) -> str:
+    def pack(self, connection: Connection, owner: str, data: Any, growing: Collection[str] | None = ()) -> str:
+        """Does what the function `pack` does."""
+        if growing is None:
+            packed = self._in_parts(data)
+        elif growing:
+            packed = {field: self._pack_field(field, value, field in growing) for field, value in data.items()}
+        else:
+            packed = map_strings(data, self._refer_to_text)
+        row = _dumps(packed)
+        self._store_texts(connection, owner, row)
+        return row
+
+    def _pack_field(self, field: str, value: Any, is_growing: bool) -> Any:
+        if not is_growing:
+            return map_strings(value, self._refer_to_text)
+        if field == "output" or not isinstance(value, dict):
+            return self._in_parts(value)
+        packed = {key: self._in_parts(item) for key, item in value.items()}  # It stays a dict, however many its keys.
+        if field == "request" and isinstance(packed.get("tools"), list):  # Each call of a loop offers the same ones.
+            packed["tools"] = self._refer_to_part(packed["tools"])
+        return packed
+
+    def _store_texts(self, connection: Connection, owner: str, row: str) -> None:
+        """Adds the texts that a row refers to, at any depth.
+
+        A part that is stored has all of its own parts stored, so only what is new is looked into.
+        """
+        wanted = self._find_references(row)
+        new: dict[str, str] = {}
+        while wanted:
+            parts = wanted & self._parts
+            wanted -= {digest for (digest,) in _rows(connection, owner, parts, _FIND_DIGESTS)}
+            new |= {digest: self._found[digest] for digest in wanted}
+            wanted = {inner for digest in wanted & parts for inner in self._find_references(new[digest])} - new.keys()
+        if new:
+            rows = [{"owner": owner, "digest": digest, "text": text} for digest, text in sorted(new.items())]
+            connection.execute(insert_or_keep(connection, texts), rows)
+
+    def _find_references(self, stored: str) -> set[str]:
+        """Returns the digests in some JSON, without any key of a dict that only looks like a reference."""
+        return {digest for digest in references(stored) if digest in self._found}
+
+    def _refer_to_text(self, text: str) -> str:
         if len(text) < _LONG and not text.startswith(_MARK):
             return text
         digest = _digest(text.encode(errors="surrogatepass"))
-        self.found[digest] = _dumps(text)
+        self._found[digest] = _dumps(text)
         return _MARK + digest
 
-    def in_parts(self, value: Any) -> Any:
+    def _in_parts(self, value: Any) -> Any:
+        if isinstance(value, str):
+            return self._refer_to_text(value)
         if not isinstance(value, dict | list):
             return value
         if len(value) < 2 * _BLOCK:
             if isinstance(value, dict):
-                return {key: self.in_parts(item) for key, item in value.items()}
-            return list(map(self.in_parts, value))
-        kind = type(value)
-        entries = list(value.items()) if isinstance(value, dict) else value
-        *blocks, rest = (self.in_parts(kind(entries[at : at + _BLOCK])) for at in range(0, len(entries), _BLOCK))
-        return [_MARK, self._join_blocks([self._refer_to_part(block) for block in blocks]), rest]
+                return {key: self._in_parts(item) for key, item in value.items()}
+            return list(map(self._in_parts, value))
+        if isinstance(value, dict):
+            *dicts, last_dict = map(dict, _split(list(value.items())))
+            blocks = [self._refer_to_part(self._in_parts(block)) for block in dicts]
+            return [_MARK, self._join_blocks(tuple(blocks)), self._in_parts(last_dict)]
+        *lists, last_list = _split(value)
+        return [_MARK, self._join_blocks(tuple(map(self._refer_to_block, lists))), self._in_parts(last_list)]
 
-    def _join_blocks(self, blocks: list[str]) -> str:
+    def _refer_to_block(self, items: list[Any]) -> str:
+        ids = tuple(map(id, items))
+        if ids not in self._blocks:
+            self._blocks[ids] = self._refer_to_part(self._in_parts(items))
+            self._kept_alive.append(items)
+        return self._blocks[ids]
+
+    def _join_blocks(self, blocks: tuple[str, ...]) -> str:
         """Returns one reference to all of the blocks.
 
         They are split where a binary counter would, so that the first half was stored when the list was that long.
@@ -93,15 +127,22 @@ class _Packer:
         count = len(blocks)
         if count == 1:
             return blocks[0]
-        first = count & (count - 1) or count // 2
-        return self._refer_to_part([_MARK, self._join_blocks(blocks[:first]), self._join_blocks(blocks[first:])])
+        if blocks not in self._joined:
+            first = count & (count - 1) or count // 2
+            halves = [self._join_blocks(blocks[:first]), self._join_blocks(blocks[first:])]
+            self._joined[blocks] = self._refer_to_part([_MARK, *halves])
+        return self._joined[blocks]
 
     def _refer_to_part(self, part: Any) -> str:
         text = _dumps(part)
         digest = _digest(b"\xff" + text.encode())  # No string's bytes begin so.
-        self.found[digest] = text
-        self.parts.add(digest)
+        self._found[digest] = text
+        self._parts.add(digest)
         return _MARK + digest
+
+
+def _split(entries: list[Any]) -> list[list[Any]]:
+    return [entries[at : at + _BLOCK] for at in range(0, len(entries), _BLOCK)]
 
 
 def unpack(connection: Connection, owner: str, rows: Sequence[str]) -> list[Any]:
@@ -134,7 +175,7 @@ def texts_in(connection: Connection, owner: str, rows: Iterable[str]) -> dict[st
         wanted = {digest for row in rows for digest in references(row) if _MARK + digest not in known}
         if not wanted:
             return known
-        stored = _rows(connection, owner, wanted, texts.c.digest, texts.c.text)
+        stored = _rows(connection, owner, wanted, _FIND_TEXTS)
         found = {_MARK + digest: text for digest, text in stored}
         known |= found
         rows = [text for text in found.values() if _is_part(text)]
@@ -148,11 +189,10 @@ def references(row: str) -> list[str]:
     return _REFERENCE.findall(row)
 
 
-def _rows(connection: Connection, owner: str, digests: Collection[str], *columns: Any) -> Iterator[Any]:
+def _rows(connection: Connection, owner: str, digests: Collection[str], query: Executable) -> Iterator[Any]:
     wanted = sorted(digests)
     for start in range(0, len(wanted), 500):
-        among = texts.c.digest.in_(wanted[start : start + 500])
-        yield from connection.execute(select(*columns).where(texts.c.owner == owner, among)).all()
+        yield from connection.execute(query, {"of": owner, "digests": wanted[start : start + 500]}).all()
 
 
 def _digest(data: bytes) -> str:

@@ -26,7 +26,7 @@ ADD_EVENT = insert(events)
 _FIND_RUN = select(runs.c.run_id).where(runs.c.run_id == bindparam("id"))
 UPDATE_RUN = update(runs).where(runs.c.run_id == bindparam("id"))
 _ERASURES = select(store_format.c.erasures)
-_STATE = frozenset(["values", "update", "output", "entry"])  # The fields of events that hold it.
+_GROWING = frozenset(["values", "update", "output", "entry", "request", "earlier"])  # State, or a conversation.
 _UNENDED = runs.c.status.not_in(ENDED)
 _SEARCHED = 1000  # Characters of a run's input.
 
@@ -304,7 +304,7 @@ def _add_events(connection: Connection, start: RunStarted, new: Sequence[Event],
 def event_row(connection: Connection, start: RunStarted, event: Event) -> dict[str, Any]:
     """Returns an event's row. Its long texts are stored on the way."""
     fields = event.model_dump(exclude={"seq", "type"})
-    data = pack(connection, start.user, fields, growing=_STATE.intersection(fields))
+    data = pack(connection, start.user, fields, growing=_GROWING.intersection(fields))
     return {"run_id": start.run_id, "seq": event.seq, "owner": start.user, "type": event.type, "data": data}
 
 
