@@ -25,9 +25,11 @@ def bind_foreign(binder: NodeBinder, name: str, spec: NodeSpec, foreign: Foreign
     at = ("nodes", name)
     each = spec.each
     into = each.into if each else spec.into
-    exchange = Exchange(foreign.inputs, foreign.outputs, binder.keys, into)
+    exchange = Exchange(foreign.inputs, foreign.outputs, binder.keys, into, foreign.is_function)
     if each and each.name in foreign.inputs and each.name not in spec.settings:  # It takes the item by that name.
         spec = spec.model_copy(update={"settings": spec.settings | {each.name: f"{{{{ {each.name} }}}}"}})
+    if foreign.is_function and not (exchange.read or spec.settings):  # It takes the run's input.
+        spec = spec.model_copy(update={"settings": {foreign.inputs[0]: "{{ input }}"}})
 
     accepted = list(foreign.inputs)
     if "messages" in foreign.inputs:
@@ -108,7 +110,7 @@ def _bind_probe(binder: NodeBinder, foreign: Foreign, probe: NamedProbe, suite: 
     bound = binder.bind(node_name, NodeSpec.model_validate(declared))
     if bound is None:
         return None
-    keys = list(foreign.owners.get(path, foreign.graph).builder.channels)
+    keys = foreign.keys_at(path)
     for read in bound.reads:
         if read.key not in keys:
             message = f'the LangGraph graph has no state key "{read.key}". {suggest(read.key, keys)}'
@@ -120,6 +122,8 @@ def _bind_probe(binder: NodeBinder, foreign: Foreign, probe: NamedProbe, suite: 
 
 def _parse_omission(foreign: Foreign, omission: str) -> tuple[str, str]:
     """Reads PATH or PATH=TARGET as the node to leave out and where to go from it. Raises InputError if it is wrong."""
+    if foreign.is_function:
+        raise InputError("A function has no nodes to leave out. To compare it with another, give the suite `variants`.")
     path, target = split_omission(omission, foreign.owners)
     if path not in foreign.owners:
         raise InputError(f'The graph has no node "{path}" to leave out. {suggest(path, foreign.owners)}')

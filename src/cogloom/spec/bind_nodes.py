@@ -13,6 +13,7 @@ from cogloom.core.state import BUILT_IN_KEYS, UNSET, Key
 from cogloom.nodes import BUILT_IN
 from cogloom.spec.bind_foreign import apply_change, bind_foreign
 from cogloom.spec.foreign import Foreign, is_langgraph
+from cogloom.spec.functional import is_entrypoint
 from cogloom.spec.node_signature import read_signature
 from cogloom.spec.program import BoundNode, Program, Read
 from cogloom.spec.schema import Changed, NodeSpec, Target
@@ -100,7 +101,7 @@ class NodeBinder:
             found = load_object(use, self.source.folder)
         if isinstance(found, Node | Foreign):
             return found
-        if is_langgraph(found):
+        if is_langgraph(found) or is_entrypoint(found):
             return Foreign(found)
         if isinstance(found, str | Path) or hasattr(found, "_program"):
             return self.load_subgraph(found)

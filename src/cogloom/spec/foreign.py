@@ -9,6 +9,7 @@ from cogloom.core.inner_context import InnerContext
 from cogloom.core.messages import text_of
 from cogloom.core.node import Node
 from cogloom.core.state import BUILT_IN_KEYS, Key, State, Update
+from cogloom.spec import functional
 from cogloom.spec.sketch import Sketch, sketch_of_langgraph
 from cogloom.tools.langchain_tool import tools_used_by
 from cogloom.util.templates import fill
@@ -25,6 +26,7 @@ def last_name_in(path: str, names: Iterable[str]) -> str:
 
 
 def is_langgraph(graph: Any) -> bool:
+    """Tells whether something is a compiled StateGraph."""
     return hasattr(graph, "astream") and hasattr(graph, "builder") and hasattr(graph, "get_graph")
 
 
@@ -43,7 +45,7 @@ class InnerProbe:
 
 @dataclass(frozen=True)
 class Foreign:
-    """A compiled LangGraph graph, with the changes that an eval makes to it."""
+    """A compiled StateGraph or an entrypoint, with the changes that an eval makes to it."""
 
     graph: Any
     node: Node | None = None  # What runs it, if not the usual exchange of keys.
@@ -51,13 +53,28 @@ class Foreign:
     without: tuple[str, str] | None = None  # The path of a node that is left out, and where to go from there.
     unsure: frozenset[str] = frozenset()  # Keys that it may only read, since LangGraph's nodes do not declare.
 
+    @property
+    def is_function(self) -> bool:
+        """Whether it is an entrypoint. Its parameters, and `output` for what it returns, then stand for a state."""
+        return functional.is_entrypoint(self.graph)
+
     @cached_property
     def inputs(self) -> list[str]:
+        if self.is_function:
+            return functional.parameters_of(self.graph)
         return list(self.graph.builder.schemas[self.graph.builder.input_schema])
 
     @property
     def outputs(self) -> list[str]:
+        if self.is_function:
+            return ["output"]
         return list(self.graph.builder.schemas[self.graph.builder.output_schema])
+
+    def keys_at(self, path: str) -> list[str]:
+        """Returns the state keys that a probe can read at a node."""
+        if self.is_function:
+            return [*self.inputs, *self.outputs]
+        return list(self.owners.get(path, self.graph).builder.channels)
 
     @cached_property
     def sketch(self) -> Sketch:
@@ -66,6 +83,8 @@ class Foreign:
     @cached_property
     def owners(self) -> dict[str, Any]:
         """For the path of each node, at any depth, the graph that it is in."""
+        if self.is_function:
+            return dict.fromkeys(self.graph.nodes, self.graph)
         return dict(_walk_owners(self.graph, ""))
 
     def runnable_at(self, path: str) -> Any:
@@ -89,12 +108,16 @@ class Foreign:
     @property
     def edges(self) -> list[tuple[str, str, str]]:
         """Its edges, each as a node, the way out and where that leads. An entrance is among them if it is a choice."""
+        if self.is_function:
+            return []
         return list(_walk_edges(self.graph, ""))
 
     @property
     def code(self) -> list[Any]:
         """All that its behaviour depends on, for telling whether it has changed."""
         functions = [getattr(self.runnable_at(path), name, None) for path in self.owners for name in ("func", "afunc")]
+        if self.is_function:
+            functions = functional.code_of(self.graph)
         probes = [[probe.side, probe.path, probe.node.body, probe.node.arguments] for probe in self.probes]
         return [functions, self.edges, self.without, probes]
 
@@ -126,9 +149,34 @@ def output_of(state: Mapping[str, Any]) -> Any:
     for key in _OUTPUTS:
         if state.get(key) is not None:
             return to_json(state[key], str)
+    if isinstance(state, _Returned):
+        return None
     if state.get("messages"):
         return _last_text(state)
     return to_json(dict(state), str)
+
+
+class _Returned(dict[str, Any]):
+    """A function's arguments and its `output`, which is its output even if that is None."""
+
+
+def state_of_function(arguments: Mapping[str, Any], returned: Any) -> Mapping[str, Any]:
+    """Returns what stands for the final state of a function. If it takes `messages`, its reply is added to them."""
+    output = _read_reply(returned)
+    state = _Returned({key: value for key, value in arguments.items() if key not in _OUTPUTS}, output=output)
+    if isinstance(arguments.get("messages"), list):
+        reply = {"role": "assistant", "content": as_text(to_json(output, str))}
+        state["messages"] = [*arguments["messages"], reply]
+    return state
+
+
+def _read_reply(returned: Any) -> Any:
+    """Returns the text of a message, or of the last in a conversation or a state. Anything else is kept as it is."""
+    if isinstance(returned, Mapping) and isinstance(returned.get("messages"), list):
+        return output_of(returned)
+    last = returned[-1] if isinstance(returned, list) and returned else returned
+    is_a_reply = getattr(last, "type", None) == "ai" or (isinstance(last, dict) and last.get("role") == "assistant")
+    return _last_text({"messages": [last]}) if is_a_reply else returned
 
 
 def _last_text(state: Mapping[str, Any]) -> str:
@@ -151,6 +199,7 @@ class Exchange:
     outputs: Sequence[str]
     keys: Mapping[str, Key]
     into: str | None  # If it is set, the output goes there, and is no answer.
+    is_function: bool = False
 
     @property
     def read(self) -> list[str]:
@@ -171,7 +220,7 @@ class Exchange:
         """The key that gets the graph's output or its last message."""
         if self.into:
             return self.into
-        return "answer" if "messages" in self.outputs else None
+        return "answer" if self.is_function or "messages" in self.outputs else None
 
     @property
     def written(self) -> list[str]:
@@ -198,6 +247,8 @@ class Exchange:
 
 
 def _find_answer(final: Mapping[str, Any]) -> str | None:
+    if isinstance(final, _Returned):
+        return None if final["output"] is None else as_text(output_of(final))
     if final.get("structured_response") is not None:
         return as_text(output_of(final))
     if final.get("messages") and getattr(final["messages"][-1], "type", "") != "human":

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, Literal
 
+from cogloom.spec.functional import is_entrypoint, name_of
 from cogloom.spec.schema import END, Changed, NodeSpec, Target, targets_of
 from cogloom.util.frozen import Frozen
 
@@ -105,6 +106,10 @@ def sketch_of_langgraph(graph: Any) -> Sketch:
 
     It reads the builder, since `get_graph` leaves out what follows a router that does not declare its targets.
     """
+    if is_entrypoint(graph):  # Its tasks are not known until they are called.
+        name = name_of(graph)
+        only = Part(name=name, label=name, ways=[Way(name=END, to=None)])
+        return Sketch(name=name, starts=[Way(name=name, to=name)], parts=[only])
     builder = graph.builder
     subgraphs = dict(graph.get_subgraphs())
     parts = []

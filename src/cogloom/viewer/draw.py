@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from cogloom.spec.app_graph import as_app
 from cogloom.spec.loader import source_at
 from cogloom.spec.sketch import Sketch, sketch_of_langgraph
 from cogloom.spec.source import Source
@@ -114,6 +115,7 @@ def _sketch_graph(graph: Any) -> Sketch:
         return Sketch.model_validate(graph._program.sketch)
     if hasattr(graph, "add_node"):
         graph = graph.compile()
-    if not (hasattr(graph, "get_graph") and hasattr(graph, "builder")):
+    graph = as_app(graph)
+    if graph is None:
         raise InputError("Name what to draw: a graph, its file, file.py:name of a LangGraph graph, or a run.")
     return sketch_of_langgraph(graph)

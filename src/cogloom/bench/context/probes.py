@@ -6,7 +6,7 @@ from cogloom.bench.context.tasks import Task
 from cogloom.core.inner_context import InnerContext
 from cogloom.core.node import node
 from cogloom.core.state import State, Update
-from cogloom.evals.playing.langgraph_subject import as_state
+from cogloom.spec.app_graph import as_state
 from cogloom.spec.foreign import Foreign, is_langgraph, output_of
 from cogloom.util.concurrency import invoke
 from cogloom.util.values import as_text

@@ -1,6 +1,6 @@
-"""Plays a case on a compiled LangGraph graph that Cogloom did not build, as the one node of a graph of ours."""
+"""Plays a case on a LangGraph app, or on a function that was made into one, as the one node of a graph of ours."""
 
-import re
+import inspect
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -16,7 +16,9 @@ from cogloom.engine.run import start_run
 from cogloom.evals.playing.subject import CaseRuns, Fork, Subject
 from cogloom.evals.scoring.observations import observe_runs
 from cogloom.evals.suites.scenarios import Scenario, Turn
+from cogloom.spec.app_graph import as_state, declare_graph_around, name_wrapping_node, update_for
 from cogloom.spec.foreign import Foreign, output_of
+from cogloom.spec.functional import function_of
 from cogloom.spec.loader import load_program, variant_of
 from cogloom.spec.source import Source
 from cogloom.util.concurrency import set_during
@@ -49,30 +51,7 @@ async def _turn(state: State, ctx: InnerContext) -> Update:
     """
     app = _app_state.get()
     app.values = await ctx.provided("langgraph")(app.input, checkpoints=app.checkpoints, store=app.store)
-    output = output_of(app.values)
-    if isinstance(output, str):
-        return {"result": output, "answer": output}
-    return {"result": output}
-
-
-def as_state(foreign: Foreign, given: Any, earlier: Sequence[Any] = ()) -> Any:
-    """Returns a turn's input as the state that a LangGraph graph takes.
-
-    `earlier` has the messages to put before it. Raises InputError if it is not clear which key the input goes in.
-    """
-    keys = foreign.inputs
-    is_state_already = isinstance(given, dict) and any(key in given for key in keys)
-    if is_state_already:
-        return given
-    if "messages" in keys:
-        messages = given if isinstance(given, list) else [{"role": "user", "content": as_text(given)}]
-        return {"messages": [*earlier, *messages]}
-    for usual_key in ("input", "question", "query", "prompt"):
-        if usual_key in keys:
-            return {usual_key: given}
-    if len(keys) == 1:
-        return {keys[0]: given}
-    raise InputError(f"The graph takes {', '.join(keys)}. Give each scenario's input as an object of those.")
+    return update_for(output_of(app.values))
 
 
 class LangGraphSubject(Subject):
@@ -80,19 +59,27 @@ class LangGraphSubject(Subject):
 
     takes_decisions_together = True
 
-    def __init__(self, graph: Any, text: str | None, suite: Source, probes: Sequence[Any], without: str = "") -> None:
+    def __init__(
+        self,
+        graph: Any,
+        text: str | None,
+        suite: Source,
+        probes: Sequence[Any],
+        without: str = "",
+        *,
+        variable: str | None = None,
+    ) -> None:
         """Wraps `graph` as the only node of a Cogloom graph, so that its runs are recorded and can be probed.
 
         `text` is the source of the file that makes the graph, if that is known. `without` names a node to leave out.
+        `variable` is the graph's name in that file.
         """
-        name = _name_wrapping_node(graph.name)
+        name = name_wrapping_node(graph)
         self._name = name
         self._made_from = (graph, text, suite, probes)
-        self.is_opaque = text is None  # Then a change to its model or prompt may not show in its fingerprint.
+        self._variable = variable
 
-        nodes = {name: {"use": Foreign(graph, _turn), "next": "end"}}
-        declaration = {"name": name, "start": name, "nodes": nodes, "output": "result", "limits": _UNLIMITED}
-        wrapper = load_program(Source(declaration))
+        wrapper = load_program(declare_graph_around(graph, _turn, variable, limits=_UNLIMITED))
         # The suite names the graph's nodes by themselves, and the wrapper knows each as "name/node".
         inner_probes = [_prefix_place(probe, name) for probe in probes]
         left_out = f"{name}/{without}" if without else ""
@@ -102,10 +89,12 @@ class LangGraphSubject(Subject):
         self.sketch = self.foreign.sketch
         self.edges = self.foreign.edges
         self.code = [self.foreign.code, text]  # What its fingerprint is made from.
+        has_its_own_file = self.foreign.is_function and inspect.isfunction(function_of(graph))
+        self.is_opaque = text is None and not has_its_own_file  # Then its fingerprint may miss a change.
 
     def without(self, what: str) -> "LangGraphSubject":
         """Returns the same graph with one node left out."""
-        return LangGraphSubject(*self._made_from, what)
+        return LangGraphSubject(*self._made_from, what, variable=self._variable)
 
     async def prepare(self, options: Options) -> None:
         """Does nothing, since the graph has made its own models."""
@@ -160,14 +149,12 @@ class LangGraphSubject(Subject):
                 is_directly_inside_the_wrapper = event.scope.count("/") == 1  # And so not in one of its subgraphs.
                 if is_directly_inside_the_wrapper:
                     path.append(str(event.node).removeprefix(prefix))
+                elif self.foreign.is_function and event.foreign:  # One of its tasks.
+                    path.append(str(event.node).rpartition("/")[2])
+        if self.foreign.is_function:
+            return fields | {"path": path, "edges": []}
         edges = [(source.removeprefix(prefix), way) for source, way in fields["edges"] if source.startswith(prefix)]
         return fields | {"path": path, "edges": edges}
-
-
-def _name_wrapping_node(graph_name: str) -> str:
-    """Returns a LangGraph graph's name as a valid node name, which has no punctuation and is not the reserved "end"."""
-    words = re.sub(r"\W+", " ", graph_name).strip(" _")
-    return words.removesuffix("end") or "graph"
 
 
 def _prefix_place(probe: dict[str, Any], outer: str) -> dict[str, Any]:

@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 
 from cogloom.engine import inputs
-from cogloom.evals.playing import langgraph_subject, program_subject
+from cogloom.evals.playing import program_subject
 from cogloom.evals.playing.langgraph_subject import LangGraphSubject
 from cogloom.evals.scoring.evaluators import BUILT_IN, Evaluator
 from cogloom.evals.suites.scenarios import Scenario
 from cogloom.evals.suites.schema import SuiteSpec
+from cogloom.spec.app_graph import as_state
 from cogloom.spec.program import Program
 from cogloom.spec.source import Source
 from cogloom.util.errors import InputError, suggest
@@ -81,6 +82,8 @@ def _list_excludable(evaluator: Evaluator, subject: Program | LangGraphSubject) 
     """Returns the nodes or the tools that an evaluator could exclude, or None if they are not all known yet."""
     if evaluator.built_in == "path":
         if isinstance(subject, LangGraphSubject):
+            if subject.foreign.is_function:  # Its tasks are not known until they are called.
+                return None
             return [node for node, _, _ in subject.edges]
         return list(subject.nodes)
     if evaluator.built_in == "tool_calls" and isinstance(subject, Program) and not subject.subgraphs:
@@ -94,7 +97,7 @@ def _require_valid_messages(scenario: Scenario, subject: Program | LangGraphSubj
     messages = [turn.input for turn in scenario.script if turn.input]
     for position, message in enumerate(messages):
         if isinstance(subject, LangGraphSubject):
-            langgraph_subject.as_state(subject.foreign, message)
+            as_state(subject.foreign, message)
             continue
         values = inputs.accepted(subject, inputs.with_attachments(program_subject.as_state(message, subject), ()))
         if values and position == 0:

@@ -11,7 +11,7 @@ from cogloom.evals.playing.langgraph_subject import LangGraphSubject
 from cogloom.evals.suites.schema import SuiteSpec
 from cogloom.evals.suites.variants import Variant, VariantSpec, with_changes
 from cogloom.models.factory import override
-from cogloom.spec.foreign import is_langgraph
+from cogloom.spec.app_graph import as_app
 from cogloom.spec.loader import load_file, load_program, source_at, variant_of
 from cogloom.spec.program import Program
 from cogloom.spec.source import Source
@@ -63,12 +63,14 @@ def load_subject(
     reference = spec.graph if variant.graph is None else variant.graph
     try:
         graph = load_named_graph(reference, source) or reference
+        app = as_app(graph)
     except InputError as error:
         raise GraphError([source.problem(("graph",), error.code, str(error))]) from None
-    if is_langgraph(graph):
+    if app is not None:
         if variant.model is not None or variant.changes or variant.variables:
             raise InputError("a variant of a LangGraph graph is another graph. Name it under `graph`.", "bad-value")
-        return LangGraphSubject(graph, _read_code(reference, source), source, spec.probes), None
+        variable = reference.rpartition(":")[2] if isinstance(reference, str) else None
+        return LangGraphSubject(app, _read_code(reference, source), source, spec.probes, variable=variable), None
     bare = _load_without_probes(graph, spec, source, variant)
     if not spec.probes:
         return bare, bare
@@ -103,5 +105,5 @@ def _load_without_probes(graph: Any, spec: SuiteSpec, source: Source, variant: V
         if variant.changes or variant.variables:
             return replace(load_changed(program.source), override=program.override)
         return program
-    message = f"{type(graph).__name__} is not a graph. Give a Cogloom graph or its file, or a compiled LangGraph one."
+    message = f"{type(graph).__name__} is not a graph. Give a Cogloom graph or its file, a compiled app or a function."
     raise GraphError([source.problem(("graph",), "not-a-graph", message)])

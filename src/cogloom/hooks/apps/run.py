@@ -23,12 +23,13 @@ from cogloom.engine.context import RunContext
 from cogloom.engine.frame import Visit
 from cogloom.engine.journal import VisitJournal
 from cogloom.engine.visit import run_node
-from cogloom.hooks.apps import interception, pauses
+from cogloom.hooks.apps import interception, pauses, tasks
 from cogloom.hooks.apps.checkpoints import Checkpoints, Entry
 from cogloom.hooks.apps.storing import stand_ins_for
 from cogloom.hooks.apps.visits import InnerVisits, as_plain
 from cogloom.hooks.apps.watcher import Watcher, watcher
-from cogloom.spec.foreign import Foreign, is_langgraph, is_tool_node
+from cogloom.spec.foreign import Foreign, is_langgraph, is_tool_node, state_of_function
+from cogloom.spec.functional import input_for, is_entrypoint
 from cogloom.spec.program import BoundNode
 from cogloom.spec.schema import END
 from cogloom.util.concurrency import invoke, set_during
@@ -79,6 +80,7 @@ class ForeignRun:
         graph = self._copy_graph(foreign.graph, "")
         self._graph = graph.copy({"checkpointer": self._checkpoints, "store": store or foreign.graph.store})
 
+        self._arguments: Mapping[str, Any] = {}  # Of a function.
         self._places: dict[str, _Place] = {}  # By task.
         self._ended: list[str] = []  # Tasks whose probes have yet to run.
         self._probing = asyncio.Lock()
@@ -91,6 +93,9 @@ class ForeignRun:
         journal = VisitJournal(self._visit, self._calls)
         config = self._build_config()
         options = self._build_invoke_options()
+        if self._foreign.is_function:
+            self._arguments = given
+            given = input_for(self._foreign.graph, given)
         # It is a root of its own, and no subgraph of the walk that it is in.
         with (
             set_during(var_child_runnable_config, None),
@@ -109,6 +114,8 @@ class ForeignRun:
                 self._log({"paused": True})
             await self._run_probes("before", "end", _Place(self._visit, END, ""))
 
+        if self._foreign.is_function:
+            return state_of_function(self._arguments, final)
         if not isinstance(final, Mapping):
             return {"output": final}
         self._note_streamed_answer(final)
@@ -170,7 +177,7 @@ class ForeignRun:
         """Returns a copy of a graph, and of its subgraphs, in which each node is wrapped by `_wrap_node`."""
         omitted_path, omitted_target = self._foreign.without or (None, "")
         nodes = dict(graph.nodes)
-        for name in graph.builder.nodes:
+        for name in graph.nodes if is_entrypoint(graph) else graph.builder.nodes:
             bound = nodes[name].bound
             path = prefix + name
             changes: dict[str, Any] = {}
@@ -191,31 +198,42 @@ class ForeignRun:
         """Returns a function that runs one of the graph's nodes as a visit in the record."""
 
         async def task(given: Any, config: RunnableConfig) -> Any:
-            task_namespace = config["configurable"]["checkpoint_ns"]
-            graph_namespace, _, last_part = task_namespace.rpartition("|")
-            task_id = _task_id_in(last_part)
-            self._places[task_id] = _Place(_journal.get().visit, path, graph_namespace)
-            self._at_work[task_id] = asyncio.Event()
-            try:
-                visit = await self._begin_task(task_id, graph, name)
-                journal = VisitJournal(visit, self._calls)
-                by = Caller(self._ctx, journal, is_an_app=True, returned=self._checkpoints.returned)
-                with set_during(_journal, journal), set_during(watcher, Watcher(visit)), set_during(caller, by):
-                    return await _invoke_node(bound, given, config)
-            except ParentCommand:
-                self._finish_task(task_id, [])
-                raise
-            except Halt:
-                await self._let_the_others_end(task_namespace)
-                raise
-            except Exception as error:
-                if isinstance(error, ValidationError) and is_invalid_resume(error):
-                    raise await self._interrupt_again(task_id, error) from None
-                if not isinstance(error, GraphBubbleUp):
-                    self._errors[task_id].append(error)
-                raise
+            work = partial(_invoke_node, bound, given)
+            return await self._run_task(graph, _journal.get().visit, path.removesuffix(name), name, work, config)
 
         return task
+
+    async def _run_task(
+        self, graph: Any, within: Visit, prefix: str, name: str, work: tasks.Work, config: RunnableConfig
+    ) -> Any:
+        """Does the work of a node, or of an entrypoint's task, as a visit in the record."""
+        task_namespace = config["configurable"]["checkpoint_ns"]
+        graph_namespace, _, last_part = task_namespace.rpartition("|")
+        if is_entrypoint(graph):  # Its tasks have no checkpoints of their own.
+            graph_namespace = ""
+        task_id = _task_id_in(last_part)
+        self._places[task_id] = _Place(within, prefix + name, graph_namespace)
+        self._at_work[task_id] = asyncio.Event()
+        try:
+            visit = await self._begin_task(task_id, graph, name)
+            if is_entrypoint(graph):
+                config = tasks.with_tasks_run_by(partial(self._run_task, graph, visit, f"{prefix}{name}/"), config)
+            journal = VisitJournal(visit, self._calls)
+            by = Caller(self._ctx, journal, is_an_app=True, returned=self._checkpoints.returned)
+            with set_during(_journal, journal), set_during(watcher, Watcher(visit)), set_during(caller, by):
+                return await work(config)
+        except ParentCommand:
+            self._finish_task(task_id, [])
+            raise
+        except Halt:
+            await self._let_the_others_end(task_namespace)
+            raise
+        except Exception as error:
+            if isinstance(error, ValidationError) and is_invalid_resume(error):
+                raise await self._interrupt_again(task_id, error) from None
+            if not isinstance(error, GraphBubbleUp):
+                self._errors[task_id].append(error)
+            raise
 
     async def _interrupt_again(self, task_id: str, error: ValidationError) -> GraphInterrupt:
         """Returns the interrupt that has a task ask again, after a validator of its own has refused the reply.
@@ -280,6 +298,8 @@ class ForeignRun:
         name = f"probe {probe.spec.probe.name}"
         state = await self._read_state(place.namespace)
         values = as_plain(state.values)
+        if self._foreign.is_function:
+            values = as_plain(state_of_function(self._arguments, state.values))
         visit = self._visits.place_visit(f"{task_id} {name}", place.within, name)
         visit = replace(visit, branch=Branch(name, values), stand_in=probe)
         visit.emit(VisitStarted(after=[], foreign=True))
@@ -298,7 +318,8 @@ async def _invoke_node(bound: Any, given: Any, config: RunnableConfig) -> Any:
     An agent whose middleware is only synchronous says so before it calls its model or its tool.
     """
     try:
-        return await bound.ainvoke(given, config)
+        with set_during(var_child_runnable_config, config):
+            return await bound.ainvoke(given, config)
     except NotImplementedError as error:
         if "Asynchronous implementation" not in str(error):
             raise

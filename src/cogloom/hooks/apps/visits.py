@@ -117,6 +117,8 @@ def _read_writes(writes: Sequence[tuple[str, Any]]) -> tuple[dict[str, Any], lis
             targets.append(channel.rpartition(":")[2])
         elif channel in _READ_AS_OURS:
             update[f"{channel}_"] = as_plain(value)
+        elif channel in ("__return__", "__end__"):  # What a task or an entrypoint has returned.
+            update["output"] = as_plain(value)
         elif not channel.startswith("__"):
             update[channel] = as_plain(value)
     return update, list(dict.fromkeys(targets)) or [END]
