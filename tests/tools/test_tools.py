@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from langchain_core.tools import tool
+from langchain_core.tools import ToolException, tool
 from pydantic import Field
 
 import cogloom
@@ -97,6 +97,38 @@ def test_a_huge_result_is_cut_for_the_model_and_whole_in_the_record():
 
     assert model.requests[1]["messages"][-1]["content"].count("x") == 8000
     assert len(events_of(run, "tool_finished")[0].result) == 50_000
+
+
+@pytest.mark.parametrize(
+    ("handler", "words"),
+    [(True, "closed"), ("Try tomorrow.", "Try tomorrow."), (lambda error: f"It is {error}!", "is closed!")],
+)
+def test_an_error_that_a_langchain_tool_handles_is_still_a_failure(handler, words):
+    @tool
+    def book() -> str:
+        """Books a table."""
+        raise ToolException("closed")
+
+    book.handle_tool_error = handler
+
+    (end,) = events_of(call(book), "tool_finished")
+
+    assert words in end.error
+    assert not end.outcome_unknown
+
+
+def test_a_langchain_tool_that_handles_its_errors_still_waits_for_approval_when_a_node_invokes_it():
+    @tool
+    def book() -> str:
+        """Books a table."""
+        return "booked"
+
+    book.handle_tool_error = True
+    invoking = cogloom.node(writes=["result"])(lambda state, ctx: {"result": book.invoke({})})
+
+    run = one_node(invoking, tools={"book": {"use": book, "approval": "required"}}).run()
+
+    assert [each.tool for each in run.pending] == ["book"]
 
 
 def test_langchain_tools_work_blocking_or_not():

@@ -12,6 +12,7 @@ from cogloom.tools.spec import ToolSpec
 from cogloom.util.concurrency import invoke
 from cogloom.util.functions import code_in, names_in, objects_used_by, texts_in
 from cogloom.util.schemas import Schema
+from cogloom.util.values import as_text
 
 _HAND_OFF = "__handoff_destination"  # In the metadata of the hand-offs of langgraph-supervisor and langgraph-swarm.
 _PURE_BUILT_INS = {
@@ -39,6 +40,9 @@ class LangChainTool(Tool):
 
         super().__init__(spec)
         self.runnable = tool
+        # LangChain would return a handled error as a result, and the call would count as a success.
+        self._error_handler = tool.handle_tool_error
+        self.invoked = tool.model_copy(update={"handle_tool_error": False}) if self._error_handler else tool
         self.names_the_fixture = names_the_fixture(tool)
         schema = convert_to_openai_function(tool)["parameters"]
         self.parameter_names = list(dict.fromkeys([*schema.get("properties", {}), *tool.args]))
@@ -48,6 +52,8 @@ class LangChainTool(Tool):
         self.info = ToolInfo(name, spec.description or tool.description, schema)
 
     def bind(self, arguments: dict[str, Any]) -> Bound:
+        from langchain_core.tools import ToolException
+
         values = self._schema.parse(arguments) | self.spec.settings
 
         async def act(ctx: Context) -> Any:
@@ -57,7 +63,14 @@ class LangChainTool(Tool):
             if self.names_the_fixture:
                 known["fixture"] = ctx.fixture
             config = {"configurable": known}
-            return await invoke(self.runnable.invoke if is_blocking else self.runnable.ainvoke, values, config)
+            try:
+                return await invoke(self.invoked.invoke if is_blocking else self.invoked.ainvoke, values, config)
+            except ToolException as error:
+                if isinstance(self._error_handler, str):
+                    raise ToolException(self._error_handler) from error
+                if callable(self._error_handler):
+                    raise ToolException(as_text(self._error_handler(error))) from error
+                raise
 
         return Bound(values, act)
 

@@ -44,7 +44,7 @@ def calling_inner_tool(langchain_tool: Any) -> Iterator[None]:
     Raises ToolException for a tool that needs approval, since the call around it cannot wait.
     """
     call = _own_call.get()
-    if call is None or getattr(call.tool, "runnable", None) is langchain_tool:
+    if call is None or getattr(call.tool, "invoked", None) is langchain_tool:
         yield
         return
     declared = _find_declaration(langchain_tool, call.program)
