@@ -11,20 +11,20 @@ from cogloom.blaming.inquiry import Inquiry
 from cogloom.blaming.report import Blame
 from cogloom.core.items import DEFAULT_USER
 from cogloom.core.run import Run
-from cogloom.engine.models import prepare_models
 from cogloom.engine.options import EvalCase, Host, Options
 from cogloom.evals.origins import origin_of
 from cogloom.evals.playing.actions import calls_of, fixture_tools_in
-from cogloom.evals.playing.langgraph_subject import CANNOT_FORK
 from cogloom.evals.playing.models import prepare_eval_models
+from cogloom.evals.playing.program_subject import ProgramSubject
 from cogloom.evals.playing.search_budget import SearchBudget
+from cogloom.evals.playing.subject import Subject
 from cogloom.evals.reports.summaries import Evaluation
 from cogloom.evals.scoring.cases import Case, has_failed
 from cogloom.evals.scoring.scorer import Scorer
 from cogloom.evals.suites.fingerprints import fingerprint
 from cogloom.evals.suites.suite import Suite
+from cogloom.evals.suites.variants import Variant
 from cogloom.models.factory import override
-from cogloom.spec.program import Program
 from cogloom.stores.connect import open_database
 from cogloom.stores.evals import StoredEval
 from cogloom.stores.record import Record
@@ -79,11 +79,8 @@ async def run_blame(
     stored = StoredEval.find(record.database, name)
     warnings: list[str] = []
     suite, variant = origin_of(stored, warnings)
-    program = suite.subject
-    if not isinstance(program, Program):
-        raise InputError(CANNOT_FORK)
     cases = [saved for saved in map(Case.model_validate, stored.cases().values()) if saved.is_main]
-    failing = _with_their_runs(_choose_failing(cases, as_list(case)), suite, record, warnings)
+    failing = _with_their_runs(_choose_failing(cases, as_list(case)), suite, variant, record, warnings)
     calls = SearchBudget(budget or _usual_budget(failing, cases, suite))
     options = Options(
         model=variant.model,
@@ -99,12 +96,13 @@ async def run_blame(
 
     models = await prepare_eval_models(suite, [variant], options, [])
     _require_same_scoring(failing, models.scorer, stored.eval_id)
-    await prepare_models(program, Options(model=variant.model, host=options.host))
+    subject = suite.subject if isinstance(suite.subject, Subject) else ProgramSubject(suite.subject)
+    await subject.prepare(Options(model=variant.model, host=options.host))
     if with_model is not None:
-        await prepare_models(program, Options(model=with_model, host=options.host))
+        await subject.prepare(Options(model=with_model, app_model=with_model, host=options.host))
 
     fixture_tools = _find_fixture_tools(failing, cases, suite, record)
-    all_forks = [Forks(suite, program, models, options, fixture_tools, failed) for failed in failing]
+    all_forks = [Forks(suite, subject, models, options, fixture_tools, failed) for failed in failing]
     inquiries = _Inquiries(stored, calls, tries, with_model)
     findings = await inquiries.run_all(all_forks, concurrency or models.concurrency, progress)
 
@@ -180,9 +178,11 @@ def _choose_failing(cases: Sequence[Case], chosen_ids: Sequence[str]) -> list[Ca
     return failing
 
 
-def _with_their_runs(cases: Sequence[Case], suite: Suite, record: Record, warnings: list[str]) -> list[FailedCase]:
+def _with_their_runs(
+    cases: Sequence[Case], suite: Suite, variant: Variant, record: Record, warnings: list[str]
+) -> list[FailedCase]:
     """Returns, in the suite's order, the cases whose scenario and runs are still there."""
-    scenarios = {scenario.id: scenario for scenario in suite.scenarios}
+    scenarios = {scenario.id: suite.with_tool_context(scenario, variant.tool_context) for scenario in suite.scenarios}
     order = {id: at for at, id in enumerate(scenarios)}
     failing = []
     for case in sorted(cases, key=lambda case: (order.get(case.id, 0), case.repeat)):

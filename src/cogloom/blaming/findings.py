@@ -26,10 +26,11 @@ class Cause:
     intervention: str  # "resample", "retry", "model" or "route".
     tries: Sequence[Try]
     route: str | None = None
+    is_in_an_app: bool = False  # The case's whole graph is a LangGraph app.
 
     def as_json(self) -> dict[str, Any]:
         scores = [float(attempt.rescued) for attempt in self.tries if attempt.rescued is not None]
-        data = self.point.place | {
+        data = self.point.describe_place(is_app_alone=self.is_in_an_app) | {
             "intervention": self.intervention,
             "effect": round(sum(scores) / len(scores), 4),
             "interval": interval([[score] for score in scores]) or _INTERVAL_OF_ONE,
@@ -54,7 +55,8 @@ class Regret:
             for route, tries in self.tries.items()
         }
         regret = max(counts["better"] / counts["tries"] for counts in others.values())
-        return self.point.place | {"route": self.point.route, "regret": round(regret, 4), "others": others}
+        place = self.point.describe_place(is_app_alone=False)
+        return place | {"route": self.point.route, "regret": round(regret, 4), "others": others}
 
 
 @dataclass(frozen=True)

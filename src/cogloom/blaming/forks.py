@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
+from cogloom.blaming.app_calls import Rewind, app_calls_in
 from cogloom.blaming.points import Point
 from cogloom.core import events as kinds
 from cogloom.core.messages import Reply
@@ -18,10 +19,11 @@ from cogloom.engine.frame import Frame, Visit
 from cogloom.engine.hook import Hook
 from cogloom.engine.options import Options
 from cogloom.evals.playing.actions import calls_of, rehearsal_of
+from cogloom.evals.playing.langgraph_subject import LangGraphSubject
 from cogloom.evals.playing.models import EvalModels
 from cogloom.evals.playing.program_subject import discard_memory
 from cogloom.evals.playing.setting_up import set_up_case
-from cogloom.evals.playing.subject import Fork
+from cogloom.evals.playing.subject import Fork, Subject
 from cogloom.evals.playing.trial import Outcome, Trial
 from cogloom.evals.scoring.cases import Case
 from cogloom.evals.scoring.observations import observe_runs
@@ -29,13 +31,12 @@ from cogloom.evals.suites.scenarios import Scenario
 from cogloom.evals.suites.suite import Suite
 from cogloom.hooks.probes import SpentProbes
 from cogloom.hooks.rehearsal import Rehearsal
+from cogloom.models.spec import RESAMPLING_TEMPERATURE
 from cogloom.spec.program import Program
 from cogloom.stores.connect import home
 from cogloom.util.concurrency import invoke
 from cogloom.util.errors import CogloomError, InputError, describe
 from cogloom.util.values import shorten, to_json
-
-TEMPERATURE = 0.7
 
 
 class Unscored(CogloomError):
@@ -45,11 +46,13 @@ class Unscored(CogloomError):
 class Sampling(Hook):
     """Raises a temperature of 0, at which a model would only say the same again."""
 
+    resamples = True
+
     async def around_model(
         self, visit: Visit, model: str, body: dict[str, Any], is_answer: bool, send: Callable[[], Awaitable[Reply]]
     ) -> Reply:
         if body.get("temperature") == 0:
-            body["temperature"] = TEMPERATURE
+            body["temperature"] = RESAMPLING_TEMPERATURE
         return await send()
 
 
@@ -65,12 +68,20 @@ class Forks:
     """Makes tries at one failed case."""
 
     suite: Suite
-    program: Program
+    subject: Program | Subject
     models: EvalModels
     options: Options
     fixture_tools: set[str]  # Those that were seen to read the fixture.
     failed: FailedCase
     answered: set[str] = field(default_factory=set)  # The tools whose actions the record has answered in some try.
+
+    @property
+    def program(self) -> Program:
+        return self.subject if isinstance(self.subject, Program) else self.subject.program
+
+    @property
+    def is_of_an_app(self) -> bool:
+        return isinstance(self.subject, LangGraphSubject)
 
     async def run_try(self, point: Point, model: Any, route: str | None) -> Case:
         """Does a visit again with `model`, or has it take `route`, and returns the scored case that follows.
@@ -84,24 +95,49 @@ class Forks:
                 options = await set_up_case(self.suite, scenario, self.options, teardown)
             except CogloomError as error:
                 raise Unscored(str(error)) from None
-            outcome = await self._play_fork(point, route, replace(options, model=model), rehearsal)
+            options_of_try = replace(options, model=model)
+            if model is not options.model:  # A stronger model plays every role, in an app that is a node too.
+                options_of_try = replace(options_of_try, app_model=model)
+            rewind = self._rewind_to(point, rehearsal)
+            outcome = await self._play_fork(point, route, options_of_try, rehearsal, rewind)
             if isinstance(outcome.failure, Unscored | InputError | SystemExit):
                 raise outcome.failure  # None of those is the case's own failure.
 
             self.answered.update(rehearsal.answered)
             if rehearsal.complaint:
                 raise Unscored(rehearsal.complaint)
+            if rewind and not rewind.has_reached_its_call:
+                raise Unscored("the app did not come back to the same call, though it was given the same replies")
             has_forked = len(outcome.runs) > point.turn
             if has_forked and (outage := _outage_in(outcome.runs[-1])):
                 raise Unscored(f"a model call failed: {shorten(outage, 200)}")
-            fields = to_json(observe_runs(outcome.runs), str) | {"error": outcome.error, "results": []}
+            fields = to_json(self._observe(outcome.runs), str) | {"error": outcome.error, "results": []}
             return await self.models.scorer.score_case(self.failed.case.model_copy(update=fields), scenario, options)
 
-    async def _play_fork(self, point: Point, route: str | None, options: Options, rehearsal: Rehearsal) -> Outcome:
-        options = replace(options, hooks=(rehearsal, self._spent_probes(), Sampling(), *options.hooks))
+    def _observe(self, runs: Sequence[Run]) -> dict[str, Any]:
+        return observe_runs(runs) if isinstance(self.subject, Program) else self.subject.observe(runs)
+
+    def _rewind_to(self, point: Point, rehearsal: Rehearsal) -> Rewind | None:
+        """Returns the hook that brings a LangGraph app back to a point, if a try at it has to run one again."""
+        runs = self.failed.runs
+        kept = []
+        if self.is_of_an_app:  # Its state is not stored, so even its earlier turns are played again.
+            kept = [call for run in runs[: point.turn] for call in app_calls_in(run.events)]
+        elif point.call is None:
+            return None
+        calls = app_calls_in(runs[point.turn].events, point.visit.scope)
+        numbers = [call.number for call in calls]
+        at = numbers.index(point.call.number) if point.call else 0
+        return Rewind([*kept, *calls[:at]], calls[at:], rehearsal)
+
+    async def _play_fork(
+        self, point: Point, route: str | None, options: Options, rehearsal: Rehearsal, rewind: Rewind | None
+    ) -> Outcome:
+        hooks = options.hooks
+        options = replace(options, hooks=()).with_hooks(rewind, rehearsal, self._spent_probes(), Sampling(), *hooks)
         fork = Fork(self.failed.runs, point.turn, point.visit, route, partial(self._catch_up, point, rehearsal))
         folder = home() / "evals" / secrets.token_hex(6)
-        trial = Trial(self.program, self.failed.scenario, options, folder, self.models.user_model)
+        trial = Trial(self.subject, self.failed.scenario, options, folder, self.models.user_model)
         try:
             return await trial.play(self.suite.spec.timeout, fork)
         finally:

@@ -1,14 +1,17 @@
 """Finds the cause of one failing case."""
 
 from collections import Counter
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from itertools import accumulate
 from typing import Any
 
+from cogloom.blaming.app_calls import app_calls_in
 from cogloom.blaming.findings import Cause, Diagnosis, Regret, Try
 from cogloom.blaming.forks import Forks, Unscored
 from cogloom.blaming.points import Point, points_of, redone_from
 from cogloom.blaming.search import Search
+from cogloom.core.events import ModelCalled, ToolStarted
+from cogloom.core.run import Run
 from cogloom.evals.playing.actions import calls_of
 from cogloom.evals.playing.search_budget import OutOfBudget, SearchBudget
 from cogloom.evals.reports.comparisons import merit
@@ -75,7 +78,7 @@ class Inquiry:
             return None
         if points[at].has_a_failed_call and intervention != "model":
             intervention = "retry"
-        return Cause(points[at], intervention, tries[at])
+        return Cause(points[at], intervention, tries[at], is_in_an_app=self._forks.is_of_an_app)
 
     async def _try_other_routes(self, cause: Cause | None) -> tuple[Cause | None, list[Regret]]:
         """Tries the routes that were not taken, and returns the cause as it then stands, with the regrets.
@@ -115,7 +118,7 @@ class Inquiry:
 
     async def _take_try(self, point: Point, intervention: str, model: Any, route: str | None = None) -> Try:
         """Returns the next try of an intervention at a point. It is made now only if it is not saved."""
-        series = f"{point.turn} {point.visit.scope} {intervention}"
+        series = f"{point.name} {intervention}"
         self._counts[series] += 1
         name = f"{series} #{self._counts[series]}"
         if name in self._saved:
@@ -172,8 +175,26 @@ class Inquiry:
                 f'A failed call of "{min(not_retried)}" was not made again. '
                 "Mark it `read_only`, or give it a `fixture`."
             )
+        hiding_tools = _find_actions_with_model_calls(self._failed.runs) - set(self._forks.options.live_tools)
+        if hiding_tools:
+            sentences.append(
+                f'The models that "{min(hiding_tools)}" calls were never asked again, since it counts as an action. '
+                "If it only runs a sub-agent, name it under `read_only`."
+            )
         return " ".join(sentences)
 
 
 def _count_rescues(tries: list[Try]) -> int:
     return sum(bool(attempt.rescued) for attempt in tries)
+
+
+def _find_actions_with_model_calls(runs: Sequence[Run]) -> set[str]:
+    names = set()
+    for run in runs:
+        calls = app_calls_in(run.events)
+        model_calls = [call for call in calls if isinstance(call.start, ModelCalled)]
+        for call in calls:
+            start = call.start
+            if isinstance(start, ToolStarted) and not start.read_only and any(map(call.contains, model_calls)):
+                names.add(start.tool)
+    return names

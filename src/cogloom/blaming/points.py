@@ -1,8 +1,9 @@
-"""The visits of a case at which something could have gone otherwise."""
+"""The visits of a case, and the calls of its LangGraph apps, at which something could have gone otherwise."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from cogloom.blaming.app_calls import AppCall, app_calls_in
 from cogloom.core import events as kinds
 from cogloom.core.replay import order_of
 from cogloom.core.run import Run
@@ -21,26 +22,53 @@ class Point:
     model_calls: int = 0
     has_a_tool_call: bool = False
     has_a_failed_call: bool = False
+    call: AppCall | None = None  # Set if the point is one call of the LangGraph app that the visit runs.
 
     @property
-    def place(self) -> dict[str, object]:
-        """Where it is, as a report says that."""
-        scope = self.visit.scope
-        visit = int(scope) if scope.isdigit() else scope
-        return {"visit": visit, "node": self.visit.node, "turn": self.turn + 1}
+    def name(self) -> str:
+        """What its tries are saved under."""
+        name = f"{self.turn} {self.visit.scope}"
+        return f"{name} call {self.call.number}" if self.call else name
+
+    def describe_place(self, *, is_app_alone: bool) -> dict[str, object]:
+        """Returns where it is, as a report says that. An app that is evaluated alone has only its own nodes' names."""
+        if self.call is None:
+            scope = self.visit.scope
+            return {"visit": int(scope) if scope.isdigit() else scope, "node": self.visit.node, "turn": self.turn + 1}
+        node = str(self.call.start.node)
+        if is_app_alone:
+            node = node.removeprefix(f"{self.visit.node}/")
+        scope = self.call.start.scope.partition("/c")[0]  # What a tool's own calls add to it is no visit.
+        return {"visit": scope, "node": node, "call": self.call.number, "turn": self.turn + 1}
 
 
 def points_of(runs: Sequence[Run], program: Program) -> list[Point]:
     """Returns the points of a case's runs, in order.
 
-    A subgraph's own visits stand for it, and a LangGraph graph is one visit.
+    A subgraph's own visits stand for it, and so do the calls of a LangGraph app.
     """
     points = []
     for turn, run in enumerate(runs):
         visits = _visits_of(run, turn, program)
         for scope in sorted(visits, key=order_of):
-            if _could_go_otherwise(visits[scope], program):
-                points.append(visits[scope])
+            point = visits[scope]
+            if _could_go_otherwise(point, program):
+                points += _calls_of_app(point, run, program) or [point]
+    return points
+
+
+def _calls_of_app(point: Point, run: Run, program: Program) -> list[Point]:
+    """Returns a point for each call of a visit to a LangGraph app that a try can have made again."""
+    if not program.node_at(str(point.visit.node)).foreign:
+        return []
+    calls = app_calls_in(run.events, point.visit.scope)
+    points = []
+    for call in calls:
+        if isinstance(call.start, kinds.ModelCalled):
+            points.append(Point(point.turn, point.visit, model_calls=1, call=call))
+        elif call.end.error or not any(call.contains(other) for other in calls):  # Or else its own calls stand for it.
+            failed = bool(call.end.error)
+            points.append(Point(point.turn, point.visit, has_a_tool_call=True, has_a_failed_call=failed, call=call))
     return points
 
 

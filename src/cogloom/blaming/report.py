@@ -42,7 +42,7 @@ def _lead(blame: Blame) -> list[str]:
 
 
 def _causes_table(blame: Blame) -> Section:
-    head = ["Case", "Visit", "Node", "Intervention", "Rescued", "95% interval", "Compare with cogloom view"]
+    head = ["Case", "Began at", "Node", "Intervention", "Rescued", "95% interval", "Compare with cogloom view"]
     rows = [_cause_row(case) for case in blame.cases if case["cause"]]
     return "Causes", [head, *rows]
 

@@ -36,6 +36,8 @@ class Hook:
 
     provides: dict[str, Callable[[Visit], Any]] = {}  # What nodes and tools can get from their context.
     replays: Collection[CallKind] = ()  # It answers every call of these kinds, so nothing need be opened for them.
+    sees_app_models = False  # It records, answers or changes the calls that LangChain's models make.
+    resamples = False  # It wants a model that is asked again to be able to say something else.
     holds_actions = False  # It keeps actions from being made for real.
 
     # A run and its nodes.
@@ -91,9 +93,16 @@ class Hook:
     def adapt_request(self, request: Request) -> Request:
         return request
 
+    def adapt_instructions(self, visit: Visit, text: str) -> str:
+        """Sees the text of each system message that a LangChain model is sent, and returns the one to send."""
+        return text
+
     def before_model(self, visit: Visit, call: str, question: Question) -> ModelCalled | None:
         """Gives a reply in place of asking the model."""
         return None
+
+    def before_uninterceptable_model(self, visit: Visit, name: str) -> None:
+        """A user's code is about to call a model in a way that `before_model` cannot answer."""
 
     def before_sending(self) -> None:
         """A request is about to be sent to a model, by us or by LangChain."""

@@ -2,6 +2,8 @@
 
 from collections import Counter
 from collections.abc import Awaitable, Callable
+from copy import copy
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 from typing import Any
@@ -38,6 +40,13 @@ class VisitJournal:
         self.budget = visit.frame.budget if visit.node.is_metered else Budget(Limits())
         self.used_fixture = session.used_fixture
         self._named: Counter[str] = Counter()
+
+    def at_inner_node(self, inner: str) -> "VisitJournal":
+        """Returns this same journal, but with events that name another node inside the visit's LangGraph app."""
+        journal = copy(self)
+        journal.visit = replace(self.visit, inner=inner)
+        journal.node = journal.visit.path
+        return journal
 
     def emit(self, event: Event) -> None:
         if running_loop() is self.calls.loop:

@@ -44,6 +44,10 @@ async def load_models(models: Sequence[Model]) -> None:
 
 
 async def prepare_models(program: Program, options: Options) -> None:
+    """Loads the models that a run of a graph is known to call."""
+    app_model = override(options.app_model) if options.app_model is not None else None
+    if app_model:
+        await load_models([model_for(app_model, program, options)])
     await load_models(
         [model_for(spec, program, options) for spec in Roles(override(options.model)).within(program).in_use(program)]
     )

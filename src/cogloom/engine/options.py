@@ -54,6 +54,7 @@ class EvalCase:
 @dataclass(frozen=True)
 class Options:
     model: Any = None
+    app_model: Any = None  # It answers the calls of a LangGraph app's own models, in their place.
     tool_context: Mapping[str, Any] | None = None
     user: str | None = None
     thread: str | None = None

@@ -11,7 +11,6 @@ from cogloom.evals.stored_runs import StoredRun, scenarios_to_replay
 from cogloom.evals.suites.fingerprints import fingerprint
 from cogloom.evals.suites.suite import Suite, read_suite
 from cogloom.evals.suites.variants import Variant
-from cogloom.models.factory import override_name
 from cogloom.stores.evals import StoredEval
 from cogloom.util.errors import InputError
 
@@ -32,7 +31,7 @@ def describe_origin(suite: Suite, model: Any) -> dict[str, Any] | None:
     first_model = model or None
     if isinstance(first_model, list | tuple):
         first_model = first_model[0]
-    model_name = override_name(first_model)
+    model_name = suite.name_model(first_model)
     are_changes_plain = all(isinstance(value, str | int | float) for value in suite.changes.values())
     if not suite.source.file or not are_changes_plain or model_name == "":
         return None
@@ -63,8 +62,8 @@ def origin_of(stored: StoredEval, warnings: list[str]) -> tuple[Suite, Variant]:
     suite = read_suite(Path(origin["file"]), origin["changes"], is_for_runs=True)
     if origin["graph"] != _fingerprint_graph(suite):
         warnings.append("The graph or its code has changed since the eval, and that change may be what rescues a case.")
-    variant_model = suite.variants[0].model if suite.variants else None
-    return suite, Variant("", variant_model or origin["model"], suite.subject, suite.bare)
+    first = suite.variants[0] if suite.variants else Variant("", None, suite.subject, suite.bare)
+    return suite, replace(first, name="", model=first.model or origin["model"])
 
 
 def _fingerprint_graph(suite: Suite) -> str:

@@ -18,7 +18,6 @@ from cogloom.evals.suites.fingerprints import fingerprint
 from cogloom.evals.suites.scenarios import Scenario
 from cogloom.evals.suites.suite import Suite
 from cogloom.evals.suites.variants import Variant
-from cogloom.models.factory import override_name
 from cogloom.stores.database import Database
 from cogloom.stores.evals import StoredEval
 from cogloom.stores.record import Record
@@ -134,11 +133,6 @@ def _check_request(request: Request, suite: Suite, variants: Sequence[Variant]) 
     if is_unknown_replay or has_nothing_to_record:
         raise InputError('Replay "all" or "tools". Only with "tools" can the models be recorded again.')
 
-    for variant in variants:
-        is_langgraph_app = variant.bare is None  # It makes its own models, so we cannot stand in for them.
-        if is_langgraph_app and (request.record or request.replay or variant.model is not None):
-            raise InputError("Only a Cogloom graph can be recorded, replayed or given another model.")
-
     if request.record and suite.recording.is_dir():
         raise InputError(f"{suite.recording} is a folder. Name a file under `recording`.")
 
@@ -192,7 +186,7 @@ def _arms_for(
         graph = getattr(subject, "code", subject)  # A LangGraph app is known by its code, and our own by its Program.
         arm_fingerprint = fingerprint([graph, roles_of(variant).override, recording_fingerprint])
         name = variant.name or None
-        return Arm(subject, variant.model, arm_fingerprint, name, is_first=variant is first, without=without)
+        return Arm(subject, variant.model, arm_fingerprint, name, variant is first, without, variant.tool_context)
 
     arms = [make_arm(first, first.subject)]
     arms += [make_arm(first, suite.ablated(node), without=node) for node in dict.fromkeys(left_out)]
@@ -214,7 +208,7 @@ def _settings_of(
     models = as_list(request.model) or [None]
     plain_changes = {key: value for key, value in suite.changes.items() if isinstance(value, str | int | float)}
     return Settings(
-        models=[override_name(model) for model in models],
+        models=[suite.name_model(model) for model in models],
         variants=[variant.name for variant in variants if variant.name],
         without=list(dict.fromkeys(request.without)),
         changes=plain_changes,

@@ -92,7 +92,9 @@ class Runner:
         planned_cases = []
         for scenario in self.suite.scenarios:
             for repeat in range(1, self.suite.spec.repeats + 1):
-                planned_cases += [PlannedCase(arm, scenario, repeat) for arm in arms]
+                for arm in arms:
+                    as_played = self.suite.with_tool_context(scenario, arm.tool_context)
+                    planned_cases.append(PlannedCase(arm, as_played, repeat))
         if self.plays_nothing:
             planned_cases = [planned for planned in planned_cases if self.saved.has(planned)]
         main_arm = arms[0]  # The report's figures are those of this arm, so it needs a case.

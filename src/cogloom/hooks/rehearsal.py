@@ -47,7 +47,7 @@ class Rehearsal(Hook):
         has_fixture = visit.frame.session.options.case.fixture is not None
         if self.lets_run(request.name, names_the_fixture=request.tool.names_the_fixture, has_fixture=has_fixture):
             return None
-        if request.tool.graph or not (request.is_action or self.answers_reads):
+        if request.tool.always_runs or not (request.is_action or self.answers_reads):
             return None
         if outcome := self.recorded.take(request.name, request.arguments):
             if request.is_action:

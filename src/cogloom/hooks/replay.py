@@ -17,7 +17,7 @@ from cogloom.engine.frame import Visit
 from cogloom.engine.hook import CallKind, Hook
 from cogloom.models.call import CANCELLED
 from cogloom.tools.base import ToolRequest, describe_call
-from cogloom.util.errors import ModelError
+from cogloom.util.errors import LimitReached, ModelError
 from cogloom.util.values import as_text, digest, shorten
 
 _AGAIN = "Record it again with --record."
@@ -44,6 +44,8 @@ class Recording(Hook):
     _ticks: int = 0
     _file: Path | None = None
 
+    sees_app_models = True
+
     def __post_init__(self) -> None:
         self.holds_actions = "tool" in self.replays
 
@@ -62,7 +64,7 @@ class Recording(Hook):
         return datetime.fromisoformat(self.started) + timedelta(microseconds=100 * self._ticks)
 
     def before_tool(self, visit: Visit, request: ToolRequest) -> Substitute | None:
-        if "tool" not in self.replays or request.tool.graph:  # The calls inside a graph are replayed one by one.
+        if "tool" not in self.replays or request.tool.always_runs:  # The calls inside a graph are replayed one by one.
             return None
         recorded = self._take("tool", _question_of(request))
         if recorded is None or not recorded.get("is_whole", True):
@@ -86,7 +88,7 @@ class Recording(Hook):
             self.diverged.append(request.name)
 
     def add_tool_call(self, request: ToolRequest, outcome: ToolOutcome) -> None:
-        if not request.tool.graph:
+        if not request.tool.always_runs:
             self._add("tool", _question_of(request), outcome.model_dump(exclude_defaults=True, exclude={"from_record"}))
 
     def profile_for(self, visit: Visit, own: Profile) -> Profile:
@@ -111,6 +113,14 @@ class Recording(Hook):
             body["tools"] = asked["tools"]
         return ModelCalled(call=call, request=body, seconds=0, edition=EDITION, **outcome)
 
+    def before_uninterceptable_model(self, visit: Visit, name: str) -> None:
+        if "model" in self.replays:
+            self.misses.append(
+                f'"{visit.path}" calls {name} in a way that cannot be replayed, so the call was not made. Make it with '
+                "`invoke` or `stream` of a LangChain chat model, or inside a tool."
+            )
+            raise LimitReached(self.misses[-1])
+
     def after_model(self, visit: Visit, question: Question, called: ModelCalled) -> None:
         outcome = called.model_dump(include=_OF_A_REPLY) | {"had_tools": "tools" in called.request}
         self._add("model", question(), visit.frame.session.secrets.scrub(outcome), visit.path)
@@ -128,6 +138,10 @@ class Recording(Hook):
     def _take(self, kind: CallKind, asked: Any) -> dict[str, Any] | None:
         """A call that was made several times has its outcomes in order, and then the last again."""
         same = [call["outcome"] for call in self.calls if call["kind"] == kind and call["asked"] == asked]
+        if not same and kind == "model":  # An app may make up ids for calls of its own, as a supervisor does.
+            asked = with_numbered_ids(asked)
+            of_models = [call for call in self.calls if call["kind"] == "model"]
+            same = [call["outcome"] for call in of_models if _has_the_same_prompt(call["asked"], asked)]
         if not same:
             return None
         name = digest(kind, asked)
@@ -147,6 +161,25 @@ class Recording(Hook):
         if advice == _UPGRADED:
             return f'The recording has no such prompt from "{visit.path}". {advice} {shown}'
         return f'The recording has no such prompt from "{visit.path}". {shown} {advice}'
+
+
+def with_numbered_ids(asked: dict[str, Any]) -> dict[str, Any]:
+    """Returns a model's question with each tool call's id replaced by its number in the conversation."""
+    numbers: dict[str, int] = {}
+    messages = []
+    for message in asked["messages"]:
+        message = dict(message)
+        if message.get("tool_calls"):
+            calls = message["tool_calls"]
+            message["tool_calls"] = [call | {"id": numbers.setdefault(call["id"], len(numbers))} for call in calls]
+        if "tool_call_id" in message:
+            message["tool_call_id"] = numbers.get(message["tool_call_id"])
+        messages.append(message)
+    return asked | {"messages": messages}
+
+
+def _has_the_same_prompt(recorded: dict[str, Any], numbered: dict[str, Any]) -> bool:
+    return len(recorded["messages"]) == len(numbered["messages"]) and with_numbered_ids(recorded) == numbered
 
 
 def _question_of(request: ToolRequest) -> dict[str, Any]:

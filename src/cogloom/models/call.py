@@ -50,7 +50,7 @@ async def _find_answer(call_id: str, model: Model, request: Request, journal: Jo
     earlier = journal.earlier_reply(call_id)
     if earlier and earlier.reply:
         return Answer(earlier.reply, earlier.request, model)
-    substitute = journal.substitute_reply(call_id, partial(_describe_question, request, journal))
+    substitute = journal.substitute_reply(call_id, partial(describe_question, request, journal))
     if substitute:
         reply = await _record_substitute(substitute, journal)
         return Answer(reply, substitute.request, model)
@@ -90,7 +90,7 @@ async def _ask_model(call_id: str, attempts: Attempts, *, is_last: bool) -> Answ
             event = _build_event(call_id, attempts, failure, started)
             journal.emit(event)
             if is_last or failure is None:
-                journal.report_reply(partial(_describe_question, attempts.request, journal), event)
+                journal.report_reply(partial(describe_question, attempts.request, journal), event)
 
 
 def _build_event(call_id: str, attempts: Attempts, failure: str | None, started: float) -> ModelCalled:
@@ -114,7 +114,7 @@ def _build_event(call_id: str, attempts: Attempts, failure: str | None, started:
     )
 
 
-def _describe_question(request: Request, journal: Journal) -> dict[str, Any]:
+def describe_question(request: Request, journal: Journal) -> dict[str, Any]:
     """Returns what a request asks, in a form that does not depend on the server."""
     question = {
         "messages": request.messages,
@@ -158,12 +158,25 @@ async def text(models: Sequence[Model], request: Request, journal: Journal) -> s
 async def chat(models: Sequence[Model], request: Request, journal: Journal) -> Reply:
     """Asks a model for a reply that may call tools. The calls come in one form, however the model wrote them."""
     answer = await call_model(models, request, journal)
-    reply = answer.reply
+    return _read_tool_calls(answer.reply, answer.sent, answer.model.name, request, journal)
+
+
+async def find_substitute(request: Request, journal: Journal) -> Reply | None:
+    """Returns the reply that one of the run's hooks gives to a call that is not ours to make, or None if none does."""
+    call_id = journal.name_call(request.messages)
+    substitute = journal.substitute_reply(call_id, partial(describe_question, request, journal))
+    if substitute is None:
+        return None
+    reply = _clean_reply(await _record_substitute(substitute, journal), call_id, journal)
+    return _read_tool_calls(reply, substitute.request, substitute.model, request, journal)
+
+
+def _read_tool_calls(reply: Reply, sent: Body, model_name: str, request: Request, journal: Journal) -> Reply:
     if request.tools and request.choice != "none":
-        if "tools" not in answer.sent:  # They were described in the prompt.
+        if "tools" not in sent:  # They were described in the prompt.
             reply = json_tools.interpret(reply)
         elif calls := json_tools.find_calls_in_text(reply, request.tools):
-            journal.note(f"The server of {answer.model.name} gave a tool call as text. Check its chat template.")
+            journal.note(f"The server of {model_name} gave a tool call as text. Check its chat template.")
             reply = reply.model_copy(update={"text": "", "tool_calls": calls})
     return reply.model_copy(update={"tool_calls": _give_unique_ids(reply.tool_calls, request.messages)})
 

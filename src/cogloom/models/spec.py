@@ -18,6 +18,7 @@ from cogloom.util.imports import load_object, locate
 EMBEDDED = "local:ibm-granite/granite-3.3-2b-instruct"
 EMBEDDER = "local:Xenova/all-MiniLM-L6-v2"
 LOCAL_WINDOW = 8192
+RESAMPLING_TEMPERATURE = 0.7  # In place of 0, for a model that is asked the same again.
 EXAMPLE = "openai:gpt-6.1-terra"  # The one hosted model that help and docs name.
 OPENAI_URL = "https://api.openai.com/v1"
 PROVIDERS = (

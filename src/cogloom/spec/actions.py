@@ -7,7 +7,7 @@ from cogloom.models.spec import ModelSpec
 from cogloom.spec.model_roles import Roles
 from cogloom.spec.onward import onward_of
 from cogloom.spec.program import Program
-from cogloom.tools.langchain_tool import only_steers_its_app
+from cogloom.tools.langchain_tool import only_reads, only_steers_its_app
 from cogloom.util.errors import InputError, suggest
 from cogloom.util.frozen import as_list
 
@@ -62,7 +62,8 @@ def _own_actions(program: Program) -> Iterator[ActingTool]:
     for node in program.nodes.values():
         for name, tool in node.langchain_tools.items():
             is_declared = program.declaration_of(tool) is not None
-            if not is_declared and name not in node.spec.read_only and not only_steers_its_app(tool):
+            is_harmless = only_steers_its_app(tool) or only_reads(tool)
+            if not is_declared and name not in node.spec.read_only and not is_harmless:
                 yield ActingTool(name, approval=False)
 
 

@@ -26,10 +26,16 @@ class Tool(ABC):
     own_name: str | None = None  # Its name on its MCP server.
     names_the_fixture = False  # Its own code does.
     graph: Any = None  # The Program that it runs as a part of the calling run, where each call passes the gate.
+    only_steers = False  # It only runs a sub-agent, hands off, or updates the state of its LangGraph app.
     has_callbacks = False  # It tells LangChain's callbacks of its calls by itself.
 
     def __init__(self, spec: ToolSpec) -> None:
         self.spec = spec
+
+    @property
+    def always_runs(self) -> bool:
+        """Whether it runs even in a replay or a try. It does nothing itself, and each call inside passes the gate."""
+        return bool(self.graph) or self.only_steers
 
     @property
     def is_read_only(self) -> bool:

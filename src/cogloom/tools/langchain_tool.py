@@ -29,6 +29,10 @@ _PURE_BUILT_INS = {
     "str",
     "sum",
 }
+# The modules whose tools run a sub-agent, or keep a list of things to do in the app's state.
+_STEERING_MODULES = ("deepagents.middleware.subagents", "langchain.agents.middleware.todo")
+_FILE_TOOLS_MODULE = "deepagents.middleware.filesystem"
+_FILE_READERS = ("ls", "read_file", "glob", "grep")
 _WAYS_OUT = {"store", "context", "config", "configurable", "stream_writer"}  # From what LangGraph gives a tool.
 
 
@@ -101,7 +105,12 @@ def only_steers_its_app(tool: Any) -> bool:
     if _HAND_OFF in (tool.metadata or ()):
         return True
     function = function_of(tool)
+    module = getattr(function, "__module__", None)
+    if module in _STEERING_MODULES:
+        return True
     used = objects_used_by(function)
+    if module == _FILE_TOOLS_MODULE:
+        return any(_keeps_files_in_the_state(each.backend) for each in used if hasattr(each, "backend"))
     if not inspect.isfunction(function) or hasattr(function, "__wrapped__") or not any(map(_steers, used)):
         return False
     if not all(_steers(each) or _is_inert(each) for each in (*used, *(function.__defaults__ or ()))):
@@ -112,6 +121,19 @@ def only_steers_its_app(tool: Any) -> bool:
     is_given = set(tool.get_input_schema().model_fields) - set(tool.args) - {"state", "tool_call_id", "runtime"}
     reaches_out = is_given or _WAYS_OUT & (names_in(function) | texts_in(function))
     return called <= _PURE_BUILT_INS and not imports and not reaches_out
+
+
+def only_reads(tool: Any) -> bool:
+    """Tells whether a tool is one of deepagents' own that read files."""
+    return tool.name in _FILE_READERS and getattr(function_of(tool), "__module__", None) == _FILE_TOOLS_MODULE
+
+
+def _keeps_files_in_the_state(backend: Any) -> bool:
+    """Tells whether a backend of deepagents has all its files in the app's state, and none on a disk or in a store."""
+    kind = f"{type(backend).__module__}.{type(backend).__name__}"
+    if kind == "deepagents.backends.composite.CompositeBackend":
+        return all(map(_keeps_files_in_the_state, [backend.default, *backend.routes.values()]))
+    return kind == "deepagents.backends.state.StateBackend"
 
 
 def _steers(used: Any) -> bool:

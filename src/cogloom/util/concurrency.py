@@ -96,6 +96,20 @@ def holding_the_loop(work: Coroutine[Any, Any, T]) -> T:
             return cast(T, end.value)
 
 
+def wait_on_loop(loop: asyncio.AbstractEventLoop, work: Coroutine[Any, Any, T]) -> T:
+    """Runs our own async work on a loop, for blocking code on any thread, that loop's included."""
+    if running_loop() is loop:
+        return holding_the_loop(work)
+    return asyncio.run_coroutine_threadsafe(work, loop).result()
+
+
+async def work_on_loop(loop: asyncio.AbstractEventLoop, work: Coroutine[Any, Any, T]) -> T:
+    """Runs our own async work on a loop, for async code on that loop or on another."""
+    if running_loop() is loop:
+        return await work
+    return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, loop))
+
+
 async def on_shared_loop(work: Coroutine[Any, Any, T]) -> T:
     """Runs `work` on the shared loop. A server needs that, since its own must stay free while runs wait for a store."""
     return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, _shared_loop(os.getpid())))

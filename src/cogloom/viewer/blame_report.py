@@ -35,7 +35,7 @@ def blame_report(findings: Sequence[Finding]) -> dict[str, Any] | None:
 def _explained_row(finding: Finding) -> dict[str, Any]:
     cause = finding["cause"]
     run_id = blame_wording.find_blamed_run(finding)
-    place = f"{cause['node']}, visit {blame_wording.name_blamed_visit(finding)}"
+    place = f"{cause['node']}, {blame_wording.name_blamed_visit(finding)}"
     cells = [
         name_case(finding["id"], finding["repeat"]),
         blocks.run_link(place, run_id, str(cause["visit"])),

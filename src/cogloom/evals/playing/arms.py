@@ -1,6 +1,7 @@
 """The cases of an eval before they are played: each scenario, in each arm, for each repeat."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -30,6 +31,7 @@ class Arm:
     variant: str | None = None
     is_first: bool = True  # Whether its variant is the suite's first.
     without: str | None = None  # The node that is left out.
+    tool_context: Mapping[str, Any] = field(default_factory=dict)  # Its variant's.
 
 
 @dataclass(frozen=True)

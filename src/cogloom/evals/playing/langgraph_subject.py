@@ -11,9 +11,10 @@ from cogloom.core.inner_context import InnerContext
 from cogloom.core.node import node
 from cogloom.core.run import Run
 from cogloom.core.state import State, Update
+from cogloom.engine.models import prepare_models
 from cogloom.engine.options import Options
 from cogloom.engine.run import start_run
-from cogloom.evals.playing.subject import CaseRuns, Fork, Subject
+from cogloom.evals.playing.subject import CaseRuns, Subject
 from cogloom.evals.scoring.observations import observe_runs
 from cogloom.evals.suites.scenarios import Scenario, Turn
 from cogloom.spec.app_graph import as_state, declare_graph_around, name_wrapping_node, update_for
@@ -22,10 +23,9 @@ from cogloom.spec.functional import function_of
 from cogloom.spec.loader import load_program, variant_of
 from cogloom.spec.source import Source
 from cogloom.util.concurrency import set_during
-from cogloom.util.errors import CogloomError, InputError
+from cogloom.util.errors import CogloomError
 from cogloom.util.values import as_text, to_json
 
-CANNOT_FORK = "A LangGraph graph cannot be forked. Make it a node of a Cogloom graph, and evaluate that."
 # The graph has limits of its own, and the suite has a timeout.
 _UNLIMITED = {"model_calls": 10**9, "tokens": 10**15, "seconds": 10**9}
 
@@ -55,8 +55,9 @@ async def _turn(state: State, ctx: InnerContext) -> Update:
 
 
 class LangGraphSubject(Subject):
-    """A user's own LangGraph graph. A case that was cut short begins again, and no run can be forked."""
+    """A user's own LangGraph graph. A case that was cut short begins again."""
 
+    can_fork = False
     takes_decisions_together = True
 
     def __init__(
@@ -97,14 +98,15 @@ class LangGraphSubject(Subject):
         return LangGraphSubject(*self._made_from, what, variable=self._variable)
 
     async def prepare(self, options: Options) -> None:
-        """Does nothing, since the graph has made its own models."""
+        """Loads the model that replaces the graph's own, if there is one."""
+        await prepare_models(self.program, replace(options, app_model=options.model))
 
     @contextmanager
     def playing(self, case: CaseRuns, scenario: Scenario) -> Iterator[None]:
         """Gives the case its own thread, and an empty store if the graph uses one, so that cases share no data."""
         from langgraph.store.memory import InMemoryStore
 
-        case.options = replace(case.options, thread=f"eval-{case.name}")
+        case.options = replace(case.options, thread=f"eval-{case.name}", app_model=case.options.model)
         store = None if self.foreign.graph.store is None else InMemoryStore()
         with set_during(_app_state, _AppState(store)):
             yield
@@ -127,9 +129,6 @@ class LangGraphSubject(Subject):
         input_for_the_record = as_text(to_json(turn.input, str))
         frame = await start_run(self.program, input_for_the_record, case.options)
         await case.run_to_its_end(frame)
-
-    async def fork(self, case: CaseRuns, fork: Fork) -> None:
-        raise InputError(CANNOT_FORK)
 
     def error_of(self, run: Run) -> CogloomError:
         """Returns a failed run's error, without the name of the wrapping node, which the user has never seen."""

@@ -102,9 +102,11 @@ def _scorer_of(suite: Suite, judge: ModelSpec, options: Options) -> Scorer:
 
 
 def _models_of(variants: Sequence[Variant]) -> list[Any]:
-    """Returns the models that the variants' graphs call. Those of a LangGraph app are not known."""
+    """Returns the models that the variants' graphs call. A LangGraph app's own are not known."""
     models: list[Any] = []
     for variant in variants:
         if variant.bare:
             models += roles_of(variant).in_use(variant.bare)
+        elif variant.model is not None:
+            models.append(override(variant.model))
     return models

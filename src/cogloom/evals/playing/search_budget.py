@@ -9,7 +9,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from cogloom.core.events import Event, ModelCalled
+from cogloom.core.events import ModelCalled
+from cogloom.core.journal import Question
 from cogloom.engine.frame import Visit
 from cogloom.engine.hook import Hook
 from cogloom.util.errors import LimitReached
@@ -40,6 +41,8 @@ class SearchBudget(Hook):
 
     A budget with a `parent` is for one stage of a search. It shares its parent's counts, and stops at a lower limit.
     """
+
+    sees_app_models = True
 
     def __init__(self, limit: float, parent: SearchBudget | None = None) -> None:
         self.limit = limit
@@ -92,8 +95,7 @@ class SearchBudget(Hook):
             raise LimitReached(f"The budget of {self.limit:,} model calls is spent.")
         self._counts.sent += 1
 
-    def on_event(self, visit: Visit, event: Event) -> Event:
-        """Counts the tokens of each reply. They are only reported, and have no limit here."""
-        if isinstance(event, ModelCalled) and event.reply and event.reply.tokens:
-            self._counts.tokens += event.reply.tokens.input + event.reply.tokens.output
-        return event
+    def after_model(self, visit: Visit, question: Question, called: ModelCalled) -> None:
+        """Counts the tokens of each real reply. They are only reported, and have no limit here."""
+        if called.tokens:
+            self._counts.tokens += called.tokens.input + called.tokens.output

@@ -67,6 +67,7 @@ class Subject(ABC):
     """A graph as a trial sees it. `start`, `resume` and `fork` each return when their run ends or waits."""
 
     program: Program
+    can_fork = True  # If not, a fork plays the case again from its start, with hooks that repeat its earlier calls.
     takes_decisions_together = False  # Whether one of a script's decisions is for all that waits.
 
     @abstractmethod
@@ -93,9 +94,9 @@ class Subject(ABC):
         case.runs.pop()  # The run is added again as it is when it next stops.
         await case.run_to_its_end(frame)
 
-    @abstractmethod
     async def fork(self, case: CaseRuns, fork: Fork) -> None:
-        """Makes the case's next run as a fork of an earlier try's. Raises InputError if the graph cannot be forked."""
+        """Makes the case's next run as a fork of an earlier try's."""
+        raise NotImplementedError
 
     @abstractmethod
     def error_of(self, run: Run) -> CogloomError:

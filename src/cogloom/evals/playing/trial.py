@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from cogloom.core.approvals import ResumeInput
-from cogloom.core.run import Run
+from cogloom.core.run import Run, starting_values
 from cogloom.engine.options import Options
 from cogloom.evals.playing.actions import rehearsal_of
 from cogloom.evals.playing.program_subject import ProgramSubject, failed_on_bad_input
 from cogloom.evals.playing.subject import CaseRuns, Fork, Subject
-from cogloom.evals.playing.users import user_for
-from cogloom.evals.suites.scenarios import Scenario
+from cogloom.evals.playing.users import AS_RECORDED, user_for
+from cogloom.evals.suites.scenarios import Scenario, Turn
 from cogloom.hooks.rehearsal import Rehearsal
 from cogloom.hooks.replay import Recording
 from cogloom.spec.program import Program
@@ -81,8 +81,10 @@ class Trial:
                 await self._subject.prepare(self._options)
             async with time_limit(seconds):
                 with self._subject.playing(self._case, self._scenario):
-                    if fork:
+                    if fork and self._subject.can_fork:
                         await self._play_from_fork(fork)
+                    elif fork:
+                        await self._play_again(fork.runs[: fork.turn + 1])
                     await self._take_turns()
         except (Exception, SystemExit) as error:  # A tool that calls sys.exit() ends only its own case.
             is_held_by_another_process = getattr(error, "code", None) == "busy"
@@ -128,6 +130,15 @@ class Trial:
                 self._user.skip_decisions(run.events[: fork.visit.seq])
         await self._subject.fork(self._case, fork)
         await self._decide_until_run_ends()
+
+    async def _play_again(self, earlier_runs: Sequence[Run]) -> None:
+        """Sends the subject the messages that began an earlier try's runs."""
+        for earlier in earlier_runs:
+            turn = await self._user.next_message(self._case.runs, is_recorded=True)
+            if turn is None or turn is AS_RECORDED:
+                turn = Turn(input=starting_values(earlier.events)["input"])
+            await self._subject.start(self._case, turn, is_recorded=False)
+            await self._decide_until_run_ends()
 
     async def _decide_until_run_ends(self) -> None:
         """Resumes the latest run with the user's decisions, until it ends or the user leaves it waiting.

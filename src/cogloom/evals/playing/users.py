@@ -28,6 +28,7 @@ from cogloom.util.templates import Template
 from cogloom.util.values import as_text
 
 T = TypeVar("T", bound=BaseModel)
+AS_RECORDED = Turn(input="(As recorded.)")  # Stands for the words of a simulated user that a run already holds.
 
 
 class ScriptedUser:
@@ -211,7 +212,7 @@ class SimulatedUser(ScriptedUser):
             return self._opening.pop(0)
         if is_recorded:  # The record has this turn's run, so the words are not used, and the model is not asked.
             self._turns_taken += 1
-            return Turn(input="(As recorded.)")
+            return AS_RECORDED
         is_graph_stuck = bool(runs) and runs[-1].status in ("waiting", "limit")
         if self._is_done or is_graph_stuck:
             return None
@@ -361,6 +362,6 @@ def user_for(scenario: Scenario, options: Options, model: Any, name: str, *, dec
     if not scenario.simulate:
         return ScriptedUser(scenario.script, decides_all=decides_all)
     hooks = tuple(hook for hook in options.hooks if isinstance(hook, Recording | SearchBudget))
-    user_options = replace(options, model=model, tool_context=None, hooks=hooks)
+    user_options = replace(options, model=model, app_model=None, tool_context=None, hooks=hooks)
     user_options = user_options.with_host(listener=None).with_case(fixture=None)
     return SimulatedUser(scenario.script, scenario.simulate, user_options, name)

@@ -65,11 +65,12 @@ def find_blamed_run(finding: Finding) -> str:
 
 
 def name_blamed_visit(finding: Finding) -> str:
-    """Returns the number of the visit in which a case's failure began, with its turn if the case had several."""
+    """Returns the visit or an app's call at which a case's failure began, with its turn if the case had several."""
     cause = finding["cause"]
+    place = f"call {cause['call']}" if "call" in cause else f"visit {cause['visit']}"
     if len(finding["run_ids"]) > 1:
-        return f"{cause['visit']} of turn {cause['turn']}"
-    return str(cause["visit"])
+        return f"{place} of turn {cause['turn']}"
+    return place
 
 
 def count_rescues(cause: Mapping[str, Any]) -> str:

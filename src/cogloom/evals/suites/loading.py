@@ -33,7 +33,7 @@ def load_variant(name: str, variant: VariantSpec, spec: SuiteSpec, source: Sourc
             override(model)  # Raises InputError if it is no model.
         subject, bare = load_subject(spec, source, variant)
         _require_used(variant.variables, bare)
-        return Variant(name, model, subject, bare)
+        return Variant(name, model, subject, bare, variant.tool_context)
     except GraphError as error:
         if not (variant.changes or variant.variables):
             raise
@@ -67,8 +67,8 @@ def load_subject(
     except InputError as error:
         raise GraphError([source.problem(("graph",), error.code, str(error))]) from None
     if app is not None:
-        if variant.model is not None or variant.changes or variant.variables:
-            raise InputError("a variant of a LangGraph graph is another graph. Name it under `graph`.", "bad-value")
+        if variant.changes or variant.variables:
+            raise InputError("a LangGraph app has no file to change. Give its variant a `model`, a `tool_context` or a `graph`.", "bad-value")
         variable = reference.rpartition(":")[2] if isinstance(reference, str) else None
         return LangGraphSubject(app, _read_code(reference, source), source, spec.probes, variable=variable), None
     bare = _load_without_probes(graph, spec, source, variant)

@@ -17,6 +17,7 @@ from cogloom.evals.suites.scenario_files import read_scenarios
 from cogloom.evals.suites.scenarios import Scenario, parse_scenarios
 from cogloom.evals.suites.schema import SuiteSpec
 from cogloom.evals.suites.variants import Variant, VariantSpec
+from cogloom.models.factory import override_name
 from cogloom.spec.actions import checked_live_tools
 from cogloom.spec.loader import variant_of
 from cogloom.spec.program import Program
@@ -75,6 +76,21 @@ class Suite:
         """Returns the suite's own and those that its caller names. Raises InputError for one that the graph lacks."""
         subjects = [variant.subject for variant in self.variants] or [self.subject]
         return checked_live_tools([*self.spec.live_tools, *as_list(named)], *map(_program_of, subjects))
+
+    def name_model(self, model: Any) -> str | None:
+        """Returns the name of what replaces the graph's models, as `override_name` does.
+
+        COGLOOM_MODEL does not replace those of a LangGraph app.
+        """
+        if model is None and self.bare is None:
+            return None
+        return override_name(model)
+
+    def with_tool_context(self, scenario: Scenario, changes: Mapping[str, Any]) -> Scenario:
+        """Returns a scenario as a variant plays it, which is with the variant's keys in its tool context."""
+        if not changes:
+            return scenario
+        return scenario.model_copy(update={"tool_context": {**(self.tool_context_for(scenario) or {}), **changes}})
 
     def tool_context_for(self, scenario: Scenario) -> dict[str, Any] | None:
         return self.spec.tool_context if scenario.tool_context is None else scenario.tool_context

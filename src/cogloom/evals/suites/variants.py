@@ -1,7 +1,7 @@
 """A suite's variants: the same scenarios with another model, graph, prompt or setting."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from pydantic import Field
@@ -18,6 +18,7 @@ class VariantSpec(Frozen):
     model: Any = None
     graph: Any = None
     variables: dict[str, str] = {}
+    tool_context: dict[str, Any] = Field({}, description="Keys that replace those of the suite and of each scenario.")
     changes: dict[str, Any] = Field({}, alias="set", description="By dotted path in the graph's file, a new value.")
 
 
@@ -27,6 +28,7 @@ class Variant:
     model: Any
     subject: Program | LangGraphSubject  # With its probes.
     bare: Program | None
+    tool_context: Mapping[str, Any] = field(default_factory=dict)
 
 
 def with_changes(graph: Source, changes: Mapping[str, Any]) -> Source:

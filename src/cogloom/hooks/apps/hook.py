@@ -11,9 +11,11 @@ from cogloom.engine.caller import Caller, caller
 from cogloom.engine.context import RunContext
 from cogloom.engine.frame import Visit
 from cogloom.engine.hook import StandingHook
+from cogloom.engine.journal import VisitJournal
+from cogloom.engine.session import Session
 from cogloom.hooks.apps import interception
 from cogloom.hooks.apps.inner_calls import calling_own_tool
-from cogloom.hooks.apps.watcher import Watcher, watcher
+from cogloom.hooks.apps.watcher import Watcher, intercepts_models, watcher
 from cogloom.tools.base import Tool
 from cogloom.util.concurrency import set_during
 
@@ -23,7 +25,7 @@ _context: ContextVar[RunContext] = ContextVar("context")  # Of the node whose fu
 async def _run_app(visit: Visit, given: Any, **options: Any) -> Any:
     from cogloom.hooks.apps.run import ForeignRun
 
-    interception.install()
+    _install_interception(visit.frame.session)
     return await ForeignRun(visit, _context.get(), **options).run_to_end(given)
 
 
@@ -44,9 +46,9 @@ class LangGraphHook(StandingHook):
         if tool.graph:  # Its nodes are followed as any others are.
             with _unwatched():
                 return await act()
-        interception.install()
+        _install_interception(self.session)
         with (
-            set_during(watcher, Watcher(visit)),
+            set_during(watcher, Watcher(VisitJournal(visit, _context.get().journal.calls))),
             set_during(caller, None),
             calling_own_tool(self.session.program, tool),
         ):
@@ -67,6 +69,17 @@ def _unwatched() -> Iterator[None]:
 
 @contextmanager
 def _watched(ctx: RunContext) -> Iterator[None]:
-    interception.install()
-    with set_during(watcher, Watcher(ctx.journal.visit)), set_during(caller, Caller(ctx, ctx.journal)):
+    _install_interception(ctx.journal.visit.frame.session)
+    with set_during(watcher, Watcher(ctx.journal)), set_during(caller, Caller(ctx, ctx.journal)):
         yield
+
+
+def _install_interception(session: Session) -> None:
+    """Wraps the methods that run LangChain's tools, and those that ask its models if the run has to step in."""
+    interception.install()
+    if intercepts_models(session):
+        from cogloom.hooks.apps import model_interception
+
+        model_interception.install()
+        if session.options.replays("model"):
+            model_interception.guard_http_clients()

@@ -18,6 +18,7 @@ from langchain_core.tools import BaseTool, StructuredTool, Tool
 from cogloom.engine.caller import Caller, caller
 from cogloom.hooks.apps.inner_calls import calling_inner_tool
 from cogloom.hooks.apps.tools import LangChainCall
+from cogloom.hooks.apps.watcher import watcher
 from cogloom.util.concurrency import running_loop, set_during
 
 Method = Callable[..., Any]
@@ -43,9 +44,13 @@ def _wrap_submit(submit: Method) -> Method:
         by = caller.get()
         if by is None or running_loop():
             return submit(pool, function, *arguments, **options)
+        watching = watcher.get()
 
         def work() -> Any:
-            with set_during(caller, None if by.journal.calls.is_over else by):
+            if by.journal.calls.is_over:
+                with set_during(caller, None):
+                    return function(*arguments, **options)
+            with set_during(caller, by), set_during(watcher, watching):
                 return function(*arguments, **options)
 
         return submit(pool, work)

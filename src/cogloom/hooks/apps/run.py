@@ -100,7 +100,7 @@ class ForeignRun:
         with (
             set_during(var_child_runnable_config, None),
             set_during(_journal, journal),
-            set_during(watcher, Watcher(self._visit)),
+            set_during(watcher, Watcher(journal)),
             set_during(caller, Caller(self._ctx, journal)),
         ):
             while True:
@@ -220,7 +220,7 @@ class ForeignRun:
                 config = tasks.with_tasks_run_by(partial(self._run_task, graph, visit, f"{prefix}{name}/"), config)
             journal = VisitJournal(visit, self._calls)
             by = Caller(self._ctx, journal, is_an_app=True, returned=self._checkpoints.returned)
-            with set_during(_journal, journal), set_during(watcher, Watcher(visit)), set_during(caller, by):
+            with set_during(_journal, journal), set_during(watcher, Watcher(journal)), set_during(caller, by):
                 return await work(config)
         except ParentCommand:
             self._finish_task(task_id, [])

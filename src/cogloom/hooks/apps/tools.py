@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Awaitable, Callable, Coroutine, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 from langchain_core.messages import ToolMessage
 from langchain_core.tools import BaseTool, ToolException
@@ -18,16 +18,16 @@ from cogloom.core.messages import ToolInfo
 from cogloom.core.tool_result import SHOWN
 from cogloom.engine.caller import Caller, caller
 from cogloom.hooks.apps import outcomes
+from cogloom.hooks.apps.places import journal_of_calling_node
 from cogloom.hooks.apps.storing import stand_ins_for
 from cogloom.tools.base import Bound, Tool
 from cogloom.tools.gate import Gate
-from cogloom.tools.langchain_tool import names_the_fixture, only_steers_its_app
+from cogloom.tools.langchain_tool import names_the_fixture, only_reads, only_steers_its_app
 from cogloom.tools.spec import ToolSpec
-from cogloom.util.concurrency import holding_the_loop, running_loop, set_during
+from cogloom.util.concurrency import running_loop, set_during, wait_on_loop, work_on_loop
 from cogloom.util.errors import CallRefused, Halt, StoreError, WrongArguments, blame_call, describe
 from cogloom.util.values import to_json
 
-T = TypeVar("T")
 ToolInput = str | dict[str, Any]
 _TEXT_INPUT = "input"  # The record's name for the one argument of a tool that is given bare text.
 
@@ -44,7 +44,9 @@ class _CalledTool(Tool):
         if declared:
             super().__init__(declared.spec)
         else:
-            super().__init__(ToolSpec(use=tool, read_only=tool.name in harmless or only_steers_its_app(tool)))
+            self.only_steers = only_steers_its_app(tool)
+            read_only = self.only_steers or tool.name in harmless or only_reads(tool)
+            super().__init__(ToolSpec(use=tool, read_only=read_only))
         self.info = ToolInfo(declared.info.name if declared else tool.name, tool.description, {})
         self.names_the_fixture = visit.node.foreign is not None and names_the_fixture(tool)
         self._bind = bind
@@ -71,6 +73,8 @@ class LangChainCall:
         self._tool = tool
         self._given = given
         self._call_id = call_id
+        self._loop = by.journal.calls.loop
+        self._journal = journal_of_calling_node(by.journal)
         self._session = by.journal.visit.frame.session
         self._stand_ins = stand_ins_for(self._session.tool_context)
         self._validation_error: Exception | None = None
@@ -81,7 +85,7 @@ class LangChainCall:
     def run(self, run_tool: Callable[[ToolInput], Any]) -> Any:
         """Makes a blocking call. Returns or raises what the tool does, or did when the same call was made before."""
         try:
-            outcome = self._wait_for(self._admit())
+            outcome = wait_on_loop(self._loop, self._admit())
         except CallRefused as refusal:
             return self._pass_on_refusal(refusal)
         if outcome is not None:
@@ -91,15 +95,15 @@ class LangChainCall:
                 with set_during(caller, self._inner):
                     returned = run_tool(self._input)
             except Exception as error:
-                outcome = self._wait_for(self._finish(self._outcome_of_error(error)))
+                outcome = wait_on_loop(self._loop, self._finish(self._outcome_of_error(error)))
                 return self._pass_on_error(error, outcome)
-            outcome = self._wait_for(self._finish(self._outcome_of(returned)))
+            outcome = wait_on_loop(self._loop, self._finish(self._outcome_of(returned)))
             return self._pass_on_result(returned, outcome)
 
     async def arun(self, run_tool: Callable[[ToolInput], Awaitable[Any]]) -> Any:
         """Does what `run` does, for an async call."""
         try:
-            outcome = await self._on_loop(self._admit())
+            outcome = await work_on_loop(self._loop, self._admit())
         except CallRefused as refusal:
             return self._pass_on_refusal(refusal)
         if outcome is not None:
@@ -109,9 +113,9 @@ class LangChainCall:
                 with set_during(caller, self._inner):
                     returned = await run_tool(self._input)
             except Exception as error:
-                outcome = await self._on_loop(self._finish(self._outcome_of_error(error)))
+                outcome = await work_on_loop(self._loop, self._finish(self._outcome_of_error(error)))
                 return self._pass_on_error(error, outcome)
-            outcome = await self._on_loop(self._finish(self._outcome_of(returned)))
+            outcome = await work_on_loop(self._loop, self._finish(self._outcome_of(returned)))
             return self._pass_on_result(returned, outcome)
 
     async def _admit(self) -> ToolOutcome | None:
@@ -124,7 +128,7 @@ class LangChainCall:
         gate = Gate(
             tool,
             arguments,
-            by.journal,
+            self._journal,
             by.ctx.for_tool,
             shown=SHOWN if is_an_apps_call else None,
             known_as=self._call_id if is_an_apps_call else None,
@@ -162,11 +166,10 @@ class LangChainCall:
         try:
             yield
         finally:
-            loop = self._by.journal.calls.loop
-            if running_loop() is loop:
+            if running_loop() is self._loop:
                 self._end()
-            elif not loop.is_closed():
-                loop.call_soon_threadsafe(self._end)
+            elif not self._loop.is_closed():
+                self._loop.call_soon_threadsafe(self._end)
 
     def _end(self, error: BaseException | None = None) -> None:
         self._gate.abandon()
@@ -176,18 +179,6 @@ class LangChainCall:
             self._ended.set_exception(error)
         else:
             self._ended.set_result(None)
-
-    def _wait_for(self, step: Coroutine[Any, Any, T]) -> T:
-        loop = self._by.journal.calls.loop
-        if running_loop() is loop:
-            return holding_the_loop(step)
-        return asyncio.run_coroutine_threadsafe(step, loop).result()
-
-    async def _on_loop(self, step: Coroutine[Any, Any, T]) -> T:
-        loop = self._by.journal.calls.loop
-        if running_loop() is loop:
-            return await step
-        return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(step, loop))
 
     def _strip_injected(self, given: ToolInput) -> dict[str, Any]:
         """Returns the arguments without those that LangGraph injects, such as the state."""

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 from uuid import UUID
 
@@ -15,8 +16,13 @@ from langchain_core.tracers.context import register_configure_hook
 
 from cogloom.core.budget import Quote
 from cogloom.core.events import EDITION, ModelCalled
-from cogloom.engine.frame import Visit
+from cogloom.core.journal import Question
+from cogloom.engine.journal import VisitJournal
+from cogloom.engine.session import Session
+from cogloom.hooks.apps.model_calls import AppModelCall
+from cogloom.hooks.apps.places import journal_of_calling_node
 from cogloom.models import token_counts
+from cogloom.models.call import describe_question
 from cogloom.models.cost import Pricing
 from cogloom.models.langchain_messages import from_langchain, reply_of
 from cogloom.models.spec import ModelSpec, Price
@@ -33,6 +39,8 @@ class _OpenCall:
     model: str
     request: dict[str, Any]
     started: float
+    journal: VisitJournal
+    question: Question | None  # Set if the call was intercepted, so that a recording could answer it another time.
 
 
 class Watcher(BaseCallbackHandler):
@@ -45,13 +53,22 @@ class Watcher(BaseCallbackHandler):
     ignore_chain = True
     ignore_agent = True
 
-    def __init__(self, visit: Visit) -> None:
-        self._visit = visit
-        self._loop = asyncio.get_running_loop()
+    def __init__(self, journal: VisitJournal) -> None:
+        self.journal = journal
+        self.loop = journal.calls.loop
+        self._visit = journal.visit
         self._open: dict[UUID, _OpenCall] = {}
+        self.intercepts = intercepts_models(journal.visit.frame.session)
+
+    def report_uninterceptable(self, name: str) -> None:
+        for hook in self._visit.frame.session.hooks:
+            hook.before_uninterceptable_model(journal_of_calling_node(self.journal).visit, name)
 
     def on_chat_model_start(self, serialized: Any, messages: Any, *, run_id: UUID, **about: Any) -> None:
         name = _name_model(about.get("metadata") or {})
+        call = intercepted.get()
+        if call is None:
+            self.report_uninterceptable(name)
         settings = about.get("invocation_params") or {}
         body = {"messages": from_langchain(messages[0])}
         if settings.get("tools"):
@@ -61,7 +78,9 @@ class Watcher(BaseCallbackHandler):
             self._on_loop(hook.before_sending)
         if self._visit.node.is_metered:
             self._count_call(name, token_counts.size_of(request))
-        self._open[run_id] = _OpenCall(name, request, time.monotonic())
+        journal = journal_of_calling_node(self.journal)
+        question = partial(describe_question, call.request, journal) if call else None
+        self._open[run_id] = _OpenCall(name, request, time.monotonic(), journal, question)
 
     def on_llm_start(self, serialized: Any, prompts: list[str], *, run_id: UUID, **about: Any) -> None:
         self.on_chat_model_start(serialized, [prompts], run_id=run_id, **about)
@@ -117,16 +136,27 @@ class Watcher(BaseCallbackHandler):
             seconds=round(time.monotonic() - call.started, 3),
             **outcome,
         )
-        self._on_loop(lambda: self._visit.emit(event))
+
+        def record() -> None:
+            call.journal.emit(event)
+            if call.question:
+                call.journal.report_reply(call.question, event)
+
+        self._on_loop(record)
 
     def _on_loop(self, work: Callable[[], object]) -> None:
         async def work_on_loop() -> None:
             work()
 
-        if running_loop() is self._loop:
+        if running_loop() is self.loop:
             work()
-        elif not self._loop.is_closed():
-            asyncio.run_coroutine_threadsafe(work_on_loop(), self._loop).result()
+        elif not self.loop.is_closed():
+            asyncio.run_coroutine_threadsafe(work_on_loop(), self.loop).result()
+
+
+def intercepts_models(session: Session) -> bool:
+    """Tells whether a run may record, answer or change a LangChain model's call on its way to the model."""
+    return session.options.app_model is not None or any(hook.sees_app_models for hook in session.hooks)
 
 
 def _name_model(metadata: dict[str, Any]) -> str:
@@ -138,3 +168,5 @@ def _name_model(metadata: dict[str, Any]) -> str:
 # Whichever is set when LangChain begins a call is told of it. It is not handed down, so an inner one takes over.
 watcher: ContextVar[BaseCallbackHandler | None] = ContextVar("watcher", default=None)
 register_configure_hook(watcher, inheritable=False)
+# The call that `model_interception.py` has let through to the app's own model.
+intercepted: ContextVar[AppModelCall | None] = ContextVar("intercepted", default=None)
