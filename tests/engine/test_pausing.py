@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import time
 import uuid
 from pathlib import Path
 
@@ -76,17 +77,21 @@ def test_giving_up_goes_on_to_an_answer_marked_as_uncertain(unattended):
     assert "needs a person" in run.unresolved[0]
 
 
-def test_a_users_node_can_ask_and_waiting_costs_no_seconds():
+def test_a_users_node_can_ask_and_waiting_costs_no_seconds(monkeypatch):
     ask = node(writes=["answer"])(lambda state, ctx: {"answer": ctx.ask("Name?") + ctx.ask("Town?")})
     graph = one_node(ask)
+    now = time.time
+    with monkeypatch.context() as an_hour_ago:
+        an_hour_ago.setattr(time, "time", lambda: now() - 3600)
+        run = graph.run()
 
-    run = graph.run()
-    asyncio.run(asyncio.sleep(0.5))
     second = graph.resume(run.run_id, answer="Ana")
     done = graph.resume(run.run_id, answer="Lyon")
 
-    assert (second.pending[0].question, done.answer) == ("Town?", "AnaLyon")
-    assert done.usage.seconds <= done.events[-1].time - done.events[0].time - 0.5
+    assert second.pending[0].question == "Town?"
+    assert done.answer == "AnaLyon"
+    assert done.events[-1].time - done.events[0].time >= 3600
+    assert done.usage.seconds < 3600
 
 
 def test_an_unattended_run_that_needs_an_approval_stays_waiting(tools, paid):

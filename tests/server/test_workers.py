@@ -2,7 +2,6 @@
 
 import json
 import signal
-import time
 from collections import Counter
 from contextlib import ExitStack
 from pathlib import Path
@@ -10,7 +9,7 @@ from pathlib import Path
 import cogloom
 from support import forked
 from support.agents import prompt_of
-from support.serving import effects, eventually, served, shop, started
+from support.serving import effects, eventually, outlast_a_lease, served, shop, started
 from support.shell import cli, cli_json, write
 
 
@@ -72,7 +71,7 @@ def test_a_run_goes_on_while_temporal_is_away(fleet):
         fleet.stop("temporal")
         try:
             assert api.post("/v1/runs", json={"input": "ink", "run_id": "later"}).json()["status"] == "queued"
-            time.sleep(4)  # The fault itself: an outage that is longer than a lease.
+            outlast_a_lease()
         finally:
             fleet.start("temporal")
         Path("hold").unlink()

@@ -3,7 +3,6 @@
 import os
 import subprocess
 import threading
-import time
 from pathlib import Path
 
 import chromadb
@@ -14,7 +13,7 @@ import cogloom
 from cogloom import Memory, ScriptedModel
 from support import forked
 from support.agents import one_node, prompt_of
-from support.serving import effects, eventually, shop
+from support.serving import effects, eventually, outlast_a_lease, shop
 from support.shell import COMMAND, cli, cli_json, write
 
 AWKWARD = "Nul \0, 开始, 'quotes', 100% and \\. " * 20
@@ -69,7 +68,8 @@ class TestEveryStore:
             [*COMMAND, "run", "shop.yaml", "pen", "--run-id", "r"], stdin=subprocess.DEVNULL
         ) as process:
             eventually(Path(f"at-{process.pid}").exists)
-            time.sleep(2.5)  # A lease lasts two seconds, so by now its holder has had to renew it.
+            if os.environ.get("COGLOOM_DATABASE"):  # The embedded store's lease is a file lock, which never runs out.
+                outlast_a_lease()
             with pytest.raises(cogloom.InputError, match="being run by another process"):
                 graph.resume("r")
             process.kill()

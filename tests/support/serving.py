@@ -1,12 +1,14 @@
 """Servers and workers as processes, and a small agent whose side effects can be counted."""
 
 import json
+import os
 import signal
 import time
 from contextlib import contextmanager
 from pathlib import Path
 
 import httpx
+import psycopg
 
 from support import forked
 from support.shell import write
@@ -39,6 +41,18 @@ def eventually(holds, seconds=60):
         assert time.monotonic() < deadline, "It never happened."
         time.sleep(0.05)
     return found
+
+
+def outlast_a_lease():
+    """Waits until a lease in Postgres is renewed, and the time that this renewal bought has run out."""
+    with psycopg.connect(os.environ["COGLOOM_DATABASE"], autocommit=True) as connection:
+
+        def ask(query, *values):
+            return connection.execute(query, values).fetchone()[0]
+
+        first = ask("SELECT max(expires) FROM cogloom.leases")
+        renewed = eventually(lambda: ask("SELECT max(expires) FROM cogloom.leases WHERE expires > %s", first))
+        eventually(lambda: ask("SELECT extract(epoch FROM clock_timestamp()) > %s", renewed))
 
 
 def effects():
