@@ -16,7 +16,7 @@ from cogloom.stores.database import Database
 from cogloom.util.concurrency import invoke, time_limit
 from cogloom.util.errors import InputError, StoreError, describe
 from cogloom.util.secrets import Secrets
-from cogloom.util.signatures import leading_arguments
+from cogloom.util.signatures import trim_arguments
 from cogloom.util.values import shorten, to_json, well_formed
 
 _HOOK_SECONDS = 60
@@ -57,7 +57,7 @@ class AgentState:
         try:
             async with time_limit(seconds):
                 if arguments:
-                    arguments = arguments[: leading_arguments(function)]
+                    arguments = trim_arguments(function, arguments)
                 return CallOutcome(result=await invoke(function, *arguments))
         except (Exception, asyncio.CancelledError) as error:
             task = asyncio.current_task()

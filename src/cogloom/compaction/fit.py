@@ -1,4 +1,8 @@
-"""`fit`: compacts a conversation with the `checked` strategy, and with no model."""
+"""`fit`: compacts a conversation with the `checked` strategy, and with no model.
+
+It is `make_draft` and then `finish_draft`. The `compact` node and `compact()` call those two themselves, in
+`nodes/compaction/apply_strategy.py`, because they await a model's summary between them.
+"""
 
 from collections.abc import Sequence
 

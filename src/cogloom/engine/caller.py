@@ -20,11 +20,15 @@ class Caller:
     is_an_app: bool = False  # A LangGraph graph, whose state we keep, and which is given the fixture.
     inside: Any = None  # The tool whose call has passed the gate, and that LangChain is about to run.
     returned: Mapping[str, Any] = field(default_factory=dict)  # See `Checkpoints.returned`.
-    entered: Counter[str] = field(default_factory=Counter)
+    entered: Counter[str] = field(default_factory=Counter)  # How often `within` was asked about each call.
     acted: list[str] = field(default_factory=list)  # The tools whose actions it made, or may have.
 
     def within(self, tool: Any, arguments: dict[str, Any]) -> Caller:
-        """Returns the caller for the calls inside a call. Their place is its own, since the record may answer it."""
+        """Returns the caller for the calls that a tool makes from inside its own call.
+
+        They get a scope of their own. After a resume the record may answer the outer call, so that they are not made,
+        and that must not change the ids of the calls that follow.
+        """
         name = digest(tool.name, to_json(arguments, str))[:6]
         self.entered[name] += 1
         journal = VisitJournal(self.journal.visit.part(f"c{name}{self.entered[name]}"), self.journal.calls)

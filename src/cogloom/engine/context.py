@@ -20,6 +20,7 @@ from cogloom.core.record_reading import READ_RECORD
 from cogloom.core.state import State, Values
 from cogloom.core.tool_result import SHOWN, ToolResult
 from cogloom.core.transcript import Entry, ProposedCall
+from cogloom.core.user_functions import call_with_state
 from cogloom.engine.calls import Calls
 from cogloom.engine.frame import Visit
 from cogloom.engine.journal import VisitJournal
@@ -33,14 +34,15 @@ from cogloom.spec.onward import onward_of
 from cogloom.tools.base import Tool
 from cogloom.tools.conditions import is_action
 from cogloom.tools.gate import Gate, call_tool
-from cogloom.util.concurrency import in_parallel, invoke, running_loop
+from cogloom.util.concurrency import in_parallel, running_loop
 from cogloom.util.errors import CallRefused, NodeError, ToolError, WrongArguments, describe, suggest
 from cogloom.util.schemas import schema_of
-from cogloom.util.signatures import leading_arguments
 from cogloom.util.values import as_text, shorten, to_json
 
 
 class RunContext(InnerContext):
+    """The `ctx` of one try of a visit. A tool gets a copy, from `for_tool`, through which nothing can be called."""
+
     journal: VisitJournal
 
     def __init__(self, visit: Visit) -> None:
@@ -61,9 +63,10 @@ class RunContext(InnerContext):
         self.routes = list(node.routes)
         self.graph_traits = session.program.traits
         self.context_window = getattr(frame.roles.of(node), "window", None)
-        self._offer(session.resources.of(frame.program, node.spec.tools))
+        self._set_tools(session.resources.tools_of(frame.program, node.spec.tools))
         self._visit = visit
         self._streams = session.options.host.streams and visit.may_stream
+        # A small model judges by several short checks, so a node that has those may make more calls with one.
         is_small = bool(node.checks) and not self.model_profile.can_judge
         self.journal = VisitJournal(visit, Calls(node.most_calls(is_small=is_small)))
 
@@ -80,33 +83,33 @@ class RunContext(InnerContext):
         messages = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else list(prompt)
         if system:
             messages.insert(0, {"role": "system", "content": system})
-        request = self._request(messages, stream and schema is None, may_cut)
+        streams = stream and schema is None  # Typed data is not for the user to read as it arrives.
+        request = self._make_request(messages, streams, may_cut)
         if schema is None:
-            return self._run_as_call(text(self._models(), request, self.journal))
-        return self._run_as_call(typed(self._models(), request, schema_of(schema), self.journal, check))
+            return self._run_as_call(text(self._models_in_turn(), request, self.journal))
+        return self._run_as_call(typed(self._models_in_turn(), request, schema_of(schema), self.journal, check))
 
     async def chat(
         self, messages: Sequence[Message], *, stream: bool = False, may_cut: bool | None = None, **options: Any
     ) -> Reply:
-        request = self._request(messages, stream, may_cut, **options)
-        return cast(Reply, await self._run_as_call(chat(self._models(), request, self.journal)))
+        request = self._make_request(messages, stream, may_cut, **options)
+        return cast(Reply, await self._run_as_call(chat(self._models_in_turn(), request, self.journal)))
 
     async def chance(self, messages: Sequence[Message]) -> float | None:
-        return cast(
-            float | None, await self._run_as_call(chance(self._models(), self._request(messages), self.journal))
-        )
+        work = chance(self._models_in_turn(), self._make_request(messages), self.journal)
+        return cast(float | None, await self._run_as_call(work))
 
     def call(self, tool: str, /, **arguments: Any) -> Any:
-        async def result() -> Any:
-            return await self._call_through_gate(
-                Gate(find_tool(tool, self._tools), arguments, self.journal, self.for_tool)
-            )
+        async def make_call() -> Any:
+            gate = Gate(find_tool(tool, self._tools), arguments, self.journal, self.for_tool)
+            return await self._call_through_gate(gate)
 
-        return self._on_loop(result())
+        return self._run_on_loop(make_call())
 
     async def run_tool(
         self, tool: str, arguments: str | dict[str, Any], characters: int = SHOWN, *, doubt: str | None = None
     ) -> ToolResult:
+        """Makes a call that a model asked for. A failure is returned in the result, so that the model can be told."""
         try:
             given = ToolCall(name=tool, arguments=arguments).parsed() if isinstance(arguments, str) else arguments
         except ValueError as error:
@@ -115,7 +118,7 @@ class RunContext(InnerContext):
         try:
             chosen = self._tool_for_a_model(tool, characters)
             gate = Gate(chosen, given, self.journal, self.for_tool, shown=characters, doubt=doubt)
-            result = await self._on_loop(self._call_through_gate(gate))
+            result = await self._run_on_loop(self._call_through_gate(gate))
             return ToolResult(
                 tool,
                 gate.arguments,
@@ -125,16 +128,18 @@ class RunContext(InnerContext):
                 is_report=chosen.graph is not None,
             )
         except ToolError as error:
+            # Only a person's or a hook's no counts as a refusal. Wrong arguments are the model's to mend.
             was_refused = isinstance(error, CallRefused) and not isinstance(error, WrongArguments)
             return ToolResult(tool, given, error=str(error), was_refused=was_refused)
 
     def _tool_for_a_model(self, name: str, characters: int) -> Tool:
+        """Returns the tool of a name. A model also has `read_record`, unless the graph has a tool that is so named."""
         if name == READ_RECORD.name and name not in self._tools:
             return RecordTool(self.journal.visit, characters)
         return find_tool(name, self._tools)
 
     async def pause(self, seconds: float) -> None:
-        if not self._session.options.replays("tool"):
+        if not self._session.options.replays("tool"):  # A recorded result does not change by waiting.
             await asyncio.sleep(seconds)
 
     def ask(self, question: str, *, only: bool = False) -> Any:
@@ -148,7 +153,7 @@ class RunContext(InnerContext):
     def branch(self, name: str) -> Self:
         branch = copy.copy(self)
         branch.journal = VisitJournal(self.journal.visit.part(name), self.journal.calls)
-        branch._streams = False
+        branch._streams = False  # Texts that are written side by side would mix.
         branch.journal.budget = self.journal.budget
         return branch
 
@@ -157,8 +162,9 @@ class RunContext(InnerContext):
         return self._profile_at(self._visit)
 
     def _profile_at(self, visit: Visit) -> Profile:
+        """Returns the profile of a visit's model, as the hooks leave it."""
         profile: Profile = "general"
-        if visit.node.model_calls != 0:
+        if visit.node.model_calls != 0:  # A node that calls no model must not need one to be set up.
             profile = self._session.model(self._frame.roles.of(visit.node)).profile
         for hook in self._session.hooks:
             profile = hook.profile_for(visit, profile)
@@ -180,7 +186,7 @@ class RunContext(InnerContext):
         try:
             tool = find_tool(call.name, self._tools)
         except ToolError:
-            return False
+            return False  # The call can only fail.
         if tool.is_read_only:
             return False
         try:
@@ -193,12 +199,13 @@ class RunContext(InnerContext):
         self._visit.unfinished[step] = entries
 
     def has_begun(self, call: ToolCall) -> bool:
-        return self.journal.past.knows(self.journal.next_name(call.name, ProposedCall.of(call).arguments))
+        call_id = self.journal.next_name(call.name, ProposedCall.of(call).arguments)
+        return self.journal.past.knows(call_id)
 
     @property
     def fixture(self) -> Any:
         case = self._session.options.case
-        if case.fixture is not None and self.action:
+        if case.fixture is not None and self.action:  # A tool is asking, and its call's event will say so.
             self._session.used_fixture.add(self.action.id)
         return case.fixture
 
@@ -227,23 +234,23 @@ class RunContext(InnerContext):
                 return True
             try:
                 async with asyncio.timeout(self._tools[name].spec.timeout):
-                    arguments = (State(values), self.for_tool(name))[: leading_arguments(validate)]
-                    return bool(await invoke(validate, *arguments))
+                    return bool(await call_with_state(validate, State(values), self.for_tool(name)))
             except Exception as error:
                 self.note(f'The tool "{name}" is withheld, because its validate failed: {describe(error)}')
                 return False
 
         if self._node.takes_context and any(tool.spec.validator for tool in self._tools.values()):
             offered = await in_parallel(is_offered, list(self._tools), len(self._tools))
-            self._offer(dict(compress(self._tools.items(), offered)))
+            self._set_tools(dict(compress(self._tools.items(), offered)))
 
-    def _offer(self, tools: dict[str, Tool]) -> None:
+    def _set_tools(self, tools: dict[str, Tool]) -> None:
         self._tools = tools
         self.tools = [
             replace(tool.info, idempotent=tool.is_idempotent, read_only=tool.is_read_only) for tool in tools.values()
         ]
 
     def for_tool(self, key: str) -> RunContext:
+        """Returns the context that a tool is given, with `key` as its idempotency key."""
         context = copy.copy(self)
         context.idempotency_key = key
         return context
@@ -252,28 +259,37 @@ class RunContext(InnerContext):
         return await self.journal.calls.run(call_tool(gate), gate.abandon)
 
     def _run_as_call(self, work: Coroutine[Any, Any, Any]) -> Any:
-        """Does work as one of the visit's calls, which end before the visit does."""
-        if self.idempotency_key:
-            work.close()
-        return self._on_loop(self.journal.calls.run(work))
+        """Runs a model call or a question as one of the visit's calls, which all end before the visit does."""
+        self._refuse_if_in_a_tool(work)
+        return self._run_on_loop(self.journal.calls.run(work))
 
-    def _on_loop(self, work: Coroutine[Any, Any, Any]) -> Any:
-        """Does work on the run's loop. Async code gets something to await, and blocking code gets the result."""
-        if self.idempotency_key:
-            work.close()
-            raise NodeError("A tool cannot call models, tools or people through its context. Do that in a node.")
+    def _run_on_loop(self, work: Coroutine[Any, Any, Any]) -> Any:
+        """Runs work on the run's event loop. Async code gets something to await, and blocking code gets the result."""
+        self._refuse_if_in_a_tool(work)
         loop = self.journal.calls.loop
         if running_loop() is loop:
             return work
         future = asyncio.run_coroutine_threadsafe(work, loop)
-        return asyncio.wrap_future(future) if running_loop() else future.result()
+        if running_loop():  # The caller is async, on a loop of its own.
+            return asyncio.wrap_future(future)
+        return future.result()
 
-    def _models(self) -> list[Model]:
+    def _refuse_if_in_a_tool(self, work: Coroutine[Any, Any, Any]) -> None:
+        if self.idempotency_key:  # Only a tool's context has one.
+            work.close()  # Or Python would warn that it was never awaited.
+            raise NodeError("A tool cannot call models, tools or people through its context. Do that in a node.")
+
+    def _models_in_turn(self) -> list[Model]:
+        """Returns the node's model, and after it those to fall back on."""
         return list(map(self._session.model, self._frame.roles.in_turn(self._node)))
 
-    def _request(
+    def _make_request(
         self, messages: Sequence[Message], stream: bool = False, may_cut: bool | None = None, **options: Any
     ) -> Request:
+        """Returns a request with the node's settings, as the hooks leave it.
+
+        `may_cut` lets the last message be cut to fit the model. By default only a graph that compacts allows that.
+        """
         if may_cut is None:
             may_cut = "compacts" in self.graph_traits
         settings = self._node.spec.request.body() if self._node.spec.request else {}

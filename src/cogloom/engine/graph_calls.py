@@ -10,6 +10,8 @@ from cogloom.tools.base import describe_call
 
 @dataclass(frozen=True)
 class UnfinishedCall:
+    """A call of a sub-agent that has no result, with a line for each action that the sub-agent made."""
+
     start: ToolStarted
     actions: list[str]
 
@@ -34,15 +36,16 @@ def actions_in(events: Sequence[Event]) -> list[str]:
 
 def unfinished_calls(events: Sequence[Event]) -> list[UnfinishedCall]:
     """Returns the calls of graphs that have made an action, and have no result."""
-    inner = [
-        event for event in events if isinstance(event, ToolStarted | ToolFinished) and conversation_of(event.scope)
-    ]
-    if not inner:
+    tool_events = [event for event in events if isinstance(event, ToolStarted | ToolFinished)]
+    of_sub_agents = [event for event in tool_events if conversation_of(event.scope)]
+    if not of_sub_agents:
         return []
-    ended = {event.call for event in events if isinstance(event, ToolFinished)}
+    ended = {event.call for event in tool_events if isinstance(event, ToolFinished)}
+    unended = [event for event in tool_events if isinstance(event, ToolStarted) and event.call not in ended]
     found = []
-    for start in (event for event in events if isinstance(event, ToolStarted) and event.call not in ended):
+    for start in unended:
         scope = scope_of_graph_call(start.scope, start.call)
-        if actions := actions_in([event for event in inner if is_within(event.scope, scope)]):
+        actions = actions_in([event for event in of_sub_agents if is_within(event.scope, scope)])
+        if actions:
             found.append(UnfinishedCall(start, actions))
     return found

@@ -50,6 +50,7 @@ class Hook:
         """An InputError here keeps the run from starting."""
 
     async def around_node(self, visit: Visit, run: Callable[[], Awaitable[Update]]) -> Update:
+        """Wraps a visit's node with all its tries and items, and returns the update."""
         return await run()
 
     def around_function(self, ctx: RunContext) -> AbstractContextManager[None]:
@@ -88,9 +89,11 @@ class Hook:
     # A model call.
 
     def profile_for(self, visit: Visit, own: Profile) -> Profile:
+        """Gives the profile that a visit's node is to work with. `own` is that of its model."""
         return own
 
     def adapt_request(self, request: Request) -> Request:
+        """Gives the request to make, in place of the one that a node built."""
         return request
 
     def adapt_instructions(self, visit: Visit, text: str) -> str:
@@ -131,6 +134,8 @@ class Hook:
 
 
 class StandingHook(Hook):
+    """A hook that `hooks/registry.py` lists. One is made for every run, and takes part if it `applies`."""
+
     def __init__(self, session: Session) -> None:
         self.session = session
 
@@ -139,5 +144,6 @@ class StandingHook(Hook):
 
 
 def hooks_for(session: Session) -> list[Hook]:
+    """Returns a run's hooks: the standing ones that apply to it, and then those that its options bring."""
     standing = [kind(session) for kind in import_module(REGISTRY).HOOKS]
     return [*(hook for hook in standing if hook.applies()), *session.options.hooks]

@@ -19,30 +19,35 @@ def with_attachments(given: Any, attachments: Sequence[Attachment]) -> Any:
 
     If the input is only messages, the attachments in the last one are moved in the same way.
     """
-    is_one = isinstance(attachments, str | os.PathLike | dict)
-    listed: Any = [attachments] if is_one else attachments
-    parts = [part_of(attachment) for attachment in listed]
+    is_single = isinstance(attachments, str | os.PathLike | dict)
+    as_list: Any = [attachments] if is_single else attachments
+    parts = [part_of(attachment) for attachment in as_list]
     if not isinstance(given, str | Mapping):
-        return given
-    values = {"input": given} if isinstance(given, str) else dict(given)
-    earlier = values.get("messages", [])
-    if not isinstance(earlier, list):
-        earlier = [earlier]
-    last = earlier[-1] if earlier else None
+        return given  # `accepted` refuses it, with a message.
+    values = _as_values(given)
+    messages = values.get("messages", [])
+    if not isinstance(messages, list):
+        messages = [messages]
+    last = messages[-1] if messages else None
     if "input" not in values and isinstance(last, dict) and attachments_in(last):
-        earlier = earlier[:-1]
+        messages = messages[:-1]
         parts = [*attachments_in(last), *parts]
         values["input"] = text_of(last["content"])
     if not parts:
         return given
-    return values | {"messages": [*earlier, {"role": "user", "content": parts}]}
+    return values | {"messages": [*messages, {"role": "user", "content": parts}]}
+
+
+def _as_values(given: str | Mapping[str, Any]) -> Values:
+    return {"input": given} if isinstance(given, str) else dict(given)
 
 
 def accepted(program: Program, given: str | Mapping[str, Any]) -> Values:
+    """Returns text or a dict as state values, each validated by its key. Raises InputError if one does not fit."""
     if not isinstance(given, str | Mapping):
         raise InputError(f"The input is {type(given).__name__}. Give text, or a dict of state keys.")
     values = {}
-    for name, value in ({"input": given} if isinstance(given, str) else given).items():
+    for name, value in _as_values(given).items():
         if name not in program.keys:
             raise InputError(
                 f'The graph has no state key "{name}". {suggest(str(name), [*program.spec.state, "input"])}'
@@ -58,15 +63,18 @@ def accepted(program: Program, given: str | Mapping[str, Any]) -> Values:
     return values
 
 
-def carried_in(program: Program, stored: Values, options: Options) -> Values:
-    names = {
-        name
-        for name, key in program.keys.items()
-        if key.scope == "thread" and (not key.lapses or name in program.writes)
-    }
-    kept = {name: value for name, value in stored.items() if name in names}
+def values_from_thread(program: Program, stored: Values, options: Options) -> Values:
+    """Returns those of a thread's stored values that the run begins with. Raises InputError if one no longer fits."""
+    carried = {}
+    for name, value in stored.items():
+        key = program.keys.get(name)
+        if key is None or key.scope != "thread":
+            continue
+        if key.lapses and name not in program.writes:  # No node of this graph would keep it up to date.
+            continue
+        carried[name] = value
     try:
-        return accepted(program, kept)
+        return accepted(program, carried)
     except InputError as error:
         raise InputError(
             f'The thread "{options.thread}" was begun with another schema. {error} Start a new thread.'
@@ -74,12 +82,17 @@ def carried_in(program: Program, stored: Values, options: Options) -> Values:
 
 
 def require_inputs(program: Program, values: Values) -> None:
+    """Raises InputError if a key under the graph's `inputs` is missing, or else text that a first node reads."""
     for name in program.spec.inputs:
-        if (name not in values and program.keys[name].default is UNSET) or (name == "input" and not values.get(name)):
+        is_missing = name not in values and program.keys[name].default is UNSET
+        is_empty_text = name == "input" and not values.get(name)
+        if is_missing or is_empty_text:
             raise InputError(
                 f'The graph needs the input "{name}". Give it with --set {name}=JSON, or in Python as a dict.'
             )
-    reads = [read for name in program.starts for read in program.nodes[name].reads]
-    reads_input = any(read.key == "input" and read.is_required for read in reads)
-    if reads_input and not values.get("input", "").strip() and not program.spec.inputs:
+    if program.spec.inputs:
+        return
+    first_reads = [read for name in program.starts for read in program.nodes[name].reads]
+    needs_text = any(read.key == "input" and read.is_required for read in first_reads)
+    if needs_text and not values.get("input", "").strip():
         raise InputError("The graph needs an input, such as a question. Give it after the graph's name.")

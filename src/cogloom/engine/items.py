@@ -10,7 +10,7 @@ from cogloom.spec.schema import Each
 from cogloom.util.errors import NodeError
 from cogloom.util.values import to_json
 
-_MOST_DOUBTS = 5
+_MOST_ESCALATIONS = 5
 
 
 def items_for(each: Each, values: Values) -> list[Any]:
@@ -29,6 +29,7 @@ def with_result(finished: ItemFinished, update: Update, visit: Visit, each: Each
     written = {key: value for key, value in update.items() if key not in ("escalation", "cogloom_transcript")}
     if "unresolved" not in writes:
         written.pop("unresolved", None)
+    # A node that writes one key gives that key's value, and one that writes several gives a dict of them.
     result = written.get(writes[0]) if len(writes) == 1 else written
     try:
         result = to_json(visit.frame.program.keys[each.into].schema.parse_item(result))
@@ -54,12 +55,16 @@ def gather_results(each: Each, items: Sequence[Any], done: Sequence[ItemFinished
             rows.append({"error": item.error, "item": items[item.index]})
             errors.append(item.error)
     update: Update = {each.into: rows}
-    doubts = [f"Item {item.index + 1}: {item.escalation}" for item in done if item.escalation]
-    if doubts:
-        update["escalation"] = " ".join(doubts[:_MOST_DOUBTS])
-    new = [f"Item {item.index + 1}: {text}" for item in done for text in item.unresolved if text not in unresolved]
+    escalations = [f"Item {item.index + 1}: {item.escalation}" for item in done if item.escalation]
+    if escalations:
+        update["escalation"] = " ".join(escalations[:_MOST_ESCALATIONS])
+    newly_unresolved = [
+        f"Item {item.index + 1}: {text}" for item in done for text in item.unresolved if text not in unresolved
+    ]
     if errors:
-        new.insert(0, f'{len(errors)} of {len(items)} items of "{each.source}" failed. The first: {errors[0]}')
-    if new:
-        update["unresolved"] = [*unresolved, *new]
+        newly_unresolved.insert(
+            0, f'{len(errors)} of {len(items)} items of "{each.source}" failed. The first: {errors[0]}'
+        )
+    if newly_unresolved:
+        update["unresolved"] = [*unresolved, *newly_unresolved]
     return update

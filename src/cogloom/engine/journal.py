@@ -27,6 +27,8 @@ _RECENT_CALLS = 24
 
 
 class VisitJournal:
+    """A visit's link to the record and the hooks. `Journal` and the gate's `ToolJournal` say what each method does."""
+
     def __init__(self, visit: Visit, calls: Calls) -> None:
         session = visit.frame.session
         self._session = session
@@ -37,9 +39,9 @@ class VisitJournal:
         self.secrets = session.secrets
         self.past = visit.past
         self.unsettled = session.unsettled
-        self.budget = visit.frame.budget if visit.node.is_metered else Budget(Limits())
+        self.budget = visit.frame.budget if visit.node.is_metered else Budget(Limits())  # A probe has its own.
         self.used_fixture = session.used_fixture
-        self._named: Counter[str] = Counter()
+        self._times_named: Counter[str] = Counter()
 
     def at_inner_node(self, inner: str) -> "VisitJournal":
         """Returns this same journal, but with events that name another node inside the visit's LangGraph app."""
@@ -49,6 +51,7 @@ class VisitJournal:
         return journal
 
     def emit(self, event: Event) -> None:
+        """Records an event, from any thread. It is dropped if the run's loop has closed."""
         if running_loop() is self.calls.loop:
             self.visit.emit(event)
         elif not self.calls.loop.is_closed():
@@ -68,6 +71,7 @@ class VisitJournal:
         return list(islice(calls, _RECENT_CALLS))
 
     def earlier_reply(self, call: str) -> ModelCalled | None:
+        # A built-in node's prompts may have changed since the run stopped, and its calls' ids with them.
         if not self.visit.node.is_user_code:
             reply = self.past.next_reply_to_older_prompts(self.scope)
             if reply:
@@ -98,7 +102,7 @@ class VisitJournal:
         substitutes = (hook.before_tool(self.visit, request) for hook in self._session.hooks)
         return next(filter(None, substitutes), None)
 
-    async def acted(self, tool: Tool, arguments: dict[str, Any], act: Callable[[], Awaitable[Any]]) -> Any:
+    async def act_through_hooks(self, tool: Tool, arguments: dict[str, Any], act: Callable[[], Awaitable[Any]]) -> Any:
         for hook in self._session.hooks:
             act = partial(hook.around_tool, self.visit, tool, arguments, act)
         with set_during(outer_journal, self):
@@ -109,21 +113,30 @@ class VisitJournal:
             hook.after_tool(request, outcome)
 
     def name_call(self, *content: Any) -> str:
+        """Returns the id for a call that is made now, and counts it, so that the same call again gets another."""
         name = self.next_name(*content)
-        self._named[digest(self.scope, content)] += 1
+        self._times_named[digest(self.scope, content)] += 1
         return name
 
     def next_name(self, *content: Any) -> str:
-        """Returns the id that a call would get if it were made now. One that a fork inherited keeps its id."""
-        name = digest(self.scope, content)
+        """Returns the id that a call would get if it were made now.
+
+        An id is a digest of the run, the visit's scope, the call's content and how often that content has come before.
+        """
+        place_and_content = digest(self.scope, content)
+        occurrence = self._times_named[place_and_content] + 1
         start = self._session.start
-        for run_id in start.ancestors:
-            inherited = digest(run_id, name, self._named[name] + 1)
+        for run_id in start.ancestors:  # A call that a fork inherited keeps the id that it had in the earlier run.
+            inherited = digest(run_id, place_and_content, occurrence)
             if inherited in self.past.replies or self.past.knows(inherited):
                 return inherited
-        return digest(start.run_id, name, self._named[name] + 1)
+        return digest(start.run_id, place_and_content, occurrence)
 
     def decision(self, pending: Pending, call: str, repeats: str | None = None) -> Decision:
+        """Returns what a person decided about `pending`. If nobody has, records the question and raises Waiting.
+
+        `call` is the id of the call that asks. `repeats` is the idempotency key of a call that it would repeat.
+        """
         if decision := self.past.decided.get(pending.id):
             return decision
         # What is shown stays what was first shown, since that is what a decision will be about.
@@ -133,15 +146,23 @@ class VisitJournal:
         raise Waiting
 
     async def answer(self, question: str, is_only: bool) -> str | None:
-        call = (is_only and self.past.questions.get(self.scope)) or self.name_call(question)
-        if self.past.unattended and call[:8] not in self.past.decided:
+        """Returns the user's answer to a question, or None in an unattended run. Raises Waiting until there is one.
+
+        If it `is_only`, the visit asks nothing else, so an answer stands even if the wording has changed since.
+        """
+        call = self.past.questions.get(self.scope) if is_only else None
+        if not call:
+            call = self.name_call(question)
+        pending = Pending(id=call[:8], kind="question", question=question, by="user")
+        if self.past.unattended and pending.id not in self.past.decided:
             return None
-        return self.decision(Pending(id=call[:8], kind="question", question=question, by="user"), call).text
+        return self.decision(pending, call).text
 
     async def review(self, key: str, value: Any, question: str, by: Who) -> Review:
+        """Returns a person's review of a state key's value, with any edit. Raises Waiting until there is one."""
         call = self.name_call("review", key, value)
-        said = self.decision(
-            Pending(id=call[:8], kind="review", question=question, by=by, arguments={key: value}), call
-        )
-        route: Any = {"approve": "approved", "answer": "revise"}.get(said.choice, "rejected")
-        return Review(route, (said.arguments or {}).get(key, value), said.text or "")
+        pending = Pending(id=call[:8], kind="review", question=question, by=by, arguments={key: value})
+        decision = self.decision(pending, call)
+        route: Any = {"approve": "approved", "answer": "revise"}.get(decision.choice, "rejected")
+        edits = decision.arguments or {}
+        return Review(route, edits.get(key, value), decision.text or "")

@@ -17,11 +17,15 @@ _PROVIDER_VARIABLES = ("OPENAI_BASE_URL", "OPENAI_API_KEY")
 
 
 def model_for(spec: ModelSpec | Problem, program: Program, options: Options) -> Model:
-    """Models outlive the run, so that what was learned about a server is learned once."""
+    """Returns the model of a spec, which is opened once for each graph, so that later runs know its server's ways.
+
+    A Problem stands for a role that has no usable model, and raises SetupError now that the model is needed.
+    """
     if options.replays("model"):
         return ScriptedModel()  # It is never asked, so no key, package or download is needed.
     if isinstance(spec, Problem):
         raise SetupError(str(spec))
+    # `use` may be a Python object, which only its identity tells apart.
     key = (spec.model_dump_json(exclude={"use"}), id(spec.use), *map(os.environ.get, _PROVIDER_VARIABLES))
     if key not in program.cache:
         if options.host.announce:
@@ -44,10 +48,9 @@ async def load_models(models: Sequence[Model]) -> None:
 
 
 async def prepare_models(program: Program, options: Options) -> None:
-    """Loads the models that a run of a graph is known to call."""
-    app_model = override(options.app_model) if options.app_model is not None else None
+    """Opens and loads the models that a run of a graph is known to call."""
+    specs = Roles(override(options.model)).within(program).in_use(program)
+    app_model = None if options.app_model is None else override(options.app_model)
     if app_model:
-        await load_models([model_for(app_model, program, options)])
-    await load_models(
-        [model_for(spec, program, options) for spec in Roles(override(options.model)).within(program).in_use(program)]
-    )
+        specs.append(app_model)
+    await load_models([model_for(spec, program, options) for spec in specs])

@@ -18,36 +18,43 @@ T = TypeVar("T")
 _work: ContextVar[Callable[[InnerContext], Awaitable[None]]] = ContextVar("work")
 
 
-async def _do(state: Any, ctx: InnerContext) -> None:
+async def _run_work(state: Any, ctx: InnerContext) -> None:
     await _work.get()(ctx)
 
 
 class OneNodeGraph:
-    """Each is a run of a graph with one node. Without `needs_model`, the model is loaded only when it is called."""
+    """A graph whose only node does the work that `run` is given.
+
+    Without `needs_model`, the model is loaded only when it is called.
+    """
 
     def __init__(self, name: str, *, needs_model: bool = True) -> None:
-        only = {"use": node(model_calls=1000 if needs_model else None)(_do), "next": "end"}
+        only = {"use": node(model_calls=1000 if needs_model else None)(_run_work), "next": "end"}
         self.program = load_program(Source({"name": name, "start": name, "nodes": {name: only}}))
 
     async def run(
         self, label: str, work: Callable[[InnerContext], Awaitable[T]], options: Options, runs: list[Run] | None = None
     ) -> T:
-        """Raises the work's own InputError, or a CogloomError if the run ended first. The run is added to `runs`."""
+        """Runs `work(ctx)` as a run with the input `label`, and returns its result. The run is added to `runs`.
+
+        Raises the work's own InputError, or OneNodeFailed if the run stopped before the work ended.
+        """
         outcomes: list[T | InputError] = []
 
-        async def kept(ctx: InnerContext) -> None:
+        async def keep_outcome(ctx: InnerContext) -> None:
             try:
                 outcomes.append(await work(ctx))
-            except InputError as error:
+            except InputError as error:  # The engine would make it a failed run, and the caller needs it as it is.
                 outcomes.append(error)
 
-        with set_during(_work, kept):
+        with set_during(_work, keep_outcome):
             run = await run_until_stop(await start_run(self.program, label, options))
         if runs is not None:
             runs.append(run)
         if not outcomes:
             raise OneNodeFailed(run.reason)
-        if isinstance(outcome := outcomes[0], InputError):
+        outcome = outcomes[0]
+        if isinstance(outcome, InputError):
             raise outcome
         return outcome
 

@@ -60,10 +60,10 @@ class Options:
     thread: str | None = None
     world: str | None = None
     run_id: str | None = None
-    earlier: Sequence[Any] = ()
+    earlier: Sequence[Any] = ()  # Messages that come before the input.
     has_own_history: bool = False  # Then `earlier` is the whole conversation, even in a thread.
     attachments: Sequence[Attachment] = ()
-    unattended: bool = False
+    unattended: bool = False  # Nobody will answer a question, so the run does not wait for one.
     is_catching_up: bool = False
     has_own_memory: bool = False
     chat: ChatTurn | None = None
@@ -74,6 +74,7 @@ class Options:
     case: EvalCase = EvalCase()
 
     def replays(self, kind: CallKind) -> bool:
+        """Tells whether a hook answers every call of this kind, so that none is really made."""
         return any(kind in hook.replays for hook in self.hooks)
 
     def hook(self, kind: type[H]) -> H | None:
@@ -90,10 +91,12 @@ class Options:
 
 
 def check_options(options: Options) -> None:
+    """Raises InputError for a run id, a name or a tool context that cannot be stored."""
     if options.run_id is not None and not re.fullmatch(r"\w[\w.:-]{0,127}", options.run_id):
         raise InputError(f'"{options.run_id}" cannot be a run id. Use up to 128 letters, digits and . : _ -')
     for label in ("user", "thread", "world"):
-        if (name := getattr(options, label)) is not None:
+        name = getattr(options, label)
+        if name is not None:
             checked_name(label, name)
     if not isinstance(options.tool_context, Mapping | None):
         raise InputError('The tool context must be an object, such as {"tenant": "acme"}.')

@@ -14,6 +14,7 @@ outer_journal: ContextVar[VisitJournal | None] = ContextVar("outer_journal", def
 
 
 def report_to(outer: VisitJournal, run_id: str, event: Event) -> None:
+    """Records an inner run's model call in the outer run, as usage alone. Other events are ignored."""
     if isinstance(event, ModelCalled):
         outer.emit(
             InnerCall(
@@ -24,5 +25,5 @@ def report_to(outer: VisitJournal, run_id: str, event: Event) -> None:
                 cost_estimated=event.cost_estimated,
             )
         )
-    elif isinstance(event, InnerCall):
+    elif isinstance(event, InnerCall):  # From a run that is nested deeper still.
         outer.emit(event)

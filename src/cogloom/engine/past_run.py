@@ -17,11 +17,14 @@ from cogloom.util.values import as_text
 
 
 def program_of(start: RunStarted, offered: Program | None) -> Program:
-    """Returns a run's graph. One from a file is read from the run's own copy, and one built in Python is `offered`."""
+    """Returns the graph that a past run began with. Raises InputError if it cannot be had.
+
+    A graph from a file is loaded from the run's own copy. Any other has to be the one that the caller has `offered`.
+    """
     if offered and offered.name != start.graph:
         raise InputError(f'The run "{start.run_id}" belongs to the graph "{start.graph}", not to "{offered.name}".')
     if start.origin:
-        if offered and offered.origin == start.origin:
+        if offered and offered.origin == start.origin:  # Its files have not changed.
             return offered
         file = Path(start.origin.file)
         try:
@@ -29,10 +32,16 @@ def program_of(start: RunStarted, offered: Program | None) -> Program:
         except GraphError as error:
             if file.parent.exists():
                 raise
-            if offered is None:  # The copy has no Python in it.
+            # The folder is gone, and with it the Python files, which the copy lacks. Only an offered graph can help.
+            if offered is None:
                 raise InputError(
                     f"{error} If the project has moved, go on in Python: cogloom.load(ITS_FILE).resume(...)."
                 ) from None
+    return _check_offered(start, offered)
+
+
+def _check_offered(start: RunStarted, offered: Program | None) -> Program:
+    """Returns the caller's graph. Raises InputError if there is none, or if its nodes and edges are not the run's."""
     if offered is None and start.agent:
         raise InputError(
             f'The run "{start.run_id}" was begun in Python, by the agent "{start.agent}". Go on from there, as in '
@@ -46,6 +55,10 @@ def program_of(start: RunStarted, offered: Program | None) -> Program:
 
 
 def options_of(record: Record, start: RunStarted, past: ReplayIndex, options: Options) -> Options:
+    """Returns the options with a past run's model and tool context, where the caller gave no others.
+
+    Raises InputError if the run is another user's, or if it had something that was not stored and is not given again.
+    """
     check_options(options)
     if options.user not in (None, start.user):
         raise InputError(f'The run "{start.run_id}" does not belong to the user "{options.user}".')
@@ -53,7 +66,8 @@ def options_of(record: Record, start: RunStarted, past: ReplayIndex, options: Op
         raise InputError("The run was given its model as an object, which cannot be stored. Pass `model` again.")
     stored = record.tool_context(start.run_id)
     given = options.tool_context or {}
-    if missing := [key for key, value in stored.items() if key not in given and MASK in as_text(value)]:
+    missing = [key for key, value in stored.items() if key not in given and MASK in as_text(value)]
+    if missing:
         raise InputError(
             f"The run's tool context had {', '.join(missing)}, and secrets and objects are not stored. "
             "Give them again with --tool-context."
@@ -64,5 +78,9 @@ def options_of(record: Record, start: RunStarted, past: ReplayIndex, options: Op
 
 
 def history_of(record: Record, start: RunStarted) -> list[Any]:
+    """Returns the thread's messages as they were when a run began. A fork has those of the run that it came from."""
     thread = start.fork_of.thread if start.fork_of else start.thread
-    return [] if thread is None else record.conversation(room_of(start), start.history)[0]
+    if thread is None:
+        return []
+    messages, _ = record.conversation(room_of(start), start.history)
+    return messages

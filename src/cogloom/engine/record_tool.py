@@ -21,7 +21,10 @@ _SCHEMA = Schema(READ_RECORD.parameters)
 
 
 class RecordTool(Tool):
-    """It reads only what a model of this conversation was shown, or would have been if there had been room."""
+    """The tool `read_record`, with which a model reads in full a text that its prompt shows only in part.
+
+    It reads only what a model of this conversation was shown, or would have been if there had been room.
+    """
 
     info = READ_RECORD
 
@@ -35,13 +38,13 @@ class RecordTool(Tool):
 
         async def act(ctx: Context) -> str:
             events = list(self._visit.frame.session.events)
-            return await run_off_loop(lambda: read_kept(list(self._kept(events)), self._characters, **given))
+            return await run_off_loop(lambda: read_kept(list(self._readable_texts(events)), self._characters, **given))
 
         return Bound(given, act)
 
-    def _kept(self, events: Sequence[Event]) -> Iterator[KeptText]:
+    def _readable_texts(self, events: Sequence[Event]) -> Iterator[KeptText]:
         conversation = conversation_of(self._visit.scope)
-        if not conversation:
+        if not conversation:  # This is the run's own conversation. A sub-agent's has no earlier turns.
             yield from self._of_earlier_turns()
         yield from _messages_in(self._visit.said)
         yield from _results_in(events, conversation)
@@ -64,6 +67,7 @@ def _messages_in(messages: Sequence[Message]) -> Iterator[KeptText]:
 
 
 def _results_in(events: Sequence[Event], conversation: str) -> Iterator[KeptText]:
+    """Yields the tool results that were shown to a model of one conversation, except those of `read_record` itself."""
     probes = probe_nodes(events)
     starts = {event.call: event for event in events if isinstance(event, ToolStarted)}
     for end in (event for event in events if isinstance(event, ToolFinished)):

@@ -1,12 +1,12 @@
 """Takes a run up again: after a pause, a limit, a failure or a crash."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from pydantic import ValidationError
 
-from cogloom.core.approvals import Decision, Pending, ResumeInput, decisions_in
-from cogloom.core.events import ENDED, Noted, RunResumed, RunStarted
+from cogloom.core.approvals import Decision, Pending, ResumeInput, Who, decisions_in
+from cogloom.core.events import ENDED, Event, Noted, RunResumed, RunStarted
 from cogloom.core.limits import Limits
 from cogloom.core.replay import ReplayIndex
 from cogloom.core.run import Run
@@ -33,14 +33,15 @@ from cogloom.util.frozen import summarise
 async def resume(
     name: str, offered: Program | None, said: ResumeInput, limits: Mapping[str, Any], options: Options
 ) -> Frame | Run:
-    """Returns the frame to carry on with, or the run itself if it is waiting and nothing was decided.
+    """Reopens a stopped run, and returns its frame. If it waits and nothing was decided, returns the run unchanged.
 
-    Raises InputError, and leaves the run as it was, if anything that was given is wrong.
+    `name` is the run's id or "last", `offered` is the caller's graph if it has one, `said` is what a person decided,
+    and `limits` are those to raise. Raises InputError, and leaves the run as it was, if any of them is wrong.
     """
     record = Record(await run_off_loop(existing_database, name))
     run_id = await run_off_loop(record.find, name)
     lease = record.lease(run_id)
-    lock = ThreadLock(record.database, None)
+    lock = ThreadLock(record.database, None)  # It holds nothing, until the run is known to have a thread.
     try:
         await run_off_loop(lease.take)
         events = await run_off_loop(record.events, run_id)
@@ -51,44 +52,70 @@ async def resume(
         if run.status in ENDED:
             raise InputError(f'The run "{run_id}" has ended ({run.status}). To go another way, use `cogloom fork`.')
         options = await run_off_loop(past_run.options_of, record, start, past, options)
-        # After a crash there is no list of what it waits for, but what it had asked still stands.
-        waiting = run.pending or past.undecided
-        decisions = decisions_in(said, waiting, past.decided, past.asked, "user" if options.user else "operator")
-        resumed = RunResumed(
-            decisions=decisions,
-            limits=parse_raised_limits(limits),
-            model=override_name(options.model),
-            unattended=options.unattended,
-        )
-        if run.status == "waiting" and not (decisions or limits or options.unattended):
+        resumed = _make_resumed_event(run, past, said, limits, options)
+        has_news = resumed.decisions or limits or options.unattended
+        if run.status == "waiting" and not has_news:  # It would only stop at the same question.
             await run_off_loop(lease.release)
             return run
+
         program = past_run.program_of(start, offered)
-        stored: Values = {}
-        if start.thread is not None:
+        thread_values: Values = {}
+        if start.thread is not None:  # Other runs of the thread may have changed its values in the meantime.
             lock = ThreadLock(record.database, room_of(start))
             await lock.acquire()
-            stored = await run_off_loop(record.thread_values, start.user, room_of(start))
-            resumed = resumed.model_copy(update={"update": changed_by_other_runs(program, events, stored)})
+            thread_values = await run_off_loop(record.thread_values, start.user, room_of(start))
+            resumed = resumed.model_copy(update={"update": changed_by_other_runs(program, events, thread_values)})
+
         async with open_session(program, record, lease, start, options, lock) as session:
-            for decision in decisions:
-                _check_edit(session, past.asked[decision.id], decision)
-            if (past.limits | resumed.limits).get("cost") is not None:
-                await run_off_loop(session.require_prices, True)
-            session.take_up(events, stored)
-            await run_off_loop(session.keep_tool_context)
-            with session.at_work():
-                session.emit(resumed)
-                await session.writer.saved()
-            session.unread = unread_keys(session.events) if start.thread is not None else set()
-            session.past = ReplayIndex([*events, resumed])  # The record's copy has any secret masked.
-            if past.attempts:
+            await _check_resumption(session, past, resumed)
+            await _record_resumption(session, events, resumed, thread_values)
+            if past.attempts:  # It has called tools, whose servers may have held state for it.
                 _note_new_connections(session)
-            return first_frame(session, await run_off_loop(past_run.history_of, record, start))
+            history = await run_off_loop(past_run.history_of, record, start)
+            return first_frame(session, history)
     except BaseException:
         await lock.release()
         await run_off_loop(lease.release)
         raise
+
+
+def _make_resumed_event(
+    run: Run, past: ReplayIndex, said: ResumeInput, limits: Mapping[str, Any], options: Options
+) -> RunResumed:
+    """Returns the event that holds a person's decisions and the new limits. Raises InputError if they are wrong."""
+    # After a crash there is no list of what it waits for, but what it had asked still stands.
+    waiting = run.pending or past.undecided
+    who: Who = "user" if options.user else "operator"
+    return RunResumed(
+        decisions=decisions_in(said, waiting, past.decided, past.asked, who),
+        limits=parse_raised_limits(limits),
+        model=override_name(options.model),
+        unattended=options.unattended,
+    )
+
+
+async def _check_resumption(session: Session, past: ReplayIndex, resumed: RunResumed) -> None:
+    """Raises if a person's edit does not fit, or if a limit on cost now applies to a model that has no price."""
+    for decision in resumed.decisions:
+        _check_edit(session, past.asked[decision.id], decision)
+    limits = past.limits | resumed.limits
+    if limits.get("cost") is not None:
+        await run_off_loop(session.require_prices, True)
+
+
+async def _record_resumption(
+    session: Session, events: Sequence[Event], resumed: RunResumed, thread_values: Values
+) -> None:
+    """Gives the session the run's earlier events, and adds `resumed` to the record after them."""
+    session.take_up(events, thread_values)
+    await run_off_loop(session.keep_tool_context)
+    with session.at_work():
+        session.emit(resumed)
+        await session.writer.saved()
+    if session.start.thread is not None:
+        session.unread = unread_keys(session.events)
+    # The record's copy of `resumed` has any secret masked, and an edited call needs the real one.
+    session.past = ReplayIndex([*events, resumed])
 
 
 def _note_new_connections(session: Session) -> None:
@@ -97,6 +124,7 @@ def _note_new_connections(session: Session) -> None:
 
 
 def parse_raised_limits(limits: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns the limits that a resume sets, validated. Raises InputError if one is unknown or wrong."""
     if not isinstance(limits, Mapping):
         raise InputError('`limits` takes a dict, such as {"model_calls": 500}.')
     for key in limits:
@@ -109,20 +137,32 @@ def parse_raised_limits(limits: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _check_edit(session: Session, pending: Pending, decision: Decision) -> None:
-    if decision.arguments is None or session.program.is_foreign(pending.node):
+    """Raises InputError if a person has edited a value or a call's arguments into something that does not fit."""
+    if decision.arguments is None:
+        return
+    if session.program.is_foreign(pending.node):  # A LangGraph app's own tools and keys are not known here.
         return
     if pending.kind == "review":
-        ((key, value),) = decision.arguments.items()
-        try:
-            value = session.program.graph_containing(pending.node).keys[key].accept(value)
-            if key == "plan":
-                require_runnable([Step(**step) for step in value])
-        except ValueError as error:
-            why = str(error).rstrip(".")
-            raise InputError(f'The edit of {pending.id} does not fit "{key}": {why}. The review still waits.') from None
-        return
+        _check_edited_value(session, pending, decision.arguments)
+    else:
+        _check_edited_call(session, pending, decision.arguments)
+
+
+def _check_edited_value(session: Session, pending: Pending, edit: dict[str, Any]) -> None:
+    ((key, value),) = edit.items()  # A review is of one state key.
     try:
-        tools = session.resources.of(session.program.graph_containing(pending.node))
-        find_tool(str(pending.tool), tools).bind((pending.arguments or {}) | decision.arguments)
+        value = session.program.graph_containing(pending.node).keys[key].accept(value)
+        if key == "plan":
+            require_runnable([Step(**step) for step in value])
+    except ValueError as error:
+        why = str(error).rstrip(".")
+        raise InputError(f'The edit of {pending.id} does not fit "{key}": {why}. The review still waits.') from None
+
+
+def _check_edited_call(session: Session, pending: Pending, edit: dict[str, Any]) -> None:
+    arguments = (pending.arguments or {}) | edit
+    try:
+        tools = session.resources.tools_of(session.program.graph_containing(pending.node))
+        find_tool(str(pending.tool), tools).bind(arguments)
     except (ValueError, ToolError) as error:
         raise InputError(f"The edit of {pending.id} does not fit the tool: {error}. The call still waits.") from None

@@ -37,17 +37,19 @@ def new_run_id() -> str:
 
 
 async def start_run(program: Program, given: str | Mapping[str, Any], options: Options) -> Frame:
-    """Records the start of a run, and returns its frame. Raises InputError if the run cannot start."""
+    """Checks the input, waits for other runs of the thread, records the run's start, and returns its frame.
+
+    No node runs until the frame is passed to `run_until_stop`. Raises InputError if the run cannot start.
+    """
     values = inputs.accepted(program, inputs.with_attachments(given, options.attachments))
     check_options(options)
-    batch = options.case.batch if options.thread is None else None
-    record = batch or Record(await run_off_loop(open_database, options.host.folder))
+    record = await _open_record(options)
     thread_key = None
     if options.thread is not None:
         thread_key = threads.room(options.user or DEFAULT_USER, options.world, _agent_of(program), options.thread)
     while True:
         lock = ThreadLock(record.database, thread_key)
-        await lock.acquire()
+        await lock.acquire()  # Once the run has started, its session releases the lock.
         try:
             return await _record_start(program, values, options, record, thread_key, lock)
         except Erased:  # A user was erased after the thread was read, so read it again.
@@ -55,6 +57,13 @@ async def start_run(program: Program, given: str | Mapping[str, Any], options: O
         except BaseException:
             await lock.release()
             raise
+
+
+async def _open_record(options: Options) -> Record:
+    """Returns where to record the run. An eval's runs that have no thread share a batch, and so their commits."""
+    if options.case.batch and options.thread is None:
+        return options.case.batch
+    return Record(await run_off_loop(open_database, options.host.folder))
 
 
 def _agent_of(program: Program) -> str | None:
@@ -67,9 +76,9 @@ class _Thread:
 
     erasures: int | None = None  # How many users had been erased when it was read.
     values: Values = field(default_factory=dict)
-    history: list[Any] = field(default_factory=list)
-    last_row: int = 0
-    waiting: list[Pending] = field(default_factory=list)
+    history: list[Any] = field(default_factory=list)  # Its messages.
+    last_row: int = 0  # Where those end in the store, so that a resume can read the same ones.
+    waiting: list[Pending] = field(default_factory=list)  # What its earlier runs still ask of a person.
 
 
 def _read_thread(record: Record, thread_key: str, options: Options) -> _Thread:
@@ -78,7 +87,7 @@ def _read_thread(record: Record, thread_key: str, options: Options) -> _Thread:
     values = record.thread_values(user, thread_key)
     history, last_row = record.conversation(thread_key)
     waiting = record.waiting_in(user, thread_key)
-    if options.has_own_history:
+    if options.has_own_history:  # The caller brings the conversation, so the stored one and its compaction are unused.
         values.pop("compacted", None)
         return _Thread(erasures, values, waiting=waiting)
     return _Thread(erasures, values, history, last_row, waiting)
@@ -87,7 +96,10 @@ def _read_thread(record: Record, thread_key: str, options: Options) -> _Thread:
 async def _record_start(
     program: Program, values: Values, options: Options, record: Record, thread_key: str | None, lock: ThreadLock
 ) -> Frame:
-    thread = await run_off_loop(_read_thread, record, thread_key, options) if thread_key else _Thread()
+    """Reads the run's thread, opens its session, stores its first event, and returns its frame."""
+    thread = _Thread()
+    if thread_key:
+        thread = await run_off_loop(_read_thread, record, thread_key, options)
     start = RunStarted(
         run_id=options.run_id or new_run_id(),
         graph=program.name,
@@ -96,7 +108,7 @@ async def _record_start(
         world=options.world,
         agent=_agent_of(program),
         eval_id=options.case.eval_id,
-        values=inputs.carried_in(program, thread.values, options) | values,
+        values=inputs.values_from_thread(program, thread.values, options) | values,
         earlier=list(options.earlier),
         history=thread.last_row,
         waiting=options.chat.waiting if options.chat else thread.waiting,
@@ -111,9 +123,9 @@ async def _record_start(
     )
     inputs.require_inputs(program, start.values)
     async with open_session(program, record, record.lease(start.run_id), start, options, lock) as session:
-        kept = {key: value for key, value in values.items() if program.keys[key].scope == "thread"}
-        kept["messages"] = _messages_given(start.values, start)
-        await session.create([start], kept, thread.values, thread.erasures)
+        for_thread = {key: value for key, value in values.items() if program.keys[key].scope == "thread"}
+        for_thread["messages"] = _messages_given(start.values, start)
+        await session.create([start], for_thread, thread.values, thread.erasures)
         return first_frame(session, thread.history)
 
 
@@ -121,7 +133,10 @@ async def _record_start(
 async def open_session(
     program: Program, record: Record, lease: Lease, start: RunStarted, options: Options, lock: ThreadLock | None = None
 ) -> AsyncIterator[Session]:
-    """Yields a prepared session that holds the lease. It is closed only if the run does not get under way."""
+    """Takes the run's lease, prepares its session, and yields the session for the run's first events to be recorded.
+
+    If the block fails, the session is closed. Otherwise it stays open, for `run_until_stop` to close.
+    """
     session = Session(program, record, lease, start, options, lock or ThreadLock(record.database, None))
     try:
         await run_off_loop(lease.take)
@@ -133,10 +148,14 @@ async def open_session(
 
 
 def first_frame(session: Session, history: list[Any], at: str | None = None) -> Frame:
+    """Returns the frame of the run's own graph, whose state is the run's input and the conversation so far.
+
+    `history` is the thread's messages from before the run. `at` is a node to begin at, in place of the graph's start.
+    """
     start = session.start
     given = dict(start.values)
     for event in session.events:
-        # A fork may ask something else.
+        # A fork may replace the input, and the conversation must then end with the new one.
         if isinstance(event, RunResumed) and not event.scope and "input" in event.update:
             given["input"] = event.update["input"]
     new_messages = _messages_given(given, start)
@@ -149,7 +168,7 @@ def _messages_given(given: Values, start: RunStarted) -> list[Any]:
     """Returns the messages that a run was given, and last its input."""
     messages = list(given.get("messages", []))
     if given.get("input"):
-        speaker = {"name": start.user} if start.world else {}
+        speaker = {"name": start.user} if start.world else {}  # In a world, several users share the thread.
         if start.chat and start.chat.speaker:
             speaker = {"name": start.chat.speaker}
         messages.append({"role": "user", **speaker, "content": given["input"]})
@@ -166,6 +185,7 @@ async def run_until_stop(frame: Frame) -> Run:
             await walk(frame, run_visit)
         except STOPS as error:
             await finish(frame, error)
+            # A limit of the run whose code started this one has to stop that run too.
             is_outer_limit = isinstance(error, LimitReached) and frame.budget.draws_on(error.budget)
             if is_outer_limit or isinstance(error, asyncio.CancelledError | StoreError):
                 raise

@@ -2,14 +2,14 @@
 
 import os
 import time
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from datetime import datetime
 from typing import Any
 
 from cogloom.core.approvals import Pending
 from cogloom.core.budget import Budget
-from cogloom.core.events import Event, PlanChanged, RunStarted, Streamed, VisitStarted
+from cogloom.core.events import Event, RunStarted, Streamed, VisitStarted
 from cogloom.core.plan_list import PlanList
 from cogloom.core.replay import ReplayIndex
 from cogloom.core.state import Update
@@ -20,7 +20,7 @@ from cogloom.engine.options import Options
 from cogloom.engine.outer_run import outer_journal, report_to
 from cogloom.engine.resources import RunResources
 from cogloom.engine.threads import ThreadLock, enclosing_locks
-from cogloom.engine.writer import Writer
+from cogloom.engine.writer import Listener, Writer
 from cogloom.models.base import Model
 from cogloom.models.factory import override
 from cogloom.models.spec import ModelSpec
@@ -34,12 +34,19 @@ from cogloom.util.errors import Problem
 from cogloom.util.secrets import Secrets, secrets_in, without_secrets
 
 
+def _find_secrets(program: Program, tool_context: Mapping[str, Any]) -> Secrets:
+    """Returns the values that are masked in all that a run records."""
+    declared = [secret for graph in program.walk() for secret in graph.secrets]
+    api_key = secrets_in(os.environ.get("OPENAI_API_KEY", ""), "api_key")
+    return Secrets([*declared, *secrets_in(tool_context), *api_key])
+
+
 class Session:
     def __init__(
         self, program: Program, record: Record, lease: Lease, start: RunStarted, options: Options, thread: ThreadLock
     ) -> None:
         self.thread = thread
-        self.unsettled = Unsettled({})
+        self.unsettled = Unsettled({})  # The calls that may or may not have taken effect.
         self.unread: set[str] = set()  # Thread keys that another run changed, and that no node here has read since.
         self.program = program
         self.start = start
@@ -48,28 +55,28 @@ class Session:
         self.roles = options.roles or Roles(override(options.model)).within(program)
         self.resources = options.host.resources or RunResources()
         self.events: list[Event] = []
-        self.past = ReplayIndex()
-        self.pending: dict[str, Pending] = {}
+        self.past = ReplayIndex()  # What was recorded before this process took the run up.
+        self.pending: dict[str, Pending] = {}  # What a person has to decide, by id.
         self.used_fixture: set[str] = set()  # The ids of the tool calls that read an eval case's fixture.
         self.failed_calls: list[str] = []  # Those that a visit failed on.
         self.streamed: dict[str, str] = {}  # For each answer that LangChain's callbacks were given, its message's id.
         self.error: BaseException | None = None  # What stopped the run, for those who want its traceback.
         self.is_over = False
-        self._outer = outer_journal.get()
-        self._probes: set[str | None] = set()
+        self._outer = outer_journal.get()  # Of the visit whose code started this run, if one did.
+        self._probes: set[str | None] = set()  # The paths of the probe nodes that have been visited.
         self._plan_list: PlanList | None = None
-        key = secrets_in(os.environ.get("OPENAI_API_KEY", ""), "api_key")
-        declared = [secret for each in program.walk() for secret in each.secrets]
-        self.secrets = Secrets([*declared, *secrets_in(self.tool_context), *key])
+        self.secrets = _find_secrets(program, self.tool_context)
         self.record = record
         self.lease = lease
         self._entered = AsyncExitStack()
         self.hooks = hooks_for(self)
-        listeners = [*(hook.on_recorded for hook in self.hooks), *filter(None, [options.host.listener])]
+        listeners: list[Listener] = [hook.on_recorded for hook in self.hooks]
+        if options.host.listener:
+            listeners.append(options.host.listener)
         self.writer = Writer(record, start, listeners)
 
     async def prepare(self) -> None:
-        """Finds what is set up wrongly before anything is recorded or paid for."""
+        """Opens the run's models, tools and hooks, so that a wrong setup is found before anything is recorded."""
         models = await run_off_loop(self._open_models)
         await self._entered.enter_async_context(self.inside(self.program, self.roles))
         for hook in self.hooks:
@@ -89,13 +96,16 @@ class Session:
         return self._outer.budget
 
     def require_prices(self, is_limited: bool) -> None:
-        """Raises SetupError for a model without a price under a limit on cost, which the run may have from outside."""
+        """Raises SetupError if a model has no price, although a limit on cost applies to it.
+
+        `is_limited` says that such a limit comes from outside the graph: from an outer run, or from a resume.
+        """
         if not self.options.replays("model"):
             require_prices([self.model(spec) for spec in self.roles.needing_prices(self.program, is_limited)])
 
     @asynccontextmanager
     async def inside(self, program: Program, roles: Roles) -> AsyncIterator[None]:
-        """For as long as a graph or a subgraph is being walked."""
+        """Opens a graph's tools, and holds each hook's `around_graph` while that graph or subgraph is walked."""
         async with AsyncExitStack() as stack:
             for hook in self.hooks:
                 await stack.enter_async_context(hook.around_graph(program, roles))
@@ -104,28 +114,40 @@ class Session:
 
     @contextmanager
     def at_work(self) -> Iterator[None]:
-        """Inside, a store that has gone away is waited for, and nothing is written once the run is another's."""
+        """Marks the code in a `with` block as this run's work, for the stores and for any run that it starts."""
         with (
+            # A store that has gone away is waited for.
             set_during(patience, RUN_PATIENCE),
+            # A store refuses writes once another process has taken the lease.
             set_during(fences, (*fences.get(), self.lease)),
+            # A run of the same thread that is started here does not wait for this one.
             set_during(enclosing_locks, (*enclosing_locks.get(), self.thread)),
         ):
             yield
 
-    def take_up(self, events: Sequence[Event], of_thread: Update) -> None:
+    def take_up(self, events: Sequence[Event], thread_values: Update) -> None:
+        """Makes stored events this session's past, and finds the unsettled calls in them and in the thread."""
         self.events = list(events)
-        self.unsettled = Unsettled(of_thread)
+        self.unsettled = Unsettled(thread_values)
         self.past = ReplayIndex(events)
         for event in events:
             self.unsettled.follow(event)
 
     async def create(
-        self, opening: Sequence[Event], for_thread: Update, of_thread: Update | None = None, erasures: int | None = None
+        self,
+        first_events: Sequence[Event],
+        for_thread: Update,
+        thread_values: Update | None = None,
+        erasures: int | None = None,
     ) -> None:
-        """Records a new run: its start and, for a fork, the events that it inherits."""
-        events = [self._stamped(event, event.node, event.scope, seq) for seq, event in enumerate(opening, 1)]
+        """Records a new run: its start and, for a fork, the events that it inherits.
+
+        `for_thread` is added to the thread, which held `thread_values` before. `erasures` is how many users had been
+        erased when the run's data was read. If there are more by now, the store raises Erased.
+        """
+        events = [self._stamp(event, event.node, event.scope, seq) for seq, event in enumerate(first_events, 1)]
         await run_off_loop(self.record.create, events, self._storable_context, self.secrets.scrub(for_thread), erasures)
-        self.take_up(events, of_thread or {})
+        self.take_up(events, thread_values or {})
         self.start = self.start.model_copy(update={"time": self.events[0].time})
         self.writer.tell(self.events[0])
 
@@ -144,51 +166,65 @@ class Session:
         for_thread: Update | None = None,
         past: ReplayIndex | None = None,
     ) -> None:
-        """Adds an event to the run's record, unless a visit that runs again has recorded it before."""
+        """Adds an event to the run's record, with `for_thread` for its thread in the same commit.
+
+        A visit that runs again emits some events a second time. Those that `past` already has are dropped.
+        """
         if self.is_over:
             return  # From a thread that was given up on.
-        event = self._stamped(event, node, scope, len(self.events) + 1)
+        event = self._stamp(event, node, scope, len(self.events) + 1)
         if (past or self.past).was_recorded_before(event):
             return
         thread_update = self.secrets.scrub(for_thread or {})
         changes_to_unsettled_calls = self.unsettled.follow(event)
         self.writer.add(event, thread_update | changes_to_unsettled_calls)
-        if not isinstance(event, Streamed):
+        if not isinstance(event, Streamed):  # Those go to listeners only.
             self.events.append(event)
         if isinstance(event, VisitStarted) and event.probe:
             self._probes.add(node)
-        if self._outer and node not in self._probes:
+        if self._outer and node not in self._probes:  # A probe's calls count against no run.
             report_to(self._outer, self.start.run_id, event)
-        if self.options.host.listener and (plan := self._plan_after(event)):
-            self.writer.add(plan, {})
+        if self.options.host.listener:
+            self._announce_plan_change(event)
 
-    def _plan_after(self, event: Event) -> PlanChanged | None:
+    def _announce_plan_change(self, event: Event) -> None:
+        """Sends the listeners the plan's checklist, if the latest event has changed it."""
         if self._plan_list is None:
             self._plan_list = PlanList(self.events[:-1])
-        return self._plan_list.follow(event)
+        change = self._plan_list.follow(event)
+        if change:
+            self.writer.add(change, {})
 
-    def _stamped(self, event: Event, node: str | None, scope: str, seq: int) -> Event:
+    def _stamp(self, event: Event, node: str | None, scope: str, seq: int) -> Event:
+        """Returns an event with its place, time and number filled in, and with secrets masked."""
         event = event.model_copy(update={"node": node, "scope": scope, "time": time.time(), "seq": seq})
         if self.secrets:
             data = event.model_dump()
-            if (clean := self.secrets.scrub(data)) != data:
+            clean = self.secrets.scrub(data)
+            if clean != data:
                 return type(event).model_validate(clean)
         return event
 
     def model(self, spec: ModelSpec | Problem) -> Model:
+        """Returns the opened model of a spec, and masks its keys from now on."""
         model = model_for(spec, self.program, self.options)
         self.secrets.add(model.secrets)
         return model
 
     def now(self) -> datetime:
-        times = (hook.now() for hook in self.hooks)
-        return next(filter(None, times), None) or datetime.now().astimezone()
+        """Returns the time that a hook gives, as an eval's does, or else the system's."""
+        for hook in self.hooks:
+            given = hook.now()
+            if given:
+                return given
+        return datetime.now().astimezone()
 
     async def close(self) -> None:
+        """Closes what the run opened, and releases its thread and its lease even if that fails."""
         self.is_over = True
         try:
             await self._entered.aclose()
-            if not self.options.host.resources:
+            if not self.options.host.resources:  # Those that were lent are their owner's to close.
                 await self.resources.close()
         finally:
             try:

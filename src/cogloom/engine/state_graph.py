@@ -41,23 +41,27 @@ class Walk:
         self.frame = frame
         self._run_visit = run_visit
         self.under_way: dict[str, Visit] = {}  # By scope.
-        # By visit. They are carried around LangGraph, which would add notes.
+        # What stopped each visit, by its number. It is not raised through LangGraph, which would add notes to it.
         self._stops: dict[int, BaseException] = {}
 
     @property
     def stopped_by(self) -> BaseException | None:
-        return most_pressing([self._stops[number] for number in sorted(self._stops)]) if self._stops else None
+        """The error, limit or pause to report for the whole walk, if any branch has stopped."""
+        if not self._stops:
+            return None
+        return most_pressing([self._stops[number] for number in sorted(self._stops)])
 
     def step(self) -> list[Visit]:
         """Begins and returns the visits to run next. Those that a stop or a crash left open come before any new one."""
         branches = self.frame.branches
         if any(isinstance(error, StoreError) for error in self._stops.values()):
-            return []
+            return []  # Nothing more could be recorded.
         try:
-            due = [branch for branch in branches.open if branch.visit not in self._stops] or branches.step()
-            self.under_way = {visit.scope: visit for visit in map(self.frame.begin, due)}
+            left_open = [branch for branch in branches.open if branch.visit not in self._stops]
+            due = left_open or branches.begin_step()
+            self.under_way = {visit.scope: visit for visit in map(self.frame.begin_visit, due)}
         except Exception as error:
-            self._stops[0] = error
+            self._stops[0] = error  # The branches could not be joined, which is no visit's failure.
         return list(self.under_way.values())
 
     async def run_visit(self, visit: Visit) -> list[Visit]:
@@ -67,7 +71,9 @@ class Walk:
             await self._run_visit(visit)
         except (Exception, Halt) as error:
             self._stops[number] = error
-            self.frame.session.failed_calls += filter(None, [blamed_call(error)])
+            failed_call = blamed_call(error)
+            if failed_call:
+                self.frame.session.failed_calls.append(failed_call)
         del self.under_way[visit.scope]
         return [] if self.under_way else self.step()
 
@@ -82,18 +88,25 @@ async def _run_task(sent: Any) -> Command[Any]:
 
 
 async def walk(frame: Frame, run_visit: RunVisit) -> None:
-    """Visits nodes from where the frame is to the end, or until every branch has stopped."""
-    program = frame.program
+    """Visits nodes from where the frame is to the end. If any branch stops short of that, raises what stopped it."""
     walking = Walk(frame, run_visit)
+    compiled = _compile(frame.program)
+    first = walking.step()
+    if first:
+        # LangGraph's own limit is set beyond ours, with room for probes, whose visits ours does not count.
+        most_steps = (frame.limits.visits + 1) * len(frame.program.nodes) + 5
+        await compiled.ainvoke(_send_visits(walking, first), {"recursion_limit": most_steps})
+    error = walking.stopped_by
+    if error:
+        raise error
+
+
+def _compile(program: Program) -> Any:
+    """Returns a program as a compiled LangGraph graph, which is made once and serves all its runs."""
     if "compiled" not in program.cache:
         graph: StateGraph[Any, Any, Any, Any] = StateGraph(_NoKeys)
         add_nodes(graph, program, lambda _: _run_task)
         graph.add_edge(START, LANGGRAPH_END)  # A walk may begin anywhere, so its first tasks are its input.
         # The record is the checkpoint: it has every update, in linear space and in a format that we version.
         program.cache["compiled"] = graph.compile(checkpointer=False, name=program.name)
-    first = walking.step()
-    if first:
-        steps = (frame.limits.visits + 1) * len(program.nodes) + 5
-        await program.cache["compiled"].ainvoke(_send_visits(walking, first), {"recursion_limit": steps})
-    if error := walking.stopped_by:
-        raise error
+    return program.cache["compiled"]

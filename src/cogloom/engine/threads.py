@@ -23,7 +23,10 @@ enclosing_locks: ContextVar[tuple[ThreadLock, ...]] = ContextVar(
 
 
 class ThreadLock:
-    """Within a process, runs go in the order that they came. With no room, it holds nothing."""
+    """Makes the runs of one thread take turns: by a queue within this process, and by a lease between processes.
+
+    `room` is the thread's key in the store. A run with no thread gives None, and then the lock holds nothing.
+    """
 
     def __init__(self, database: Database, room: str | None) -> None:
         self._name = (database.identity, room) if room else None
@@ -31,16 +34,18 @@ class ThreadLock:
         self._queue: asyncio.Lock | None = None
 
     async def acquire(self) -> None:
-        # A run that is started from within one of the same thread would wait for itself.
-        if not self._name or not self._lease or any(o._queue and o._name == self._name for o in enclosing_locks.get()):
+        if not self._name or not self._lease:
             return
+        if any(outer._queue and outer._name == self._name for outer in enclosing_locks.get()):
+            return  # This run was started from within one of the same thread, and would wait for it for ever.
         queue = _queues.setdefault((id(asyncio.get_running_loop()), *self._name), asyncio.Lock())
         await queue.acquire()
         self._queue = queue
-        rest = 0.01
+        pause = 0.01
         try:
             while not await run_off_loop(self._lease.try_to_take):
-                await asyncio.sleep(rest := min(rest * 1.5, 0.25))
+                pause = min(pause * 1.5, 0.25)
+                await asyncio.sleep(pause)
         except BaseException:
             await self.release()
             raise
@@ -64,31 +69,31 @@ class Conflict(NodeError):
 
 
 def changed_by_other_runs(program: Program, events: Sequence[Event], stored: Values) -> Update:
-    """The thread's keys that are no longer as this run left them."""
-    own = [name for name, key in program.keys.items() if key.scope == "thread" and name not in BUILT_IN_KEYS]
-    if not own:
+    """Returns those of a thread's `stored` values that are no longer as a run's events left them."""
+    thread_keys = [name for name, key in program.keys.items() if key.scope == "thread" and name not in BUILT_IN_KEYS]
+    if not thread_keys:
         return {}
     assert isinstance(events[0], RunStarted)
     branches = Branches(program, defaults(program.keys) | events[0].values, program.start)
     for event in events:
-        if isinstance(event, Move) and "/" not in event.scope:
+        if isinstance(event, Move) and not _is_in_subgraph(event):
             branches.apply(event)
-    seen = branches.whole.values
-    return {name: stored[name] for name in own if name in stored and stored[name] != seen.get(name)}
+    as_left = branches.whole.values
+    return {name: stored[name] for name in thread_keys if name in stored and stored[name] != as_left.get(name)}
 
 
 def unread_keys(events: Sequence[Event]) -> set[str]:
-    """The keys that were picked up and not written since. Once a person has been told of a conflict, there are none."""
+    """Returns the keys that a resume took over from other runs of the thread, and that no visit has written since."""
     keys: set[str] = set()
     for event in events:
-        if isinstance(event, RunFinished) and event.conflict:
-            keys = set()
         if isinstance(event, RunResumed):
             keys |= set(event.update)
-        else:
-            keys -= set(_written(event))
+        elif isinstance(event, VisitFinished) and not _is_in_subgraph(event):
+            keys -= set(event.update)
+        elif isinstance(event, RunFinished) and event.conflict:
+            keys = set()  # A person has been told, so resuming again means that the keys may be overwritten.
     return keys
 
 
-def _written(event: Event) -> Update:
-    return event.update if isinstance(event, VisitFinished | RunResumed) and "/" not in event.scope else {}
+def _is_in_subgraph(event: Event) -> bool:
+    return "/" in event.scope

@@ -37,6 +37,8 @@ class _Failed(NodeError):
 
 @dataclass(frozen=True)
 class _Ending:
+    """How a visit ended: what it writes, and where its branch goes next."""
+
     update: Update
     target: Target
     route: str | None = None
@@ -48,13 +50,13 @@ async def run_visit(visit: Visit) -> None:
     frame = visit.frame
     if visit.is_beyond_limit:
         raise frame.budget.reached("visits", f' before "{visit.path}"')
-    frame.session.writer.begin_saving()
+    frame.session.writer.begin_saving()  # The visit's start is stored while the node runs.
     try:
         update = await run_node(visit)
         route, target = _choose_edge(visit.node, update.pop("route", None))
         ending = _Ending(update, target, route=route)
     except StoreError:
-        raise
+        raise  # Nothing more can be recorded, so `on_error` cannot be taken.
     except Exception as error:
         ending = _take_on_error(visit, error)
     finished = VisitFinished(
@@ -65,8 +67,8 @@ async def run_visit(visit: Visit) -> None:
         error=ending.failure,
         declined=visit.past.was_declined(visit.scope),
     )
-    kept_in_thread = {} if frame.parent else _for_thread(visit, ending.update)
-    frame.branches.apply(visit.emit(finished, kept_in_thread))
+    recorded = visit.emit(finished, _update_for_thread(visit, ending.update))
+    frame.branches.apply(recorded)  # A hook may have changed the event.
     await frame.session.writer.saved()
 
 
@@ -75,7 +77,7 @@ def _take_on_error(visit: Visit, error: Exception) -> _Ending:
     failure = visit.frame.session.secrets.scrub(to_json(_describe_failure(visit.path, error)))
     target = visit.node.spec.on_error
     if target is None and isinstance(error, SetupError):
-        raise SetupError(failure) from error
+        raise SetupError(failure) from error  # It keeps its kind, so that no outer node retries it.
     if target is None:
         raise _Failed(failure) from error
     update = {"error": {"node": visit.name, "message": failure}} | _calls_before_failing(visit)
@@ -83,6 +85,7 @@ def _take_on_error(visit: Visit, error: Exception) -> _Ending:
 
 
 async def run_node(visit: Visit) -> Update:
+    """Runs the visit's node inside each hook's `around_node`, and returns its checked update."""
     run: Callable[[], Awaitable[Update]] = partial(_run_within_limits, visit)
     for hook in visit.frame.session.hooks:
         run = partial(hook.around_node, visit, run)
@@ -90,29 +93,44 @@ async def run_node(visit: Visit) -> Update:
 
 
 def _calls_before_failing(visit: Visit) -> Update:
-    """Returns the update that keeps a failed visit's calls in the transcript. Its reports go, with their findings."""
-    entries = [each for of_step in visit.unfinished.values() for each in of_step]
-    kept = [each for each in entries if each.kind not in ("report", "reply")]
-    if not kept or visit.node.spec.each:
+    """Returns an update that adds the tool calls of a failed visit to the transcript, since they were really made.
+
+    Reports and replies are left out, because the findings that they tell of are lost with the visit's own update.
+    """
+    if visit.node.spec.each:  # Items write nothing to the transcript.
+        return {}
+    entries = [entry for of_step in visit.unfinished.values() for entry in of_step]
+    entries = [entry for entry in entries if entry.kind not in ("report", "reply")]
+    if not entries:
         return {}
     key = "cogloom_transcript"
-    return {key: visit.frame.accepted(key, kept, BUILT_IN_KEYS[key])}
+    return {key: visit.frame.accept_write(key, entries, BUILT_IN_KEYS[key])}
 
 
-def _for_thread(visit: Visit, update: Update) -> Update:
+def _update_for_thread(visit: Visit, update: Update) -> Update:
+    """Returns the part of a visit's update that its thread keeps for later runs.
+
+    Raises Conflict if that would overwrite a value which another run has changed, and which no node here has read.
+    """
     frame = visit.frame
-    keys = visit.frame.program.keys
-    kept = for_thread(update, keys)
-    merged = [key for key in kept if keys[key].merge and key not in BUILT_IN_KEYS]
-    if unread := sorted(frame.session.unread.intersection(kept).difference(merged)):
-        raise Conflict(visit.path, unread[0])
+    if frame.parent:  # A subgraph's writes reach the thread in the update of the visit that runs it.
+        return {}
+    keys = frame.program.keys
+    to_store = for_thread(update, keys)
+    merging = [key for key in to_store if keys[key].merge and key not in BUILT_IN_KEYS]
+    overwritten = sorted(key for key in to_store if key in frame.session.unread and key not in merging)
+    if overwritten:
+        raise Conflict(visit.path, overwritten[0])
     if visit.in_branch:
-        kept.pop("messages", None)  # They have no order until the branches join.
-    whole = frame.branches.with_update(visit.branch, update) if merged else {}
-    return kept | {key: whole[key] for key in merged}
+        to_store.pop("messages", None)  # They have no order until the branches join.
+    if merging:  # The update has only the addition, and the thread stores the whole value.
+        merged = frame.branches.with_update(visit.branch, update)
+        to_store = to_store | {key: merged[key] for key in merging}
+    return to_store
 
 
 async def _run_within_limits(visit: Visit) -> Update:
+    """Runs the node, or each of its items, under the limit on seconds. A probe is not metered, so the clock stops."""
     frame = visit.frame
     each = visit.node.spec.each
     values = visit.branch.values
@@ -126,12 +144,13 @@ async def _run_within_limits(visit: Visit) -> Update:
 
 
 async def _run_with_retries(visit: Visit, values: Values) -> Update:
-    first = visit.past.retries.get(visit.scope, 0) + 1
-    for attempt in range(first, visit.node.spec.retry + 1):
+    """Runs the node, and after a failure runs it again up to `retry` times. The last try's error is raised."""
+    failed_before_resume = visit.past.retries.get(visit.scope, 0)
+    for attempt in range(failed_before_resume + 1, visit.node.spec.retry + 1):
         try:
             return await _run_once(visit, values)
         except (StoreError, SetupError):
-            raise
+            raise  # Another try would fail in the same way.
         except Exception as error:
             visit = visit.for_another_try(attempt, error)
         await asyncio.sleep(min(_FIRST_WAIT * 2 ** (attempt - 1), _LONGEST_WAIT))
@@ -139,6 +158,7 @@ async def _run_with_retries(visit: Visit, values: Values) -> Update:
 
 
 async def _run_once(visit: Visit, values: Values) -> Update:
+    """Runs the node's function or subgraph within its `timeout`, and returns the update as it will be stored."""
     frame = visit.frame
     node = visit.node
     body = visit.node.body
@@ -153,10 +173,11 @@ async def _run_once(visit: Visit, values: Values) -> Update:
             update = await work
     # Under `each` what is written is one item's result, which has no key of its own to fit.
     keys = {} if node.spec.each else frame.program.keys
-    return {key: frame.accepted(key, value, keys.get(key), values) for key, value in update.items()}
+    return {key: frame.accept_write(key, value, keys.get(key), values) for key, value in update.items()}
 
 
 async def _run_function(visit: Visit, function: Node, values: Values) -> Update:
+    """Calls a node's function with its state, context and settings, and returns the update that it gave."""
     frame = visit.frame
     node = visit.node
     ctx = RunContext(visit)
@@ -176,13 +197,19 @@ async def _run_function(visit: Visit, function: Node, values: Values) -> Update:
                 update = await invoke(function.function, *positional, **named)
             except GraphInterrupt:
                 raise NodeError("It called LangGraph's interrupt(). Use `await ctx.ask(question)` here.") from None
-    if frame.session.unread:
-        current = frame.root.values
-        frame.session.unread -= {key for key, value in state._read().items() if value == current.get(key)}
+    _mark_keys_read(frame, state)
     return _checked_update(node, update)
 
 
+def _mark_keys_read(frame: Frame, state: State) -> None:
+    """Notes which of the values that another run of the thread changed a node has now read, and so may overwrite."""
+    if frame.session.unread:
+        current = frame.root.values  # A subgraph's key of the same name may hold something else.
+        frame.session.unread -= {key for key, value in state._read().items() if value == current.get(key)}
+
+
 def _checked_update(node: BoundNode, update: Any) -> Update:
+    """Returns a function's result as an update. Raises NodeError unless it is None or a dict of declared keys."""
     if not isinstance(update, Mapping | None):
         raise NodeError(f"It returned {type(update).__name__}. Return a dict of the keys to write, or nothing.")
     for key in update or ():
@@ -193,28 +220,43 @@ def _checked_update(node: BoundNode, update: Any) -> Update:
 
 
 async def _run_subgraph(visit: Visit, program: Program, values: Values) -> Update:
-    frame = visit.frame
+    """Walks the graph that is a node's body, and returns what it wrote as that node's update."""
     node = visit.node
-    passed = set(program.inherited_keys)
-    if node.spec.each:
-        passed.add(node.spec.each.name)
-    given = {key: value for key, value in values.items() if key in program.keys and key in passed}
-    given |= fill(node.arguments, State(values))
-    if missing := [key for key in program.spec.inputs if key not in defaults(program.keys) | given]:
-        raise NodeError(f'Its subgraph needs "{missing[0]}", which nothing has written on this path.')
-    given = {k: v if k == "messages" else frame.accepted(k, v, program.keys[k]) for k, v in given.items()}
-    child = Frame(frame.session, program, given, visit)
+    child = Frame(visit.frame.session, program, _inputs_of_subgraph(visit, program, values), visit)
     try:
         await walk_subgraph(child)
     except LimitReached as limit:
         if node.spec.on_limit == "fail" and is_own_limit(limit, child):
-            raise NodeError(f"{str(limit).rpartition(', or resume')[0]} in its subgraph.") from None
+            # Only this node fails and the run goes on, so the advice to resume is cut from the message.
+            what_was_reached = str(limit).rpartition(", or resume")[0]
+            raise NodeError(f"{what_was_reached} in its subgraph.") from None
         raise
     return _update_from_subgraph(child, node, values)
 
 
+def _inputs_of_subgraph(visit: Visit, program: Program, values: Values) -> Values:
+    """Returns the values that a subgraph begins with: the keys that it inherits, its item, and its node's `with`."""
+    node = visit.node
+    inherited = set(program.inherited_keys)
+    if node.spec.each:
+        inherited.add(node.spec.each.name)
+    given = {key: value for key, value in values.items() if key in program.keys and key in inherited}
+    given |= fill(node.arguments, State(values))
+    available = defaults(program.keys) | given
+    for key in program.spec.inputs:
+        if key not in available:
+            raise NodeError(f'Its subgraph needs "{key}", which nothing has written on this path.')
+    for key, value in given.items():
+        if key != "messages":
+            given[key] = visit.frame.accept_write(key, value, program.keys[key])
+    return given
+
+
 async def walk_subgraph(child: Frame) -> None:
-    """Takes a graph that is a node or a tool of another to its end."""
+    """Walks a graph that is a node or a tool of another to its end, and tells the hooks that it has ended.
+
+    A limit is raised, unless a hook says that the graph counts as having ended there.
+    """
     hooks = child.session.hooks
     async with child.session.inside(child.program, child.roles):
         try:
@@ -229,18 +271,23 @@ async def walk_subgraph(child: Frame) -> None:
 
 
 def is_own_limit(limit: LimitReached, child: Frame) -> bool:
-    """The limits on calls, tokens, cost and seconds that a subgraph does not state are its parent's."""
+    """Tells whether a subgraph has reached a limit of its own, and not one of the graph around it.
+
+    Its visits are always its own. A limit on calls, tokens, cost or seconds is so only if the subgraph states it.
+    """
     return limit.budget is child.budget and limit.name in ("visits", *child.program.spec.limits.model_fields_set)
 
 
 def _update_from_subgraph(child: Frame, node: BoundNode, values: Values) -> Update:
+    """Returns what a finished subgraph hands to its parent: its declared writes, its output, and what it left open."""
     program = child.program
     whole = child.branches.whole
     update = {key: value for key, value in whole.written.items() if key in node.writes}
-    if "unresolved" in whole.written:  # The subgraph began with none.
+    if "unresolved" in whole.written:  # The subgraph began with none, so its list is added to the parent's.
         before = [] if node.spec.each else values["unresolved"]
         update["unresolved"] = list(dict.fromkeys([*before, *whole.written["unresolved"]]))
-    if program.spec.output or node.spec.each or node.spec.into:
+    is_output_wanted = program.spec.output or node.spec.each or node.spec.into
+    if is_output_wanted:
         update[node.spec.into or program.output] = _output_of(child)
     escalation = escalation_in(whole.values)
     if escalation:
@@ -258,23 +305,27 @@ def _output_of(child: Frame) -> Any:
 
 
 async def _run_for_each(visit: Visit, each: Each) -> Update:
+    """Runs the node once for each item of a list, and returns one update with all the results.
+
+    Each item is recorded as it ends. One that fails has its error as its result, and does not stop the others.
+    """
     values = visit.branch.values
     items = items_for(each, values)
 
     async def run_item(index: int) -> ItemFinished:
-        place = visit.part(f"i{index}")
-        if place.scope in visit.past.items:
-            return visit.past.items[place.scope]
+        item_visit = visit.part(f"i{index}")
+        if item_visit.scope in visit.past.items:  # It ended before the run was resumed.
+            return visit.past.items[item_visit.scope]
         finished = ItemFinished(index=index, total=len(items))
         try:
-            update = await _run_with_retries(place, values | {each.name: items[index]})
+            update = await _run_with_retries(item_visit, values | {each.name: items[index]})
             finished = with_result(finished, update, visit, each)
         except (StoreError, SetupError):
             raise  # Every other item would fail in the same way.
         except Exception as error:
             failure = visit.frame.session.secrets.scrub(to_json(describe(error)))
             finished = finished.model_copy(update={"error": failure})
-        finished = place.emit(finished)
+        finished = item_visit.emit(finished)
         await visit.frame.session.writer.saved()
         return finished
 
@@ -283,7 +334,7 @@ async def _run_for_each(visit: Visit, each: Each) -> Update:
 
 
 def _describe_failure(name: str, error: Exception) -> str:
-    if isinstance(error, _Failed | SetupError):
+    if isinstance(error, _Failed | SetupError):  # Its message is complete already.
         return str(error)
     if isinstance(error, CogloomError):
         return f'The node "{name}" failed. {describe(error)}'
@@ -291,6 +342,7 @@ def _describe_failure(name: str, error: Exception) -> str:
 
 
 def _choose_edge(node: BoundNode, route: Any) -> tuple[str | None, Target]:
+    """Returns the route that a node took, or None if it has only `next`, and where that leads."""
     if node.spec.next is not None and route is None:
         return None, node.spec.next
     if not isinstance(route, str) or route not in node.routes:

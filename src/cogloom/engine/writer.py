@@ -14,7 +14,11 @@ Listener = Callable[[Event], None]
 
 
 class Writer:
-    """On our own loop it writes at once. A caller's loop must stay free, so there a thread writes what has gathered."""
+    """Stores one run's events.
+
+    On Cogloom's own event loop, each is stored at once. A caller's loop must stay free, so there events are queued,
+    and a thread stores them in batches.
+    """
 
     def __init__(self, record: Record, start: RunStarted, listeners: Sequence[Listener]) -> None:
         self._record = record
@@ -27,22 +31,31 @@ class Writer:
         self._failure: Exception | None = None
 
     def add(self, event: Event, for_thread: Update) -> None:
-        if is_on_shared_loop() and not self._unsaved and not self._failure:
+        """Stores or queues an event, with what the run's thread is to keep in the same commit."""
+        if self._failure:  # The record must not go on with a gap in it.
+            return
+        if is_on_shared_loop() and not self._unsaved:
             self._save([(event, for_thread)])
             self.tell(event)
-        elif not self._failure:  # After one, the record must not go on with a gap in it.
-            self._unsaved.append((event, for_thread))
-            if for_thread or not isinstance(event, VisitStarted) or event.foreign:
-                self.begin_saving()
+            return
+        self._unsaved.append((event, for_thread))
+        # `run_visit` begins to save the start of one of our own visits, so that it can share a commit.
+        can_wait = isinstance(event, VisitStarted) and not event.foreign and not for_thread
+        if not can_wait:
+            self.begin_saving()
 
     def begin_saving(self) -> None:
-        """A visit calls it as its node begins, so one that never waits is written with its end, in one commit."""
-        if self._unsaved and (self._saving is None or self._saving.cancelled()) and not self._failure:
+        """Starts a task that stores the queued events, unless one is at work.
+
+        The task runs when the caller next waits. So a node that never waits has its start and its end in one commit.
+        """
+        is_saving = self._saving is not None and not self._saving.cancelled()
+        if self._unsaved and not is_saving and not self._failure:
             self._saving = asyncio.create_task(self._save_all())
 
     async def saved(self) -> None:
         """Returns once all that was added is in the record. Raises StoreError if that cannot be."""
-        if loop_is_held.get():
+        if loop_is_held.get():  # Blocking code holds the event loop, so no task could run.
             self._save_in_place()
         else:
             self.begin_saving()
@@ -56,6 +69,7 @@ class Writer:
             listener(event)
 
     async def _save_all(self) -> None:
+        """Stores batches on a thread until the queue is empty. A failure is kept for `saved` to raise."""
         try:
             while self._unsaved and not self._failure:
                 batch = self._take_batch()
@@ -69,6 +83,7 @@ class Writer:
             self._saving = None
 
     def _save_in_place(self) -> None:
+        """Stores the queue on this thread, after any batch that another thread is storing."""
         if self._failure:
             return
         try:
@@ -92,5 +107,7 @@ class Writer:
             self.tell(event)
 
     def _save(self, batch: list[tuple[Event, Update]]) -> None:
-        if stored := [each for each in batch if not isinstance(each[0], Streamed)]:
+        # Streamed events are only for the listeners.
+        stored = [(event, for_thread) for event, for_thread in batch if not isinstance(event, Streamed)]
+        if stored:
             self._record.append(self._start, stored)

@@ -12,12 +12,15 @@ UNKNOWN = "unknown"  # What the prompts tell a model to say.
 
 
 def fair_length(texts: Sequence[str], tokens: int) -> int:
-    """The length to cut the longest texts to, so that all of them fit."""
-    room = sum(map(len, texts)) * tokens // max(sum(map(tokens_in, texts)), 1)
+    """Returns the length in characters to cut the longest texts to, so that all of them together fit in `tokens`."""
     lengths = sorted(map(len, texts))
+    total_tokens = max(sum(map(tokens_in, texts)), 1)
+    room = sum(lengths) * tokens // total_tokens  # In characters, at these texts' own rate.
+    # Each text has an equal share. What a short one does not use is shared among the longer ones.
     for at, length in enumerate(lengths):
-        if length > (fair := room // (len(lengths) - at)):
-            return fair
+        equal_share = room // (len(lengths) - at)
+        if length > equal_share:
+            return equal_share
         room -= length
     return max(lengths, default=0)
 
@@ -25,44 +28,54 @@ def fair_length(texts: Sequence[str], tokens: int) -> int:
 def finding_of(
     step: Step, text: str, outcomes: Sequence[ToolResult], needed: Sequence[Finding] = (), characters: int = SHOWN
 ) -> Finding:
-    """The finding of a step that ended in `text`, marked with what code can know is wrong. The rest is judged later."""
-    worked = [outcome for outcome in outcomes if outcome.error is None]
-    read = [passage for each in worked if each.passages for passage in each.as_evidence(characters)]
-    acted = [passage for each in worked if each.passages is None for passage in each.as_evidence(characters)]
-    cited = passages_behind(step.goal, text, read) or read
-    sources = [passage.source for passage in (*cited, *acted)]
+    """Returns the finding of a step that made the calls in `outcomes` and then reported `text`.
+
+    `needed` has the findings that the step builds on, and `characters` is how much of each result is kept. The finding
+    is marked as failed where code can tell. Whether it is right is judged later.
+    """
+    successes = [outcome for outcome in outcomes if outcome.error is None]
+    # A search returns passages, of which only some may be cited. Any other call's result is always a source.
+    passages = [passage for each in successes if each.passages for passage in each.as_evidence(characters)]
+    other_results = [passage for each in successes if each.passages is None for passage in each.as_evidence(characters)]
+    cited = passages_behind(step.goal, text, passages) or passages
+    sources = [passage.source for passage in (*cited, *other_results)]
     quality = None
     failed = False
-    if outcomes and outcomes[-1].error:
+    if outcomes and outcomes[-1].error:  # The step did not recover from its last call.
         quality = shorten(outcomes[-1].error, 300)
         failed = True
     elif same_wording(text).strip('"*') == UNKNOWN:
         # A failed step may run again, so this one is failed only if it cannot have done anything.
         quality = "it found no answer"
-        failed = all(outcome.passages is not None for outcome in worked)
+        failed = all(outcome.passages is not None for outcome in successes)
         cited = []
-        read = []
-        sources = [passage.source for passage in acted]
-    elif not outcomes:
+        passages = []
+        sources = [passage.source for passage in other_results]
+    elif not outcomes:  # It only reasoned from earlier findings, so their sources are its own.
         sources = [source for finding in needed for source in finding.sources]
     return Finding(
         step=step.id,
         goal=step.goal,
         text=text,
         sources=list(dict.fromkeys(sources)),
-        evidence=list(dict.fromkeys([*cited, *read, *acted])),
+        evidence=list(dict.fromkeys([*cited, *passages, *other_results])),
         quality=quality,
         failed=failed,
         log=[outcome.line(characters) for outcome in outcomes],
-        calls=[outcome.fingerprint for outcome in worked],
-        results=[digest(outcome.result) for outcome in worked],
+        calls=[outcome.fingerprint for outcome in successes],
+        results=[digest(outcome.result) for outcome in successes],
     )
 
 
 def passages_behind(question: str, answer: str, passages: Sequence[Passage]) -> list[Passage]:
-    """The passage that holds all that the answer adds to the question, if one does. It only narrows what is cited."""
-    asked = set(terms(question))
-    added = set(terms(answer)) - asked
-    held = {passage: set(terms(f"{passage.source} {passage.text}")) for passage in passages}
-    holders = [passage for passage in held if added and added <= held[passage]]
-    return [max(holders, key=lambda passage: share(asked, held[passage]))] if holders else []
+    """Returns the one passage that an answer seems to come from, in a list that is empty if there is none.
+
+    That passage has every word which the answer adds to the question. Of several, it is the nearest to the question.
+    """
+    question_words = set(terms(question))
+    new_words = set(terms(answer)) - question_words
+    words_of = {passage: set(terms(f"{passage.source} {passage.text}")) for passage in passages}
+    candidates = [passage for passage, words in words_of.items() if new_words <= words]
+    if not new_words or not candidates:
+        return []
+    return [max(candidates, key=lambda passage: share(question_words, words_of[passage]))]

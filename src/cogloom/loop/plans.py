@@ -4,48 +4,65 @@ import re
 from collections.abc import Callable, Collection
 from graphlib import CycleError, TopologicalSorter
 
-from cogloom.core.workspace import Step, Workspace
+from cogloom.core.workspace import Finding, Step, Workspace
 from cogloom.util.words import same_wording
 
 _REFERENCE = re.compile(r"#(\w+(?:-\d+)*)")
 
 
 def with_references(goal: str, ids: Collection[str], replace: Callable[[str], str]) -> str:
-    """Returns a goal with each `#id` of those steps replaced."""
+    """Returns a goal in which each reference `#id` to one of `ids` has become `replace(id)`."""
     return _REFERENCE.sub(lambda found: replace(found[1]) if found[1] in ids else found[0], goal)
 
 
 def merge_plan(proposed: list[Step], work: Workspace, task: str) -> list[Step]:
-    """Returns the finished steps, then the proposed ones that are new. Raises ValueError if the plan cannot run."""
+    """Returns the finished steps, then the proposed ones that are new. Raises ValueError if the plan cannot run.
+
+    A proposed step that repeats a finished one is dropped, and one whose id was used before gets another. References
+    to either follow the change.
+    """
     finished = [step for step in work.plan if step.id in work.done]
-    ordered = _in_order(proposed, list(work.done), task)
-    answers = {step.id: work.done[step.id].text for step in finished}
-    known = {same_wording(step.goal): step.id for step in finished}
-    known |= {same_wording(work.done[step.id].goal): step.id for step in finished}
-    taken = {finding.step for finding in work.findings} | {item.step for item in work.transcript.items}
-    names = {name: name for name in work.done}
+    used_ids = {finding.step for finding in work.findings} | {item.step for item in work.transcript.items}
+    final_ids = {id: id for id in work.done}  # By the id that the planner used.
     new: list[Step] = []
-    for step in ordered:
-        goal = with_references(step.goal, step.needs, lambda need: f"#{names[need]}")
-        needs = list(dict.fromkeys(names[need] for need in step.needs))
-        spelt_out = with_references(goal, answers.keys() & needs, answers.__getitem__)
-        done = known.get(same_wording(goal)) or known.get(same_wording(spelt_out))
-        # After a new step, such as an edit, the same words ask for new work, such as another run of the tests.
-        if done and work.done.keys() >= set(needs):
-            names[step.id] = done
+    for step in _in_order(proposed, list(work.done), task):
+        goal = with_references(step.goal, step.needs, lambda need: f"#{final_ids[need]}")
+        needs = list(dict.fromkeys(final_ids[need] for need in step.needs))
+        repeated_id = _find_repeated_step(goal, needs, finished, work.done)
+        if repeated_id:
+            final_ids[step.id] = repeated_id
             continue
-        name = step.id
-        number = 2
-        while name in taken:
-            name = f"{step.id}-{number}"
-            number = number + 1
-        names[step.id] = name
-        taken.add(name)
-        new.append(Step(id=name, goal=goal, needs=needs))
+        new_id = _unused_id(step.id, used_ids)
+        final_ids[step.id] = new_id
+        used_ids.add(new_id)
+        new.append(Step(id=new_id, goal=goal, needs=needs))
     return finished + new
 
 
+def _find_repeated_step(goal: str, needs: list[str], finished: list[Step], done: dict[str, Finding]) -> str | None:
+    """Returns the id of the finished step that a proposed goal only repeats, if there is one."""
+    if any(need not in done for need in needs):
+        return None  # After a new step, such as an edit, the same words ask for new work, such as another test run.
+    # A step's goal may have references such as "#1". In its finding's goal, the answers have taken their place.
+    ids_by_goal = {same_wording(step.goal): step.id for step in finished}
+    ids_by_goal |= {same_wording(done[step.id].goal): step.id for step in finished}
+    answers = {step.id: done[step.id].text for step in finished if step.id in needs}
+    with_answers = with_references(goal, answers, answers.__getitem__)
+    return ids_by_goal.get(same_wording(goal)) or ids_by_goal.get(same_wording(with_answers))
+
+
+def _unused_id(wanted: str, used: Collection[str]) -> str:
+    """Returns `wanted` if it is free, and otherwise the first that is of "wanted-2", "wanted-3" and so on."""
+    candidate = wanted
+    number = 2
+    while candidate in used:
+        candidate = f"{wanted}-{number}"
+        number += 1
+    return candidate
+
+
 def line_of(step: Step, work: Workspace) -> str:
+    """Returns a step as one line of a plan, for a person or a model to read."""
     line = f"{step.id}. {step.goal}"
     if step.id in work.done:
         return f"{line}  (done)"
@@ -61,30 +78,42 @@ def require_runnable(steps: list[Step]) -> None:
 
 
 def _in_order(steps: list[Step], finished: list[str], task: str) -> list[Step]:
-    """Returns the steps, each after those that it needs, and otherwise as they were given."""
-    by_id: dict[str, Step] = {}
-    ids = {step.id for step in steps}.union(finished)
-    literal = set(_REFERENCE.findall(task))  # "Fix bug #1" refers to no step.
-    for step in steps:
-        if step.id in by_id:
-            raise ValueError(f'two steps have the id "{step.id}". Give each its own.')
-        if not step.goal.strip():
-            raise ValueError(f'step "{step.id}" has no goal.')
-        if unknown := [need for need in step.needs if need not in ids]:
-            raise ValueError(f'step "{step.id}" needs "{unknown[0]}", which is not the id of any step.')
-        mentioned = [name for name in _REFERENCE.findall(step.goal) if name in ids - literal - {step.id}]
-        by_id[step.id] = step.model_copy(update={"needs": list(dict.fromkeys(step.needs + mentioned))})
-    # A replan may use a finished step's id again. If that step needs "itself", it means the finished one.
-    waits_for = {
-        name: [need for need in step.needs if need in by_id and not (need == name and name in finished)]
-        for name, step in by_id.items()
-    }
+    """Returns the steps, each after those that it needs, and otherwise as they were given.
+
+    `finished` has the ids of earlier steps that they may need. Raises ValueError if the steps cannot be run.
+    """
+    by_id = _check_steps(steps, finished, task)
+    waits_for = {}
+    for id, step in by_id.items():
+        needs = [need for need in step.needs if need in by_id]
+        if id in finished:  # A replan has used a finished step's id again. To need "itself" is to need that one.
+            needs = [need for need in needs if need != id]
+        waits_for[id] = needs
     try:
         TopologicalSorter(waits_for).prepare()
     except CycleError as error:
         raise ValueError(f"the steps need each other in a cycle: {' -> '.join(error.args[1])}.") from None
     ordered: dict[str, Step] = {}
     while len(ordered) < len(by_id):
-        name = next(n for n in by_id if n not in ordered and all(need in ordered for need in waits_for[n]))
-        ordered[name] = by_id[name]
+        unplaced = (id for id in by_id if id not in ordered)
+        first_ready = next(id for id in unplaced if all(need in ordered for need in waits_for[id]))
+        ordered[first_ready] = by_id[first_ready]
     return list(ordered.values())
+
+
+def _check_steps(steps: list[Step], finished: list[str], task: str) -> dict[str, Step]:
+    """Returns the steps by id, each also needing those that its goal refers to. Raises ValueError for a bad one."""
+    by_id: dict[str, Step] = {}
+    known_ids = {step.id for step in steps}.union(finished)
+    referable = known_ids - set(_REFERENCE.findall(task))  # "Fix bug #1" in the task refers to no step.
+    for step in steps:
+        if step.id in by_id:
+            raise ValueError(f'two steps have the id "{step.id}". Give each its own.')
+        if not step.goal.strip():
+            raise ValueError(f'step "{step.id}" has no goal.')
+        for need in step.needs:
+            if need not in known_ids:
+                raise ValueError(f'step "{step.id}" needs "{need}", which is not the id of any step.')
+        mentioned = [id for id in _REFERENCE.findall(step.goal) if id in referable and id != step.id]
+        by_id[step.id] = step.model_copy(update={"needs": list(dict.fromkeys(step.needs + mentioned))})
+    return by_id

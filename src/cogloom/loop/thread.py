@@ -27,12 +27,13 @@ def is_spoken(message: Message) -> bool:
 
 
 def _place_of_input(state: Mapping[str, Any], messages: list[Message]) -> int | None:
+    """Returns the position of this run's input among the messages, or None if it is not there."""
     from_user = [at for at, message in enumerate(messages) if message["role"] == "user"]
     matching = [at for at in from_user if text_of(messages[at].get("content")) == state["input"]]
     if matching:
         return matching[-1]
     if from_user and state["input"] and state.get("compacted", {}).get("cut_input"):
-        return from_user[-1]
+        return from_user[-1]  # Compaction has cut it, so its text no longer matches.
     return None
 
 
@@ -107,13 +108,14 @@ def history(state: Mapping[str, Any], ctx: Context, count: int | None = None) ->
 
 
 def _pair_calls(messages: list[Message]) -> list[Message]:
+    """Returns the messages with each tool call followed by its result, as providers demand."""
     return flatten_units(units_of(check_messages(messages)))
 
 
 def _fit_history(messages: list[Message], ctx: Context) -> list[Message]:
-    """Turns the older part of a long thread into notes, and records that it did.
+    """Returns a thread within the model's room for history, with its older part turned into notes if need be.
 
-    That part grows a stretch at a time, so that most turns begin as the last one did.
+    The older part grows by a quarter of that room at a time. So most turns begin as the last did, and can be cached.
     """
     budget = ctx.model_profile.history_tokens
     units = units_of(messages)
@@ -123,8 +125,9 @@ def _fit_history(messages: list[Message], ctx: Context) -> list[Message]:
         return messages
     from cogloom.compaction.fit import fit  # It is slow to import, and most runs never get here.
 
-    stretch = budget // 4
-    older_tokens = (size - budget * 2 // 3) // stretch * stretch + stretch
+    quarter = budget // 4
+    excess = size - budget * 2 // 3  # Recent messages may have two thirds, and the notes have the rest.
+    older_tokens = (excess // quarter + 1) * quarter
     first_recent = next(at for at, tokens in enumerate(tokens_before) if tokens >= older_tokens)
     older = flatten_units(units[:first_recent])
     recent = flatten_units(units[first_recent:])

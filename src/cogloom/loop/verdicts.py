@@ -22,14 +22,16 @@ def judge(
     off: Collection[Rule] = (),
     rates: bool = True,
 ) -> Update:
-    """Holds a proposal to the rules that are not `off` and to `limits.replans`. None is one that could not be read.
+    """Applies the rules to an evaluator's proposal, and returns the evaluator's update, with its verdict and route.
 
-    If an action waits, the verdict is on that. Unless it `rates`, the verdict claims no confidence in the work.
+    The verdict is on the action that waits, if one does, and otherwise on the new findings. A proposal of None is one
+    that could not be read. The rules in `off` are skipped. With `rates` false, the verdict claims no confidence.
     """
     work = Workspace.of(state)
-    if proposed := work.transcript.proposed:
+    proposed = work.transcript.proposed
+    if proposed:
         verdict = rule_on_action(proposal, work)
-        return _ruled(proposed, verdict, work)
+        return _update_for_action(proposed, verdict, work)
     verdict, progress = decide(proposal, work, Policy(min_confidence, ctx.limits.replans, off, rates))
     update = {
         "verdict": verdict,
@@ -40,11 +42,12 @@ def judge(
     if UNRATED not in verdict.rules:
         update["confidence"] = verdict.confidence
     if verdict.recommendation in ("REPLAN", "ESCALATE") or verdict.wrong_actions:
-        update["cogloom_transcript"] = [remark_on(work, "note", _review_in(verdict, work))]
+        update["cogloom_transcript"] = [remark_on(work, "note", _note_for_next_node(verdict, work))]
     return update
 
 
-def _ruled(proposed: Round, verdict: Verdict, work: Workspace) -> Update:
+def _update_for_action(proposed: Round, verdict: Verdict, work: Workspace) -> Update:
+    """Returns the update of a verdict on an action. Its ruling in the transcript clears or drops the calls."""
     ruling = Ruling(
         step=proposed.step,
         round=proposed.called.round,
@@ -76,11 +79,12 @@ def unjudged_verdict(work: Workspace, recommendation: Recommendation, rule: str,
 
 
 def _route_of_action(route: str) -> str:
-    """An escalated call goes back to its executor, where the gate puts it to an operator."""
+    """Returns the route for a verdict on an action. An escalated call goes back to its executor, and waits there."""
     return "continue" if route == "escalate" else route
 
 
-def _review_in(verdict: Verdict, work: Workspace) -> str:
+def _note_for_next_node(verdict: Verdict, work: Workspace) -> str:
+    """Returns what a verdict found wrong, as text for the planner or the executor that comes next."""
     lines = [verdict.feedback or verdict.progress_assessment or "The task is not settled."]
     if work.reply:
         lines.append("The reply above was not sent.")
@@ -95,22 +99,26 @@ def _review_in(verdict: Verdict, work: Workspace) -> str:
 def reroute_visit(
     finished: VisitFinished, route: str, routes: Mapping[str, str | list[str]], why: str
 ) -> VisitFinished:
+    """Returns a visit's end as if it had taken `route`, for a fork or a probe. A verdict in it is changed to agree.
+
+    `why` is recorded as the rule behind that verdict.
+    """
     update = finished.update
     verdict = update.get("verdict", {})
-    if verdict.get("action"):
+    if verdict.get("action"):  # Its route is not always its recommendation, so the recommendation is compared.
         if route != verdict["recommendation"].lower():
-            update = _ruled_as_if(update, route, why)
+            update = _with_forced_ruling(update, route, why)
         route = _route_of_action(route)
     elif route != finished.route:
-        update = _as_if(update, route, why)
+        update = _with_forced_verdict(update, route, why)
     changes: dict[str, object] = {"route": route, "next": routes[route], "update": update, "error": None}
-    if "approved" in routes:
+    if "approved" in routes:  # The node is a review, where any other route stands for a person's no.
         changes["declined"] = route != "approved"
     return finished.model_copy(update=changes)
 
 
-def _ruled_as_if(update: Update, route: str, why: str) -> Update:
-    """The evaluator's reason was for another verdict."""
+def _with_forced_ruling(update: Update, route: str, why: str) -> Update:
+    """Returns the update of a verdict on an action, changed to `route`. Its reason goes, being for another verdict."""
     ruled = {"recommendation": route.upper(), "reason": ""}
     return update | {
         "verdict": update["verdict"] | {"recommendation": route.upper(), "rules": [why]},
@@ -120,16 +128,20 @@ def _ruled_as_if(update: Update, route: str, why: str) -> Update:
     }
 
 
-def _as_if(update: Update, route: str, why: str) -> Update:
-    """What follows reads the verdict and its counters, so they must agree with the route."""
+def _with_forced_verdict(update: Update, route: str, why: str) -> Update:
+    """Returns an update whose verdict and counters agree with `route`, since the nodes that follow read them."""
     update = {key: value for key, value in update.items() if key != "escalation"}
-    if "verdict" not in update or "progress" not in update:
+    if "verdict" not in update or "progress" not in update:  # The node is no evaluator.
         return update
     verdict = update["verdict"]
     progress = update["progress"]
-    replans = progress["replans"] - (verdict["recommendation"] == "REPLAN") + (route == "replan")
+    replans = progress["replans"]
+    if verdict["recommendation"] == "REPLAN":
+        replans -= 1
+    if route == "replan":
+        replans += 1
     if route in ("continue", "terminate") and not verdict.get("wrong_actions"):
-        update.pop("cogloom_transcript", None)
+        update.pop("cogloom_transcript", None)  # Its note of what was wrong no longer applies.
     return update | {
         "verdict": verdict | {"recommendation": route.upper(), "rules": [why]},
         "progress": progress | {"replans": max(replans, 0)},

@@ -24,15 +24,18 @@ _SHORTEST_RESULT = 128
 
 
 class View:
-    """It gives the same messages each time, with new ones only at the end, so that a provider can cache them."""
+    """Builds a model's messages from the state.
+
+    It gives the same messages each time, with new ones only at the end, so that a provider can cache them.
+    """
 
     def __init__(self, state: Mapping[str, Any], ctx: Context, count: int | None = None) -> None:
-        """With `count`, only so many of the last things said in the thread are seen."""
+        """With `count`, the model sees only that many of the thread's last spoken messages."""
         self.work = Workspace.of(state)
         self._state = state
         self._ctx = ctx
         self._count = count
-        self._noted: set[int] = set()
+        self._noted: set[int] = set()  # The lengths that results were cut to, each of which is noted once.
 
     @cached_property
     def history(self) -> list[Message]:
@@ -66,50 +69,70 @@ class View:
         Each line begins with who it is from, and further lines are indented, so no result can pass for the user.
         """
         messages = self._messages(self.work.transcript.joined())
-        return [told for unit in units_of(messages) for told in _accounted(unit)]
+        return [told for unit in units_of(messages) for told in _as_labelled_text(unit)]
 
     def _messages(self, items: Sequence[Item]) -> list[Message]:
+        """Returns the system messages, the thread, what was recalled, the input, and then the run's `items`."""
         state = self._state
         messages = [*filter(is_system, state["messages"]), *map(with_speaker, self.history)]
         if state["recalled"]:
-            messages.append(_labelled("Memory", state["recalled"]))
-        if (text := input_in_thread(state)) or input_attachments(state):
+            messages.append(_labelled_message("Memory", state["recalled"]))
+        text = input_in_thread(state)
+        attachments = input_attachments(state)
+        if text or attachments:
             speaker = speaker_of_input(state, self._ctx)
-            said = {"role": "user", "content": f"{speaker}: {text}" if speaker else text}
-            messages.append(with_parts(said, input_attachments(state)))
+            if speaker:
+                text = f"{speaker}: {text}"
+            messages.append(with_parts({"role": "user", "content": text}, attachments))
         messages += messages_since_input(state)
-        return messages + self.fitted(list(self._since_input(items)), self._ctx.model_profile.evidence_tokens)
+        of_work = list(self._messages_of_work(items))
+        return messages + self.fitted(of_work, self._ctx.model_profile.evidence_tokens)
 
-    def _since_input(self, items: Sequence[Item]) -> Iterator[Message]:
-        """A finding that the transcript does not tell of, such as one of a user's own node, is put in its place."""
-        told = {remark.finding for remark in self.work.transcript.remarks if remark.finding}
-        untold = [(at, each) for at, each in enumerate(self.work.findings) if each.step not in told]
+    def _messages_of_work(self, items: Sequence[Item]) -> Iterator[Message]:
+        """Yields the items as messages, and among them any findings that the transcript does not tell of."""
+        in_transcript = {remark.finding for remark in self.work.transcript.remarks if remark.finding}
+        others = {at: finding for at, finding in enumerate(self.work.findings) if finding.step not in in_transcript}
         for item in items:
-            while untold and untold[0][0] < item.findings:
-                yield _message_of_finding(*untold.pop(0))
+            made_before_item = [at for at in others if at < item.findings]  # An item knows how many there were by then.
+            for at in made_before_item:
+                yield _message_of_finding(at, others.pop(at))
             yield from messages_of(item)
-        yield from (_message_of_finding(*each) for each in untold)
+        for at, finding in others.items():
+            yield _message_of_finding(at, finding)
 
     def fitted(self, messages: list[Message], tokens: int) -> list[Message]:
-        """Cuts the longest results. Their length halves each time, so that most requests begin as the last did."""
-        results = [at for at, each in enumerate(messages) if each["role"] == "tool" or each.get(_LABEL) == "Finding"]
-        texts = [messages[at]["content"] for at in results]
-        if sum(map(len, texts)) <= tokens:
+        """Cuts the longest results and findings in a list of messages, so that together they fit in `tokens`."""
+        positions = [at for at, each in enumerate(messages) if each["role"] == "tool" or each.get(_LABEL) == "Finding"]
+        length = _length_to_cut_to([messages[at]["content"] for at in positions], tokens)
+        if length is None:
             return messages
-        fair = fair_length(texts, tokens)
-        if fair >= max(map(len, texts), default=0):
-            return messages
-        length = max(2 ** max(fair.bit_length() - 1, 0), _SHORTEST_RESULT)
         if length not in self._noted:
             self._noted.add(length)
             self._ctx.note(f"To fit the prompt, the longest results are cut to {length:,} characters.")
         pages = _pages_just_read(messages)
-        for at in results:
-            text = messages[at]["content"]
-            can_be_read = messages[at]["role"] == "tool" and not self._ctx.model_profile.needs_help_with_tools
-            if messages[at].get("tool_call_id") not in pages:
-                messages[at] = messages[at] | {"content": cut_middle(text, length, id_in(text) if can_be_read else "")}
+        for at in positions:
+            message = messages[at]
+            if message.get("tool_call_id") in pages:
+                continue
+            # A capable model is told the id by which `read_record` gives it the whole of a tool's result.
+            can_be_read = message["role"] == "tool" and not self._ctx.model_profile.needs_help_with_tools
+            record_id = id_in(message["content"]) if can_be_read else ""
+            messages[at] = message | {"content": cut_middle(message["content"], length, record_id)}
         return messages
+
+
+def _length_to_cut_to(texts: list[str], tokens: int) -> int | None:
+    """Returns how many characters each text may have if all are to fit in `tokens`, or None if they fit whole.
+
+    The length is a power of two. So it seldom changes as results are added, and most requests begin as the last did.
+    """
+    if sum(map(len, texts)) <= tokens:  # They fit even at one token for each character.
+        return None
+    fair = fair_length(texts, tokens)
+    if fair >= max(map(len, texts), default=0):
+        return None
+    power_of_two: int = 2 ** max(fair.bit_length() - 1, 0)
+    return max(power_of_two, _SHORTEST_RESULT)
 
 
 def _pages_just_read(messages: list[Message]) -> set[str]:
@@ -126,6 +149,7 @@ def transcript(state: Mapping[str, Any], ctx: Context) -> list[Message]:
 
 
 def messages_of(item: Item) -> list[Message]:
+    """Returns one item of the transcript as messages. What neither the user nor the agent said has a label."""
     if isinstance(item, Round):
         return item.messages()
     if not item.text:
@@ -135,11 +159,12 @@ def messages_of(item: Item) -> list[Message]:
     if item.kind == "report" and item.step:
         return [{"role": "assistant", "content": item.text, _LABEL: f"Report of step {item.step}"}]
     if item.kind in _LABELS:
-        return [_labelled(_LABELS[item.kind], item.text)]
+        return [_labelled_message(_LABELS[item.kind], item.text)]
     return [{"role": "user" if item.kind == "answer" else "assistant", "content": item.text}]
 
 
 def without_label(message: Message) -> Message:
+    """Returns a message as an executor is sent it. A label leads the text, or is dropped from the agent's own words."""
     if _LABEL not in message:
         return message
     if message["role"] == "assistant":
@@ -148,28 +173,30 @@ def without_label(message: Message) -> Message:
     return {"role": "user", "content": f"{lead} {message['content']}"}
 
 
-def _labelled(label: str, text: str) -> Message:
+def _labelled_message(label: str, text: str) -> Message:
     return {"role": "user", "content": text, _LABEL: label}
 
 
 def _message_of_finding(at: int, finding: Finding) -> Message:
     passages = [f"[{each.source}] {each.text}" for each in finding.evidence if each.text not in finding.log]
     lines = [f"#{finding.step or at + 1} {finding.goal}".strip(), *finding.log, *passages, f"=> {finding.text}"]
-    return _labelled("Finding", "\n".join(lines))
+    return _labelled_message("Finding", "\n".join(lines))
 
 
 def with_speaker(message: Message) -> Message:
-    """Few servers show a model the `name` of a message."""
+    """Returns a user's message with its speaker's name in the text, since few servers show a model the `name` field."""
     if message["role"] != "user" or not message.get("name"):
         return message
     said = {"role": "user", "content": f"{message['name']}: {text_of(message['content'])}"}
     return with_parts(said, attachments_in(message))
 
 
-def _accounted(unit: list[Message]) -> list[Message]:
+def _as_labelled_text(unit: list[Message]) -> list[Message]:
+    """Returns a message, with any tool results that follow it, as plain text whose lines say whom they are from."""
     first, *results = unit
     text = text_of(first.get("content"))
-    if calls := first.get("tool_calls"):
+    calls = first.get("tool_calls")
+    if calls:
         lines = [_line("Agent", text)] if text else []
         by_id = {result["tool_call_id"]: text_of(result.get("content")) for result in results}
         for call in calls:
@@ -189,12 +216,16 @@ def _line(label: str, text: str) -> str:
 
 
 def _with_unique_ids(messages: list[Message]) -> list[Message]:
-    """Steps that ran side by side may have given their calls the same ids, which some providers refuse."""
+    """Returns the messages with a new id for each tool call whose id an earlier one has, and for its result.
+
+    Steps that ran side by side may have given their calls the same ids, which some providers refuse.
+    """
     taken: set[str] = set()
     renamed: dict[str, str] = {}
     unique = []
     for message in messages:
-        if calls := message.get("tool_calls"):
+        calls = message.get("tool_calls")
+        if calls:
             renamed = {call["id"]: f"same{len(taken) + at:05}" for at, call in enumerate(calls) if call["id"] in taken}
             calls = [call | {"id": renamed.get(call["id"], call["id"])} for call in calls]
             taken.update(call["id"] for call in calls)
@@ -206,4 +237,5 @@ def _with_unique_ids(messages: list[Message]) -> list[Message]:
 
 
 def remark_on(work: Workspace, kind: Any, text: str, **fields: Any) -> Remark:
+    """Returns a remark for the transcript, placed after the findings that the work has so far."""
     return Remark(kind=kind, text=text, findings=len(work.findings), **fields)

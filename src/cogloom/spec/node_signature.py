@@ -4,12 +4,12 @@ import inspect
 from collections.abc import Collection
 from dataclasses import dataclass
 from inspect import Parameter
-from typing import Any, get_args
+from typing import Any
 
 from pydantic import BaseModel
 
-from cogloom.core.context import Context
 from cogloom.core.node import Node, Settings
+from cogloom.core.user_functions import can_only_be_context, is_context
 from cogloom.util.signatures import model_of, parameters_of
 
 
@@ -36,9 +36,9 @@ def read_signature(node: Node, set_in_graph: Collection[str] = ()) -> NodeSignat
     parameters = parameters_of(node.function)
     takes_state = bool(parameters) and parameters[0].kind != Parameter.KEYWORD_ONLY
     others = parameters[1:] if takes_state else parameters
-    context = next(filter(_is_context, others), None)
+    context = next(filter(is_context, others), None)
     second = others[0] if others and others[0].kind != Parameter.KEYWORD_ONLY else None
-    if context is None and second is not None and _can_only_be_context(second, set_in_graph):
+    if context is None and second is not None and second.name not in set_in_graph and can_only_be_context(second):
         context = second
     settings = [parameter for parameter in others if parameter is not context]
     context_name = context.name if context else None
@@ -46,17 +46,6 @@ def read_signature(node: Node, set_in_graph: Collection[str] = ()) -> NodeSignat
     if len(settings) == 1 and _is_subclass(settings[0].annotation, Settings):
         return NodeSignature(takes_state, context_name, is_context_second, settings[0].name, settings[0].annotation)
     return NodeSignature(takes_state, context_name, is_context_second, None, model_of(settings))
-
-
-def _is_context(parameter: Parameter) -> bool:
-    types = [parameter.annotation, *get_args(parameter.annotation)]
-    return parameter.name == "ctx" or any(_is_subclass(kind, Context) for kind in types)
-
-
-def _can_only_be_context(parameter: Parameter, set_in_graph: Collection[str]) -> bool:
-    """Tells whether a parameter has no type, no default and no value in the graph."""
-    is_untyped = parameter.annotation in (Any, object)
-    return is_untyped and parameter.default is Parameter.empty and parameter.name not in set_in_graph
 
 
 def _is_subclass(annotation: Any, base: type) -> bool:

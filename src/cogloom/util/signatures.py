@@ -71,12 +71,13 @@ def arguments_of(parsed: BaseModel) -> dict[str, Any]:
     return {str(field.alias): getattr(parsed, name) for name, field in type(parsed).model_fields.items()}
 
 
-def leading_arguments(function: Callable[..., Any]) -> int:
-    """How many of `state` and `ctx` a function takes."""
+def trim_arguments(function: Callable[..., Any], arguments: tuple[Any, ...]) -> tuple[Any, ...]:
+    """Returns as many of the first arguments as a function takes by position."""
     kinds = [parameter.kind for parameter in inspect.signature(function).parameters.values()]
     if inspect.Parameter.VAR_POSITIONAL in kinds:
-        return 2
-    return min(2, sum(kind <= inspect.Parameter.POSITIONAL_OR_KEYWORD for kind in kinds))
+        return arguments
+    count = sum(kind <= inspect.Parameter.POSITIONAL_OR_KEYWORD for kind in kinds)
+    return arguments[:count]
 
 
 def require_known(arguments: Iterable[str], declared: Any) -> None:

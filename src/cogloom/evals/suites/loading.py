@@ -68,7 +68,10 @@ def load_subject(
         raise GraphError([source.problem(("graph",), error.code, str(error))]) from None
     if app is not None:
         if variant.changes or variant.variables:
-            raise InputError("a LangGraph app has no file to change. Give its variant a `model`, a `tool_context` or a `graph`.", "bad-value")
+            raise InputError(
+                "a LangGraph app has no file to change. Give its variant a `model`, a `tool_context` or a `graph`.",
+                "bad-value",
+            )
         variable = reference.rpartition(":")[2] if isinstance(reference, str) else None
         return LangGraphSubject(app, _read_code(reference, source), source, spec.probes, variable=variable), None
     bare = _load_without_probes(graph, spec, source, variant)

@@ -17,13 +17,13 @@ from cogloom.core.items import Assessment, Item
 from cogloom.core.limits import Positive, Seconds
 from cogloom.core.node import Settings, node
 from cogloom.core.state import State, Update
+from cogloom.core.user_functions import call_with_state
 from cogloom.nodes.memory.assessors.briefing import briefing
 from cogloom.nodes.memory.assessors.corrections import MOST_CHECKS
 from cogloom.nodes.memory.registry import assessor_named, usual_assessors
 from cogloom.util.concurrency import in_parallel, invoke, time_limit
 from cogloom.util.errors import CogloomError, StoreError, describe
 from cogloom.util.frozen import Frozen, OneOrMore, parsed_by
-from cogloom.util.signatures import leading_arguments
 from cogloom.util.templates import Text, is_true
 from cogloom.util.values import to_json
 
@@ -187,8 +187,7 @@ class _Attempt:
         lines = [_as_line(message) for message in self.read]
         extra = self.extra | {"new_messages": lines, "briefing": briefing(self.entry.use, lines)}
         state = State(ChainMap(extra, self.state))  # type: ignore[arg-type]
-        arguments = (state, self.ctx)[: leading_arguments(function)]
-        return await invoke(function, *arguments)
+        return await call_with_state(function, state, self.ctx)
 
 
 def _as_line(message: Item) -> dict[str, Any]:

@@ -13,12 +13,12 @@ from cogloom.core.limits import Positive, Seconds
 from cogloom.core.node import Settings, node
 from cogloom.core.plugin import Provider
 from cogloom.core.state import State, Update
+from cogloom.core.user_functions import call_with_state
 from cogloom.nodes.memory import memory_providers
 from cogloom.nodes.memory.registry import provider_named, usual_providers
-from cogloom.util.concurrency import in_parallel, invoke, time_limit
+from cogloom.util.concurrency import in_parallel, time_limit
 from cogloom.util.errors import Unavailable, describe
 from cogloom.util.frozen import OneOrMore, parsed_by
-from cogloom.util.signatures import leading_arguments
 from cogloom.util.values import as_text, to_json
 
 Line = dict[str, Any]
@@ -42,10 +42,9 @@ async def recall(state: State, ctx: InnerContext, settings: RecallSettings) -> U
     async def ask(provider: Provider) -> list[Line]:
         provider_state = State(ChainMap({"threshold": settings.threshold}, state))  # type: ignore[arg-type]
         provider_ctx = ctx.branch(f"p{providers.index(provider) + 1}")
-        arguments = (provider_state, provider_ctx)[: leading_arguments(provider.get)]
         try:
             async with time_limit(settings.timeout):
-                given = await invoke(provider.get, *arguments)
+                given = await call_with_state(provider.get, provider_state, provider_ctx)
                 return _as_lines(to_json(given, str))
         except Exception as error:
             if getattr(error, "code", None) == "embedder-changed" or isinstance(error, Unavailable):

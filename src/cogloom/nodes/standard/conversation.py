@@ -37,7 +37,7 @@ class RespondSettings(LookupSettings):
 
     @property
     def passes_replies(self) -> bool:
-        """Whether it asks for nothing that an executor's own reply would lack."""
+        """Whether an executor's reply can be the answer as it is, because these settings ask for nothing more."""
         return self.is_standard and not (self.instructions or self.shape or self.lookup)
 
 
@@ -49,19 +49,23 @@ async def converse(state: State, settings: RespondSettings, stretch: Stretch) ->
     voice = persona.system_prompt(character, settings.style) if character else None
     prompt = "chat"
     if ctx.model_profile.needs_help_with_tools and ctx.tools and settings.rounds:
-        prompt = "execute"
+        prompt = "execute"  # A small model needs the executor's prompt to use its tools.
     opening = settings.opening(ctx, prompt, state, view=stretch.view, voice=voice, evidence="", **variables)
     template = persona.template_for(character, settings.style) if character else None
     if not template:
         latest = {"role": "user", "content": fragment("chat", ctx.profile, state, **variables)}
-        return await _reply([*opening, *_thread_with(latest, state, stretch.view.history)], settings, stretch)
+        return await _run_reply_loop(
+            [*opening, *_thread_with_input(latest, state, stretch.view.history)], settings, stretch
+        )
+    # A character's own template holds the whole conversation. It may have the reply wrapped, so that is not streamed.
     latest = {"role": "user", "content": _fill_template(template, state, stretch, variables)}
     stretch.ctx = ctx.branch("t")  # A branch streams nothing.
-    reply, loop = await _reply([*opening, with_parts(latest, input_attachments(state))], settings, stretch)
+    reply, loop = await _run_reply_loop([*opening, with_parts(latest, input_attachments(state))], settings, stretch)
     return reply.model_copy(update={"text": persona.unwrapped(reply.text)}), loop
 
 
 async def _variables_of_turn(state: State, settings: RespondSettings, ctx: Context) -> dict[str, Any]:
+    """Returns what the chat prompts are filled with: who is speaking, what was recalled, and the rounds allowed."""
     recalled = state["recalled"]
     if ctx.character and ctx.character.knowledge and not recalled:  # The graph may have no `recall`.
         lines = await invoke(agent_providers.knowledge.get, state, ctx)
@@ -98,7 +102,10 @@ def _fill_template(template: str, state: State, stretch: Stretch, variables: dic
     return f"{filled}\n\n{values['providers']}"
 
 
-async def _reply(messages: list[Message], settings: RespondSettings, stretch: Stretch) -> tuple[Reply, ToolLoop]:
+async def _run_reply_loop(
+    messages: list[Message], settings: RespondSettings, stretch: Stretch
+) -> tuple[Reply, ToolLoop]:
+    """Has the model answer the messages, after rounds of tool calls if it has tools and the settings allow any."""
     loop = tool_loop_for(
         stretch,
         messages,
@@ -115,11 +122,12 @@ async def _reply(messages: list[Message], settings: RespondSettings, stretch: St
     return reply, loop
 
 
-def _thread_with(latest: Message, state: State, earlier: list[Message]) -> list[Message]:
+def _thread_with_input(latest: Message, state: State, earlier: list[Message]) -> list[Message]:
     """Returns the thread, with `latest` in the place of this run's input."""
     if "compacted" not in state:
         told = [message for message in state["messages"] if is_system(message)]
         return [*told, *map(with_speaker, earlier), with_parts(latest, input_attachments(state))]
+    # Compaction has fitted the whole thread, input and all, so the thread is taken as the state has it.
     messages = list(map(with_speaker, state["messages"]))
     asked = [at for at, message in enumerate(messages) if message["role"] == "user"]
     if asked:

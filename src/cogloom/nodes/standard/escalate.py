@@ -23,15 +23,16 @@ class EscalateSettings(Settings):
 
 @node(writes=["escalation", "findings", "contradictions", "progress"], routes=["answered", "give_up"], model_calls=0)
 async def escalate(state: State, ctx: Context, settings: EscalateSettings) -> Update:
+    """Asks a person how to go on. An answer becomes a finding, and with none the node takes the route `give_up`."""
     work = Workspace.of(state)
     failure = state["error"]["message"] if "error" in state else None
     reason = verdict_doubt(state) or failure or "The graph asked for a person."
     variables = {"work": work, "reason": reason}
-    question = (
-        render_own_template(settings.prompt, state, **variables)
-        if settings.prompt
-        else fragment("escalate", "general", state, **variables)
-    )
+    if settings.prompt:
+        question = render_own_template(settings.prompt, state, **variables)
+    else:
+        question = fragment("escalate", "general", state, **variables)
+    # The built-in wording may change between releases, and an answer to the older wording still counts.
     answer = await ctx.ask(question, only=not settings.prompt)
     if answer is None:
         unanswered = remark_on(work, "note", f"Nobody has answered this question: {question}")
@@ -43,6 +44,7 @@ async def escalate(state: State, ctx: Context, settings: EscalateSettings) -> Up
         sources=[PERSON],
         evidence=[Passage(source=PERSON, text=answer)],
     )
+    # The answer gives the loop a fresh start, and one more replan.
     cleared = {"stalls": 0, "barren": False, "answers": work.progress.answers + 1, "is_answered": True}
     return {
         "findings": [finding],

@@ -30,15 +30,19 @@ class LookupSettings(PromptSettings):
     poll_seconds: Amount = Field(POLL_SECONDS, description="How long a result may stay the same before polling stops.")
 
     def complaints(self, tools: Mapping[str, ToolInfo | None], routes: Sequence[str]) -> Iterator[Complaint]:
+        """Yields, for `cogloom check`, each `lookup` tool that is unknown or takes more than a query."""
         for name in self.lookup:
             if name not in tools:
                 yield ("lookup",), "unknown-tool", f'no tool "{name}". {suggest(name, tools)}'
-            elif (tool := tools[name]) and len(_query_parameters(tool)) != 1:
+                continue
+            tool = tools[name]  # None if its parameters are not known before the run.
+            if tool and len(_query_parameters(tool)) != 1:
                 message = f'"{name}" must take one argument, the query. Fix its others under `with`.'
                 yield ("lookup",), "bad-value", message
 
 
 async def look_up(ctx: Context, settings: LookupSettings, question: str, known: Sequence[Finding]) -> list[ToolResult]:
+    """Sends a question to each `lookup` tool, side by side, and returns their results. `known` adds to the query."""
     # "Who directed the film?" finds nothing. The answers that it builds on say which film.
     answers = [each.text for each in known if not each.problem and each.text.rstrip(".") not in question]
     query = " ".join([question, *(shorten(answer, _ANSWER_LENGTH) for answer in dict.fromkeys(answers))])
@@ -66,4 +70,5 @@ async def look_up_within(
 
 
 def _query_parameters(tool: ToolInfo) -> list[str]:
+    """Returns the parameters that a query could go in: the required ones or, if there are none, the first."""
     return list(tool.parameters.get("required") or list(tool.parameters.get("properties", ()))[:1])

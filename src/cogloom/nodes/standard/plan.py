@@ -1,6 +1,7 @@
 """`plan`: turns the task into steps. A replan keeps the finished ones."""
 
-from functools import cache
+from dataclasses import dataclass
+from functools import cache, partial
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -26,7 +27,7 @@ class PlanSettings(PromptSettings):
 
 @cache
 def _plan_schema(max_steps: int) -> Schema:
-    # All fields are asked for, as strict servers demand, and those that can be done without are not missed.
+    # The JSON Schema requires every field, as strict servers demand. A reply may still omit those with defaults.
     lenient = ConfigDict(coerce_numbers_to_str=True, json_schema_extra=lambda s: s.update(required=[*s["properties"]]))
 
     class PlanStep(BaseModel):
@@ -43,71 +44,106 @@ def _plan_schema(max_steps: int) -> Schema:
     return Schema(Plan)
 
 
+@dataclass(frozen=True)
+class _Plan:
+    steps: list[Step]  # The finished ones, and then the new ones.
+    is_barren: bool = False  # A replan has found nothing new to do.
+
+
 @node(reads=lambda settings: settings.reads, writes=["plan", "progress"], model_calls=TYPED_ATTEMPTS, traits=["plans"])
 async def plan(state: State, ctx: Context, settings: PlanSettings) -> Update:
+    """Writes a plan for the task or, if there is one already, for what remains of it."""
     view = View(state, ctx)
     work = view.work
-    if work.transcript.cleared:  # It is only on the way from a verdict to the action.
+    if work.transcript.cleared:  # The run only passes here on its way from a verdict to the action that it cleared.
         return {}
-    steps, is_barren = await _make_plan(state, ctx, settings, view)
-    new = [step for step in steps if step.id not in work.done]
-    if [step.goal for step in new] == [work.task]:
-        told = ""
-    elif not new and work.transcript.last_remark("plan_request"):
-        told = "No plan is needed. Carry on."
-    else:
-        told = "\n".join(line_of(step, work) for step in new)
+    made = await _make_plan(state, ctx, settings, view)
     return {
-        "plan": steps,
-        "progress": work.progress.model_copy(update={"barren": is_barren}),
-        "cogloom_transcript": [remark_on(work, "plan", told)],
+        "plan": made.steps,
+        "progress": work.progress.model_copy(update={"barren": made.is_barren}),
+        "cogloom_transcript": [remark_on(work, "plan", _describe_new_steps(made.steps, work))],
     }
 
 
-async def _make_plan(state: State, ctx: Context, settings: PlanSettings, view: View) -> tuple[list[Step], bool]:
-    """Returns the whole plan, and whether a replan has found nothing new to do."""
+def _describe_new_steps(steps: list[Step], work: Workspace) -> str:
+    """Returns what the transcript says of a plan."""
+    new = [step for step in steps if step.id not in work.done]
+    if [step.goal for step in new] == [work.task]:  # It would only repeat the task.
+        return ""
+    if not new and work.transcript.last_remark("plan_request"):
+        return "No plan is needed. Carry on."
+    return "\n".join(line_of(step, work) for step in new)
+
+
+async def _make_plan(state: State, ctx: Context, settings: PlanSettings, view: View) -> _Plan:
+    """Returns the model's plan or, where the strategy or a small model calls for it, the task as one step."""
     work = view.work
     is_replan = bool(work.plan)
-    has_conversed = not is_replan and bool(work.transcript.rounds or work.reply or work.findings)
     variables: dict[str, Any] = {"tools": ctx.tools, "replan": fragment("replan", ctx.profile, state, work=work)}
     if settings.strategy == "direct" and not is_replan:
         variables |= {"work": work, "conversation": view.conversation}
         task = render_own_template(settings.prompt, state, **variables) if settings.prompt else work.task
-        return [Step(id="1", goal=task)], False
+        return _Plan([Step(id="1", goal=task)])
+    was_sent_back = bool(state["cogloom_reviews"])  # Then only the model can act on what the person said.
+    if _is_better_as_one_step(settings, ctx, work) and not was_sent_back:
+        return _merge_with_finished(_task_as_steps(work), work)
 
-    def join(proposed: list[Step]) -> tuple[list[Step], bool]:
-        steps = merge_plan(proposed, work, work.task)
-        return steps, bool(steps) and all(step.id in work.done for step in steps)
-
-    def check(made: Any) -> tuple[list[Step], bool]:
-        proposed = [Step(**dict(step)) for step in made.steps]
-        if proposed or (ctx.model_profile.needs_help_with_plans and is_replan):
-            return join(proposed)
-        if ctx.model_profile.needs_help_with_plans and not has_conversed:
-            raise ValueError("the plan has no step for this task. Give at least one.")
-        return merge_plan([], work, work.task), False
-
-    whole = [] if has_conversed else [Step(id="1", goal=work.task)]
-    if _is_one_step(settings, ctx, work) and not state["cogloom_reviews"]:
-        return join(whole)
     prompt = "hypotheses" if settings.strategy == "hypotheses" else "plan"
     if ctx.model_profile.needs_help_with_plans and settings.examples is None and prompt == "hypotheses" and is_replan:
         settings = settings.model_copy(update={"examples": []})  # Asked for more, a small model offers the example's.
     messages = settings.messages(ctx, prompt, state, view=view, **variables)
+    check = partial(_accept_reply, ctx=ctx, work=work)
     try:
-        made: tuple[list[Step], bool] = await ctx.model(messages, schema=_plan_schema(settings.max_steps), check=check)
+        made: _Plan = await ctx.model(messages, schema=_plan_schema(settings.max_steps), check=check)
     except UnreadableReply as error:
-        if not is_replan and not work.task.strip():
+        if is_replan:  # What was found so far may still give an answer.
+            ctx.note(str(error))
+            return _merge_with_finished([], work)
+        if not work.task.strip():
             raise
-        # A first plan can be the task itself. After a later one, what was found so far may still give an answer.
-        ctx.note(f"{error}{'' if is_replan else ' The task is done as one step.'}")
-        return join([] if is_replan else whole)
+        ctx.note(f"{error} The task is done as one step.")
+        return _merge_with_finished(_task_as_steps(work), work)
     return made
 
 
-def _is_one_step(settings: PlanSettings, ctx: Context, work: Workspace) -> bool:
-    """A small model's plan of actions garbles ids and drops conditions. It does better with the task as it was put."""
-    is_ours = settings.is_standard and not settings.instructions and settings.strategy != "hypotheses"
-    can_act = not all(tool.read_only for tool in ctx.tools)
-    has_read = bool(work.plan) and any(finding.is_read for finding in work.findings)
-    return ctx.model_profile.needs_help_with_plans and is_ours and can_act and not has_read and bool(work.task.strip())
+def _accept_reply(reply: Any, ctx: Context, work: Workspace) -> _Plan:
+    """Returns the plan in a model's reply. Raises ValueError, which has the model mend it, if the plan cannot run."""
+    proposed = [Step(**dict(step)) for step in reply.steps]
+    if proposed:
+        return _merge_with_finished(proposed, work)
+    # From a capable model, no steps means that the executor can simply reply. A small one has found nothing.
+    if ctx.model_profile.needs_help_with_plans:
+        if work.plan:
+            return _merge_with_finished([], work)
+        if not _has_worked_without_a_plan(work):
+            raise ValueError("the plan has no step for this task. Give at least one.")
+    return _Plan(merge_plan([], work, work.task))
+
+
+def _merge_with_finished(proposed: list[Step], work: Workspace) -> _Plan:
+    steps = merge_plan(proposed, work, work.task)
+    return _Plan(steps, is_barren=bool(steps) and all(step.id in work.done for step in steps))
+
+
+def _has_worked_without_a_plan(work: Workspace) -> bool:
+    return not work.plan and bool(work.transcript.rounds or work.reply or work.findings)
+
+
+def _task_as_steps(work: Workspace) -> list[Step]:
+    """Returns the whole task as one step. If the executor has begun on it without a plan, it goes on without one."""
+    if _has_worked_without_a_plan(work):
+        return []
+    return [Step(id="1", goal=work.task)]
+
+
+def _is_better_as_one_step(settings: PlanSettings, ctx: Context, work: Workspace) -> bool:
+    """Tells whether to skip planning, because a small model's plan of actions garbles ids and drops conditions."""
+    if not ctx.model_profile.needs_help_with_plans or not work.task.strip():
+        return False
+    if not settings.is_standard or settings.instructions or settings.strategy == "hypotheses":
+        return False  # The graph asks for its own kind of plan.
+    if all(tool.read_only for tool in ctx.tools):
+        return False
+    # If a first plan led to searching, the task is research, which a small model can plan.
+    has_searched = bool(work.plan) and any(finding.is_read for finding in work.findings)
+    return not has_searched

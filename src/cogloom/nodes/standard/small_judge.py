@@ -26,8 +26,11 @@ class _NeitherYesNorNo(Exception):
     pass
 
 
-async def proposal(state: State, ctx: Context, work: Workspace, conversation: str) -> Proposal | None:
-    """None if these questions cannot settle it, as when a finding has no evidence to be held against."""
+async def propose_by_checks(state: State, ctx: Context, work: Workspace, conversation: str) -> Proposal | None:
+    """Returns a proposal that code builds from a small model's answers of yes or no about the new findings.
+
+    Returns None if such questions cannot settle it, as when a finding has no evidence to be held against.
+    """
     results = [result for each in work.transcript.rounds for result in each.action_results]
     if work.reply and results and results[-1].was_refused:
         # Asked whether every change was made, it would send the work back to overturn a person's no.
@@ -35,7 +38,7 @@ async def proposal(state: State, ctx: Context, work: Workspace, conversation: st
     if len(work.new) > _MOST_FINDINGS or not all(each.log or each.evidence or each.problem for each in work.new):
         return None
     try:
-        return await _Checks(state, ctx, work, conversation).proposal()
+        return await _Checks(state, ctx, work, conversation).propose()
     except _NeitherYesNorNo:
         return None
 
@@ -47,51 +50,72 @@ class _Checks:
     work: Workspace
     conversation: str
 
-    async def proposal(self) -> Proposal:
+    async def propose(self) -> Proposal:
+        """Asks whether each new finding is supported, then whether they all agree, and then whether they are enough."""
         work = self.work
-        numbered = {each.step or str(at): each for at, each in enumerate(work.new, len(work.earlier) + 1)}
-        chances = dict(zip(numbered, await in_parallel(self._support, work.new, _MOST_FINDINGS), strict=True))
-        doubted = [name for name, chance in chances.items() if chance < 0.5]
-        sound = [each for each in work.standing if not each.problem and each not in map(numbered.get, doubted)]
-        earlier = [each for each in sound if each in work.earlier]
-        notes = [_note(name, finding, name in doubted) for name, finding in numbered.items()]
-        contradictions = list(work.contradictions)
+        new = {each.step or str(at): each for at, each in enumerate(work.new, len(work.earlier) + 1)}  # By name.
+        chances = dict(zip(new, await in_parallel(self._chance_of_support, work.new, _MOST_FINDINGS), strict=True))
+        doubted = {name: new[name] for name, chance in chances.items() if chance < 0.5}
+        sound = [each for each in work.standing if not each.problem and each not in doubted.values()]
+        notes = [_describe_finding(name, finding, name in doubted) for name, finding in new.items()]
+        if doubted:  # The work goes back in any case, so nothing more is asked.
+            contradictions = list(work.contradictions)
+            confidence = min(chances.values())
+        else:
+            contradictions = await self._find_contradictions(sound)
+            confidence = sum(chances.values()) / len(chances)
+        choice = self._recommend(bool(doubted), contradictions)
         missing = []
-        if not doubted and earlier and await self._chance("agreement", findings=sound) > 0.5:
-            contradictions = contradictions or [f"The findings disagree: {'; '.join(map(_brief, sound))}"]
-        elif not doubted:
-            contradictions = []
-        choice: Recommendation = "TERMINATE"
-        if doubted or contradictions:
-            choice = "REPLAN"
-        elif work.untried:
-            choice = "CONTINUE"
-        if contradictions and work.contradictions and work.progress.replans:
-            choice = "ESCALATE"  # Looking again did not settle it.
-        is_whole_task = any(each.goal == work.task for each in sound)
-        if choice == "TERMINATE" and not is_whole_task and await self._chance("completeness", findings=sound) < 0.5:
+        if choice == "TERMINATE" and not await self._is_complete(sound):
             missing = [work.task]
             notes.append("The findings do not yet settle the task.")
         return Proposal(
             progress_assessment=" ".join(notes),
             consistency_check=not contradictions,
             contradictions=contradictions,
-            unsupported=[name for name in doubted if not numbered[name].failed],
+            unsupported=[name for name, finding in doubted.items() if not finding.failed],
             missing=missing,
-            confidence=sum(chances.values()) / len(chances) if not doubted else min(chances.values()),
+            confidence=confidence,
             recommendation=choice,
         )
 
-    async def _support(self, finding: Finding) -> float:
+    async def _find_contradictions(self, sound: list[Finding]) -> list[str]:
+        """Returns the open contradictions, if the model says that the new findings and the earlier ones disagree."""
+        if not any(each in self.work.earlier for each in sound):
+            return []
+        chance_of_conflict = await self._chance("agreement", findings=sound)
+        if chance_of_conflict <= 0.5:
+            return []
+        return list(self.work.contradictions) or [f"The findings disagree: {'; '.join(map(_brief, sound))}"]
+
+    def _recommend(self, has_doubts: bool, contradictions: list[str]) -> Recommendation:
+        work = self.work
+        if contradictions and work.contradictions and work.progress.replans:
+            return "ESCALATE"  # Looking again did not settle it.
+        if has_doubts or contradictions:
+            return "REPLAN"
+        if work.untried:
+            return "CONTINUE"
+        return "TERMINATE"
+
+    async def _is_complete(self, sound: list[Finding]) -> bool:
+        if any(each.goal == self.work.task for each in sound):  # That finding's own check was of the whole task.
+            return True
+        return await self._chance("completeness", findings=sound) >= 0.5
+
+    async def _chance_of_support(self, finding: Finding) -> float:
+        """Returns the chance that a finding's passages bear it out, or that its calls did what its step asked."""
         if finding.problem:
             return 0
         lines = [each.text for each in finding.evidence] if finding.is_read else finding.log
         length = fair_length(lines, PROFILES["small"].evidence_tokens)
         evidence = "\n".join(cut_middle(line, length) for line in lines)
+        # Findings are checked side by side, so each has a branch of the context.
         own = _Checks(self.state, self.ctx.branch(f"f{self.work.new.index(finding) + 1}"), self.work, self.conversation)
         return await own._chance("answer" if finding.is_read else "actions", finding=finding, evidence=evidence)
 
     async def _chance(self, check: str, **variables: Any) -> float:
+        """Puts the question in the prompt `check_<check>` to the model, and returns the calibrated chance of yes."""
         messages = PromptSettings().messages(
             self.ctx, f"check_{check}", self.state, conversation=self.conversation, **variables
         )
@@ -108,7 +132,7 @@ def _brief(finding: Finding) -> str:
     return f"{finding.goal} => {shorten(finding.text, 200)}"
 
 
-def _note(name: str, finding: Finding, is_doubted: bool) -> str:
+def _describe_finding(name: str, finding: Finding, is_doubted: bool) -> str:
     if finding.problem:
         return f"Step {name} gained nothing: {finding.problem}."
     if is_doubted:

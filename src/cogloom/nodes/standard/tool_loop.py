@@ -17,17 +17,17 @@ from cogloom.util.values import as_text, to_json
 _COUNTDOWN = 5  # With so few rounds left, the model is reminded after each.
 
 
-def _taking_text(name: str, description: str, parameter: str) -> ToolInfo:
+def _tool_taking_text(name: str, description: str, parameter: str) -> ToolInfo:
     parameters = {"type": "object", "properties": {parameter: {"type": "string"}}, "required": [parameter]}
     return ToolInfo(name, description, parameters, idempotent=True, read_only=True)
 
 
-ASK_USER = _taking_text(
+ASK_USER = _tool_taking_text(
     "ask_user",
     "Asks the user and waits for the answer. It is for the middle of a step. Otherwise just reply with the question.",
     "question",
 )
-REQUEST_PLAN = _taking_text(
+REQUEST_PLAN = _tool_taking_text(
     "request_plan",
     "Has the task split into steps. It is only for a large task, with parts that can be done side by side.",
     "reason",
@@ -36,10 +36,12 @@ REQUEST_PLAN = _taking_text(
 
 @dataclass
 class ToolLoop:
+    """Asks a model again after each round of its tool calls, for up to `rounds` rounds of one stretch."""
+
     stretch: Stretch
     opening: list[Message]  # What comes before the stretch's own rounds.
     rounds: int
-    own_tools: Sequence[ToolInfo] = ()  # Of ASK_USER and REQUEST_PLAN, those that it offers.
+    loop_tools: Sequence[ToolInfo] = ()  # Of ASK_USER and REQUEST_PLAN, those that it offers.
     streams: bool = False  # Its text is the answer, as long as no action has been proposed.
     shape: Schema | None = None  # Of the answer, which is then kept in `data`.
     poll_seconds: float = POLL_SECONDS
@@ -61,7 +63,9 @@ class ToolLoop:
         own = self.stretch.own_messages
         if self.counts_down:
             own = self._with_countdown(own)
-        return [*self.opening, *(own[1:] if self.stretch.step else own)]  # The opening says what the step is.
+        if self.stretch.step:
+            own = own[1:]  # The first says what the step is, which the opening does already.
+        return [*self.opening, *own]
 
     @property
     def stall(self) -> str | None:
@@ -70,23 +74,32 @@ class ToolLoop:
 
     @property
     def undone(self) -> str | None:
-        """What went wrong that its model would not say."""
+        """A failure that the model's report would hide. Only `SmallToolLoop` looks for one."""
         return None
 
     async def run(self, first_choice: str = "auto") -> Reply | None:
-        """Returns the model's last word, or None if it stopped for a verdict or for a plan."""
+        """Returns the model's last reply, or None if the loop stopped for a verdict or for a plan.
+
+        `first_choice` is the tool choice of the stretch's first round, as `ctx.chat` takes it.
+        """
         if not await self.stretch.carry_on():
             return None
         while self.stretch.turns < self.rounds and not self._is_stopped:
             reply = await self._take_turn("auto" if self.stretch.turns else first_choice)
-            if not reply.tool_calls or reply.fault:
-                return await self.answer(self.messages) if self.shape else reply
-            if not await self._follow(reply):
+            if not reply.tool_calls or reply.fault:  # The calls of a reply that was cut off or refused are not made.
+                if self.shape:  # Typed data takes a request of its own.
+                    return await self.answer(self.messages)
+                return reply
+            if not await self._act_on(reply):
                 return None
+        return await self._close()
+
+    async def _close(self) -> Reply:
+        """Returns the last reply when a tool has ended the turn, or the model has stalled or used all its rounds."""
         ending = self.stretch.ending
         if ending and ending.words and not self.shape:
             return Reply(text=ending.words)
-        if self.stall and self.stretch.step:
+        if self.stall and self.stretch.step:  # A stalled step needs no report. A user still needs a reply.
             return Reply()
         self.is_spent = not self._is_stopped
         if self.shape:
@@ -96,7 +109,10 @@ class ToolLoop:
         return await self.ctx.chat(self._closing_messages, tools=self._tools, choice="none", stream=streams)
 
     async def answer(self, messages: list[Message], may_cut: bool | None = None) -> Reply:
-        """With no tools on offer. Some servers then refuse tool calls in the messages, so those become text."""
+        """Has the model answer with no tools on offer: in text or, with `shape`, in typed data.
+
+        Some servers then refuse tool calls among the messages, so those are turned into text.
+        """
         if self.shape is None:
             return await self.ctx.chat(as_results(messages), stream=self.streams, may_cut=may_cut)
         self.data = to_json(await self.ctx.model(as_results(messages), schema=self.shape, may_cut=may_cut))
@@ -107,17 +123,18 @@ class ToolLoop:
         return bool(self.must_answer or self.stall or self.stretch.ending)
 
     def _with_countdown(self, messages: list[Message]) -> list[Message]:
-        """Adds to the last results how many rounds were left after them, which stays the same in later requests."""
+        """Returns the messages with a line after each of the last rounds that says how many were left then.
+
+        A round keeps its line in later requests, so that they begin as this one does.
+        """
         used = self.stretch.turns
         counted = list(messages)
         for at in reversed(range(len(messages))):
             left = self.rounds - used
-            if left > min(_COUNTDOWN, used):
+            if left > min(_COUNTDOWN, used):  # The countdown begins when few are left, and half are used.
                 break
-            ends_a_round = messages[at]["role"] == "tool" and (
-                at + 1 == len(messages) or messages[at + 1]["role"] != "tool"
-            )
-            if ends_a_round:
+            is_followed_by_a_result = at + 1 < len(messages) and messages[at + 1]["role"] == "tool"
+            if messages[at]["role"] == "tool" and not is_followed_by_a_result:
                 counted[at] = messages[at] | {"content": f"{messages[at]['content']}\n\n{_rounds_left(left)}"}
                 used -= 1
         return counted
@@ -128,7 +145,8 @@ class ToolLoop:
 
     @property
     def _tools(self) -> list[ToolInfo]:
-        tools = [*self.ctx.tools, *self.own_tools]
+        """The tools on offer. `read_record` is among them once the prompt leaves something out."""
+        tools = [*self.ctx.tools, *self.loop_tools]
         has_name = any(tool.name == READ_RECORD.name for tool in tools)
         if self.ctx.tools and not has_name and self.stretch.view.leaves_out_some_of(self.messages):
             tools.append(READ_RECORD)
@@ -136,18 +154,19 @@ class ToolLoop:
 
     @property
     def _may_stream(self) -> bool:
+        # After an action, an evaluator will judge the reply, and may send it back.
         is_held = self.ctx.onward.keeps_replies and any(each.actions for each in self.stretch.rounds)
         return self.streams and not self.shape and not is_held
 
     async def _take_turn(self, choice: str) -> Reply:
         return await self.ctx.chat(self.messages, tools=self._tools, choice=choice, stream=self._may_stream)
 
-    async def _follow(self, reply: Reply) -> bool:
+    async def _act_on(self, reply: Reply) -> bool:
         """Does what a reply asks for, and returns False if the loop has to stop for a verdict or a plan.
 
         A question or a request for a plan comes first, and alone.
         """
-        own = {tool.name for tool in self.own_tools}
+        own = {tool.name for tool in self.loop_tools}
         call = next((each for each in reply.tool_calls if each.name in own), None)
         if call is None:
             return await self.stretch.call(reply)
@@ -165,4 +184,5 @@ def _rounds_left(left: int) -> str:
 
 
 def _text_in(call: ToolCall, otherwise: str) -> str:
+    """Returns the text in a call's arguments, whatever the model has named them, or `otherwise` if there is none."""
     return " ".join(map(as_text, ProposedCall.of(call).arguments.values())).strip() or otherwise
