@@ -176,6 +176,7 @@ class Session:
         if (past or self.past).was_recorded_before(event):
             return
         thread_update = self.secrets.scrub(for_thread or {})
+        # The thread remembers the calls whose outcome is unknown, so that a later run asks before it repeats one.
         changes_to_unsettled_calls = self.unsettled.follow(event)
         self.writer.add(event, thread_update | changes_to_unsettled_calls)
         if not isinstance(event, Streamed):  # Those go to listeners only.

@@ -199,7 +199,7 @@ class Stretch:
     async def _make_calls(self, called: Called, doubt: str | None) -> None:
         """Makes the calls of a round: side by side if they only read, and otherwise in the model's order.
 
-        With a `doubt`, each action waits for an operator, who is shown it.
+        A `doubt` is the evaluator's reason for having an operator approve each action first.
         """
         calls = called.reply.tool_calls
         # Each is replaced as its call ends.
@@ -209,8 +209,10 @@ class Stretch:
         async def make_one(at: int) -> None:
             nonlocal is_waiting
             is_action = at in called.actions
+            # After a pause the later actions are still tried, so that a person is asked about all of them at once.
+            # A read is put off until the run goes on, since it has to see what the waiting action does.
             if is_waiting and called.actions and not is_action:
-                return  # It has to read what the waiting action does, so it is made when the run goes on.
+                return
             try:
                 results[at] = await self.run_call(calls[at], doubt if is_action else None)
             except Waiting:

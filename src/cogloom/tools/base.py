@@ -57,7 +57,7 @@ class Tool(ABC):
     def bind(self, arguments: dict[str, Any]) -> Bound:
         """Raises ValueError, without running anything, if the arguments are wrong."""
 
-    def can_give_again(self, outcome: ToolOutcome) -> bool:
+    def can_replay(self, outcome: ToolOutcome) -> bool:
         """Tells whether its caller can be given a stored outcome in place of a real one."""
         return True
 

@@ -104,15 +104,15 @@ class Gate:
             self._apply_edit(earlier)
         # Before any validation, since a call may have made its own arguments wrong, as by deleting a file.
         finished = past.results.get(self.id)
-        if finished and self.tool.can_give_again(finished):
+        if finished and self.tool.can_replay(finished):
             return ToolOutcome.of(finished)
 
-        decision = await self._require_permission()
+        decision = await self._validate_and_get_decision()
         if decision and decision.choice == "answer":  # A person has given the result, in place of the tool.
             return ToolOutcome(result=decision.text)
         if decision:  # A person has approved the call, perhaps with other arguments.
             self._apply_edit(decision)
-            await self._validate()
+            await self._validate()  # Again, since the arguments may now be others.
         return await self._begin()
 
     async def finish(self, outcome: ToolOutcome) -> ToolOutcome:
@@ -171,7 +171,7 @@ class Gate:
         acts = not self.tool.graph and await is_action(self.tool, self.bound.arguments, ctx)
         self.request = ToolRequest(self.id, self.tool, masked, self.bound.arguments, ctx, acts)
 
-    async def _require_permission(self) -> Decision | None:
+    async def _validate_and_get_decision(self) -> Decision | None:
         """Returns a person's approval or answer, or None if the call is valid and there is nothing to ask.
 
         Raises Waiting if a person has yet to decide, and CallRefused if they or a hook say no.

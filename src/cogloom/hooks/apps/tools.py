@@ -54,7 +54,7 @@ class _CalledTool(Tool):
     def bind(self, arguments: dict[str, Any]) -> Bound:
         return Bound(self._bind(arguments), _never)
 
-    def can_give_again(self, outcome: ToolOutcome) -> bool:
+    def can_replay(self, outcome: ToolOutcome) -> bool:
         return outcome.is_whole and not outcomes.has_lost_attributes(outcome)
 
 

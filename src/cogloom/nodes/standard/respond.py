@@ -65,7 +65,8 @@ async def respond(state: State, ctx: Context, settings: RespondSettings) -> Upda
         reply = Reply(text=existing)
     elif has_work or settings.lookup or settings.prompt:
         messages = _messages_for_answer(state, settings, stretch, evidence, found)
-        reply = await loop.answer(messages, may_cut=True if evidence else None)
+        may_cut = True if evidence else None  # Evidence may be cut to fit. None leaves it to the graph.
+        reply = await loop.answer(messages, may_cut=may_cut)
     else:
         reply, loop = await converse(state, settings, stretch)
         reports = _gather_reports(stretch, lookups)  # The model may have called sub-agents just now.
