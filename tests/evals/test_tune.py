@@ -1,5 +1,6 @@
 """`tune`: a better graph, tested on scenarios that the search never saw."""
 
+import json
 import random
 from pathlib import Path
 
@@ -76,6 +77,56 @@ def test_a_teacher_writes_instructions_from_the_feedback_and_an_idle_node_is_nam
     assert "can go" in str(made)
     cogloom.load("tuned.yaml").run("Hi", model=(model := ScriptedModel(text="")))
     assert model.requests[0]["messages"][0]["content"] == "Say the first word, with no {{ braces }}."
+
+
+SPEAKER = """\
+state:
+  language: {type: string, default: English}
+  vip: {type: boolean, default: false}
+start: say
+nodes:
+  say: {use: prompt, with: {system: %s, prompt: "{{ input }}"}, next: end}
+"""
+
+
+def tune_speaker(system, rewritten):
+    path = suite(SPEAKER % json.dumps(system), count=12)
+    teacher = ScriptedModel(text=f"```\n{rewritten}\n```")
+    return tune(path, "tuned.yaml", model=ScriptedModel(text=obeys), teacher=teacher, budget=45), teacher
+
+
+@pytest.mark.parametrize(
+    ("kept", "in_its_place"),
+    [
+        ("{{ language }}", "English"),
+        ("${SHOP}", "Lumen"),
+        ("{% if vip %}Be formal.{% endif %}", "{% if vip %}{% endif %}"),
+    ],
+)
+def test_a_text_that_drops_a_variable_or_changes_a_block_is_not_tried(kept, in_its_place):
+    made, teacher = tune_speaker(f"Reply. {kept}", f"Say the first word. {in_its_place}")
+
+    assert made.changes == []
+    assert f"left {kept} out" in made.warnings[0]
+    assert f"its value:\n{kept}" in prompt_of(teacher.requests[0])
+
+
+def test_a_text_that_keeps_its_variables_is_tried_and_gains_no_others():
+    tune_speaker("Reply in {{ language }}.", "Say the first word {# in {{language}} #}, not {{ vip }}.")
+
+    model = ScriptedModel(text="")
+    cogloom.load("tuned.yaml").run({"input": "Hi", "language": "Dutch"}, model=model)
+
+    assert model.requests[0]["messages"][0]["content"] == "Say the first word {# in Dutch #}, not {{ vip }}."
+
+
+def test_a_prompt_whose_file_a_variable_names_is_left():
+    write("plain.md", "Reply.")
+
+    made, _ = tune_speaker({"file": "${PROMPT:-plain.md}"}, "Say the first word.")
+
+    assert made.changes == []
+    assert "a variable names their file" in made.warnings[0]
 
 
 def test_where_no_change_can_help_the_gain_is_called_noise_and_a_second_call_costs_nothing(endpoint):

@@ -10,11 +10,13 @@ from cogloom.cli.output import common_options, print_json, say
 
 @click.command("tune")
 @click.argument("file", metavar="SUITE", type=click.Path(path_type=Path, readable=False))
-@click.option("-o", "--output", required=True, type=click.Path(path_type=Path), help="The new graph's file.")
+@click.option(
+    "-o", "--output", required=True, type=click.Path(path_type=Path), help="The new graph, or an app's new texts."
+)
 @click.option("--node", metavar="NAME", multiple=True, help="Change only this node. Repeatable.")
 @click.option("--budget", metavar="CALLS", type=int, help="The most model calls. By default six runs of the suite.")
 @click.option("--teacher", metavar="MODEL", help="It writes the instructions and examples. By default the graph's own.")
-@click.option("--model", help="For every role of the graph, as in `cogloom eval`.")
+@click.option("--model", help="For every role of the graph, or every call of an app, as in `cogloom eval`.")
 @click.option("--concurrency", type=int, help="Cases at once. By default 8, or 1 on a local model.")
 @live_tool_option
 @common_options

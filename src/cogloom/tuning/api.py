@@ -9,8 +9,10 @@ from pathlib import Path
 from typing import Any, TypedDict, Unpack
 
 from cogloom.engine.models import prepare_models
+from cogloom.engine.one_node import OneNodeGraph
 from cogloom.engine.options import EvalCase, Host, Options
 from cogloom.evals.playing.case_player import CasePlayer
+from cogloom.evals.playing.langgraph_subject import LangGraphSubject
 from cogloom.evals.playing.models import EvalModels, prepare_eval_models
 from cogloom.evals.playing.recordings import Recorder
 from cogloom.evals.playing.search_budget import OutOfBudget, SearchBudget
@@ -23,14 +25,18 @@ from cogloom.spec.program import BoundNode, Program
 from cogloom.stores.connect import open_database
 from cogloom.stores.evals import TUNING, StoredEval
 from cogloom.stores.record import Record
-from cogloom.tuning.candidates import Candidates, Changes
+from cogloom.tuning.apps.candidates import AppCandidates
+from cogloom.tuning.apps.output import AppOutput
+from cogloom.tuning.apps.search import AppSearch
+from cogloom.tuning.apps.sources import Sources
+from cogloom.tuning.candidates import Candidates, Changes, GraphCandidates
 from cogloom.tuning.final_test import FinalTest, find_ablations, paired_change, run_final_test
-from cogloom.tuning.instructions import SETTINGS
-from cogloom.tuning.output import Output
+from cogloom.tuning.output import GraphOutput, Output
 from cogloom.tuning.rehearsals import Rehearsals
 from cogloom.tuning.report import Tuning
 from cogloom.tuning.search import Search
 from cogloom.tuning.split import Split, split
+from cogloom.tuning.texts import SETTINGS
 from cogloom.util.concurrency import run_blocking
 from cogloom.util.errors import InputError, require_positive, suggest
 from cogloom.util.frozen import as_list
@@ -55,6 +61,7 @@ class Arguments(TypedDict, total=False):
 def tune(suite: File, output: File, **arguments: Unpack[Arguments]) -> Tuning:
     """Searches for a better version of a suite's graph, writes it, and tests it on scenarios that it never saw.
 
+    For a LangGraph app it writes the texts to change, and leaves the app's own files as they are.
     Raises InputError if the suite is too small, the budget leaves no room for a search, or `output` is another's file.
     """
     return run_blocking(atune(suite, output, **arguments))
@@ -83,8 +90,12 @@ async def run_tune(
         raise InputError('Tuning needs Cogloom\'s `tune` extra. Install it, as in pip install ".[tune]" in the clone.')
     suite = read_suite(file, {})
     stored = StoredEval(open_database(), TUNING + digest(str(file.resolve()))[:12])
-    output = Output(output_path, suite, stored)
-    nodes = _tunable_nodes(output.graph, as_list(node))
+    output: AppOutput | GraphOutput
+    if isinstance(suite.subject, LangGraphSubject):
+        output = AppOutput(output_path, stored)
+    else:
+        output = GraphOutput(output_path, suite, stored)
+        nodes = _tunable_nodes(output.graph, as_list(node))
     parts = split(suite.scenarios)
     warnings = _warnings_about(suite)
 
@@ -98,24 +109,32 @@ async def run_tune(
         host=Host(announce=announce),
         case=EvalCase(stored.eval_id, read_only=suite.spec.read_only),
     )
-    models = await prepare_eval_models(suite, [Variant("", model, suite.subject, output.graph)], options, warnings)
-    await prepare_models(output.graph, options)
+    models = await prepare_eval_models(suite, [Variant("", model, suite.subject, suite.bare)], options, warnings)
+    if suite.bare:
+        await prepare_models(suite.bare, options)
     if teacher is not None:
-        await prepare_models(output.graph, replace(options, model=teacher))
+        await prepare_models(OneNodeGraph("teacher").program, replace(options, model=teacher))
 
     rehearsals = Rehearsals(suite, Record(stored.database), options.live_tools)
     runner = _make_runner(suite, stored, options, models, rehearsals)
-    candidates = Candidates(runner, output.graph, concurrency or models.concurrency, calls, rehearsals)
+    concurrency = concurrency or models.concurrency
+    search: AppSearch | Search
+    if isinstance(output, AppOutput):
+        app_candidates = AppCandidates(runner, concurrency, calls, rehearsals, output.texts, Sources(suite))
+        search = AppSearch(app_candidates, parts, as_list(node), teacher or models.graph_model, tell, warnings)
+        ablations = []
+    else:
+        graph_candidates = GraphCandidates(runner, concurrency, calls, rehearsals, output.graph)
+        search = Search(graph_candidates, parts, nodes, models, teacher, tell, warnings)
+        ablations = find_ablations(graph_candidates)
+
+    candidates = search.candidates
     with runner.saved.opened():
         async with runner.batching():
             reserve = await _plan_budget(candidates, parts, tell)
-            ablations = find_ablations(candidates)
             with calls.holding_back(reserve):
                 for_ablations = min(len(ablations) * candidates.cost_of(parts.held_out), _FOR_ABLATIONS * calls.limit)
-                for_search = SearchBudget(calls.limit - for_ablations, parent=calls)
-                search = Search(candidates, for_search, parts, nodes, models, teacher, tell)
-                changes = await search.run()
-            warnings += search.teacher_failures[:1]
+                changes = await search.run(SearchBudget(calls.limit - for_ablations, parent=calls))
             tell(f"Testing on the {len(parts.held_out)} held-out scenarios.")
             test = await run_final_test(candidates, changes, parts.held_out, ablations, warnings)
     return _end_tuning(candidates, parts, changes, test, output, warnings)
@@ -196,7 +215,7 @@ def _end_tuning(
         held_out=[scenario.id for scenario in parts.held_out],
         scores=score_changes(test.after, test.before, candidates.runner.suite.directions),
         tokens=cost_changes(test.after, test.before)["tokens"],
-        changes=[{"path": path, "value": value} for path, value in changes.items()],
+        changes=output.describe(changes),
         removable=test.removable,
         diff=diff,
         usage=candidates.budget.usage,

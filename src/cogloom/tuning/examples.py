@@ -6,12 +6,11 @@ from collections.abc import Sequence
 from itertools import zip_longest
 from typing import Any
 
-from cogloom.core.events import ModelCalled
 from cogloom.core.messages import text_of
 from cogloom.evals.scoring.cases import Case, has_failed
 from cogloom.models.parse import without_thinking
 from cogloom.spec.program import BoundNode
-from cogloom.stores.record import Record
+from cogloom.tuning.candidates import Candidates
 from cogloom.util.secrets import MASK
 from cogloom.util.values import as_text
 
@@ -22,18 +21,12 @@ _MOST_CHARACTERS = 12_000  # In a set.
 Example = dict[str, Any]
 
 
-def model_calls_of(record: Record, case: Case, node: str) -> list[ModelCalled]:
-    """Returns the calls of one node that a model replied to."""
-    events = (event for run_id in case.run_ids for event in record.events(run_id))
-    return [event for event in events if isinstance(event, ModelCalled) and event.node == node and event.reply]
-
-
-def example_sets(record: Record, name: str, node: BoundNode, cases: Sequence[Case]) -> list[list[Example]]:
+def example_sets(candidates: Candidates, name: str, node: BoundNode, cases: Sequence[Case]) -> list[list[Example]]:
     """Returns sets of examples for a node, smallest first.
 
     Each has as many kinds of reply as it can, and what the model got wrong before the rest.
     """
-    by_reply = _examples_by_reply(record, name, node, cases)
+    by_reply = _examples_by_reply(candidates, name, node, cases)
     pool = []
     for one_of_each_reply in zip_longest(*by_reply.values()):
         pool += [example for example in one_of_each_reply if example]
@@ -44,11 +37,13 @@ def example_sets(record: Record, name: str, node: BoundNode, cases: Sequence[Cas
     return [pool[:size] for size in sorted(sizes) if size]
 
 
-def _examples_by_reply(record: Record, name: str, node: BoundNode, cases: Sequence[Case]) -> dict[str, list[Example]]:
+def _examples_by_reply(
+    candidates: Candidates, name: str, node: BoundNode, cases: Sequence[Case]
+) -> dict[str, list[Example]]:
     by_reply = defaultdict(list)
     asked = set()
     for case in sorted(cases, key=lambda case: not has_failed(case)):
-        example = _example_from(record, name, node, case)
+        example = _example_from(candidates, name, node, case)
         if example is None or example["user"] in asked:
             continue
         text = as_text(example)
@@ -58,7 +53,7 @@ def _examples_by_reply(record: Record, name: str, node: BoundNode, cases: Sequen
     return by_reply
 
 
-def _example_from(record: Record, name: str, node: BoundNode, case: Case) -> Example | None:
+def _example_from(candidates: Candidates, name: str, node: BoundNode, case: Case) -> Example | None:
     """Returns a node's first call in a case as an example, if the right reply to it is known.
 
     A route that is the ground truth is right, whatever the run chose.
@@ -68,7 +63,7 @@ def _example_from(record: Record, name: str, node: BoundNode, case: Case) -> Exa
     )
     if has_failed(case) and not is_labelled:
         return None
-    calls = model_calls_of(record, case, name)
+    calls = candidates.model_calls_in(case, [name])
     if not calls:
         return None
     reply = calls[0].reply

@@ -9,7 +9,7 @@ from cogloom.evals.reports import statistics
 from cogloom.evals.reports.comparisons import by_scenario, cost_changes
 from cogloom.evals.scoring.cases import Case
 from cogloom.evals.suites.scenarios import Scenario
-from cogloom.tuning.candidates import Candidates, Changes
+from cogloom.tuning.candidates import Candidates, Changes, GraphCandidates
 from cogloom.util.errors import CogloomError, InputError
 
 
@@ -56,7 +56,7 @@ def paired_change(candidates: Candidates, now: Sequence[Case], before: Sequence[
     return statistics.paired(by_scenario(now, candidates.score), by_scenario(before, candidates.score))
 
 
-def find_ablations(candidates: Candidates) -> list[str]:
+def find_ablations(candidates: GraphCandidates) -> list[str]:
     """Returns the nodes that may call a model, and that the graph can run without."""
     names = []
     for name, node in candidates.graph.nodes.items():

@@ -42,6 +42,15 @@ def rewritten(text: str, changes: Changes, *, as_json: bool = False) -> str:
     return _dump(graph)
 
 
+def write_yaml(data: Any) -> str:
+    """Returns plain data as YAML, in which each text of several lines is a block."""
+    yaml = _yaml()
+    yaml.indent(mapping=2, sequence=2, offset=0)
+    text = io.StringIO()
+    yaml.dump(_readable(data), text)
+    return text.getvalue()
+
+
 def _rewrite_node(lines: list[str], start: int, indent: int, settings: dict[str, Any]) -> None:
     """Replaces the lines of the node that begins at `start`, and leaves the comments that follow it."""
     end = start + 1

@@ -1,13 +1,11 @@
-"""Searches for nodes' instructions with GEPA, in which a model reflects on what went wrong."""
+"""Searches for better texts with GEPA, in which a model reflects on what went wrong."""
 
 import asyncio
-import re
-from collections.abc import Coroutine, Mapping, Sequence
+from collections.abc import Coroutine, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from cogloom.core.events import ModelCalled
 from cogloom.core.inner_context import InnerContext
 from cogloom.core.messages import text_of
 from cogloom.engine.one_node import OneNodeFailed, OneNodeGraph
@@ -18,28 +16,20 @@ from cogloom.evals.suites.fingerprints import fingerprint
 from cogloom.evals.suites.scenarios import Scenario
 from cogloom.models.factory import override
 from cogloom.nodes.prompt_settings import data_file
-from cogloom.spec.program import BoundNode
 from cogloom.tuning.candidates import Candidates, Changes
-from cogloom.tuning.examples import model_calls_of
+from cogloom.tuning.placeholders import PlaceholderLost
 from cogloom.tuning.split import Split
+from cogloom.tuning.texts import TunedText
 from cogloom.util.concurrency import invoke
 from cogloom.util.errors import CogloomError, GraphError
 from cogloom.util.templates import Template
-from cogloom.util.values import as_text, cut_middle, digest
+from cogloom.util.values import as_text, cut_middle, digest, shorten
 
-# For each built-in node that asks a model, the setting that is tuned.
-SETTINGS = dict.fromkeys(("plan", "execute", "evaluate", "respond", "classify"), "instructions") | {"prompt": "system"}
 _MINIBATCH = 4  # Scenarios that the teacher learns from in one round.
 _MOST_ROUNDS = 40
 _MOST_FAILURES = 3  # Of the teacher.
 _SHOWN = 1500  # Characters of one text that the teacher sees.
-Texts = dict[str, str]  # By node.
-
-
-def current_text(node: BoundNode) -> str:
-    """Returns the text of a node's tuned setting, as the graph has it."""
-    template = getattr(node.arguments["settings"], SETTINGS[node.spec.use])
-    return str(template.source) if template else ""
+Texts = dict[str, str]  # By name.
 
 
 @dataclass
@@ -53,18 +43,27 @@ class Instructions:
     budget: SearchBudget
     split: Split
     base: Changes  # The changes that are kept already.
-    nodes: Mapping[str, BoundNode]
+    texts: Mapping[str, TunedText]  # By name, in the order to take them in.
     teacher: Any
     causes: Mapping[str, str]  # By scenario, the node that `blame` named.
-    teacher_failures: list[str]  # It adds to them.
     propose_new_texts = None
+    _teacher_failures: list[str] = field(default_factory=list)
+    _lost: dict[str, str] = field(default_factory=dict)  # By a text's name, a placeholder that the teacher left out.
     _best: Texts = field(default_factory=dict)
     _best_score: float = -1
     _rounds: int = 0
     _is_stopped: bool = False
 
-    async def search(self, cases: Sequence[Case]) -> Changes:
-        """Returns the base changes with the best instructions found. `cases` show what each node is told already."""
+    @property
+    def warnings(self) -> list[str]:
+        """What the teacher failed at."""
+        warnings = self._teacher_failures[:1]
+        for name, part in self._lost.items():
+            warnings.append(f"The teacher left {shorten(part, 60)} out of a text for {name}, so that was not tried.")
+        return warnings
+
+    async def search(self) -> Changes:
+        """Returns the base changes with the best texts found."""
         from gepa.api import optimize
 
         self._loop = asyncio.get_running_loop()
@@ -74,19 +73,19 @@ class Instructions:
         cost_of_a_round = self.candidates.cost_of([*self.split.validation, *minibatch, *minibatch]) + 1
 
         def is_over(state: Any) -> bool:
-            is_long = state.i >= _MOST_ROUNDS or len(self.teacher_failures) >= _MOST_FAILURES
+            is_long = state.i >= _MOST_ROUNDS or len(self._teacher_failures) >= _MOST_FAILURES
             return is_long or self._best_score >= 1 or not self.budget.can_afford(cost_of_a_round)
 
         try:
             with suppress(OutOfBudget):
                 await invoke(
                     optimize,
-                    seed_candidate={name: current_text(node) for name, node in self.nodes.items()},
+                    seed_candidate={name: text.before for name, text in self.texts.items()},
                     trainset=self.split.training,
                     valset=self.split.validation,
                     adapter=self,
                     reflection_lm=self._ask_teacher,
-                    reflection_prompt_template={name: self._teacher_template(name, cases) for name in self.nodes},
+                    reflection_prompt_template={name: self._teacher_template(name) for name in self.texts},
                     reflection_minibatch_size=len(minibatch),
                     stop_callbacks=is_over,
                     logger=self,
@@ -100,7 +99,7 @@ class Instructions:
 
         try:
             cases = self._run_on_loop(self.candidates.run(self._changes_for(candidate), batch, within=self.budget))
-        except GraphError:  # The text is no template that the graph can use.
+        except (GraphError, PlaceholderLost):  # The graph cannot use the text.
             return EvaluationBatch([None] * len(batch), [0.0] * len(batch), [None] * len(batch))
         repeats = by_scenario(cases, lambda case: case)
         scores = [self.candidates.mean(repeats[scenario.id]) for scenario in batch]
@@ -111,46 +110,44 @@ class Instructions:
         worst = [min(repeats[scenario.id], key=self.candidates.score) for scenario in batch]
         return EvaluationBatch([case.output for case in worst], scores, worst)
 
-    def make_reflective_dataset(self, candidate: Texts, batch: Any, nodes: list[str]) -> dict[str, list[Any]]:
-        return {node: [self._lesson_from(case, node) for case in batch.trajectories if case] for node in nodes}
+    def make_reflective_dataset(self, candidate: Texts, batch: Any, names: list[str]) -> dict[str, list[Any]]:
+        cases = [case for case in batch.trajectories if case]
+        return {name: [self._lesson_from(case, self.texts[name]) for case in cases] for name in names}
 
     def log(self, message: str) -> None:
         """Drops a message that GEPA would otherwise print."""
 
-    def _changes_for(self, texts: Texts) -> Changes:
-        """Returns the base changes with the texts that differ from the graph's.
+    def _changes_for(self, candidate: Texts) -> Changes:
+        """Returns the base changes with the texts that differ from the graph's. Raises PlaceholderLost.
 
-        A teacher's braces stay text, unless the text that it was given was a template.
+        A teacher that fails gives an empty text, which is no change.
         """
         changes = dict(self.base)
-        for name, text in texts.items():
-            node = self.nodes[name]
-            before = current_text(node)
-            if text.strip() == before.strip():
+        for name, rewritten in candidate.items():
+            text = self.texts[name]
+            if rewritten.strip() in ("", text.before.strip()):
                 continue
-            was_a_template = re.search(r"\{[{%]", before)
-            if not was_a_template:
-                text = re.sub(r"\{(?=[{%#])", '{{ "{" }}', text)
-            changes[f"nodes.{name}.with.{SETTINGS[node.spec.use]}"] = text.strip()
+            try:
+                changes[text.key] = text.placeholders.restore(rewritten.strip())
+            except PlaceholderLost as lost:
+                self._lost[name] = str(lost)
+                raise
         return changes
 
-    def _teacher_template(self, node: str, cases: Sequence[Case]) -> str:
-        """Returns the teacher's prompt for a node, which shows what the node is told besides its tuned text."""
-        fixed = self._system_prompt_of(node, cases).replace(current_text(self.nodes[node]).strip(), "").strip()
-        return Template(data_file("teacher")["prompt"]).render({}, node=node, system=cut_middle(fixed, 3 * _SHOWN))
+    def _teacher_template(self, name: str) -> str:
+        """Returns the teacher's prompt for a text, which shows what its model is told besides."""
+        text = self.texts[name]
+        return Template(data_file("teacher")["prompt"]).render(
+            {},
+            node=", ".join(text.nodes),
+            system=cut_middle(text.told_besides, 3 * _SHOWN),
+            placeholders=list(dict.fromkeys(text.placeholders.parts)),
+        )
 
-    def _system_prompt_of(self, node: str, cases: Sequence[Case]) -> str:
-        """Returns the system prompt of the first call that a node made in any of the cases."""
-        for case in cases:
-            if calls := self._model_calls(case, node):
-                first = calls[0].request["messages"][0]
-                return text_of(first["content"]) if first.get("role") == "system" else ""
-        return ""
-
-    def _lesson_from(self, case: Case, node: str) -> dict[str, str]:
+    def _lesson_from(self, case: Case, text: TunedText) -> dict[str, str]:
         given = as_text(case.input)
         reply = "It was not reached."
-        if calls := self._model_calls(case, node):
+        if calls := self.candidates.model_calls_in(case, text.nodes):
             last = calls[-1]
             assert last.reply
             given = text_of(last.request["messages"][-1]["content"])
@@ -159,11 +156,11 @@ class Instructions:
             "What the step was given": given,
             "What it replied": reply,
             "The agent's output": as_text(case.output),
-            "Feedback": self._feedback_on(case, node),
+            "Feedback": self._feedback_on(case, text),
         }
-        return {key: cut_middle(text, _SHOWN) for key, text in lesson.items()}
+        return {key: cut_middle(value, _SHOWN) for key, value in lesson.items()}
 
-    def _feedback_on(self, case: Case, node: str) -> str:
+    def _feedback_on(self, case: Case, text: TunedText) -> str:
         lines = []
         if case.error:
             lines.append(f"The case failed: {case.error}")
@@ -173,14 +170,11 @@ class Instructions:
         if case.ground_truth is not None:
             lines.append(f"The right output is: {as_text(case.ground_truth)}")
         cause = self.causes.get(case.id)
-        if cause == node:
+        if cause in text.nodes:
             lines.append("The failure began in this step.")
         elif cause:
             lines.append(f'The failure began in "{cause}", not here.')
         return "\n".join(lines)
-
-    def _model_calls(self, case: Case, node: str) -> list[ModelCalled]:
-        return model_calls_of(self.candidates.record, case, node)
 
     def _ask_teacher(self, prompt: Any) -> str:
         async def ask(ctx: InnerContext) -> str:
@@ -196,7 +190,7 @@ class Instructions:
             if self.budget.is_spent:
                 raise OutOfBudget from None
             self.budget.charge(1)
-            self.teacher_failures.append(f"The teacher failed to write some instructions: {error}")
+            self._teacher_failures.append(f"The teacher failed to write some instructions: {error}")
             return ""
 
     def _run_on_loop(self, work: Coroutine[Any, Any, Any]) -> Any:

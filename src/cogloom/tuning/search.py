@@ -1,4 +1,4 @@
-"""The search itself: examples, then settings, then instructions. Each keeps a change only if it scores better."""
+"""The search on one of our graphs: examples, then settings, then instructions. A change must score better."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -13,12 +13,13 @@ from cogloom.evals.playing.models import EvalModels
 from cogloom.evals.playing.search_budget import OutOfBudget, SearchBudget
 from cogloom.evals.scoring.cases import Case, has_failed
 from cogloom.spec.program import BoundNode
-from cogloom.tuning.candidates import Candidates, Changes
+from cogloom.tuning.candidates import Changes, GraphCandidates
 from cogloom.tuning.examples import TAKE_EXAMPLES, example_sets
 from cogloom.tuning.instructions import Instructions
 from cogloom.tuning.split import Split
+from cogloom.tuning.texts import SETTINGS, text_of_node
 from cogloom.util.errors import GraphError
-from cogloom.util.values import digest
+from cogloom.util.values import as_text, digest, to_json
 
 _CHOICES: dict[str, dict[str, Sequence[Any]]] = {
     "evaluate": {"min_confidence": (0.5, 0.7, 0.9)},
@@ -32,19 +33,20 @@ _BLAME_SHARE = 0.25  # Of what is left of the budget.
 
 @dataclass
 class Search:
-    candidates: Candidates
-    budget: SearchBudget  # The search's own part of the tuning's.
+    candidates: GraphCandidates
     split: Split
     nodes: Mapping[str, BoundNode]
     models: EvalModels
     teacher: Any  # None for the graph's own model.
     tell: Callable[[str], None]
-    teacher_failures: list[str] = field(default_factory=list)
+    warnings: list[str]  # It adds to them.
+    budget: SearchBudget = field(init=False)
     _best: Changes = field(default_factory=dict)
     _best_score: float = 0
 
-    async def run(self) -> Changes:
-        """Returns the best changes that were found before the ideas or the budget ran out."""
+    async def run(self, budget: SearchBudget) -> Changes:
+        """Returns the best changes that were found before the ideas, or its part of the tuning's budget, ran out."""
+        self.budget = budget
         with suppress(OutOfBudget):
             self._best_score = await self._score_changes({})
             cases = await self.candidates.run({}, self.split.training, within=self.budget)
@@ -85,7 +87,7 @@ class Search:
             cases = [*teachers_cases, *cases]
         for name, node in nodes.items():
             existing = node.spec.settings.get("examples") or []
-            for examples in example_sets(self.candidates.record, name, node, cases):
+            for examples in example_sets(self.candidates, name, node, cases):
                 change = {f"nodes.{name}.with.examples": [*existing, *examples]}
                 await self._consider(change, f"{name}, {len(examples)} examples")
 
@@ -93,22 +95,41 @@ class Search:
         """Yields the path and the value of each setting that is worth a try."""
         for name, node in self.nodes.items():
             for key, values in _CHOICES.get(node.spec.use, {}).items():
+                if self._has_variable(name, key):
+                    continue
                 current = getattr(node.arguments["settings"], key)
                 for value in values:
                     if value != current:
                         yield f"nodes.{name}.with.{key}", value
 
+    def _has_variable(self, node: str, key: str) -> bool:
+        """Tells whether the graph's file takes a setting, or the name of its file, from a `${VARIABLE}`.
+
+        A new value in its place would end that.
+        """
+        settings = self.candidates.graph.source.data["nodes"][node].get("with") or {}
+        written = settings.get(key)
+        is_a_prompt = key in SETTINGS.values() and isinstance(written, str)  # No variable is filled into one.
+        return not is_a_prompt and "${" in as_text(to_json(written, str))
+
     async def _try_instructions(self, cases: Sequence[Case]) -> None:
-        causes = await self._blame_cases(cases) if len(self.nodes) > 1 else {}
+        texts = {}
+        for name, node in self.nodes.items():
+            if self._has_variable(name, SETTINGS[node.spec.use]):
+                self.warnings.append(f'The instructions of "{name}" were left, since a variable names their file.')
+            else:
+                texts[name] = text_of_node(self.candidates, name, node, cases)
+        if not texts:
+            return
+        causes = await self._blame_cases(cases) if len(texts) > 1 else {}
         # GEPA takes the nodes in turn, so those that are to blame come first.
         times_blamed = Counter(causes.values())
-        nodes = {name: self.nodes[name] for name in sorted(self.nodes, key=lambda name: -times_blamed[name])}
-        self.tell(f"Rewriting the instructions of {', '.join(nodes)}.")
+        texts = {name: texts[name] for name in sorted(texts, key=lambda name: -times_blamed[name])}
+        self.tell(f"Rewriting the instructions of {', '.join(texts)}.")
         teacher = self.teacher or self.models.graph_model
-        instructions = Instructions(
-            self.candidates, self.budget, self.split, self._best, nodes, teacher, causes, self.teacher_failures
-        )
-        changes = await instructions.search(cases)
+        instructions = Instructions(self.candidates, self.budget, self.split, self._best, texts, teacher, causes)
+        changes = await instructions.search()
+        self.warnings += instructions.warnings
         if changes != self._best:
             await self._consider(changes, "New instructions")
 

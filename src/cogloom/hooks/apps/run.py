@@ -1,6 +1,7 @@
 """One visit to a LangGraph graph. It runs a copy whose nodes report to the record, which is also its checkpointer."""
 
 import asyncio
+import inspect
 from collections import defaultdict
 from collections.abc import Mapping
 from contextvars import ContextVar
@@ -141,7 +142,9 @@ class ForeignRun:
             return {}
         tool_context = self._session.tool_context
         context = {key: tool_context[key] for key in get_type_hints(self._graph.context_schema) if key in tool_context}
-        return {"context": context} if context else {}
+        if context or _has_only_defaults(self._graph.context_schema):  # Given none, LangGraph leaves it None.
+            return {"context": context}
+        return {}
 
     def _note_streamed_answer(self, final: Mapping[str, Any]) -> None:
         """Keeps the id under which LangGraph streamed the answer, so that a host is not given it as a new message."""
@@ -305,6 +308,15 @@ class ForeignRun:
         visit.emit(VisitStarted(after=[], foreign=True))
         await run_node(visit)
         visit.emit(VisitFinished(update={}, route=None, next=place.path, foreign=True))
+
+
+def _has_only_defaults(schema: Any) -> bool:
+    """Tells whether a context's schema is a class that can be made with no values."""
+    try:
+        inspect.signature(schema).bind()
+    except (TypeError, ValueError):
+        return False
+    return True
 
 
 def _task_id_in(namespace_part: str) -> str:
