@@ -279,3 +279,27 @@ def test_a_task_asks_again_after_its_validator_refuses_the_reply():
     assert run.status == "waiting"
 
     assert graph.resume(run.run_id, edit={run.pending[0].id: {"reply": {"count": 4}}}).answer == "4"
+
+
+@pytest.mark.parametrize("decorator", ["", "@entrypoint()"])
+def test_a_function_is_replayed_given_another_model_and_blamed(endpoint, decorator):
+    write(
+        "bot.py",
+        f"""
+        from langchain_openai import ChatOpenAI
+        from langgraph.func import entrypoint
+
+        {decorator}
+        def answer(question):
+            return ChatOpenAI(model="own", api_key="none").invoke(question)
+        """,
+    )
+    write("suite.yaml", "graph: bot.py:answer\nscenarios: [{input: Peru, ground_truth: Lima}]\nevaluators: [contains]")
+    endpoint.script(text=["Quito", "Lima"])
+    failed = evaluate("suite.yaml", record=True)
+
+    assert evaluate("suite.yaml", replay="all").scenarios[0].output == "Quito"
+    assert evaluate("suite.yaml", model="openai:other").scores == {"contains": 1}
+    assert [request["model"] for request in endpoint.requests] == ["own", "other"]
+    (case,) = cli_json("blame", failed.eval_id)["cases"]
+    assert case["cause"]["call"] == 1

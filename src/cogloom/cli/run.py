@@ -24,7 +24,7 @@ from cogloom.cli.output import common_options, print_warnings
 @running_options
 @common_options
 def command(graph: Path, text: str, settings: tuple[str, ...], as_json: bool, **options: Any) -> int:
-    """Run a graph. An INPUT of - is read from standard input."""
+    """Run a graph, or file.py:name of a LangGraph app. An INPUT of - is read from standard input."""
     from cogloom.spec.loader import load_file
 
     with redirect_stdout(sys.stderr):

@@ -25,7 +25,7 @@ from cogloom.cli.output import common_options, say
 def command(
     graphs: tuple[Path, ...], model: str | None, drain: float, host: str, port: int, max_runs: int, as_json: bool
 ) -> None:
-    """Serve graphs over HTTP, also as OpenAI-compatible chat models."""
+    """Serve graphs, or LangGraph apps as file.py:name, over HTTP, also as OpenAI-compatible chat models."""
     from cogloom.cli.progress import announce_embedded
     from cogloom.engine.options import Options
     from cogloom.server.app import serve

@@ -27,6 +27,7 @@ class Key:
     scope: Literal["run", "thread"] = "run"
     merge: Merge | None = None  # With it, a write is only what is added.
     lapses: bool = False  # The thread's value is not given to a graph in which no node writes it.
+    is_internal: bool = False  # Only its node may set it, since the value is trusted when it is read.
 
     def accept(self, value: Any) -> Any:
         """The value as it will be stored. Raises ValueError if it does not fit."""

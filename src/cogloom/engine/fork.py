@@ -22,7 +22,6 @@ from cogloom.engine.frame import Frame
 from cogloom.engine.options import Options
 from cogloom.engine.run import first_frame, new_run_id, open_session
 from cogloom.loop.verdicts import reroute_visit
-from cogloom.models.factory import override_name
 from cogloom.spec.actions import checked_live_tools
 from cogloom.spec.program import Program
 from cogloom.stores.connect import existing_database
@@ -101,7 +100,7 @@ def _start_of_fork(original: RunStarted, visit: VisitStarted, program: Program, 
             "thread": None,  # What might have been said is no part of the real conversation.
             "fork_of": ForkOf.at(original.run_id, visit.scope, thread),
             "ancestors": [original.run_id, *original.ancestors],
-            "model": override_name(options.model),
+            "model": options.name_model(program),
             "unattended": original.unattended or options.unattended,
             "live_tools": checked_live_tools(options.live_tools, program),
         }

@@ -42,7 +42,7 @@ def _as_values(given: str | Mapping[str, Any]) -> Values:
     return {"input": given} if isinstance(given, str) else dict(given)
 
 
-def accepted(program: Program, given: str | Mapping[str, Any]) -> Values:
+def accepted(program: Program, given: str | Mapping[str, Any], *, is_from_thread: bool = False) -> Values:
     """Returns text or a dict as state values, each validated by its key. Raises InputError if one does not fit."""
     if not isinstance(given, str | Mapping):
         raise InputError(f"The input is {type(given).__name__}. Give text, or a dict of state keys.")
@@ -52,6 +52,8 @@ def accepted(program: Program, given: str | Mapping[str, Any]) -> Values:
             raise InputError(
                 f'The graph has no state key "{name}". {suggest(str(name), [*program.spec.state, "input"])}'
             )
+        if program.keys[name].is_internal and not is_from_thread:
+            raise InputError(f'"{name}" is kept by Cogloom, and cannot be set. Leave it out.')
         if isinstance(value, str) and len(value) > MAX_INPUT_CHARACTERS:
             raise InputError(
                 f'"{name}" is longer than {MAX_INPUT_CHARACTERS:,} characters. Let a tool read it from a file.'
@@ -74,7 +76,7 @@ def values_from_thread(program: Program, stored: Values, options: Options) -> Va
             continue
         carried[name] = value
     try:
-        return accepted(program, carried)
+        return accepted(program, carried, is_from_thread=True)
     except InputError as error:
         raise InputError(
             f'The thread "{options.thread}" was begun with another schema. {error} Start a new thread.'

@@ -49,6 +49,7 @@ async def load_models(models: Sequence[Model]) -> None:
 
 async def prepare_models(program: Program, options: Options) -> None:
     """Opens and loads the models that a run of a graph is known to call."""
+    options = options.for_program(program)
     specs = Roles(override(options.model)).within(program).in_use(program)
     app_model = None if options.app_model is None else override(options.app_model)
     if app_model:

@@ -14,6 +14,7 @@ from cogloom.core.events import ChatTurn, Event
 from cogloom.core.items import checked_name
 from cogloom.engine.hook import CallKind, Hook
 from cogloom.engine.resources import RunResources
+from cogloom.models.factory import override_name
 from cogloom.models.spec import ModelSpec
 from cogloom.spec.model_roles import Roles
 from cogloom.util.errors import InputError
@@ -21,6 +22,7 @@ from cogloom.util.secrets import without_secrets
 from cogloom.util.values import is_deeper_than
 
 if TYPE_CHECKING:
+    from cogloom.spec.program import Program
     from cogloom.stores.record import Record
 
 _MAX_DEPTH = 100
@@ -79,6 +81,18 @@ class Options:
 
     def hook(self, kind: type[H]) -> H | None:
         return next((hook for hook in self.hooks if isinstance(hook, kind)), None)
+
+    def for_program(self, program: Program) -> Options:
+        """Returns the options for a run of a graph. If that is only an app, `model` replaces the app's models."""
+        if program.is_app and self.app_model is None:
+            return replace(self, app_model=self.model)
+        return self
+
+    def name_model(self, program: Program) -> str | None:
+        """Returns what a run records of `model`. COGLOOM_MODEL does not replace the models of an app."""
+        if program.is_app and self.model is None:
+            return None
+        return override_name(self.model)
 
     def with_hooks(self, *hooks: Hook | None) -> Options:
         return replace(self, hooks=(*self.hooks, *filter(None, hooks)))

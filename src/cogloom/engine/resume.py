@@ -20,7 +20,6 @@ from cogloom.engine.run import first_frame, open_session
 from cogloom.engine.session import Session
 from cogloom.engine.threads import ThreadLock, changed_by_other_runs, unread_keys
 from cogloom.loop.plans import require_runnable
-from cogloom.models.factory import override_name
 from cogloom.spec.program import Program
 from cogloom.stores.connect import existing_database
 from cogloom.stores.record import Record
@@ -59,6 +58,7 @@ async def resume(
             return run
 
         program = past_run.program_of(start, offered)
+        resumed = resumed.model_copy(update={"model": options.name_model(program)})
         thread_values: Values = {}
         if start.thread is not None:  # Other runs of the thread may have changed its values in the meantime.
             lock = ThreadLock(record.database, room_of(start))
@@ -89,7 +89,6 @@ def _make_resumed_event(
     return RunResumed(
         decisions=decisions_in(said, waiting, past.decided, past.asked, who),
         limits=parse_raised_limits(limits),
-        model=override_name(options.model),
         unattended=options.unattended,
     )
 

@@ -20,7 +20,6 @@ from cogloom.engine.session import Session
 from cogloom.engine.state_graph import walk
 from cogloom.engine.threads import ThreadLock
 from cogloom.engine.visit import run_visit
-from cogloom.models.factory import override_name
 from cogloom.spec.program import Program
 from cogloom.stores import threads
 from cogloom.stores.connect import open_database
@@ -115,7 +114,7 @@ async def _record_start(
         origin=program.origin,
         shape=program.shape,
         sketch=program.sketch_text,
-        model=override_name(options.model),
+        model=options.name_model(program),
         unattended=options.unattended,
         holds_actions=any(hook.holds_actions for hook in options.hooks),
         chat=options.chat,
@@ -137,6 +136,7 @@ async def open_session(
 
     If the block fails, the session is closed. Otherwise it stays open, for `run_until_stop` to close.
     """
+    options = options.for_program(program)
     session = Session(program, record, lease, start, options, lock or ThreadLock(record.database, None))
     try:
         await run_off_loop(lease.take)

@@ -34,14 +34,15 @@ def name_wrapping_node(app: Any) -> str:
     return words.removesuffix("end") or "graph"
 
 
-def declare_graph_around(app: Any, turn: Node, variable: str | None = None, **keys: Any) -> Source:
+def declare_graph_around(foreign: Foreign, variable: str | None = None, **keys: Any) -> Source:
     """Declares a graph whose only node is an app, and whose output is `result`. `keys` are more of the graph's keys.
 
-    `turn` is the node's function. The graph is named after the `variable` that holds the app, if the app has no name.
+    The graph is named after the `variable` that holds the app, if the app has no name.
     """
+    app = foreign.graph
     node_name = name_wrapping_node(app)
     graph_name = variable if variable and app.name == _UNNAMED else node_name
-    nodes = {node_name: {"use": Foreign(app, turn), "next": "end"}}
+    nodes = {node_name: {"use": foreign, "next": "end"}}
     return Source({"name": graph_name, "start": node_name, "nodes": nodes, "output": "result", **keys})
 
 

@@ -19,6 +19,9 @@ def bind_state(spec: GraphSpec, source: Source) -> dict[str, Key]:
     keys = dict(BUILT_IN_KEYS)
     for name, declared in spec.state.items():
         at = ("state", name)
+        if isinstance(declared, Key):  # The graph was declared by our own code.
+            keys[name] = declared
+            continue
         if name.startswith("cogloom_"):
             source.report(at, "bad-name", f'"{name}" begins with cogloom_, which is kept for built-in keys. Rename it.')
         elif name in (*BUILT_IN_KEYS, "route"):

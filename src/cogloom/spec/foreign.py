@@ -52,6 +52,7 @@ class Foreign:
     probes: Sequence[InnerProbe] = ()
     without: tuple[str, str] | None = None  # The path of a node that is left out, and where to go from there.
     unsure: frozenset[str] = frozenset()  # Keys that it may only read, since LangGraph's nodes do not declare.
+    stands_alone: bool = False  # It was named where a graph's file is expected, and is all that its graph does.
 
     @property
     def is_function(self) -> bool:
@@ -69,6 +70,12 @@ class Foreign:
         if self.is_function:
             return ["output"]
         return list(self.graph.builder.schemas[self.graph.builder.output_schema])
+
+    @property
+    def answers_with_a_message(self) -> bool:
+        """Whether its output is its last message. `create_agent` always declares `structured_response`."""
+        others = set(self.outputs).intersection(_OUTPUTS) - {"structured_response"}
+        return "messages" in self.outputs and not others
 
     def keys_at(self, path: str) -> list[str]:
         """Returns the state keys that a probe can read at a node."""

@@ -10,6 +10,7 @@ from typing import Any
 from cogloom.core.messages import ToolInfo
 from cogloom.core.plugin import offer_plugins
 from cogloom.models.spec import ModelSpec
+from cogloom.spec.app_file import names_an_object, source_for_object
 from cogloom.spec.bind_agent import bind_character, bind_plugins, parse_plugin_tools, source_for_character
 from cogloom.spec.bind_nodes import NodeBinder
 from cogloom.spec.bind_state import bind_state
@@ -52,7 +53,12 @@ def source_at(path: Path) -> Source:
     """Reads the graph that a file declares.
 
     A character's file will do for a graph, and so will a suite, which stands for its graph with the probes in.
+    So will `file.py:name` of an app.
     """
+    if names_an_object(path):
+        return source_for_object(path)
+    if path.suffix == ".py":
+        raise GraphError([Problem("not-a-graph", f"name the app in it too, as in {path.name}:NAME.", str(path))])
     source = _read_graph_or_character(path)
     data = source.data
     is_suite = isinstance(data, dict) and "nodes" not in data and "graph" in data and "scenarios" in data
@@ -72,7 +78,7 @@ def _read_graph_of_suite(suite: Source, path: Path) -> Source:
     elif hasattr(named, "_program"):
         graph = named._program.source
     else:
-        raise InputError(f"The graph of {path} is not a Cogloom graph, so it can only be evaluated.")
+        raise InputError(f"The graph of {path} is not a Cogloom graph. To run it, name it as file.py:name.")
     probes = suite.data.get("probes") or []
     if not isinstance(probes, list):
         probes = [probes]

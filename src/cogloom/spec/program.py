@@ -151,6 +151,11 @@ class Program:
         return bool(self.reading or self.plugins)
 
     @property
+    def is_app(self) -> bool:
+        """Whether it stands for a LangGraph app that was named as file.py:name."""
+        return any(node.foreign and node.foreign.stands_alone for node in self.nodes.values())
+
+    @property
     def latest(self) -> Program:
         """The newest version of this graph. An Agent's graph is built again when the agent is updated."""
         return self if self.whole else getattr(self.runtime, "_program", self)

@@ -34,7 +34,7 @@ class UnreadableReply(ModelError):
 
 
 class SetupError(ModelError, InputError):
-    """The model cannot be used as it is set up, so asking again would not help."""
+    """A model or an app cannot be used as it is set up, so trying again would not help."""
 
 
 class ToolError(CogloomError):

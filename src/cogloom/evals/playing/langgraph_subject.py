@@ -80,7 +80,7 @@ class LangGraphSubject(Subject):
         self._made_from = (graph, text, suite, probes)
         self._variable = variable
 
-        wrapper = load_program(declare_graph_around(graph, _turn, variable, limits=_UNLIMITED))
+        wrapper = load_program(declare_graph_around(Foreign(graph, _turn), variable, limits=_UNLIMITED))
         # The suite names the graph's nodes by themselves, and the wrapper knows each as "name/node".
         inner_probes = [_prefix_place(probe, name) for probe in probes]
         left_out = f"{name}/{without}" if without else ""

@@ -1,8 +1,9 @@
 """A LangGraph checkpointer whose every write can go into a run's record, and be read back from there."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from langgraph.checkpoint.base import empty_checkpoint
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 
@@ -11,6 +12,8 @@ from cogloom.util.errors import NodeError
 
 Entry = dict[str, Any]
 _PLACE = ("checkpoint_ns", "checkpoint_id")
+_FIRST_ID = "00000000-0000-6000-8000-000000000000"  # LangGraph takes the greatest id for the latest.
+_FIRST_VERSION = f"{1:032}.0"
 
 
 class _Serializer(JsonPlusSerializer):
@@ -51,6 +54,13 @@ class Checkpoints(InMemorySaver):
         self._log("put_writes", config, list(writes), task_id, task_path)
         super().put_writes(config, writes, task_id, task_path)
         self.on_writes(task_id, writes)
+
+    def begin_with(self, values: Mapping[str, Any], thread: str) -> None:
+        """Puts a first checkpoint that holds an earlier run's values. It is not logged, and is the same each time."""
+        versions: Any = dict.fromkeys(values, _FIRST_VERSION)
+        checkpoint: Any = empty_checkpoint() | {"id": _FIRST_ID, "channel_values": values, "channel_versions": versions}
+        config: Any = {"configurable": {"thread_id": thread, "checkpoint_ns": ""}}
+        InMemorySaver.put(self, config, checkpoint, {"source": "update", "step": -1, "parents": {}}, versions)
 
     def restore(self, entries: Sequence[Entry], thread: str) -> None:
         """Repeats the writes that a record holds. Raises NodeError if one of them could not be stored."""

@@ -29,8 +29,18 @@ async def _run_app(visit: Visit, given: Any, **options: Any) -> Any:
     return await ForeignRun(visit, _context.get(), **options).run_to_end(given)
 
 
+async def _take_turn(visit: Visit, *arguments: Any) -> Any:
+    from cogloom.hooks.apps.turns import take_turn
+
+    _install_interception(visit.frame.session)
+    return await take_turn(visit, _context.get(), *arguments)
+
+
 class LangGraphHook(StandingHook):
-    provides = {"langgraph": lambda visit: partial(_run_app, visit)}
+    provides = {
+        "langgraph": lambda visit: partial(_run_app, visit),
+        "app_turn": lambda visit: partial(_take_turn, visit),
+    }
 
     @contextmanager
     def around_function(self, ctx: RunContext) -> Iterator[None]:

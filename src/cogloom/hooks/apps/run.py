@@ -11,7 +11,7 @@ from typing import Any, get_type_hints
 
 from langchain_core.messages import AIMessage
 from langchain_core.runnables import RunnableConfig, RunnableLambda, ensure_config
-from langchain_core.runnables.config import var_child_runnable_config
+from langchain_core.runnables.config import merge_configs, var_child_runnable_config
 from langgraph.constants import TAG_NOSTREAM
 from langgraph.errors import GraphBubbleUp, GraphInterrupt, ParentCommand, is_invalid_resume
 from langgraph.types import Command
@@ -25,6 +25,7 @@ from cogloom.engine.frame import Visit
 from cogloom.engine.journal import VisitJournal
 from cogloom.engine.visit import run_node
 from cogloom.hooks.apps import interception, pauses, tasks
+from cogloom.hooks.apps.answer_stream import AnswerStream
 from cogloom.hooks.apps.checkpoints import Checkpoints, Entry
 from cogloom.hooks.apps.storing import stand_ins_for
 from cogloom.hooks.apps.visits import InnerVisits, as_plain
@@ -37,6 +38,7 @@ from cogloom.util.concurrency import invoke, set_during
 from cogloom.util.errors import Halt
 from cogloom.util.frozen import summarise
 
+_PREVIOUS = "__previous__"  # The channel of an entrypoint's `previous`.
 _journal: ContextVar[VisitJournal] = ContextVar("journal")  # Of the innermost visit.
 
 
@@ -59,13 +61,19 @@ class ForeignRun:
         foreign: Foreign | None = None,
         checkpoints: Checkpoints | None = None,
         store: Any = None,
+        earlier: Mapping[str, Any] | None = None,
+        streams_answer: bool = False,
     ) -> None:
-        """`checkpoints` are for one who keeps the graph's state from run to run, and `store` replaces its own."""
+        """`checkpoints` are for one who keeps the graph's state from run to run, and `store` replaces its own.
+
+        `earlier` is what `read_lasting_values` returned after an earlier run, from which this one goes on.
+        """
         foreign = foreign or visit.node.foreign
         assert foreign
         self._visit = visit
         self._ctx = ctx
         self._foreign = foreign
+        self._streams_answer = streams_answer
         self._session = visit.frame.session
         self._calls = ctx.journal.calls
         self._thread = self._session.start.thread or self._session.start.run_id
@@ -73,6 +81,8 @@ class ForeignRun:
 
         self._checkpoints = checkpoints or Checkpoints()
         self._checkpoints.stand_ins = stand_ins_for(self._session.tool_context)
+        if earlier:
+            self._checkpoints.begin_with(earlier, self._thread)
         if checkpoints is None:
             self._checkpoints.restore(self._entries, self._thread)
         self._checkpoints.log = self._log
@@ -104,6 +114,8 @@ class ForeignRun:
             set_during(watcher, Watcher(journal)),
             set_during(caller, Caller(self._ctx, journal)),
         ):
+            if self._streams_answer:
+                config = merge_configs(config, {"callbacks": [AnswerStream(self._foreign, journal)]})
             while True:
                 if self._entries:
                     given = await self._answer_interrupts(journal)
@@ -121,6 +133,14 @@ class ForeignRun:
             return {"output": final}
         self._note_streamed_answer(final)
         return final
+
+    async def read_lasting_values(self) -> Mapping[str, Any]:
+        """Returns, by channel, what the graph's next run in the same thread would begin with."""
+        if not self._foreign.is_function:
+            return dict((await self._read_state("")).values)
+        checkpoint = self._checkpoints.get({"configurable": {"thread_id": self._thread}})
+        assert checkpoint
+        return {_PREVIOUS: checkpoint["channel_values"].get(_PREVIOUS)}
 
     @property
     def _gives_the_answer(self) -> bool:
