@@ -70,12 +70,15 @@ def follow(name):
 
 def test_the_page_for_langgraph_users_can_be_followed(endpoint, monkeypatch):
     def reply(request):
+        if "messages" in request:  # The model that is swapped in.
+            last = request["messages"][-1]
+            return last["content"] if last["role"] == "tool" else tool_calls(("a", "track", '{"parcel": "PX-481"}'))
         last = request["input"][-1]
         said = Said(last["output"], thinks=True) if "output" in last else Said(call=("track", {"parcel": "PX-481"}))
         return Raw(responses(said, request).body | {"id": f"resp_{len(request['input'])}"})
 
     monkeypatch.setenv("OPENAI_API_KEY", "none")
-    endpoint.served = {"/v1/responses"}  # Which LangChain uses for that model.
+    endpoint.served |= {"/v1/responses"}  # Which LangChain uses for that model.
     endpoint.script(text=reply)
 
     printed = follow("langgraph")

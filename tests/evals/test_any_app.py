@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import json
+from functools import partial
 
 import openai
 import pytest
@@ -18,7 +19,8 @@ from pydantic import BaseModel
 import cogloom
 from cogloom.stores.connect import open_database
 from cogloom.stores.record import Record
-from support import real_apps
+from support import dialects, real_apps
+from support.dialects import Said
 from support.real_apps import APPS, QUESTION, Desk, SlipsOnce, answer, call, chat_model, track, tracked
 from support.shell import cli, cli_json, write
 
@@ -129,6 +131,25 @@ def test_an_app_as_a_node_is_replayed_and_blamed_by_its_calls(endpoint):
     assert replayed.scenarios[0].output == "It is in Porto."
     assert endpoint.requests == []
     assert cogloom.blame(made).nodes == {"app/finder/model": 1}
+
+
+@pytest.mark.parametrize("kind", ["responses", "anthropic", "thinking aloud"])
+def test_a_replay_gives_the_app_its_messages_in_their_providers_own_form(kind, endpoint):
+    from langchain_anthropic import ChatAnthropic
+
+    endpoint.served |= {"/v1/responses", "/v1/messages"}
+    dialect = {"responses": dialects.responses, "anthropic": dialects.anthropic}.get(kind, dialects.chat)
+    replies = [Said("<think>Hm.</think> Looking. ", call=("track", {"parcel": "P1"})), Said("In Ghent.")]
+    endpoint.script(any=[partial(dialect, said) for said in replies])
+    model = chat_model(use_responses_api=kind == "responses")
+    if kind == "anthropic":
+        model = ChatAnthropic(model="m", api_key="none", base_url=endpoint.url.removesuffix("/v1"))
+    app = create_agent(model, [track])
+    evaluate(app, recording="calls.json", record=True)
+
+    replayed = evaluate(app, recording="calls.json", replay="all")
+
+    assert replayed.scores == {"contains": 1}, replayed.scenarios[0].error
 
 
 def test_a_changed_prompt_is_a_miss_that_shows_the_change(endpoint):

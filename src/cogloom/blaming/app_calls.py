@@ -15,8 +15,8 @@ from cogloom.core.recorded_calls import RecordedCall
 from cogloom.core.replay import is_within
 from cogloom.engine.frame import Visit
 from cogloom.engine.hook import Hook
+from cogloom.hooks.recording import with_numbered_ids
 from cogloom.hooks.rehearsal import Rehearsal
-from cogloom.hooks.replay import with_numbered_ids
 from cogloom.models.call import CANCELLED
 from cogloom.tools.base import ToolRequest
 from cogloom.util.values import as_text

@@ -80,6 +80,7 @@ class RunContext(InnerContext):
         stream: bool = False,
         may_cut: bool | None = None,
     ) -> Any:
+        """Asks the node's model. Async code gets something to await, and blocking code gets the reply."""
         messages = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else list(prompt)
         if system:
             messages.insert(0, {"role": "system", "content": system})

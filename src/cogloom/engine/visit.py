@@ -284,7 +284,7 @@ def _update_from_subgraph(child: Frame, node: BoundNode, values: Values) -> Upda
     whole = child.branches.whole
     update = {key: value for key, value in whole.written.items() if key in node.writes}
     if "unresolved" in whole.written:  # The subgraph began with none, so its list is added to the parent's.
-        before = [] if node.spec.each else values["unresolved"]
+        before = [] if node.spec.each else values["unresolved"]  # For items, `gather_results` adds that list once.
         update["unresolved"] = list(dict.fromkeys([*before, *whole.written["unresolved"]]))
     is_output_wanted = program.spec.output or node.spec.each or node.spec.into
     if is_output_wanted:

@@ -11,7 +11,7 @@ from cogloom.evals.playing.recordings import Recorder
 from cogloom.evals.scoring.cases import Case
 from cogloom.evals.suites.fingerprints import fingerprint
 from cogloom.evals.suites.suite import Suite
-from cogloom.hooks.replay import Recording
+from cogloom.hooks.recording import Recording
 from cogloom.stores.batch import Batch
 from cogloom.stores.database import RUN_PATIENCE, patience
 from cogloom.stores.evals import StoredEval

@@ -143,7 +143,7 @@ class Attempts:
             raise
         except ModelError as error:
             if self._stream.text:
-                raise PaidFailure(error, None) from error.__cause__
+                raise PaidFailure(error, tokens=None) from error.__cause__
             raise
 
     def _build_request(self) -> Request:

@@ -9,6 +9,7 @@ from langchain_core.messages.ai import add_usage
 
 from cogloom.core.messages import REASONING, Message, Reply, Tokens, ToolCall, sum_known
 from cogloom.models.openai_chat import odds_in
+from cogloom.models.parse import without_thinking
 from cogloom.models.stop_reasons import Ending, classify_ending
 from cogloom.util.values import to_json
 
@@ -52,6 +53,14 @@ def reply_of(message: Any, *, is_typed: bool) -> Reply:
     reasoning = None if is_typed else _gather_reasoning(message)
     finish: Literal["length", "stop"] = "length" if ending in ("length", "paused") else "stop"
     return Reply(text=text, tool_calls=calls, finish=finish, tokens=tokens, odds=odds, reasoning=reasoning)
+
+
+def reply_of_app(message: Any) -> Reply:
+    """Reads the message that an app's own model gave, and keeps what is needed to give the app the same one again."""
+    reply = reply_of(message, is_typed=False)
+    if message.content == without_thinking(reply.text):
+        return reply
+    return reply.model_copy(update={"reasoning": _fields_to_send_back(message)})
 
 
 def _read_calls(message: Any) -> list[ToolCall]:
@@ -122,9 +131,17 @@ def _blocks(message: Any) -> list[dict[str, Any]]:
 
 def _gather_reasoning(message: Any) -> dict[str, Any] | None:
     """Returns the fields to send back with a reply, or None if its text and calls say everything."""
-    extras = {key: value for key, value in message.additional_kwargs.items() if value and key not in _NOT_STATE}
-    if not extras and all(block.get("type") in _PLAIN_BLOCKS and "extras" not in block for block in _blocks(message)):
+    is_plain = all(block.get("type") in _PLAIN_BLOCKS and "extras" not in block for block in _blocks(message))
+    if is_plain and not _find_state(message):
         return None
+    return _fields_to_send_back(message)
+
+
+def _find_state(message: Any) -> dict[str, Any]:
+    return {key: value for key, value in message.additional_kwargs.items() if value and key not in _NOT_STATE}
+
+
+def _fields_to_send_back(message: Any) -> dict[str, Any]:
     origin = {key: value for key, value in message.response_metadata.items() if key in _ORIGIN}
-    fields = {"content": message.content, "additional_kwargs": extras, "response_metadata": origin}
+    fields = {"content": message.content, "additional_kwargs": _find_state(message), "response_metadata": origin}
     return {"message": to_json(fields, fallback=str)}

@@ -86,7 +86,7 @@ class Gate:
         # A run that paused under an earlier release may have this call under another id.
         self.id = journal.past.find_recorded_id(journal.scope, tool.info.name, self._arguments_as_json, new_id)
         self._name = tool.info.name
-        self._shown = shown
+        self._shown_characters = shown
         self._doubt = doubt
         self._earlier_attempts = journal.past.attempts[self.id]  # How often it was begun before the run stopped.
         self._substitute: Substitute | None = None
@@ -266,10 +266,11 @@ class Gate:
                 arguments=self._arguments_as_json,
                 idempotent=self.request.is_idempotent,
                 read_only=not self.request.is_action,
-                shown=self._shown,
+                shown=self._shown_characters,
                 repeats=None if key == self.id else key,
             )
         )
+        # A tool with a substitute may still run, for its effect on a fixture. `finish` then returns the substitute.
         if self._substitute and not self._substitute.is_also_made:
             return await self._record(self._substitute.outcome, 0)
         await journal.saved()  # Before the tool runs, so that a crash during it leaves a trace.

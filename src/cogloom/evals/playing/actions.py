@@ -15,8 +15,8 @@ from cogloom.core.unknown_outcomes import Unsettled
 from cogloom.engine.frame import Visit
 from cogloom.engine.hook import Hook
 from cogloom.evals.suites.scenarios import Scenario
+from cogloom.hooks.recording import Recording
 from cogloom.hooks.rehearsal import Rehearsal, is_named
-from cogloom.hooks.replay import Recording
 from cogloom.stores.connect import open_database
 from cogloom.stores.evals import StoredEval
 from cogloom.stores.record import Record

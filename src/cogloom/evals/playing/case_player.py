@@ -18,8 +18,8 @@ from cogloom.evals.playing.trial import Outcome, Trial
 from cogloom.evals.suites.fixtures import FixtureFailed
 from cogloom.evals.suites.scenarios import Scenario
 from cogloom.evals.suites.suite import Suite
+from cogloom.hooks.recording import Recording
 from cogloom.hooks.rehearsal import Rehearsal
-from cogloom.hooks.replay import Recording
 from cogloom.stores.evals import StoredEval
 from cogloom.util.concurrency import invoke
 from cogloom.util.errors import SetupError

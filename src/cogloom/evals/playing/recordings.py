@@ -15,7 +15,7 @@ from cogloom.core.recorded_calls import RecordedCall
 from cogloom.engine.hook import CallKind
 from cogloom.evals.suites.scenarios import Scenario
 from cogloom.evals.suites.suite import Suite
-from cogloom.hooks.replay import Recording
+from cogloom.hooks.recording import Recording
 from cogloom.nodes.prompt_settings import digest_of_prompts
 from cogloom.util.errors import InputError
 from cogloom.util.files import replace_file

@@ -15,8 +15,8 @@ from cogloom.evals.playing.program_subject import ProgramSubject, failed_on_bad_
 from cogloom.evals.playing.subject import CaseRuns, Fork, Subject
 from cogloom.evals.playing.users import AS_RECORDED, user_for
 from cogloom.evals.suites.scenarios import Scenario, Turn
+from cogloom.hooks.recording import Recording
 from cogloom.hooks.rehearsal import Rehearsal
-from cogloom.hooks.replay import Recording
 from cogloom.spec.program import Program
 from cogloom.util.concurrency import time_limit
 from cogloom.util.errors import CogloomError, InputError, StoreError, describe

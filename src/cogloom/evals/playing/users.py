@@ -19,7 +19,7 @@ from cogloom.evals.playing.conversation import conversation_of, is_a_question
 from cogloom.evals.playing.search_budget import SearchBudget
 from cogloom.evals.scoring.observations import usage_of
 from cogloom.evals.suites.scenarios import Scenario, Simulation, Turn
-from cogloom.hooks.replay import Recording
+from cogloom.hooks.recording import Recording
 from cogloom.nodes.prompt_settings import data_file
 from cogloom.stores.connect import open_database
 from cogloom.stores.record import Record

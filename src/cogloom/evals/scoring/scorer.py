@@ -14,7 +14,7 @@ from cogloom.evals.scoring.evaluators import Evaluator
 from cogloom.evals.scoring.expectations import Expectation, Expected
 from cogloom.evals.scoring.observations import case_of
 from cogloom.evals.suites.fingerprints import fingerprint
-from cogloom.hooks.replay import Recording
+from cogloom.hooks.recording import Recording
 from cogloom.util.values import digest, to_json
 
 _RUN_OR_RECORD_AGAIN = "Run the suite live, or record it again."

@@ -24,7 +24,7 @@ from cogloom.hooks.apps.places import journal_of_calling_node
 from cogloom.models import token_counts
 from cogloom.models.call import describe_question
 from cogloom.models.cost import Pricing
-from cogloom.models.langchain_messages import from_langchain, reply_of
+from cogloom.models.langchain_messages import from_langchain, reply_of_app
 from cogloom.models.spec import ModelSpec, Price
 from cogloom.util.concurrency import running_loop
 from cogloom.util.errors import LimitReached, describe
@@ -88,7 +88,7 @@ class Watcher(BaseCallbackHandler):
     def on_llm_end(self, response: LLMResult, *, run_id: UUID, **_: Any) -> None:
         call = self._open[run_id]
         first = response.generations[0][0]
-        reply = reply_of(getattr(first, "message", None) or AIMessage(first.text), is_typed=False)
+        reply = reply_of_app(getattr(first, "message", None) or AIMessage(first.text))
         tokens = reply.tokens or token_counts.estimated_usage(call.request, reply, _NO_BOUND, _NO_BOUND)
         pricing = self._pricing_of(call.model)
         cost = pricing.cost_of(tokens)

@@ -1,6 +1,8 @@
 """`respond`: passes the executor's reply on, or writes one. Code sets its sources and its doubts."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
 
 from cogloom.agents.persona import system_prompt
 from cogloom.core.action import current_action
@@ -21,6 +23,17 @@ from cogloom.nodes.standard.lookup import look_up
 from cogloom.nodes.standard.tool_loop import ToolLoop
 from cogloom.util.errors import UnreadableReply
 from cogloom.util.values import cut_middle, digest
+
+
+@dataclass(frozen=True)
+class _Draft:
+    """A reply that is to become the answer, with what came up while it was written."""
+
+    reply: Reply
+    data: Any = None  # The answer as typed data, if the node has a schema.
+    evidence: Sequence[Passage] = ()
+    trouble: Sequence[str] = ()
+    update: Update = field(default_factory=dict)  # The tool rounds, for the transcript.
 
 
 @dataclass(frozen=True)
@@ -56,37 +69,62 @@ async def respond(state: State, ctx: Context, settings: RespondSettings) -> Upda
     unresolved = [*state["unresolved"], *reports.wrong_actions, *_doubts_about_work(state, work)]
     unresolved += [each.error for each in lookups if each.error]
 
-    # An answer is not streamed if warnings of wrong actions are yet to be added to it.
-    loop = ToolLoop(stretch, opening=[], rounds=0, streams=not reports.wrong_actions, shape=settings.shape)
-    update: Update = {}
     existing = _find_existing_reply(work, ctx, settings, has_doubts=bool(unresolved))
     has_work = work.plan or work.findings or _has_unreported_calls(work)
     if existing is not None:
-        reply = Reply(text=existing)
+        draft = _Draft(Reply(text=existing))
     elif has_work or settings.lookup or settings.prompt:
-        messages = _messages_for_answer(state, settings, stretch, evidence, found)
-        may_cut = True if evidence else None  # Evidence may be cut to fit. None leaves it to the graph.
-        reply = await loop.answer(messages, may_cut=may_cut)
+        # An answer is not streamed if warnings of wrong actions are yet to be added to it.
+        draft = await _write_answer(state, settings, stretch, evidence, found, streams=not reports.wrong_actions)
     else:
-        reply, loop = await converse(state, settings, stretch)
+        draft = await _take_a_turn_of_chat(state, settings, stretch)
         reports = _gather_reports(stretch, lookups)  # The model may have called sub-agents just now.
-        evidence += [passage for each in stretch.outcomes if each.passages for passage in each.as_evidence(characters)]
-        unresolved += _trouble_in(loop)
-        if stretch.rounds:
-            stretch.say("report", "")  # So that a later node does not take its rounds for its own.
-            update = stretch.stop()
 
+    reply = draft.reply
+    evidence += draft.evidence
+    unresolved += draft.trouble
+    update = dict(draft.update)
     answer = _require_answer(reply)
     if reply.fault:
         unresolved.append(f"The answer is incomplete: {reply.fault}.")
     unresolved += reports.unresolved
     sources = list(dict.fromkeys([*_choose_sources(state["input"], answer, work, evidence), *reports.sources]))
     if settings.shape:
-        update["result"] = loop.data
+        update["result"] = draft.data
     else:
         warnings = [text for text in reports.wrong_actions if text not in answer]
         answer = "\n\n".join([answer, *warnings])
     return update | {"answer": answer, "sources": sources, "unresolved": list(dict.fromkeys(unresolved))}
+
+
+async def _write_answer(
+    state: State,
+    settings: RespondSettings,
+    stretch: Stretch,
+    evidence: list[Passage],
+    found: list[Passage],
+    *,
+    streams: bool,
+) -> _Draft:
+    """Has the model write the answer from the work that was done, as text or as typed data. It calls no tool."""
+    messages = _messages_for_answer(state, settings, stretch, evidence, found)
+    writer = ToolLoop(stretch, opening=[], rounds=0, streams=streams, shape=settings.shape)
+    may_cut = True if evidence else None  # Evidence may be cut to fit. None leaves it to the graph.
+    reply = await writer.answer(messages, may_cut=may_cut)
+    return _Draft(reply, writer.data)
+
+
+async def _take_a_turn_of_chat(state: State, settings: RespondSettings, stretch: Stretch) -> _Draft:
+    """Has the model reply to the user, after any rounds of tool calls that the node allows."""
+    reply, loop = await converse(state, settings, stretch)
+    results = [each for each in stretch.outcomes if each.passages]
+    evidence = [passage for each in results for passage in each.as_evidence(settings.max_result_characters)]
+    trouble = _trouble_in(loop)
+    update: Update = {}
+    if stretch.rounds:
+        stretch.say("report", "")  # An empty report closes the stretch, so that no later node continues these rounds.
+        update = stretch.stop()
+    return _Draft(reply, loop.data, evidence, trouble, update)
 
 
 def _gather_reports(stretch: Stretch, lookups: list[ToolResult]) -> _Reports:
