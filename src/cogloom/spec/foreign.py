@@ -11,7 +11,7 @@ from cogloom.core.node import Node
 from cogloom.core.state import BUILT_IN_KEYS, Key, State, Update
 from cogloom.spec import functional
 from cogloom.spec.sketch import Sketch, sketch_of_langgraph
-from cogloom.tools.langchain_tool import tools_used_by
+from cogloom.tools.reachable import find_tools
 from cogloom.util.templates import fill
 from cogloom.util.values import as_text, to_json
 
@@ -98,19 +98,10 @@ class Foreign:
         owner = self.owners[path]
         return owner.nodes[last_name_in(path, owner.nodes)].bound
 
-    @property
+    @cached_property
     def tools(self) -> dict[str, Any]:
-        """By name, the tools of its ToolNodes, and those that its other nodes' functions refer to."""
-        tools: dict[str, Any] = {}
-        for path in self.owners:
-            runnable = self.runnable_at(path)
-            if is_tool_node(runnable):
-                tools |= runnable.tools_by_name
-                continue
-            function = getattr(runnable, "func", None) or getattr(runnable, "afunc", None)
-            if function:
-                tools |= tools_used_by(function)
-        return tools
+        """By name, the LangChain tools that it can reach, with those of its workers and sub-agents."""
+        return find_tools(self.graph)
 
     @property
     def edges(self) -> list[tuple[str, str, str]]:

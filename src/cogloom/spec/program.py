@@ -21,7 +21,7 @@ from cogloom.spec.schema import GraphSpec, NodeSpec, Target, targets_of
 from cogloom.spec.sketch import Sketch, sketch_of_nodes
 from cogloom.spec.source import At, Source
 from cogloom.tools.base import Tool
-from cogloom.tools.langchain_tool import tools_used_by
+from cogloom.tools.reachable import find_tools
 from cogloom.util.errors import Problem
 from cogloom.util.origin import Origin
 from cogloom.util.values import digest
@@ -81,7 +81,7 @@ class BoundNode:
         if self.foreign:
             return self.foreign.tools
         if isinstance(self.body, Node) and self.is_user_code:
-            return tools_used_by(self.body.function)
+            return find_tools(self.body.function)
         return {}
 
     @property

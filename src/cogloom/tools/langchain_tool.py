@@ -89,17 +89,6 @@ def names_the_fixture(tool: Any) -> bool:
     return {"configurable", "fixture"} <= texts_in(function) | names_in(function)
 
 
-def tools_used_by(function: Any) -> dict[str, Any]:
-    """Returns, by name, the LangChain tools that a function refers to, alone or in a list or a dict."""
-    found = {}
-    for used in objects_used_by(function):
-        held: Any = list(used.values()) if type(used) is dict else used
-        for each in held if type(held) in (list, tuple) else [held]:
-            if hasattr(type(each), "tool_call_schema") and isinstance(getattr(each, "name", None), str):
-                found[each.name] = each
-    return found
-
-
 def only_steers_its_app(tool: Any) -> bool:
     """Tells whether a tool's code can do nothing but run a LangGraph graph, hand off, or update its app's state."""
     if _HAND_OFF in (tool.metadata or ()):
