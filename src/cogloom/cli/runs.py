@@ -3,20 +3,21 @@ from __future__ import annotations
 import json
 import time
 from collections.abc import Iterator
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from cogloom.cli.output import FAILED, common_options, counted, open_output, output_option, print_json, print_table, say
+from cogloom.cli.run_filters import run_filter_options
 from cogloom.util.ages import instant_of
 from cogloom.util.errors import StoreError
 
 if TYPE_CHECKING:
     from cogloom.core.events import ModelCalled
     from cogloom.core.run import Run
-    from cogloom.stores.record import Record
+    from cogloom.stores.record import Record, RunFilter
 
 
 @click.group("runs")
@@ -37,19 +38,13 @@ def _with_events(run: Run) -> dict[str, Any]:
 
 
 @command.command("list")
-@click.option("--user", help="Only this user's.")
-@click.option(
-    "--status",
-    type=click.Choice(["running", "waiting", "completed", "escalated", "limit", "failed", "interrupted", "cancelled"]),
-)
+@run_filter_options
 @click.option("--limit", default=50, type=click.IntRange(1, 10**9), help="How many at most.", show_default=True)
 @common_options
-def list_runs(user: str | None, status: str | None, limit: int, as_json: bool) -> None:
+def list_runs(wanted: RunFilter, limit: int, as_json: bool) -> None:
     """List runs, newest first. An eval's report names its own."""
-    from cogloom.stores.record import RunFilter
-
     record = _open_record()
-    runs = record.newest(limit, RunFilter(user, status)) if record else []
+    runs = record.newest(limit, wanted) if record else []
     if as_json:
         print_json({"runs": [asdict(run) for run in runs]})
     elif not runs:
@@ -93,17 +88,16 @@ def show(name: str, prompts: bool, as_json: bool) -> None:
 
 @command.command("export")
 @click.argument("names", metavar="[RUN]...", nargs=-1)
-@click.option("--user", help="Only this user's.")
+@run_filter_options
 @output_option
 @common_options
-def export(names: tuple[str, ...], user: str | None, output: str, as_json: bool) -> int:
+def export(names: tuple[str, ...], wanted: RunFilter, output: str, as_json: bool) -> int:
     """Write runs whole, oldest first, one JSON object a line. With --json, as one object."""
     from cogloom.api.graph import load_run
-    from cogloom.stores.record import RunFilter
 
     record = _open_record()
     if record and not names:
-        newest_first = record.newest(None, RunFilter(user, of_evals=True))
+        newest_first = record.newest(None, replace(wanted, of_evals=True))
         names = tuple(run.run_id for run in reversed(newest_first))
     damaged = []
 

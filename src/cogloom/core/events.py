@@ -62,6 +62,8 @@ class RunStarted(BaseEvent):
     type: Literal["run_started"] = "run_started"
     run_id: str
     graph: str
+    graph_version: str | None = None  # A digest of the graph's files. None before format 4.
+    tags: dict[str, str] = {}
     user: str
     thread: str | None
     world: str | None = None  # The place that the thread is in, if several users share it.

@@ -17,8 +17,9 @@ from cogloom.core.events import Event, RunStarted
 from cogloom.core.state import Values
 from cogloom.stores.database import Database, insert_or_keep
 from cogloom.stores.leases import Lease
-from cogloom.stores.record import ADD_EVENT, ADD_RUN, UPDATE_RUN, Record, event_row, run_row
+from cogloom.stores.record import ADD_EVENT, ADD_RUN, ADD_TAG, UPDATE_RUN, Record, event_row, run_row, tag_rows
 from cogloom.stores.tables import eval_cases, runs
+from cogloom.stores.totals import store_totals
 from cogloom.util.concurrency import run_off_loop
 from cogloom.util.errors import StoreError
 
@@ -162,12 +163,14 @@ class Batch(Record):
         ]
         for statement, rows in (
             (ADD_RUN, [run.row for run in due if run.row]),
+            (ADD_TAG, [row for start, event in events if isinstance(event, RunStarted) for row in tag_rows(start)]),
             (UPDATE_RUN, ends),
             (ADD_EVENT, [event_row(connection, *pair) for pair in events]),
             (insert_or_keep(connection, eval_cases, ("data",)), self._cases),
         ):
             if rows:
                 connection.execute(statement, rows)
+        store_totals(connection, [str(end["id"]) for end in ends])
 
 
 def _release_leases(held: Iterable[_Run]) -> None:

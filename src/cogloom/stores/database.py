@@ -3,7 +3,7 @@
 import importlib
 import secrets
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterator
 from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from functools import cache
@@ -19,6 +19,7 @@ from cogloom.util.errors import StoreError
 T = TypeVar("T")
 FILE_NAME = "cogloom.db"
 CASES = "cases"
+_PAGE = 500
 RUN_PATIENCE = 600
 # Seconds to wait for a store that has gone away. A run waits long, and someone who is only looking does not.
 patience: ContextVar[float] = ContextVar("patience", default=0)
@@ -104,6 +105,13 @@ class Database(ABC):
                 f"{tables.current_format()}). It has not been touched. Upgrade Cogloom, or use another {setting}."
             )
         return version
+
+
+def pages_of(ids: Collection[str]) -> Iterator[list[str]]:
+    """Yields some ids in lists that are short enough for one statement."""
+    listed = list(ids)
+    for start in range(0, len(listed), _PAGE):
+        yield listed[start : start + _PAGE]
 
 
 def insert_or_keep(connection: Connection, table: Table, replacing: tuple[str, ...] = ()) -> Any:

@@ -12,7 +12,7 @@ from cogloom.stores import tables
 from cogloom.stores.database import Database
 from cogloom.stores.memories import new_token
 from cogloom.stores.retention import sweep_texts
-from cogloom.stores.tables import assessments, events, memories, messages, partitions, relationships, runs
+from cogloom.stores.tables import assessments, memories, messages, partitions, relationships, runs
 from cogloom.util.errors import InputError
 
 _MOST_LEASES = 200  # Each is an open file.
@@ -28,7 +28,8 @@ def forget_user(database: Database, user: str) -> dict[str, int]:
         for row in rows:
             if row.status not in ENDED and row.run_id not in held and database.lease(row.run_id).is_held:
                 raise _going_on(row.run_id)
-        connection.execute(delete(events).where(events.c.run_id.in_(select(runs.c.run_id).where(doomed))))
+        for table in tables.PARTS_OF_RUNS:
+            connection.execute(delete(table).where(table.c.run_id.in_(select(runs.c.run_id).where(doomed))))
         _leave_worlds(connection, user, touched, reflecting)
         counts = _delete_rows(connection, user, touched, quoting)
         for other in {row.owner for row in rows} - {user}:

@@ -1,8 +1,8 @@
 """The record: each run's events, in order."""
 
 import json
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, bindparam, func, insert, or_, select, update
@@ -16,18 +16,21 @@ from cogloom.stores import threads
 from cogloom.stores.blobs import pack, texts_in, unpack
 from cogloom.stores.database import Database
 from cogloom.stores.leases import Lease
-from cogloom.stores.tables import events, runs, store_format
+from cogloom.stores.tables import events, run_tags, runs, scores, store_format
+from cogloom.stores.totals import store_missing_totals, store_totals
 from cogloom.util.errors import InputError, StoreError, describe, suggest
 from cogloom.util.values import as_text, shorten
 
 # Building a statement costs more than running it, so those of every run are built once.
 ADD_RUN = insert(runs)
 ADD_EVENT = insert(events)
+ADD_TAG = insert(run_tags)
 _FIND_RUN = select(runs.c.run_id).where(runs.c.run_id == bindparam("id"))
 UPDATE_RUN = update(runs).where(runs.c.run_id == bindparam("id"))
 _ERASURES = select(store_format.c.erasures)
 _GROWING = frozenset(["values", "update", "output", "entry", "request", "earlier"])  # State, or a conversation.
 _UNENDED = runs.c.status.not_in(ENDED)
+FAILING = ("failed", "limit", "escalated", "interrupted", "cancelled")  # A run that waits may yet complete.
 _SEARCHED = 1000  # Characters of a run's input.
 
 
@@ -58,6 +61,10 @@ class RunFilter:
     since: float = 0
     until: float = 0
     of_evals: bool = False
+    of_forks: bool = True
+    tags: Mapping[str, str] = field(default_factory=dict)  # It has all of them.
+    graph_version: str | None = None
+    is_failing: bool = False  # It ended without completing, or one of its scores failed.
 
 
 class Record:
@@ -86,6 +93,8 @@ class Record:
             if connection.scalar(_FIND_RUN, {"id": start.run_id}):
                 raise InputError(f'There is already a run "{start.run_id}". Resume it, or choose another id.')
             connection.execute(ADD_RUN, run_row(opening, tool_context))
+            if start.tags:
+                connection.execute(ADD_TAG, tag_rows(start))
             _add_events(connection, start, opening, for_thread)
 
         self.database.write(add, turn=_turn_of(start, bool(for_thread)))
@@ -103,6 +112,8 @@ class Record:
                     if not connection.execute(UPDATE_RUN, change).rowcount:
                         raise Erased(f'The run "{start.run_id}" has been erased.')
                 _add_events(connection, start, [event], for_thread)
+                if isinstance(event, RunFinished):
+                    store_totals(connection, [start.run_id])
 
         # Any commit survives a kill. The one before a side effect must survive a power cut too.
         is_risky = any(isinstance(event, ToolStarted) and not event.idempotent for event, _ in new)
@@ -215,28 +226,41 @@ class Record:
         raise InputError(f'There is no run "{name}" in {self.database.name}. {fix}')
 
     def newest(self, limit: int | None, wanted: RunFilter, skip: int = 0) -> list[RunListing]:
-        query = select(runs).where(*self._matching(wanted)).order_by(runs.c.started.desc(), runs.c.run_id)
+        query = select(runs).where(*self.matching(wanted)).order_by(runs.c.started.desc(), runs.c.run_id)
         with self.database.reading() as connection:
             rows = connection.execute(query.limit(limit).offset(skip)).all()
         return list(map(self._listed, rows))
 
     def count(self, wanted: RunFilter) -> int:
-        query = select(func.count()).select_from(runs).where(*self._matching(wanted))
+        query = select(func.count()).select_from(runs).where(*self.matching(wanted))
         with self.database.reading() as connection:
             return connection.scalar(query) or 0
 
-    def _matching(self, wanted: RunFilter) -> list[ColumnElement[bool]]:
+    def matching(self, wanted: RunFilter) -> list[ColumnElement[bool]]:
+        """Returns the conditions on the table `runs` that choose the wanted runs."""
         conditions = _conditions_besides_status(wanted)
-        if wanted.status is None:
+        if wanted.status is None and not wanted.is_failing:
             return conditions
+        statuses = self.statuses_of_unfinished(conditions)
+        if wanted.status is not None:
+            conditions.append(_has_status([wanted.status], statuses))
+        if wanted.is_failing:
+            has_failed_score = runs.c.run_id.in_(select(scores.c.run_id).filter_by(passed=False))
+            conditions.append(_has_status(FAILING, statuses) | has_failed_score)
+        return conditions
+
+    def matching_for_figures(self, wanted: RunFilter) -> list[ColumnElement[bool]]:
+        """Returns what `matching` does, without forks, and sees to it that those runs' rows have their totals."""
+        conditions = self.matching(replace(wanted, of_forks=False))
+        store_missing_totals(self.database, conditions)
+        return conditions
+
+    def statuses_of_unfinished(self, conditions: Sequence[ColumnElement[bool]]) -> dict[str, str]:
+        """Returns the true status of each chosen run whose row says "running", which only its lease can tell."""
+        query = select(runs.c.run_id, runs.c.status).filter_by(status="running").where(*conditions)
         with self.database.reading() as connection:
-            rows = connection.execute(select(runs).filter_by(status="running").where(*conditions)).all()
-        # Only its lease tells whether such a run is still going.
-        ids = [row.run_id for row in rows if self._status(row) == wanted.status]
-        has_status: ColumnElement[bool] = runs.c.run_id.in_(ids)
-        if wanted.status != "running":
-            has_status = has_status | (runs.c.status == wanted.status)
-        return [*conditions, has_status]
+            rows = connection.execute(query).all()
+        return {row.run_id: self._status(row) for row in rows}
 
     def _listed(self, row: Any) -> RunListing:
         return RunListing(
@@ -249,6 +273,11 @@ class Record:
         with self.database.reading() as connection:
             now = connection.scalar(select(runs.c.status).filter_by(run_id=row.run_id))
         return "interrupted" if now == "running" else str(now)
+
+
+def _has_status(wanted: Collection[str], of_unfinished: Mapping[str, str]) -> ColumnElement[bool]:
+    run_ids = [run_id for run_id, status in of_unfinished.items() if status in wanted]
+    return runs.c.run_id.in_(run_ids) | runs.c.status.in_([status for status in wanted if status != "running"])
 
 
 def _conditions_besides_status(wanted: RunFilter) -> list[ColumnElement[bool]]:
@@ -265,6 +294,12 @@ def _conditions_besides_status(wanted: RunFilter) -> list[ColumnElement[bool]]:
         conditions.append(runs.c.started < wanted.until)
     if not wanted.of_evals:
         conditions.append(runs.c.eval_id.is_(None))
+    if not wanted.of_forks:
+        conditions.append(~runs.c.is_fork)
+    if wanted.graph_version is not None:
+        conditions.append(runs.c.graph_version == wanted.graph_version)
+    for key, value in wanted.tags.items():
+        conditions.append(runs.c.run_id.in_(select(run_tags.c.run_id).filter_by(key=key, value=value)))
     conditions += [_condition_for_word(word) for word in wanted.words.split()[:20]]
     return conditions
 
@@ -308,6 +343,11 @@ def event_row(connection: Connection, start: RunStarted, event: Event) -> dict[s
     return {"run_id": start.run_id, "seq": event.seq, "owner": start.user, "type": event.type, "data": data}
 
 
+def tag_rows(start: RunStarted) -> list[dict[str, str]]:
+    run = {"run_id": start.run_id, "owner": start.user}
+    return [run | {"key": key, "value": value} for key, value in start.tags.items()]
+
+
 def run_row(opening: Sequence[Event], tool_context: dict[str, Any]) -> dict[str, Any]:
     start = opening[0]
     given = starting_values(opening)
@@ -321,6 +361,8 @@ def run_row(opening: Sequence[Event], tool_context: dict[str, Any]) -> dict[str,
         "world": start.world,
         "eval_id": start.eval_id,
         "graph": start.graph,
+        "graph_version": start.graph_version,
+        "is_fork": start.fork_of is not None,
         "input": " ".join(text[:_SEARCHED].replace("\0", "").split()),
         "status": "running",
         "started": start.time,

@@ -8,7 +8,7 @@ from cogloom.stores.blobs import references
 from cogloom.stores.database import Database
 from cogloom.stores.evals import StoredEval
 from cogloom.stores.record import Record
-from cogloom.stores.tables import chat_turns, evals, events, jobs, messages, runs, texts, thread_values
+from cogloom.stores.tables import PARTS_OF_RUNS, chat_turns, evals, events, jobs, messages, runs, texts, thread_values
 
 
 @dataclass
@@ -55,7 +55,8 @@ def _remove_run(database: Database, run_id: str, updated: float) -> bool:
         # It may have been resumed since it was listed.
         if not connection.execute(delete(runs).filter_by(run_id=run_id, updated=updated)).rowcount:
             return False
-        connection.execute(delete(events).filter_by(run_id=run_id))
+        for table in PARTS_OF_RUNS:
+            connection.execute(delete(table).filter_by(run_id=run_id))
         return True
 
 

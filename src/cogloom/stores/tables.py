@@ -1,6 +1,8 @@
 """The stored format, the JSON in its columns included. Every row has an owner, so that a user can be erased."""
 
+import json
 from collections.abc import Callable
+from contextlib import suppress
 
 from sqlalchemy import (
     BigInteger,
@@ -15,9 +17,13 @@ from sqlalchemy import (
     Table,
     TypeDecorator,
     UnicodeText,
+    bindparam,
     false,
     inspect,
+    select,
+    update,
 )
+from sqlalchemy.schema import CreateColumn
 
 
 def _count_erasures(connection: Connection) -> None:
@@ -37,8 +43,35 @@ def _guard_chats_and_tasks(connection: Connection) -> None:
         connection.exec_driver_sql(f"ALTER TABLE {table} ADD COLUMN {name} BOOLEAN NOT NULL DEFAULT FALSE")
 
 
+def _score_and_tag_runs(connection: Connection) -> None:
+    """Format 4 keeps scores, tags and totals with runs. Older runs get their totals when those are first needed."""
+    scores.create(connection, checkfirst=True)
+    run_tags.create(connection, checkfirst=True)
+    schema = connection.schema_for_object(runs)
+    table = f"{schema}.runs" if schema else "runs"
+    present = {column["name"] for column in inspect(connection).get_columns("runs", schema)}
+    for name in ("graph_version", "is_fork", "cost", "tokens", "seconds", "answer"):
+        if name not in present:
+            column = CreateColumn(runs.c[name]).compile(connection)
+            connection.exec_driver_sql(f"ALTER TABLE {table} ADD COLUMN {column}")
+    connection.exec_driver_sql(f"CREATE INDEX IF NOT EXISTS runs_by_start ON {table} (started, run_id)")
+    _mark_forks(connection)
+
+
+def _mark_forks(connection: Connection) -> None:
+    threadless = select(runs.c.run_id).filter_by(thread=None)
+    starts = select(events.c.run_id, events.c.data).filter_by(seq=1).where(events.c.run_id.in_(threadless))
+    forks = []
+    for run_id, data in connection.execute(starts.where(events.c.data.contains('"fork_of":{'))):
+        with suppress(ValueError, LookupError, TypeError):  # A damaged run must not keep the store from opening.
+            if json.loads(data)["fork_of"]:
+                forks.append({"id": run_id})
+    if forks:
+        connection.execute(update(runs).where(runs.c.run_id == bindparam("id")).values(is_fork=True), forks)
+
+
 # Each takes the format before it to its own. Add to the end, and never change one that was released.
-MIGRATIONS: list[Callable[[Connection], None]] = [_count_erasures, _guard_chats_and_tasks]
+MIGRATIONS: list[Callable[[Connection], None]] = [_count_erasures, _guard_chats_and_tasks, _score_and_tag_runs]
 
 
 def current_format() -> int:
@@ -81,8 +114,41 @@ runs = Table(
     Column("started", Double, nullable=False),
     Column("updated", Double, nullable=False),
     Column("tool_context", Text, nullable=False),  # Without its secrets, and in no event or export.
+    Column("graph_version", Text),  # Null before format 4.
+    Column("is_fork", Boolean, nullable=False, server_default=false()),
+    # These four are as of its last stop, and null before its first. See `totals`.
+    Column("cost", Double),  # Also null if some model has no price.
+    Column("tokens", BigInteger),
+    Column("seconds", Double),
+    Column("answer", Text),  # Its opening words.
     Index("runs_by_room", "room", "status"),
     Index("runs_by_owner", "owner", "started"),
+    Index("runs_by_start", "started", "run_id"),
+)
+
+run_tags = Table(
+    "run_tags",
+    metadata,
+    Column("run_id", Text, primary_key=True),
+    Column("key", Text, primary_key=True),
+    Column("owner", Text, nullable=False),
+    Column("value", Text, nullable=False),
+    Index("run_tags_by_value", "key", "value", "run_id"),
+)
+
+scores = Table(
+    "scores",
+    metadata,
+    Column("run_id", Text, primary_key=True),
+    Column("name", Text, primary_key=True),
+    Column("owner", Text, nullable=False),  # The run's.
+    Column("score", Double),
+    Column("passed", Boolean),
+    Column("reason", Text, nullable=False),
+    Column("source", Text, nullable=False),
+    Column("stamp", Text, nullable=False),
+    Column("time", Double, nullable=False),
+    Index("scores_by_outcome", "passed", "run_id"),
 )
 
 events = Table(
@@ -94,6 +160,8 @@ events = Table(
     Column("type", Text, nullable=False),
     Column("data", Text, nullable=False),  # JSON, in which long strings are references to `texts`.
 )
+
+PARTS_OF_RUNS = (events, run_tags, scores)  # Their rows go when their run does.
 
 texts = Table(
     "texts",
