@@ -303,3 +303,25 @@ def test_a_function_is_replayed_given_another_model_and_blamed(endpoint, decorat
     assert [request["model"] for request in endpoint.requests] == ["own", "other"]
     (case,) = cli_json("blame", failed.eval_id)["cases"]
     assert case["cause"]["call"] == 1
+
+
+@pytest.mark.parametrize("kind", ["function", "entrypoint"])
+def test_a_tool_that_a_function_or_a_task_reaches_can_be_faked(endpoint, kind):
+    refunded = []
+    agent = refund_agent(endpoint, refunded)
+
+    @task
+    def delegate(text):
+        return agent.invoke({"messages": [text]})
+
+    def ask(text):
+        return agent.invoke({"messages": [text]})
+
+    def desk(text):
+        return delegate(text).result()
+
+    app, name = (ask, "ask") if kind == "function" else (entrypoint()(desk), "desk")
+    fake = {"before": name, "use": "fake_tool", "with": {"tool": "refund", "result": "declined"}}
+
+    assert play(app, {"input": "Refund me."}, probes=[fake]).output == "Done: declined"
+    assert refunded == []

@@ -107,7 +107,9 @@ def _note_cut(total: int) -> str:
 
 
 def list_closing_notes(results: EvalResults) -> list[str]:
-    notes = [_describe_coverage(results.coverage)]
+    notes = []
+    if results.coverage["total"]:  # A function has no edges.
+        notes.append(_describe_coverage(results.coverage))
     for name, probe in results.probes.items():
         if probe["fired"]:
             notes.append(f'The probe "{name}" fired in {probe["fired"]} of {probe["cases"]} cases.')
