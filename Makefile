@@ -9,7 +9,8 @@ SAMPLE := tests/server/test_serving.py tests/tools/test_tools.py tests/tools/tes
 	tests/cli/test_cli.py tests/spec/test_check.py tests/hooks/test_tracing.py tests/viewer/test_draw.py
 SAMPLE_TOOLS := hypothesis langchain-openai langgraph-checkpoint-sqlite pandas playwright psutil pytest
 SCRATCH ?= build
-PYTEST_SAMPLE = -m pytest -q -m "not live" -k "not schemathesis" $(SAMPLE)
+# Left out are the tests that need schemathesis, langchain-aws, or the mcp extra for the help desk's graph.
+PYTEST_SAMPLE = -m pytest -q -m "not live" -k "not (schemathesis or name_of_its_provider or shipped_graphs)" $(SAMPLE)
 QUESTION ?= What is the default cutoff of the function that returns close matches for a word?
 
 .PHONY: demo test scripted quick lint bench pins wheel beside oldest
