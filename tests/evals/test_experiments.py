@@ -131,14 +131,12 @@ def test_a_pass_says_what_was_escalated_or_unscored_and_a_crash_is_a_regression(
     nodes["pick"]["routes"] = {"ask": "ask", "say": "say"}
     scenarios = [{"id": f"q{n}", "input": str(n), "ground_truth": "Lima"} for n in range(3)]
     before = evaluate(one_node("set", nodes["say"]["with"]), scenarios, ["contains"])
+    gate = {"contains": {"min_scored": 0.5}}
 
-    made = evaluate(cogloom.Graph(start="pick", nodes=nodes), scenarios, ["contains"], baseline=before)
+    made = evaluate(cogloom.Graph(start="pick", nodes=nodes), scenarios, ["contains"], baseline=before, gate=gate)
 
     assert (made.statuses, made.unscored) == ({"failed": 1, "completed": 1, "escalated": 1}, 1)
-    assert str(made).splitlines()[-2:] == [
-        "No gate is set, so a low score does not fail the eval.",
-        "Passed, but with 1 failed, 1 escalated, 1 unscored.",
-    ]
+    assert str(made).endswith("Passed, but with 1 failed, 1 escalated, 1 unscored.")
     assert made.regressed == ["q0"]
 
 

@@ -1,16 +1,19 @@
 """Evals of apps that have several agents: the tools that probes reach, and hand-offs as edges."""
 
 from functools import partial
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 from deepagents import create_deep_agent
 from langchain.agents import create_agent
-from langchain_core.tools import BaseTool
+from langchain.agents.middleware import before_model
+from langchain_core.tools import BaseTool, tool
 from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.types import Command, Send
 from langgraph_supervisor import create_supervisor
 
-from cogloom import Graph, GraphError, evaluate, node
+from cogloom import Graph, GraphError, draw, evaluate, node
 from support.apps import chat_model
 from support.endpoint import tool_calls
 
@@ -158,3 +161,61 @@ def test_a_misspelt_tool_is_refused_with_the_inner_agents_as_a_hint(endpoint, mo
         evaluate(build(model), ASKED, ["contains"], probes=[fake])
 
     assert endpoint.requests == []
+
+
+def count_edges(made):
+    return {(edge["from"], edge["to"]): edge["count"] for edge in made.coverage["edges"]}
+
+
+def swarm(model, goto="tracker", **declared):
+    @tool
+    def transfer_to_tracker() -> Command:
+        """Hands over to the tracker."""
+        return Command(goto=goto, graph=Command.PARENT)
+
+    graph = StateGraph(MessagesState).add_node("desk", create_agent(model, [transfer_to_tracker]), **declared)
+    return graph.add_node("tracker", make_tracker(model)).add_edge(START, "desk").compile()
+
+
+def test_a_supervisors_hand_off_is_an_edge_taken(model):
+    edges = count_edges(evaluate(supervisor(model), ASKED, ["contains"]))
+
+    assert edges["supervisor", "tracker"] == 1
+    assert edges["supervisor", "end"] == 1
+
+
+@pytest.mark.parametrize("declared", [{}, {"destinations": ("tracker",)}])
+@pytest.mark.parametrize("goto", ["tracker", [Send("tracker", {"messages": "Find P1."})]])
+def test_a_hand_off_counts_whether_or_not_it_is_declared(model, goto, declared):
+    edges = count_edges(evaluate(swarm(model, goto, **declared), ASKED, ["contains"]))
+
+    assert edges["desk", "tracker"] == 1
+    assert not edges.get(("desk", "end"))
+
+
+def test_a_hand_off_counts_in_an_app_that_is_a_node(model):
+    graph = Graph(start="team", nodes={"team": {"use": swarm(model), "next": "end"}})
+
+    edges = count_edges(evaluate(graph, ASKED, ["contains"]))
+
+    assert edges["team/desk", "team/tracker"] == 1
+
+
+def test_a_hand_off_that_is_not_declared_is_on_the_drawn_path(model):
+    (case,) = evaluate(swarm(model), ASKED, ["contains"]).scenarios
+
+    draw(run=case.run_ids[0]).save("path.mmd")
+
+    from_desk_to_tracker = 'n0_n0_exit ==>|"\N{MULTIPLICATION SIGN}1"| n0_n1_entry'
+    assert from_desk_to_tracker in Path("path.mmd").read_text()
+
+
+def test_a_middlewares_jump_is_an_edge_taken(model):
+    @before_model(can_jump_to=["end"])
+    def refuse(state, runtime):
+        return {"jump_to": "end"}
+
+    edges = count_edges(evaluate(create_agent(model, [track], middleware=[refuse]), ASKED, ["contains"]))
+
+    assert edges["refuse.before_model", "end"] == 1
+    assert edges["refuse.before_model", "model"] == 0

@@ -65,4 +65,4 @@ def command(
         say(reports.as_text(evaluation))
     for path in outputs:
         reports.write_report(evaluation, path)
-    return 0 if evaluation.passed else FAILED
+    return FAILED if evaluation.passed is False else 0

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, TypedDict, Unpack
 
@@ -14,13 +15,15 @@ from cogloom.evals.playing.case_player import CasePlayer
 from cogloom.evals.playing.models import EvalModels, prepare_eval_models
 from cogloom.evals.playing.recordings import Recorder
 from cogloom.evals.playing.remote import CONCURRENCY_ON_WORKERS, Remote, why_workers_cannot_play
-from cogloom.evals.reports.summaries import Evaluation, summarise_eval
+from cogloom.evals.reports.summaries import Evaluation, list_undeclared_edges, summarise_eval
 from cogloom.evals.request import Listeners, Request
 from cogloom.evals.runner import Progress, Runner, map_with_progress
 from cogloom.evals.saved_cases import SavedCases
 from cogloom.evals.scoring.cases import Case
 from cogloom.evals.stored_runs import StoredRunScorer
+from cogloom.evals.suites.scenarios import Scenario
 from cogloom.evals.suites.suite import Suite, load_suite, read_suite
+from cogloom.spec.sketch import with_edges
 from cogloom.spec.source import Source
 from cogloom.stores.connect import open_database
 from cogloom.stores.record import Record
@@ -105,6 +108,13 @@ async def aevaluate(
         source = Source({"graph": graph, "scenarios": scenarios, **suite_keys})
         suite = load_suite(source, is_for_runs=bool(request.runs))
     return await run_suite(suite, request, Listeners(progress=progress))
+
+
+def evaluate_scenario(suite: Suite, scenario: Scenario, replay: str | None) -> Evaluation:
+    """Runs one scenario of a suite, on its first variant. Gates are left out, since they limit the suite's means."""
+    spec = suite.spec.model_copy(update={"gate": {}})
+    alone = replace(suite, spec=spec, scenarios=[scenario], variants=suite.variants[:1])
+    return run_blocking(run_suite(alone, Request(replay=replay), Listeners()))
 
 
 async def run_suite(suite: Suite, request: Request, listeners: Listeners) -> Evaluation:
@@ -250,8 +260,9 @@ def _end_eval(plan: Plan, cases: Sequence[Case], warnings: list[str]) -> Evaluat
     remember_origin(evaluation, plan.suite, plan.variants[0], plan.stored_runs)  # For `blame` in this process.
 
     figures = evaluation.model_dump(mode="json", exclude=_PARTS_WITH_USERS_WORDS)
+    undeclared = [(node, way) for node, way, _ in list_undeclared_edges(plan.suite, evaluation.scenarios)]
     summary = figures | {
-        "sketch": plan.suite.subject.sketch.model_dump(),  # The viewer draws the graph from it.
+        "sketch": with_edges(plan.suite.subject.sketch, undeclared).model_dump(),  # The viewer draws the graph from it.
         "origin": describe_origin(plan.suite, plan.request.model),  # For `blame` in another process.
         "asked": plan.settings.model_dump(),  # For `--resume`.
         "baseline_name": plan.settings.baseline,

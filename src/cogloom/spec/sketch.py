@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal
 
+from cogloom.core.events import Event, VisitFinished
 from cogloom.spec.functional import is_entrypoint, name_of
 from cogloom.spec.schema import END, Changed, NodeSpec, Target, targets_of
 from cogloom.util.frozen import Frozen
@@ -40,6 +41,30 @@ class Sketch(Frozen):
     @property
     def size(self) -> int:
         return len(self.parts) + sum(part.inner.size for part in self.parts if part.inner)
+
+
+def with_edges_taken(sketch: Sketch, events: Iterable[Event]) -> Sketch:
+    """Returns a sketch that also has the edges which a LangGraph app took without declaring them, such as hand-offs."""
+    finished = [event for event in events if isinstance(event, VisitFinished) and event.foreign]
+    return with_edges(sketch, [(str(event.node), way) for event in finished for way in event.ways])
+
+
+def with_edges(sketch: Sketch, edges: Sequence[tuple[str, str]], prefix: str = "") -> Sketch:
+    """Returns a sketch that has these edges of LangGraph nodes. Each is a node's path and its target's name."""
+    names = {part.name for part in sketch.parts}
+    parts = []
+    for part in sketch.parts:
+        path = prefix + part.name
+        taken = {target for source, target in edges if source == path}
+        ways = list(part.ways)
+        for target in sorted(taken - {way.name for way in ways}):
+            if target == END:
+                ways.append(Way(name=END, to=None))
+            elif target in names:
+                ways.append(Way(name=target, to=target))
+        inner = with_edges(part.inner, edges, f"{path}/") if part.inner else None
+        parts.append(part.model_copy(update={"ways": ways, "inner": inner}))
+    return sketch.model_copy(update={"parts": parts})
 
 
 def sketch_of_nodes(

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from cogloom.spec.app_graph import as_app
 from cogloom.spec.loader import source_at
-from cogloom.spec.sketch import Sketch, sketch_of_langgraph
+from cogloom.spec.sketch import Sketch, sketch_of_langgraph, with_edges_taken
 from cogloom.spec.source import Source
 from cogloom.spec.transforms import load_named_graph
 from cogloom.util.errors import InputError
@@ -95,10 +95,11 @@ def draw(graph: Any = None, *, run: Run | str | None = None) -> Picture:
 
     diagram = None
     if graph is not None:
-        diagram = with_path(diagram_of(_sketch_graph(graph)), events, is_strict=True)
+        sketch = with_edges_taken(_sketch_graph(graph), events)
+        diagram = with_path(diagram_of(sketch), events, is_strict=True)
     if diagram is None:
         sketch = stored.sketch if stored else Sketch.model_validate_json(getattr(events[0], "sketch", ""))
-        as_it_was = diagram_of(sketch)
+        as_it_was = diagram_of(with_edges_taken(sketch, events))
         diagram = with_path(as_it_was, events, is_strict=False) or as_it_was
         if graph is not None:
             warnings.append(

@@ -51,7 +51,7 @@ def _heading(database: Database, row: dict[str, Any], summary: Figures | None) -
         status = "interrupted"
     elif "tuning" in summary:
         status = "completed"
-    elif not summary["passed"]:
+    elif summary["passed"] is False:
         status = "failed"
     elif summary["gates"]:
         status = "passed"

@@ -9,7 +9,7 @@ from typing import Any
 from cogloom.core.events import Event, RunStarted, VisitFinished, VisitStarted, parse_event
 from cogloom.evals.reports.blame_wording import find_blamed_run
 from cogloom.spec.schema import END, targets_of
-from cogloom.spec.sketch import Part, Sketch, Way
+from cogloom.spec.sketch import Part, Sketch, Way, with_edges_taken
 from cogloom.stores.evals import StoredEval
 from cogloom.stores.record import Record, RunListing
 from cogloom.viewer.blame_report import describe_rescue
@@ -42,7 +42,8 @@ class Salvaged:
         """The sketch that the run kept of its graph or, if that is lost, one of the edges that it took."""
         if self.start:
             with suppress(ValueError):
-                return Sketch.model_validate_json(self.texts.get(self.start.sketch, self.start.sketch))
+                kept = Sketch.model_validate_json(self.texts.get(self.start.sketch, self.start.sketch))
+                return with_edges_taken(kept, self.events)
         return _sketch_as_walked(self.listed.graph, self.events)
 
 

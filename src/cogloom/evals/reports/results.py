@@ -14,7 +14,7 @@ class EvalResults(Frozen):
     version: int = VERSION
     eval_id: str
     name: str
-    passed: bool
+    passed: bool | None  # None if there is no gate, and some case fell short.
     statuses: dict[str, int]
     unscored: int  # Cases that lack a score which they should have.
     scores: dict[str, float | None]

@@ -121,8 +121,6 @@ def list_closing_notes(results: EvalResults) -> list[str]:
     for gate in results.gates:
         outcome = "passed" if gate["passed"] else f"FAILED, {gate['reason']}"
         notes.append(f"Gate {gate['name']}: {outcome}.")
-    if results.passed and not results.gates:
-        notes.append("No gate is set, so a low score does not fail the eval.")
     notes.append(_describe_outcome(results))
     return notes
 
@@ -143,6 +141,10 @@ def _describe_edge(edge: Figures) -> str:
 
 
 def _describe_outcome(results: EvalResults) -> str:
+    if results.passed is None:
+        short = sum(bool(wording.list_faults(case)) for case in results.scenarios)
+        total = len(results.scenarios)
+        return f"Neither passed nor failed: {short:,} of {total:,} cases fell short, and no gate says how many may."
     if not results.passed:
         if all(gate["passed"] for gate in results.gates):
             return "Failed: nothing was scored, most cases failed, or a call was not in the recording."

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from statistics import fmean
 from typing import Any
 
-from cogloom.evals.reports import formats, statistics
+from cogloom.evals.reports import formats, statistics, wording
 from cogloom.evals.reports.comparisons import Directions, changed_cases, cost_changes, score_changes, scores_of
 from cogloom.evals.reports.gates import check_gate
 from cogloom.evals.reports.results import VERSION as VERSION
@@ -74,14 +74,12 @@ def summarise_eval(
                 warnings.append(f'In the variant "{name}", {unscored} of {len(cases)} cases are unscored.')
         variant_summaries.append(_summarise_variant(name, variant_cases, cases, directions))
 
-    has_a_score = any(score["scored"] for score in figures.values())
-    have_most_failed = 2 * _count_errors(cases) > len(cases)
-    has_a_miss = any(case.is_miss for case in everything)
+    passed = _decide_outcome(everything, figures, gates)
     means = {name: score.pop("mean") for name, score in figures.items()}
     return Evaluation(
         eval_id=eval_id,
         name=suite.name,
-        passed=has_a_score and not have_most_failed and not has_a_miss and all(gate["passed"] for gate in gates),
+        passed=passed,
         **_count_statuses(cases),
         scores=means,
         evaluators=figures,
@@ -98,6 +96,23 @@ def summarise_eval(
         warnings=warnings,
         scenarios=cases,
     )
+
+
+def _decide_outcome(
+    everything: Sequence[Case], figures: dict[str, dict[str, Any]], gates: Sequence[dict[str, Any]]
+) -> bool | None:
+    """Tells whether an eval passed. None means that some cases fell short, and no gate says how many may."""
+    cases = [case for case in everything if case.is_main]
+    has_a_score = any(score["scored"] for score in figures.values())
+    have_most_failed = 2 * _count_errors(cases) > len(cases)
+    has_a_miss = any(case.is_miss for case in everything)
+    if not has_a_score or have_most_failed or has_a_miss:
+        return False
+    if gates:
+        return all(gate["passed"] for gate in gates)
+    if any(wording.list_faults(case) for case in cases):
+        return None
+    return True
 
 
 def _summarise_score(suite: Suite, cases: Sequence[Case], name: str) -> dict[str, Any]:
@@ -202,9 +217,23 @@ def _count_errors(cases: Sequence[Case]) -> int:
     return sum(bool(case.error) for case in cases)
 
 
+def list_undeclared_edges(suite: Suite, cases: Sequence[Case]) -> list[tuple[str, str, str]]:
+    """Returns the edges that a LangGraph app took without declaring them, in the form of `Suite.edges`."""
+    declared = {(node, way) for node, way, _ in suite.edges}
+    taken = {edge for case in cases for edge in case.edges}
+    app_nodes = suite.app_nodes
+    edges = []
+    for node, way in sorted(taken - declared):
+        if node in app_nodes:
+            graph, slash, _ = node.rpartition("/")
+            edges.append((node, way, graph + slash + way))
+    return edges
+
+
 def _measure_coverage(suite: Suite, cases: Sequence[Case]) -> dict[str, Any]:
     taken = Counter(edge for case in cases for edge in case.edges)
-    edges = [{"from": node, "route": way, "to": to, "count": taken[node, way]} for node, way, to in suite.edges]
+    known = [*suite.edges, *list_undeclared_edges(suite, cases)]
+    edges = [{"from": node, "route": way, "to": to, "count": taken[node, way]} for node, way, to in known]
     covered = sum(bool(edge["count"]) for edge in edges)
     share = covered / len(edges) if edges else None
     return {"covered": covered, "total": len(edges), "share": share, "edges": edges}

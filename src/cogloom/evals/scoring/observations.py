@@ -173,6 +173,18 @@ def edges_of(program: Program, prefix: str = "") -> list[tuple[str, str, str]]:
     return edges
 
 
+def app_nodes_of(program: Program, prefix: str = "") -> list[str]:
+    """Returns the paths of the nodes of each LangGraph app in a graph and its subgraphs."""
+    paths = []
+    for name, node in program.nodes.items():
+        inside = f"{prefix}{name}/"
+        if isinstance(node.body, Program):
+            paths += app_nodes_of(node.body, inside)
+        if node.foreign:
+            paths += [inside + path for path in node.foreign.owners]
+    return paths
+
+
 def _name_way_out(keys: Sequence[str], routes: Iterable[str]) -> str:
     """Returns an edge's name as the record has it, given the edge's keys in the graph file.
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from cogloom.evals.playing.langgraph_subject import LangGraphSubject
 from cogloom.evals.scoring.evaluators import BUILT_IN, Evaluator, EvaluatorSpec
-from cogloom.evals.scoring.observations import edges_of
+from cogloom.evals.scoring.observations import app_nodes_of, edges_of
 from cogloom.evals.suites import checks
 from cogloom.evals.suites.fingerprints import fingerprint
 from cogloom.evals.suites.fixtures import Fixture
@@ -60,6 +60,14 @@ class Suite:
         if isinstance(self.subject, LangGraphSubject):
             return self.subject.edges
         return edges_of(self.bare or self.subject)
+
+    @property
+    def app_nodes(self) -> list[str]:
+        """The paths of its LangGraph nodes, which may take edges that they do not declare."""
+        if not isinstance(self.subject, LangGraphSubject):
+            return app_nodes_of(self.bare or self.subject)
+        foreign = self.subject.foreign
+        return [] if foreign.is_function else list(foreign.owners)
 
     @property
     def score_names(self) -> list[str]:

@@ -244,9 +244,14 @@ class ForeignRun:
             journal = VisitJournal(visit, self._calls)
             by = Caller(self._ctx, journal, is_an_app=True, returned=self._checkpoints.returned)
             with set_during(_journal, journal), set_during(watcher, Watcher(journal)), set_during(caller, by):
-                return await work(config)
-        except ParentCommand:
-            self._finish_task(task_id, [])
+                returned = await work(config)
+            if _hands_off_to_parent(returned):  # LangGraph stores no writes for such a task.
+                self._finish_task(task_id, [])
+            return returned
+        except ParentCommand as hand_off:
+            # One that is addressed to this task becomes its writes, which name the next node and end the visit.
+            if hand_off.args[0].graph not in (task_namespace, name):
+                self._finish_task(task_id, [])
             raise
         except Halt:
             await self._let_the_others_end(task_namespace)
@@ -337,6 +342,11 @@ def _has_only_defaults(schema: Any) -> bool:
     except (TypeError, ValueError):
         return False
     return True
+
+
+def _hands_off_to_parent(returned: Any) -> bool:
+    parts = returned if isinstance(returned, list | tuple) else [returned]
+    return any(isinstance(part, Command) and part.graph == Command.PARENT for part in parts)
 
 
 def _task_id_in(namespace_part: str) -> str:
