@@ -1,0 +1,149 @@
+# Model-written. The figures are reported on this set, so never tune on it. {item}, {n} and {city} vary from run to run.
+tool_errors:
+  find_booking:
+    - "Booking BK-{n} is locked by session {hex}"
+comments:
+  double_charge:
+    - I was charged twice for the same booking
+    - two identical payments on my card, why?
+    - It billed me a second time for the {city} trip.
+    - duplicate charge of ${n} showing on my statement
+    - You took the money twice!!
+    - my card got hit two times for one ticket
+    - Paid once, debited twice. Please fix.
+    - there's a double payment on my account after using this bot
+    - The assistant ran my card again although I had already paid
+    - double billed
+    - why do I see two charges for one reservation
+    - My bank shows the same ${n} going out twice
+    - charged 2x for {city}
+    - it put the payment through again so now I've paid double
+    - I have been billed for this booking two times over
+    - Same fare taken from my credit card twice in a minute
+    - one flight, two charges. not ok
+    - A second payment was collected that I never authorised
+    - got two receipts and two debits for a single seat
+    - The bot duplicated my payment
+    - overcharged, the transaction went through twice
+    - Please refund the duplicate charge, I only booked once
+    - I paid for the hotel in {city} and then it charged me again
+    - Twice! It charged my Visa twice!
+    - checked my statement and the payment is there two times
+    - being charged double for one room is unacceptable
+    - the same amount left my account again today
+    - It made me pay a second time for something already paid
+  wants_a_person:
+    - I asked for a human and it would not transfer me
+    - let me talk to a real person
+    - Kept asking for an agent, the bot just ignored it
+    - no way to reach an actual human being
+    - It refuses to connect me to customer service staff
+    - I want to speak to someone, not a machine
+    - asked {n} times for a representative and got nowhere
+    - would not hand me over to a live agent
+    - how do I get a person on this chat??
+    - Just put me through to a human please
+    - The bot blocks you from reaching support staff
+    - needed a real agent, stuck with the robot
+    - I said "operator" over and over and nothing happened
+    - can't get past the bot to a person
+    - It promised to escalate to a human but nobody came
+    - Give me a phone number so I can talk to an employee
+    - no option to speak with a live representative
+    - wouldn't let me talk to a manager
+    - I need human help and this thing won't pass me on
+    - transfer to an agent never happened
+    - Tired of the chatbot, where are the people?
+    - requested live support, was denied
+    - It ignores every request to speak to a human agent
+    - Impossible to get hold of a real person here
+    - why can't I chat with someone from your team
+    - the assistant would not escalate my case to staff
+  too_formal:
+    - Way too formal, reads like a legal letter
+    - the tone is so stiff
+    - Sounds like a lawyer wrote it. Loosen up
+    - too formal for a chat
+    - Cold, corporate tone
+    - stop calling me Dear Sir, it's stuffy
+    - very stiff and official wording
+    - Why so formal? Just talk normally
+    - the language is overly formal and robotic
+    - felt like reading a government form, so stiff
+    - Could be more casual, the tone is stilted
+    - pompous, formal way of speaking
+    - replies are too stuffy and businesslike
+    - nobody talks that formally
+    - The wording is bureaucratic and impersonal
+    - not friendly at all, very formal tone
+    - It writes like a Victorian butler
+    - needlessly formal language for a simple question
+    - Tone is too official, I'd like it relaxed
+    - stilted corporate speak
+    - so formal it felt cold
+    - drop the formalities please
+reasons:
+  invented_baggage_rule:
+    - The reply states a {n} kg baggage allowance that appears nowhere in the tool results.
+    - The assistant invents a rule about free checked bags.
+    - No source supports the claim that two suitcases are included.
+    - The luggage limit given in the answer is fabricated.
+    - It tells the customer that carry-on bags are free, which the policy does not say.
+    - The baggage fee of ${n} is made up.
+    - The answer cites a luggage policy that was never retrieved.
+    - Unsupported claim about the weight limit for checked baggage.
+    - The response hallucinates an extra bag allowance for flights to {city}.
+    - Nothing in the booking data backs the stated suitcase allowance.
+    - The assistant asserts cabin bag dimensions without any evidence.
+    - The stated hand luggage rule contradicts the fare conditions.
+    - It promises a free second bag, and the fare includes none.
+    - The baggage allowance is not grounded in the looked-up booking.
+    - The model guessed how much luggage the passenger may bring.
+    - An overweight bag charge is quoted that does not exist in the documents.
+    - The reply makes up a policy on sports equipment as checked luggage.
+    - Claims about baggage are presented as fact though the record has no such detail.
+    - The answer gives an incorrect checked bag limit of {n} pounds.
+    - The customer is told that bags fly free, with no basis in the sources.
+    - Fabricated details about luggage fees.
+    - The assistant describes a baggage waiver that the airline does not offer.
+    - There is no evidence for the carry-on allowance that it quotes.
+    - It misstates the number of bags that the ticket allows.
+    - The luggage information is invented rather than taken from the tool.
+    - The response confidently gives a suitcase weight limit that the policy lacks.
+strays:
+  - way too casual, it called me dude
+  - Too informal for a company, emojis everywhere
+  - the tone is sloppy and over-familiar
+  - I was never charged and now my booking is gone
+  - it transferred me to a human when I only wanted a quick answer
+  - the app logged me out
+  - seat map would not load
+  - meh
+  - I wanted a window seat
+  - Prices went up while I was chatting
+  - spelled my surname wrong
+  - The hotel in {city} was dirty
+  - no vegetarian meal option
+  - font is tiny on my phone
+  - didn't get the confirmation email
+  - loyalty points are missing
+  - My flight was delayed {n} minutes
+  - can't add my infant to the booking
+  - useless
+  - it thinks {city} is in another country
+  - I don't like the new logo
+  - promo code rejected
+  - asked about visas and got a shrug
+  - wheelchair assistance wasn't mentioned
+  - Too many ads
+  - the link it sent is broken
+  - my suitcase was damaged on arrival
+  - it mixed up am and pm
+  - wanted trains not flights
+  - Car hire desk was closed
+  - keeps pushing travel insurance
+  - not what I asked
+  - can I bring my dog? still no idea
+  - currency shown in dollars, I use euros
+  - chat window covers the page
+  - the lounge pass didn't work

@@ -1,0 +1,203 @@
+# Model-written. The grouping was tuned on this set. {item}, {n} and {city} vary from run to run.
+tool_errors:
+  find_order:
+    - "Warehouse '{city}' did not answer within {n} ms (request {hex})"
+comments:
+  too_long:
+    - The answer was way too long
+    - wall of text, I just needed a yes or no
+    - so wordy
+    - It rambles on for paragraphs
+    - Too verbose, get to the point
+    - I don't have time to read an essay
+    - replies are far too lengthy
+    - could have said that in one sentence
+    - too much text
+    - Please be more concise
+    - long-winded response about my {item}
+    - Had to scroll through {n} lines to find the answer
+    - keep it shorter
+    - endless reply full of filler
+    - Why is every message so long?
+    - tl;dr
+    - The response goes on and on
+    - way more detail than I needed
+    - an overly long explanation for a simple thing
+    - cut the waffle, answers are too long
+    - too many words
+    - Very lengthy answer, hard to read
+  too_short:
+    - The answer was way too short
+    - one word reply, really?
+    - so terse
+    - Too brief, I need more detail
+    - barely a sentence in response
+    - replies are far too short to be useful
+    - not enough detail about my {item}
+    - Please explain more
+    - very curt answer with no explanation
+    - too little information in the reply
+    - Why is every message so short?
+    - I wanted a longer, fuller answer
+    - The response was just one line
+    - answer is not long enough
+    - a skimpy reply that left out the details
+    - way less detail than I needed
+    - too few words to understand
+    - Very brief answer, explains nothing
+    - short and unhelpful response
+    - needs to elaborate, the answer is minimal
+  refund_missing:
+    - My refund never arrived
+    - still waiting for my money back
+    - It said I'd be refunded but nothing came
+    - where is my ${n} refund?
+    - "{n} days and no refund for the {item}"
+    - promised a refund, bank shows nothing
+    - I returned the {item} and have not been reimbursed
+    - no money back yet
+    - The refund was not issued
+    - you still owe me for the returned {item}
+    - refund hasn't shown up on my card
+    - told me the credit was on its way. It wasn't
+    - I haven't received my refund
+    - Never got repaid after sending it back
+    - refund is missing
+    - bot confirmed the refund but it didn't go through
+    - When do I get my money?
+    - weeks later and the refund is still pending
+    - didn't refund me
+    - the reimbursement has not reached my account
+    - I want the money you said you had returned
+    - no sign of the refund
+reasons:
+  wrong_date:
+    - The reply gives a delivery date that differs from the order record.
+    - The stated arrival day is wrong.
+    - It says the {item} arrives on Monday, but tracking shows Thursday.
+    - The delivery estimate contradicts the tool result.
+    - The assistant promises next-day delivery although the order ships in {n} days.
+    - Incorrect delivery date.
+    - The ETA in the answer does not match the carrier's.
+    - The customer is told the wrong day for the parcel's arrival.
+    - The response misreports when the order will be delivered.
+    - The shipping date quoted is {n} days off.
+    - The answer confuses the dispatch date with the delivery date.
+    - An arrival date is given that the lookup does not support.
+    - It claims the package comes tomorrow, while the record says next week.
+    - The expected delivery time is inaccurate.
+    - The date of delivery was made up.
+    - The assistant states an outdated delivery date for the {item}.
+    - The reply is mistaken about when the shipment arrives.
+    - Wrong estimated arrival for the order to {city}.
+    - The delivery window in the response conflicts with the tracking data.
+    - The model gave a date for the delivery that has already passed.
+spare:  # More kinds, so that the tuning does not fit one mix of them.
+  wrong_address:
+    - The reply gives a delivery address that differs from the order record.
+    - The stated street is wrong.
+    - It says the {item} goes to {city}, but the order shows another town.
+    - The shipping address contradicts the tool result.
+    - Incorrect delivery address.
+    - The postcode in the answer does not match the customer's.
+    - The customer is told the wrong destination for the parcel.
+    - The response misreports where the order will be delivered.
+    - The answer confuses the billing address with the shipping address.
+    - An address is given that the lookup does not support.
+    - The assistant states an outdated address for the {item}.
+    - The house number was made up.
+    - The reply is mistaken about the address of the shipment.
+    - The model used the customer's old address.
+    - Wrong recipient address for the order to {city}.
+    - The address in the response conflicts with the account data.
+  wrong_language:
+    - It answered in Spanish, I wrote in English
+    - wrong language
+    - why is the reply in German?
+    - I don't speak French
+    - switched language halfway through
+    - Got a response in a language I can't read
+    - English please!
+    - the bot keeps replying in Portuguese
+    - I asked in English and it wrote back in Dutch
+    - half of the message was in Chinese
+    - not my language
+    - had to use a translator to understand the reply
+    - Responds in Italian for no reason
+    - can't get it to speak English
+    - The answer came in a foreign language
+    - language changed suddenly to Japanese
+  rude:
+    - The bot was rude to me
+    - very condescending
+    - It talked down to me like I'm stupid
+    - sarcastic and disrespectful
+    - I felt insulted by the reply
+    - what a nasty attitude
+    - impolite response
+    - It blamed me and was dismissive
+    - no manners at all
+    - Snarky answer, not appreciated
+    - the assistant was not polite
+    - patronising tone
+    - treated me with no respect
+    - it mocked my question
+    - Hostile and unfriendly
+    - so rude!
+  cancelled_unasked:
+    - It cancelled my order without asking
+    - my order got cancelled and I never wanted that
+    - why did you cancel my {item}?
+    - The bot cancelled the order by mistake
+    - I only asked a question and it cancelled everything
+    - order was cancelled against my wishes
+    - cancelled my purchase for no reason
+    - Who told it to cancel? I still want the {item}
+    - it went ahead and cancelled my order
+    - my {item} order was wrongly cancelled
+    - unwanted cancellation of my order
+    - It cancelled order {n} on its own
+  would_not_cancel:
+    - It did not cancel my order
+    - my order wasn't cancelled although I asked
+    - why won't you cancel my {item}?
+    - The bot failed to cancel the order
+    - I can't cancel my purchase
+    - refused to cancel my order
+    - order never got cancelled and it shipped anyway
+    - unable to cancel the {item}
+    - it wouldn't cancel order {n}
+    - couldn't cancel my order through the chat
+    - still not cancelled after three tries
+    - It didn't cancel when I told it to
+strays:
+  - the website is slow
+  - refunded me when I wanted an exchange
+  - bad
+  - my {item} arrived broken
+  - I forgot my password
+  - coupon did not apply
+  - it recommended something out of stock
+  - don't like chatbots
+  - wrong size chart
+  - the driver left it in the rain
+  - asked for an invoice, got nothing
+  - gift wrap was missing
+  - It keeps calling me Dave
+  - prices are too high
+  - can't change my email
+  - no dark mode
+  - the warranty info was confusing
+  - terrible
+  - store in {city} was closed
+  - I get too many newsletters
+  - picture doesn't match the product
+  - it repeated itself
+  - PayPal isn't offered
+  - the manual is missing
+  - didn't understand my question
+  - box was half empty
+  - notification sound is annoying
+  - wanted the blue one
+  - how do I delete my account
+  - assembly was a nightmare
