@@ -18,3 +18,4 @@ class Score:
     source: Literal["feedback", "label", "evaluator"] = "evaluator"
     stamp: str = ""  # The evaluator's fingerprint.
     time: float = field(default_factory=now)
+    higher_is_better: bool = True

@@ -13,7 +13,7 @@ from cogloom.util.values import well_formed
 __all__ = ["Score", "Scores"]
 
 _COLUMNS = [scores.c[field.name] for field in fields(Score)]
-_REPLACED = ("score", "passed", "reason", "source", "stamp", "time")
+_REPLACED = ("score", "passed", "reason", "source", "stamp", "time", "higher_is_better", "embedding", "embedding_key")
 
 
 class Scores:

@@ -21,6 +21,7 @@ from sqlalchemy import (
     false,
     inspect,
     select,
+    true,
     update,
 )
 from sqlalchemy.schema import CreateColumn
@@ -148,6 +149,9 @@ scores = Table(
     Column("source", Text, nullable=False),
     Column("stamp", Text, nullable=False),
     Column("time", Double, nullable=False),
+    Column("higher_is_better", Boolean, nullable=False, server_default=true()),
+    Column("embedding", LargeBinary),  # Of its reason, once failures have been grouped.
+    Column("embedding_key", Text),  # A digest of the embedder and the text.
     Index("scores_by_outcome", "passed", "run_id"),
 )
 

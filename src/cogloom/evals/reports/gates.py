@@ -1,9 +1,20 @@
 """Decides whether a score meets the limits that its suite sets."""
 
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import Field
 
 from cogloom.evals.reports.statistics import TOLERANCE
-from cogloom.evals.suites.schema import Gate
+from cogloom.util.frozen import Frozen
+
+Share = Annotated[float, Field(ge=0, le=1)]
+
+
+class Gate(Frozen):
+    min: Share | None = None
+    max: Share | None = None
+    max_drop: Share | None = None
+    min_scored: Share = 0.9
 
 
 def check_gate(
@@ -24,12 +35,12 @@ def check_gate(
         pairs = against_baseline["pairs"]
         if not against_baseline["interval"] or pairs < gate.min_scored * scenarios:
             faults.append(f"inconclusive: {pairs} of {scenarios} scenarios pair with the baseline's")
-        elif fault := _describe_drop(against_baseline, gate.max_drop, figures["higher_is_better"]):
+        elif fault := describe_drop(against_baseline, gate.max_drop, figures["higher_is_better"]):
             faults.append(fault)
     return {"name": name, "passed": not faults, "reason": "; ".join(faults) or None}
 
 
-def _describe_drop(pair: dict[str, Any], allowed: float, higher_is_better: bool) -> str | None:
+def describe_drop(pair: dict[str, Any], allowed: float, higher_is_better: bool) -> str | None:
     """Says how far a score has dropped, or returns None if the whole interval of its change is allowed."""
     sign = -1 if higher_is_better else 1
     drop = sign * pair["change"]

@@ -5,19 +5,11 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from cogloom.core.limits import Positive, Seconds
+from cogloom.evals.reports.gates import Gate
 from cogloom.evals.scoring.evaluators import EvaluatorSpec
 from cogloom.evals.suites.variants import VariantSpec
 from cogloom.models.spec import ModelSpec
 from cogloom.util.frozen import Frozen, OneOrMore, Version
-
-Share = Annotated[float, Field(ge=0, le=1)]
-
-
-class Gate(Frozen):
-    min: Share | None = None
-    max: Share | None = None
-    max_drop: Share | None = None
-    min_scored: Share = 0.9
 
 
 class SuiteSpec(Frozen):
