@@ -5,7 +5,8 @@ from pathlib import Path
 
 import click
 
-from cogloom.cli.output import BAD_INPUT, common_options, counted, print_json, print_warnings, say
+from cogloom.cli.check_waiting import check_waiting, describe_unended
+from cogloom.cli.output import BAD_INPUT, FAILED, common_options, counted, print_json, print_warnings, say
 from cogloom.models.factory import override
 from cogloom.spec.actions import ActingTool, actions_of
 from cogloom.spec.loader import load_file
@@ -17,8 +18,9 @@ from cogloom.util.errors import GraphError, Problem
 @click.command("check")
 @click.argument("graph", type=click.Path(path_type=Path, readable=False))
 @click.option("--model", help="Check as if this model replaced all of the graph's.")
+@click.option("--waiting", is_flag=True, help="Also list the unended runs that this code could not resume.")
 @common_options
-def command(graph: Path, model: str | None, as_json: bool) -> int:
+def command(graph: Path, model: str | None, waiting: bool, as_json: bool) -> int:
     """List every problem in a graph, its actions, and the most that a run can cost."""
     replacement = override(model)
     try:
@@ -32,8 +34,11 @@ def command(graph: Path, model: str | None, as_json: bool) -> int:
         problems = error.problems
         worst = None
         actions = []
+    unended = check_waiting(program) if waiting and worst else None
     if as_json:
-        found = {"problems": list(map(asdict, problems)), "worst_case": worst and asdict(worst)}
+        found: dict[str, object] = {"problems": list(map(asdict, problems)), "worst_case": worst and asdict(worst)}
+        if unended:
+            found |= {"unended": unended.checked, "stranded": list(map(asdict, unended.stranded))}
         print_json(found | {"actions": list(map(asdict, actions))})
     elif problems or worst is None:
         say("\n".join([*map(str, problems), counted(len(problems), "problem") + "."]))
@@ -44,7 +49,11 @@ def command(graph: Path, model: str | None, as_json: bool) -> int:
         say(f"{graph}: no problems.\nWorst case for one run: {calls} and {tokens}.")
         if actions:
             say(_describe_actions(actions))
-    return BAD_INPUT if problems else 0
+    if unended and not as_json:
+        say(describe_unended(unended))
+    if problems:
+        return BAD_INPUT
+    return FAILED if unended and unended.stranded else 0
 
 
 def _describe_amount(amount: int, noun: str, limit: int) -> str:

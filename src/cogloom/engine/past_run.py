@@ -7,7 +7,8 @@ from typing import Any
 from cogloom.core.events import RunStarted
 from cogloom.core.replay import ReplayIndex
 from cogloom.engine.options import Options, check_options
-from cogloom.spec.loader import load_file
+from cogloom.engine.stranding import Stranded
+from cogloom.spec.kept_copy import load_kept_copy
 from cogloom.spec.program import Program
 from cogloom.stores.record import Record
 from cogloom.stores.threads import room_of
@@ -22,22 +23,23 @@ def program_of(start: RunStarted, offered: Program | None) -> Program:
     A graph from a file is loaded from the run's own copy. Any other has to be the one that the caller has `offered`.
     """
     if offered and offered.name != start.graph:
-        raise InputError(f'The run "{start.run_id}" belongs to the graph "{start.graph}", not to "{offered.name}".')
-    if start.origin:
-        if offered and offered.origin == start.origin:  # Its files have not changed.
-            return offered
-        file = Path(start.origin.file)
-        try:
-            return load_file(file, start.origin.model_copy(deep=True))
-        except GraphError as error:
-            if file.parent.exists():
-                raise
-            # The folder is gone, and with it the Python files, which the copy lacks. Only an offered graph can help.
-            if offered is None:
-                raise InputError(
-                    f"{error} If the project has moved, go on in Python: cogloom.load(ITS_FILE).resume(...)."
-                ) from None
-    return _check_offered(start, offered)
+        raise Stranded(start.run_id, f'It belongs to the graph "{start.graph}", not to "{offered.name}".')
+    if start.origin is None:
+        return _check_offered(start, offered)
+    if offered and offered.origin == start.origin:  # Its files have not changed.
+        return offered
+    try:
+        return load_kept_copy(start.origin, offered.origin if offered else None)
+    except GraphError as error:
+        # A problem's line is one of the run's own copy, which nobody can open.
+        problems = " ".join(f"{Path(each.file or '').name}: {each.message}" for each in error.problems)
+    if Path(start.origin.file).parent.exists():
+        fix = "Keep what the graph had until the run has ended."
+    elif offered:  # The folder is gone, and with it the Python files, which the copy lacks.
+        return _check_offered(start, offered)
+    else:
+        fix = "If the project has moved, go on in Python: cogloom.load(ITS_FILE).resume(...)."
+    raise Stranded(start.run_id, f"Its own copy of the graph no longer loads. {problems} {fix}")
 
 
 def _check_offered(start: RunStarted, offered: Program | None) -> Program:
@@ -50,7 +52,7 @@ def _check_offered(start: RunStarted, offered: Program | None) -> Program:
     if offered is None:
         raise InputError(f'The graph of run "{start.run_id}" was built in Python. Go on from there, with its Graph.')
     if offered.shape != start.shape:
-        raise InputError(f'The run "{start.run_id}" began with other nodes or edges. Go on with the graph as it was.')
+        raise Stranded(start.run_id, "It began with other nodes or edges. Go on with the graph as it was.")
     return offered
 
 

@@ -18,6 +18,7 @@ from cogloom.engine.options import Options
 from cogloom.engine.resources import find_tool
 from cogloom.engine.run import first_frame, open_session
 from cogloom.engine.session import Session
+from cogloom.engine.stranding import require_fit
 from cogloom.engine.threads import ThreadLock, changed_by_other_runs, unread_keys
 from cogloom.loop.plans import require_runnable
 from cogloom.spec.program import Program
@@ -58,6 +59,7 @@ async def resume(
             return run
 
         program = past_run.program_of(start, offered)
+        require_fit(program, events, past, _approved_as_they_are(past, resumed))
         resumed = resumed.model_copy(update={"model": options.name_model(program)})
         thread_values: Values = {}
         if start.thread is not None:  # Other runs of the thread may have changed its values in the meantime.
@@ -91,6 +93,11 @@ def _make_resumed_event(
         limits=parse_raised_limits(limits),
         unattended=options.unattended,
     )
+
+
+def _approved_as_they_are(past: ReplayIndex, resumed: RunResumed) -> list[Pending]:
+    """Returns what a person has now approved without an edit. An edit has a check of its own."""
+    return [past.asked[each.id] for each in resumed.decisions if each.choice == "approve" and not each.arguments]
 
 
 async def _check_resumption(session: Session, past: ReplayIndex, resumed: RunResumed) -> None:

@@ -231,6 +231,13 @@ class Record:
             rows = connection.execute(query.limit(limit).offset(skip)).all()
         return list(map(self._listed, rows))
 
+    def unended(self) -> list[RunListing]:
+        """Returns the runs that are going on or could be resumed, newest first. Evals' runs are left out."""
+        query = select(runs).filter_by(eval_id=None).where(_UNENDED).order_by(runs.c.started.desc())
+        with self.database.reading() as connection:
+            rows = connection.execute(query).all()
+        return list(map(self._listed, rows))
+
     def count(self, wanted: RunFilter) -> int:
         query = select(func.count()).select_from(runs).where(*self.matching(wanted))
         with self.database.reading() as connection:

@@ -124,7 +124,7 @@ class ForeignRun:
                 state = await self._read_state("")
                 if not state.tasks:
                     break
-                self._log({"paused": True})
+                self._log({"paused": True, "tools": sorted(self._foreign.tools)})  # A resume looks for them.
             await self._run_probes("before", "end", _Place(self._visit, END, ""))
 
         if self._foreign.is_function:
