@@ -21,6 +21,7 @@ from cogloom.engine.session import Session
 from cogloom.engine.stranding import require_fit
 from cogloom.engine.threads import ThreadLock, changed_by_other_runs, unread_keys
 from cogloom.loop.plans import require_runnable
+from cogloom.models.factory import override
 from cogloom.spec.program import Program
 from cogloom.stores.connect import existing_database
 from cogloom.stores.record import Record
@@ -55,6 +56,8 @@ async def resume(
         resumed = _make_resumed_event(run, past, said, limits, options)
         has_news = resumed.decisions or limits or options.unattended
         if run.status == "waiting" and not has_news:  # It would only stop at the same question.
+            if options.model is not None:
+                override(options.model)  # A wrong model is refused all the same.
             await run_off_loop(lease.release)
             return run
 
