@@ -32,3 +32,4 @@ from .util.errors import ModelError as ModelError
 from .util.errors import StoreError as StoreError
 from .util.errors import ToolError as ToolError
 from .viewer.draw import draw as draw
+from .wrapping.api import wrap as wrap

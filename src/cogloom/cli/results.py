@@ -77,7 +77,7 @@ def summary(run: Run) -> str:
         parts.append(f"confidence {run.confidence:.2f}")
     parts += _describe_usage(run.usage)
     line = f"Run {run.run_id}: {', '.join(parts)}."
-    if run.status == "interrupted":
+    if run.status == "interrupted" and not getattr(run.events[0], "is_wrapped", False):
         return f"{line}\nGo on with: cogloom resume {shlex.quote(run.run_id)}"
     if run.reason and not run.pending and run.reason not in run.unresolved:
         return f"{line}\n{run.reason}"

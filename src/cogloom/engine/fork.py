@@ -47,6 +47,7 @@ async def fork(
     erasures = await run_off_loop(record.erasures)  # Read first, so that a user who is erased meanwhile is not copied.
     original, *events = await run_off_loop(lambda: record.events(record.find(name)))
     assert isinstance(original, RunStarted)
+    past_run.refuse_if_wrapped(original)
     past = ReplayIndex([original, *events])
     program = past_run.program_of(original, offered)
     options = await run_off_loop(past_run.options_of, record, original, past, options)

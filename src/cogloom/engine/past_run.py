@@ -17,6 +17,15 @@ from cogloom.util.secrets import MASK
 from cogloom.util.values import as_text
 
 
+def refuse_if_wrapped(start: RunStarted) -> None:
+    """Raises InputError for the run of a wrapped app, whose state is in the app's own checkpointer."""
+    if start.is_wrapped:
+        raise InputError(
+            f'The run "{start.run_id}" was recorded by cogloom.wrap, so Cogloom cannot resume or fork it. Invoke the '
+            f'app "{start.graph}" itself on the same thread, with Command(resume=...) to answer an interrupt.'
+        )
+
+
 def program_of(start: RunStarted, offered: Program | None) -> Program:
     """Returns the graph that a past run began with. Raises InputError if it cannot be had.
 

@@ -50,6 +50,7 @@ async def resume(
         run = Run.of(events)
         past = ReplayIndex(events)
         assert isinstance(start, RunStarted)
+        past_run.refuse_if_wrapped(start)
         if run.status in ENDED:
             raise InputError(f'The run "{run_id}" has ended ({run.status}). To go another way, use `cogloom fork`.')
         options = await run_off_loop(past_run.options_of, record, start, past, options)

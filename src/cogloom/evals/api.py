@@ -180,7 +180,7 @@ async def _run_scenarios(
 async def _score_stored_runs(plan: Plan, models: EvalModels, listeners: Listeners, warnings: list[str]) -> list[Case]:
     """Scores each of the plan's stored runs, and returns a case for each."""
     saved = SavedCases(plan.suite, plan.stored, models, Recorder(plan.suite), plan.settings.resumed)
-    run_scorer = StoredRunScorer(Record(plan.stored.database), models.scorer, saved)
+    run_scorer = StoredRunScorer(Record(plan.stored.database), models.scorer, saved, plan.suite.subject)
     concurrency = plan.request.concurrency or models.concurrency
 
     with _open_eval(plan, saved):

@@ -4,9 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from cogloom.core.events import Event, RunFinished, VisitFinished, VisitStarted
 from cogloom.core.items import DEFAULT_USER
+from cogloom.core.run import Run
 from cogloom.engine.past_run import history_of
 from cogloom.evals.playing.arms import case_key
+from cogloom.evals.playing.langgraph_subject import LangGraphSubject
 from cogloom.evals.saved_cases import SavedCases
 from cogloom.evals.scoring.cases import Case, did_the_same
 from cogloom.evals.scoring.expectations import Expected
@@ -14,6 +17,7 @@ from cogloom.evals.scoring.observations import input_of, start_of
 from cogloom.evals.scoring.scorer import Scorer
 from cogloom.evals.suites.scenarios import Scenario, fingerprint_of_input
 from cogloom.evals.suites.suite import Suite
+from cogloom.spec.program import Program
 from cogloom.stores.record import Record, RunFilter
 from cogloom.util.errors import InputError, StoreError
 from cogloom.util.values import as_text
@@ -61,28 +65,58 @@ def find_stored_runs(
     """Returns the stored runs of a suite's graph, oldest first. Raises InputError if there are none.
 
     It leaves out forks, which only try something out, and runs that are still going on. A damaged run gets a warning.
+    A wrapped app's run that was resumed is scored with the run that resumed it.
     """
-    if suite.bare is None:
-        raise InputError("Only a Cogloom graph has stored runs. Make your app a node of one, and name that.")
+    graph = suite.subject.program.name if isinstance(suite.subject, LangGraphSubject) else suite.subject.name
     scenarios_by_input = {as_text(scenario.input): scenario for scenario in suite.scenarios if not scenario.turns}
     scenarios_by_id_or_input = scenarios_by_input | {scenario.id: scenario for scenario in suite.scenarios}
 
     stored_runs = []
-    newest_first = record.newest(None, RunFilter(user, graphs=[suite.bare.name], since=since))
-    for listed in reversed(newest_first):
+    newest_first = record.newest(None, RunFilter(user, graphs=[graph], since=since))
+    resumed: set[str] = set()
+    for listed in newest_first:
+        if listed.run_id in resumed:
+            continue
         try:
-            run = record.run(listed.run_id)
+            parts = _read_parts(record, listed.run_id)
         except StoreError as error:
             warnings.append(str(error))
             continue
+        resumed.update(part.run_id for part in parts)
+        run = _join_parts(parts)
         if run.fork_of or run.status == "running":
             continue
         run_input = input_of(run)
         match = scenarios_by_id_or_input.get(run.run_id) or scenarios_by_id_or_input.get(as_text(run_input))
         stored_runs.append(StoredRun(run.run_id, run_input, run.user, match))
     if not stored_runs:
-        raise InputError(f'There is no stored run of the graph "{suite.bare.name}" to score. See `cogloom runs list`.')
-    return stored_runs
+        raise InputError(f'There is no stored run of the graph "{graph}" to score. See `cogloom runs list`.')
+    return stored_runs[::-1]
+
+
+def _read_parts(record: Record, run_id: str) -> list[Run]:
+    """Returns a run, after any runs of a wrapped app that it has resumed and that are still stored."""
+    parts = [record.run(run_id)]
+    while (earlier := start_of(parts[0]).resumes) and record.has(earlier):
+        parts.insert(0, record.run(earlier))
+    return parts
+
+
+def _join_parts(parts: Sequence[Run]) -> Run:
+    """Returns the parts as one run with the last one's id. A visit that an interrupt stopped is in it once."""
+    *earlier, last = parts
+    if not earlier:
+        return last
+    events: list[Event] = [start_of(parts[0]).model_copy(update={"run_id": last.run_id})]
+    for part in earlier:
+        finished = {event.scope for event in part.events if isinstance(event, VisitFinished)}
+        for event in part.events[1:]:
+            is_stopped_visit = isinstance(event, VisitStarted) and event.scope not in finished
+            if not is_stopped_visit and not isinstance(event, RunFinished):
+                events.append(event)
+    joined = Run.of([*events, *last.events[1:]])
+    usage = joined.usage.model_copy(update={"seconds": sum(part.usage.seconds for part in parts)})
+    return joined.model_copy(update={"status": last.status, "reason": last.reason, "usage": usage})
 
 
 def keep_only_scoring(suite: Suite, warnings: list[str]) -> Suite:
@@ -101,17 +135,25 @@ class StoredRunScorer:
     record: Record
     scorer: Scorer
     saved: SavedCases
+    subject: Program | LangGraphSubject
     reused: int = 0  # How many runs are unchanged since the eval that is resumed scored them.
 
     async def score_and_save(self, stored_run: StoredRun) -> Case:
         """Reads a run from the record, scores it, and returns the case that it saves."""
         if not self.record.has(stored_run.id):  # Saving it would bring back words that their user has had erased.
             return Case(id=stored_run.id, error="The run was erased before it was scored.")
-        run = self.record.run(stored_run.id)
+        run = _join_parts(_read_parts(self.record, stored_run.id))
         history = history_of(self.record, start_of(run))
         scored_before = self.saved.case_under(stored_run.key)
 
-        case = await self.scorer.score_runs([run], stored_run.expected, history=history, scored_before=scored_before)
+        observed = {}
+        if isinstance(self.subject, LangGraphSubject):
+            of_the_app = self.subject.observe([run])
+            observed = {"path": of_the_app["path"], "edges": of_the_app["edges"]}
+
+        case = await self.scorer.score_runs(
+            [run], stored_run.expected, history=history, scored_before=scored_before, observed=observed
+        )
 
         if scored_before and not case.error and did_the_same(case, scored_before):
             self.reused += 1

@@ -63,7 +63,7 @@ def _own_actions(program: Program) -> Iterator[ActingTool]:
         for name, tool in node.langchain_tools.items():
             is_declared = program.declaration_of(tool) is not None
             is_harmless = only_steers_its_app(tool) or only_reads(tool)
-            if not is_declared and name not in node.spec.read_only and not is_harmless:
+            if not is_declared and name not in node.read_only and not is_harmless:
                 yield ActingTool(name, approval=False)
 
 

@@ -9,6 +9,7 @@ from cogloom.core.state import Update
 from cogloom.spec import functional
 from cogloom.spec.foreign import Foreign, is_langgraph
 from cogloom.spec.source import Source
+from cogloom.spec.wrapping import wrapping_of
 from cogloom.util.errors import InputError
 from cogloom.util.values import as_text
 
@@ -27,9 +28,20 @@ def as_app(thing: Any) -> Any:
     return None
 
 
+def name_of_app(app: Any) -> str:
+    """Returns the name that an app was wrapped with, or else its own."""
+    wrapping = wrapping_of(app)
+    if wrapping:
+        return wrapping.name
+    return functional.name_of(app) if functional.is_entrypoint(app) else str(app.name)
+
+
 def name_wrapping_node(app: Any) -> str:
+    return as_node_name(name_of_app(app))
+
+
+def as_node_name(name: str) -> str:
     """Returns an app's name as a valid node name, which has no punctuation and is not the reserved "end"."""
-    name = functional.name_of(app) if functional.is_entrypoint(app) else app.name
     words = re.sub(r"\W+", " ", name).strip(" _")
     return words.removesuffix("end") or "graph"
 
@@ -42,6 +54,8 @@ def declare_graph_around(foreign: Foreign, variable: str | None = None, **keys: 
     app = foreign.graph
     node_name = name_wrapping_node(app)
     graph_name = variable if variable and app.name == _UNNAMED else node_name
+    if wrapping_of(app):  # So that all of its runs go by one name.
+        graph_name = name_of_app(app)
     nodes = {node_name: {"use": foreign, "next": "end"}}
     return Source({"name": graph_name, "start": node_name, "nodes": nodes, "output": "result", **keys})
 

@@ -11,6 +11,7 @@ from cogloom.core.node import Node
 from cogloom.core.state import BUILT_IN_KEYS, Key, State, Update
 from cogloom.spec import functional
 from cogloom.spec.sketch import Sketch, sketch_of_langgraph
+from cogloom.spec.wrapping import wrapping_of
 from cogloom.tools.reachable import find_tools
 from cogloom.util.templates import fill
 from cogloom.util.values import as_text, to_json
@@ -82,6 +83,12 @@ class Foreign:
         if self.is_function:
             return [*self.inputs, *self.outputs]
         return list(self.owners.get(path, self.graph).builder.channels)
+
+    @property
+    def read_only(self) -> Sequence[str]:
+        """The tools that `wrap` was told change nothing."""
+        wrapping = wrapping_of(self.graph)
+        return wrapping.read_only if wrapping else ()
 
     @cached_property
     def sketch(self) -> Sketch:

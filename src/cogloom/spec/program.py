@@ -75,6 +75,11 @@ class BoundNode:
         body = self.body
         return isinstance(body, Node) and not str(getattr(body.function, "__module__", "")).startswith("cogloom.")
 
+    @property
+    def read_only(self) -> list[str]:
+        """The LangChain tools that it calls and that are said to change nothing, by itself or by a wrapped app."""
+        return [*self.spec.read_only, *(self.foreign.read_only if self.foreign else ())]
+
     @cached_property
     def langchain_tools(self) -> dict[str, Any]:
         """By name, the LangChain tools in its LangGraph graph, or those that its function refers to."""

@@ -31,7 +31,10 @@ def pack(connection: Connection, owner: str, data: Any, growing: Collection[str]
 
     `growing` names the fields that are often stored again with little changed. None is for the whole value.
     """
-    return Packer().pack(connection, owner, data, growing)
+    packer = Packer()
+    row = packer.make_row(data, growing)
+    packer.store_texts(connection, owner, [row])
+    return row
 
 
 class Packer:
@@ -47,17 +50,15 @@ class Packer:
         self._kept_alive: list[Any] = []  # Those items, so that nothing else gets their ids.
         self._joined: dict[tuple[str, ...], str] = {}
 
-    def pack(self, connection: Connection, owner: str, data: Any, growing: Collection[str] | None = ()) -> str:
-        """Does what the function `pack` does."""
+    def make_row(self, data: Any, growing: Collection[str] | None) -> str:
+        """Returns the JSON to store for `data`, as `pack` does. Give it to `store_texts` in the same transaction."""
         if growing is None:
             packed = self._in_parts(data)
         elif growing:
             packed = {field: self._pack_field(field, value, field in growing) for field, value in data.items()}
         else:
             packed = map_strings(data, self._refer_to_text)
-        row = _dumps(packed)
-        self._store_texts(connection, owner, row)
-        return row
+        return _dumps(packed)
 
     def _pack_field(self, field: str, value: Any, is_growing: bool) -> Any:
         if not is_growing:
@@ -69,12 +70,12 @@ class Packer:
             packed["tools"] = self._refer_to_part(packed["tools"])
         return packed
 
-    def _store_texts(self, connection: Connection, owner: str, row: str) -> None:
-        """Adds the texts that a row refers to, at any depth.
+    def store_texts(self, connection: Connection, owner: str, rows: Iterable[str]) -> None:
+        """Adds the texts that some rows refer to, at any depth.
 
         A part that is stored has all of its own parts stored, so only what is new is looked into.
         """
-        wanted = self._find_references(row)
+        wanted = {digest for row in rows for digest in self._find_references(row)}
         new: dict[str, str] = {}
         while wanted:
             parts = wanted & self._parts
@@ -82,8 +83,8 @@ class Packer:
             new |= {digest: self._found[digest] for digest in wanted}
             wanted = {inner for digest in wanted & parts for inner in self._find_references(new[digest])} - new.keys()
         if new:
-            rows = [{"owner": owner, "digest": digest, "text": text} for digest, text in sorted(new.items())]
-            connection.execute(insert_or_keep(connection, texts), rows)
+            added = [{"owner": owner, "digest": digest, "text": text} for digest, text in sorted(new.items())]
+            connection.execute(insert_or_keep(connection, texts), added)
 
     def _find_references(self, stored: str) -> set[str]:
         """Returns the digests in some JSON, without any key of a dict that only looks like a reference."""

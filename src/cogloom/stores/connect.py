@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -30,6 +30,12 @@ class _OpenDatabase:
 
 _open: dict[tuple[Path, str], _OpenDatabase] = {}  # By folder and address.
 _opening = threading.RLock()
+before_opening: list[Callable[[], None]] = []  # Each waits for what this process has yet to write.
+
+
+def _catch_up() -> None:
+    for wait in before_opening:
+        wait()
 
 
 def open_database(folder: Path | None = None) -> Database:
@@ -37,6 +43,7 @@ def open_database(folder: Path | None = None) -> Database:
 
     It is opened again if its file was replaced or this process is a fork.
     """
+    _catch_up()
     folder = folder or home()
     address = shared_address() if _may_be_shared(folder) else ""
     with _opening:
@@ -92,6 +99,7 @@ def scratch_folder() -> Iterator[Path]:
 
 
 def has_database() -> bool:
+    _catch_up()
     return bool(shared_address()) or (home() / FILE_NAME).exists()
 
 

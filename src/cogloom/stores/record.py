@@ -13,7 +13,7 @@ from cogloom.core.replay import ReplayIndex
 from cogloom.core.run import Run, starting_values
 from cogloom.core.state import Values
 from cogloom.stores import threads
-from cogloom.stores.blobs import pack, texts_in, unpack
+from cogloom.stores.blobs import Packer, pack, texts_in, unpack
 from cogloom.stores.database import Database
 from cogloom.stores.leases import Lease
 from cogloom.stores.tables import events, run_tags, runs, scores, store_format
@@ -119,6 +119,34 @@ class Record:
         is_risky = any(isinstance(event, ToolStarted) and not event.idempotent for event, _ in new)
         has_thread_values = any(for_thread for _, for_thread in new)
         self.database.write(add, flush=is_risky, turn=_turn_of(start, has_thread_values))
+
+    def add_together(
+        self, start: RunStarted, new: Sequence[Event], packer: Packer, tool_context: dict[str, Any]
+    ) -> None:
+        """Adds events that hold only plain JSON to a run that keeps no thread, and the run too if they begin it.
+
+        With one packer for all of a run's events, a list that they share is worked through only once.
+        """
+        rows = [_row_of_plain_event(start, event, packer) for event in new]
+        last = new[-1]
+        status = last.status if isinstance(last, RunFinished) else "running"
+
+        def add(connection: Connection, is_again: bool) -> None:
+            if is_again and _is_stored(connection, start, new[0]):
+                return
+            if new[0] is start:
+                connection.execute(ADD_RUN, run_row(new, tool_context))
+                if start.tags:
+                    connection.execute(ADD_TAG, tag_rows(start))
+            change = {"id": start.run_id, "status": status, "updated": last.time}
+            if not connection.execute(UPDATE_RUN, change).rowcount:
+                raise Erased(f'The run "{start.run_id}" has been erased.')
+            packer.store_texts(connection, start.user, [row["data"] for row in rows])
+            connection.execute(ADD_EVENT, rows)
+            if isinstance(last, RunFinished):
+                store_totals(connection, [start.run_id])
+
+        self.database.write(add)
 
     def has(self, run_id: str) -> bool:
         return self.listing(run_id) is not None
@@ -346,7 +374,17 @@ def _add_events(connection: Connection, start: RunStarted, new: Sequence[Event],
 def event_row(connection: Connection, start: RunStarted, event: Event) -> dict[str, Any]:
     """Returns an event's row. Its long texts are stored on the way."""
     fields = event.model_dump(exclude={"seq", "type"})
-    data = pack(connection, start.user, fields, growing=_GROWING.intersection(fields))
+    return _row_for(start, event, pack(connection, start.user, fields, growing=_GROWING.intersection(fields)))
+
+
+def _row_of_plain_event(start: RunStarted, event: Event, packer: Packer) -> dict[str, Any]:
+    """Returns the same row as `event_row`. A field that grows is not copied, so the packer knows its items."""
+    growing = {name: value for name, value in event if name in _GROWING}
+    fields = event.model_dump(exclude={"seq", "type", *growing}) | growing
+    return _row_for(start, event, packer.make_row(fields, growing))
+
+
+def _row_for(start: RunStarted, event: Event, data: str) -> dict[str, Any]:
     return {"run_id": start.run_id, "seq": event.seq, "owner": start.user, "type": event.type, "data": data}
 
 

@@ -131,12 +131,9 @@ class Gate:
 
     def outcome_of_failure(self, error: Exception, *, timed_out: bool = False) -> ToolOutcome:
         """Returns the outcome of a tool that raised or timed out, which is unknown if the call may have had effect."""
-        reason = f"timed out after {self.tool.spec.timeout:g} s." if timed_out else f"failed: {describe(error)}"
-        is_unknown = not self.request.is_idempotent and (timed_out or not _failed_for_certain(error))
-        if is_unknown:
-            reason = f"{reason.rstrip('.')}, and may still have taken effect."
-        message = self.journal.secrets.scrub(to_json(f'The tool "{self._name}" {reason}'))
-        return ToolOutcome(error=message, outcome_unknown=is_unknown)
+        timeout = self.tool.spec.timeout if timed_out else None
+        outcome = outcome_of_failure(self._name, error, is_idempotent=self.request.is_idempotent, timeout=timeout)
+        return outcome.model_copy(update={"error": self.journal.secrets.scrub(outcome.error)})
 
     @property
     def _arguments_as_json(self) -> dict[str, Any]:
@@ -300,6 +297,17 @@ def doubts_about(request: ToolRequest, unsettled: Unsettled) -> list[Ask]:
         for twin in unsettled.of(request.name)
         if request.is_same_as(twin.tool, twin.arguments)
     ]
+
+
+def outcome_of_failure(
+    tool: str, error: Exception, *, is_idempotent: bool, timeout: float | None = None
+) -> ToolOutcome:
+    """Returns the outcome of a tool that raised, or that ran into its `timeout`. Its secrets are not masked yet."""
+    reason = f"failed: {describe(error)}" if timeout is None else f"timed out after {timeout:g} s."
+    is_unknown = not is_idempotent and (timeout is not None or not _failed_for_certain(error))
+    if is_unknown:
+        reason = f"{reason.rstrip('.')}, and may still have taken effect."
+    return ToolOutcome(error=to_json(f'The tool "{tool}" {reason}'), outcome_unknown=is_unknown)
 
 
 def _failed_for_certain(error: Exception) -> bool:

@@ -1,6 +1,6 @@
 """Scores runs with evaluators and probes, and scores a case again only with the evaluators that have changed."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -65,16 +65,18 @@ class Scorer:
         *,
         history: Sequence[Any] = (),
         scored_before: Case | None = None,
+        observed: Mapping[str, Any] | None = None,
     ) -> Case:
         """Scores one run, or several that are the turns of one conversation, and returns them as a case with results.
 
         `history` has their thread's earlier messages, which a judge is shown. `scored_before` is what an earlier call
         returned for these runs. Its results are kept where neither the runs nor the evaluator have changed.
+        `observed` has fields of the case that the caller knows better, such as the path inside an app.
         """
         if expectation is None:
             expectation = Expected(user=runs[-1].user)
         expected = {"ground_truth": expectation.ground_truth, "metadata": dict(expectation.metadata)}
-        case = case_of(runs, history).model_copy(update=to_json(expected, str))
+        case = case_of(runs, history).model_copy(update={**to_json(expected, str), **(observed or {})})
         if scored_before and did_the_same(case, scored_before):
             case = case.model_copy(update={"results": scored_before.results})
         return await self.score_case(case, expectation, self._judge_options)

@@ -12,6 +12,7 @@ from cogloom.core.recorded_calls import RecordedCall, calls_in
 from cogloom.core.replay import ReplayIndex
 from cogloom.core.run import Run, starting_values
 from cogloom.engine.past_run import history_of
+from cogloom.evals.scoring.observations import start_of
 from cogloom.evals.suites.scenario_files import MAX_FILE_BYTES
 from cogloom.evals.suites.scenarios import parse_scenarios
 from cogloom.spec.yaml_file import read_source
@@ -47,7 +48,9 @@ def scenario_of(record: Record, run_id: str) -> dict[str, Any]:
 
 
 def _expect_the_same(run: Run) -> dict[str, Any]:
-    expect: dict[str, Any] = {"path": {"exact": run.path}}
+    expect: dict[str, Any] = {}
+    if not start_of(run).is_wrapped:  # The path of such a run is only the node that stands for its app.
+        expect["path"] = {"exact": run.path}
     starts = {event.call: event for event in run.events if isinstance(event, kinds.ToolStarted)}
     calls = [{"tool": start.tool, "arguments": start.arguments} for start in starts.values()]
     if calls:

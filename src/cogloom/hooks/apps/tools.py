@@ -40,7 +40,7 @@ class _CalledTool(Tool):
     def __init__(self, tool: BaseTool, by: Caller, bind: Callable[[dict[str, Any]], dict[str, Any]]) -> None:
         visit = by.journal.visit
         declared = visit.frame.program.declaration_of(tool)
-        harmless = (*visit.node.spec.read_only, *visit.frame.session.options.case.read_only)
+        harmless = (*visit.node.read_only, *visit.frame.session.options.case.read_only)
         if declared:
             super().__init__(declared.spec)
         else:

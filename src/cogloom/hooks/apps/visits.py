@@ -1,7 +1,7 @@
 """Records a LangGraph graph's tasks as the visits of a subgraph."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -30,6 +30,38 @@ def as_plain(value: Any) -> Any:
     return as_data(value, lambda _: None)
 
 
+class VisitNumbers:
+    """Numbers the tasks of each pass through a graph, and knows which visits led to a node."""
+
+    def __init__(self) -> None:
+        self.scopes: dict[str, str] = {}  # By task.
+        self.nodes: dict[str, str] = {}  # By scope.
+        self._counts: Counter[str] = Counter()  # By pass, the visits that have begun in it.
+        self._led_to: dict[tuple[str, str], list[int]] = defaultdict(list)  # By pass and node, the visits before it.
+        self._has_run: set[tuple[str, str]] = set()
+
+    def next_scope(self, within: str) -> str:
+        return f"{within}/{self._counts[within] + 1}"
+
+    def visits_before(self, within: str, name: str) -> list[int]:
+        return sorted(self._led_to[within, name])
+
+    def begin(self, task: str, name: str, scope: str) -> None:
+        within = scope.rpartition("/")[0]
+        self.scopes[task] = scope
+        self.nodes[scope] = name
+        self._counts[within] += 1
+        self._has_run.add((within, name))
+
+    def end(self, scope: str, targets: Sequence[str]) -> None:
+        within, _, number = scope.rpartition("/")
+        for target in targets:
+            if (within, target) in self._has_run:  # Several tasks may have been sent to it, so it is cleared late.
+                self._has_run.remove((within, target))
+                self._led_to[within, target] = []
+            self._led_to[within, target].append(int(number))
+
+
 class InnerVisits:
     """Numbers a graph's tasks as visits, and records their starts and ends.
 
@@ -39,30 +71,26 @@ class InnerVisits:
     def __init__(self, outer: Visit, entries: Sequence[Entry]) -> None:
         self._outer = outer
         self._open: dict[str, Visit] = {}  # By task.
-        self._scopes: dict[str, str] = {}  # By task.
-        self._nodes: dict[str, str] = {}  # By scope.
-        self._counts: Counter[str] = Counter()  # By pass, the visits that have begun in it.
-        self._led_to: dict[tuple[str, str], list[int]] = defaultdict(list)  # By pass and node, the visits before it.
-        self._has_run: set[tuple[str, str]] = set()
+        self._numbers = VisitNumbers()
         for entry in entries:
             self._apply(entry)
 
     def has_begun(self, task: str) -> bool:
-        return task in self._scopes
+        return task in self._numbers.scopes
 
     def nodes_before(self, within: Visit, name: str) -> list[str]:
         """Returns the nodes whose visits have led to a node."""
-        return [self._nodes[f"{within.scope}/{number}"] for number in self._led_to[within.scope, name]]
+        before = self._numbers.visits_before(within.scope, name)
+        return [self._numbers.nodes[f"{within.scope}/{number}"] for number in before]
 
     def place_visit(self, task: str, within: Visit, name: str) -> Visit:
         """Returns a task's visit, which gets the next number unless the task has one already."""
         if not self.has_begun(task):
-            number = self._counts[within.scope] + 1
-            self._record({"began": task, "node": name, "scope": f"{within.scope}/{number}"})
-        return replace(within, scope=self._scopes[task], inner=f"{within.inner}/{name}")
+            self._record({"began": task, "node": name, "scope": self._numbers.next_scope(within.scope)})
+        return replace(within, scope=self._numbers.scopes[task], inner=f"{within.inner}/{name}")
 
     def begin(self, task: str, within: Visit, name: str) -> Visit:
-        after = sorted(self._led_to[within.scope, name])
+        after = self._numbers.visits_before(within.scope, name)
         is_new = not self.has_begun(task)
         visit = self.place_visit(task, within, name)
         self._open[task] = visit
@@ -76,7 +104,7 @@ class InnerVisits:
         if task not in self._open or _UNFINISHED.intersection(channels) or channels == ["__resume__"]:
             return None
         visit = self._open.pop(task)
-        update, targets = _read_writes(writes)
+        update, targets = read_writes(writes, as_plain)
         self._record({"ended": visit.scope, "next": targets})
         following = targets if len(targets) > 1 else targets[0]
         visit.emit(VisitFinished(update=update, route=None, next=following, foreign=True))
@@ -88,23 +116,13 @@ class InnerVisits:
 
     def _apply(self, entry: Entry) -> None:
         if "began" in entry:
-            scope = entry["scope"]
-            within = scope.rpartition("/")[0]
-            self._scopes[entry["began"]] = scope
-            self._nodes[scope] = entry["node"]
-            self._counts[within] += 1
-            self._has_run.add((within, entry["node"]))
+            self._numbers.begin(entry["began"], entry["node"], entry["scope"])
         elif "ended" in entry:
-            within, _, number = entry["ended"].rpartition("/")
-            for target in entry["next"]:
-                if (within, target) in self._has_run:  # Several tasks may have been sent to it, so it is cleared late.
-                    self._has_run.remove((within, target))
-                    self._led_to[within, target] = []
-                self._led_to[within, target].append(int(number))
+            self._numbers.end(entry["ended"], entry["next"])
 
 
-def _read_writes(writes: Sequence[tuple[str, Any]]) -> tuple[dict[str, Any], list[str]]:
-    """Returns a task's update and the nodes that follow it.
+def read_writes(writes: Sequence[tuple[str, Any]], convert: Callable[[Any], Any]) -> tuple[dict[str, Any], list[str]]:
+    """Returns a task's update, whose values `convert` makes JSON of, and the nodes that follow it.
 
     The edges that a task took are among its writes, as the channels that start the next nodes.
     """
@@ -116,9 +134,9 @@ def _read_writes(writes: Sequence[tuple[str, Any]]) -> tuple[dict[str, Any], lis
         elif channel.startswith(("branch:to:", "join:")):
             targets.append(channel.rpartition(":")[2])
         elif channel in _READ_AS_OURS:
-            update[f"{channel}_"] = as_plain(value)
+            update[f"{channel}_"] = convert(value)
         elif channel in ("__return__", "__end__"):  # What a task or an entrypoint has returned.
-            update["output"] = as_plain(value)
+            update["output"] = convert(value)
         elif not channel.startswith("__"):
-            update[channel] = as_plain(value)
+            update[channel] = convert(value)
     return update, list(dict.fromkeys(targets)) or [END]

@@ -65,7 +65,7 @@ class Watcher(BaseCallbackHandler):
             hook.before_uninterceptable_model(journal_of_calling_node(self.journal).visit, name)
 
     def on_chat_model_start(self, serialized: Any, messages: Any, *, run_id: UUID, **about: Any) -> None:
-        name = _name_model(about.get("metadata") or {})
+        name = name_model(about.get("metadata") or {})
         call = intercepted.get()
         if call is None:
             self.report_uninterceptable(name)
@@ -112,9 +112,7 @@ class Watcher(BaseCallbackHandler):
         budget.count_call(quote)
 
     def _pricing_of(self, name: str) -> Pricing:
-        is_local = name.partition(":")[0] in _LOCAL_PROVIDERS or ":" not in name
-        provider = None if is_local else ""
-        return Pricing(name, self._find_declared_price(name), provider)
+        return pricing_of(name, self._find_declared_price(name))
 
     def _find_declared_price(self, name: str) -> Price | None:
         """Returns the price that a model of the same name has under the graph's `models`."""
@@ -159,7 +157,13 @@ def intercepts_models(session: Session) -> bool:
     return session.options.app_model is not None or any(hook.sees_app_models for hook in session.hooks)
 
 
-def _name_model(metadata: dict[str, Any]) -> str:
+def pricing_of(name: str, price: Price | None = None) -> Pricing:
+    """Returns the pricing of a LangChain model: the price that is given, or else that of a published list."""
+    is_local = name.partition(":")[0] in _LOCAL_PROVIDERS or ":" not in name
+    return Pricing(name, price, None if is_local else "")
+
+
+def name_model(metadata: dict[str, Any]) -> str:
     """Returns a model's name as provider:NAME, or as much of that as LangChain knows."""
     parts = [metadata[key] for key in ("ls_provider", "ls_model_name") if metadata.get(key)]
     return ":".join(parts) or "langchain"

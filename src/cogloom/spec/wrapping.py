@@ -1,0 +1,18 @@
+"""What `cogloom.wrap` was told about an app. An eval or a node that is given the app goes by it too."""
+
+from dataclasses import dataclass
+from typing import Any
+
+ATTRIBUTE = "_cogloom_wrapping"
+
+
+@dataclass(frozen=True)
+class Wrapping:
+    name: str
+    read_only: tuple[str, ...]
+
+
+def wrapping_of(app: Any) -> Wrapping | None:
+    """Returns the name and the harmless tools that an app was wrapped with, or None if it is not wrapped."""
+    wrapping: Wrapping | None = getattr(type(app), ATTRIBUTE, None)
+    return wrapping

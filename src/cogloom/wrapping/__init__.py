@@ -1,0 +1,1 @@
+"""`cogloom.wrap`: records the invocations of a LangGraph app that runs by itself. Begin at `api.py`."""
