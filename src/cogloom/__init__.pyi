@@ -3,6 +3,7 @@
 from .api.agent import Agent as Agent
 from .api.compact import compact as compact
 from .api.examples import run_examples as run_examples
+from .api.feedback import give_feedback as give_feedback
 from .api.graph import Graph as Graph
 from .api.graph import load as load
 from .api.graph import load_run as load_run

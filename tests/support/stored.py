@@ -16,6 +16,7 @@ from cogloom import ScriptedModel, bench
 from cogloom.stores.tables import current_format
 
 RELEASED = Path(__file__).resolve().parents[1] / "released"
+TAGS = {"plan": "pro"}
 FILES = {
     "planner.yaml": """
 version: 1
@@ -110,7 +111,8 @@ def fill():
     for name, text in FILES.items():
         Path(name).write_text(text.lstrip(), encoding="utf-8")
     graph = cogloom.load("planner.yaml")
-    graph.run("Who designed the viaduct?", run_id="finished", user="ana", model=planner("TERMINATE"))
+    graph.run("Who designed the viaduct?", run_id="finished", user="ana", model=planner("TERMINATE"), tags=TAGS)
+    cogloom.give_feedback("finished", 0, "It was her brother.", user="ana")
     graph.run("Who designed the viaduct?", run_id="asking", model=planner("ESCALATE"))
     cogloom.load("folders.yaml").run("old", run_id="approving")
 

@@ -194,6 +194,23 @@ def test_marks_feed_the_labels_and_a_run_joins_a_suite(page, endpoint):
     }
 
 
+def test_a_label_is_kept_with_its_run_and_so_is_one_that_was_only_in_the_file(page):
+    earlier = waiting_for_three("asking")
+    run = waiting_for_three("asking")
+    write("labels.jsonl", "\n".join(json.dumps({"run_id": id, "label": "pass"}) for id in (earlier.run_id, "pruned")))
+    with viewer(run.run_id, page=page) as url:
+        page.goto(url)
+        wrong = page.get_by_role("button", name="Wrong")
+        wrong.click()
+        expect(wrong).to_have_attribute("aria-pressed", "true")
+        assert [listed["run_id"] for listed in cli_json("runs", "list", "--failing")["runs"]] == [run.run_id]
+
+        wrong.click()
+        expect(wrong).to_have_attribute("aria-pressed", "false")
+        assert cogloom.load_run(run.run_id).scores == {}
+    assert cogloom.load_run(earlier.run_id).scores["label"].passed
+
+
 def test_a_labels_file_in_another_form_is_left_alone(page):
     run = waiting_for_three("asking")
     text = '[{"id": "a", "label": "pass"}]\n'

@@ -38,6 +38,7 @@ class ThreadArguments(TypedDict, total=False):
     user: str | None
     thread: str | None
     world: str | None
+    tags: Mapping[str, str] | None
     unattended: bool
 
 
@@ -100,6 +101,11 @@ class Graph:
     @property
     def name(self) -> str:
         return self._program.name
+
+    @property
+    def version(self) -> str:
+        """A digest of the graph's files, which each of its runs has as `graph_version`."""
+        return self._program.version
 
     def __repr__(self) -> str:
         return f"<Graph {self.name}: {', '.join(self._program.nodes)}>"

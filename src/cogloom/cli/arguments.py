@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +12,7 @@ import click
 from cogloom.cli.output import F
 from cogloom.models.spec import EXAMPLE
 from cogloom.util.errors import InputError
+from cogloom.util.pairs import parse_pairs
 
 if TYPE_CHECKING:
     from cogloom.spec.program import Program
@@ -28,6 +29,19 @@ def running_options(command: F) -> F:
     ):
         command = option(command)
     return command
+
+
+def tag_option(words: str) -> Callable[[F], F]:
+    """Returns the option `--tag`, whose values a command receives as one dict, in its parameter `tags`."""
+
+    def parse(ctx: object, parameter: object, given: tuple[str, ...]) -> dict[str, str]:
+        from cogloom.core.tags import check_tags
+
+        tags = parse_pairs(given, "--tag", "KEY=VALUE, as in plan=pro")
+        check_tags(tags)
+        return tags
+
+    return click.option("--tag", "tags", metavar="KEY=VALUE", multiple=True, callback=parse, help=words)
 
 
 def live_tool_option(command: F) -> F:
@@ -51,17 +65,6 @@ def serving_options(command: F) -> F:
     ):
         command = option(command)
     return command
-
-
-def parse_pairs(given: Iterable[str], flag: str, form: str) -> dict[str, str]:
-    found: dict[str, str] = {}
-    for text in given:
-        name, equals, value = text.partition("=")
-        if not equals or not name.strip():
-            raise InputError(f'{flag} takes {form}, not "{text}".')
-        if found.setdefault(name.strip(), value) != value:
-            raise InputError(f'{flag} is given twice for "{name.strip()}". Keep one.')
-    return found
 
 
 def state_values(settings: Iterable[str], program: Program) -> dict[str, Any]:

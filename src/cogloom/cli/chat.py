@@ -11,7 +11,7 @@ from typing import Any
 
 import click
 
-from cogloom.cli.arguments import running_options
+from cogloom.cli.arguments import running_options, tag_option
 from cogloom.cli.output import INTERRUPTED, common_options, print_warnings, say
 
 _GOODBYES = ("/exit", "/quit", "/bye")
@@ -23,6 +23,7 @@ _GOODBYES = ("/exit", "/quit", "/bye")
 @click.option("--thread", help="Continue this conversation. By default a new one begins.")
 @click.option("--world", help="A place that several users share, with its threads and its memory.")
 @click.option("-v", "--verbose", is_flag=True, help="Show each visit, and what was recalled.")
+@tag_option("Keep this with each run, to find and compare runs by. Repeatable.")
 @running_options
 @common_options
 def command(graph: Path, verbose: bool, as_json: bool, **given: Any) -> int:

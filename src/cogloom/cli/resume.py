@@ -4,9 +4,10 @@ from typing import Any
 
 import click
 
-from cogloom.cli.arguments import parse_json, parse_pairs, running_options
+from cogloom.cli.arguments import parse_json, running_options
 from cogloom.cli.output import common_options
 from cogloom.util.errors import InputError
+from cogloom.util.pairs import parse_pairs
 
 _ADDRESSED = re.compile(r"[0-9a-f]{8}=")
 

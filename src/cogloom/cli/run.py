@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from cogloom.cli.arguments import running_options, state_values
+from cogloom.cli.arguments import running_options, state_values, tag_option
 from cogloom.cli.output import common_options, print_warnings
 
 
@@ -21,6 +21,7 @@ from cogloom.cli.output import common_options, print_warnings
 @click.option("--thread", help="Continue this conversation.")
 @click.option("--world", help="A place that several users share, with its threads and its memory.")
 @click.option("--run-id", help="The run's id. By default a random one.")
+@tag_option("Keep this with the run, to find and compare runs by. Repeatable.")
 @running_options
 @common_options
 def command(graph: Path, text: str, settings: tuple[str, ...], as_json: bool, **options: Any) -> int:

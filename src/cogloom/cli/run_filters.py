@@ -1,22 +1,27 @@
 """The flags by which commands choose among stored runs."""
 
+import sys
 from collections.abc import Callable
+from contextlib import redirect_stdout
 from functools import wraps
+from pathlib import Path
 from typing import Any
 
 import click
 
-from cogloom.cli.arguments import parse_pairs
+from cogloom.cli.arguments import tag_option
 from cogloom.util.ages import instant_of
 
 _STATUSES = ["running", "waiting", "completed", "escalated", "limit", "failed", "interrupted", "cancelled"]
 _OPTIONS = (
-    click.option("--graph", "graphs", metavar="NAME", multiple=True, help="Only this graph's runs. Repeatable."),
+    click.option(
+        "--graph", "graphs", metavar="NAME", multiple=True, help="Only this graph's, by name or file. Repeatable."
+    ),
     click.option("--graph-version", metavar="VERSION", help="Only the runs of this version of a graph."),
     click.option("--status", type=click.Choice(_STATUSES), help="Only runs with this status."),
     click.option("--user", help="Only this user's."),
     click.option("--since", metavar="AGE", help="Only runs begun since then, such as 12h, 7d or 2026-01-31."),
-    click.option("--tag", "tags", metavar="KEY=VALUE", multiple=True, help="Only runs with this tag. Repeatable."),
+    tag_option("Only runs with this tag. Repeatable."),
     click.option("--failing", is_flag=True, help="Only runs that ended without completing, or have a failed score."),
 )
 
@@ -32,7 +37,7 @@ def run_filter_options(command: Callable[..., Any]) -> Callable[..., Any]:
         status: str | None,
         user: str | None,
         since: str | None,
-        tags: tuple[str, ...],
+        tags: dict[str, str],
         failing: bool,
         **others: Any,
     ) -> Any:
@@ -41,10 +46,10 @@ def run_filter_options(command: Callable[..., Any]) -> Callable[..., Any]:
         wanted = RunFilter(
             user=user,
             status=status,
-            graphs=graphs,
+            graphs=tuple(map(_name_graph, graphs)),
             graph_version=graph_version,
             since=0 if since is None else instant_of(since, "--since"),
-            tags=parse_pairs(tags, "--tag", "KEY=VALUE, as in plan=pro"),
+            tags=tags,
             is_failing=failing,
         )
         return command(wanted=wanted, **others)
@@ -53,3 +58,13 @@ def run_filter_options(command: Callable[..., Any]) -> Callable[..., Any]:
     for option in reversed(_OPTIONS):
         decorated = option(decorated)
     return decorated
+
+
+def _name_graph(given: str) -> str:
+    """Returns the name under which a graph's runs are stored, given that name or the graph's file."""
+    if not (given.endswith((".yaml", ".yml", ".json")) or ".py:" in given):
+        return given
+    from cogloom.spec.loader import load_file
+
+    with redirect_stdout(sys.stderr):
+        return load_file(Path(given)).name

@@ -3,7 +3,7 @@ from __future__ import annotations
 import json
 import time
 from collections.abc import Iterator
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +17,7 @@ from cogloom.util.errors import StoreError
 if TYPE_CHECKING:
     from cogloom.core.events import ModelCalled
     from cogloom.core.run import Run
+    from cogloom.core.scores import Score
     from cogloom.stores.record import Record, RunFilter
 
 
@@ -43,10 +44,14 @@ def _with_events(run: Run) -> dict[str, Any]:
 @common_options
 def list_runs(wanted: RunFilter, limit: int, as_json: bool) -> None:
     """List runs, newest first. An eval's report names its own."""
+    from cogloom.stores.record import RunFilter
+
     record = _open_record()
-    runs = record.newest(limit, wanted) if record else []
+    runs = record.add_details(record.newest(limit, wanted)) if record else []
     if as_json:
-        print_json({"runs": [asdict(run) for run in runs]})
+        print_json({"runs": [run.as_json() for run in runs]})
+    elif not runs and wanted != RunFilter():
+        say("No runs found that match the filters.", err=True)
     elif not runs:
         say("No runs found. Start one with `cogloom run GRAPH INPUT`.", err=True)
     else:
@@ -78,12 +83,28 @@ def show(name: str, prompts: bool, as_json: bool) -> None:
         narrator(event, has_more=prompts and isinstance(event, ModelCalled))
         if isinstance(event, RunStarted):
             given = "".join(f"{key}: {as_text(value)}\n" for key, value in event.values.items())
-            say(f"graph: {event.graph}\n{given}")
+            say(f"{_describe_origin(run)}{given}")
         elif prompts and isinstance(event, ModelCalled):
             say(_transcript(event))
     say()
     print_result(run)
     say(summary(run))
+    for score in run.scores.values():
+        say(_describe_score(score))
+
+
+def _describe_origin(run: Run) -> str:
+    lines = [f"graph: {run.graph}"]
+    if run.graph_version:
+        lines.append(f"version: {run.graph_version}")
+    lines += [f"tag: {key}={value}" for key, value in run.tags.items()]
+    return "".join(f"{line}\n" for line in lines)
+
+
+def _describe_score(score: Score) -> str:
+    figure = "not scored" if score.score is None else f"{score.score:g}"
+    outcome = {True: ", passed", False: ", failed", None: ""}[score.passed]
+    return f"{score.name}: {figure}{outcome}. {score.reason}".rstrip()
 
 
 @command.command("export")
@@ -96,9 +117,8 @@ def export(names: tuple[str, ...], wanted: RunFilter, output: str, as_json: bool
     from cogloom.api.graph import load_run
 
     record = _open_record()
-    if record and not names:
-        newest_first = record.newest(None, replace(wanted, of_evals=True))
-        names = tuple(run.run_id for run in reversed(newest_first))
+    if record:
+        names = _choose_runs(record, names, wanted)
     damaged = []
 
     def read_runs() -> Iterator[dict[str, Any]]:
@@ -116,6 +136,40 @@ def export(names: tuple[str, ...], wanted: RunFilter, output: str, as_json: bool
             for run in read_runs():
                 print(json.dumps(run), file=file)
     return FAILED if damaged else 0
+
+
+def _choose_runs(record: Record, names: tuple[str, ...], wanted: RunFilter) -> tuple[str, ...]:
+    """Returns those of the named runs that match the filter. If none is named, it is all that match, oldest first."""
+    from cogloom.stores.record import RunFilter
+
+    if names and wanted == RunFilter():
+        return names
+    matching = [run.run_id for run in reversed(record.newest(None, replace(wanted, of_evals=True)))]
+    if not names:
+        return tuple(matching)
+    return tuple(run_id for run_id in map(record.find, names) if run_id in matching)
+
+
+@command.command("feedback")
+@click.argument("name", metavar="RUN")
+@click.option("--score", type=float, required=True, help="From 0 to 1. Below 0.5, the run counts as failing.")
+@click.option("--comment", default="", help="What was good or wrong.")
+@common_options
+def feedback(name: str, score: float, comment: str, as_json: bool) -> None:
+    """Rate a run. This replaces its earlier feedback."""
+    from cogloom.api.feedback import give_feedback
+    from cogloom.stores.connect import existing_database
+    from cogloom.stores.record import Record
+    from cogloom.stores.scores import Scores
+
+    database = existing_database(name)
+    run_id = Record(database).find(name)
+    give_feedback(run_id, score, comment)
+    if as_json:
+        scores = Scores(database).of_runs([run_id])[run_id]
+        print_json({"run_id": run_id, "scores": {name: each.as_json() for name, each in scores.items()}})
+    else:
+        say(f"Gave {run_id} the score {score:g}.")
 
 
 @command.command("prune")

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import Field
+from pydantic import Field, PlainSerializer
 
 from cogloom.core.approvals import Pending
 from cogloom.core.events import (
@@ -24,6 +24,7 @@ from cogloom.core.events import (
 )
 from cogloom.core.messages import sum_known
 from cogloom.core.replay import ReplayIndex
+from cogloom.core.scores import Score
 from cogloom.core.verdict import Verdict
 from cogloom.core.workspace import Finding
 from cogloom.util.frozen import Frozen
@@ -58,6 +59,8 @@ class Usage(Frozen):
 class Run(Frozen):
     run_id: str
     graph: str
+    graph_version: str | None = None
+    tags: dict[str, str] = {}
     user: str
     thread: str | None
     status: Status = "running"
@@ -73,6 +76,7 @@ class Run(Frozen):
     pending: list[Pending] = []
     fork_of: ForkOf | None = None
     usage: Usage
+    scores: dict[str, Annotated[Score, PlainSerializer(Score.as_json)]] = {}  # As of when it was read from the store.
     events: list[Event] = Field(exclude=True, repr=False)
 
     @classmethod
@@ -90,6 +94,8 @@ class Run(Frozen):
         return cls.model_construct(
             run_id=start.run_id,
             graph=start.graph,
+            graph_version=start.graph_version,
+            tags=start.tags,
             user=start.user,
             thread=start.thread,
             fork_of=start.fork_of,

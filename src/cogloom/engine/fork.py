@@ -97,6 +97,7 @@ def _start_of_fork(original: RunStarted, visit: VisitStarted, program: Program, 
     return original.model_copy(
         update={
             "run_id": options.run_id or new_run_id(),
+            "graph_version": program.version,
             "eval_id": options.case.eval_id,
             "thread": None,  # What might have been said is no part of the real conversation.
             "fork_of": ForkOf.at(original.run_id, visit.scope, thread),

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from cogloom.core.attachments import Attachment
 from cogloom.core.events import ChatTurn, Event
 from cogloom.core.items import checked_name
+from cogloom.core.tags import check_tags
 from cogloom.engine.hook import CallKind, Hook
 from cogloom.engine.resources import RunResources
 from cogloom.models.factory import override_name
@@ -62,6 +63,7 @@ class Options:
     thread: str | None = None
     world: str | None = None
     run_id: str | None = None
+    tags: Mapping[str, str] | None = None
     earlier: Sequence[Any] = ()  # Messages that come before the input.
     has_own_history: bool = False  # Then `earlier` is the whole conversation, even in a thread.
     attachments: Sequence[Attachment] = ()
@@ -105,13 +107,15 @@ class Options:
 
 
 def check_options(options: Options) -> None:
-    """Raises InputError for a run id, a name or a tool context that cannot be stored."""
+    """Raises InputError for a run id, a name, a tag or a tool context that cannot be stored."""
     if options.run_id is not None and not re.fullmatch(r"\w[\w.:-]{0,127}", options.run_id):
         raise InputError(f'"{options.run_id}" cannot be a run id. Use up to 128 letters, digits and . : _ -')
     for label in ("user", "thread", "world"):
         name = getattr(options, label)
         if name is not None:
             checked_name(label, name)
+    if options.tags is not None:
+        check_tags(options.tags)
     if not isinstance(options.tool_context, Mapping | None):
         raise InputError('The tool context must be an object, such as {"tenant": "acme"}.')
     if is_deeper_than(options.tool_context, _MAX_DEPTH):

@@ -102,6 +102,8 @@ async def _record_start(
     start = RunStarted(
         run_id=options.run_id or new_run_id(),
         graph=program.name,
+        graph_version=program.version,
+        tags=dict(options.tags or {}),
         user=options.user or DEFAULT_USER,
         thread=options.thread,
         world=options.world,

@@ -37,6 +37,7 @@ class ChatRequest:
     chat_id: str | None = None  # The client's own name for the conversation.
     idempotency_key: str | None = None
     is_retry: bool = False
+    tags: dict[str, str] | None = None
 
     @property
     def turn(self) -> ChatTurn:
@@ -102,7 +103,9 @@ class ChatService:
         conversation = Conversation(turn, request.earlier, chats.related_runs(self._record, turn, run_id))
         turn_with_notices = conversation.turn_with_notices()
         user = request.user or chats.guest_for(run_id)
-        start = Start(graph=request.graph, input=request.text, user=user, run_id=run_id, unattended=True)
+        start = Start(
+            graph=request.graph, input=request.text, user=user, run_id=run_id, tags=request.tags, unattended=True
+        )
         return self._jobs.start(caller, start, request.earlier, turn_with_notices)
 
     def _decide(self, request: ChatRequest) -> Accepted | None:

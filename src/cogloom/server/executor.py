@@ -208,6 +208,7 @@ class JobExecutor:
             user=job.owner,
             thread=request["thread"],
             world=request["world"],
+            tags=request.get("tags"),
             earlier=request["earlier"],
             has_own_memory=request.get("has_own_memory", False),
             chat=chat,

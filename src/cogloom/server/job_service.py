@@ -12,6 +12,7 @@ from cogloom.core.approvals import ResumeInput, Who, decisions_in
 from cogloom.core.events import ENDED, ChatTurn, RunStarted
 from cogloom.core.items import DEFAULT_USER
 from cogloom.core.replay import ReplayIndex
+from cogloom.core.scores import make_feedback
 from cogloom.core.state import Values
 from cogloom.engine import inputs
 from cogloom.engine.options import Options, check_options
@@ -19,14 +20,15 @@ from cogloom.engine.resume import parse_raised_limits
 from cogloom.engine.run import new_run_id
 from cogloom.server.auth import Caller
 from cogloom.server.executor import cancel_in_record, end_as_cancelled
-from cogloom.server.redaction import WITHHELD, Withholder, without_drafts
-from cogloom.server.schemas import Refusal, Resume, RunView, Start
+from cogloom.server.redaction import WITHHELD, Withholder, scores_for_user, without_drafts
+from cogloom.server.schemas import Feedback, Refusal, Resume, RunView, Start
 from cogloom.spec.program import Program
 from cogloom.stores import jobs, tables
 from cogloom.stores.agents import Standing, StoredAgent
 from cogloom.stores.database import Database
 from cogloom.stores.jobs import Job, Jobs
-from cogloom.stores.record import Record, RunFilter
+from cogloom.stores.record import Record
+from cogloom.stores.scores import Scores
 from cogloom.util.errors import InputError, suggest
 from cogloom.util.secrets import without_secrets
 from cogloom.util.values import to_json
@@ -78,7 +80,7 @@ class JobService:
 
         run_id = body.run_id or new_run_id()
         request = {
-            **body.model_dump(include={"thread", "world", "unattended"}),
+            **body.model_dump(include={"thread", "world", "tags", "unattended"}),
             "input": values,
             "earlier": list(earlier),  # As it is read back, to tell a repeat by.
             "chat": chat.model_dump() if chat else None,
@@ -161,6 +163,8 @@ class JobService:
         if job and not has_begun:
             return _view_before_start(job)
         run = self.record.run(run_id)
+        if caller.user:
+            run = run.model_copy(update={"scores": scores_for_user(run.scores)})
         data = run.model_dump()
         if caller.user:
             data = Withholder(run.events).applied_to(data)
@@ -220,9 +224,11 @@ class JobService:
         elif has_begun:
             cancel_in_record(self.record, run_id)
 
-    def list_runs(self, caller: Caller, user: str | None, limit: int) -> list[dict[str, Any]]:
-        runs = self.record.newest(limit, RunFilter(caller.acting_for(user), graphs=list(self.programs)))
-        return [vars(run) for run in runs]
+    def give_feedback(self, caller: Caller, run_id: str, body: Feedback) -> None:
+        self._find(caller, run_id)
+        feedback = make_feedback(run_id, body.score, body.comment or "", is_by_its_user=caller.user is not None)
+        if not Scores(self.record.database).save(feedback):
+            raise Refusal(409, "not-begun", "The run has not begun, so there is nothing to rate.")
 
 
 def _checked_input(caller: Caller, body: Start, program: Program, user: str) -> Values:
@@ -230,7 +236,7 @@ def _checked_input(caller: Caller, body: Start, program: Program, user: str) -> 
     if isinstance(body.input, dict):
         caller.require_operator(key for key in body.input if key not in ("input", *program.spec.inputs))
     caller.require_operator(name for name in ("tool_context", "world") if getattr(body, name))
-    check_options(Options(user=user, thread=body.thread, world=body.world))
+    check_options(Options(user=user, thread=body.thread, world=body.world, tags=body.tags))
     values = inputs.accepted(program, body.input)
     from_thread: Values = {}
     if body.thread is not None:
@@ -251,7 +257,8 @@ def _work_asked_by(job: Job) -> list[Any]:
 
 def _view_before_start(job: Job) -> RunView:
     thread = job.request.get("thread")
-    view = partial(RunView, run_id=job.id, graph=job.graph, user=job.owner, thread=thread)
+    tags = job.request.get("tags") or {}
+    view = partial(RunView, run_id=job.id, graph=job.graph, user=job.owner, thread=thread, tags=tags)
     if not job.outcome:
         return view(status="queued", reason=None)
     if job.outcome["code"] == "cancelled":

@@ -1,11 +1,13 @@
 """Keeps from users the texts of errors, which can name hosts and files, and answers that await an operator."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from cogloom.core.approvals import Pending
 from cogloom.core.events import Event
 from cogloom.core.replay import ReplayIndex
+from cogloom.core.scores import BY_ITS_USER, FEEDBACK, Score
 from cogloom.spec.program import Program
 from cogloom.util.values import map_strings
 
@@ -39,6 +41,19 @@ class Withholder:
         if not starts:
             return text
         return text[: min(starts)] + WITHHELD
+
+
+def scores_for_user(scores: Mapping[str, Score]) -> dict[str, Score]:
+    """Returns what a user may see of their run's scores: its feedback, with the comment only if they wrote that.
+
+    A judge's reason may quote a tool's result, a prompt or a draft, and an operator's comment may too.
+    """
+    feedback = scores.get(FEEDBACK)
+    if feedback is None or feedback.source != "feedback":
+        return {}
+    if feedback.stamp != BY_ITS_USER:
+        feedback = replace(feedback, reason="")
+    return {FEEDBACK: feedback}
 
 
 def is_unapproved(events: Sequence[Event], program: Program) -> bool:

@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from cogloom.core.approvals import Pending
 from cogloom.core.events import ForkOf, Status
 from cogloom.core.run import Usage
+from cogloom.core.scores import LONGEST_COMMENT
 from cogloom.core.verdict import Verdict
 from cogloom.core.workspace import Finding
 
@@ -38,6 +39,7 @@ class Start(_Body):
     user: Name | None = None
     thread: Name | None = None
     world: Name | None = None
+    tags: dict[str, str] | None = Field(None, description="Short texts to find and compare runs by.")
     tool_context: dict[str, Any] | None = None
     unattended: bool = False
 
@@ -53,9 +55,35 @@ class Resume(_Body):
     unattended: bool = False
 
 
+class Feedback(_Body):
+    score: float = Field(ge=0, le=1, description="Below 0.5, the run counts as failing.")
+    comment: str | None = Field(None, max_length=LONGEST_COMMENT)
+
+
+class RunQuery(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    graph: list[Name] = []
+    graph_version: Name | None = None
+    status: Status | None = None
+    user: Name | None = None
+    since: Name | None = Field(None, description="An age such as 12h or 7d, or a date.")
+    tag: list[str] = Field([], description="KEY=VALUE. A run must have each.")
+    failing: bool = Field(False, description="Only runs that ended without completing, or have a failed score.")
+    limit: int = Field(50, ge=1, le=1000)
+    cursor: str | None = Field(None, description="The `next_cursor` of the page before.")
+
+
+class RunPage(BaseModel):
+    runs: list[dict[str, Any]]
+    next_cursor: str | None = Field(description="Null on the last page.")
+
+
 class RunView(BaseModel):
     run_id: str
     graph: str
+    graph_version: str | None = None
+    tags: dict[str, str] = {}
     user: str
     status: Status | Literal["queued"]
     thread: str | None = None
@@ -71,6 +99,7 @@ class RunView(BaseModel):
     pending: list[Pending] = []
     fork_of: ForkOf | None = None
     usage: Usage | None = None
+    scores: dict[str, dict[str, Any]] = Field({}, description="By name. A user's key sees only `feedback`.")
 
 
 class ChatMessage(BaseModel):
@@ -94,6 +123,7 @@ class Chat(BaseModel):
     user: Name | None = None
     safety_identifier: Name | None = None
     n: Literal[1] | None = 1
+    tags: dict[str, str] | None = Field(None, description="The run's tags.")
 
 
 class ErrorDetail(BaseModel):

@@ -37,10 +37,12 @@ def source_for_object(path: Path) -> Source:
             raise InputError(f"{type(found).__name__} cannot be run. {fix}", "not-a-graph")
     except InputError as error:
         raise GraphError([Problem(error.code, str(error), str(path))]) from None
-    return replace(_declare_graph(app, path.name.rpartition(":")[2]), base=path.parent.absolute())
+    where, _, variable = path.name.rpartition(":")
+    file = path.with_name(where) if where.endswith(".py") else None
+    return replace(_declare_graph(app, variable, file and file.absolute()), base=path.parent.absolute())
 
 
-def _declare_graph(app: Any, variable: str) -> Source:
+def _declare_graph(app: Any, variable: str, file: Path | None) -> Source:
     """Declares the graph around an app. The app's input keys are its state keys, so that a run can be given them."""
     foreign = Foreign(app)
     settable = [key for key in foreign.inputs if _can_be_declared(key)]
@@ -61,7 +63,7 @@ def _declare_graph(app: Any, variable: str) -> Source:
         return update
 
     turn = Node(take_turn, writes=["answer", "result", "unresolved", kept_key])
-    return declare_graph_around(Foreign(app, turn, stands_alone=True), variable, state=state)
+    return declare_graph_around(Foreign(app, turn, stands_alone=True, file=file), variable, state=state)
 
 
 def _can_be_declared(key: str) -> bool:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from cogloom.core.inner_context import InnerContext
@@ -54,6 +55,7 @@ class Foreign:
     without: tuple[str, str] | None = None  # The path of a node that is left out, and where to go from there.
     unsure: frozenset[str] = frozenset()  # Keys that it may only read, since LangGraph's nodes do not declare.
     stands_alone: bool = False  # It was named where a graph's file is expected, and is all that its graph does.
+    file: Path | None = None  # Where it was named or wrapped, which counts towards its version.
 
     @property
     def is_function(self) -> bool:

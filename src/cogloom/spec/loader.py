@@ -24,10 +24,12 @@ from cogloom.spec.source import At, Source
 from cogloom.spec.transforms import load_named_graph, with_probes, with_variables, without_node
 from cogloom.spec.validation import parse
 from cogloom.spec.variables import fill_variables
+from cogloom.spec.version import version_of_graph
 from cogloom.spec.yaml_file import read_source
 from cogloom.tools.base import Tool
 from cogloom.util.errors import GraphError, InputError, Problem, suggest
 from cogloom.util.imports import locate
+from cogloom.util.named_files import noting_files
 from cogloom.util.origin import Origin, reading_from
 
 MAX_NESTING = 10
@@ -87,7 +89,12 @@ def _read_graph_of_suite(suite: Source, path: Path) -> Source:
 
 def load_program(source: Source, lineage: _Lineage | None = None) -> Program:
     """Binds and checks a declared graph. Raises GraphError, with all of the problems, if there are any."""
-    lineage = lineage or _Lineage()
+    with noting_files() as named_files:
+        program = _bind_program(source, lineage or _Lineage())
+    return replace(program, version=version_of_graph(program, named_files))
+
+
+def _bind_program(source: Source, lineage: _Lineage) -> Program:
     require_graph(source)
     absolute_file = source.file.absolute() if source.file else None
     as_declared = Source(source.data, absolute_file, source.lines, base=source.folder, variables=source.variables)

@@ -113,6 +113,7 @@ class Program:
     override: ModelSpec | None = None  # That Agent's model.
     whole: Program | None = None  # The graph that this is a part of, and whose agent it shares.
     origin: Origin | None = None
+    version: str = ""  # A digest of its files, as they were when it was loaded.
     cache: dict[Any, Any] = field(default_factory=dict)  # Opened models, and the compiled graph.
 
     @property

@@ -11,11 +11,13 @@ from cogloom.core.approvals import Pending
 from cogloom.core.events import ENDED, Event, RunFinished, RunResumed, RunStarted, ToolStarted, parse_event
 from cogloom.core.replay import ReplayIndex
 from cogloom.core.run import Run, starting_values
+from cogloom.core.scores import Score
 from cogloom.core.state import Values
 from cogloom.stores import threads
 from cogloom.stores.blobs import Packer, pack, texts_in, unpack
-from cogloom.stores.database import Database
+from cogloom.stores.database import Database, pages_of
 from cogloom.stores.leases import Lease
+from cogloom.stores.scores import Scores
 from cogloom.stores.tables import events, run_tags, runs, scores, store_format
 from cogloom.stores.totals import store_missing_totals, store_totals
 from cogloom.util.errors import InputError, StoreError, describe, suggest
@@ -47,6 +49,16 @@ class RunListing:
     input: str
     status: str
     started: float
+    graph_version: str | None
+
+
+@dataclass(frozen=True)
+class DetailedListing(RunListing):
+    tags: Mapping[str, str]
+    scores: Mapping[str, Score]
+
+    def as_json(self) -> dict[str, Any]:
+        return vars(self) | {"scores": {name: score.as_json() for name, score in self.scores.items()}}
 
 
 @dataclass(frozen=True)
@@ -65,6 +77,8 @@ class RunFilter:
     tags: Mapping[str, str] = field(default_factory=dict)  # It has all of them.
     graph_version: str | None = None
     is_failing: bool = False  # It ended without completing, or one of its scores failed.
+    only_score: str | None = None  # The one score that counts for `is_failing`.
+    after: tuple[float, str] | None = None  # It comes after the run with this start and id, when the newest is first.
 
 
 class Record:
@@ -231,6 +245,7 @@ class Record:
     def run(self, run_id: str) -> Run:
         is_alive = self.lease(run_id).is_held  # Asked first, so that a run which ends now is not taken for dead.
         run = Run.of(self.events(run_id))
+        run = run.model_copy(update={"scores": Scores(self.database).of_runs([run_id])[run_id]})
         if run.status == "running" and not is_alive:
             return run.model_copy(update={"status": "interrupted", "reason": "Its process ended before it did."})
         return run
@@ -266,6 +281,22 @@ class Record:
             rows = connection.execute(query).all()
         return list(map(self._listed, rows))
 
+    def add_details(self, listed: Sequence[RunListing]) -> list[DetailedListing]:
+        """Returns some listed runs with their tags and their scores."""
+        run_ids = [run.run_id for run in listed]
+        tags = self.tags_of(run_ids)
+        scored = Scores(self.database).of_runs(run_ids)
+        return [DetailedListing(**vars(run), tags=tags[run.run_id], scores=scored[run.run_id]) for run in listed]
+
+    def tags_of(self, run_ids: Collection[str]) -> dict[str, dict[str, str]]:
+        found: dict[str, dict[str, str]] = {run_id: {} for run_id in run_ids}
+        with self.database.reading() as connection:
+            for page in pages_of(run_ids):
+                query = select(run_tags).where(run_tags.c.run_id.in_(page)).order_by(run_tags.c.key)
+                for row in connection.execute(query):
+                    found[row.run_id][row.key] = row.value
+        return found
+
     def count(self, wanted: RunFilter) -> int:
         query = select(func.count()).select_from(runs).where(*self.matching(wanted))
         with self.database.reading() as connection:
@@ -280,8 +311,10 @@ class Record:
         if wanted.status is not None:
             conditions.append(_has_status([wanted.status], statuses))
         if wanted.is_failing:
-            has_failed_score = runs.c.run_id.in_(select(scores.c.run_id).filter_by(passed=False))
-            conditions.append(_has_status(FAILING, statuses) | has_failed_score)
+            with_failed_score = select(scores.c.run_id).filter_by(passed=False)
+            if wanted.only_score:
+                with_failed_score = with_failed_score.filter_by(name=wanted.only_score)
+            conditions.append(_has_status(FAILING, statuses) | runs.c.run_id.in_(with_failed_score))
         return conditions
 
     def matching_for_figures(self, wanted: RunFilter) -> list[ColumnElement[bool]]:
@@ -298,9 +331,9 @@ class Record:
         return {row.run_id: self._status(row) for row in rows}
 
     def _listed(self, row: Any) -> RunListing:
-        return RunListing(
-            row.run_id, row.owner, row.thread, row.graph, shorten(row.input, 100), self._status(row), row.started
-        )
+        opening = shorten(row.input, 100)
+        status = self._status(row)
+        return RunListing(row.run_id, row.owner, row.thread, row.graph, opening, status, row.started, row.graph_version)
 
     def _status(self, row: Any) -> str:
         if row.status != "running" or self.lease(row.run_id).is_held:
@@ -327,6 +360,10 @@ def _conditions_besides_status(wanted: RunFilter) -> list[ColumnElement[bool]]:
         conditions.append(runs.c.started >= wanted.since)
     if wanted.until:
         conditions.append(runs.c.started < wanted.until)
+    if wanted.after:
+        started, run_id = wanted.after
+        conditions.append(runs.c.started <= started)
+        conditions.append((runs.c.started < started) | (runs.c.run_id > run_id))
     if not wanted.of_evals:
         conditions.append(runs.c.eval_id.is_(None))
     if not wanted.of_forks:

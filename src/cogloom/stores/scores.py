@@ -39,6 +39,10 @@ class Scores:
         with self._database.writing(turn=None) as connection:
             connection.execute(delete(scores).filter_by(run_id=run_id, name=name))
 
+    def named(self, name: str) -> list[Score]:
+        with self._database.reading() as connection:
+            return [Score(*row) for row in connection.execute(select(*_COLUMNS).filter_by(name=name))]
+
     def of_runs(self, run_ids: Collection[str]) -> dict[str, dict[str, Score]]:
         """Returns the scores of some runs, by run and then by name. A run that has none has an empty dict."""
         found: dict[str, dict[str, Score]] = {run_id: {} for run_id in run_ids}

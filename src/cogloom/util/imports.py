@@ -11,6 +11,7 @@ from pydantic import WithJsonSchema
 from cogloom.util import modules
 from cogloom.util.errors import InputError, describe, suggest
 from cogloom.util.frozen import parsed_by
+from cogloom.util.named_files import note_module
 
 
 def locate(name: str, folder: Path) -> Path:
@@ -37,6 +38,7 @@ def load_object(reference: str, folder: Path) -> Any:
     if not hasattr(module, name):
         public = [known for known in vars(module) if not known.startswith("_")]
         raise InputError(f'{where} has no "{name}". {suggest(name, public, "Define it there.")}', "bad-import")
+    note_module(module)
     return getattr(module, name)
 
 

@@ -17,6 +17,7 @@ from cogloom.util.concurrency import set_during
 from cogloom.util.errors import InputError, NodeError, describe, suggest
 from cogloom.util.frozen import parsed_by
 from cogloom.util.imports import locate
+from cogloom.util.named_files import note_text
 from cogloom.util.origin import kept_text
 from cogloom.util.values import MAX_BITS, as_text, shorten, to_json
 
@@ -181,6 +182,7 @@ def _parse_text(value: Any, folder: Path) -> Template:
     if isinstance(value, dict) and list(value) == ["file"]:
         path = locate(str(value["file"]), folder)
         value = kept_text(path)
+        note_text(value)
         if not value.strip():
             raise InputError(f"{path} is empty. Write the text in it, or leave the setting out.")
     if not isinstance(value, str):

@@ -4,14 +4,18 @@ import json
 import os
 import threading
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from cogloom.core.events import RunStarted
+from cogloom.core.scores import LABEL, make_label
 from cogloom.evals.scoring.cases import Case
 from cogloom.evals.suites.from_run import add_scenario, scenario_of
+from cogloom.stores.connect import has_database, open_database
 from cogloom.stores.evals import StoredEval
 from cogloom.stores.record import Record
+from cogloom.stores.scores import Scores
 from cogloom.util.errors import InputError
 from cogloom.util.files import read_text, replace_file
 from cogloom.util.frozen import Frozen
@@ -40,16 +44,33 @@ class Curator:
 
     def labels(self) -> dict[str, Any]:
         """Returns the file's name and, by run, whether that run is right."""
+        stored = Scores(open_database()).named(LABEL) if has_database() else []
+        labels = self._labels_in_file() | {label.run_id: bool(label.passed) for label in stored}
+        return {"file": str(self._labels), "labels": labels}
+
+    def store_labels_of_file(self) -> None:
+        """Keeps each of the file's labels with its run, if that run is here and has no label."""
+        if not has_database():
+            return
+        scores = Scores(open_database())
+        with suppress(InputError):  # The first click says what is wrong with the file.
+            in_file = self._labels_in_file()
+            for run_id, stored in scores.of_runs(in_file).items():
+                if LABEL not in stored:
+                    scores.save(make_label(run_id, is_right=in_file[run_id]))
+
+    def _labels_in_file(self) -> dict[str, bool]:
         labels = {}
         for _, row in self._read_lines():
             if row.get("label") in ("pass", "fail") and "run_id" in row:
                 labels[str(row["run_id"])] = row["label"] == "pass"
-        return {"file": str(self._labels), "labels": labels}
+        return labels
 
     def mark(self, record: Record, name: str, asked: Marking) -> dict[str, Any]:
         """Sets or removes a run's label, and returns all the labels.
 
-        A case's label has its scenario's id and its output, so it holds in any eval that gives that output.
+        A label is kept with its run, and is also written to the file that `eval --labels` takes. There,
+        a case's label has its scenario's id and its output, so it holds in any eval that gives that output.
         """
         run_id = record.find(name)
         label = {}
@@ -64,6 +85,11 @@ class Curator:
             if asked.is_right is not None:
                 lines.append(json.dumps(label, ensure_ascii=False))
             replace_file(self._labels, "".join(f"{line}\n" for line in lines))
+            scores = Scores(record.database)
+            if asked.is_right is None:
+                scores.remove(run_id, LABEL)
+            else:
+                scores.save(make_label(run_id, is_right=asked.is_right))
             return self.labels()
 
     def _read_lines(self) -> Iterator[tuple[str, dict[str, Any]]]:

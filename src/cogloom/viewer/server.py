@@ -3,6 +3,7 @@
 import json
 import secrets
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,7 @@ from cogloom.memory.memory import Memory
 from cogloom.stores.connect import existing_database, has_database, open_database
 from cogloom.stores.record import Record
 from cogloom.util.concurrency import invoke
-from cogloom.util.errors import CogloomError, InputError
+from cogloom.util.errors import CogloomError, InputError, StoreError
 from cogloom.util.frozen import Frozen, summarise
 from cogloom.util.sockets import listen, url_of
 from cogloom.viewer import memories, run_list
@@ -49,6 +50,8 @@ class _Api:
         self._of_runs: dict[str, WatchedFile] = {}
         self.actor = Actor()
         self._curator = Curator(labels)
+        with suppress(StoreError):  # The page says what is wrong with the store.
+            self._curator.store_labels_of_file()
 
     def runs(self, asked: run_list.Search) -> Any:
         files = {"files": [file.path.name for file in self._files.values()]}

@@ -66,6 +66,7 @@ async def complete_chat(
         speaker=body.messages[-1].speaker,
         chat_id=http.headers.get("x-openwebui-chat-id"),
         idempotency_key=idempotency_key,
+        tags=body.tags,
         is_retry=http.headers.get("x-stainless-retry-count", "0") != "0",  # The SDKs of OpenAI and others send it.
     )
     loop = asyncio.get_running_loop()

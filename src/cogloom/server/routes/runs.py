@@ -4,18 +4,19 @@ import asyncio
 import json
 from collections.abc import AsyncIterator
 from contextlib import suppress
-from typing import Annotated, Any
+from typing import Annotated
 
-from fastapi import APIRouter, Header, Path, Query, Response
+from fastapi import APIRouter, Header, Path, Query, Request, Response
 from sse_starlette import EventSourceResponse
 
 from cogloom.core.events import Event
 from cogloom.core.plan_list import PlanList
 from cogloom.server.auth import Caller
 from cogloom.server.executor import Unstored
+from cogloom.server.listing import list_page
 from cogloom.server.redaction import DRAFTS, Withholder
 from cogloom.server.routes.shared import Calling, Served, Service
-from cogloom.server.schemas import RUN_ID, Name, Resume, RunView, Start
+from cogloom.server.schemas import RUN_ID, Feedback, Resume, RunPage, RunQuery, RunView, Start
 from cogloom.util.errors import InputError, StoreError
 
 router = APIRouter(prefix="/v1/runs", tags=["runs"])
@@ -35,11 +36,12 @@ async def start_run(body: Start, service: Served, caller: Calling, response: Res
 
 
 @router.get("")
-def list_runs(
-    service: Served, caller: Calling, user: Name | None = None, limit: Annotated[int, Query(ge=1, le=1000)] = 50
-) -> dict[str, Any]:
-    """Those that have begun, newest first."""
-    return {"runs": service.jobs.list_runs(caller, user, limit)}
+def list_runs(service: Served, caller: Calling, query: Annotated[RunQuery, Query()], http: Request) -> RunPage:
+    """Those that have begun, newest first. An unknown filter is refused."""
+    for name in http.query_params.keys() - {"graph", "tag"}:
+        if len(http.query_params.getlist(name)) > 1:  # FastAPI would go by the last.
+            raise InputError(f"`{name}` is given more than once. Keep one.")
+    return list_page(service.jobs, caller, query)
 
 
 @router.get("/{run_id}")
@@ -73,6 +75,13 @@ async def cancel_run(run_id: RunId, service: Served, caller: Calling) -> RunView
     await asyncio.to_thread(service.jobs.cancel, caller, run_id)
     if await service.watcher.until(run_id, seconds=_SETTLING_SECONDS):
         await asyncio.to_thread(service.jobs.cancel, caller, run_id)  # It may have paused before it was told.
+    return await service.view(caller, run_id)
+
+
+@router.post("/{run_id}/feedback")
+async def give_feedback(run_id: RunId, body: Feedback, service: Served, caller: Calling) -> RunView:
+    """It replaces the run's earlier feedback. A user's key can rate only their own runs."""
+    await asyncio.to_thread(service.jobs.give_feedback, caller, run_id, body)
     return await service.view(caller, run_id)
 
 
