@@ -7,6 +7,7 @@ import sqlite3
 import subprocess
 import sys
 import threading
+import uuid
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -600,3 +601,35 @@ def test_an_eval_scores_its_stored_runs_and_a_resumed_one_as_a_whole():
 def test_wrong_arguments_are_refused_in_words(app, options, words):
     with pytest.raises(cogloom.InputError, match=words):
         cogloom.wrap(app, **options)
+
+
+def test_a_run_has_the_tags_of_its_app_and_its_caller_and_is_rated_by_the_callers_id():
+    app = cogloom.wrap(line_of(note, reply), tags={"plan": "free", "region": "eu"})
+    config = {"run_id": uuid.uuid4(), "configurable": {"cogloom_tags": {"plan": "pro"}}}
+
+    app.invoke({"question": "First?"}, config)
+    app.invoke({"question": "Second?"}, config)
+    cogloom.give_feedback(str(config["run_id"]), 0)
+
+    assert last_run().answer == "Second?"
+    (rated,) = cli_json("runs", "list", "--failing", "--tag", "plan=pro", "--tag", "region=eu")["runs"]
+    assert rated["input"] == "First?"
+
+
+def test_an_invocation_with_a_wrong_tag_is_answered_and_recorded(caplog):
+    app = cogloom.wrap(line_of(note, reply), tags={"region": "eu"})
+
+    assert app.invoke({"question": "Hi"}, {"configurable": {"cogloom_tags": {"seats": 3}}})["answer"] == "Hi"
+
+    assert last_run().tags == {"region": "eu"}
+    assert 'the tag "seats"' in caplog.text
+
+
+def test_the_same_app_has_the_same_version_and_another_has_another():
+    versions = []
+    for nodes in ((note, reply), (note, reply), (note,)):
+        cogloom.wrap(line_of(*nodes)).invoke({"question": "Hi"})
+        versions.append(last_run().graph_version)
+
+    assert versions[1] == versions[0]
+    assert versions[2] != versions[0]

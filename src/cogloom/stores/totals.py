@@ -46,7 +46,7 @@ def store_missing_totals(database: Database, conditions: Sequence[ColumnElement[
     """
     lacking = select(runs.c.run_id).where(runs.c.seconds.is_(None), runs.c.status != "running")
     with database.reading() as connection:
-        run_ids = connection.scalars(lacking.where(*conditions).order_by(runs.c.run_id)).all()
+        run_ids = sorted(connection.scalars(lacking.where(*conditions)))
     for page in pages_of(run_ids):
         with database.writing(turn=None) as connection:
             # One of them may have been resumed since it was listed.

@@ -1,12 +1,15 @@
 """Makes the copy of an app whose invocations are recorded. Every way to invoke one comes to `stream` or `astream`."""
 
 import copy
-from collections.abc import AsyncIterator, Iterable, Iterator
+import inspect
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
 from contextlib import aclosing
+from pathlib import Path
 from typing import Any, TypeVar
 
 from langgraph.pregel import Pregel
 
+from cogloom.core.tags import check_tags
 from cogloom.engine.outer_run import outer_journal
 from cogloom.spec.wrapping import ATTRIBUTE, Wrapping
 from cogloom.util.errors import InputError
@@ -20,11 +23,13 @@ from cogloom.wrapping.opening import Opening
 G = TypeVar("G")
 
 
-def wrap(app: G, *, name: str | None = None, read_only: str | Iterable[str] = ()) -> G:
+def wrap(
+    app: G, *, name: str | None = None, read_only: str | Iterable[str] = (), tags: Mapping[str, str] | None = None
+) -> G:
     """Returns a copy of a LangGraph app that behaves as the app does, and whose invocations are recorded as runs.
 
     `name` is the graph's name in the record, by default the app's own. `read_only` names the tools that change nothing.
-    Raises InputError if `app` is no compiled StateGraph or entrypoint.
+    Each run gets the `tags`. Raises InputError if `app` is no compiled StateGraph or entrypoint.
     """
     if not isinstance(app, Pregel):
         fix = "Call its compile() first." if hasattr(app, "compile") else "Give a compiled StateGraph or an entrypoint."
@@ -34,8 +39,11 @@ def wrap(app: G, *, name: str | None = None, read_only: str | Iterable[str] = ()
     harmless = (read_only,) if isinstance(read_only, str) else tuple(as_list(read_only))
     if not all(isinstance(tool, str) for tool in harmless):
         raise InputError('wrap takes the names of tools under read_only, as in read_only=["search"].')
+    if tags is not None:
+        check_tags(tags)
 
-    described = App(app, name, harmless)
+    callers_file = Path(inspect.stack(0)[1].filename)
+    described = App(app, name, harmless, dict(tags or {}), callers_file)
     kind = type(app)
     bases = (kind,) if isinstance(app, _Recorded) else (_Recorded, kind)
     # They are kept on the class, since LangGraph's own copies of an app keep only that.

@@ -1,18 +1,24 @@
 """What all the invocations of one wrapped app share. It is worked out once."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from cogloom.spec.app_graph import as_node_name, name_of_app
 from cogloom.spec.foreign import Foreign
 from cogloom.spec.schema import END, NodeSpec
 from cogloom.spec.sketch import sketch_of_nodes
+from cogloom.spec.version import version_of_app
 from cogloom.tools.langchain_tool import only_reads, only_steers_its_app
 
 
 class App:
-    def __init__(self, graph: Any, name: str | None, read_only: Sequence[str]) -> None:
-        foreign = Foreign(graph)
+    def __init__(
+        self, graph: Any, name: str | None, read_only: Sequence[str], tags: dict[str, str], file: Path
+    ) -> None:
+        foreign = Foreign(graph, file=file)
+        self.version = version_of_app(foreign)
+        self.tags = tags
         self.is_function = foreign.is_function
         self.own_name: str = graph.name
         self.name = name or name_of_app(graph)

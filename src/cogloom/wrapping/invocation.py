@@ -167,6 +167,8 @@ class Invocation:
         start = RunStarted(
             run_id=self._run.run_id,
             graph=self.app.name,
+            graph_version=self.app.version,
+            tags=opening.choose_tags(self.app.tags),
             user=opening.user,
             thread=opening.thread,
             values={"input": asked},
@@ -174,10 +176,7 @@ class Invocation:
             sketch=self.app.sketch,
             is_wrapped=True,
         )
-        if opening.is_resume:
-            self._top.emit_later(lambda: take_over_waiting_run(Record(open_database(self._run.folder)), start))
-        else:
-            self._top.emit(start)
+        self._top.emit_later(partial(self._complete_start, start, opening.run_id, opening.is_resume))
         self.outer.emit(VisitStarted())
         self.outer.emit(Checkpointed(entry={"input": stored_form([opening.given], self.stand_ins)}))
         if opening.snapshot:
@@ -185,6 +184,14 @@ class Invocation:
         elif opening.state_error:
             self.outer.emit(Checkpointed(entry={"state": None}))
             self.outer.emit(Noted(text=to_json(f"The thread's state was not read: {describe(opening.state_error)}")))
+
+    def _complete_start(self, start: RunStarted, wanted_id: str | None, is_resume: bool) -> RunStarted:
+        """Gives a run the id that its caller chose, unless that is taken, and links it to any run that it resumes."""
+        record = Record(open_database(self._run.folder))
+        if wanted_id and not record.has(wanted_id):
+            self._run.run_id = wanted_id
+            start = start.model_copy(update={"run_id": wanted_id})
+        return take_over_waiting_run(record, start) if is_resume else start
 
     def _record_end(self, error: BaseException | None) -> None:
         status, reason = self._classify_ending(error)

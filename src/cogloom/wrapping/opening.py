@@ -1,9 +1,11 @@
 """What an invocation begins with: its user, thread, input, context and state."""
 
 import dataclasses
+import logging
 import os
 from collections.abc import Mapping
 from typing import Any
+from uuid import UUID
 
 from langchain_core.messages import convert_to_messages
 from langgraph._internal._config import ensure_config
@@ -13,13 +15,16 @@ from pydantic import BaseModel, SecretStr
 
 from cogloom.core.items import DEFAULT_USER
 from cogloom.core.messages import Message, text_of
+from cogloom.core.tags import check_tags
 from cogloom.hooks.apps.storing import stored_form
+from cogloom.util.errors import InputError
 from cogloom.util.secrets import secrets_in
 from cogloom.util.values import as_text
 from cogloom.wrapping.plain import PlainValues
 
 _USER_KEYS = ("user", "user_id", "langgraph_auth_user_id")
 _LANGGRAPHS_OWN = ("__", "checkpoint_", "thread_id")  # How its keys in `configurable` begin.
+_TAGS_KEY = "cogloom_tags"
 _PROVIDERS_KEYS = ("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GOOGLE_API_KEY", "GEMINI_API_KEY", "AZURE_OPENAI_API_KEY")
 
 
@@ -42,6 +47,25 @@ class Opening:
     def thread(self) -> str | None:
         thread = self._configurable.get("thread_id")
         return None if thread is None else str(thread)
+
+    @property
+    def run_id(self) -> str | None:
+        """The id that the caller gave the invocation, which LangChain takes as a UUID."""
+        given = self._config.get("run_id")
+        return str(given) if isinstance(given, UUID) else None
+
+    def choose_tags(self, of_app: dict[str, str]) -> dict[str, str]:
+        """Returns the app's tags with the caller's. Wrong ones are only warned of, since the app must still answer."""
+        given = self._configurable.get(_TAGS_KEY)
+        if given is None:
+            return of_app
+        try:
+            check_tags(given)
+            check_tags({**of_app, **given})
+        except InputError as error:
+            logging.getLogger("cogloom").warning("A run is recorded without its %s. %s", _TAGS_KEY, error)
+            return of_app
+        return {**of_app, **given}
 
     @property
     def namespace(self) -> str:
