@@ -6,6 +6,8 @@ import click
 
 from cogloom.cli.arguments import live_tool_option
 from cogloom.cli.output import FAILED, common_options, say
+from cogloom.cli.run_filters import run_filter_options
+from cogloom.util.errors import InputError
 
 
 @click.command("eval")
@@ -18,8 +20,12 @@ from cogloom.cli.output import FAILED, common_options, say
 @click.option("--baseline", metavar="EVAL-or-FILE", help="Compare with it, scenario by scenario.")
 @click.option("--without", metavar="NODE[=ROUTE]", multiple=True, help="Also run without it, and compare. Repeatable.")
 @click.option("--runs", is_flag=True, help="Score the stored runs of the suite's graph, and run nothing.")
-@click.option("--user", help="With --runs: only this user's.")
-@click.option("--since", metavar="AGE-or-DATE", help="With --runs: only those since then, as in 7d or 2026-01-31.")
+@click.option("--follow", is_flag=True, help="With --runs: go on to score each run as it ends, until Ctrl-C.")
+@click.option("--sample", metavar="SHARE", type=float, help="With --runs: only this share of them, as in 0.1.")
+@click.option(
+    "--budget", metavar="CALLS", type=int, help="With --follow: the most model calls in an hour. By default 500."
+)
+@run_filter_options
 @click.option("--labels", metavar="FILE", help="Your own labels, to check the evaluators against.")
 @click.option("--record", is_flag=True, help="Save every model and tool call, beside the suite.")
 @click.option("--replay", type=click.Choice(["all", "tools"]), help="Take those calls from the recording.")
@@ -34,7 +40,13 @@ from cogloom.cli.output import FAILED, common_options, say
 @live_tool_option
 @common_options
 def command(
-    file: Path, judge_model: str | None, repeats: int | None, outputs: tuple[Path, ...], as_json: bool, **flags: Any
+    file: Path,
+    judge_model: str | None,
+    repeats: int | None,
+    outputs: tuple[Path, ...],
+    follow: bool,
+    as_json: bool,
+    **flags: Any,
 ) -> int:
     """Run a suite's scenarios on its graph, and score them."""
     from cogloom.cli.progress import following_an_eval
@@ -51,6 +63,12 @@ def command(
         reports.writer_for(path)  # So that an unknown format is refused before any case is paid for.
     if judge_model and ".py:" in judge_model:
         judge_model = str(Path(judge_model).absolute())
+    if follow:
+        from cogloom.cli.eval_follow import follow_until_stopped
+
+        if outputs:
+            raise InputError("--follow makes no report, so it takes no -o. See `cogloom runs stats`.")
+        return follow_until_stopped(file, judge_model, request, as_json)
     with following_an_eval() as hooks:
         suite = read_suite(file, {"judge": judge_model, "repeats": repeats}, is_for_runs=request.runs)
         listeners = Listeners(**hooks, tell=partial(say, err=True))

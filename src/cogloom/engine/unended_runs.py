@@ -37,7 +37,8 @@ class UnendedRuns:
 def check_unended_runs(program: Program, record: Record) -> UnendedRuns:
     """Tests each run of a graph that waits, has stopped or is going on, and changes none of them.
 
-    A run is the graph's if it has the graph's name or began from its file. Forks and evals' runs are left out.
+    A run is the graph's if it has the graph's name or began from its file. Forks and evals' runs are left out, and so
+    are those of a wrapped app, which `resume` never takes on.
     """
     found = UnendedRuns()
     programs = _Programs(program)
@@ -49,7 +50,7 @@ def check_unended_runs(program: Program, record: Record) -> UnendedRuns:
             continue
         events = record.events_of_types(listed.run_id, _EVENT_TYPES)
         start = events[0] if events else None  # It may have been erased since it was listed.
-        if not isinstance(start, RunStarted) or start.fork_of:
+        if not isinstance(start, RunStarted) or start.fork_of or start.is_wrapped:
             continue
         found.checked += 1
         try:

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal, TypedDict, Unpack
 
@@ -26,9 +27,12 @@ from cogloom.evals.suites.suite import Suite, load_suite, read_suite
 from cogloom.spec.sketch import with_edges
 from cogloom.spec.source import Source
 from cogloom.stores.connect import open_database
-from cogloom.stores.record import Record
+from cogloom.stores.database import RUN_PATIENCE, patience
+from cogloom.stores.record import Record, RunFilter
 from cogloom.stores.temporal import temporal_address
-from cogloom.util.concurrency import run_blocking
+from cogloom.util.ages import instant_of
+from cogloom.util.concurrency import run_blocking, set_during
+from cogloom.util.errors import InputError
 
 PARTLY_REUSED = "cases were reused. The rest had not ended well, or have changed."
 _MOST_FIXTURE_WARNINGS = 5
@@ -56,11 +60,21 @@ class HowToRun(TypedDict, total=False):
     labels: str | os.PathLike[str] | Mapping[str, Any] | None
     live_tools: Sequence[str]
     runs: bool
+    sample: float | None
+
+
+class WhichRuns(TypedDict, total=False):
+    """The arguments of `evaluate` that choose among stored runs, as the command's filters do."""
+
     user: str | None
     since: str | None
+    status: str | None
+    tags: Mapping[str, str]
+    graph_version: str | None
+    failing: bool
 
 
-class Arguments(HowToRun, total=False):
+class Arguments(HowToRun, WhichRuns, total=False):
     """All the keyword arguments of `evaluate`. Those that are added here are keys of a suite."""
 
     probes: Sequence[Mapping[str, Any]]
@@ -92,13 +106,16 @@ async def aevaluate(
     """The async form of `evaluate`."""
     suite_keys: dict[str, Any] = {"evaluators": evaluators, "tool_context": tool_context}
     how_to_run: dict[str, Any] = {}
+    which_runs: dict[str, Any] = {}
     for name, value in arguments.items():
         if name in HowToRun.__optional_keys__:
             how_to_run[name] = value
+        elif name in WhichRuns.__optional_keys__:
+            which_runs[name] = value
         else:
             suite_keys[name] = value
     progress = how_to_run.pop("progress", None)
-    request = Request(**how_to_run)
+    request = Request(**how_to_run, wanted=_as_filter(**which_runs))
 
     # A path with no scenarios beside it names a suite's file, and not a graph's.
     is_a_suite_file = scenarios is None and isinstance(graph, str | os.PathLike)
@@ -108,6 +125,12 @@ async def aevaluate(
         source = Source({"graph": graph, "scenarios": scenarios, **suite_keys})
         suite = load_suite(source, is_for_runs=bool(request.runs))
     return await run_suite(suite, request, Listeners(progress=progress))
+
+
+def _as_filter(since: str | None = None, failing: bool = False, tags: Any = None, **others: Any) -> RunFilter:
+    if not isinstance(tags, Mapping | None):
+        raise InputError('`tags` takes a dict, such as {"plan": "pro"}.')
+    return RunFilter(since=instant_of(since, "--since") if since else 0, is_failing=failing, tags=tags or {}, **others)
 
 
 def evaluate_scenario(suite: Suite, scenario: Scenario, replay: str | None) -> Evaluation:
@@ -180,14 +203,12 @@ async def _run_scenarios(
 async def _score_stored_runs(plan: Plan, models: EvalModels, listeners: Listeners, warnings: list[str]) -> list[Case]:
     """Scores each of the plan's stored runs, and returns a case for each."""
     saved = SavedCases(plan.suite, plan.stored, models, Recorder(plan.suite), plan.settings.resumed)
-    run_scorer = StoredRunScorer(Record(plan.stored.database), models.scorer, saved, plan.suite.subject)
+    run_scorer = StoredRunScorer(Record(plan.stored.database), models.scorer, plan.suite.subject)
     concurrency = plan.request.concurrency or models.concurrency
 
-    with _open_eval(plan, saved):
-        async with saved.batching(case_count=len(plan.stored_runs)):
-            cases = await map_with_progress(
-                run_scorer.score_and_save, plan.stored_runs, concurrency, listeners.progress
-            )
+    with _open_eval(plan, saved), set_during(patience, RUN_PATIENCE):
+        score_and_save = partial(run_scorer.score_and_save, saved)
+        cases = await map_with_progress(score_and_save, plan.stored_runs, concurrency, listeners.progress)
         saved.drop_all_but({run.key for run in plan.stored_runs})
 
     warnings += _warn_of_partial_reuse(plan, run_scorer.reused, cases)

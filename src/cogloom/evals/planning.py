@@ -13,15 +13,14 @@ from cogloom.evals.playing.recordings import RecordingFile
 from cogloom.evals.request import Request
 from cogloom.evals.resuming import Resumed, Settings, choose_baseline
 from cogloom.evals.scoring.labels import Label, read_labels
-from cogloom.evals.stored_runs import StoredRun, find_stored_runs, keep_only_scoring, name_for_runs
+from cogloom.evals.stored_runs import RunChooser, StoredRun, find_stored_runs, keep_only_scoring, name_for_runs
 from cogloom.evals.suites.fingerprints import fingerprint
 from cogloom.evals.suites.scenarios import Scenario
 from cogloom.evals.suites.suite import Suite
 from cogloom.evals.suites.variants import Variant
 from cogloom.stores.database import Database
 from cogloom.stores.evals import StoredEval
-from cogloom.stores.record import Record
-from cogloom.util.ages import instant_of
+from cogloom.stores.record import Record, RunFilter
 from cogloom.util.errors import InputError
 from cogloom.util.frozen import as_list
 from cogloom.util.values import digest
@@ -51,6 +50,8 @@ def plan_eval(suite: Suite, request: Request, database: Database, warnings: list
     """Returns the plan of an eval. Raises InputError if the request's options conflict, or do not fit the suite."""
     request = replace(request, without=as_list(request.without), live_tools=as_list(request.live_tools))
     _check_options_of_runs(request)
+    if request.budget is not None:
+        raise InputError("--budget is for each hour of --follow. To score fewer runs, use --sample or --since.")
 
     # A resumed eval supplies what the caller leaves unsaid, so it comes before the checks of the whole request.
     resumed = _find_resumed(suite, request, database)
@@ -64,8 +65,7 @@ def plan_eval(suite: Suite, request: Request, database: Database, warnings: list
     # Two kinds of eval play nothing. Each keeps one variant's graph and model, by which the judge is chosen.
     stored_runs = []
     if request.runs:
-        since = instant_of(request.since, "--since") if request.since else 0
-        stored_runs = find_stored_runs(suite, Record(database), request.user, since, warnings)
+        stored_runs = find_stored_runs(RunChooser(suite, request.wanted, request.sample), Record(database), warnings)
         suite = keep_only_scoring(suite, warnings)
         variants = [replace(variants[0], name="")]
     elif resumed and request.only_checks_labels:
@@ -89,6 +89,31 @@ def plan_eval(suite: Suite, request: Request, database: Database, warnings: list
     return Plan(suite, request, settings, stored, variants, arms, resumed, baseline, replayed, labels, stored_runs)
 
 
+def plan_following(suite: Suite, request: Request, warnings: list[str]) -> tuple[Suite, Variant]:
+    """Returns the part of a suite that scores live runs, and the variant by which its judge is chosen.
+
+    Raises InputError if the request has an option that --follow does not take.
+    """
+    if not request.runs:
+        raise InputError("--follow scores stored runs as they end. Add --runs.")
+    _check_options_of_runs(request)
+    if request.resume or request.baseline or request.labels:
+        raise InputError("--follow makes no report, so it takes no --resume, --baseline or --labels.")
+    if request.wanted.status in ("running", "waiting"):
+        raise InputError(
+            f"--follow scores a run once it has ended, so it would find none that is {request.wanted.status}."
+        )
+    judges = sum(evaluator.needs_judge for evaluator in suite.evaluators)
+    if request.budget is not None and request.budget < judges:
+        raise InputError(f"The budget must pay for one run, which takes {judges} or more model calls. Raise --budget.")
+    variants = _variants_for(suite, None)
+    _check_request(request, suite, variants)
+    warnings += suite.notes
+    if suite.spec.gate:
+        warnings.append("The gates are not applied while following. To gate recent runs, use `cogloom runs stats`.")
+    return keep_only_scoring(suite, warnings), variants[0]
+
+
 def _choose_where_to_store(
     request: Request, settings: Settings, resumed: Resumed | None, database: Database
 ) -> StoredEval:
@@ -106,8 +131,11 @@ def _check_options_of_runs(request: Request) -> None:
     has_options_for_playing = request.record or request.replay or request.without or request.model is not None
     if request.runs and has_options_for_playing:
         raise InputError("--runs runs nothing, so it takes no --model, --without, --record or --replay.")
-    if not request.runs and (request.user or request.since):
-        raise InputError("--user and --since choose among stored runs. Add --runs.")
+    if not request.runs and (request.wanted != RunFilter() or request.sample is not None):
+        raise InputError("--sample, and filters such as --user and --since, choose among stored runs. Add --runs.")
+    is_a_share = isinstance(request.sample, int | float) and 0 < request.sample <= 1
+    if request.sample is not None and not is_a_share:
+        raise InputError(f"--sample takes a share above 0 and up to 1, as in 0.1, not {request.sample!r}.")
 
 
 def _find_resumed(suite: Suite, request: Request, database: Database) -> Resumed | None:

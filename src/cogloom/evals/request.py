@@ -1,11 +1,12 @@
 """What the caller of an eval gives besides its suite: how to run it, and whom to tell."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from cogloom.evals.runner import Progress, Watch
 from cogloom.models.spec import ModelSpec
+from cogloom.stores.record import RunFilter
 
 
 @dataclass(frozen=True)
@@ -22,8 +23,9 @@ class Request:
     labels: Any = None
     live_tools: Sequence[str] = ()
     runs: bool = False  # Whether to score the graph's stored runs, and run nothing.
-    user: str | None = None
-    since: str | None = None
+    wanted: RunFilter = field(default_factory=RunFilter)  # Which of them.
+    sample: float | None = None  # The share of those to score.
+    budget: int | None = None  # When following runs, the most model calls in an hour.
 
     @property
     def only_checks_labels(self) -> bool:

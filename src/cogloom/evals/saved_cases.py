@@ -180,14 +180,11 @@ class SavedCases:
         tape = draft.tape
         if self.recorder.is_recording and draft.recording:
             tape = self.recorder.add_tape(planned.key, planned.scenario, draft.recording, case.usage.get("seconds"))
-        await self.save_row(planned.key, planned.owner, case, tape, draft.waiting_attempt)
+        await self.stored.save(planned.key, planned.owner, _as_data(case, tape, draft.waiting_attempt), self.batch)
 
-    async def save_row(
-        self, key: str, owner: str, case: Case, tape: dict[str, Any] | None = None, waiting_attempt: str | None = None
-    ) -> None:
-        """Writes a case's row. `owner` is the user with whose data the row is erased."""
-        row = case.model_dump(mode="json") | {"tape": tape, "name": waiting_attempt}
-        await self.stored.save(key, owner, row, self.batch)
+    def row_for(self, key: str, owner: str, case: Case) -> dict[str, str]:
+        """Returns a case's row, for a caller that commits it. `owner` is the user with whose data the row is erased."""
+        return self.stored.case_row(key, owner, _as_data(case))
 
     def drop_all_but(self, keys: Collection[str]) -> None:
         """Deletes the rows with any other key. They are copies of cases that only the resumed eval had."""
@@ -216,3 +213,7 @@ class SavedCases:
         if scenario.tool_results is not None:
             parts.append(scenario.tool_results)
         return fingerprint(parts)
+
+
+def _as_data(case: Case, tape: dict[str, Any] | None = None, waiting_attempt: str | None = None) -> dict[str, Any]:
+    return case.model_dump(mode="json") | {"tape": tape, "name": waiting_attempt}

@@ -2,12 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from hashlib import sha256
 from typing import Any
 
 from cogloom.core.events import Event, RunFinished, VisitFinished, VisitStarted
 from cogloom.core.items import DEFAULT_USER
 from cogloom.core.run import Run
 from cogloom.engine.past_run import history_of
+from cogloom.evals.kept_scores import CaseRow, KeptScores
 from cogloom.evals.playing.arms import case_key
 from cogloom.evals.playing.langgraph_subject import LangGraphSubject
 from cogloom.evals.saved_cases import SavedCases
@@ -59,38 +62,50 @@ def name_for_runs(suite: Suite) -> str:
     return f"{suite.name}, stored runs"
 
 
-def find_stored_runs(
-    suite: Suite, record: Record, user: str | None, since: float, warnings: list[str]
-) -> list[StoredRun]:
-    """Returns the stored runs of a suite's graph, oldest first. Raises InputError if there are none.
+class RunChooser:
+    """Says which stored runs a suite scores, and what it expects of each."""
 
-    It leaves out forks, which only try something out, and runs that are still going on. A damaged run gets a warning.
+    def __init__(self, suite: Suite, wanted: RunFilter, sample: float | None) -> None:
+        """Chooses the runs of the suite's graph, unless `wanted` names others. Forks only try something out."""
+        graph = suite.subject.program.name if isinstance(suite.subject, LangGraphSubject) else suite.subject.name
+        self.wanted = replace(wanted, graphs=list(wanted.graphs) or [graph], of_forks=False)
+        self._sample = sample
+        by_input = {as_text(scenario.input): scenario for scenario in suite.scenarios if not scenario.turns}
+        self._scenarios = by_input | {scenario.id: scenario for scenario in suite.scenarios}  # By input, and by id.
+
+    def is_in_sample(self, run_id: str) -> bool:
+        """Tells by its id alone whether a run is in the sample. So a larger sample holds every smaller one."""
+        if self._sample is None:
+            return True
+        place = int.from_bytes(sha256(run_id.encode()).digest()[:6]) / 2**48
+        return place < self._sample
+
+    def describe(self, run: Run) -> StoredRun:
+        run_input = input_of(run)
+        match = self._scenarios.get(run.run_id) or self._scenarios.get(as_text(run_input))
+        return StoredRun(run.run_id, run_input, run.user, match)
+
+
+def find_stored_runs(chooser: RunChooser, record: Record, warnings: list[str]) -> list[StoredRun]:
+    """Returns the chosen runs, oldest first. Raises InputError if there are none.
+
+    It leaves out runs that are still going on. A damaged run gets a warning.
     A wrapped app's run that was resumed is scored with the run that resumed it.
     """
-    graph = suite.subject.program.name if isinstance(suite.subject, LangGraphSubject) else suite.subject.name
-    scenarios_by_input = {as_text(scenario.input): scenario for scenario in suite.scenarios if not scenario.turns}
-    scenarios_by_id_or_input = scenarios_by_input | {scenario.id: scenario for scenario in suite.scenarios}
-
     stored_runs = []
-    newest_first = record.newest(None, RunFilter(user, graphs=[graph], since=since))
-    resumed: set[str] = set()
-    for listed in newest_first:
-        if listed.run_id in resumed:
+    for listed in record.newest(None, chooser.wanted):
+        if not chooser.is_in_sample(listed.run_id):
             continue
         try:
             parts = _read_parts(record, listed.run_id)
         except StoreError as error:
             warnings.append(str(error))
             continue
-        resumed.update(part.run_id for part in parts)
-        run = _join_parts(parts)
-        if run.fork_of or run.status == "running":
-            continue
-        run_input = input_of(run)
-        match = scenarios_by_id_or_input.get(run.run_id) or scenarios_by_id_or_input.get(as_text(run_input))
-        stored_runs.append(StoredRun(run.run_id, run_input, run.user, match))
+        if parts[-1].status != "running" and not _went_on_in_another(parts[-1]):
+            stored_runs.append(chooser.describe(_join_parts(parts)))
     if not stored_runs:
-        raise InputError(f'There is no stored run of the graph "{graph}" to score. See `cogloom runs list`.')
+        graphs = ", ".join(f'"{name}"' for name in chooser.wanted.graphs)
+        raise InputError(f"There is no stored run of the graph {graphs} to score. See `cogloom runs list`.")
     return stored_runs[::-1]
 
 
@@ -100,6 +115,11 @@ def _read_parts(record: Record, run_id: str) -> list[Run]:
     while (earlier := start_of(parts[0]).resumes) and record.has(earlier):
         parts.insert(0, record.run(earlier))
     return parts
+
+
+def _went_on_in_another(run: Run) -> bool:
+    """Tells whether a wrapped app's run was resumed. The run that resumed it has then given it a second end."""
+    return start_of(run).is_wrapped and sum(isinstance(event, RunFinished) for event in run.events) > 1
 
 
 def _join_parts(parts: Sequence[Run]) -> Run:
@@ -130,36 +150,77 @@ def keep_only_scoring(suite: Suite, warnings: list[str]) -> Suite:
 
 @dataclass
 class StoredRunScorer:
-    """Scores the stored runs of one eval, and saves each as a case. Use it inside `saved.opened()`."""
+    """Reads runs from the record and scores them, each only with the evaluators whose scores it lacks."""
 
     record: Record
     scorer: Scorer
-    saved: SavedCases
     subject: Program | LangGraphSubject
     reused: int = 0  # How many runs are unchanged since the eval that is resumed scored them.
 
-    async def score_and_save(self, stored_run: StoredRun) -> Case:
-        """Reads a run from the record, scores it, and returns the case that it saves."""
-        if not self.record.has(stored_run.id):  # Saving it would bring back words that their user has had erased.
+    async def score_and_save(self, saved: SavedCases, stored_run: StoredRun) -> Case:
+        """Scores a run, and returns the case that it saves for an eval. Use it inside `saved.opened()`."""
+        scored_before = saved.case_under(stored_run.key)
+        case_row = partial(saved.row_for, stored_run.key, stored_run.user or DEFAULT_USER)
+        parts = self._read_if_there(stored_run.id)
+        case = await self._score(parts, stored_run, scored_before, case_row) if parts else None
+        if case is None:  # Saving it would bring back words that their user has had erased.
             return Case(id=stored_run.id, error="The run was erased before it was scored.")
-        run = _join_parts(_read_parts(self.record, stored_run.id))
-        history = history_of(self.record, start_of(run))
-        scored_before = self.saved.case_under(stored_run.key)
-
-        observed = {}
-        if isinstance(self.subject, LangGraphSubject):
-            of_the_app = self.subject.observe([run])
-            observed = {"path": of_the_app["path"], "edges": of_the_app["edges"]}
-
-        case = await self.scorer.score_runs(
-            [run], stored_run.expected, history=history, scored_before=scored_before, observed=observed
-        )
-
         if scored_before and not case.error and did_the_same(case, scored_before):
             self.reused += 1
-        case = case.model_copy(update={"digest": stored_run.fingerprint})
-        await self.saved.save_row(stored_run.key, stored_run.user or DEFAULT_USER, case)
         return case
+
+    async def score_if_lacking(self, run_id: str, chooser: RunChooser) -> Case | None:
+        """Scores a run that has stopped, and returns its case. Returns None if it needs no scores, or is gone."""
+        parts = self._read_if_there(run_id)
+        if not parts or parts[-1].status in ("running", "waiting"):  # It has been resumed since it was listed.
+            return None
+        if _went_on_in_another(parts[-1]):
+            return None
+        run = _join_parts(parts)
+        stored_run = chooser.describe(run)
+        if self._kept.are_current(run, stored_run.expected):
+            return None
+        return await self._score(parts, stored_run)
+
+    @property
+    def _kept(self) -> KeptScores:
+        return KeptScores(self.record.database, self.scorer)
+
+    def _read_if_there(self, run_id: str) -> list[Run]:
+        """Returns a run's parts, or none if it has been erased or pruned."""
+        try:
+            return _read_parts(self.record, run_id)
+        except StoreError:
+            if self.record.has(run_id):
+                raise
+            return []
+
+    async def _score(
+        self,
+        parts: Sequence[Run],
+        stored_run: StoredRun,
+        scored_before: Case | None = None,
+        case_row: CaseRow | None = None,
+    ) -> Case | None:
+        """Scores a run and keeps its scores. Returns None if it was erased in the meantime."""
+        run = _join_parts(parts)
+        history = history_of(self.record, start_of(run))
+        observed = {"digest": stored_run.fingerprint}
+        if isinstance(self.subject, LangGraphSubject):
+            of_the_app = self.subject.observe([run])
+            observed |= {"path": of_the_app["path"], "edges": of_the_app["edges"]}
+
+        score_run = partial(
+            self.scorer.score_runs,
+            [run],
+            stored_run.expected,
+            history=history,
+            scored_before=scored_before,
+            observed=observed,
+        )
+        for part in parts[:-1]:  # Its scores were of half a run.
+            self._kept.remove_from(part)
+        return await self._kept.score_once(run, stored_run.expected, score_run, case_row)
 
 
 def scenarios_to_replay(stored_runs: Sequence[StoredRun]) -> list[Scenario]:

@@ -126,12 +126,12 @@ class StoredEval:
 
     async def save(self, key: str, owner: str, data: dict[str, Any], batch: Batch | None = None) -> None:
         if batch:
-            await batch.save_case(self._case_row(key, owner, data))
+            await batch.save_case(self.case_row(key, owner, data))
         else:
             self.save_now(key, owner, data)
 
     def save_now(self, key: str, owner: str, data: dict[str, Any]) -> None:
-        row = self._case_row(key, owner, data)
+        row = self.case_row(key, owner, data)
         self.database.write(
             lambda connection, _: connection.execute(insert_or_keep(connection, eval_cases, ("data",)), row)
         )
@@ -141,9 +141,9 @@ class StoredEval:
         with self.database.writing() as connection:
             connection.execute(delete(eval_cases).filter_by(eval_id=self.eval_id))
             if cases:
-                connection.execute(insert(eval_cases), [self._case_row(*case) for case in cases])
+                connection.execute(insert(eval_cases), [self.case_row(*case) for case in cases])
 
-    def _case_row(self, key: str, owner: str, data: dict[str, Any]) -> dict[str, str]:
+    def case_row(self, key: str, owner: str, data: dict[str, Any]) -> dict[str, str]:
         return {"eval_id": self.eval_id, "key": key, "owner": owner, "data": well_formed(json.dumps(data))}
 
     def cases(self) -> dict[str, dict[str, Any]]:

@@ -297,6 +297,13 @@ class Record:
                     found[row.run_id][row.key] = row.value
         return found
 
+    def stopped_since(self, instant: float, wanted: RunFilter) -> dict[str, float]:
+        """Returns when each wanted run stopped, if that was after an instant and it does not wait, oldest first."""
+        query = select(runs.c.run_id, runs.c.updated).where(*self.matching(wanted), runs.c.updated > instant)
+        query = query.where(runs.c.status.not_in(("running", "waiting"))).order_by(runs.c.updated)
+        with self.database.reading() as connection:
+            return {row.run_id: row.updated for row in connection.execute(query)}
+
     def count(self, wanted: RunFilter) -> int:
         query = select(func.count()).select_from(runs).where(*self.matching(wanted))
         with self.database.reading() as connection:

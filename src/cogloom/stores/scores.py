@@ -10,7 +10,7 @@ from cogloom.stores.database import Database, insert_or_keep, pages_of
 from cogloom.stores.tables import runs, scores
 from cogloom.util.values import well_formed
 
-__all__ = ["Score", "Scores"]
+__all__ = ["Score", "Scores", "write_score"]
 
 _COLUMNS = [scores.c[field.name] for field in fields(Score)]
 _REPLACED = ("score", "passed", "reason", "source", "stamp", "time", "higher_is_better", "embedding", "embedding_key")
@@ -29,8 +29,7 @@ class Scores:
             owner = connection.scalar(owner_of_run)
             if owner is None:
                 return False
-            row = asdict(score) | {"owner": owner, "reason": well_formed(score.reason)}
-            connection.execute(insert_or_keep(connection, scores, _REPLACED), row)
+            write_score(connection, score, owner)
             return True
 
         return self._database.write(add)
@@ -52,3 +51,9 @@ class Scores:
                 for row in connection.execute(query):
                     found[row.run_id][row.name] = Score(*row)
         return found
+
+
+def write_score(connection: Connection, score: Score, owner: str) -> None:
+    """Stores a score of a run that the transaction has found to be there."""
+    row = asdict(score) | {"owner": owner, "reason": well_formed(score.reason)}
+    connection.execute(insert_or_keep(connection, scores, _REPLACED), row)

@@ -15,6 +15,7 @@ from cogloom.evals.scoring.expectations import Expectation, Expected
 from cogloom.evals.scoring.observations import case_of
 from cogloom.evals.suites.fingerprints import fingerprint
 from cogloom.hooks.recording import Recording
+from cogloom.stores.record import Record
 from cogloom.util.values import digest, to_json
 
 _RUN_OR_RECORD_AGAIN = "Run the suite live, or record it again."
@@ -49,6 +50,7 @@ class Scorer:
         self._seconds = seconds
         self._has_fixtures = has_fixtures
         self.is_instant = all(evaluator.is_quick for evaluator in evaluators)  # No model and no user's code is called.
+        self.higher_is_better = {evaluator.name: evaluator.higher_is_better for evaluator in evaluators}
         self.needs_judge = any(evaluator.needs_judge for evaluator in evaluators)
         # The evaluators that scored a case whose tools were not run, with no recorded score to check theirs against.
         self.unverified_in_replay: set[str] = set()
@@ -66,20 +68,25 @@ class Scorer:
         history: Sequence[Any] = (),
         scored_before: Case | None = None,
         observed: Mapping[str, Any] | None = None,
+        kept: Sequence[Result] = (),
+        judge_record: Record | None = None,
     ) -> Case:
         """Scores one run, or several that are the turns of one conversation, and returns them as a case with results.
 
         `history` has their thread's earlier messages, which a judge is shown. `scored_before` is what an earlier call
         returned for these runs. Its results are kept where neither the runs nor the evaluator have changed.
         `observed` has fields of the case that the caller knows better, such as the path inside an app.
+        `kept` has results that were given to the runs as they now are. `judge_record` takes the judge's own runs.
         """
         if expectation is None:
             expectation = Expected(user=runs[-1].user)
         expected = {"ground_truth": expectation.ground_truth, "metadata": dict(expectation.metadata)}
         case = case_of(runs, history).model_copy(update={**to_json(expected, str), **(observed or {})})
+        results = list(kept)
         if scored_before and did_the_same(case, scored_before):
-            case = case.model_copy(update={"results": scored_before.results})
-        return await self.score_case(case, expectation, self._judge_options)
+            results += scored_before.results
+        options = self._judge_options.with_case(batch=judge_record)
+        return await self.score_case(case.model_copy(update={"results": results}), expectation, options)
 
     async def score_case(
         self, case: Case, expectation: Expectation, options: Options, *, is_fixture_gone: bool = False
@@ -118,6 +125,15 @@ class Scorer:
         saved = {result.fingerprint for result in case.results if result.fingerprint}  # A probe's result has none.
         current = {self._fingerprint_result(evaluator, expectation) for evaluator in self._evaluators}
         return saved == current
+
+    def has_all(self, results: Sequence[Result], expectation: Expectation) -> bool:
+        """Tells whether some results hold one from each evaluator as it now is, with its name and its threshold."""
+        by_name = {(result.name, result.fingerprint): result for result in results}
+        for evaluator in self._evaluators:
+            result = by_name.get((evaluator.name, self._fingerprint_result(evaluator, expectation)))
+            if result is None or (result.score is not None and result.passed != evaluator.passes(result.score)):
+                return False
+        return True
 
     def needs_fixture_again(self, case: Case, expectation: Expectation) -> bool:
         """Tells whether a saved case lacks a current result from some evaluator that looks at the fixture.
