@@ -543,6 +543,14 @@ def test_its_runs_are_shown_and_erased_as_any_others(endpoint):
     assert not any(b"Refund me" in file.read_bytes() for file in Path("home").glob("cogloom.db*"))
 
 
+def test_a_later_turn_becomes_a_scenario_that_ends_with_its_question():
+    stored_after_turns(2, "ana")
+
+    scenario = cli_json("runs", "scenario", "last")
+
+    assert [message["content"][:7] for message in scenario["input"]["messages"]] == ["Turn 0.", "Reply 0", "Turn 1."]
+
+
 def test_it_records_in_postgres(shared):
     def look(state):
         return {"notes": [last_run().status]}

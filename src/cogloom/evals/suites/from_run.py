@@ -34,6 +34,8 @@ def scenario_of(record: Record, run_id: str) -> dict[str, Any]:
     earlier = [*history_of(record, start), *start.earlier, *given.get("messages", ())]
     if earlier:
         given["messages"] = earlier
+    if earlier and start.is_wrapped:  # An app takes the question as its last message.
+        given = {"messages": [*earlier, {"role": "user", "content": given["input"]}]}
     fields = {
         "id": run.run_id,
         "user": None if run.user == DEFAULT_USER else run.user,
