@@ -1,5 +1,8 @@
 """The docs' examples work, and their links lead somewhere."""
 
+import contextlib
+import itertools
+import json
 import re
 import shlex
 import subprocess
@@ -12,10 +15,12 @@ import cogloom.loop
 from support.agents import allowing_actions, plan, prompt_of, step_of, verdict
 from support.dialects import Said, responses
 from support.endpoint import Raw, tool_calls
-from support.shell import ROOT, cli, write
+from support.serving import served
+from support.shell import ROOT, cli, cli_json, write
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-GUIDES = ("tutorial", "langgraph", "support-agent", "research-agent", "testing-in-ci")  # Each is followed below.
+# Each guide is followed below.
+GUIDES = ("tutorial", "langgraph", "support-agent", "research-agent", "testing-in-ci", "after-launch")
 REFERENCE = [page for page in PAGES[1:] if page.stem not in GUIDES]
 
 
@@ -53,15 +58,23 @@ def python(*arguments):
     return subprocess.run([sys.executable, *arguments], input="", capture_output=True, encoding="utf-8")
 
 
-def follow(name):
-    """Saves each file that the page shows, and runs each command. Returns what they printed."""
+def follow(name, serve=None):
+    """Saves each file that the page shows, and runs each command. Returns what they printed.
+
+    `serve` is given the arguments of a `cogloom serve` that is to run in the background.
+    """
     printed, page = "", ROOT / f"docs/{name}.md"
     for language, text in re.findall(r"```(\w+)\n(.*?)```", page.read_text("utf-8"), re.S):
         if language != "console":
-            write(text.split()[1], text)
+            write(text.split()[1], text.partition("\n")[2] if language == "text" else text)
         for program, command, code in re.findall(r"^\$ (cogloom|python) (.*?)(?: +# exits with (\d))?$", text, re.M):
             if command.endswith(" ID"):
                 command = command.replace("ID", re.findall(r"--approve (\w+)", printed)[-1])
+            if command.endswith(" RUN"):
+                command = command.replace("RUN", cli_json("runs", "list", "--failing")["runs"][0]["run_id"])
+            if command.endswith(" &"):
+                serve(*shlex.split(command)[1:-1])
+                continue
             result = (cli if program == "cogloom" else python)(*shlex.split(command))
             assert result.returncode == int(code or 0), (command, result.stdout, result.stderr)
             printed += result.stdout
@@ -84,6 +97,39 @@ def test_the_page_for_langgraph_users_can_be_followed(endpoint, monkeypatch):
     printed = follow("langgraph")
 
     assert re.search(r"contains +1\.00.*looked +1\.00.*Without tools.*-1\.00.*Ghent\. Kind regards", printed, re.S)
+
+
+def test_the_guide_to_life_after_launch_can_be_followed(endpoint, monkeypatch):
+    short_replies = itertools.cycle(["It is in Ghent.", "It comes on Friday.", "It is in Ghent."])
+
+    def reply(request):
+        said = prompt_of(request)
+        if "five words" in said:
+            return next(short_replies)
+        return said if said.startswith("Rewrite") else tracker(request)
+
+    def judge(request):
+        return {"reason": "Read.", "score": int("Friday" in json.loads(prompt_of(request))["output"])}
+
+    endpoint.script(text=reply, Judgement=judge)
+    monkeypatch.setenv("COGLOOM_EMBEDDER", "openai:words")
+    with contextlib.ExitStack() as servers:
+
+        def serve(*arguments):
+            servers.close()
+            monkeypatch.setenv("DESK_URL", str(servers.enter_context(served(*arguments)).base_url))
+
+        printed = follow("after-launch", serve)
+
+    steps = [
+        "worse",
+        "does not say when",
+        "1 of 1 failures begin in write",
+        r"complaint +0\.\d",
+        r"complaint +1\.00",
+        "better",
+    ]
+    assert re.search(".*".join(steps), printed, re.S), printed
 
 
 def test_the_tutorial_can_be_followed(endpoint):

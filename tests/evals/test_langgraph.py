@@ -93,7 +93,6 @@ def test_coverage_is_right_for_a_conditional_entry_and_a_subgraph():
         ({"probes": [{"after": "model", "use": "observe", "with": {"that": "{{ mesages }}"}}]}, '"messages"'),
         ({"probes": [{"after": "model", "use": "set", "with": {"values": {"answer": "x"}}}]}, "takes observe"),
         ({"without": ["tols"]}, '"tools"'),
-        ({"model": "openai:other"}, "model"),
     ],
 )
 def test_what_cannot_work_is_refused_before_any_call(endpoint, options, words):

@@ -1,13 +1,17 @@
 """`blame` and `ablame`."""
 
+import os
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from statistics import fmean
 from typing import Any, TypedDict, Unpack
 
 from cogloom.blaming.forks import FailedCase, Forks
 from cogloom.blaming.inquiry import Inquiry
+from cogloom.blaming.real_runs import Standard, is_a_real_run, read_real_case, score_real_run
 from cogloom.blaming.report import Blame
 from cogloom.core.items import DEFAULT_USER
 from cogloom.core.run import Run
@@ -21,12 +25,13 @@ from cogloom.evals.playing.subject import Subject
 from cogloom.evals.reports.summaries import Evaluation
 from cogloom.evals.scoring.cases import Case, has_failed
 from cogloom.evals.scoring.scorer import Scorer
+from cogloom.evals.stored_runs import keep_only_scoring
 from cogloom.evals.suites.fingerprints import fingerprint
 from cogloom.evals.suites.suite import Suite
 from cogloom.evals.suites.variants import Variant
 from cogloom.models.factory import override
 from cogloom.stores.connect import open_database
-from cogloom.stores.evals import StoredEval
+from cogloom.stores.evals import TUNING, StoredEval
 from cogloom.stores.record import Record
 from cogloom.util.concurrency import in_parallel, run_blocking
 from cogloom.util.errors import InputError, require_positive, suggest
@@ -45,18 +50,27 @@ class Arguments(TypedDict, total=False):
     live_tools: Sequence[str]
     concurrency: int | None
     progress: Progress | None
+    # These are for a run.
+    suite: str | os.PathLike[str] | None
+    expect: str | None
+    judge: Any
+    app: Any
+    tool_context: Mapping[str, Any] | None
 
 
-def blame(evaluation: str | Evaluation, **arguments: Unpack[Arguments]) -> Blame:
+def blame(evaluation: str | Evaluation | Run, **arguments: Unpack[Arguments]) -> Blame:
     """For each failing case of an eval, finds the last visit at which an intervention still rescues it.
 
-    Takes an eval's id, "last", or what `evaluate` returned. Raises InputError if its cases cannot be forked.
+    Takes an eval's id, "last", or what `evaluate` returned. It also takes a run or its id, which is then judged by the
+    evaluators of `suite`, by the text that `expect` gives, or else by its feedback. Raises InputError if it cannot.
     """
     return run_blocking(ablame(evaluation, **arguments))
 
 
-async def ablame(evaluation: str | Evaluation, **arguments: Unpack[Arguments]) -> Blame:
+async def ablame(evaluation: str | Evaluation | Run, **arguments: Unpack[Arguments]) -> Blame:
     """The async form of `blame`."""
+    if isinstance(evaluation, Run):
+        return await run_blame(evaluation.run_id, **arguments)
     name = evaluation if isinstance(evaluation, str) else evaluation.eval_id
     return await run_blame(name, **arguments)
 
@@ -73,12 +87,12 @@ async def run_blame(
     progress: Progress | None = None,
     announce: Callable[[Any], None] | None = None,
     tell: Callable[[str], None] | None = None,
+    **for_a_run: Any,
 ) -> Blame:
     require_positive(tries=tries, budget=budget, concurrency=concurrency)
     record = Record(open_database())
-    stored = StoredEval.find(record.database, name)
     warnings: list[str] = []
-    suite, variant = origin_of(stored, warnings)
+    stored, suite, variant = await _find_eval(record, name, Standard(**for_a_run), Host(announce=announce), warnings)
     cases = [saved for saved in map(Case.model_validate, stored.cases().values()) if saved.is_main]
     failing = _with_their_runs(_choose_failing(cases, as_list(case)), suite, variant, record, warnings)
     calls = SearchBudget(budget or _usual_budget(failing, cases, suite))
@@ -96,21 +110,57 @@ async def run_blame(
 
     models = await prepare_eval_models(suite, [variant], options, [])
     _require_same_scoring(failing, models.scorer, stored.eval_id)
-    subject = suite.subject if isinstance(suite.subject, Subject) else ProgramSubject(suite.subject)
-    await subject.prepare(Options(model=variant.model, host=options.host))
-    if with_model is not None:
-        await subject.prepare(Options(model=with_model, app_model=with_model, host=options.host))
-
     fixture_tools = _find_fixture_tools(failing, cases, suite, record)
-    all_forks = [Forks(suite, subject, models, options, fixture_tools, failed) for failed in failing]
+    suites_subject = suite.subject if isinstance(suite.subject, Subject) else ProgramSubject(suite.subject)
+    all_forks = []
+    for failed in failing:
+        subject = failed.subject or suites_subject
+        model = variant.model if failed.model is None else failed.model
+        await subject.prepare(Options(model=model, host=options.host))
+        if with_model is not None:
+            await subject.prepare(Options(model=with_model, app_model=with_model, host=options.host))
+        all_forks.append(Forks(suite, subject, models, replace(options, model=model), fixture_tools, failed))
     inquiries = _Inquiries(stored, calls, tries, with_model)
     findings = await inquiries.run_all(all_forks, concurrency or models.concurrency, progress)
 
     warnings += _warnings_about(findings, all_forks, suite)
     nodes = Counter(finding["cause"]["node"] for finding in findings if finding["cause"])
     return Blame(
-        eval_id=stored.eval_id, cases=findings, nodes=dict(nodes.most_common()), usage=calls.usage, warnings=warnings
+        eval_id=stored.eval_id,
+        cases=findings,
+        nodes=dict(nodes.most_common()),
+        usage=calls.usage,
+        warnings=list(dict.fromkeys(warnings)),
     )
+
+
+async def _find_eval(
+    record: Record, name: str, standard: Standard, host: Host, warnings: list[str]
+) -> tuple[StoredEval, Suite, Variant]:
+    """Returns the eval that a name means, with its suite and first variant. A run is first made an eval of one case."""
+    if name.startswith(TUNING):
+        raise InputError(f"{name} is a tuning. Run its suite with `cogloom eval`, and blame that.")
+    if standard == Standard() and not _names_only_a_run(record, name):
+        stored = StoredEval.find(record.database, name)
+        suite, variant = origin_of(stored, warnings)
+        if any(map(is_a_real_run, map(Case.model_validate, stored.cases().values()))):
+            suite = replace(keep_only_scoring(suite, []), scenarios=suite.scenarios)
+        return stored, suite, variant
+    run_id = record.find(name)
+    stored, suite = await score_real_run(record, run_id, standard, Options(host=host))
+    model = read_real_case(record, Case(id=run_id), suite, []).model
+    return stored, suite, Variant("", model, suite.subject, suite.bare)
+
+
+def _names_only_a_run(record: Record, name: str) -> bool:
+    """Tells whether a name means a run and no eval. The runs of an eval's cases may begin with that eval's id."""
+    with suppress(InputError):
+        StoredEval.find(record.database, name)
+        return False
+    with suppress(InputError):
+        record.find(name)
+        return True
+    return False
 
 
 class _Inquiries:
@@ -187,9 +237,11 @@ def _with_their_runs(
     failing = []
     for case in sorted(cases, key=lambda case: (order.get(case.id, 0), case.repeat)):
         scenario = scenarios.get(case.id)
-        if scenario and scenario.fingerprint == case.digest and case.run_ids and all(map(record.has, case.run_ids)):
+        if is_a_real_run(case) and record.has(case.id):
+            failing.append(read_real_case(record, case, suite, warnings))
+        elif scenario and scenario.fingerprint == case.digest and case.run_ids and all(map(record.has, case.run_ids)):
             failing.append(FailedCase(case, scenario, list(map(record.run, case.run_ids))))
-    why = "they have no run, or are not among the suite's scenarios, as with `eval --runs`"
+    why = "they have no run, or are no longer among the suite's scenarios"
     if cases and not failing:
         raise InputError(f"No failing case can be examined, since {why}. Add them to the suite, and run it.")
     if len(failing) < len(cases):

@@ -26,7 +26,7 @@ from cogloom.evals.playing.setting_up import set_up_case
 from cogloom.evals.playing.subject import Fork, Subject
 from cogloom.evals.playing.trial import Outcome, Trial
 from cogloom.evals.scoring.cases import Case
-from cogloom.evals.scoring.observations import observe_runs
+from cogloom.evals.scoring.observations import observe_runs, start_of
 from cogloom.evals.suites.scenarios import Scenario
 from cogloom.evals.suites.suite import Suite
 from cogloom.hooks.probes import SpentProbes
@@ -61,6 +61,11 @@ class FailedCase:
     case: Case
     scenario: Scenario
     runs: Sequence[Run]
+    # The rest is for a run that no eval made.
+    subject: Subject | None = None  # Its own graph, which may be older than the suite's.
+    model: Any = None  # What replaced that graph's models.
+    history: Sequence[Any] = ()  # The messages of its thread that came before it.
+    is_real: bool = False
 
 
 @dataclass(frozen=True)
@@ -90,6 +95,8 @@ class Forks:
         """
         scenario = self.failed.scenario
         rehearsal = rehearsal_of(scenario, self.options.live_tools, self._recorded_calls(), self.fixture_tools)
+        if self.failed.is_real:  # A try that goes another way may have to look up something new.
+            rehearsal.stops_new_reads = False
         async with AsyncExitStack() as teardown:
             try:
                 options = await set_up_case(self.suite, scenario, self.options, teardown)
@@ -115,7 +122,11 @@ class Forks:
             return await self.models.scorer.score_case(self.failed.case.model_copy(update=fields), scenario, options)
 
     def _observe(self, runs: Sequence[Run]) -> dict[str, Any]:
-        return observe_runs(runs) if isinstance(self.subject, Program) else self.subject.observe(runs)
+        fields = observe_runs(runs) if isinstance(self.subject, Program) else self.subject.observe(runs)
+        if runs and self.failed.is_real:  # Its judge was shown what was said before it.
+            earlier = [*self.failed.history, *start_of(self.failed.runs[0]).earlier]
+            fields["conversation"] = observe_runs(runs, earlier)["conversation"]
+        return fields
 
     def _rewind_to(self, point: Point, rehearsal: Rehearsal) -> Rewind | None:
         """Returns the hook that brings a LangGraph app back to a point, if a try at it has to run one again."""
@@ -148,8 +159,9 @@ class Forks:
         """Returns the calls that may answer a try's actions.
 
         Of a call that failed and also worked, only the outcomes that worked count, since a try asks for another chance.
+        A read that failed is made again.
         """
-        calls = calls_of(self.failed.runs)
+        calls = [call for call in calls_of(self.failed.runs) if call.is_action or not call.outcome.error]
         worked = {call_key(call.tool, call.arguments) for call in calls if not call.outcome.error}
         return [call for call in calls if not call.outcome.error or call_key(call.tool, call.arguments) not in worked]
 

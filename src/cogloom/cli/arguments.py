@@ -19,16 +19,20 @@ if TYPE_CHECKING:
 
 
 def running_options(command: F) -> F:
-    def parse(ctx: object, parameter: object, text: str | None) -> Any:
-        return None if text is None else parse_json(text, "--tool-context", '\'{"tenant": "acme"}\'')
-
     for option in (
         click.option("--unattended", is_flag=True, help="Ask nobody: give up on questions. Approvals still wait."),
         click.option("--model", help=f"Use this model for every role, such as {EXAMPLE}."),
-        click.option("--tool-context", metavar="JSON", callback=parse, help="What tools can read and models cannot."),
     ):
         command = option(command)
-    return command
+    return tool_context_option(command)
+
+
+def tool_context_option(command: F) -> F:
+    def parse(ctx: object, parameter: object, text: str | None) -> Any:
+        return None if text is None else parse_json(text, "--tool-context", '\'{"tenant": "acme"}\'')
+
+    words = "What tools can read and models cannot."
+    return click.option("--tool-context", metavar="JSON", callback=parse, help=words)(command)
 
 
 def tag_option(words: str) -> Callable[[F], F]:
@@ -47,6 +51,11 @@ def tag_option(words: str) -> Callable[[F], F]:
 def live_tool_option(command: F) -> F:
     words = "Let this tool act for real. Repeatable."
     return click.option("--live-tool", "live_tools", metavar="NAME", multiple=True, help=words)(command)
+
+
+def app_option(command: F) -> F:
+    words = "The graph or app that made the runs, if they do not say where it is."
+    return click.option("--app", metavar="FILE.py:NAME", help=words)(command)
 
 
 def serving_options(command: F) -> F:

@@ -4,11 +4,11 @@ import json
 import time
 from collections.abc import Iterator
 from dataclasses import replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from cogloom.cli import runs_scenario
 from cogloom.cli.output import FAILED, common_options, counted, open_output, output_option, print_json, print_table, say
 from cogloom.cli.run_filters import run_filter_options
 from cogloom.util.ages import instant_of
@@ -212,25 +212,4 @@ def _transcript(call: ModelCalled) -> str:
     return "\n".join(lines)
 
 
-@command.command("scenario")
-@click.argument("name", metavar="RUN")
-@click.option(
-    "-o",
-    "--output",
-    type=click.Path(path_type=Path),
-    help="A suite, or a .jsonl or .yaml file of scenarios, to add it to.",
-)
-@common_options
-def scenario(name: str, output: Path | None, as_json: bool) -> None:
-    """Turn a run into a scenario that expects the same answer, path and tool calls."""
-    from cogloom.evals.suites.from_run import add_scenario, scenario_of
-    from cogloom.stores.connect import existing_database
-    from cogloom.stores.record import Record
-
-    record = Record(existing_database(name))
-    entry = scenario_of(record, record.find(name))
-    if output:
-        add_scenario(entry, output)
-        say(f"Added {entry['id']} to {output}. Check its ground_truth, which is just what the run answered.", err=True)
-    if as_json or not output:
-        say(json.dumps(entry, ensure_ascii=False))
+command.add_command(runs_scenario.command)

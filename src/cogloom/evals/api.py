@@ -37,7 +37,7 @@ from cogloom.util.errors import InputError
 PARTLY_REUSED = "cases were reused. The rest had not ended well, or have changed."
 _MOST_FIXTURE_WARNINGS = 5
 # The parts of an Evaluation that quote inputs and outputs, as pydantic's `exclude` takes them.
-_PARTS_WITH_USERS_WORDS: Any = {
+PARTS_WITH_USERS_WORDS: Any = {
     "ablations": {"__all__": {"changes"}},
     "variants": {"__all__": {"changes"}},
     "scenarios": True,
@@ -280,7 +280,7 @@ def _end_eval(plan: Plan, cases: Sequence[Case], warnings: list[str]) -> Evaluat
     )
     remember_origin(evaluation, plan.suite, plan.variants[0], plan.stored_runs)  # For `blame` in this process.
 
-    figures = evaluation.model_dump(mode="json", exclude=_PARTS_WITH_USERS_WORDS)
+    figures = evaluation.model_dump(mode="json", exclude=PARTS_WITH_USERS_WORDS)
     undeclared = [(node, way) for node, way, _ in list_undeclared_edges(plan.suite, evaluation.scenarios)]
     summary = figures | {
         "sketch": with_edges(plan.suite.subject.sketch, undeclared).model_dump(),  # The viewer draws the graph from it.

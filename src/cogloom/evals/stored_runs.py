@@ -6,7 +6,6 @@ from functools import partial
 from hashlib import sha256
 from typing import Any
 
-from cogloom.core.events import Event, RunFinished, VisitFinished, VisitStarted
 from cogloom.core.items import DEFAULT_USER
 from cogloom.core.run import Run
 from cogloom.engine.past_run import history_of
@@ -20,6 +19,7 @@ from cogloom.evals.scoring.observations import input_of, start_of
 from cogloom.evals.scoring.scorer import Scorer
 from cogloom.evals.suites.scenarios import Scenario, fingerprint_of_input
 from cogloom.evals.suites.suite import Suite
+from cogloom.evals.wrapped_runs import join_parts, read_parts
 from cogloom.spec.program import Program
 from cogloom.stores.record import Record, RunFilter
 from cogloom.util.errors import InputError, StoreError
@@ -97,46 +97,16 @@ def find_stored_runs(chooser: RunChooser, record: Record, warnings: list[str]) -
         if not chooser.is_in_sample(listed.run_id):
             continue
         try:
-            parts = _read_parts(record, listed.run_id)
+            parts = read_parts(record, listed.run_id)
         except StoreError as error:
             warnings.append(str(error))
             continue
         if parts[-1].status != "running" and not _went_on_in_another(parts[-1]):
-            stored_runs.append(chooser.describe(_join_parts(parts)))
+            stored_runs.append(chooser.describe(join_parts(parts)))
     if not stored_runs:
         graphs = ", ".join(f'"{name}"' for name in chooser.wanted.graphs)
         raise InputError(f"There is no stored run of the graph {graphs} to score. See `cogloom runs list`.")
     return stored_runs[::-1]
-
-
-def _read_parts(record: Record, run_id: str) -> list[Run]:
-    """Returns a run, after any runs of a wrapped app that it has resumed and that are still stored."""
-    parts = [record.run(run_id)]
-    while (earlier := start_of(parts[0]).resumes) and record.has(earlier):
-        parts.insert(0, record.run(earlier))
-    return parts
-
-
-def _went_on_in_another(run: Run) -> bool:
-    """Tells whether a wrapped app's run was resumed. The run that resumed it has then given it a second end."""
-    return start_of(run).is_wrapped and sum(isinstance(event, RunFinished) for event in run.events) > 1
-
-
-def _join_parts(parts: Sequence[Run]) -> Run:
-    """Returns the parts as one run with the last one's id. A visit that an interrupt stopped is in it once."""
-    *earlier, last = parts
-    if not earlier:
-        return last
-    events: list[Event] = [start_of(parts[0]).model_copy(update={"run_id": last.run_id})]
-    for part in earlier:
-        finished = {event.scope for event in part.events if isinstance(event, VisitFinished)}
-        for event in part.events[1:]:
-            is_stopped_visit = isinstance(event, VisitStarted) and event.scope not in finished
-            if not is_stopped_visit and not isinstance(event, RunFinished):
-                events.append(event)
-    joined = Run.of([*events, *last.events[1:]])
-    usage = joined.usage.model_copy(update={"seconds": sum(part.usage.seconds for part in parts)})
-    return joined.model_copy(update={"status": last.status, "reason": last.reason, "usage": usage})
 
 
 def keep_only_scoring(suite: Suite, warnings: list[str]) -> Suite:
@@ -176,7 +146,7 @@ class StoredRunScorer:
             return None
         if _went_on_in_another(parts[-1]):
             return None
-        run = _join_parts(parts)
+        run = join_parts(parts)
         stored_run = chooser.describe(run)
         if self._kept.are_current(run, stored_run.expected):
             return None
@@ -189,7 +159,7 @@ class StoredRunScorer:
     def _read_if_there(self, run_id: str) -> list[Run]:
         """Returns a run's parts, or none if it has been erased or pruned."""
         try:
-            return _read_parts(self.record, run_id)
+            return read_parts(self.record, run_id)
         except StoreError:
             if self.record.has(run_id):
                 raise
@@ -203,7 +173,7 @@ class StoredRunScorer:
         case_row: CaseRow | None = None,
     ) -> Case | None:
         """Scores a run and keeps its scores. Returns None if it was erased in the meantime."""
-        run = _join_parts(parts)
+        run = join_parts(parts)
         history = history_of(self.record, start_of(run))
         observed = {"digest": stored_run.fingerprint}
         if isinstance(self.subject, LangGraphSubject):

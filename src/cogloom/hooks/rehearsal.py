@@ -10,6 +10,7 @@ from functools import cached_property
 
 from cogloom.core.calls import Ask, Refuse, Substitute
 from cogloom.core.events import RunStarted
+from cogloom.core.record_reading import READ_RECORD
 from cogloom.core.recorded_calls import RecordedCall, RecordedCalls, calls_in
 from cogloom.core.state import Update
 from cogloom.engine.caller import caller
@@ -33,8 +34,10 @@ class Rehearsal(Hook):
     live_tools: Collection[str] = ()
     fixture_tools: Collection[str] = ()  # Those that were seen to read the fixture, though their code does not name it.
     answers_reads: bool = False  # Whether the record answers read-only calls too, where it has them.
+    stops_new_reads: bool = False  # Whether one that it lacks stops the run, since it would read today's data.
     blocked: str | None = None  # The action that stopped it.
     blocked_tool: str | None = None
+    has_blocked_a_read: bool = False
     answered: set[str] = field(default_factory=set)  # The tools whose actions the record answered.
 
     holds_actions = True
@@ -57,6 +60,13 @@ class Rehearsal(Hook):
             self.blocked = f"{describe_call(request.name, request.arguments, 200)} is an action with no recorded result"
             self.blocked_tool = request.name
             self.before_sending()
+        if self.stops_new_reads and not _reads_only_the_project(request):
+            self.blocked = (
+                f"The scenario's `tool_results` have no {describe_call(request.name, request.arguments, 200)}"
+            )
+            self.blocked_tool = request.name
+            self.has_blocked_a_read = True
+            self.before_sending()
         return None
 
     async def around_node(self, visit: Visit, run: Callable[[], Awaitable[Update]]) -> Update:
@@ -72,10 +82,19 @@ class Rehearsal(Hook):
         """Why it stopped, and what to do about that."""
         if self.blocked is None:
             return None
+        if self.has_blocked_a_read:
+            return (
+                f'{self.blocked}. Add its result there, or name "{self.blocked_tool}" under `live_tools` to let it run'
+            )
         return (
             f'{self.blocked}, so it was not made. If "{self.blocked_tool}" changes nothing, mark it `read_only`. '
             "Otherwise let it read the suite's `fixture`, or name it under `live_tools` to let it act for real"
         )
+
+
+def _reads_only_the_project(request: ToolRequest) -> bool:
+    """Tells whether a call reads the graph's documents or the run's own record, and no system of a user's."""
+    return request.tool.spec.use == "search_documents" or request.name == READ_RECORD.name
 
 
 class ForkHook(StandingHook):

@@ -15,6 +15,7 @@ from cogloom.util.errors import InputError, suggest
 
 _UNLIKELY = ("utf-7", "hz", "iso2022_jp_2", "iso2022_kr")  # Plain ASCII can pass for these.
 _asked_for: ContextVar[set[Path] | None] = ContextVar("asked_for", default=None)
+MAX_BYTES = 2**20  # Of a file that people write by hand.
 
 
 @contextmanager
@@ -47,7 +48,7 @@ def read_bytes(path: Path, max_bytes: int) -> bytes:
     return data
 
 
-def read_text(path: Path, max_bytes: int = 2**20) -> str:
+def read_text(path: Path, max_bytes: int = MAX_BYTES) -> str:
     """Returns a file's text with Unix line ends, whatever its encoding and this machine's locale."""
     import chardet
 

@@ -11,7 +11,8 @@ from typing import Any
 from cogloom.core.events import RunStarted
 from cogloom.core.scores import LABEL, make_label
 from cogloom.evals.scoring.cases import Case
-from cogloom.evals.suites.from_run import add_scenario, scenario_of
+from cogloom.evals.suites.adding import add_scenarios
+from cogloom.evals.suites.from_run import scenario_of
 from cogloom.stores.connect import has_database, open_database
 from cogloom.stores.evals import StoredEval
 from cogloom.stores.record import Record
@@ -113,9 +114,10 @@ class Curator:
             raise InputError("The page can add only to a suite that was run here. Use `cogloom runs scenario RUN -o`.")
         scenario = scenario_of(record, record.find(name)) | {"ground_truth": asked.ground_truth}
         if not asked.expects_the_same_calls:
-            del scenario["expect"]
+            expect = scenario.get("expect", {})
+            scenario["expect"] = {name: expect[name] for name in ("completed", "complaint") if name in expect} or None
         with self._writing:
-            add_scenario({key: value for key, value in scenario.items() if value is not None}, Path(asked.file))
+            add_scenarios([{key: value for key, value in scenario.items() if value is not None}], Path(asked.file))
         return {"file": asked.file}
 
 

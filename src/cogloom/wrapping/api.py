@@ -42,8 +42,8 @@ def wrap(
     if tags is not None:
         check_tags(tags)
 
-    callers_file = Path(inspect.stack(0)[1].filename)
-    described = App(app, name, harmless, dict(tags or {}), callers_file)
+    calling = inspect.stack(0)[1]
+    described = App(app, name, harmless, dict(tags or {}), Path(calling.filename), calling.frame.f_globals)
     kind = type(app)
     bases = (kind,) if isinstance(app, _Recorded) else (_Recorded, kind)
     # They are kept on the class, since LangGraph's own copies of an app keep only that.

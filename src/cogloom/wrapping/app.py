@@ -14,7 +14,13 @@ from cogloom.tools.langchain_tool import only_reads, only_steers_its_app
 
 class App:
     def __init__(
-        self, graph: Any, name: str | None, read_only: Sequence[str], tags: dict[str, str], file: Path
+        self,
+        graph: Any,
+        name: str | None,
+        read_only: Sequence[str],
+        tags: dict[str, str],
+        file: Path,
+        module_names: dict[str, Any],
     ) -> None:
         foreign = Foreign(graph, file=file)
         self.version = version_of_app(foreign)
@@ -27,3 +33,17 @@ class App:
         self.sketch = sketch_of_nodes(self.name, self.node, nodes, {self.node: foreign.sketch}).model_dump_json()
         harmless = [name for name, tool in foreign.tools.items() if only_steers_its_app(tool) or only_reads(tool)]
         self.read_only = frozenset([*read_only, *harmless])
+        self._module_names = module_names
+        self._file: str | None = None
+
+    def find_file(self) -> str | None:
+        """Returns the wrapped app as /file.py:name, if it is a variable of the module that wrapped it.
+
+        A script's is not given, since to import that would run the script again.
+        """
+        names = self._module_names
+        if self._file is None and names.get("__name__") != "__main__" and names.get("__file__"):
+            for name, value in list(names.items()):
+                if getattr(type(value), "_described", None) is self:
+                    self._file = f"{Path(names['__file__']).absolute()}:{name}"
+        return self._file

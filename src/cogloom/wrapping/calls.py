@@ -25,7 +25,7 @@ from cogloom.hooks.apps import outcomes
 from cogloom.hooks.apps.places import node_path
 from cogloom.hooks.apps.watcher import name_model, pricing_of
 from cogloom.models import token_counts
-from cogloom.models.langchain_messages import reply_of
+from cogloom.models.langchain_messages import reply_of_app
 from cogloom.tools.gate import outcome_of_failure
 from cogloom.util.errors import describe
 from cogloom.util.values import digest, to_json
@@ -164,7 +164,7 @@ class CallRecorder(GraphCallbackHandler):
     @_shielded
     def on_llm_end(self, response: LLMResult, *, run_id: UUID, **_: Any) -> None:
         first = response.generations[0][0]
-        reply = reply_of(getattr(first, "message", None) or AIMessage(first.text), is_typed=False)
+        reply = reply_of_app(getattr(first, "message", None) or AIMessage(first.text))
         self._end_model_call(run_id, reply, None)
 
     @_shielded

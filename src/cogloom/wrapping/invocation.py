@@ -175,6 +175,7 @@ class Invocation:
             earlier=earlier,
             sketch=self.app.sketch,
             is_wrapped=True,
+            app_file=self.app.find_file(),
         )
         self._top.emit_later(partial(self._complete_start, start, opening.run_id, opening.is_resume))
         self.outer.emit(VisitStarted())

@@ -43,7 +43,9 @@ def rehearsal_of(
             answers.append(RecordedCall(call.tool, call.arguments, outcome))
     # A scenario that was made from a run should read what that run read, and not what the tools would say today.
     is_from_a_run = scenario.tool_results is not None
-    return Rehearsal(RecordedCalls(answers), live_tools, fixture_tools, answers_reads=is_from_a_run)
+    return Rehearsal(
+        RecordedCalls(answers), live_tools, fixture_tools, answers_reads=is_from_a_run, stops_new_reads=is_from_a_run
+    )
 
 
 def calls_of(runs: Iterable[Run]) -> list[RecordedCall]:

@@ -15,15 +15,16 @@ from cogloom.engine.models import prepare_models
 from cogloom.engine.options import Options
 from cogloom.engine.run import start_run
 from cogloom.evals.playing.subject import CaseRuns, Subject
-from cogloom.evals.scoring.observations import observe_runs
+from cogloom.evals.scoring.observations import observe_runs, start_of
 from cogloom.evals.suites.scenarios import Scenario, Turn
+from cogloom.evals.wrapped_runs import read_invocations
 from cogloom.spec.app_graph import as_state, declare_graph_around, name_wrapping_node, update_for
 from cogloom.spec.foreign import Foreign, output_of
 from cogloom.spec.functional import function_of
 from cogloom.spec.loader import load_program, variant_of
 from cogloom.spec.source import Source
 from cogloom.util.concurrency import set_during
-from cogloom.util.errors import CogloomError
+from cogloom.util.errors import CogloomError, InputError
 from cogloom.util.values import as_text, to_json
 
 # The graph has limits of its own, and the suite has a timeout.
@@ -126,6 +127,30 @@ class LangGraphSubject(Subject):
         else:  # The graph remembers nothing, so it is given the conversation again.
             app.input = as_state(self.foreign, turn.input, app.values.get("messages", ()))
             app.checkpoints = Checkpoints()
+        await self._run_turn(case, turn)
+
+    async def start_again(self, case: CaseRuns, turn: Turn, earlier: Run) -> None:
+        """Starts a run as an earlier one began. For a wrapped app's, that is with its exact input, state and store."""
+        if not start_of(earlier).is_wrapped:
+            await self.start(case, turn, is_recorded=False)
+            return
+        from cogloom.hooks.apps.checkpoints import Checkpoints
+        from cogloom.hooks.apps.scratch_store import ScratchStore
+        from cogloom.hooks.apps.storing import stand_ins_for
+
+        first, *_ = read_invocations(earlier, stand_ins_for(case.options.tool_context or {}))
+        if not first.is_whole:
+            raise InputError(f"The input or the state that the run {earlier.run_id} began with could not be stored.")
+        app = _app_state.get()
+        app.input = first.given
+        app.checkpoints = Checkpoints()
+        if first.state:
+            app.checkpoints.begin_with(first.state, str(case.options.thread))
+        if self.foreign.graph.store is not None:
+            app.store = ScratchStore(self.foreign.graph.store)
+        await self._run_turn(case, turn)
+
+    async def _run_turn(self, case: CaseRuns, turn: Turn) -> None:
         input_for_the_record = as_text(to_json(turn.input, str))
         frame = await start_run(self.program, input_for_the_record, case.options)
         await case.run_to_its_end(frame)

@@ -57,8 +57,10 @@ def failed_on_bad_input(run: Run) -> bool:
 class ProgramSubject(Subject):
     """A Cogloom graph. Its runs are named after their case, so a case that was cut short finds them again."""
 
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, *, has_real_memory: bool = False) -> None:
+        """`has_real_memory` is for forks of a real run, which read their user's memory and never write to it."""
         self.program = program
+        self._has_real_memory = has_real_memory
 
     async def prepare(self, options: Options) -> None:
         await prepare_models(self.program, options)
@@ -68,7 +70,8 @@ class ProgramSubject(Subject):
         """Gives the case a memory of its own, and a thread if it may have more than one turn."""
         needs_a_thread = len(scenario.script) > 1 or scenario.simulate
         thread = f"eval-{case.name}" if needs_a_thread else None
-        case.options = replace(case.options, thread=thread).with_case(memory_folder=case.folder)
+        memory_folder = None if self._has_real_memory else case.folder
+        case.options = replace(case.options, thread=thread).with_case(memory_folder=memory_folder)
         yield
 
     def has_recorded_next_run(self, case: CaseRuns) -> bool:

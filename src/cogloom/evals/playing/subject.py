@@ -94,6 +94,10 @@ class Subject(ABC):
         case.runs.pop()  # The run is added again as it is when it next stops.
         await case.run_to_its_end(frame)
 
+    async def start_again(self, case: CaseRuns, turn: Turn, earlier: Run) -> None:
+        """Starts a run as an earlier try's run began, for a subject that cannot fork."""
+        await self.start(case, turn, is_recorded=False)
+
     async def fork(self, case: CaseRuns, fork: Fork) -> None:
         """Makes the case's next run as a fork of an earlier try's."""
         raise NotImplementedError

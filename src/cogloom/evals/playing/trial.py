@@ -137,7 +137,7 @@ class Trial:
             turn = await self._user.next_message(self._case.runs, is_recorded=True)
             if turn is None or turn is AS_RECORDED:
                 turn = Turn(input=starting_values(earlier.events)["input"])
-            await self._subject.start(self._case, turn, is_recorded=False)
+            await self._subject.start_again(self._case, turn, earlier)
             await self._decide_until_run_ends()
 
     async def _decide_until_run_ends(self) -> None:

@@ -24,8 +24,16 @@ from cogloom.util.imports import load_object
 from cogloom.util.signatures import arguments_of, model_of, parameters_of
 from cogloom.util.values import shorten, to_json, well_formed
 
-_QUICK = (text.exact, text.contains, text.f1, graph.path, graph.tool_calls, graph.verdicts, graph.cost)
-_SLOW = (text.regex, assertions, text.similarity, judges.judge, judges.answer_relevancy, judges.faithfulness)
+_QUICK = (text.exact, text.contains, text.f1, graph.path, graph.tool_calls, graph.verdicts, graph.cost, graph.completed)
+_SLOW = (
+    text.regex,
+    assertions,
+    text.similarity,
+    judges.judge,
+    judges.answer_relevancy,
+    judges.faithfulness,
+    judges.complaint,
+)
 BUILT_IN: dict[str, Any] = {function.__name__: function for function in (*_QUICK, *_SLOW)}
 _GIVEN = ("input", "output", "ground_truth", "case", "ctx")  # What an evaluator may take, besides its settings.
 
@@ -54,7 +62,7 @@ class Evaluator:
         With `only_if_expected`, it applies only to cases that name it under `expect`.
         """
         found = _load_evaluator(spec.use, folder)
-        self.name = _name_of(spec, found)
+        self.name = name_evaluator(spec, found)
         self.only_if_expected = only_if_expected
         self.threshold = spec.threshold
         self.higher_is_better: bool = getattr(found, "higher_is_better", True)
@@ -194,11 +202,13 @@ def _load_evaluator(use: Any, folder: Path) -> Any:
     return BUILT_IN[use.lower()]
 
 
-def _name_of(spec: EvaluatorSpec, found: Any) -> str:
+def name_evaluator(spec: EvaluatorSpec, found: Any) -> str:
     if spec.name:
         return spec.name
     if isinstance(spec.use, str) and ":" in spec.use:
         return spec.use.rpartition(":")[2]
+    if isinstance(spec.use, str):
+        return spec.use.lower()
     return str(getattr(found, "name", None) or getattr(found, "__name__", type(found).__name__))
 
 

@@ -85,3 +85,10 @@ def cost(
             raise ValueError(f"the run's {key} is not known. For a cost, give the model a price")
     over = [f"{key} was {case.usage[key]:g}, over {most:g}" for key, most in given.items() if case.usage[key] > most]
     return {"score": not over, "reason": "; ".join(over) or None}
+
+
+def completed(case: Case) -> dict[str, Any]:
+    """Scores whether the run completed. It is the one evaluator that also scores a run which failed."""
+    if case.status == "completed":
+        return {"score": True, "reason": None}
+    return {"score": False, "reason": case.error or f"Its status is {case.status}."}

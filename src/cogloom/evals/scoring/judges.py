@@ -50,3 +50,9 @@ async def faithfulness(case: Case, ctx: Context) -> Any:
     if not sources:
         raise InputError("The run read no source to be faithful to.")
     return await _ask_judge(ctx, data_file("judge")["faithfulness"], case, sources=sources, input=case.input)
+
+
+async def complaint(case: Case, ctx: Context, comment: str = "", about: str = "") -> Any:
+    """Scores whether the output is free of what a user's `comment` found wrong. `about` is the answer that they got."""
+    material = {"input": case.input, "earlier_answer": about or None, "complaint": comment or None}
+    return await _ask_judge(ctx, data_file("judge")["complaint"], case, **material)

@@ -156,7 +156,8 @@ class Scorer:
         """Returns an evaluator's result where the evaluator need not or cannot run, and None where it has to run."""
         if evaluator.only_if_expected and evaluator.name not in expectation.expect:  # Only other scenarios ask for it.
             return Result(name=evaluator.name, applies=False)
-        if case.error:
+        has_a_failed_run = case.status == "failed" and bool(case.run_ids) and not case.is_miss
+        if case.error and not (has_a_failed_run and evaluator.built_in == "completed"):
             return Result(name=evaluator.name, error="The case did not run to its end.")
         if evaluator.needs_fixture and not self._has_fixtures:
             return Result(name=evaluator.name, error="A stored run has no fixture.")

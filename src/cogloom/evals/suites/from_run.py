@@ -1,8 +1,6 @@
-"""Turns a past run into a scenario that expects the same again, and adds that to a suite."""
+"""Turns a past run into a scenario. That expects the same again, or if the run failed, that it does so no more."""
 
-import json
-from contextlib import suppress
-from pathlib import Path
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from cogloom.core import events as kinds
@@ -11,42 +9,104 @@ from cogloom.core.items import DEFAULT_USER
 from cogloom.core.recorded_calls import RecordedCall, calls_in
 from cogloom.core.replay import ReplayIndex
 from cogloom.core.run import Run, starting_values
+from cogloom.core.scores import Score
 from cogloom.engine.past_run import history_of
 from cogloom.evals.scoring.observations import start_of
-from cogloom.evals.suites.scenario_files import MAX_FILE_BYTES
-from cogloom.evals.suites.scenarios import parse_scenarios
-from cogloom.spec.yaml_file import read_source
+from cogloom.evals.scoring.text_evaluators import text_of
+from cogloom.evals.wrapped_runs import read_invocations, read_whole_run
 from cogloom.stores.record import Record
-from cogloom.util.errors import GraphError, InputError
-from cogloom.util.files import read_text, replace_file
-from cogloom.util.imports import locate
+from cogloom.stores.scores import Scores
 
 
-def scenario_of(record: Record, run_id: str) -> dict[str, Any]:
+def scenario_of(record: Record, run_id: str, evaluators: Collection[str] = ()) -> dict[str, Any]:
     """Returns a scenario with the run's user, decisions and tool results.
 
-    It has no tool context, since that may lead to real systems.
+    It has no tool context, since that may lead to real systems. `evaluators` names those of the suite that it is for.
     """
-    run = record.run(run_id)
-    start = run.events[0]
-    assert isinstance(start, kinds.RunStarted)
-    given = starting_values(run.events)
-    earlier = [*history_of(record, start), *start.earlier, *given.get("messages", ())]
-    if earlier:
-        given["messages"] = earlier
-    if earlier and start.is_wrapped:  # An app takes the question as its last message.
-        given = {"messages": [*earlier, {"role": "user", "content": given["input"]}]}
+    run = read_whole_run(record, run_id)
+    failed_scores = [
+        score for score in Scores(record.database).of_runs([run_id])[run_id].values() if score.passed is False
+    ]
     fields = {
         "id": run.run_id,
         "user": None if run.user == DEFAULT_USER else run.user,
-        "input": given["input"] if list(given) == ["input"] else given,
-        "turns": _list_decisions(run),
-        "ground_truth": run.answer if run.output is None else run.output,
-        "expect": _expect_the_same(run),
+        "input": _input_of(run, record),
+        "turns": _list_replies(run) if start_of(run).is_wrapped else _list_decisions(run),
     }
+    if failed_scores or run.status not in ("completed", "waiting"):
+        fields["expect"] = _expect_better(run, failed_scores, evaluators)
+    else:
+        fields["ground_truth"] = run.answer if run.output is None else run.output
+        fields["expect"] = _expect_the_same(run)
     scenario = {key: value for key, value in fields.items() if value not in (None, [], {})}
     scenario["tool_results"] = [_result_of(call) for call in calls_in(run.events) if call.outcome.is_whole]
     return scenario
+
+
+def _input_of(run: Run, record: Record) -> Any:
+    """Returns what a run was given, after the conversation that came before it."""
+    start = start_of(run)
+    given = starting_values(run.events)
+    earlier = [*history_of(record, start), *start.earlier, *given.get("messages", ())]
+    if start.is_wrapped:
+        return _input_of_app(run, given["input"], earlier)
+    if earlier:
+        given["messages"] = earlier
+    return given["input"] if list(given) == ["input"] else given
+
+
+def _input_of_app(run: Run, text: str, earlier: list[Any]) -> Any:
+    """Returns a wrapped app's input as an app under `eval` takes it. Of its thread's state, it has the messages."""
+    from cogloom.hooks.apps.visits import as_plain
+
+    given = as_plain(read_invocations(run, {})[0].given)
+    if not isinstance(given, dict) or "messages" not in given:
+        return given
+    messages = [*earlier, {"role": "user", "content": text}]
+    return text if not earlier and len(given) == 1 else given | {"messages": messages}
+
+
+def _expect_better(run: Run, failed_scores: Sequence[Score], evaluators: Collection[str]) -> dict[str, Any]:
+    """Returns what judges a failing run's scenario. The run's own answer is no ground truth, but what to avoid.
+
+    An evaluator that the run failed judges it by itself if the suite has it, and else its reason is a complaint.
+    """
+    expect: dict[str, Any] = {}
+    if run.status not in ("completed", "waiting"):
+        expect["completed"] = {}
+    complaints = [score for score in failed_scores if score.source != "evaluator" or score.name not in evaluators]
+    answer = text_of(run.answer if run.output is None else run.output)
+    if complaints and (answer or not expect):
+        comment = "\n".join(filter(None, map(_word_complaint, complaints)))
+        expect["complaint"] = {"comment": comment, "about": answer}
+    return expect
+
+
+def _word_complaint(score: Score) -> str:
+    if score.source == "evaluator":
+        return f'It failed the check "{score.name}". {score.reason}'.strip()
+    return score.reason
+
+
+def _list_replies(run: Run) -> list[dict[str, Any]]:
+    """Returns a turn for each reply that a wrapped app's interrupts were given."""
+    from cogloom.hooks.apps.visits import as_plain
+
+    commands = [invocation.given for invocation in read_invocations(run, {})[1:]]
+    return [_turn_for_reply(as_plain(getattr(command, "resume", None))) for command in commands]
+
+
+def _turn_for_reply(reply: Any) -> dict[str, Any]:
+    match reply:
+        case None | True | {"decisions": [{"type": "approve"}, *_]}:
+            return {"approve": True}
+        case False | {"decisions": [{"type": "reject"}, *_]}:
+            return {"reject": True}
+        case {"decisions": [{"type": "edit", "edited_action": {"args": arguments}}, *_]}:
+            return {"edit": arguments}
+        case str(text) | {"decisions": [{"type": "respond", "message": text}, *_]}:
+            return {"answer": text}
+    return {"edit": {"reply": reply}}
 
 
 def _expect_the_same(run: Run) -> dict[str, Any]:
@@ -89,58 +149,3 @@ def _turn_for(pending: Pending, decision: Decision) -> dict[str, Any]:
 def _result_of(call: RecordedCall) -> dict[str, Any]:
     outcome = call.outcome.model_dump(include={"result", "error", "native"}, exclude_none=True)
     return {"tool": call.tool, "arguments": call.arguments, **outcome}
-
-
-def add_scenario(scenario: dict[str, Any], path: Path) -> None:
-    """Adds a scenario to a .jsonl or .yaml file of them, or to a suite that lists them or names such a file."""
-    suffix = path.suffix.lower()
-    line = json.dumps(scenario, ensure_ascii=False)
-    if suffix not in (".jsonl", ".yaml", ".yml"):
-        raise InputError(f"A scenario can be added only to a .jsonl or .yaml file, and not to {path}.")
-    parse_scenarios([(f"The run {scenario['id']} makes no scenario", scenario)])
-    text = read_text(path, MAX_FILE_BYTES) if path.exists() or suffix != ".jsonl" else ""
-    if json.dumps(scenario["id"]) in text:
-        raise InputError(f"{path} has the run {scenario['id']} already.")
-    if suffix == ".jsonl":
-        replace_file(path, f"{text.rstrip()}\n{line}\n".lstrip())
-    else:
-        _add_to_yaml(scenario, line, path, text)
-
-
-def _add_to_yaml(scenario: dict[str, Any], line: str, path: Path, text: str) -> None:
-    """Adds a scenario's line to a YAML file, but only if the file then reads as it did, with that one row more."""
-    source = read_source(path, lambda _: text)
-    is_suite = isinstance(source.data, dict)
-    rows = source.data.get("scenarios") if is_suite else source.data
-    if isinstance(rows, str):
-        scenario_file = locate(rows, path.parent)
-        if scenario_file.resolve() != path.resolve():
-            add_scenario(scenario, scenario_file)
-            return
-    if rows and isinstance(rows, list):
-        if is_suite:
-            last_row_line = source.lines["scenarios", len(rows) - 1]
-            wanted = source.data | {"scenarios": [*rows, scenario]}
-        else:
-            last_row_line = source.lines[(len(rows) - 1,)]
-            wanted = [*rows, scenario]
-        longer = _insert_item(text, last_row_line, line)
-        with suppress(GraphError):
-            if read_source(path, lambda _: longer).data == wanted:
-                replace_file(path, longer)
-                return
-    raise InputError(f'{path} was left as it is. To be added to, it must list its scenarios, each after a "- ".')
-
-
-def _insert_item(text: str, last: int, item: str) -> str:
-    """Puts an item after the item of a YAML list that begins on the line `last`. All else stays as it was typed."""
-    lines = text.removesuffix("\n").split("\n")
-    dash_line = next((line for line in reversed(lines[:last]) if line.lstrip().startswith("-")), "")
-    indent = len(dash_line) - len(dash_line.lstrip())
-    end = last
-    for number, line in enumerate(lines[last:], last + 1):
-        if line.strip() and line[: indent + 1].isspace():
-            end = number
-        elif line.strip() and not line.lstrip().startswith("#"):
-            break
-    return "\n".join([*lines[:end], f"{' ' * indent}- {item}", *lines[end:], ""])

@@ -103,6 +103,8 @@ def _load_without_probes(graph: Any, spec: SuiteSpec, source: Source, variant: V
         if variables or variant.changes:
             return load_changed(source_at(path))
         return load_file(path)
+    if isinstance(graph, Program):  # As a stored run had it.
+        return graph
     if isinstance(getattr(graph, "_program", None), Program):
         program: Program = replace(graph._program, runtime=None)  # An Agent's own cache and tasks are not touched.
         if variant.changes or variant.variables:

@@ -13,3 +13,8 @@ relevancy: >-
 faithfulness: >-
   Score the share of the output's claims that the sources support. A claim that they do not contain counts against
   it, even if it is true.
+complaint: >-
+  Someone was unhappy with an earlier answer to this input, and the complaint says why, if they gave a reason. Score 1 if
+  they would have no such complaint about the output, and it still deals with the input. Score 0 if the output has the
+  same fault, or avoids it only by not answering. With no complaint, score 0 unless the output is plainly better than
+  the earlier answer.

@@ -1,0 +1,163 @@
+"""Turns stored runs into a suite's scenarios, and writes the suite if there is none."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from cogloom.core.events import RunStarted
+from cogloom.evals.scoring.evaluators import EvaluatorSpec, name_evaluator
+from cogloom.evals.suites.adding import add_scenarios, as_line
+from cogloom.evals.suites.from_run import scenario_of
+from cogloom.evals.suites.scenarios import Row, parse_scenarios
+from cogloom.spec.yaml_file import read_source
+from cogloom.stores.evals import StoredEval
+from cogloom.stores.record import Record
+from cogloom.stores.scores import Scores
+from cogloom.util.errors import InputError
+from cogloom.util.files import MAX_BYTES, read_text, replace_file
+
+_EVALS_SEARCHED = 200
+_LEAST_MEAN = 0.9  # What a new suite's gate asks of `complaint` and `completed`.
+_CARRIED_KEYS = ("judge", "read_only", "live_tools")
+
+
+@dataclass(frozen=True)
+class Added:
+    count: int  # Runs that the file had already are not counted.
+    scenarios: list[Row]
+    is_new_suite: bool
+
+
+def add_runs(record: Record, run_ids: Sequence[str], path: Path, app: str | None = None) -> Added:
+    """Adds a scenario for each run to a suite or a file of scenarios. A YAML file that does not exist becomes a suite.
+
+    `app` is that suite's `graph`, for runs that do not say which file they came from.
+    """
+    is_yaml = path.suffix.lower() in (".yaml", ".yml")
+    if is_yaml and not path.exists():
+        return _write_suite(record, run_ids, path, app)
+    evaluators = _evaluators_in(_read_suite(path)) if is_yaml else {}
+    scenarios = [scenario_of(record, run_id, _usable_without_truth(evaluators)) for run_id in run_ids]
+    return Added(add_scenarios(scenarios, path), scenarios, is_new_suite=False)
+
+
+def _write_suite(record: Record, run_ids: Sequence[str], path: Path, app: str | None) -> Added:
+    """Writes a suite of some runs. It has each evaluator that one of them failed, from the suite that scored them."""
+    starts = [record.events_of_types(run_id, ["run_started"])[0] for run_id in run_ids]
+    graphs = sorted({start.graph for start in starts if isinstance(start, RunStarted)})
+    if len(graphs) > 1:
+        raise InputError(f"A suite is of one graph, and these runs are of {', '.join(graphs)}. Choose with --graph.")
+    newest = starts[-1]
+    assert isinstance(newest, RunStarted)
+    suite: dict[str, Any] = {"graph": _moved(app or file_of_graph(newest), Path.cwd(), path.parent)}
+
+    scores = Scores(record.database).of_runs(run_ids)
+    failed = {name for of_run in scores.values() for name, score in of_run.items() if score.passed is False}
+    evaluators: dict[str, Any] = {}
+    scoring_file = _find_scoring_suite(record, newest.graph, failed)
+    if scoring_file:
+        scoring = _read_suite(scoring_file)
+        suite |= {
+            key: _moved(scoring[key], scoring_file.parent, path.parent) for key in _CARRIED_KEYS if key in scoring
+        }
+        usable = _usable_without_truth(_evaluators_in(scoring))
+        evaluators = {
+            name: _moved(spec, scoring_file.parent, path.parent) for name, spec in usable.items() if name in failed
+        }
+
+    scenarios = [scenario_of(record, run_id, evaluators) for run_id in run_ids]
+    parse_scenarios((f"The run {scenario['id']} makes no scenario", scenario) for scenario in scenarios)
+    for scenario in scenarios:
+        if "ground_truth" in scenario:
+            scenario["expect"] = {"contains": {}, **scenario.get("expect", {})}
+    if evaluators:
+        suite["evaluators"] = list(evaluators.values())
+    expected = dict.fromkeys(name for scenario in scenarios for name in scenario.get("expect", ()))
+    suite["gate"] = {name: {"min": _LEAST_MEAN} for name in expected} | {
+        name: _gate_for(spec) for name, spec in evaluators.items()
+    }
+    _save_suite(suite, scenarios, path)
+    return Added(len(scenarios), scenarios, is_new_suite=True)
+
+
+def file_of_graph(start: RunStarted) -> str:
+    """Returns the file that a run's graph came from. Raises InputError if the run does not say."""
+    file = start.origin.file if start.origin else start.app_file
+    if file is None:
+        raise InputError(
+            f'The run {start.run_id} does not say which file its graph "{start.graph}" is in. '
+            "Name it with --app FILE.py:NAME."
+        )
+    return file
+
+
+def _save_suite(suite: dict[str, Any], scenarios: Sequence[Row], path: Path) -> None:
+    """Writes a suite with its scenarios in it, or beside it in a .jsonl file if they are too many for YAML."""
+    keys = [f"{key}: {as_line(value)}" for key, value in suite.items()]
+    text = "\n".join([*keys, "scenarios:", *(f"  - {as_line(scenario)}" for scenario in scenarios), ""])
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if len(text.encode()) > MAX_BYTES // 2:
+        beside = path.with_suffix(".jsonl")
+        add_scenarios(scenarios, beside)
+        text = "\n".join([*keys, f"scenarios: {as_line(beside.name)}", ""])
+    replace_file(path, text)
+
+
+def _find_scoring_suite(record: Record, graph: str, names: set[str]) -> Path | None:
+    """Returns the file of the latest suite that scored a graph with any of these evaluators, if it is still there."""
+    rows, _ = StoredEval.newest(record.database, _EVALS_SEARCHED)
+    for row in rows:
+        summary = StoredEval(record.database, row["eval_id"]).summary() or {}
+        is_of_the_graph = summary.get("sketch", {}).get("name") == graph
+        if is_of_the_graph and names & set(summary.get("scores", ())) and summary.get("origin"):
+            file = Path(summary["origin"]["file"])
+            if file.is_file():
+                return file
+    return None
+
+
+def _read_suite(path: Path) -> dict[str, Any]:
+    """Returns a suite's keys as they are written, and none for a file that only lists scenarios."""
+    data = read_source(path, read_text).data
+    return data if isinstance(data, dict) else {}
+
+
+def _evaluators_in(suite: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns a suite's evaluators as they are written, by name."""
+    listed = suite.get("evaluators") or []
+    specs = listed if isinstance(listed, list) else [listed]
+    return {name_evaluator(EvaluatorSpec.model_validate(spec), None): spec for spec in specs}
+
+
+def _usable_without_truth(evaluators: Mapping[str, Any]) -> dict[str, Any]:
+    """Leaves out the built-in evaluators that compare with a ground truth, which a failing run does not have."""
+    usable = {}
+    for name, written in evaluators.items():
+        spec = EvaluatorSpec.model_validate(written)
+        compares = spec.use in ("exact", "contains", "f1", "similarity", "regex", "judge")
+        if not compares or spec.settings.keys() & {"value", "pattern", "none_of", "instructions"}:
+            usable[name] = written
+    return usable
+
+
+def _gate_for(written: Any) -> dict[str, float]:
+    spec = EvaluatorSpec.model_validate(written)
+    if spec.higher_is_better is False:
+        return {"max": spec.threshold}
+    return {"min": max(spec.threshold, _LEAST_MEAN)}
+
+
+def _moved(value: Any, old_folder: Path, new_folder: Path) -> Any:
+    """Returns a value of a suite with each path in it, such as "checks.py:polite", made relative to another folder."""
+    if isinstance(value, dict):
+        return {key: _moved(item, old_folder, new_folder) if key == "use" else item for key, item in value.items()}
+    if not isinstance(value, str):
+        return value
+    file, python, name = value.partition(".py:")
+    located = old_folder / (f"{file}.py" if python else value)
+    if not os.path.isfile(located):  # noqa: PTH113  It never raises.
+        return value
+    relative = Path(os.path.relpath(located, new_folder)).as_posix()
+    return f"{relative}:{name}" if python else relative

@@ -1,0 +1,80 @@
+"""Adds scenarios to a file of them or to a suite, and leaves the rest of the file as it was typed."""
+
+import json
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from cogloom.evals.suites.scenario_files import MAX_FILE_BYTES
+from cogloom.evals.suites.scenarios import Row, parse_scenarios
+from cogloom.spec.yaml_file import read_source
+from cogloom.util.errors import GraphError, InputError
+from cogloom.util.files import MAX_BYTES, read_text, replace_file
+from cogloom.util.imports import locate
+
+
+def add_scenarios(scenarios: Sequence[Row], path: Path) -> int:
+    """Adds scenarios to a .jsonl or .yaml file of them, or to a suite that lists them or names such a file.
+
+    Returns how many were new. Raises InputError if none was, or if the file cannot be added to.
+    """
+    suffix = path.suffix.lower()
+    if suffix not in (".jsonl", ".yaml", ".yml"):
+        raise InputError(f"A scenario can be added only to a .jsonl or .yaml file, and not to {path}.")
+    parse_scenarios((f"The run {scenario['id']} makes no scenario", scenario) for scenario in scenarios)
+    text = read_text(path, MAX_FILE_BYTES) if path.exists() or suffix != ".jsonl" else ""
+    new = [scenario for scenario in scenarios if json.dumps(scenario["id"]) not in text]
+    if not new:
+        runs = f"the run {scenarios[0]['id']}" if len(scenarios) == 1 else "all of these runs"
+        raise InputError(f"{path} has {runs} already.")
+    if suffix == ".jsonl":
+        replace_file(path, "\n".join([text.rstrip(), *map(as_line, new), ""]).lstrip())
+        return len(new)
+    return _add_to_yaml(new, path, text)
+
+
+def as_line(data: Any) -> str:
+    """Returns data on one line, as JSON that YAML reads in the same way."""
+    line = json.dumps(data, ensure_ascii=False)
+    return line if line.isprintable() else json.dumps(data)
+
+
+def _add_to_yaml(scenarios: Sequence[Row], path: Path, text: str) -> int:
+    """Adds a line for each scenario, but only if the file then reads as it did, with those rows more."""
+    source = read_source(path, lambda _: text)
+    is_suite = isinstance(source.data, dict)
+    rows = source.data.get("scenarios") if is_suite else source.data
+    if isinstance(rows, str):
+        scenario_file = locate(rows, path.parent)
+        if scenario_file.resolve() != path.resolve():
+            return add_scenarios(scenarios, scenario_file)
+    if rows and isinstance(rows, list):
+        if is_suite:
+            last_row_line = source.lines["scenarios", len(rows) - 1]
+            wanted = source.data | {"scenarios": [*rows, *scenarios]}
+        else:
+            last_row_line = source.lines[(len(rows) - 1,)]
+            wanted = [*rows, *scenarios]
+        longer = _insert_items(text, last_row_line, list(map(as_line, scenarios)))
+        if len(longer.encode()) > MAX_BYTES:
+            raise InputError(f"{path} would be too large for YAML. Keep its scenarios in a .jsonl file, and name that.")
+        with suppress(GraphError):
+            if read_source(path, lambda _: longer).data == wanted:
+                replace_file(path, longer)
+                return len(scenarios)
+    raise InputError(f'{path} was left as it is. To be added to, it must list its scenarios, each after a "- ".')
+
+
+def _insert_items(text: str, last: int, items: Sequence[str]) -> str:
+    """Puts items after the item of a YAML list that begins on the line `last`. All else stays as it was typed."""
+    lines = text.removesuffix("\n").split("\n")
+    dash_line = next((line for line in reversed(lines[:last]) if line.lstrip().startswith("-")), "")
+    indent = len(dash_line) - len(dash_line.lstrip())
+    end = last
+    for number, line in enumerate(lines[last:], last + 1):
+        if line.strip() and line[: indent + 1].isspace():
+            end = number
+        elif line.strip() and not line.lstrip().startswith("#"):
+            break
+    return "\n".join([*lines[:end], *(f"{' ' * indent}- {item}" for item in items), *lines[end:], ""])

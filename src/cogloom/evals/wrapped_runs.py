@@ -1,0 +1,76 @@
+"""Reads the runs of a wrapped app, which has one for each invocation, as an app's runs under `eval` are."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from cogloom.core.events import Checkpointed, Event, RunFinished, VisitFinished, VisitStarted
+from cogloom.core.run import Run
+from cogloom.evals.scoring.observations import start_of
+from cogloom.stores.record import Record
+
+
+@dataclass(frozen=True)
+class Invocation:
+    given: Any  # Its input, or the Command that resumed it.
+    state: Mapping[str, Any] = field(default_factory=dict)  # Of its thread, before it.
+    is_whole: bool = True  # False if either could not be stored.
+
+
+def read_whole_run(record: Record, run_id: str) -> Run:
+    """Returns a run, joined with the earlier invocations that it resumed if it is a wrapped app's."""
+    return join_parts(read_parts(record, run_id))
+
+
+def read_parts(record: Record, run_id: str) -> list[Run]:
+    """Returns a run, after any runs of a wrapped app that it has resumed and that are still stored."""
+    parts = [record.run(run_id)]
+    while (earlier := start_of(parts[0]).resumes) and record.has(earlier):
+        parts.insert(0, record.run(earlier))
+    return parts
+
+
+def join_parts(parts: Sequence[Run]) -> Run:
+    """Returns the parts as one run with the last one's id. A visit that an interrupt stopped is in it once."""
+    *earlier, last = parts
+    if not earlier:
+        return last
+    events: list[Event] = [start_of(parts[0]).model_copy(update={"run_id": last.run_id})]
+    for part in earlier:
+        finished = {event.scope for event in part.events if isinstance(event, VisitFinished)}
+        for event in part.events[1:]:
+            is_stopped_visit = isinstance(event, VisitStarted) and event.scope not in finished
+            if not is_stopped_visit and not isinstance(event, RunFinished):
+                events.append(event)
+    joined = Run.of([*events, *last.events[1:]])
+    usage = joined.usage.model_copy(update={"seconds": sum(part.usage.seconds for part in parts)})
+    return joined.model_copy(update={"status": last.status, "reason": last.reason, "usage": usage})
+
+
+def read_invocations(run: Run, stand_ins: Mapping[str, str]) -> list[Invocation]:
+    """Returns what each invocation in a wrapped app's run began with. `stand_ins` has the secrets to put back."""
+    from cogloom.hooks.apps.storing import restored
+
+    invocations: list[Invocation] = []
+    for event in run.events:
+        entry = event.entry if isinstance(event, Checkpointed) else {}
+        if entry.get("input"):
+            invocations.append(Invocation(restored(entry["input"], stand_ins)[0]))
+        elif "input" in entry:
+            invocations.append(Invocation(None, is_whole=False))
+        elif entry.get("state"):
+            invocations[-1] = replace(invocations[-1], state=restored(entry["state"], stand_ins)[0])
+        elif "state" in entry:
+            invocations[-1] = replace(invocations[-1], is_whole=False)
+    return invocations
+
+
+def with_outer_node(run: Run, name: str) -> Run:
+    """Returns a wrapped app's run with another name for the node that stands for the app."""
+    events = []
+    for event in run.events:
+        if event.node:
+            _, slash, inner = event.node.partition("/")
+            event = event.model_copy(update={"node": f"{name}{slash}{inner}"})
+        events.append(event)
+    return run.model_copy(update={"events": events})
