@@ -127,7 +127,8 @@ def test_a_users_key_reaches_only_what_is_theirs(memory):
             ben.get("/v1/runs/hers/events").status_code,
             ben.post("/v1/runs/hers/cancel").status_code,
         } == {404}
-        assert (ben.get("/v1/runs").json(), run(ben, input="big-box", run_id="hers").status_code) == ({"runs": []}, 409)
+        assert ben.get("/v1/runs").json()["runs"] == []
+        assert run(ben, input="big-box", run_id="hers").status_code == 409
         assert [len(each.get("/v1/memory?query=tea").json()["items"]) for each in (ana, ben)] == [0, 1]
         forbidden = [
             {"user": "ben"},

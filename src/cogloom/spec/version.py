@@ -1,5 +1,7 @@
 """A graph's version: a digest of its declaration and its files, which is the same on any machine and in any folder."""
 
+from __future__ import annotations
+
 import inspect
 import re
 import sys
@@ -71,7 +73,7 @@ class _Describer:
         if isinstance(value, PurePath):
             return [value.name]
         if isinstance(value, partial):
-            return [value.func, value.args, value.keywords]
+            return _parts_of_partial(value)
         if isinstance(value, Source):
             return [value.data]
         if isinstance(value, Reading):
@@ -125,6 +127,12 @@ def _parts_of_object(value: Any) -> list[Any]:
     functions = [attributes[name] for name in ("func", "afunc", "coroutine") if inspect.isroutine(attributes.get(name))]
     names = [attributes[name] for name in ("model", "model_name") if isinstance(attributes.get(name), str)]
     return [type(value), functions, names]
+
+
+def _parts_of_partial(function: partial[Any]) -> list[Any]:
+    """Returns a partial's function and arguments. Its lists and dicts are left out, since they may hold live data."""
+    arguments = dict(enumerate(function.args)) | function.keywords
+    return [function.func, {key: item for key, item in arguments.items() if not isinstance(item, Mapping | list)}]
 
 
 def _parts_of_app(app: Foreign) -> list[Any]:

@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -125,3 +126,16 @@ def test_an_app_has_the_version_of_its_file_and_its_system_prompt():
     assert version_in("same") == version
     assert version_in("edited") != version
     assert version_in("reworded") != version
+
+
+def test_what_a_function_is_bound_to_counts_unless_it_is_live_data():
+    def count(state, *, step, seen):
+        return {"answer": str(len(seen) + step)}
+
+    def version_with(**bound):
+        node = cogloom.node(writes=["answer"])(partial(count, **bound))
+        return cogloom.Graph(start="count", nodes={"count": {"use": node, "next": "end"}}).version
+
+    version = version_with(step=1, seen=[])
+    assert version_with(step=1, seen=["a visitor"]) == version
+    assert version_with(step=2, seen=[]) != version
