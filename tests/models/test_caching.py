@@ -215,3 +215,19 @@ def test_a_models_own_price_can_name_what_a_write_costs(provider):
     run = one_node("respond").run("Hi", model=model_of(provider, price={"input": 0, "output": 0, "cache_write": 5}))
 
     assert run.usage.cost == pytest.approx(0.005)
+
+
+@pytest.mark.parametrize("provider", ["chat"], indirect=True)
+@pytest.mark.parametrize("blank", ["", " \n"])
+def test_a_blank_message_does_not_become_a_part_which_claude_would_refuse(provider, blank):
+    provider.says(Said("Hello."))
+    turns = [("user", "Hi"), ("user", blank), ("assistant", "Yes?"), ("user", blank)]
+
+    @cogloom.node(writes=["answer"])
+    async def ask(state, ctx):
+        return {"answer": await ctx.model([{"role": role, "content": text} for role, text in turns])}
+
+    one_node(ask).run("Hi", model=model_of(provider))
+
+    contents = [message["content"] for message in provider.requests[0]["messages"]]
+    assert all(part["text"].strip() for content in contents if isinstance(content, list) for part in content)

@@ -36,8 +36,20 @@ def mark_prefixes(body: Body, mark: CacheMark | None) -> list[Message]:
 
     marked = list(messages)
     for index, part in sorted(places, reverse=True):  # From the end, since a mark may be a part of its own.
-        marked[index] = marked[index] | {"content": _mark_part(_as_parts(marked[index]), part, mark)}
+        parts = _as_parts(marked[index])
+        if parts and str(parts[part].get("text", "")).strip():  # Providers refuse a mark on empty text and some files.
+            marked[index] = marked[index] | {"content": _mark_part(parts, part, mark)}
     return marked
+
+
+def mark_whole_result(message: Message) -> Message:
+    """Moves a tool message's `cache_control` from its text to a `tool_result` around it, where Claude takes it."""
+    parts = _as_parts(message)
+    if message["role"] != "tool" or len(parts) != 1 or "cache_control" not in parts[0]:
+        return message
+    (part,) = parts
+    result = {"type": "tool_result", "tool_use_id": message["tool_call_id"], "content": part["text"]}
+    return message | {"content": [result | {"cache_control": part["cache_control"]}]}
 
 
 def _find_all_inputs(messages: list[Message]) -> Iterator[tuple[int, int]]:
@@ -91,9 +103,7 @@ def _as_parts(message: Message) -> list[Any]:
 
 
 def _mark_part(parts: list[Any], index: int, mark: CacheMark) -> list[Any]:
-    """Returns the parts with a mark at the end of one. Providers refuse a mark on empty text and on some files."""
-    if index < 0 or not str(parts[index].get("text", "")).strip():
-        return parts
+    """Returns the parts with a mark at the end of one."""
     part = parts[index]
     if mark == "cachePoint":
         marked = [part, {mark: {"type": "default"}}]

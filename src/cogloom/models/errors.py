@@ -63,13 +63,14 @@ _FEATURES = [
     ("schema", _ONE_SCHEMA),
     (
         "response_format",
-        r"response.format|text\.format|json.schema|json.object|json mode|structured output|grammar|schema",
+        r"response.format|text\.?format|output.?(config\.)?format|outputConfig|json.schema|json.object|json mode"
+        r"|structured output|grammar|schema",
     ),
     ("max_tokens", rf"(?=.*{_CAP})(?=.*(unsupported|not supported|unknown|unrecogni|extra|instead))"),
     ("tool_choice", r"tool_?choice"),
     ("tools", r"(?=.*(\btools?\b|tool.(call|use|choice)|function.call))(?=.*(support|enable|requires|unknown|extra))"),
     ("these_tools", r"\btools\b|tool.(call|use|choice)|function.call|schema"),
-    ("system", r"system (role|message|prompt|instruction)s? (is |are )?not|not support.{0,20}system"),
+    ("system", r"system (role|message|prompt|instruction)s? (is |are )?not|(not|n't) support.{0,20}system"),
     ("stream", r"\bstream"),
 ]
 # One picture is at fault, and the model still takes others.
@@ -97,6 +98,7 @@ _CODES_BY_STATUS = {
     500: ("server_error", "api_error", "internalserverexception"),
     503: ("overloaded_error", "serviceunavailableexception"),
 }
+_ECHOES = ("failed_generation", "input")  # Where Groq quotes the model's reply, and FastAPI the request.
 _PASSING = (408, 409, 424, 429)  # With every 5xx. Bedrock's 424 is a fault of the model behind it.
 DOCTOR = "`cogloom doctor` lists the server's models."
 
@@ -110,6 +112,7 @@ def classify_error(name: str, status: int, detail: Any, sent: Body, headers: Map
 
     `name` says which model at which address, and `detail` is the error's body.
     """
+    detail = _remove_echoes(detail)
     words = _extract_message(detail)
     whole = as_text(detail)[:20_000]
     message = f"{name} answered {status}: {shorten(words, 300).rstrip('.') or 'no details'}."
@@ -237,6 +240,15 @@ def _list_features(sent: Body) -> set[str]:
 
 def _is_cache_mark(part: Any) -> bool:
     return isinstance(part, dict) and any(mark in part for mark in get_args(CacheMark))
+
+
+def _remove_echoes(detail: Any) -> Any:
+    """Returns an error's body without the conversation's own words, which could be taken for the server's."""
+    if isinstance(detail, list):
+        return list(map(_remove_echoes, detail))
+    if isinstance(detail, dict):
+        return {key: _remove_echoes(value) for key, value in detail.items() if key not in _ECHOES}
+    return detail
 
 
 def _extract_message(detail: Any) -> str:

@@ -3,14 +3,14 @@
 import asyncio
 from typing import Any
 
-from langchain_core.exceptions import ModelRefusalError
+from langchain_core.exceptions import ModelRefusalError, OutputParserException
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, BaseMessage
 from pydantic import SecretStr
 
 from cogloom.core.messages import Reply
-from cogloom.models.base import ROOM_TO_ANSWER, ROOM_TO_REASON, Body, CacheMark, Model, OnText, PaidFailure
-from cogloom.models.caching import choose_openai_mark, mark_prefixes
+from cogloom.models.base import ROOM_TO_ANSWER, ROOM_TO_REASON, Body, CacheMark, Model, OnText, PaidFailure, Unsupported
+from cogloom.models.caching import choose_openai_mark, mark_prefixes, mark_whole_result
 from cogloom.models.langchain_errors import classify_exception
 from cogloom.models.langchain_messages import as_langchain, join_pieces, read_ending, reply_of
 from cogloom.models.langchain_requests import (
@@ -41,6 +41,7 @@ class LangChainModel(Model):
         settings = dict(main) if isinstance(main, BaseChatModel) else {}
         settings |= getattr(chat, "kwargs", {})
         self._sampling = {key: settings[key] for key in _SAMPLING if settings.get(key) is not None}
+        self._thinking_tokens = _find_thinking_budget(settings | spec.request.body())
         self._read_caps(settings, is_named=spec.model is not None)
         self.provider = _name_provider(main)
         self.url = _find_url(settings)
@@ -49,12 +50,14 @@ class LangChainModel(Model):
         self.secrets += secrets_in(spec.headers)
 
         self.abilities.choice_none = all(map(takes_choice_none, models))
-        self.abilities.choice_required = not settings.get("thinking") or settings["thinking"].get("type") == "disabled"
+        thinking = settings.get("thinking")
+        self.abilities.choice_required = not isinstance(thinking, dict) or thinking.get("type") == "disabled"
         self._may_change_api = name_integration(main) == "openai" and settings["use_responses_api"] is None
         marks = set(map(_choose_cache_mark, models))
         has_own_marks = "cache_control" in settings or "cache_control" in (settings.get("model_kwargs") or {})
         if len(marks) == 1 and not has_own_marks:  # Its fallbacks are sent the same messages.
             self.abilities.cache_mark = marks.pop()
+        self._is_on_bedrock = all(name_integration(model) == "aws" for model in models)
 
     def _read_caps(self, settings: dict[str, Any], *, is_named: bool) -> None:
         """Takes the cap on a reply from the model's settings, if the user put it there.
@@ -72,15 +75,18 @@ class LangChainModel(Model):
 
         if settings.get("reasoning_effort") or settings.get("reasoning"):
             self.room = ROOM_TO_REASON
-        thinking_tokens = (settings.get("thinking") or {}).get("budget_tokens", 0)
-        self.room = max(self.room, thinking_tokens + ROOM_TO_ANSWER)
+        self.room = max(self.room, self._thinking_tokens + ROOM_TO_ANSWER)
 
     async def send(self, body: Body, on_text: OnText) -> Reply:
-        body = body | {"messages": mark_prefixes(body, self.abilities.cache_mark)}
+        marked = mark_prefixes(body, self.abilities.cache_mark)
+        if self._is_on_bedrock:  # ChatAnthropic moves the mark by itself, and ChatBedrock does not.
+            marked = list(map(mark_whole_result, marked))
+        body = body | {"messages": marked}
         messages = list(map(as_langchain, body["messages"]))
         message = await self._ask(messages, body, on_text)
         for _ in range(_MAX_PAUSES):
-            if read_ending(message) != "paused":
+            # Claude refuses a cap that is not above its budget for thinking.
+            if read_ending(message) != "paused" or _count_room_left(message, body) <= self._thinking_tokens:
                 break
             message = await self._continue_turn(messages, message, body, on_text)
 
@@ -91,12 +97,10 @@ class LangChainModel(Model):
 
     async def _continue_turn(self, messages: list[BaseMessage], paused: Any, body: Body, on_text: OnText) -> Any:
         """Returns more of a turn. Anthropic pauses a long use of its own tools, until it is sent the turn so far."""
-        tokens = reply_of(paused, is_typed=False).tokens
-        room_left = body["max_tokens"] - (tokens.output if tokens else 0)
         try:
-            rest = await self._ask([*messages, paused], body | {"max_tokens": max(room_left, 1)}, on_text)
+            rest = await self._ask([*messages, paused], body | {"max_tokens": _count_room_left(paused, body)}, on_text)
         except ModelError as error:
-            raise PaidFailure(error, tokens) from error.__cause__
+            raise PaidFailure(error, reply_of(paused, is_typed=False).tokens) from error.__cause__
         return join_pieces(paused, rest)
 
     async def _ask(self, messages: list[BaseMessage], body: Body, on_text: OnText) -> Any:
@@ -112,6 +116,10 @@ class LangChainModel(Model):
             refusal = error.raw_message or AIMessage(str(error))
             return refusal.model_copy(update={"response_metadata": {"stop_reason": "refusal"}})
         except Exception as error:
+            if isinstance(error, OutputParserException) and "response_format" in body:
+                # The model could not be made to call the tool that stands for the schema, and its text is lost.
+                refused = Unsupported(f"{self.name} gave no typed reply.", "response_format")
+                raise PaidFailure(refused, tokens=None) from error
             completion = getattr(error, "completion", None)  # The openai SDK raises on cut-off typed output.
             if completion:
                 return _read_completion(completion)
@@ -132,6 +140,19 @@ class LangChainModel(Model):
             on_text(str(chunk.text))
             whole = chunk if whole is None else whole + chunk
         return whole or AIMessage("")
+
+
+def _find_thinking_budget(settings: dict[str, Any]) -> int:
+    """Returns the tokens that Claude may think for, from wherever its integration keeps them, or else 0."""
+    for place in (settings, settings.get("model_kwargs"), settings.get("additional_model_request_fields")):
+        match place:
+            case {"thinking": {"budget_tokens": int(budget)}}:
+                return budget
+    return 0
+
+
+def _count_room_left(paused: Any, body: Body) -> int:
+    return int(body["max_tokens"] - (paused.usage_metadata or {}).get("output_tokens", 0))
 
 
 def _read_completion(completion: Any) -> AIMessage:
@@ -167,7 +188,8 @@ def _choose_cache_mark(chat: Any) -> CacheMark | None:
     if integration in ("openai", "openrouter"):
         return choose_openai_mark(name)
     if integration == "aws" and "anthropic" in name:
-        return "cachePoint" if "converse" in chat._llm_type else "cache_control"
+        uses_converse = "converse" in getattr(chat, "_llm_type", "") or getattr(chat, "beta_use_converse_api", False)
+        return "cachePoint" if uses_converse else "cache_control"
     if integration == "anthropic" or "anthropic" in getattr(chat, "_llm_type", ""):
         return "cache_control"
     return None

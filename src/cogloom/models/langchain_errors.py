@@ -43,7 +43,8 @@ def classify_exception(name: str, error: Exception, sent: Body) -> ModelError:
     if isinstance(error, ContextOverflowError) or is_overflow(message):
         return classify_error(name, 413, str(error), sent, {})
     is_lost = any(_LOST.search(kind.__name__) for cause in causes for kind in type(cause).__mro__)
-    if is_lost or getattr(error, "is_retryable", False) or "overloaded" in message.lower():
+    is_passing = getattr(error, "is_retryable", False) or "overloaded" in message.lower()
+    if is_lost or is_passing or any(map(_came_in_stream, causes)):
         return Transient(f"{message.rstrip('.')}.")
     if isinstance(error, TypeError | ValueError):
         as_refusal = classify_error("", 400, message, sent, {})
@@ -67,6 +68,14 @@ def _read_server_error(error: BaseException) -> _ServerError | None:
     if status is None:
         return None
     return _ServerError(status, detail, getattr(response, "headers", None) or {})
+
+
+def _came_in_stream(error: BaseException) -> bool:
+    """Tells whether an exception is a server's error that came after it had accepted the request."""
+    status = getattr(error, "status_code", None)
+    if isinstance(status, int):
+        return status <= 200  # Ollama's is -1.
+    return isinstance(getattr(error, "body", None), dict)
 
 
 def _infer_status_in_stream(detail: Any) -> int | None:

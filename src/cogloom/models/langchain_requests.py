@@ -41,14 +41,16 @@ def takes_choice_none(chat: Any) -> bool:
 def prepare_chat(chat: Any, body: Body) -> Any:
     """Returns a copy of a model that makes one request. Its `with_retry`, `with_fallbacks` and `bind` are kept."""
     if isinstance(chat, RunnableWithFallbacks):
-        first, *fallbacks = (prepare_chat(runnable, body) for runnable in chat.runnables)
-        return chat.model_copy(update={"runnable": first, "fallbacks": fallbacks})
+        fallbacks = [prepare_chat(fallback, _lower_cap(body, fallback)) for fallback in chat.fallbacks]
+        return chat.model_copy(update={"runnable": prepare_chat(chat.runnable, body), "fallbacks": fallbacks})
     if not isinstance(chat, RunnableBindingBase):
         body = _add_provider_tools(body, getattr(chat, "model_kwargs", None) or {})
         return _bind_request(_forbid_storing(_apply_settings(chat, body), body), body)
 
     body = _add_provider_tools(body, dict(chat.kwargs))
     bound = {key: value for key, value in chat.kwargs.items() if key not in body and key not in CAPS}
+    if "tools" in body:
+        bound.pop("toolConfig", None)  # Bedrock's would take the place of all the request's tools.
     field_names = _field_names(list_chat_models(chat)[0])
     fields = {key: bound.pop(key) for key in list(bound) if key in field_names}
     inner = prepare_chat(set_fields(chat.bound, fields), body)
@@ -69,9 +71,16 @@ def set_fields(chat: Any, values: Body) -> Any:
     return chat.model_copy(update=known) if known else chat
 
 
+def _lower_cap(body: Body, fallback: Any) -> Body:
+    """Returns a body whose cap a fallback takes. LangChain hides a fallback's refusal behind the first's error."""
+    profile = getattr(list_chat_models(fallback)[0], "profile", None) or {}
+    return body | {"max_tokens": min(body["max_tokens"], profile.get("max_output_tokens") or body["max_tokens"])}
+
+
 def _add_provider_tools(body: Body, bound: Body) -> Body:
     """Returns a body whose tools are joined by the provider's own that a model is bound to, such as a web search."""
     own = [tool for tool in bound.get("tools") or () if not _is_function(tool)]
+    own += [tool["systemTool"]["name"] for tool in bound.get("toolConfig", {}).get("tools", ()) if "systemTool" in tool]
     if not own or "tools" not in body:
         return body
     return body | {"tools": [*body["tools"], *own]}
@@ -81,7 +90,8 @@ def _is_function(tool: Any) -> bool:
     """Tells whether a tool is one that the caller runs. The graph can run only its own."""
     if not isinstance(tool, dict):
         return True
-    return tool.get("type") == "function" or bool(tool.keys() & {"input_schema", "toolSpec", "function_declarations"})
+    # A tool of Gemini's has every key, and None in those that it does not use.
+    return tool.get("type") == "function" or any(map(tool.get, ("input_schema", "toolSpec", "function_declarations")))
 
 
 def _field_names(chat: Any) -> dict[str, str]:
@@ -99,6 +109,8 @@ def _apply_settings(chat: Any, body: Body) -> Any:
     settings = {key: value for key, value in body.items() if key not in _OURS}
     if isinstance(settings.get("stop"), str):
         settings["stop"] = [settings["stop"]]
+    if settings.get("reasoning_effort") and hasattr(chat, "_reasoning_effort_fields"):
+        settings["additional_model_request_fields"] = _translate_effort(chat, settings)
     catch_all = next((key for key in ("extra_body", "model_kwargs") if key in fields), None)
     extra = {key: value for key, value in settings.items() if key not in fields}
     for key in extra:
@@ -107,6 +119,15 @@ def _apply_settings(chat: Any, body: Body) -> Any:
     if extra and catch_all:
         settings[catch_all] = (getattr(chat, catch_all) or {}) | extra
     return set_fields(chat, settings | dict.fromkeys(CAPS, body["max_tokens"]))
+
+
+def _translate_effort(chat: Any, settings: Body) -> Body:
+    """Returns Bedrock's fields for a `reasoning_effort`. Its integration reads that setting only as a model is made."""
+    effort = settings["reasoning_effort"]
+    if effort not in (chat.profile or {}).get("reasoning_effort_levels", ()):
+        raise Unsupported(f"It has no reasoning effort {effort}.", "reasoning_effort")
+    own = settings.get("additional_model_request_fields") or chat.additional_model_request_fields or {}
+    return {**own, **chat._reasoning_effort_fields(effort)}
 
 
 def _forbid_storing(chat: Any, body: Body) -> Any:
@@ -168,5 +189,7 @@ def _needs_native_schema(chat: Any) -> bool:
     if integration == "anthropic":
         return is_listed is not False or bool(chat.thinking)
     if integration == "aws" and hasattr(chat, "supports_tool_choice_values"):
-        return bool(is_listed) or "any" not in (chat.supports_tool_choice_values or ())
+        if is_listed is None:
+            return "any" not in (chat.supports_tool_choice_values or ())
+        return bool(is_listed)
     return False

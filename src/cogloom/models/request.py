@@ -175,15 +175,20 @@ def _join_contents(*contents: Any) -> Any:
     for content in contents:
         if isinstance(content, list):
             parts += content
-        else:
-            parts.append({"type": "text", "text": content or ""})
+        elif not _is_blank(content):
+            parts.append({"type": "text", "text": content})
     return parts
+
+
+def _is_blank(content: Any) -> bool:
+    """Tells whether a content is empty or only white space. Claude refuses such a part."""
+    return not (content.strip() if isinstance(content, str) else content)
 
 
 def _join_as_parts(earlier: Any, later: Any) -> Any:
     """Joins two contents, and keeps each a part of its own, since a cached prefix can end only where a part does."""
-    if not earlier or not later:
-        return earlier or later
+    if _is_blank(earlier) or _is_blank(later):
+        return _join_contents(earlier, later)
     if isinstance(later, str):
         later = [{"type": "text", "text": f"\n\n{later}"}]
     return _join_contents(earlier, later)
