@@ -24,6 +24,7 @@ from .evals.api import aevaluate as aevaluate
 from .evals.api import evaluate as evaluate
 from .memory.memory import Memory as Memory
 from .models.scripted import ScriptedModel as ScriptedModel
+from .monitoring.api import run_stats as run_stats
 from .tuning.api import atune as atune
 from .tuning.api import tune as tune
 from .util.errors import CogloomError as CogloomError

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from cogloom.cli import runs_scenario
+from cogloom.cli import runs_scenario, runs_stats
 from cogloom.cli.output import FAILED, common_options, counted, open_output, output_option, print_json, print_table, say
 from cogloom.cli.run_filters import run_filter_options
 from cogloom.util.ages import instant_of
@@ -213,3 +213,4 @@ def _transcript(call: ModelCalled) -> str:
 
 
 command.add_command(runs_scenario.command)
+command.add_command(runs_stats.command)
