@@ -3,7 +3,8 @@
     python benchmarks/failures [held_out | tuning] [--seeds N]
 
 The runs are real, on a scripted model. One kind is a failed tool. The other four show only in a comment or a judge's
-reason: their runs take the same path as the good ones. Each seed plants the complaints anew. It uses the default embedder.
+reason: their runs take the same path as the good ones. Each seed plants the complaints anew.
+It uses the default embedder.
 """
 
 import argparse

@@ -88,7 +88,7 @@ def summarise_runs(
     gates = gates or {}
     tag = _parse_grouping(by)
     if gates and wanted.is_failing:
-        raise InputError("A gate on failing runs alone says nothing of the graph. Leave out --failing.")
+        raise InputError("A gate on failing runs alone says nothing of the graph. Leave out --failing and --like.")
     if COMPLETED in gates and wanted.status:
         raise InputError(f"A gate on {COMPLETED} needs runs of every status. Leave out --status.")
 

@@ -71,7 +71,8 @@ def describe_worse(comparison: Comparison) -> str:
     return (
         f"Worse: in version {comparison.version} of {comparison.graph}, {comparison.name} {verb} to "
         f"{comparison.mean:.2f} from {comparison.earlier_mean:.2f} in {comparison.earlier_version} "
-        f"(a change of {span(comparison.interval, '+.2f')}, on {comparison.runs:,} and {comparison.earlier_runs:,} runs)."
+        f"(a change of {span(comparison.interval, '+.2f')}, "
+        f"on {comparison.runs:,} and {comparison.earlier_runs:,} runs)."
     )
 
 

@@ -79,6 +79,7 @@ class RunFilter:
     is_failing: bool = False  # It ended without completing, or one of its scores failed.
     only_score: str | None = None  # The one score that counts for `is_failing`.
     after: tuple[float, str] | None = None  # It comes after the run with this start and id, when the newest is first.
+    run_ids: Collection[str] | None = None  # It is one of these.
 
 
 class Record:
@@ -375,6 +376,10 @@ def _conditions_besides_status(wanted: RunFilter) -> list[ColumnElement[bool]]:
         conditions.append(runs.c.eval_id.is_(None))
     if not wanted.of_forks:
         conditions.append(~runs.c.is_fork)
+    if wanted.run_ids is not None:  # Written into the statement, since there may be more than it can have parameters.
+        conditions.append(
+            runs.c.run_id.in_(bindparam(None, list(wanted.run_ids), expanding=True, literal_execute=True))
+        )
     if wanted.graph_version is not None:
         conditions.append(runs.c.graph_version == wanted.graph_version)
     for key, value in wanted.tags.items():

@@ -95,10 +95,10 @@ class ChosenRuns:
 
 def read_first_starts(database: Database) -> dict[tuple[str, str], float]:
     """Returns when each version of each graph first ran, by the graph's name and the version."""
-    version = runs.c["graph", "graph_version"]
-    query = select(*version, func.min(runs.c.started)).where(runs.c.eval_id.is_(None), ~runs.c.is_fork)
+    query = select(runs.c.graph, runs.c.graph_version, func.min(runs.c.started))
+    query = query.where(runs.c.eval_id.is_(None), ~runs.c.is_fork).group_by(runs.c.graph, runs.c.graph_version)
     with database.reading() as connection:
-        rows = connection.execute(query.group_by(*version)).all()
+        rows = connection.execute(query).all()
     return {(graph, name): started for graph, name, started in rows}
 
 

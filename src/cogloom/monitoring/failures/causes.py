@@ -72,7 +72,7 @@ def _explain_stop(status: str, endings: Sequence[StoredEvent]) -> Cause:
 
 
 def _find_failed_calls(events: Sequence[StoredEvent]) -> list[Cause]:
-    """Returns a cause for each tool whose last call failed or was refused. A later call that worked makes up for one."""
+    """Returns a cause for each tool whose last call failed or was refused. A later success makes up for either."""
     by_tool: dict[str, Cause] = {}
     asked_tools = {}
     for kind, fields in events:

@@ -54,7 +54,7 @@ def group_complaints(database: Database, complaints: Sequence[FailedScore], warn
         for positions in cluster_texts(vectors, stances):
             clusters.append([embedded[at] for at in positions])
 
-    causes = {}
+    causes: dict[str, Cause] = {}
     for cluster in clusters:
         members = [complaint for wording in cluster for complaint in wording.complaints]
         names = ", ".join(name for name, _ in Counter(complaint.name for complaint in members).most_common())

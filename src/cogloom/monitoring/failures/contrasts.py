@@ -16,8 +16,7 @@ from cogloom.util.words import terms
 Side = tuple[str, bool]  # A topic, such as a stem or a scale, and which way it is meant.
 # Each line has the words for one end of a scale, and then those for the other.
 _SCALES = """
-long longer lengthy wordy verbose rambling rambles | short shorter brief terse curt concise
-much many | little few fewer
+long longer lengthy wordy verbose rambling much many | short shorter brief terse curt concise little few fewer
 slow slowly | fast quick quickly rushed
 late later | early earlier
 high higher expensive overcharged | low lower cheap undercharged
@@ -47,6 +46,7 @@ _VALUES = 4
 _LONGEST_SWAP = 12  # Words.
 _PREVAILING = 0.8  # The share of a group's mentions that must agree, for the group to take that side.
 _USUAL = 0.3  # The share of a group's texts that must mention something, for it to be what the group is about.
+_USUAL_OF_SCALE = 0.1  # A scale's words say so more surely than a negation does.
 
 
 @dataclass
@@ -71,7 +71,8 @@ class Stance:
 
     def takes(self, topic: str, way: bool) -> bool:
         count = self.sides.get((topic, way), 0)
-        return count >= _USUAL * self.texts and count >= _PREVAILING * (count + self.sides[topic, not way])
+        usual = _USUAL_OF_SCALE if topic in _scales() else _USUAL
+        return count >= usual * self.texts and count >= _PREVAILING * (count + self.sides[topic, not way])
 
 
 def read_stances(texts: Sequence[str], judges: Sequence[str | None], vectors: Vectors) -> list[Stance]:
@@ -130,10 +131,15 @@ def _stems_of(word: str) -> list[str]:
 
 
 @cache
+def _scales() -> frozenset[str]:
+    return frozenset(_SCALES.strip().splitlines())
+
+
+@cache
 def _ends() -> dict[str, Side]:
     """Returns each word's scale, and whether it is at the scale's first end."""
-    ends = {}
-    for scale in _SCALES.strip().splitlines():
+    ends: dict[str, Side] = {}
+    for scale in _scales():
         first, second = scale.split("|")
         ends |= dict.fromkeys(first.split(), (scale, True))
         ends |= dict.fromkeys(second.split(), (scale, False))

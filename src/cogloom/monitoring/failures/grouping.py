@@ -79,7 +79,7 @@ def _find_usual_troubles(database: Database, wanted: RunFilter, troubles: Mappin
     in_failing = Counter(cause for causes in troubles.values() for cause in causes)
     if not in_failing:
         return set()
-    completed = ChosenRuns(database, replace(wanted, status="completed", is_failing=False))
+    completed = ChosenRuns(database, replace(wanted, status="completed", is_failing=False, run_ids=None))
     controls = [run for run in completed.read_runs(limit=_CONTROLS) if run.run_id not in troubles]
     in_good = Counter(cause for causes in read_troubles(database, controls).values() for cause in causes)
     usual = set()
