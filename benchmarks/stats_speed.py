@@ -2,9 +2,9 @@
 
     python benchmarks/stats_speed.py [--runs 100000]
 
-Four runs are really recorded, and their rows and events are copied, with new ids, users, days, versions and tags. Of the
-copies 3% have an error, 1% a limit and 1% a failed tool. Every run has a judge's score, a fifth have feedback, and
-2% have a complaint, of which nearly all differ. It uses the default embedder.
+Four runs are really recorded, and their rows and events are copied, with new ids, users, days, versions and tags.
+Of the copies 3% have an error, 1% a limit and 1% a failed tool. Every run has a judge's score, a fifth have feedback,
+and 2% have a complaint, of which nearly all differ. It uses the default embedder.
 """
 
 import argparse

@@ -12,7 +12,7 @@ from pydantic import ValidationError
 
 from cogloom.core.events import Status
 from cogloom.monitoring import wording
-from cogloom.monitoring.figures import ScoresByName, summarise_group
+from cogloom.monitoring.figures import ScoresByName, select_scores, summarise_group
 from cogloom.monitoring.gate import GatedRuns, RunGate, check_gates
 from cogloom.monitoring.results import COMPLETED, Comparison, Group, RunFigures
 from cogloom.monitoring.versions import compare_versions, list_versions, mark_worse
@@ -102,11 +102,13 @@ def summarise_runs(
         groups = summarise_failures(database, wanted, warnings)
     if database and (by != "failure" or gates):
         chosen = ChosenRuns(database, wanted)
-        graphs = dict(sorted(_split(chosen.read_runs(tag), lambda run: run.graph).items()))
+        graphs = dict(sorted(_split(chosen.read_runs(), lambda run: run.graph).items()))
         scores = chosen.read_scores()
         first_starts = read_first_starts(database)
         if by != "failure":
-            groups = [group for runs in graphs.values() for group in _summarise_graph(runs, scores, by, first_starts)]
+            tags = {} if tag is None else chosen.read_tag(tag)
+            for runs in graphs.values():
+                groups += _summarise_graph(runs, scores, by, first_starts, tags)
             comparisons = _compare_graphs(graphs.values(), scores, wanted, first_starts)
         warnings += _warn_of_scores(scores)
         gated = _gather_for_gates(database, wanted, gates, graphs, scores, first_starts, warnings)
@@ -155,12 +157,11 @@ def _split(runs: Iterable[RunRow], key_of: Callable[[RunRow], K]) -> dict[K, lis
 
 
 def _summarise_graph(
-    runs: list[RunRow], scores: ScoresByName, by: str | None, first_starts: FirstStarts
+    runs: list[RunRow], scores: ScoresByName, by: str | None, first_starts: FirstStarts, tags: Mapping[str, str]
 ) -> list[Group]:
     """Returns one graph's groups: days and versions oldest first, and a tag's values by name."""
     graph = runs[0].graph
-    run_ids = {run.run_id for run in runs}
-    scores = {name: by_run for name, by_run in scores.items() if not run_ids.isdisjoint(by_run)}
+    scores = select_scores(runs, scores)
     if by is None:
         return [summarise_group(graph, runs, scores)]
     if by == "day":
@@ -170,7 +171,7 @@ def _summarise_graph(
         parts = _split(runs, lambda run: run.version)
         keys = sorted(parts, key=lambda name: 0 if name is None else first_starts.get((graph, name), math.inf))
     else:
-        parts = _split(runs, lambda run: run.tag)
+        parts = _split(runs, lambda run: tags.get(run.run_id))
         keys = sorted(parts, key=lambda value: (value is None, value))
     return [summarise_group(key, parts[key], scores) for key in keys]
 
@@ -192,15 +193,15 @@ def _compare_graphs(
 
 def _warn_of_scores(scores: ScoresByName) -> list[str]:
     warnings = []
-    for name, by_run in scores.items():
-        stamps = len({score.stamp for score in by_run.values()})
+    for name, stored in scores.items():
+        stamps = len(stored.higher_is_better)
         if stamps > 1:
             warnings.append(
                 f"{name} comes from {stamps} forms of its evaluator. Versions are compared on one at a time."
             )
-        unscored = sum(score.score is None for score in by_run.values())
-        if unscored:
-            warnings.append(f"{name} could not score {unscored:,} of {len(by_run):,} runs. Its means leave them out.")
+        if stored.unscored:
+            tried = stored.unscored + len(stored.values)
+            warnings.append(f"{name} could not score {stored.unscored:,} of {tried:,} runs. Its means leave them out.")
     if COMPLETED in scores:
         warnings.append(f'The score "{COMPLETED}" is neither compared nor gated, since that names a status. Rename it.')
     return warnings

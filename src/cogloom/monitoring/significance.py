@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import chain
 from statistics import NormalDist, fmean
 
 from cogloom.evals.reports.statistics import TOLERANCE
@@ -9,7 +10,7 @@ from cogloom.evals.reports.statistics import TOLERANCE
 
 def chance_of_drop(before: Sequence[float], after: Sequence[float]) -> float:
     """Returns the one-sided p-value for a fall in the mean. Each side needs two values or more."""
-    if {*before, *after} <= {0, 1}:
+    if {0, 1}.issuperset(chain(before, after)):
         return _test_counts(round(sum(before)), len(before), round(sum(after)), len(after))
     drop = fmean(before) - fmean(after)
     if drop <= TOLERANCE:
@@ -48,8 +49,7 @@ def _test_welch(drop: float, before: Sequence[float], after: Sequence[float]) ->
 
 def _variance(values: Sequence[float]) -> float:
     """Returns the sample variance. The standard library's works in fractions, and is too slow for many runs."""
-    mean = fmean(values)
-    return sum((value - mean) ** 2 for value in values) / (len(values) - 1)
+    return math.dist(values, [fmean(values)] * len(values)) ** 2 / (len(values) - 1)
 
 
 def _log_choose(total: int, chosen: int) -> float:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from cogloom.monitoring.figures import Sample, ScoresByName, sample_completion, sample_score
 from cogloom.monitoring.results import COMPLETED, Comparison, Interval
 from cogloom.monitoring.significance import chance_of_drop
-from cogloom.stores.run_stats import RunRow
+from cogloom.stores.run_stats import RunRow, StoredScores
 
 FEWEST = 10  # The conversations with a figure that a version needs, for that figure to be compared.
 FALSE_ALARMS = 0.05  # The most that a whole report may risk.
@@ -35,16 +35,18 @@ class Version:
             if name == COMPLETED:
                 self._samples[name, stamp] = sample_completion(self.runs)
             else:
-                self._samples[name, stamp] = sample_score(self.runs, self.scores.get(name, {}), stamp)
+                self._samples[name, stamp] = sample_score(self.runs, self.scores.get(name, StoredScores()), stamp)
         return self._samples[name, stamp]
 
     def measure(self, name: str) -> Measure:
         """Returns a figure, as the evaluator of the newest run that has it scored it."""
-        by_run = {} if name == COMPLETED else self.scores.get(name, {})
-        newest = next((by_run[run.run_id] for run in self.runs if run.run_id in by_run), None)
-        if newest is None:
-            return Measure(self.sample(name, None))
-        return Measure(self.sample(name, newest.stamp), newest.stamp, newest.higher_is_better)
+        if name != COMPLETED and name in self.scores:
+            stored = self.scores[name]
+            for run in self.runs:
+                stamp = stored.stamps.get(run.run_id)
+                if stamp is not None:
+                    return Measure(self.sample(name, stamp), stamp, stored.higher_is_better[stamp])
+        return Measure(self.sample(name, None))
 
 
 def list_versions(
@@ -73,11 +75,11 @@ def compare_versions(versions: Sequence[Version], names: Sequence[str]) -> list[
 def compare_with_earlier(version: Version, earlier: Sequence[Version], name: str) -> Comparison | None:
     """Compares a figure with that of the last earlier version that has enough of it. Returns None if none has."""
     measure = version.measure(name)
-    if len(measure.sample.clusters) < FEWEST:
+    if measure.sample.conversations < FEWEST:
         return None
     for baseline in reversed(earlier):
         before = baseline.sample(name, measure.stamp)
-        if len(before.clusters) >= FEWEST:
+        if before.conversations >= FEWEST:
             return _compare(name, version, measure, baseline, before)
     return None
 
@@ -96,12 +98,10 @@ def _compare(name: str, version: Version, measure: Measure, baseline: Version, b
     after = measure.sample
     assert before.mean is not None
     assert after.mean is not None
-    means_before = [sum(cluster) / len(cluster) for cluster in before.clusters]
-    means_after = [sum(cluster) / len(cluster) for cluster in after.clusters]
     if measure.higher_is_better:
-        p_value = chance_of_drop(means_before, means_after)
+        p_value = chance_of_drop(before.conversation_means, after.conversation_means)
     else:
-        p_value = chance_of_drop(means_after, means_before)
+        p_value = chance_of_drop(after.conversation_means, before.conversation_means)
     return Comparison(
         graph=version.graph,
         name=name,

@@ -377,9 +377,8 @@ def _conditions_besides_status(wanted: RunFilter) -> list[ColumnElement[bool]]:
     if not wanted.of_forks:
         conditions.append(~runs.c.is_fork)
     if wanted.run_ids is not None:  # Written into the statement, since there may be more than it can have parameters.
-        conditions.append(
-            runs.c.run_id.in_(bindparam(None, list(wanted.run_ids), expanding=True, literal_execute=True))
-        )
+        run_ids = bindparam(None, list(wanted.run_ids), expanding=True, literal_execute=True)
+        conditions.append(runs.c.run_id.in_(run_ids))
     if wanted.graph_version is not None:
         conditions.append(runs.c.graph_version == wanted.graph_version)
     for key, value in wanted.tags.items():

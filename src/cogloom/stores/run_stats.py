@@ -2,9 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, bindparam, case, func, null, select, update
+from sqlalchemy import Executable, bindparam, case, func, select, update
 
 from cogloom.stores.blobs import unpack
 from cogloom.stores.database import Database, pages_of
@@ -20,16 +21,17 @@ class RunRow(NamedTuple):
     started: float
     cost: float | None
     seconds: float | None
-    conversation: str  # The runs of one thread share it.
-    tag: str | None  # The value of the tag that was asked for.
+    conversation: str | None  # The runs of one thread share it.
 
 
-class ScoreRow(NamedTuple):
-    run_id: str
-    name: str
-    score: float | None
-    stamp: str
-    higher_is_better: bool
+@dataclass
+class StoredScores:
+    """The scores of one name."""
+
+    values: dict[str, float] = field(default_factory=dict)  # By run.
+    stamps: dict[str, str] = field(default_factory=dict)  # By run: the fingerprint of its evaluator.
+    higher_is_better: dict[str, bool] = field(default_factory=dict)  # By fingerprint.
+    unscored: int = 0  # The runs that the evaluator tried, and could not score.
 
 
 class FailedScore(NamedTuple):
@@ -52,33 +54,40 @@ class ChosenRuns:
     def __init__(self, database: Database, wanted: RunFilter) -> None:
         self._database = database
         self._record = Record(database)
+        self._is_failing = wanted.is_failing
         self._conditions = self._record.matching_for_figures(wanted)
 
-    def read_runs(self, tag: str | None = None, limit: int | None = None) -> list[RunRow]:
+    def read_runs(self, limit: int | None = None) -> list[RunRow]:
         """Returns the runs, newest first."""
-        conversation = case((runs.c.thread.is_(None), runs.c.run_id), else_=runs.c.room)
-        tag_value: ColumnElement[Any] = null()
-        if tag is not None:
-            of_run = select(run_tags.c.value).where(run_tags.c.run_id == runs.c.run_id, run_tags.c.key == tag)
-            tag_value = of_run.scalar_subquery()
+        conversation = case((runs.c.thread.is_not(None), runs.c.room))
         columns = runs.c["run_id", "graph", "graph_version", "status", "started", "cost", "seconds"]
-        query = select(*columns, conversation, tag_value).where(*self._conditions)
-        with self._database.reading() as connection:
-            found = connection.execute(query.order_by(runs.c.started.desc()).limit(limit)).all()
-        rows = list(map(RunRow._make, found))
+        query = select(*columns, conversation).where(*self._conditions)
+        rows = list(map(RunRow._make, self._fetch(query.order_by(runs.c.started.desc()).limit(limit))))
         if not any(row.status == "running" for row in rows):
             return rows
         statuses = self._record.statuses_of_unfinished(self._conditions)
         return [row._replace(status=statuses[row.run_id]) if row.run_id in statuses else row for row in rows]
 
-    def read_scores(self) -> dict[str, dict[str, ScoreRow]]:
-        """Returns the runs' scores, by name and then by run."""
-        query = select(*scores.c[ScoreRow._fields]).join(runs, runs.c.run_id == scores.c.run_id)
-        with self._database.reading() as connection:
-            rows = connection.execute(query.where(*self._conditions)).all()
-        by_name: dict[str, dict[str, ScoreRow]] = defaultdict(dict)
-        for score in map(ScoreRow._make, rows):
-            by_name[score.name][score.run_id] = score
+    def read_tag(self, key: str) -> dict[str, str]:
+        """Returns a tag's value for each run that has it, whether that run is chosen or not."""
+        return dict(self._fetch(select(run_tags.c.run_id, run_tags.c.value).filter_by(key=key)))
+
+    def read_scores(self) -> dict[str, StoredScores]:
+        """Returns the runs' scores, by name."""
+        query = select(*scores.c["run_id", "name", "score", "stamp", "higher_is_better"])
+        if self._is_failing:  # SQLite is quicker with this form for a few of the runs, and with a join for most.
+            query = query.where(scores.c.run_id.in_(select(runs.c.run_id).where(*self._conditions)))
+        else:
+            query = query.join(runs, runs.c.run_id == scores.c.run_id).where(*self._conditions)
+        by_name: dict[str, StoredScores] = defaultdict(StoredScores)
+        for run_id, name, score, stamp, higher_is_better in self._fetch(query):
+            stored = by_name[name]
+            if score is None:
+                stored.unscored += 1
+                continue
+            stored.values[run_id] = score
+            stored.stamps[run_id] = stamp
+            stored.higher_is_better[stamp] = bool(higher_is_better)
         return dict(sorted(by_name.items()))
 
     def read_failed_scores(self) -> dict[str, list[FailedScore]]:
@@ -91,6 +100,12 @@ class ChosenRuns:
         for score in map(FailedScore._make, rows):
             by_run[score.run_id].append(score)
         return dict(by_run)
+
+    def _fetch(self, query: Executable) -> Sequence[Any]:
+        """Returns the driver's own rows, which are much quicker to make than SQLAlchemy's."""
+        with self._database.reading() as connection, connection.execute(query) as result:
+            rows: Sequence[Any] = result.cursor.fetchall()
+            return rows
 
 
 def read_first_starts(database: Database) -> dict[tuple[str, str], float]:

@@ -28,7 +28,12 @@ def interval(clusters: Sequence[Sequence[float]]) -> tuple[float, float] | None:
     cases = sum(map(len, clusters))
     mean = sum(map(sum, clusters)) / cases
     variance = sum((sum(cluster) - mean * len(cluster)) ** 2 for cluster in clusters) / cases**2
-    size = mean * (1 - mean) / variance if variance > 1e-12 else len(clusters)
+    return interval_around(mean, variance, len(clusters))
+
+
+def interval_around(mean: float, variance: float, clusters: int) -> tuple[float, float]:
+    """Returns what `interval` does, given the mean, the variance of that mean, and the number of clusters."""
+    size = mean * (1 - mean) / variance if variance > 1e-12 else clusters
     centre = mean + _Z**2 / (2 * size)
     spread = _Z * math.sqrt(mean * (1 - mean) / size + _Z**2 / (4 * size**2))
     scale = 1 + _Z**2 / size

@@ -7,7 +7,7 @@ from dataclasses import replace
 from cogloom.monitoring.failures.causes import STOPPED, Cause, read_stops, read_troubles
 from cogloom.monitoring.failures.complaints import choose_complaint, group_complaints
 from cogloom.monitoring.failures.messages import merge_variants
-from cogloom.monitoring.figures import ScoresByName, summarise_group
+from cogloom.monitoring.figures import ScoresByName, select_scores, summarise_group
 from cogloom.monitoring.results import Example, Failure, Group
 from cogloom.stores.database import Database
 from cogloom.stores.record import RunFilter
@@ -113,7 +113,7 @@ def _summarise_causes(runs: Sequence[RunRow], causes: Mapping[str, Cause], score
     by_cause = defaultdict(list)
     for run in runs:
         by_cause[causes[run.run_id]].append(run)
-    scores = {name: by_run for name, by_run in scores.items() if not causes.keys().isdisjoint(by_run)}
+    scores = select_scores(runs, scores)
     groups = []
     for cause, members in sorted(by_cause.items(), key=lambda item: -len(item[1])):
         key = _KEYS[cause.kind].format(where=cause.where or "the graph", why=cause.why)
