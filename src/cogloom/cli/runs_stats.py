@@ -4,9 +4,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from cogloom.cli.arguments import parse_pairs
 from cogloom.cli.output import FAILED, common_options, print_json, say
 from cogloom.cli.run_filters import run_filter_options
+from cogloom.util.pairs import parse_pairs
 
 if TYPE_CHECKING:
     from cogloom.stores.record import RunFilter

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, bindparam, func, insert, or_, select, update
+from sqlalchemy import BindParameter, ColumnElement, Connection, bindparam, func, insert, or_, select, update
 
 from cogloom.core.approvals import Pending
 from cogloom.core.events import ENDED, Event, RunFinished, RunResumed, RunStarted, ToolStarted, parse_event
@@ -377,7 +377,7 @@ def _conditions_besides_status(wanted: RunFilter) -> list[ColumnElement[bool]]:
     if not wanted.of_forks:
         conditions.append(~runs.c.is_fork)
     if wanted.run_ids is not None:  # Written into the statement, since there may be more than it can have parameters.
-        run_ids = bindparam(None, list(wanted.run_ids), expanding=True, literal_execute=True)
+        run_ids: BindParameter[Any] = bindparam(None, list(wanted.run_ids), expanding=True, literal_execute=True)
         conditions.append(runs.c.run_id.in_(run_ids))
     if wanted.graph_version is not None:
         conditions.append(runs.c.graph_version == wanted.graph_version)

@@ -74,7 +74,8 @@ class ChosenRuns:
 
     def read_scores(self) -> dict[str, StoredScores]:
         """Returns the runs' scores, by name."""
-        query = select(*scores.c["run_id", "name", "score", "stamp", "higher_is_better"])
+        fingerprint = case((scores.c.source == "evaluator", scores.c.stamp), else_="")
+        query = select(scores.c.run_id, scores.c.name, scores.c.score, fingerprint, scores.c.higher_is_better)
         if self._is_failing:  # SQLite is quicker with this form for a few of the runs, and with a join for most.
             query = query.where(scores.c.run_id.in_(select(runs.c.run_id).where(*self._conditions)))
         else:

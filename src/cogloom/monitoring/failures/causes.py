@@ -100,7 +100,8 @@ def _find_failed_calls(events: Sequence[StoredEvent]) -> list[Cause]:
 def _find_bad_verdicts(events: Sequence[StoredEvent]) -> list[Cause]:
     """Returns the cause that the last verdict's rules give, or else the reason why the run escalated."""
     visits = [fields for kind, fields in events if kind == "visit_finished" and _verdict_in(fields)]
-    escalations = [fields["reason"] or "" for kind, fields in events if kind == "run_finished"]
+    endings = [fields for kind, fields in events if kind == "run_finished"]
+    escalations = [ending["reason"] or "" for ending in endings if ending["status"] == "escalated"]
     node = ""
     if visits:
         node = visits[-1]["node"]

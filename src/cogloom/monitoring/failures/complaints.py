@@ -1,5 +1,6 @@
 """Groups users' comments and judges' reasons by what they mean."""
 
+import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -74,7 +75,8 @@ def _collect_wordings(complaints: Sequence[FailedScore]) -> list[_Wording]:
 def _load_embeddings(database: Database, wordings: Sequence[_Wording], warnings: list[str]) -> dict[int, bytes]:
     """Returns the embeddings that can be had, by each wording's position. New ones are kept with their scores."""
     spec = embedder_spec()
-    keys = [digest(str(spec.model), wording.text) for wording in wordings]
+    server = os.environ.get("OPENAI_BASE_URL") if str(spec.model).startswith("openai:") else None
+    keys = [digest(str(spec.model), server, wording.text) for wording in wordings]
     found = {}
     for at, wording in enumerate(wordings):
         for complaint in wording.complaints:

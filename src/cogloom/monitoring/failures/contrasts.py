@@ -83,7 +83,7 @@ def read_stances(texts: Sequence[str], judges: Sequence[str | None], vectors: Ve
         for clause in _CLAUSES.split(_CONTRACTED_NOT.sub(" not", text)):
             sides.update(_read_clause(_WORDS.findall(clause)))
         stances.append(Stance(judge, 1, Counter(sides)))
-    for first, second in _find_swaps(stances):
+    for first, second in _find_swaps(texts, stances):
         if vectors[first] @ vectors[second] < _SYNONYMOUS:
             topic = f"text {first} and not text {second}"
             stances[first].sides[topic, True] = 1
@@ -91,17 +91,19 @@ def read_stances(texts: Sequence[str], judges: Sequence[str | None], vectors: Ve
     return stances
 
 
-def _find_swaps(stances: Sequence[Stance]) -> list[tuple[int, int]]:
+def _find_swaps(texts: Sequence[str], stances: Sequence[Stance]) -> list[tuple[int, int]]:
     """Returns the pairs of texts that differ in one word, as "wrong delivery date" and "wrong delivery address" do.
 
     A place that many different words take holds a value, such as a product's name, and sets nothing apart.
     """
-    by_rest: dict[frozenset[Side], dict[Side, int]] = defaultdict(dict)
+    by_rest: dict[tuple[frozenset[Side], int], dict[Side, int]] = defaultdict(dict)
     for at, stance in enumerate(stances):
         sides = frozenset(stance.sides)
         if 2 <= len(sides) <= _LONGEST_SWAP:
+            # One word in common is too little to show a swap, unless the texts are also of one length.
+            length = len(texts[at].split()) if len(sides) == 2 else 0
             for side in sorted(sides):
-                by_rest[sides - {side}].setdefault(side, at)
+                by_rest[sides - {side}, length].setdefault(side, at)
     few = (variants for variants in by_rest.values() if 1 < len(variants) < _VALUES)
     return [pair for variants in few for pair in combinations(variants.values(), 2)]
 
