@@ -19,7 +19,7 @@ from cogloom.evals.scoring.observations import input_of, start_of
 from cogloom.evals.scoring.scorer import Scorer
 from cogloom.evals.suites.scenarios import Scenario, fingerprint_of_input
 from cogloom.evals.suites.suite import Suite
-from cogloom.evals.wrapped_runs import join_parts, read_parts
+from cogloom.evals.wrapped_runs import join_parts, read_parts, went_on_in_another
 from cogloom.spec.program import Program
 from cogloom.stores.record import Record, RunFilter
 from cogloom.util.errors import InputError, StoreError
@@ -101,7 +101,7 @@ def find_stored_runs(chooser: RunChooser, record: Record, warnings: list[str]) -
         except StoreError as error:
             warnings.append(str(error))
             continue
-        if parts[-1].status != "running" and not _went_on_in_another(parts[-1]):
+        if parts[-1].status != "running" and not went_on_in_another(parts[-1]):
             stored_runs.append(chooser.describe(join_parts(parts)))
     if not stored_runs:
         graphs = ", ".join(f'"{name}"' for name in chooser.wanted.graphs)
@@ -144,7 +144,7 @@ class StoredRunScorer:
         parts = self._read_if_there(run_id)
         if not parts or parts[-1].status in ("running", "waiting"):  # It has been resumed since it was listed.
             return None
-        if _went_on_in_another(parts[-1]):
+        if went_on_in_another(parts[-1]):
             return None
         run = join_parts(parts)
         stored_run = chooser.describe(run)

@@ -30,6 +30,11 @@ def read_parts(record: Record, run_id: str) -> list[Run]:
     return parts
 
 
+def went_on_in_another(run: Run) -> bool:
+    """Tells whether a wrapped app's run was resumed. The run that resumed it has then given it a second end."""
+    return start_of(run).is_wrapped and sum(isinstance(event, RunFinished) for event in run.events) > 1
+
+
 def join_parts(parts: Sequence[Run]) -> Run:
     """Returns the parts as one run with the last one's id. A visit that an interrupt stopped is in it once."""
     *earlier, last = parts
