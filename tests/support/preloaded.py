@@ -12,6 +12,8 @@ LIBRARIES = [
     "chromadb",
     "genai_prices",
     "jsonschema",
+    "langchain.agents",
+    "langchain_openai",
     "mcp",
     "onnxruntime",
     "openai.resources",
