@@ -1,5 +1,6 @@
 import os
 import secrets
+import shutil
 import signal
 import tempfile
 from pathlib import Path
@@ -53,6 +54,17 @@ def graphs_choose_their_models(endpoint, monkeypatch):
 def memory():
     with cogloom.Memory.open() as opened:
         yield opened
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    names = (os.environ.get("CHROMIUM", "chromium"), "chromium-browser", "google-chrome")
+    if not (program := next(filter(None, map(shutil.which, names)), None)):
+        pytest.skip("Chromium is not installed. Install it, or set CHROMIUM to its path.")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program)
 
 
 @pytest.fixture(scope="session")

@@ -9,6 +9,7 @@ from pathlib import Path
 import cogloom
 from support import forked
 from support.agents import prompt_of
+from support.agui import FrontEnd
 from support.serving import effects, eventually, outlast_a_lease, served, shop, started
 from support.shell import cli, cli_json, write
 
@@ -36,6 +37,22 @@ def test_a_waiting_run_holds_no_worker_and_a_queued_one_can_be_cancelled(fleet):
             worker.terminate()
             assert worker.wait(60) == 0
     assert effects() == ["pen", "big-box"]
+
+
+def test_a_front_end_follows_and_approves_a_run_on_a_worker(fleet):
+    with served(shop()) as api, started("worker", "shop.yaml"):
+        page = FrontEnd(api, "shop")
+        page.say("big-box")
+        assert "must have these: item" in page.answer({"approved": True, "editedArgs": {}})["message"]
+        assert page.answer({"approved": True, "editedArgs": {"item": 7}})["type"] == "RUN_ERROR"
+        page.answer({"approved": True})
+
+    assert page.transcript[1:] == [
+        'assistant: ship({"item": "big-box"})',
+        "tool: shipped big-box",
+        "assistant: shipped big-box",
+    ]
+    assert effects() == ["big-box"]
 
 
 def test_a_frozen_workers_run_is_taken_over_and_it_writes_nothing_when_it_wakes(fleet):

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from importlib.metadata import version
 from typing import Any
@@ -14,8 +14,9 @@ from starlette.exceptions import HTTPException
 
 from cogloom.engine.options import Options
 from cogloom.server.auth import Gate, is_loopback, key_in_environment, response_for, store_is_away
+from cogloom.server.origins import allow_origins
 from cogloom.server.process import allow_many_files, stop_signal
-from cogloom.server.routes import chat, runs, status
+from cogloom.server.routes import agui, chat, runs, status
 from cogloom.server.routes.shared import Service
 from cogloom.server.schemas import Error, Refusal
 from cogloom.spec.program import Program
@@ -62,7 +63,7 @@ def _app(service: Service) -> FastAPI:
         redirect_slashes=False,
     )
     app.state.service = service
-    for routes in (runs, chat, status):
+    for routes in (runs, chat, agui, status):
         app.include_router(routes.router)
     for kind in (Refusal, CogloomError, RequestValidationError, HTTPException):
         app.add_exception_handler(kind, _respond_to_error)
@@ -90,6 +91,7 @@ async def serve(
     options: Options,
     host: str,
     port: int,
+    origins: Collection[str],
     most_runs: int,
     drain: float,
     on_ready: Callable[[str], None],
@@ -100,7 +102,8 @@ async def serve(
     allow_many_files()
     service = Service(database, programs, options, most_runs)
     settings: dict[str, Any] = {"log_level": "warning", "lifespan": "off", "ws": "none", "timeout_graceful_shutdown": 2}
-    server = _Server(uvicorn.Config(Gate(_app(service), database), **settings))
+    app = allow_origins(Gate(_app(service), database, origins), origins)
+    server = _Server(uvicorn.Config(app, **settings))
     with listen(host, port) as listener:
         await service.dispatcher.open()
         stopping = asyncio.create_task(stop_signal().wait())

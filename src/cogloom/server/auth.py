@@ -4,7 +4,7 @@ import asyncio
 import ipaddress
 import os
 import secrets
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
@@ -70,9 +70,10 @@ def store_is_away() -> Refusal:
 
 
 class Gate:
-    def __init__(self, app: FastAPI, database: Database) -> None:
+    def __init__(self, app: FastAPI, database: Database, origins: Collection[str]) -> None:
         self._app = app
         self._database = database
+        self._origins = origins
         # Once true, it stays so, even if the last key is removed.
         self._needs_key = bool(key_in_environment()) or keys.any_exist(database)
 
@@ -105,9 +106,12 @@ class Gate:
     def _identify_caller(self, request: Request) -> Caller:
         self._needs_key = self._needs_key or keys.any_exist(self._database)
         if not self._needs_key:
-            # Any page in a browser can reach a loopback port.
-            if "origin" in request.headers or not is_loopback(_host_of(request)):
+            # Any page in a browser can reach a loopback port, under its own host name too.
+            if not is_loopback(_host_of(request)):
                 raise Refusal(403, "forbidden", "With no key, it answers only programs on this machine. Add a key.")
+            if any(origin not in self._origins for origin in request.headers.getlist("origin")):
+                fix = "Add a key, or name the page's origin with --allow-origin."
+                raise Refusal(403, "forbidden", f"With no key, it answers no web page. {fix}")
             return Caller()
         scheme, _, key = (part.strip() for part in request.headers.get("authorization", "").partition(" "))
         if scheme.lower() == "bearer" and key:

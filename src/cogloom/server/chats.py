@@ -1,9 +1,10 @@
-"""Turns a request over the chat API into a new run, a run that is there already, or a decision on one that waits."""
+"""Turns a request of a chat client or an AG-UI client into a new run, a run that is there already, or a decision."""
 
 import re
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 from sqlalchemy import Connection
 
@@ -16,7 +17,7 @@ from cogloom.hooks.chat import ASKED_AGAIN, Conversation, reply_in
 from cogloom.server.auth import Caller
 from cogloom.server.job_service import Accepted, JobService
 from cogloom.server.redaction import REVIEWING, is_unapproved
-from cogloom.server.schemas import Chat, ChatMessage, Resume, RunView, Start
+from cogloom.server.schemas import ChatMessage, Refusal, Resume, RunView, Start
 from cogloom.stores import chats
 from cogloom.stores.record import RunListing
 from cogloom.util.errors import InputError
@@ -38,6 +39,16 @@ class ChatRequest:
     idempotency_key: str | None = None
     is_retry: bool = False
     tags: dict[str, str] | None = None
+    context: list[Message] = field(default_factory=list)  # For this turn alone, so no part of the conversation.
+    inputs: dict[str, Any] = field(default_factory=dict)  # State keys besides the text.
+    client_run_id: str | None = None  # An AG-UI client's name for the request. Only such a client answers questions.
+
+    @property
+    def fingerprint(self) -> str:
+        """The digest that a repeat of this request shares."""
+        said = [self.speaker, self.text] if self.speaker else self.text
+        given = [self.context, self.inputs] if self.context or self.inputs else []
+        return digest(self.turn.caller, self.graph, self.earlier, said, *given)
 
     @property
     def turn(self) -> ChatTurn:
@@ -58,9 +69,9 @@ class ChatRequest:
         return ChatTurn(caller=caller, opening=opening, turns=turns[1:] or turns, speaker=self.speaker)
 
 
-def conversation_in(body: Chat, caller: Caller) -> tuple[list[Message], str]:
+def conversation_in(said: Sequence[ChatMessage], caller: Caller) -> tuple[list[Message], str]:
     """Returns the messages that a run begins with, and its input."""
-    *earlier, last = body.messages
+    *earlier, last = said
     if last.role != "user":
         raise InputError("The last message must be the user's.")
     roles = ("user", "assistant") if caller.user else ("user", "assistant", "system", "developer")
@@ -87,26 +98,38 @@ class ChatService:
         self._record = jobs.record
 
     def accept(self, caller: Caller, request: ChatRequest) -> Accepted:
-        return self._decide(request) or self._start(caller, request)
+        return self._decide(request) or self.start(caller, request)
 
-    def _start(self, caller: Caller, request: ChatRequest) -> Accepted:
+    def start(self, caller: Caller, request: ChatRequest) -> Accepted:
+        """Starts the run of a request, or joins the one that it repeats."""
         turn = request.turn
-        said = [request.speaker, request.text] if request.speaker else request.text
-        request_digest = digest(turn.caller, request.graph, request.earlier, said)
+        fingerprint = request.fingerprint
 
         def choose_run(connection: Connection, _: bool) -> str:
-            run_id = _run_to_join(connection, request, request_digest) or new_run_id()
-            chats.add(connection, run_id, request.user or chats.guest_for(run_id), turn, request_digest)
+            run_id = _run_to_join(connection, request, fingerprint) or new_run_id()
+            chats.add(connection, run_id, request.user or chats.guest_for(run_id), turn, fingerprint)
             return run_id
 
         run_id = self._record.database.write(choose_run, turn="chats")
         conversation = Conversation(turn, request.earlier, chats.related_runs(self._record, turn, run_id))
-        turn_with_notices = conversation.turn_with_notices()
-        user = request.user or chats.guest_for(run_id)
         start = Start(
-            graph=request.graph, input=request.text, user=user, run_id=run_id, tags=request.tags, unattended=True
+            graph=request.graph,
+            input={**request.inputs, "input": request.text} if request.inputs else request.text,
+            user=request.user or chats.guest_for(run_id),
+            run_id=run_id,
+            tags=request.tags,
+            unattended=request.client_run_id is None,
         )
-        return self._jobs.start(caller, start, request.earlier, turn_with_notices)
+        return self._jobs.start(caller, start, [*request.earlier, *request.context], conversation.turn_with_notices())
+
+    def find_waiting_runs(self, request: ChatRequest) -> list[str]:
+        """Returns the runs of a request's conversation that wait for a person, but for one that it would join."""
+        turn = request.turn
+        with self._record.database.reading() as connection:
+            joined = _run_to_join(connection, request, request.fingerprint)
+        conversation = Conversation(turn, request.earlier, chats.related_runs(self._record, turn))
+        waiting = list(dict.fromkeys(run_id for run_id, _ in conversation.waiting()))
+        return [run_id for run_id in waiting if run_id != joined]
 
     def _decide(self, request: ChatRequest) -> Accepted | None:
         """Takes a plain yes or no as the user's decision on what the last reply showed them, and on nothing else."""
@@ -141,7 +164,14 @@ class ChatService:
         return chats.is_unnamed(self._record, run.run_id)
 
     def reply_of(self, view: RunView) -> str:
-        """Returns what the user is told of a run that has an answer."""
+        """Returns what the user is told of a run that has ended.
+
+        Raises Refusal if it has no answer. That is no 5xx, since clients would then ask again.
+        """
+        has_answer = view.status in ("completed", "escalated") or (view.status == "limit" and view.answer)
+        if not has_answer:
+            message = f"The run {view.run_id} gave no answer. {view.reason or ''}".strip()
+            raise Refusal(424, f"run-{view.status}", message)
         if is_unapproved(self._record.events_of_types(view.run_id, REVIEWING), self._jobs.program(view.graph)):
             return "An operator did not approve the answer."
         return reply_in(view.answer, view.output) + self._reminder_for(view.run_id)
@@ -166,10 +196,12 @@ def _run_to_join(connection: Connection, request: ChatRequest, request_digest: s
         return digest(request.user, request.graph, request.idempotency_key)
     if request.is_retry:
         return chats.last_run_for(connection, request_digest, time.time() - _RETRY_SECONDS)
-    if request.user:
+    if request.user or request.client_run_id:
         run_id = chats.last_run_for(connection, request_digest, 0)
         if run_id and chats.is_unfinished(connection, run_id):
             return run_id
+    if request.client_run_id:
+        return digest(request.user, request.graph, request.chat_id, request.client_run_id)
     return None
 
 
@@ -183,8 +215,13 @@ def words_for_waiting(run_id: str, waiting: Sequence[Pending]) -> str:
     for pending in waiting:
         if _is_for_user(pending):
             lines.append(f"{pending.question} Reply yes or no. ({pending.id})")
-        elif pending.kind == "review":
-            lines.append("An operator has to review it.")
         else:
-            lines.append(f"{pending.question} An operator has to decide that.")
+            lines.append(words_for_operators(pending))
     return f"{_WAITS} {run_id}: " + "\n".join(lines)
+
+
+def words_for_operators(pending: Pending) -> str:
+    """Returns what a user is told of something that waits for an operator."""
+    if pending.kind == "review":
+        return "An operator has to review it."
+    return f"{pending.question} An operator has to decide that."

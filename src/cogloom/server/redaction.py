@@ -33,6 +33,10 @@ class Withholder:
         if error := getattr(event, "error", None):
             self._openings.add(error.strip().partition("\n")[0][:_OPENING])
 
+    @property
+    def knows_an_error(self) -> bool:
+        return bool(self._openings)
+
     def applied_to(self, data: Any) -> Any:
         return map_strings(data, self._cut) if self._openings else data
 

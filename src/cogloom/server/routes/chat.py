@@ -10,12 +10,12 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Header, Request, Response
 from sse_starlette import EventSourceResponse
 
-from cogloom.core.events import Event, TextArrived
 from cogloom.core.items import checked_name
 from cogloom.engine.run import new_run_id
 from cogloom.server.auth import Caller
 from cogloom.server.chats import ChatRequest, conversation_in, words_for_waiting
 from cogloom.server.executor import Unstored
+from cogloom.server.following import LiveEvents, RunStream, Shown
 from cogloom.server.front_ends import do_chore, is_chore, user_named_in
 from cogloom.server.routes.shared import Calling, Served, Service
 from cogloom.server.schemas import Chat, Refusal, RunView
@@ -51,7 +51,7 @@ async def complete_chat(
 ) -> Response:
     """One run. The client keeps the conversation, and the server keeps the user's memory."""
     program = service.jobs.program(body.model)
-    earlier, text = conversation_in(body, caller)
+    earlier, text = conversation_in(body.messages, caller)
     service.require_room(for_work=True)
     with_usage = bool((body.stream_options or {}).get("include_usage"))
     if is_chore(body, http.headers):
@@ -69,21 +69,19 @@ async def complete_chat(
         tags=body.tags,
         is_retry=http.headers.get("x-stainless-retry-count", "0") != "0",  # The SDKs of OpenAI and others send it.
     )
-    loop = asyncio.get_running_loop()
-    pieces = asyncio.Queue[TextArrived | None]()
-
-    def listener(event: Event) -> None:
-        if isinstance(event, TextArrived) and not loop.is_closed():
-            loop.call_soon_threadsafe(pieces.put_nowait, event)
-
     accepted = await asyncio.to_thread(service.chats.accept, caller, request)
+    live = None
+    if accepted.job and body.stream and service.dispatcher.is_local:
+        live = LiveEvents()
     if accepted.job:
-        service.dispatch(accepted.job, Unstored(listener=listener if body.stream else None))
+        service.dispatch(accepted.job, Unstored(listener=live.add if live else None))
     run_id = accepted.run_id
     head = _head(run_id, body)
     if body.stream:
+        pieces = RunStream(service.jobs, service.watcher, caller, program, run_id).follow(live, types=["text"])
         return EventSourceResponse(_stream_reply(service, caller, run_id, head, pieces, with_usage), sep="\n")
-    view, reply = await _wait_for_reply(service, caller, run_id)
+    await service.watcher.until(run_id)
+    view, reply = await _read_reply(service, caller, run_id)
     return _completion(head, reply, _finish_reason(view), _usage(view), cogloom=_run_summary(view))
 
 
@@ -114,18 +112,12 @@ def _chunk(head: dict[str, Any], delta: dict[str, Any] | None, finish: str | Non
     return json.dumps(head | {"object": "chat.completion.chunk", "choices": choices, **more})
 
 
-async def _wait_for_reply(service: Service, caller: Caller, run_id: str) -> tuple[RunView, str]:
-    """Returns the run once it has stopped, and its reply.
-
-    Raises Refusal if it has none. That is no 5xx, since clients would then ask again.
-    """
+async def _read_reply(service: Service, caller: Caller, run_id: str) -> tuple[RunView, str]:
+    """Returns a run that has stopped, and its reply. Raises Refusal if it has none."""
     try:
-        view = await service.view(caller, run_id, None)
+        view = await service.view(caller, run_id)
         if view.status == "waiting":
             return view, words_for_waiting(run_id, view.pending)
-        has_answer = view.status in ("completed", "escalated") or (view.status == "limit" and view.answer)
-        if not has_answer:
-            raise Refusal(424, f"run-{view.status}", f"The run {run_id} gave no answer. {view.reason or ''}".strip())
         return view, await asyncio.to_thread(service.chats.reply_of, view)
     except StoreError:
         raise Refusal(424, "unavailable", f"The run {run_id} cannot be read now. Ask for it by its id.") from None
@@ -152,28 +144,26 @@ async def _stream_reply(
     caller: Caller,
     run_id: str,
     head: dict[str, Any],
-    pieces: "asyncio.Queue[TextArrived | None]",
+    pieces: AsyncIterator[Shown | RunView],
     with_usage: bool,
 ) -> AsyncIterator[str]:
     chunk = partial(_chunk, head)
-    ending = asyncio.ensure_future(_wait_for_reply(service, caller, run_id))
     sent = ""
     is_whole = True
-    ending.add_done_callback(lambda _: pieces.put_nowait(None))
+    yield chunk({"role": "assistant", "content": ""})
+    async for piece in pieces:
+        if isinstance(piece, RunView):
+            break
+        if piece.data["restart"]:  # What was sent cannot be taken back.
+            is_whole = False
+        if is_whole:
+            sent += piece.data["text"]
+            yield chunk({"content": piece.data["text"]})
     try:
-        yield chunk({"role": "assistant", "content": ""})
-        while piece := await pieces.get():
-            if piece.restart:  # What was sent cannot be taken back.
-                is_whole = False
-            if is_whole:
-                sent += piece.text
-                yield chunk({"content": piece.text})
-        view, reply = await ending
+        view, reply = await _read_reply(service, caller, run_id)
     except Refusal as refusal:
         yield refusal.as_json()
         return
-    finally:
-        ending.cancel()
     if not sent.strip().endswith(reply.strip()):
         yield chunk({"content": _rest_of(reply, sent)})
     yield chunk({}, _finish_reason(view), cogloom=_run_summary(view))

@@ -1,30 +1,24 @@
 """The routes that start, follow, resume and cancel runs."""
 
 import asyncio
-import json
 from collections.abc import AsyncIterator
-from contextlib import suppress
 from typing import Annotated
 
 from fastapi import APIRouter, Header, Path, Query, Request, Response
+from pydantic_core import to_json
 from sse_starlette import EventSourceResponse
 
-from cogloom.core.events import Event
-from cogloom.core.plan_list import PlanList
-from cogloom.server.auth import Caller
 from cogloom.server.executor import Unstored
+from cogloom.server.following import RunStream
 from cogloom.server.listing import list_page
-from cogloom.server.redaction import DRAFTS, Withholder
-from cogloom.server.routes.shared import Calling, Served, Service
+from cogloom.server.routes.shared import SETTLING_SECONDS, Calling, Served
 from cogloom.server.schemas import RUN_ID, Feedback, Resume, RunPage, RunQuery, RunView, Start
-from cogloom.util.errors import InputError, StoreError
+from cogloom.util.errors import InputError
 
 router = APIRouter(prefix="/v1/runs", tags=["runs"])
 RunId = Annotated[str, Path(pattern=RUN_ID)]
 Wait = Annotated[float, Query(ge=0, le=3600, description="Seconds to wait for the run to stop, before answering.")]
 Number = Annotated[int, Query(ge=0, lt=2**31)]
-_SETTLING_SECONDS = 10
-_NOT_FOR_USERS = {"origin", "sketch", "request", "error", "errors", "reason", "text", "native"}
 
 
 @router.post("", status_code=202, responses={200: {"model": RunView, "description": "The run id was there already."}})
@@ -56,16 +50,7 @@ async def get_run(run_id: RunId, service: Served, caller: Calling, wait: Wait = 
 @router.post("/{run_id}/resume")
 async def resume_run(run_id: RunId, body: Resume, service: Served, caller: Calling, wait: Wait = 0) -> RunView:
     """Giving the same decision again, by its id, is harmless."""
-    service.require_room(for_work=True)
-    job = await asyncio.to_thread(service.jobs.resume, caller, run_id, body)
-    if job:
-        service.dispatch(job, Unstored(body.tool_context))
-        await service.watcher.until(run_id, past=job.request["after"], seconds=_SETTLING_SECONDS)
-        # Only whoever has the tools can tell whether an edit fits.
-        stored = await asyncio.to_thread(service.jobs.jobs.get, run_id)
-        if stored and stored.ticket == job.ticket and stored.outcome:
-            await asyncio.to_thread(service.jobs.jobs.remove, job)
-            raise InputError(stored.outcome["refusal"], stored.outcome["code"])
+    await service.resume(caller, run_id, body, Unstored(body.tool_context))
     return await service.view(caller, run_id, wait)
 
 
@@ -73,7 +58,7 @@ async def resume_run(run_id: RunId, body: Resume, service: Served, caller: Calli
 async def cancel_run(run_id: RunId, service: Served, caller: Calling) -> RunView:
     """It ends for good. A run that has completed stays as it is."""
     await asyncio.to_thread(service.jobs.cancel, caller, run_id)
-    if await service.watcher.until(run_id, seconds=_SETTLING_SECONDS):
+    if await service.watcher.until(run_id, seconds=SETTLING_SECONDS):
         await asyncio.to_thread(service.jobs.cancel, caller, run_id)  # It may have paused before it was told.
     return await service.view(caller, run_id)
 
@@ -98,57 +83,18 @@ async def stream_events(
     """The run's events, each with its number as its id. The last is `end`, with the run as it then stands."""
     view = await service.view(caller, run_id)
     service.require_room(for_work=False)
-    withheld = _NOT_FOR_USERS
-    if service.jobs.program(view.graph).reviews_its_answer:
-        withheld = withheld | DRAFTS
     if last_event_id is not None:
         after = last_event_id
-    return EventSourceResponse(_follow_run(service, caller, run_id, after, withheld))
+    stream = RunStream(service.jobs, service.watcher, caller, service.jobs.program(view.graph), run_id)
+    return EventSourceResponse(_as_server_events(stream, after))
 
 
-async def _follow_run(
-    service: Service, caller: Caller, run_id: str, after: int, withheld: set[str]
-) -> AsyncIterator[dict[str, str]]:
-    missed: list[Event] = []
-    if after:
-        missed = await asyncio.to_thread(service.jobs.record.events, run_id, 1)
-    withholder = Withholder(missed)
-    plans = PlanList(event for event in missed if event.seq <= after)
-    while True:
-        progress = await service.watcher.until(run_id, past=after)
-        if progress is None:
-            return  # The server is stopping, and the client can pick up at another.
-        with suppress(StoreError):  # The stream waits for it, as the run does.
-            view = None
-            if not progress.is_open:
-                view = await service.view(caller, run_id)
-            new_events: list[Event] = []
-            if progress.events:
-                new_events = await asyncio.to_thread(service.jobs.record.events, run_id, after)
-            for event in new_events:
-                after = event.seq
-                yield {
-                    "id": str(event.seq),
-                    "event": event.type,
-                    "data": _json_for(event, caller, withholder, withheld),
-                }
-                plan = plans.follow(event)
-                if plan:
-                    yield {"event": plan.type, "data": _json_for(plan, caller, withholder, withheld)}
-            if view and view.status not in ("queued", "running"):
-                yield {"event": "end", "data": view.model_dump_json()}
-                return
-            if progress.is_open:
-                continue
-        await asyncio.sleep(0.2)
-
-
-def _json_for(event: Event, caller: Caller, withholder: Withholder, withheld: set[str]) -> str:
-    """Returns an event's JSON as the caller may see it.
-
-    A graph's files are nobody's to read here. Its prompts, and the texts of errors, are not a user's.
-    """
-    if not caller.user:
-        return event.model_dump_json(exclude={"origin", "sketch"})
-    withholder.learn(event)
-    return json.dumps(withholder.applied_to(event.model_dump(mode="json", exclude=withheld)))
+async def _as_server_events(stream: RunStream, after: int) -> AsyncIterator[dict[str, str]]:
+    async for item in stream.follow(after=after):
+        if isinstance(item, RunView):
+            yield {"event": "end", "data": item.model_dump_json()}
+            continue
+        fields = {"event": item.type, "data": to_json(item.data, inf_nan_mode="null").decode()}
+        if item.type != "plan":  # It is not in the record, and so has no number of its own.
+            fields["id"] = str(item.seq)
+        yield fields

@@ -13,13 +13,15 @@ from cogloom.server.chats import ChatService
 from cogloom.server.dispatcher import Dispatcher
 from cogloom.server.executor import Unstored
 from cogloom.server.job_service import Accepted, JobService
-from cogloom.server.schemas import Refusal, RunView, Start
+from cogloom.server.schemas import Refusal, Resume, RunView, Start
 from cogloom.spec.program import Program
 from cogloom.stores.database import Database
 from cogloom.stores.jobs import Job
 from cogloom.stores.notifier import Watcher
+from cogloom.util.errors import InputError
 
 _WATCHERS_A_RUN = 4
+SETTLING_SECONDS = 10
 
 
 class Service:
@@ -45,6 +47,27 @@ class Service:
         if accepted.job:
             self.dispatch(accepted.job, Unstored(body.tool_context))
         return accepted
+
+    async def resume(self, caller: Caller, run_id: str, body: Resume, unstored: Unstored) -> Job | None:
+        """Resumes a run, and returns its job, or None if nothing was new. Raises InputError if the run refuses."""
+        self.require_room(for_work=True)
+        job = await asyncio.to_thread(self.jobs.resume, caller, run_id, body)
+        if job is None:
+            return None
+        self.dispatch(job, unstored)
+        await self.watcher.until(run_id, past=job.request["after"], seconds=SETTLING_SECONDS)
+        # Only whoever has the tools can tell whether an edit fits.
+        stored = await asyncio.to_thread(self.jobs.jobs.get, run_id)
+        if stored and stored.ticket == job.ticket and stored.outcome:
+            await asyncio.to_thread(self.jobs.jobs.remove, job)
+            raise InputError(stored.outcome["refusal"], stored.outcome["code"])
+        return job
+
+    async def wait_for_decisions(self, run_id: str) -> None:
+        """Waits a while for the record to have any decisions that are so far only in the run's job."""
+        job = await asyncio.to_thread(self.jobs.jobs.get, run_id)
+        if job and job.kind == "resume":
+            await self.watcher.until(run_id, past=job.request["after"], seconds=SETTLING_SECONDS)
 
     async def view(self, caller: Caller, run_id: str, wait: float | None = 0) -> RunView:
         """Returns a run once it has stopped, or else after `wait` seconds. None waits for as long as it takes."""
