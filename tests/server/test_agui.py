@@ -17,7 +17,7 @@ import pytest
 from support.agents import allowing_actions, plan, step_of, verdict
 from support.agui import FrontEnd, transcript_of
 from support.endpoint import Endpoint, Stream, delta, error, tool_calls
-from support.serving import eventually, served
+from support.serving import effects, eventually, served, shop
 from support.shell import cli_json
 
 OPERATOR = "an-operators-key-0123456789"
@@ -491,6 +491,23 @@ def test_a_run_outlives_its_connection_and_the_next_request_picks_it_up(server, 
     assert ending.result()["result"]["run_id"] == run_id
     assert page.transcript[1:] == refunded(order)
     assert server.paid(order) == 1
+
+
+def test_a_client_is_told_that_the_server_stops_and_picks_its_run_up_at_the_next():
+    Path("hold").touch()
+    with served(shop(), "--drain", 0) as api, ThreadPoolExecutor() as pool:
+        page = FrontEnd(api, "shop")
+        ending = pool.submit(page.say, "pen")
+        eventually(lambda: page.of_type("TOOL_CALL_RESULT"))
+        api.process.terminate()
+        assert ending.result()["code"] == "draining"
+    Path("hold").unlink()
+
+    with served("shop.yaml") as page.api:
+        page.run()
+
+    assert page.transcript[2:] == ["tool: shipped pen", "assistant: shipped pen"]
+    assert effects() == ["pen"]
 
 
 def test_an_answer_that_was_cut_off_is_replaced_by_the_whole(server):

@@ -44,7 +44,7 @@ def test_a_front_end_follows_and_approves_a_run_on_a_worker(fleet):
         page = FrontEnd(api, "shop")
         page.say("big-box")
         assert "must have these: item" in page.answer({"approved": True, "editedArgs": {}})["message"]
-        assert page.answer({"approved": True, "editedArgs": {"item": 7}})["type"] == "RUN_ERROR"
+        assert page.answer({"approved": True, "editedArgs": {"item": [7]}})["type"] == "RUN_ERROR"
         page.answer({"approved": True})
 
     assert page.transcript[1:] == [
