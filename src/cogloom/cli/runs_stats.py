@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import os
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -26,6 +27,7 @@ def command(by: str | None, wanted: RunFilter, min_runs: int | None, as_json: bo
     from cogloom.monitoring.api import parse_gates, summarise_runs
     from cogloom.stores.connect import has_database, open_database
 
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # The matrices are small, so more threads only wait.
     gates = parse_gates(_collect_limits(limits, min_runs))
     stats = summarise_runs(open_database() if has_database() else None, wanted, by, gates)
     if as_json:
