@@ -1,6 +1,7 @@
 """Variants, the cases that changed, stored runs and labels."""
 
 import csv
+import json
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -233,3 +234,47 @@ def test_a_label_for_another_output_is_left_out_and_one_that_is_wrong_is_refused
         evaluate(file, labels="report.csv")
     with pytest.raises(CogloomError, match=r'labels.csv:2: "4" is no label'):
         evaluate(file, labels=write("labels.csv", "id,label\nq0,4\n"))
+
+
+def labelled(labels, replies, **options):
+    """Returns an eval of one scenario against labels. The model gives `replies` in turn."""
+    file = write("labels.jsonl", "\n".join(json.dumps({"id": "peru", **label}) for label in labels))
+    scenario = {"id": "peru", "input": "Capital?", "ground_truth": "Lima"}
+    options |= {"model": ScriptedModel(text=replies), "labels": file, "concurrency": 1}
+    return evaluate(one_node("respond"), [scenario], ["contains"], **options)
+
+
+@pytest.mark.parametrize(
+    ("labels", "count"),
+    [
+        ([{"label": "pass"}], 1),
+        ([{"label": "pass", "output": "Lima"}], 1),
+        ([{"label": "fail"}, {"label": "pass"}], 1),
+        ([{"label": "pass", "repeat": 1}, {"label": "pass", "repeat": 3}], 2),
+        ([{"label": "pass", "output": "Lima", "run_id": run_id} for run_id in ("gone-1", "gone-2")], 2),
+    ],
+)
+def test_a_label_counts_once_however_many_repeats_fit_it(labels, count):
+    made = labelled(labels, "Lima", repeats=3)
+
+    assert made.agreement["contains"]["labelled"] == count
+    assert made.agreement["contains"]["share"] == 1
+    assert not any("labels" in warning for warning in made.warnings)
+
+
+def test_a_label_that_could_be_for_either_of_two_outputs_is_left_out():
+    made = labelled([{"label": "pass"}], ["Lima", "Quito"], repeats=2)
+
+    assert not made.agreement
+    assert any("Give each label its `repeat`" in warning for warning in made.warnings)
+
+
+def test_a_label_on_a_later_variant_counts(suite):
+    file = suite('variants: {now: {model: "openai:strong"}, cheap: {model: "openai:weak"}}')
+    labels = write("labels.csv", "id,output,label\nq1,Lima,pass\nq1,Quito,pass\n")
+
+    made = evaluate(file, labels=labels)
+
+    assert made.agreement["contains"]["labelled"] == 2
+    assert [case["variant"] for case in made.agreement["contains"]["disagreements"]] == ["cheap"]
+    assert made.warnings == []

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from cogloom import CogloomError, Context, Graph, ScriptedModel, evaluate
+from cogloom import CogloomError, Context, Graph, ModelError, ScriptedModel, evaluate
 from support.agents import one_node, prompt_of
 from support.apps import refund_agent
 from support.shell import ROOT, cli_json
@@ -217,6 +217,75 @@ def test_a_user_that_is_never_done_is_cut_off_and_the_report_says_so():
 
     assert len(made.scenarios[0].run_ids) == 2
     assert "met max_turns" in str(made)
+
+
+def user_who_leaves_with(words):
+    return ScriptedModel(UserTurn=[{"done": False, "message": "Refund A1."}, {"done": True, "message": words}])
+
+
+@pytest.mark.parametrize(
+    ("question", "words"),
+    [
+        ("Shall I refund A1?", "Refund it, thanks."),
+        ("Please confirm the refund.", "Refund it."),
+        ("I can refund it if you like.", "Yes, please."),
+        ("要退款吗\uff1f", "退吧"),
+    ],
+)
+def test_the_agent_hears_a_consent_that_the_user_gives_as_it_leaves(question, words):
+    model = ScriptedModel(text=[question, ScriptedModel.call("refund", order="A1"), "It is refunded."])
+    user = user_who_leaves_with(words)
+
+    made = evaluate(desk(), [SIMULATED], [refunded], fixture=empty, model=model, user_model=user)
+
+    assert made.scores == {"refunded": 1}
+    assert made.scenarios[0].output == "It is refunded."
+    assert len(user.requests) == 2
+
+
+@pytest.mark.parametrize(("reply", "runs"), [("A1 is refunded. Anything else?", 2), ("A1 is refunded.", 1)])
+def test_a_goodbye_is_not_the_output_that_is_scored(reply, runs):
+    model = ScriptedModel(text=[reply, "Goodbye."])
+
+    made = evaluate(desk(), [SIMULATED], ["contains"], model=model, user_model=user_who_leaves_with("That is all."))
+
+    assert made.scenarios[0].output == reply
+    assert len(made.scenarios[0].run_ids) == runs
+
+
+def test_a_consent_that_max_turns_keeps_back_is_reported():
+    scenario = SIMULATED | {"simulate": {"goal": "Get A1 refunded.", "max_turns": 1}}
+    model = ScriptedModel(text="Shall I?")
+
+    made = evaluate(desk(), [scenario], ["contains"], model=model, user_model=user_who_leaves_with("Yes."))
+
+    assert "met max_turns" in str(made)
+
+
+def test_the_user_and_the_judge_can_be_roles_of_the_graph_which_the_evals_model_does_not_replace():
+    models = {
+        "customer": {"use": ScriptedModel(UserTurn=ModelError("down")), "retries": 0, "fallback": "spare"},
+        "spare": user_who_leaves_with(""),
+        "critic": ScriptedModel(Judgement={"reason": "Fine.", "score": 0.75}),
+    }
+    graph = one_node("respond", models=models)
+    model = ScriptedModel(text="Done.")
+
+    made = evaluate(graph, [SIMULATED], ["judge"], model=model, user_model="customer", judge="critic")
+
+    assert made.scores == {"judge": 0.75}
+    with pytest.raises(CogloomError, match=r'`user_model`: "custmer" is not a model.*Did you mean "customer"'):
+        evaluate(graph, [SIMULATED], ["contains"], model=model, user_model="custmer")
+
+
+def test_the_entries_of_a_conversation_have_the_documented_keys():
+    made = evaluate(desk(), [SIMULATED], [refunded], fixture=empty, user_model=ScriptedModel(UserTurn=customer))
+
+    assert made.scenarios[0].conversation[2:] == [
+        {"role": "user", "content": "It is A1"},
+        {"role": "tool", "tool": "refund", "arguments": {"order": "A1"}, "content": "Refunded."},
+        {"role": "assistant", "content": "Thank you for waiting. Refunded."},
+    ]
 
 
 def test_a_langgraph_app_meets_a_simulated_user(endpoint):

@@ -102,6 +102,28 @@ def test_exact_counts_the_symbols_that_carry_meaning(expected, pairs):
     assert wrongly_scored("exact", expected, pairs) == []
 
 
+@pytest.mark.parametrize("evaluator", ["contains", "exact", "f1"])
+def test_a_decimal_after_a_name_is_a_version_and_no_number(evaluator):
+    others = [
+        ("Python 3.10", "Python 3.1"),
+        ("Python 3.1", "python 3.10"),
+        ("iOS 17.10", "iOS 17.1"),
+        ("v2.1", "v2.10"),
+    ]
+    same = [("Django 4.10", "django 4.10"), ("EUR 2.50", "EUR 2.5"), ("Tea 2.50 euros", "Tea 2.5 euros")]
+
+    assert wrongly_scored(evaluator, 1, others) == others
+    assert wrongly_scored(evaluator, 1, same) == []
+
+
+def test_a_version_in_a_sentence_is_told_from_an_amount():
+    versions = [("3.10", "It needs Python 3.1."), ("3.1", "Use **Django** 3.10"), ("3.10", "Run python3.1")]
+    amounts = [("2.5", "About 2.50."), ("2.5", "Total 2.50"), ("2.5", "Der Preis 2,50 €"), ("4", "Rating 4.0")]
+
+    assert wrongly_scored("contains", 0, versions) == []
+    assert wrongly_scored("contains", 1, amounts) == []
+
+
 @given(st.integers(-(10**12), 10**12), st.integers(0, 3))
 def test_a_number_is_the_same_however_it_is_written(cents, zeros):
     written = f"{cents / 100:,.2f}{'0' * zeros}"

@@ -79,15 +79,22 @@ def test_promptfoos_assertions_are_as_literal_as_they_are_there(cell, passes):
     assert evaluated(file, [], answer='Here: {"city": "Lima"}').scores == {"assertions": passes}
 
 
-def test_a_rubric_goes_to_the_judge_and_an_assertion_in_code_is_named():
-    judge = ScriptedModel(Judgement={"reason": "Polite.", "score": 1})
-    file = write("a.csv", f"question,__expected1,__expected2\n{ASKED},llm-rubric: It is polite,fn: output.length > 3")
+@pytest.mark.parametrize(("answer", "score"), [("a", 0), ('["a", "b"]', 1), ('["b", "a"]', 0)])
+def test_a_json_list_in_a_cell_is_one_answer(answer, score):
+    made = evaluated(write("a.csv", 'input,ground_truth\nList both,"[""a"",""b""]"'), ["exact", "contains"], answer)
 
-    made = evaluated(file, [], judge=judge)
+    assert made.scores == {"exact": score, "contains": score}
+    assert "name the column ground_truths" in made.warnings[0]
 
-    assert made.scores == {"judge": 1}
-    assert "It is polite" in judge.requests[0]["messages"][0]["content"]
-    assert 'type "fn" are left out' in made.warnings[0]
+
+@pytest.mark.parametrize(
+    ("column", "cell"), [("ground_truths", '"[""Lima"",""N\'Djamena""]"'), ("ground_truth", '"[""N\'Djamena""]"')]
+)
+def test_any_item_is_right_in_a_plural_column_and_in_a_python_list(column, cell):
+    made = evaluated(write("a.csv", f"input,{column}\nA capital?,{cell}"), ["exact"], "N'Djamena")
+
+    assert made.scores == {"exact": 1}
+    assert isinstance(made.scenarios[0].ground_truth, list)
 
 
 def test_a_workbook_gives_the_same_as_a_csv_file():

@@ -178,3 +178,6 @@ class ModelSpec(Frozen):
         if self.api and not str(self.model).startswith("openai:"):
             raise value_error("bad-value", '"api" is for openai: models alone. Remove it.')
         return self
+
+
+RoleOrModel = Annotated[ModelSpec, WrapValidator(_role_or_model)]  # A role's name stays a str.

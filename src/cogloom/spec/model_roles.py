@@ -35,7 +35,11 @@ class Roles:
 
     def in_turn(self, node: BoundNode) -> list[ModelSpec | Problem]:
         """The node's model, and then its fallbacks and theirs, each once."""
-        found = [self.of(node)]
+        return self.with_fallbacks(self.of(node))
+
+    def with_fallbacks(self, first: ModelSpec | Problem) -> list[ModelSpec | Problem]:
+        """A model, and then its fallbacks and theirs, each once."""
+        found = [first]
         for model in found:
             for named in model.fallback if isinstance(model, ModelSpec) else ():
                 spare = self._named(named) if isinstance(named, str) else named

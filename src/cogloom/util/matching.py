@@ -2,6 +2,7 @@
 
 import unicodedata
 from collections import Counter
+from collections.abc import Collection
 from functools import lru_cache
 
 import regex as re
@@ -24,20 +25,51 @@ _KOREAN_ENDING = re.compile("입니다|이에요|예요|이다|[은는이가을�
 # "no" denies only with a word between, as in "no longer", since "no Brasil" is "in Brazil".
 _DENIALS = {"not", "never", "non", "cannot", "nicht", "kein", "keine", "pas", "nao", "niet", "не", "不"}
 _BETWEEN = {"be", "been", "being", "yet", "longer", "currently", "in", "at", "on", "mehr", "es", "e", "是", "在"}
-_NUMBERED = {"version", "v", "release", "section", "chapter"}  # After which 1.10 is not 1.1.
+# A decimal after a name is a version or the like, in which 3.10 is not 3.1. A name has a capital, or is one of these.
+_NUMBERED = "v|version|release|section|chapter|clause|figure|table|python|node|java|ruby|php|go|rust|ios|macos|ubuntu"
+_NAMED_DECIMAL = re.compile(
+    rf"""\b(?P<name>\p{{Latin}}*\p{{Lu}}[\p{{Latin}}+\#]*(?:\.js)? | (?i:{_NUMBERED})) [*_`]* [\ \u00a0-]? [*_`]*
+    (?P<number>\d+\.\d*[1-9]0*) (?!\.?\d)
+    (?!\ ?(?:[\p{{Sc}}%°] | (?i:euros?|dollars?|pounds?|percent|eur|usd|gbp|[kcm]?[gml]|million|hours?|per|each)\b))""",
+    re.VERBOSE,
+)
+# Words before an amount, which may have a capital and name nothing.
+_BEFORE_AN_AMOUNT = re.compile(
+    "about|around|approximately|roughly|exactly|only|just|over|under|at|for|is|answer|total|price|costs?|pay|fee|balance"
+    "|usd|eur|gbp|chf|cad|aud|nzd|jpy|cny|inr|sek|nok|dkk|pln|brl|mxn|zar|rs|r",
+    re.IGNORECASE,
+)
 _NOT_A_WORD = "."  # Stands for a comma or the like, past which nothing is denied.
 
 
-def words_of(text: str) -> list[str]:
+def words_of(text: str, versions: Collection[str] = ()) -> list[str]:
     """Returns a text's words, without case, accents, punctuation or articles.
 
-    Each number is in one form, and a symbol is a word.
+    Each number is in one form, unless that form is among `versions`. A symbol is a word.
     """
-    return [shortest(word) for word in _split_words(text) if word != _NOT_A_WORD]
+    return [_usual_form(word, versions) for word in _split_words(text) if word != _NOT_A_WORD]
 
 
-def _words_without_currency(text: str) -> list[str]:
-    return [word for word in words_of(text) if word not in _SIGNS]
+def has_same_words(answer: str, truth: str) -> bool:
+    """Whether an answer has the truth's words and no others."""
+    versions = _find_versions(answer, truth)
+    words = words_of(answer, versions)
+    return words != [] and words == words_of(truth, versions)
+
+
+def _find_versions(*texts: str) -> set[str]:
+    """Returns the shortest form of each decimal that follows a name in some text, as in "Python 3.10"."""
+    found = [match for text in texts for match in _NAMED_DECIMAL.finditer(text)]
+    return {shortest(match["number"]) for match in found if not _BEFORE_AN_AMOUNT.fullmatch(match["name"])}
+
+
+def _usual_form(word: str, versions: Collection[str]) -> str:
+    number = shortest(word)
+    return word if number in versions else number
+
+
+def _words_without_currency(text: str, versions: Collection[str] = ()) -> list[str]:
+    return [word for word in words_of(text, versions) if word not in _SIGNS]
 
 
 @lru_cache(maxsize=32)  # A truth is wanted several times over.
@@ -72,7 +104,7 @@ def _normalise(text: str) -> str:
 
 def mentions(answer: str, truth: str) -> bool:
     """Whether an answer has the truth's words in a row, even if only to deny them."""
-    return bool(_find_truth(_split_words(answer), truth))
+    return bool(_find_truth(answer, truth))
 
 
 def states(answer: str, truth: str) -> bool:
@@ -90,7 +122,7 @@ def states(answer: str, truth: str) -> bool:
 
 def _affirms(text: str, truth: str) -> bool:
     words = _split_words(text)
-    return any(not _is_denied(words, start) for start in _find_truth(words, truth))
+    return any(not _is_denied(words, start) for start in _find_truth(text, truth))
 
 
 def _is_denied(words: list[str], start: int) -> bool:
@@ -123,16 +155,19 @@ def _is_a_guess(sentence: str, wanted: list[str]) -> bool:
 
 
 def f1(answer: str, truth: str) -> float:
-    given = _words_without_currency(answer)
-    wanted = _words_without_currency(truth)
+    versions = _find_versions(answer, truth)
+    given = _words_without_currency(answer, versions)
+    wanted = _words_without_currency(truth, versions)
     if not given and not wanted:
         return 1.0
     shared = sum((Counter(given) & Counter(wanted)).values())
     return 2 * shared / (len(given) + len(wanted))
 
 
-def _find_truth(words: list[str], truth: str) -> list[int]:
-    """Returns each index in `words` at which the truth begins. Punctuation inside it is passed over."""
+def _find_truth(text: str, truth: str) -> list[int]:
+    """Returns each index in a text's split words at which the truth begins. Punctuation inside it is passed over."""
+    words = _split_words(text)
+    versions = _find_versions(text, truth)
     wanted = [word for word in _split_words(truth) if word != _NOT_A_WORD]
     if not wanted:
         return []
@@ -140,16 +175,16 @@ def _find_truth(words: list[str], truth: str) -> list[int]:
     starts = []
     for first in range(len(places) - len(wanted) + 1):
         pairs = zip(places[first : first + len(wanted)], wanted, strict=True)
-        if all(_is_same_word(words[at], wanted_word, words[at - 1]) for at, wanted_word in pairs):
+        if all(_is_same_word(words[at], wanted_word, versions) for at, wanted_word in pairs):
             starts.append(places[first])
     return starts
 
 
-def _is_same_word(word: str, wanted: str, before: str) -> bool:
+def _is_same_word(word: str, wanted: str, versions: Collection[str]) -> bool:
     if word == wanted:
         return True
     if wanted.isascii():
-        return shortest(word) == shortest(wanted) and before not in _NUMBERED
+        return _usual_form(word, versions) == _usual_form(wanted, versions)
     if compiled(r"\p{Cyrillic}").match(wanted):
         return _stem_russian(word) == _stem_russian(wanted)
     if wanted not in word:

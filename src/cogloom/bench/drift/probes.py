@@ -15,6 +15,7 @@ from cogloom.core.state import State, Update
 from cogloom.evals.scoring.cases import Case
 from cogloom.evals.scoring.judges import judge
 from cogloom.evals.scoring.observations import TRUNCATED
+from cogloom.evals.scoring.scales import SHARE
 from cogloom.models.token_counts import was_truncated
 from cogloom.nodes.compaction.compact import compact, compact_state
 from cogloom.util.concurrency import invoke
@@ -151,7 +152,7 @@ async def _score_answer(fact: Fact, facts: list[Fact], run: Run, ctx: InnerConte
         reason = "The answer does not give the value alone."
         if is_judged and fact.kind in IN_WORDS and not fact.is_rivalled_in(run.answer, facts):
             case = Case(id=run.run_id, input=fact.question, output=run.answer, ground_truth=fact.forms[0])
-            judgement = await judge(case, ctx, _JUDGING)
+            judgement = await judge(case, ctx, _JUDGING, SHARE)
             is_right = judgement["score"] > 0.5
             reason = f"The judge: {judgement['reason']}"
     in_prompt = None

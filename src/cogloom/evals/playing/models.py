@@ -13,7 +13,7 @@ from cogloom.evals.suites.variants import Variant
 from cogloom.models.factory import override
 from cogloom.models.spec import ModelSpec
 from cogloom.spec.model_roles import Roles, embedded
-from cogloom.util.errors import Problem, SetupError
+from cogloom.util.errors import Problem, SetupError, suggest
 
 _DEFAULT_CONCURRENCY = 8  # Cases.
 
@@ -47,8 +47,10 @@ async def prepare_eval_models(
     spec = suite.spec
     roles = roles_of(variants[0])
     graph_model = roles.override or roles.models.get("default") or embedded()
-    judge = _choose_judge(suite, graph_model)
-    user_model = spec.user_model or judge
+    judge = _choose_judge(suite, roles, graph_model)
+    user_model = judge
+    if spec.user_model:
+        user_model = _find_model("user_model", spec.user_model, roles)
     scorer = _scorer_of(suite, judge, options)
     simulates_a_user = any(scenario.simulate for scenario in suite.scenarios)
     calls_models = not options.replays("model")
@@ -75,13 +77,30 @@ async def prepare_eval_models(
     return EvalModels(scorer, graph_model, user_model, concurrency)
 
 
-def _choose_judge(suite: Suite, graph_model: ModelSpec | Problem) -> ModelSpec:
+def _choose_judge(suite: Suite, roles: Roles, graph_model: ModelSpec | Problem) -> ModelSpec:
     """Returns the suite's judge, or else the graph's own model."""
     if suite.spec.judge:
-        return suite.spec.judge
+        return _find_model("judge", suite.spec.judge, roles)
     if isinstance(graph_model, Problem):  # This only fills the place. An eval that would call it is refused.
         return embedded()
     return graph_model
+
+
+def _find_model(key: str, named: ModelSpec | str, roles: Roles) -> ModelSpec:
+    """Returns the model that a key of the suite names. `--model` does not replace that of a role."""
+    if isinstance(named, ModelSpec):
+        return named
+    if named == "default" and named not in roles.models:
+        return roles.override or embedded()
+    if named not in roles.models:
+        fix = suggest(named, roles.models, f'For an endpoint, write "openai:{named}".')
+        raise SetupError(f'`{key}`: "{named}" is not a model, nor a role of the graph. {fix}', "unknown-model")
+    model, *fallbacks = roles.with_fallbacks(roles.models[named])
+    if isinstance(model, Problem):
+        raise SetupError(str(model))
+    # It is called outside the graph, where a role's name means nothing.
+    spares = [spare.model_copy(update={"fallback": []}) for spare in fallbacks if isinstance(spare, ModelSpec)]
+    return model.model_copy(update={"fallback": spares})
 
 
 def _is_embedded(model: Any) -> bool:

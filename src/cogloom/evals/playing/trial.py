@@ -167,9 +167,23 @@ class Trial:
             error = well_formed(describe(failure))
             is_set_up_wrongly = isinstance(failure, InputError)
         runs = self._case.runs
-        observed = to_json(self._subject.observe(runs), str) | self._user.observed
+        observed = to_json(self._observe_runs(), str) | self._user.observed
         secrets = Secrets(secrets_in(self._options.tool_context or {}))
         return Outcome(secrets.scrub(observed), secrets.scrub(error), is_set_up_wrongly, runs, failure)
+
+    def _observe_runs(self) -> dict[str, Any]:
+        """Returns what the case's runs did.
+
+        A reply to the user's parting words is the output only if the graph called a tool for them. Otherwise it is a
+        goodbye, and the reply that the user was content with is the one to score.
+        """
+        runs = self._case.runs
+        observed = self._subject.observe(runs)
+        if self._user.has_parted_in(runs):
+            before = self._subject.observe(runs[:-1])
+            if len(before["tool_calls"]) == len(observed["tool_calls"]):
+                observed["output"] = before["output"]
+        return observed
 
     def _complaint_of_hooks(self) -> str | None:
         """Returns why a hook stopped the case: a rehearsal blocked an action, or a replay lacked a call. Else None.

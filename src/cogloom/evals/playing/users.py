@@ -1,5 +1,6 @@
 """Who talks to the graph in a case: a script of turns, or a model that plays a user with a goal."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
@@ -29,6 +30,12 @@ from cogloom.util.values import as_text
 
 T = TypeVar("T", bound=BaseModel)
 AS_RECORDED = Turn(input="(As recorded.)")  # Stands for the words of a simulated user that a run already holds.
+_ASKS = re.compile(r"[?\uff1f\u061f](?![\w=])|\uff1f|\bplease (?:confirm|reply|answer|say|type)\b", re.I)
+_DECIDES = re.compile(
+    r"\W*(?:(?:yes|yeah|yep|sure|ok|okay|no|go ahead|please|do it|(?:i )?(?:confirm|agree|approve)|confirmed"
+    r"|ja|nein|oui|non|s[ií]|sim|да|нет)\b|はい|是|好|确认|네)",
+    re.I,
+)
 
 
 class ScriptedUser:
@@ -60,6 +67,10 @@ class ScriptedUser:
         for pause, resumption in pairwise(events):
             if isinstance(pause, RunFinished) and isinstance(resumption, RunResumed) and resumption.decisions:
                 self._take_scripted_decision(pause.pending)
+
+    def has_parted_in(self, runs: Sequence[Run]) -> bool:
+        """Tells whether the latest run is the reply to words that the user said as it left."""
+        return False
 
     @property
     def observed(self) -> dict[str, Any]:
@@ -195,6 +206,7 @@ class SimulatedUser(ScriptedUser):
         self._options = options
         self._name = name
         self._is_done = False  # Whether its model has said that the conversation is over.
+        self._runs_before_parting: int | None = None  # Set if its parting words were sent.
         self._turns_taken = 0
         self._user_runs: list[Run] = []
         record = options.case.batch or Record(open_database())
@@ -234,6 +246,9 @@ class SimulatedUser(ScriptedUser):
         if approvals and self._take_a_turn():
             return await self._decide_approval(runs, approvals[0])
         return None
+
+    def has_parted_in(self, runs: Sequence[Run]) -> bool:
+        return self._runs_before_parting == len(runs) - 1
 
     @property
     def observed(self) -> dict[str, Any]:
@@ -308,10 +323,14 @@ class SimulatedUser(ScriptedUser):
         self._is_done = not text or (reply.done and may_end_here)
         if self._is_done and is_opening:
             raise CogloomError("The simulated user said nothing. Give it a goal that it has to ask for.")
-        if self._is_done:
+        if self._is_done and not (text and _may_be_an_answer(text, runs[-1])):
             return None
-        is_within_limit = self._take_a_turn()
-        return text if is_within_limit else None
+        if not self._take_a_turn():
+            self._is_done = False  # It was cut off with something left to say.
+            return None
+        if self._is_done:
+            self._runs_before_parting = len(runs)
+        return text
 
     async def _ask_model(self, schema: type[T], runs: Sequence[Run], question: str) -> T:
         """Shows the user's model the conversation and any `question`, and returns its reply as a `schema`.
@@ -330,6 +349,12 @@ class SimulatedUser(ScriptedUser):
             return await simulation_graph().run(self._simulation.goal, ask, options, self._user_runs)
         except OneNodeFailed as error:
             raise CogloomError(f"The simulated user failed. {error}") from None
+
+
+def _may_be_an_answer(parting_words: str, run: Run) -> bool:
+    """Tells whether the graph may be waiting for what a user says as it leaves, as for "Yes, cancel it"."""
+    reply = run.answer or as_text(run.output)
+    return bool(_ASKS.search(reply) or _DECIDES.match(parting_words))
 
 
 def _messages_for_user(runs: Sequence[Run], question: str) -> list[dict[str, Any]]:

@@ -63,7 +63,7 @@ def summarise_eval(
         warnings.append(
             f"In {cut_off} of {len(simulations)} cases the simulated user met max_turns before it was done."
         )
-    agreed = None if labels is None else agreement(labels, cases, figures, warnings)
+    agreed = None if labels is None else agreement(labels, everything, figures, warnings)
 
     variant_summaries = []
     for position, name in enumerate(variants):

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Annotated, Any
 
-from pydantic import AfterValidator
+from pydantic import AfterValidator, Field, ValidationInfo, field_validator
 
 from cogloom.evals.scoring.text_evaluators import text_of
 from cogloom.util.errors import suggest
@@ -24,7 +24,8 @@ def _is_json(text: str, schema: Any) -> bool:
 
 
 def _has_json(text: str, schema: Any) -> bool:
-    for bracket in list(re.finditer(r"[{\[]", text))[:1000]:
+    opening = "{" if schema is None else r"[{\[]"  # Else a citation such as [1] would count.
+    for bracket in list(re.finditer(opening, text))[:1000]:
         with suppress(ValueError, RecursionError):
             _, end = json.JSONDecoder().raw_decode(text, bracket.start())
             if _is_json(text[bracket.start() : end], schema):
@@ -56,17 +57,29 @@ CHECKS: dict[str, Callable[[str, Any], bool]] = {
     "is-json": _is_json,
     "contains-json": _has_json,
 }
+SET = "assert-set"  # The type of a check whose value is a list of checks.
 
 
 def _require_known(kind: str) -> str:
-    if kind.removeprefix("not-") not in CHECKS:
+    if kind != SET and kind.removeprefix("not-") not in CHECKS:
         raise ValueError(f'no check "{kind}". {suggest(kind, CHECKS)}')
     return kind
 
 
 class Check(Frozen):
     type: Annotated[str, AfterValidator(_require_known)]
-    value: Any = None
+    value: Any = Field(None, validate_default=True)
+    weight: float = Field(1, ge=0)  # In the set that holds it.
+    threshold: float | None = Field(None, ge=0, le=1)  # The share of a set's weight that must hold, if not all.
+
+    @field_validator("value")
+    @classmethod
+    def _parse_members(cls, value: Any, info: ValidationInfo) -> Any:
+        if info.data.get("type") != SET:
+            return value
+        if not isinstance(value, list):
+            raise ValueError(f'the value of "{SET}" is a list of checks')
+        return [cls.model_validate(member) for member in value]
 
 
 def assertions(output: Any, checks: Annotated[list[Check], OneOrMore] = []) -> Any:  # noqa: B006
@@ -76,10 +89,31 @@ def assertions(output: Any, checks: Annotated[list[Check], OneOrMore] = []) -> A
     broken = [check for check in checks if not _holds(check, text)]
     if not broken:
         return {"score": True, "reason": None}
-    described = [f"{check.type} {shorten(text_of(check.value), 80)}".strip() for check in broken]
-    return {"score": False, "reason": f"It fails: {'; '.join(described)}"}
+    return {"score": False, "reason": f"It fails: {'; '.join(_describe(check, text) for check in broken)}"}
 
 
 def _holds(check: Check, text: str) -> bool:
-    is_negated = check.type.startswith("not-")
-    return CHECKS[check.type.removeprefix("not-")](text, check.value) != is_negated
+    if check.type != SET:
+        is_negated = check.type.startswith("not-")
+        return CHECKS[check.type.removeprefix("not-")](text, check.value) != is_negated
+    if check.threshold is None:
+        return all(_holds(member, text) for member in check.value)
+    return _score(check, text) >= check.threshold
+
+
+def _score(check: Check, text: str) -> float:
+    """Returns 1 or 0 for a single check, and for a set the weighted mean of its members' scores."""
+    if check.type != SET:
+        return float(_holds(check, text))
+    members: list[Check] = check.value
+    weight = sum(member.weight for member in members)
+    return sum(member.weight * _score(member, text) for member in members) / weight if weight else 0
+
+
+def _describe(broken: Check, text: str) -> str:
+    if broken.type != SET:
+        return f"{broken.type} {shorten(text_of(broken.value), 80)}".strip()
+    members = "; ".join(_describe(member, text) for member in broken.value if not _holds(member, text))
+    if broken.threshold is None:
+        return members
+    return f"{members} (the set scores {_score(broken, text):.2f}, under {broken.threshold:g})"

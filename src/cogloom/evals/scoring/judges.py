@@ -3,23 +3,19 @@
 import json
 from typing import Any
 
-from pydantic import BaseModel, Field
-
 from cogloom.core.context import Context
 from cogloom.evals.scoring.cases import Case
-from cogloom.evals.scoring.text_evaluators import text_of
+from cogloom.evals.scoring.scales import SHARE, Scale, ask_for_score, judgement_on, share_of
+from cogloom.evals.scoring.text_evaluators import Share, text_of
 from cogloom.loop.evidence import fair_length
 from cogloom.nodes.prompt_settings import data_file
 from cogloom.util.errors import InputError
 from cogloom.util.values import cut_middle
 
 
-class Judgement(BaseModel):
-    reason: str
-    score: float = Field(ge=0, le=1, allow_inf_nan=False)
-
-
-async def _ask_judge(ctx: Context, instructions: str, case: Case, **material: Any) -> dict[str, Any]:
+async def _ask_judge(
+    ctx: Context, instructions: str, case: Case, scale: Scale | None = SHARE, **material: Any
+) -> dict[str, Any]:
     """Has the judge score a case. It is shown the conversation, then `material`, and then the output."""
     words = data_file("judge")
     length = fair_length([entry["content"] for entry in case.conversation], ctx.model_profile.evidence_tokens)
@@ -28,17 +24,29 @@ async def _ask_judge(ctx: Context, instructions: str, case: Case, **material: An
     present = {key: value for key, value in material.items() if value is not None}
     # As JSON, so that an answer cannot end its own section and speak as the instructions.
     prompt = json.dumps(present, ensure_ascii=False, indent=1)
-    system = words["system"]
+    system = words["system"].format(reply=ask_for_score(scale))
     if conversation:
         system += f" {words['conversation']}"
-    return dict(await ctx.model(prompt, schema=Judgement, system=f"{system}\n\n{instructions}"))
+    judgement: Any = await ctx.model(prompt, schema=judgement_on(scale), system=f"{system}\n\n{instructions}")
+    return {"reason": judgement.reason, "score": share_of(judgement, scale, instructions)}
 
 
-async def judge(case: Case, ctx: Context, instructions: str = "") -> Any:
-    if not instructions and case.ground_truth is None:
-        raise InputError("The judge needs instructions, or a ground truth.")
-    instructions = instructions or data_file("judge")["correctness"]
-    return await _ask_judge(ctx, instructions, case, input=case.input, ground_truth=case.ground_truth)
+async def judge(
+    case: Case, ctx: Context, instructions: str = "", scale: Scale | None = None, at_least: Share | None = None
+) -> Any:
+    """Scores the output by `instructions`, or else by whether it gives the ground truth.
+
+    Without a `scale`, the judge names the one that the instructions ask for. `at_least` makes the score 1 or 0.
+    """
+    if not instructions:
+        if case.ground_truth is None:
+            raise InputError("The judge needs instructions, or a ground truth.")
+        instructions = data_file("judge")["correctness"]
+        scale = SHARE
+    result = await _ask_judge(ctx, instructions, case, scale, input=case.input, ground_truth=case.ground_truth)
+    if at_least is None:
+        return result
+    return result | {"score": result["score"] >= at_least}
 
 
 async def answer_relevancy(case: Case, ctx: Context) -> Any:

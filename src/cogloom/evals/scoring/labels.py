@@ -17,14 +17,31 @@ _IDS = ("run_id", "id", "case_id", "scenario")
 _COLUMNS = ("label", "labels", "human", "human_label", "correct", "passed", "score")
 _PASS_WORDS = ("true", "yes", "y", "pass", "passed", "right", "correct", "good")
 _FAIL_WORDS = ("false", "no", "n", "fail", "failed", "wrong", "incorrect", "bad")
+_FOR_NO_CASE = "{count} of {total} labels are for no case of this eval."
+_OUTDATED = (
+    "{count} labels were left out, since their cases now have another output. "
+    "To keep the outputs that you labelled, add --resume EVAL."
+)
+_AMBIGUOUS = (
+    "{count} labels were left out, since the repeats of their scenarios have different outputs. "
+    "Give each label its `repeat`, `run_id` or `output`."
+)
 
 
 @dataclass(frozen=True)
 class Label:
     id: str  # Of a scenario or a run.
+    run_id: str | None
     repeat: int | None
     output: str | None  # What was labelled, if the file says.
     values: dict[str, bool | float]  # By evaluator.
+
+    @property
+    def key(self) -> tuple[Any, ...]:
+        """What it says of its case. Two labels with the same key are for the same case."""
+        if self.run_id:
+            return (self.run_id,)
+        return self.id, self.repeat, self.output
 
     def is_for(self, case: Case) -> bool:
         """Tells whether the case has the output that was labelled.
@@ -79,7 +96,8 @@ def _read_label(place: str, row: Mapping[str, Any], evaluators: Collection[str])
     repeat_cell = str(row.get("repeat"))
     repeat = int(repeat_cell) if repeat_cell.isdecimal() else None
     output = None if row.get("output") is None else as_text(row["output"])
-    return Label(ids[0].removeprefix("'"), repeat, output, values)
+    run_id = str(row.get("run_id") or "").removeprefix("'") or None
+    return Label(ids[0].removeprefix("'"), run_id, repeat, output, values)
 
 
 def _read_value(cell: Any, place: str) -> bool | float:
@@ -103,44 +121,48 @@ def agreement(
 
 
 def _pair_with_cases(labels: Sequence[Label], cases: Sequence[Case], warnings: list[str]) -> list[tuple[Case, Label]]:
-    by_key: dict[tuple[str, int | None], list[Label]] = defaultdict(list)
-    for label in reversed(labels):  # Of several for one output, the last counts.
-        by_key[label.id, label.repeat].append(label)
-    keys_of_cases = set()
-    pairs = []
-    outdated = 0
-    for case in cases:
-        keys = [(id, repeat) for id in (*case.run_ids, case.id) for repeat in (case.repeat, None)]
-        keys_of_cases.update(keys)
-        candidates = [label for key in keys for label in by_key.get(key, ())]
-        fitting = [label for label in candidates if label.is_for(case)]
-        if fitting:
-            pairs.append((case, fitting[0]))
-        elif candidates:
-            outdated += 1
+    """Gives each label to one case, and each case at most one label. `warnings` is told of those that are left out."""
+    by_run = {run_id: index for index, case in enumerate(cases) for run_id in case.run_ids}
+    by_id = defaultdict(list)
+    for index, case in enumerate(cases):
+        by_id[case.id].append(index)
+    latest = list({label.key: label for label in labels}.values())[::-1]
+    labels_by_case: dict[int, Label] = {}
+    left_out = Counter[str]()
 
-    unused = len(by_key.keys() - keys_of_cases)
-    if unused:
-        warnings.append(f"{unused} of {len(by_key)} labels are for no case of this eval.")
-    if outdated:
-        warnings.append(
-            f"{outdated} labels were left out, since their cases now have another output. "
-            "To keep the outputs that you labelled, add --resume EVAL."
-        )
-    return pairs
+    # A label that names a run chooses first, and then one that names a repeat. Of equals, the last does.
+    for label in sorted(latest, key=lambda label: (label.run_id not in by_run, label.repeat is None)):
+        run_index = by_run.get(label.run_id or label.id)
+        named = by_id[label.id] if run_index is None else [run_index]
+        named = [index for index in named if label.repeat in (None, cases[index].repeat)]
+        if run_index is None and label.output is None:  # Nothing tells the variants apart, so it is for the first.
+            named = [index for index in named if cases[index].is_main]
+        fitting = [index for index in named if label.is_for(cases[index])]
+        free = [index for index in fitting if index not in labels_by_case]
+        if not named:
+            left_out[_FOR_NO_CASE] += 1
+        elif not fitting:
+            left_out[_OUTDATED] += 1
+        elif label.output is None and any(cases[index].output != cases[free[0]].output for index in free):
+            left_out[_AMBIGUOUS] += 1
+        elif free:
+            labels_by_case[min(free, key=lambda index: not cases[index].is_main)] = label
+
+    warnings += [warning.format(count=count, total=len(latest)) for warning, count in left_out.items()]
+    return [(cases[index], labels_by_case[index]) for index in sorted(labels_by_case)]
 
 
 def _agreement_of(name: str, pairs: Sequence[tuple[Case, Label]], figure: Mapping[str, Any]) -> dict[str, Any] | None:
     counts = Counter[tuple[bool, bool]]()  # By whether the label passes the case, and whether the evaluator does.
     disagreements = []
     for case, label in pairs:
-        result = next(result for result in case.results if result.name == name)
-        if result.passed is None or name not in label.values:
+        result = next((result for result in case.results if result.name == name), None)
+        if result is None or result.passed is None or name not in label.values:
             continue
         label_passes = _is_a_pass(label.values[name], figure)
         counts[label_passes, result.passed] += 1
         if label_passes != result.passed:
-            shown = {key: getattr(case, key) for key in ("id", "repeat", "input", "output")}
+            shown = {key: getattr(case, key) for key in ("id", "repeat", "variant", "without", "input", "output")}
             disagreements.append(shown | {"label": label_passes, "score": result.score, "reason": result.reason})
     total = counts.total()
     if not total:

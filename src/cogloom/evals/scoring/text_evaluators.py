@@ -5,6 +5,8 @@ import re
 from contextlib import suppress
 from typing import Annotated, Any
 
+from pydantic import Field
+
 from cogloom.util import matching
 from cogloom.util.errors import InputError
 from cogloom.util.frozen import OneOrMore
@@ -12,6 +14,7 @@ from cogloom.util.patterns import is_found
 from cogloom.util.values import as_text
 
 Texts = Annotated[list[str], OneOrMore]
+Share = Annotated[float, Field(ge=0, le=1)]
 
 
 def text_of(output: Any) -> str:
@@ -38,14 +41,9 @@ def exact(output: Any, ground_truth: Any, value: Any = None, strict: bool = Fals
         return bool(data == truth)
     text = text_of(output).strip()
     for answer in _right_answers(truth):
-        if text == answer.strip() or (not strict and _has_the_same_words(text, answer)):
+        if text == answer.strip() or (not strict and matching.has_same_words(text, answer)):
             return True
     return False
-
-
-def _has_the_same_words(text: str, answer: str) -> bool:
-    words = matching.words_of(text)
-    return words != [] and words == matching.words_of(answer)
 
 
 def contains(output: Any, ground_truth: Any, value: Any = None, none_of: Texts = []) -> Any:  # noqa: B006
@@ -75,7 +73,9 @@ def f1(output: Any, ground_truth: Any, value: Any = None) -> float:
     return max(matching.f1(text_of(output), answer) for answer in _right_answers(ground_truth, value))
 
 
-def similarity(output: Any, ground_truth: Any, value: Any = None, embedder: Any = None) -> float:
+def similarity(
+    output: Any, ground_truth: Any, value: Any = None, embedder: Any = None, at_least: Share | None = None
+) -> Any:
     from cogloom.models.embeddings import open_embedder
     from cogloom.models.factory import embedder_spec
 
@@ -85,4 +85,7 @@ def similarity(output: Any, ground_truth: Any, value: Any = None, embedder: Any 
     if not text:
         return 0.0
     cosines = [float(embed([text])[0] @ embed([answer])[0]) for answer in answers]
-    return round(min(max(0.0, *cosines), 1.0), 3)
+    cosine = round(min(max(0.0, *cosines), 1.0), 3)
+    if at_least is None:
+        return cosine
+    return {"score": cosine >= at_least, "reason": f"The cosine is {cosine:g}, and {at_least:g} is needed."}

@@ -1,13 +1,17 @@
 """Turns a row as Ragas, LangSmith or promptfoo write it, or a recorded conversation, into one of ours."""
 
 import json
+import re
 from collections.abc import Collection, Mapping
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from cogloom.core.messages import ToolCall, text_of
-from cogloom.evals.suites import promptfoo
-from cogloom.evals.suites.scenarios import COLUMN_SPELLINGS, Row, unwrap_input
+from cogloom.evals.suites import promptfoo, promptfoo_tables
+from cogloom.evals.suites.promptfoo_files import References
+from cogloom.evals.suites.scenarios import COLUMN_SPELLINGS, Row, has_an_input, unwrap_input
+from cogloom.util.errors import InputError
 
 
 def is_conversation(row: Any) -> bool:
@@ -17,31 +21,42 @@ def is_conversation(row: Any) -> bool:
     return are_messages and any("content" in message for message in row)
 
 
-def translate_row(row: Any, place: str, keys: Collection[str], notes: dict[str, str]) -> Any:
+def translate_row(row: Any, place: str, keys: Collection[str], notes: dict[str, str], folder: Path) -> Any:
     """Returns a row with the keys of a scenario, whichever tool wrote it.
 
     `keys` are the graph's state keys. `notes` gets each choice that the user should know of, with its first place.
+    `folder` is where the paths in a promptfoo test start.
     """
     if is_conversation(row):
         return _from_conversation(row)
+    if isinstance(row, str) and row.startswith("file://"):
+        raise InputError(f"{place}: {row} names a file of tests. List it under the key `tests`.")
     if not isinstance(row, Mapping):
         return row
     row = {str(key): value for key, value in row.items()}
     if not isinstance(row.get("metadata") or {}, dict):
         row["metadata"] = {"metadata": row["metadata"]}
-    if promptfoo.is_table_row(row):
-        row = promptfoo.gather_cells(row)
-    has_an_input = row.keys() & {*COLUMN_SPELLINGS["input"], "turns", "simulate"}
-    if not has_an_input:
-        if isinstance(row.get("vars"), dict):
-            return promptfoo.translate_test(row, place, keys, notes)
+    if promptfoo_tables.is_table_row(row):
+        row = promptfoo_tables.gather_cells(row, place)
+    if not has_an_input(row):
+        if "vars" in row:
+            return promptfoo.translate_test(References(folder).fill_test(row, place), place, keys, notes)
         row = _gather_langsmith_cells(row)
     if _is_json_object(row.get("inputs")) and _is_json_object(row.get("outputs")):
         with suppress(ValueError, RecursionError):
             row |= {"inputs": json.loads(row["inputs"]), "outputs": json.loads(row["outputs"])}
     if isinstance(row.get("inputs"), dict) and "outputs" in row:
         return _from_langsmith(row, keys)
+    _note_json_truth(row, place, notes)
     return _from_ragas(row, place, notes)
+
+
+def _note_json_truth(row: Row, place: str, notes: dict[str, str]) -> None:
+    """Notes a ground truth that is the text of a JSON list, since its writer may have meant several right answers."""
+    cells = [row.get(name) for name in COLUMN_SPELLINGS["ground_truth"]]
+    if any(isinstance(cell, str) and re.match(r'\[\s*"', cell) for cell in cells):
+        note = "a JSON list is one right answer, as a whole. If any item is right, name the column ground_truths."
+        notes.setdefault(note, place)
 
 
 def _is_json_object(cell: Any) -> bool:

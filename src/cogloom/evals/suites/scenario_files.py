@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from cogloom.evals.suites.peers import is_conversation, translate_row
+from cogloom.evals.suites.promptfoo_files import read_config
 from cogloom.evals.suites.scenarios import COLUMN_SPELLINGS, Scenario, parse_scenarios
 from cogloom.spec.yaml_file import read_source
 from cogloom.util.errors import GraphError, InputError
@@ -27,7 +28,8 @@ def read_scenarios(path: Path, keys: Collection[str] = (), notes: list[str] | No
     `keys` are the graph's state keys. `notes` is given each choice that the user should know of.
     """
     first_places: dict[str, str] = {}  # By note.
-    rows = ((place, translate_row(row, place, keys, first_places)) for place, row in rows_in(path, _HEADERS))
+    placed = read_config(path, lambda table: rows_in(table, _HEADERS)) or rows_in(path, _HEADERS)
+    rows = ((place, translate_row(row, place, keys, first_places, path.parent)) for place, row in placed)
     scenarios = parse_scenarios(rows, is_from_file=True)
     if notes is not None:
         notes += [f"{place}: {note}" for note, place in first_places.items()]
@@ -59,23 +61,13 @@ def _find_rows_key(document: Any) -> str | None:
     return next((key for key in keys if isinstance(document.get(key), list)), None)
 
 
-def _with_defaults(row: Any, document: Any) -> Any:
-    """Gives a row the variables and assertions of promptfoo's `defaultTest`."""
-    defaults = document.get("defaultTest") if isinstance(document, dict) else None
-    if not (isinstance(defaults, dict) and isinstance(row, dict)):
-        return row
-    variables = {**(defaults.get("vars") or {}), **(row.get("vars") or {})}
-    assertions = [*(defaults.get("assert") or ()), *(row.get("assert") or ())]
-    return row | {"vars": variables, "assert": assertions}
-
-
 def _json_rows(place: str, document: Any) -> Iterator[Placed]:
     key = _find_rows_key(document)
     rows = document[key] if key else document
     if isinstance(rows, list) and not is_conversation(rows):
         file = place.rpartition(":")[0]
         for number, row in enumerate(rows, 1):
-            yield f"{file}: scenario {number}", _with_defaults(row, document)
+            yield f"{file}: scenario {number}", row
     else:
         yield place, rows
 
@@ -95,7 +87,7 @@ def _yaml_rows(path: Path, may_be_one: bool) -> Iterator[Placed]:
     if not isinstance(rows, list):
         raise InputError(f"{path} should hold a list of rows, or one under `scenarios`, `cases` or `tests`.")
     for index, row in enumerate(rows):
-        yield f"{path}:{source.lines[*at, index]}", _with_defaults(row, source.data)
+        yield f"{path}:{source.lines[*at, index]}", row
 
 
 def _parse_cells(placed: Placed) -> Placed:
@@ -109,8 +101,20 @@ def _parse_cells(placed: Placed) -> Placed:
                 raise InputError(f'{place}: the cell under "{key}" is not JSON ({error}).') from None
         elif re.match(r"\[\s*['\"]", cell) and key not in (*COLUMN_SPELLINGS["input"], "output"):
             with suppress(ValueError):
-                row[key] = _parse_data(cell)
+                row[key] = cell if _is_one_answer(key, cell) else _parse_data(cell)
     return place, row
+
+
+def _is_one_answer(key: str, cell: str) -> bool:
+    """Tells whether a cell that holds a list is the answer as a whole, and not several of which any is right.
+
+    That is so for JSON, unless its column's name is plural. Python puts double quotes only around an apostrophe.
+    """
+    if key.startswith("__"):  # One of promptfoo's, whose cells are never lists.
+        return True
+    if key == "ground_truths" or key not in COLUMN_SPELLINGS["ground_truth"]:
+        return False
+    return "'" not in re.sub(r'"(?:[^"\\]|\\.)*"', "", cell) and cell != repr(_parse_data(cell))
 
 
 def _parse_data(cell: str) -> Any:

@@ -183,6 +183,11 @@ def parse_scenarios(rows: Iterable[Placed], *, is_from_file: bool = False) -> li
     return scenarios
 
 
+def has_an_input(row: Row) -> bool:
+    """Tells whether a row says what to send under one of a scenario's own keys."""
+    return not row.keys().isdisjoint([*COLUMN_SPELLINGS["input"], "turns", "simulate"])
+
+
 def unwrap_input(values: Row, keys: Collection[str]) -> Any:
     """Returns named values as a scenario's input. A lone value is the input, unless the graph has a key of its name."""
     if not values:

@@ -8,7 +8,7 @@ from cogloom.core.limits import Positive, Seconds
 from cogloom.evals.reports.gates import Gate
 from cogloom.evals.scoring.evaluators import EvaluatorSpec
 from cogloom.evals.suites.variants import VariantSpec
-from cogloom.models.spec import ModelSpec
+from cogloom.models.spec import RoleOrModel
 from cogloom.util.frozen import Frozen, OneOrMore, Version
 
 
@@ -21,8 +21,8 @@ class SuiteSpec(Frozen):
     evaluators: Annotated[list[EvaluatorSpec], OneOrMore] = []
     probes: Annotated[list[dict[str, Any]], OneOrMore] = []
     gate: dict[str, Gate] = {}
-    judge: ModelSpec | None = None
-    user_model: ModelSpec | None = None
+    judge: RoleOrModel | None = None
+    user_model: RoleOrModel | None = None
     fixture: Any = None
     live_tools: Annotated[list[str], OneOrMore] = []
     read_only: Annotated[list[str], OneOrMore] = []
