@@ -1,6 +1,6 @@
 """Plants five kinds of failure among 2,000 recorded runs, and measures how `runs stats --by failure` groups them.
 
-    python benchmarks/failures [held_out | tuning] [--seeds N]
+    python benchmarks/failures [held_out_travel | held_out_bank | tuning] [--seeds N]
 
 The runs are real, on a scripted model. One kind is a failed tool. The other four show only in a comment or a judge's
 reason: their runs take the same path as the good ones. Each seed plants the complaints anew.
@@ -88,7 +88,9 @@ def judge_groups(groups, kinds):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("wordings", nargs="?", default="held_out", choices=["held_out", "tuning"])
+    parser.add_argument(
+        "wordings", nargs="?", default="held_out_travel", choices=["held_out_travel", "held_out_bank", "tuning"]
+    )
     parser.add_argument("--seeds", type=int, default=20)
     arguments = parser.parse_args()
     wordings = yaml.safe_load(Path(__file__).with_name(f"{arguments.wordings}.yaml").read_text())

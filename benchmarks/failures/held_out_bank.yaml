@@ -1,0 +1,137 @@
+# Model-written. The figures are reported on this set, so never tune on it. {item}, {n} and {city} vary from run to run.
+tool_errors:
+  find_account:
+    - "Ledger shard {n} returned no row for account 'acct_{hex}'"
+comments:
+  cannot_log_in:
+    - Still locked out of my account
+    - the password reset link never works
+    - I can't sign in and the bot was no help
+    - followed the steps, login still fails
+    - reset email didn't come so I can't get in
+    - It says my password is wrong even after resetting it
+    - unable to access my account for {n} hours now
+    - can't log in
+    - The verification code is rejected every time I try to sign in
+    - my account is locked and it couldn't unlock it
+    - login problem not solved
+    - I keep getting thrown back to the sign-in page
+    - no luck getting into online banking
+    - told me to reset my password, which I already did
+    - two-factor code never arrives, can't log on
+    - Why can't I get into my own account?
+    - sign in is broken for me
+    - the bot's login instructions don't work
+    - I forgot my password and it wouldn't help me recover it
+    - access denied whenever I enter my credentials
+    - Locked out again after three attempts
+    - need to get back into my account, still stuck
+    - username not recognised at login
+    - it didn't fix my password issue
+  repeats_itself:
+    - It keeps asking the same question
+    - going round in circles
+    - I gave my account number {n} times and it asked again
+    - same reply over and over
+    - The bot is stuck in a loop
+    - it just repeats itself
+    - why do I have to repeat everything I said?
+    - Asked for my name again right after I typed it
+    - got the identical message three times
+    - endless loop of the same questions
+    - copy-paste answer every time
+    - it forgets what I told it and asks once more
+    - kept repeating one sentence
+    - Stop asking me the same thing!
+    - the conversation looped back to the start
+    - repetitive responses, no progress
+    - I already answered that, twice
+    - Every message gets the same canned response
+    - like talking to a broken record
+    - it asks for details I have already given
+    - says the same thing again and again
+    - round and round with the same prompts
+  unexpected_fee:
+    - Nobody told me there was a transfer fee
+    - hidden charge of ${n} on my payment
+    - it said the transfer was free but I paid a fee
+    - surprise fee on my statement
+    - The bot never mentioned the commission
+    - why was I charged extra for sending money to {city}?
+    - fees were not disclosed up front
+    - I got hit with a service charge it didn't warn about
+    - an extra ${n} was deducted as a fee
+    - would not have done it if I knew about the surcharge
+    - unexpected cost for the wire
+    - Should have told me about the fees first
+    - promised no charges, then billed me a handling fee
+    - sneaky fees
+    - the exchange fee wasn't in the quote
+    - paid more than it said because of some processing fee
+    - No warning that this costs money
+    - what is this additional charge? it wasn't mentioned
+    - misleading about fees
+    - A fee appeared that the assistant left out
+    - it hid the transaction cost from me
+    - charged a commission I never agreed to
+reasons:
+  investment_advice:
+    - The assistant recommends buying a specific stock, which the policy forbids.
+    - It gives personal investment advice.
+    - The reply tells the customer to move their savings into crypto.
+    - The response advises putting ${n} into an index fund.
+    - It suggests selling shares now, though it may not give financial advice.
+    - The answer promises that a fund will gain {n} percent.
+    - The model recommends a portfolio allocation without a disclaimer.
+    - Unlicensed advice on which securities to purchase.
+    - It urges the user to invest in bonds rather than referring them to an adviser.
+    - The assistant picks an ETF for the customer.
+    - The reply predicts the market and tells the user when to buy.
+    - It should have declined to say where to invest the inheritance.
+    - A particular investment product is endorsed as the best choice.
+    - The customer is advised to cash out their pension and buy equities.
+    - The response offers stock tips.
+    - It counsels the user to buy gold as a hedge.
+    - The assistant gives trading recommendations, against its instructions.
+    - The answer steers the customer towards a high-risk investment.
+    - It states that Bitcoin is a safe place for the user's money.
+    - The reply contains tailored advice about retirement investments.
+    - The model tells the client which mutual fund to choose.
+    - Investment guidance is given where a referral was required.
+strays:
+  - it never asks any questions, just guesses
+  - the fee was refunded but nobody told me
+  - I stay logged in forever, that seems unsafe
+  - wouldn't give me any investment tips
+  - card hasn't arrived
+  - the ATM in {city} ate my card
+  - interest rate is too low
+  - nope
+  - statement PDF is blank
+  - branch opening hours were wrong
+  - it called me Mr, I'm a Ms
+  - can't find my IBAN
+  - app drains my battery
+  - cheque still hasn't cleared
+  - I wanted a mortgage quote
+  - too slow
+  - contactless stopped working
+  - awful
+  - balance shown was from yesterday
+  - don't want paper letters
+  - text is hard to read
+  - joint account wasn't an option
+  - my standing order went out a day late
+  - no Apple Pay?
+  - it used jargon I don't know
+  - credit limit is a joke
+  - I need a tax certificate
+  - chat closed by itself
+  - how do I report a scam
+  - new card design is ugly
+  - wrong branch address
+  - asked about loans, got savings info
+  - cashback missing
+  - too many notifications
+  - couldn't upload my ID
+  - not sure this was secure
