@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from cogloom import InputError, ScriptedModel, evaluate
+from cogloom import Graph, InputError, ScriptedModel, evaluate
 from support.agents import agent, echo, events_of, one_node, plan, prompt_of, text_of, verdict
 from support.endpoint import error
 from support.serving import served
@@ -121,3 +121,19 @@ def test_a_text_file_is_attached_as_text_and_stays_in_the_thread():
 def test_an_attachment_that_is_missing_is_named_before_anything_runs():
     with pytest.raises(InputError, match=r"chart\.png"):
         one_node("respond").run("What is this?", attachments=["chart.png"], model=ScriptedModel())
+
+
+@pytest.mark.parametrize("count", [0, 2])
+@pytest.mark.parametrize(("use", "settings"), [("prompt", {"prompt": "{{ input }}"}), ("respond", {})])
+def test_history_holds_after_compaction(use, settings, count):
+    nodes = {
+        "fit": {"use": "compact", "with": {"budget": 600, "summary": False}, "next": "say"},
+        "say": {"use": use, "with": settings | {"history": count}, "next": "end"},
+    }
+    graph = Graph(start="fit", nodes=nodes)
+    model = ScriptedModel(text="Noted.")
+
+    runs = [graph.run(f"Turn {turn}: " + "some words " * 30, thread="t", model=model) for turn in range(8)]
+
+    assert any(events_of(run, "compacted") for run in runs)
+    assert len([each for each in model.requests[-1]["messages"] if each["role"] != "system"]) == count + 1

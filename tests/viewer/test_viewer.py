@@ -327,3 +327,11 @@ def test_only_the_rows_in_sight_exist_in_a_long_run(page):
 
     expect(page.locator(".detail")).to_contain_text("n 489 → 490")
     assert page.locator(".row").count() < 40
+
+
+def test_a_memory_is_shown_on_its_speakers_day(page, memory):
+    memory.add({"text": "Ana signed the lease.", "time": "2026-06-30T19:30:00-08:00"}, user="ana")
+    with viewer(page=page) as url:
+        page.goto(f"{url}#/memory")
+
+        expect(page.locator(".item").first).to_contain_text("Jun 30, 2026, 7:30")

@@ -1,10 +1,11 @@
 """What memory holds, and whose it is."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, WrapValidator, model_validator
 
 from cogloom.util.errors import InputError
 from cogloom.util.frozen import Frozen, OneOrMore, value_error
@@ -49,16 +50,20 @@ def _time(value: Any) -> Any:
         raise value_error("bad-value", f'"{shorten(value, 40)}" is no ISO time. Write 2026-03-01T09:00:00') from None
 
 
-def _in_utc(time: datetime) -> datetime:
+def _with_zone(given: Any, parse: Callable[[Any], datetime]) -> datetime:
+    """Returns a time with the zone that it was written in, so that its day stays the speaker's."""
+    time = parse(given)
     if not 1 < time.year < 9999:
         raise value_error("bad-value", "its year is out of range")
-    return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
+    if isinstance(given, int | float):  # Seconds since 1970 name no day, so this machine's is taken.
+        return time.astimezone()
+    return time if time.tzinfo else time.replace(tzinfo=UTC)
 
 
 _WellFormed = BeforeValidator(lambda value: well_formed(value) if isinstance(value, str) else value)
 _Folded = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
 Name = Annotated[str, _WellFormed, AfterValidator(_name)]
-Time = Annotated[datetime, BeforeValidator(_time), AfterValidator(_in_utc)]
+Time = Annotated[datetime, WrapValidator(_with_zone), BeforeValidator(_time)]
 
 
 class _Row(Frozen):

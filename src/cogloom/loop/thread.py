@@ -89,12 +89,12 @@ def input_attachments(state: Mapping[str, Any]) -> list[Part]:
 def history(state: Mapping[str, Any], ctx: Context, count: int | None = None) -> list[Message]:
     """Returns the thread's messages before this run's input, fitted to a prompt.
 
-    With `count`, it goes back only as far as that many spoken messages.
+    With `count`, it goes back only as far as that many spoken messages. The notes of a compaction count as one.
     """
     messages = _pair_calls(_split_at_input(state).before_input)
-    if "compacted" in state:  # Then the thread is kept to a budget already.
-        return messages
     if count is None:
+        if "compacted" in state:  # Then the thread is kept to a budget already.
+            return messages
         return _fit_history(messages, ctx)
     spoken_at = [at for at, message in enumerate(messages) if is_spoken(message)]
     hidden = len(spoken_at) - count

@@ -5,6 +5,7 @@ import threading
 from array import array
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from datetime import UTC
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from cogloom.memory.outliers import Outliers
 from cogloom.memory.ranking import WEIGHTS, best, relevance
 from cogloom.models.embeddings import Vectors
 from cogloom.stores.database import Database
-from cogloom.stores.memories import WITHOUT_VECTOR, StoredRow, version_of
+from cogloom.stores.memories import WITHOUT_VECTOR, StoredRow, time_of, version_of
 from cogloom.stores.tables import memories
 from cogloom.util.words import terms
 
@@ -43,7 +44,7 @@ class Partition:
         self.message_texts: set[tuple[str, str]] = set()  # The agent and the text of each message.
         self.positions: dict[str, int] = {}
         self._codes: dict[str, dict[str | None, int]] = {label: {} for label in _LABELS}
-        self._columns: dict[str, array[Any]] = defaultdict(lambda: array("i"), time=array("d"))
+        self._columns: dict[str, array[Any]] = defaultdict(lambda: array("i"), time=array("d"), local_time=array("d"))
         self._last_in_thread: dict[tuple[str, str | None], int] = {}
         self._unembedded: set[int] = set()
         self._outliers = Outliers(self.name)
@@ -89,6 +90,7 @@ class Partition:
             self._last_in_thread[row.agent, row.thread] = at
         asks = row.kind == "message" and "?" in row.text
         added = {"time": row.time, "current": not row.superseded_by, "asks": asks, "before": before, "after": at}
+        added["local_time"] = time_of(row).replace(tzinfo=UTC).timestamp()  # As the speaker's calendar had it.
         for name, value in added.items():
             columns[name].append(value)
         columns["after"][before] = at
@@ -166,7 +168,7 @@ class Partition:
         named = cues.named_in(query, self.speakers)
         word_scores = self._keywords.scores(terms(cues.remove_names(named, query)))
         values = self._blend_with_neighbours(relevance(cosines, word_scores))
-        in_period = cues.in_period(query, self._column("time"))
+        in_period = cues.in_period(query, self._column("local_time"))
         if in_period[allowed].any():
             values += WEIGHTS["other_period"] * (~in_period & self._among("kind", ["message"]))
         values[~allowed] = -np.inf

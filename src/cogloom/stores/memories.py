@@ -1,9 +1,8 @@
 """The SQL behind memory's items, which is the truth that every index is built from."""
 
 import secrets
-import time
 from collections.abc import Sequence
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta, timezone
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Row, Table, insert, select, true, update
@@ -50,7 +49,19 @@ def whose(row: StoredRow) -> dict[str, str | None]:
 
 def fields_of(row: StoredRow) -> dict[str, Any]:
     named = {key: value for key, value in row._mapping.items() if key in Item.model_fields}
-    return named | whose(row) | {"time": datetime.fromtimestamp(row.time, UTC)}
+    return named | whose(row) | {"time": time_of(row)}
+
+
+def time_of(row: StoredRow) -> datetime:
+    """Returns the time of a row on its speaker's clock.
+
+    Older formats kept no zone. There, a time in whole seconds was written by someone, and is read as UTC. Any other
+    came from the machine's clock.
+    """
+    if row.utc_offset is not None:
+        return datetime.fromtimestamp(row.time, timezone(timedelta(seconds=row.utc_offset)))
+    in_utc = datetime.fromtimestamp(row.time, UTC)
+    return in_utc.astimezone() if in_utc.microsecond else in_utc
 
 
 def item_of(row: StoredRow) -> Item:
@@ -164,7 +175,7 @@ def _wording(item: Item, owner: str) -> str | None:
     if item.kind != "message":
         return digest(owner, item.kind, item.speaker, same_wording(item.text))
     if item.time and not item.id:
-        return digest(item.text, item.speaker, item.thread, str(item.time))
+        return digest(item.text, item.speaker, item.thread, str(item.time.astimezone(UTC)))
     return None
 
 
@@ -194,6 +205,8 @@ def _is_seen(row: _RowValues, scope: Scope) -> bool:
 
 
 def _new_row(scope: Scope, item: Item, wording: str | None, vector: bytes | None) -> _RowValues:
+    time = item.time or datetime.now().astimezone()
+    offset = time.utcoffset() or timedelta()
     return item.model_dump(include={"kind", "speaker", "thread", "source", "superseded_by", "text"}) | {
         "shelf": scope.partition,
         "owner": scope.user,
@@ -201,7 +214,8 @@ def _new_row(scope: Scope, item: Item, wording: str | None, vector: bytes | None
         "id": item.id or secrets.token_hex(6),
         "type": (item.type or "fact") if item.kind == "fact" else None,
         "role": (item.role or "user") if item.kind == "message" else None,
-        "time": item.time.timestamp() if item.time else time.time(),
+        "time": time.timestamp(),
+        "utc_offset": int(offset.total_seconds()),
         "wording": wording,
         "vector": vector,
     }

@@ -57,6 +57,15 @@ def _score_and_tag_runs(connection: Connection) -> None:
             connection.exec_driver_sql(f"ALTER TABLE {table} ADD COLUMN {column}")
     connection.exec_driver_sql(f"CREATE INDEX IF NOT EXISTS runs_by_start ON {table} (started, run_id)")
     _mark_forks(connection)
+    _keep_zones_of_memories(connection)
+
+
+def _keep_zones_of_memories(connection: Connection) -> None:
+    schema = connection.schema_for_object(memories)
+    present = {column["name"] for column in inspect(connection).get_columns("memories", schema)}
+    if "utc_offset" not in present:
+        table = f"{schema}.memories" if schema else "memories"
+        connection.exec_driver_sql(f"ALTER TABLE {table} ADD COLUMN utc_offset INTEGER")
 
 
 def _mark_forks(connection: Connection) -> None:
@@ -230,6 +239,7 @@ memories = Table(
     Column("wording", Text),  # A digest that a repeat of it shares.
     Column("text", Text, nullable=False),
     Column("vector", LargeBinary),  # Little-endian float16. Null until it is embedded.
+    Column("utc_offset", Integer),  # In seconds, of the speaker's clock. Null before format 4.
     Index("memories_by_id", "shelf", "id", unique=True),
     Index("memories_by_revision", "shelf", "revision"),
     Index("memories_by_wording", "shelf", "wording"),

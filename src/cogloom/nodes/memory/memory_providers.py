@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import tzinfo
 from typing import Any
 
 from cogloom.core.inner_context import InnerContext
@@ -67,15 +66,14 @@ def _facts(state: State, ctx: InnerContext) -> list[dict[str, Any]]:
 
     A model's correction may be wrong. So a fact that one retired is still found, and shown beside its successor.
     """
-    zone = ctx.now().tzinfo
     found = ctx.memory._search_all_versions(query_of(state), _CANDIDATES, state["threshold"])
     if not found:
         return []
     lines = {}
     for fact in _group_by_current_version(found, _versions_by_id(ctx)):
-        text = _describe_fact(fact.current, zone)
+        text = _describe_fact(fact.current)
         for old in fact.retired.values():
-            text += f" [Earlier, and perhaps outdated by this: {_describe_fact(old, zone)}]"
+            text += f" [Earlier, and perhaps outdated by this: {_describe_fact(old)}]"
         lines[text] = _line(fact.current, text)
     return list(lines.values())[:_MOST]
 
@@ -99,12 +97,12 @@ def _group_by_current_version(found: Sequence[Item], versions: dict[str, Item]) 
     return list(shown.values())
 
 
-def _describe_fact(fact: Item, zone: tzinfo | None) -> str:
+def _describe_fact(fact: Item) -> str:
     text = shorten(fact.text, 1000)
     if fact.speaker:
         text = f"{fact.speaker}: {text}"
     if fact.time:
-        text += f" (as of {fact.time.astimezone(zone):%Y-%m-%d})"
+        text += f" (as of {fact.time:%Y-%m-%d})"
     return text
 
 

@@ -54,9 +54,8 @@ async def converse(state: State, settings: RespondSettings, stretch: Stretch) ->
     template = persona.template_for(character, settings.style) if character else None
     if not template:
         latest = {"role": "user", "content": fragment("chat", ctx.profile, state, **variables)}
-        return await _run_reply_loop(
-            [*opening, *_thread_with_input(latest, state, stretch.view.history)], settings, stretch
-        )
+        thread = _thread_with_input(latest, state, stretch.view.history, is_limited=settings.history is not None)
+        return await _run_reply_loop([*opening, *thread], settings, stretch)
     # A character's own template holds the whole conversation. It may have the reply wrapped, so that is not streamed.
     latest = {"role": "user", "content": _fill_template(template, state, stretch, variables)}
     stretch.ctx = ctx.branch("t")  # A branch streams nothing.
@@ -122,9 +121,9 @@ async def _run_reply_loop(
     return reply, loop
 
 
-def _thread_with_input(latest: Message, state: State, earlier: list[Message]) -> list[Message]:
-    """Returns the thread, with `latest` in the place of this run's input."""
-    if "compacted" not in state:
+def _thread_with_input(latest: Message, state: State, earlier: list[Message], *, is_limited: bool) -> list[Message]:
+    """Returns the thread, with `latest` in the place of this run's input. `is_limited` says that `history` is set."""
+    if "compacted" not in state or is_limited:
         told = [message for message in state["messages"] if is_system(message)]
         return [*told, *map(with_speaker, earlier), with_parts(latest, input_attachments(state))]
     # Compaction has fitted the whole thread, input and all, so the thread is taken as the state has it.

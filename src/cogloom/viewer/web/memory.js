@@ -7,7 +7,9 @@ import { setAddress } from "place";
 
 const KINDS = ["fact", "message", "lesson", "feedback"];
 
-const describeOrigin = (item) => dotted(item.speaker, item.time && when(item.time), item.thread);
+// Without its offset, a time is shown as the speaker's clock had it, wherever the reader is.
+const onSpeakersClock = (time) => when(time.slice(0, "2026-03-01T09:00:00".length));
+const describeOrigin = (item) => dotted(item.speaker, item.time && onSpeakersClock(item.time), item.thread);
 const namePartition = (partition) => partition.replace(":", " ");
 
 function ownerTags({ agent, world, user }) {

@@ -151,7 +151,7 @@ def _write_setting(messages: list[Any], background: _Background, ctx: InnerConte
     speakers = {message["name"] for message in messages if message["role"] == "user"}
     room = "group" if ctx.world or len(speakers) > 1 else "private"
     lines = [f"You are {ctx.turn.agent_name}, in a {room} thread. People: {', '.join(people)}."]
-    lines.append(_describe_dates(messages, ctx))
+    lines.append(_describe_dates(messages))
     if ctx.character:
         lines.append(f"Your bio: {shorten(' '.join(ctx.character.bio), 600)}")
     pairs = [pair for pair in background.relationships if pair.source in present and pair.target in present]
@@ -160,11 +160,10 @@ def _write_setting(messages: list[Any], background: _Background, ctx: InnerConte
     return "\n".join(lines)
 
 
-def _describe_dates(messages: list[Any], ctx: InnerContext) -> str:
-    zone = ctx.now().tzinfo
+def _describe_dates(messages: list[Any]) -> str:
     first_text_by_day: dict[str, str] = {}
     for message in messages:
-        time = datetime.fromisoformat(message["time"]).astimezone(zone)
+        time = datetime.fromisoformat(message["time"])
         first_text_by_day.setdefault(f"{time:%A %Y-%m-%d}", message["text"])
     first, *later = first_text_by_day
     since = "".join(f' From "{shorten(first_text_by_day[day], 40)}" on, they are of {day}.' for day in later)
