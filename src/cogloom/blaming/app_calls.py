@@ -19,6 +19,7 @@ from cogloom.hooks.recording import with_numbered_ids
 from cogloom.hooks.rehearsal import Rehearsal
 from cogloom.models.call import CANCELLED
 from cogloom.tools.base import ToolRequest
+from cogloom.util.errors import LimitReached
 from cogloom.util.values import as_text
 
 
@@ -27,6 +28,10 @@ class AppCall:
     number: int  # Among the model and tool calls of its run, from 1.
     start: ModelCalled | ToolStarted
     end: ModelCalled | ToolFinished
+
+    def is_same_as(self, request: ToolRequest) -> bool:
+        start = self.start
+        return isinstance(start, ToolStarted) and start.tool == request.name and start.arguments == request.arguments
 
     def contains(self, other: "AppCall") -> bool:
         """Tells whether another call was made by this one's tool."""
@@ -58,6 +63,7 @@ class Rewind(Hook):
     kept: list[AppCall]  # Those that have yet to be given again.
     redone: list[AppCall]  # The call that is to go otherwise, and those after it.
     rehearsal: Rehearsal
+    unreplayed: str | None = None  # Describes a call before that one which had to be made anew.
     _asked_again: list[AppCall] = field(default_factory=list)
 
     sees_app_models = True
@@ -80,17 +86,27 @@ class Rewind(Hook):
         assert isinstance(earlier.end, ModelCalled)
         return earlier.end.model_copy(update={"call": call, "seconds": 0})
 
+    def before_uninterceptable_model(self, visit: Visit, name: str) -> None:
+        if self.redone and self.redone[0] not in self._asked_again:
+            self.unreplayed = f'"{visit.path}" calls {name} in a way that cannot be replayed'
+            raise LimitReached(f"{self.unreplayed}.")
+
     def before_tool(self, visit: Visit, request: ToolRequest) -> Substitute | None:
-        if request.tool.always_runs:
+        unasked = (call for call in (*self.kept, *self.redone) if call not in self._asked_again)
+        same = [call for call in unasked if call.start.node == visit.path and call.is_same_as(request)]
+        earlier = max(same, key=lambda call: call.start.scope == visit.scope, default=None)
+        if earlier is None:
             return None
-        for earlier in self.kept:
-            start, end = earlier.start, earlier.end
-            if not isinstance(start, ToolStarted) or not isinstance(end, ToolFinished):
-                continue
-            if start.node == visit.path and start.tool == request.name and start.arguments == request.arguments:
-                self.kept.remove(earlier)
-                return self._give_again(visit, request, ToolOutcome.of(end))
-        return None
+        if request.tool.always_runs or earlier not in self.kept:
+            self._asked_again.append(earlier)
+            return None
+        assert isinstance(earlier.end, ToolFinished)
+        substitute = self._give_again(visit, request, ToolOutcome.of(earlier.end))
+        if substitute and not substitute.is_also_made:  # Its own calls will not come, and must answer no others.
+            for inner in filter(earlier.contains, self.kept[: self.kept.index(earlier)]):
+                self.kept.remove(inner)
+        self.kept.remove(earlier)
+        return substitute
 
     def _give_again(self, visit: Visit, request: ToolRequest, outcome: ToolOutcome) -> Substitute | None:
         """Returns a tool's earlier outcome. A call that changed the old fixture is also made, on the new one."""
@@ -109,7 +125,8 @@ class Rewind(Hook):
     def _find_model_call(self, visit: Visit, question: Question) -> AppCall | None:
         """Returns the earlier call that a node's call repeats, which is the one with the prompt most like it.
 
-        The prompts need not be the same, since one may tell the time.
+        The prompts need not be the same, since one may tell the time. They may also be equal, as in a fan-out, and
+        then the visit and the model tell the calls apart.
         """
         candidates = [
             call
@@ -118,18 +135,26 @@ class Rewind(Hook):
         ]
         if len(candidates) < 2:
             return next(iter(candidates), None)
-        asked = question()["messages"]
-        for call in candidates:
-            if isinstance(call.start, ModelCalled) and call.start.request["messages"] == asked:
-                return call
-        return max(candidates, key=lambda call: _likeness(asked, call))
+        asked = question()
+        exact = [call for call in candidates if _prompt_of(call) == asked["messages"]]
+
+        def rank(call: AppCall) -> tuple[bool, float, bool]:
+            assert isinstance(call.start, ModelCalled)
+            likeness = 1 if exact else _likeness(asked["messages"], call)
+            return call.start.scope == visit.scope, likeness, call.start.model == asked.get("meant_for")
+
+        return max(exact or candidates, key=rank)
+
+
+def _prompt_of(call: AppCall) -> list[Message]:
+    assert isinstance(call.start, ModelCalled)
+    return list(call.start.request["messages"])
 
 
 def _likeness(asked: list[Message], earlier: AppCall) -> float:
     """Returns the share of their words that two prompts have in common. A word counts anew in each message."""
-    assert isinstance(earlier.start, ModelCalled)
     now = _words_of(asked)
-    then = _words_of(earlier.start.request["messages"])
+    then = _words_of(_prompt_of(earlier))
     return len(now & then) / max(len(now | then), 1)
 
 

@@ -113,6 +113,8 @@ class Forks:
             self.answered.update(rehearsal.answered)
             if rehearsal.complaint:
                 raise Unscored(rehearsal.complaint)
+            if rewind and rewind.unreplayed:
+                raise Unscored(rewind.unreplayed)
             if rewind and not rewind.has_reached_its_call:
                 raise Unscored("the app did not come back to the same call, though it was given the same replies")
             has_forked = len(outcome.runs) > point.turn

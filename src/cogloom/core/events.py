@@ -180,6 +180,7 @@ class ModelCalled(BaseEvent):
     error: str | None = None
     cost: float | None = None
     cost_estimated: bool = False  # It is from a published list, and not from the model's `price`.
+    native: dict[str, Any] | None = None  # What else an app's own model returned or raised, which a replay gives back.
     seconds: float
 
     @property

@@ -1,6 +1,5 @@
 """What all the parts of one run share while a process holds it: its record, models, tools and secrets."""
 
-import os
 import time
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
@@ -31,14 +30,13 @@ from cogloom.stores.leases import Lease, fences
 from cogloom.stores.record import Record
 from cogloom.util.concurrency import run_off_loop, set_during
 from cogloom.util.errors import Problem
-from cogloom.util.secrets import Secrets, secrets_in, without_secrets
+from cogloom.util.secrets import Secrets, providers_keys, secrets_in, without_secrets
 
 
 def _find_secrets(program: Program, tool_context: Mapping[str, Any]) -> Secrets:
     """Returns the values that are masked in all that a run records."""
     declared = [secret for graph in program.walk() for secret in graph.secrets]
-    api_key = secrets_in(os.environ.get("OPENAI_API_KEY", ""), "api_key")
-    return Secrets([*declared, *secrets_in(tool_context), *api_key])
+    return Secrets([*declared, *secrets_in(tool_context), *providers_keys()])
 
 
 class Session:

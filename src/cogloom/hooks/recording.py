@@ -2,10 +2,11 @@
 
 import difflib
 import json
-from collections import Counter
+from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from datetime import datetime, timedelta
+from itertools import count
 from pathlib import Path
 from typing import Any, Literal
 
@@ -18,14 +19,22 @@ from cogloom.engine.hook import CallKind, Hook
 from cogloom.models.call import CANCELLED
 from cogloom.tools.base import ToolRequest, describe_call
 from cogloom.util.errors import LimitReached, ModelError
-from cogloom.util.values import as_text, digest, shorten
+from cogloom.util.values import as_text, shorten
 
 _AGAIN = "Record it again with --record."
 _UPGRADED = (
     "Cogloom has been upgraded since this was recorded, and its built-in prompts have changed. Record the models again "
     "with --record --replay tools, which runs no tool, or everything with --record."
 )
-_OF_A_REPLY = {"model", "profile", "reply", "error", "cost", "cost_estimated"}
+_OF_A_REPLY = {"model", "profile", "reply", "error", "cost", "cost_estimated", "native"}
+
+
+@dataclass(frozen=True)
+class _Start:
+    """Where and when a call began. This tells apart equal calls that run side by side, and may end in any order."""
+
+    scope: str
+    order: int
 
 
 @dataclass(eq=False)
@@ -39,7 +48,9 @@ class Recording(Hook):
     misses: list[str] = field(default_factory=list)
     skipped: set[str] = field(default_factory=set)  # Tools that a replay did not run.
     diverged: list[str] = field(default_factory=list)  # Tools that it ran on the fixture, with another result.
-    _used: Counter[str] = field(default_factory=Counter)
+    _used: set[int] = field(default_factory=set)  # Indexes of `calls`.
+    _starts: dict[str, _Start] = field(default_factory=dict)  # By call.
+    _orders: Iterator[int] = field(default_factory=count)
     _expected: dict[str, ToolOutcome] = field(default_factory=dict)  # By call, for those that run on the fixture.
     _ticks: int = 0
     _file: Path | None = None
@@ -64,9 +75,10 @@ class Recording(Hook):
         return datetime.fromisoformat(self.started) + timedelta(microseconds=100 * self._ticks)
 
     def before_tool(self, visit: Visit, request: ToolRequest) -> Substitute | None:
+        self._note_start(request.id, visit)
         if "tool" not in self.replays or request.tool.always_runs:  # The calls inside a graph are replayed one by one.
             return None
-        recorded = self._take("tool", _question_of(request))
+        recorded = self._take("tool", _question_of(request), visit)
         if recorded is None or not recorded.get("is_whole", True):
             call = describe_call(request.name, request.arguments, 200)
             lack = f"has no call {call}" if recorded is None else f"could not store what {call} returned"
@@ -89,7 +101,8 @@ class Recording(Hook):
 
     def add_tool_call(self, request: ToolRequest, outcome: ToolOutcome) -> None:
         if not request.tool.always_runs:
-            self._add("tool", _question_of(request), outcome.model_dump(exclude_defaults=True, exclude={"from_record"}))
+            stored = outcome.model_dump(exclude_defaults=True, exclude={"from_record"})
+            self._add("tool", _question_of(request), stored, **self._describe_start(request.id))
 
     def profile_for(self, visit: Visit, own: Profile) -> Profile:
         """A replay opens no model, and a profile may be the reason that a node makes no call."""
@@ -97,14 +110,16 @@ class Recording(Hook):
         if "model" in self.replays:
             return next(iter(of_node), None) or "general"
         if own != "general" and not of_node:
-            self._add("profile", None, {"profile": own}, visit.path)
+            self._add("profile", None, {"profile": own}, node=visit.path)
         return own
 
     def before_model(self, visit: Visit, call: str, question: Question) -> ModelCalled | None:
         if "model" not in self.replays:
+            self._note_start(call, visit)
             return None
         asked = question()
-        outcome = self._take("model", asked)
+        meant_for = asked.pop("meant_for", None)
+        outcome = self._take("model", asked, visit, meant_for)
         if outcome is None:
             self.misses.append(self._describe_miss(visit, asked))
             raise ModelError(self.misses[-1])
@@ -123,30 +138,49 @@ class Recording(Hook):
 
     def after_model(self, visit: Visit, question: Question, called: ModelCalled) -> None:
         outcome = called.model_dump(include=_OF_A_REPLY) | {"had_tools": "tools" in called.request}
-        self._add("model", question(), visit.frame.session.secrets.scrub(outcome), visit.path)
+        if called.native is None:
+            del outcome["native"]
+        outcome = visit.frame.session.secrets.scrub(outcome)
+        asked = question()
+        meant_for = asked.pop("meant_for", None)
+        self._add("model", asked, outcome, node=visit.path, meant_for=meant_for, **self._describe_start(called.call))
 
-    def _add(self, kind: CallKind | Literal["profile"], asked: Any, outcome: dict[str, Any], node: str = "") -> None:
+    def _note_start(self, call: str, visit: Visit) -> None:
+        self._starts[call] = _Start(visit.scope, next(self._orders))
+
+    def _describe_start(self, call: str) -> dict[str, Any]:
+        return asdict(self._starts[call]) if call in self._starts else {}
+
+    def _add(self, kind: CallKind | Literal["profile"], asked: Any, outcome: dict[str, Any], **about: Any) -> None:
         call = {"kind": kind, "asked": asked, "outcome": outcome}
-        if node:
-            call["node"] = node
+        call |= {key: value for key, value in about.items() if value is not None}
         self.calls.append(call)
         if self._file:
             self._file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             with self._file.open("a") as file:
                 file.write(f"\n{json.dumps([self.started, call])}")
 
-    def _take(self, kind: CallKind, asked: Any) -> dict[str, Any] | None:
-        """A call that was made several times has its outcomes in order, and then the last again."""
-        same = [call["outcome"] for call in self.calls if call["kind"] == kind and call["asked"] == asked]
+    def _take(self, kind: CallKind, asked: Any, visit: Visit, meant_for: str | None = None) -> dict[str, Any] | None:
+        """Returns a call's recorded outcome. A call that is made more often than it was gets its last one again.
+
+        Of several equal calls, it takes the first that the same visit made of the same model.
+        """
+        of_kind = {index: call for index, call in enumerate(self.calls) if call["kind"] == kind}
+        same = [index for index, call in of_kind.items() if call["asked"] == asked]
         if not same and kind == "model":  # An app may make up ids for calls of its own, as a supervisor does.
-            asked = with_numbered_ids(asked)
-            of_models = [call for call in self.calls if call["kind"] == "model"]
-            same = [call["outcome"] for call in of_models if _has_the_same_prompt(call["asked"], asked)]
+            numbered = with_numbered_ids(asked)
+            same = [index for index, call in of_kind.items() if _has_the_same_prompt(call["asked"], numbered)]
         if not same:
             return None
-        name = digest(kind, asked)
-        self._used[name] += 1
-        return dict(same[min(self._used[name], len(same)) - 1])
+
+        def rank(index: int) -> tuple[bool, bool, int]:
+            call = self.calls[index]
+            return call.get("meant_for") != meant_for, call.get("scope") != visit.scope, call.get("order", 0)
+
+        unused = [index for index in same if index not in self._used]
+        chosen = min(unused, key=rank, default=same[-1])
+        self._used.add(chosen)
+        return dict(self.calls[chosen]["outcome"])
 
     def _describe_miss(self, visit: Visit, asked: dict[str, Any]) -> str:
         is_our_prompt = not visit.node.is_user_code and visit.node.spec.use != "prompt"

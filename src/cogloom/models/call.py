@@ -52,8 +52,10 @@ async def _find_answer(call_id: str, model: Model, request: Request, journal: Jo
         return Answer(earlier.reply, earlier.request, model)
     substitute = journal.substitute_reply(call_id, partial(describe_question, request, journal))
     if substitute:
-        reply = await _record_substitute(substitute, journal)
-        return Answer(reply, substitute.request, model)
+        await record_substitute(substitute, journal)
+        if substitute.reply is None or substitute.error:
+            raise ModelError(substitute.error)
+        return Answer(substitute.reply, substitute.request, model)
     return None
 
 
@@ -116,24 +118,23 @@ def _build_event(call_id: str, attempts: Attempts, failure: str | None, started:
 
 def describe_question(request: Request, journal: Journal) -> dict[str, Any]:
     """Returns what a request asks, in a form that does not depend on the server."""
-    question = {
+    question: dict[str, Any] = {
         "messages": request.messages,
         "schema": request.schema.json if request.schema else None,
         "tools": [tool.declaration for tool in request.tools],
     }
+    if request.meant_for:
+        question["meant_for"] = request.meant_for
     return dict(journal.secrets.scrub(to_json(question)))
 
 
-async def _record_substitute(substitute: ModelCalled, journal: Journal) -> Reply:
+async def record_substitute(substitute: ModelCalled, journal: Journal) -> None:
     """Records a reply that no model was asked for, and holds it to the limits as if one had been."""
     reservation = await journal.budget.reserve(Quote(), 1, calls=1)
     tokens = substitute.tokens
     used = tokens.input + tokens.output if tokens else 0
     journal.budget.settle(reservation, used, substitute.cost)
     journal.emit(substitute)
-    if substitute.reply is None or substitute.error:
-        raise ModelError(substitute.error)
-    return substitute.reply
 
 
 def _clean_reply(reply: Reply, call_id: str, journal: Journal) -> Reply:
@@ -161,14 +162,20 @@ async def chat(models: Sequence[Model], request: Request, journal: Journal) -> R
     return _read_tool_calls(answer.reply, answer.sent, answer.model.name, request, journal)
 
 
-async def find_substitute(request: Request, journal: Journal) -> Reply | None:
-    """Returns the reply that one of the run's hooks gives to a call that is not ours to make, or None if none does."""
-    call_id = journal.name_call(request.messages)
-    substitute = journal.substitute_reply(call_id, partial(describe_question, request, journal))
-    if substitute is None:
-        return None
-    reply = _clean_reply(await _record_substitute(substitute, journal), call_id, journal)
-    return _read_tool_calls(reply, substitute.request, substitute.model, request, journal)
+async def chat_anew(call_id: str, models: Sequence[Model], request: Request, journal: Journal) -> Reply:
+    """Does what `chat` does, for a call that neither the record nor a hook has answered."""
+    journal.count_call()
+    answer = await _ask_with_fallbacks(call_id, models, request, journal)
+    await journal.saved()
+    reply = _clean_reply(answer.reply, call_id, journal)
+    return _read_tool_calls(reply, answer.sent, answer.model.name, request, journal)
+
+
+def read_as_chat(called: ModelCalled, request: Request, journal: Journal) -> Reply:
+    """Returns what `chat` makes of a recorded call that got a reply."""
+    assert called.reply
+    reply = _clean_reply(called.reply, called.call, journal)
+    return _read_tool_calls(reply, called.request, called.model, request, journal)
 
 
 def _read_tool_calls(reply: Reply, sent: Body, model_name: str, request: Request, journal: Journal) -> Reply:

@@ -27,6 +27,7 @@ class Request:
     stream: bool = False
     think: bool = False  # A JSON action begins with a sentence of reasoning.
     may_cut: bool = False  # A last message that is too long for the model is cut, and is no error.
+    meant_for: str | None = None  # The name of the model that an app asked, whichever model answers.
 
 
 def phrase(request: Request, model: Model) -> Body:

@@ -31,6 +31,7 @@ _PURE_BUILT_INS = {
 }
 # The modules whose tools run a sub-agent, or keep a list of things to do in the app's state.
 _STEERING_MODULES = ("deepagents.middleware.subagents", "langchain.agents.middleware.todo")
+_AGENT_PACKAGES = ("langchain", "langgraph", "langgraph_supervisor", "deepagents")
 _FILE_TOOLS_MODULE = "deepagents.middleware.filesystem"
 _FILE_READERS = ("ls", "read_file", "glob", "grep")
 _WAYS_OUT = {"store", "context", "config", "configurable", "stream_writer"}  # From what LangGraph gives a tool.
@@ -90,7 +91,7 @@ def names_the_fixture(tool: Any) -> bool:
 
 
 def only_steers_its_app(tool: Any) -> bool:
-    """Tells whether a tool's code can do nothing but run a LangGraph graph, hand off, or update its app's state."""
+    """Tells whether a tool's code can do nothing but run a prebuilt agent, hand off, or update its app's state."""
     if _HAND_OFF in (tool.metadata or ()):
         return True
     function = function_of(tool)
@@ -126,8 +127,19 @@ def _keeps_files_in_the_state(backend: Any) -> bool:
 
 
 def _steers(used: Any) -> bool:
-    is_a_graph = hasattr(type(used), "astream") and hasattr(used, "builder")
-    return is_a_graph or (inspect.isclass(used) and used.__module__ == "langgraph.types")
+    return _is_a_prebuilt_graph(used) or (inspect.isclass(used) and used.__module__ == "langgraph.types")
+
+
+def _is_a_prebuilt_graph(used: Any) -> bool:
+    """Tells whether something is a graph whose nodes are all a library's, and so act only through their tools."""
+    if not (hasattr(type(used), "astream") and hasattr(used, "builder")):
+        return False
+    for node in used.builder.nodes.values():
+        function = getattr(node.runnable, "func", None) or getattr(node.runnable, "afunc", None)
+        package = str(getattr(function, "__module__", "")).partition(".")[0]
+        if package not in _AGENT_PACKAGES and not _is_a_prebuilt_graph(node.runnable):
+            return False
+    return True
 
 
 def _is_inert(used: Any) -> bool:

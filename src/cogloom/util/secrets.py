@@ -1,5 +1,6 @@
 """Keeps keys and passwords out of prompts, events and messages."""
 
+import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
@@ -15,6 +16,7 @@ _SECRET_NAME = re.compile(
     r"|(^|[_-])(pass|pwd|pat|auth|authorization|dsn))$|secret|webhook)|(^|_)KEY$"
 )
 _PLACEHOLDER = re.compile(r"[A-Za-z]{,15}")  # Such as "anything", for a server that wants no key.
+_PROVIDERS_KEYS = ("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GOOGLE_API_KEY", "GEMINI_API_KEY", "AZURE_OPENAI_API_KEY")
 _URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/\s]+)@")
 
 
@@ -34,6 +36,11 @@ def secrets_in(value: Any, name: str = "") -> Iterator[str]:
         yield from _URL_PASSWORD.findall(value)
         if is_secret_name(name) and not _is_placeholder_key(name, value):
             yield value.strip().removeprefix("Bearer ")
+
+
+def providers_keys() -> list[str]:
+    """Returns the keys of the main model providers that are in the environment."""
+    return list(secrets_in({name: os.environ.get(name, "") for name in _PROVIDERS_KEYS}))
 
 
 def _is_placeholder_key(name: str, value: str) -> bool:

@@ -22,8 +22,10 @@ from cogloom.core.events import EDITION, ModelCalled, ToolFinished, ToolStarted
 from cogloom.core.messages import Reply, Tokens
 from cogloom.core.tool_result import SHOWN
 from cogloom.hooks.apps import outcomes
+from cogloom.hooks.apps.model_calls import name_model
+from cogloom.hooks.apps.model_outcomes import describe_error, describe_generations
 from cogloom.hooks.apps.places import node_path
-from cogloom.hooks.apps.watcher import name_model, pricing_of
+from cogloom.hooks.apps.watcher import pricing_of
 from cogloom.models import token_counts
 from cogloom.models.langchain_messages import reply_of_app
 from cogloom.tools.gate import outcome_of_failure
@@ -54,7 +56,7 @@ class _Surroundings:
     """Where the calls inside one of LangChain's runs belong."""
 
     visit: Place
-    for_tools: Place
+    for_calls: Place
 
 
 def _shielded(callback: Callable[..., None]) -> Callable[..., None]:
@@ -116,7 +118,7 @@ class CallRecorder(GraphCallbackHandler):
         self._root = self._root or run_id
         around = self._find_surroundings(parent_run_id)
         metadata = about.get("metadata") or {}
-        if around.for_tools.has_tasks and _is_in_a_new_task(metadata, around.visit):
+        if around.for_calls.has_tasks and _is_in_a_new_task(metadata, around.visit):
             task = metadata["langgraph_checkpoint_ns"]
             place = self.invocation.begin_visit(task, around.visit, metadata["langgraph_node"], has_tasks=True)
             self._tasks[run_id] = place
@@ -147,7 +149,7 @@ class CallRecorder(GraphCallbackHandler):
         if tools:
             request["tools"] = self._convert_tools(tools)
         metadata = about.get("metadata") or {}
-        place = self._at_calling_node(self._find_surroundings(parent_run_id).visit, metadata)
+        place = self._at_calling_node(self._find_surroundings(parent_run_id).for_calls, metadata)
         self._model_calls[run_id] = _ModelCall(place, run_id.hex, name_model(metadata), request, time.monotonic())
 
     def _convert_tools(self, tools: Any) -> Any:
@@ -165,20 +167,20 @@ class CallRecorder(GraphCallbackHandler):
     def on_llm_end(self, response: LLMResult, *, run_id: UUID, **_: Any) -> None:
         first = response.generations[0][0]
         reply = reply_of_app(getattr(first, "message", None) or AIMessage(first.text))
-        self._end_model_call(run_id, reply, None)
+        self._end_model_call(run_id, reply, None, describe_generations(response.generations[0]))
 
     @_shielded
     def on_llm_error(self, error: BaseException, *, run_id: UUID, **_: Any) -> None:
-        self._end_model_call(run_id, None, to_json(describe(error)))
+        self._end_model_call(run_id, None, to_json(describe(error)), describe_error(error))
 
-    def _end_model_call(self, run_id: UUID, reply: Reply | None, error: str | None) -> None:
+    def _end_model_call(self, run_id: UUID, reply: Reply | None, error: str | None, native: Any) -> None:
         call = self._model_calls.pop(run_id, None)
         if call:
             seconds = round(time.monotonic() - call.began, 3)
-            call.place.emit_later(partial(self._describe_model_call, call, reply, error, seconds))
+            call.place.emit_later(partial(self._describe_model_call, call, reply, error, native, seconds))
 
     def _describe_model_call(
-        self, call: _ModelCall, reply: Reply | None, error: str | None, seconds: float
+        self, call: _ModelCall, reply: Reply | None, error: str | None, native: Any, seconds: float
     ) -> ModelCalled:
         cost = None
         if reply:
@@ -195,6 +197,7 @@ class CallRecorder(GraphCallbackHandler):
             error=error,
             cost=cost,
             cost_estimated=cost is not None,
+            native=native,
             seconds=seconds,
         )
 
@@ -213,7 +216,7 @@ class CallRecorder(GraphCallbackHandler):
         is_read_only = name in self.invocation.app.read_only
         is_for_a_model = about.get("tool_call_id") is not None
         around = self._find_surroundings(parent_run_id)
-        is_inside_a_tool = around.for_tools is not around.visit
+        is_inside_a_tool = around.for_calls is not around.visit
         start = ToolStarted(
             call=run_id.hex,
             tool=name,
@@ -222,7 +225,7 @@ class CallRecorder(GraphCallbackHandler):
             read_only=is_read_only,
             shown=SHOWN if is_for_a_model and not is_inside_a_tool else None,
         )
-        place = self._at_calling_node(around.for_tools, about.get("metadata"))
+        place = self._at_calling_node(around.for_calls, about.get("metadata"))
         place.emit(start)
         self._tool_calls[run_id] = _ToolCall(place, start, is_for_a_model, time.monotonic())
         self._inside[run_id] = _Surroundings(around.visit, inside_call(place, digest(name, arguments)[:6]))

@@ -2,7 +2,6 @@
 
 import dataclasses
 import logging
-import os
 from collections.abc import Mapping
 from typing import Any
 from uuid import UUID
@@ -18,14 +17,13 @@ from cogloom.core.messages import Message, text_of
 from cogloom.core.tags import check_tags
 from cogloom.hooks.apps.storing import stored_form
 from cogloom.util.errors import InputError
-from cogloom.util.secrets import secrets_in
+from cogloom.util.secrets import providers_keys, secrets_in
 from cogloom.util.values import as_text
 from cogloom.wrapping.plain import PlainValues
 
 _USER_KEYS = ("user", "user_id", "langgraph_auth_user_id")
 _LANGGRAPHS_OWN = ("__", "checkpoint_", "thread_id")  # How its keys in `configurable` begin.
 _TAGS_KEY = "cogloom_tags"
-_PROVIDERS_KEYS = ("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GOOGLE_API_KEY", "GEMINI_API_KEY", "AZURE_OPENAI_API_KEY")
 
 
 class Opening:
@@ -140,7 +138,7 @@ class Opening:
 
 def list_secrets(tool_context: Mapping[str, Any]) -> list[str]:
     """Returns the secrets in a tool context, at any depth, and the providers' keys in the environment."""
-    found = [*secrets_in({key: os.environ.get(key, "") for key in _PROVIDERS_KEYS}), *secrets_in(tool_context)]
+    found = [*providers_keys(), *secrets_in(tool_context)]
     for value in tool_context.values():
         if isinstance(value, SecretStr):
             found.append(value.get_secret_value())

@@ -91,5 +91,5 @@ def _install_interception(session: Session) -> None:
         from cogloom.hooks.apps import model_interception
 
         model_interception.install()
-        if session.options.replays("model"):
+        if session.options.replays("model") or any(hook.resamples for hook in session.hooks):
             model_interception.guard_http_clients()

@@ -5,6 +5,7 @@ a user's node or a LangGraph app that a run is visiting, the wrappers only pass 
 """
 
 import copy
+from asyncio import BaseEventLoop
 from collections.abc import Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -31,6 +32,7 @@ def install() -> None:
     for kind in (StructuredTool, Tool):
         kind.ainvoke = _wrap_ainvoke(kind.ainvoke)  # type: ignore[method-assign]
     ThreadPoolExecutor.submit = _wrap_submit(ThreadPoolExecutor.submit)  # type: ignore[method-assign]
+    BaseEventLoop.run_in_executor = _wrap_run_in_executor(BaseEventLoop.run_in_executor)  # type: ignore[assignment,method-assign]
 
 
 def _wrap_submit(submit: Method) -> Method:
@@ -41,21 +43,38 @@ def _wrap_submit(submit: Method) -> Method:
 
     @wraps(submit)
     def wrapper(pool: ThreadPoolExecutor, function: Method, /, *arguments: Any, **options: Any) -> Any:
-        by = caller.get()
-        if by is None or running_loop():
-            return submit(pool, function, *arguments, **options)
-        watching = watcher.get()
-
-        def work() -> Any:
-            if by.journal.calls.is_over:
-                with set_during(caller, None):
-                    return function(*arguments, **options)
-            with set_during(caller, by), set_during(watcher, watching):
-                return function(*arguments, **options)
-
-        return submit(pool, work)
+        work = function if running_loop() else _for_the_caller(function)
+        return submit(pool, work, *arguments, **options)
 
     return wrapper
+
+
+def _wrap_run_in_executor(run_in_executor: Method) -> Method:
+    """Does what `_wrap_submit` does for the work that async code awaits, which leaves the loop free."""
+
+    @wraps(run_in_executor)
+    def wrapper(loop: BaseEventLoop, executor: Any, func: Method, *arguments: Any) -> Any:
+        is_on_a_thread = executor is None or isinstance(executor, ThreadPoolExecutor)
+        return run_in_executor(loop, executor, _for_the_caller(func) if is_on_a_thread else func, *arguments)
+
+    return wrapper
+
+
+def _for_the_caller(function: Method) -> Method:
+    """Returns a function that works for the present caller on any thread, for as long as its visit lasts."""
+    by = caller.get()
+    if by is None:
+        return function
+    watching = watcher.get()
+
+    def work(*arguments: Any, **options: Any) -> Any:
+        if by.journal.calls.is_over:
+            with set_during(caller, None):
+                return function(*arguments, **options)
+        with set_during(caller, by), set_during(watcher, watching):
+            return function(*arguments, **options)
+
+    return work
 
 
 def _wrap_run(run: Method) -> Method:

@@ -48,7 +48,7 @@ def _wrap_generate(generate: Method) -> Method:
                 results.append(_result_of(answer))
                 continue
             with set_during(intercepted, call):
-                results.append(generate(call.model, [call.messages], *others, **settings))
+                results.append(generate(call.model, [call.messages], *others, **call.settings))
         return _join_results(results)
 
     return wrapper
@@ -68,7 +68,7 @@ def _wrap_agenerate(agenerate: Method) -> Method:
                 results.append(_result_of(answer))
                 continue
             with set_during(intercepted, call):
-                results.append(await agenerate(call.model, [call.messages], *others, **settings))
+                results.append(await agenerate(call.model, [call.messages], *others, **call.settings))
         return _join_results(results)
 
     return wrapper
@@ -104,8 +104,8 @@ def _as_chunk(message: AIMessage) -> AIMessageChunk:
     return AIMessageChunk(**message.model_dump(exclude={"type"}), chunk_position="last")
 
 
-def _result_of(message: AIMessage) -> LLMResult:
-    return LLMResult(generations=[[ChatGeneration(message=message)]])
+def _result_of(messages: list[AIMessage]) -> LLMResult:
+    return LLMResult(generations=[[ChatGeneration(message=message) for message in messages]])
 
 
 def _join_results(results: list[LLMResult]) -> LLMResult:

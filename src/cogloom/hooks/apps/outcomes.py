@@ -1,7 +1,7 @@
 """Turns what a LangChain tool returned or raised into an outcome for the record, and an outcome back into that."""
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -58,16 +58,24 @@ def has_lost_attributes(outcome: ToolOutcome) -> bool:
 
 def exception_in(outcome: ToolOutcome) -> Exception:
     """Returns an exception of the kind that the tool raised, so that its caller catches it as it did before."""
+    error = None
     if outcome.native and "raised" in outcome.native:
-        module, name, message = outcome.native["raised"]
-        kind = getattr(sys.modules.get(module), name, None)
-        if isinstance(kind, type) and issubclass(kind, Exception):
-            with suppress(Exception):
-                error = kind.__new__(kind)  # Its constructor may take anything.
-                error.args = (message,)
-                str(error)  # This fails if it needs what the constructor would have set.
-                return error
-    return ToolException(outcome.error)
+        error = rebuild_exception(outcome.native["raised"], {})
+    return error or ToolException(outcome.error)
+
+
+def rebuild_exception(raised: Sequence[str], attributes: Mapping[str, Any]) -> Exception | None:
+    """Returns the exception whose module, class and message are `raised`, or None if it cannot be made again."""
+    module, name, message = raised
+    kind = getattr(sys.modules.get(module), name, None)
+    if isinstance(kind, type) and issubclass(kind, Exception):
+        with suppress(Exception):
+            error = kind.__new__(kind)  # Its constructor may take anything.
+            error.args = (message,)
+            vars(error).update(attributes)
+            str(error)  # This fails if it needs what the constructor would have set.
+            return error
+    return None
 
 
 def has_returned(outcome: ToolOutcome) -> bool:

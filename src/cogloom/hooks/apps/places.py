@@ -5,6 +5,8 @@ from typing import Any
 
 from langchain_core.runnables import ensure_config
 
+from cogloom.core.replay import is_within
+from cogloom.engine.caller import caller
 from cogloom.engine.journal import VisitJournal
 
 
@@ -29,5 +31,8 @@ def journal_of_calling_node(journal: VisitJournal) -> VisitJournal:
     foreign = journal.visit.node.foreign
     if foreign is None:
         return journal
+    by = caller.get()
+    if by and by.journal.calls is journal.calls and is_within(by.journal.scope, journal.scope):
+        journal = by.journal  # Inside a tool, it has that call's scope.
     path = node_path(ensure_config()["metadata"], foreign.graph.name)
     return journal.at_inner_node(f"/{path}") if path else journal

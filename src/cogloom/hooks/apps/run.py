@@ -12,6 +12,7 @@ from typing import Any, get_type_hints
 from langchain_core.messages import AIMessage
 from langchain_core.runnables import RunnableConfig, RunnableLambda, ensure_config
 from langchain_core.runnables.config import merge_configs, var_child_runnable_config
+from langgraph.cache.memory import InMemoryCache
 from langgraph.constants import TAG_NOSTREAM
 from langgraph.errors import GraphBubbleUp, GraphInterrupt, ParentCommand, is_invalid_resume
 from langgraph.types import Command
@@ -29,7 +30,7 @@ from cogloom.hooks.apps.answer_stream import AnswerStream
 from cogloom.hooks.apps.checkpoints import Checkpoints, Entry
 from cogloom.hooks.apps.storing import stand_ins_for
 from cogloom.hooks.apps.visits import InnerVisits, as_plain
-from cogloom.hooks.apps.watcher import Watcher, watcher
+from cogloom.hooks.apps.watcher import Watcher, intercepts_models, watcher
 from cogloom.spec.foreign import Foreign, is_langgraph, is_tool_node, state_of_function
 from cogloom.spec.functional import input_for, is_entrypoint
 from cogloom.spec.program import BoundNode
@@ -88,6 +89,8 @@ class ForeignRun:
         self._checkpoints.log = self._log
         self._checkpoints.on_writes = self._finish_task
         self._visits = InnerVisits(visit, self._entries)
+        # A node's cached result may be another case's, or another model's.
+        self._needs_empty_cache = checkpoints is not None or intercepts_models(self._session)
         graph = self._copy_graph(foreign.graph, "")
         self._graph = graph.copy({"checkpointer": self._checkpoints, "store": store or foreign.graph.store})
 
@@ -214,6 +217,8 @@ class ForeignRun:
                 changes["subgraphs"] = [bound]
             changes["bound"] = RunnableLambda(self._wrap_node(graph, bound, name, path), name=name)
             nodes[name] = nodes[name].copy(changes)
+        if self._needs_empty_cache and graph.cache is not None:
+            graph = graph.copy({"cache": InMemoryCache()})
         # LangGraph passes such an interrupt whenever it goes on, even after a kill. So each task holds itself.
         return graph.copy({"nodes": nodes, "interrupt_before_nodes": (), "interrupt_after_nodes": ()})
 

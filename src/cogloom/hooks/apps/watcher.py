@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 from uuid import UUID
 
@@ -16,13 +15,12 @@ from langchain_core.tracers.context import register_configure_hook
 
 from cogloom.core.budget import Quote
 from cogloom.core.events import EDITION, ModelCalled
-from cogloom.core.journal import Question
 from cogloom.engine.journal import VisitJournal
 from cogloom.engine.session import Session
-from cogloom.hooks.apps.model_calls import AppModelCall
+from cogloom.hooks.apps.model_calls import AppModelCall, name_model
+from cogloom.hooks.apps.model_outcomes import describe_error, describe_generations
 from cogloom.hooks.apps.places import journal_of_calling_node
 from cogloom.models import token_counts
-from cogloom.models.call import describe_question
 from cogloom.models.cost import Pricing
 from cogloom.models.langchain_messages import from_langchain, reply_of_app
 from cogloom.models.spec import ModelSpec, Price
@@ -40,7 +38,7 @@ class _OpenCall:
     request: dict[str, Any]
     started: float
     journal: VisitJournal
-    question: Question | None  # Set if the call was intercepted, so that a recording could answer it another time.
+    intercepted: AppModelCall | None  # Set if it was, so that a recording could answer it another time.
 
 
 class Watcher(BaseCallbackHandler):
@@ -79,8 +77,7 @@ class Watcher(BaseCallbackHandler):
         if self._visit.node.is_metered:
             self._count_call(name, token_counts.size_of(request))
         journal = journal_of_calling_node(self.journal)
-        question = partial(describe_question, call.request, journal) if call else None
-        self._open[run_id] = _OpenCall(name, request, time.monotonic(), journal, question)
+        self._open[run_id] = _OpenCall(name, request, time.monotonic(), journal, call)
 
     def on_llm_start(self, serialized: Any, prompts: list[str], *, run_id: UUID, **about: Any) -> None:
         self.on_chat_model_start(serialized, [prompts], run_id=run_id, **about)
@@ -96,10 +93,11 @@ class Watcher(BaseCallbackHandler):
             self._visit.frame.budget.settle(None, tokens.input + tokens.output, cost)
         is_estimate = cost is not None and pricing.price is None
         reply = reply.model_copy(update={"tokens": tokens})
-        self._record_call(run_id, reply=reply, cost=cost, cost_estimated=is_estimate)
+        native = describe_generations(response.generations[0])
+        self._record_call(run_id, reply=reply, cost=cost, cost_estimated=is_estimate, native=native)
 
     def on_llm_error(self, error: BaseException, *, run_id: UUID, **_: Any) -> None:
-        self._record_call(run_id, reply=None, error=to_json(describe(error)))
+        self._record_call(run_id, reply=None, error=to_json(describe(error)), native=describe_error(error))
 
     def _count_call(self, name: str, prompt_tokens: int) -> None:
         budget = self._visit.frame.budget
@@ -126,7 +124,7 @@ class Watcher(BaseCallbackHandler):
         if call is None:
             return
         event = ModelCalled(
-            call=run_id.hex,
+            call=call.intercepted.id if call.intercepted else run_id.hex,
             model=call.model,
             profile="general",
             edition=EDITION,
@@ -137,8 +135,8 @@ class Watcher(BaseCallbackHandler):
 
         def record() -> None:
             call.journal.emit(event)
-            if call.question:
-                call.journal.report_reply(call.question, event)
+            if call.intercepted:
+                call.journal.report_reply(call.intercepted.describe_question, event)
 
         self._on_loop(record)
 
@@ -161,12 +159,6 @@ def pricing_of(name: str, price: Price | None = None) -> Pricing:
     """Returns the pricing of a LangChain model: the price that is given, or else that of a published list."""
     is_local = name.partition(":")[0] in _LOCAL_PROVIDERS or ":" not in name
     return Pricing(name, price, None if is_local else "")
-
-
-def name_model(metadata: dict[str, Any]) -> str:
-    """Returns a model's name as provider:NAME, or as much of that as LangChain knows."""
-    parts = [metadata[key] for key in ("ls_provider", "ls_model_name") if metadata.get(key)]
-    return ":".join(parts) or "langchain"
 
 
 # Whichever is set when LangChain begins a call is told of it. It is not handed down, so an inner one takes over.
