@@ -109,6 +109,16 @@ def test_similar_is_held_to_its_threshold(endpoint, monkeypatch, threshold, scor
     assert evaluated(file).scores == {"similarity": score}
 
 
+def test_the_scale_of_the_suites_own_rubric_does_not_reach_that_of_a_test():
+    judge = ScriptedModel(Judgement={"reason": "Polite.", "score": 1})
+    own = {"use": "judge", "with": {"instructions": "Rate it.", "scale": [1, 5]}}
+    file = config_of("assert: [{type: llm-rubric, value: It is polite}]")
+
+    made = evaluate(one_node("respond"), file, [own], model=ScriptedModel(text=ANSWER), judge=judge)
+
+    assert made.scores == {"judge": 1}
+
+
 def test_the_lowest_of_two_limits_holds():
     file = config_of(
         "assert: [{type: latency, threshold: 9000000}]", "defaultTest: {assert: [{type: latency, threshold: 0}]}"

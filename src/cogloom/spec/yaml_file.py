@@ -148,6 +148,16 @@ def _suggest_syntax_fix(line: str, text: str) -> str:
     return 'Check its indentation, quotes and brackets, and quote text that holds ": ".'
 
 
+def _is_a_ground_truth(at: At) -> bool:
+    """Tells whether a place holds a right answer of a scenario, in a suite or in a file of them."""
+    match at:
+        case (int(), str(key), *inside) | ("scenarios" | "cases" | "tests", int(), str(key), *inside):
+            is_the_answer = all(isinstance(step, int) for step in inside)  # And not a field of it.
+            names = ("ground_truth", "expected", "ideal", "target", "reference", "answer")
+            return is_the_answer and key.startswith(names)
+    return False
+
+
 def _is_a_name(at: At) -> bool:
     """Tells whether the text at a place is taken as it is. A node may be called `true`, and an answer be `1.10`."""
     match at:
@@ -191,6 +201,8 @@ class _Builder:
     def _build_scalar(self, node: Any, at: At) -> Any:
         kind = str(node.tag).removeprefix(_TAG)
         if _is_a_name(at) and kind in ("bool", "int", "float"):
+            return node.value
+        if _is_a_ground_truth(at) and re.fullmatch(r"\d+\.\d+0", node.value):  # As a number, 3.10 would be 3.1.
             return node.value
         if kind in ("null", "bool", "int", "float") and not re.fullmatch(r"0\d+", node.value):
             try:

@@ -20,6 +20,7 @@ _FACTS = ("factuality", "model-graded-factuality")
 _LIMITS = ("cost", "latency")
 _TYPES = (*CHECKS, *(f"not-{kind}" for kind in CHECKS), SET, *_RUBRICS, *_FACTS, *_LIMITS, "similar")
 _WITH_A_TRUTH = ("equals", "contains", "icontains", "similar", *_FACTS)  # Their value is the right answer.
+_ALL_OR_NOTHING = "Score 1 if all this holds, and 0 if any of it does not:"
 _SIMILAR_THRESHOLD = 0.75
 # Keys of a test, of its `options` or of an assertion that change what is asked or scored.
 _UNREAD = (
@@ -45,10 +46,12 @@ def translate_test(test: Row, place: str, keys: Collection[str], notes: dict[str
     Raises InputError for whatever cannot be scored as promptfoo would. `notes` is told of each choice.
     """
     options = test.pop("options", None) or {}
+    if not isinstance(options, dict):
+        raise InputError(f"{place}: `options` should hold keys and values.")
     variables = test.pop("vars")
     declared = {"type": SET, "assert": test.pop("assert"), "threshold": test.pop("threshold", None)}
     try:
-        _refuse_unread({**test, **dict(options)})
+        _refuse_unread(test | options)
         variables = _read_variables(variables, keys, expands_lists=not options.get("disableVarExpansion"))
         assertions = list(_list_required(_fill_in(_Assertion.model_validate(declared), variables)))
         expect = _translate_assertions(assertions)
@@ -220,7 +223,7 @@ def _parse_value(assertion: _Assertion) -> Any:
 
 
 def _translate_rubrics(assertions: list[_Assertion]) -> Row | None:
-    """Returns the judge's settings. One judgement covers all of a test's rubrics."""
+    """Returns the judge's settings. One judgement covers all of a test's rubrics, and a suite's `scale` does not."""
     rubrics = []
     for assertion in assertions:
         opening = "It agrees with this: " if assertion.type in _FACTS else ""
@@ -228,10 +231,14 @@ def _translate_rubrics(assertions: list[_Assertion]) -> Row | None:
     if not rubrics:
         return None
     if all(assertion.threshold is None for assertion in assertions):
-        return {"instructions": "\n".join(["Score 1 if all this holds, and 0 if any of it does not:", *rubrics])}
+        return {"instructions": "\n".join([_ALL_OR_NOTHING, *rubrics]), "scale": None}
     if len(rubrics) > 1:
         raise ValueError("a rubric with a `threshold` must be its test's only rubric. Give it a test of its own.")
-    return {"instructions": f"Score how far this holds:\n{rubrics[0]}", "at_least": assertions[0].threshold}
+    return {
+        "instructions": f"Score how far this holds:\n{rubrics[0]}",
+        "scale": None,
+        "at_least": assertions[0].threshold,
+    }
 
 
 def _translate_similar(assertions: list[_Assertion]) -> Row | None:
