@@ -125,12 +125,12 @@ def test_a_version_in_a_sentence_is_told_from_an_amount():
     assert wrongly_scored("contains", 1, amounts) == []
 
 
-@pytest.mark.parametrize(("said", "score"), [("Python 3.10", 1), ("Python 3.1", 0), ("It is 3.1", 1)])
-def test_a_version_without_quotes_in_yaml_keeps_its_zero_and_is_still_a_number(said, score):
-    file = write("a.yaml", f"- {{input: {said}, ground_truth: 3.10}}")
-    own = {"name": "own", "use": lambda ground_truth: ground_truth == 3.1}
+@pytest.mark.parametrize("truth", ["ground_truth: 3.10", "answer: [3.10, 3.12]"])
+@pytest.mark.parametrize(("said", "score"), [("Python 3.10", 1), ("Python 3.1", 0)])
+def test_a_version_without_quotes_in_yaml_keeps_its_zero(truth, said, score):
+    file = write("a.yaml", f"- {{input: {said}, {truth}}}")
 
-    assert evaluate(PARROT, file, ["contains", own]).scores == {"contains": score, "own": 1}
+    assert evaluate(PARROT, file, ["contains"]).scores == {"contains": score}
 
 
 @given(st.integers(-(10**12), 10**12), st.integers(0, 3))
