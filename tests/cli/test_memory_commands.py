@@ -81,6 +81,12 @@ def test_an_export_comes_back_whole_however_often_it_is_imported(memory):
         ("a.csv", ' Text ;Type;\r\nZoë, 1;Fact;\r\n;;\r\n"Two";;\r\n'.encode("cp1252")),
         ("a.CSV", 'sep=,\ntext\n"Zoë, 1"\nTwo'.encode()),
         ("a.md", "# Facts\n\n- Zoë, 1\n* Two\n".encode()),
+        ("a.md", "---\ntitle: Ana\n---\nFacts\n=====\n<!-- Ours -->\n\nZoë, 1\n---\n1. Two".encode()),
+        ("a.md", "| Text | Type |\n|-|-|\n| Zoë, 1 | fact |\n| Two | |".encode()),
+        ("a.txt", "~~~text\n- Zoë, 1\n- Two\n~~~".encode()),
+        ("a.txt", '```json\n[\n  "Zoë, 1",\n  {"text": "Two"}\n]\n```'.encode()),
+        ("a.json", '```json\n["Zoë, 1", "Two"]\n```'.encode()),
+        ("a.csv", '```csv\ntext\n"Zoë, 1"\nTwo\n```'.encode()),
     ],
 )
 def test_a_file_reads_the_same_however_it_was_saved(name, data):
@@ -97,6 +103,8 @@ def test_a_file_reads_the_same_however_it_was_saved(name, data):
         ("a.csv", 'text\n"open\nmore', "a.csv:2: a quote is not closed"),
         ("a.json", '{"version": 2, "items": []}', "version 2"),
         ("a.json", "[" * 100_000, "nested too deeply"),
+        ("a.md", 'Here they are:\n```json\n["a"]\n```', "both text and a fence of data"),
+        ("a.md", "| Name | City |\n|-|-|\n| Ana | Ghent |", "no header row with a column named text"),
         ("a.txt", "\n", "holds nothing"),
     ],
     ids=lambda value: value[:12],

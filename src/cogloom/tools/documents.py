@@ -1,23 +1,20 @@
 """Finds the documents in a folder and cuts them into passages."""
 
 import os
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from cogloom.tools import pdf
-from cogloom.tools.readers import MAX_FILE_BYTES, READERS, is_code_fence
+from cogloom.tools.readers import READERS, Blocks, Heading, read_plain
 from cogloom.util.errors import InputError, describe
-from cogloom.util.files import read_text
 from cogloom.util.passages import split
 from cogloom.util.values import shorten, well_formed
 
-SUFFIXES = (".txt", ".text", ".rst", ".log", ".pdf", *READERS)
+SUFFIXES = (*READERS, ".pdf")
 _LANGUAGES = "py js jsx ts tsx java kt go rs rb php c h cc cpp hpp cs swift scala lua r sql sh ps1 css tex"
 _SOURCE_CODE = tuple(f".{suffix}" for suffix in _LANGUAGES.split())
 _NOT_THE_USERS = ("__MACOSX", "__pycache__", "node_modules", "Thumbs.db", "desktop.ini")
-_HEADING = re.compile(r"#{1,6}[ \t]+(\S.*)")
 
 
 @dataclass(frozen=True)
@@ -58,10 +55,7 @@ def read_chunks(path: Path, source: str) -> list[Chunk]:
     try:
         if suffix == ".pdf":
             return _cut_pdf(path, source, title)
-        if suffix in READERS:
-            sections = _split_at_headings(READERS[suffix](path))
-        else:
-            sections = [_Section("", read_text(path, MAX_FILE_BYTES))]
+        sections = _split_at_headings(READERS.get(suffix, read_plain)(path))
     except InputError:
         raise
     except Exception as error:  # A damaged file can make its library raise nearly anything.
@@ -85,28 +79,23 @@ def _cut_pdf(path: Path, source: str, title: str) -> list[Chunk]:
     return chunks
 
 
-def _split_at_headings(markdown: str) -> list[_Section]:
-    """Returns a text's sections. Headings that have no text between them are joined into one."""
+def _split_at_headings(blocks: Blocks) -> list[_Section]:
+    """Returns a document's sections. Headings that have no text between them are joined into one."""
     sections = []
     heading = ""
-    lines: list[str] = []
-    in_code = False
-    for line in markdown.split("\n"):
-        if is_code_fence(line):
-            in_code = not in_code
-        match = _HEADING.fullmatch(line.rstrip())
-        if in_code or not match:
-            lines.append(line)
-        elif "".join(lines).strip():
-            sections.append(_Section(heading, "\n".join(lines)))
-            heading = match[1]
-            lines = []
-        elif heading:
-            heading = f"{heading} - {match[1]}"
+    texts: list[str] = []
+    for block in blocks:
+        if not isinstance(block, Heading):
+            if block.strip():
+                texts.append(block.strip("\n"))
+        elif texts:
+            sections.append(_Section(heading, "\n\n".join(texts)))
+            heading = block.text
+            texts = []
         else:
-            heading = match[1]
-    if "".join(lines).strip():
-        sections.append(_Section(heading, "\n".join(lines)))
+            heading = " - ".join(filter(None, [heading, block.text]))
+    if texts:
+        sections.append(_Section(heading, "\n\n".join(texts)))
     else:  # A last heading with nothing under it is itself the text.
         sections.append(_Section("", heading))
     return sections

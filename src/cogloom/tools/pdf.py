@@ -6,7 +6,8 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from cogloom.tools.readers import MAX_FILE_BYTES, label_rows
+from cogloom.tools.readers import MAX_FILE_BYTES
+from cogloom.util import tables
 from cogloom.util.files import read_bytes
 
 Cell = re.Match[str]
@@ -22,6 +23,7 @@ class _Table:
     header: list[Cell]
     rows: list[list[str]]
     end: int  # The index of the line after its last row.
+    is_continued: bool = False  # Its header is on an earlier page.
 
 
 @dataclass(frozen=True)
@@ -61,11 +63,15 @@ def _label_tables(lines: list[str], earlier_header: list[Cell]) -> _Layout:
             parts.append(" ".join(lines[at].split()))
             at += 1
             continue
-        parts.append(f"\n{label_rows([_texts_of(table.header), *table.rows])}\n")
+        rows = [[tables.Cell(text) for text in row] for row in [_texts_of(table.header), *table.rows]]
+        is_labelled = tables.has_header(rows)
+        if table.is_continued and not is_labelled:
+            del rows[0]
+        parts.append(f"\n{tables.format_table(rows)}\n")
         has_table = True
         at = table.end
         reaches_foot = at >= len(lines) - 2
-        open_header = table.header if reaches_foot else []
+        open_header = table.header if reaches_foot and is_labelled else []
     return _Layout("\n".join(parts) if has_table else None, open_header)
 
 
@@ -75,13 +81,17 @@ def _find_table(lines: list[list[Cell]], at: int, earlier_header: list[Cell]) ->
     texts = _texts_of(columns)
     if len(texts) < _FEWEST_COLUMNS or max(map(len, texts)) > _LONGEST_NAME:
         return None
-    if len(earlier_header) == len(columns) and _texts_of(earlier_header) != texts:
+    if _stand_under(columns, earlier_header) and any(map(tables.is_figure, texts)):
         rows = _read_rows(lines[at:], columns)
-        return _Table(earlier_header, rows, at + len(rows)) if rows else None
+        return _Table(earlier_header, rows, at + len(rows), is_continued=True) if rows else None
     rows = _read_rows(lines[at + 1 :], columns)
     if len(rows) < _FEWEST_ROWS:
         return None
     return _Table(columns, rows, at + 1 + len(rows))
+
+
+def _stand_under(cells: list[Cell], header: list[Cell]) -> bool:
+    return len(cells) == len(header) and all(map(_is_under, cells, header))
 
 
 def _texts_of(cells: list[Cell]) -> list[str]:

@@ -2,7 +2,6 @@
 
 import io
 import os
-import re
 import shutil
 import zipfile
 from collections.abc import Iterator
@@ -50,13 +49,17 @@ def read_bytes(path: Path, max_bytes: int) -> bytes:
 
 def read_text(path: Path, max_bytes: int = MAX_BYTES) -> str:
     """Returns a file's text with Unix line ends, whatever its encoding and this machine's locale."""
+    return decode_text(read_bytes(path, max_bytes), path)
+
+
+def decode_text(data: bytes, path: Path) -> str:
+    """Returns the bytes of a file as text with Unix line ends. Raises InputError if they are not text."""
     import chardet
 
-    data = re.sub(rb"\0{8,}", b"", read_bytes(path, max_bytes))  # Rotating a log leaves such a run in it.
     detected = chardet.detect(
         data,
         encoding_era=chardet.EncodingEra.MODERN_WEB,
-        max_bytes=max_bytes,
+        max_bytes=len(data) + 1,
         prefer_superset=True,
         exclude_encodings=_UNLIKELY,
     )

@@ -4,23 +4,28 @@ import csv
 import io
 import json
 import re
-import zipfile
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
-from datetime import datetime
 from fnmatch import fnmatchcase
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 from cogloom.util.errors import InputError
-from cogloom.util.files import read_archive, read_text
+from cogloom.util.files import read_text
+from cogloom.util.markdown import remove_fence
+from cogloom.util.tables import Cell, Row
+from cogloom.util.workbooks import read_sheets
 
 _TITLE_ROWS = 20
+_SEPARATORS = "\t;,|"
 _BLANK = re.compile(r"\s*")
 Placed = tuple[str, Any]
 
 
 def json_values(text: str, path: Path) -> Iterator[Placed]:
     """Yields the one value of a JSON file, or each value of JSON Lines, with its place."""
+    text = remove_fence(text)
     decoder = json.JSONDecoder(object_pairs_hook=_refuse_repeated_keys)
     start = _skip_blanks(text, 0)
     line = 1 + text.count("\n", 0, start)
@@ -81,11 +86,35 @@ def _is_header(cells: Iterable[str], columns: Collection[str]) -> bool:
     return False
 
 
-def _find_header_line(lines: list[str], columns: Collection[str]) -> int:
-    for at, line in enumerate(lines[:_TITLE_ROWS]):
-        if _is_header(re.split(r"[,;\t|]", line), columns):
-            return at
-    return 0
+def find_separator(text: str, path: Path) -> str:
+    """Returns the separator that cuts most of a CSV text's first rows into the same number of cells."""
+
+    def count_even_rows(separator: str) -> tuple[int, int]:
+        rows = csv.reader(io.StringIO(text[:50_000]), delimiter=separator, skipinitialspace=True)
+        widths = Counter(len(row) for row in rows if len(row) > 1)
+        return max(((count, width) for width, count in widths.items()), default=(0, 0))
+
+    scores = {separator: count_even_rows(separator) for separator in _SEPARATORS}
+    if path.suffix.lower() == ".tsv" and "\t" in text[:50_000]:
+        return "\t"
+    if max(scores.values()) == (0, 0):
+        return "\t" if path.suffix.lower() == ".tsv" else ","
+    if scores[";"][0] >= max(scores.values())[0] and scores[";"][0] > 1:
+        return ";"  # The commas beside it are decimal.
+    return max(scores, key=scores.__getitem__)
+
+
+def split_csv(text: str, separator: str, path: Path) -> Iterator[tuple[int, Row]]:
+    """Yields each row of a CSV text with the number of its first line."""
+    csv.field_size_limit(max(csv.field_size_limit(), 2**24))
+    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
+    line = 1
+    try:
+        for cells in reader:
+            yield line, [Cell(cell.strip()) for cell in cells]
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise InputError(f"{path}:{line}: a quote is not closed, or not doubled ({error}).", "bad-csv") from None
 
 
 def csv_rows(text: str, path: Path, columns: Collection[str]) -> Iterator[Placed]:
@@ -93,81 +122,63 @@ def csv_rows(text: str, path: Path, columns: Collection[str]) -> Iterator[Placed
 
     The header is the first row that has one of `columns`, after any title.
     """
-    lines = text.split("\n", _TITLE_ROWS)
-    offset = _find_header_line(lines, columns)
-    separator = max(",;\t|", key=lines[offset].count)
-    csv.field_size_limit(max(csv.field_size_limit(), 2**24))
-    reader = csv.reader(io.StringIO("\n".join(lines[offset:])), delimiter=separator, skipinitialspace=True, strict=True)
-
-    def number_rows() -> Iterator[tuple[int, list[str]]]:
-        line = offset + 1
-        try:
-            for cells in reader:
-                yield line, cells
-                line = offset + reader.line_num + 1
-        except csv.Error as error:
-            raise InputError(f"{path}:{line}: a quote is not closed, or not doubled ({error}).", "bad-csv") from None
-
-    return _name_cells(number_rows(), path, columns, f'Put quotes around text that holds "{separator}".')
+    lines = remove_fence(text).split("\n", _TITLE_ROWS)
+    headers = (at for at, line in enumerate(lines[:_TITLE_ROWS]) if _is_header(re.split(r"[,;\t|]", line), columns))
+    start = next(headers, 0)
+    separator = find_separator(lines[start], path)
+    rows = split_csv("\n" * start + "\n".join(lines[start:]), separator, path)
+    return name_cells(rows, path, columns, f'Put quotes around text that holds "{separator}".')
 
 
 def sheet_rows(path: Path, columns: Collection[str]) -> Iterator[Placed]:
     """Returns the rows of the one sheet of a workbook whose header has one of `columns`, as `csv_rows` does."""
-    try:
-        sheets = {name: [list(map(_format_cell, row)) for row in rows] for name, rows in sheets_in(path)}
-    except (zipfile.BadZipFile, KeyError, ValueError, SyntaxError) as error:
-        raise InputError(f"{path} is not a workbook ({error}). Save it again as .xlsx, with no password.") from None
-    fitting = [name for name, rows in sheets.items() if any(_is_header(row, columns) for row in rows[:_TITLE_ROWS])]
+    sheets = [sheet for sheet in read_sheets(path) if not sheet.is_hidden]
+    fitting = [sheet for sheet in sheets if _has_header(sheet.rows, columns)]
+    if not fitting:
+        raise _no_header_error(path, columns)
     if len(fitting) > 1:
-        raise InputError(f'{path}: the sheets "{fitting[0]}" and "{fitting[1]}" could each be the one. Keep one.')
-    candidates = fitting or list(sheets)
-    return _name_cells(enumerate(sheets[candidates[0]], 1), path, columns, "Give its column a name.")
+        first, second = fitting[:2]
+        raise InputError(f'{path}: the sheets "{first.name}" and "{second.name}" could each be the one. Keep one.')
+    sheet = fitting[0]
+    if sheet.uncalculated:
+        fix = "Open the file in a spreadsheet and save it."
+        raise InputError(f"{path}: the formula in {sheet.uncalculated[0]} was saved with no value. {fix}")
+    return name_cells(enumerate(sheet.rows, 1), path, columns, "Give its column a name.")
 
 
-def sheets_in(path: Path) -> Iterator[tuple[str, Iterator[list[Any]]]]:
-    """Yields each sheet's name and rows, with the values that its formulas last had."""
-    from openpyxl import load_workbook
-
-    for sheet in load_workbook(read_archive(path), read_only=True, data_only=True).worksheets:
-        sheet.reset_dimensions()  # Some programs write them wrongly.
-        yield sheet.title, (list(map(_read_cell, row)) for row in sheet.iter_rows())
-
-
-def _read_cell(cell: Any) -> Any:
-    if isinstance(cell.value, int | float) and "%" in cell.number_format:
-        return f"{cell.value * 100:.12g}%"
-    return cell.value
-
-
-def _format_cell(value: Any) -> str:
-    if value is None:
-        return ""
-    if isinstance(value, datetime):
-        return str(value).removesuffix(" 00:00:00")
-    if isinstance(value, float):
-        return f"{value:.15g}"
-    return str(value)
-
-
-def _name_cells(
-    rows: Iterable[tuple[int, list[str]]], path: Path, columns: Collection[str], fix: str
-) -> Iterator[Placed]:
+def name_cells(rows: Iterable[tuple[int, Row]], path: Path, columns: Collection[str], fix: str) -> Iterator[Placed]:
     """Yields each row below the header as a dict by column name. `fix` is the advice for a cell that has none."""
     names = None
     has_text = False
-    for line, cells in rows:
-        if not any(cell.strip() for cell in cells):
+    for line, row in rows:
+        cells = _texts_of(row)
+        if not any(cells):
             continue
         has_text = True
         place = f"{path}:{line}"
-        if names is not None:
-            if _has_unnamed_cell(cells, names):
-                raise InputError(f"{place}: a cell has no column name. {fix}", "bad-csv")
-            yield place, {name: cell.strip() for name, cell in zip(names, cells, strict=False) if name}
-        elif line <= _TITLE_ROWS and _is_header(cells, columns):
-            names = _read_header(cells, place)
+        if names is None:
+            if _is_header(cells, columns):
+                names = _read_header(cells, place)
+        elif _has_unnamed_cell(cells, names):
+            raise InputError(f"{place}: a cell has no column name. {fix}", "bad-csv")
+        elif any(cell is after for cell, after in pairwise(row)):
+            raise InputError(f"{place}: a cell is merged across columns. Unmerge it, or delete the row.", "bad-csv")
+        elif list(map(_column_name, cells)) != names:  # Files that were joined repeat their header.
+            yield place, {name: cell for name, cell in zip(names, cells, strict=False) if name}
     if names is None and has_text:
-        raise InputError(f"{path} has no header row with a column named {next(iter(columns))}. Add one.", "bad-csv")
+        raise _no_header_error(path, columns)
+
+
+def _has_header(rows: list[Row], columns: Collection[str]) -> bool:
+    return any(_is_header(_texts_of(row), columns) for row in rows[:_TITLE_ROWS])
+
+
+def _texts_of(row: Row) -> list[str]:
+    return [cell.text for cell in row]
+
+
+def _no_header_error(path: Path, columns: Collection[str]) -> InputError:
+    return InputError(f"{path} has no header row with a column named {next(iter(columns))}. Add one.", "bad-csv")
 
 
 def _read_header(cells: list[str], place: str) -> list[str]:
