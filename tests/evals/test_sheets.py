@@ -5,6 +5,7 @@ from pathlib import Path
 
 import openpyxl
 import pytest
+from openpyxl.styles.numbers import BUILTIN_FORMATS
 
 from cogloom.evals.suites.scenario_files import read_scenarios
 from cogloom.util.errors import InputError
@@ -37,6 +38,7 @@ def truths_in(book):
         (0.1234, "0.0%", "12.3%"),
         (5, '0" %"', "5 %"),
         (1234.5, '"$"#,##0.00', "$1,234.50"),
+        (1234.567, BUILTIN_FORMATS[44], "$1,234.57"),
         (7, "000", "007"),
         (123456789012, "General", "123456789012"),
         (True, "General", "TRUE"),
@@ -47,6 +49,14 @@ def test_the_truth_is_what_the_cell_shows(value, code, shown):
     book.active["B2"].number_format = code
 
     assert truths_in(book) == [shown]
+
+
+def test_a_date_in_a_built_in_japanese_format_is_no_serial_number():
+    book = workbook_of(["When?", 45356])
+    book.active["B2"].number_format = "0"
+    book.active["B2"]._style.numFmtId = 31
+
+    assert truths_in(book) == ["2024-03-05"]
 
 
 def test_a_truth_that_is_merged_down_belongs_to_each_row():

@@ -12,8 +12,15 @@ from cogloom.util.files import read_archive
 from cogloom.util.tables import Cell, Row
 
 _MOST_PLACES = 20_000_000
-# These two stand for the reader's own way to write a date, which the file does not hold.
-_LOCAL_FORMATS = {"mm-dd-yy": "yyyy-mm-dd", "m/d/yy h:mm": "yyyy-mm-dd hh:mm"}
+_CORRECTED_FORMATS = {
+    # These two stand for the reader's own way to write a date, which the file does not hold.
+    "mm-dd-yy": "yyyy-mm-dd",
+    "m/d/yy h:mm": "yyyy-mm-dd hh:mm",
+    # openpyxl misspells these two of the built-in formats.
+    "mmss.0": "mm:ss.0",
+    r'_("$"* #,##0.00_)_("$"* \(#,##0.00\)_("$"* "-"??_)_(@_)': '"$"#,##0.00;"$"(#,##0.00);"$"-',
+}
+_EAST_ASIAN_DATES = (*range(27, 37), *range(50, 59))  # The ids of built-in formats that openpyxl takes for General.
 _DOT_IN_DATE = re.compile(r'("[^"]*"|\\.)|\.(?!0)')
 _Place = tuple[int, int]  # A row and a column, from 1.
 
@@ -85,12 +92,15 @@ def _find_uncalculated(stored: dict[_Place, Any], formulas: Any) -> Iterator[Any
 
 
 def _show_value(cell: Any) -> str:
+    from openpyxl.utils.datetime import from_excel
     from xlfmt import format_value
 
     value = cell.value
-    code = _LOCAL_FORMATS.get(cell.number_format, cell.number_format)
+    code = _CORRECTED_FORMATS.get(cell.number_format, cell.number_format)
     if isinstance(value, str):
         return value.strip()
+    if type(value) in (int, float) and code == "General" and cell._style.numFmtId in _EAST_ASIAN_DATES:
+        return str(from_excel(value, cell.base_date)).removesuffix(" 00:00:00")
     if type(value) in (int, float) and code in ("General", "@"):
         return f"{value:.15g}"  # How many digits are shown depends on the column's width.
     if isinstance(value, datetime) and (value.year < 1900 or code == "General"):
