@@ -259,3 +259,13 @@ def test_memory_is_paged_and_says_whose_it_is_and_what_no_longer_holds(page, mem
 
         expect(page.get_by_text("Nothing is remembered for user anna")).to_be_visible()
         expect(page.locator(".item")).to_have_count(0)
+
+
+def test_a_data_url_is_put_together_again(page):
+    url = "data:image/png;base64," + "iVBORw0KGgoA" * 20
+    run = Graph(**ECHO).run(url)
+
+    page.goto(saved(run.run_id))
+
+    expect(page.locator("main")).to_contain_text(url[:60])
+    expect(page.locator("main")).not_to_contain_text('"0": "i"')

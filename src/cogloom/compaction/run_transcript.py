@@ -4,7 +4,8 @@ from dataclasses import replace
 from typing import Any
 
 from cogloom.compaction.exact import condense
-from cogloom.compaction.sizes import tokens_in, total
+from cogloom.compaction.shrink import ATTACHMENT_LEFT_OUT
+from cogloom.compaction.sizes import PER_PICTURE, tokens_in, total
 from cogloom.core.messages import Message
 from cogloom.core.transcript import ENTRIES, Called, Entry, Remark, Returned, Transcript
 from cogloom.util.values import to_json
@@ -40,7 +41,9 @@ def shorten_transcript(stored: Stored, budget: int) -> Stored:
         for result in entry.results:
             text = result.shown(entry.characters)
             short = condense(text, _SHORT_RESULT)
-            excess -= tokens_in(text) - tokens_in(short)
+            if result.attachments:
+                short += ATTACHMENT_LEFT_OUT
+            excess -= tokens_in(text) + PER_PICTURE * len(result.attachments) - tokens_in(short)
             results.append(result if result.error else replace(result, result=short))
         entries[at] = entry.model_copy(update={"results": results})
     return list(to_json(entries))

@@ -6,12 +6,13 @@ import math
 from cogloom.compaction.exact import MINOR, choose_values, condense, listing, texts_of, values_in
 from cogloom.compaction.sizes import size_of, tokens_in, total
 from cogloom.compaction.transcripts import Unit
-from cogloom.core.attachments import is_attachment
+from cogloom.core.attachments import attachments_in, is_attachment, text_part, with_text
 from cogloom.core.messages import Message, text_of
 
 _BULKY_TOKENS = 100  # A smaller result is not masked.
 _MASK_TOKENS = 400
 _LEAST_CAP = 12
+ATTACHMENT_LEFT_OUT = " [An attachment was left out.]"
 
 
 def mask_results(unit: Unit) -> Unit:
@@ -23,6 +24,8 @@ def _mask_result(result: Message) -> Message:
     important = [value for value in values_in(text_of(result.get("content"))) if value.rank < MINOR]
     values = choose_values(important, _MASK_TOKENS)
     mask = f"[Masked. It held: {listing(values)}]" if values else "[Masked.]"
+    if attachments_in(result):
+        mask += ATTACHMENT_LEFT_OUT
     masked = result | {"content": mask}
     size = size_of(result)
     if size > _BULKY_TOKENS and size_of(masked) < size:
@@ -60,7 +63,7 @@ def _drop_one_extra(message: Message) -> Message:
         attachments = [at for at, part in enumerate(parts) if is_attachment(part)]
         if attachments:
             parts = list(parts)
-            parts[attachments[-1]] = {"type": "text", "text": " [An attachment was left out.]"}
+            parts[attachments[-1]] = text_part(ATTACHMENT_LEFT_OUT)
             return message | {"content": parts}
     return {key: value for key, value in message.items() if "reasoning" not in key or len(str(value)) < 2000}
 
@@ -70,7 +73,7 @@ def _cap_texts(message: Message, cap: int) -> Message:
     capped = dict(message)
     text = text_of(message.get("content"))
     if tokens_in(text) > cap:
-        capped["content"] = condense(text, cap) or "(cut)"
+        capped = with_text(message, condense(text, cap) or "(cut)")
     if message.get("tool_calls"):
         capped["tool_calls"] = [_cap_arguments(call, cap) for call in message["tool_calls"]]
     return capped

@@ -12,7 +12,7 @@ from cogloom.core.messages import Message, text_of
 # Roughly as tokenizers cut: ids, numbers and JSON take far more tokens than prose of the same length.
 _PIECE = re.compile(r"[A-Z]?[a-z]{1,9}|[A-Z]{1,2}|[0-9]{1,3}|[!-/:-@\[-`{-~]{1,2}|\n+|[^\x00-\x7f]")
 _PER_MESSAGE = 4
-_PER_PICTURE = 800
+PER_PICTURE = 800
 
 
 def tokens_in(text: str) -> int:
@@ -39,7 +39,7 @@ def size_of(message: Message) -> int:
     calls = message.get("tool_calls") or ()
     text_of_calls = " ".join(call["function"]["name"] + call["function"]["arguments"] for call in calls)
     around_text = max(tokens_in(text_of_calls) + _PER_MESSAGE, len(frame) // 4 + 2)
-    return tokens_in(text_of(content)) + around_text + pictures * _PER_PICTURE
+    return tokens_in(text_of(content)) + around_text + pictures * PER_PICTURE
 
 
 def total(messages: Iterable[Message]) -> int:

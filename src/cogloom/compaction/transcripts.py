@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from cogloom.core.attachments import attachments_in, with_parts
 from cogloom.core.messages import Message, text_of
 from cogloom.util.errors import InputError
 from cogloom.util.values import as_text
@@ -72,7 +73,8 @@ def units_of(messages: Iterable[Message]) -> list[Unit]:
             units[-1].append(message)
             continue
         if message["role"] == "tool":
-            message = {"role": "user", "content": f"A tool's result: {text_of(message.get('content'))}"}
+            told = {"role": "user", "content": f"A tool's result: {text_of(message.get('content'))}"}
+            message = with_parts(told, attachments_in(message))
             if waiting:  # It must not come between the calls and their other results.
                 units.insert(-1, [message])
                 continue
@@ -135,7 +137,8 @@ def as_results(messages: Sequence[Message]) -> list[Message]:
         if message["role"] == "tool":
             called = calls.get(message.get("tool_call_id"))
             source = f" of {called['name']}({called['arguments']})" if called else ""
-            rewritten.append({"role": "user", "content": f"Result{source}:\n{text_of(message['content'])}"})
+            told = {"role": "user", "content": f"Result{source}:\n{text_of(message['content'])}"}
+            rewritten.append(with_parts(told, attachments_in(message)))
         elif not message.get("tool_calls"):
             rewritten.append(message)
         elif message.get("content"):

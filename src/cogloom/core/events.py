@@ -168,6 +168,14 @@ class StepFinished(BaseEvent):
     finding: Finding
 
 
+class Withheld(Frozen):
+    """An image or a file that a model was not sent as it is."""
+
+    id: str
+    name: str
+    sent_as: Literal["text", "remark"]  # The file's own text, or only a remark that there was one.
+
+
 class ModelCalled(BaseEvent):
     type: Literal["model_called"] = "model_called"
     call: str
@@ -176,6 +184,7 @@ class ModelCalled(BaseEvent):
     profile: Profile | None = None  # None in format 1.
     edition: int | None = None  # Of the built-in prompts. None before format 3.
     request: dict[str, Any]  # The body as it was sent, in the form of Chat Completions whatever the API.
+    withheld: list[Withheld] = []
     reply: Reply | None
     error: str | None = None
     cost: float | None = None

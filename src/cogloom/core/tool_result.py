@@ -5,6 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from cogloom.core.attachments import Part, with_parts
+from cogloom.core.inline_files import separate_attachments
+from cogloom.core.messages import Message
 from cogloom.util.frozen import Frozen
 from cogloom.util.values import LEFT_OUT, as_text, cut_middle, digest, shorten
 
@@ -46,8 +49,13 @@ class ToolResult:
                 item = {"text": item["page_content"], "source": (item.get("metadata") or {}).get("source", self.tool)}
             if not (isinstance(item.get("text"), str) and "source" in item):
                 return None
-            found.append(Passage(source=str(item["source"]), text=item["text"]))
+            found.append(Passage(source=str(item["source"]), text=separate_attachments(item["text"]).value))
         return found
+
+    @property
+    def attachments(self) -> list[Part]:
+        """The images and files in the result, which its text only mentions."""
+        return separate_attachments(self.result).attachments
 
     @property
     def words(self) -> str:
@@ -66,7 +74,7 @@ class ToolResult:
             return f"{call} failed: {cut_middle(self.error, characters)}"
         if passages := self.passages:
             return f"{call} gave passages from {', '.join(dict.fromkeys(each.source for each in passages))}"
-        return f"{call} gave {'nothing' if self.is_empty else cut_middle(as_text(self.result), characters)}"
+        return f"{call} gave {'nothing' if self.is_empty else cut_middle(result_as_text(self.result), characters)}"
 
     def as_evidence(self, characters: int) -> list[Passage]:
         if self.error or self.is_empty:
@@ -82,7 +90,7 @@ class ToolResult:
             return f"Error: {self.error}"
         if self.is_empty:
             return NO_OUTPUT if self.result == "" else NOTHING
-        return quote_passages(self._ranked_passages) or as_text(self.result)
+        return quote_passages(self._ranked_passages) or result_as_text(self.result)
 
     @property
     def _ranked_passages(self) -> list[Passage]:
@@ -100,6 +108,11 @@ class ToolResult:
             )
         return text
 
+    def as_message(self, call_id: str, characters: int) -> Message:
+        """Returns what the model is told, with the result's images and files."""
+        message = {"role": "tool", "tool_call_id": call_id, "content": self.shown(characters)}
+        return with_parts(message, self.attachments)
+
     def _cut(self, text: str, characters: int) -> str:
         passages = self._ranked_passages
         if len(passages) < 2:
@@ -112,6 +125,19 @@ class ToolResult:
     @property
     def fingerprint(self) -> str:
         return digest(self.tool, self.arguments, self.result, self.error)
+
+
+def result_as_text(result: Any) -> str:
+    """Returns a tool's result as text, with a mention in the place of each image and file."""
+    value, attachments = separate_attachments(result)
+    if attachments and isinstance(value, list):  # The blocks of one message.
+        return "\n".join(map(_block_as_text, value))
+    return as_text(value)
+
+
+def _block_as_text(block: Any) -> str:
+    is_text = isinstance(block, dict) and block.get("type") == "text" and "text" in block
+    return as_text(block["text"] if is_text else block)
 
 
 def id_of(text: str) -> str:

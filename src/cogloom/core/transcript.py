@@ -124,12 +124,11 @@ class Round:
             return []
         calls = self.called.reply.tool_calls
         if self.returned:
-            told = [result.shown(self.returned.characters) for result in self.results]
+            pairs = zip(calls, self.results, strict=True)
+            answers = [result.as_message(call.id, self.returned.characters) for call, result in pairs]
         else:
-            told = [f"This call was not made: {self.why_dropped}" for _ in calls]
-        answers = [
-            {"role": "tool", "tool_call_id": call.id, "content": text} for call, text in zip(calls, told, strict=True)
-        ]
+            told = f"This call was not made: {self.why_dropped}"
+            answers = [{"role": "tool", "tool_call_id": call.id, "content": told} for call in calls]
         return [self.called.reply.message(), *answers]
 
 

@@ -31,6 +31,7 @@ from cogloom.models.call import chance, chat, text
 from cogloom.models.request import Request
 from cogloom.models.typed import typed
 from cogloom.spec.onward import onward_of
+from cogloom.tools.attached_files import read_attachment
 from cogloom.tools.base import Tool
 from cogloom.tools.conditions import is_action
 from cogloom.tools.gate import Gate, call_tool
@@ -294,7 +295,10 @@ class RunContext(InnerContext):
         if may_cut is None:
             may_cut = "compacts" in self.graph_traits
         settings = self._node.spec.request.body() if self._node.spec.request else {}
-        request = Request(list(messages), settings, stream=stream and self._streams, may_cut=may_cut, **options)
+        stream = stream and self._streams
+        request = Request(
+            list(messages), settings, stream=stream, may_cut=may_cut, read_file=read_attachment, **options
+        )
         for hook in self._session.hooks:
             request = hook.adapt_request(request)
         return request

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from cogloom.core.approvals import Pending
-from cogloom.core.attachments import Part, attachments_in, name_of
-from cogloom.core.events import Event, ModelCalled, RunFinished, RunStarted, Status
+from cogloom.core.events import Event, ModelCalled, RunFinished, Status
 from cogloom.core.messages import Message
 from cogloom.core.replay import ReplayIndex
 from cogloom.core.run import findings_in, verdicts_in
@@ -17,6 +16,7 @@ from cogloom.engine.graph_calls import unfinished_calls
 from cogloom.engine.session import Session
 from cogloom.engine.thread_messages import tool_messages
 from cogloom.engine.threads import Conflict
+from cogloom.engine.unseen import describe_unseen
 from cogloom.models.token_counts import was_truncated
 from cogloom.util.errors import Halt, InputError, LimitReached, Unavailable, Waiting, blamed_call
 
@@ -163,21 +163,7 @@ def _calls_for_thread(session: Session) -> list[Message]:
 def _what_no_model_saw(events: Sequence[Event]) -> list[str]:
     """Returns a warning for each attachment that reached no model, and each model whose server cut a prompt."""
     calls = [event for event in events if isinstance(event, ModelCalled)]
-    start = events[0]
-    assert isinstance(start, RunStarted)
-    warnings = []
-    for part in _unsent_attachments(start, calls):
-        warnings.append(f"No model saw {name_of(part)} that was attached. Use one that takes it.")
+    warnings = describe_unseen(events)
     for name in dict.fromkeys(call.model for call in calls if was_truncated(call)):
         warnings.append(f"By its own count of tokens, the server of {name} truncated a prompt. {_FIX_FOR_TRUNCATION}")
     return warnings
-
-
-def _unsent_attachments(start: RunStarted, calls: Sequence[ModelCalled]) -> list[Part]:
-    messages = [*start.earlier, *start.values.get("messages", [])]
-    attached = attachments_in(messages[-1]) if messages else []  # An input's attachments come just before it.
-    if not attached:
-        return []
-    sent_messages = [message for call in calls if not call.error for message in call.request["messages"]]
-    sent = [part for message in sent_messages for part in attachments_in(message)]
-    return [part for part in attached if part not in sent]

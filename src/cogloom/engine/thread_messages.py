@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+from cogloom.core.attachments import Part, with_parts
 from cogloom.core.events import Asked, Event, RunResumed, ToolFinished, ToolStarted, VisitFinished
 from cogloom.core.messages import REASONING, Message, Reply, ToolCall
 from cogloom.core.replay import conversation_of, is_within, order_of
@@ -87,7 +88,8 @@ def _calls_from_events(
     for number, start in enumerate(sorted(shown, key=lambda start: order_of(start.scope))):
         end = ends[start.call]
         outcome = ToolResult(start.tool, start.arguments, end.result, end.error)
-        yield _place_call(start, digest(turn, outcome.fingerprint, number), outcome.shown(start.shown or 0))
+        made_up_id = digest(turn, outcome.fingerprint, number)
+        yield _place_call(start, made_up_id, outcome.shown(start.shown or 0), outcome.attachments)
 
 
 def _unfinished_graph_calls(events: Sequence[Event], turn: object) -> Iterator[_Placed]:
@@ -97,10 +99,10 @@ def _unfinished_graph_calls(events: Sequence[Event], turn: object) -> Iterator[_
             yield _place_call(call.start, digest(turn, call.account, number), call.account)
 
 
-def _place_call(start: ToolStarted, made_up_id: str, result: str) -> _Placed:
+def _place_call(start: ToolStarted, made_up_id: str, result: str, attachments: Sequence[Part] = ()) -> _Placed:
     """Returns a call as two messages: the model's request for it, and its result."""
     call = ToolCall(id=made_up_id[:9], name=start.tool, arguments=as_text(start.arguments))
-    answer = {"role": "tool", "tool_call_id": call.id, "content": result}
+    answer = with_parts({"role": "tool", "tool_call_id": call.id, "content": result}, attachments)
     return _Placed(start.scope, start.seq, [Reply(tool_calls=[call]).message(), answer])
 
 

@@ -138,6 +138,8 @@ class Recording(Hook):
 
     def after_model(self, visit: Visit, question: Question, called: ModelCalled) -> None:
         outcome = called.model_dump(include=_OF_A_REPLY) | {"had_tools": "tools" in called.request}
+        if called.withheld:
+            outcome["withheld"] = [each.model_dump() for each in called.withheld]
         if called.native is None:
             del outcome["native"]
         outcome = visit.frame.session.secrets.scrub(outcome)

@@ -6,7 +6,7 @@ from typing import Any
 
 from cogloom.compaction.notes import OPENING
 from cogloom.compaction.transcripts import as_lines, is_system, units_of
-from cogloom.core.attachments import Part, attachments_in, with_parts
+from cogloom.core.attachments import Part, attachments_in, label_parts, text_part, with_parts, with_text
 from cogloom.core.context import Context
 from cogloom.core.messages import Message, text_of
 from cogloom.core.record_reading import READ_RECORD
@@ -48,10 +48,11 @@ class View:
 
     @property
     def parts(self) -> list[Part]:
-        """What was attached in the thread or to the input."""
+        """What was attached in the thread or to the input, and what the run's tools returned."""
         return [
             *(part for message in self.history for part in attachments_in(message)),
             *input_attachments(self._state),
+            *label_parts(part for result in self.work.transcript.results for part in result.attachments),
         ]
 
     def leaves_out_some_of(self, messages: Sequence[Message]) -> bool:
@@ -103,7 +104,7 @@ class View:
     def fitted(self, messages: list[Message], tokens: int) -> list[Message]:
         """Cuts the longest results and findings in a list of messages, so that together they fit in `tokens`."""
         positions = [at for at, each in enumerate(messages) if each["role"] == "tool" or each.get(_LABEL) == "Finding"]
-        length = _length_to_cut_to([messages[at]["content"] for at in positions], tokens)
+        length = _length_to_cut_to([text_of(messages[at]["content"]) for at in positions], tokens)
         if length is None:
             return messages
         if length not in self._noted:
@@ -116,8 +117,9 @@ class View:
                 continue
             # A capable model is told the id by which `read_record` gives it the whole of a tool's result.
             can_be_read = message["role"] == "tool" and not self._ctx.model_profile.needs_help_with_tools
-            record_id = id_in(message["content"]) if can_be_read else ""
-            messages[at] = message | {"content": cut_middle(message["content"], length, record_id)}
+            text = text_of(message["content"])
+            record_id = id_in(text) if can_be_read else ""
+            messages[at] = with_text(message, cut_middle(text, length, record_id))
         return messages
 
 
@@ -202,6 +204,9 @@ def _as_labelled_text(unit: list[Message]) -> list[Message]:
         for call in calls:
             lines.append(_line("Call", f"{call['function']['name']}({call['function']['arguments']})"))
             lines.append(_line("Result", by_id.get(call.get("id"), "")))
+        attachments = label_parts(part for result in results for part in attachments_in(result))
+        if attachments:
+            return [{"role": "user", "content": [text_part("\n".join(lines)), *attachments]}]
         return [{"role": "user", "content": "\n".join(lines)}]
     if _LABEL in first:
         return [{"role": "user", "content": _line(first[_LABEL], text)}]

@@ -1,12 +1,14 @@
 """Sends a call to one model: reserved from the budget, fitted to the server, and sent again until it is taken."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import replace
 
 from cogloom.core.budget import Quote
 from cogloom.core.journal import Journal
 from cogloom.core.messages import Reply, Tokens
 from cogloom.models import context_window, json_tools, token_counts
+from cogloom.models.attachments import Delivery
 from cogloom.models.base import (
     ROOM_TO_ANSWER,
     ROOM_TO_REASON,
@@ -22,6 +24,7 @@ from cogloom.models.parse import without_thinking
 from cogloom.models.request import Request, takes_tools
 from cogloom.models.retry import with_retries
 from cogloom.models.streaming import TextStream
+from cogloom.util.concurrency import run_off_loop
 from cogloom.util.errors import LimitReached, ModelError, SetupError
 from cogloom.util.values import to_json
 
@@ -51,6 +54,7 @@ class Attempts:
         self.body: Body = {}  # As it was last sent.
         self.last_reply: Reply | None = None  # Its tokens are those of all the replies so far.
         self.is_counted = False  # Whether the budget has counted the call.
+        self.delivery = Delivery(request.messages, request.read_file, self._list_refused_files())
         self._stream = stream
         self._settings = model.request | request.settings
         self._allowed_output = 0  # The cap on the reply that was last sent.
@@ -92,6 +96,9 @@ class Attempts:
             try:
                 return await with_retries(self._send_once, self.model.retries, self.model.pace, self.journal.note)
             except (Unsupported, CapRefused) as refusal:
+                if isinstance(refusal, Unsupported) and refusal.feature in ("images", "files"):
+                    self._withhold_attachments(refusal)
+                    continue
                 rephrasings += 1
                 if rephrasings > _MAX_REPHRASINGS:
                     raise
@@ -106,7 +113,7 @@ class Attempts:
         """Reserves tokens from the budget, sends one request, and settles what it used."""
         model = self.model
         budget = self.journal.budget
-        request = self._build_request()
+        request = await self._build_request()
         body = self._fit_to_window(request)
         wanted_output = self._output_that_fits(body)
         quote = self._quote_request(body, wanted_output)
@@ -146,12 +153,15 @@ class Attempts:
                 raise PaidFailure(error, tokens=None) from error.__cause__
             raise
 
-    def _build_request(self) -> Request:
+    async def _build_request(self) -> Request:
         """Returns the request with the model's settings, and with its tools in the prompt if they must go there."""
         kept_free = self._wanted_output()
         if "max_tokens" not in self._settings:
             kept_free = min(kept_free, ROOM_TO_ANSWER)
-        request = replace(self.request, settings=self._settings | {"max_tokens": kept_free})
+        messages = self.delivery.messages
+        if self.delivery.parts:
+            messages = await run_off_loop(lambda: self.delivery.prepare_messages(self.model.abilities))
+        request = replace(self.request, messages=messages, settings=self._settings | {"max_tokens": kept_free})
         if request.schema is None and not takes_tools(request, self.model.abilities):
             return json_tools.emulated(request)
         return request
@@ -182,6 +192,17 @@ class Attempts:
         return self.last_reply
 
     # What is learned from a refusal.
+
+    def _list_refused_files(self) -> Iterator[str]:
+        """Yields the ids of the images and files that this model has had to do without in the run's last calls."""
+        for call in self.journal.recent_calls():
+            if call.model == self.model.name and not call.error:
+                yield from (each.id for each in call.withheld)
+
+    def _withhold_attachments(self, refusal: Unsupported) -> None:
+        if not self.delivery.withhold_suspects(refusal):
+            raise refusal
+        self.journal.note(f"{str(refusal).rstrip('.')}. Asking again without what it may have refused.")
 
     def _lower_abilities(self, refusal: Unsupported | CapRefused) -> None:
         abilities = self.model.abilities

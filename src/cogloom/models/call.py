@@ -108,6 +108,7 @@ def _build_event(call_id: str, attempts: Attempts, failure: str | None, started:
         profile=model.profile,
         edition=EDITION,
         request=attempts.body,
+        withheld=attempts.delivery.withheld,
         reply=reply,
         error=failure,
         cost=cost,

@@ -56,8 +56,11 @@ _FEATURES = [
     ("stream_options", r"stream_options|include_usage"),
     ("logprobs", r"log.?prob"),
     *((setting, rf"(?=.*\b{setting}(_?sequences)?\b){_REFUSED}") for setting in _SETTINGS),
-    ("images", r"image|vision|multi.?modal|content must be a string"),
-    ("files", r"\bfile|\bpdf|document|multi.?modal|content must be a string"),
+    ("images", r"image|vision|\bmime|media.?type|multi.?modal|content must be a string"),
+    (
+        "files",
+        r"\bfile|\bpdf|document|audio|video|\bmime|media.?type|content.type|multi.?modal|content must be a string",
+    ),
     ("reasoning_effort", r"(?=.*(reasoning|thinking))(?=.*(not support|unknown|unrecogni|unsupported param|extra))"),
     ("bounds", r"(?=.*schema|.*grammar)(?=.*((min|max)(imum|_?items|_?length)|pattern|regex|'format'|uniqueItems))"),
     ("schema", _ONE_SCHEMA),
@@ -124,6 +127,8 @@ def classify_error(name: str, status: int, detail: Any, sent: Body, headers: Map
     if _SPENT_QUOTA.search(whole):
         return ModelError(f"{message} The account's quota is spent. Raise it, or give the model a `fallback`.")
     if status < 500 and _BAD_IMAGE.search(whole):
+        if "images" in _list_features(sent) and "content_policy" not in whole:
+            return Unsupported(message, "images")
         return ModelError(f"{message} Mend or remove that image.")
     over_rate_limit = _TOO_LARGE.search(words)
     if over_rate_limit:

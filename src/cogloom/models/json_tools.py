@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from cogloom.compaction.transcripts import as_results
+from cogloom.core.attachments import attachments_in, with_parts
 from cogloom.core.messages import Message, Reply, ToolCall, ToolInfo, text_of
 from cogloom.models.parse import final_object
 from cogloom.models.request import Request
@@ -113,7 +114,9 @@ def _action_schema(tools: Sequence[ToolInfo], may_answer: bool, thinks: bool) ->
 def _rewrite_as_text(message: Message, thinks: bool) -> Message:
     """Returns a message with its tool calls written as JSON actions, or its tool result as the user's text."""
     if message["role"] == "tool":
-        return {"role": "user", "content": f"Result:\n{text_of(message['content'])}"}
+        return with_parts(
+            {"role": "user", "content": f"Result:\n{text_of(message['content'])}"}, attachments_in(message)
+        )
     if not message.get("tool_calls"):
         return message
     thought = ""

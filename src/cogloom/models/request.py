@@ -7,9 +7,9 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from cogloom.compaction.transcripts import as_results, flatten_units, units_of
-from cogloom.core.attachments import as_accepted
 from cogloom.core.messages import REASONING, Message, ToolInfo, text_of
 from cogloom.models import strict_schema
+from cogloom.models.attachments import ReadFile, move_to_user_messages
 from cogloom.models.base import Abilities, Body, Model
 from cogloom.util.schemas import Schema
 from cogloom.util.values import digest
@@ -28,13 +28,15 @@ class Request:
     think: bool = False  # A JSON action begins with a sentence of reasoning.
     may_cut: bool = False  # A last message that is too long for the model is cut, and is no error.
     meant_for: str | None = None  # The name of the model that an app asked, whichever model answers.
+    read_file: ReadFile | None = None  # For an attached file that the model does not take.
 
 
 def phrase(request: Request, model: Model) -> Body:
     """Returns a request's body for one model. The length limit is left out, since the budget has a say in it."""
     abilities = model.abilities
     body = dict(request.settings)
-    messages = [_adapt_message(message, model) for message in _write_speakers(request.messages, abilities)]
+    messages = _write_speakers(move_to_user_messages(request.messages), abilities)
+    messages = [_adapt_message(message, model) for message in messages]
     if not abilities.bare_calls:
         messages = _rewrite_bare_calls(messages)
     if request.schema:
@@ -96,7 +98,12 @@ def _write_speaker(message: Message) -> Message:
 def _adapt_message(message: Message, model: Model) -> Message:
     """Returns a message without what the model does not take. Reasoning goes back only to the model it came from."""
     abilities = model.abilities
-    message = dict(as_accepted(message, images=abilities.images, files=abilities.files))
+    message = dict(message)
+    content = message.get("content")
+    if isinstance(content, list) and all(
+        isinstance(part, dict) and part.keys() == {"type", "text"} for part in content
+    ):
+        message["content"] = text_of(content)
     if REASONING in message and not (abilities.reasoning and message[REASONING].get("model") == model.name):
         del message[REASONING]
     name = message.pop("name", None)

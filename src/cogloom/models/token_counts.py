@@ -1,11 +1,15 @@
 """A request's tokens without a tokenizer: the estimate, a figure that cannot be too low, and a sign of truncation."""
 
+import base64
 import json
+import math
+import re
+import struct
 from collections.abc import Iterator, Sequence
 from itertools import takewhile
 
 from cogloom.compaction.sizes import tokens_in, total
-from cogloom.core.attachments import attachments_in
+from cogloom.core.attachments import Part, attachments_in, content_of
 from cogloom.core.events import ModelCalled
 from cogloom.core.messages import Reply, Tokens, text_of
 from cogloom.models.base import Body
@@ -15,6 +19,8 @@ from cogloom.util.values import as_text
 _PER_MESSAGE = 8
 _PER_REQUEST = 64
 _MOST_PER_ATTACHMENT = 50_000  # Servers count tiles and pages, and not the bytes.
+_TILE_SIDE = 512
+_MOST_PER_TILE = 5700  # GPT-4o mini counts nearly so many, and other models far fewer.
 _FEW = 256
 _USUAL_WINDOWS = {2**power - less for power in range(11, 18) for less in (0, 1)}
 
@@ -30,18 +36,29 @@ def size_of(body: Body) -> int:
 def largest_prompt(body: Body) -> int:
     """Returns a number of tokens that a request's prompt cannot pass, since no token is shorter than a byte."""
     texts = []
-    attachment_count = 0
+    attachment_tokens = 0
     for message in body["messages"]:
         attachments = attachments_in(message)
         if attachments:
-            attachment_count += len(attachments)
+            attachment_tokens += sum(map(_most_tokens_for, attachments))
             message = message | {"content": text_of(message["content"])}
         texts += [as_text(value) for value in message.values() if value]
     texts.append(as_text(body.get("response_format", "")))  # Some servers also show the model its schema.
     if "tools" in body:
         texts.append(json.dumps(body["tools"], ensure_ascii=False))
     template_tokens = _PER_MESSAGE * len(body["messages"]) + _PER_REQUEST
-    return len("".join(texts).encode()) + template_tokens + _MOST_PER_ATTACHMENT * attachment_count
+    return len("".join(texts).encode()) + template_tokens + attachment_tokens
+
+
+def _most_tokens_for(part: Part) -> int:
+    """Returns the most that an attachment is counted as. For a PNG, that follows from the size in its header."""
+    media_type, data = content_of(part)
+    header = re.match(r"iVBORw0KGg[A-Za-z0-9+/]{22}", data)
+    if media_type != "image/png" or not header:
+        return _MOST_PER_ATTACHMENT
+    width, height = struct.unpack(">II", base64.b64decode(header[0])[16:])
+    tiles = math.ceil(width / _TILE_SIDE) * math.ceil(height / _TILE_SIDE)
+    return min(_MOST_PER_TILE * tiles + _MOST_PER_TILE // 2, _MOST_PER_ATTACHMENT)
 
 
 def bounds_from(earlier: Sequence[ModelCalled], body: Body) -> Iterator[int]:

@@ -2,7 +2,8 @@
 
 A long string becomes a reference to a row of `texts`. A long list or dict becomes a list that begins with the mark,
 whose other items are its parts, or references to them. So one that gains an entry adds about one entry to the store.
-That goes for the state, and for the messages of a model's request.
+That goes for the state, and for the messages of a model's request. A data URL is such a list too, of its header and
+its data.
 """
 
 import hashlib
@@ -21,6 +22,7 @@ _LONG = 200
 _BLOCK = 8
 _MARK = "\x01"  # A string that begins with it is always stored apart, so neither use of it is ever ambiguous.
 _REFERENCE = re.compile(r'"\\u0001([0-9a-f]{32})"')
+_DATA_URL = re.compile(r"data:[\w.+/-]{1,100};base64,(?!data:)")
 _AMONG = (texts.c.owner == bindparam("of")) & texts.c.digest.in_(bindparam("digests", expanding=True))
 _FIND_DIGESTS = select(texts.c.digest).where(_AMONG)
 _FIND_TEXTS = select(texts.c.digest, texts.c.text).where(_AMONG)
@@ -90,9 +92,12 @@ class Packer:
         """Returns the digests in some JSON, without any key of a dict that only looks like a reference."""
         return {digest for digest in references(stored) if digest in self._found}
 
-    def _refer_to_text(self, text: str) -> str:
+    def _refer_to_text(self, text: str) -> Any:
         if len(text) < _LONG and not text.startswith(_MARK):
             return text
+        header = _DATA_URL.match(text)
+        if header:  # In two parts, so that an image is kept once whether it comes with this header, another, or none.
+            return [_MARK, header[0], self._refer_to_text(text[header.end() :])]
         digest = _digest(text.encode(errors="surrogatepass"))
         self._found[digest] = _dumps(text)
         return _MARK + digest

@@ -10,6 +10,7 @@ from typing import IO, Any
 
 from mcp.types import CallToolResult
 
+from cogloom.core.attachments import BINARY, Part, make_part
 from cogloom.core.context import Context
 from cogloom.core.messages import ToolInfo
 from cogloom.tools.base import Bound, Tool
@@ -63,9 +64,13 @@ class McpServer:
             if result.may_have_acted:
                 raise OutcomeUnknown(f'its MCP server "{self._key}" gave no result {details}')
             raise ToolError(f'its MCP server "{self._key}" did not run it {details}')
-        value = _merge_content([_read_part(part) for part in result.content], result.structured_content)
+        files = [_read_file(part) for part in result.content]
+        texts = [_read_part(part) for part, file in zip(result.content, files, strict=True) if file is None]
+        value = _merge_content(texts, result.structured_content)
         if result.is_error:
             raise ToolError(as_text(value) or "its MCP server gave no details.")
+        if any(files):
+            return [each for each in (value, *files) if each not in (None, "")]
         return value
 
     async def close(self) -> None:
@@ -143,6 +148,16 @@ def _canonical_json(value: Any) -> str:
     with suppress(TypeError, ValueError):
         value = json.loads(value)
     return json.dumps(value, sort_keys=True)
+
+
+def _read_file(part: Any) -> Part | None:
+    """Returns the image or the file that one part of a result holds, or None if it holds neither."""
+    holder = getattr(part, "resource", part)
+    data = getattr(holder, "data", None) or getattr(holder, "blob", None)
+    if not data:
+        return None
+    filename = str(getattr(holder, "uri", "")).rpartition("/")[2]
+    return make_part(holder.mime_type or BINARY, data, filename)
 
 
 def _read_part(part: Any) -> str:

@@ -5,6 +5,7 @@ import dataclasses
 import math
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Set, ValuesView
+from contextlib import suppress
 from typing import Any
 
 from pydantic import BaseModel
@@ -59,10 +60,7 @@ def _unwrap(value: Any) -> Any:
     if isinstance(value, dict | list | int):
         return value
     if isinstance(value, bytes | bytearray | memoryview):
-        try:
-            return bytes(value).decode()
-        except UnicodeDecodeError:
-            return f"data:application/octet-stream;base64,{base64.b64encode(value).decode()}"
+        return _read_bytes(bytes(value))
     if kind in ("NaTType", "NAType"):
         return None
     if kind == "DataFrame" and hasattr(value, "reset_index"):  # pandas. An index that only counts the rows is no data.
@@ -73,6 +71,11 @@ def _unwrap(value: Any) -> Any:
         return value.tolist() if type(value.index).__name__ == "RangeIndex" else value.to_dict()
     if getattr(getattr(value, "dtype", None), "kind", "") == "M":  # numpy's dates, whose `tolist` may give numbers.
         return value.astype("datetime64[us]").tolist()
+    if callable(getattr(type(value), "to_image_content", None)):  # The `Image` of MCP's servers.
+        return to_json(value.to_image_content())
+    picture = value._repr_png_() if callable(getattr(type(value), "_repr_png_", None)) else None  # Such as Pillow's.
+    if isinstance(picture, bytes):
+        return _read_bytes(picture)
     if isinstance(value, BaseModel):
         try:
             return to_json(value)
@@ -89,6 +92,14 @@ def _unwrap(value: Any) -> Any:
     if isinstance(value, tuple | Set | ValuesView | deque | range | Iterator):
         return list(value)
     return value
+
+
+def _read_bytes(data: bytes) -> str:
+    """Returns bytes as the text that they are, or else as a data URL."""
+    if not data.startswith(b"%PDF-"):
+        with suppress(UnicodeDecodeError):
+            return data.decode()
+    return f"data:application/octet-stream;base64,{base64.b64encode(data).decode()}"
 
 
 def _require_text_form(value: Any) -> str:

@@ -50,7 +50,7 @@ def well_formed(text: str) -> str:
     return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
-def map_strings(value: Any, change: Callable[[str], str]) -> Any:
+def map_strings(value: Any, change: Callable[[str], Any]) -> Any:
     """A copy of JSON data with `change` applied to each string that is not a key."""
     if isinstance(value, str):
         return change(value)

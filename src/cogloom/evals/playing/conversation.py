@@ -5,9 +5,12 @@ from typing import Any
 
 from cogloom.core import events as kinds
 from cogloom.core.approvals import Decision, Pending
+from cogloom.core.attachments import Part, attachments_in, mention
+from cogloom.core.inline_files import read_part, separate_attachments
 from cogloom.core.messages import text_of
 from cogloom.core.replay import order_of
 from cogloom.core.run import Run, probe_nodes
+from cogloom.core.tool_result import result_as_text
 from cogloom.util.values import as_text, cut_middle
 
 Entry = dict[str, Any]  # A `role` and its `content`. A tool's also has the `tool` and its `arguments`.
@@ -33,7 +36,7 @@ def is_a_question(pending: Pending) -> bool:
 
 
 def _entries_of_messages(messages: Sequence[Any]) -> Iterator[Entry]:
-    """Yields an entry for each chat message that has text. A tool call and its result become one entry."""
+    """Yields an entry for each chat message that is not empty. A tool call and its result become one entry."""
     calls_by_id = {}
     for message in messages:
         for call in message.get("tool_calls") or ():
@@ -41,14 +44,32 @@ def _entries_of_messages(messages: Sequence[Any]) -> Iterator[Entry]:
     for message in messages:
         answered_call = calls_by_id.get(message.get("tool_call_id"))
         text = text_of(message.get("content"))
+        attachments = [read_part(part) or part for part in attachments_in(message)]
         if answered_call:
-            yield _tool_entry(answered_call.get("name"), answered_call.get("arguments"), text)
-        elif text:
-            yield {"role": message["role"], "content": text}
+            entry = _tool_entry(answered_call.get("name"), answered_call.get("arguments"), text)
+            yield _attach(entry, attachments)
+        elif text or attachments:
+            yield _attach(_spoken_entry(message["role"], text), attachments)
 
 
-def _tool_entry(tool: Any, arguments: Any, result: str) -> Entry:
-    return {"role": "tool", "tool": tool, "arguments": arguments, "content": cut_middle(result, _LONGEST_RESULT)}
+def _spoken_entry(role: str, said: Any) -> Entry:
+    value, attachments = separate_attachments(said)
+    return _attach({"role": role, "content": as_text(value)}, attachments)
+
+
+def _tool_entry(tool: Any, arguments: Any, result: Any) -> Entry:
+    content = cut_middle(result_as_text(result), _LONGEST_RESULT)
+    entry = {"role": "tool", "tool": tool, "arguments": arguments, "content": content}
+    return _attach(entry, separate_attachments(result).attachments)
+
+
+def _attach(entry: Entry, attachments: Sequence[Part]) -> Entry:
+    """Returns an entry with further `attachments`, each of which its content mentions."""
+    if not attachments:
+        return entry
+    unmentioned = [mention(part) for part in attachments if mention(part) not in entry["content"]]
+    content = " ".join([*unmentioned, entry["content"]]).strip()
+    return entry | {"content": content, "attachments": [*entry.get("attachments", ()), *attachments]}
 
 
 def _entries_of_run(run: Run) -> Iterator[Entry]:
@@ -61,7 +82,7 @@ def _entries_of_run(run: Run) -> Iterator[Entry]:
     if not request:  # The graph takes keys of its own, and their values are the request.
         request = {key: value for key, value in start.values.items() if key != "messages"}
     if request:
-        yield {"role": "user", "content": as_text(request)}
+        yield _spoken_entry("user", request)
 
     yield from _entries_of_calls_and_decisions(run.events)
 
@@ -69,7 +90,7 @@ def _entries_of_run(run: Run) -> Iterator[Entry]:
     if not reply and run.output is not None:  # The graph gives data, and no words.
         reply = run.output
     if reply is not None and not run.pending:  # A run that still waits has not replied yet.
-        yield {"role": "assistant", "content": as_text(reply)}
+        yield _spoken_entry("assistant", reply)
 
 
 def _entries_of_calls_and_decisions(events: Sequence[kinds.Event]) -> Iterator[Entry]:
@@ -106,7 +127,7 @@ def _entries_of_calls(calls: Sequence[kinds.ToolStarted], ends: Mapping[str, kin
         if end is None:
             yield _tool_entry(call.tool, call.arguments, "It did not end.")
         else:
-            yield _tool_entry(call.tool, call.arguments, end.error or as_text(end.result))
+            yield _tool_entry(call.tool, call.arguments, end.error or end.result)
 
 
 def _entries_of_decision(pending: Pending, decision: Decision) -> Iterator[Entry]:

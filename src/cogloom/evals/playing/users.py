@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, Field
 
 from cogloom.core.approvals import Pending, ResumeInput, decisions_in
+from cogloom.core.attachments import Part, label_parts, with_parts
 from cogloom.core.events import Event, RunFinished, RunResumed
 from cogloom.core.inner_context import InnerContext
 from cogloom.core.run import Run
@@ -260,6 +261,9 @@ class SimulatedUser(ScriptedUser):
             "cut_off": wanted_more_turns and not self._is_done,
             "usage": usage_of(self._user_runs),
         }
+        unseen = [warning for run in self._user_runs for warning in run.unresolved]
+        if unseen:  # Its model was not shown some image or file.
+            simulation["unresolved"] = list(dict.fromkeys(unseen))
         return {"simulation": simulation}
 
     def _take_scripted_decision(self, waiting: Sequence[Pending]) -> ResumeInput | None:
@@ -367,14 +371,19 @@ def _messages_for_user(runs: Sequence[Run], question: str) -> list[dict[str, Any
         entries.append({"role": "assistant", "content": question})
     spoken = [entry for entry in entries if entry["role"] in ("user", "assistant")]
     messages = []
+    unshown: list[Part] = []
     for role, group in groupby(spoken, itemgetter("role")):
-        text = "\n".join(entry["content"] for entry in group)
+        said = list(group)
+        text = "\n".join(entry["content"] for entry in said)
+        attachments = label_parts(part for entry in said for part in entry.get("attachments", ()))
         if role == "user":  # The model's own earlier words, in the JSON form that it must reply in.
-            messages.append({"role": "assistant", "content": as_text({"done": False, "message": text})})
+            message = {"role": "assistant", "content": as_text({"done": False, "message": text})}
+            unshown = attachments  # A model's own message can hold no image, so they come with the next.
         else:
-            messages.append({"role": "user", "content": text})
+            message = with_parts({"role": "user", "content": text}, [*unshown, *attachments])
+        messages.append(message)
     if messages[-1]["role"] == "assistant":  # The graph did not reply, and a model needs a message to answer.
-        messages.append({"role": "user", "content": "(No reply.)"})
+        messages.append(with_parts({"role": "user", "content": "(No reply.)"}, unshown))
     return messages
 
 

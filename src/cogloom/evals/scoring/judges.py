@@ -3,7 +3,9 @@
 import json
 from typing import Any
 
+from cogloom.core.attachments import label_parts, with_parts
 from cogloom.core.context import Context
+from cogloom.core.inline_files import separate_attachments
 from cogloom.evals.scoring.cases import Case
 from cogloom.evals.scoring.scales import SHARE, Scale, ask_for_score, judgement_on, share_of
 from cogloom.evals.scoring.text_evaluators import Share, text_of
@@ -20,14 +22,21 @@ async def _ask_judge(
     words = data_file("judge")
     length = fair_length([entry["content"] for entry in case.conversation], ctx.model_profile.evidence_tokens)
     conversation = [entry | {"content": cut_middle(entry["content"], length)} for entry in case.conversation]
-    material = {"conversation": conversation or None, **material, "output": text_of(case.output)}
+    attachments = [part for entry in case.conversation for part in entry.get("attachments", ())]
+    for entry in conversation:
+        entry.pop("attachments", None)  # Its content mentions them.
+    material, of_material = separate_attachments(material, with_links=True)
+    output, of_output = separate_attachments(case.output)
+    attachments += [*of_material, *of_output]
+    material = {"conversation": conversation or None, **material, "output": text_of(output)}
     present = {key: value for key, value in material.items() if value is not None}
     # As JSON, so that an answer cannot end its own section and speak as the instructions.
     prompt = json.dumps(present, ensure_ascii=False, indent=1)
     system = words["system"].format(reply=ask_for_score(scale))
     if conversation:
         system += f" {words['conversation']}"
-    judgement: Any = await ctx.model(prompt, schema=judgement_on(scale), system=f"{system}\n\n{instructions}")
+    message = with_parts({"role": "user", "content": prompt}, label_parts(attachments))
+    judgement: Any = await ctx.model([message], schema=judgement_on(scale), system=f"{system}\n\n{instructions}")
     return {"reason": judgement.reason, "score": share_of(judgement, scale, instructions)}
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from cogloom.core import events as kinds
+from cogloom.core.inline_files import separate_attachments
 from cogloom.core.run import Run, probe_nodes
 from cogloom.evals.playing.conversation import Entry, conversation_of
 from cogloom.evals.scoring.cases import Case
@@ -142,7 +143,7 @@ def _list_evidence(events: Sequence[kinds.Event]) -> list[str]:
                 pieces.append(event.result)
         elif isinstance(event, kinds.Recalled):
             pieces += event.lines
-    texts = [shorten(_text_of_piece(piece), _LONGEST_EVIDENCE) for piece in pieces]
+    texts = [shorten(_text_of_piece(separate_attachments(piece).value), _LONGEST_EVIDENCE) for piece in pieces]
     distinct_texts = list(dict.fromkeys(texts))
     return distinct_texts[-_MOST_EVIDENCE:]
 

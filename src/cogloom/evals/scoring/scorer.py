@@ -9,6 +9,7 @@ from cogloom.core.run import Run
 from cogloom.engine.models import prepare_models
 from cogloom.engine.one_node import OneNodeFailed, OneNodeGraph
 from cogloom.engine.options import Options
+from cogloom.engine.unseen import describe_unseen
 from cogloom.evals.scoring.cases import Case, Result, did_the_same
 from cogloom.evals.scoring.evaluators import Evaluator
 from cogloom.evals.scoring.expectations import Expectation, Expected
@@ -182,10 +183,15 @@ class Scorer:
         arm_name = case.without or case.variant or ""
         run_label = f"{evaluator.name} on {case.id} #{case.repeat} {arm_name}"
         judge_options = replace(self._judge_options, user=expectation.user, case=options.case, hooks=options.hooks)
+        runs: list[Run] = []
         try:
-            return await self._judge_graph.run(run_label, score_with_ctx, judge_options)
+            result = await self._judge_graph.run(run_label, score_with_ctx, judge_options, runs)
         except OneNodeFailed as error:
             return Result(name=evaluator.name, error=str(error))
+        unseen = describe_unseen(runs[0].events)
+        if unseen:
+            return Result(name=evaluator.name, error=f"{unseen[0]} So there is no score. Use a judge that takes it.")
+        return result
 
     def _doubt_replayed_score(
         self, recording: Recording, evaluator: Evaluator, score: float, score_key: str

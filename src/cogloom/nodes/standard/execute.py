@@ -18,7 +18,7 @@ from cogloom.loop import Stretch, run_steps
 from cogloom.loop.evidence import UNKNOWN
 from cogloom.loop.view import View
 from cogloom.nodes.prompt_settings import reads_transcript
-from cogloom.nodes.standard.lookup import LookupSettings, look_up_within
+from cogloom.nodes.standard.lookup import LookupSettings, look_up_within, show_attachments
 from cogloom.nodes.standard.small_tool_loop import tool_loop_for
 from cogloom.nodes.standard.tool_loop import ASK_USER, REQUEST_PLAN, ToolLoop
 from cogloom.util.words import specifics_in, terms
@@ -155,7 +155,8 @@ class _Executor:
             return Reply(text=self._report_of_empty_lookup(step, outcomes, ctx))
         results = "\n".join(each.shown(self.settings.max_result_characters) for each in outcomes)
         variables = self._variables(ctx, step.goal, needed) | {"results": results}
-        return await ctx.chat(self.settings.messages(ctx, "read", self.state, view=self.view, **variables))
+        messages = self.settings.messages(ctx, "read", self.state, view=self.view, **variables)
+        return await ctx.chat([*messages, *show_attachments(outcomes)])
 
     def _report_of_empty_lookup(self, step: Step, outcomes: list[ToolResult], ctx: Context) -> str:
         """Returns "nothing was found" where that is an answer, and otherwise "unknown", which fails the step."""

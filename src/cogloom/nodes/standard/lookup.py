@@ -5,9 +5,10 @@ from typing import Annotated
 
 from pydantic import Field
 
+from cogloom.core.attachments import label_parts
 from cogloom.core.context import Context
 from cogloom.core.limits import Amount
-from cogloom.core.messages import Reply, ToolCall, ToolInfo
+from cogloom.core.messages import Message, Reply, ToolCall, ToolInfo
 from cogloom.core.node import Complaint
 from cogloom.core.tool_result import SHOWN, ToolResult
 from cogloom.core.workspace import Finding
@@ -72,3 +73,9 @@ async def look_up_within(
 def _query_parameters(tool: ToolInfo) -> list[str]:
     """Returns the parameters that a query could go in: the required ones or, if there are none, the first."""
     return list(tool.parameters.get("required") or list(tool.parameters.get("properties", ()))[:1])
+
+
+def show_attachments(results: Sequence[ToolResult]) -> list[Message]:
+    """Returns a message with the images and files that some lookups found, or no message if they found none."""
+    parts = label_parts(part for result in results for part in result.attachments)
+    return [{"role": "user", "content": parts}] if parts else []

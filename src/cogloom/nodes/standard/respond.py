@@ -19,7 +19,7 @@ from cogloom.loop.evidence import fair_length, passages_behind
 from cogloom.loop.view import View
 from cogloom.nodes.prompt_settings import reads_transcript
 from cogloom.nodes.standard.conversation import RespondSettings, converse
-from cogloom.nodes.standard.lookup import look_up
+from cogloom.nodes.standard.lookup import look_up, show_attachments
 from cogloom.nodes.standard.tool_loop import ToolLoop
 from cogloom.util.errors import UnreadableReply
 from cogloom.util.values import cut_middle, digest
@@ -75,7 +75,8 @@ async def respond(state: State, ctx: Context, settings: RespondSettings) -> Upda
         draft = _Draft(Reply(text=existing))
     elif has_work or settings.lookup or settings.prompt:
         # An answer is not streamed if warnings of wrong actions are yet to be added to it.
-        draft = await _write_answer(state, settings, stretch, evidence, found, streams=not reports.wrong_actions)
+        messages = [*_messages_for_answer(state, settings, stretch, evidence, found), *show_attachments(lookups)]
+        draft = await _write_answer(messages, settings, stretch, evidence, streams=not reports.wrong_actions)
     else:
         draft = await _take_a_turn_of_chat(state, settings, stretch)
         reports = _gather_reports(stretch, lookups)  # The model may have called sub-agents just now.
@@ -98,16 +99,9 @@ async def respond(state: State, ctx: Context, settings: RespondSettings) -> Upda
 
 
 async def _write_answer(
-    state: State,
-    settings: RespondSettings,
-    stretch: Stretch,
-    evidence: list[Passage],
-    found: list[Passage],
-    *,
-    streams: bool,
+    messages: list[Message], settings: RespondSettings, stretch: Stretch, evidence: list[Passage], *, streams: bool
 ) -> _Draft:
     """Has the model write the answer from the work that was done, as text or as typed data. It calls no tool."""
-    messages = _messages_for_answer(state, settings, stretch, evidence, found)
     writer = ToolLoop(stretch, opening=[], rounds=0, streams=streams, shape=settings.shape)
     may_cut = True if evidence else None  # Evidence may be cut to fit. None leaves it to the graph.
     reply = await writer.answer(messages, may_cut=may_cut)

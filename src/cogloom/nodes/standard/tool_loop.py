@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from cogloom.compaction.transcripts import as_results
+from cogloom.core.attachments import with_text
 from cogloom.core.context import Context
-from cogloom.core.messages import Message, Reply, ToolCall, ToolInfo
+from cogloom.core.messages import Message, Reply, ToolCall, ToolInfo, text_of
 from cogloom.core.record_reading import READ_RECORD
 from cogloom.core.transcript import ProposedCall
 from cogloom.loop import Stretch
@@ -135,7 +136,7 @@ class ToolLoop:
                 break
             is_followed_by_a_result = at + 1 < len(messages) and messages[at + 1]["role"] == "tool"
             if messages[at]["role"] == "tool" and not is_followed_by_a_result:
-                counted[at] = messages[at] | {"content": f"{messages[at]['content']}\n\n{_rounds_left(left)}"}
+                counted[at] = with_text(messages[at], f"{text_of(messages[at]['content'])}\n\n{_rounds_left(left)}")
                 used -= 1
         return counted
 

@@ -15,8 +15,9 @@ export class Texts {
     if (typeof value === "string") return value[0] === MARK ? this.#lookUp(value) : value;
     if (value === null || typeof value !== "object" || JSON.isRawJSON?.(value)) return value;
     if (Array.isArray(value) && value[0] === MARK) {
-      // A long list or object, in two parts.
+      // A long list or object, or a data URL, in two parts.
       const [first, second] = value.slice(1).map((part) => this.resolve(part));
+      if (typeof second === "string") return first + second;
       return Array.isArray(second) ? [].concat(first, second) : { ...first, ...second };
     }
     if (Array.isArray(value)) return value.map((item) => this.resolve(item));
