@@ -4,6 +4,7 @@ import json
 import sqlite3
 from contextlib import closing
 from typing import Annotated
+from uuid import uuid4
 
 import pytest
 from langchain.agents import create_agent
@@ -16,6 +17,7 @@ from langgraph.types import Command
 import cogloom
 from support import forked, real_apps
 from support.agents import prompt_of
+from support.chats import stored_bytes
 from support.real_apps import SlipsOnce, answer, chat_model, track, tracked
 from support.serving import effects
 from support.shell import cli, cli_json, write
@@ -265,3 +267,103 @@ def test_the_same_command_again_adds_only_the_new_runs(endpoint):
     assert "Added 1 scenario" in result.stderr
     assert [case["id"] for case in cli_json("eval", "regressions.yaml")["scenarios"]] == [first, second]
     assert any("${HOME} \U0001f4e6" in prompt_of(request) for request in endpoint.requests)
+
+
+def test_the_live_tools_of_a_suite_do_not_act_on_a_real_runs_data(endpoint):
+    run_id = bad_run(endpoint, comment=None)
+    write("s.yaml", "graph: desk.yaml\nlive_tools: [notify]\nevaluators: [{use: contains, with: {value: Ghent}}]")
+    endpoint.script(any=lambda r: "It is in Porto." if "Reword" in prompt_of(r) else answer(r))  # Each visit is tried.
+    cli("eval", "s.yaml", "--runs")
+
+    cli_json("blame", run_id, "--suite", "s.yaml", "--tries", 3)
+    cli_json("runs", "scenario", run_id, "-o", "regressions.yaml")
+    cli("eval", "regressions.yaml")
+
+    assert effects() == ["notify", "track"]
+
+
+APP_WITH_A_STORE = """
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.store.memory import InMemoryStore
+from support.real_apps import chat_model
+
+class Store(InMemoryStore):
+    def batch(self, ops):
+        open("effects.txt", "a").write("put ")
+        return super().batch(ops)
+
+def reply(state, *, store):
+    store.put(("notes",), "seen", {"seen": True})
+    return {"messages": chat_model().invoke(state["messages"])}
+
+agent = StateGraph(MessagesState).add_node(reply).add_edge(START, "reply").compile(InMemorySaver(), store=Store())
+"""
+
+
+def test_blame_does_not_write_to_the_store_of_a_served_app(endpoint):
+    write("app.py", APP_WITH_A_STORE)
+    endpoint.script(any=["Porto", "Ghent"])
+    cli_json("run", "app.py:agent", "Where?")
+
+    assert cli_json("blame", "last", "--expect", "Ghent")["nodes"] == {"LangGraph/reply": 1}
+    assert effects() == ["put"]
+
+
+def test_a_served_apps_later_turn_becomes_a_scenario_with_the_same_conversation(endpoint):
+    write("app.py", APP_WITH_A_STORE)
+    endpoint.script(any="Ghent")
+    for message in ("Hi.", "Where?"):
+        cli_json("run", "app.py:agent", message, "--thread", "t")
+
+    cli_json("runs", "scenario", "last", "-o", "regressions.yaml")
+
+    assert cli_json("eval", "regressions.yaml")["scores"] == {"contains": 1}
+    assert endpoint.requests[-1]["messages"] == endpoint.requests[1]["messages"]
+
+
+def test_feedback_on_the_invocation_before_an_interrupt_is_about_the_whole_turn(endpoint):
+    graph = create_agent(
+        chat_model(), [track], middleware=[HumanInTheLoopMiddleware({"track": True})], checkpointer=InMemorySaver()
+    )
+    app = cogloom.wrap(graph, name="desk")
+    config = {"configurable": {"thread_id": "t"}}
+    first = uuid4()
+    endpoint.script(any=SlipsOnce(2), Judgement=judge)
+    app.invoke({"messages": [("user", "Where is P1?")]}, config | {"run_id": first})
+    app.invoke(Command(resume={"decisions": [{"type": "approve"}]}), config)
+    cogloom.give_feedback(str(first), 0, "Wrong place.")
+
+    (scenario,) = cli_json("runs", "scenario", "--graph", "desk")["scenarios"]
+
+    assert scenario["expect"] == {"complaint": {"comment": "Wrong place.", "about": "It is in Porto."}}
+    assert cogloom.blame(str(first), app=app).nodes == {"model": 1}
+
+
+@pytest.mark.parametrize("gate", ["gate: {contains: {min: 1}}", "gate:  # For CI.\n  # Strict.\n  contains: {min: 1}"])
+def test_a_suite_that_was_there_fails_until_its_new_scenario_is_mended(endpoint, gate):
+    scenarios = "scenarios:\n  - {input: 'Where is P1?', ground_truth: It is}"
+    write("mine.yaml", f"graph: desk.yaml\nevaluators: [contains]\n{gate}\n{scenarios}")
+    cli_json("runs", "scenario", bad_run(endpoint), "-o", "mine.yaml")
+
+    endpoint.script(any=lambda r: "It is in Porto." if "Reword" in prompt_of(r) else answer(r), Judgement=judge)
+    unmended = cli_json("eval", "mine.yaml", code=1)
+    endpoint.script(any=answer, Judgement=judge)
+    mended = cli_json("eval", "mine.yaml")
+
+    assert unmended["scores"] == {"contains": 1, "complaint": 0}
+    assert mended["scores"] == {"contains": 1, "complaint": 1}
+
+
+def test_erasing_a_user_reaches_what_was_made_of_anothers_run_that_quotes_them(endpoint):
+    cli_json("run", "desk.yaml", "My word is zebra.", "--user", "ann", "--world", "w", "--thread", "t")
+    run_id = bad_run(endpoint, "--user", "bob", "--world", "w", "--thread", "t")
+    kept = cli_json("run", "desk.yaml", "Hello.", "--user", "bob")["run_id"]
+    cli_json("blame", run_id)
+    cli_json("runs", "scenario", run_id, "-o", "regressions.yaml")
+    cli_json("eval", "regressions.yaml")
+
+    cli_json("memory", "forget", "ann")
+
+    assert b"zebra" not in stored_bytes()
+    assert [run["run_id"] for run in cli_json("runs", "list")["runs"]] == [kept]

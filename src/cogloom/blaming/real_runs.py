@@ -58,6 +58,7 @@ def is_a_real_run(case: Case) -> bool:
 async def score_real_run(record: Record, run_id: str, standard: Standard, options: Options) -> tuple[StoredEval, Suite]:
     """Stores an eval whose one case is a run, and returns it with its suite. Raises InputError if the run passes."""
     run = read_whole_run(record, run_id)
+    run_id = run.run_id  # That of a wrapped app's last invocation.
     if run.status in ("running", "waiting"):
         raise InputError(f"The run {run_id} has not ended, so there is no failure to look into yet.")
     suite = _suite_for(record, run, standard)
@@ -102,10 +103,9 @@ def _suite_for(record: Record, run: Run, standard: Standard) -> Suite:
         graph = _find_graph(start_of(run)) if standard.app is None else standard.app
         keys = changes | {"name": run.graph, "graph": graph, "evaluators": evaluators}
         suite = load_suite(Source(keys), is_for_runs=True)
-    spec = suite.spec.model_copy(update={"gate": {}})
-    return replace(
-        keep_only_scoring(suite, []), name=f"{suite.name}, blame of a run", spec=spec, scenarios=suite.scenarios
-    )
+    scoring = keep_only_scoring(suite, [])
+    spec = scoring.spec.model_copy(update={"gate": {}})
+    return replace(scoring, name=f"{suite.name}, blame of a run", spec=spec, scenarios=suite.scenarios)
 
 
 def _choose_evaluators(record: Record, run: Run, expect: str | None) -> list[dict[str, Any]]:

@@ -33,8 +33,7 @@ def command(
     names: tuple[str, ...], wanted: RunFilter, limit: int, app: str | None, output: Path | None, as_json: bool
 ) -> None:
     """Turn runs into scenarios. A good run's expects the same again, and a failing run's that it fails no more."""
-    from cogloom.evals.regressions import add_runs
-    from cogloom.evals.suites.from_run import scenario_of
+    from cogloom.evals.regressions import add_runs, make_scenarios
     from cogloom.stores.connect import existing_database
     from cogloom.stores.record import Record
 
@@ -45,7 +44,7 @@ def command(
         scenarios = added.scenarios
         say(_describe(added, output), err=True)
     else:
-        scenarios = [scenario_of(record, run_id) for run_id in run_ids]
+        scenarios = make_scenarios(record, run_ids)
     if as_json:
         print_json(scenarios[0] if len(names) == 1 else {"scenarios": scenarios})
     elif not output:
@@ -73,6 +72,10 @@ def _choose_runs(record: Record, names: tuple[str, ...], wanted: RunFilter, limi
 def _describe(added: Added, output: Path) -> str:
     verb = "Wrote a suite of" if added.is_new_suite else "Added"
     sentences = [f"{verb} {counted(added.count, 'scenario')} to {output}."]
+    if added.gated:
+        sentences.append(f"Its gate now also has {', '.join(added.gated)}.")
+    if added.ungated:
+        sentences.append(f"It has no gate for {', '.join(added.ungated)}. Without one, a failure exits with 0.")
     if any("ground_truth" in scenario for scenario in added.scenarios):
         sentences.append("Check each ground_truth, which is just what its run answered.")
     if any("user" in scenario for scenario in added.scenarios):

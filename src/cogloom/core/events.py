@@ -85,6 +85,7 @@ class RunStarted(BaseEvent):
     chat: ChatTurn | None = None
     has_own_memory: bool = False  # Its caller gave no name, so it shares no memory beyond its thread.
     app_file: str | None = None  # A wrapped app, as /file.py:name, if a module that can be imported holds it.
+    app_input_key: str | None = None  # For an app that is a whole graph, where it takes text. Empty if nowhere.
     is_wrapped: bool = False  # It is an invocation of an app that `wrap` recorded, and only that app can go on with it.
     resumes: str | None = None  # The wrapped app's run whose interrupt it goes on from.
 

@@ -20,6 +20,7 @@ from cogloom.engine.session import Session
 from cogloom.engine.state_graph import walk
 from cogloom.engine.threads import ThreadLock
 from cogloom.engine.visit import run_visit
+from cogloom.spec.app_graph import find_input_key
 from cogloom.spec.program import Program
 from cogloom.stores import threads
 from cogloom.stores.connect import open_database
@@ -63,6 +64,13 @@ async def _open_record(options: Options) -> Record:
     if options.case.batch and options.thread is None:
         return options.case.batch
     return Record(await run_off_loop(open_database, options.host.folder))
+
+
+def _input_key_of_app(program: Program) -> str | None:
+    for node in program.nodes.values():
+        if node.foreign and node.foreign.stands_alone:
+            return find_input_key(node.foreign) or ""
+    return None
 
 
 def _agent_of(program: Program) -> str | None:
@@ -121,6 +129,7 @@ async def _record_start(
         holds_actions=any(hook.holds_actions for hook in options.hooks),
         chat=options.chat,
         has_own_memory=options.has_own_memory,
+        app_input_key=_input_key_of_app(program),
     )
     inputs.require_inputs(program, start.values)
     async with open_session(program, record, record.lease(start.run_id), start, options, lock) as session:

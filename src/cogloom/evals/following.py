@@ -16,6 +16,7 @@ from cogloom.evals.stored_runs import RunChooser, StoredRunScorer
 from cogloom.evals.suites.suite import Suite
 from cogloom.stores.connect import open_database
 from cogloom.stores.database import RUN_PATIENCE
+from cogloom.stores.evals import FOLLOWING
 from cogloom.stores.record import Record
 from cogloom.util.concurrency import in_parallel, invoke
 from cogloom.util.errors import StoreError, Unavailable
@@ -59,7 +60,7 @@ async def follow_runs(suite: Suite, request: Request, listeners: Listeners, foll
     warnings: list[str] = []
     chooser = RunChooser(suite, request.wanted, request.sample)
     suite, variant = plan_following(suite, request, warnings)
-    eval_id = f"follow-{digest(suite.name, chooser.wanted.graphs)}"  # It keeps the judge's runs out of the traffic.
+    eval_id = FOLLOWING + digest(suite.name, chooser.wanted.graphs)  # It keeps the judge's runs out of the traffic.
     budget = HourlyBudget(DEFAULT_BUDGET if request.budget is None else request.budget, record.database, eval_id)
     options = Options(hooks=(budget,), host=Host(announce=listeners.announce), case=EvalCase(eval_id))
     models = await prepare_eval_models(suite, [variant], options, warnings)

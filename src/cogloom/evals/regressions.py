@@ -1,14 +1,14 @@
 """Turns stored runs into a suite's scenarios, and writes the suite if there is none."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from cogloom.core.events import RunStarted
 from cogloom.evals.scoring.evaluators import EvaluatorSpec, name_evaluator
-from cogloom.evals.suites.adding import add_scenarios, as_line
+from cogloom.evals.suites.adding import add_gates, add_scenarios, as_line
 from cogloom.evals.suites.from_run import scenario_of
 from cogloom.evals.suites.scenarios import Row, parse_scenarios
 from cogloom.spec.yaml_file import read_source
@@ -20,7 +20,7 @@ from cogloom.util.files import MAX_BYTES, read_text, replace_file
 
 _EVALS_SEARCHED = 200
 _LEAST_MEAN = 0.9  # What a new suite's gate asks of `complaint` and `completed`.
-_CARRIED_KEYS = ("judge", "read_only", "live_tools")
+_CARRIED_KEYS = ("judge", "read_only")  # Not `live_tools`, which would act on what real users asked for.
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,8 @@ class Added:
     count: int  # Runs that the file had already are not counted.
     scenarios: list[Row]
     is_new_suite: bool
+    gated: Sequence[str] = ()  # The scores that were added to the gate of a suite that was there.
+    ungated: Sequence[str] = ()  # Those that its scenarios now expect, and that it has no gate for.
 
 
 def add_runs(record: Record, run_ids: Sequence[str], path: Path, app: str | None = None) -> Added:
@@ -38,18 +40,56 @@ def add_runs(record: Record, run_ids: Sequence[str], path: Path, app: str | None
     is_yaml = path.suffix.lower() in (".yaml", ".yml")
     if is_yaml and not path.exists():
         return _write_suite(record, run_ids, path, app)
-    evaluators = _evaluators_in(_read_suite(path)) if is_yaml else {}
-    scenarios = [scenario_of(record, run_id, _usable_without_truth(evaluators)) for run_id in run_ids]
+    suite = _read_suite(path) if is_yaml else {}
+    if suite:
+        return _add_to_suite(record, run_ids, path, suite)
+    scenarios = make_scenarios(record, run_ids)
     return Added(add_scenarios(scenarios, path), scenarios, is_new_suite=False)
+
+
+def make_scenarios(record: Record, run_ids: Sequence[str], evaluators: Collection[str] = ()) -> list[Row]:
+    """Returns a scenario for each run. A wrapped app's invocations that resume one another give one."""
+    scenarios = [scenario_of(record, run_id, evaluators) for run_id in run_ids]
+    return list({scenario["id"]: scenario for scenario in scenarios}.values())
+
+
+def _add_to_suite(record: Record, run_ids: Sequence[str], path: Path, suite: Mapping[str, Any]) -> Added:
+    """Adds scenarios to a suite, and what they expect to its gate, so that it cannot pass while they fail."""
+    _require_one_graph(record, run_ids)
+    evaluators = _evaluators_in(suite)
+    usable = _usable_without_truth(evaluators)
+    scenarios = make_scenarios(record, run_ids, usable)
+    if usable.keys() == evaluators.keys():  # None of them would look at a ground truth.
+        _expect_ground_truths(scenarios)
+    count = add_scenarios(scenarios, path)
+
+    gate = suite.get("gate") or {}
+    lacking = [name for name in _names_expected(scenarios) if name not in gate]
+    if gate and lacking and add_gates({name: {"min": _LEAST_MEAN} for name in lacking}, path):
+        return Added(count, scenarios, is_new_suite=False, gated=lacking)
+    return Added(count, scenarios, is_new_suite=False, ungated=lacking)
+
+
+def _require_one_graph(record: Record, run_ids: Sequence[str]) -> None:
+    graphs = sorted({listed.graph for listed in map(record.listing, run_ids) if listed})
+    if len(graphs) > 1:
+        raise InputError(f"A suite is of one graph, and these runs are of {', '.join(graphs)}. Choose with --graph.")
+
+
+def _expect_ground_truths(scenarios: Sequence[Row]) -> None:
+    for scenario in scenarios:
+        if "ground_truth" in scenario:
+            scenario["expect"] = {"contains": {}, **scenario.get("expect", {})}
+
+
+def _names_expected(scenarios: Sequence[Row]) -> list[str]:
+    return list(dict.fromkeys(name for scenario in scenarios for name in scenario.get("expect", ())))
 
 
 def _write_suite(record: Record, run_ids: Sequence[str], path: Path, app: str | None) -> Added:
     """Writes a suite of some runs. It has each evaluator that one of them failed, from the suite that scored them."""
-    starts = [record.events_of_types(run_id, ["run_started"])[0] for run_id in run_ids]
-    graphs = sorted({start.graph for start in starts if isinstance(start, RunStarted)})
-    if len(graphs) > 1:
-        raise InputError(f"A suite is of one graph, and these runs are of {', '.join(graphs)}. Choose with --graph.")
-    newest = starts[-1]
+    _require_one_graph(record, run_ids)
+    newest = record.events_of_types(run_ids[-1], ["run_started"])[0]
     assert isinstance(newest, RunStarted)
     suite: dict[str, Any] = {"graph": _moved(app or file_of_graph(newest), Path.cwd(), path.parent)}
 
@@ -67,15 +107,12 @@ def _write_suite(record: Record, run_ids: Sequence[str], path: Path, app: str | 
             name: _moved(spec, scoring_file.parent, path.parent) for name, spec in usable.items() if name in failed
         }
 
-    scenarios = [scenario_of(record, run_id, evaluators) for run_id in run_ids]
+    scenarios = make_scenarios(record, run_ids, evaluators)
     parse_scenarios((f"The run {scenario['id']} makes no scenario", scenario) for scenario in scenarios)
-    for scenario in scenarios:
-        if "ground_truth" in scenario:
-            scenario["expect"] = {"contains": {}, **scenario.get("expect", {})}
+    _expect_ground_truths(scenarios)
     if evaluators:
         suite["evaluators"] = list(evaluators.values())
-    expected = dict.fromkeys(name for scenario in scenarios for name in scenario.get("expect", ()))
-    suite["gate"] = {name: {"min": _LEAST_MEAN} for name in expected} | {
+    suite["gate"] = {name: {"min": _LEAST_MEAN} for name in _names_expected(scenarios)} | {
         name: _gate_for(spec) for name, spec in evaluators.items()
     }
     _save_suite(suite, scenarios, path)

@@ -110,11 +110,14 @@ def find_stored_runs(chooser: RunChooser, record: Record, warnings: list[str]) -
 
 
 def keep_only_scoring(suite: Suite, warnings: list[str]) -> Suite:
-    """Returns a suite without the parts that are for playing: scenarios, repeats, probes, variants and the fixture."""
+    """Returns a suite without the parts that are for playing: scenarios, repeats, probes, variants and the fixture.
+
+    Its `live_tools` go too. They are safe with the suite's own data, and would act on a real run's.
+    """
     if suite.probes:
         warnings.append("The probes and their gates were left out, since the runs were made without them.")
     gates = {name: gate for name, gate in suite.spec.gate.items() if name not in suite.probes}
-    spec = suite.spec.model_copy(update={"repeats": 1, "gate": gates})
+    spec = suite.spec.model_copy(update={"repeats": 1, "gate": gates, "live_tools": []})
     return replace(suite, name=name_for_runs(suite), scenarios=[], spec=spec, probes={}, variants=[], fixture=None)
 
 

@@ -4,10 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from cogloom.core.events import Checkpointed, Event, RunFinished, VisitFinished, VisitStarted
+from cogloom.core.events import Checkpointed, Event, RunFinished, RunStarted, VisitFinished, VisitStarted
 from cogloom.core.run import Run
 from cogloom.evals.scoring.observations import start_of
-from cogloom.stores.record import Record
+from cogloom.stores.record import Record, RunFilter
+from cogloom.stores.threads import room_of
 
 
 @dataclass(frozen=True)
@@ -18,8 +19,25 @@ class Invocation:
 
 
 def read_whole_run(record: Record, run_id: str) -> Run:
-    """Returns a run, joined with the earlier invocations that it resumed if it is a wrapped app's."""
-    return join_parts(read_parts(record, run_id))
+    """Returns a run. A wrapped app's is joined with the invocations that it resumed, and those that resumed it."""
+    return join_parts(read_all_parts(record, run_id))
+
+
+def read_all_parts(record: Record, run_id: str) -> list[Run]:
+    """Returns what `read_parts` does, and then any runs of a wrapped app that went on from there."""
+    parts = read_parts(record, run_id)
+    while went_on_in_another(parts[-1]) and (later := _find_resuming_run(record, start_of(parts[-1]))):
+        parts.append(record.run(later))
+    return parts
+
+
+def _find_resuming_run(record: Record, earlier: RunStarted) -> str | None:
+    in_its_thread = RunFilter(earlier.user, graphs=[earlier.graph], room=room_of(earlier), since=earlier.time)
+    for listed in reversed(record.newest(None, in_its_thread)):
+        for start in record.events_of_types(listed.run_id, ["run_started"]):
+            if isinstance(start, RunStarted) and start.resumes == earlier.run_id:
+                return start.run_id
+    return None
 
 
 def read_parts(record: Record, run_id: str) -> list[Run]:

@@ -16,6 +16,7 @@ from cogloom.util.imports import load_object
 from cogloom.util.schemas import Schema
 from cogloom.util.values import digest
 
+KEPT_KEY_PREFIX = "cogloom_app_"  # Of the state key under which a thread keeps an app's values.
 _REFERENCE = re.compile(r".+:\w+")
 
 
@@ -46,7 +47,7 @@ def _declare_graph(app: Any, variable: str, file: Path | None) -> Source:
     """Declares the graph around an app. The app's input keys are its state keys, so that a run can be given them."""
     foreign = Foreign(app)
     settable = [key for key in foreign.inputs if _can_be_declared(key)]
-    kept_key = f"cogloom_app_{digest(variable, app.name)}"  # Several apps may talk in one thread.
+    kept_key = f"{KEPT_KEY_PREFIX}{digest(variable, app.name)}"  # Several apps may talk in one thread.
     state: dict[str, Any] = {key: Key(Schema({})) for key in settable}
     state[kept_key] = Key(Schema({}), scope="thread", is_internal=True)
 

@@ -4,15 +4,25 @@ import json
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
-from sqlalchemy import ColumnElement, Connection, delete, false, func, select, update
+from sqlalchemy import ColumnElement, Connection, delete, false, func, select, tuple_, update
 
 from cogloom.core.events import ENDED
 from cogloom.core.items import Item, Scope
 from cogloom.stores import tables
 from cogloom.stores.database import Database
+from cogloom.stores.evals import FOLLOWING
 from cogloom.stores.memories import new_token
 from cogloom.stores.retention import sweep_texts
-from cogloom.stores.tables import assessments, memories, messages, partitions, relationships, runs
+from cogloom.stores.tables import (
+    assessments,
+    eval_cases,
+    memories,
+    messages,
+    partitions,
+    relationships,
+    runs,
+    thread_values,
+)
 from cogloom.util.errors import InputError
 
 _MOST_LEASES = 200  # Each is an open file.
@@ -23,6 +33,7 @@ def forget_user(database: Database, user: str) -> dict[str, int]:
     with _kept_from_resuming(database, user) as held, database.writing(turn="alone") as connection:
         touched = set(connection.scalars(select(memories.c.shelf).filter_by(owner=user).distinct()))
         quoting, reflecting = _in_shared_worlds(connection, user)
+        quoting |= _leave_evals(connection, user, quoting)
         doomed = (runs.c.owner == user) | quoting
         rows = connection.execute(select(runs.c.run_id, runs.c.owner, runs.c.status).where(doomed)).all()
         for row in rows:
@@ -38,6 +49,28 @@ def forget_user(database: Database, user: str) -> dict[str, int]:
         connection.execute(update(tables.store_format).values(erasures=tables.store_format.c.erasures + 1))
         connection.execute(delete(partitions).filter_by(name=Scope(user).partition))
     return counts
+
+
+def _leave_evals(connection: Connection, user: str, quoting: ColumnElement[bool]) -> ColumnElement[bool]:
+    """Deletes the cases that were made of others' runs which quote a user, since those cases quote the user too.
+
+    Returns a condition for the runs that evals made of them, such as a judge's.
+    """
+    quoted = connection.execute(select(runs.c.run_id, runs.c.owner).where(quoting, runs.c.owner != user)).all()
+    run_ids = {row.run_id for row in quoted}
+    owners = {row.owner for row in quoted}
+    listed = select(eval_cases.c.eval_id, eval_cases.c.key, eval_cases.c.owner).where(eval_cases.c.owner.in_(owners))
+    cases = [case for case in connection.execute(listed).all() if case.key.partition(" #")[0] in run_ids]
+    for case in cases:
+        connection.execute(delete(eval_cases).filter_by(eval_id=case.eval_id, key=case.key))
+
+    evals_and_owners = {(case.eval_id, case.owner) for case in cases}
+    made: ColumnElement[bool] = tuple_(runs.c.eval_id, runs.c.owner).in_(evals_and_owners)
+    made |= runs.c.eval_id.startswith(FOLLOWING) & runs.c.owner.in_(owners)  # Such an eval keeps no cases.
+    rooms = select(runs.c.room).where(made, runs.c.thread.is_not(None))
+    for table in (messages, thread_values):
+        connection.execute(delete(table).where(table.c.room.in_(rooms)))
+    return made
 
 
 def _delete_rows(connection: Connection, user: str, touched: set[str], quoting: ColumnElement[bool]) -> dict[str, int]:

@@ -20,6 +20,7 @@ from cogloom.util.errors import InputError, suggest
 from cogloom.util.values import well_formed
 
 TUNING = "tune-"  # What the ids of `tune`'s own begin with.
+FOLLOWING = "follow-"  # And those of `eval --follow`.
 
 
 def _ids_meant_by(name: str, newest_first: list[str]) -> list[str]:

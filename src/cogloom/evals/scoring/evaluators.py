@@ -16,6 +16,7 @@ from cogloom.evals.scoring import text_evaluators as text
 from cogloom.evals.scoring.assertions import assertions
 from cogloom.evals.scoring.cases import Case, Result
 from cogloom.evals.scoring.expectations import Expectation
+from cogloom.evals.scoring.text_evaluators import NoGroundTruth
 from cogloom.evals.suites.fingerprints import fingerprint
 from cogloom.util.concurrency import invoke, time_limit
 from cogloom.util.errors import InputError, describe, suggest
@@ -186,6 +187,9 @@ class Evaluator:
             async with time_limit(seconds):
                 return _read_result(self.name, await invoke(self._function, **arguments))
         except Exception as error:
+            is_of_a_failing_run = "complaint" in expectation.expect or "completed" in expectation.expect
+            if isinstance(error, NoGroundTruth) and is_of_a_failing_run:  # Nobody knows its right answer.
+                return Result(name=self.name, applies=False)
             return Result(name=self.name, error=well_formed(describe(error)))
 
     def passes(self, score: float) -> bool:

@@ -8,7 +8,7 @@ from cogloom.core.context import Context
 from cogloom.core.inline_files import separate_attachments
 from cogloom.evals.scoring.cases import Case
 from cogloom.evals.scoring.scales import SHARE, Scale, ask_for_score, judgement_on, share_of
-from cogloom.evals.scoring.text_evaluators import Share, text_of
+from cogloom.evals.scoring.text_evaluators import NoGroundTruth, Share, text_of
 from cogloom.loop.evidence import fair_length
 from cogloom.nodes.prompt_settings import data_file
 from cogloom.util.errors import InputError
@@ -49,7 +49,7 @@ async def judge(
     """
     if not instructions:
         if case.ground_truth is None:
-            raise InputError("The judge needs instructions, or a ground truth.")
+            raise NoGroundTruth("The judge needs instructions, or a ground truth.")
         instructions = data_file("judge")["correctness"]
         scale = SHARE
     result = await _ask_judge(ctx, instructions, case, scale, input=case.input, ground_truth=case.ground_truth)

@@ -17,6 +17,10 @@ Texts = Annotated[list[str], OneOrMore]
 Share = Annotated[float, Field(ge=0, le=1)]
 
 
+class NoGroundTruth(InputError):
+    """An evaluator compares with a ground truth, and the case has none."""
+
+
 def text_of(output: Any) -> str:
     return "" if output is None else as_text(output)
 
@@ -25,7 +29,7 @@ def _right_answers(ground_truth: Any, value: Any = None) -> list[str]:
     """Returns the answers of which any will do. `value` takes the place of the ground truth, and a list is several."""
     truth = ground_truth if value is None else value
     if truth is None or truth == []:
-        raise InputError("The scenario has no ground truth.")
+        raise NoGroundTruth("The scenario has no ground truth.")
     if isinstance(truth, list):
         return [as_text(answer) for answer in truth]
     return [as_text(truth)]

@@ -1,7 +1,8 @@
 """Adds scenarios to a file of them or to a suite, and leaves the rest of the file as it was typed."""
 
 import json
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,9 @@ from cogloom.spec.yaml_file import read_source
 from cogloom.util.errors import GraphError, InputError
 from cogloom.util.files import MAX_BYTES, read_text, replace_file
 from cogloom.util.imports import locate
+
+# Up to the first entry of a suite's gate, which is in braces or on a line below.
+_GATE_OPENING = re.compile(r"^gate:(?: *\{|.*\n(?:\s*#.*\n)*\n*(?P<indent> +))", re.MULTILINE)
 
 
 def add_scenarios(scenarios: Sequence[Row], path: Path) -> int:
@@ -32,6 +36,23 @@ def add_scenarios(scenarios: Sequence[Row], path: Path) -> int:
         replace_file(path, "\n".join([text.rstrip(), *map(as_line, new), ""]).lstrip())
         return len(new)
     return _add_to_yaml(new, path, text)
+
+
+def add_gates(gates: Mapping[str, Any], path: Path) -> bool:
+    """Adds entries to the `gate` that a suite has, if the file then reads as it did with those more. Tells whether."""
+    text = read_text(path, MAX_BYTES)
+    suite = read_source(path, lambda _: text).data
+    entries = [f"{as_line(name)}: {as_line(limits)}" for name, limits in gates.items()]
+    opening = _GATE_OPENING.search(text)
+    if opening is None:
+        return False
+    separator = f"\n{opening['indent']}" if opening["indent"] else ", "
+    longer = text[: opening.end()] + separator.join([*entries, text[opening.end() :]])
+    with suppress(GraphError):
+        if read_source(path, lambda _: longer).data == suite | {"gate": {**gates, **suite["gate"]}}:
+            replace_file(path, longer)
+            return True
+    return False
 
 
 def as_line(data: Any) -> str:

@@ -13,7 +13,8 @@ from cogloom.core.scores import Score
 from cogloom.engine.past_run import history_of
 from cogloom.evals.scoring.observations import start_of
 from cogloom.evals.scoring.text_evaluators import text_of
-from cogloom.evals.wrapped_runs import read_invocations, read_whole_run
+from cogloom.evals.wrapped_runs import join_parts, read_all_parts, read_invocations
+from cogloom.spec.app_file import KEPT_KEY_PREFIX
 from cogloom.stores.record import Record
 from cogloom.stores.scores import Scores
 
@@ -23,10 +24,10 @@ def scenario_of(record: Record, run_id: str, evaluators: Collection[str] = ()) -
 
     It has no tool context, since that may lead to real systems. `evaluators` names those of the suite that it is for.
     """
-    run = read_whole_run(record, run_id)
-    failed_scores = [
-        score for score in Scores(record.database).of_runs([run_id])[run_id].values() if score.passed is False
-    ]
+    parts = read_all_parts(record, run_id)
+    run = join_parts(parts)
+    scores = Scores(record.database).of_runs([part.run_id for part in parts])
+    failed_scores = [score for of_part in scores.values() for score in of_part.values() if score.passed is False]
     fields = {
         "id": run.run_id,
         "user": None if run.user == DEFAULT_USER else run.user,
@@ -49,13 +50,28 @@ def _input_of(run: Run, record: Record) -> Any:
     given = starting_values(run.events)
     earlier = [*history_of(record, start), *start.earlier, *given.get("messages", ())]
     if start.is_wrapped:
-        return _input_of_app(run, given["input"], earlier)
+        return _input_of_wrapped_app(run, given["input"], earlier)
+    if start.app_input_key is not None:
+        return _input_of_served_app(start.app_input_key, given, earlier)
     if earlier:
         given["messages"] = earlier
     return given["input"] if list(given) == ["input"] else given
 
 
-def _input_of_app(run: Run, text: str, earlier: list[Any]) -> Any:
+def _input_of_served_app(input_key: str, given: dict[str, Any], earlier: list[Any]) -> Any:
+    """Returns the input of an app that `run` or `serve` ran, as an app under `eval` takes it."""
+    text = given.get("input")
+    own = {key: value for key, value in given.items() if key not in ("input", "messages")}
+    own = {key: value for key, value in own.items() if not key.startswith(KEPT_KEY_PREFIX)}
+    if input_key == "messages" and (earlier or own):
+        asked = [{"role": "user", "content": text}] if text else []
+        return own | {"messages": [*earlier, *asked]}
+    if own and text and input_key:
+        return {input_key: text} | own
+    return own or text
+
+
+def _input_of_wrapped_app(run: Run, text: str, earlier: list[Any]) -> Any:
     """Returns a wrapped app's input as an app under `eval` takes it. Of its thread's state, it has the messages."""
     from cogloom.hooks.apps.visits import as_plain
 
@@ -111,10 +127,11 @@ def _turn_for_reply(reply: Any) -> dict[str, Any]:
 
 def _expect_the_same(run: Run) -> dict[str, Any]:
     expect: dict[str, Any] = {}
-    if not start_of(run).is_wrapped:  # The path of such a run is only the node that stands for its app.
+    start = start_of(run)
+    if not start.is_wrapped and start.app_input_key is None:  # An app's path is only the node that stands for it.
         expect["path"] = {"exact": run.path}
     starts = {event.call: event for event in run.events if isinstance(event, kinds.ToolStarted)}
-    calls = [{"tool": start.tool, "arguments": start.arguments} for start in starts.values()]
+    calls = [{"tool": call.tool, "arguments": call.arguments} for call in starts.values()]
     if calls:
         expect["tool_calls"] = {"includes": calls}
     return expect

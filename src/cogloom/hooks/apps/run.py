@@ -28,6 +28,7 @@ from cogloom.engine.visit import run_node
 from cogloom.hooks.apps import interception, pauses, tasks
 from cogloom.hooks.apps.answer_stream import AnswerStream
 from cogloom.hooks.apps.checkpoints import Checkpoints, Entry
+from cogloom.hooks.apps.scratch_store import ScratchStore
 from cogloom.hooks.apps.storing import stand_ins_for
 from cogloom.hooks.apps.visits import InnerVisits, as_plain
 from cogloom.hooks.apps.watcher import Watcher, intercepts_models, watcher
@@ -92,7 +93,7 @@ class ForeignRun:
         # A node's cached result may be another case's, or another model's.
         self._needs_empty_cache = checkpoints is not None or intercepts_models(self._session)
         graph = self._copy_graph(foreign.graph, "")
-        self._graph = graph.copy({"checkpointer": self._checkpoints, "store": store or foreign.graph.store})
+        self._graph = graph.copy({"checkpointer": self._checkpoints, "store": store or self._choose_store()})
 
         self._arguments: Mapping[str, Any] = {}  # Of a function.
         self._places: dict[str, _Place] = {}  # By task.
@@ -198,6 +199,14 @@ class ForeignRun:
     def _log(self, entry: Entry) -> None:
         self._entries.append(entry)
         VisitJournal(self._visit, self._calls).emit(Checkpointed(entry=entry))
+
+    def _choose_store(self) -> Any:
+        """Returns the app's own store. A run that only tries something out reads it, and does not write to it."""
+        own = self._foreign.graph.store
+        start = self._session.start
+        if own is not None and (start.fork_of or start.holds_actions):
+            return ScratchStore(own)
+        return own
 
     def _copy_graph(self, graph: Any, prefix: str) -> Any:
         """Returns a copy of a graph, and of its subgraphs, in which each node is wrapped by `_wrap_node`."""
