@@ -57,6 +57,20 @@ def test_a_users_key_rates_only_their_own_runs_and_sees_only_their_own_words():
             assert "ard 4242" not in shown
 
 
+def test_a_users_key_neither_sees_nor_rates_an_operators_experiments_on_their_run():
+    ana = key_of("--user", "ana")
+    write("suite.yaml", "graph: desk.yaml\nevaluators: [completed]\nscenarios: [{input: '1', user: ana}]")
+    with served(write("desk.yaml", DESK)) as api:
+        start(api, "r", headers=ana)
+        fork = cli_json("fork", "r", "--at", 1)["run_id"]
+        (case,) = cli_json("eval", "suite.yaml")["scenarios"]
+
+        assert ids_in(api.get("/v1/runs", headers=ana)) == ["r"]
+        for run_id in (fork, *case["run_ids"]):
+            assert api.get(f"/v1/runs/{run_id}", headers=ana).status_code == 404
+            assert api.post(f"/v1/runs/{run_id}/feedback", json={"score": 0}, headers=ana).status_code == 404
+
+
 def test_a_chat_client_tags_its_run_and_rates_it_and_wrong_ones_are_refused():
     with served(write("desk.yaml", DESK)) as api:
         client = openai.OpenAI(base_url=f"{api.base_url}/v1", api_key="any")

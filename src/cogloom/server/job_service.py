@@ -137,11 +137,15 @@ class JobService:
         return is_alike and (start.user, start.graph, start.thread, start.world) == place
 
     def _find(self, caller: Caller, run_id: str) -> tuple[Job | None, bool]:
-        """Returns a run's job, and whether the run has begun. Another user's run is as one that is not there."""
+        """Returns a run's job, and whether the run has begun. Raises Refusal if the caller may not see it.
+
+        To a user, another's run is as one that is not there. So is an operator's fork of their own, or an eval's run.
+        """
         job = self.jobs.get(run_id)
         listed = self.record.listing(run_id)
         if listed:
-            is_visible = self._may_see(caller, listed.graph, listed.user)
+            is_hidden = caller.user is not None and self.record.is_an_experiment(run_id)
+            is_visible = self._may_see(caller, listed.graph, listed.user) and not is_hidden
         else:
             is_visible = job is not None and self._may_see(caller, job.graph, job.owner)
         if not is_visible:

@@ -41,6 +41,7 @@ def _parse_filter(jobs: JobService, caller: Caller, query: RunQuery) -> RunFilte
         since=0 if query.since is None else instant_of(query.since, "`since`"),
         tags=_parse_tags(query.tag),
         is_failing=query.failing,
+        of_forks=caller.user is None,
         only_score=FEEDBACK if caller.user else None,  # Or the filter would tell a user what evaluators found.
         after=None if query.cursor is None else _parse_cursor(query.cursor),
     )

@@ -171,6 +171,12 @@ class Record:
             row = connection.execute(select(runs).filter_by(run_id=run_id)).first()
         return self._listed(row) if row else None
 
+    def is_an_experiment(self, run_id: str) -> bool:
+        """Tells whether a run is a fork or an eval's, and so none that its user started."""
+        query = select(runs.c.run_id).filter_by(run_id=run_id).where(runs.c.is_fork | runs.c.eval_id.is_not(None))
+        with self.database.reading() as connection:
+            return connection.scalar(query) is not None
+
     def lengths(self, run_ids: Collection[str]) -> dict[str, int]:
         last = select(func.max(events.c.seq)).where(events.c.run_id == runs.c.run_id).scalar_subquery()
         with self.database.reading() as connection:
