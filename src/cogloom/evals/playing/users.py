@@ -1,6 +1,5 @@
 """Who talks to the graph in a case: a script of turns, or a model that plays a user with a goal."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
@@ -31,12 +30,6 @@ from cogloom.util.values import as_text
 
 T = TypeVar("T", bound=BaseModel)
 AS_RECORDED = Turn(input="(As recorded.)")  # Stands for the words of a simulated user that a run already holds.
-_ASKS = re.compile(r"[?\uff1f\u061f](?![\w=])|\uff1f|\bplease (?:confirm|reply|answer|say|type)\b", re.I)
-_DECIDES = re.compile(
-    r"\W*(?:(?:yes|yeah|yep|sure|ok|okay|no|go ahead|please|do it|(?:i )?(?:confirm|agree|approve)|confirmed"
-    r"|ja|nein|oui|non|s[ií]|sim|да|нет)\b|はい|是|好|确认|네)",
-    re.I,
-)
 
 
 class ScriptedUser:
@@ -327,7 +320,7 @@ class SimulatedUser(ScriptedUser):
         self._is_done = not text or (reply.done and may_end_here)
         if self._is_done and is_opening:
             raise CogloomError("The simulated user said nothing. Give it a goal that it has to ask for.")
-        if self._is_done and not (text and _may_be_an_answer(text, runs[-1])):
+        if self._is_done and not text:
             return None
         if not self._take_a_turn():
             self._is_done = False  # It was cut off with something left to say.
@@ -353,12 +346,6 @@ class SimulatedUser(ScriptedUser):
             return await simulation_graph().run(self._simulation.goal, ask, options, self._user_runs)
         except OneNodeFailed as error:
             raise CogloomError(f"The simulated user failed. {error}") from None
-
-
-def _may_be_an_answer(parting_words: str, run: Run) -> bool:
-    """Tells whether the graph may be waiting for what a user says as it leaves, as for "Yes, cancel it"."""
-    reply = run.answer or as_text(run.output)
-    return bool(_ASKS.search(reply) or _DECIDES.match(parting_words))
 
 
 def _messages_for_user(runs: Sequence[Run], question: str) -> list[dict[str, Any]]:
