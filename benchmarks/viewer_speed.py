@@ -70,7 +70,8 @@ def many_runs(like):
     row = "SELECT ?, ?, thread, room, world, eval_id, graph, ?, status, ?, updated, '{}' FROM runs WHERE run_id = ?"
     rows = [(f"r{n}", f"user {n % 999}", f"Where is order {n}? " * 5, 1.7e9 + n, like) for n in range(RUNS)]
     with sqlite3.connect("cogloom.db") as database:
-        database.executemany(f"INSERT INTO runs {row}", rows)
+        columns = "run_id, owner, thread, room, world, eval_id, graph, input, status, started, updated, tool_context"
+        database.executemany(f"INSERT INTO runs ({columns}) {row}", rows)
 
 
 def main():

@@ -159,7 +159,9 @@ def test_a_resume_runs_a_case_again_only_if_its_fixture_is_needed_again():
 def customer(request):
     if "Which order" in (last := prompt_of(request)):
         return {"done": False, "message": "It is A1"}
-    return {"done": "Refunded" in last, "message": "I want my money back."}
+    if "Refunded" in last:
+        return {"done": True, "message": ""}
+    return {"done": False, "message": "I want my money back."}
 
 
 SIMULATED = {"id": "a", "simulate": {"goal": "Get A1 refunded.", "persona": "You are curt."}, "ground_truth": "A1"}
@@ -227,8 +229,7 @@ def user_who_leaves_with(words):
     ("question", "words"),
     [
         ("Shall I refund A1?", "Refund it, thanks."),
-        ("Please confirm the refund.", "Refund it."),
-        ("I can refund it if you like.", "Yes, please."),
+        ("Let me know if you want a refund.", "I do. Bye."),
         ("要退款吗\uff1f", "退吧"),
     ],
 )
@@ -243,14 +244,23 @@ def test_the_agent_hears_a_consent_that_the_user_gives_as_it_leaves(question, wo
     assert len(user.requests) == 2
 
 
-@pytest.mark.parametrize(("reply", "runs"), [("A1 is refunded. Anything else?", 2), ("A1 is refunded.", 1)])
-def test_a_goodbye_is_not_the_output_that_is_scored(reply, runs):
+def test_a_user_that_has_left_does_not_come_back_after_it_answers_one_last_question():
+    nodes = {"ask": {"use": "escalate", "with": {"prompt": "Sure?"}, "routes": {"answered": "end", "give_up": "end"}}}
+    user = ScriptedModel(UserTurn={"done": True, "message": "Yes."})
+
+    made = evaluate(Graph(start="ask", nodes=nodes), [SIMULATED], ["completed"], user_model=user)
+
+    assert len(made.scenarios[0].run_ids) == 2
+
+
+def test_a_goodbye_is_not_the_output_that_is_scored():
+    reply = "A1 is refunded."
     model = ScriptedModel(text=[reply, "Goodbye."])
 
     made = evaluate(desk(), [SIMULATED], ["contains"], model=model, user_model=user_who_leaves_with("That is all."))
 
     assert made.scenarios[0].output == reply
-    assert len(made.scenarios[0].run_ids) == runs
+    assert len(made.scenarios[0].run_ids) == 2
 
 
 def test_a_consent_that_max_turns_keeps_back_is_reported():

@@ -30,7 +30,8 @@ def test_runs_are_paged_searched_and_filtered_and_back_keeps_the_place(page):
     with sqlite3.connect("home/cogloom.db") as database:
         row = "SELECT ?, owner, thread, room, world, eval_id, graph, ?, ?, ?, updated, '{}' FROM runs WHERE run_id = ?"
         olds = [(f"r{n}", f"Filler {n}", "failed" if n == 7 else "running", 1e9 - n, first.run_id) for n in range(257)]
-        database.executemany(f"INSERT INTO runs {row}", olds)
+        columns = "run_id, owner, thread, room, world, eval_id, graph, input, status, started, updated, tool_context"
+        database.executemany(f"INSERT INTO runs ({columns}) {row}", olds)
     with viewer(page=page) as url:
         page.goto(url)
         rows = page.locator("tbody tr")

@@ -120,15 +120,15 @@ class Forks:
             has_forked = len(outcome.runs) > point.turn
             if has_forked and (outage := _outage_in(outcome.runs[-1])):
                 raise Unscored(f"a model call failed: {shorten(outage, 200)}")
-            fields = to_json(self._observe(outcome.runs), str) | {"error": outcome.error, "results": []}
+            fields = self._observe(outcome) | {"error": outcome.error, "results": []}
             return await self.models.scorer.score_case(self.failed.case.model_copy(update=fields), scenario, options)
 
-    def _observe(self, runs: Sequence[Run]) -> dict[str, Any]:
-        fields = observe_runs(runs) if isinstance(self.subject, Program) else self.subject.observe(runs)
-        if runs and self.failed.is_real:  # Its judge was shown what was said before it.
-            earlier = [*self.failed.history, *start_of(self.failed.runs[0]).earlier]
-            fields["conversation"] = observe_runs(runs, earlier)["conversation"]
-        return fields
+    def _observe(self, outcome: Outcome) -> dict[str, Any]:
+        """Returns what a try did. A real run's judge is also shown what was said before that run."""
+        if not (outcome.runs and self.failed.is_real):
+            return outcome.observed
+        earlier = [*self.failed.history, *start_of(self.failed.runs[0]).earlier]
+        return outcome.observed | {"conversation": to_json(observe_runs(outcome.runs, earlier)["conversation"], str)}
 
     def _rewind_to(self, point: Point, rehearsal: Rehearsal) -> Rewind | None:
         """Returns the hook that brings a LangGraph app back to a point, if a try at it has to run one again."""

@@ -113,9 +113,12 @@ class Curator:
         if asked.file not in _list_suites(record, name):
             raise InputError("The page can add only to a suite that was run here. Use `cogloom runs scenario RUN -o`.")
         scenario = scenario_of(record, record.find(name)) | {"ground_truth": asked.ground_truth}
+        expect = scenario.pop("expect", {})
+        if asked.ground_truth is not None:  # It says what is right, so no judge has to work that out.
+            expect.pop("complaint", None)
         if not asked.expects_the_same_calls:
-            expect = scenario.get("expect", {})
-            scenario["expect"] = {name: expect[name] for name in ("completed", "complaint") if name in expect} or None
+            expect = {name: expect[name] for name in ("completed", "complaint") if name in expect}
+        scenario["expect"] = expect or None
         with self._writing:
             add_scenarios([{key: value for key, value in scenario.items() if value is not None}], Path(asked.file))
         return {"file": asked.file}

@@ -220,7 +220,8 @@ class SimulatedUser(ScriptedUser):
             self._turns_taken += 1
             return AS_RECORDED
         is_graph_stuck = bool(runs) and runs[-1].status in ("waiting", "limit")
-        if self._is_done or is_graph_stuck:
+        has_left = self._runs_before_parting is not None  # Though it may have answered a question since.
+        if self._is_done or has_left or is_graph_stuck:
             return None
         text = await self._write_message(runs)
         return Turn(input=text) if text else None
