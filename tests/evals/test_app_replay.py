@@ -210,6 +210,22 @@ def test_a_tool_that_runs_a_graph_of_the_users_own_nodes_is_an_action(endpoint):
     assert sent == ["P1", "P1"]  # Once for each eval that was not a replay.
 
 
+def test_a_hand_built_sub_agent_that_only_asks_its_model_is_asked_again(endpoint):
+    model = chat_model()
+    finder = one_step(lambda state: {"answer": model.invoke("It is in Ghent.").text})
+
+    @tool("track")
+    def ask_the_finder(parcel: str) -> str:
+        """Says where a parcel is."""
+        return finder.invoke({"question": parcel})["answer"]
+
+    endpoint.script(any=SlipsOnce(2))
+
+    (node,) = cogloom.blame(evaluate(create_agent(chat_model(), [ask_the_finder]), read_only=[])).nodes
+
+    assert node.startswith("tools/")
+
+
 def test_a_nodes_cache_does_not_answer_for_another_model(endpoint):
     endpoint.script(any=lambda request: "Ghent" if request["model"] == "own" else "Porto")
     app = one_step(lambda _: {"answer": chat_model().invoke("?").text}, InMemoryCache(), cache_policy=CachePolicy())

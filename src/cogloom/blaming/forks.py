@@ -120,7 +120,7 @@ class Forks:
             has_forked = len(outcome.runs) > point.turn
             if has_forked and (outage := _outage_in(outcome.runs[-1])):
                 raise Unscored(f"a model call failed: {shorten(outage, 200)}")
-            fields = self._observe(outcome) | {"error": outcome.error, "results": []}
+            fields: dict[str, Any] = self._observe(outcome) | {"error": outcome.error, "results": []}
             return await self.models.scorer.score_case(self.failed.case.model_copy(update=fields), scenario, options)
 
     def _observe(self, outcome: Outcome) -> dict[str, Any]:

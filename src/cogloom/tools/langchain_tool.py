@@ -3,6 +3,7 @@
 import builtins
 import dis
 import inspect
+from collections.abc import Callable
 from typing import Any
 
 from cogloom.core.context import Context
@@ -91,7 +92,7 @@ def names_the_fixture(tool: Any) -> bool:
 
 
 def only_steers_its_app(tool: Any) -> bool:
-    """Tells whether a tool's code can do nothing but run a prebuilt agent, hand off, or update its app's state."""
+    """Tells whether a tool's code can do nothing but run a sub-agent, hand off, or update its app's state."""
     if _HAND_OFF in (tool.metadata or ()):
         return True
     function = function_of(tool)
@@ -101,15 +102,22 @@ def only_steers_its_app(tool: Any) -> bool:
     used = objects_used_by(function)
     if module == _FILE_TOOLS_MODULE:
         return any(_keeps_files_in_the_state(each.backend) for each in used if hasattr(each, "backend"))
-    if not inspect.isfunction(function) or hasattr(function, "__wrapped__") or not any(map(_steers, used)):
+    is_given = set(tool.get_input_schema().model_fields) - set(tool.args) - {"state", "tool_call_id", "runtime"}
+    return any(map(_steers, used)) and not is_given and _uses_only(function, _steers)
+
+
+def _uses_only(function: Any, is_allowed: Callable[[Any], bool]) -> bool:
+    """Tells whether a function's code can reach nothing but plain values and the objects that are allowed."""
+    if not inspect.isfunction(function) or hasattr(function, "__wrapped__"):
         return False
-    if not all(_steers(each) or _is_inert(each) for each in (*used, *(function.__defaults__ or ()))):
+    used = [*objects_used_by(function), *(function.__defaults__ or ())]
+    if not all(is_allowed(each) or _is_inert(each) for each in used):
         return False
     steps = [step for code in code_in(function) for step in dis.get_instructions(code)]
     called = {step.argval for step in steps if step.opname == "LOAD_GLOBAL" and hasattr(builtins, step.argval)}
     imports = any(step.opname == "IMPORT_NAME" for step in steps)
-    is_given = set(tool.get_input_schema().model_fields) - set(tool.args) - {"state", "tool_call_id", "runtime"}
-    reaches_out = is_given or _WAYS_OUT & (names_in(function) | texts_in(function))
+    takes_the_store = "store" in function.__code__.co_varnames
+    reaches_out = takes_the_store or _WAYS_OUT & (names_in(function) | texts_in(function))
     return called <= _PURE_BUILT_INS and not imports and not reaches_out
 
 
@@ -127,19 +135,30 @@ def _keeps_files_in_the_state(backend: Any) -> bool:
 
 
 def _steers(used: Any) -> bool:
-    return _is_a_prebuilt_graph(used) or (inspect.isclass(used) and used.__module__ == "langgraph.types")
+    return _acts_only_through_tools(used) or (inspect.isclass(used) and used.__module__ == "langgraph.types")
 
 
-def _is_a_prebuilt_graph(used: Any) -> bool:
-    """Tells whether something is a graph whose nodes are all a library's, and so act only through their tools."""
+def _acts_only_through_tools(used: Any) -> bool:
+    """Tells whether something is a graph whose nodes are a library's, or call only LangChain's models and tools."""
     if not (hasattr(type(used), "astream") and hasattr(used, "builder")):
         return False
     for node in used.builder.nodes.values():
         function = getattr(node.runnable, "func", None) or getattr(node.runnable, "afunc", None)
-        package = str(getattr(function, "__module__", "")).partition(".")[0]
-        if package not in _AGENT_PACKAGES and not _is_a_prebuilt_graph(node.runnable):
+        is_a_librarys = str(getattr(function, "__module__", "")).partition(".")[0] in _AGENT_PACKAGES
+        if not (is_a_librarys or _acts_only_through_tools(node.runnable) or _uses_only(function, _is_intercepted)):
             return False
     return True
+
+
+def _is_intercepted(used: Any) -> bool:
+    """Tells whether something is a LangChain chat model or tool, each of whose calls a run sees."""
+    from langchain_core.language_models import BaseChatModel
+    from langchain_core.runnables.base import RunnableBindingBase
+    from langchain_core.tools import BaseTool
+
+    if isinstance(used, RunnableBindingBase):
+        return _is_intercepted(used.bound)
+    return isinstance(used, BaseChatModel | BaseTool)
 
 
 def _is_inert(used: Any) -> bool:
