@@ -162,7 +162,7 @@ def test_no_run_exceeds_the_worst_case(graph, chance):
         }.get(kind, dict)()
         is_last_try = "cannot be used" in prompt_of(request) and chance.random() < 0.6
         reply = Reply(text=str(valid).replace("'", '"').replace("True", "true") if is_last_try else "junk")
-        if "tools" in request:
+        if "tools" in request and request.get("tool_choice") != "none":
             reply = ScriptedModel.call("roll")
         size = sum(len(message["content"].encode()) for message in request["messages"])
         read = min(size, WINDOW - request["max_tokens"])
