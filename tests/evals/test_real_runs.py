@@ -3,6 +3,7 @@
 import json
 import sqlite3
 from contextlib import closing
+from pathlib import Path
 from typing import Annotated
 from uuid import uuid4
 
@@ -367,3 +368,14 @@ def test_erasing_a_user_reaches_what_was_made_of_anothers_run_that_quotes_them(e
 
     assert b"zebra" not in stored_bytes()
     assert [run["run_id"] for run in cli_json("runs", "list")["runs"]] == [kept]
+
+
+@pytest.mark.parametrize("scenarios", ["scenarios: []\n", ""])
+def test_a_suite_with_no_scenarios_yet_is_added_to(scenarios):
+    write("suite.yaml", f"graph: desk.yaml  # Ours.\n{scenarios}evaluators: [contains]\n")
+    run_id = cli_json("run", "desk.yaml", "Where is P1?")["run_id"]
+
+    cli_json("runs", "scenario", run_id, "-o", "suite.yaml")
+
+    assert cli_json("eval", "suite.yaml")["scores"]["contains"] == 1
+    assert "# Ours." in Path("suite.yaml").read_text()

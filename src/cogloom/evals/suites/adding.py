@@ -70,14 +70,15 @@ def _add_to_yaml(scenarios: Sequence[Row], path: Path, text: str) -> int:
         scenario_file = locate(rows, path.parent)
         if scenario_file.resolve() != path.resolve():
             return add_scenarios(scenarios, scenario_file)
-    if rows and isinstance(rows, list):
-        if is_suite:
-            last_row_line = source.lines["scenarios", len(rows) - 1]
-            wanted = source.data | {"scenarios": [*rows, *scenarios]}
+    if isinstance(rows, list) or rows is None:
+        rows = rows or []
+        lines = list(map(as_line, scenarios))
+        wanted: Any = source.data | {"scenarios": [*rows, *scenarios]} if is_suite else [*rows, *scenarios]
+        if rows:
+            last_row = ("scenarios", len(rows) - 1) if is_suite else (len(rows) - 1,)
+            longer = _insert_items(text, source.lines[last_row], lines)
         else:
-            last_row_line = source.lines[(len(rows) - 1,)]
-            wanted = [*rows, *scenarios]
-        longer = _insert_items(text, last_row_line, list(map(as_line, scenarios)))
+            longer = _begin_list(text, lines, is_suite=is_suite)
         if len(longer.encode()) > MAX_BYTES:
             raise InputError(f"{path} would be too large for YAML. Keep its scenarios in a .jsonl file, and name that.")
         with suppress(GraphError):
@@ -85,6 +86,15 @@ def _add_to_yaml(scenarios: Sequence[Row], path: Path, text: str) -> int:
                 replace_file(path, longer)
                 return len(scenarios)
     raise InputError(f'{path} was left as it is. To be added to, it must list its scenarios, each after a "- ".')
+
+
+def _begin_list(text: str, items: Sequence[str], *, is_suite: bool) -> str:
+    """Puts the first scenarios at the end of a file, in place of any empty list of them."""
+    empty_list = r"^scenarios:[ \t]*(\[\s*\])?[ \t]*$\n?" if is_suite else r"^\[\s*\][ \t]*$\n?"
+    lines = re.sub(empty_list, "", text, flags=re.M).splitlines()
+    if is_suite:
+        return "\n".join([*lines, "scenarios:", *(f"  - {item}" for item in items), ""])
+    return "\n".join([*lines, *(f"- {item}" for item in items), ""])
 
 
 def _insert_items(text: str, last: int, items: Sequence[str]) -> str:
