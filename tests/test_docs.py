@@ -122,7 +122,7 @@ def test_the_guide_to_life_after_launch_can_be_followed(endpoint, monkeypatch):
         printed = follow("after-launch", serve)
 
     steps = [
-        "worse",
+        "Worse: in version",
         "does not say when",
         "1 of 1 failures begin in write",
         r"complaint +0\.\d",
