@@ -112,7 +112,7 @@ class Stack:
             process.send_signal(signal.SIGINT)  # To Postgres that means not to wait for its clients.
         for process in stopping:
             with suppress(subprocess.TimeoutExpired):
-                process.wait(15)
+                process.wait(60)  # Postgres first writes out its buffers, and cannot start again if killed then.
             process.kill()
             process.wait()
 
