@@ -22,10 +22,10 @@ demo: .venv/installed  ## Answer a question from Python's own documentation, on 
 test: .venv/installed  ## Everything that CI runs.
 	@$(BIN)/python -m compileall -q src  # Under PYTHONDONTWRITEBYTECODE, each command that a test starts would compile it.
 	$(MAKE) --no-print-directory -j 2 lint scripted
-	$(BIN)/pytest -m live
+	$(BIN)/pytest -m live $$(grep -rl --include="*.py" "mark.live" tests)
 
 scripted: .venv/installed
-	$(BIN)/pytest -n 3 -m "not live" --durations 30
+	$(BIN)/pytest -n 3 --dist worksteal -m "not live" --durations 30
 
 quick: .venv/installed  ## About a minute: ruff, and the tests of the loop and the engine that start no server.
 	$(BIN)/ruff check .

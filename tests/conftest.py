@@ -1,3 +1,4 @@
+import gc
 import os
 import secrets
 import shutil
@@ -12,6 +13,7 @@ from hypothesis import HealthCheck, settings
 import cogloom
 from cogloom.server.stack import Stack
 from support.endpoint import Endpoint
+from support.shortcuts import take_shortcuts
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -19,6 +21,11 @@ settings.register_profile(
 settings.load_profile("seeded")
 # A background job ignores Ctrl-C, and so would the commands that the tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+take_shortcuts()
+
+
+def pytest_collection_finish():
+    gc.freeze()  # All that the tests import would otherwise be searched for garbage again and again.
 
 
 @pytest.fixture(autouse=True)

@@ -1,7 +1,7 @@
 """Each kind of model, through its real client against the scripted endpoint."""
 
 import asyncio
-from functools import partial
+from functools import cache, partial
 
 from support import dialects
 from support.dialects import Said
@@ -39,12 +39,22 @@ _PATHS = {
 _AWS_ERRORS = {400: "Validation", 401: "AccessDenied", 429: "Throttling", 503: "ServiceUnavailable"}
 
 
+@cache
+def share_botos_files():
+    """Keeps each boto3 client from reading the same large files again."""
+    from botocore.loaders import JSONFileLoader
+
+    JSONFileLoader.load_file = staticmethod(cache(JSONFileLoader().load_file))
+
+
 class Provider:
     def __init__(self, kind, endpoint, monkeypatch):
         self.kind = kind
         self.endpoint = endpoint
         self.monkeypatch = monkeypatch
         endpoint.served |= _PATHS
+        if kind == "bedrock":
+            share_botos_files()
         monkeypatch.setenv("AWS_REGION", "us-east-1")
         monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
         monkeypatch.setenv("AWS_ACCESS_KEY_ID", "made-up")

@@ -3,14 +3,22 @@
 import gc
 import importlib
 import pkgutil
+from pathlib import Path
+
+import httpx2
 
 import cogloom
 from cogloom.core.events import parse_event
+from cogloom.models.cost import Pricing
+from cogloom.util.files import decode_text
 from cogloom.util.frozen import Frozen
+from support.shortcuts import take_shortcuts
 
 LIBRARIES = [
-    "chromadb",
+    "anyio._backends._asyncio",
+    "chromadb.api.rust",
     "genai_prices",
+    "httpcore2",
     "jsonschema",
     "langchain.agents",
     "langchain_openai",
@@ -18,6 +26,8 @@ LIBRARIES = [
     "onnxruntime",
     "openai.resources",
     "psycopg",
+    "sqlalchemy.dialects.postgresql",
+    "sqlalchemy.dialects.sqlite",
     "tokenizers",
 ]
 LEFT_OUT = ("cogloom.__main__", "cogloom.cli.starter", "cogloom.middleware", "cogloom.models.l", "cogloom.tools.mcp_")
@@ -34,4 +44,8 @@ for name in [*LIBRARIES, *(module.name for module in pkgutil.walk_packages(coglo
         importlib.import_module(name)
 build_validators(Frozen)
 parse_event({"type": "noted", "text": ""})
+take_shortcuts()
+httpx2.create_ssl_context()
+decode_text("Caf\u00e9 au lait".encode("cp1252"), Path("warm-up"))
+Pricing("openai:gpt-4o", None, "openai").is_known  # noqa: B018  It loads the lists of prices.
 gc.freeze()

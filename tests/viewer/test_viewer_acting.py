@@ -184,7 +184,7 @@ def test_marks_feed_the_labels_and_a_run_joins_a_suite(page, endpoint):
 
     again = cli_json("eval", "suite.yaml", "--labels", "labels.jsonl")
 
-    added = f'  - {{"id": "{run.run_id}", "input": "Quito", "ground_truth": "Ecuador", "tool_results": []}}\n'
+    added = f'  - {{"id": "{run.run_id}", "input": "Quito", "tool_results": [], "ground_truth": "Ecuador"}}\n'
     assert Path("suite.yaml").read_text() == SUITE.replace("Cusco\n\n", f"Cusco\n{added}\n")
     assert again["agreement"]["contains"]["confusion"] == {
         "true_pass": 1,

@@ -106,7 +106,15 @@ class Trial:
             await self._subject.start(self._case, turn, is_recorded=is_recorded)
             if is_recorded:
                 await self._take_up_recorded_run()
+            if self._had_no_reply_to_a_goodbye():
+                self._case.runs.pop()
+                return
             await self._decide_until_run_ends()
+
+    def _had_no_reply_to_a_goodbye(self) -> bool:
+        """Tells whether the latest run is for the user's parting words, and found a scripted model out of replies."""
+        runs = self._case.runs
+        return self._user.has_parted_in(runs) and failed_on_bad_input(runs[-1]) and not runs[-1].usage.tool_calls
 
     async def _take_up_recorded_run(self) -> None:
         """Brings the user's script up to date with a run from the record, and resumes the run if it was cut short."""
