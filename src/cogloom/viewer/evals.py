@@ -69,7 +69,7 @@ def evals_for(database: Database, page: int) -> dict[str, Any]:
     for row in rows:
         summary = summary_in(row)
         evals.append(_heading(database, row, summary) | {"scores": _list_scores(summary)})
-    return paging.as_json() | {"evals": evals}
+    return paging.as_json() | {"evals": evals, "stamp": digest(total, evals)}
 
 
 def _list_scores(summary: Figures | None) -> Figures:

@@ -1,7 +1,7 @@
-// The runs and the evals, newest first.
+// The runs, newest first.
 import { address, fill, h, link } from "dom";
 import { get, keepLooking } from "api";
-import { empty, figure, isSameData, linkedRow, options, pager, pill, table, when } from "parts";
+import { empty, isSameData, linkedRow, options, pager, pill, table, when } from "parts";
 import { setAddress } from "place";
 
 const STATUSES = ["running", "waiting", "completed", "escalated", "limit", "failed", "interrupted", "cancelled"];
@@ -131,31 +131,4 @@ export async function runsView({ signal, query, place }) {
     h("label.muted", "to ", bindFilter("to", h("input", { type: "date" }))));
   const look = await watch(signal, "runs", currentQuery, draw);
   return h(".page", h(".title", h("h1", "Runs"), h(".links", files, compareButton)), filters, results);
-}
-
-function drawEvalRow({ eval_id: id, name, status, scores, started }) {
-  const drawScore = ([score, mean]) => h("span.score", score.replace(/^_/, ""), " ", h("b", figure(mean)));
-  return linkedRow([
-    link(["eval", id], name),
-    pill(status),
-    Object.entries(scores).map(drawScore),
-    h("span.muted", when(started)),
-    h("code.muted", id),
-  ]);
-}
-
-export async function evalsView({ signal, query }) {
-  document.title = "Evals";
-  const results = h(".page-body");
-  function draw(data) {
-    if (data.evals.length) {
-      const head = ["Name", "Status", "Scores", "Started", "Eval"];
-      fill(results, table(head, data.evals.map(drawEvalRow)), pager(data, ["evals"], query));
-    } else {
-      const command = "$ cogloom bench drift --dry-run --strategy all";
-      fill(results, empty("No evals yet", "Run a suite, or try a benchmark with no model:", command));
-    }
-  }
-  await watch(signal, "evals", () => query, draw);
-  return h(".page", h(".title", h("h1", "Evals, benchmarks and tunings")), results);
 }
