@@ -3,6 +3,7 @@ import { h, link } from "dom";
 import { has } from "api";
 import { interval, scatter } from "charts";
 import { notice, pill, section, table } from "parts";
+import { drawTrend } from "trend";
 
 const SELECTORS = {
   bold: "b",
@@ -48,6 +49,7 @@ const DRAWERS = {
   diff: ({ lines }) => h("pre.diff", lines.map((line) => h(DIFF_LINES[line[0]] ?? "span", line))),
   bar: (bar) => interval(bar.value, bar.interval, bar.low, bar.high),
   scatter_plots: ({ plots }) => h(".abreast", plots.map(({ title, points }) => h("", h("h4", title), scatter(points)))),
+  trend: drawTrend,
   eval_link: ({ id }) => evalLink(id),
   run_link: ({ text, place }) => runLink(text, ...place),
   compare_link: ({ text, runs }) => compareLink(text, ...runs),

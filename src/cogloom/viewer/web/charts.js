@@ -15,9 +15,14 @@ const SHAPES = [
 const LINES_FRAME = { width: 560, height: 240, left: 44, edge: 30 };
 const SCATTER_FRAME = { width: 400, height: 190, left: 40, edge: 24 };
 
-const seriesClass = (index) => `series.s${index % 7}`;
-const drawShape = (index, transform) => s("path", { d: SHAPES[index % SHAPES.length], transform });
-const drawSample = (index, ...parts) => s(`svg.${seriesClass(index)}`, { viewBox: "0 0 36 12" }, parts);
+export const seriesClass = (index) => `series.s${index % 7}`;
+export const drawSample = (index, ...parts) => s(`svg.${seriesClass(index)}`, { viewBox: "0 0 36 12" }, parts);
+
+/** Draws a series' mark at a point. Past the seventh, each colour comes again with another shape. */
+export function drawMark(index, point, { scale = 1, isHollow = false } = {}) {
+  const shape = SHAPES[(index + Math.floor(index / 7)) % SHAPES.length];
+  return s("path", { d: shape, class: isHollow && "hollow", transform: `translate(${point}) scale(${scale})` });
+}
 
 /** Draws a value and its interval, on a scale from `low` to `high`. */
 export function interval(value, bounds, low, high) {
@@ -48,7 +53,6 @@ export function lines({ corner, columns, rows }) {
   const across = (at) => (columns.length > 1 ? at / (columns.length - 1) : 0.5);
   const x = (at) => left + 24 + across(at) * (width - left - edge - 24);
   const y = (share) => 12 + (1 - share) * (height - 12 - edge);
-  const drawMark = (index, point) => drawShape(index, `translate(${point})`);
   const drawLine = (index, points) => s("polyline", { points, "stroke-dasharray": DASHES[index % DASHES.length] });
 
   function drawSeries([, cells], index) {
@@ -82,7 +86,6 @@ export function scatter(points) {
   const step = 10 ** Math.floor(Math.log10(largest));
   const axisEnd = step * Math.ceil((1.05 * largest) / step);
   const locate = ({ x, y }) => [left + (x / axisEnd) * (width - left - edge), 12 + (1 - y) * (height - 12 - edge)];
-  const drawMark = (index, point) => drawShape(index, `translate(${point}) scale(1.3)`);
 
   const rules = [0, 0.5, 1].map((level) => {
     const [x, y] = locate({ x: level * axisEnd, y: level });
