@@ -18,14 +18,16 @@ from support.endpoint import Raw, tool_calls
 from support.serving import served
 from support.shell import ROOT, cli, cli_json, write
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-# Each guide is followed below.
-GUIDES = ("tutorial", "langgraph", "support-agent", "research-agent", "testing-in-ci", "after-launch")
-REFERENCE = [page for page in PAGES[1:] if page.stem not in GUIDES]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*/*.md"))]
+TEXTS = {page.stem: page.read_text("utf-8") for page in PAGES}
+# Each walk-through is followed below. The rest of the manual holds examples that stand alone.
+WALKS = {name: TEXTS[name] for name in ("tutorial", "langgraph", "support-agent", "research-agent", "testing-in-ci")}
+WALKS["after-launch"] = TEXTS["after-launch"].partition("\n## Runs in production\n")[0]
+REFERENCE = [text.removeprefix(WALKS.get(name, "")) for name, text in TEXTS.items() if name != "README"]
 
 
-def blocks(language, pages=REFERENCE):
-    return [text for page in pages for text in re.findall(f"```{language}\n(.*?)```", page.read_text("utf-8"), re.S)]
+def blocks(language, texts=REFERENCE):
+    return [block for text in texts for block in re.findall(f"```{language}\n(.*?)```", text, re.S)]
 
 
 @pytest.mark.parametrize("text", blocks("yaml"), ids=lambda text: text[:20])
@@ -63,8 +65,8 @@ def follow(name, serve=None):
 
     `serve` is given the arguments of a `cogloom serve` that is to run in the background.
     """
-    printed, page = "", ROOT / f"docs/{name}.md"
-    for language, text in re.findall(r"```(\w+)\n(.*?)```", page.read_text("utf-8"), re.S):
+    printed = ""
+    for language, text in re.findall(r"```(\w+)\n(.*?)```", WALKS[name], re.S):
         if language != "console":
             write(text.split()[1], text.partition("\n")[2] if language == "text" else text)
         for program, command, code in re.findall(r"^\$ (cogloom|python) (.*?)(?: +# exits with (\d))?$", text, re.M):
@@ -195,12 +197,12 @@ def test_the_guide_to_testing_in_ci_can_be_followed(endpoint):
 
 
 def test_the_readme_shows_the_research_agent_as_it_is():
-    assert blocks("yaml", PAGES[:1]) == [(ROOT / "graphs/research.yaml").read_text("utf-8")]
+    assert blocks("yaml", [TEXTS["README"]]) == [(ROOT / "graphs/research.yaml").read_text("utf-8")]
 
 
 def test_every_public_name_is_in_the_reference():
     for module, page in ((cogloom, "python"), (cogloom.loop, "own-loop")):
-        spans = re.findall(r"`([^`\n]+)`", (ROOT / f"docs/{page}.md").read_text("utf-8"))
+        spans = re.findall(r"`([^`\n]+)`", TEXTS[page])
         named = {re.match(r"@?(?:cogloom\.)?(\w*)", span)[1] for span in spans}
         assert [name for name in module.__all__ if not getattr(module, name) or name not in named] == []
 
@@ -211,4 +213,5 @@ def test_every_link_leads_to_a_file_and_heading():
             target = page.parent / (name or page.name)
             assert target.exists(), (page, name)
             if anchor:
-                assert f"# {anchor}\n".replace("-", " ") in target.read_text("utf-8").lower().replace("-", " "), page
+                text = target.read_text("utf-8").lower().replace(",", "")
+                assert f"# {anchor}\n".replace("-", " ") in text.replace("-", " "), (page, name, anchor)

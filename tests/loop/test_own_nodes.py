@@ -1,4 +1,4 @@
-"""Nodes of one's own that plan, act and judge through the public context. docs/own-loop.md has a whole loop of them."""
+"""Nodes of one's own that plan, act and judge through the public context, as in docs/guides/own-loop.md."""
 
 import pytest
 

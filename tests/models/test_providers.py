@@ -252,7 +252,7 @@ def test_every_provider_of_langchain_can_be_named_and_a_missing_package_is():
 
 
 def test_the_docs_name_one_model_of_openais_and_its_sdk_knows_it():
-    pages = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
+    pages = [ROOT / "README.md", *ROOT.glob("docs/*/*.md")]
 
     assert {name for page in pages for name in re.findall(r"openai:gpt[\w.-]*\w", page.read_text("utf-8"))} == {EXAMPLE}
     assert EXAMPLE.partition(":")[2] in get_args(ChatModel)

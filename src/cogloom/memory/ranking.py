@@ -1,4 +1,7 @@
-"""How much each kind of evidence counts towards relevance. docs/measurements.md says how the weights were set."""
+"""How much each kind of evidence counts towards relevance.
+
+docs/internals/measurements.md says how the weights were set.
+"""
 
 import numpy as np
 
