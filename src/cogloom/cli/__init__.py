@@ -1,7 +1,6 @@
-"""The `cogloom` command: a thin shell, with one module a command."""
+"""The `cogloom` command: a thin shell, with one module a command. `menu.py` lists the commands."""
 
 import gc
-import importlib
 import io
 import os
 import sys
@@ -10,51 +9,17 @@ from pathlib import Path
 
 import click
 
+from cogloom.cli.menu import CommandMenu
 from cogloom.cli.output import BAD_INPUT, FAILED, INTERRUPTED, prepare_streams, print_error
 from cogloom.util.errors import CogloomError, InputError, describe
 
-COMMANDS = (
-    "init",
-    "check",
-    "run",
-    "chat",
-    "resume",
-    "fork",
-    "runs",
-    "memory",
-    "eval",
-    "blame",
-    "tune",
-    "bench",
-    "compact",
-    "character",
-    "agents",
-    "serve",
-    "keys",
-    "worker",
-    "stack",
-    "copy",
-    "draw",
-    "view",
-    "doctor",
-    "schema",
+
+@click.group(
+    "cogloom",
+    cls=CommandMenu,
+    context_settings={"help_option_names": ["-h", "--help"]},
+    epilog="Begin with `cogloom init`. For options, see `cogloom COMMAND --help`.",
 )
-
-
-class _Commands(click.Group):
-    """Imports only the command that was asked for."""
-
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(COMMANDS)
-
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in COMMANDS:
-            return None
-        command: click.Command = importlib.import_module(f"cogloom.cli.{cmd_name}").command
-        return command
-
-
-@click.group("cogloom", cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="cogloom")
 @click.option("--debug", is_flag=True, expose_value=False, help="Show tracebacks.")
 def _cogloom() -> None:
