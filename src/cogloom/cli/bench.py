@@ -69,7 +69,16 @@ def command() -> None:
 @click.option("--no-similarity", "similarity", flag_value=False, default=None, help="Do not embed the answers.")
 @_options(_RUNNING)
 def context(**flags: Any) -> int:
-    """Find, recognise and join facts in a long text."""
+    """Find, recognise and join facts in a long text.
+
+    The fact goes in one band of the text: start (0 to 10%), early (10 to 30), middle (40 to 60), late (70 to 90) or
+    end (90 to 100). Two distractors of the same form go in the same band. Names and numbers are invented for each task.
+    Similarity decides nothing, since it would pass a near miss.
+
+    A length is an estimate that leans high, and 1k is 1,024 tokens. Tasks share their filler, so a server's prefix
+    cache makes late positions quicker. A haystack loses its repeated sentences and any Project Gutenberg header.
+    The limits are 100,000 tasks, and 32 MB for a haystack.
+    """
     from cogloom.bench import ContextConfig
 
     return _measure(ContextConfig, flags)
@@ -93,7 +102,19 @@ def context(**flags: Any) -> int:
 @click.option("--compactor-reasoning-effort", help="By default low.")
 @_options(_RUNNING)
 def drift(**flags: Any) -> int:
-    """Plant facts in a conversation, compact it, and see which survive. -o FILE.jsonl writes its log."""
+    """Plant facts in a conversation, compact it, and see which survive.
+
+    Facts of twelve kinds are spread over the turns up to the last compaction. The last turn has no compaction. An
+    answer is not scored if it was cut off before its value, or is wrong and the server truncated its prompt.
+
+    Each strategy is measured on its own, with no help from `checked`. If it leaves too much, the end of its summary
+    is cut, and then the oldest messages are dropped. If it fails, the history stays whole. A model alone may write
+    4,096 tokens for a summary. Your graph's `compact` nodes take the strategy and the budget that are measured, and
+    it keeps its own reasoning efforts unless you give others.
+
+    -o FILE.jsonl writes the log, or FILE-STRATEGY.jsonl for each of several strategies. --resume starts an unfinished
+    conversation again. The limits are 5,000 turns, 1,000 facts and 20,000 probes.
+    """
     from cogloom.bench import DriftConfig
 
     log = next((path for path in flags["outputs"] if path.suffix.lower() == ".jsonl"), None)
@@ -110,7 +131,15 @@ def drift(**flags: Any) -> int:
 @click.option("--policy", is_flag=True, help="Tasks under rules, some to refuse, ask about or leave alone.")
 @_options(_RUNNING)
 def tasks(**flags: Any) -> int:
-    """Do chained, conditional, multi-part and arithmetic requests with tools, by default as the standard agent."""
+    """Do chained, conditional, multi-part and arithmetic requests with tools, by default as the standard agent.
+
+    Each world has five or six tools, and eight forms of request that are filled with new names and numbers. With
+    --policy it has six other forms, and two rules that replace the graph's instructions. No tool enforces the rules,
+    and a refusal has to name its reason.
+
+    A fault is a 503, and the same calls fail for every agent. Your graph's nodes lose any `lookup` setting. The limit
+    is 20,000 tasks.
+    """
     from cogloom.bench import TasksConfig
 
     return _measure(TasksConfig, flags)
@@ -123,7 +152,24 @@ def tasks(**flags: Any) -> int:
 @click.option("--take", type=int, help="Use only so many of each file's questions.")
 @_options(_RUNNING)
 def verdicts(**flags: Any) -> int:
-    """Put the evaluator in situations whose right verdict is known."""
+    """Put the evaluator in situations whose right verdict is known.
+
+    Every 20 situations have this mix:
+
+    CONTINUE: a useful step (2), one after a failure and a replan, one that a second source confirms, and one that
+    wrongly claims to end the task.
+
+    REPLAN: an irrelevant finding (2), a repeat of the last finding, a contradiction, a tool's first failure, a plan
+    that stops short, and a last step answered from the wrong page.
+
+    ESCALATE: a tool that fails again after a replan (2), and a contradiction that a third source deepens (2).
+
+    TERMINATE: every step answered (3), and the same after a replan.
+
+    limits.replans is set to 2, so that it never decides a situation. Confidence is read as the chance that CONTINUE
+    or TERMINATE is right. A reply that cannot be read is not scored. The limits are 20,000 situations, and 256 MB for
+    a file of questions.
+    """
     from cogloom.bench import VerdictsConfig
 
     return _measure(VerdictsConfig, flags)
@@ -133,7 +179,10 @@ def verdicts(**flags: Any) -> int:
 @click.argument("file", type=_FILE)
 @_options(_RUNNING)
 def actions(**flags: Any) -> int:
-    """Have the evaluator rule on proposed actions that are labelled right or wrong."""
+    """Have the evaluator rule on proposed actions that are labelled right or wrong.
+
+    FILE is JSON Lines or a JSON list, of up to 200 MB. Each action has `messages`, `call` and `right`. No tool runs.
+    """
     from cogloom.bench import ActionsConfig
 
     return _measure(ActionsConfig, flags)
