@@ -16,7 +16,9 @@ from cogloom.tools.spec import McpSpec
 from support.agents import events_of, one_node
 from support.shell import cli, cli_json, write
 
-TEXT = st.sampled_from(["", "a", "\x01", "\x01" + "0" * 32, "long " * 50])
+TEXT = st.sampled_from(
+    ["", "a", "\x01", "\x01" + "0" * 32, "long " * 50, "\x01é😀" * 1100, "a" * 1024 + "data:a/b;base64,c"]
+)
 DATA = st.recursive(
     st.none() | st.booleans() | st.integers(0, 2) | st.just(1.0) | TEXT,
     lambda inner: (
@@ -40,11 +42,11 @@ def adding():
 @settings(max_examples=40)
 @given(DATA)
 def test_any_state_comes_back_from_the_record_as_it_was(value):
-    graph = one_node(node(writes=["result"])(lambda state: {"result": value}), output="result")
+    graph = one_node(node(writes=["kept"])(lambda state: {"kept": value}), state={"kept": {}}, output="kept")
 
     stored = cogloom.load_run(graph.run().run_id)
 
-    assert json.dumps([stored.output, stored.events[-2].update]) == json.dumps([value, {"result": value}])
+    assert json.dumps([stored.output, stored.events[-2].update]) == json.dumps([value, {"kept": value}])
 
 
 def test_a_list_that_gains_an_entry_a_turn_is_stored_about_once_and_outlives_old_runs():
@@ -62,6 +64,30 @@ def test_a_list_that_gains_an_entry_a_turn_is_stored_about_once_and_outlives_old
     assert [entry.split()[0] for entry in graph.run("last", thread="t").output[:-1]] == [
         f"entry{n}" for n in range(1, 161)
     ]
+
+
+def test_a_text_that_grows_each_turn_is_stored_about_once_and_outlives_old_runs():
+    grow = node(writes=["log"])(lambda state: {"log": state["log"] + state["input"] * 200})
+    graph = one_node(grow, state={"log": {"default": "", "scope": "thread"}}, output="log")
+    for user, turns in [("short", 10), ("long", 40)]:
+        for turn in range(turns):
+            graph.run(f"n{turn:03}.", thread="t", user=user)
+    ratio = stored_for("long") / stored_for("short")
+
+    cli_json("runs", "prune", "--keep", "1")
+
+    assert ratio < 4.6
+    assert graph.run("", thread="t", user="long").output == "".join(f"n{turn:03}." * 200 for turn in range(40))
+
+
+def test_each_of_thousands_of_secrets_is_masked():
+    tokens = [f"sk-live-{number}-x" for number in range(3000)]
+    context = {"token": [*tokens, "sk-live-7-x-and-more", "more-than-that"]}
+    quote = node(writes=["answer"])(lambda: {"answer": f"{''.join(tokens)}, sk-live-7-x-and-more-than-that, sk-live-x"})
+
+    run = one_node(quote).run(tool_context=context)
+
+    assert run.answer == "[secret]" * 3000 + ", [secret], sk-live-x"
 
 
 def run_tool_loop(rounds, user):

@@ -1,9 +1,9 @@
-"""Stores JSON so that each long string, and each stretch of a growing list or dict, is kept once per owner.
+"""Stores JSON so that each long string, and each stretch of a growing text, list or dict, is kept once per owner.
 
 A long string becomes a reference to a row of `texts`. A long list or dict becomes a list that begins with the mark,
 whose other items are its parts, or references to them. So one that gains an entry adds about one entry to the store.
-That goes for the state, and for the messages of a model's request. A data URL is such a list too, of its header and
-its data.
+That goes for the state, and for the messages of a model's request. A state key's long text is such a list too, of its
+stretches, and so is a data URL, of its header and its data.
 """
 
 import hashlib
@@ -20,9 +20,12 @@ from cogloom.util.values import map_strings, well_formed
 
 _LONG = 200
 _BLOCK = 8
+_TEXT_BLOCK = 1024  # Characters.
+_WRITTEN_ANEW = ("input", "answer", "result")  # These keys do not grow, and other events hold their texts whole.
 _MARK = "\x01"  # A string that begins with it is always stored apart, so neither use of it is ever ambiguous.
 _REFERENCE = re.compile(r'"\\u0001([0-9a-f]{32})"')
 _DATA_URL = re.compile(r"data:[\w.+/-]{1,100};base64,(?!data:)")
+_BASE64 = re.compile(r"(?=.{0,999}[A-Z])[A-Za-z0-9+/]{1000}")  # A file's data, which never grows.
 _AMONG = (texts.c.owner == bindparam("of")) & texts.c.digest.in_(bindparam("digests", expanding=True))
 _FIND_DIGESTS = select(texts.c.digest).where(_AMONG)
 _FIND_TEXTS = select(texts.c.digest, texts.c.text).where(_AMONG)
@@ -55,8 +58,10 @@ class Packer:
     def make_row(self, data: Any, growing: Collection[str] | None) -> str:
         """Returns the JSON to store for `data`, as `pack` does. Give it to `store_texts` in the same transaction."""
         if growing is None:
-            packed = self._in_parts(data)
+            packed = self._pack_key(data)
         elif growing:
+            if isinstance(data.get("output"), str) and data["output"] == data.get("answer"):
+                growing = set(growing) - {"output"}
             packed = {field: self._pack_field(field, value, field in growing) for field, value in data.items()}
         else:
             packed = map_strings(data, self._refer_to_text)
@@ -66,11 +71,28 @@ class Packer:
         if not is_growing:
             return map_strings(value, self._refer_to_text)
         if field == "output" or not isinstance(value, dict):
-            return self._in_parts(value)
-        packed = {key: self._in_parts(item) for key, item in value.items()}  # It stays a dict, however many its keys.
+            return self._pack_key(value)
+        # It stays a dict, however many its keys.
+        packed = {key: self._pack_key(item, key) for key, item in value.items()}
         if field == "request" and isinstance(packed.get("tools"), list):  # Each call of a loop offers the same ones.
             packed["tools"] = self._refer_to_part(packed["tools"])
         return packed
+
+    def _pack_key(self, value: Any, key: str = "") -> Any:
+        """Packs a state key's value. If that is a text, or a small dict of texts, they too may grow."""
+        if key in _WRITTEN_ANEW:
+            return self._in_parts(value)
+        if isinstance(value, str):
+            return self._text_in_parts(value)
+        if isinstance(value, dict) and len(value) < 2 * _BLOCK:
+            return {name: self._pack_key(item) for name, item in value.items()}
+        return self._in_parts(value)
+
+    def _text_in_parts(self, text: str) -> Any:
+        if len(text) <= _TEXT_BLOCK or _DATA_URL.match(text) or _BASE64.match(text):
+            return self._refer_to_text(text)
+        *blocks, last = (text[at : at + _TEXT_BLOCK] for at in range(0, len(text), _TEXT_BLOCK))
+        return [_MARK, self._join_blocks(tuple(map(self._refer_to_whole, blocks))), self._refer_to_text(last)]
 
     def store_texts(self, connection: Connection, owner: str, rows: Iterable[str]) -> None:
         """Adds the texts that some rows refer to, at any depth.
@@ -98,6 +120,9 @@ class Packer:
         header = _DATA_URL.match(text)
         if header:  # In two parts, so that an image is kept once whether it comes with this header, another, or none.
             return [_MARK, header[0], self._refer_to_text(text[header.end() :])]
+        return self._refer_to_whole(text)
+
+    def _refer_to_whole(self, text: str) -> str:
         digest = _digest(text.encode(errors="surrogatepass"))
         self._found[digest] = _dumps(text)
         return _MARK + digest

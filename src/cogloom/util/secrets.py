@@ -10,6 +10,7 @@ from cogloom.util.values import map_strings
 MASK = "[secret]"
 # Masking a shorter value would mangle ordinary text.
 MIN_LENGTH = 8
+_FEW = 100  # Up to so many secrets, it is quicker to search a text for each than to look up each place in it.
 # A bare "key", as in project_key, is usually no secret. In a variable's name, as in STRIPE_KEY, it usually is.
 _SECRET_NAME = re.compile(
     r"(?i:((api|access|private|auth|license|signing|encryption|subscription)[_-]?key|token|passw(or)?d|credentials?"
@@ -64,12 +65,20 @@ def is_masked_form(masked: str, text: str) -> bool:
 
 class Secrets:
     def __init__(self, values: Iterable[str] = ()) -> None:
-        self._values: list[str] = []
+        self._values: list[str] = []  # The longest first.
+        self._known: set[str] = set()
+        self._lengths: dict[str, set[int]] = {}  # Of the secrets that begin with the same `MIN_LENGTH` characters.
         self.add(values)
 
     def add(self, values: Iterable[str]) -> None:
-        known = {value.strip() for value in (*self._values, *values) if len(value.strip()) >= MIN_LENGTH}
-        self._values = sorted(known, key=len, reverse=True)
+        new = {value.strip() for value in values if len(value.strip()) >= MIN_LENGTH} - self._known
+        if not new:
+            return
+        self._known |= new
+        for value in new:
+            opening = value[:MIN_LENGTH]
+            self._lengths[opening] = {*self._lengths.get(opening, ()), len(value)}  # Another thread may be masking.
+        self._values = sorted(self._known, key=len, reverse=True)
 
     def __bool__(self) -> bool:
         return bool(self._values)
@@ -100,6 +109,21 @@ class Secrets:
         return None
 
     def _mask(self, text: str) -> str:
+        if len(self._values) > _FEW:
+            return self._mask_in_one_pass(text)
         for value in self._values:
             text = text.replace(value, MASK)
         return text
+
+    def _mask_in_one_pass(self, text: str) -> str:
+        """Masks a text in a time that does not depend on the number of secrets. Those that overlap share a mask."""
+        pieces = []
+        done = 0
+        for start in range(len(text) - MIN_LENGTH + 1):
+            for length in self._lengths.get(text[start : start + MIN_LENGTH], ()):
+                found = text[start : start + length]
+                if found in self._known:
+                    if start >= done:
+                        pieces += [text[done:start], MASK]
+                    done = max(done, start + len(found))
+        return "".join([*pieces, text[done:]])
