@@ -1,6 +1,6 @@
 """Measures what must grow no faster than the work, at one size and at ten times that size.
 
-    python benchmarks/growth.py [state] [users] [documents] [loop]
+    python benchmarks/growth.py [thread] [chat] [rounds] [actions] [text] [secrets] [state] [users] [documents] [loop]
 
 Each part runs in a process and a data folder of its own. `users` and `documents` use the default embedder.
 """
@@ -19,6 +19,7 @@ import psutil
 
 import cogloom
 from cogloom import ScriptedModel
+from growth_of_runs import COMPARISONS
 
 PARAPHRASES = {
     "Visitors must wear a badge at all times.": "do guests need an identity tag",
@@ -120,15 +121,27 @@ def loop(size):
 
 PARTS = {part.__name__: part for part in (state, users, documents, loop)}
 
+
+def run_here(name, size):
+    lines = COMPARISONS[name]() if name in COMPARISONS else [PARTS[name](size)]
+    for line in lines:
+        print(line, flush=True)
+
+
+def run_apart(name):
+    for size in [1] if name in COMPARISONS else [1, 10]:
+        with tempfile.TemporaryDirectory() as home:
+            command = [sys.executable, __file__, name, "--size", str(size)]
+            subprocess.run(command, env=os.environ | {"COGLOOM_HOME": home}, check=True)
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("parts", nargs="*", default=list(PARTS))
+    parser.add_argument("parts", nargs="*", default=[*COMPARISONS, *PARTS])
     parser.add_argument("--size", type=int, help="Only this multiple, in this process and COGLOOM_HOME.")
     arguments = parser.parse_args()
     for name in arguments.parts:
         if arguments.size:
-            print(PARTS[name](arguments.size), flush=True)
-        for size in () if arguments.size else (1, 10):
-            with tempfile.TemporaryDirectory() as home:
-                command = [sys.executable, __file__, name, "--size", str(size)]
-                subprocess.run(command, env=os.environ | {"COGLOOM_HOME": home}, check=True)
+            run_here(name, arguments.size)
+        else:
+            run_apart(name)

@@ -16,6 +16,11 @@ def is_system(message: Message) -> bool:
     return message["role"] in ("system", "developer")
 
 
+def is_spoken(message: Message) -> bool:
+    """Says whether a user or the agent said the message, outside any tool call."""
+    return message["role"] in ("user", "assistant") and bool(message.get("content")) and not message.get("tool_calls")
+
+
 def check_messages(given: Any, place: str = "The transcript") -> list[Message]:
     """Returns the messages, with any content and arguments that were data turned into text.
 
@@ -87,6 +92,11 @@ def units_of(messages: Iterable[Message]) -> list[Unit]:
 
 def flatten_units(units: Iterable[Unit]) -> list[Message]:
     return [message for unit in units for message in unit]
+
+
+def pair_calls(messages: Iterable[Message]) -> list[Message]:
+    """Returns the messages with each tool call followed by its result, as providers demand."""
+    return flatten_units(units_of(messages))
 
 
 def start_of_last(units: Sequence[Unit], count: int) -> int:

@@ -11,10 +11,12 @@ from cogloom.core.context import Context
 
 if TYPE_CHECKING:
     from cogloom.agents.runtime import Runtime
+    from cogloom.core.events import Compacted
     from cogloom.core.journal import Journal
     from cogloom.core.messages import ToolCall
     from cogloom.core.node import Trait
     from cogloom.core.run import Run
+    from cogloom.core.stored_thread import ThreadNotes
     from cogloom.core.transcript import Entry
     from cogloom.memory.memory import Memory
     from cogloom.memory.turn import Turn
@@ -55,6 +57,10 @@ class InnerContext(Context):
     @abstractmethod
     def keep_if_it_fails(self, step: str, entries: list[Entry]) -> None:
         """Has the entries, as they then are, added to the transcript if the visit fails and takes `on_error`."""
+
+    @abstractmethod
+    def record_notes(self, event: Compacted, notes: ThreadNotes | None) -> None:
+        """Records that a thread's older messages were condensed, and has the thread keep the notes for later runs."""
 
     @abstractmethod
     def tool_texts(self) -> list[str]:

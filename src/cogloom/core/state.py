@@ -6,6 +6,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import ConfigDict, Field
 
+from cogloom.core.messages import Message
+from cogloom.core.stored_thread import RecentMessages, whole
 from cogloom.core.transcript import ENTRIES
 from cogloom.core.verdict import Verdict
 from cogloom.core.workspace import Finding, Progress, SentBack, Step
@@ -52,8 +54,8 @@ class Key:
             return self.accept(self.merged(old, as_list(data)))[len(old or ()) :]
         if isinstance(data, bool) or not isinstance(data, dict if self.merge == "update" else int | float):
             raise ValueError(f"`merge: {self.merge}` takes {'an object' if self.merge == 'update' else 'a number'}")
-        whole = self.accept(self.merged(old, data))
-        return {name: whole[name] for name in data if name in whole} if isinstance(data, dict) else data
+        total = self.accept(self.merged(old, data))
+        return {name: total[name] for name in data if name in total} if isinstance(data, dict) else data
 
 
 class _Message(Frozen):
@@ -125,11 +127,24 @@ class State(Mapping[str, Any]):
     def __init__(self, values: Mapping[str, Any]) -> None:
         self._values = values
         self._copies: Values = {}
+        self._recent: dict[int | None, RecentMessages] = {}  # Copies too, by their budget.
 
     def __getitem__(self, name: str) -> Any:
         if name not in self._copies:
-            self._copies[name] = map_strings(self._values[name], str)
+            value = self._values[name]
+            self._copies[name] = map_strings(whole(value) if name == "messages" else value, str)
         return self._copies[name]
+
+    def _recent_messages(self, budget: int | None) -> list[Message]:
+        messages = self._values["messages"]
+        if not isinstance(messages, RecentMessages):
+            return list(self["messages"])
+        if budget is not None:
+            messages = messages.for_budget(budget)
+        key = messages.stored.notes.budget if messages.stored.notes else None
+        if key not in self._recent:
+            self._recent[key] = messages.replace(map_strings(messages, str))
+        return self._recent[key]
 
     def _read(self) -> Values:
         return {name: self._values[name] for name in self._copies}
@@ -145,3 +160,20 @@ class State(Mapping[str, Any]):
 
     def __repr__(self) -> str:
         return f"State({dict(self._values)!r})"
+
+
+def recent_messages(state: Mapping[str, Any], budget: int | None = None) -> list[Message]:
+    """Returns the state's messages without those that the thread's notes stand for, and so without reading those.
+
+    The notes are the latest, or else those that were made for `budget`. System messages are all there.
+    """
+    return state._recent_messages(budget) if isinstance(state, State) else list(state["messages"])
+
+
+def last_messages(state: Mapping[str, Any], count: int) -> list[Message]:
+    """Returns the state's last `count` messages, and reads the whole thread only if they reach into its notes."""
+    recent = recent_messages(state)
+    notes = recent.stored.notes if isinstance(recent, RecentMessages) else None
+    if notes and len(recent) - len(notes.system) < count:
+        recent = state["messages"]
+    return recent[-count:]

@@ -5,19 +5,20 @@ from __future__ import annotations
 import asyncio
 import copy
 from collections.abc import Callable, Coroutine, Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from datetime import datetime
 from itertools import compress
 from typing import Any, Self, cast
 
 from cogloom.core.approvals import Review, Who
-from cogloom.core.events import ToolFinished
+from cogloom.core.events import Compacted, ToolFinished
 from cogloom.core.inner_context import InnerContext
 from cogloom.core.messages import Message, Profile, Reply, ToolCall
 from cogloom.core.onward import Onward
 from cogloom.core.profiles import PROFILES
 from cogloom.core.record_reading import READ_RECORD
 from cogloom.core.state import State, Values
+from cogloom.core.stored_thread import NOTES, ThreadNotes
 from cogloom.core.tool_result import SHOWN, ToolResult
 from cogloom.core.transcript import Entry, ProposedCall
 from cogloom.core.user_functions import call_with_state
@@ -216,6 +217,13 @@ class RunContext(InnerContext):
 
     def note(self, text: str) -> None:
         self.journal.note(text)
+
+    def record_notes(self, event: Compacted, notes: ThreadNotes | None) -> None:
+        if notes is None or notes.budget in self._session.noted_budgets:
+            self.journal.emit(event)
+            return
+        self._session.noted_budgets.add(notes.budget)
+        self.journal.emit(event, {NOTES: asdict(notes)})
 
     def tool_texts(self) -> list[str]:
         ends = (event for event in self._session.events if isinstance(event, ToolFinished))

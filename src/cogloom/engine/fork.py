@@ -64,7 +64,7 @@ async def fork(
     async with open_session(program, record, record.lease(start.run_id), start, options) as session:
         resumed = RunResumed(scope=scope_of_frame(visit.scope), update=update, limits=past.limits, model=start.model)
         await session.create([start, *inherited, resumed], {}, erasures=erasures)
-        history = await run_off_loop(past_run.history_of, record, start)
+        history = await run_off_loop(past_run.thread_of, record, start)
         return first_frame(session, history)
 
 

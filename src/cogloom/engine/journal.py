@@ -15,6 +15,7 @@ from cogloom.core.events import Asked, Event, ModelCalled, Noted
 from cogloom.core.journal import Question
 from cogloom.core.limits import Limits
 from cogloom.core.messages import Reply
+from cogloom.core.state import Update
 from cogloom.engine.calls import Calls
 from cogloom.engine.frame import Visit
 from cogloom.engine.outer_run import outer_journal
@@ -50,12 +51,12 @@ class VisitJournal:
         journal.node = journal.visit.path
         return journal
 
-    def emit(self, event: Event) -> None:
+    def emit(self, event: Event, for_thread: Update | None = None) -> None:
         """Records an event, from any thread. It is dropped if the run's loop has closed."""
         if running_loop() is self.calls.loop:
-            self.visit.emit(event)
+            self.visit.emit(event, for_thread)
         elif not self.calls.loop.is_closed():
-            self.calls.loop.call_soon_threadsafe(self.emit, event)
+            self.calls.loop.call_soon_threadsafe(self.emit, event, for_thread)
 
     async def saved(self) -> None:
         await self._session.writer.saved()

@@ -6,6 +6,7 @@ from typing import Any
 
 from cogloom.core.events import RunStarted
 from cogloom.core.replay import ReplayIndex
+from cogloom.core.stored_thread import WHOLE, StoredThread
 from cogloom.engine.options import Options, check_options
 from cogloom.engine.stranding import Stranded
 from cogloom.spec.kept_copy import load_kept_copy
@@ -88,10 +89,14 @@ def options_of(record: Record, start: RunStarted, past: ReplayIndex, options: Op
     )
 
 
-def history_of(record: Record, start: RunStarted) -> list[Any]:
-    """Returns the thread's messages as they were when a run began. A fork has those of the run that it came from."""
+def thread_of(record: Record, start: RunStarted, budget: int | None = None) -> StoredThread:
+    """Returns the thread as it was when a run began. A fork has that of the run that it came from."""
     thread = start.fork_of.thread if start.fork_of else start.thread
     if thread is None:
-        return []
-    messages, _ = record.conversation(room_of(start), start.history)
-    return messages
+        return StoredThread()
+    return record.conversation(room_of(start), start.history, budget)
+
+
+def history_of(record: Record, start: RunStarted) -> list[Any]:
+    """Returns all the messages that a run's thread had when the run began."""
+    return thread_of(record, start, WHOLE).messages

@@ -77,7 +77,7 @@ async def resume(
             await _record_resumption(session, events, resumed, thread_values)
             if past.attempts:  # It has called tools, whose servers may have held state for it.
                 _note_new_connections(session)
-            history = await run_off_loop(past_run.history_of, record, start)
+            history = await run_off_loop(past_run.thread_of, record, start)
             return first_frame(session, history)
     except BaseException:
         await lock.release()

@@ -4,7 +4,8 @@ import asyncio
 import secrets
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
 from typing import Any
 
 from cogloom.core.approvals import Pending
@@ -12,10 +13,12 @@ from cogloom.core.events import RunResumed, RunStarted
 from cogloom.core.items import DEFAULT_USER
 from cogloom.core.run import Run
 from cogloom.core.state import Values
+from cogloom.core.stored_thread import RecentMessages, StoredThread
 from cogloom.engine import inputs
 from cogloom.engine.finish import finish
 from cogloom.engine.frame import Frame
 from cogloom.engine.options import Options, check_options
+from cogloom.engine.past_run import thread_of
 from cogloom.engine.session import Session
 from cogloom.engine.state_graph import walk
 from cogloom.engine.threads import ThreadLock
@@ -83,8 +86,7 @@ class _Thread:
 
     erasures: int | None = None  # How many users had been erased when it was read.
     values: Values = field(default_factory=dict)
-    history: list[Any] = field(default_factory=list)  # Its messages.
-    last_row: int = 0  # Where those end in the store, so that a resume can read the same ones.
+    history: StoredThread = field(default_factory=StoredThread)
     waiting: list[Pending] = field(default_factory=list)  # What its earlier runs still ask of a person.
 
 
@@ -92,12 +94,11 @@ def _read_thread(record: Record, thread_key: str, options: Options) -> _Thread:
     user = options.user or DEFAULT_USER
     erasures = record.erasures()
     values = record.thread_values(user, thread_key)
-    history, last_row = record.conversation(thread_key)
     waiting = record.waiting_in(user, thread_key)
     if options.has_own_history:  # The caller brings the conversation, so the stored one and its compaction are unused.
         values.pop("compacted", None)
         return _Thread(erasures, values, waiting=waiting)
-    return _Thread(erasures, values, history, last_row, waiting)
+    return _Thread(erasures, values, record.conversation(thread_key), waiting)
 
 
 async def _record_start(
@@ -119,7 +120,7 @@ async def _record_start(
         eval_id=options.case.eval_id,
         values=inputs.values_from_thread(program, thread.values, options) | values,
         earlier=list(options.earlier),
-        history=thread.last_row,
+        history=thread.history.last_row,  # So that a resume can read the same messages.
         waiting=options.chat.waiting if options.chat else thread.waiting,
         origin=program.origin,
         shape=program.shape,
@@ -158,10 +159,10 @@ async def open_session(
         raise
 
 
-def first_frame(session: Session, history: list[Any], at: str | None = None) -> Frame:
+def first_frame(session: Session, history: StoredThread, at: str | None = None) -> Frame:
     """Returns the frame of the run's own graph, whose state is the run's input and the conversation so far.
 
-    `history` is the thread's messages from before the run. `at` is a node to begin at, in place of the graph's start.
+    `history` is the thread from before the run. `at` is a node to begin at, in place of the graph's start.
     """
     start = session.start
     given = dict(start.values)
@@ -170,9 +171,17 @@ def first_frame(session: Session, history: list[Any], at: str | None = None) -> 
         if isinstance(event, RunResumed) and not event.scope and "input" in event.update:
             given["input"] = event.update["input"]
     new_messages = _messages_given(given, start)
-    messages = [*history, *start.earlier, *threads.notices_of(start), *new_messages]
+    messages = [*history.at_hand, *start.earlier, *threads.notices_of(start), *new_messages]
     values = session.secrets.scrub(start.values | {"messages": messages})
+    if history.last_row:
+        values["messages"] = RecentMessages(values["messages"], history, cache(partial(_read_history, session)))
     return Frame(session, session.program, values, said=session.secrets.scrub(new_messages), start=at)
+
+
+def _read_history(session: Session, budget: int) -> StoredThread:
+    """Returns the thread from before the run with other notes than those that it began with, or with none."""
+    stored = thread_of(session.record, session.start, budget)
+    return replace(stored, messages=session.secrets.scrub(stored.messages))
 
 
 def _messages_given(given: Values, start: RunStarted) -> list[Any]:

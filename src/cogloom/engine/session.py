@@ -46,6 +46,7 @@ class Session:
         self.thread = thread
         self.unsettled = Unsettled({})  # The calls that may or may not have taken effect.
         self.unread: set[str] = set()  # Thread keys that another run changed, and that no node here has read since.
+        self.noted_budgets: set[int] = set()  # Those for which this run has given its thread new notes.
         self.program = program
         self.start = start
         self.options = options

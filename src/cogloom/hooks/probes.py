@@ -11,6 +11,7 @@ from cogloom.core.events import Event, ForkOf, Probed, RunStarted, VisitFinished
 from cogloom.core.inner_context import ForkQuestion
 from cogloom.core.run import Run
 from cogloom.core.state import BUILT_IN_KEYS, Update, Values
+from cogloom.core.stored_thread import StoredThread, whole
 from cogloom.engine.frame import Visit
 from cogloom.engine.hook import Hook, StandingHook
 from cogloom.engine.run import first_frame, new_run_id, open_session, run_until_stop
@@ -160,7 +161,7 @@ async def _ask_a_fork(visit: Visit, question: str, asking: ForkQuestion) -> Run:
     async with open_session(program, session.record, lease, started, options) as fork_session:
         fakes = [event for event in session.events if isinstance(event, Probed) and "result" in (event.arms or ())]
         await fork_session.create([started, *fakes], {})
-        fork = first_frame(fork_session, [], start)
+        fork = first_frame(fork_session, StoredThread(), start)
     return await run_until_stop(fork)
 
 
@@ -179,7 +180,7 @@ def _choose_start(visit: Visit, asking: ForkQuestion) -> str | None:
 def _values_for_fork(visit: Visit, question: str, *, starts_at_a_node: bool) -> Values:
     """Returns the state that a fork begins with, in which any answer so far has become a message."""
     values = visit.branch.values
-    messages = list(values["messages"])
+    messages = list(whole(values["messages"]))
     reply = {"role": "assistant", "content": values.get("answer")}
     if reply["content"] and reply not in visit.said:
         messages.append(reply)

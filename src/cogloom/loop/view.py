@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any
 
 from cogloom.compaction.notes import OPENING
-from cogloom.compaction.transcripts import as_lines, is_system, units_of
+from cogloom.compaction.transcripts import as_lines, units_of
 from cogloom.core.attachments import Part, attachments_in, label_parts, text_part, with_parts, with_text
 from cogloom.core.context import Context
 from cogloom.core.messages import Message, text_of
@@ -14,7 +14,14 @@ from cogloom.core.tool_result import id_in
 from cogloom.core.transcript import Item, Remark, Round
 from cogloom.core.workspace import Finding, Workspace
 from cogloom.loop.evidence import fair_length
-from cogloom.loop.thread import history, input_attachments, input_in_thread, messages_since_input, speaker_of_input
+from cogloom.loop.thread import (
+    history,
+    input_attachments,
+    input_in_thread,
+    messages_since_input,
+    speaker_of_input,
+    system_messages,
+)
 from cogloom.util.values import LEFT_OUT, cut_middle
 
 _LABEL = "cogloom_label"  # The key of a message that neither the user nor the agent said. It is never sent.
@@ -75,7 +82,7 @@ class View:
     def _messages(self, items: Sequence[Item]) -> list[Message]:
         """Returns the system messages, the thread, what was recalled, the input, and then the run's `items`."""
         state = self._state
-        messages = [*filter(is_system, state["messages"]), *map(with_speaker, self.history)]
+        messages = [*system_messages(state), *map(with_speaker, self.history)]
         if state["recalled"]:
             messages.append(_labelled_message("Memory", state["recalled"]))
         text = input_in_thread(state)

@@ -3,14 +3,13 @@
 from pydantic import Field
 
 from cogloom.agents.persona import system_prompt
-from cogloom.compaction.transcripts import is_system
 from cogloom.core.attachments import with_parts
 from cogloom.core.context import Context
 from cogloom.core.limits import TYPED_ATTEMPTS, Count
 from cogloom.core.messages import Message
 from cogloom.core.node import Settings, node
 from cogloom.core.state import State, Update
-from cogloom.loop.thread import history, input_attachments
+from cogloom.loop.thread import history, input_attachments, system_messages
 from cogloom.util.schemas import SchemaSetting
 from cogloom.util.templates import Text
 
@@ -41,6 +40,6 @@ async def prompt(state: State, ctx: Context, settings: PromptNodeSettings) -> Up
     if own_system is not None:
         messages.append({"role": "system", "content": own_system})
     if settings.history:
-        messages += [*filter(is_system, state["messages"]), *history(state, ctx, settings.history)]
+        messages += [*system_messages(state), *history(state, ctx, settings.history)]
     messages.append(with_parts({"role": "user", "content": settings.prompt.render(state)}, input_attachments(state)))
     return {settings.key: await ctx.model(messages, schema=settings.shape, stream=settings.key == "answer")}

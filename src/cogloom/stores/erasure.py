@@ -42,8 +42,10 @@ def forget_user(database: Database, user: str) -> dict[str, int]:
         for table in tables.PARTS_OF_RUNS:
             connection.execute(delete(table).where(table.c.run_id.in_(select(runs.c.run_id).where(doomed))))
         _leave_worlds(connection, user, touched, reflecting)
+        their_rooms = messages.c.room.in_(select(messages.c.room).filter_by(owner=user))
+        speakers = set(connection.scalars(select(messages.c.owner).where(their_rooms).distinct()))
         counts = _delete_rows(connection, user, touched, quoting)
-        for other in {row.owner for row in rows} - {user}:
+        for other in ({row.owner for row in rows} | speakers) - {user}:
             sweep_texts(connection, other)
         _outdate(connection, touched)
         connection.execute(update(tables.store_format).values(erasures=tables.store_format.c.erasures + 1))

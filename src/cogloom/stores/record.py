@@ -13,6 +13,7 @@ from cogloom.core.replay import ReplayIndex
 from cogloom.core.run import Run, starting_values
 from cogloom.core.scores import Score
 from cogloom.core.state import Values
+from cogloom.core.stored_thread import StoredThread
 from cogloom.stores import threads
 from cogloom.stores.blobs import Packer, pack, texts_in, unpack
 from cogloom.stores.database import Database, pages_of
@@ -183,9 +184,9 @@ class Record:
             rows = connection.execute(select(runs.c.run_id, last).where(runs.c.run_id.in_(run_ids)))
             return {run_id: int(length or 0) for run_id, length in rows}
 
-    def conversation(self, room: str, upto: int | None = None) -> tuple[list[Any], int]:
+    def conversation(self, room: str, upto: int | None = None, budget: int | None = None) -> StoredThread:
         with self.database.reading() as connection:
-            return threads.conversation(connection, room, upto)
+            return threads.conversation(connection, room, upto, budget)
 
     def original_messages(self, room: str, upto: int) -> dict[str, list[Any]]:
         with self.database.reading() as connection:

@@ -193,7 +193,9 @@ messages = Table(
     Column("place", Text, nullable=False),  # JSON: the world, the agent and the thread that the room stands for.
     Column("run_id", Text, nullable=False),
     Column("data", Text, nullable=False),
-    Column("replaces", BigInteger),  # If set, `data` is a list that stands for the rows up to that one and its run's.
+    # If set, `data` is a list that stands for the rows up to that one and its run's. If it is negative, `data` is
+    # `ThreadNotes` for a budget of so many tokens, and only models see those in the place of the rows.
+    Column("replaces", BigInteger),
     Index("messages_by_room", "room", "id"),
     Index("compactions_by_room", "room", "replaces"),
     sqlite_autoincrement=True,

@@ -4,16 +4,23 @@ from functools import lru_cache
 from itertools import groupby
 from typing import Any
 
-from sqlalchemy import Connection, delete, insert, select, true
+from sqlalchemy import Connection, bindparam, delete, insert, select
 
 from cogloom.core.events import RunStarted
 from cogloom.core.items import Scope
 from cogloom.core.state import Update, Values
+from cogloom.core.stored_thread import NOTES, WHOLE, StoredThread, ThreadNotes
 from cogloom.stores.blobs import pack, unpack
 from cogloom.stores.tables import messages, thread_values
 from cogloom.util.values import as_text, digest
 
 _ADD_MESSAGE = insert(messages)
+_NO_END = 2**62
+_UPTO = select(messages).where(messages.c.room == bindparam("room"), messages.c.id <= bindparam("upto"))
+_LAST_COMPACTION = _UPTO.where(messages.c.replaces >= 0).order_by(messages.c.replaces.desc(), messages.c.id.desc())
+_LAST_COMPACTION = _LAST_COMPACTION.limit(1)
+_LAST_NOTES = _UPTO.where(messages.c.replaces < 0).order_by(messages.c.id.desc()).limit(1)
+_ROWS_AFTER = _UPTO.where(messages.c.id > bindparam("after")).order_by(messages.c.id)
 
 
 @lru_cache(maxsize=1024)
@@ -38,26 +45,43 @@ def notices_of(start: RunStarted) -> list[Any]:
     return [{"role": "assistant", "content": text} for text in texts]
 
 
-def conversation(connection: Connection, room: str, upto: int | None = None) -> tuple[list[Any], int]:
-    """Returns a thread's messages as they stood at a row, or now, and the number of its last row.
+def conversation(connection: Connection, room: str, upto: int | None, budget: int | None) -> StoredThread:
+    """Returns a thread as it stood at a row, or now: its last notes or its last compaction, and what came after.
 
-    The messages are its last compaction and what came after.
+    The notes are those for `budget`, or with None those for any.
     """
-    within = select(messages).filter_by(room=room).where(true() if upto is None else messages.c.id <= upto)
-    compactions = within.where(messages.c.replaces >= 0).order_by(messages.c.replaces.desc(), messages.c.id.desc())
-    compaction = connection.execute(compactions.limit(1)).first()
-    compacted_upto = compaction.replaces if compaction else 0
-    rows = connection.execute(within.where(messages.c.id > compacted_upto).order_by(messages.c.id)).all()
-    later = [row for row in rows if row.replaces is None]
+    within = {"room": room, "upto": _NO_END if upto is None else upto}
+    compaction = connection.execute(_LAST_COMPACTION, within).first()
+    compaction_id = compaction.id if compaction else 0
+    notes = _last_notes(connection, within, budget)
+    if notes and notes.compaction != compaction_id:  # They are of messages that a `compact` node has since replaced.
+        notes = None
     history: list[Any] = []
-    if compaction:
+    after = 0
+    if notes:
+        after = notes.upto
+    elif compaction:
+        after = compaction.replaces
         history = unpack(connection, compaction.owner, [compaction.data])[0]
+    rows = connection.execute(_ROWS_AFTER, within | {"after": after}).all()
+    later = [row for row in rows if row.replaces is None]
+    if compaction:
         # It holds its own run's earlier messages, but another run may have spoken while that one compacted.
         later = [row for row in later if not (row.run_id == compaction.run_id and row.id < compaction.id)]
+    ids = [0] * len(history) + [row.id for row in later]
     for owner, group in groupby(later, lambda row: row.owner):
         history += unpack(connection, owner, [row.data for row in group])
-    last_id = rows[-1].id if rows else 0
-    return history, last_id
+    return StoredThread(notes, history, ids, compaction_id, last_row=rows[-1].id if rows else 0)
+
+
+def _last_notes(connection: Connection, within: dict[str, Any], budget: int | None) -> ThreadNotes | None:
+    if budget == WHOLE:
+        return None
+    if budget is None:
+        row = connection.execute(_LAST_NOTES, within).first()
+    else:
+        row = connection.execute(_LAST_NOTES.where(messages.c.replaces == -budget), within).first()
+    return ThreadNotes(**unpack(connection, row.owner, [row.data])[0]) if row else None
 
 
 def original_messages(connection: Connection, room: str, upto: int) -> dict[str, list[Any]]:
@@ -88,6 +112,8 @@ def save(connection: Connection, start: RunStarted, update: Update) -> None:
         elif key == "rewritten":  # The originals stay where they are.
             notices = notices_of(start)
             add([message for message in value if message not in notices], start.history)
+        elif key == NOTES:
+            add(value, -value["budget"])
         else:
             connection.execute(delete(thread_values).filter_by(**place, key=key))
             if value is not None or ":" not in key:  # No state key has a colon.

@@ -12,6 +12,7 @@ from cogloom.core.approvals import ResumeInput
 from cogloom.core.events import ENDED, RunResumed, RunStarted
 from cogloom.core.run import Run
 from cogloom.core.state import Values
+from cogloom.core.stored_thread import StoredThread
 from cogloom.engine.finish import finish
 from cogloom.engine.frame import Frame, Visit
 from cogloom.engine.in_langgraph.exchange import input_of, outcome_of, values_of
@@ -164,7 +165,7 @@ class Driver:
         lock = ThreadLock(record.database, None)
         session = Session(self._program, record, lease, start, options, lock)
         session.take_up(run.events, {})
-        return first_frame(session, [])
+        return first_frame(session, StoredThread())
 
     async def _end_abandoned(self) -> None:
         """Cancels the idle runs that are out of time, since a host that stops between two nodes does not say so."""

@@ -11,6 +11,7 @@ from cogloom.api.catch_up import catch_up
 from cogloom.core.attachments import attachments_in
 from cogloom.core.messages import text_of
 from cogloom.core.run import Run
+from cogloom.core.stored_thread import whole
 from cogloom.engine.fork import fork as fork_run
 from cogloom.engine.frame import Frame
 from cogloom.engine.models import prepare_models
@@ -131,7 +132,7 @@ class ProgramSubject(Subject):
             if key.scope == "thread" and name in forked.values and name != "compacted":
                 thread_values[name] = forked.values[name]
 
-        messages = [*forked.values["messages"], *tool_messages(forked_run.events, 0, case.name)]
+        messages = [*whole(forked.values["messages"]), *tool_messages(forked_run.events, 0, case.name)]
         reply = {"role": "assistant", "content": forked_run.answer}
         if forked_run.answer and reply not in forked.said:  # A node may have added the reply to the messages itself.
             messages.append(reply)

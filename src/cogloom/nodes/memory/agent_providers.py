@@ -33,7 +33,7 @@ def _knowledge(state: State, ctx: InnerContext) -> list[dict[str, Any]]:
 
 def _recent_messages(state: State, ctx: InnerContext) -> list[dict[str, Any]]:
     lines = []
-    for at, message in enumerate(earlier_dialogue(state)[-_RECENT_MESSAGES:]):
+    for at, message in enumerate(earlier_dialogue(state, _RECENT_MESSAGES)):
         speaker = message.get("name") or message["role"]
         lines.append({"text": f"{speaker}: {shorten(message['content'], 600)}", "order": at})
     return lines[::-1]
@@ -59,7 +59,7 @@ async def _services(state: State, ctx: InnerContext) -> list[str]:
 
 
 def _anxiety(state: State, ctx: InnerContext) -> list[str]:
-    turns = earlier_dialogue(state)[-8:]
+    turns = earlier_dialogue(state, 8)
     ours = sum(len(turn["content"]) for turn in turns if turn["role"] == "assistant")
     theirs = sum(len(turn["content"]) for turn in turns if turn["role"] == "user") + len(state["input"])
     worries = []

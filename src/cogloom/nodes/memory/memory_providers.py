@@ -9,7 +9,7 @@ from cogloom.core.inner_context import InnerContext
 from cogloom.core.items import Item, id_of_reflected
 from cogloom.core.messages import Message, text_of
 from cogloom.core.plugin import Provider
-from cogloom.core.state import State
+from cogloom.core.state import State, last_messages
 from cogloom.core.workspace import Workspace
 from cogloom.util.passages import excerpt
 from cogloom.util.values import shorten
@@ -33,7 +33,8 @@ def query_of(state: State) -> str:
     question: str = state["input"]
     if question and not _is_follow_up(question):
         return question
-    return " ".join(text_of(message.get("content")) for message in state["messages"][-3:] if message["role"] == "user")
+    latest = last_messages(state, 3)
+    return " ".join(text_of(message.get("content")) for message in latest if message["role"] == "user")
 
 
 def _is_follow_up(question: str) -> bool:
@@ -141,12 +142,11 @@ def _past_messages(state: State, ctx: InnerContext) -> list[dict[str, Any]]:
 
 def _messages_in_view(state: State, ctx: InnerContext) -> list[Message]:
     """Returns the messages that the nodes which follow are sure to show."""
-    messages: list[Message] = state["messages"]
     if state.get("compacted", {}).get("run_id") == ctx.run_id:
-        return messages
+        return list(state["messages"])
     if "compacts" in ctx.graph_traits:  # A `compact` may yet evict the others.
-        return messages[-1:]
-    return messages[-_IN_VIEW - 1 :]
+        return last_messages(state, 1)
+    return last_messages(state, _IN_VIEW + 1)
 
 
 def _is_idle_reply(message: Item, query: str) -> bool:

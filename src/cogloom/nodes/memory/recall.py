@@ -12,7 +12,7 @@ from cogloom.core.inner_context import InnerContext
 from cogloom.core.limits import Positive, Seconds
 from cogloom.core.node import Settings, node
 from cogloom.core.plugin import Provider
-from cogloom.core.state import State, Update
+from cogloom.core.state import State, Update, recent_messages
 from cogloom.core.user_functions import call_with_state
 from cogloom.nodes.memory import memory_providers
 from cogloom.nodes.memory.registry import provider_named, usual_providers
@@ -40,7 +40,8 @@ async def recall(state: State, ctx: InnerContext, settings: RecallSettings) -> U
     errors: dict[str, str] = {}
 
     async def ask(provider: Provider) -> list[Line]:
-        provider_state = State(ChainMap({"threshold": settings.threshold}, state))  # type: ignore[arg-type]
+        given = {"threshold": settings.threshold, "messages": recent_messages(state)}
+        provider_state = State(ChainMap(given, state))  # type: ignore[arg-type]
         provider_ctx = ctx.branch(f"p{providers.index(provider) + 1}")
         try:
             async with time_limit(settings.timeout):

@@ -6,7 +6,6 @@ from pydantic import Field
 
 from cogloom.agents import persona
 from cogloom.agents.persona import Medium
-from cogloom.compaction.transcripts import is_system
 from cogloom.core.attachments import with_parts
 from cogloom.core.context import Context
 from cogloom.core.items import DEFAULT_USER
@@ -14,7 +13,7 @@ from cogloom.core.limits import Count
 from cogloom.core.messages import Message, Reply, text_of
 from cogloom.core.state import State
 from cogloom.loop import Stretch
-from cogloom.loop.thread import input_attachments, speaker_of_input
+from cogloom.loop.thread import input_attachments, speaker_of_input, system_messages
 from cogloom.loop.view import with_speaker
 from cogloom.nodes.memory import agent_providers
 from cogloom.nodes.prompt_settings import fragment
@@ -124,8 +123,7 @@ async def _run_reply_loop(
 def _thread_with_input(latest: Message, state: State, earlier: list[Message], *, is_limited: bool) -> list[Message]:
     """Returns the thread, with `latest` in the place of this run's input. `is_limited` says that `history` is set."""
     if "compacted" not in state or is_limited:
-        told = [message for message in state["messages"] if is_system(message)]
-        return [*told, *map(with_speaker, earlier), with_parts(latest, input_attachments(state))]
+        return [*system_messages(state), *map(with_speaker, earlier), with_parts(latest, input_attachments(state))]
     # Compaction has fitted the whole thread, input and all, so the thread is taken as the state has it.
     messages = list(map(with_speaker, state["messages"]))
     asked = [at for at, message in enumerate(messages) if message["role"] == "user"]
