@@ -4,7 +4,7 @@
 
 The runs are real, on a scripted model. One kind is a failed tool. The other four show only in a comment or a judge's
 reason: their runs take the same path as the good ones. Each seed plants the complaints anew.
-It uses the default embedder.
+It uses the default embedder. The grouping was tuned on the set `tuning`, and no setting was chosen on the other two.
 """
 
 import argparse

@@ -1,4 +1,7 @@
-"""Reads a Word document as HTML, with each note at the place that refers to it."""
+"""Reads a Word document as HTML, with each note at the place that refers to it.
+
+Content controls, fields and tracked insertions are read too. A footnote or an endnote is written as `[Note: ...]`.
+"""
 
 import io
 import zipfile
