@@ -84,12 +84,14 @@ def follow(name, serve=None):
 
 
 def test_the_page_for_langgraph_users_can_be_followed(endpoint, monkeypatch):
+    codes = itertools.chain(["px481"], itertools.repeat("PX-481"))  # Only the real run passes the code as it was typed.
+
     def reply(request):
         if "messages" in request:  # The model that is swapped in.
             last = request["messages"][-1]
             return last["content"] if last["role"] == "tool" else tool_calls(("a", "track", '{"parcel": "PX-481"}'))
         last = request["input"][-1]
-        said = Said(last["output"], thinks=True) if "output" in last else Said(call=("track", {"parcel": "PX-481"}))
+        said = Said(last["output"], thinks=True) if "output" in last else Said(call=("track", {"parcel": next(codes)}))
         return Raw(responses(said, request).body | {"id": f"resp_{len(request['input'])}"})
 
     monkeypatch.setenv("OPENAI_API_KEY", "none")
@@ -98,6 +100,7 @@ def test_the_page_for_langgraph_users_can_be_followed(endpoint, monkeypatch):
 
     printed = follow("langgraph")
 
+    assert re.search(r"no such parcel.*1 of 1 failures begin in model", printed, re.S)
     assert re.search(r"contains +1\.00.*looked +1\.00.*Without tools.*-1\.00.*Ghent\. Kind regards", printed, re.S)
 
 

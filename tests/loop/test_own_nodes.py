@@ -3,7 +3,7 @@
 import pytest
 
 from cogloom import Graph, Proposal, ScriptedModel, evaluate, node
-from cogloom.loop import Finding, Step, judge, run_steps
+from cogloom.loop import Finding, Step, Workspace, finding_of, history, judge, run_steps
 
 
 @node(writes=["plan"], traits=["plans"])
@@ -67,3 +67,39 @@ def test_a_tool_that_a_model_calls_wrongly_gives_an_error_to_show_it():
 
     assert ["not a JSON object" in shown[0], 'no tool "third"' in shown[1], "are wrong" in shown[2]] == [True] * 3
     assert shown[3] == "4"
+
+
+def test_the_limit_on_replans_holds_for_a_loop_of_ones_own():
+    @node(reads=["input"], writes=["plan"])
+    async def replanner(state, ctx):
+        work = Workspace.of(state)
+        goal = await ctx.model([*history(state, ctx), {"role": "user", "content": work.task}])
+        return {"plan": [*work.plan, Step(id=str(len(work.plan) + 1), goal=goal)]}
+
+    async def carry_out(step, ctx):
+        outcome = await ctx.run_tool("stock", {"product": "lamp"})
+        return finding_of(step, "There are none.", [outcome])
+
+    @node(writes=["findings"])
+    async def searcher(state, ctx):
+        return await run_steps(state, ctx, carry_out)
+
+    routes = {"continue": "execute", "replan": "plan", "escalate": "end", "terminate": "end"}
+
+    @node(writes=["verdict", "confidence", "contradictions", "progress"], routes=list(routes))
+    def doubter(state, ctx):
+        return judge(state, ctx, Proposal(recommendation="REPLAN", verified=True))
+
+    nodes = {
+        "plan": {"use": replanner, "next": "execute"},
+        "execute": {"use": searcher, "next": "evaluate"},
+        "evaluate": {"use": doubter, "routes": routes},
+    }
+    graph = Graph(start="plan", tools={"stock": lambda product: 0}, limits={"replans": 1}, nodes=nodes)
+
+    run = graph.run("Find me a lamp.", model=ScriptedModel(text="Look for lamps."))
+
+    assert [verdict.recommendation for verdict in run.verdicts] == ["REPLAN", "ESCALATE"]
+    assert run.verdicts[-1].rules == ["replans_spent"]
+    assert run.status == "escalated"
+    assert run.usage.tool_calls == 2

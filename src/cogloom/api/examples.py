@@ -33,7 +33,9 @@ class ExampleResult:
 def run_examples(assessor: Assessor | str, *, model: Any = None) -> list[ExampleResult]:
     """Runs each of an assessor's examples, and returns their results. Raises InputError if it has none.
 
-    Each example runs in a memory of its own, past the gates, and with itself left out of the prompt.
+    Each example runs in a memory of its own, past the gates, and with itself left out of the prompt. Text passes if
+    it has 60% of the expected words, and a number if it is within 0.3. Two dicts are compared on the keys that both
+    have, except `thought` and `reason`.
     """
     found = Entry.model_validate(assessor).use
     if not found.examples:

@@ -103,7 +103,10 @@ class Budget:
         return self._least_room(quote).tokens >= output
 
     async def reserve(self, quote: Quote, output: int, calls: int) -> Reservation:
-        """Holds the most that a request could use, until it is settled. Raises LimitReached if that is not left."""
+        """Holds the most that a request could use, until it is settled. Raises LimitReached if that is not left.
+
+        Near a limit, the reply is capped at what is left.
+        """
         while True:
             with self._lock:
                 self._require_calls(calls)

@@ -128,7 +128,10 @@ class Context(ABC):
 
     @abstractmethod
     async def chance(self, messages: Sequence[Message]) -> float | None:
-        """The probability that the model answers yes. None if it says neither yes nor no."""
+        """The probability that the model answers yes. None if it says neither yes nor no.
+
+        If the server gives no token probabilities, the chance is 0 or 1.
+        """
 
     @abstractmethod
     def call(self, tool: str, /, **arguments: Any) -> Any:

@@ -144,7 +144,10 @@ async def _run_within_limits(visit: Visit) -> Update:
 
 
 async def _run_with_retries(visit: Visit, values: Values) -> Update:
-    """Runs the node, and after a failure runs it again up to `retry` times. The last try's error is raised."""
+    """Runs the node, and after a failure runs it again up to `retry` times. The last try's error is raised.
+
+    The wait between tries begins at a quarter of a second, and doubles up to 10 seconds.
+    """
     failed_before_resume = visit.past.retries.get(visit.scope, 0)
     for attempt in range(failed_before_resume + 1, visit.node.spec.retry + 1):
         try:
@@ -308,6 +311,7 @@ async def _run_for_each(visit: Visit, each: Each) -> Update:
     """Runs the node once for each item of a list, and returns one update with all the results.
 
     Each item is recorded as it ends. One that fails has its error as its result, and does not stop the others.
+    An item's result is the value that the node wrote, or a mapping if the node writes several keys.
     """
     values = visit.branch.values
     items = items_for(each, values)

@@ -69,7 +69,11 @@ class Memory:
         self._store.close()
 
     def add(self, items: Iterable[str | Mapping[str, Any] | Item], **whose: Unpack[Whose]) -> builtins.list[str]:
-        """Stores all of the items or none, and returns their ids. A repeat has the id of what it repeats."""
+        """Stores all of the items or none, and returns their ids. A repeat has the id of what it repeats.
+
+        Facts that differ only in case, spacing or closing punctuation are repeats. A `time` keeps its offset from UTC,
+        so that it gives the speaker's day wherever it is read.
+        """
         given = [items] if isinstance(items, str | Mapping | Item) else builtins.list(items)
         checked = [parse_row(Item, item, f"Item {number}") for number, item in enumerate(given, 1)]
         if self._now:  # A run's clock, which a replay sets back.

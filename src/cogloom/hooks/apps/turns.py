@@ -19,6 +19,7 @@ async def take_turn(
     """Runs the app on `given` and on the messages that it has not seen, and returns the update of its node.
 
     The state key `kept_key` has the app's values from the thread's last turn, and how many messages there were then.
+    A run that waits while a later turn changes those values fails at its end. Resuming it again overwrites them.
     """
     foreign = visit.node.foreign
     assert foreign

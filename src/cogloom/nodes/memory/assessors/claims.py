@@ -191,7 +191,7 @@ def _find_correction(claim: str, lines: Sequence[Line], outdated: Sequence[Item]
 def _find_likeliest_source(claim: str, lines: Sequence[Line], examples: str) -> int:
     """Returns the position of the message that states most of a claim which has no true quotation.
 
-    Raises ValueError if no message states enough of it.
+    Raises ValueError unless people have stated the claim's names and numbers, and a third of its words.
     """
     people = [at for at, line in enumerate(lines) if line["role"] == "user"]
     words = set(terms(claim))
