@@ -225,6 +225,20 @@ def test_a_yes_or_no_decides_the_approval_in_the_same_run_once(server, ana, is_n
     assert server.paid(order) == paid
 
 
+@pytest.mark.parametrize(("first", "second", "taken"), [("yes", "no", "approve"), ("no", "yes", "reject")])
+def test_a_yes_or_no_that_comes_after_the_other_is_refused(server, first, second, taken):
+    order = new("big")
+    reply, _ = server.chat(order)
+    server.chat(order, reply, first)
+
+    said = [("user", order), ("assistant", reply), ("user", second)]
+    messages = [{"role": role, "content": text} for role, text in said]
+    refused = server.client.post("/v1/chat/completions", json={"model": "shop", "messages": messages})
+
+    assert refused.status_code == 409
+    assert f"already decided ({taken})" in refused.json()["error"]["message"]
+
+
 def test_a_yes_decides_nothing_that_needs_an_operator(server, ana):
     order = new("big")
     reply, waiting = server.chat(order, graph="strict", user=ana)

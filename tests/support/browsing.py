@@ -4,6 +4,7 @@ import json
 from contextlib import contextmanager
 from pathlib import Path
 
+import cogloom
 from support import forked
 from support.agents import is_on_an_action, plan, prompt_of, step_of, verdict
 from support.endpoint import tool_calls
@@ -104,3 +105,43 @@ def desk(endpoint):
           respond: {use: respond, next: end}
         """,
     )
+
+
+PAYING = """
+import time
+from pathlib import Path
+
+import cogloom
+
+def pay(to: str, euros: int) -> str:
+    "Pays."
+    while Path("hold").exists():
+        time.sleep(0.02)
+    with Path("paid.txt").open("a") as file:
+        file.write(f"{to} {euros}\\n")
+    return "Paid."
+
+@cogloom.node(reads=["item"], writes=["answer"])
+async def paying(state, ctx):
+    return {"answer": str(await ctx.call("pay", to=state["item"], euros=200))}
+
+@cogloom.node(reads=["item"], writes=["answer"])
+async def asking(state, ctx):
+    return {"answer": await ctx.ask(f"How much for {state['item']}?") or "gave up"}
+"""
+
+
+def waiting_for_three(node):
+    write("paying.py", PAYING)
+    graph = {
+        "tools": {"pay": {"use": "paying.py:pay", "approval": "required"}},
+        "state": {"people": {"default": []}, "rows": {"default": []}},
+        "output": "rows",
+        "start": "all",
+        "nodes": {"all": {"use": f"paying.py:{node}", "each": {"in": "people", "into": "rows"}, "next": "end"}},
+    }
+    return cogloom.load(write("pay.json", json.dumps(graph))).run({"people": ["Ana", "Bo", "Cy"]})
+
+
+def card(page, name):
+    return page.locator(".pending", has_text=name)

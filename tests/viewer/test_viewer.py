@@ -86,7 +86,7 @@ def test_a_live_run_lights_up_and_is_approved_with_an_edit_from_the_page(page, e
             may_plan.set()
             expect(page.locator(".pending")).to_contain_text("Approve refund?")
 
-        page.get_by_label("Arguments").fill('{"order": "A7", "euros": 9007199254740993}')
+        page.get_by_label("euros").fill("9007199254740993")
         page.get_by_role("button", name="Approve").click()
 
         expect(page.locator(".head")).to_contain_text("It is refunded.")

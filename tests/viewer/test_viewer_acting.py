@@ -8,54 +8,15 @@ from playwright.sync_api import expect
 
 import cogloom
 from support.agents import plan, prompt_of, verdict
-from support.browsing import assert_readable, saved, viewer
+from support.browsing import assert_readable, card, saved, viewer, waiting_for_three
 from support.shell import ROOT, cli_json, write
-
-PAYING = """
-import time
-from pathlib import Path
-
-import cogloom
-
-def pay(to: str, euros: int) -> str:
-    "Pays."
-    while Path("hold").exists():
-        time.sleep(0.02)
-    with Path("paid.txt").open("a") as file:
-        file.write(f"{to} {euros}\\n")
-    return "Paid."
-
-@cogloom.node(reads=["item"], writes=["answer"])
-async def paying(state, ctx):
-    return {"answer": str(await ctx.call("pay", to=state["item"], euros=200))}
-
-@cogloom.node(reads=["item"], writes=["answer"])
-async def asking(state, ctx):
-    return {"answer": await ctx.ask(f"How much for {state['item']}?") or "gave up"}
-"""
-
-
-def waiting_for_three(node):
-    write("paying.py", PAYING)
-    graph = {
-        "tools": {"pay": {"use": "paying.py:pay", "approval": "required"}},
-        "state": {"people": {"default": []}, "rows": {"default": []}},
-        "output": "rows",
-        "start": "all",
-        "nodes": {"all": {"use": f"paying.py:{node}", "each": {"in": "people", "into": "rows"}, "next": "end"}},
-    }
-    return cogloom.load(write("pay.json", json.dumps(graph))).run({"people": ["Ana", "Bo", "Cy"]})
-
-
-def card(page, name):
-    return page.locator(".pending", has_text=name)
 
 
 def test_an_edit_survives_other_decisions_and_a_reload_and_the_cards_stay_while_a_tool_runs(page):
     run = waiting_for_three("paying")
     with viewer(run.run_id, page=page) as url:
         page.goto(url)
-        card(page, "Bo").get_by_label("Arguments").fill('{"to": "Bo", "euros": 5}')
+        card(page, "Bo").get_by_label("euros").fill("5")
         card(page, "Cy").get_by_label("Reason").fill("Not owed.")
         page.reload()
         place = card(page, "Bo").bounding_box()
@@ -66,7 +27,7 @@ def test_an_edit_survives_other_decisions_and_a_reload_and_the_cards_stay_while_
         assert card(page, "Bo").bounding_box() == pytest.approx(place, abs=1)
 
         card(page, "Bo").get_by_role("button", name="Approve").click()
-        expect(card(page, "Bo")).to_contain_text("This is sent when the run next pauses.")
+        expect(card(page, "Bo")).to_contain_text("This is sent when the run next pauses")
         assert_readable(page)
         Path("hold").unlink()
         card(page, "Cy").get_by_role("button", name="Reject").click()
@@ -82,6 +43,9 @@ def test_giving_up_is_for_one_question(page):
         page.goto(url)
         card(page, "Bo").get_by_label("Your answer").fill("5")
         card(page, "Cy").get_by_label("Your answer").fill("7")
+        card(page, "Bo").get_by_role("button", name="Give up").click()
+        expect(card(page, "Bo").get_by_role("alert")).to_contain_text("Giving up would drop your answer.")
+        assert "400" in page.faults.pop()
         card(page, "Ana").get_by_role("button", name="Give up").click()
         expect(card(page, "Ana")).to_contain_text("operator gave up")
         for name in ("Bo", "Cy"):
@@ -94,17 +58,14 @@ def test_a_decision_that_another_tab_got_in_before_says_so(page):
     run = waiting_for_three("paying")
     with viewer(run.run_id, page=page) as url:
         page.goto(url)
-        card(page, "Bo").get_by_label("Arguments").fill('{"to": "Bo", "euros": 5}')
-        held = []
-        page.route("**/api/runs/*?after=*", lambda route: held.append(route))
+        card(page, "Bo").get_by_label("euros").fill("5")
+        page.route("**/decisions?*", lambda route: route.fulfill(json={}))  # It hears no news.
         ids = [pending.id for pending in run.pending]
         cogloom.load("pay.json").resume(run.run_id, approve=ids[:2])
         card(page, "Ana").get_by_role("button", name="Reject").click()
-        with page.expect_request("**/api/runs/*?after=*"):
-            pass
-        page.unroute_all()
 
         expect(card(page, "Ana").get_by_role("alert")).to_contain_text("already decided (approve)")
+        page.unroute_all()
         assert "400" in page.faults.pop()
         card(page, "Cy").get_by_role("button", name="Approve").click()
         expect(page.locator(".head .pill")).to_contain_text("completed")
@@ -138,7 +99,7 @@ def test_a_plan_is_edited_step_by_step(page, endpoint):
     decision = next(each for event in cogloom.load_run(run.run_id).events for each in getattr(event, "decisions", ()))
     assert [(step["id"], step["needs"]) for step in decision.arguments["plan"]] == [
         ("1", []),
-        ("3", []),
+        ("3", ["1"]),
         ("4", ["1", "3"]),
     ]
     suite = Path("suite.yaml")

@@ -21,7 +21,7 @@ def ask(url, method, path, body=None, **headers):
 
 def test_a_wrong_host_origin_or_token_is_refused_and_decides_nothing(endpoint):
     run = cogloom.load(desk(endpoint)).run("Refund order A7.")
-    approval = "POST", f"/api/runs/{run.run_id}/resume", json.dumps({"approve": [run.pending[0].id]})
+    approval = "POST", f"/api/runs/{run.run_id}/decide", json.dumps({"id": run.pending[0].id, "button": "approve"})
     with viewer() as url:
         assert urlsplit(url).hostname == "127.0.0.1"
         wrongs = [

@@ -1,6 +1,7 @@
 """What a run can wait for, and what a person can say to it."""
 
 import json
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -9,6 +10,7 @@ from typing import Any, Literal
 from cogloom.util.errors import InputError, suggest
 from cogloom.util.frozen import Frozen, as_list
 from cogloom.util.schemas import Schema
+from cogloom.util.secrets import MASK
 from cogloom.util.values import as_text, to_json
 
 Who = Literal["operator", "user"]
@@ -88,6 +90,42 @@ class ResumeInput:
                 raise InputError(f"`{key}` takes a list of pending ids.")
 
 
+def as_resume_input(decisions: Sequence[Decision]) -> ResumeInput:
+    """Returns the words that give these decisions. Each names its id, so none can reach a later question."""
+    approvals = [decision for decision in decisions if decision.choice == "approve"]
+    return ResumeInput(
+        answer={decision.id: decision.text or "" for decision in decisions if decision.choice == "answer"},
+        give_up=[decision.id for decision in decisions if decision.choice == "give_up"],
+        approve=[decision.id for decision in approvals if decision.arguments is None],
+        reject={decision.id: decision.text or "" for decision in decisions if decision.choice == "reject"},
+        edit={decision.id: decision.arguments for decision in approvals if decision.arguments is not None},
+    )
+
+
+def require_no_conflict(decisions: Iterable[Decision], earlier: Mapping[str, Decision]) -> None:
+    """Raises InputError if a decision differs from an earlier one on the same thing.
+
+    Saying the same again is harmless, so a command that was cut short can simply be repeated.
+    """
+    for decision in decisions:
+        if earlier.get(decision.id, decision) != decision:
+            raise InputError(describe_conflict(earlier[decision.id]))
+
+
+def describe_conflict(earlier: Decision) -> str:
+    """Says that a decision was not taken, because another came first."""
+    choice = "approve, with an edit" if earlier.arguments else earlier.choice
+    return f"{earlier.id} was already decided ({choice}), and that cannot be changed. Your decision was not taken."
+
+
+def is_recorded_as(decision: Decision, recorded: Decision | None) -> bool:
+    """Tells whether the record's decision is this one. The record has a mask in place of any secret."""
+    if recorded is None:
+        return False
+    pieces = recorded.model_dump_json().split(MASK)
+    return re.fullmatch(".+".join(map(re.escape, pieces)), decision.model_dump_json()) is not None
+
+
 def decisions_in(
     said: ResumeInput,
     waiting: Sequence[Pending],
@@ -108,9 +146,7 @@ def decisions_in(
         decision = _decision(asked[name], fields, by)
         if found.setdefault(name, decision) != decision:
             raise InputError(f"{name} is decided twice, in different ways. Give one decision for it.")
-        # Saying the same again is harmless, so a command that was cut short can simply be repeated.
-        if decided.get(name, decision) != decision:
-            raise InputError(f"{name} was already decided ({decided[name].choice}), and that cannot be changed.")
+    require_no_conflict(found.values(), decided)
     return [decision for name, decision in found.items() if name not in decided]
 
 

@@ -142,6 +142,7 @@ class Scope:
     user: str = DEFAULT_USER
     world: str | None = None
     agent: str | None = None  # None sees every agent's. "" has no name, and sees only what is common to all.
+    sees_every_user: bool = False  # An operator also sees the lessons and feedback of each user in a world.
 
     @property
     def partition(self) -> str:

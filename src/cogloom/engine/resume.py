@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from cogloom.core.approvals import Decision, Pending, ResumeInput, Who, decisions_in
+from cogloom.core.approvals import Decision, Pending, ResumeInput, Who, decisions_in, require_no_conflict
 from cogloom.core.events import ENDED, Event, Noted, RunResumed, RunStarted
 from cogloom.core.limits import Limits
 from cogloom.core.replay import ReplayIndex
@@ -20,10 +20,11 @@ from cogloom.engine.run import first_frame, open_session
 from cogloom.engine.session import Session
 from cogloom.engine.stranding import require_fit
 from cogloom.engine.threads import ThreadLock, changed_by_other_runs, unread_keys
-from cogloom.loop.plans import require_runnable
+from cogloom.loop.plans import require_no_lost_reference, require_runnable
 from cogloom.models.factory import override
 from cogloom.spec.program import Program
 from cogloom.stores.connect import existing_database
+from cogloom.stores.jobs import Jobs
 from cogloom.stores.record import Record
 from cogloom.stores.threads import room_of
 from cogloom.util.concurrency import run_off_loop
@@ -55,6 +56,8 @@ async def resume(
             raise InputError(f'The run "{run_id}" has ended ({run.status}). To go another way, use `cogloom fork`.')
         options = await run_off_loop(past_run.options_of, record, start, past, options)
         resumed = _make_resumed_event(run, past, said, limits, options)
+        accepted = await run_off_loop(Jobs(record.database).accepted_decisions, run_id)
+        require_no_conflict(resumed.decisions, accepted)
         has_news = resumed.decisions or limits or options.unattended
         if run.status == "waiting" and not has_news:  # It would only stop at the same question.
             if options.model is not None:
@@ -163,7 +166,9 @@ def _check_edited_value(session: Session, pending: Pending, edit: dict[str, Any]
     try:
         value = session.program.graph_containing(pending.node).keys[key].accept(value)
         if key == "plan":
-            require_runnable([Step(**step) for step in value])
+            steps = [Step(**step) for step in value]
+            require_runnable(steps)
+            require_no_lost_reference(steps, [Step(**step) for step in (pending.arguments or {})[key]])
     except ValueError as error:
         why = str(error).rstrip(".")
         raise InputError(f'The edit of {pending.id} does not fit "{key}": {why}. The review still waits.') from None

@@ -77,6 +77,17 @@ def require_runnable(steps: list[Step]) -> None:
         raise ValueError("the plan has no step. To run nothing, reject it.")
 
 
+def require_no_lost_reference(edited: list[Step], original: list[Step]) -> None:
+    """Raises ValueError if a step of an edited plan still refers to a step that the edit removed."""
+    removed = {step.id for step in original} - {step.id for step in edited}
+    # A "#1" in a step that did not need step 1 was never a reference, as in "Fix bug #1".
+    plain = {(step.id, id) for step in original for id in _REFERENCE.findall(step.goal) if id not in step.needs}
+    for step in edited:
+        for id in _REFERENCE.findall(step.goal):
+            if id in removed and (step.id, id) not in plain:
+                raise ValueError(f'step "{step.id}" refers to #{id}, which was removed. Say in words what it means.')
+
+
 def _in_order(steps: list[Step], finished: list[str], task: str) -> list[Step]:
     """Returns the steps, each after those that it needs, and otherwise as they were given.
 

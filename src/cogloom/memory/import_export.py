@@ -53,7 +53,8 @@ def group_by_scope(rows: Sequence[Owned], usual: Scope, insisted: Mapping[str, A
     """
 
     def scope_of(row: Owned) -> Scope:
-        stated = {key: checked_name(key, getattr(row, key)) for key in ("user", "world", "agent") if getattr(row, key)}
+        keys = [key for key in ("user", "world", "agent") if getattr(row, key)]
+        stated: dict[str, Any] = {key: checked_name(key, getattr(row, key)) for key in keys}
         for key, name in stated.items():
             if insisted.get(key) not in (None, name):
                 raise InputError(

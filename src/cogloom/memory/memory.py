@@ -171,7 +171,7 @@ class Memory:
     def _scope_for(self, whose: Mapping[str, Any]) -> Scope:
         """Returns this memory's scope, with the user, world or agent that the caller named."""
         require_known(whose, Whose)
-        names = {key: checked_name(key, name) for key, name in whose.items() if name is not None}
+        names: dict[str, Any] = {key: checked_name(key, name) for key, name in whose.items() if name is not None}
         return replace(self._scope, **names)
 
     def _parse_wanted(self, wanted: Mapping[str, Any]) -> tuple[Scope, Filter]:

@@ -105,7 +105,8 @@ class Partition:
         mask: Mask = self._among("kind", wanted.kind) & (self._column("current").astype(bool) | wanted.superseded)
         if scope.agent is not None:
             mask &= self._among("agent", ["", scope.agent])
-        if scope.world is not None:  # How one user wants things done is not how the others do.
+        # How one user wants things done is not how the others do.
+        if scope.world is not None and not scope.sees_every_user:
             mask &= self._among("owner", [scope.user]) | ~self._among("kind", ["lesson", "feedback"])
         for label in ("type", "thread", "speaker"):
             value = getattr(wanted, label)

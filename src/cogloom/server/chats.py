@@ -8,10 +8,11 @@ from typing import Any
 
 from sqlalchemy import Connection
 
-from cogloom.core.approvals import Pending
+from cogloom.core.approvals import Choice, Pending, describe_conflict
 from cogloom.core.attachments import attachments_in
 from cogloom.core.events import ChatTurn, Noted
 from cogloom.core.messages import Message, text_of
+from cogloom.core.replay import ReplayIndex
 from cogloom.engine.run import new_run_id
 from cogloom.hooks.chat import ASKED_AGAIN, Conversation, reply_in
 from cogloom.server.auth import Caller
@@ -140,6 +141,7 @@ class ChatService:
         run = self._find_run_named_in(last_reply, request)
         if run is None:
             return None
+        self._require_no_other_decision(run.run_id, last_reply, "approve" if is_yes else "reject")
         undecided = self._record.undecided(run.run_id)
         ids = [pending.id for pending in undecided if _is_for_user(pending) and pending.id in last_reply]
         job = self._jobs.jobs.get(run.run_id)
@@ -147,6 +149,14 @@ class ChatService:
             return Accepted(run.run_id)
         decision = Resume(approve=ids) if is_yes else Resume(reject=ids)
         return Accepted(run.run_id, self._jobs.resume(Caller(run.user), run.run_id, decision))
+
+    def _require_no_other_decision(self, run_id: str, reply: str, choice: Choice) -> None:
+        """Raises Refusal if a call that a reply put to the user has since been decided the other way."""
+        accepted = self._jobs.jobs.accepted_decisions(run_id)
+        past = ReplayIndex(self._record.events_of_types(run_id, ["asked", "run_resumed"]))
+        for id, decision in (accepted | past.decided).items():
+            if id in reply and _is_for_user(past.asked[id]) and decision.choice != choice:
+                raise Refusal(409, "bad-status", describe_conflict(decision))
 
     def _find_run_named_in(self, reply: str, request: ChatRequest) -> RunListing | None:
         """Returns the run that a reply says is waiting, if it is of the request's graph and belongs to its caller."""

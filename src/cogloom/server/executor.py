@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
-from cogloom.core.approvals import ResumeInput
+from cogloom.core.approvals import ResumeInput, is_recorded_as
 from cogloom.core.events import ENDED, ChatTurn, Event, RunFinished, RunStarted
 from cogloom.core.run import Run
 from cogloom.engine.frame import Frame
@@ -181,7 +181,8 @@ class JobExecutor:
         """Begins or resumes a job's run. Returns None if the run has nothing left to do."""
         request = job.request
         length = self._record.lengths([job.id]).get(job.id, 0)
-        has_begun = length > request.get("after", 0)  # Whether an earlier attempt at this job has stored any event.
+        # Whether an earlier attempt at this job has stored any event. Another process may have resumed the run too.
+        has_begun = length > request.get("after", 0) and self._has_recorded_decisions(job)
         if tool_context is None and not has_begun:
             tool_context = request["tool_context"]
             if MASK in as_text(tool_context):
@@ -198,6 +199,10 @@ class JobExecutor:
         if not self._record.lease(job.id).is_held:
             self._count_takeover(job)
         return await self._resume_run(job, ResumeInput(), {}, options)
+
+    def _has_recorded_decisions(self, job: Job) -> bool:
+        recorded = self._record.decisions(job.id)
+        return all(is_recorded_as(decision, recorded.get(id)) for id, decision in job.decisions.items())
 
     async def _begin_run(self, job: Job, options: Options) -> Frame:
         request = job.request

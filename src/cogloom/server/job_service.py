@@ -2,13 +2,21 @@
 
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from typing import Any
 
 from sqlalchemy import Connection, delete, select
 
-from cogloom.core.approvals import ResumeInput, Who, decisions_in
+from cogloom.core.approvals import (
+    Decision,
+    ResumeInput,
+    Who,
+    as_resume_input,
+    decisions_in,
+    describe_conflict,
+    is_recorded_as,
+)
 from cogloom.core.events import ENDED, ChatTurn, RunStarted
 from cogloom.core.items import DEFAULT_USER
 from cogloom.core.replay import ReplayIndex
@@ -199,11 +207,13 @@ class JobService:
             return None
         if run.status in ENDED:
             raise Refusal(409, "bad-status", f"The run is {run.status}, and cannot be resumed.")
+        self._require_no_accepted_conflict(run_id, decisions)
         if run.status == "running" or (earlier_job and earlier_job.outcome is None):
             raise Refusal(409, "bad-status", "The run is running, and cannot be resumed.")
 
         request = {
-            "said": resume_input,
+            "said": asdict(as_resume_input(decisions)),
+            "decisions": [decision.model_dump(mode="json") for decision in decisions],
             "limits": parse_raised_limits(body.limits),
             "after": len(run.events),
             "as_user": caller.user,
@@ -212,8 +222,22 @@ class JobService:
         }
         job = Job(run_id, run.user, run.graph, "resume", request)
         if not self._add(job, caller):
+            self._require_no_accepted_conflict(run_id, decisions)
             raise Refusal(409, "bad-status", "The run is being resumed by another request.")
         return job
+
+    def _require_no_accepted_conflict(self, run_id: str, decisions: Sequence[Decision]) -> None:
+        accepted = self.jobs.accepted_decisions(run_id)
+        for decision in decisions:
+            if accepted.get(decision.id, decision) != decision:
+                raise Refusal(409, "bad-status", describe_conflict(accepted[decision.id]))
+
+    def require_not_overtaken(self, job: Job) -> None:
+        """Raises InputError if another process recorded a different decision just as this job was accepted."""
+        recorded = self.record.decisions(job.id)
+        for id, decision in job.decisions.items():
+            if id in recorded and not is_recorded_as(decision, recorded[id]):
+                raise InputError(describe_conflict(recorded[id]))
 
     def cancel(self, caller: Caller, run_id: str) -> None:
         job, has_begun = self._find(caller, run_id)

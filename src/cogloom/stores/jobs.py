@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from sqlalchemy import Connection, delete, func, select, update
 
+from cogloom.core.approvals import Decision
 from cogloom.stores.database import Database, insert_or_keep
 from cogloom.stores.leases import Lease
 from cogloom.stores.tables import jobs, leases
@@ -31,6 +32,11 @@ class Job:
     takeovers: int = 0
     is_cancelled: bool = False
     outcome: dict[str, Any] | None = None  # What a case did, or why a run did not get under way.
+
+    @property
+    def decisions(self) -> dict[str, Decision]:
+        """What a person has decided in a job that resumes a run, by pending id."""
+        return {fields["id"]: Decision(**fields) for fields in self.request.get("decisions", ())}
 
 
 def _job_of(row: Any) -> Job:
@@ -65,6 +71,13 @@ class Jobs:
     def get(self, id: str) -> Job | None:
         with self.database.reading() as connection:
             return find(connection, id)
+
+    def accepted_decisions(self, run_id: str) -> dict[str, Decision]:
+        """Returns the decisions in a run's open job. A server has accepted them, but the record may lack them yet."""
+        job = self.get(run_id)
+        if job is None or job.outcome or job.is_cancelled:
+            return {}
+        return job.decisions
 
     def open_runs(self, graphs: Collection[str], age: float) -> list[tuple[str, str, str]]:
         """Returns the id, ticket and graph of each run's job that is still to be done, oldest first.

@@ -7,7 +7,7 @@ from typing import Any
 
 from sqlalchemy import BindParameter, ColumnElement, Connection, bindparam, func, insert, or_, select, update
 
-from cogloom.core.approvals import Pending
+from cogloom.core.approvals import Decision, Pending
 from cogloom.core.events import ENDED, Event, RunFinished, RunResumed, RunStarted, ToolStarted, parse_event
 from cogloom.core.replay import ReplayIndex
 from cogloom.core.run import Run, starting_values
@@ -209,6 +209,10 @@ class Record:
         with self.database.reading() as connection:
             has_asked = connection.scalar(asking.where(_UNENDED).limit(1))
         return ReplayIndex(self.events(run_id)).undecided if has_asked else []
+
+    def decisions(self, run_id: str) -> dict[str, Decision]:
+        """Returns what people have decided in a run, by pending id."""
+        return ReplayIndex(self.events_of_types(run_id, ["run_resumed"])).decided
 
     def keep_tool_context(self, run_id: str, tool_context: dict[str, Any]) -> None:
         with self.database.writing() as connection:

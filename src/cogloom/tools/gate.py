@@ -223,6 +223,8 @@ class Gate:
         ask = asks[0]
         if any(each.by == "operator" for each in asks):  # One decision answers them all, so a user's is not enough.
             ask = replace(ask, by="operator")
+        if self._doubt and self._doubt not in ask.question:  # Whatever is asked, the person has to hear the doubt.
+            ask = replace(ask, question=f"{self._doubt}\n{ask.question}")
         if replaces_a_call:
             why = f"Before it stopped, this node called {self._name} with other arguments."
             fix = "If they change every time, work them out in an earlier node."

@@ -11,6 +11,7 @@ from cogloom.stores.connect import existing_database
 from cogloom.stores.evals import StoredEval
 from cogloom.stores.record import Record
 from cogloom.util.errors import InputError, StoreError
+from cogloom.viewer.decision_cards import cards_for
 from cogloom.viewer.evals import eval_for
 from cogloom.viewer.graph_file import WatchedFile
 from cogloom.viewer.page import page
@@ -67,6 +68,7 @@ def as_one_file(view: View) -> str:
     for run_id in run_ids:
         with suppress(InputError, StoreError):  # It has been pruned, is in no thread, or is damaged.
             answers[f"runs/{run_id}"] = run_for(record, run_id)
+            answers[f"runs/{run_id}/decisions"] = cards_for(record, run_id)
             answers[f"threads/{run_id}"] = thread_for(record, run_id, ends_there=True)
     return page(view.address, answers)
 

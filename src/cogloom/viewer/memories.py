@@ -7,8 +7,11 @@ from typing import Any
 
 from sqlalchemy import func, literal, select
 
-from cogloom.core.items import Item, Relationship
+from cogloom.core.items import Item, Relationship, Scope
 from cogloom.memory.memory import Memory, Whose
+from cogloom.memory.store import Store
+from cogloom.models.factory import embedder_spec
+from cogloom.stores.connect import home
 from cogloom.stores.database import Database
 from cogloom.stores.tables import memories, relationships
 from cogloom.util.errors import InputError
@@ -36,6 +39,11 @@ class Search(Frozen):
         if kind == "world":
             return {"world": name, "agent": self.agent}
         return {"user": name, "agent": self.agent}
+
+
+def open_memory() -> Memory:
+    """Opens memory as an operator sees it, which is all that `partitions_for` counts."""
+    return Memory(Store(home(), embedder_spec(None)), Scope(sees_every_user=True))
 
 
 def partitions_for(database: Database) -> list[dict[str, Any]]:
@@ -79,7 +87,17 @@ def item_for(memory: Memory, asked: Search) -> dict[str, Any]:
         for item in memory.list(superseded=True, **asked.whose):
             if item.source == asked.id and item.kind != "message":
                 learned.append(item.model_dump(mode="json"))
-    return {"versions": versions, "learned": learned}
+    return {"title": _title_history(history), "versions": versions, "learned": learned}
+
+
+def _title_history(history: Sequence[Item]) -> str:
+    if len(history) > 1:
+        return f"History: {len(history)} versions, newest first"
+    if history[0].superseded_by:
+        return "This item was corrected, by one that is no longer here"
+    if history[0].kind == "message":  # Whether it still holds is a matter for what was learned from it.
+        return "What was said"
+    return "This item has never been corrected"
 
 
 def _find_source(memory: Memory, item: Item, whose: Whose) -> dict[str, Any] | None:

@@ -15,7 +15,6 @@ from starlette.responses import HTMLResponse, Response
 from starlette.routing import Route
 
 from cogloom.core.events import RunStarted
-from cogloom.memory.memory import Memory
 from cogloom.stores.connect import existing_database, has_database, open_database
 from cogloom.stores.record import Record
 from cogloom.util.concurrency import invoke
@@ -23,11 +22,13 @@ from cogloom.util.errors import CogloomError, InputError, StoreError
 from cogloom.util.frozen import Frozen, summarise
 from cogloom.util.sockets import listen, url_of
 from cogloom.viewer import memories, run_list
-from cogloom.viewer.actions import Actor, Forking, Resuming
+from cogloom.viewer.actions import Actor, Forking
 from cogloom.viewer.auth import Guard
 from cogloom.viewer.curation import Adding, Curator, Marking
+from cogloom.viewer.decision_input import Deciding
 from cogloom.viewer.evals import eval_for, evals_for
 from cogloom.viewer.graph_file import WatchedFile
+from cogloom.viewer.memories import open_memory
 from cogloom.viewer.page import page
 from cogloom.viewer.runs import run_for
 
@@ -78,6 +79,7 @@ class _Api:
         reading: dict[str, tuple[type[BaseModel], Handler]] = {
             "runs": (run_list.Search, self.runs),
             "runs/{name}": (_Since, lambda name, has: run_for(_record(name), name, has.after)),
+            "runs/{name}/decisions": (_Since, lambda name, has: self.actor.cards(_record(name), name, has.stamp)),
             "runs/{name}/scenario": (_Since, lambda name, _: curator.draft(_record(name), name)),
             "threads/{name}": (_Since, lambda name, has: run_list.thread_for(_record(name), name, has.page, has.stamp)),
             "graphs/{name}": (_Since, self.graph),
@@ -85,12 +87,12 @@ class _Api:
             "evals": (_Since, _list_evals),
             "evals/{name}": (_Since, lambda name, has: eval_for(existing_database(name), name, has.stamp)),
             "memory": (_Since, _list_partitions),
-            "memory/items": (memories.Search, lambda asked: memories.items_for(Memory.open(), asked)),
-            "memory/item": (memories.Search, lambda asked: memories.item_for(Memory.open(), asked)),
-            "memory/relationships": (memories.Search, lambda asked: memories.relationships_for(Memory.open(), asked)),
+            "memory/items": (memories.Search, lambda asked: memories.items_for(open_memory(), asked)),
+            "memory/item": (memories.Search, lambda asked: memories.item_for(open_memory(), asked)),
+            "memory/relationships": (memories.Search, lambda asked: memories.relationships_for(open_memory(), asked)),
         }
         acting: dict[str, tuple[type[BaseModel], Handler]] = {
-            "resume": (Resuming, self.actor.resume),
+            "decide": (Deciding, self.actor.decide),
             "fork": (Forking, self.actor.fork),
             "label": (Marking, lambda name, asked: curator.mark(_record(name), name, asked)),
             "scenario": (Adding, lambda name, asked: curator.add(_record(name), name, asked)),

@@ -61,6 +61,7 @@ class Service:
         if stored and stored.ticket == job.ticket and stored.outcome:
             await asyncio.to_thread(self.jobs.jobs.remove, job)
             raise InputError(stored.outcome["refusal"], stored.outcome["code"])
+        await asyncio.to_thread(self.jobs.require_not_overtaken, job)
         return job
 
     async def wait_for_decisions(self, run_id: str) -> None:

@@ -19,12 +19,14 @@ export function typedObject(text) {
 /** Makes buttons that are off while one is at work, and a place for what goes wrong. A choice is a label and a deed. */
 export function buttons(choices) {
   const trouble = h("p.problem", { role: "alert" });
-  async function run(act) {
-    for (const button of elements) button.disabled = true;
+  async function run(act, { target, detail: clicks }) {
+    // The second click of a double click may land on a button that was not there at the first.
+    if (target.ariaDisabled || clicks > 1) return;
+    for (const button of elements) button.ariaDisabled = "true"; // A button that is `disabled` loses the focus.
     fill(trouble, await troubleFrom(act));
-    for (const button of elements) button.disabled = false;
+    for (const button of elements) button.ariaDisabled = null;
   }
-  const elements = choices.map(([label, act]) => h("button", { onclick: () => run(act) }, label));
+  const elements = choices.map(([label, act]) => h("button", { onclick: (event) => run(act, event) }, label));
   elements[0].classList.add("primary");
   return [h(".buttons", elements), trouble];
 }

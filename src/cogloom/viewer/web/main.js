@@ -5,6 +5,7 @@ import { compareView } from "compare";
 import { evalView } from "eval";
 import { evalsView } from "eval_list";
 import { graphView } from "graph";
+import { keepAcrossRedraws } from "keeping";
 import { runsView } from "lists";
 import { memoryView } from "memory";
 import { empty } from "parts";
@@ -67,4 +68,5 @@ const themeButton = h("button.quiet.theme", { onclick: switchTheme, ...themeLabe
 document.body.append(h("nav", brand, tabs, trouble, themeButton), main);
 addEventListener("hashchange", show);
 addEventListener("trouble", ({ detail }) => fill(trouble, detail));
+keepAcrossRedraws();
 show();

@@ -35,15 +35,10 @@ function itemCard(item) {
     drawSource(item));
 }
 
-/**
- * Draws an item's versions, or a message and what was learned from it.
- * A message is only what was said. Whether it still holds is a matter for what was learned from it.
- */
-function drawHistory({ versions, learned }) {
-  const cards = versions.map(itemCard);
-  if (cards.length > 1) return section(`History: ${count(cards.length, "version")}, newest first`, cards.reverse());
-  if (versions[0].kind !== "message") return section("This item has never been corrected", cards);
-  return [section("What was said", cards), learned.length > 0 && section("Learned from it", learned.map(itemCard))];
+/** Draws an item's versions, or a message and what was learned from it. */
+function drawHistory({ title, versions, learned }) {
+  const cards = versions.map(itemCard).reverse();
+  return [section(title, cards), learned.length > 0 && section("Learned from it", learned.map(itemCard))];
 }
 
 function drawRelationships({ relationships, total, drawn, picture }) {
@@ -97,6 +92,7 @@ export async function memoryView({ signal, query, place }, wanted) {
       if (query[name] === element.value) return;
       query[name] = element.value;
       query.page = "";
+      place.item = null; // The pane is of the best match, and not of whatever was picked among other results.
       search();
     }
     element.value = query[name] ?? "";
@@ -110,6 +106,7 @@ export async function memoryView({ signal, query, place }, wanted) {
     for (const button of results.querySelectorAll(".item")) {
       button.setAttribute("aria-current", String(button.dataset.id === id));
     }
+    fill(detail);
     const shown = await get("memory/item", { partition, id }).then(drawHistory, (error) => notice(error.message));
     if (place.item === id) fill(detail, shown);
   }
@@ -126,6 +123,7 @@ export async function memoryView({ signal, query, place }, wanted) {
     latestSearch = asked;
     if (!signal.aborted) setAddress(address(["memory", partition], query));
     fill(results, h("p.muted", "Looking…"));
+    fill(detail);
     let found, relationships;
     try {
       [found, relationships] = await Promise.all([get("memory/items", asked), get("memory/relationships", asked)]);
@@ -137,13 +135,13 @@ export async function memoryView({ signal, query, place }, wanted) {
     fill(related, drawRelationships(relationships));
     if (!found.total) {
       fill(results, empty("Nothing is here", "Try other words, or every kind."));
-      fill(detail);
       return;
     }
     fill(results,
       h("p.muted", describeOrder(found.total, asked.q)),
       found.items.map(itemButton),
       found.total > found.size && pager(found, ["memory", partition], query));
+    results.parentElement?.scrollTo(0, 0);
     await pick(found.items.find((item) => item.id === place.item) ?? found.items[0]);
   }
 

@@ -127,7 +127,8 @@ export const exact = (value) => h("pre", cut(asText(value), LONG));
  */
 export function folded(key, summary, makeContents, startsOpen = false) {
   const remember = () => unfolded.set(key, !details.open);
-  const details = h("details", { open: unfolded.get(key) ?? startsOpen }, h("summary", { onclick: remember }, summary));
+  const attributes = { "data-key": key, open: unfolded.get(key) ?? startsOpen };
+  const details = h("details", attributes, h("summary", { onclick: remember }, summary));
   function fillOnce() {
     const isFilled = details.children.length > 1;
     if (details.open && !isFilled) details.append(h(".folded", makeContents()));

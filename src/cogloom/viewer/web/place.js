@@ -44,6 +44,11 @@ export class Draft {
     sessionStorage.setItem(this.key, JSON.stringify(this.values));
   }
 
+  remove(name) {
+    delete this.values[name];
+    sessionStorage.setItem(this.key, JSON.stringify(this.values));
+  }
+
   /** Gives a field what was typed in it before, and keeps what is typed from now on. */
   bind(name, field) {
     field.value = this.values[name] ?? field.value;

@@ -51,10 +51,26 @@ export function planSection(story, visit) {
   return section(title, drawVersion(at), earlier.slice(-10).reverse());
 }
 
+const REFERENCE = /#([\p{L}\p{N}_]+(?:-\d+)*)/gu;
+
+/**
+ * Returns a step as it is once another is removed. It needs what that one needed, and has its goal for each reference.
+ * `given` is the step as it was proposed. A "#1" in one that did not need step 1 is no reference, as in "Fix bug #1".
+ */
+function withoutStep(step, removed, given) {
+  const mentions = (goal) => [...goal.matchAll(REFERENCE)].some(([, id]) => id === removed.id);
+  const isPlainText = given && mentions(given.goal) && !given.needs.includes(removed.id);
+  const spellOut = (reference, id) => (id === removed.id && !isPlainText ? `[${removed.goal}]` : reference);
+  const needs = step.needs.flatMap((need) => (need === removed.id ? removed.needs : [need]));
+  return { ...step, goal: step.goal.replace(REFERENCE, spellOut), needs: [...new Set(needs)] };
+}
+
 /** Makes an editor for a plan. Steps keep their ids, since a goal may refer to another step by its id. */
 export function planEditor(draft, given) {
   let plan = structuredClone(draft.values.plan ?? given);
-  const element = h(".plan-editor");
+  const rows = new Map(); // By a step's id.
+  const addButton = h("button.quiet", { onclick: add }, "Add a step");
+  const element = h(".plan-editor", plan.map(makeRow), addButton);
 
   function keep(changed) {
     plan = changed;
@@ -66,37 +82,46 @@ export function planEditor(draft, given) {
   }
 
   function remove(id) {
-    const others = plan.filter((step) => step.id !== id);
-    keep(others.map((step) => ({ ...step, needs: step.needs.filter((need) => need !== id) })));
-    draw();
+    const removed = plan.find((step) => step.id === id);
+    const others = plan.filter((step) => step !== removed);
+    keep(others.map((step) => withoutStep(step, removed, given.find((each) => each.id === step.id))));
+    for (const step of plan) {
+      const { goalField, needsField, note } = rows.get(step.id);
+      const before = others.find((other) => other.id === step.id);
+      if (before.goal !== step.goal) fill(note, `This used the result of step ${id}. Check its wording.`);
+      goalField.value = step.goal;
+      needsField.value = step.needs.join(", ");
+    }
+    const { row } = rows.get(id);
+    (row.nextSibling.querySelector("textarea") ?? addButton).focus();
+    row.remove();
   }
 
   function add() {
-    const numbers = [...given, ...plan].map((step) => Number(step.id) || 0);
-    keep([...plan, { id: String(Math.max(0, ...numbers) + 1), goal: "", needs: [] }]);
-    draw();
+    const numbers = [...rows.keys(), ...given.map((step) => step.id)].map((id) => Number(id) || 0);
+    const step = { id: String(Math.max(0, ...numbers) + 1), goal: "", needs: [] };
+    keep([...plan, step]);
+    addButton.before(makeRow(step));
+    rows.get(step.id).goalField.focus();
   }
 
-  function drawRow({ id, goal, needs }) {
+  function makeRow({ id, goal, needs }) {
     const editGoal = ({ target }) => edit(id, { goal: target.value });
     const editNeeds = ({ target }) => edit(id, { needs: target.value.split(/[\s,]+/).filter(Boolean) });
-    return h(".step",
-      h("span.muted", id),
-      h("textarea", { rows: 1, "aria-label": `Step ${id}`, oninput: editGoal }, goal),
-      h("input", {
-        "aria-label": `Steps that ${id} needs`,
-        placeholder: "after",
-        title: "The steps that must come first",
-        value: needs.join(", "),
-        oninput: editNeeds,
-      }),
-      h("button.quiet", { "aria-label": `Remove step ${id}`, onclick: () => remove(id) }, "✕"));
+    const goalField = h("textarea", { rows: 1, "aria-label": `Step ${id}`, oninput: editGoal }, goal);
+    const needsField = h("input", {
+      "aria-label": `Steps that ${id} needs`,
+      placeholder: "after",
+      title: "The steps that must come first",
+      value: needs.join(", "),
+      oninput: editNeeds,
+    });
+    const removeButton = h("button.quiet", { "aria-label": `Remove step ${id}`, onclick: () => remove(id) }, "✕");
+    const note = h("p.muted", { role: "status" });
+    const row = h(".step", h("span.muted", id), goalField, needsField, removeButton, note);
+    rows.set(id, { row, goalField, needsField, note });
+    return row;
   }
 
-  function draw() {
-    fill(element, plan.map(drawRow), h("button.quiet", { onclick: add }, "Add a step"));
-  }
-
-  draw();
   return { element, value: () => plan };
 }
