@@ -11,7 +11,6 @@ from cogloom.core.workspace import Step
 from cogloom.stores.jobs import Jobs
 from cogloom.stores.record import Record
 from cogloom.tools.base import describe_call
-from cogloom.util.errors import StoreError
 from cogloom.util.values import as_text, digest
 from cogloom.viewer.decision_input import Button, has_reply_schema, list_reply_fields, show_step
 from cogloom.viewer.form_values import describe_schema, describe_unseen, show_value
@@ -29,8 +28,8 @@ def cards_for(record: Record, run_id: str, queue: Queue | None = None, stamp: st
         return {"stamp": latest}
     try:
         questions = read_questions(record, run_id, queue)
-    except StoreError:  # The record is damaged, as the run's page says, so nothing can be decided.
-        return {"stamp": "", "cards": []}
+    except (ValueError, TypeError, KeyError):  # The record is damaged, as its page says, so nothing can be decided.
+        questions = {}
     return {"stamp": latest, "cards": [_make_card(question) for question in questions.values()]}
 
 
