@@ -1,8 +1,10 @@
 """The viewer's server, a small project for it to show, and a page that notes all that goes wrong in it."""
 
+import http.client
 import json
 from contextlib import contextmanager
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import cogloom
 from support import forked
@@ -39,6 +41,14 @@ def watched_page(browser, **settings):
         page.on("request", lambda request: request.url.startswith(ours) or faults.append(request.url))
         yield page
     assert not faults, faults
+
+
+def ask(url, method, path, body=None, **headers):
+    address = urlsplit(url)
+    connection = http.client.HTTPConnection(address.netloc, timeout=30)
+    connection.request(method, path, body, {"Authorization": f"Bearer {address.query.partition('=')[2]}"} | headers)
+    response = connection.getresponse()
+    return response.status, response.read().decode()
 
 
 def saved(*names):

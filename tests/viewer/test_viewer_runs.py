@@ -36,7 +36,7 @@ def test_runs_are_paged_searched_and_filtered_and_back_keeps_the_place(page):
         page.goto(url)
         rows = page.locator("tbody tr")
         expect(page.locator(".pager")).to_have_text("1 to 50 of 260Older")
-        expect(rows.first).to_contain_text('{"order": 77}')
+        expect(rows.first).to_contain_text("order: 77")
         assert_readable(page)
         for label, value, words in [
             ("Search", "über 100%", f"fork of {first.run_id}"),
@@ -46,7 +46,7 @@ def test_runs_are_paged_searched_and_filtered_and_back_keeps_the_place(page):
             page.get_by_label(label).fill(value)
             expect(rows).to_have_text([re.compile(words)])
             page.get_by_label(label).fill("")
-        page.get_by_label("Status").select_option("failed")
+        page.get_by_label("Status", exact=True).select_option("failed")
         expect(rows).to_have_text([re.compile("Filler 7")])
         page.get_by_label("Graph").select_option("shop")
         expect(page.get_by_text("No run matches")).to_be_visible()
@@ -63,7 +63,7 @@ def test_runs_are_paged_searched_and_filtered_and_back_keeps_the_place(page):
         page.go_back()
 
         expect(page.get_by_label("Compare r99")).to_be_checked()
-        expect(page.get_by_label("Status")).to_have_value("interrupted")
+        expect(page.get_by_label("Status", exact=True)).to_have_value("interrupted")
         assert page.locator("main").evaluate("main => main.scrollTop") == scrolled > 0
         page.goto(f"{url}#/compare/{fork.run_id}")
         expect(page.get_by_text("Comparing takes two runs")).to_be_visible()

@@ -1,22 +1,13 @@
 """The viewer's server answers its own page, and nothing else."""
 
-import http.client
 import json
 import socket
 from pathlib import Path
 from urllib.parse import urlsplit
 
 import cogloom
-from support.browsing import desk, viewer
+from support.browsing import ask, desk, viewer
 from support.shell import cli
-
-
-def ask(url, method, path, body=None, **headers):
-    address = urlsplit(url)
-    connection = http.client.HTTPConnection(address.netloc, timeout=30)
-    connection.request(method, path, body, {"Authorization": f"Bearer {address.query.partition('=')[2]}"} | headers)
-    response = connection.getresponse()
-    return response.status, response.read().decode()
 
 
 def test_a_wrong_host_origin_or_token_is_refused_and_decides_nothing(endpoint):

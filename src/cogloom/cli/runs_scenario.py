@@ -13,7 +13,7 @@ from cogloom.cli.run_filters import run_filter_options
 from cogloom.util.errors import InputError
 
 if TYPE_CHECKING:
-    from cogloom.evals.regressions import Added
+    from cogloom.evals.regressions import Addition
     from cogloom.stores.record import Record, RunFilter
 
 
@@ -33,14 +33,15 @@ def command(
     names: tuple[str, ...], wanted: RunFilter, limit: int, app: str | None, output: Path | None, as_json: bool
 ) -> None:
     """Turn runs into scenarios. A good run's expects the same again, and a failing run's that it fails no more."""
-    from cogloom.evals.regressions import add_runs, make_scenarios
+    from cogloom.evals.regressions import draft_addition, make_scenarios
     from cogloom.stores.connect import existing_database
     from cogloom.stores.record import Record
 
     record = Record(existing_database(names[0] if names else "last"))
     run_ids = _choose_runs(record, names, wanted, limit)
     if output:
-        added = add_runs(record, run_ids, output, app)
+        added = draft_addition(record, run_ids, output, app)
+        added.edits.save()
         scenarios = added.scenarios
         say(_describe(added, output), err=True)
     else:
@@ -69,15 +70,9 @@ def _choose_runs(record: Record, names: tuple[str, ...], wanted: RunFilter, limi
     return newest_first[::-1]
 
 
-def _describe(added: Added, output: Path) -> str:
+def _describe(added: Addition, output: Path) -> str:
     verb = "Wrote a suite of" if added.is_new_suite else "Added"
-    sentences = [f"{verb} {counted(added.count, 'scenario')} to {output}."]
+    sentences = [f"{verb} {counted(len(added.new), 'scenario')} to {output}."]
     if added.gated:
         sentences.append(f"Its gate now also has {', '.join(added.gated)}.")
-    if added.ungated:
-        sentences.append(f"It has no gate for {', '.join(added.ungated)}. Without one, a failure exits with 0.")
-    if any("ground_truth" in scenario for scenario in added.scenarios):
-        sentences.append("Check each ground_truth, which is just what its run answered.")
-    if any("user" in scenario for scenario in added.scenarios):
-        sentences.append("The file now holds users' words, and erasing a user does not reach it.")
-    return " ".join(sentences)
+    return " ".join([*sentences, *added.list_cautions()])

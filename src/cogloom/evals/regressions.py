@@ -8,7 +8,7 @@ from typing import Any
 
 from cogloom.core.events import RunStarted
 from cogloom.evals.scoring.evaluators import EvaluatorSpec, name_evaluator
-from cogloom.evals.suites.adding import add_gates, add_scenarios, as_line
+from cogloom.evals.suites.adding import Edits, as_line, draft_gates, draft_scenarios
 from cogloom.evals.suites.from_run import scenario_of
 from cogloom.evals.suites.scenarios import Row, parse_scenarios
 from cogloom.spec.yaml_file import read_source
@@ -16,7 +16,7 @@ from cogloom.stores.evals import StoredEval
 from cogloom.stores.record import Record
 from cogloom.stores.scores import Scores
 from cogloom.util.errors import InputError
-from cogloom.util.files import MAX_BYTES, read_text, replace_file
+from cogloom.util.files import MAX_BYTES, read_text
 
 _EVALS_SEARCHED = 200
 _LEAST_MEAN = 0.9  # What a new suite's gate asks of `complaint` and `completed`.
@@ -24,27 +24,41 @@ _CARRIED_KEYS = ("judge", "read_only")  # Not `live_tools`, which would act on w
 
 
 @dataclass(frozen=True)
-class Added:
-    count: int  # Runs that the file had already are not counted.
+class Addition:
+    """What adding some runs to a file comes to. Nothing is written until its edits are saved."""
+
     scenarios: list[Row]
-    is_new_suite: bool
-    gated: Sequence[str] = ()  # The scores that were added to the gate of a suite that was there.
+    new: Sequence[Row]  # Those that the file does not have already.
+    edits: Edits
+    is_new_suite: bool = False
+    gated: Sequence[str] = ()  # The scores that are added to the gate of a suite that is there.
     ungated: Sequence[str] = ()  # Those that its scenarios now expect, and that it has no gate for.
 
+    def list_cautions(self) -> list[str]:
+        cautions = []
+        if self.ungated:
+            cautions.append(f"It has no gate for {', '.join(self.ungated)}. Without one, a failure exits with 0.")
+        if any("ground_truth" in scenario for scenario in self.scenarios):
+            cautions.append("Check each ground_truth, which is just what its run answered.")
+        if any("user" in scenario for scenario in self.scenarios):
+            cautions.append("The scenarios hold users' words, and erasing a user does not reach the file.")
+        return cautions
 
-def add_runs(record: Record, run_ids: Sequence[str], path: Path, app: str | None = None) -> Added:
-    """Adds a scenario for each run to a suite or a file of scenarios. A YAML file that does not exist becomes a suite.
+
+def draft_addition(record: Record, run_ids: Sequence[str], path: Path, app: str | None = None) -> Addition:
+    """Drafts a scenario for each run, in a suite or a file of scenarios. A YAML file that is not there becomes a suite.
 
     `app` is that suite's `graph`, for runs that do not say which file they came from.
     """
     is_yaml = path.suffix.lower() in (".yaml", ".yml")
     if is_yaml and not path.exists():
-        return _write_suite(record, run_ids, path, app)
+        return _draft_suite(record, run_ids, path, app)
     suite = _read_suite(path) if is_yaml else {}
     if suite:
         return _add_to_suite(record, run_ids, path, suite)
     scenarios = make_scenarios(record, run_ids)
-    return Added(add_scenarios(scenarios, path), scenarios, is_new_suite=False)
+    edits = Edits()
+    return Addition(scenarios, draft_scenarios(scenarios, path, edits), edits)
 
 
 def make_scenarios(record: Record, run_ids: Sequence[str], evaluators: Collection[str] = ()) -> list[Row]:
@@ -53,7 +67,7 @@ def make_scenarios(record: Record, run_ids: Sequence[str], evaluators: Collectio
     return list({scenario["id"]: scenario for scenario in scenarios}.values())
 
 
-def _add_to_suite(record: Record, run_ids: Sequence[str], path: Path, suite: Mapping[str, Any]) -> Added:
+def _add_to_suite(record: Record, run_ids: Sequence[str], path: Path, suite: Mapping[str, Any]) -> Addition:
     """Adds scenarios to a suite, and what they expect to its gate, so that it cannot pass while they fail."""
     _require_one_graph(record, run_ids)
     evaluators = _evaluators_in(suite)
@@ -61,13 +75,14 @@ def _add_to_suite(record: Record, run_ids: Sequence[str], path: Path, suite: Map
     scenarios = make_scenarios(record, run_ids, usable)
     if usable.keys() == evaluators.keys():  # None of them would look at a ground truth.
         _expect_ground_truths(scenarios)
-    count = add_scenarios(scenarios, path)
+    edits = Edits()
+    new = draft_scenarios(scenarios, path, edits)
 
     gate = suite.get("gate") or {}
     lacking = [name for name in _names_expected(scenarios) if name not in gate]
-    if gate and lacking and add_gates({name: {"min": _LEAST_MEAN} for name in lacking}, path):
-        return Added(count, scenarios, is_new_suite=False, gated=lacking)
-    return Added(count, scenarios, is_new_suite=False, ungated=lacking)
+    if gate and lacking and draft_gates({name: {"min": _LEAST_MEAN} for name in lacking}, path, edits):
+        return Addition(scenarios, new, edits, gated=lacking)
+    return Addition(scenarios, new, edits, ungated=lacking)
 
 
 def _require_one_graph(record: Record, run_ids: Sequence[str]) -> None:
@@ -86,8 +101,8 @@ def _names_expected(scenarios: Sequence[Row]) -> list[str]:
     return list(dict.fromkeys(name for scenario in scenarios for name in scenario.get("expect", ())))
 
 
-def _write_suite(record: Record, run_ids: Sequence[str], path: Path, app: str | None) -> Added:
-    """Writes a suite of some runs. It has each evaluator that one of them failed, from the suite that scored them."""
+def _draft_suite(record: Record, run_ids: Sequence[str], path: Path, app: str | None) -> Addition:
+    """Drafts a suite of some runs. It has each evaluator that one of them failed, from the suite that scored them."""
     _require_one_graph(record, run_ids)
     newest = record.events_of_types(run_ids[-1], ["run_started"])[0]
     assert isinstance(newest, RunStarted)
@@ -115,8 +130,7 @@ def _write_suite(record: Record, run_ids: Sequence[str], path: Path, app: str | 
     suite["gate"] = {name: {"min": _LEAST_MEAN} for name in _names_expected(scenarios)} | {
         name: _gate_for(spec) for name, spec in evaluators.items()
     }
-    _save_suite(suite, scenarios, path)
-    return Added(len(scenarios), scenarios, is_new_suite=True)
+    return Addition(scenarios, scenarios, _lay_out_suite(suite, scenarios, path), is_new_suite=True)
 
 
 def file_of_graph(start: RunStarted) -> str:
@@ -130,16 +144,17 @@ def file_of_graph(start: RunStarted) -> str:
     return file
 
 
-def _save_suite(suite: dict[str, Any], scenarios: Sequence[Row], path: Path) -> None:
-    """Writes a suite with its scenarios in it, or beside it in a .jsonl file if they are too many for YAML."""
+def _lay_out_suite(suite: dict[str, Any], scenarios: Sequence[Row], path: Path) -> Edits:
+    """Returns a suite with its scenarios in it, or beside it in a .jsonl file if they are too many for YAML."""
     keys = [f"{key}: {as_line(value)}" for key, value in suite.items()]
     text = "\n".join([*keys, "scenarios:", *(f"  - {as_line(scenario)}" for scenario in scenarios), ""])
-    path.parent.mkdir(parents=True, exist_ok=True)
+    edits = Edits()
     if len(text.encode()) > MAX_BYTES // 2:
         beside = path.with_suffix(".jsonl")
-        add_scenarios(scenarios, beside)
+        draft_scenarios(scenarios, beside, edits)
         text = "\n".join([*keys, f"scenarios: {as_line(beside.name)}", ""])
-    replace_file(path, text)
+    edits.texts[path] = text
+    return edits
 
 
 def _find_scoring_suite(record: Record, graph: str, names: set[str]) -> Path | None:

@@ -102,15 +102,15 @@ def summarise_runs(
         groups = summarise_failures(database, wanted, warnings)
     if database and (by != "failure" or gates):
         chosen = ChosenRuns(database, wanted)
-        graphs = dict(sorted(_split(chosen.read_runs(), lambda run: run.graph).items()))
+        graphs = dict(sorted(split_runs(chosen.read_runs(), lambda run: run.graph).items()))
         scores = chosen.read_scores()
         first_starts = read_first_starts(database)
         if by != "failure":
             tags = {} if tag is None else chosen.read_tag(tag)
             for runs in graphs.values():
-                groups += _summarise_graph(runs, scores, by, first_starts, tags)
-            comparisons = _compare_graphs(graphs.values(), scores, wanted, first_starts)
-        warnings += _warn_of_scores(scores)
+                groups += summarise_graph(runs, scores, by, first_starts, tags)
+            comparisons = compare_graphs(graphs.values(), scores, wanted, first_starts)
+        warnings += warn_of_scores(scores)
         gated = _gather_for_gates(database, wanted, gates, graphs, scores, first_starts, warnings)
     results = check_gates(gates, gated)
     return RunStats(
@@ -149,14 +149,14 @@ def _parse_grouping(by: str | None) -> str | None:
     return key
 
 
-def _split(runs: Iterable[RunRow], key_of: Callable[[RunRow], K]) -> dict[K, list[RunRow]]:
+def split_runs(runs: Iterable[RunRow], key_of: Callable[[RunRow], K]) -> dict[K, list[RunRow]]:
     parts = defaultdict(list)
     for run in runs:
         parts[key_of(run)].append(run)
     return parts
 
 
-def _summarise_graph(
+def summarise_graph(
     runs: list[RunRow], scores: ScoresByName, by: str | None, first_starts: FirstStarts, tags: Mapping[str, str]
 ) -> list[Group]:
     """Returns one graph's groups: days and versions oldest first, and a tag's values by name."""
@@ -165,18 +165,18 @@ def _summarise_graph(
     if by is None:
         return [summarise_group(graph, runs, scores)]
     if by == "day":
-        days = _split(runs, lambda run: date.fromtimestamp(run.started))
+        days = split_runs(runs, lambda run: date.fromtimestamp(run.started))
         return [summarise_group(day.isoformat(), days[day], scores) for day in sorted(days)]
     if by == "version":
-        parts = _split(runs, lambda run: run.version)
+        parts = split_runs(runs, lambda run: run.version)
         keys = sorted(parts, key=lambda name: 0 if name is None else first_starts.get((graph, name), math.inf))
     else:
-        parts = _split(runs, lambda run: tags.get(run.run_id))
+        parts = split_runs(runs, lambda run: tags.get(run.run_id))
         keys = sorted(parts, key=lambda value: (value is None, value))
     return [summarise_group(key, parts[key], scores) for key in keys]
 
 
-def _compare_graphs(
+def compare_graphs(
     graphs: Iterable[list[RunRow]], scores: ScoresByName, wanted: RunFilter, first_starts: FirstStarts
 ) -> list[Comparison]:
     """Compares the versions of each graph, in the figures that the filter has not chosen the runs by."""
@@ -191,7 +191,7 @@ def _compare_graphs(
     return mark_worse(comparisons)
 
 
-def _warn_of_scores(scores: ScoresByName) -> list[str]:
+def warn_of_scores(scores: ScoresByName) -> list[str]:
     warnings = []
     for name, stored in scores.items():
         stamps = len(stored.higher_is_better)
@@ -223,7 +223,7 @@ def _gather_for_gates(
     old_scores = scores
     if wanted.since or wanted.graph_version:
         ever = ChosenRuns(database, replace(wanted, since=0, graph_version=None))
-        history = _split(ever.read_runs(), lambda run: run.graph)
+        history = split_runs(ever.read_runs(), lambda run: run.graph)
         old_scores = ever.read_scores()
     gated = {}
     for graph, runs in graphs.items():

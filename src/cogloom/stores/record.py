@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from sqlalchemy import BindParameter, ColumnElement, Connection, bindparam, func, insert, or_, select, update
+from sqlalchemy import BindParameter, ColumnElement, Connection, and_, bindparam, func, insert, select, update
 
 from cogloom.core.approvals import Decision, Pending
 from cogloom.core.events import ENDED, Event, RunFinished, RunResumed, RunStarted, ToolStarted, parse_event
@@ -18,6 +18,7 @@ from cogloom.stores import threads
 from cogloom.stores.blobs import Packer, pack, texts_in, unpack
 from cogloom.stores.database import Database, pages_of
 from cogloom.stores.leases import Lease
+from cogloom.stores.run_words import contains_in_any_case, has_words, split_search
 from cogloom.stores.scores import Scores
 from cogloom.stores.tables import events, run_tags, runs, scores, store_format
 from cogloom.stores.totals import store_missing_totals, store_totals
@@ -70,7 +71,7 @@ class RunFilter:
     status: str | None = None
     graphs: Collection[str] = ()
     room: str | None = None
-    words: str = ""  # Each is in its input, begins its id, or is its thread.
+    words: str = ""  # They are in its stored words. Or each is in its input, begins its id, or is its thread.
     since: float = 0
     until: float = 0
     of_evals: bool = False
@@ -394,16 +395,15 @@ def _conditions_besides_status(wanted: RunFilter) -> list[ColumnElement[bool]]:
         conditions.append(runs.c.graph_version == wanted.graph_version)
     for key, value in wanted.tags.items():
         conditions.append(runs.c.run_id.in_(select(run_tags.c.run_id).filter_by(key=key, value=value)))
-    conditions += [_condition_for_word(word) for word in wanted.words.split()[:20]]
+    words = split_search(wanted.words)
+    if words:
+        conditions.append(has_words(words) | and_(*map(_condition_for_word, words)))
     return conditions
 
 
 def _condition_for_word(word: str) -> ColumnElement[bool]:
-    forms = [word]
-    if not word.isascii():  # SQLite folds the case of ASCII letters alone.
-        forms += [word.lower(), word.capitalize(), word.upper()]
     is_named = runs.c.run_id.startswith(word, autoescape=True) | (runs.c.thread == word)
-    return or_(is_named, *(runs.c.input.icontains(form, autoescape=True) for form in dict.fromkeys(forms)))
+    return is_named | contains_in_any_case(runs.c.input, word)
 
 
 def _parse_events(connection: Connection, rows: Sequence[Any]) -> list[Event]:

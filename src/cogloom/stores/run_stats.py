@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from sqlalchemy import Executable, bindparam, case, func, select, update
@@ -54,7 +54,7 @@ class ChosenRuns:
     def __init__(self, database: Database, wanted: RunFilter) -> None:
         self._database = database
         self._record = Record(database)
-        self._is_failing = wanted.is_failing
+        self._wanted = wanted
         self._conditions = self._record.matching_for_figures(wanted)
 
     def read_runs(self, limit: int | None = None) -> list[RunRow]:
@@ -68,6 +68,11 @@ class ChosenRuns:
         statuses = self._record.statuses_of_unfinished(self._conditions)
         return [row._replace(status=statuses[row.run_id]) if row.run_id in statuses else row for row in rows]
 
+    def read_failing_versions(self) -> dict[str, str | None]:
+        """Returns the graph's version for each of the runs that is failing."""
+        conditions = self._record.matching(replace(self._wanted, is_failing=True, of_forks=False))
+        return dict(self._fetch(select(runs.c.run_id, runs.c.graph_version).where(*conditions)))
+
     def read_tag(self, key: str) -> dict[str, str]:
         """Returns a tag's value for each run that has it, whether that run is chosen or not."""
         return dict(self._fetch(select(run_tags.c.run_id, run_tags.c.value).filter_by(key=key)))
@@ -76,7 +81,7 @@ class ChosenRuns:
         """Returns the runs' scores, by name."""
         fingerprint = case((scores.c.source == "evaluator", scores.c.stamp), else_="")
         query = select(scores.c.run_id, scores.c.name, scores.c.score, fingerprint, scores.c.higher_is_better)
-        if self._is_failing:  # SQLite is quicker with this form for a few of the runs, and with a join for most.
+        if self._wanted.is_failing:  # SQLite is quicker with this form for a few of the runs, and with a join for most.
             query = query.where(scores.c.run_id.in_(select(runs.c.run_id).where(*self._conditions)))
         else:
             query = query.join(runs, runs.c.run_id == scores.c.run_id).where(*self._conditions)

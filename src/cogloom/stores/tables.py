@@ -48,6 +48,7 @@ def _score_and_tag_runs(connection: Connection) -> None:
     """Format 4 keeps scores, tags and totals with runs. Older runs get their totals when those are first needed."""
     scores.create(connection, checkfirst=True)
     run_tags.create(connection, checkfirst=True)
+    run_words.create(connection, checkfirst=True)
     schema = connection.schema_for_object(runs)
     table = f"{schema}.runs" if schema else "runs"
     present = {column["name"] for column in inspect(connection).get_columns("runs", schema)}
@@ -146,6 +147,17 @@ run_tags = Table(
     Index("run_tags_by_value", "key", "value", "run_id"),
 )
 
+# What a search looks in. A run gets its row when it is first searched. See `run_words`.
+run_words = Table(
+    "run_words",
+    metadata,
+    Column("run_id", Text, primary_key=True),
+    Column("owner", Text, nullable=False),
+    Column("updated", Double, nullable=False),  # The run's, when it was read,
+    Column("seq", Integer, nullable=False),  # and the number of its last event.
+    Column("text", Text, nullable=False),  # Each word once, with its case folded.
+)
+
 scores = Table(
     "scores",
     metadata,
@@ -174,7 +186,7 @@ events = Table(
     Column("data", Text, nullable=False),  # JSON, in which long strings are references to `texts`.
 )
 
-PARTS_OF_RUNS = (events, run_tags, scores)  # Their rows go when their run does.
+PARTS_OF_RUNS = (events, run_tags, run_words, scores)  # Their rows go when their run does.
 
 texts = Table(
     "texts",

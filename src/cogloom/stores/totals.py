@@ -1,6 +1,7 @@
 """Keeps a run's cost, tokens, seconds and answer in its row, so that figures over many runs read no event."""
 
 import json
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, bindparam, select, update
 
 from cogloom.stores.blobs import unpack
+from cogloom.stores.catching_up import catch_up
 from cogloom.stores.database import Database, pages_of
 from cogloom.stores.tables import events, runs
 
@@ -38,20 +40,20 @@ def store_totals(connection: Connection, run_ids: Sequence[str]) -> None:
             connection.execute(_UPDATE_RUN, changes)
 
 
-def store_missing_totals(database: Database, conditions: Sequence[ColumnElement[bool]]) -> None:
-    """Writes the totals of those chosen runs that stopped before format 4.
+def store_missing_totals(
+    database: Database, conditions: Sequence[ColumnElement[bool]], seconds: float = math.inf
+) -> int:
+    """Writes the totals of those chosen runs that stopped before format 4. Returns how many are left after `seconds`.
 
-    An upgrade leaves this until they are needed, so that a large store opens at once. Other writers get their turn
-    between the pages.
+    An upgrade leaves this until they are needed, so that a large store opens at once.
     """
     lacking = select(runs.c.run_id).where(runs.c.seconds.is_(None), runs.c.status != "running")
-    with database.reading() as connection:
-        run_ids = sorted(connection.scalars(lacking.where(*conditions)))
-    for page in pages_of(run_ids):
-        with database.writing(turn=None) as connection:
-            # One of them may have been resumed since it was listed.
-            still_lacking = lacking.where(runs.c.run_id.in_(page)).with_for_update(skip_locked=True)
-            store_totals(connection, connection.scalars(still_lacking).all())
+
+    def store(connection: Connection, run_ids: Sequence[str]) -> None:
+        # One of them may have been resumed since it was listed.
+        store_totals(connection, connection.scalars(lacking.where(runs.c.run_id.in_(run_ids))).all())
+
+    return catch_up(database, lacking.where(*conditions), store, seconds)
 
 
 def _add_up(connection: Connection, rows: Sequence[Any]) -> dict[str, Any]:

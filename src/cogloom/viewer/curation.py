@@ -41,7 +41,7 @@ class Adding(Frozen):
 class Curator:
     def __init__(self, labels: Path) -> None:
         self._labels = labels
-        self._writing = threading.Lock()
+        self.writing = threading.Lock()
 
     def labels(self) -> dict[str, Any]:
         """Returns the file's name and, by run, whether that run is right."""
@@ -81,7 +81,7 @@ class Curator:
             label["output"] = "" if case.output is None else as_text(case.output)
         label["run_id"] = run_id
         label["label"] = "pass" if asked.is_right else "fail"
-        with self._writing:
+        with self.writing:
             lines = [line for line, row in self._read_lines() if row.get("run_id") != run_id]
             if asked.is_right is not None:
                 lines.append(json.dumps(label, ensure_ascii=False))
@@ -107,10 +107,10 @@ class Curator:
                 ) from None
 
     def draft(self, record: Record, name: str) -> dict[str, Any]:
-        return {"scenario": scenario_of(record, record.find(name)), "files": _list_suites(record, name)}
+        return {"scenario": scenario_of(record, record.find(name)), "files": list_suites(record, name)}
 
     def add(self, record: Record, name: str, asked: Adding) -> dict[str, Any]:
-        if asked.file not in _list_suites(record, name):
+        if asked.file not in list_suites(record, name):
             raise InputError("The page can add only to a suite that was run here. Use `cogloom runs scenario RUN -o`.")
         scenario = scenario_of(record, record.find(name)) | {"ground_truth": asked.ground_truth}
         expect = scenario.pop("expect", {})
@@ -119,7 +119,7 @@ class Curator:
         if not asked.expects_the_same_calls:
             expect = {name: expect[name] for name in ("completed", "complaint") if name in expect}
         scenario["expect"] = expect or None
-        with self._writing:
+        with self.writing:
             add_scenarios([{key: value for key, value in scenario.items() if value is not None}], Path(asked.file))
         return {"file": asked.file}
 
@@ -137,7 +137,7 @@ def _find_case(record: Record, run_id: str) -> Case | None:
     return None
 
 
-def _list_suites(record: Record, run: str) -> list[str]:
+def list_suites(record: Record, run: str) -> list[str]:
     """Lists the suites of a run's graph that were run here, since the page cannot name a path of its own."""
     listed = record.listing(record.find(run))
     rows, _ = StoredEval.newest(record.database, _EVALS_SEARCHED)

@@ -24,12 +24,18 @@ from cogloom.util.sockets import listen, url_of
 from cogloom.viewer import memories, run_list
 from cogloom.viewer.actions import Actor, Forking
 from cogloom.viewer.auth import Guard
+from cogloom.viewer.blames import Blamer, Blaming
 from cogloom.viewer.curation import Adding, Curator, Marking
 from cogloom.viewer.decision_input import Deciding
 from cogloom.viewer.evals import eval_for, evals_for
+from cogloom.viewer.failure_groups import FailureGroups
 from cogloom.viewer.graph_file import WatchedFile
+from cogloom.viewer.group_suites import Confirming, GroupSuites, Previewing
 from cogloom.viewer.memories import open_memory
 from cogloom.viewer.page import page
+from cogloom.viewer.production import production_for
+from cogloom.viewer.run_filters import Scope, list_choices
+from cogloom.viewer.run_search import Search, runs_for
 from cogloom.viewer.runs import run_for
 
 MAX_BODY_BYTES = 2**20
@@ -50,15 +56,20 @@ class _Api:
         self._files = {str(index): WatchedFile(path) for index, path in enumerate(files)}
         self._of_runs: dict[str, WatchedFile] = {}
         self.actor = Actor()
+        self.blamer = Blamer()
+        self._groups = FailureGroups()
         self._curator = Curator(labels)
         with suppress(StoreError):  # The page says what is wrong with the store.
             self._curator.store_labels_of_file()
 
-    def runs(self, asked: run_list.Search) -> Any:
-        files = {"files": [file.path.name for file in self._files.values()]}
+    def runs(self, asked: Search) -> Any:
         if not has_database():
-            return {"runs": [], "graphs": [], "total": 0} | files
-        return run_list.runs_for(Record(open_database()), asked) | files
+            return {"runs": [], "total": 0}
+        return runs_for(Record(open_database()), asked, self._groups)
+
+    def choices(self, _: _Since) -> Any:
+        files = [file.path.name for file in self._files.values()]
+        return list_choices(open_database() if has_database() else None) | {"files": files}
 
     def graph(self, name: str, _: _Since) -> Any:
         """Returns a graph file of the command line, or that of a recorded run. The page cannot name a path."""
@@ -76,8 +87,14 @@ class _Api:
 
     def routes(self) -> list[Route]:
         curator = self._curator
+        suites = GroupSuites(self._groups, curator.writing)
         reading: dict[str, tuple[type[BaseModel], Handler]] = {
-            "runs": (run_list.Search, self.runs),
+            "runs": (Search, self.runs),
+            "run-choices": (_Since, self.choices),
+            "production": (Scope, lambda scope: production_for(existing_database("last"), scope)),
+            "failures": (Scope, lambda scope: self._groups.describe(existing_database("last"), scope)),
+            "blames": (_Since, lambda _: self.blamer.describe_all()),
+            "runs/{name}/group-preview": (Previewing, lambda name, asked: suites.preview(_record(name), name, asked)),
             "runs/{name}": (_Since, lambda name, has: run_for(_record(name), name, has.after)),
             "runs/{name}/decisions": (_Since, lambda name, has: self.actor.cards(_record(name), name, has.stamp)),
             "runs/{name}/scenario": (_Since, lambda name, _: curator.draft(_record(name), name)),
@@ -96,6 +113,9 @@ class _Api:
             "fork": (Forking, self.actor.fork),
             "label": (Marking, lambda name, asked: curator.mark(_record(name), name, asked)),
             "scenario": (Adding, lambda name, asked: curator.add(_record(name), name, asked)),
+            "group-suite": (Confirming, lambda name, asked: suites.add(_record(name), name, asked)),
+            "blame": (Blaming, self.blamer.start),
+            "stop-blame": (_Since, lambda name, _: self.blamer.cancel(name)),
         }
         routes = []
         for path, (shape, handler) in reading.items():
@@ -162,3 +182,4 @@ async def serve(home: str, files: Sequence[Path], labels: Path, port: int, on_re
             await server.serve([listener])
         finally:
             await api.actor.stop()
+            await api.blamer.stop()

@@ -1,7 +1,4 @@
-"""The figures and words of what `blame` found, which the terminal and the viewer's page share.
-
-They live here because `blaming` and `viewer` may not import each other.
-"""
+"""The figures and words of what `blame` found, which the terminal and the viewer's page share."""
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence

@@ -18,29 +18,51 @@ from cogloom.util.imports import locate
 _GATE_OPENING = re.compile(r"^gate:(?: *\{|.*\n(?:\s*#.*\n)*\n*(?P<indent> +))", re.MULTILINE)
 
 
+class Edits:
+    """Files' new texts. They are read back as if they were written, and nothing is written until `save`."""
+
+    def __init__(self) -> None:
+        self.texts: dict[Path, str] = {}
+
+    def read(self, path: Path, limit: int) -> str:
+        return self.texts[path] if path in self.texts else read_text(path, limit)
+
+    def save(self) -> None:
+        for path, text in self.texts.items():
+            replace_file(path, text)
+
+
 def add_scenarios(scenarios: Sequence[Row], path: Path) -> int:
     """Adds scenarios to a .jsonl or .yaml file of them, or to a suite that lists them or names such a file.
 
     Returns how many were new. Raises InputError if none was, or if the file cannot be added to.
     """
+    edits = Edits()
+    new = draft_scenarios(scenarios, path, edits)
+    edits.save()
+    return len(new)
+
+
+def draft_scenarios(scenarios: Sequence[Row], path: Path, edits: Edits) -> Sequence[Row]:
+    """Puts into `edits` what `add_scenarios` writes, and returns the scenarios that are new."""
     suffix = path.suffix.lower()
     if suffix not in (".jsonl", ".yaml", ".yml"):
         raise InputError(f"A scenario can be added only to a .jsonl or .yaml file, and not to {path}.")
     parse_scenarios((f"The run {scenario['id']} makes no scenario", scenario) for scenario in scenarios)
-    text = read_text(path, MAX_FILE_BYTES) if path.exists() or suffix != ".jsonl" else ""
+    text = edits.read(path, MAX_FILE_BYTES) if path.exists() or suffix != ".jsonl" else ""
     new = [scenario for scenario in scenarios if json.dumps(scenario["id"]) not in text]
     if not new:
         runs = f"the run {scenarios[0]['id']}" if len(scenarios) == 1 else "all of these runs"
         raise InputError(f"{path} has {runs} already.")
     if suffix == ".jsonl":
-        replace_file(path, "\n".join([text.rstrip(), *map(as_line, new), ""]).lstrip())
-        return len(new)
-    return _add_to_yaml(new, path, text)
+        edits.texts[path] = "\n".join([text.rstrip(), *map(as_line, new), ""]).lstrip()
+        return new
+    return _add_to_yaml(new, path, text, edits)
 
 
-def add_gates(gates: Mapping[str, Any], path: Path) -> bool:
+def draft_gates(gates: Mapping[str, Any], path: Path, edits: Edits) -> bool:
     """Adds entries to the `gate` that a suite has, if the file then reads as it did with those more. Tells whether."""
-    text = read_text(path, MAX_BYTES)
+    text = edits.read(path, MAX_BYTES)
     suite = read_source(path, lambda _: text).data
     entries = [f"{as_line(name)}: {as_line(limits)}" for name, limits in gates.items()]
     opening = _GATE_OPENING.search(text)
@@ -50,7 +72,7 @@ def add_gates(gates: Mapping[str, Any], path: Path) -> bool:
     longer = text[: opening.end()] + separator.join([*entries, text[opening.end() :]])
     with suppress(GraphError):
         if read_source(path, lambda _: longer).data == suite | {"gate": {**gates, **suite["gate"]}}:
-            replace_file(path, longer)
+            edits.texts[path] = longer
             return True
     return False
 
@@ -61,7 +83,7 @@ def as_line(data: Any) -> str:
     return line if line.isprintable() else json.dumps(data)
 
 
-def _add_to_yaml(scenarios: Sequence[Row], path: Path, text: str) -> int:
+def _add_to_yaml(scenarios: Sequence[Row], path: Path, text: str, edits: Edits) -> Sequence[Row]:
     """Adds a line for each scenario, but only if the file then reads as it did, with those rows more."""
     source = read_source(path, lambda _: text)
     is_suite = isinstance(source.data, dict)
@@ -69,7 +91,7 @@ def _add_to_yaml(scenarios: Sequence[Row], path: Path, text: str) -> int:
     if isinstance(rows, str):
         scenario_file = locate(rows, path.parent)
         if scenario_file.resolve() != path.resolve():
-            return add_scenarios(scenarios, scenario_file)
+            return draft_scenarios(scenarios, scenario_file, edits)
     if isinstance(rows, list) or rows is None:
         rows = rows or []
         lines = list(map(as_line, scenarios))
@@ -83,8 +105,8 @@ def _add_to_yaml(scenarios: Sequence[Row], path: Path, text: str) -> int:
             raise InputError(f"{path} would be too large for YAML. Keep its scenarios in a .jsonl file, and name that.")
         with suppress(GraphError):
             if read_source(path, lambda _: longer).data == wanted:
-                replace_file(path, longer)
-                return len(scenarios)
+                edits.texts[path] = longer
+                return scenarios
     raise InputError(f'{path} was left as it is. To be added to, it must list its scenarios, each after a "- ".')
 
 

@@ -6,11 +6,12 @@ import { evalView } from "eval";
 import { evalsView } from "eval_list";
 import { graphView } from "graph";
 import { keepAcrossRedraws } from "keeping";
-import { runsView } from "lists";
 import { memoryView } from "memory";
 import { empty } from "parts";
 import { keepScrolls, placeHere, restoreScrolls } from "place";
+import { productionView } from "production";
 import { runView } from "run";
+import { runsView } from "run_list";
 import { threadView } from "thread";
 
 const VIEWS = new Map([
@@ -19,6 +20,7 @@ const VIEWS = new Map([
   ["compare", { tab: "Runs", make: compareView }],
   ["graph", { tab: "Runs", make: graphView }],
   ["thread", { tab: "Runs", make: threadView }],
+  ["production", { tab: "Production", make: productionView }],
   ["evals", { tab: "Evals", make: evalsView }],
   ["eval", { tab: "Evals", make: evalView }],
   ["memory", { tab: "Memory", make: memoryView }],
@@ -26,7 +28,7 @@ const VIEWS = new Map([
 const root = document.documentElement;
 const main = h("main");
 const trouble = h("span.problem", { role: "alert" });
-const tabs = isLive ? ["Runs", "Evals", "Memory"].map((name) => link([name.toLowerCase()], name)) : [];
+const tabs = isLive ? ["Runs", "Production", "Evals", "Memory"].map((name) => link([name.toLowerCase()], name)) : [];
 let leaving = new AbortController();
 let shownPlace = {}; // The place of the view that is on the page.
 
