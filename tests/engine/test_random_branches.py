@@ -9,6 +9,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from cogloom import Graph, GraphError, ScriptedModel, load_run, node
+from cogloom.engine.recorded_states import read_states
 from support.agents import events_of, kill_after, prompt_of
 
 STATE = {
@@ -34,6 +35,10 @@ def shapes(draw):
     return list(dict.fromkeys([*names[:2], *(name for name in names if name not in entered)])), ways
 
 
+def checksum(name, state):
+    return zlib.crc32(repr([name, *(state[key] for key in STATE)]).encode())
+
+
 def graph_of(shape, visits, pace):
     """All that a node writes, and its route, depend on all that it has seen. `pace` seeds how long each takes."""
     chance, model = random.Random(pace), ScriptedModel(text=prompt_of)
@@ -41,7 +46,7 @@ def graph_of(shape, visits, pace):
     @node(reads=list(STATE), writes=list(STATE), routes=["on", "other"], model_calls=1)
     async def work(state, ctx, name):
         await asyncio.sleep(chance.choice([0, 0, 0.002, 0.006]))
-        seen = zlib.crc32(repr([name, *(state[key] for key in STATE)]).encode())
+        seen = checksum(name, state)
         said = await ctx.model(f"{name} saw {seen}")
         return {"log": [said], "total": seen % 7, "last": {"by": name, name: seen}, "route": ["on", "other"][seen % 2]}
 
@@ -61,6 +66,12 @@ def outcome(run):
     return run.status, run.output, run.path, writes
 
 
+def assert_the_record_tells_what_each_visit_saw(run):
+    states = {state.visit.scope: state.values for state in read_states(run.events, [], lambda _: {})}
+    for event in events_of(run, "visit_finished"):
+        assert checksum(event.node, states[event.scope]) == event.update["last"][event.node]
+
+
 @settings(max_examples=40)
 @given(shapes(), st.integers(3, 25), st.data())
 def test_neither_the_pace_nor_a_kill_changes_a_run_and_none_exceeds_its_worst_case(shape, visits, data):
@@ -70,6 +81,7 @@ def test_neither_the_pace_nor_a_kill_changes_a_run_and_none_exceeds_its_worst_ca
     assert outcome(second) == outcome(first)
     assert first.status in ("completed", "limit"), first.reason
     assert first.usage.model_calls <= graph.worst_case().model_calls
+    assert_the_record_tells_what_each_visit_saw(first)
 
     kill_after(second, data.draw(st.integers(1, len(second.events) - 1)))
     killed = load_run(second.run_id)

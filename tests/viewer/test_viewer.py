@@ -42,11 +42,11 @@ def test_a_saved_run_opens_on_the_overridden_verdict_and_is_stepped_through_by_k
 
     page.keyboard.press("ArrowDown")
     page.keyboard.press("ArrowDown")
-    expect(page.locator(".verdict")).to_contain_text('Before: refund({"order":"A7","euros":40})')
+    expect(page.locator(".verdict")).to_contain_text("Before: refund(order: A7, euros: 40)")
     expect(page.locator(".verdict .confidence")).to_have_count(0)
     page.keyboard.press("ArrowDown")
     expect(page.locator(".detail")).to_contain_text("operator approved")
-    expect(page.locator(".card", has_text="Tool refund")).to_contain_text('"euros": 40')
+    expect(page.locator(".card", has_text="Tool refund")).to_contain_text("euros40")
     page.keyboard.press("Home")
     page.get_by_text("earlier message in the prompt").click()
     expect(page.locator(".detail pre").first).to_have_text(endpoint.requests[0]["messages"][0]["content"])

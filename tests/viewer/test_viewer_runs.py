@@ -210,7 +210,7 @@ def test_a_threads_conversation_leads_to_each_turns_run_and_a_saved_page_has_no_
     assert "later secret" not in Path("page.html").read_text("utf-8")
     with viewer(page=page) as url:
         page.goto(f"{url}#/thread/{runs[1].run_id}")
-        page.get_by_text("Tool lookup").click()
+        page.get_by_text("Action lookup").click()
         expect(page.locator(".turn").first).to_contain_text("It is in Lyon.")
         assert_readable(page)
         page.locator(".turn").last.get_by_role("link", name="Its run").click()

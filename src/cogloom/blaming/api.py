@@ -210,7 +210,7 @@ class _Inquiries:
         inquiry = Inquiry(forks, self._budget, self._most_tries, note["tries"], save_note)
         diagnosis = await inquiry.diagnose(self._stronger, self._label)
         finding = {"id": case.id, "repeat": case.repeat, "run_ids": case.run_ids, **diagnosis.as_json()}
-        note["found"] = finding
+        note["found"] = finding | {"visited": diagnosis.cause.visited_node if diagnosis.cause else None}
         await save_note()
         return finding
 

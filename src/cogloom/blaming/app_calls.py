@@ -29,6 +29,11 @@ class AppCall:
     start: ModelCalled | ToolStarted
     end: ModelCalled | ToolFinished
 
+    @property
+    def visit(self) -> str:
+        """The scope of its visit. What a tool's own calls add to a scope is no visit."""
+        return self.start.scope.partition("/c")[0]
+
     def is_same_as(self, request: ToolRequest) -> bool:
         start = self.start
         return isinstance(start, ToolStarted) and start.tool == request.name and start.arguments == request.arguments

@@ -28,6 +28,13 @@ class Cause:
     route: str | None = None
     is_in_an_app: bool = False  # The case's whole graph is a LangGraph app.
 
+    @property
+    def visited_node(self) -> str:
+        """The node that a picture marks. For a call of an app's sub-agent, it is the node that ran the sub-agent."""
+        point = self.point
+        node = point.caller or str(point.visit.node)
+        return node.removeprefix(f"{point.visit.node}/") if self.is_in_an_app else node
+
     def as_json(self) -> dict[str, Any]:
         scores = [float(attempt.rescued) for attempt in self.tries if attempt.rescued is not None]
         data = self.point.describe_place(is_app_alone=self.is_in_an_app) | {

@@ -1,7 +1,7 @@
 """The visits of a case, and the calls of its LangGraph apps, at which something could have gone otherwise."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from cogloom.blaming.app_calls import AppCall, app_calls_in
 from cogloom.core import events as kinds
@@ -23,6 +23,7 @@ class Point:
     has_a_tool_call: bool = False
     has_a_failed_call: bool = False
     call: AppCall | None = None  # Set if the point is one call of the LangGraph app that the visit runs.
+    caller: str | None = None  # The app's node in whose visit that call was made.
 
     @property
     def name(self) -> str:
@@ -38,8 +39,7 @@ class Point:
         node = str(self.call.start.node)
         if is_app_alone:
             node = node.removeprefix(f"{self.visit.node}/")
-        scope = self.call.start.scope.partition("/c")[0]  # What a tool's own calls add to it is no visit.
-        return {"visit": scope, "node": node, "call": self.call.number, "turn": self.turn + 1}
+        return {"visit": self.call.visit, "node": node, "call": self.call.number, "turn": self.turn + 1}
 
 
 def points_of(runs: Sequence[Run], program: Program) -> list[Point]:
@@ -62,13 +62,14 @@ def _calls_of_app(point: Point, run: Run, program: Program) -> list[Point]:
     if not program.node_at(str(point.visit.node)).foreign:
         return []
     calls = app_calls_in(run.events, point.visit.scope)
+    nodes = {event.scope: event.node for event in run.events if isinstance(event, kinds.VisitStarted)}
     points = []
     for call in calls:
+        at_call = Point(point.turn, point.visit, call=call, caller=nodes.get(call.visit))
         if isinstance(call.start, kinds.ModelCalled):
-            points.append(Point(point.turn, point.visit, model_calls=1, call=call))
+            points.append(replace(at_call, model_calls=1))
         elif call.end.error or not any(call.contains(other) for other in calls):  # Or else its own calls stand for it.
-            failed = bool(call.end.error)
-            points.append(Point(point.turn, point.visit, has_a_tool_call=True, has_a_failed_call=failed, call=call))
+            points.append(replace(at_call, has_a_tool_call=True, has_a_failed_call=bool(call.end.error)))
     return points
 
 

@@ -106,12 +106,22 @@ class Asked(BaseEvent):
     repeats: str | None = None  # The idempotency key of the call with an unknown outcome that it is about.
 
 
+class PassStart(Frozen):
+    """What a pass through a graph began with, as far as the rest of the record does not say."""
+
+    nodes: list[str]
+    values: dict[str, Any]  # The defaults of the graph's own keys, and what a subgraph was given.
+    inherited: list[str]  # The keys that were as in the visit around it.
+    merges: dict[str, Literal["append", "update", "sum"]]  # Of the graph's own keys.
+
+
 class VisitStarted(BaseEvent):
     type: Literal["visit_started"] = "visit_started"
     probe: str | None = None  # Its name, if the node is a probe.
     after: list[int] | None = None  # The visits of its graph that led to it, unless that is just the one before.
     in_branch: bool = False
     foreign: bool = False  # It is a task of a LangGraph graph.
+    began_with: PassStart | None = None  # Only in the first visit of a pass. None before format 4.
 
 
 class VisitFinished(BaseEvent):

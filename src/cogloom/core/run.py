@@ -102,7 +102,7 @@ class Run(Frozen):
             path=[str(visit.node) for visit in sorted(visits, key=lambda visit: int(visit.scope))],
             verdicts=verdicts_in(events),
             findings=findings_in(events),
-            usage=_usage(events, seconds),
+            usage=usage_of(events, seconds),
             events=list(events),
             **ending,
         )
@@ -138,7 +138,7 @@ def probe_nodes(events: Sequence[Event]) -> set[str | None]:
     return {event.node for event in events if isinstance(event, VisitStarted) and event.probe}
 
 
-def _usage(events: Sequence[Event], seconds: float) -> Usage:
+def usage_of(events: Sequence[Event], seconds: float) -> Usage:
     probes = probe_nodes(events)
     events = [event for event in events if event.node not in probes]
     calls = [event for event in events if isinstance(event, ModelCalled | InnerCall)]

@@ -7,15 +7,17 @@ from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar, cast
 
 from cogloom.core.budget import Budget
-from cogloom.core.events import Event, Retried, VisitStarted
+from cogloom.core.events import Event, PassStart, Retried, VisitStarted
 from cogloom.core.limits import Limits
 from cogloom.core.replay import ReplayIndex, is_within
 from cogloom.core.state import BUILT_IN_KEYS, Key, Update, Values, defaults
 from cogloom.core.transcript import Entry
-from cogloom.engine.branches import Branch, Branches
+from cogloom.engine.branch_states import Branch
+from cogloom.engine.branches import Branches
 from cogloom.engine.session import Session
 from cogloom.spec.model_roles import Roles
 from cogloom.spec.program import BoundNode, Program
+from cogloom.spec.schema import targets_of
 from cogloom.util.errors import NodeError, blamed_call, describe
 from cogloom.util.values import to_json
 
@@ -57,7 +59,9 @@ class Frame:
             self.budget: Budget = Budget(self.limits, self.parent.budget, spent)
         else:
             self.budget = Budget(self.limits, None, spent, session.past.seconds, session.find_outer_budget)
-        self.branches = Branches(program, defaults(program.keys) | values, start or program.start)
+        self._given = values
+        self._start = start or program.start
+        self.branches = Branches(program, defaults(program.keys) | values, self._start)
         for move in self.past.moves.get(self.scope, ()):
             self.branches.apply(move)
 
@@ -109,13 +113,31 @@ class Frame:
             return visit
         led_here = list(branch.after)
         follows_the_last = led_here == [branch.visit - 1] or branch.visit == 1  # The usual case, which is not stored.
-        started = VisitStarted(after=None if follows_the_last else led_here, in_branch=branches.is_split)
+        began_with = self._describe_start() if branch.visit == 1 else None
+        started = VisitStarted(
+            after=None if follows_the_last else led_here, in_branch=branches.is_split, began_with=began_with
+        )
         for_thread = None
         if branches.joined_messages and not self.parent:  # Branches have just joined, so their messages have an order.
             for_thread = {"messages": branches.joined_messages}
         visit.emit(started, for_thread)
         branches.joined_messages = []
         return visit
+
+    def _describe_start(self) -> PassStart:
+        """Returns what `recorded_states.py` needs besides the events, since it does not have the graph."""
+        own_keys = {name: key for name, key in self.program.keys.items() if name not in BUILT_IN_KEYS}
+        values = {name: value for name, value in defaults(own_keys).items() if name not in self._given}
+        inherited = []
+        if self.within:  # What the run's own graph was given is in the run's first event.
+            around = self.within.branch.values
+            for name, value in self._given.items():
+                if name in around and (around[name] is value or around[name] == value):
+                    inherited.append(name)
+                else:
+                    values[name] = value
+        merges = {name: key.merge for name, key in own_keys.items() if key.merge}
+        return PassStart(nodes=list(targets_of(self._start)), values=values, inherited=inherited, merges=merges)
 
     def accept_write(self, name: str, value: Any, key: Key | None, added_to: Values | None = None) -> Any:
         """Returns a written value as it will be stored: validated by its key, as JSON data, and with secrets masked.

@@ -1,14 +1,16 @@
-"""Checks what a run is given, before it starts."""
+"""Checks what a run is given, before it starts, and makes its first state of that."""
 
 import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from cogloom.core.attachments import Attachment, attachments_in, part_of
+from cogloom.core.events import Event, RunResumed, RunStarted
 from cogloom.core.messages import text_of
 from cogloom.core.state import UNSET, Values
 from cogloom.engine.options import Options
 from cogloom.spec.program import Program
+from cogloom.stores import threads
 from cogloom.util.errors import InputError, suggest
 
 MAX_INPUT_CHARACTERS = 10_000_000
@@ -98,3 +100,26 @@ def require_inputs(program: Program, values: Values) -> None:
     needs_text = any(read.key == "input" and read.is_required for read in first_reads)
     if needs_text and not values.get("input", "").strip():
         raise InputError("The graph needs an input, such as a question. Give it after the graph's name.")
+
+
+def first_values(start: RunStarted, events: Sequence[Event], history: list[Any]) -> tuple[Values, list[Any]]:
+    """Returns the state that a run's own graph is given, and those of its messages that are new to the thread."""
+    given = dict(start.values)
+    for event in events:
+        # A fork may replace the input, and the conversation must then end with the new one.
+        if isinstance(event, RunResumed) and not event.scope and "input" in event.update:
+            given["input"] = event.update["input"]
+    new_messages = messages_given(given, start)
+    messages = [*history, *start.earlier, *threads.notices_of(start), *new_messages]
+    return start.values | {"messages": messages}, new_messages
+
+
+def messages_given(given: Values, start: RunStarted) -> list[Any]:
+    """Returns the messages that a run was given, and last its input."""
+    messages = list(given.get("messages", []))
+    if given.get("input"):
+        speaker = {"name": start.user} if start.world else {}  # In a world, several users share the thread.
+        if start.chat and start.chat.speaker:
+            speaker = {"name": start.chat.speaker}
+        messages.append({"role": "user", **speaker, "content": given["input"]})
+    return messages

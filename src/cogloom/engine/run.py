@@ -9,7 +9,7 @@ from functools import cache, partial
 from typing import Any
 
 from cogloom.core.approvals import Pending
-from cogloom.core.events import RunResumed, RunStarted
+from cogloom.core.events import RunStarted
 from cogloom.core.items import DEFAULT_USER
 from cogloom.core.run import Run
 from cogloom.core.state import Values
@@ -135,7 +135,7 @@ async def _record_start(
     inputs.require_inputs(program, start.values)
     async with open_session(program, record, record.lease(start.run_id), start, options, lock) as session:
         for_thread = {key: value for key, value in values.items() if program.keys[key].scope == "thread"}
-        for_thread["messages"] = _messages_given(start.values, start)
+        for_thread["messages"] = inputs.messages_given(start.values, start)
         await session.create([start], for_thread, thread.values, thread.erasures)
         return first_frame(session, thread.history)
 
@@ -164,15 +164,8 @@ def first_frame(session: Session, history: StoredThread, at: str | None = None) 
 
     `history` is the thread from before the run. `at` is a node to begin at, in place of the graph's start.
     """
-    start = session.start
-    given = dict(start.values)
-    for event in session.events:
-        # A fork may replace the input, and the conversation must then end with the new one.
-        if isinstance(event, RunResumed) and not event.scope and "input" in event.update:
-            given["input"] = event.update["input"]
-    new_messages = _messages_given(given, start)
-    messages = [*history.at_hand, *start.earlier, *threads.notices_of(start), *new_messages]
-    values = session.secrets.scrub(start.values | {"messages": messages})
+    values, new_messages = inputs.first_values(session.start, session.events, history.at_hand)
+    values = session.secrets.scrub(values)
     if history.last_row:
         values["messages"] = RecentMessages(values["messages"], history, cache(partial(_read_history, session)))
     return Frame(session, session.program, values, said=session.secrets.scrub(new_messages), start=at)
@@ -182,17 +175,6 @@ def _read_history(session: Session, budget: int) -> StoredThread:
     """Returns the thread from before the run with other notes than those that it began with, or with none."""
     stored = thread_of(session.record, session.start, budget)
     return replace(stored, messages=session.secrets.scrub(stored.messages))
-
-
-def _messages_given(given: Values, start: RunStarted) -> list[Any]:
-    """Returns the messages that a run was given, and last its input."""
-    messages = list(given.get("messages", []))
-    if given.get("input"):
-        speaker = {"name": start.user} if start.world else {}  # In a world, several users share the thread.
-        if start.chat and start.chat.speaker:
-            speaker = {"name": start.chat.speaker}
-        messages.append({"role": "user", **speaker, "content": given["input"]})
-    return messages
 
 
 async def run_until_stop(frame: Frame) -> Run:

@@ -16,7 +16,7 @@ from cogloom.spec.program import Program
 from cogloom.stores.notifier import Watcher
 from cogloom.util.errors import StoreError
 
-_NOT_FOR_ANYONE = {"origin", "sketch"}  # A graph's files.
+_NOT_FOR_ANYONE = {"origin", "sketch", "began_with"}  # A graph's files, and the values in them.
 _NOT_FOR_USERS = _NOT_FOR_ANYONE | {"request", "error", "errors", "reason", "text", "native"}
 _REST_SECONDS = 0.2
 

@@ -58,6 +58,14 @@ class StoredEval:
         with database.reading() as connection:
             return [cls(database, eval_id) for eval_id in connection.scalars(query)]
 
+    @classmethod
+    def with_blame_of(cls, database: Database, key: str) -> list[StoredEval]:
+        """Returns the evals in which `blame` has looked into the case with a key, newest first."""
+        is_its_blame = (eval_cases.c.eval_id == evals.c.eval_id + " blame") & (eval_cases.c.key == key)
+        query = select(evals.c.eval_id).where(select(eval_cases.c.key).where(is_its_blame).exists())
+        with database.reading() as connection:
+            return [cls(database, eval_id) for eval_id in connection.scalars(query.order_by(evals.c.started.desc()))]
+
     @property
     def has_ended(self) -> bool:
         return "scores" in (self.summary() or {})

@@ -32,7 +32,8 @@ ADD_TAG = insert(run_tags)
 _FIND_RUN = select(runs.c.run_id).where(runs.c.run_id == bindparam("id"))
 UPDATE_RUN = update(runs).where(runs.c.run_id == bindparam("id"))
 _ERASURES = select(store_format.c.erasures)
-_GROWING = frozenset(["values", "update", "output", "entry", "request", "earlier"])  # State, or a conversation.
+# The fields of events that hold state, or a conversation.
+_GROWING = frozenset(["values", "update", "output", "entry", "request", "earlier", "began_with"])
 _UNENDED = runs.c.status.not_in(ENDED)
 FAILING = ("failed", "limit", "escalated", "interrupted", "cancelled")  # A run that waits may yet complete.
 _SEARCHED = 1000  # Characters of a run's input.

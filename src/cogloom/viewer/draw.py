@@ -83,7 +83,7 @@ def draw(graph: Any = None, *, run: Run | str | None = None) -> Picture:
         return Picture(diagram_of(_sketch_graph(graph)))
     from cogloom.stores.connect import existing_database
     from cogloom.stores.record import Record
-    from cogloom.viewer.runs import salvage_run
+    from cogloom.viewer.story.salvage import salvage_run
 
     warnings = []
     stored = None

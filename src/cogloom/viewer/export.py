@@ -15,8 +15,8 @@ from cogloom.viewer.decision_cards import cards_for
 from cogloom.viewer.evals import eval_for
 from cogloom.viewer.graph_file import WatchedFile
 from cogloom.viewer.page import page
-from cogloom.viewer.run_list import thread_for
 from cogloom.viewer.runs import run_for
+from cogloom.viewer.threads import thread_for
 
 MOST_RUNS = 50
 
@@ -55,7 +55,10 @@ def view_of(names: Sequence[str]) -> View:
 
 
 def as_one_file(view: View) -> str:
-    """Returns a page that needs no server. A run comes with its thread so far, and an eval with some of its runs."""
+    """Returns a page that needs no server.
+
+    A run comes with its thread so far and any run that `blame` rescued, and an eval with some of its runs.
+    """
     if view.kind == "graph":
         return page(view.address, {"graphs/0": WatchedFile(view.files[0]).now()})
     record = Record(existing_database(view.ids[0]))
@@ -66,11 +69,18 @@ def as_one_file(view: View) -> str:
         answers[f"evals/{view.ids[0]}"] = shown
         run_ids = list(dict.fromkeys(run_id for run_id in _rank_runs(shown) if run_id))[:MOST_RUNS]
     for run_id in run_ids:
-        with suppress(InputError, StoreError):  # It has been pruned, is in no thread, or is damaged.
-            answers[f"runs/{run_id}"] = run_for(record, run_id)
-            answers[f"runs/{run_id}/decisions"] = cards_for(record, run_id)
-            answers[f"threads/{run_id}"] = thread_for(record, run_id, ends_there=True)
+        _add_run(answers, record, run_id)
+    cause = answers.get(f"runs/{view.ids[0]}", {}).get("blame")
+    if view.kind == "run" and cause:
+        _add_run(answers, record, cause["rescued_id"])
     return page(view.address, answers)
+
+
+def _add_run(answers: dict[str, Any], record: Record, run_id: str) -> None:
+    with suppress(InputError, StoreError):  # It has been pruned, is in no thread, or is damaged.
+        answers[f"runs/{run_id}"] = run_for(record, run_id, is_saved=True)
+        answers[f"runs/{run_id}/decisions"] = cards_for(record, run_id)
+        answers[f"threads/{run_id}"] = thread_for(record, run_id, ends_there=True)
 
 
 def _rank_runs(shown: dict[str, Any]) -> Iterator[str | None]:

@@ -22,6 +22,15 @@ def with_path(diagram: Diagram, events: Sequence[Event], *, is_strict: bool) -> 
     return replace(diagram, counts=tally.counts)
 
 
+def count_path(diagram: Diagram, events: Sequence[Event]) -> Counter[str]:
+    """Counts how often a run passed each box and arrow of its own graph, and passes over whatever does not fit."""
+    tally = _Tally(diagram, is_strict=False)
+    for event in events:
+        if isinstance(event, VisitStarted | VisitFinished):
+            tally.count(event)
+    return tally.counts
+
+
 class _Tally:
     def __init__(self, diagram: Diagram, is_strict: bool) -> None:
         self.counts = Counter[str]()

@@ -1,128 +1,104 @@
 """A run as the page reads it. Of a damaged record, it gives what there is."""
 
-import json
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from dataclasses import asdict, dataclass
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import asdict
 from typing import Any
 
-from cogloom.core.events import Event, RunStarted, VisitFinished, VisitStarted, parse_event
-from cogloom.evals.reports.blame_wording import find_blamed_run
-from cogloom.spec.schema import END, targets_of
-from cogloom.spec.sketch import Part, Sketch, Way, with_edges_taken
-from cogloom.stores.evals import StoredEval
-from cogloom.stores.record import Record, RunListing
-from cogloom.viewer.blame_report import describe_rescue
+from cogloom.core.events import RunStarted
+from cogloom.engine.past_run import history_of
+from cogloom.stores.record import Record
+from cogloom.stores.scores import Scores
+from cogloom.viewer.blocks import count
 from cogloom.viewer.diagram import diagram_of
-from cogloom.viewer.evals import read_blame
 from cogloom.viewer.page import picture_for
+from cogloom.viewer.run_path import count_path
+from cogloom.viewer.story.causes import find_cause
+from cogloom.viewer.story.heading import choose_key_visit, read_given, show_heading
+from cogloom.viewer.story.rows import show_visit
+from cogloom.viewer.story.salvage import Salvaged, salvage_run
+from cogloom.viewer.story.states import show_states
+from cogloom.viewer.story.transcript import Call, tell_transcript
+from cogloom.viewer.story.visits import Story, Visit
+from cogloom.viewer.threads import TURNS
 
 
-@dataclass(frozen=True)
-class Salvaged:
-    """As much of a run's record as can be read.
+def run_for(
+    record: Record, name: str, after: int = 0, known_stamp: str = "", *, is_saved: bool = False
+) -> dict[str, Any]:
+    """Returns all that the page shows of a run, or only its stamp if the page has that one already.
 
-    Long strings stay references into `texts`, since a conversation's prompts repeat each other.
+    The visits that had ended by the event numbered `after` are left out, and so is an unchanged picture.
     """
-
-    listed: RunListing
-    events: list[Event]
-    texts: dict[str, str]
-    last: int
-    unreadable: int
-
-    @property
-    def start(self) -> RunStarted | None:
-        if self.events and isinstance(self.events[0], RunStarted):
-            return self.events[0]
-        return None
-
-    @property
-    def sketch(self) -> Sketch:
-        """The sketch that the run kept of its graph or, if that is lost, one of the edges that it took."""
-        if self.start:
-            with suppress(ValueError):
-                kept = Sketch.model_validate_json(self.texts.get(self.start.sketch, self.start.sketch))
-                return with_edges_taken(kept, self.events)
-        return _sketch_as_walked(self.listed.graph, self.events)
-
-
-def salvage_run(record: Record, name: str, after: int = 0) -> Salvaged:
-    """Reads a run's events past the number `after`, and counts those that cannot be read."""
-    listed, rows, stored_texts = record.as_stored(record.find(name), after)
-    events = []
-    for seq, kind, data in rows:
-        with suppress(ValueError, TypeError, RecursionError):
-            events.append(parse_event({**json.loads(data), "seq": seq, "type": kind}))
-    texts = {}
-    for reference, text in stored_texts.items():
-        with suppress(ValueError):
-            texts[reference] = json.loads(text)
-    last = rows[-1][0] if rows else after
-    return Salvaged(listed, events, texts, last, unreadable=last - after - len(events))
+    run_id = record.find(name)
+    listed = record.listing(run_id)
+    if listed and known_stamp == _stamp_of(listed.status, record.lengths([run_id]).get(run_id, 0)):
+        return {"stamp": known_stamp}
+    run = salvage_run(record, run_id)
+    story = Story(run.events, run.listed.status)
+    lines = tell_transcript(story, read_given(run))
+    calls = [line for line in lines if isinstance(line, Call)]
+    history = _read_history(record, run.start, is_saved=is_saved)
+    key_visit = choose_key_visit(story, calls)
+    packed = {
+        "visits": _show_visits(run, story, calls, history, after),
+        "transcript": run.texts.pack([line.as_json() for line in lines]),
+    }
+    return {
+        **asdict(run.listed),
+        **packed,
+        **_show_path(run, after),
+        "texts": run.texts.needed_by(packed),
+        "stamp": _stamp_of(run.listed.status, run.last),
+        "last": run.last,
+        "has_file": bool(run.start and run.start.origin),
+        "heading": show_heading(run, story, calls, Scores(record.database).of_runs([run_id])[run_id]),
+        "key_visit": key_visit.scope if key_visit else None,
+        "blame": find_cause(record, run, story),
+        "pending": [pending.id for pending in story.pending],
+    }
 
 
-def run_for(record: Record, name: str, after: int = 0) -> dict[str, Any]:
-    """Returns a run's events past the number `after`. The first answer also has the picture of its graph."""
-    run = salvage_run(record, name, after)
-    shown = asdict(run.listed)
-    if not after:
-        sketch = run.sketch
-        shown["picture"] = picture_for(diagram_of(sketch))
-        shown["nodes"] = dict(_describe_nodes(sketch, ""))
-        shown["has_file"] = bool(run.start and run.start.origin)
-        shown["blame"] = _find_cause(record, run)
-    shown["last"] = run.last
-    shown["unreadable"] = run.unreadable
-    shown["events"] = [
-        event.model_dump(mode="json", exclude={"origin", "sketch", "shape", "version"})
-        for event in run.events
-        if event.type != "checkpointed"
-    ]
-    private = _list_private_texts(run.start)
-    shown["texts"] = {reference: text for reference, text in run.texts.items() if reference not in private}
+def _stamp_of(status: str, last: int) -> str:
+    return f"{status} {last}"
+
+
+def _show_visits(
+    run: Salvaged, story: Story, calls: Sequence[Call], history: list[Any], after: int
+) -> list[dict[str, Any]]:
+    states = show_states(run, story, history)
+    calls_by_visit: dict[Visit | None, list[Call]] = defaultdict(list)
+    for call in calls:
+        for visit in {call.proposed_at, call.ruled_at, call.made_at}:
+            calls_by_visit[visit].append(call)
+    escalating = {call.ruled_at for call in calls if call.pending}  # What they show depends on a later decision.
+    changed = [visit for visit in story.visits if visit.last_seq > after or not visit.finished or visit in escalating]
+    return [show_visit(visit, story, run, states[visit.scope], calls_by_visit[visit]) for visit in changed]
+
+
+def _show_path(run: Salvaged, after: int) -> dict[str, Any]:
+    """Returns how often a run passed each box and arrow. A LangGraph app may take an edge that its picture lacked."""
+    diagram = diagram_of(run.sketch)
+    shown: dict[str, Any] = {"counts": count_path(diagram, run.events)}
+    if not after or run.sketch != run.sketch_after([event for event in run.events if event.seq <= after]):
+        shown["picture"] = picture_for(diagram)
     return shown
 
 
-def _list_private_texts(start: RunStarted | None) -> set[str]:
-    """Returns the references to the graph's files and sketch. The page is for sending on, and has no use for them."""
-    if start is None:
-        return set()
-    references = {start.sketch}
-    if start.origin:
-        references.update(start.origin.texts.values())
-    return references
+def _read_history(record: Record, start: RunStarted | None, *, is_saved: bool) -> list[Any]:
+    """Returns the thread's messages from before a run. A saved page has only those of the turns that it shows."""
+    if start is None or start.is_wrapped:
+        return []
+    try:
+        history = history_of(record, start)
+    except (LookupError, ValueError):
+        return [_remark("The thread's earlier messages could not be read.")]
+    openings = [at for at, message in enumerate(history) if message.get("role") == "user"]
+    if not is_saved or len(openings) < TURNS:
+        return history
+    first_kept = openings[1 - TURNS]
+    return [_remark(f"This saved page leaves out {count(first_kept, 'earlier message')}."), *history[first_kept:]]
 
 
-def _find_cause(record: Record, run: Salvaged) -> dict[str, Any] | None:
-    """Returns the cause that `blame` found for the failure of a run's case, if that is in this run."""
-    if run.start is None or not run.start.eval_id:
-        return None
-    run_id = run.listed.run_id
-    for finding in read_blame(StoredEval(record.database, run.start.eval_id), run_id):
-        cause = finding["cause"]
-        if cause and find_blamed_run(finding) == run_id:
-            return {**cause, "rescue": describe_rescue(cause)}
-    return None
-
-
-def _describe_nodes(sketch: Sketch, prefix: str) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Yields each node's name, with the keys of its graph to which a write adds, and the key that holds its items."""
-    for part in sketch.parts:
-        yield prefix + part.name, {"merges": list(sketch.merges), "each": part.each}
-        if part.inner:
-            yield from _describe_nodes(part.inner, f"{prefix}{part.name}/")
-
-
-def _sketch_as_walked(name: str, events: Sequence[Event]) -> Sketch:
-    ways: dict[str, dict[tuple[str, str], Way]] = {}
-    for event in events:
-        if isinstance(event, VisitStarted | VisitFinished) and "/" not in event.scope:
-            taken = ways.setdefault(str(event.node), {})
-            if isinstance(event, VisitFinished):
-                for target in targets_of(event.next):
-                    to = None if target == END else target
-                    taken[event.way, target] = Way(name=event.way, label=event.route or "", to=to)
-    parts = [Part(name=node, label=node, ways=list(taken.values())) for node, taken in ways.items()]
-    starts = [Way(name="next", to=parts[0].name)] if parts else []
-    return Sketch(name=name, starts=starts, parts=parts)
+def _remark(text: str) -> dict[str, str]:
+    return {"role": "note", "content": text}

@@ -21,7 +21,7 @@ from cogloom.util.concurrency import invoke
 from cogloom.util.errors import CogloomError, InputError, StoreError
 from cogloom.util.frozen import Frozen, summarise
 from cogloom.util.sockets import listen, url_of
-from cogloom.viewer import memories, run_list
+from cogloom.viewer import memories
 from cogloom.viewer.actions import Actor, Forking
 from cogloom.viewer.auth import Guard
 from cogloom.viewer.blames import Blamer, Blaming
@@ -37,6 +37,7 @@ from cogloom.viewer.production import production_for
 from cogloom.viewer.run_filters import Scope, list_choices
 from cogloom.viewer.run_search import Search, runs_for
 from cogloom.viewer.runs import run_for
+from cogloom.viewer.threads import thread_for
 
 MAX_BODY_BYTES = 2**20
 _HOST = "127.0.0.1"
@@ -95,10 +96,10 @@ class _Api:
             "failures": (Scope, lambda scope: self._groups.describe(existing_database("last"), scope)),
             "blames": (_Since, lambda _: self.blamer.describe_all()),
             "runs/{name}/group-preview": (Previewing, lambda name, asked: suites.preview(_record(name), name, asked)),
-            "runs/{name}": (_Since, lambda name, has: run_for(_record(name), name, has.after)),
+            "runs/{name}": (_Since, lambda name, has: run_for(_record(name), name, has.after, has.stamp)),
             "runs/{name}/decisions": (_Since, lambda name, has: self.actor.cards(_record(name), name, has.stamp)),
             "runs/{name}/scenario": (_Since, lambda name, _: curator.draft(_record(name), name)),
-            "threads/{name}": (_Since, lambda name, has: run_list.thread_for(_record(name), name, has.page, has.stamp)),
+            "threads/{name}": (_Since, lambda name, has: thread_for(_record(name), name, has.page, has.stamp)),
             "graphs/{name}": (_Since, self.graph),
             "labels": (_Since, lambda _: curator.labels()),
             "evals": (_Since, _list_evals),

@@ -19,7 +19,7 @@ from langgraph.types import Command
 from pydantic import ValidationError
 
 from cogloom.core.events import Checkpointed, VisitFinished, VisitStarted
-from cogloom.engine.branches import Branch
+from cogloom.engine.branch_states import Branch
 from cogloom.engine.caller import Caller, caller
 from cogloom.engine.context import RunContext
 from cogloom.engine.frame import Visit

@@ -3,10 +3,17 @@ import { h } from "dom";
 import { drawBlock } from "blocks";
 import { section, table } from "parts";
 
+/** Returns the box of the node at a path. A node in a sub-agent or a closed subgraph has that of the node around it. */
+function boxAround(picture, path) {
+  const holders = picture.data.boxes.filter(({ node }) => node && `${path}/`.startsWith(`${node}/`));
+  return holders.toSorted((one, other) => one.node.length - other.node.length).at(-1)?.id;
+}
+
 /** Marks the nodes in which failures began, and returns the picture's caption. */
 export function lightBlame(picture, { causes }, place) {
-  const boxOf = (node) => picture.data.boxes.find((box) => box.node === node)?.id;
-  const counts = Object.fromEntries(Object.entries(causes).map(([node, failures]) => [boxOf(node), failures]));
+  const boxOf = (path) => boxAround(picture, path);
+  const counts = {};
+  for (const [path, failures] of Object.entries(causes)) counts[boxOf(path)] = (counts[boxOf(path)] ?? 0) + failures;
   picture.badge(counts);
   picture.light("broken", ...Object.keys(counts));
   picture.light("selected", place.blamed && boxOf(place.blamed));
@@ -22,7 +29,7 @@ export function blameSection({ title, head, rows, regrets }, place) {
   let shown = rows;
   let filterNote = null;
   if (place.blamed) {
-    shown = rows.filter((row) => row.cause?.node === place.blamed);
+    shown = rows.filter((row) => row.node && `${row.node}/`.startsWith(`${place.blamed}/`));
     const button = h("button.quiet", { onclick: showAll }, "Show all");
     filterNote = h("p", `Only those that began in ${place.blamed}. `, button);
   }

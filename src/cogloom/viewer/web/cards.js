@@ -1,155 +1,89 @@
-// A card for each kind of event in a visit.
-import { h, link } from "dom";
+// Draws the cards of a visit, which Python has worded: see viewer/story/cards.py.
+import { fill, h, link } from "dom";
 import { has } from "api";
-import { count, cut, decided, dotted, duration, exact, folded, grouped, oneLine } from "parts";
+import { asText, count, cut, dotted, folded } from "parts";
+import { drawValue, drawWritten, labelled } from "values";
 
-export const labelled = (label, value) => h(".labelled", h("h4", label), exact(value));
-export const heading = (name, ...notes) => [h("b", name), " ", h("span.muted", dotted(...notes))];
+export const heading = (name, notes) => [h("b", name), " ", h("span.muted", notes)];
 export const problem = (text) => text && h("p.problem", cut(text, 1200));
 
-const card = (title, ...body) => h(".card", h("p", title), body);
-const about = (text, isEstimated) => (isEstimated ? `about ${text}` : text);
+const callsOf = (message) => (message.tool_calls ?? []).map((call) => call.function ?? call);
 
-function linkToRun(runId, text) {
-  if (!runId || !has(`runs/${runId}`)) return null;
-  return [" ", link(["run", runId], text)];
-}
-
-function drawMessage(message) {
-  return labelled(message.role, message.tool_calls ? message : message.content);
-}
-
-function drawReply({ finish, text, tool_calls: calls }) {
-  const label = finish === "stop" ? "reply" : `reply (${finish})`;
-  if (!text) return labelled(label, calls);
-  return [labelled(label, text), calls.length > 0 && labelled("tool calls", calls)];
-}
-
-function modelCard({ model, request, reply, error, seconds, cost, cost_estimated: isCostEstimated }, key) {
-  const { messages, ...settings } = request;
-  const prompt = Array.isArray(messages) ? messages : [];
-  const earlier = prompt.slice(0, -1);
-  const tokens = reply?.tokens;
-  const notes = [
-    model,
-    tokens && about(`${grouped(tokens.input)} in, ${grouped(tokens.output)} out`, tokens.estimated),
-    tokens?.cached && `${tokens.cached} cached`,
-    tokens?.cache_written && `${tokens.cache_written} written to the cache`,
-    duration(seconds),
-    cost && about(`$${cost.toFixed(4)}`, isCostEstimated),
+function drawMessage(message, key) {
+  const calls = callsOf(message);
+  const hasContent = Boolean(message.content) || !calls.length;
+  return [
+    hasContent && labelled(message.role, drawValue(message.content ?? "", key)),
+    calls.map((call, at) => labelled(`${message.role} calls ${call.name}`, drawWritten(call.arguments, `${key} ${at}`))),
   ];
-  const earlierSummary = `${count(earlier.length, "earlier message")} in the prompt`;
-  return card(heading("Model", ...notes),
-    earlier.length > 0 && folded(`${key} prompt`, earlierSummary, () => earlier.map(drawMessage)),
-    prompt.length > 0 && drawMessage(prompt.at(-1)),
-    reply && drawReply(reply),
-    problem(error),
-    folded(`${key} settings`, "Request settings", () => exact(settings)));
 }
 
-function drawOutcome({ error, result, outcome_unknown: isUnknown }, key) {
-  const doubt = isUnknown && h("p.muted", "It may still have taken effect.");
-  if (error) return [problem(error), doubt];
-  const summary = ["Result ", h("span.muted", oneLine(result))];
-  return [folded(`${key} result`, summary, () => exact(result)), doubt];
-}
-
-function eventsOfCall(call, visit) {
-  return visit.events.filter((event) => event.call === call && event.type.startsWith("tool_"));
-}
-
-/** Draws one try at a tool call, with its own outcome. */
-function toolCard(started, key, visit) {
-  const events = eventsOfCall(started.call, visit);
-  const tries = events.filter((event) => event.type === "tool_started");
-  const next = events[events.indexOf(started) + 1];
-  const finished = next?.type === "tool_finished" ? next : null;
-  const notes = [];
-  if (tries.length > 1) notes.push(`try ${tries.indexOf(started) + 1} of ${tries.length}`);
-  if (finished) {
-    if (finished.error) notes.push("failed");
-    notes.push(duration(finished.seconds));
-    if (finished.from_record) notes.push("answered from the record");
-    if (finished.injected_by) notes.push(`answered by the probe ${finished.injected_by}`);
-  } else if (!next && visit.isGoing) {
-    notes.push("running");
-  } else {
-    notes.push("no result was recorded");
+/** Writes a prompt as text to paste elsewhere, with each message under its role. */
+function writePrompt(messages) {
+  function writeMessage(message) {
+    const parts = [message.content ?? []].flat().map((part) => part.text ?? asText(part));
+    const calls = callsOf(message).map((call) => `${call.name}(${asText(call.arguments)})`);
+    return [`[${message.role}]`, ...parts.filter(Boolean), ...calls].join("\n");
   }
-  return card(heading(`Tool ${started.tool}`, ...notes),
-    labelled("arguments", started.arguments),
-    finished && drawOutcome(finished, key));
+  return messages.map(writeMessage).join("\n\n");
 }
 
-/** Draws an outcome with no try of its own: the call was refused, or a person said what had come of it. */
-function untriedToolCard(finished, key, visit) {
-  const events = eventsOfCall(finished.call, visit);
-  const previous = events[events.indexOf(finished) - 1];
-  if (previous?.type === "tool_started") return null;
-  const note = previous ? "not run again" : "not run";
-  return card(heading(`Tool ${finished.tool}`, note), drawOutcome(finished, key));
+function copyButton(label, write) {
+  async function copy() {
+    try {
+      await navigator.clipboard.writeText(write());
+      fill(button, "Copied");
+    } catch {
+      fill(button, "The browser did not allow it");
+    }
+    setTimeout(() => fill(button, label), 2000);
+  }
+  const button = h("button.quiet.copy", { onclick: copy, "aria-live": "polite" }, label);
+  return button;
 }
 
-function innerCallNote({ model, run_id: runId }) {
-  return h("p.muted", `A run that was started here asked ${model}.`, linkToRun(runId, "That run"));
+function drawPrompt(prompt, key) {
+  const earlier = prompt.slice(0, -1);
+  const summary = `${count(earlier.length, "earlier message")} in the prompt`;
+  const drawEarlier = () => earlier.map((message, at) => drawMessage(message, `${key} message ${at}`));
+  return [
+    earlier.length > 0 && folded(`${key} prompt`, summary, drawEarlier),
+    drawMessage(prompt.at(-1), `${key} last message`),
+  ];
 }
 
-function recallCard({ lines, tokens, left_out: leftOut, errors }) {
-  const notes = [count(lines.length, "line"), count(tokens, "token"), leftOut && `${leftOut} did not fit`];
-  return card(heading("Recalled", ...notes),
-    h("ul", lines.map((line) => h("li", h("span.tag", line.provider), line.text))),
-    Object.entries(errors).map(([name, error]) => problem(`${name}: ${error}`)));
+function drawSettings(request, key) {
+  const { messages, ...settings } = request;
+  const copy = () => copyButton("Copy the whole request as JSON", () => asText(request));
+  return folded(`${key} settings`, "Request settings", () => [drawValue(settings, `${key} setting`), copy()]);
 }
 
-function assessorCard({ assessor, learned, result, error }, key) {
-  const drawItem = ({ kind, text, supersedes }) =>
-    h("li", h("span.tag", kind), text, supersedes?.length > 0 && h("span.muted", " (a correction)"));
-  const amount = learned.length ? count(learned.length, "thing") : "nothing";
-  return card(heading(`Assessor ${assessor}`, `learned ${amount}`),
-    h("ul", learned.map(drawItem)),
-    result != null && folded(key, "Result", () => exact(result)),
-    problem(error));
+function drawLink([text, runId]) {
+  return has(`runs/${runId}`) && [" ", link(["run", runId], text)];
 }
 
-function compactionCard(event) {
-  const tokens = `${grouped(event.original_tokens)} → ${count(event.compacted_tokens, "token")}`;
-  const messages = `${event.kept} kept and ${event.moved} moved to memory.`;
-  const values = `Of their exact values, ${event.in_context} are in context and ${event.by_recall} can be recalled.`;
-  return card(heading("Compacted", event.strategy, tokens),
-    h("p", `${messages} ${values}`),
-    event.lost.length > 0 && problem(`Lost: ${event.lost.join(", ")}`),
-    problem(event.error));
+/** Draws a card. `key` keeps its folds as they were left. */
+export function drawCard(card, key, isBlamed) {
+  const { title, notes, request, text, lines, values = [], problems = [], aside } = card;
+  const prompt = Array.isArray(request?.messages) ? request.messages : [];
+  const drawFold = ([label, summary, value]) =>
+    folded(`${key} ${label}`, [label, " ", h("span.muted", summary)], () => drawWritten(value, `${key} ${label} in`));
+  const runLink = card.link && drawLink(card.link);
+  const body = [
+    prompt.length > 0 && drawPrompt(prompt, key),
+    text && h("p.question", cut(text, 1200), !title && runLink),
+    lines && h("ul", lines.map(([tag, line]) => h("li", h("span.tag", tag), line))),
+    values.map(([label, value], at) => labelled(label, drawWritten(value, `${key} value ${at}`))),
+    card.folded?.map(drawFold),
+    problems.map(problem),
+    aside && h("p.muted", aside),
+    request && drawSettings(request, key),
+  ];
+  const where = card.within && `in ${card.within}`;
+  if (!title) return h("", body);
+  return h(".card", { class: isBlamed && "blamed" },
+    h(".top",
+      h("p", isBlamed && h("span.tag", "the cause"), heading(title, dotted(where, notes)), runLink),
+      prompt.length > 0 && copyButton("Copy prompt", () => writePrompt(prompt))),
+    body);
 }
-
-function probeCard({ probe, passed, value, error, arms, run_id: runId }) {
-  const title = heading(`Probe ${probe}`, passed === false && "failed", passed && "passed");
-  const shown = value ?? arms;
-  return card([title, linkToRun(runId, "Its run")], shown != null && exact(shown), problem(error));
-}
-
-function questionCard({ pending, decision }) {
-  return card(heading("Asked a person", decision ? decided(decision) : "not decided"),
-    exact(pending.question),
-    decision?.text && labelled("they said", decision.text),
-    decision?.arguments && labelled("they changed it to", decision.arguments));
-}
-
-function retryCard({ attempt, error }) {
-  return card(heading(`Try ${attempt} failed`, "so the node was tried again"), problem(error));
-}
-
-/** By an event's type, a function of the event, a key for what it folds, and its visit. */
-export const CARDS = {
-  model_called: modelCard,
-  inner_call: innerCallNote,
-  tool_started: toolCard,
-  tool_finished: untriedToolCard,
-  recalled: recallCard,
-  assessed: assessorCard,
-  compacted: compactionCard,
-  probed: probeCard,
-  asked: questionCard,
-  item_finished: ({ result, error }) => (error ? problem(error) : labelled("result", result)),
-  retried: retryCard,
-  noted: ({ text }) => h("p.muted", text),
-};

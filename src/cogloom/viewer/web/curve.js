@@ -1,6 +1,5 @@
 // Confidence, verdict by verdict.
 import { h, s } from "dom";
-import { figure } from "parts";
 
 const WIDTH = 320;
 const HEIGHT = 84;
@@ -59,7 +58,7 @@ export function drawCurve(allVerdicts, selected, onPick) {
     const scale = visit === current ? 1.45 : 1;
     const transform = `translate(${x(at)},${y(confidence)}) scale(${scale})`;
     return s("path.point", { class: name, d: SHAPES[name], transform, onclick: () => onPick(visit.at) },
-      s("title", `Visit ${visit.scope}: ${name}, ${figure(confidence)}`));
+      s("title", `Visit ${visit.scope}: ${name}, ${visit.judged.confidence}`));
   }
 
   const rules = [0, 0.5, 1].map((level) => [
@@ -67,7 +66,7 @@ export function drawCurve(allVerdicts, selected, onPick) {
     s("text.tick", { x: LEFT - 6, y: y(level) + 3 }, String(level)),
   ]);
   return h(".curve",
-    h("h3", titleOf(verdicts[0]), h("b", figure(current?.verdict.confidence ?? start))),
+    h("h3", titleOf(verdicts[0]), h("b", current?.judged.confidence ?? verdicts[0].judged.before)),
     s("svg", { viewBox: `0 0 ${WIDTH} ${HEIGHT}`, role: "img", "aria-label": "Confidence after each verdict" },
       rules,
       s("polyline.line", { points: points.join(" ") }),

@@ -1,28 +1,21 @@
 // What ran side by side, on a time axis. Time spent waiting for a person is left out.
 import { h } from "dom";
 import { duration, folded, grouped } from "parts";
-import { partsOf } from "story";
 
 const MOST_BARS = 2000;
 
-function endOf(visit, story) {
-  if (visit.ended != null) return visit.ended;
-  if (visit.isGoing) return story.clock;
-  return visit.events.at(-1)?.clock ?? visit.began;
-}
-
 /** Returns one bar for a visit or, if it had several steps or items, a bar for each of those. */
-function barsOf(visit, story) {
+function barsOf(visit) {
   let name = visit.node.split("/").at(-1);
   if (visit.item) name += `, item ${visit.item}`;
-  const parts = partsOf(visit).filter((part) => part.name);
-  if (parts.length < 2) return [{ visit, name, from: visit.began, to: endOf(visit, story), hasFailed: visit.error }];
+  const parts = visit.parts.filter((part) => part.name);
+  if (parts.length < 2) return [{ visit, name, from: visit.began, to: visit.ended, hasFailed: visit.error }];
   return parts.map((part) => ({
     visit,
     name: `${name}, ${part.name.toLowerCase()}`,
-    from: part.events[0].clock - (part.events[0].seconds ?? 0),
-    to: part.events.at(-1).clock,
-    hasFailed: part.error,
+    from: part.began,
+    to: part.ended,
+    hasFailed: part.has_failed,
     isPart: true,
   }));
 }
@@ -42,7 +35,7 @@ function assignLanes(bars, story) {
   for (const bar of bars) {
     const before = bar.isPart ? [] : bar.visit.after.map(story.visitAt).filter(Boolean);
     let freeSince = bar.from;
-    if (bar.visit.inBranch && before.length) freeSince = Math.max(...before.map((visit) => visit.ended ?? bar.from));
+    if (bar.visit.inBranch && before.length) freeSince = Math.max(...before.map((visit) => visit.ended));
     const free = lanes.filter((lane) => lane.at(-1).to <= freeSince && !isKeptFrom(bar, lane));
     const chosen = free.find((lane) => before.includes(lane.at(-1).visit)) ?? free[0];
     if (chosen) chosen.push(bar);
@@ -54,7 +47,7 @@ function assignLanes(bars, story) {
 /** Draws the visits that have no visits inside them. Returns null if nothing ran beside anything else. */
 export function timeAxis(story, onPick) {
   const innermost = story.visits.filter((visit) => !visit.hasVisits && !visit.probe);
-  const bars = innermost.flatMap((visit) => barsOf(visit, story)).sort((one, other) => one.from - other.from);
+  const bars = innermost.flatMap(barsOf).sort((one, other) => one.from - other.from);
   const lanes = assignLanes(bars.slice(0, MOST_BARS), story);
   if (lanes.length < 2) return null;
   const start = bars[0].from;

@@ -19,10 +19,18 @@ const MARKS = {
 };
 const DECISIONS = { approve: "approved", reject: "rejected", answer: "answered", give_up: "gave up" };
 const LONG = 1200;
-const KEY_NAMES = new Map([["cogloom_reviews", "plans sent back"], ["bench_task", "task"]]);
+const KEY_NAMES = new Map([["cogloom_reviews", "plans sent back"], ["cogloom_transcript", "transcript"], ["bench_task", "task"]]);
+
+/** Rounds as Python does, which takes an exact half to the even digit. */
+function rounded(number, digits) {
+  const exact = number.toFixed(digits + 60);
+  const kept = exact.slice(0, -60).replace(/\.$/, "");
+  const isHalfAfterEven = /^50*$/.test(exact.slice(-60)) && /[02468]$/.test(kept);
+  return isHalfAfterEven ? kept : number.toFixed(digits);
+}
 
 export const grouped = (number) => number.toLocaleString("en");
-export const figure = (number) => (number == null ? "–" : number.toFixed(2));
+export const figure = (number) => (number == null ? "–" : rounded(number, 2));
 export const keyName = (key) => KEY_NAMES.get(key) ?? key;
 export const isSameData = (one, other) => JSON.stringify(one) === JSON.stringify(other);
 
@@ -68,9 +76,9 @@ export function decided({ by, choice, arguments: edits }) {
 }
 
 export function duration(seconds) {
-  if (seconds < 1) return `${Math.round(seconds * 1000)} ms`;
-  if (seconds < 120) return `${seconds.toFixed(1)} s`;
-  return `${Math.round(seconds / 60)} min`;
+  if (seconds < 1) return `${rounded(seconds * 1000, 0)} ms`;
+  if (seconds < 120) return `${rounded(seconds, 1)} s`;
+  return `${rounded(seconds / 60, 0)} min`;
 }
 
 export function when(time) {

@@ -67,33 +67,6 @@ export class Picture {
     return this.routesOf(box).find((route) => route.toLowerCase() === way.toLowerCase());
   }
 
-  /** Counts how often some visits passed each box and arrow, by id. */
-  countsOf(visits) {
-    const counts = {};
-    function add(id) {
-      counts[id] = (counts[id] ?? 0) + 1;
-    }
-    for (const visit of visits) {
-      const box = this.boxOf(visit.node, visit.depth);
-      if (!box) continue;
-      add(box);
-      const entrance = visit.isFirst && this.#entranceTo(box);
-      if (entrance) {
-        add(entrance.id);
-        add(entrance.source);
-      }
-      for (const exit of this.arrowsOf(box, ...(visit.ways ?? []))) {
-        add(exit.id);
-        if (exit.target.endsWith("exit")) add(exit.target);
-      }
-    }
-    return counts;
-  }
-
-  #entranceTo(box) {
-    return this.data.arrows.find((arrow) => !arrow.way && [box, `${box}_entry`].includes(arrow.target));
-  }
-
   /** Marks what was taken, and shows the counts of the nodes or, with `onEdges`, of the edges. */
   count(counts, onEdges = false) {
     this.svg.classList.add("counted");

@@ -1,8 +1,7 @@
 // Why a run went the way that it did: a verdict with its rules.
 import { h } from "dom";
-import { figure, pill, signed } from "parts";
+import { pill } from "parts";
 
-const UNRATED = ["unrated", "nothing_to_judge", "plan_requested", "turn_ended"];
 const RULES = {
   unreadable: "No valid proposal could be read, so a person is asked.",
   weak_evidence: "Every new finding has a problem, so confidence may not rise.",
@@ -24,25 +23,18 @@ const RULES = {
   forked: "A person chose this route when they forked the run.",
 };
 
-/** Whether a verdict's confidence says anything about the work. */
-export function isRated(verdict) {
-  return !verdict.action?.length && !verdict.rules?.some((rule) => UNRATED.includes(rule));
-}
-
 function drawProposal({ proposed, rules }) {
   if (proposed) return pill(proposed.toLowerCase());
   return h("span.muted", rules.includes("repeated") ? "not asked" : "nothing readable");
 }
 
-function drawConfidence({ confidence, confidence_delta: delta, proposed_delta: proposed }) {
-  const isOverridden = proposed != null && Math.abs(proposed - delta) > 1e-6;
-  const change = h("span.muted", signed(delta), isOverridden && ` (${signed(proposed)} proposed)`);
-  return h(".confidence", h("h3", "Confidence"), h("b", figure(confidence)), " ", change);
+function drawConfidence({ confidence, change }) {
+  return h(".confidence", h("h3", "Confidence"), h("b", confidence), " ", h("span.muted", change));
 }
 
 const point = (label, text) => h("p", h("b", `${label}: `), text);
 
-export function verdictSection({ verdict }) {
+export function verdictSection({ verdict, judged }) {
   if (!verdict) return null;
   const recommendation = verdict.recommendation.toLowerCase();
   const isOverridden = verdict.proposed !== verdict.recommendation;
@@ -51,8 +43,8 @@ export function verdictSection({ verdict }) {
       h("", h("h3", "Proposed"), drawProposal(verdict)),
       h("span.arrow", { "aria-hidden": "true" }, "→"),
       h("", h("h3", isOverridden ? "Overridden to" : "Verdict"), pill(recommendation)),
-      isRated(verdict) && drawConfidence(verdict)),
-    verdict.action?.map((call) => point("Before", h("code", `${call.tool}(${JSON.stringify(call.arguments)})`))),
+      judged.confidence && drawConfidence(judged)),
+    judged.calls?.map((call) => point("Before", h("code", call))),
     verdict.rules.map((rule) => h("p.rule", h("code", rule), " ", Object.hasOwn(RULES, rule) && RULES[rule])),
     verdict.progress_assessment && h("blockquote", verdict.progress_assessment),
     verdict.verified && h("p.muted", "Code verified this proposal."),

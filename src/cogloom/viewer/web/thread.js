@@ -1,13 +1,8 @@
 // The conversation of a thread, with a run for each turn.
 import { fill, h, link } from "dom";
 import { get, has, isLive, watchStamp } from "api";
-import { cut, exact, folded, oneLine, pager, pill, when } from "parts";
-
-function drawMessage({ role, content, tool, arguments: given }, key) {
-  if (role !== "tool") return h(".said", { class: `by-${role}` }, h("h4", role), h("p", cut(content, 2000)));
-  const summary = [h("b", `Tool ${tool}`), " ", h("span.muted", oneLine(given))];
-  return folded(key, summary, () => [h("h4", "arguments"), exact(given), h("h4", "result"), exact(content)]);
-}
+import { pager, pill, when } from "parts";
+import { drawTranscript } from "transcript";
 
 function drawTurn(run, number, isCurrent) {
   const title = h(".title",
@@ -17,7 +12,7 @@ function drawTurn(run, number, isCurrent) {
     h(".links", has(`runs/${run.run_id}`) && link(["run", run.run_id], "Its run")));
   return h("section.turn", { "aria-current": isCurrent && "true" },
     title,
-    run.said.map((message, at) => drawMessage(message, `${run.run_id} said ${at}`)),
+    drawTranscript(run.run_id, run.lines, () => null),
     run.reason && h("p.muted", run.reason));
 }
 

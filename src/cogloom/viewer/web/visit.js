@@ -1,94 +1,79 @@
-// All that happened in one visit.
+// All that one visit was given, did and changed.
 import { h } from "dom";
-import { CARDS, heading, labelled, problem } from "cards";
-import { count, cut, duration, folded, isSameData, keyName, notice, oneLine, section } from "parts";
+import { drawCard, heading, problem } from "cards";
+import { folded, isSameData, keyName, section } from "parts";
 import { planSection } from "plans";
 import { verdictSection } from "reasons";
-import { partsOf } from "story";
-
-const MOST_SHOWN = 100;
+import { briefOf, drawFirst, drawValue, isEmpty, labelled } from "values";
 
 function describeChange(before, after) {
   if (isSameData(before, after)) return "unchanged";
-  if (before === undefined || typeof before === "object") return oneLine(after);
-  return `${oneLine(before)} → ${oneLine(after)}`;
+  if (before === undefined || typeof before === "object") return briefOf(after);
+  return `${briefOf(before)} → ${briefOf(after)}`;
 }
 
-function drawChange(story, visit, key, value) {
-  const before = story.valueBefore(visit, key);
-  const isAdded = story.addsTo(visit, key);
-  const brief = isAdded ? `added ${oneLine(value)}` : describeChange(before, value);
-  const summary = [h("code", keyName(key)), " ", h("span.muted", brief)];
+function drawChange(story, visit, [name, value]) {
+  const key = `${story.id} ${visit.scope} change ${name}`;
+  const state = story.stateOf(visit) ?? {};
+  const isAdded = visit.merging.includes(name);
+  const before = !isAdded && Object.hasOwn(state, name) ? state[name] : undefined;
+  const brief = isAdded ? `added ${briefOf(value)}` : describeChange(before, value);
+  let label = isAdded ? "added" : "after";
+  if (visit.foreign) label = "written";
   const contents = () => [
-    before !== undefined && labelled("before", before),
-    labelled(isAdded ? "added" : "after", value),
+    before !== undefined && labelled("before", drawValue(before, `${key} before`)),
+    labelled(label, drawValue(value, `${key} after`)),
   ];
-  return folded(`${story.id} ${visit.scope} state ${key}`, summary, contents);
+  return folded(key, [h("code", keyName(name)), " ", h("span.muted", brief)], contents);
 }
 
-/** Draws the first of a long list, and folds the rest away. */
-function drawFirst(key, items, draw) {
-  const rest = items.slice(MOST_SHOWN);
-  return [
-    items.slice(0, MOST_SHOWN).map(draw),
-    rest.length > 0 && folded(key, `${rest.length} more`, () => rest.map(draw)),
-  ];
+function stateSection(story, visit) {
+  const state = story.stateOf(visit);
+  const entries = Object.entries(state ?? {}).sort(([one], [other]) => keyName(one).localeCompare(keyName(other)));
+  const filled = entries.filter(([, value]) => !isEmpty(value));
+  const empty = entries.filter(([, value]) => isEmpty(value)).map(([name]) => keyName(name));
+  const element = section("State that it was given",
+    filled.length > 0 && drawValue(Object.fromEntries(filled), `${story.id} state`, keyName),
+    empty.length > 0 && h("p.muted", `Empty: ${empty.join(", ")}.`),
+    visit.stateNote && h("p.muted", visit.stateNote));
+  element.classList.add("given");
+  return element;
 }
 
-function drawCards(story, visit, part) {
-  const events = part.events.filter((event) => Object.hasOwn(CARDS, event.type));
-  const drawCard = (event) => CARDS[event.type](event, `${story.id} ${event.seq}`, visit);
-  return drawFirst(`${story.id} ${visit.scope} ${part.id} more`, events, drawCard);
-}
-
-/** Draws a step or an item with its own calls. `items` are the values that the visit went through, if it had any. */
-function drawPart(story, visit, part, items) {
-  const { id, name, index, goal, ended, error } = part;
-  if (!name) return drawCards(story, visit, part);
-  const isItem = index !== null;
-  const item = isItem && Array.isArray(items) ? items[index] : undefined;
-  const hasItem = item !== undefined;
-  const title = ended ? `${name} of ${ended.total}` : name;
-  const summary = [
-    error && h("span.problem", "✕ "),
-    heading(title, goal, hasItem && oneLine(item), ended && !error && `→ ${oneLine(ended.result)}`),
-  ];
+/** Draws a step or an item with its own cards. The visit's own cards are a part with no name. */
+function drawPart(story, visit, part) {
+  const key = `${story.id} ${visit.scope} ${part.id ?? ""}`;
+  const blamedSeq = story.blame?.run_id === story.id && story.blame.seq;
+  const draw = (card) => drawCard(card, `${story.id} ${card.seq}`, card.seq === blamedSeq);
+  const drawCards = () => drawFirst(`${key} cards`, part.cards, draw);
+  if (!part.name) return drawCards();
+  const isItem = Object.hasOwn(part, "item");
+  const summary = [part.has_failed && h("span.problem", "✕ "), heading(part.title, part.notes)];
   const contents = () => [
-    goal?.length > 50 && h("p.muted", cut(goal, 400)),
-    hasItem && labelled("item", item),
-    drawCards(story, visit, part),
+    isItem ? labelled("item", drawValue(part.item, `${key} item`)) : part.notes.length > 50 && h("p.muted", part.notes),
+    drawCards(),
   ];
-  const startsOpen = !isItem || !ended || Boolean(error);
-  return h(".part", folded(`${story.id} ${visit.scope} ${id}`, summary, contents, startsOpen));
+  return h(".part", folded(key, summary, contents, part.starts_open));
 }
 
-/** Draws a visit's events. Each step and item has its own calls, however they were interleaved. */
-function drawEvents(story, visit) {
-  const itemsKey = story.nodes.get(visit.node)?.each;
-  const items = itemsKey && story.valueBefore(visit, itemsKey);
-  const draw = (part) => drawPart(story, visit, part, items);
-  return drawFirst(`${story.id} ${visit.scope} more parts`, partsOf(visit), draw).flat(Infinity).filter(Boolean);
+function changeNotice(story, { scope, changed }) {
+  return h(".notice", h("p", "Changed before this visit"), drawValue(changed, `${story.id} ${scope} changed`, keyName));
 }
 
 export function visitDetail(story, visit, ...actions) {
-  const events = drawEvents(story, visit);
-  const changes = Object.entries(visit.update).map(([key, value]) => drawChange(story, visit, key, value));
+  const draw = (part) => drawPart(story, visit, part);
+  const events = drawFirst(`${story.id} ${visit.scope} parts`, visit.parts, draw).flat(Infinity).filter(Boolean);
+  const changes = Object.entries(visit.update).map((entry) => drawChange(story, visit, entry));
   const didNothing = visit.way && !visit.hasVisits && !events.length && !changes.length;
-  const notes = [
-    `visit ${visit.scope}`,
-    visit.tokens && count(visit.tokens, "token"),
-    visit.seconds != null && duration(visit.seconds),
-    visit.after.length > 1 && `joins visits ${visit.after.join(" and ")}`,
-    visit.next && `then ${[visit.next].flat().join(" and ")}`,
-  ];
   return [
-    h("header", h("h2", heading(visit.probe ?? visit.node, ...notes)), actions),
-    visit.changed && notice("Changed before this visit: ", h("code", cut(JSON.stringify(visit.changed), 300))),
+    h("header", h("h2", heading(visit.probe ?? visit.node, visit.notes)), actions),
+    visit.changed && changeNotice(story, visit),
     problem(visit.error),
     verdictSection(visit),
     planSection(story, visit),
     events.length > 0 && section("What happened", events),
     changes.length > 0 && section("State changes", changes),
     didNothing && h("p.muted", "It called nothing, and changed no state."),
+    stateSection(story, visit),
   ];
 }
