@@ -1,7 +1,6 @@
 """The blocks that a report is made of on the page. `web/blocks.js` draws each kind, and adds no word or figure."""
 
 from collections.abc import Sequence
-from decimal import ROUND_HALF_UP, Decimal, localcontext
 from typing import Any, Literal
 
 Block = str | dict[str, Any] | Sequence["Block"]  # Text, what a function here returns, or several in a row.
@@ -11,11 +10,10 @@ Style = Literal[
 
 
 def write_number(value: float | None, form: str = ".2f") -> str:
-    """Writes a number as the page's scripts write theirs: halves round up, and a signed one has a true minus."""
+    """Writes a number as the terminal does, but with a dash for none, and a true minus in a signed one."""
     if value is None:
         return "\u2013"
-    with localcontext(rounding=ROUND_HALF_UP):
-        text = format(Decimal(value or 0), form)  # Zero has no minus.
+    text = format(value or 0, form)  # Zero has no minus.
     if form.startswith("+"):
         return text.replace("-", "\u2212")
     return text
