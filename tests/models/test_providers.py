@@ -201,6 +201,18 @@ def test_openais_key_stays_away_from_a_model_with_its_own_header(endpoint, monke
     assert endpoint.paths[0] == "/v1/chat/completions?api-version=1"
 
 
+def test_openai_itself_is_told_the_account(endpoint, monkeypatch):
+    monkeypatch.setattr("cogloom.models.openai.OPENAI_URL", endpoint.url)
+    monkeypatch.setenv("OPENAI_ORG_ID", "org-1")
+    monkeypatch.setenv("OPENAI_PROJECT_ID", "proj-1")
+    endpoint.script(text="Hello.")
+
+    asker(api_key=KEY, api="chat").run("Hi")
+
+    assert endpoint.headers[0]["OpenAI-Organization"] == "org-1"
+    assert endpoint.headers[0]["OpenAI-Project"] == "proj-1"
+
+
 def test_a_graph_that_sends_the_key_to_another_host_is_warned_of(endpoint, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
     with Endpoint() as other:

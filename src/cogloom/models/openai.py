@@ -1,4 +1,8 @@
-"""Any OpenAI-compatible endpoint, through the openai SDK. Its replies are read here, since servers differ."""
+"""Any OpenAI-compatible endpoint, over HTTP.
+
+Servers differ, so replies and errors are read here. That leaves the openai SDK nothing to do but post, for which it
+takes most of a second to import and as much CPU as the rest of a call.
+"""
 
 import asyncio
 import json
@@ -9,7 +13,6 @@ from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
 import httpx2
-import openai
 
 from cogloom.core.messages import Reply
 from cogloom.models import openai_chat, openai_responses
@@ -24,6 +27,9 @@ from cogloom.util.secrets import secrets_in
 from cogloom.util.values import shorten
 
 _CONNECT_SECONDS = 10
+_CONNECTIONS = httpx2.Limits(max_connections=1000, max_keepalive_connections=100)
+_CLOSING_SECONDS = 0.1  # How long a stream has to end after its last event.
+_ACCOUNT_HEADERS = {"OpenAI-Organization": "OPENAI_ORG_ID", "OpenAI-Project": "OPENAI_PROJECT_ID"}
 _NO_MESSAGES = {"messages": [{"role": "user"}]}  # Stands for an embedding request, when its error is classified.
 _Reader = openai_chat.Reader | openai_responses.Reader
 
@@ -58,7 +64,8 @@ class Endpoint(Model):
         self.pace = pace_of(self.url)
         self.ready = False
         self._working_paths: set[str] = set()  # Those at which the server has answered.
-        self._clients: dict[asyncio.AbstractEventLoop, openai.AsyncOpenAI] = {}
+        self._clients: dict[asyncio.AbstractEventLoop, httpx2.AsyncClient] = {}
+        self._addresses: dict[str, httpx2.URL] = {}  # By path. One is slow to parse.
 
         self._is_openai = address.hostname == urlsplit(OPENAI_URL).hostname
         if self._is_openai:
@@ -81,32 +88,34 @@ class Endpoint(Model):
         parts = urlsplit(self.url)
         return f"{self.name} at {parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
 
-    def _client(self) -> openai.AsyncOpenAI:
+    def _client(self) -> httpx2.AsyncClient:
         """Returns the running loop's client. A client is slow to build, and belongs to one loop."""
         loop = asyncio.get_running_loop()
         if loop not in self._clients:
             self._clients = {other: client for other, client in self._clients.items() if not other.is_closed()}
-            self._clients[loop] = openai.AsyncOpenAI(
-                base_url=self.url,
-                api_key=self.key or "none",
-                default_query=self._query,
-                max_retries=0,
+            self._clients[loop] = httpx2.AsyncClient(
+                headers=self._make_headers(),
                 timeout=httpx2.Timeout(None, connect=_CONNECT_SECONDS),
-                http_client=httpx2.AsyncClient(limits=openai.DEFAULT_CONNECTION_LIMITS, trust_env=self.use_proxies),
+                limits=_CONNECTIONS,
+                trust_env=self.use_proxies,
             )
         return self._clients[loop]
 
-    def _request_options(self) -> openai.RequestOptions:
-        """Returns the headers to send and to omit.
+    def _make_headers(self) -> httpx2.Headers:
+        """Returns the headers of every request. Only OpenAI itself is told the OpenAI account."""
+        headers = httpx2.Headers({"Accept": "application/json", "User-Agent": "cogloom"})
+        if self.key or not self._has_key_header:
+            headers["Authorization"] = f"Bearer {self.key or 'none'}"
+        for header, variable in _ACCOUNT_HEADERS.items():
+            if self._is_openai and os.environ.get(variable):
+                headers[header] = os.environ[variable]
+        headers.update(self._headers)
+        return headers
 
-        The SDK would describe this machine to any server, and tell it the OpenAI account.
-        """
-        omitted = list(self._client().platform_headers())
-        if not self._is_openai:
-            omitted += ["OpenAI-Organization", "OpenAI-Project"]
-        if self._has_key_header and not self.key:
-            omitted.append("Authorization")
-        return {"headers": {**dict.fromkeys(omitted, openai.omit), **self._headers}}
+    def _address_of(self, path: str) -> httpx2.URL:
+        if path not in self._addresses:
+            self._addresses[path] = httpx2.URL(f"{self.url}/{path}", params=self._query or None)
+        return self._addresses[path]
 
     async def send(self, body: Body, on_text: OnText) -> Reply:
         body = body | {"messages": mark_prefixes(body, self.abilities.cache_mark)}
@@ -148,7 +157,7 @@ class Endpoint(Model):
         """Posts a payload and reads the reply. `asked` is the same request in our terms, for classifying errors."""
         async with self._post(path, payload) as (response, timer):
             if not response.is_success:
-                detail = _json_or_text(response.content)
+                detail = _json_or_text(await response.aread())
                 if rejected := openai_chat.rejected_call(detail):
                     return rejected
                 raise classify_error(self._label, response.status_code, detail, asked, response.headers)
@@ -169,8 +178,10 @@ class Endpoint(Model):
         self, response: httpx2.Response, timer: asyncio.Timeout, reader: _Reader, on_text: OnText
     ) -> None:
         """Gives the reader each event of a stream. The timeout begins again at each one."""
-        async for event in httpx2.EventSource(response, max_event_size=None):
+        events = aiter(httpx2.EventSource(response, max_event_size=None))
+        async for event in events:
             if event.data.startswith("[DONE]"):
+                await _read_to_the_end(events)
                 break
             timer.reschedule(asyncio.get_running_loop().time() + self.timeout)
             new_text = reader.add(json.loads(event.data or "{}"))
@@ -197,9 +208,8 @@ class Endpoint(Model):
             return [row["embedding"] for row in sorted(data["data"], key=lambda row: row.get("index", 0))]
 
     async def neighbours(self) -> list[str]:
-        with suppress(openai.APIError, ValueError, TypeError, LookupError):
-            options: openai.RequestOptions = {**self._request_options(), "timeout": _CONNECT_SECONDS}
-            response = await self._client().get("models", cast_to=httpx2.Response, options=options)
+        with suppress(httpx2.HTTPError, ValueError, TypeError, LookupError):
+            response = await self._client().get(self._address_of("models"), timeout=_CONNECT_SECONDS)
             return sorted(str(row["id"]) for row in response.json()["data"])
         return []
 
@@ -211,21 +221,13 @@ class Endpoint(Model):
         """
         body = {"model": self.name.partition(":")[2], **body}
         try:
-            async with asyncio.timeout(self.timeout) as timer:
-                try:
-                    response = await self._client().post(
-                        path, body=body, cast_to=httpx2.Response, options=self._request_options(), stream=True
-                    )
-                except openai.APIStatusError as error:
-                    response = error.response
-                try:
-                    yield response, timer
-                finally:
-                    await response.aclose()
+            async with (
+                asyncio.timeout(self.timeout) as timer,
+                self._client().stream("POST", self._address_of(path), json=body) as response,
+            ):
+                yield response, timer
         except TimeoutError:
             raise Transient(f"{self._label} sent nothing for {self.timeout:g} s (its timeout).") from None
-        except openai.APIConnectionError as error:
-            raise self._explain_lost_connection(error.__cause__ or error) from error
         except (httpx2.TransportError, OSError) as error:
             raise self._explain_lost_connection(error) from error
         except (httpx2.HTTPError, ValueError, TypeError, AttributeError, LookupError) as error:
@@ -245,6 +247,14 @@ class Endpoint(Model):
             f"{self._label} cannot be reached ({describe(error)}). "
             "Start the server, or correct OPENAI_BASE_URL or the model's base_url."
         )
+
+
+async def _read_to_the_end(events: AsyncIterator[httpx2.ServerSentEvent]) -> None:
+    """Reads what is left of a stream whose reply is whole. Its connection can only be used again after that."""
+    with suppress(TimeoutError, httpx2.HTTPError):
+        async with asyncio.timeout(_CLOSING_SECONDS):
+            async for _ in events:
+                pass
 
 
 def _json_or_text(content: bytes) -> Any:
