@@ -1,6 +1,7 @@
 """Runs of one thread take turns, and lose none of each other's writes."""
 
 import asyncio
+import contextlib
 import sqlite3
 import threading
 from pathlib import Path
@@ -140,3 +141,40 @@ def test_the_callers_loop_goes_on_while_the_store_is_busy():
         return was_waiting, (await run).status
 
     assert asyncio.run(both()) == (True, "completed")
+
+
+def counter(visits, on_visit):
+    @node(reads=["count"], writes=["count", "answer"], routes=["again", "done"])
+    async def tick(state):
+        on_visit(state["count"])
+        route = "again" if state["count"] + 1 < visits else "done"
+        return {"count": state["count"] + 1, "answer": f"{state['count']} " * 2000, "route": route}
+
+    nodes = {"tick": {"use": tick, "routes": {"again": "tick", "done": "end"}}}
+    state = {"count": {"type": "integer", "default": 0}}
+    return Graph(start="tick", nodes=nodes, state=state, limits={"visits": visits})
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+def test_a_visits_start_and_the_end_of_the_one_before_are_committed_when_its_node_begins(is_async):
+    seen = []
+
+    def look_from_outside(count):
+        with contextlib.closing(sqlite3.connect("home/cogloom.db")) as other:
+            seen.append([kind for (kind,) in other.execute("SELECT type FROM events ORDER BY seq")])
+
+    graph = counter(2, look_from_outside)
+    if is_async:
+        asyncio.run(graph.arun())
+    else:
+        graph.run()
+
+    assert seen[0] == ["run_started", "visit_started"]
+    assert seen[1] == ["run_started", "visit_started", "visit_finished", "visit_started"]
+
+
+def test_sqlites_log_stops_growing_under_a_callers_loop():
+    run = asyncio.run(counter(400, lambda count: None).arun())
+
+    assert run.status == "completed"
+    assert Path("home/cogloom.db-wal").stat().st_size < 7e6

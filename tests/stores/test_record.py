@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from cogloom import Context, InputError, ScriptedModel
+from cogloom import Context, InputError, ScriptedModel, node
 from support.agents import agent, one_node, plan, prompt_of, verdict
 from support.endpoint import error, tool_calls
 from support.shell import cli, cli_json
@@ -84,6 +84,18 @@ def test_secrets_reach_no_prompt_event_or_error(endpoint, monkeypatch):
     assert "Incorrect API key: [secret]" in run.reason
     everything = stored_bytes() + json.dumps(endpoint.requests).encode()
     assert not [secret for secret in (*secrets.values(), "user-token-0002") if secret.encode() in everything]
+
+
+@pytest.mark.parametrize(
+    "secret", ['pass"word-01', "pass\\word-01", "pass\nword-01", "pässwörd-秘密", "pass\x7f\u2028word"]
+)
+def test_a_secret_is_masked_however_json_writes_it(secret):
+    def tell(state, ctx: Context):
+        return {"answer": f"It is {ctx.tool_context['token']}."}
+
+    run = one_node(node(writes=["answer"])(tell)).run("Go.", tool_context={"token": secret})
+
+    assert run.answer == "It is [secret]."
 
 
 def test_a_store_from_a_newer_release_is_refused_untouched(endpoint):

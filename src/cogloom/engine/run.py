@@ -151,7 +151,8 @@ async def open_session(
     options = options.for_program(program)
     session = Session(program, record, lease, start, options, lock or ThreadLock(record.database, None))
     try:
-        await run_off_loop(lease.take)
+        if not await record.database.do_briefly(lease.try_to_take):
+            await run_off_loop(lease.take)  # This waits a moment for whoever holds it.
         await session.prepare()
         yield session
     except BaseException:

@@ -4,6 +4,7 @@ import time
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from datetime import datetime
+from functools import partial
 from typing import Any
 
 from cogloom.core.approvals import Pending
@@ -64,6 +65,7 @@ class Session:
         self._outer = outer_journal.get()  # Of the visit whose code started this run, if one did.
         self._probes: set[str | None] = set()  # The paths of the probe nodes that have been visited.
         self._plan_list: PlanList | None = None
+        self._models: dict[int, tuple[Model, ModelSpec | Problem]] = {}
         self.secrets = _find_secrets(program, self.tool_context)
         self.record = record
         self.lease = lease
@@ -145,7 +147,8 @@ class Session:
         erased when the run's data was read. If there are more by now, the store raises Erased.
         """
         events = [self._stamp(event, event.node, event.scope, seq) for seq, event in enumerate(first_events, 1)]
-        await run_off_loop(self.record.create, events, self._storable_context, self.secrets.scrub(for_thread), erasures)
+        contents = (events, self._storable_context, self.secrets.scrub(for_thread))
+        await self.record.database.do_briefly(partial(self.record.create, *contents, erasures), contents)
         self.take_up(events, thread_values or {})
         self.start = self.start.model_copy(update={"time": self.events[0].time})
         self.writer.tell(self.events[0])
@@ -201,15 +204,17 @@ class Session:
         if self.secrets:
             data = event.model_dump()
             clean = self.secrets.scrub(data)
-            if clean != data:
+            if clean is not data and clean != data:
                 return type(event).model_validate(clean)
         return event
 
     def model(self, spec: ModelSpec | Problem) -> Model:
         """Returns the opened model of a spec, and masks its keys from now on."""
-        model = model_for(spec, self.program, self.options)
-        self.secrets.add(model.secrets)
-        return model
+        if id(spec) not in self._models:
+            model = model_for(spec, self.program, self.options)
+            self.secrets.add(model.secrets)
+            self._models[id(spec)] = model, spec  # The spec is kept so that its id stays its own.
+        return self._models[id(spec)][0]
 
     def now(self) -> datetime:
         """Returns the time that a hook gives, as an eval's does, or else the system's."""
@@ -230,4 +235,4 @@ class Session:
             try:
                 await self.thread.release()
             finally:
-                await run_off_loop(self.lease.release)
+                await self.record.database.do_briefly(self.lease.release)

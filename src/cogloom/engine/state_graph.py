@@ -75,7 +75,12 @@ class Walk:
             if failed_call:
                 self.frame.session.failed_calls.append(failed_call)
         del self.under_way[visit.scope]
-        return [] if self.under_way else self.step()
+        due = [] if self.under_way else self.step()
+        try:
+            await self.frame.session.writer.saved()
+        except Exception as error:
+            self._stops[number] = error
+        return due
 
 
 def _send_visits(walking: Walk, visits: list[Visit]) -> Command[Any]:

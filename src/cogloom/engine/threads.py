@@ -13,7 +13,6 @@ from cogloom.core.state import BUILT_IN_KEYS, Update, Values, defaults
 from cogloom.engine.branches import Branches
 from cogloom.spec.program import Program
 from cogloom.stores.database import Database
-from cogloom.util.concurrency import run_off_loop
 from cogloom.util.errors import NodeError
 
 _queues: WeakValueDictionary[tuple[int, str, str], asyncio.Lock] = WeakValueDictionary()
@@ -29,6 +28,7 @@ class ThreadLock:
     """
 
     def __init__(self, database: Database, room: str | None) -> None:
+        self._database = database
         self._name = (database.identity, room) if room else None
         self._lease = database.lease(f"thread {room}") if room else None
         self._queue: asyncio.Lock | None = None
@@ -43,7 +43,7 @@ class ThreadLock:
         self._queue = queue
         pause = 0.01
         try:
-            while not await run_off_loop(self._lease.try_to_take):
+            while not await self._database.do_briefly(self._lease.try_to_take):
                 pause = min(pause * 1.5, 0.25)
                 await asyncio.sleep(pause)
         except BaseException:
@@ -55,7 +55,7 @@ class ThreadLock:
         self._queue = None
         if queue and self._lease:
             try:
-                await run_off_loop(self._lease.release)
+                await self._database.do_briefly(self._lease.release)
             finally:
                 queue.release()
 

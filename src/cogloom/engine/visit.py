@@ -46,11 +46,11 @@ class _Ending:
 
 
 async def run_visit(visit: Visit) -> None:
-    """Runs the visit's node, records its update, and moves its branch on."""
+    """Runs the visit's node, emits its update, and moves its branch on. The walk waits for that to be stored."""
     frame = visit.frame
     if visit.is_beyond_limit:
         raise frame.budget.reached("visits", f' before "{visit.path}"')
-    frame.session.writer.begin_saving()  # The visit's start is stored while the node runs.
+    await frame.session.writer.saved()
     try:
         update = await run_node(visit)
         route, target = _choose_edge(visit.node, update.pop("route", None))
@@ -69,7 +69,6 @@ async def run_visit(visit: Visit) -> None:
     )
     recorded = visit.emit(finished, _update_for_thread(visit, ending.update))
     frame.branches.apply(recorded)  # A hook may have changed the event.
-    await frame.session.writer.saved()
 
 
 def _take_on_error(visit: Visit, error: Exception) -> _Ending:

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import Any
 
 from cogloom.compaction.transcripts import as_results, flatten_units, units_of
@@ -68,9 +69,15 @@ def _declare_tools(request: Request, abilities: Abilities) -> list[Body]:
     """Returns the graph's tools, and then any of the provider's own that the settings ask for."""
     declarations = []
     for tool in request.tools:
-        parameters = strict_schema.simplify(tool.parameters, bounds=abilities.bounds)
+        parameters = _simplify_parameters(json.dumps(tool.parameters), abilities.bounds)
         declarations.append({"type": "function", "function": replace(tool, parameters=parameters).declaration})
     return [*declarations, *request.settings.get("tools", ())]
+
+
+@lru_cache(maxsize=1024)
+def _simplify_parameters(schema: str, bounds: bool) -> dict[str, Any]:
+    """Returns a tool's simplified schema, from its JSON. Every request shares the result, so do not change it."""
+    return strict_schema.simplify(json.loads(schema), bounds=bounds)
 
 
 def _write_speakers(messages: list[Message], abilities: Abilities) -> list[Message]:

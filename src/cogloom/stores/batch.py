@@ -17,7 +17,7 @@ from cogloom.core.events import Event, RunStarted
 from cogloom.core.state import Values
 from cogloom.stores.database import Database, insert_or_keep
 from cogloom.stores.leases import Lease
-from cogloom.stores.record import ADD_EVENT, ADD_RUN, ADD_TAG, UPDATE_RUN, Record, event_row, run_row, tag_rows
+from cogloom.stores.record import ADD_EVENT, ADD_RUN, ADD_TAG, UPDATE_RUN, Record, event_rows, run_row, tag_rows
 from cogloom.stores.tables import eval_cases, runs
 from cogloom.stores.totals import store_totals
 from cogloom.util.concurrency import run_off_loop
@@ -36,7 +36,8 @@ class _Run(Lease):
 
     name: str
     row: dict[str, Any] | None = None
-    events: list[tuple[RunStarted, Event]] = field(default_factory=list)
+    start: RunStarted | None = None
+    events: list[Event] = field(default_factory=list)
     real_lease: Lease | None = None
     is_going_on: bool = True
 
@@ -103,14 +104,16 @@ class Batch(Record):
         with self._lock:
             run = self._runs[start.run_id]
             run.row = run_row(opening, tool_context)
-            run.events = [(start, event) for event in opening]
+            run.start = start
+            run.events = list(opening)
 
     def append(self, start: RunStarted, new: Sequence[tuple[Event, Values]]) -> None:
-        if any(_must_not_wait(event) for event, _ in new):
+        events = [event for event, _ in new]
+        if any(map(_must_not_wait, events)):
             super().append(start, new)
             return
         with self._lock:
-            self._runs[start.run_id].events += [(start, event) for event, _ in new]
+            self._runs[start.run_id].events += events
 
     async def save_case(self, row: dict[str, Any]) -> None:
         """Commits a case with its runs, and with the cases that ended at about the same time."""
@@ -155,17 +158,22 @@ class Batch(Record):
             _release_leases(forgotten)
 
     def _write(self, connection: Connection, due: Sequence[_Run]) -> None:
-        events = [pair for run in due for pair in run.events]
-        ends = [
-            {"id": start.run_id, "status": event.status, "updated": event.time}
-            for start, event in events
-            if isinstance(event, kinds.RunFinished)
-        ]
+        ends = []
+        tags = []
+        event_data = []
+        for run in due:
+            assert run.start
+            event_data += event_rows(connection, run.start, run.events)
+            if run.row:
+                tags += tag_rows(run.start)
+            for event in run.events:
+                if isinstance(event, kinds.RunFinished):
+                    ends.append({"id": run.start.run_id, "status": event.status, "updated": event.time})
         for statement, rows in (
             (ADD_RUN, [run.row for run in due if run.row]),
-            (ADD_TAG, [row for start, event in events if isinstance(event, RunStarted) for row in tag_rows(start)]),
+            (ADD_TAG, tags),
             (UPDATE_RUN, ends),
-            (ADD_EVENT, [event_row(connection, *pair) for pair in events]),
+            (ADD_EVENT, event_data),
             (insert_or_keep(connection, eval_cases, ("data",)), self._cases),
         ):
             if rows:

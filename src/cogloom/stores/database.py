@@ -14,6 +14,7 @@ from sqlalchemy import Connection, Table, insert, inspect, select, update
 
 from cogloom.stores import tables
 from cogloom.stores.leases import Lease
+from cogloom.util.concurrency import run_off_loop
 from cogloom.util.errors import StoreError
 
 T = TypeVar("T")
@@ -23,6 +24,10 @@ _PAGE = 500
 RUN_PATIENCE = 600
 # Seconds to wait for a store that has gone away. A run waits long, and someone who is only looking does not.
 patience: ContextVar[float] = ContextVar("patience", default=0)
+
+
+class WouldWait(Exception):
+    """Some work could not be done at once, and none of it was done."""
 
 
 class Database(ABC):
@@ -50,6 +55,20 @@ class Database(ABC):
         """
         with self.writing(flush=flush, turn=turn) as connection:
             return work(connection, False)
+
+    def do_at_once(self, work: Callable[[], T], data: Any = None) -> T:
+        """Calls `work`, which stores `data` in one transaction at most, if that takes only an instant.
+
+        Raises WouldWait if the data is large, or the work would have to wait for a lock, the disk or the network.
+        """
+        raise WouldWait
+
+    async def do_briefly(self, work: Callable[[], T], data: Any = None) -> T:
+        """Calls `work` at once if it can, and otherwise on a thread. Handing it to a thread costs more than it does."""
+        try:
+            return self.do_at_once(work, data)
+        except WouldWait:
+            return await run_off_loop(work)
 
     @abstractmethod
     def lease(self, name: str) -> Lease: ...

@@ -15,7 +15,7 @@ from cogloom.core.scores import Score
 from cogloom.core.state import Values
 from cogloom.core.stored_thread import StoredThread
 from cogloom.stores import threads
-from cogloom.stores.blobs import Packer, pack, texts_in, unpack
+from cogloom.stores.blobs import Packer, texts_in, unpack
 from cogloom.stores.database import Database, pages_of
 from cogloom.stores.leases import Lease
 from cogloom.stores.run_words import contains_in_any_case, has_words, split_search
@@ -35,6 +35,11 @@ _ERASURES = select(store_format.c.erasures)
 # The fields of events that hold state, or a conversation.
 _GROWING = frozenset(["values", "update", "output", "entry", "request", "earlier", "began_with"])
 _UNENDED = runs.c.status.not_in(ENDED)
+_UNENDED_IN_ROOM = (
+    select(runs.c.run_id)
+    .where(runs.c.owner == bindparam("of"), runs.c.room == bindparam("in"), *(runs.c.status != each for each in ENDED))
+    .order_by(runs.c.started)
+)
 FAILING = ("failed", "limit", "escalated", "interrupted", "cancelled")  # A run that waits may yet complete.
 _SEARCHED = 1000  # Characters of a run's input.
 
@@ -113,7 +118,7 @@ class Record:
             connection.execute(ADD_RUN, run_row(opening, tool_context))
             if start.tags:
                 connection.execute(ADD_TAG, tag_rows(start))
-            _add_events(connection, start, opening, for_thread)
+            _add_events(connection, start, opening, [for_thread])
 
         self.database.write(add, turn=_turn_of(start, bool(for_thread)))
 
@@ -123,15 +128,15 @@ class Record:
         def add(connection: Connection, is_again: bool) -> None:
             if is_again and _is_stored(connection, start, new[0][0]):
                 return
-            for event, for_thread in new:
+            for event, _ in new:
                 if isinstance(event, RunFinished | RunResumed):
                     status = event.status if isinstance(event, RunFinished) else "running"
                     change = {"id": start.run_id, "status": status, "updated": event.time}
                     if not connection.execute(UPDATE_RUN, change).rowcount:
                         raise Erased(f'The run "{start.run_id}" has been erased.')
-                _add_events(connection, start, [event], for_thread)
-                if isinstance(event, RunFinished):
-                    store_totals(connection, [start.run_id])
+            _add_events(connection, start, [event for event, _ in new], [for_thread for _, for_thread in new])
+            if any(isinstance(event, RunFinished) for event, _ in new):
+                store_totals(connection, [start.run_id])
 
         # Any commit survives a kill. The one before a side effect must survive a power cut too.
         is_risky = any(isinstance(event, ToolStarted) and not event.idempotent for event, _ in new)
@@ -199,9 +204,8 @@ class Record:
             return threads.values(connection, user, room)
 
     def waiting_in(self, user: str, room: str) -> list[Pending]:
-        query = select(runs.c.run_id).filter_by(owner=user, room=room).where(_UNENDED).order_by(runs.c.started)
         with self.database.reading() as connection:
-            unended = connection.scalars(query).all()
+            unended = connection.scalars(_UNENDED_IN_ROOM, {"of": user, "in": room}).all()
         return [pending for run_id in unended for pending in self.undecided(run_id)]
 
     def undecided(self, run_id: str) -> list[Pending]:
@@ -424,21 +428,26 @@ def _is_stored(connection: Connection, start: RunStarted, event: Event) -> bool:
     return data is not None and json.loads(data)["time"] == event.time
 
 
-def _add_events(connection: Connection, start: RunStarted, new: Sequence[Event], for_thread: Values | None) -> None:
+def _add_events(connection: Connection, start: RunStarted, new: Sequence[Event], for_thread: Sequence[Values]) -> None:
+    connection.execute(ADD_EVENT, event_rows(connection, start, new))
+    for update_of_thread in for_thread:
+        if update_of_thread and start.thread is not None:
+            threads.save(connection, start, update_of_thread)
+
+
+def event_rows(connection: Connection, start: RunStarted, new: Sequence[Event]) -> list[dict[str, Any]]:
+    """Returns the rows of a run's events. Their long texts are stored on the way."""
+    packer = Packer()
+    rows = []
     for event in new:
-        connection.execute(ADD_EVENT, event_row(connection, start, event))
-    if for_thread and start.thread is not None:
-        threads.save(connection, start, for_thread)
-
-
-def event_row(connection: Connection, start: RunStarted, event: Event) -> dict[str, Any]:
-    """Returns an event's row. Its long texts are stored on the way."""
-    fields = event.model_dump(exclude={"seq", "type"})
-    return _row_for(start, event, pack(connection, start.user, fields, growing=_GROWING.intersection(fields)))
+        fields = event.model_dump(exclude={"seq", "type"})
+        rows.append(_row_for(start, event, packer.make_row(fields, _GROWING.intersection(fields))))
+    packer.store_texts(connection, start.user, [row["data"] for row in rows])
+    return rows
 
 
 def _row_of_plain_event(start: RunStarted, event: Event, packer: Packer) -> dict[str, Any]:
-    """Returns the same row as `event_row`. A field that grows is not copied, so the packer knows its items."""
+    """Returns the same row as `event_rows`. A field that grows is not copied, so the packer knows its items."""
     growing = {name: value for name, value in event if name in _GROWING}
     fields = event.model_dump(exclude={"seq", "type", *growing}) | growing
     return _row_for(start, event, packer.make_row(fields, growing))

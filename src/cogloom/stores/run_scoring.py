@@ -14,7 +14,7 @@ from cogloom.core.scores import Score
 from cogloom.core.state import Values
 from cogloom.stores.database import Database, insert_or_keep
 from cogloom.stores.leases import Lease
-from cogloom.stores.record import Record, event_row, run_row
+from cogloom.stores.record import Record, event_rows, run_row
 from cogloom.stores.scores import write_score
 from cogloom.stores.tables import eval_cases, events, runs
 from cogloom.stores.totals import store_totals
@@ -87,7 +87,7 @@ def _add_run(connection: Connection, held: Sequence[Event], world: str | None) -
         if isinstance(event, RunFinished):
             row |= {"status": event.status, "updated": event.time}
     connection.execute(insert_or_keep(connection, runs), row)
-    connection.execute(insert_or_keep(connection, events), [event_row(connection, start, event) for event in held])
+    connection.execute(insert_or_keep(connection, events), event_rows(connection, start, held))
     store_totals(connection, [start.run_id])
 
 

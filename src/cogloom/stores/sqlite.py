@@ -3,19 +3,26 @@
 import sqlite3
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from functools import partial
 from pathlib import Path
+from typing import Any, TypeVar
 
 from sqlalchemy import Connection, create_engine
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.pool import StaticPool
 
-from cogloom.stores.database import FILE_NAME, Database
+from cogloom.stores.database import FILE_NAME, Database, WouldWait
 from cogloom.stores.leases import FileLease, Lease
 from cogloom.util.errors import StoreError
+from cogloom.util.values import json_size
 
+T = TypeVar("T")
 _BUSY_SECONDS = 30
+_SMALL = 50_000  # Bytes of JSON that take about a millisecond to store.
+_LOG_PAGES = 1000  # SQLite's default: a commit that leaves its log so long moves the log into the database.
+_WRITES_AT_ONCE = 40  # After so many in a row, one is made to wait, so that the log is moved.
 
 
 class Sqlite(Database):
@@ -26,10 +33,14 @@ class Sqlite(Database):
         self.name = str(folder / FILE_NAME)
         self._lock = threading.RLock()
         self._flushes = False
+        self._may_wait = True  # Whether the work in hand may.
+        self._is_set_to_wait = True  # Whether the connection does.
+        self._writes_at_once = 0
         self.before_use = []
         with self._explained():
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # It holds people's prompts.
-            engine = create_engine("sqlite://", creator=self._connect, poolclass=StaticPool)
+            self._driver = self._connect()
+            engine = create_engine("sqlite://", creator=lambda: self._driver, poolclass=StaticPool)
             self._connection = engine.connect()
             with self.reading() as connection:
                 self._version(connection, None)  # So that a file which is not ours stays untouched.
@@ -60,29 +71,55 @@ class Sqlite(Database):
                 time.sleep(0.02)
         self._driver.execute("PRAGMA synchronous = NORMAL")
 
-    @property
-    def _driver(self) -> sqlite3.Connection:
-        driver = self._connection.connection.driver_connection
-        assert isinstance(driver, sqlite3.Connection)
-        return driver
+    def do_at_once(self, work: Callable[[], T], data: Any = None) -> T:
+        is_due_to_wait = self.before_use or self._writes_at_once >= _WRITES_AT_ONCE
+        if is_due_to_wait or json_size(data) > _SMALL or not self._lock.acquire(blocking=False):
+            raise WouldWait
+        self._may_wait = False
+        try:
+            return work()
+        finally:
+            self._may_wait = True
+            self._lock.release()
+
+    def reading(self) -> AbstractContextManager[Connection]:
+        return self._transaction(self._begin_reading)
+
+    def writing(self, *, flush: bool = False, turn: str | None = "memory") -> AbstractContextManager[Connection]:
+        return self._transaction(partial(self._begin_writing, flush))
 
     @contextmanager
-    def reading(self) -> Iterator[Connection]:
+    def _transaction(self, begin: Callable[[], None]) -> Iterator[Connection]:
         self._catch_up()
         with self._lock, self._explained(), self._connection.begin():
-            self._driver.execute("BEGIN")
+            self._set_waiting(self._may_wait)
+            begin()
             yield self._connection
 
-    @contextmanager
-    def writing(self, *, flush: bool = False, turn: str | None = "memory") -> Iterator[Connection]:
-        self._catch_up()
-        with self._lock, self._explained(), self._connection.begin():
-            if flush != self._flushes:
-                self._driver.execute(f"PRAGMA synchronous = {'FULL' if flush else 'NORMAL'}")
-                self._flushes = flush
+    def _begin_reading(self) -> None:
+        self._driver.execute("BEGIN")
+
+    def _begin_writing(self, flush: bool) -> None:
+        if flush and not self._may_wait:
+            raise WouldWait
+        if flush != self._flushes:
+            self._driver.execute(f"PRAGMA synchronous = {'FULL' if flush else 'NORMAL'}")
+            self._flushes = flush
+        try:
             # IMMEDIATE, because a reader that turns writer is refused at once if another process got there first.
             self._driver.execute("BEGIN IMMEDIATE")
-            yield self._connection
+        except sqlite3.OperationalError:
+            if self._may_wait:
+                raise
+            raise WouldWait from None
+        self._writes_at_once = 0 if self._may_wait else self._writes_at_once + 1
+
+    def _set_waiting(self, may_wait: bool) -> None:
+        """Sets whether the connection waits for other processes, and for the disk as it moves its log."""
+        if may_wait != self._is_set_to_wait:
+            self._driver.execute(f"PRAGMA busy_timeout = {_BUSY_SECONDS * 1000 if may_wait else 0}")
+            self._driver.execute(f"PRAGMA wal_autocheckpoint = {_LOG_PAGES if may_wait else 0}")
+            self._is_set_to_wait = may_wait
 
     def _catch_up(self) -> None:
         for commit in list(self.before_use):
@@ -90,11 +127,13 @@ class Sqlite(Database):
 
     def shrink(self) -> None:
         with self._lock, suppress(sqlite3.OperationalError):
+            self._set_waiting(True)
             self._driver.execute("VACUUM")
             self._driver.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def scrub(self) -> None:
         with self._lock, self._explained():
+            self._set_waiting(True)
             self._driver.execute("VACUUM")
             if self._driver.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
                 raise sqlite3.OperationalError("database is locked")

@@ -10,7 +10,7 @@ from cogloom.core.events import RunStarted
 from cogloom.core.items import Scope
 from cogloom.core.state import Update, Values
 from cogloom.core.stored_thread import NOTES, WHOLE, StoredThread, ThreadNotes
-from cogloom.stores.blobs import pack, unpack
+from cogloom.stores.blobs import Packer, pack, unpack
 from cogloom.stores.tables import messages, thread_values
 from cogloom.util.values import as_text, digest
 
@@ -20,6 +20,7 @@ _UPTO = select(messages).where(messages.c.room == bindparam("room"), messages.c.
 _LAST_COMPACTION = _UPTO.where(messages.c.replaces >= 0).order_by(messages.c.replaces.desc(), messages.c.id.desc())
 _LAST_COMPACTION = _LAST_COMPACTION.limit(1)
 _LAST_NOTES = _UPTO.where(messages.c.replaces < 0).order_by(messages.c.id.desc()).limit(1)
+_VALUES = select(thread_values).filter_by(owner=bindparam("of"), room=bindparam("in"))
 _ROWS_AFTER = _UPTO.where(messages.c.id > bindparam("after")).order_by(messages.c.id)
 
 
@@ -94,26 +95,29 @@ def original_messages(connection: Connection, room: str, upto: int) -> dict[str,
 
 
 def values(connection: Connection, owner: str, room: str) -> Values:
-    kept = connection.execute(select(thread_values).filter_by(owner=owner, room=room)).all()
+    kept = connection.execute(_VALUES, {"of": owner, "in": room}).all()
     return dict(zip([row.key for row in kept], unpack(connection, owner, [row.data for row in kept]), strict=True))
 
 
 def save(connection: Connection, start: RunStarted, update: Update) -> None:
     place = {"owner": start.user, "room": room_of(start), "place": as_text([start.world, start.agent, start.thread])}
 
-    def add(data: Any, replaces: int | None = None) -> None:
-        row = {"run_id": start.run_id, "data": pack(connection, start.user, data), "replaces": replaces}
-        connection.execute(_ADD_MESSAGE, place | row)
+    def add(items: list[Any], replaces: int | None = None) -> None:
+        packer = Packer()
+        packed = [packer.make_row(item, growing=()) for item in items]
+        packer.store_texts(connection, start.user, packed)
+        rows = [place | {"run_id": start.run_id, "data": data, "replaces": replaces} for data in packed]
+        if rows:
+            connection.execute(_ADD_MESSAGE, rows)
 
     for key, value in update.items():
         if key == "messages":
-            for message in value:
-                add(message)
+            add(value)
         elif key == "rewritten":  # The originals stay where they are.
             notices = notices_of(start)
-            add([message for message in value if message not in notices], start.history)
+            add([[message for message in value if message not in notices]], start.history)
         elif key == NOTES:
-            add(value, -value["budget"])
+            add([value], -value["budget"])
         else:
             connection.execute(delete(thread_values).filter_by(**place, key=key))
             if value is not None or ":" not in key:  # No state key has a colon.

@@ -173,7 +173,7 @@ async def run_off_loop(function: Callable[..., T], /, *args: Any) -> T:
     """Runs our own blocking work off the caller's loop. If the caller is cancelled, the work has a moment to end."""
     if is_on_shared_loop() or loop_is_held.get():
         return function(*args)
-    work = asyncio.wrap_future(_spawn(function, *args))
+    work = asyncio.wrap_future(on_a_reused_thread(partial(function, *args)))
     try:
         return await asyncio.shield(work)
     except asyncio.CancelledError:

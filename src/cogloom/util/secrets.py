@@ -5,6 +5,8 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+import orjson
+
 from cogloom.util.values import map_strings
 
 MASK = "[secret]"
@@ -84,8 +86,20 @@ class Secrets:
         return bool(self._values)
 
     def scrub(self, data: Any) -> Any:
-        """JSON data with every secret masked."""
-        return map_strings(data, self._mask) if self._values else data
+        """Returns JSON data with every secret masked. If it has none, that may be the very same object."""
+        return map_strings(data, self._mask) if self._may_be_in(data) else data
+
+    def _may_be_in(self, data: Any) -> bool:
+        """Tells whether data has to be masked string by string. Searching all of its JSON at once is far quicker."""
+        if not self._values:
+            return False
+        if len(self._values) > _FEW:
+            return True
+        try:
+            text = orjson.dumps(data)
+            return any(orjson.dumps(value)[1:-1] in text for value in self._values)
+        except orjson.JSONEncodeError:
+            return True
 
     def safe_length(self, text: str) -> int:
         """Returns how much of a text that is still growing can be masked now, whatever follows it."""

@@ -2,10 +2,12 @@
 
 import hashlib
 import json
+import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from pydantic_core import to_jsonable_python
+import orjson
+import pydantic_core
 
 MAX_BITS = 13_952  # Python does not write a much longer number as text.
 
@@ -13,10 +15,21 @@ MAX_BITS = 13_952  # Python does not write a much longer number as text.
 def to_json(value: Any, fallback: Callable[[Any], Any] | None = None) -> Any:
     """A copy of `value` as plain JSON data. Raises ValueError where that cannot be done."""
     try:
-        plain = to_jsonable_python(value, fallback=fallback, inf_nan_mode="null", by_alias=True)
+        plain = pydantic_core.to_jsonable_python(value, fallback=fallback, inf_nan_mode="null", by_alias=True)
     except (TypeError, UnicodeError) as error:
         raise ValueError(str(error)) from error
-    return _make_storable(plain)
+    try:
+        return orjson.loads(orjson.dumps(plain))  # Many times quicker, and it too turns NaN and infinity into None.
+    except orjson.JSONEncodeError:  # A lone surrogate, a number beyond 64 bits, or very deep nesting.
+        return _make_storable(plain)
+
+
+def json_size(value: Any) -> float:
+    """Returns about how many bytes some JSON data or models take as JSON, or infinity if they cannot be written."""
+    try:
+        return len(pydantic_core.to_json(value))
+    except ValueError:
+        return math.inf
 
 
 def _make_storable(value: Any) -> Any:
