@@ -35,7 +35,7 @@ def test_a_bad_request_gets_a_plain_error_and_no_path_can_be_named(endpoint):
     with viewer() as url:
         replies = [
             ask(url, "POST", fork, body)
-            for body in ("{", '{"at": 99}', '{"at": 1, "values": {"x": 1}}', " " * 2**20 + "{}")
+            for body in ("{", '{"at": 99}', '{"at": 1, "values": "x: 1"}', " " * 2**20 + "{}")
         ]
         replies += [
             ask(url, "GET", f"/api/{path}") for path in ("graphs/desk.yaml", "runs/nope", "evals/nope", "memory/item")

@@ -18,13 +18,14 @@ from cogloom.util.errors import CogloomError, InputError
 from cogloom.util.frozen import Frozen
 from cogloom.viewer.decision_cards import cards_for
 from cogloom.viewer.decision_input import Deciding, read_decision
+from cogloom.viewer.form_values import read_named_values
 from cogloom.viewer.questions import Queue, read_questions
 
 
 class Forking(Frozen):
     at: int | str
     route: str | None = None
-    values: dict[str, Any] = {}
+    values: str = ""  # As they were typed.
 
 
 class Actor:
@@ -65,7 +66,8 @@ class Actor:
         return {"run_id": run_id}
 
     async def fork(self, name: str, asked: Forking) -> dict[str, str]:
-        frame = await fork(name, None, asked.at, asked.route, lambda _: asked.values, Options())
+        values = read_named_values("State to change", asked.values)
+        frame = await fork(name, None, asked.at, asked.route, lambda _: values, Options())
         self._carry_on(frame)
         return {"run_id": frame.session.start.run_id}
 

@@ -7,7 +7,7 @@ from cogloom.core.workspace import Step
 from cogloom.util.errors import InputError
 from cogloom.util.frozen import Frozen
 from cogloom.util.values import digest
-from cogloom.viewer.form_values import read_value, resolve_schema, show_value
+from cogloom.viewer.form_values import read_named_values, read_value, resolve_schema, show_value
 
 Button = Literal["approve", "answer", "reject", "give_up"]
 
@@ -99,11 +99,10 @@ def _read_changes(pending: Pending, asked: Deciding) -> dict[str, Any]:
     typed = {name: read_value(name, text, shown.get(name)) for name, text in asked.fields.items()}
     if asked.plan is not None:
         typed["plan"] = [step.model_dump() for step in asked.plan]
-    added = read_value("More arguments", asked.more, None) or {}
-    if not isinstance(added, dict):
-        raise InputError('Write each further argument on a line of its own, as "name: value".')
-    for name in added.keys() & shown.keys():
-        raise InputError(f'The call has "{name}" already. Change it in its own field.')
+    added = read_named_values("More arguments", asked.more)
+    repeated = [name for name in added if name in shown]
+    if repeated:
+        raise InputError(f'The call has "{repeated[0]}" already. Change it in its own field.')
     # By their digests, since to Python 1 is True.
     return added | {name: value for name, value in typed.items() if digest(value) != digest(shown.get(name))}
 

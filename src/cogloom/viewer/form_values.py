@@ -59,6 +59,14 @@ def read_value(name: str, typed: str, original: Any) -> Any:
     return value
 
 
+def read_named_values(name: str, typed: str) -> dict[str, Any]:
+    """Returns the values in a field that has "name: value" on each line. Raises InputError if it has anything else."""
+    values = read_value(name, typed, None)
+    if not isinstance(values, dict | None):
+        raise InputError(f'"{name}" cannot be read. Write "name: value" on each line.')
+    return values or {}
+
+
 def _is_number(value: Any) -> bool:
     return isinstance(value, int | float) and not isinstance(value, bool)
 

@@ -7,7 +7,7 @@ from typing import Literal
 
 from pydantic import ValidationError
 
-from cogloom.core.approvals import Decision, Pending
+from cogloom.core.approvals import Decision, Pending, describe_conflict, is_recorded_as
 from cogloom.core.events import ENDED, Asked, Event, RunFinished, VisitFinished
 from cogloom.core.replay import ReplayIndex
 from cogloom.core.verdict import Verdict
@@ -54,6 +54,8 @@ def read_questions(record: Record, run_id: str, queue: Queue) -> dict[str, Quest
         if id in waiting:
             decision = queued.get(id)
             state = "queued" if decision else "open"
+        elif decision and id in queued and not is_recorded_as(queued[id], decision):
+            refusals[id] = describe_conflict(decision)  # Another process got in first, and the queue will find that.
         questions[id] = Question(past.asked[id], state, decision, refusals.get(id), escalations.get(id))
     return questions
 

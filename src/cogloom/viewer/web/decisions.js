@@ -87,6 +87,7 @@ class Card {
     element.style.height = !isOpen && this.state && element.nextSibling ? `${element.offsetHeight}px` : "";
     this.state = shown.state;
     this.#refusal = shown.refusal;
+    if (isOpen) this.mustStay = false;
     if (isOpen && this.draft.values.isSent) this.draft.remove("isSent");
     if (!isOpen && !this.#isOwnDecision) this.mustStay ||= isInUse || this.#hasUnusedInput;
     element.classList.toggle("closed", !isOpen);
@@ -176,11 +177,11 @@ export class Decisions {
     }
   }
 
-  /** Whether a card is still to be settled, or was settled while this tab had words in it. */
-  #isNews({ id, state }) {
+  /** Whether a card is still to be settled, or was settled against what was given in this tab. */
+  #isNews({ id, state, refusal }) {
     if (state !== "settled") return true;
     const draft = new Draft(this.story.id, id);
-    return !draft.isEmpty && !draft.values.isSent;
+    return !draft.isEmpty && (!draft.values.isSent || Boolean(refusal));
   }
 
   #removeSettledCards() {

@@ -1,7 +1,7 @@
 // Starts a new run from a visit.
 import { address, h } from "dom";
 import { isLive, post } from "api";
-import { openDialog, typedObject } from "controls";
+import { openDialog } from "controls";
 import { Draft } from "place";
 
 const NOTE = "This run stays as it is. The new one's actions are answered from its record, or wait for approval.";
@@ -20,13 +20,13 @@ export function forkButton(story, visit, routes) {
     const values = h("textarea.code", {
       rows: 3,
       "aria-label": "State to change",
-      placeholder: '{"input": "Another question"}',
+      placeholder: "input: Another question",
       spellcheck: "false",
     });
     draft.bind("values", values);
-    const fields = [h("p.muted", NOTE), route, h("h4", "State to change, as JSON"), values];
+    const fields = [h("p.muted", NOTE), route, h("h4", "State to change, a key on each line"), values];
     openDialog(`Fork at visit ${at}`, fields, "Start the fork", async () => {
-      const request = { at, route: route.value || null, values: typedObject(values.value) };
+      const request = { at, route: route.value || null, values: values.value };
       const fork = await post(`runs/${story.id}/fork`, request);
       draft.discard();
       location.hash = address(["run", fork.run_id]);
