@@ -14,7 +14,7 @@ from support.agents import plan, verdict
 from support.browsing import MARKUP, assert_readable, card, saved, viewer, waiting_for_three, watched_page
 from support.endpoint import tool_calls
 from support.serving import eventually, served
-from support.shell import cli, write
+from support.shell import cli, cli_json, write
 
 
 def press(within, name):
@@ -221,3 +221,43 @@ def test_an_apps_schema_is_a_form(page):
         page.get_by_label("row", exact=True).fill("3")
         press(page, "Reply")
         expect(page.locator(".head")).to_contain_text("Seat(code='12', row=3, side='aisle')")
+
+
+GATED = """\
+graph: echo.yaml
+evaluators: [contains, {use: regex, name: calm, with: {pattern: "^[^!]*$"}}]
+gate: {contains: {min: 1}}
+scenarios:
+  - {input: Lima, ground_truth: Lima}
+"""
+
+
+def test_a_run_joins_a_suite_only_with_something_to_score_it_by(page, endpoint):
+    endpoint.script(text=["In Lima", "In Quito", "Go away!", lambda request: "In Lima, Quito"])
+    graph = write("echo.yaml", 'start: say\nnodes: {say: {use: prompt, with: {prompt: "{{ input }}"}, next: end}}')
+    cli_json("eval", write("suite.yaml", GATED))
+    good = cogloom.load(graph).run("Quito")
+    rude = cogloom.load(graph).run("Cusco")
+    cli("eval", "suite.yaml", "--runs")
+    with viewer(good.run_id, page=page) as url:
+        page.goto(url)
+        press(page, "Add to a suite")
+        page.get_by_label("Expected output").fill(" ")
+        press(page, "Add it")
+        expect(page.locator("dialog").get_by_role("alert")).to_contain_text("Give the output that you expect")
+        assert Path("suite.yaml").read_text() == GATED
+        forgive_refusals(page)
+        page.get_by_label("Expected output").fill("Quito")
+        press(page, "Add it")
+        expect(page.locator(".head")).to_contain_text("Added to suite.yaml.")
+
+        page.goto(f"{url}#/run/{rude.run_id}")
+        expect(page.locator(".head")).to_contain_text("Go away!")
+        press(page, "Add to a suite")
+        expect(page.get_by_label("Expected output")).to_have_value("")
+        press(page, "Add it")
+        expect(page.locator(".head")).to_contain_text("Its gate now also has completed.")
+
+    again = cli_json("eval", "suite.yaml")
+    assert len(again["scenarios"]) == 3
+    assert again["passed"]

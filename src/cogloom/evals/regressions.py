@@ -1,7 +1,7 @@
 """Turns stored runs into a suite's scenarios, and writes the suite if there is none."""
 
 import os
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -21,6 +21,7 @@ from cogloom.util.files import MAX_BYTES, read_text
 _EVALS_SEARCHED = 200
 _LEAST_MEAN = 0.9  # What a new suite's gate asks of `complaint` and `completed`.
 _CARRIED_KEYS = ("judge", "read_only")  # Not `live_tools`, which would act on what real users asked for.
+Revise = Callable[[Row], Row]
 
 
 @dataclass(frozen=True)
@@ -45,36 +46,45 @@ class Addition:
         return cautions
 
 
-def draft_addition(record: Record, run_ids: Sequence[str], path: Path, app: str | None = None) -> Addition:
+def draft_addition(
+    record: Record, run_ids: Sequence[str], path: Path, app: str | None = None, revise: Revise = dict
+) -> Addition:
     """Drafts a scenario for each run, in a suite or a file of scenarios. A YAML file that is not there becomes a suite.
 
-    `app` is that suite's `graph`, for runs that do not say which file they came from.
+    `app` is that suite's `graph`, for runs that do not say which file they came from. `revise` changes each scenario
+    before it is fitted to the suite.
     """
     is_yaml = path.suffix.lower() in (".yaml", ".yml")
     if is_yaml and not path.exists():
-        return _draft_suite(record, run_ids, path, app)
+        return _draft_suite(record, run_ids, path, app, revise)
     suite = _read_suite(path) if is_yaml else {}
     if suite:
-        return _add_to_suite(record, run_ids, path, suite)
-    scenarios = make_scenarios(record, run_ids)
+        return _add_to_suite(record, run_ids, path, suite, revise)
+    scenarios = make_scenarios(record, run_ids, revise=revise)
     edits = Edits()
     return Addition(scenarios, draft_scenarios(scenarios, path, edits), edits)
 
 
-def make_scenarios(record: Record, run_ids: Sequence[str], evaluators: Collection[str] = ()) -> list[Row]:
+def make_scenarios(
+    record: Record, run_ids: Sequence[str], evaluators: Collection[str] = (), revise: Revise = dict
+) -> list[Row]:
     """Returns a scenario for each run. A wrapped app's invocations that resume one another give one."""
-    scenarios = [scenario_of(record, run_id, evaluators) for run_id in run_ids]
+    scenarios = [revise(scenario_of(record, run_id, evaluators)) for run_id in run_ids]
     return list({scenario["id"]: scenario for scenario in scenarios}.values())
 
 
-def _add_to_suite(record: Record, run_ids: Sequence[str], path: Path, suite: Mapping[str, Any]) -> Addition:
+def _add_to_suite(
+    record: Record, run_ids: Sequence[str], path: Path, suite: Mapping[str, Any], revise: Revise
+) -> Addition:
     """Adds scenarios to a suite, and what they expect to its gate, so that it cannot pass while they fail."""
     _require_one_graph(record, run_ids)
     evaluators = _evaluators_in(suite)
     usable = _usable_without_truth(evaluators)
-    scenarios = make_scenarios(record, run_ids, usable)
+    scenarios = make_scenarios(record, run_ids, usable, revise)
     if usable.keys() == evaluators.keys():  # None of them would look at a ground truth.
         _expect_ground_truths(scenarios)
+    else:
+        _excuse_from_ground_truths(scenarios)
     edits = Edits()
     new = draft_scenarios(scenarios, path, edits)
 
@@ -97,11 +107,21 @@ def _expect_ground_truths(scenarios: Sequence[Row]) -> None:
             scenario["expect"] = {"contains": {}, **scenario.get("expect", {})}
 
 
+def _excuse_from_ground_truths(scenarios: Sequence[Row]) -> None:
+    """Marks the scenarios of runs that only failed one of the suite's evaluators, by expecting that they complete.
+
+    An evaluator that needs a ground truth then passes over them. Otherwise they would be unscored, and fail its gate.
+    """
+    for scenario in scenarios:
+        if scenario.keys().isdisjoint(("ground_truth", "expect")):
+            scenario["expect"] = {"completed": {}}
+
+
 def _names_expected(scenarios: Sequence[Row]) -> list[str]:
     return list(dict.fromkeys(name for scenario in scenarios for name in scenario.get("expect", ())))
 
 
-def _draft_suite(record: Record, run_ids: Sequence[str], path: Path, app: str | None) -> Addition:
+def _draft_suite(record: Record, run_ids: Sequence[str], path: Path, app: str | None, revise: Revise) -> Addition:
     """Drafts a suite of some runs. It has each evaluator that one of them failed, from the suite that scored them."""
     _require_one_graph(record, run_ids)
     newest = record.events_of_types(run_ids[-1], ["run_started"])[0]
@@ -122,7 +142,7 @@ def _draft_suite(record: Record, run_ids: Sequence[str], path: Path, app: str | 
             name: _moved(spec, scoring_file.parent, path.parent) for name, spec in usable.items() if name in failed
         }
 
-    scenarios = make_scenarios(record, run_ids, evaluators)
+    scenarios = make_scenarios(record, run_ids, evaluators, revise)
     parse_scenarios((f"The run {scenario['id']} makes no scenario", scenario) for scenario in scenarios)
     _expect_ground_truths(scenarios)
     if evaluators:

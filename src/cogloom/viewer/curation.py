@@ -5,14 +5,16 @@ import os
 import threading
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from cogloom.core.events import RunStarted
 from cogloom.core.scores import LABEL, make_label
+from cogloom.evals.regressions import draft_addition
 from cogloom.evals.scoring.cases import Case
-from cogloom.evals.suites.adding import add_scenarios
 from cogloom.evals.suites.from_run import scenario_of
+from cogloom.evals.suites.scenarios import Row
 from cogloom.stores.connect import has_database, open_database
 from cogloom.stores.evals import StoredEval
 from cogloom.stores.record import Record
@@ -22,8 +24,10 @@ from cogloom.util.files import read_text, replace_file
 from cogloom.util.frozen import Frozen
 from cogloom.util.values import as_text
 from cogloom.viewer.evals import read_cases, summary_in
+from cogloom.viewer.form_values import read_value, show_value
 
 _SCENARIOS = "scenarios.jsonl"
+_OF_A_FAILURE = ("completed", "complaint")  # What the scenario of a failing run expects.
 _EVALS_SEARCHED = 200
 _MAX_BYTES = 2**28
 
@@ -34,7 +38,7 @@ class Marking(Frozen):
 
 class Adding(Frozen):
     file: str
-    ground_truth: Any = None
+    expected: str = ""  # The output, as it was typed.
     expects_the_same_calls: bool = False
 
 
@@ -103,25 +107,65 @@ class Curator:
             except (ValueError, TypeError):
                 raise InputError(
                     f"{self._labels}:{number}: the viewer can add labels only to a file that has one JSON object "
-                    "on each line. Start it with another file, as --labels FILE.jsonl."
+                    "on each line. Mend that line, or start the viewer with another file of labels."
                 ) from None
 
     def draft(self, record: Record, name: str) -> dict[str, Any]:
-        return {"scenario": scenario_of(record, record.find(name)), "files": list_suites(record, name)}
+        """Returns what the form that adds a run to a suite begins with."""
+        scenario = scenario_of(record, record.find(name))
+        is_failing = _is_of_a_failing_run(scenario)
+        note = "Check it: this is just what the run answered."
+        if is_failing:
+            note = "If you leave it blank, the scenario expects only that the run does not fail in this way again."
+        return {
+            "files": list_suites(record, name),
+            "expected": show_value(scenario.get("ground_truth")),
+            "note": note,
+            "offers_its_calls": not is_failing,
+        }
 
     def add(self, record: Record, name: str, asked: Adding) -> dict[str, Any]:
+        """Adds a run to a suite as `cogloom runs scenario` does, but with the output that a person expects."""
         if asked.file not in list_suites(record, name):
-            raise InputError("The page can add only to a suite that was run here. Use `cogloom runs scenario RUN -o`.")
-        scenario = scenario_of(record, record.find(name)) | {"ground_truth": asked.ground_truth}
-        expect = scenario.pop("expect", {})
-        if asked.ground_truth is not None:  # It says what is right, so no judge has to work that out.
-            expect.pop("complaint", None)
-        if not asked.expects_the_same_calls:
-            expect = {name: expect[name] for name in ("completed", "complaint") if name in expect}
-        scenario["expect"] = expect or None
+            raise InputError("The page can add only to a suite that was run here. Run yours once first.")
+        run_id = record.find(name)
+        truth = _read_truth(record, run_id, asked.expected)
+        revise = partial(_with_expectations, truth=truth, keeps_calls=asked.expects_the_same_calls)
         with self.writing:
-            add_scenarios([{key: value for key, value in scenario.items() if value is not None}], Path(asked.file))
-        return {"file": asked.file}
+            addition = draft_addition(record, [run_id], Path(asked.file), revise=revise)
+            addition.edits.save()
+        sentences = [f"Added to {asked.file}."]
+        if addition.gated:
+            sentences.append(f"Its gate now also has {', '.join(addition.gated)}.")
+        if addition.ungated:
+            sentences.append(f"It has no gate for {', '.join(addition.ungated)}.")
+        return {"message": " ".join(sentences)}
+
+
+def _is_of_a_failing_run(scenario: Row) -> bool:
+    return any(name in scenario.get("expect", ()) for name in _OF_A_FAILURE)
+
+
+def _read_truth(record: Record, run_id: str, typed: str) -> Any:
+    """Returns a typed ground truth, which is text unless the run's output was data. Only a failing run needs none."""
+    if typed.strip():
+        output = record.run(run_id).output
+        truth = typed if output is None else read_value("Expected output", typed, output)
+        if truth not in (None, "", [], {}):
+            return truth
+    if not _is_of_a_failing_run(scenario_of(record, run_id)):
+        raise InputError("Give the output that you expect, or nothing could score it. If the run is wrong, mark it so.")
+    return None
+
+
+def _with_expectations(scenario: Row, *, truth: Any, keeps_calls: bool) -> Row:
+    expect = dict(scenario.get("expect", {}))
+    if not keeps_calls:
+        expect = {name: expect[name] for name in _OF_A_FAILURE if name in expect}
+    if truth is not None:  # It says what is right, so no judge has to work that out.
+        expect.pop("complaint", None)
+    revised = scenario | {"ground_truth": truth, "expect": expect or None}
+    return {key: value for key, value in revised.items() if value is not None}
 
 
 def _find_case(record: Record, run_id: str) -> Case | None:

@@ -32,19 +32,11 @@ class Edits:
             replace_file(path, text)
 
 
-def add_scenarios(scenarios: Sequence[Row], path: Path) -> int:
-    """Adds scenarios to a .jsonl or .yaml file of them, or to a suite that lists them or names such a file.
-
-    Returns how many were new. Raises InputError if none was, or if the file cannot be added to.
-    """
-    edits = Edits()
-    new = draft_scenarios(scenarios, path, edits)
-    edits.save()
-    return len(new)
-
-
 def draft_scenarios(scenarios: Sequence[Row], path: Path, edits: Edits) -> Sequence[Row]:
-    """Puts into `edits` what `add_scenarios` writes, and returns the scenarios that are new."""
+    """Drafts scenarios in a .jsonl or .yaml file of them, or in a suite that lists them or names such a file.
+
+    Returns those that are new. Raises InputError if none is, or if the file cannot be added to.
+    """
     suffix = path.suffix.lower()
     if suffix not in (".jsonl", ".yaml", ".yml"):
         raise InputError(f"A scenario can be added only to a .jsonl or .yaml file, and not to {path}.")

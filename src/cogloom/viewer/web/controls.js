@@ -1,20 +1,6 @@
-// Buttons that act, dialogs, and JSON that a person has typed.
+// Buttons that act, and dialogs.
 import { fill, h } from "dom";
-import { parse, troubleFrom } from "api";
-
-export function typedJson(text) {
-  try {
-    return parse(text);
-  } catch (error) {
-    throw new Error(`That is not JSON: ${error.message}`);
-  }
-}
-
-export function typedObject(text) {
-  const value = typedJson(text.trim() || "{}");
-  if (value?.constructor !== Object) throw new Error('Give a JSON object, such as {"name": 1}.');
-  return value;
-}
+import { troubleFrom } from "api";
 
 /** Makes buttons that are off while one is at work, and a place for what goes wrong. A choice is a label and a deed. */
 export function buttons(choices) {

@@ -1,8 +1,7 @@
 // Marks a run as right or wrong, and adds it to a suite.
 import { fill, h } from "dom";
 import { get, isLive, post } from "api";
-import { openDialog, typedJson } from "controls";
-import { asText } from "parts";
+import { openDialog } from "controls";
 import { Draft } from "place";
 
 /** Returns a function that makes a run's pair of buttons. Clicking the one that is on takes the label off. */
@@ -29,7 +28,7 @@ export async function loadMarks() {
         class: isRight ? "passed" : "failed",
         "aria-pressed": String(isOn(isRight)),
         onclick: () => mark(isRight),
-        title: `Kept for cogloom eval --labels ${known.file ?? "FILE"}`,
+        title: `Kept with the run, and in ${known.file ?? "the file of labels"}`,
       };
       return h("button", attributes, text);
     }
@@ -43,37 +42,28 @@ export async function loadMarks() {
   };
 }
 
-/** Reads what was typed as a ground truth. It is text if the run's own output was text, and otherwise JSON. */
-function readTruth(typed, output) {
-  if (!typed.trim()) return null;
-  return typeof output === "string" ? typed : typedJson(typed);
-}
-
-export function addToSuiteButton(runId, isMarkedWrong) {
+export function addToSuiteButton(runId) {
   const status = h("span", { role: "status" });
 
   async function open() {
-    const { scenario, files } = await get(`runs/${runId}/scenario`);
-    const { ground_truth: output = "" } = scenario;
+    const form = await get(`runs/${runId}/scenario`);
     const draft = new Draft(runId, "scenario");
-    const file = h("select", { "aria-label": "File" }, files.map((name) => h("option", name)));
-    const suggestion = isMarkedWrong() ? "" : asText(output);
-    const expected = draft.bind("expected", h("textarea", { rows: 4, "aria-label": "Expected output" }, suggestion));
+    const file = h("select", { "aria-label": "File" }, form.files.map((name) => h("option", name)));
+    const expected = h("textarea", { rows: 4, "aria-label": "Expected output" }, form.expected);
+    draft.bind("expected", expected);
     const sameCalls = h("input", { type: "checkbox" });
     const fields = [
       file,
       h("h4", "Expected output"),
       expected,
-      h("label", sameCalls, " Also expect this run's path and tool calls"),
+      h("p.muted", form.note),
+      form.offers_its_calls && h("label", sameCalls, " Also expect this run's path and tool calls"),
     ];
     openDialog("Add this run to a suite", fields, "Add it", async () => {
-      const added = await post(`runs/${runId}/scenario`, {
-        file: file.value,
-        ground_truth: readTruth(expected.value, output),
-        expects_the_same_calls: sameCalls.checked,
-      });
+      const request = { file: file.value, expected: expected.value, expects_the_same_calls: sameCalls.checked };
+      const { message } = await post(`runs/${runId}/scenario`, request);
       draft.discard();
-      fill(status, h("span.muted", `Added to ${added.file} `));
+      fill(status, h("span.muted", `${message} `));
     });
   }
 
