@@ -110,7 +110,7 @@ class TestWhatWasStoredFromFormat2On:
     def test_comparisons_blame_and_a_tuning_are_shown(self):
         worse, tuning = Path("ids.txt").read_text().split()
         for id, parts in [
-            (worse, ['"regressed":6', "A stronger model rescued", '"model 2"']),
+            (worse, ['"regressed":6', "stronger model rescued", '"model 2"']),
             (tuning, ['"held_out"']),
         ]:
             cli_json("view", id, "-o", "page.html")
