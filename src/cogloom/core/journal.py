@@ -5,7 +5,8 @@ from typing import Any, Protocol
 
 from cogloom.core.budget import Budget
 from cogloom.core.events import Event, ModelCalled
-from cogloom.core.messages import Reply
+from cogloom.core.message_memo import MessageMemo
+from cogloom.core.messages import Message, Reply
 from cogloom.util.secrets import Secrets
 
 Question = Callable[[], dict[str, Any]]  # Gives a request by what it asks, and not by how one server wants that put.
@@ -16,6 +17,7 @@ class Journal(Protocol):
     scope: str
     budget: Budget
     secrets: Secrets
+    memo: MessageMemo
 
     def emit(self, event: Event) -> None: ...
 
@@ -26,6 +28,9 @@ class Journal(Protocol):
 
     def name_call(self, *content: Any) -> str:
         """Returns an id for a call that depends on its place and content, and not on what runs beside it."""
+
+    def name_model_call(self, messages: list[Message]) -> str:
+        """Returns what `name_call` does for the messages, and writes out only those that are new."""
 
     def count_call(self) -> None:
         """Raises NodeError if the node has made all the model calls that it declares."""

@@ -8,7 +8,7 @@ from pydantic import ConfigDict, Field
 
 from cogloom.core.messages import Message
 from cogloom.core.stored_thread import RecentMessages, whole
-from cogloom.core.transcript import ENTRIES
+from cogloom.core.transcript import ENTRIES, Transcript, TranscriptReader
 from cogloom.core.verdict import Verdict
 from cogloom.core.workspace import Finding, Progress, SentBack, Step
 from cogloom.util.frozen import Frozen, as_list
@@ -124,8 +124,9 @@ def changes(values: Mapping[str, Any], update: Update, keys: Mapping[str, Key]) 
 class State(Mapping[str, Any]):
     """What a node reads. Values are its own copies, so only the update that it returns changes the run."""
 
-    def __init__(self, values: Mapping[str, Any]) -> None:
+    def __init__(self, values: Mapping[str, Any], reader: TranscriptReader | None = None) -> None:
         self._values = values
+        self._reader = reader
         self._copies: Values = {}
         self._recent: dict[int | None, RecentMessages] = {}  # Copies too, by their budget.
 
@@ -145,6 +146,11 @@ class State(Mapping[str, Any]):
         if key not in self._recent:
             self._recent[key] = messages.replace(map_strings(messages, str))
         return self._recent[key]
+
+    def _transcript(self) -> Transcript:
+        if self._reader is None:
+            return Transcript.of(self["cogloom_transcript"])
+        return self._reader.read(self._values["cogloom_transcript"])
 
     def _read(self) -> Values:
         return {name: self._values[name] for name in self._copies}

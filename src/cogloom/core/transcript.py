@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
@@ -16,7 +17,7 @@ from cogloom.core.messages import Message, Reply, ToolCall
 from cogloom.core.tool_result import SHOWN, ToolResult
 from cogloom.util.frozen import Frozen
 from cogloom.util.schemas import Schema
-from cogloom.util.values import as_text, shorten
+from cogloom.util.values import as_text, digest, map_strings, shorten
 
 _CHANGED_COURSE = "the work changed course first."
 
@@ -81,6 +82,10 @@ class ProposedCall(Frozen):
         return f"{self.tool}({shorten(as_text(self.arguments), 300)})"
 
 
+def digests_of(calls: Iterable[ToolCall]) -> frozenset[str]:
+    return frozenset(digest(call.name, ProposedCall.of(call).arguments) for call in calls)
+
+
 @dataclass(eq=False)
 class Round:
     """The calls of one reply, and what became of them."""
@@ -120,8 +125,25 @@ class Round:
 
     def messages(self) -> list[Message]:
         """Returns the calls with what their model is told of each. Calls that still wait give nothing."""
-        if self.is_waiting:
-            return []
+        return [] if self.is_waiting else list(map(dict, self._settled_messages))
+
+    @cached_property
+    def call_digests(self) -> frozenset[str]:
+        return digests_of(self.called.reply.tool_calls)
+
+    @property
+    def fingerprints(self) -> frozenset[str]:
+        """Those of its results."""
+        return self._settled_fingerprints if self.returned else frozenset()
+
+    # A round is put into each later request, and no longer changes once it is settled.
+
+    @cached_property
+    def _settled_fingerprints(self) -> frozenset[str]:
+        return frozenset(result.fingerprint for result in self.results)
+
+    @cached_property
+    def _settled_messages(self) -> list[Message]:
         calls = self.called.reply.tool_calls
         if self.returned:
             pairs = zip(calls, self.results, strict=True)
@@ -151,8 +173,11 @@ class Transcript:
     @classmethod
     def continuing(cls, items: Iterable[Item]) -> Transcript:
         """Returns a copy of some of another's items, to which more can be added."""
-        copies = [replace(item) if isinstance(item, Round) else item for item in items]
+        copies = [replace(item) if isinstance(item, Round) and item.is_waiting else item for item in items]
         return cls(copies, [item for item in copies if isinstance(item, Round) and item.is_waiting])
+
+    def copy(self) -> Transcript:
+        return replace(self.continuing(self.items), _length=self._length)
 
     def add(self, entry: Entry) -> None:
         if isinstance(entry, Remark):
@@ -227,3 +252,22 @@ class Transcript:
             else:
                 groups.append([item])
         return [item for group in groups for item in group]
+
+
+class TranscriptReader:
+    """Reads a transcript at one visit after another, and parses only the entries that it has gained."""
+
+    def __init__(self) -> None:
+        self._last: tuple[list[Any], Transcript] = ([], Transcript())
+
+    def read(self, stored: list[Any]) -> Transcript:
+        known, transcript = self._last
+        if stored[: len(known)] != known:  # It is another branch's, or compaction has rewritten it.
+            known = []
+            transcript = Transcript()
+        if len(stored) > len(known):
+            transcript = transcript.copy()
+            for entry in ENTRIES.parse(map_strings(stored[len(known) :], str)):
+                transcript.add(entry)
+        self._last = (stored, transcript)
+        return transcript.copy()

@@ -103,7 +103,7 @@ class Workspace:
             confidence=state["confidence"],
             contradictions=state["contradictions"],
             task=state["input"],
-            transcript=Transcript.of(state["cogloom_transcript"]),
+            transcript=_transcript_in(state),
         )
 
     @property
@@ -172,3 +172,8 @@ class Workspace:
     @property
     def new(self) -> list[Finding]:
         return self.findings[self.progress.judged :]
+
+
+def _transcript_in(state: Mapping[str, Any]) -> Transcript:
+    read = getattr(state, "_transcript", None)  # A `State` has it, and may have parsed most of it already.
+    return read() if read else Transcript.of(state["cogloom_transcript"])

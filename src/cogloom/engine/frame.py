@@ -11,7 +11,7 @@ from cogloom.core.events import Event, PassStart, Retried, VisitStarted
 from cogloom.core.limits import Limits
 from cogloom.core.replay import ReplayIndex, is_within
 from cogloom.core.state import BUILT_IN_KEYS, Key, Update, Values, defaults
-from cogloom.core.transcript import Entry
+from cogloom.core.transcript import Entry, TranscriptReader
 from cogloom.engine.branch_states import Branch
 from cogloom.engine.branches import Branches
 from cogloom.engine.session import Session
@@ -50,6 +50,7 @@ class Frame:
         self.scope = ""  # What its visits' scopes begin with, such as "3/".
         self.roles: Roles = session.roles
         self.past: ReplayIndex = session.past
+        self.transcript_reader = TranscriptReader()
         self._said = list(said)
         if within:
             self._inherit_from(within)

@@ -14,7 +14,7 @@ from cogloom.core.calls import Ask, Refuse, Substitute, ToolOutcome
 from cogloom.core.events import Asked, Event, ModelCalled, Noted
 from cogloom.core.journal import Question
 from cogloom.core.limits import Limits
-from cogloom.core.messages import Reply
+from cogloom.core.messages import Message, Reply
 from cogloom.core.state import Update
 from cogloom.engine.calls import Calls
 from cogloom.engine.frame import Visit
@@ -22,7 +22,7 @@ from cogloom.engine.outer_run import outer_journal
 from cogloom.tools.base import Tool, ToolRequest
 from cogloom.util.concurrency import running_loop, set_during
 from cogloom.util.errors import Waiting
-from cogloom.util.values import digest, well_formed
+from cogloom.util.values import canonical_json, digest, digest_of_json, well_formed
 
 _RECENT_CALLS = 24
 
@@ -38,6 +38,7 @@ class VisitJournal:
         self.node = visit.path
         self.scope = visit.scope
         self.secrets = session.secrets
+        self.memo = session.memo
         self.past = visit.past
         self.unsettled = session.unsettled
         self.budget = visit.frame.budget if visit.node.is_metered else Budget(Limits())  # A probe has its own.
@@ -115,8 +116,15 @@ class VisitJournal:
 
     def name_call(self, *content: Any) -> str:
         """Returns the id for a call that is made now, and counts it, so that the same call again gets another."""
-        name = self.next_name(*content)
-        self._times_named[digest(self.scope, content)] += 1
+        return self._take_name(digest(self.scope, content))
+
+    def name_model_call(self, messages: list[Message]) -> str:
+        listed = ", ".join(self.memo.map(canonical_json, messages))
+        return self._take_name(digest_of_json(f"[{canonical_json(self.scope)}, [[{listed}]]]"))
+
+    def _take_name(self, place_and_content: str) -> str:
+        name = self._find_name(place_and_content)
+        self._times_named[place_and_content] += 1
         return name
 
     def next_name(self, *content: Any) -> str:
@@ -124,7 +132,9 @@ class VisitJournal:
 
         An id is a digest of the run, the visit's scope, the call's content and how often that content has come before.
         """
-        place_and_content = digest(self.scope, content)
+        return self._find_name(digest(self.scope, content))
+
+    def _find_name(self, place_and_content: str) -> str:
         occurrence = self._times_named[place_and_content] + 1
         start = self._session.start
         for run_id in start.ancestors:  # A call that a fork inherited keeps the id that it had in the earlier run.

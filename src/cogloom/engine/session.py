@@ -5,11 +5,12 @@ from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from datetime import datetime
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from cogloom.core.approvals import Pending
 from cogloom.core.budget import Budget
-from cogloom.core.events import Event, RunStarted, Streamed, VisitStarted
+from cogloom.core.events import Event, ModelCalled, RunStarted, Streamed, VisitStarted
+from cogloom.core.message_memo import MessageMemo
 from cogloom.core.plan_list import PlanList
 from cogloom.core.replay import ReplayIndex
 from cogloom.core.state import Update
@@ -32,6 +33,8 @@ from cogloom.stores.record import Record
 from cogloom.util.concurrency import run_off_loop, set_during
 from cogloom.util.errors import Problem
 from cogloom.util.secrets import Secrets, providers_keys, secrets_in, without_secrets
+
+E = TypeVar("E", bound=Event)
 
 
 def _find_secrets(program: Program, tool_context: Mapping[str, Any]) -> Secrets:
@@ -67,6 +70,7 @@ class Session:
         self._plan_list: PlanList | None = None
         self._models: dict[int, tuple[Model, ModelSpec | Problem]] = {}
         self.secrets = _find_secrets(program, self.tool_context)
+        self.memo = MessageMemo()
         self.record = record
         self.lease = lease
         self._entered = AsyncExitStack()
@@ -201,11 +205,18 @@ class Session:
     def _stamp(self, event: Event, node: str | None, scope: str, seq: int) -> Event:
         """Returns an event with its place, time and number filled in, and with secrets masked."""
         event = event.model_copy(update={"node": node, "scope": scope, "time": time.time(), "seq": seq})
+        if not isinstance(event, ModelCalled) or not event.request.get("messages"):
+            return self._mask(event)
+        messages = self.memo.mask(event.request["messages"], self.secrets)
+        rest = self._mask(event.model_copy(update={"request": event.request | {"messages": []}}))
+        return rest.model_copy(update={"request": rest.request | {"messages": messages}})
+
+    def _mask(self, event: E) -> E:
         if self.secrets:
             data = event.model_dump()
             clean = self.secrets.scrub(data)
             if clean is not data and clean != data:
-                return type(event).model_validate(clean)
+                return cast(E, type(event).model_validate(clean))
         return event
 
     def model(self, spec: ModelSpec | Problem) -> Model:

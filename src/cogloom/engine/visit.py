@@ -183,11 +183,12 @@ async def _run_function(visit: Visit, function: Node, values: Values) -> Update:
     frame = visit.frame
     node = visit.node
     ctx = RunContext(visit)
-    state = State(values)
+    is_user_code = node.is_user_code or node.foreign is not None
+    # Visits share the entries that the reader has parsed, and a user's code might change them.
+    state = State(values, None if is_user_code else frame.transcript_reader)
     with ExitStack() as stack:
         stack.enter_context(set_during(current_user, ctx.user))
         # A run that a user's code starts here counts against this one. A probe's fork, which we start, does not.
-        is_user_code = node.is_user_code or node.foreign is not None
         stack.enter_context(set_during(outer_journal, ctx.journal if is_user_code else None))
         for hook in frame.session.hooks:
             stack.enter_context(hook.around_function(ctx))

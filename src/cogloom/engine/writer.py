@@ -7,6 +7,7 @@ from functools import partial
 
 from cogloom.core.events import Event, RunStarted, Streamed, VisitFinished, VisitStarted
 from cogloom.core.state import Update
+from cogloom.stores.blobs import Packer
 from cogloom.stores.database import WouldWait
 from cogloom.stores.record import Record
 from cogloom.util.concurrency import is_on_shared_loop, loop_is_held, on_a_reused_thread
@@ -26,6 +27,7 @@ class Writer:
         self._record = record
         self._start = start
         self._listeners = listeners
+        self._packer = Packer()
         self._unsaved: _Batch = []
         self._saving: asyncio.Task[None] | None = None
         self._in_flight: Future[None] | None = None
@@ -78,7 +80,7 @@ class Writer:
         stored = _without_streamed(self._unsaved)
         if not stored:
             return
-        append = partial(self._record.append, self._start, stored)
+        append = partial(self._record.append, self._start, stored, self._packer)
         if is_on_shared_loop():  # That loop is ours, and may wait.
             append()
         else:
@@ -90,7 +92,9 @@ class Writer:
             while self._unsaved and not self._failure:
                 stored = _without_streamed(self._take_batch())
                 if stored:
-                    self._in_flight = on_a_reused_thread(partial(self._record.append, self._start, stored))
+                    self._in_flight = on_a_reused_thread(
+                        partial(self._record.append, self._start, stored, self._packer)
+                    )
                     await asyncio.wrap_future(self._in_flight)
                 self._tell_all()
         except Exception as error:
@@ -107,7 +111,7 @@ class Writer:
                 self._in_flight.result()
             stored = _without_streamed(self._take_batch())
             if stored:
-                self._record.append(self._start, stored)
+                self._record.append(self._start, stored, self._packer)
             self._tell_all()
         except Exception as error:
             self._failure = error

@@ -8,8 +8,7 @@ from collections.abc import Sequence
 
 from cogloom.core.messages import ToolCall
 from cogloom.core.record_reading import READ_RECORD
-from cogloom.core.transcript import ProposedCall, Round
-from cogloom.util.values import digest
+from cogloom.core.transcript import Round, digests_of
 
 POLL_SECONDS = 60
 _FIRST_PAUSE = 0.25
@@ -20,7 +19,7 @@ _MOST_STEPS = 20  # By then a pause is at its longest.
 
 def pause_before(calls: Sequence[ToolCall], rounds: Sequence[Round]) -> float:
     """Returns how long to wait before calls that only read. It grows each time that they are made again."""
-    repeats = _repeats_at_end([*_answered_calls(rounds), _digests_of(calls)])
+    repeats = _repeats_at_end([*_answered_calls(rounds), digests_of(calls)])
     return _seconds_before_repeat(repeats) if repeats else 0
 
 
@@ -29,7 +28,7 @@ def why_stalled(rounds: Sequence[Round], poll_seconds: float) -> str | None:
 
     A poll may go on until its result has stayed the same for `poll_seconds`.
     """
-    same_results = _repeats_at_end([{result.fingerprint for result in each.results} for each in rounds])
+    same_results = _repeats_at_end([each.fingerprints for each in rounds])
     if not same_results:
         return None
     last = rounds[-1]
@@ -62,19 +61,17 @@ def _seconds_before_repeat(repeat: int) -> float:
     return min(_FIRST_PAUSE * _GROWTH ** min(repeat - 1, _MOST_STEPS), _LONGEST_PAUSE)
 
 
-def _answered_calls(rounds: Sequence[Round]) -> list[set[str]]:
-    return [_digests_of(each.called.reply.tool_calls) for each in rounds if each.results]
+def _answered_calls(rounds: Sequence[Round]) -> list[frozenset[str]]:
+    return [each.call_digests for each in rounds if each.results]
 
 
-def _digests_of(calls: Sequence[ToolCall]) -> set[str]:
-    return {digest(call.name, ProposedCall.of(call).arguments) for call in calls}
-
-
-def _repeats_at_end(rounds: Sequence[set[str]]) -> int:
+def _repeats_at_end(rounds: Sequence[frozenset[str]]) -> int:
     """Counts how many of the last rounds only repeat others. Each round is given as the digests of its calls.
 
     Anything that was never seen before starts the memory afresh: after an edit, the same test is worth running again.
     """
+    if rounds and not rounds[-1] <= set().union(*rounds[:-1]):  # The usual case, and quick to tell.
+        return 0
     ever_seen: set[str] = set()
     seen_since_news: set[str] = set()
     repeats = 0

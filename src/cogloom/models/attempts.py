@@ -128,11 +128,10 @@ class Attempts:
         tokens = Tokens(input=0, output=0)
         try:
             reply = await self.journal.sent(model.name, self.body, request.stream, self._ask_model)
-            tokens = reply.tokens or token_counts.estimated_usage(body, reply, quote.prompt_tokens, reservation.output)
+            tokens = reply.tokens or self._estimate_usage(reply, quote)
         except PaidFailure as failure:
             partial_reply = Reply(text=self._stream.text)
-            estimate = token_counts.estimated_usage(body, partial_reply, quote.prompt_tokens, reservation.output)
-            tokens = failure.tokens or estimate
+            tokens = failure.tokens or self._estimate_usage(partial_reply, quote)
             self._keep_reply(partial_reply, tokens)
             raise failure.error from failure.__cause__
         finally:
@@ -170,10 +169,15 @@ class Attempts:
         """Returns a request's body, shortened to fit the model and with no secret in it."""
         try:
             body = context_window.fitted(request, self.model, self._room_for_prompt, self.journal)
-            scrubbed: Body = self.journal.secrets.scrub(to_json(body))
         except ModelError as error:
             raise self._overflow or error from None
-        return scrubbed
+        secrets = self.journal.secrets
+        rest: Body = secrets.scrub(to_json(body | {"messages": []}))
+        return rest | {"messages": self.journal.memo.mask(body["messages"], secrets)}
+
+    def _estimate_usage(self, reply: Reply, quote: Quote) -> Tokens:
+        memo = self.journal.memo
+        return token_counts.estimated_usage(self.body, reply, quote.prompt_tokens, self._allowed_output, memo)
 
     def _end_stream(self, request: Request, reply: Reply) -> None:
         if request.stream and not self._stream.shown:  # No pieces came, so listeners get the text as one.
@@ -242,7 +246,7 @@ class Attempts:
         window = self.model.context_window
         if not window:
             return self._wanted_output()
-        prompt_tokens = token_counts.size_of(body)
+        prompt_tokens = token_counts.size_of(body, self.journal.memo)
         left = window - prompt_tokens
         margin = 64 + prompt_tokens // 8  # The estimate may be a little low.
         at_least = min(left, window // 4)
@@ -262,7 +266,7 @@ class Attempts:
     def _quote_request(self, body: Body, wanted_output: int) -> Quote:
         """Returns the most that a request can cost. Near a limit, it takes the trouble to find a closer bound."""
         window = self.model.context_window
-        most_tokens = token_counts.largest_prompt(body)
+        most_tokens = token_counts.largest_prompt(body, self.journal.memo)
         if window:
             most_tokens = min(most_tokens, window)
         quote = self._quote_prompt(most_tokens)

@@ -37,7 +37,7 @@ async def call_model(models: Sequence[Model], request: Request, journal: Journal
     The models after the first are its fallbacks. The messages identify the call, whichever model answers.
     """
     journal.count_call()
-    call_id = journal.name_call(to_json(request.messages))
+    call_id = journal.name_model_call(request.messages)
     answer = await _find_answer(call_id, models[0], request, journal)
     if answer is None:
         answer = await _ask_with_fallbacks(call_id, models, request, journal)
@@ -194,6 +194,8 @@ def _give_unique_ids(calls: list[ToolCall], earlier: list[Message]) -> list[Tool
 
     Servers omit ids and reuse them, and results could not then be paired with their calls.
     """
+    if not calls:
+        return []
     taken = {call["id"] for message in earlier for call in message.get("tool_calls") or ()}
     unique: list[ToolCall] = []
     for index, call in enumerate(calls):

@@ -23,7 +23,7 @@ def fitted(request: Request, model: Model, room: int | None, journal: Journal) -
     limit = _limit_on_prompt(request, model, room)
     if limit is None:
         return body
-    size = size_of(body)
+    size = size_of(body, journal.memo)
     if size <= limit:
         return body
 

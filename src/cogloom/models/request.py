@@ -36,8 +36,10 @@ def phrase(request: Request, model: Model) -> Body:
     """Returns a request's body for one model. The length limit is left out, since the budget has a say in it."""
     abilities = model.abilities
     body = dict(request.settings)
-    messages = _write_speakers(move_to_user_messages(request.messages), abilities)
-    messages = [_adapt_message(message, model) for message in messages]
+    messages = request.messages
+    if not _are_plain(messages):
+        messages = _write_speakers(move_to_user_messages(messages), abilities)
+        messages = [_adapt_message(message, model) for message in messages]
     if not abilities.bare_calls:
         messages = _rewrite_bare_calls(messages)
     if request.schema:
@@ -54,6 +56,12 @@ def phrase(request: Request, model: Model) -> Body:
         body |= {"stream": True, "stream_options": {"include_usage": True}}
     sent = {key: value for key, value in body.items() if key not in abilities.unsent and key != "max_tokens"}
     return {"messages": _alternate_roles(messages, abilities), **sent}
+
+
+def _are_plain(messages: list[Message]) -> bool:
+    """Tells whether messages have no parts, speakers or reasoning, so that every model takes them as they are."""
+    has_parts = any(isinstance(message.get("content"), list) for message in messages)
+    return not has_parts and set().union(*messages).isdisjoint(("name", REASONING))
 
 
 def takes_tools(request: Request, abilities: Abilities) -> bool:

@@ -5,13 +5,16 @@ import json
 import math
 import re
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
 from itertools import takewhile
 
-from cogloom.compaction.sizes import tokens_in, total
+from cogloom.compaction.sizes import size_of as size_of_message
+from cogloom.compaction.sizes import tokens_in
 from cogloom.core.attachments import Part, attachments_in, content_of
 from cogloom.core.events import ModelCalled
-from cogloom.core.messages import Reply, Tokens, text_of
+from cogloom.core.message_memo import MessageMemo
+from cogloom.core.messages import Message, Reply, Tokens, text_of
 from cogloom.models.base import Body
 from cogloom.util.values import as_text
 
@@ -25,29 +28,32 @@ _FEW = 256
 _USUAL_WINDOWS = {2**power - less for power in range(11, 18) for less in (0, 1)}
 
 
-def size_of(body: Body) -> int:
+def size_of(body: Body, memo: MessageMemo | None = None) -> int:
     """Estimates the tokens of a request's messages and tools."""
-    size = total(body["messages"])
+    size = _add_up(size_of_message, body["messages"], memo)
     if "tools" in body:
         size += tokens_in(as_text(body["tools"]))
     return size
 
 
-def largest_prompt(body: Body) -> int:
+def largest_prompt(body: Body, memo: MessageMemo | None = None) -> int:
     """Returns a number of tokens that a request's prompt cannot pass, since no token is shorter than a byte."""
-    texts = []
-    attachment_tokens = 0
-    for message in body["messages"]:
-        attachments = attachments_in(message)
-        if attachments:
-            attachment_tokens += sum(map(_most_tokens_for, attachments))
-            message = message | {"content": text_of(message["content"])}
-        texts += [as_text(value) for value in message.values() if value]
-    texts.append(as_text(body.get("response_format", "")))  # Some servers also show the model its schema.
+    beside = as_text(body.get("response_format", ""))  # Some servers also show the model its schema.
     if "tools" in body:
-        texts.append(json.dumps(body["tools"], ensure_ascii=False))
-    template_tokens = _PER_MESSAGE * len(body["messages"]) + _PER_REQUEST
-    return len("".join(texts).encode()) + template_tokens + attachment_tokens
+        beside += json.dumps(body["tools"], ensure_ascii=False)
+    return _add_up(_most_tokens_in, body["messages"], memo) + len(beside.encode()) + _PER_REQUEST
+
+
+def _add_up(count: Callable[[Message], int], messages: list[Message], memo: MessageMemo | None) -> int:
+    return sum(memo.map(count, messages) if memo else map(count, messages))
+
+
+def _most_tokens_in(message: Message) -> int:
+    attachments = attachments_in(message)
+    if attachments:
+        message = message | {"content": text_of(message["content"])}
+    text = "".join(as_text(value) for value in message.values() if value)
+    return len(text.encode()) + _PER_MESSAGE + sum(map(_most_tokens_for, attachments))
 
 
 def _most_tokens_for(part: Part) -> int:
@@ -83,8 +89,11 @@ def count_visible(reply: Reply) -> int:
     return tokens_in(reply.text + "".join(call.name + call.arguments for call in reply.tool_calls))
 
 
-def estimated_usage(body: Body, reply: Reply, most_input: int, most_output: int) -> Tokens:
-    return Tokens(input=min(size_of(body), most_input), output=min(count_visible(reply), most_output), estimated=True)
+def estimated_usage(
+    body: Body, reply: Reply, most_input: int, most_output: int, memo: MessageMemo | None = None
+) -> Tokens:
+    size = size_of(body, memo)
+    return Tokens(input=min(size, most_input), output=min(count_visible(reply), most_output), estimated=True)
 
 
 def was_truncated(call: ModelCalled) -> bool:
@@ -95,10 +104,17 @@ def was_truncated(call: ModelCalled) -> bool:
     counted = call.tokens
     if not counted or counted.estimated or counted.input < _FEW:
         return False
-    prompt = " ".join(text_of(message.get("content")) for message in call.request["messages"])
+    texts = [text_of(message.get("content")) for message in call.request["messages"]]
+    likely = sum(_likely_tokens_cached(text) if len(text) < 20_000 else _likely_tokens(text) for text in texts)
+    least_share = 0.9 if counted.input in _USUAL_WINDOWS else 0.45
+    return counted.input < likely * least_share
+
+
+def _likely_tokens(prompt: str) -> int:
     text = " ".join(prompt.split())
     ascii_part = text.encode("ascii", "ignore").decode()
     # The estimate takes each other character for a token, and in some scripts a token has five.
-    likely = tokens_in(" ".join(ascii_part.split())) + (len(text) - len(ascii_part)) // 5
-    least_share = 0.9 if counted.input in _USUAL_WINDOWS else 0.45
-    return counted.input < likely * least_share
+    return tokens_in(" ".join(ascii_part.split())) + (len(text) - len(ascii_part)) // 5
+
+
+_likely_tokens_cached = lru_cache(maxsize=4096)(_likely_tokens)  # Each request repeats most of the last.

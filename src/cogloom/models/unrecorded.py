@@ -8,7 +8,8 @@ from cogloom.core.budget import Budget
 from cogloom.core.events import Event, ModelCalled, TextArrived
 from cogloom.core.journal import Question
 from cogloom.core.limits import Limits
-from cogloom.core.messages import Reply
+from cogloom.core.message_memo import MessageMemo
+from cogloom.core.messages import Message, Reply
 from cogloom.util.secrets import Secrets
 
 
@@ -16,6 +17,7 @@ from cogloom.util.secrets import Secrets
 class Unrecorded:
     secrets: Secrets
     budget: Budget = field(default_factory=lambda: Budget(Limits()))
+    memo: MessageMemo = field(default_factory=MessageMemo)
     node: str = ""
     scope: str = ""
     pieces: int = 0  # Of streamed text.
@@ -35,6 +37,9 @@ class Unrecorded:
         return []
 
     def name_call(self, *content: Any) -> str:
+        return ""
+
+    def name_model_call(self, messages: list[Message]) -> str:
         return ""
 
     async def sent(self, model: str, body: Any, is_answer: bool, send: Callable[[], Awaitable[Reply]]) -> Reply:

@@ -15,6 +15,7 @@ from sqlalchemy import Connection, select
 from cogloom.core import events as kinds
 from cogloom.core.events import Event, RunStarted
 from cogloom.core.state import Values
+from cogloom.stores.blobs import Packer
 from cogloom.stores.database import Database, insert_or_keep
 from cogloom.stores.leases import Lease
 from cogloom.stores.record import ADD_EVENT, ADD_RUN, ADD_TAG, UPDATE_RUN, Record, event_rows, run_row, tag_rows
@@ -107,10 +108,10 @@ class Batch(Record):
             run.start = start
             run.events = list(opening)
 
-    def append(self, start: RunStarted, new: Sequence[tuple[Event, Values]]) -> None:
+    def append(self, start: RunStarted, new: Sequence[tuple[Event, Values]], packer: Packer | None = None) -> None:
         events = [event for event, _ in new]
         if any(map(_must_not_wait, events)):
-            super().append(start, new)
+            super().append(start, new, packer)
             return
         with self._lock:
             self._runs[start.run_id].events += events

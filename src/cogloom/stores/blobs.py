@@ -10,7 +10,7 @@ import hashlib
 import json
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, TypeGuard
 
 from sqlalchemy import Connection, Executable, bindparam, select
 
@@ -132,6 +132,8 @@ class Packer:
             return self._refer_to_text(value)
         if not isinstance(value, dict | list):
             return value
+        if _is_long_prompt(value):
+            return {key: self._pack_key(item) for key, item in value.items()}
         if len(value) < 2 * _BLOCK:
             if isinstance(value, dict):
                 return {key: self._in_parts(item) for key, item in value.items()}
@@ -170,6 +172,14 @@ class Packer:
         self._found[digest] = text
         self._parts.add(digest)
         return _MARK + digest
+
+
+def _is_long_prompt(value: Any) -> TypeGuard[dict[str, Any]]:
+    """Tells whether a value is a user's message whose text may grow, as one that quotes a transcript or a key does."""
+    if not isinstance(value, dict) or value.get("role") != "user":
+        return False
+    content = value.get("content")
+    return isinstance(content, str) and len(content) > 4 * _TEXT_BLOCK
 
 
 def _split(entries: list[Any]) -> list[list[Any]]:

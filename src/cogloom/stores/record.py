@@ -8,7 +8,7 @@ from typing import Any
 from sqlalchemy import BindParameter, ColumnElement, Connection, and_, bindparam, func, insert, select, update
 
 from cogloom.core.approvals import Decision, Pending
-from cogloom.core.events import ENDED, Event, RunFinished, RunResumed, RunStarted, ToolStarted, parse_event
+from cogloom.core.events import ENDED, Event, ModelCalled, RunFinished, RunResumed, RunStarted, ToolStarted, parse_event
 from cogloom.core.replay import ReplayIndex
 from cogloom.core.run import Run, starting_values
 from cogloom.core.scores import Score
@@ -122,8 +122,11 @@ class Record:
 
         self.database.write(add, turn=_turn_of(start, bool(for_thread)))
 
-    def append(self, start: RunStarted, new: Sequence[tuple[Event, Values]]) -> None:
-        """Adds events to the run that `start` began and, at the same instant, each one's values to its thread."""
+    def append(self, start: RunStarted, new: Sequence[tuple[Event, Values]], packer: Packer | None = None) -> None:
+        """Adds events to the run that `start` began and, at the same instant, each one's values to its thread.
+
+        With one `packer` for all of a run's requests, the messages that they share are worked through only once.
+        """
 
         def add(connection: Connection, is_again: bool) -> None:
             if is_again and _is_stored(connection, start, new[0][0]):
@@ -134,7 +137,7 @@ class Record:
                     change = {"id": start.run_id, "status": status, "updated": event.time}
                     if not connection.execute(UPDATE_RUN, change).rowcount:
                         raise Erased(f'The run "{start.run_id}" has been erased.')
-            _add_events(connection, start, [event for event, _ in new], [for_thread for _, for_thread in new])
+            _add_events(connection, start, [event for event, _ in new], [for_thread for _, for_thread in new], packer)
             if any(isinstance(event, RunFinished) for event, _ in new):
                 store_totals(connection, [start.run_id])
 
@@ -428,18 +431,33 @@ def _is_stored(connection: Connection, start: RunStarted, event: Event) -> bool:
     return data is not None and json.loads(data)["time"] == event.time
 
 
-def _add_events(connection: Connection, start: RunStarted, new: Sequence[Event], for_thread: Sequence[Values]) -> None:
-    connection.execute(ADD_EVENT, event_rows(connection, start, new))
+def _add_events(
+    connection: Connection,
+    start: RunStarted,
+    new: Sequence[Event],
+    for_thread: Sequence[Values],
+    packer: Packer | None = None,
+) -> None:
+    connection.execute(ADD_EVENT, event_rows(connection, start, new, packer))
     for update_of_thread in for_thread:
         if update_of_thread and start.thread is not None:
             threads.save(connection, start, update_of_thread)
 
 
-def event_rows(connection: Connection, start: RunStarted, new: Sequence[Event]) -> list[dict[str, Any]]:
+def event_rows(
+    connection: Connection,
+    start: RunStarted,
+    new: Sequence[Event],
+    for_requests: Packer | None = None,
+) -> list[dict[str, Any]]:
     """Returns the rows of a run's events. Their long texts are stored on the way."""
     packer = Packer()
     rows = []
     for event in new:
+        if for_requests and isinstance(event, ModelCalled):
+            rows.append(_row_of_plain_event(start, event, for_requests))
+            for_requests.store_texts(connection, start.user, [rows[-1]["data"]])
+            continue
         fields = event.model_dump(exclude={"seq", "type"})
         rows.append(_row_for(start, event, packer.make_row(fields, _GROWING.intersection(fields))))
     packer.store_texts(connection, start.user, [row["data"] for row in rows])

@@ -12,6 +12,7 @@ from sqlalchemy import Connection, func, select
 from cogloom.core.events import Event, RunFinished, RunStarted
 from cogloom.core.scores import Score
 from cogloom.core.state import Values
+from cogloom.stores.blobs import Packer
 from cogloom.stores.database import Database, insert_or_keep
 from cogloom.stores.leases import Lease
 from cogloom.stores.record import Record, event_rows, run_row
@@ -54,7 +55,7 @@ class RunScoring(Record):
         assert isinstance(opening[0], RunStarted)
         self._held[opening[0].run_id] = list(opening)
 
-    def append(self, start: RunStarted, new: Sequence[tuple[Event, Values]]) -> None:
+    def append(self, start: RunStarted, new: Sequence[tuple[Event, Values]], packer: Packer | None = None) -> None:
         self._held[start.run_id] += [event for event, _ in new]
 
     def commit(self, scores: Sequence[Score], case_row: dict[str, str] | None) -> bool:

@@ -82,8 +82,8 @@ class Secrets:
             self._lengths[opening] = {*self._lengths.get(opening, ()), len(value)}  # Another thread may be masking.
         self._values = sorted(self._known, key=len, reverse=True)
 
-    def __bool__(self) -> bool:
-        return bool(self._values)
+    def __len__(self) -> int:
+        return len(self._values)
 
     def scrub(self, data: Any) -> Any:
         """Returns JSON data with every secret masked. If it has none, that may be the very same object."""

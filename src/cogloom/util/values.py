@@ -80,7 +80,16 @@ def as_text(value: Any) -> str:
 
 def digest(*values: Any) -> str:
     """A short name that equal values share. Stored keys are made with it, so it must never change."""
-    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:16]
+    return digest_of_json(canonical_json(values))
+
+
+def canonical_json(value: Any) -> str:
+    return json.dumps(value, sort_keys=True)
+
+
+def digest_of_json(text: str) -> str:
+    """Returns the `digest` of some values, given the `canonical_json` of their list."""
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
 LEFT_OUT = "characters are left out here"

@@ -107,7 +107,8 @@ class ToolLoop:
             return await self.answer(self.messages)
         # If an evaluator follows, it has to hear of this trouble first.
         streams = self._may_stream and not self.ctx.onward.keeps_replies
-        return await self.ctx.chat(self._closing_messages, tools=self._tools, choice="none", stream=streams)
+        tools = self._tools_for(self.messages)
+        return await self.ctx.chat(self._closing_messages, tools=tools, choice="none", stream=streams)
 
     async def answer(self, messages: list[Message], may_cut: bool | None = None) -> Reply:
         """Has the model answer with no tools on offer: in text or, with `shape`, in typed data.
@@ -144,12 +145,11 @@ class ToolLoop:
     def _closing_messages(self) -> list[Message]:
         return self.messages
 
-    @property
-    def _tools(self) -> list[ToolInfo]:
-        """The tools on offer. `read_record` is among them once the prompt leaves something out."""
+    def _tools_for(self, messages: list[Message]) -> list[ToolInfo]:
+        """Returns the tools on offer. `read_record` is among them once the prompt leaves something out."""
         tools = [*self.ctx.tools, *self.loop_tools]
         has_name = any(tool.name == READ_RECORD.name for tool in tools)
-        if self.ctx.tools and not has_name and self.stretch.view.leaves_out_some_of(self.messages):
+        if self.ctx.tools and not has_name and self.stretch.view.leaves_out_some_of(messages):
             tools.append(READ_RECORD)
         return tools
 
@@ -160,7 +160,8 @@ class ToolLoop:
         return self.streams and not self.shape and not is_held
 
     async def _take_turn(self, choice: str) -> Reply:
-        return await self.ctx.chat(self.messages, tools=self._tools, choice=choice, stream=self._may_stream)
+        messages = self.messages
+        return await self.ctx.chat(messages, tools=self._tools_for(messages), choice=choice, stream=self._may_stream)
 
     async def _act_on(self, reply: Reply) -> bool:
         """Does what a reply asks for, and returns False if the loop has to stop for a verdict or a plan.
