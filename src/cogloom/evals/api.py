@@ -171,7 +171,7 @@ def _options_for(plan: Plan, listeners: Listeners) -> Options:
         live_tools=plan.suite.live_tools(plan.request.live_tools),
         host=Host(announce=announce_model),
         case=EvalCase(plan.stored.eval_id, read_only=plan.suite.spec.read_only),
-    )
+    ).with_hooks(plan.request.rehearsal)
 
 
 async def _prepare_models(plan: Plan, options: Options, warnings: list[str]) -> EvalModels:
@@ -233,7 +233,7 @@ async def _reach_workers(plan: Plan, listeners: Listeners, warnings: list[str]) 
     request = plan.request
     if not temporal_address():
         return None
-    if request.only_checks_labels:  # No case is played.
+    if request.only_checks_labels or request.rehearsal:  # No case is played, or its guard cannot leave this process.
         return None
     models = [variant.model for variant in plan.variants]
     reason = why_workers_cannot_play(plan.suite, models, uses_recording=bool(request.record or request.replay))

@@ -5,13 +5,14 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from cogloom.evals.runner import Progress, Watch
+from cogloom.hooks.rehearsal import Rehearsal
 from cogloom.models.spec import ModelSpec
 from cogloom.stores.record import RunFilter
 
 
 @dataclass(frozen=True)
 class Request:
-    """How to run a suite. Each field is an option of `cogloom eval`."""
+    """How to run a suite. Each field but the last is an option of `cogloom eval`."""
 
     model: Any = None  # One, or a list to compare.
     concurrency: int | None = None
@@ -26,6 +27,7 @@ class Request:
     wanted: RunFilter = field(default_factory=RunFilter)  # Which of them.
     sample: float | None = None  # The share of those to score.
     budget: int | None = None  # When following runs, the most model calls in an hour.
+    rehearsal: Rehearsal | None = None  # Keeps the one case of a suite from acting.
 
     @property
     def only_checks_labels(self) -> bool:
