@@ -110,8 +110,8 @@ class TestWhatWasStoredFromFormat2On:
     def test_comparisons_blame_and_a_tuning_are_shown(self):
         worse, tuning = Path("ids.txt").read_text().split()
         for id, parts in [
-            (worse, ['"regressed":6', "stronger model rescued", '"model 2"']),
-            (tuning, ['"held_out"']),
+            (worse, ["6 regressed", "stronger model rescued", '"model 2"']),
+            (tuning, ["that the search never saw"]),
         ]:
             cli_json("view", id, "-o", "page.html")
             assert [part for part in parts if part not in Path("page.html").read_text("utf-8")] == []

@@ -118,7 +118,7 @@ def test_a_swapped_model_answers_a_second_call_is_free_and_the_tuning_can_be_vie
     assert {request["model"] for request in endpoint.requests} == {"other"}
     assert len(endpoint.requests) == calls
     assert f"+Say where. {RULE}" in again.stdout
-    assert f"+Say where. {RULE}" in json.dumps(eval_for(open_database(), made["eval_id"]))
+    assert json.dumps(["added", RULE]) in json.dumps(eval_for(open_database(), made["eval_id"]))
 
 
 def test_an_f_string_keeps_what_varies_and_is_filled_in_for_each_case(endpoint):

@@ -79,7 +79,7 @@ def test_variants_are_set_against_their_tokens_and_each_has_its_cases(page):
 
     page.goto(saved(evaluate(ECHO, CASES, ["contains"], variants=variants).eval_id))
 
-    expect(page.locator("section", has_text="Variants").locator("tbody tr")).to_contain_text(["now1.00", "wordy0.63"])
+    expect(page.locator("section", has_text="Variants").locator("tbody tr")).to_contain_text(["now1.00", "wordy0.62"])
     now, wordy = (mark.bounding_box() for mark in page.locator(".scatter .series").all())
     assert wordy["x"] > now["x"]
     assert wordy["y"] > now["y"]

@@ -11,7 +11,7 @@ from cogloom.util.errors import InputError
 
 
 @click.command("view")
-@click.argument("names", metavar="[RUN | RUN RUN | EVAL | GRAPH...]", nargs=-1)
+@click.argument("names", metavar="[RUN | RUN RUN | EVAL | EVAL EVAL | GRAPH...]", nargs=-1)
 @click.option(
     "-o", "--output", type=click.Path(path_type=Path), help="Write the page as one FILE.html, and serve nothing."
 )

@@ -16,11 +16,13 @@ from cogloom.evals.playing.case_player import CasePlayer
 from cogloom.evals.playing.models import EvalModels, prepare_eval_models
 from cogloom.evals.playing.recordings import Recorder
 from cogloom.evals.playing.remote import CONCURRENCY_ON_WORKERS, Remote, why_workers_cannot_play
+from cogloom.evals.provenance import list_what_was_used, name_judge
 from cogloom.evals.reports.summaries import Evaluation, list_undeclared_edges, summarise_eval
 from cogloom.evals.request import Listeners, Request
 from cogloom.evals.runner import Progress, Runner, map_with_progress
 from cogloom.evals.saved_cases import SavedCases
 from cogloom.evals.scoring.cases import Case
+from cogloom.evals.scoring.labels import pin_to_runs
 from cogloom.evals.stored_runs import StoredRunScorer
 from cogloom.evals.suites.scenarios import Scenario
 from cogloom.evals.suites.suite import Suite, load_suite, read_suite
@@ -160,7 +162,7 @@ async def run_suite(suite: Suite, request: Request, listeners: Listeners) -> Eva
         cases = await _score_stored_runs(plan, models, listeners, warnings)
     else:
         cases = await _run_scenarios(plan, options, models, listeners, warnings)
-    return _end_eval(plan, cases, warnings)
+    return _end_eval(plan, cases, models, warnings)
 
 
 def _options_for(plan: Plan, listeners: Listeners) -> Options:
@@ -269,7 +271,7 @@ def _warnings_after_playing(plan: Plan, runner: Runner, cases: Sequence[Case]) -
     return warnings
 
 
-def _end_eval(plan: Plan, cases: Sequence[Case], warnings: list[str]) -> Evaluation:
+def _end_eval(plan: Plan, cases: Sequence[Case], models: EvalModels, warnings: list[str]) -> Evaluation:
     """Works out an eval's figures, stores them as its summary, and returns them.
 
     Inputs and outputs stay out of the stored summary. It belongs to no user, so erasing a user would not remove them.
@@ -287,6 +289,9 @@ def _end_eval(plan: Plan, cases: Sequence[Case], warnings: list[str]) -> Evaluat
         "origin": describe_origin(plan.suite, plan.request.model),  # For `blame` in another process.
         "asked": plan.settings.model_dump(),  # For `--resume`.
         "baseline_name": plan.settings.baseline,
+        "used": list_what_was_used(plan.variants, cases),  # These three are for the viewer too.
+        "judge": name_judge(models.scorer.judge),
+        "labels": pin_to_runs(plan.labels, cases) if plan.labels else {},
     }
     plan.stored.end(summary)
     return evaluation

@@ -71,11 +71,28 @@ class StoredEval:
         return "scores" in (self.summary() or {})
 
     @staticmethod
-    def newest(database: Database, limit: int, skip: int = 0) -> tuple[list[dict[str, Any]], int]:
-        """Returns a page of evals, newest first, and how many there are in all. Tunings are among them."""
+    def newest(
+        database: Database, limit: int, skip: int = 0, suite: str | None = None
+    ) -> tuple[list[dict[str, Any]], int]:
+        """Returns a page of all evals or of one suite's, newest first, and how many there are. Tunings count too."""
+        wanted = [] if suite is None else [evals.c.name == suite]
+        page = select(evals).where(*wanted).order_by(evals.c.started.desc()).limit(limit).offset(skip)
         with database.reading() as connection:
-            rows = connection.execute(select(evals).order_by(evals.c.started.desc()).limit(limit).offset(skip))
-            return [row._asdict() for row in rows], connection.scalar(select(func.count()).select_from(evals)) or 0
+            rows = [row._asdict() for row in connection.execute(page)]
+            return rows, connection.scalar(select(func.count()).select_from(evals).where(*wanted)) or 0
+
+    @staticmethod
+    def list_names(database: Database) -> list[str]:
+        with database.reading() as connection:
+            return sorted(connection.scalars(select(evals.c.name).distinct()))
+
+    def find_previous(self) -> str | None:
+        """Returns the id of the eval of the same suite that was started last before this one, if there is one."""
+        row = self.row()
+        earlier = select(evals.c.eval_id).filter_by(name=row["name"]).where(evals.c.started < row["started"])
+        with self.database.reading() as connection:
+            previous: str | None = connection.scalar(earlier.order_by(evals.c.started.desc()).limit(1))
+        return previous
 
     @property
     def blame(self) -> StoredEval:

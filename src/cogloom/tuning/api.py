@@ -221,7 +221,8 @@ def _end_tuning(
         usage=candidates.budget.usage,
         warnings=warnings,
     )
-    stored.diff.replace_cases([("diff", candidates.owner, {"diff": tuning.diff})])
+    texts = tuning.changes if isinstance(output, AppOutput) else []
+    stored.diff.replace_cases([("diff", candidates.owner, {"diff": tuning.diff, "texts": texts})])
     figures = tuning.model_dump(mode="json", exclude={"diff", "changes"})
     stored.end({"tuning": figures, "settings": {"outputs": output.marks()}})
     return tuning

@@ -3,9 +3,26 @@
 from collections.abc import Sequence
 from typing import Any, Literal
 
+from cogloom.evals.reports.tables import form_of_cost, number
+
 Block = str | dict[str, Any] | Sequence["Block"]  # Text, what a function here returns, or several in a row.
 Style = Literal[
-    "bold", "muted", "problem", "range", "tag", "paragraph", "lead", "aside", "warning", "heading", "pill", "notice"
+    "bold",
+    "muted",
+    "problem",
+    "range",
+    "tag",
+    "paragraph",
+    "lead",
+    "aside",
+    "warning",
+    "heading",
+    "pill",
+    "notice",
+    "better",
+    "worse",
+    "changed",
+    "quoted",
 ]
 
 
@@ -13,14 +30,18 @@ def write_number(value: float | None, form: str = ".2f") -> str:
     """Writes a number as the terminal does, but with a dash for none, and a true minus in a signed one."""
     if value is None:
         return "\u2013"
-    text = format(value or 0, form)  # Zero has no minus.
+    text = number(value or 0, form)  # Zero has no minus.
     if form.startswith("+"):
         return text.replace("-", "\u2212")
     return text
 
 
-def count(number: int, noun: str) -> str:
-    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
+def write_cost(cost: float | None) -> str:
+    return write_number(None) if cost is None else f"${number(cost, form_of_cost(cost))}"
+
+
+def count(amount: int, noun: str) -> str:
+    return f"1 {noun}" if amount == 1 else f"{amount:,} {noun}s"
 
 
 def styled(style: Style, *body: Block) -> Block:
@@ -44,10 +65,19 @@ def bar(value: float | None, interval: Sequence[float] | None, low: float = 0, h
     return {"kind": "bar", "value": value, "interval": interval, "low": low, "high": high}
 
 
-def scatter_plots(points_by_title: dict[str, list[dict[str, Any]]]) -> Block:
-    """Draws plots side by side. Each point has a `name`, a count `x` and a share `y`."""
-    plots = [{"title": title, "points": points} for title, points in points_by_title.items()]
-    return {"kind": "scatter_plots", "plots": plots}
+def text(words: str, length: int = 110) -> Block:
+    """Shows a user's or a model's text, with what is past `length` folded."""
+    return {"kind": "text", "text": words, "length": length}
+
+
+def instant(seconds: float) -> Block:
+    """Shows a date and a time, in the reader's own zone."""
+    return {"kind": "instant", "seconds": seconds}
+
+
+def abreast(*items: Block) -> Block:
+    """Sets blocks side by side, as far as the page's width allows."""
+    return {"kind": "abreast", "items": items}
 
 
 def eval_link(eval_id: str) -> Block:

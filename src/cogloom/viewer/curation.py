@@ -23,7 +23,8 @@ from cogloom.util.errors import InputError
 from cogloom.util.files import read_text, replace_file
 from cogloom.util.frozen import Frozen
 from cogloom.util.values import as_text
-from cogloom.viewer.evals import read_cases, summary_in
+from cogloom.viewer.eval_heading import summary_in
+from cogloom.viewer.evals import read_cases
 from cogloom.viewer.form_values import read_value, show_value
 
 _SCENARIOS = "scenarios.jsonl"

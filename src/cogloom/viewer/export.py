@@ -1,8 +1,9 @@
 """Works out which view some names mean, and puts all that it needs into one file."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any, Literal
 
@@ -11,8 +12,11 @@ from cogloom.stores.connect import existing_database
 from cogloom.stores.evals import StoredEval
 from cogloom.stores.record import Record
 from cogloom.util.errors import InputError, StoreError
+from cogloom.viewer.blocks import styled
 from cogloom.viewer.decision_cards import cards_for
-from cogloom.viewer.evals import eval_for
+from cogloom.viewer.eval_pair import pair_for
+from cogloom.viewer.eval_runs import rank_runs, rank_runs_of_changes
+from cogloom.viewer.evals import MOST_CASES, eval_for
 from cogloom.viewer.graph_file import WatchedFile
 from cogloom.viewer.page import page
 from cogloom.viewer.runs import run_for
@@ -23,7 +27,7 @@ MOST_RUNS = 50
 
 @dataclass(frozen=True)
 class View:
-    kind: Literal["runs", "run", "compare", "eval", "graph"]
+    kind: Literal["runs", "run", "compare", "eval", "compare-evals", "graph"]
     ids: Sequence[str] = ()
     files: Sequence[Path] = ()
 
@@ -41,17 +45,17 @@ def view_of(names: Sequence[str]) -> View:
                 raise InputError(f"There is no file {name}. Check the path.", "no-file")
         return View("graph", ["0"], [Path(name) for name in names])
     if len(names) > 2:
-        raise InputError("Name one run or eval, two runs to compare, or graph files.")
+        raise InputError("Name one run or eval, two runs or two evals to compare, or graph files.")
     record = Record(existing_database(names[0]))
-    if len(names) == 2:
-        return View("compare", [record.find(name) for name in names])
     try:
-        return View("run", [record.find(names[0])])
+        return View("run" if len(names) == 1 else "compare", [record.find(name) for name in names])
     except InputError as error:
         try:
-            return View("eval", [StoredEval.find(record.database, names[0]).eval_id])
+            eval_ids = [StoredEval.find(record.database, name).eval_id for name in names]
         except InputError:
-            raise InputError(f"{error} Nor is there a single eval of that id.") from None
+            others = "is there a single eval of that id" if len(names) == 1 else "are both the ids of evals"
+            raise InputError(f"{error} Nor {others}.") from None
+    return View("eval" if len(names) == 1 else "compare-evals", eval_ids)
 
 
 def as_one_file(view: View) -> str:
@@ -67,7 +71,11 @@ def as_one_file(view: View) -> str:
     if view.kind == "eval":
         shown = eval_for(record.database, view.ids[0])
         answers[f"evals/{view.ids[0]}"] = shown
-        run_ids = list(dict.fromkeys(run_id for run_id in _rank_runs(shown) if run_id))[:MOST_RUNS]
+        run_ids = _choose_runs(record, rank_runs(shown), shown)
+    elif view.kind == "compare-evals":
+        shown = pair_for(record.database, view.ids[0], view.ids[1], size=MOST_CASES)
+        answers[f"evals/{'/'.join(view.ids)}"] = shown
+        run_ids = _choose_runs(record, rank_runs_of_changes(shown["rows"]), shown)
     for run_id in run_ids:
         _add_run(answers, record, run_id)
     cause = answers.get(f"runs/{view.ids[0]}", {}).get("blame")
@@ -83,19 +91,11 @@ def _add_run(answers: dict[str, Any], record: Record, run_id: str) -> None:
         answers[f"threads/{run_id}"] = thread_for(record, run_id, ends_there=True)
 
 
-def _rank_runs(shown: dict[str, Any]) -> Iterator[str | None]:
-    """Yields the runs that an eval's page links to, those that most need looking at first."""
-    if blame := shown.get("blame"):
-        for row in blame["rows"]:
-            yield from row["run_ids"]
-    if report := shown.get("report"):
-        comparisons = report["baselines"] + report["ablations"] + report["variants"]
-        changes = [change for comparison in comparisons for change in comparison["changes"]]
-        changes.sort(key=lambda change: change["change"] != "regressed")
-        for change in changes[: MOST_RUNS // 4]:
-            yield change["before"]["run_id"]
-            yield change["after"]["run_id"]
-    for case_list in shown.get("lists", ()):
-        for case in case_list["cases"]:
-            if case["run_ids"]:
-                yield case["run_ids"][-1]
+def _choose_runs(record: Record, ranked: Iterable[str | None], shown: dict[str, Any]) -> list[str]:
+    """Returns the first runs that are still stored and fit in a page. If some do not fit, `shown` gets a notice."""
+    stored = (run_id for run_id in dict.fromkeys(ranked) if run_id and record.has(run_id))
+    run_ids = list(islice(stored, MOST_RUNS + 1))
+    if len(run_ids) > MOST_RUNS:
+        notice = f"This saved page has room for {MOST_RUNS} runs, so some cases have no link."
+        shown["notices"].append(styled("notice", notice))
+    return run_ids[:MOST_RUNS]

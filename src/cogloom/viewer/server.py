@@ -21,13 +21,12 @@ from cogloom.util.concurrency import invoke
 from cogloom.util.errors import CogloomError, InputError, StoreError
 from cogloom.util.frozen import Frozen, summarise
 from cogloom.util.sockets import listen, url_of
-from cogloom.viewer import memories
+from cogloom.viewer import eval_list, eval_pair, evals, memories
 from cogloom.viewer.actions import Actor, Forking
 from cogloom.viewer.auth import Guard
 from cogloom.viewer.blames import Blamer, Blaming
 from cogloom.viewer.curation import Adding, Curator, Marking
 from cogloom.viewer.decision_input import Deciding
-from cogloom.viewer.evals import eval_for, evals_for
 from cogloom.viewer.failure_groups import FailureGroups
 from cogloom.viewer.graph_file import WatchedFile
 from cogloom.viewer.group_suites import Confirming, GroupSuites, Previewing
@@ -102,8 +101,9 @@ class _Api:
             "threads/{name}": (_Since, lambda name, has: thread_for(_record(name), name, has.page, has.stamp)),
             "graphs/{name}": (_Since, self.graph),
             "labels": (_Since, lambda _: curator.labels()),
-            "evals": (_Since, _list_evals),
-            "evals/{name}": (_Since, lambda name, has: eval_for(existing_database(name), name, has.stamp)),
+            "evals": (eval_list.Search, eval_list.evals_for),
+            "evals/{name}": (evals.Asked, lambda name, asked: evals.eval_for(existing_database(name), name, asked)),
+            "evals/{name}/{other}": (_Since, _compare_evals),
             "memory": (_Since, _list_partitions),
             "memory/items": (memories.Search, lambda asked: memories.items_for(open_memory(), asked)),
             "memory/item": (memories.Search, lambda asked: memories.item_for(open_memory(), asked)),
@@ -126,10 +126,8 @@ class _Api:
         return routes
 
 
-def _list_evals(has: _Since) -> Any:
-    if not has_database():
-        return {"evals": []}
-    return evals_for(open_database(), has.page)
+def _compare_evals(name: str, other: str, has: _Since) -> Any:
+    return eval_pair.pair_for(existing_database(name), name, other, has.page)
 
 
 def _list_partitions(_: _Since) -> Any:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
 from math import inf
 from statistics import fmean
@@ -13,6 +14,15 @@ from cogloom.evals.scoring.cases import Case
 
 Directions = Mapping[str, bool]  # By score, whether higher is better.
 COSTS = ("model_calls", "tokens")
+
+
+@dataclass(frozen=True)
+class ChangedScenario:
+    """How a scenario changed, with the two tries that show it."""
+
+    change: str  # Such as "regressed" or "improved".
+    before: Case
+    after: Case
 
 
 def by_scenario(cases: Sequence[Case], value: Callable[[Case], Any]) -> dict[str, list[Any]]:
@@ -69,6 +79,22 @@ def merit(case: Case, directions: Directions) -> float:
 
 
 def changed_cases(now: Sequence[Case], before: Sequence[Case], directions: Directions) -> dict[str, Any]:
+    """Returns the scenarios that regressed or improved, as a report's JSON has them."""
+    changes = describe_changes(find_changed(now, before, directions))
+    regressed = [change["id"] for change in changes if change["change"] == "regressed"]
+    improved = [change["id"] for change in changes if change["change"] == "improved"]
+    return {"regressed": regressed, "improved": improved, "changes": changes}
+
+
+def describe_changes(changed: Sequence[ChangedScenario]) -> list[dict[str, Any]]:
+    changes = []
+    for scenario in changed:
+        sides = {"before": describe_side(scenario.before), "after": describe_side(scenario.after)}
+        changes.append({"id": scenario.after.id, "change": scenario.change, "input": scenario.after.input, **sides})
+    return changes
+
+
+def find_changed(now: Sequence[Case], before: Sequence[Case], directions: Directions) -> list[ChangedScenario]:
     """Lists the scenarios that regressed or improved, the worst first.
 
     A scenario has regressed if any score is worse, or if it now fails to run.
@@ -91,9 +117,8 @@ def changed_cases(now: Sequence[Case], before: Sequence[Case], directions: Direc
             change = "improved"
             old = min(old_tries[id], key=merit_of)
             new = max(new_tries[id], key=merit_of)
-        sides = {"before": _describe_side(old), "after": _describe_side(new)}
-        changes.append({"id": id, "change": change, "input": new_tries[id][0].input, **sides})
-    return {"regressed": regressed, "improved": improved, "changes": changes}
+        changes.append(ChangedScenario(change, old, new))
+    return changes
 
 
 def _measure_gain(new_tries: Sequence[Case], old_tries: Sequence[Case], directions: Directions) -> float:
@@ -115,7 +140,7 @@ def _share_failed(cases: Sequence[Case]) -> float:
     return fmean(bool(case.error) for case in cases)
 
 
-def _describe_side(case: Case) -> dict[str, Any]:
+def describe_side(case: Case) -> dict[str, Any]:
     scores = {result.name: result.score for result in case.results if result.applies}
     run_id = case.run_ids[-1] if case.run_ids else None
     return {"output": case.output, "status": case.status, "error": case.error, "scores": scores, "run_id": run_id}

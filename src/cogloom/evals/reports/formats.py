@@ -17,7 +17,17 @@ from cogloom.util.errors import InputError
 from cogloom.util.files import write_file
 
 _CASE_COLUMNS = ("id", "repeat", "input", "ground_truth", "output", "status", "error")
-_PRIVATE_CASE_FIELDS = ("fingerprint", "evidence", "edges", "without", "variant", "is_miss", "injected")
+_PRIVATE_CASE_FIELDS = (
+    "fingerprint",
+    "evidence",
+    "edges",
+    "without",
+    "variant",
+    "is_miss",
+    "injected",
+    "models",
+    "graph_version",
+)
 
 
 def as_text(results: EvalResults) -> str:

@@ -1,11 +1,10 @@
 """An eval's report for a terminal or as Markdown: its tables, and its closing notes."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
 
 from cogloom.evals.reports import wording
 from cogloom.evals.reports.results import EvalResults
-from cogloom.evals.reports.tables import Section, number
+from cogloom.evals.reports.tables import Section, form_of_cost, number
 from cogloom.evals.reports.wording import CHANGE_HEAD, Comparison, Figures, abridge, change_cells
 from cogloom.util.values import shorten
 
@@ -20,7 +19,7 @@ def list_sections(results: EvalResults) -> Iterator[Section]:
     for ablation in results.ablations:
         yield _ablation_section(ablation)
     if results.variants:
-        yield _variant_section(results.variants)
+        yield _variant_section(results)
     for comparison in wording.list_comparisons(results):
         if comparison.changes:
             yield _changed_case_section(comparison)
@@ -51,21 +50,25 @@ def _ablation_section(ablation: Figures) -> Section:
     return f"{wording.ablation_title(ablation['without'])} ({statuses})", rows
 
 
-def _variant_section(variants: list[dict[str, Any]]) -> Section:
+def _variant_section(results: EvalResults) -> Section:
     """Makes a row for each score of each variant. Only a variant's first row has its name and its totals."""
-    rows = [["Variant", "Evaluator", "Mean", *CHANGE_HEAD[1:], "Tokens", "Cost", "Cases"]]
+    variants = results.variants
+    rows = [["Variant", "Evaluator", "Mean", *CHANGE_HEAD[1:], *wording.MEAN_USAGE_HEAD, "Cases"]]
     for variant in variants:
         label = variant["name"]
+        usage = variant["mean_usage"]
         totals = [
-            number(variant["usage"]["tokens"], ",d"),
-            number(variant["usage"]["cost"], ".4f"),
+            number(usage["tokens"], ",.0f"),
+            number(usage["cost"], form_of_cost(usage["cost"])),
             wording.describe_statuses(variant["statuses"], variant["unscored"]),
         ]
         for name, mean in variant["scores"].items():
             change = ["", "", "", ""]
             if variant["change"]:
                 change = change_cells(variant["change"][name], variant["changes"])
-            rows.append([label, name, number(mean), *change, *totals])
+            higher_is_better = results.evaluators[name]["higher_is_better"]
+            caveat = wording.qualify_mean(mean, variant["evaluators"][name], higher_is_better=higher_is_better)
+            rows.append([label, name, number(mean) + caveat, *change, *totals])
             label = ""
             totals = ["", "", ""]
     return f"Variants, against {variants[0]['name']}", rows
@@ -108,6 +111,8 @@ def _note_cut(total: int) -> str:
 
 def list_closing_notes(results: EvalResults) -> list[str]:
     notes = []
+    if results.variants and (caveat := wording.qualify_usage(results.variants, len(results.scenarios))):
+        notes.append(caveat)
     if results.coverage["total"]:  # A function has no edges.
         notes.append(_describe_coverage(results.coverage))
     for name, probe in results.probes.items():

@@ -10,6 +10,7 @@ from cogloom.evals.reports.comparisons import Directions, changed_cases, cost_ch
 from cogloom.evals.reports.gates import check_gate
 from cogloom.evals.reports.results import VERSION as VERSION
 from cogloom.evals.reports.results import EvalResults
+from cogloom.evals.reports.variants import measure_variants
 from cogloom.evals.scoring.cases import Case
 from cogloom.evals.scoring.labels import Label, agreement
 from cogloom.evals.suites.suite import Suite
@@ -48,7 +49,7 @@ def summarise_eval(
         comparable = _find_comparable(before, cases, warnings)
         baseline = score_changes(cases, comparable, directions)
     elif any(gate.max_drop is not None for gate in suite.spec.gate.values()):
-        warnings.append("No --baseline was given, so max_drop was not checked.")
+        warnings.append("No baseline was given, so max_drop was not checked.")
 
     gates = []
     for name, gate in suite.spec.gate.items():
@@ -66,6 +67,7 @@ def summarise_eval(
     agreed = None if labels is None else agreement(labels, everything, figures, warnings)
 
     variant_summaries = []
+    groups = []
     for position, name in enumerate(variants):
         variant_cases = cases
         if position:
@@ -73,6 +75,9 @@ def summarise_eval(
             if unscored := sum(case.is_unscored for case in variant_cases):
                 warnings.append(f'In the variant "{name}", {unscored} of {len(cases)} cases are unscored.')
         variant_summaries.append(_summarise_variant(name, variant_cases, cases, directions))
+        groups.append(variant_cases)
+    for summary, measures in zip(variant_summaries, measure_variants(groups, directions), strict=True):
+        summary.update(measures)
 
     passed = _decide_outcome(everything, figures, gates)
     means = {name: score.pop("mean") for name, score in figures.items()}

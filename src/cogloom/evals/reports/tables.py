@@ -11,6 +11,11 @@ def number(value: float | None, form: str = ".2f") -> str:
     return "-" if value is None else format(value, form)
 
 
+def form_of_cost(cost: float | None) -> str:
+    """Returns the format for a cost. That of one case is often too small for four places."""
+    return ".6f" if cost and cost < 0.001 else ".4f"
+
+
 def span(bounds: Sequence[float] | None, form: str = ".2f", write: Notation = number) -> str:
     if not bounds:
         return write(None, form)

@@ -8,6 +8,7 @@ from cogloom.evals.reports.comparisons import COSTS
 from cogloom.evals.reports.results import EvalResults
 from cogloom.evals.reports.statistics import FEWEST
 from cogloom.evals.reports.tables import Notation, Section, number, span
+from cogloom.evals.reports.variants import mean_at_worst
 from cogloom.evals.scoring.cases import Case
 from cogloom.util import values
 
@@ -15,6 +16,7 @@ Figures = Mapping[str, Any]
 LOWER_IS_BETTER = "lower is better"
 BASELINE_TITLE = "Against the baseline"
 CHANGE_HEAD = ["", "Change", "95% interval", "Pairs", "Verdict"]
+MEAN_USAGE_HEAD = ["Tokens a case", "Cost a case"]
 CHANGED_CASE_HEAD = ["Input", "Before", "After"]
 
 
@@ -56,6 +58,24 @@ def score_cells(mean: float | None, figures: Figures, repeats: int, write: Notat
     return cells
 
 
+def qualify_mean(mean: float | None, counts: Figures, write: Notation = number, *, higher_is_better: bool) -> str:
+    """Returns the words that follow a mean which some cases lack, or nothing if none does."""
+    if mean is None or not counts["unscored"]:
+        return ""
+    worst = write(mean_at_worst(mean, counts, higher_is_better=higher_is_better), ".2f")
+    return f" on {counts['scored']:,} of {counts['scored'] + counts['unscored']:,} ({worst} at worst)"
+
+
+def qualify_usage(variants: Sequence[Figures], total: int) -> str:
+    """Says which cases the variants' tokens and costs are over, or nothing if that is all `total` of them."""
+    shared = max(variant["mean_usage"]["cases"] for variant in variants)
+    if shared == total:
+        return ""
+    if not shared:
+        return "No case ran in every variant, so their tokens and costs cannot be compared."
+    return f"Tokens and costs are over the {shared:,} of {total:,} cases that ran in every variant."
+
+
 def change_cells(pair: Figures, changes: Sequence[Figures], form: str = "+.2f", write: Notation = number) -> list[str]:
     """Returns the cells that follow the name of a score or a cost, under `CHANGE_HEAD`."""
     interval = span(pair["interval"], form, write)
@@ -78,6 +98,8 @@ def _describe_verdict(pair: Figures, changes: Sequence[Figures]) -> str:
 
 
 def _describe_pair(pair: Figures) -> str:
+    if not pair["pairs"]:
+        return "nothing to compare"
     verdict: str
     if pair.get("verdict"):  # A score has one, and a cost does not.
         verdict = pair["verdict"]

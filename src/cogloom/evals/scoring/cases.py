@@ -8,6 +8,7 @@ from cogloom.util.frozen import Frozen
 
 # The fields of a Case that say how it is scored and found again, and not what its runs did.
 _FIELDS_OF_SCORING = {"ground_truth", "metadata", "results", "digest", "fingerprint"}
+_FIELDS_OF_PROVENANCE = {"models", "graph_version"}  # A case that was stored before format 4 lacks them.
 
 
 class Result(Frozen):
@@ -52,6 +53,8 @@ class Case(Frozen):
     truncated: bool = False  # Whether a model's server seems to have cut a prompt short.
     usage: dict[str, Any] = {}
     run_ids: list[str] = []
+    models: list[str] = []  # Those that the graph called.
+    graph_version: str | None = None  # That of its last run.
     results: list[Result] = []
     digest: str = Field("", repr=False)  # Of the scenario's turns. A baseline's case must have the same.
     fingerprint: str = Field("", repr=False)  # Of all that playing it depends on, to know when it must be played again.
@@ -73,8 +76,8 @@ class Case(Frozen):
 
 def did_the_same(case: Case, other: Case) -> bool:
     """Tells whether two cases have the same runs, which did the same. What was expected of them may differ."""
-    fields = case.model_dump(mode="json", exclude=_FIELDS_OF_SCORING)
-    return fields == other.model_dump(mode="json", exclude=_FIELDS_OF_SCORING)
+    ignored = _FIELDS_OF_SCORING | _FIELDS_OF_PROVENANCE
+    return case.model_dump(mode="json", exclude=ignored) == other.model_dump(mode="json", exclude=ignored)
 
 
 def has_failed(case: Case) -> bool:

@@ -20,7 +20,7 @@ _FAIL_WORDS = ("false", "no", "n", "fail", "failed", "wrong", "incorrect", "bad"
 _FOR_NO_CASE = "{count} of {total} labels are for no case of this eval."
 _OUTDATED = (
     "{count} labels were left out, since their cases now have another output. "
-    "To keep the outputs that you labelled, add --resume EVAL."
+    "To keep the outputs that you labelled, resume the eval that gave them."
 )
 _AMBIGUOUS = (
     "{count} labels were left out, since the repeats of their scenarios have different outputs. "
@@ -118,6 +118,11 @@ def agreement(
     pairs = _pair_with_cases(labels, cases, warnings)
     agreements = {name: _agreement_of(name, pairs, figure) for name, figure in figures.items()}
     return {name: found for name, found in agreements.items() if found}
+
+
+def pin_to_runs(labels: Sequence[Label], cases: Sequence[Case]) -> dict[str, dict[str, bool | float]]:
+    """Returns each label's values, by the last run of its case. Unlike the labels, that quotes no output."""
+    return {case.run_ids[-1]: label.values for case, label in _pair_with_cases(labels, cases, []) if case.run_ids}
 
 
 def _pair_with_cases(labels: Sequence[Label], cases: Sequence[Case], warnings: list[str]) -> list[tuple[Case, Label]]:

@@ -78,6 +78,8 @@ def observe_runs(runs: Sequence[Run], earlier_messages: Sequence[Any] = ()) -> d
         "usage": usage_of(runs),
         "conversation": _conversation_worth_keeping(runs, earlier_messages),
         "run_ids": [run.run_id for run in runs],
+        "models": sorted({call.model for call in model_calls}),
+        "graph_version": last.graph_version,
     }
 
 

@@ -16,6 +16,8 @@ from cogloom.evals.scoring.expectations import Expectation, Expected
 from cogloom.evals.scoring.observations import case_of
 from cogloom.evals.suites.fingerprints import fingerprint
 from cogloom.hooks.recording import Recording
+from cogloom.models.factory import override
+from cogloom.models.spec import ModelSpec
 from cogloom.stores.record import Record
 from cogloom.util.values import digest, to_json
 
@@ -55,6 +57,11 @@ class Scorer:
         self.needs_judge = any(evaluator.needs_judge for evaluator in evaluators)
         # The evaluators that scored a case whose tools were not run, with no recorded score to check theirs against.
         self.unverified_in_replay: set[str] = set()
+
+    @property
+    def judge(self) -> ModelSpec | None:
+        """The model that judges, or None if no evaluator needs one."""
+        return override(self._judge_options.model) if self.needs_judge else None
 
     async def prepare(self) -> None:
         """Loads the judge, so that one which is set up wrongly is found out before the agent is paid for."""

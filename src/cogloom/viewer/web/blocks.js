@@ -1,9 +1,10 @@
 // Draws the blocks of a report. Python has worded them and worked out their figures: see viewer/blocks.py.
 import { h, link } from "dom";
 import { has } from "api";
-import { interval, scatter } from "charts";
-import { notice, pill, section, table } from "parts";
+import { heatmap, interval, lines, scatter } from "charts";
+import { cut, notice, pill, section, table, when } from "parts";
 import { drawTrend } from "trend";
+import { drawWordDiff } from "word_diff";
 
 const SELECTORS = {
   bold: "b",
@@ -16,6 +17,10 @@ const SELECTORS = {
   aside: "p.muted",
   warning: "p.problem",
   heading: "h4",
+  better: "span.outcome.passed",
+  worse: "span.outcome.failed",
+  changed: "mark",
+  quoted: ".quoted",
 };
 const DIFF_LINES = { "+": "ins", "-": "del", "@": "span.muted" };
 
@@ -46,9 +51,15 @@ const DRAWERS = {
   styled: drawStyled,
   section: ({ title, body }) => section(drawBlock(title), drawBlock(body)),
   table: ({ head, rows }) => table(head, drawBlock(rows)),
-  diff: ({ lines }) => h("pre.diff", lines.map((line) => h(DIFF_LINES[line[0]] ?? "span", line))),
+  diff: (diff) => h("pre.diff", diff.lines.map((line) => h(DIFF_LINES[line[0]] ?? "span", line))),
   bar: (bar) => interval(bar.value, bar.interval, bar.low, bar.high),
-  scatter_plots: ({ plots }) => h(".abreast", plots.map(({ title, points }) => h("", h("h4", title), scatter(points)))),
+  text: ({ text, length }) => h(".text", cut(text, length)),
+  instant: ({ seconds }) => when(seconds),
+  abreast: ({ items }) => h(".abreast", items.map((item) => h("", drawBlock(item)))),
+  word_diff: drawWordDiff,
+  heatmap,
+  lines,
+  scatter,
   trend: drawTrend,
   eval_link: ({ id }) => evalLink(id),
   run_link: ({ text, place }) => runLink(text, ...place),

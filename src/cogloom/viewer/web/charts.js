@@ -1,6 +1,6 @@
 // Intervals, heatmaps, lines and scatter plots.
 import { h, s } from "dom";
-import { grouped, table } from "parts";
+import { table } from "parts";
 
 const DASHES = ["", "7 4", "2 4", "10 3 2 3"];
 const SHAPES = [
@@ -78,27 +78,32 @@ export function lines({ corner, columns, rows }) {
   return h(".lines", s("svg", frame, rules, ticks, series.map(drawSeries)), h(".key", key));
 }
 
-/** Draws named points, with a share against a count. */
-export function scatter(points) {
+/** Draws named points. One that would cover others is drawn as a ring around them. */
+export function scatter({ title, points, x_axis: xAxis, y_axis: yAxis }) {
   const { width, height, left, edge } = SCATTER_FRAME;
-  const isKnown = ({ x, y }) => x != null && y != null;
-  const largest = Math.max(...points.filter(isKnown).map(({ x }) => x), 4);
-  const step = 10 ** Math.floor(Math.log10(largest));
-  const axisEnd = step * Math.ceil((1.05 * largest) / step);
-  const locate = ({ x, y }) => [left + (x / axisEnd) * (width - left - edge), 12 + (1 - y) * (height - 12 - edge)];
+  const x = (value) => left + (value / xAxis.end) * (width - left - edge);
+  const y = (value) => 20 + (1 - value / yAxis.end) * (height - 20 - edge);
+  const placed = [];
 
-  const rules = [0, 0.5, 1].map((level) => {
-    const [x, y] = locate({ x: level * axisEnd, y: level });
-    return [
-      s("line.rule", { x1: left, x2: width - edge, y1: y, y2: y }),
-      s("text.tick", { x: left - 8, y: y + 4 }, level.toFixed(1)),
-      s("text.tick.under", { x, y: height - 6 }, grouped(level * axisEnd)),
-    ];
-  });
-  const marks = points.map((point, index) =>
-    isKnown(point) && s(`g.${seriesClass(index)}`, drawMark(index, locate(point)), s("title", point.name)));
-  const key = points.map((point, index) =>
-    h("span", drawSample(index, drawMark(index, [28, 6])), point.name, !isKnown(point) && " (no data)"));
+  function drawPoint(point, index) {
+    if (point.x == null || point.y == null) return null;
+    const centre = [x(point.x), y(point.y)];
+    const covered = placed.filter((other) => Math.hypot(other[0] - centre[0], other[1] - centre[1]) < 8).length;
+    placed.push(centre);
+    const isPartial = point.y_of_rest != null;
+    return s(`g.${seriesClass(index)}`, { class: covered > 0 && "ring" },
+      isPartial && s("line.rest", { x1: centre[0], x2: centre[0], y1: centre[1], y2: y(point.y_of_rest) }),
+      drawMark(index, centre, { scale: 1.3 + 1.1 * covered, isHollow: isPartial || covered > 0 }),
+      s("title", point.name));
+  }
+
+  const rules = [0, 0.5, 1].map((share, at) => [
+    s("line.rule", { x1: left, x2: width - edge, y1: y(share * yAxis.end), y2: y(share * yAxis.end) }),
+    s("text.tick", { x: left - 8, y: y(share * yAxis.end) + 4 }, yAxis.ticks[at]),
+    s("text.tick.under", { x: x(share * xAxis.end), y: height - 6 }, xAxis.ticks[at]),
+  ]);
+  const key = points.map(({ name, note, y_of_rest: rest }, index) => h("span",
+    drawSample(index, drawMark(index, [28, 6], { isHollow: rest != null })), name, h("span.muted", note && `, ${note}`)));
   const frame = { viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": "The same figures as the table above" };
-  return h(".lines", s("svg.scatter", frame, rules, marks), h(".key", key));
+  return [h("h4", title), h(".lines", s("svg.scatter", frame, rules, points.map(drawPoint)), h(".key", key))];
 }

@@ -1,19 +1,25 @@
 // An eval, a benchmark or a tuning: its figures, its cases, and what they show on the graph.
-import { fill, h } from "dom";
-import { get, watchStamp } from "api";
+import { address, fill, h, link } from "dom";
+import { get, isLive, watchStamp } from "api";
 import { blameSection, lightBlame } from "blame";
 import { drawBlock } from "blocks";
-import { caseSection, changedCases } from "cases";
-import { heatmap, lines } from "charts";
+import { CaseList } from "cases";
 import { lightCoverage } from "coverage";
 import { loadMarks } from "curation";
-import { count, notice, pill, section, table, when } from "parts";
+import { longTable } from "long_table";
+import { pill, section, when } from "parts";
 import { Picture } from "picture";
+
+function drawChanges({ title, heading, head, rows, total }, place) {
+  const shape = { key: JSON.stringify(title), first: 10, head, items: rows, total, redraw: place.redraw };
+  const drawRow = (row) => drawBlock(row.cells);
+  return h(".changed", h("h4", heading), total > 0 && longTable(place, { ...shape, drawRow }));
+}
 
 /** Draws a suite's report, with what got worse near the top. */
 function drawReport({ report, blame }, place) {
   const drawComparison = (comparison) =>
-    section(drawBlock(comparison.title), drawBlock(comparison.figures), changedCases(comparison, place));
+    section(drawBlock(comparison.title), drawBlock(comparison.figures), drawChanges(comparison, place));
   return [
     drawBlock(report.scores),
     report.baselines.map(drawComparison),
@@ -21,36 +27,27 @@ function drawReport({ report, blame }, place) {
     report.ablations.map(drawComparison),
     drawBlock(report.variant_table),
     report.variants.map(drawComparison),
-    drawBlock(report.closing),
+    drawBlock(report.labels.section),
+    drawBlock(report.warnings),
   ];
 }
 
-function drawBenchmark({ name, sections, grids, notes }) {
-  const drawTable = ([head, ...rows]) => table(head, rows);
-  const [[firstTitle, firstRows], ...rest] = sections;
-  const subject = firstTitle.slice(firstTitle.indexOf(": ") + 2);
-  return [
-    notes.filter((note) => !note.startsWith("Eval ")).map((note) => notice(note)),
-    section(`Measured: ${subject}`, drawTable(firstRows)),
-    h(".abreast", grids.map((grid) => section(grid.title, name === "drift" && lines(grid), heatmap(grid)))),
-    h(".abreast", rest.map(([title, rows]) => section(title, drawTable(rows)))),
-  ];
-}
-
-function statusNotices({ eval_id: id, status, tuning, unreadable }) {
-  const isTuning = tuning !== undefined;
-  const howToGoOn = isTuning ? "Give the same command to go on." : `Go on with --resume ${id}`;
-  return [
-    status === "running" && notice("It is still running. Its figures come when it ends."),
-    status === "interrupted" && notice(`It did not end. ${howToGoOn}`),
-    unreadable > 0 && notice(`${count(unreadable, "case")} could not be read.`),
-  ];
+/** Links to the suite's other evals, if it has an earlier one. */
+function drawLinks({ eval_id: id, name, previous }) {
+  if (!isLive || !previous) return null;
+  return h(".links",
+    link(["compare-evals", previous, id], "Compare with the one before"),
+    h("a", { href: address(["evals"], { suite: name }) }, "Over time"));
 }
 
 export async function evalView({ signal, place }, id) {
   const [first, marksFor] = await Promise.all([get(`evals/${encodeURIComponent(id)}`), loadMarks()]);
   const title = h(".title");
-  const side = h(".side");
+  const used = h(".used");
+  const query = {};
+  const report = h(".report");
+  const cases = new CaseList(place, marksFor, () => Object.assign(query, { all_cases: true }));
+  const side = h(".side", report, cases.element);
   const caption = h("h3");
   const panes = h(".panes");
   const picture = new Picture(pickNode);
@@ -86,13 +83,10 @@ export async function evalView({ signal, place }, id) {
     place.redraw = () => draw(data);
     document.title = data.name;
     const started = h("span.muted", when(data.started));
-    fill(title, h("h1", data.name), pill(data.status), h("code.muted", data.eval_id), started);
-    fill(side,
-      statusNotices(data),
-      data.tuning && drawBlock(data.tuning.report),
-      data.benchmark && drawBenchmark(data.benchmark),
-      data.report && drawReport(data, place),
-      data.lists && caseSection(data.lists, place, marksFor));
+    fill(title, h("h1", data.name), pill(data.status), h("code.muted", data.eval_id), started, drawLinks(data));
+    fill(used, Object.entries(data.used).map(([name, text]) => h("span", h("span.muted", `${name} `), text)));
+    fill(report, drawBlock(data.notices), drawBlock(data.figures), data.report && drawReport(data, place));
+    if (data.lists) cases.show(data.lists);
     panes.classList.toggle("two", Boolean(data.picture));
     if (!side.parentElement) panes.append(side);
     if (data.picture) {
@@ -101,6 +95,6 @@ export async function evalView({ signal, place }, id) {
     }
   }
 
-  watchStamp(signal, `evals/${first.eval_id}`, {}, first, draw);
-  return h(".workspace", h("header.head", title), panes);
+  watchStamp(signal, `evals/${first.eval_id}`, query, first, draw);
+  return h(".workspace", h("header.head", title, used), panes);
 }

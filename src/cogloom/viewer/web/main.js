@@ -4,6 +4,7 @@ import { home, isLive } from "api";
 import { compareView } from "compare";
 import { evalView } from "eval";
 import { evalsView } from "eval_list";
+import { evalPairView } from "eval_pair";
 import { graphView } from "graph";
 import { keepAcrossRedraws } from "keeping";
 import { memoryView } from "memory";
@@ -23,6 +24,7 @@ const VIEWS = new Map([
   ["production", { tab: "Production", make: productionView }],
   ["evals", { tab: "Evals", make: evalsView }],
   ["eval", { tab: "Evals", make: evalView }],
+  ["compare-evals", { tab: "Evals", make: evalPairView }],
   ["memory", { tab: "Memory", make: memoryView }],
 ]);
 const root = document.documentElement;
