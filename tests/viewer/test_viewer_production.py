@@ -181,7 +181,7 @@ def test_a_search_of_many_unread_runs_says_that_it_is_not_whole_and_goes_on(monk
         row = "SELECT ?, owner, room, graph, input, status, started + 1, updated, '{}' FROM runs WHERE run_id = 'old'"
         columns = "run_id, owner, room, graph, input, status, started, updated, tool_context"
         database.executemany(f"INSERT INTO runs ({columns}) {row}", [(f"r{n}",) for n in range(500)])
-    monkeypatch.setattr(run_search, "_CATCHING_UP", 0)
+    monkeypatch.setattr(run_search, "_FIRST_SECONDS", 0)
 
     first, second = (
         run_search.runs_for(Record(open_database()), run_search.Search(q="barge"), FailureGroups()) for _ in range(2)

@@ -11,7 +11,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, Literal, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, and_, bindparam, case, exists, func, or_, select
+from sqlalchemy import ColumnElement, Connection, and_, bindparam, case, func, or_, select, update
 
 from cogloom.stores.blobs import references, unpack
 from cogloom.stores.catching_up import catch_up
@@ -50,8 +50,9 @@ def has_words(words: Sequence[str]) -> ColumnElement[bool]:
     """Returns the condition that a run has all of the words, or that its feedback has. A part of a word will do."""
     in_text = [run_words.c.text.contains(word.casefold(), autoescape=True) for word in words]
     in_comment = [contains_in_any_case(scores.c.reason, word) for word in words]
+    said = select(run_words.c.run_id).where(*in_text)
     commented = select(scores.c.run_id).filter_by(source="feedback").where(*in_comment)
-    return exists().where(run_words.c.run_id == runs.c.run_id, *in_text) | runs.c.run_id.in_(commented)
+    return runs.c.run_id.in_(said) | runs.c.run_id.in_(commented)
 
 
 def contains_in_any_case(column: ColumnElement[str], word: str) -> ColumnElement[bool]:
@@ -63,23 +64,24 @@ def contains_in_any_case(column: ColumnElement[str], word: str) -> ColumnElement
 
 def store_missing_words(database: Database, conditions: Sequence[ColumnElement[bool]], seconds: float) -> int:
     """Stores the words of the chosen runs that are new or have gone on. Returns how many are left after `seconds`."""
-    has_gone_on = and_(runs.c.status == "running", run_words.c.seq != _LAST_SEQ)
-    is_outdated = run_words.c.updated.is_distinct_from(runs.c.updated) | has_gone_on
-    lacking = select(runs.c.run_id).outerjoin(run_words, run_words.c.run_id == runs.c.run_id)
-    return catch_up(database, lacking.where(is_outdated, *conditions), _store_words, seconds)
+    last_read = select(run_words.c.seq).filter_by(run_id=runs.c.run_id).scalar_subquery()
+    has_gone_on = and_(runs.c.status == "running", last_read != _LAST_SEQ)
+    lacking = select(runs.c.run_id).where(runs.c.searched.is_distinct_from(runs.c.updated) | has_gone_on, *conditions)
+    return catch_up(database, lacking, _store_words, seconds)
 
 
 def _store_words(connection: Connection, run_ids: Sequence[str]) -> None:
-    query = select(runs.c.run_id, runs.c.owner, runs.c.updated, runs.c.input, _LAST_SEQ)
-    listed = connection.execute(query.where(runs.c.run_id.in_(run_ids))).all()
+    is_chosen = runs.c.run_id.in_(run_ids)
+    listed = connection.execute(select(runs.c.run_id, runs.c.owner, runs.c.input, _LAST_SEQ).where(is_chosen)).all()
     passages = read_passages(connection, run_ids)
     rows = []
-    for run_id, owner, updated, opening, seq in listed:
+    for run_id, owner, opening, seq in listed:
         text = " ".join([opening, *(passage.text for passage in passages[run_id])])
         words = " ".join(dict.fromkeys(text.casefold().split()))
-        rows.append({"run_id": run_id, "owner": owner, "updated": updated, "seq": seq, "text": well_formed(words)})
+        rows.append({"run_id": run_id, "owner": owner, "seq": seq, "text": well_formed(words)})
     if rows:
-        connection.execute(insert_or_keep(connection, run_words, ("updated", "seq", "text")), rows)
+        connection.execute(insert_or_keep(connection, run_words, ("seq", "text")), rows)
+        connection.execute(update(runs).where(is_chosen).values(searched=runs.c.updated))
 
 
 def read_passages(connection: Connection, run_ids: Sequence[str]) -> dict[str, list[Passage]]:

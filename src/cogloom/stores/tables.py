@@ -52,7 +52,7 @@ def _score_and_tag_runs(connection: Connection) -> None:
     schema = connection.schema_for_object(runs)
     table = f"{schema}.runs" if schema else "runs"
     present = {column["name"] for column in inspect(connection).get_columns("runs", schema)}
-    for name in ("graph_version", "is_fork", "cost", "tokens", "seconds", "answer"):
+    for name in ("graph_version", "is_fork", "cost", "tokens", "seconds", "answer", "searched"):
         if name not in present:
             column = CreateColumn(runs.c[name]).compile(connection)
             connection.exec_driver_sql(f"ALTER TABLE {table} ADD COLUMN {column}")
@@ -132,6 +132,7 @@ runs = Table(
     Column("tokens", BigInteger),
     Column("seconds", Double),
     Column("answer", Text),  # Its opening words.
+    Column("searched", Double),  # What `updated` was when its words were stored. See `run_words`.
     Index("runs_by_room", "room", "status"),
     Index("runs_by_owner", "owner", "started"),
     Index("runs_by_start", "started", "run_id"),
@@ -153,8 +154,7 @@ run_words = Table(
     metadata,
     Column("run_id", Text, primary_key=True),
     Column("owner", Text, nullable=False),
-    Column("updated", Double, nullable=False),  # The run's, when it was read,
-    Column("seq", Integer, nullable=False),  # and the number of its last event.
+    Column("seq", Integer, nullable=False),  # The number of the last event that was read.
     Column("text", Text, nullable=False),  # Each word once, with its case folded.
 )
 

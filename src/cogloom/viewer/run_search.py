@@ -18,7 +18,9 @@ from cogloom.viewer.paging import Paging, paged
 from cogloom.viewer.run_filters import Scope
 from cogloom.viewer.run_rows import describe_runs
 
-_CATCHING_UP = 0.3  # Seconds of one request. The page asks again at once for as long as runs are left.
+# How long one request reads runs for the first time. The page asks again at once for as long as any are left.
+_FIRST_SECONDS = 0.2
+_LATER_SECONDS = 1.5
 
 
 class Search(Scope):
@@ -31,6 +33,7 @@ class Search(Scope):
     sort: str = Field("started", pattern=f"^({'|'.join(BY_COLUMNS)}|{BY_SCORE}.+)$")
     order: Literal["rising", "falling"] = "falling"
     page: int = 1
+    is_again: bool = False  # The page shows a part of this list already.
 
 
 def runs_for(record: Record, asked: Search, groups: FailureGroups) -> dict[str, Any]:
@@ -42,13 +45,13 @@ def runs_for(record: Record, asked: Search, groups: FailureGroups) -> dict[str, 
         wanted = replace(wanted, run_ids=group.run_ids)
         group_title = group.title
     order = Order(asked.sort, is_rising=asked.order == "rising")
-    progress = _catch_up(record, wanted, order)
+    progress = _catch_up(record, wanted, order, _LATER_SECONDS if asked.is_again else _FIRST_SECONDS)
     paging, run_ids = _read_page(record, wanted, order, asked.page)
     rows = describe_runs(record, run_ids, split_search(asked.q))
     return paging.as_json() | {"runs": rows, "group": group_title, "progress": progress}
 
 
-def _catch_up(record: Record, wanted: RunFilter, order: Order) -> str | None:
+def _catch_up(record: Record, wanted: RunFilter, order: Order, seconds: float) -> str | None:
     """Stores some of what the search or the order needs. If runs are left, it returns a sentence that says so."""
     has_words = bool(split_search(wanted.words))
     if not has_words and order.key not in BY_TOTALS:
@@ -56,9 +59,9 @@ def _catch_up(record: Record, wanted: RunFilter, order: Order) -> str | None:
     conditions = record.matching(replace(wanted, words=""))
     left = 0
     if has_words:
-        left = store_missing_words(record.database, conditions, _CATCHING_UP)
+        left = store_missing_words(record.database, conditions, seconds)
     if not left and order.key in BY_TOTALS:
-        left = store_missing_totals(record.database, conditions, _CATCHING_UP)
+        left = store_missing_totals(record.database, conditions, seconds)
     return f"Reading {count(left, 'older run')} for the first time, so this list is not yet whole." if left else None
 
 

@@ -137,18 +137,18 @@ export async function runsView({ signal, query, place }) {
   }
 
   /** Asks for the list and draws it. While older runs are being read, it asks again at once. */
-  async function look() {
+  async function look(isAgain = false) {
     const question = JSON.stringify(query);
-    const answer = await get("runs", toRequest(query));
+    const answer = await get("runs", { ...toRequest(query), is_again: isAgain });
     if (signal.aborted || question !== JSON.stringify(query)) return; // The person has asked something else since.
     data = answer;
     draw();
-    if (data.progress) lookAtOnce();
+    if (data.progress) lookAtOnce(true);
   }
 
-  async function lookAtOnce() {
+  async function lookAtOnce(isAgain) {
     const question = JSON.stringify(query);
-    const error = await troubleFrom(look);
+    const error = await troubleFrom(() => look(isAgain));
     if (!error || question !== JSON.stringify(query)) return;
     data = { error };
     draw();
