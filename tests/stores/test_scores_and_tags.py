@@ -211,7 +211,7 @@ def test_postgres_is_upgraded_to_keep_scores_tags_and_totals(request):
     request.getfixturevalue("shared")
     cli_json("copy")
     forks = {row.run_id for row in rows_of(tables.runs) if row.is_fork}
-    added = ("graph_version", "is_fork", "cost", "tokens", "seconds", "answer")
+    added = ("graph_version", "is_fork", "cost", "tokens", "seconds", "answer", "searched")
     with psycopg.connect(os.environ["COGLOOM_DATABASE"]) as database:  # As format 3 had it.
         database.execute(
             "DROP TABLE cogloom.scores, cogloom.run_tags, cogloom.run_words; DROP INDEX cogloom.runs_by_start"

@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 import sqlite3
+import threading
 from pathlib import Path
 from urllib.parse import urlencode
 
@@ -17,10 +18,11 @@ from cogloom.stores import tables
 from cogloom.stores.connect import open_database
 from cogloom.stores.record import Record
 from cogloom.stores.scores import Score, Scores
-from cogloom.viewer import run_search
+from cogloom.viewer import run_list
 from cogloom.viewer.failure_groups import FailureGroups
 from support.browsing import MARKUP, ask, assert_readable, viewer
 from support.endpoint import error, tool_calls
+from support.serving import eventually
 from support.shell import cli, write
 from support.stored import RELEASED
 
@@ -82,12 +84,12 @@ def test_the_list_shows_what_came_of_each_run_and_is_sorted_filtered_and_searche
         kettle = rows.filter(has_text="Kettle?")
         expect(kettle).to_contain_text(f"It has shipped. {MARKUP}")
         expect(kettle.locator("td").nth(4)).to_have_text("polite 0.75")
-        expect(kettle.locator("td").nth(6)).to_have_text("$0.0123")
+        expect(kettle.locator("td").nth(6)).to_have_text("0.0123")
         expect(kettle.locator("td").nth(8)).to_have_text("2.5 s")
         expect(rows.filter(has_text="Lamp?").locator("td").nth(5)).to_have_text("0.00 ✕No help at all")
         expect(rows.filter(has_text="Desk?")).to_contain_text("The limit on model_calls")
         expect(rows.filter(has_text="Sofa?")).to_contain_text("find_order waits for a decision.")
-        expect(rows.filter(has_text="order: 77")).to_contain_text("items: rug")
+        expect(rows.filter(has_text="order: 77")).to_contain_text("items: (rug)")
         assert not re.search(r'[{]|--\w|\["', page.locator("tbody").inner_text())
         assert_readable(page)
 
@@ -181,10 +183,10 @@ def test_a_search_of_many_unread_runs_says_that_it_is_not_whole_and_goes_on(monk
         row = "SELECT ?, owner, room, graph, input, status, started + 1, updated, '{}' FROM runs WHERE run_id = 'old'"
         columns = "run_id, owner, room, graph, input, status, started, updated, tool_context"
         database.executemany(f"INSERT INTO runs ({columns}) {row}", [(f"r{n}",) for n in range(500)])
-    monkeypatch.setattr(run_search, "_FIRST_SECONDS", 0)
+    monkeypatch.setattr(run_list, "_FIRST_SECONDS", 0)
 
     first, second = (
-        run_search.runs_for(Record(open_database()), run_search.Search(q="barge"), FailureGroups()) for _ in range(2)
+        run_list.runs_for(Record(open_database()), run_list.Search(q="barge"), FailureGroups()) for _ in range(2)
     )
 
     assert first["progress"] == "Reading 1 older run for the first time, so this list is not yet whole."
@@ -228,7 +230,7 @@ def test_production_shows_the_worse_version_and_a_group_leads_to_its_runs_a_suit
         [worse] = [line for line in str(cogloom.run_stats("version")).splitlines() if line.startswith("Worse")]
         expect(page.locator(".worse")).to_have_text([worse])
         expect(page.locator(".tiles .card")).to_contain_text(
-            ["24", "41.7%10 runs", "0.64", re.compile(r"\$0.24\d* in all")]
+            ["24", "41.7%10 runs", "0.64", re.compile("0.2400 in all")]
         )
         expect(page.locator(".versions tbody tr")).to_contain_text([re.compile(f"{new}.*0.20 worse"), old])
         expect(page.locator(".trend h4")).to_have_text(["Runs", "Failing", "feedback", "Cost a run", "Time"])
@@ -298,3 +300,56 @@ def test_a_group_is_written_only_as_it_was_previewed_and_to_a_file_that_was_offe
         assert Path("scenarios.jsonl").read_text() == typed
         assert add("scenarios.jsonl", json.loads(preview("scenarios.jsonl")[1])["stamp"])[0] == 200
         assert f"has the run {run_id} already" in preview("scenarios.jsonl")[1]
+
+
+def test_a_run_is_found_by_what_it_does_while_it_goes_on():
+    found = []
+
+    def search(order: str) -> str:
+        """Searches the viewer, in the middle of the run."""
+        found.append(find_runs(url, q=order))
+        return "Done."
+
+    graph = Graph(tools={"search": {"use": search, "read_only": True}}, start="execute", nodes=LOOP)
+    calls = [ScriptedModel.call("search", order=order) for order in ("ZX-1", "ZX-2")]
+    with viewer() as url:
+        graph.run("Go", run_id="live", model=ScriptedModel(text=[*calls, "Done."]))
+
+    assert found == [["live"], ["live"]]
+
+
+def test_a_group_does_not_show_the_words_of_a_user_who_was_erased_since():
+    for user, comment in [("bo", "Order 1 never came"), ("ana", "Order 5550123 never came")]:
+        cogloom.give_feedback(serve_order("Well?", "ZX-1", "Sorry.", run_id=user, user=user), 0, comment)
+    with viewer() as url:
+        assert list_runs(url, like="bo")["group"] == "feedback: Order 5550123 never came"
+
+        assert cli("memory", "forget", "--user", "ana").returncode == 0
+
+        assert list_runs(url, like="bo")["group"] == "feedback: Order 1 never came"
+
+
+def test_blame_is_started_once_can_be_stopped_and_says_why_it_cannot_be_done(endpoint):
+    endpoint.script(text="It is lost.")
+    run_id = cogloom.load(write("desk.yaml", json.dumps({"start": "execute", "nodes": LOOP}))).run("Hello").run_id
+    has_asked = threading.Event()
+
+    def never_reply(_):
+        has_asked.set()
+        endpoint.closing.wait()
+
+    endpoint.script(text=never_reply)
+    with viewer() as url:
+
+        def act(deed, body):
+            return json.loads(ask(url, "POST", f"/api/runs/{run_id}/{deed}", json.dumps(body))[1])["blames"][run_id]
+
+        assert act("blame", {"expect": "paid"})["is_going_on"]
+        assert has_asked.wait(60)
+        assert act("blame", {"expect": "paid"})["is_going_on"]
+        assert act("stop-blame", {})["report"].startswith("Blame was stopped.")
+        assert len(endpoint.requests) == 2  # The run's, and that of one try.
+
+        act("blame", {})
+        eventually(lambda: "nobody has complained" in ask(url, "GET", "/api/blames")[1])
+        assert "--" not in ask(url, "GET", "/api/blames")[1]

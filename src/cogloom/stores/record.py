@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from sqlalchemy import BindParameter, ColumnElement, Connection, and_, bindparam, func, insert, select, update
+from sqlalchemy import BindParameter, ColumnElement, Connection, bindparam, func, insert, select, update
 
 from cogloom.core.approvals import Decision, Pending
 from cogloom.core.events import ENDED, Event, ModelCalled, RunFinished, RunResumed, RunStarted, ToolStarted, parse_event
@@ -18,7 +18,7 @@ from cogloom.stores import threads
 from cogloom.stores.blobs import Packer, texts_in, unpack
 from cogloom.stores.database import Database, pages_of
 from cogloom.stores.leases import Lease
-from cogloom.stores.run_words import contains_in_any_case, has_words, split_search
+from cogloom.stores.run_words import has_words, split_search
 from cogloom.stores.scores import Scores
 from cogloom.stores.tables import events, run_tags, runs, scores, store_format
 from cogloom.stores.totals import store_missing_totals, store_totals
@@ -77,7 +77,7 @@ class RunFilter:
     status: str | None = None
     graphs: Collection[str] = ()
     room: str | None = None
-    words: str = ""  # They are in its stored words. Or each is in its input, begins its id, or is its thread.
+    words: str = ""  # See `run_words`.
     since: float = 0
     until: float = 0
     of_evals: bool = False
@@ -405,13 +405,8 @@ def _conditions_besides_status(wanted: RunFilter) -> list[ColumnElement[bool]]:
         conditions.append(runs.c.run_id.in_(select(run_tags.c.run_id).filter_by(key=key, value=value)))
     words = split_search(wanted.words)
     if words:
-        conditions.append(has_words(words) | and_(*map(_condition_for_word, words)))
+        conditions.append(has_words(words))
     return conditions
-
-
-def _condition_for_word(word: str) -> ColumnElement[bool]:
-    is_named = runs.c.run_id.startswith(word, autoescape=True) | (runs.c.thread == word)
-    return is_named | contains_in_any_case(runs.c.input, word)
 
 
 def _parse_events(connection: Connection, rows: Sequence[Any]) -> list[Event]:

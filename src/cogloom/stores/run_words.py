@@ -11,7 +11,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, Literal, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, and_, bindparam, case, func, or_, select, update
+from sqlalchemy import ColumnElement, Connection, and_, bindparam, case, func, or_, select, union_all, update
 
 from cogloom.stores.blobs import references, unpack
 from cogloom.stores.catching_up import catch_up
@@ -47,15 +47,26 @@ def split_search(search: str) -> list[str]:
 
 
 def has_words(words: Sequence[str]) -> ColumnElement[bool]:
-    """Returns the condition that a run has all of the words, or that its feedback has. A part of a word will do."""
+    """Returns the condition that all of the words are in a run's stored words, in its feedback, or in its row.
+
+    A part of a word will do. It is one union, since Postgres cannot join on any of several large subqueries.
+    """
     in_text = [run_words.c.text.contains(word.casefold(), autoescape=True) for word in words]
-    in_comment = [contains_in_any_case(scores.c.reason, word) for word in words]
-    said = select(run_words.c.run_id).where(*in_text)
-    commented = select(scores.c.run_id).filter_by(source="feedback").where(*in_comment)
-    return runs.c.run_id.in_(said) | runs.c.run_id.in_(commented)
+    in_comment = [_contains_in_any_case(scores.c.reason, word) for word in words]
+    found = union_all(
+        select(run_words.c.run_id).where(*in_text),
+        select(scores.c.run_id).filter_by(source="feedback").where(*in_comment),
+        select(runs.c.run_id).where(*map(_is_in_row, words)).correlate(None),
+    )
+    return runs.c.run_id.in_(found)
 
 
-def contains_in_any_case(column: ColumnElement[str], word: str) -> ColumnElement[bool]:
+def _is_in_row(word: str) -> ColumnElement[bool]:
+    is_named = runs.c.run_id.startswith(word, autoescape=True) | (runs.c.thread == word)
+    return is_named | _contains_in_any_case(runs.c.input, word)
+
+
+def _contains_in_any_case(column: ColumnElement[str], word: str) -> ColumnElement[bool]:
     forms = [word]
     if not word.isascii():  # SQLite folds the case of ASCII letters alone.
         forms += [word.lower(), word.capitalize(), word.upper()]

@@ -5,14 +5,15 @@ from typing import Any
 
 from cogloom.blaming.api import run_blame
 from cogloom.blaming.report import Blame
-from cogloom.evals.reports import blame_wording
+from cogloom.evals.reports.blame_wording import find_blamed_run
 from cogloom.stores.connect import existing_database
 from cogloom.stores.record import Record
 from cogloom.util.errors import CogloomError, describe
 from cogloom.util.frozen import Frozen
 from cogloom.viewer import blocks
-from cogloom.viewer.blame_report import describe_rescue
+from cogloom.viewer.blame_report import describe_rescue, link_to_cause, name_rescued_run
 from cogloom.viewer.blocks import Block, count, styled
+from cogloom.viewer.story.wording import without_flags
 
 
 class Blaming(Frozen):
@@ -56,7 +57,7 @@ def _describe_search(search: asyncio.Task[Blame]) -> dict[str, Any]:
         return {"is_going_on": False, "report": "Blame was stopped. Start it again to go on from its tries."}
     error = search.exception()
     if error:
-        message = str(error) if isinstance(error, CogloomError) else describe(error)
+        message = without_flags(str(error)) if isinstance(error, CogloomError) else describe(error)
         return {"is_going_on": False, "report": styled("problem", f"Blame could not be done. {message}")}
     return {"is_going_on": False, "report": _describe_result(search.result())}
 
@@ -66,12 +67,12 @@ def _describe_result(blame: Blame) -> Block:
     for finding in blame.cases:
         cause = finding["cause"]
         if cause:
-            run_id = blame_wording.find_blamed_run(finding)
-            place = f"{cause['node']}, {blame_wording.name_blamed_visit(finding)}"
-            report += ["It began at ", blocks.run_link(place, run_id, str(cause["visit"]))]
-            report += [f". {describe_rescue(cause)}. ", blocks.compare_link("Rescued fork", run_id, cause["run_id"])]
+            rescued = blocks.compare_link(
+                name_rescued_run(cause).capitalize(), find_blamed_run(finding), cause["run_id"]
+            )
+            report += ["It began at ", link_to_cause(finding), f". {describe_rescue(cause)}. ", rescued]
         else:
-            report.append(f"Blame found no cause. {finding['reason']}")
+            report.append(f"Blame found no cause. {without_flags(finding['reason'])}")
     spent = f" After {count(blame.usage['model_calls'], 'model call')}, it is kept as the eval "
-    warnings = [styled("aside", warning) for warning in blame.warnings]
+    warnings = [styled("aside", without_flags(warning) or "") for warning in blame.warnings]
     return [styled("paragraph", *report), styled("aside", spent, blocks.eval_link(blame.eval_id), "."), *warnings]

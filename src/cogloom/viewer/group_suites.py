@@ -18,8 +18,8 @@ from cogloom.viewer import blocks
 from cogloom.viewer.blocks import Block, count, styled
 from cogloom.viewer.curation import list_suites
 from cogloom.viewer.failure_groups import FailureGroups, FoundGroup
-from cogloom.viewer.plain import write_plainly
 from cogloom.viewer.run_filters import Scope
+from cogloom.viewer.story.wording import summarise_value, without_flags
 
 _MOST_RUNS = 200  # As the command takes by default.
 _LONGEST_LINE = 2000
@@ -50,7 +50,7 @@ class GroupSuites:
         try:
             addition = _draft(record, group, file)
         except InputError as error:  # Another of the files may do.
-            return shown | {"stamp": None, "report": styled("warning", str(error))}
+            return shown | {"stamp": None, "report": styled("warning", without_flags(str(error)) or "")}
         return shown | {
             "stamp": _stamp(addition),
             "report": _describe_addition(addition, group, file),
@@ -116,7 +116,7 @@ def _describe_addition(addition: Addition, group: FoundGroup, file: str) -> Bloc
 
 
 def _tabulate_scenarios(scenarios: Sequence[Row]) -> Block:
-    rows = [[shorten(write_plainly(each.get("input")), 160), _describe_expectation(each)] for each in scenarios]
+    rows = [[summarise_value(each.get("input")), _describe_expectation(each)] for each in scenarios]
     return blocks.table(["Input", "Passes if"], rows)
 
 
@@ -124,7 +124,7 @@ def _describe_expectation(scenario: Row) -> str:
     expect = scenario.get("expect", {})
     sentences = []
     if "ground_truth" in scenario:
-        sentences.append(f"Its answer has: {shorten(write_plainly(scenario['ground_truth']), 160)}")
+        sentences.append(f"Its answer has: {summarise_value(scenario['ground_truth'])}")
     if "completed" in expect:
         sentences.append("It completes.")
     if "complaint" in expect:

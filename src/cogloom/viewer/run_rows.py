@@ -15,7 +15,7 @@ from cogloom.stores.tables import runs
 from cogloom.stores.totals import store_missing_totals
 from cogloom.util.values import shorten
 from cogloom.viewer.blocks import write_number
-from cogloom.viewer.plain import without_flags, write_cost, write_plainly, write_seconds
+from cogloom.viewer.story.wording import describe_seconds, summarise_value, without_flags
 
 _LENGTH = 200  # Of a text in a cell.
 _SURELY_SEEN = 50  # The characters at the start of a cell that fit in it.
@@ -66,11 +66,22 @@ def _describe_run(run: DetailedListing, totals: Totals, events: Sequence[StoredE
     }
 
 
+def write_cost(cost: float | None) -> str:
+    """Writes a cost with no currency, as `runs stats` does, since a model's own `price` may be in any."""
+    if cost and cost < 0.001:
+        return write_number(cost, ".6f")
+    return write_number(cost, ",.2f" if cost and cost >= 1 else ".4f")
+
+
+def write_seconds(seconds: float | None) -> str:
+    return write_number(None) if seconds is None else describe_seconds(seconds)
+
+
 def _write_cell(value: Any) -> str:
     if isinstance(value, str) and value.startswith(("{", "[")):
         with suppress(ValueError):  # A row has only the start of a long input.
             value = from_json(value, allow_partial="trailing-strings") or value
-    return shorten(write_plainly(value), _LENGTH)
+    return "" if value is None else summarise_value(value)
 
 
 def _explain_stop(ending: dict[str, Any]) -> str:
@@ -81,7 +92,7 @@ def _explain_stop(ending: dict[str, Any]) -> str:
         f"{pending['tool']} waits for a decision." if pending.get("tool") else pending["question"]
         for pending in ending.get("pending", ())
     ]
-    return shorten(without_flags(" ".join(waited_for) or ending.get("reason") or ""), _LENGTH)
+    return shorten(without_flags(" ".join(waited_for) or ending.get("reason")) or "", _LENGTH)
 
 
 def _describe_score(score: Score) -> dict[str, Any]:

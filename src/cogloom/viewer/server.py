@@ -34,7 +34,7 @@ from cogloom.viewer.memories import open_memory
 from cogloom.viewer.page import page
 from cogloom.viewer.production import production_for
 from cogloom.viewer.run_filters import Scope, list_choices
-from cogloom.viewer.run_search import Search, runs_for
+from cogloom.viewer.run_list import Search, runs_for
 from cogloom.viewer.runs import run_for
 from cogloom.viewer.threads import thread_for
 

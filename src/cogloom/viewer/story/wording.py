@@ -20,6 +20,10 @@ _FOR_THE_PAGE = {
     r"Record it again with --record\.": "Record it again.",
     r" with --record --replay tools, which runs no tool, or everything with --record\.": ", or else everything.",
     r" Give it with --set \w+=JSON, or in Python as a dict\.": "",
+    r"with --model openai:NAME\.": "as the model.",
+    r"give --expect TEXT, or a --suite whose evaluators it fails\.": "give text that a good answer has.",
+    r"Name it with --app FILE\.py:NAME\.": "Use the command line, which can name that file.",
+    r" Give it with --tool-context, or in the suite\.": "",
 }
 
 
