@@ -52,11 +52,14 @@ export async function troubleFrom(act) {
 
 /** Calls `look` again and again until the view is left, and tells the page while the server cannot be reached. */
 export async function keepLooking(signal, milliseconds, look) {
+  let took = 0; // A slow look, as at a long run, must leave the server time for the run itself.
   while (isLive) {
-    await new Promise((resolve) => setTimeout(resolve, milliseconds));
+    await new Promise((resolve) => setTimeout(resolve, Math.max(milliseconds, Math.min(2 * took, 5000))));
     if (signal.aborted) return;
     if (document.hidden) continue;
+    const began = performance.now();
     const trouble = await troubleFrom(look);
+    took = performance.now() - began;
     if (!signal.aborted) dispatchEvent(new CustomEvent("trouble", { detail: trouble }));
   }
 }
