@@ -93,6 +93,32 @@ def test_of_two_branches_it_names_the_one_at_fault_even_in_a_subgraph(faulty):
     assert found.nodes == {f"s/{faulty}": 1}
 
 
+@pytest.mark.parametrize(
+    ("faulty", "blamed"), [("ask 1", "do"), ("one 1", "do/expert/one"), ("two 2", "do/expert/two"), ("reply", "do")]
+)
+def test_a_slip_before_in_or_after_the_calls_of_sub_agents_is_put_where_it_was_made(faulty, blamed):
+    slips = [faulty]
+
+    def say(place, text):
+        return "bad" if (place in slips and slips.pop()) or "bad" in text else text
+
+    def reply(request):
+        if not request.get("tools"):
+            node, _, task = prompt_of(request).partition(" ")
+            return say(f"{node} {task[-1]}", task)
+        reports = [message["content"] for message in request["messages"] if message["role"] == "tool"]
+        if len(reports) < 2:
+            return ScriptedModel.call("expert", task=say(f"ask {len(reports) + 1}", f"good {len(reports) + 1}"))
+        return say("reply", " ".join(reports))
+
+    expert = chain("one", "two")
+    expert["nodes"]["one"]["with"]["prompt"] = "one {{ input }}"
+    nodes = {"do": {"use": "respond", "with": {"rounds": 3}, "next": "end"}}
+    graph = Graph(start="do", nodes=nodes, tools={"expert": {"use": Graph(**expert)}})
+
+    assert blame(evaluate(graph, ASKED, ["contains"], model=ScriptedModel(text=reply))).nodes == {blamed: 1}
+
+
 def researcher(recommend):
     def text(request):
         return searcher(request) if step_of(request) or request.get("tools") else prompt_of(request)

@@ -148,7 +148,11 @@ class Forks:
     ) -> Outcome:
         hooks = options.hooks
         options = replace(options, hooks=()).with_hooks(rewind, rehearsal, self._spent_probes(), Sampling(), *hooks)
-        fork = Fork(self.failed.runs, point.turn, point.visit, route, partial(self._catch_up, point, rehearsal))
+        visit = point.visit
+        if point.after:
+            visit = point.after.visit
+            route = point.after.way
+        fork = Fork(self.failed.runs, point.turn, visit, route, partial(self._catch_up, point, rehearsal))
         folder = home() / "evals" / secrets.token_hex(6)
         trial = Trial(self.subject, self.failed.scenario, options, folder, self.models.user_model)
         try:

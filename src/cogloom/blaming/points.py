@@ -1,16 +1,24 @@
 """The visits of a case, and the calls of its LangGraph apps, at which something could have gone otherwise."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from cogloom.blaming.app_calls import AppCall, app_calls_in
 from cogloom.core import events as kinds
-from cogloom.core.replay import order_of
+from cogloom.core.replay import conversation_of, order_of
 from cogloom.core.run import Run
 from cogloom.engine.fork import events_before
 from cogloom.spec.program import Program
 
 _MOST_ROUTES = 10
+
+
+@dataclass(frozen=True)
+class KeptVisit:
+    """A sub-agent's last visit. A fork that leaves it by the way that it took keeps all of the sub-agent's work."""
+
+    visit: kinds.VisitStarted
+    way: str
 
 
 @dataclass(eq=False)
@@ -24,11 +32,14 @@ class Point:
     has_a_failed_call: bool = False
     call: AppCall | None = None  # Set if the point is one call of the LangGraph app that the visit runs.
     caller: str | None = None  # The app's node in whose visit that call was made.
+    after: KeptVisit | None = None  # Set if the point is only what the visit did once a sub-agent had answered.
 
     @property
     def name(self) -> str:
         """What its tries are saved under."""
         name = f"{self.turn} {self.visit.scope}"
+        if self.after:
+            return f"{name} after {self.after.visit.scope}"
         return f"{name} call {self.call.number}" if self.call else name
 
     def describe_place(self, *, is_app_alone: bool) -> dict[str, object]:
@@ -45,16 +56,52 @@ class Point:
 def points_of(runs: Sequence[Run], program: Program) -> list[Point]:
     """Returns the points of a case's runs, in order.
 
-    A subgraph's own visits stand for it, and so do the calls of a LangGraph app.
+    A subgraph's own visits stand for it, and so do the calls of a LangGraph app. A visit that calls sub-agents
+    has a point before their visits, and one for each time that it asks a model after them.
     """
     points = []
     for turn, run in enumerate(runs):
         visits = _visits_of(run, turn, program)
-        for scope in sorted(visits, key=order_of):
-            point = visits[scope]
-            if _could_go_otherwise(point, program):
-                points += _calls_of_app(point, run, program) or [point]
+        visit_points = [point for point in visits.values() if _could_go_otherwise(point, program)]
+        for point in sorted([*visit_points, *_points_after_sub_agents(run, visits)], key=_order_in(run)):
+            points += _calls_of_app(point, run, program) or [point]
     return points
+
+
+def _points_after_sub_agents(run: Run, visits: Mapping[str, Point]) -> list[Point]:
+    """Returns a point for each model call that is its visit's first since a sub-agent ended."""
+    points = []
+    last_ended: dict[str, KeptVisit] = {}  # By the scope of the visit that called the sub-agent.
+    for event in run.events:
+        if isinstance(event, kinds.VisitFinished) and event.scope in visits and not event.error:
+            around = event.scope.rpartition("/")[0]
+            caller = _point_around(around, visits)
+            if caller and around == conversation_of(event.scope):
+                last_ended[caller.visit.scope] = KeptVisit(visits[event.scope].visit, event.way)
+        elif isinstance(event, kinds.ModelCalled):
+            caller = _point_around(event.scope, visits)
+            if caller and caller.visit.scope in last_ended:
+                points.append(Point(caller.turn, caller.visit, model_calls=1, after=last_ended.pop(caller.visit.scope)))
+    return points
+
+
+def _point_around(scope: str, visits: Mapping[str, Point]) -> Point | None:
+    while scope and scope not in visits:
+        scope = scope.rpartition("/")[0]
+    return visits.get(scope)
+
+
+def _order_in(run: Run) -> Callable[[Point], list[str]]:
+    """Returns a key that sorts points by their scopes, with a visit's sub-agents in the order that they began."""
+    parts = (part for event in run.events for part in event.scope.split("/") if part.startswith("@"))
+    numbers = {part: str(number) for number, part in enumerate(dict.fromkeys(parts))}
+
+    def order(point: Point) -> list[str]:
+        visit = point.after.visit if point.after else point.visit
+        key = order_of("/".join(numbers.get(part, part) for part in visit.scope.split("/")))
+        return [*key[:-1], "~"] if point.after else key  # That sorts after all of the sub-agent's visits.
+
+    return order
 
 
 def _calls_of_app(point: Point, run: Run, program: Program) -> list[Point]:
@@ -78,10 +125,7 @@ def _visits_of(run: Run, turn: int, program: Program) -> dict[str, Point]:
     starts = [event for event in run.events if isinstance(event, kinds.VisitStarted) and not event.foreign]
     points = {start.scope: Point(turn, start) for start in starts}
     for event in run.events:
-        scope = event.scope
-        while scope and scope not in points:
-            scope = scope.rpartition("/")[0]
-        point = points.get(scope)
+        point = _point_around(event.scope, points)
         if point is None:
             continue
         if isinstance(event, kinds.ModelCalled):
@@ -90,7 +134,7 @@ def _visits_of(run: Run, turn: int, program: Program) -> dict[str, Point]:
             point.has_a_tool_call = True
         elif isinstance(event, kinds.ToolFinished) and event.error:
             point.has_a_failed_call = True
-        elif isinstance(event, kinds.VisitFinished) and event.scope == scope and event.route:
+        elif isinstance(event, kinds.VisitFinished) and event.scope == point.visit.scope and event.route:
             point.route = event.route
             is_a_verdict = "verdict" in event.update
             if point.model_calls or is_a_verdict:

@@ -178,6 +178,8 @@ def _scopes_of_later_steps(events: Sequence[Event], enclosing: set[str]) -> set[
 def _with_route(finished: VisitFinished, route: str, program: Program) -> VisitFinished:
     """Returns a visit's end as if it had taken `route`, whose case may differ. Raises InputError if there is none."""
     routes = program.node_at(str(finished.node)).routes
+    if route == finished.way and not routes:  # Its work stands, and so does its only way out.
+        return finished
     if route in routes:
         return reroute_visit(finished, route, routes, "forked")
     for name in routes:
