@@ -13,7 +13,7 @@ from playwright.sync_api import expect
 import cogloom
 from cogloom import Graph, ScriptedModel
 from support import real_apps
-from support.agents import events_of, is_on_an_action, prompt_of, verdict
+from support.agents import events_of, is_on_an_action, prompt_of, standard_agent, verdict
 from support.browsing import MARKUP, assert_readable, saved, viewer, watched_page
 from support.shell import ROOT
 
@@ -180,6 +180,29 @@ def test_a_stopped_action_comes_first_and_the_transcript_has_each_verdict_with_i
         assert page.locator("img").count() == 0
 
 
+def test_a_held_action_leaves_the_heading_once_it_is_approved_and_the_transcript_follows(page):
+    def pay(euros: int) -> str:
+        """Pays."""
+        return f"Paid {euros}."
+
+    doubt = verdict("ESCALATE") | {"progress_assessment": "That is a lot."}
+    replies = [ScriptedModel.call("pay", euros=900), "Done."]
+    model = ScriptedModel(text=replies, EvaluationResult=[doubt, verdict("TERMINATE", 0.3)])
+    graph = standard_agent({"pay": pay})
+    run = graph.run("Pay.", model=model)
+
+    with viewer(run.run_id, page=page) as url:
+        page.goto(url)
+        expect(page.locator(".stops")).to_contain_text("was held for an operator by evaluate. That is a lot.")
+        page.get_by_role("tab", name="Transcript").click()
+
+        graph.resume(run.run_id, edit={run.pending[0].id: {"euros": 90}}, model=model)
+
+        expect(page.locator(".call .status")).to_have_text("made")
+        expect(page.locator(".call dd")).to_contain_text(["That is a lot.", "with an edit: euros: 90", "Paid 90."])
+        expect(page.locator(".stops, .has-stopped")).to_have_count(0)
+
+
 def test_halves_are_rounded_as_in_the_terminal_and_a_limit_advises_no_flag(page):
     routes = dict.fromkeys(("continue", "replan", "escalate", "terminate"), "after")
     nodes = {"evaluate": {"use": "evaluate", "with": {"always": True}, "routes": routes}}
@@ -193,6 +216,23 @@ def test_halves_are_rounded_as_in_the_terminal_and_a_limit_advises_no_flag(page)
     expect(page.locator(".verdict .confidence")).to_have_text("Confidence0.62 +0.25")
     expect(page.locator(".curve h3 b")).to_have_text("0.62")
     expect(page.locator(".head dd").last).to_have_text(re.compile(r"Raise limits\.visits\.$"))
+
+
+def test_compare_goes_into_a_sub_agent_only_if_both_gave_it_the_same_task(page):
+    expert = Graph(start="find", nodes={"find": asking("{{ input }}", "end")})
+    nodes = {"do": {"use": "respond", "with": {"rounds": 2}, "next": "end"}}
+    graph = Graph(start="do", nodes=nodes, tools={"expert": {"use": expert}})
+    first, same_task, other_task = (
+        graph.run("Go.", model=ScriptedModel(text=[ScriptedModel.call("expert", task=task), city, city]))
+        for task, city in [("Peru", "Lima"), ("Peru", "Cusco"), ("Chile", "Santiago")]
+    )
+
+    page.goto(saved(first.run_id, same_task.run_id))
+    expect(page.locator(".parting")).to_contain_text("do/expert/find wrote answer differently")
+    expect(given(page, "input")).to_have_text(["Peru", "Peru"])
+    page.goto("about:blank")
+    page.goto(saved(first.run_id, other_task.run_id))
+    expect(page.locator(".parting")).to_contain_text("They part at visit 1: do wrote")
 
 
 def slipping_once(word):

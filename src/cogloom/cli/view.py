@@ -1,3 +1,4 @@
+import gc
 import os
 import sys
 import webbrowser
@@ -37,6 +38,7 @@ def command(names: tuple[str, ...], output: Path | None, labels: Path, port: int
         raise InputError(f"The page writes labels as JSON lines. End the name {labels} in .jsonl.")
     if output and not names:
         names = ("last",)
+    gc.set_threshold(100_000)  # Reading a long run makes many objects and no cycles, and would mostly be collecting.
     view = view_of(names)
     if output:
         with redirect_stdout(sys.stderr):

@@ -127,7 +127,7 @@ class Call:
     def _explain_no_outcome(self) -> str:
         if self.started:
             return "running" if self.made_at and self.made_at.is_going else "no result was recorded"
-        return "not made"
+        return "dropped when the work changed course" if self.round and self.round.why_dropped else "not made"
 
     def as_json(self) -> dict[str, Any]:
         fields = {"kind": "call", "tool": self.tool, "is_action": self.is_action, "status": self.status}
