@@ -64,6 +64,8 @@ def test_a_queued_decision_shows_to_everyone_and_a_second_one_is_refused(page, b
         press(card(other, "Cy"), "Reject")
         expect(card(page, "Cy")).to_contain_text("settled elsewhere (operator rejected)")
         expect(page.locator(".head .pill")).to_contain_text("completed")
+        other.get_by_role("tab", name="Transcript").click()
+        expect(other.locator(".transcript")).to_contain_text("to: Bo, euros: 5")
     assert Path("paid.txt").read_text() == "Ana 200\nBo 5\n"
 
 

@@ -17,7 +17,6 @@ const MARKS = {
   interrupted: "–",
   cancelled: "–",
 };
-const DECISIONS = { approve: "approved", reject: "rejected", answer: "answered", give_up: "gave up" };
 const LONG = 1200;
 const KEY_NAMES = new Map([["cogloom_reviews", "plans sent back"], ["cogloom_transcript", "transcript"], ["bench_task", "task"]]);
 
@@ -68,11 +67,6 @@ export function inputOf(given) {
   const lines = [inputOf(input) || task?.question];
   if (Object.keys(others).length) lines.push(JSON.stringify(others));
   return lines.filter(Boolean).join("\n");
-}
-
-export function decided({ by, choice, arguments: edits }) {
-  if (choice === "approve" && edits) return `${by} approved with an edit`;
-  return `${by} ${DECISIONS[choice]}`;
 }
 
 export function duration(seconds) {

@@ -58,8 +58,7 @@ export async function runView({ signal, place }, id, scope) {
   const picture = new Picture(pickNextVisitTo).show(story.picture);
   const followButton = h("button.quiet", { onclick: followRun }, "Follow the run");
   const marks = marksFor(story.id);
-  const isMarkedWrong = () => Boolean(marks.querySelector(".failed[aria-pressed=true]"));
-  const curation = isLive && [marks, addToSuiteButton(story.id, isMarkedWrong)];
+  const curation = isLive && [marks, addToSuiteButton(story.id)];
   const pick = (at) => timeline.pick(at);
   const linkTo = visitPicker((scope) => pick(story.visitAt(scope).at));
   const boxOf = (visit) => picture.boxOf(visit.node, visit.depth);
@@ -148,12 +147,12 @@ export async function runView({ signal, place }, id, scope) {
   async function refresh() {
     const isNew = await story.catchUp();
     if (isNew && !signal.aborted) draw();
-    decisions.draw();
+    await decisions.draw();
   }
 
   place.scope ??= scope;
   draw();
-  decisions.draw();
+  await decisions.draw();
   keepLooking(signal, 400, async () => {
     if (!story.hasEnded) await refresh();
   });
