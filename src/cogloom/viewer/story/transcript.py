@@ -66,6 +66,13 @@ class Call:
         return wording.describe_call(self.tool, self.arguments)
 
     @property
+    def final_arguments(self) -> Any:
+        """The arguments as they are after any edit by a person."""
+        if self.pending and self.decision:
+            return (self.pending.arguments or {}) | (self.decision.arguments or {})
+        return self.arguments
+
+    @property
     def ruling(self) -> Ruling | None:
         return self.round.ruling if self.round and self.is_action else None
 
@@ -131,15 +138,16 @@ class Call:
 
     def as_json(self) -> dict[str, Any]:
         fields = {"kind": "call", "tool": self.tool, "is_action": self.is_action, "status": self.status}
-        fields |= {"summary": summarise_value(self.arguments or ""), "is_stopped": self.stop is not None}
-        values = [["arguments", self.arguments]]
+        fields |= {"summary": summarise_value(self.final_arguments or ""), "is_stopped": self.stop is not None}
+        values = [["arguments", self.final_arguments]]
         if self.ruling and self.ruled_at:
             fields |= {"verdict": self.ruling.recommendation.lower(), "reason": self.ruling.reason}
             fields["ruled_at"] = self.ruled_at.scope
         if self.decision:
-            edit = self.decision.arguments
             fields["decision"] = wording.describe_decision(self.decision)
-            fields["decision_text"] = self.decision.text or (describe_value(edit) if edit else None)
+            fields["decision_text"] = self.decision.text
+            if self.decision.arguments:
+                fields["decision_text"] = f"proposed as {self.brief}"
         outcome = self.outcome
         if outcome and not outcome.error:
             values.append(["result", outcome.result])
