@@ -1,8 +1,10 @@
 """Measures what must grow no faster than the work, at one size and at ten times that size.
 
-    python benchmarks/growth.py [thread] [chat] [rounds] [actions] [text] [secrets] [state] [users] [documents] [loop]
+    python benchmarks/growth.py [PART...]
 
-Each part runs in a process and a data folder of its own. `users` and `documents` use the default embedder.
+The parts are thread, chat, rounds, actions, app, text and secrets, whose model answers at once, and state, users,
+documents and loop. Each runs in a process and a data folder of its own. `users` and `documents` use the default
+embedder.
 """
 
 import argparse

@@ -19,13 +19,15 @@ from cogloom import ScriptedModel
 NO_LIMITS = {"visits": 10_000, "model_calls": 10_000, "tokens": 10**10}
 VERDICT = {"progress_assessment": "Fine.", "consistency_check": True, "confidence_delta": 0.3}
 MEASURED_TURNS = 100  # Enough to take in several compactions.
-REPEATS = 5
+REPEATS = 3
+os.environ.setdefault("OPENAI_API_KEY", "sk-0123456789abcdef")  # It is never used, but masking it is part of the work.
 names = (f"name{number}" for number in itertools.count())
 
 
 def disk_bytes():
     with closing(sqlite3.connect(Path(os.environ["COGLOOM_HOME"], "cogloom.db"))) as database:
-        return database.execute("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size").fetchone()[0]
+        pragmas = "pragma_page_count, pragma_freelist_count, pragma_page_size"
+        return database.execute(f"SELECT (page_count - freelist_count) * page_size FROM {pragmas}").fetchone()[0]
 
 
 def measure(work, *arguments):
@@ -45,7 +47,7 @@ def compare(title, work, small):
     disk = [statistics.mean(stored for _, stored in each) / 1e6 for each in sizes]
     return (
         f"{title}, {small:,} and {10 * small:,}: CPU {cpu[0]:.3f} and {cpu[1]:.3f} s ({cpu[1] / cpu[0]:.1f} times); "
-        f"disk {disk[0]:.2f} and {disk[1]:.2f} MB ({disk[1] / disk[0]:.1f} times)"
+        f"disk {disk[0]:.2f} and {disk[1]:.2f} MB ({disk[1] / max(disk[0], 1e-6):.1f} times)"
     )
 
 
@@ -173,6 +175,31 @@ def actions():
     yield compare("Judged actions of the standard agent", loop_of(standard_agent, is_read_only=False), 20)
 
 
+def app():
+    from langchain.agents import create_agent
+    from langchain_core.language_models.fake_chat_models import GenericFakeChatModel
+    from langchain_core.messages import AIMessage
+
+    class Model(GenericFakeChatModel):
+        def bind_tools(self, *tools, **options):
+            return self
+
+    def make_app(rounds):
+        calls = [{"name": "step", "args": {"number": number}, "id": f"c{number}"} for number in range(rounds)]
+        replies = [*(AIMessage("", tool_calls=[call]) for call in calls), AIMessage("Done.")]
+        return create_agent(Model(messages=iter(replies)), [step])
+
+    def run_bare(rounds):
+        make_app(rounds).invoke({"messages": [("user", "Go.")]})
+
+    def run_as_node(rounds):
+        graph = cogloom.Graph(start="a", nodes={"a": {"use": make_app(rounds), "next": "end"}}, limits=NO_LIMITS)
+        complete(graph, "Go.", user=next(names))
+
+    yield compare("Rounds of a LangGraph app as a node", run_as_node, 20)
+    yield compare("The same app by itself", run_bare, 20).partition(";")[0]
+
+
 def text():
     @cogloom.node(writes=["log"], routes=["again", "done"])
     def grow(state):
@@ -206,4 +233,4 @@ def secrets():
     yield compare("Secrets in a tool context", work, 1500)
 
 
-COMPARISONS = {part.__name__: part for part in (thread, chat, rounds, actions, text, secrets)}
+COMPARISONS = {part.__name__: part for part in (thread, chat, rounds, actions, app, text, secrets)}

@@ -116,6 +116,38 @@ def test_a_tool_loop_is_stored_in_line_with_its_rounds():
     assert stored_for("long") < 4.6 * stored_for("short")
 
 
+def test_a_prompt_that_quotes_a_growing_key_is_stored_in_line_and_comes_back_whole():
+    @node(writes=["log"], routes=["again", "done"])
+    async def grow(state, ctx):
+        log = state["log"] + await ctx.model(state["log"]) * 500
+        return {"log": log, "route": "again" if len(log) < int(state["input"]) else "done"}
+
+    nodes = {"grow": {"use": grow, "routes": {"again": "grow", "done": "end"}}}
+    graph = cogloom.Graph(start="grow", nodes=nodes, state={"log": {"default": "Go."}}, limits={"visits": 100})
+    for user, length in [("short", 20_000), ("long", 80_000)]:
+        model = ScriptedModel(text=[f"n{number:03}" for number in range(40)])
+        run = graph.run(str(length), user=user, model=model)
+
+    assert stored_for("long") < 4.6 * stored_for("short")
+    assert [call.request for call in events_of(cogloom.load_run(run.run_id), "model_called")] == model.requests
+
+
+def test_a_message_that_a_node_changes_between_calls_is_sent_and_stored_as_changed():
+    @node(writes=["answer"])
+    async def ask_twice(ctx):
+        messages = [{"role": ("user", "assistant")[number % 2], "content": f"Line {number}."} for number in range(21)]
+        await ctx.model(messages)
+        messages[2]["content"] = "Changed, with sk-live-12345678."
+        return {"answer": await ctx.model(messages)}
+
+    model = ScriptedModel(text="Fine.")
+    run = one_node(ask_twice).run(model=model, tool_context={"token": "sk-live-12345678"})
+
+    stored = [call.request for call in events_of(cogloom.load_run(run.run_id), "model_called")]
+    assert [request["messages"][2]["content"] for request in stored] == ["Line 2.", "Changed, with [secret]."]
+    assert stored == model.requests
+
+
 def test_requests_come_back_as_they_were_sent_after_a_run_that_shared_their_parts_is_pruned():
     run_tool_loop(20, "ana")
     run = run_tool_loop(20, "ana")

@@ -8,7 +8,17 @@ from typing import Any
 from sqlalchemy import BindParameter, ColumnElement, Connection, bindparam, func, insert, select, update
 
 from cogloom.core.approvals import Decision, Pending
-from cogloom.core.events import ENDED, Event, ModelCalled, RunFinished, RunResumed, RunStarted, ToolStarted, parse_event
+from cogloom.core.events import (
+    ENDED,
+    Checkpointed,
+    Event,
+    ModelCalled,
+    RunFinished,
+    RunResumed,
+    RunStarted,
+    ToolStarted,
+    parse_event,
+)
 from cogloom.core.replay import ReplayIndex
 from cogloom.core.run import Run, starting_values
 from cogloom.core.scores import Score
@@ -125,7 +135,7 @@ class Record:
     def append(self, start: RunStarted, new: Sequence[tuple[Event, Values]], packer: Packer | None = None) -> None:
         """Adds events to the run that `start` began and, at the same instant, each one's values to its thread.
 
-        With one `packer` for all of a run's requests, the messages that they share are worked through only once.
+        With one `packer` for a run, the messages that its requests or checkpoints share are worked through only once.
         """
 
         def add(connection: Connection, is_again: bool) -> None:
@@ -443,15 +453,15 @@ def event_rows(
     connection: Connection,
     start: RunStarted,
     new: Sequence[Event],
-    for_requests: Packer | None = None,
+    of_run: Packer | None = None,
 ) -> list[dict[str, Any]]:
     """Returns the rows of a run's events. Their long texts are stored on the way."""
     packer = Packer()
     rows = []
     for event in new:
-        if for_requests and isinstance(event, ModelCalled):
-            rows.append(_row_of_plain_event(start, event, for_requests))
-            for_requests.store_texts(connection, start.user, [rows[-1]["data"]])
+        if of_run and isinstance(event, ModelCalled | Checkpointed):
+            rows.append(_row_of_plain_event(start, event, of_run))
+            of_run.store_texts(connection, start.user, [rows[-1]["data"]])
             continue
         fields = event.model_dump(exclude={"seq", "type"})
         rows.append(_row_for(start, event, packer.make_row(fields, _GROWING.intersection(fields))))

@@ -7,7 +7,7 @@ from langgraph.checkpoint.base import empty_checkpoint
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 
-from cogloom.hooks.apps.storing import restored, stored_form
+from cogloom.hooks.apps.storing import Encoded, restored, stored_form
 from cogloom.util.errors import NodeError
 
 Entry = dict[str, Any]
@@ -44,6 +44,7 @@ class Checkpoints(InMemorySaver):
         self.on_writes: Callable[[str, Sequence[tuple[str, Any]]], None] = lambda *_: None
         self.returned: dict[str, Any] = {}  # By call, what tools returned. Only a run of format 2 keeps that here.
         self.stand_ins: dict[str, str] = {}  # By secret.
+        self._encoded: Encoded = {}
 
     def put(self, config: Any, checkpoint: Any, metadata: Any, new_versions: Any) -> Any:
         new = {key: value for key, value in checkpoint["channel_values"].items() if key in new_versions}
@@ -82,7 +83,7 @@ class Checkpoints(InMemorySaver):
 
     def _log(self, method: str, config: Any, *arguments: Any) -> None:
         entry: Entry = {"method": method, "place": {key: config["configurable"].get(key) for key in _PLACE}}
-        stored = stored_form(list(arguments), self.stand_ins)
+        stored = stored_form(list(arguments), self.stand_ins, self._encoded)
         if stored is not None:
             entry["arguments"] = stored
         self.log(entry)

@@ -18,15 +18,22 @@ _SECRET_TYPE = re.compile(rb"\xaepydantic\.types[\xa9\xab]Secret(Str|Bytes)")  #
 _SERIALIZER = JsonPlusSerializer(allowed_msgpack_modules=True)  # It reads only what the user's own code wrote.
 
 
-def stored_form(values: list[Any], stand_ins: Mapping[str, str]) -> list[Any] | None:
-    """Returns values as JSON, with each secret's stand-in in its place. None if they cannot be stored."""
+Encoded = dict[tuple[int, bytes], Any]  # The JSON of objects, such as messages, by their msgpack.
+
+
+def stored_form(values: list[Any], stand_ins: Mapping[str, str], known: Encoded | None = None) -> list[Any] | None:
+    """Returns values as JSON, with each secret's stand-in in its place. None if they cannot be stored.
+
+    Calls that share `known` give the same JSON object for an equal message, so each is converted and packed once.
+    """
     try:
         kind, data = _SERIALIZER.dumps_typed(values)
     except TypeError:
         return None
     if kind != "msgpack" or _SECRET_TYPE.search(data):
         return None
-    return list(_replace_texts(_msgpack_to_json(data), stand_ins))
+    present = {secret: name for secret, name in stand_ins.items() if secret.encode(errors="replace") in data}
+    return list(_replace_texts(_msgpack_to_json(data, {} if known is None else known), present))
 
 
 def restored(stored: list[Any], stand_ins: Mapping[str, str]) -> list[Any]:
@@ -62,24 +69,27 @@ class _Extension:
     data: bytes
 
 
-def _msgpack_to_json(data: bytes) -> Any:
-    return _encode(ormsgpack.unpackb(data, ext_hook=_Extension, option=ormsgpack.OPT_NON_STR_KEYS))
+def _msgpack_to_json(data: bytes, known: Encoded) -> Any:
+    return _encode(ormsgpack.unpackb(data, ext_hook=_Extension, option=ormsgpack.OPT_NON_STR_KEYS), known)
 
 
-def _encode(value: Any) -> Any:
+def _encode(value: Any, known: Encoded) -> Any:
     """Returns a value as JSON. What JSON has no form for becomes {"$": its kind, "value": ...}."""
     if isinstance(value, _Extension):
-        return {"$": value.code, "value": _msgpack_to_json(value.data)}
+        key = (value.code, value.data)
+        if key not in known:
+            known[key] = {"$": value.code, "value": _msgpack_to_json(value.data, known)}
+        return known[key]
     if isinstance(value, bytes):
         return {"$": "bytes", "value": base64.b64encode(value).decode()}
     if isinstance(value, float) and not math.isfinite(value):
         return {"$": "float", "value": str(value)}
     if isinstance(value, dict) and ("$" in value or not all(isinstance(key, str) for key in value)):
-        return {"$": "pairs", "value": _encode(list(value.items()))}
+        return {"$": "pairs", "value": _encode(list(value.items()), known)}
     if isinstance(value, dict):
-        return {key: _encode(item) for key, item in value.items()}
+        return {key: _encode(item, known) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_encode(item) for item in value]
+        return [_encode(item, known) for item in value]
     return value
 
 
