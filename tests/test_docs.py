@@ -7,6 +7,7 @@ import re
 import shlex
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -199,8 +200,12 @@ def test_the_guide_to_testing_in_ci_can_be_followed(endpoint):
     assert len(endpoint.requests) == 4
 
 
-def test_the_readme_shows_the_research_agent_as_it_is():
-    assert blocks("yaml", [TEXTS["README"]]) == [(ROOT / "graphs/research.yaml").read_text("utf-8")]
+def test_the_readme_shows_the_first_agent_as_it_is():
+    (shown,) = blocks("yaml", [TEXTS["README"]])
+
+    cli("init", "shop")
+
+    assert Path("shop/graphs/agent.yaml").read_text("utf-8").endswith(shown)
 
 
 def test_every_public_name_is_in_the_reference():

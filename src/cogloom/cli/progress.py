@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+import textwrap
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from functools import cache
@@ -114,8 +115,7 @@ def _lines(event: events.Event) -> Iterator[Line]:
         case events.StepStarted():
             yield [(f"     step {event.step}: ", "dim"), (shorten(event.goal, _WIDTH), "")]
         case events.ToolStarted() if "/i" not in event.scope:
-            arguments = ", ".join(f"{name}={value!r}" for name, value in event.arguments.items())
-            yield [(f"       {event.tool}({shorten(arguments, _WIDTH)})", "dim")]
+            yield [(f"       {_word_call(event.tool, event.arguments)}", "dim")]
         case events.ToolFinished(error=str(error)):
             yield [(f"       {shorten(error, _WIDTH)}", "red")]
         case events.StepFinished(finding=found):
@@ -203,16 +203,27 @@ def _outcome(event: events.VisitFinished) -> Iterator[Line]:
                 f"proposed {verdict.proposed}; " if verdict.proposed not in (None, verdict.recommendation) else ""
             )
             line.append((f"  ({proposed}rules: {', '.join(verdict.rules)})", "yellow"))
-        yield [*line, (f"  {shorten(verdict.progress_assessment, _WIDTH)}", "dim")]
+        if verdict.action and verdict.recommendation != "CONTINUE":  # The reason for a stop gets room of its own.
+            yield line
+            for text in textwrap.wrap(shorten(verdict.progress_assessment, 3 * _WIDTH), _WIDTH):
+                yield [(f"       {text}", "")]
+        else:
+            yield [*line, (f"  {shorten(verdict.progress_assessment, _WIDTH)}", "dim")]
     elif event.error:
         yield [(f"     {event.error}", "red"), (f" -> {targets}", "dim")]
     elif event.route:
         yield [(f"     {event.route} -> {targets}", "dim")]
 
 
+def _word_call(tool: str, arguments: dict[str, Any]) -> str:
+    listed = ", ".join(f"{name}={value!r}" for name, value in arguments.items())
+    return f"{tool}({shorten(listed, _WIDTH)})"
+
+
 def _subject_of(verdict: Verdict) -> str:
     if verdict.action:
-        return shorten(", ".join(map(str, verdict.action)), _WIDTH)
+        calls = ", ".join(_word_call(call.tool, call.arguments) for call in verdict.action)
+        return f"stopped {calls}" if verdict.recommendation in ("REPLAN", "TERMINATE") else calls
     return f"confidence {verdict.confidence:.2f}" if verdict.is_rated else "no confidence claimed"
 
 
