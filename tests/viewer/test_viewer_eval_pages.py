@@ -199,7 +199,7 @@ def test_cases_are_searched_and_sorted_in_a_saved_page(page, store, monkeypatch)
         ["Case", "Output", "contains", "judge", "Tokens", "Cost", "Time"]
     )
     expect(page.locator(".cases tbody tr").first).to_contain_text(
-        re.compile(r"Porto.*0\.001\.00\d+\$0\.0000\d\d\d\.\d\d s")
+        re.compile(r"Porto.*0\.001\.00\d+0\.0000\d\d[\d.]+ m?s")
     )
     for words, found in [("porto TODAY", "q1"), ("depot is closed", "q7"), ("track narvik", "q4")]:
         search.fill(words)
@@ -281,6 +281,20 @@ def test_a_saved_eval_keeps_every_regressed_run_before_any_that_passed(page):
     expect(page.get_by_text("has room for 50 runs")).to_be_visible()
 
 
+def test_variants_that_ran_nothing_are_not_plotted_and_their_errors_name_no_flag(page):
+    variants = {"now": {"model": model("a")}, "other": {"model": model("a"), "set": {"nodes.say.with.system": "Hi."}}}
+    evaluate(ECHO, PARCELS[:2], ["contains"], variants={"now": variants["now"]}, record=True, recording="calls.json")
+    replayed = evaluate(ECHO, PARCELS[:2], ["contains"], variants=variants, replay="all", recording="calls.json")
+
+    page.goto(saved(replayed.eval_id))
+
+    expect(page.locator(".scatter .series")).to_have_count(1)
+    expect(page.locator(".key")).to_contain_text("other, not plotted, for want of a score")
+    page.get_by_label("Whose cases").select_option("other")
+    expect(page.locator(".cases tbody tr")).to_contain_text(["The recording has no"] * 2)
+    assert "--" not in page.locator(".side").text_content()
+
+
 def test_a_search_reaches_the_cases_past_those_that_are_sent_at_first(page):
     evaluation = evaluate(ECHO, PARCELS[:1], ["contains"], model=model("a"))
     copy = "INSERT INTO eval_cases SELECT eval_id, :id, owner, json_set(data, '$.id', :id) FROM eval_cases LIMIT 1"
@@ -319,5 +333,9 @@ def test_an_apps_tuning_shows_each_text_where_it_is_before_and_after(page, endpo
     )
     expect(text.locator("del")).to_have_text(["Guess"])
     expect(text.locator("ins")).to_have_text(["Look up", "- Name its city."])
+    page.context.grant_permissions(["clipboard-read", "clipboard-write"])
+    page.get_by_role("button", name="Copy the new text").click()
+    expect(page.get_by_role("button", name="Copied")).to_be_visible()
+    assert page.evaluate("navigator.clipboard.readText()").endswith("Look up where each is.\n- Name its city.")
     assert str(Path.cwd()) not in Path("page.html").read_text("utf-8")
     assert_readable(page)

@@ -1,5 +1,6 @@
 """Evals, blame and tunings in the viewer."""
 
+import re
 import sqlite3
 import sys
 import threading
@@ -44,7 +45,7 @@ def test_regressions_come_first_with_both_outputs_and_lead_to_both_runs(page, me
     expect(page.locator(".changed tbody tr").first).to_contain_text("THE END")
     assert_readable(page)
     page.get_by_role("link", name="Compare").first.click()
-    expect(page.locator(".parting")).to_contain_text("say wrote a different answer")
+    expect(page.locator(".parting")).to_contain_text("say wrote answer differently")
 
     memory.forget("u5")
     with sqlite3.connect("home/cogloom.db") as database:
@@ -149,6 +150,7 @@ def test_a_benchmark_that_is_left_open_goes_from_interrupted_to_its_charts(page)
         page.goto(f"{url}#/evals")
         page.get_by_role("link", name="bench context").click()
         expect(page.locator(".head .pill")).to_contain_text("interrupted")
+        expect(page.locator(".notice")).to_have_text(re.compile("^It did not end[^-]*$"))
         try:
             resumed = pool.submit(bench.run, config, model=model, resume="last")
             expect(page.locator(".head .pill")).to_contain_text("running")

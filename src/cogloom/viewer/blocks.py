@@ -37,7 +37,8 @@ def write_number(value: float | None, form: str = ".2f") -> str:
 
 
 def write_cost(cost: float | None) -> str:
-    return write_number(None) if cost is None else f"${number(cost, form_of_cost(cost))}"
+    """Writes a cost with no currency, as the terminal does, since a model's own `price` may be in any."""
+    return write_number(cost, form_of_cost(cost))
 
 
 def count(amount: int, noun: str) -> str:
@@ -68,6 +69,10 @@ def bar(value: float | None, interval: Sequence[float] | None, low: float = 0, h
 def text(words: str, length: int = 110) -> Block:
     """Shows a user's or a model's text, with what is past `length` folded."""
     return {"kind": "text", "text": words, "length": length}
+
+
+def copy_button(label: str, words: str) -> Block:
+    return {"kind": "copy_button", "label": label, "text": words}
 
 
 def instant(seconds: float) -> Block:

@@ -6,6 +6,7 @@ from typing import Any
 from cogloom.core.messages import text_of
 from cogloom.evals.scoring.cases import Case
 from cogloom.util.values import as_text
+from cogloom.viewer.story.wording import without_flags
 
 _DEEPEST = 20  # Deeper values are written as JSON, so that none is too deep to write.
 
@@ -68,6 +69,11 @@ def _word_task_truth(case: Case) -> str:
     if says := case.ground_truth["says"]:
         lines.append(f"A reply with {_word_inline(says)}")
     return "\n".join(lines)
+
+
+def word_message(message: str) -> str:
+    """Returns an error or a warning, without the advice that is meant for the command line."""
+    return without_flags(message) or ""
 
 
 def word_call(tool: str, arguments: Any) -> str:

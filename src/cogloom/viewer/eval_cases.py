@@ -6,7 +6,8 @@ from typing import Any
 from cogloom.evals.reports import wording
 from cogloom.evals.scoring.cases import Case, Result
 from cogloom.viewer.blocks import count, write_cost, write_number
-from cogloom.viewer.case_wording import word_call, word_case
+from cogloom.viewer.case_wording import word_call, word_case, word_message
+from cogloom.viewer.run_rows import write_seconds
 
 
 def list_cases(name: str | None, cases: Sequence[Case], most: int | None) -> dict[str, Any]:
@@ -64,9 +65,9 @@ def _score_cell(result: Result | None) -> dict[str, Any]:
 def _list_faults(case: Case) -> list[str]:
     """Returns the error of a case, or the reasons that its evaluators gave for failing it."""
     if case.error:
-        return [case.error]
+        return [word_message(case.error)]
     failed = [result for result in case.results if result.applies and not result.passed]
-    return [f"{result.name}: {why}" for result in failed if (why := result.error or result.reason)]
+    return [f"{result.name}: {word_message(why)}" for result in failed if (why := result.error or result.reason)]
 
 
 def _word_call(call: dict[str, Any]) -> str:
@@ -87,9 +88,5 @@ def _write_tokens(tokens: float | None) -> str:
     return write_number(tokens, ",.0f")
 
 
-def _write_seconds(seconds: float | None) -> str:
-    return write_number(None) if seconds is None else f"{seconds:,.2f} s"
-
-
 # By the key of a case's usage, the column's name and what writes its cells.
-_USES = {"tokens": ("Tokens", _write_tokens), "cost": ("Cost", write_cost), "seconds": ("Time", _write_seconds)}
+_USES = {"tokens": ("Tokens", _write_tokens), "cost": ("Cost", write_cost), "seconds": ("Time", write_seconds)}

@@ -9,7 +9,7 @@ from cogloom.evals.reports.wording import Figures
 from cogloom.evals.scoring.cases import Case
 from cogloom.viewer import blocks
 from cogloom.viewer.blocks import Block, count, styled, write_number
-from cogloom.viewer.case_wording import word_case
+from cogloom.viewer.case_wording import word_case, word_message
 from cogloom.viewer.eval_cases import last_run_of
 from cogloom.viewer.word_diff import mark_differences
 
@@ -61,7 +61,7 @@ def make_row(scenario: ChangedScenario, *, is_marked: bool = True) -> dict[str, 
 
 
 def _word_outcome(case: Case, output: str) -> Block:
-    return styled("problem", blocks.text(case.error)) if case.error else blocks.text(output)
+    return styled("problem", blocks.text(word_message(case.error))) if case.error else blocks.text(output)
 
 
 def _tag_scores(case: Case, other: Case) -> list[Block]:

@@ -11,9 +11,9 @@ from cogloom.monitoring.results import COMPLETED, Group, Interval
 from cogloom.stores.database import Database
 from cogloom.stores.record import RunFilter
 from cogloom.util.errors import InputError
-from cogloom.viewer.blocks import Block, count, styled, write_number
+from cogloom.viewer.blocks import Block, count, styled, write_cost, write_number
 from cogloom.viewer.run_filters import Scope
-from cogloom.viewer.run_rows import write_cost, write_seconds
+from cogloom.viewer.run_rows import write_seconds
 from cogloom.viewer.trends import Column, Point, round_up, trend
 
 

@@ -14,7 +14,7 @@ from cogloom.stores.run_words import Passage, read_passages
 from cogloom.stores.tables import runs
 from cogloom.stores.totals import store_missing_totals
 from cogloom.util.values import shorten
-from cogloom.viewer.blocks import write_number
+from cogloom.viewer.blocks import write_cost, write_number
 from cogloom.viewer.story.wording import describe_seconds, summarise_value, without_flags
 
 _LENGTH = 200  # Of a text in a cell.
@@ -64,13 +64,6 @@ def _describe_run(run: DetailedListing, totals: Totals, events: Sequence[StoredE
         "tokens": "" if totals.tokens is None else f"{totals.tokens:,}",
         "seconds": write_seconds(totals.seconds),
     }
-
-
-def write_cost(cost: float | None) -> str:
-    """Writes a cost with no currency, as `runs stats` does, since a model's own `price` may be in any."""
-    if cost and cost < 0.001:
-        return write_number(cost, ".6f")
-    return write_number(cost, ",.2f" if cost and cost >= 1 else ".4f")
 
 
 def write_seconds(seconds: float | None) -> str:

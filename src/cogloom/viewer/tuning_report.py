@@ -50,6 +50,6 @@ def _compare_text(text: Figures) -> Block:
     where = text["where"][:1].upper() + text["where"][1:]
     sides = [
         [styled("heading", "Before"), styled("quoted", before)],
-        [styled("heading", "After"), styled("quoted", after)],
+        [styled("heading", "After"), styled("quoted", after), blocks.copy_button("Copy the new text", text["after"])],
     ]
     return blocks.section(where, blocks.abreast(*sides))

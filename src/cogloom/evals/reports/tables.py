@@ -13,7 +13,9 @@ def number(value: float | None, form: str = ".2f") -> str:
 
 def form_of_cost(cost: float | None) -> str:
     """Returns the format for a cost. That of one case is often too small for four places."""
-    return ".6f" if cost and cost < 0.001 else ".4f"
+    if cost and cost < 0.001:
+        return ".6f"
+    return ",.2f" if cost and cost >= 1 else ".4f"
 
 
 def span(bounds: Sequence[float] | None, form: str = ".2f", write: Notation = number) -> str:

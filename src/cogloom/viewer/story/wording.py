@@ -17,6 +17,7 @@ _DECISIONS = {"approve": "approved", "reject": "rejected", "answer": "answered",
 _FOR_THE_PAGE = {
     r", or resume with --limit \w+=N\.": ".",
     r"Raise --tries\.": "More tries may tell.",
+    r"Raise --probe-max-tokens\.": "Allow the probe more tokens.",
     r"Record it again with --record\.": "Record it again.",
     r" with --record --replay tools, which runs no tool, or everything with --record\.": ", or else everything.",
     r" Give it with --set \w+=JSON, or in Python as a dict\.": "",

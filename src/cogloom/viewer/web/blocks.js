@@ -2,6 +2,7 @@
 import { h, link } from "dom";
 import { has } from "api";
 import { heatmap, interval, lines, scatter } from "charts";
+import { copyButton } from "controls";
 import { cut, notice, pill, section, table, when } from "parts";
 import { drawTrend } from "trend";
 import { drawWordDiff } from "word_diff";
@@ -54,6 +55,7 @@ const DRAWERS = {
   diff: (diff) => h("pre.diff", diff.lines.map((line) => h(DIFF_LINES[line[0]] ?? "span", line))),
   bar: (bar) => interval(bar.value, bar.interval, bar.low, bar.high),
   text: ({ text, length }) => h(".text", cut(text, length)),
+  copy_button: ({ label, text }) => copyButton(label, () => text),
   instant: ({ seconds }) => when(seconds),
   abreast: ({ items }) => h(".abreast", items.map((item) => h("", drawBlock(item)))),
   word_diff: drawWordDiff,

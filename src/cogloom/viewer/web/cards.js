@@ -1,6 +1,7 @@
 // Draws the cards of a visit, which Python has worded: see viewer/story/cards.py.
-import { fill, h, link } from "dom";
+import { h, link } from "dom";
 import { has } from "api";
+import { copyButton } from "controls";
 import { asText, count, cut, dotted, folded } from "parts";
 import { drawValue, drawWritten, labelled } from "values";
 
@@ -26,20 +27,6 @@ function writePrompt(messages) {
     return [`[${message.role}]`, ...parts.filter(Boolean), ...calls].join("\n");
   }
   return messages.map(writeMessage).join("\n\n");
-}
-
-function copyButton(label, write) {
-  async function copy() {
-    try {
-      await navigator.clipboard.writeText(write());
-      fill(button, "Copied");
-    } catch {
-      fill(button, "The browser did not allow it");
-    }
-    setTimeout(() => fill(button, label), 2000);
-  }
-  const button = h("button.quiet.copy", { onclick: copy, "aria-live": "polite" }, label);
-  return button;
 }
 
 function drawPrompt(prompt, key) {

@@ -26,3 +26,17 @@ export function openDialog(title, fields, label, act) {
   dialog.showModal();
   addEventListener("hashchange", close, { once: true });
 }
+
+export function copyButton(label, write) {
+  async function copy() {
+    try {
+      await navigator.clipboard.writeText(write());
+      fill(button, "Copied");
+    } catch {
+      fill(button, "The browser did not allow it");
+    }
+    setTimeout(() => fill(button, label), 2000);
+  }
+  const button = h("button.quiet.copy", { onclick: copy, "aria-live": "polite" }, label);
+  return button;
+}
