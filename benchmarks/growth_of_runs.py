@@ -19,7 +19,7 @@ from cogloom import ScriptedModel
 NO_LIMITS = {"visits": 10_000, "model_calls": 10_000, "tokens": 10**10}
 VERDICT = {"progress_assessment": "Fine.", "consistency_check": True, "confidence_delta": 0.3}
 MEASURED_TURNS = 100  # Enough to take in several compactions.
-REPEATS = 3
+REPEATS = 5
 os.environ.setdefault("OPENAI_API_KEY", "sk-0123456789abcdef")  # It is never used, but masking it is part of the work.
 names = (f"name{number}" for number in itertools.count())
 

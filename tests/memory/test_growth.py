@@ -134,7 +134,7 @@ def test_a_prompt_that_quotes_a_growing_key_is_stored_in_line_and_comes_back_who
 
 def test_a_message_that_a_node_changes_between_calls_is_sent_and_stored_as_changed():
     @node(writes=["answer"])
-    async def ask_twice(ctx):
+    async def ask_twice(state, ctx):
         messages = [{"role": ("user", "assistant")[number % 2], "content": f"Line {number}."} for number in range(21)]
         await ctx.model(messages)
         messages[2]["content"] = "Changed, with sk-live-12345678."
