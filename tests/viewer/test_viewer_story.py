@@ -199,7 +199,7 @@ def test_a_held_action_leaves_the_heading_once_it_is_approved_and_the_transcript
         graph.resume(run.run_id, edit={run.pending[0].id: {"euros": 90}}, model=model)
 
         expect(page.locator(".call .status")).to_have_text("made")
-        expect(page.locator(".call dd")).to_contain_text(["That is a lot.", "with an edit: euros: 90", "Paid 90."])
+        expect(page.locator(".call dd")).to_contain_text(["That is a lot.", "changed from pay(euros: 900)", "Paid 90."])
         expect(page.locator(".stops, .has-stopped")).to_have_count(0)
 
 

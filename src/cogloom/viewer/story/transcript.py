@@ -147,7 +147,7 @@ class Call:
             fields["decision"] = wording.describe_decision(self.decision)
             fields["decision_text"] = self.decision.text
             if self.decision.arguments:
-                fields["decision_text"] = f"proposed as {self.brief}"
+                fields["decision_text"] = f"changed from {self.brief}"
         outcome = self.outcome
         if outcome and not outcome.error:
             values.append(["result", outcome.result])
