@@ -130,12 +130,12 @@ def main():
         command = [*COMMAND, "draw", file, "-o", f"wide.{kind}"]
         drawing = median_seconds(lambda command=command: subprocess.run(command, check=True, capture_output=True))
         print(f"`cogloom draw` of {NODES} nodes to {kind}, as a whole process: {drawing}")
+    many_runs()  # First, since it copies every stored text for each user.
     run = long_run()
     subprocess.run([*COMMAND, "view", run.run_id, "-o", "run.html"], check=True, capture_output=True)
     print(
         f"{len(run.path):,} visits, {len(run.events):,} events, {Path('run.html').stat().st_size / 2**20:.1f} MB saved"
     )
-    many_runs()
     viewer = subprocess.Popen(
         [*COMMAND, "view", run.run_id], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
     )
