@@ -174,6 +174,7 @@ def test_no_change_is_told_apart_from_no_comparison_and_figures_are_the_terminal
 
     expect(page.locator(".changed")).to_have_text("No case could be compared")
     expect(page.locator(".report")).to_contain_text("nothing to compare")
+    expect(page.locator(".coverage")).to_have_count(0)
 
 
 def test_cases_are_in_words_and_one_that_only_decides_shows_its_verdict(page, store):
@@ -218,6 +219,10 @@ def test_cases_are_searched_and_sorted_in_a_saved_page(page, store, monkeypatch)
     expect(names.first).to_have_text("q2")
     expect(names.last).to_have_text("q7")
     expect(page.locator(".cases")).to_contain_text(MARKUP)
+    page.get_by_role("button", name="Hide the graph").click()
+    assert page.locator(".cases").bounding_box()["width"] > 1200
+    page.get_by_role("button", name="Show the graph").click()
+    expect(page.locator(".coverage .node").first).to_be_in_viewport()
     assert_readable(page)
 
 

@@ -69,7 +69,7 @@ def eval_for(database: Database, name: str, asked: Asked | None = None) -> dict[
     shown["blame"] = blame_report(read_blame(stored))
     if not summary:
         return shown
-    if summary.get("sketch"):
+    if summary.get("sketch") and (summary["coverage"]["total"] or shown["blame"]):  # A function has no edges.
         shown["picture"] = picture_for(diagram_of(Sketch.model_validate(summary["sketch"])))
         caption = eval_report.coverage_caption(summary["coverage"])
         shown["coverage"] = {"edges": summary["coverage"]["edges"], "caption": caption}

@@ -35,9 +35,10 @@ function drawReport({ report, blame }, place) {
 /** Links to the suite's other evals, if it has an earlier one. */
 function drawLinks({ eval_id: id, name, previous }) {
   if (!isLive || !previous) return null;
-  return h(".links",
+  return [
     link(["compare-evals", previous, id], "Compare with the one before"),
-    h("a", { href: address(["evals"], { suite: name }) }, "Over time"));
+    h("a", { href: address(["evals"], { suite: name }) }, "Over time"),
+  ];
 }
 
 export async function evalView({ signal, place }, id) {
@@ -67,6 +68,12 @@ export async function evalView({ signal, place }, id) {
     drawGraph();
   }
 
+  /** Gives the graph's room to the cases, whose table has a column for each score. */
+  function hideOrShowGraph() {
+    place.hidesGraph = !place.hidesGraph;
+    draw(data);
+  }
+
   function drawGraph() {
     const switchButton = (label) => data.blame && h("button.quiet", { onclick: switchGraph }, label);
     picture.show(data.picture);
@@ -83,15 +90,21 @@ export async function evalView({ signal, place }, id) {
     place.redraw = () => draw(data);
     document.title = data.name;
     const started = h("span.muted", when(data.started));
-    fill(title, h("h1", data.name), pill(data.status), h("code.muted", data.eval_id), started, drawLinks(data));
+    const label = place.hidesGraph ? "Show the graph" : "Hide the graph";
+    const graphButton = data.picture && h("button.quiet", { "data-key": "graph", onclick: hideOrShowGraph }, label);
+    const links = h(".links", drawLinks(data), graphButton);
+    fill(title, h("h1", data.name), pill(data.status), h("code.muted", data.eval_id), started, links);
     fill(used, Object.entries(data.used).map(([name, text]) => h("span", h("span.muted", `${name} `), text)));
     fill(report, drawBlock(data.notices), drawBlock(data.figures), data.report && drawReport(data, place));
     if (data.lists) cases.show(data.lists);
-    panes.classList.toggle("two", Boolean(data.picture));
+    const showsGraph = Boolean(data.picture) && !place.hidesGraph;
+    panes.classList.toggle("two", showsGraph);
     if (!side.parentElement) panes.append(side);
-    if (data.picture) {
+    if (showsGraph) {
       if (!graph.parentElement) panes.append(graph);
       drawGraph();
+    } else {
+      graph.remove();
     }
   }
 
