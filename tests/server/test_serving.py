@@ -142,6 +142,7 @@ def test_a_users_key_reaches_only_what_is_theirs(memory):
             ana.post("/v1/runs/hers/resume", json=approval).status_code,
         ] == [403, 403]
         assert "shop.py" not in ana.get("/v1/runs/hers/events").text
+        assert "began_with" not in ana.get("/v1/runs/hers/events").text  # It has the defaults in the graph's file.
         assert effects() == []
         assert operator.post("/v1/runs/hers/resume?wait=60", json=approval).json()["status"] == "completed"
         assert run(operator, input="pen", tool_context={"token": "-secret-0001"}).json()["status"] == "completed"

@@ -40,12 +40,6 @@ export function count(number, noun, plural = `${noun}s`) {
   return `${grouped(number)} ${number === 1 ? noun : plural}`;
 }
 
-export function signed(number) {
-  if (number == null) return "–";
-  const sign = number < 0 ? "−" : "+";
-  return sign + figure(Math.abs(number));
-}
-
 /** Returns text as it is, and any other value as indented JSON. */
 export function asText(value) {
   if (typeof value === "string") return value;
@@ -56,17 +50,6 @@ export function asText(value) {
 export function toLine(value) {
   if (typeof value === "string") return value;
   return JSON.stringify(value) ?? "";
-}
-
-export const oneLine = (value) => toLine(value).slice(0, 300);
-
-/** Returns what a run or a case was given, as text: its input, and any other keys. */
-export function inputOf(given) {
-  if (given?.constructor !== Object) return toLine(given);
-  const { input, bench_task: task, compacted, ...others } = given;
-  const lines = [inputOf(input) || task?.question];
-  if (Object.keys(others).length) lines.push(JSON.stringify(others));
-  return lines.filter(Boolean).join("\n");
 }
 
 export function duration(seconds) {
