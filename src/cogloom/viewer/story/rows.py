@@ -130,15 +130,16 @@ def _gist_of_work(visit: Visit, calls: Sequence[Call]) -> Any:
     update = visit.update
     if isinstance(update.get("plan"), list):
         return count(len(update["plan"]), "step")
-    if update.get("findings"):
+    if update.get("findings") and isinstance(update["findings"], list):
         return "; ".join(finding.get("quality") or finding.get("text", "") for finding in update["findings"])
     if update.get("answer"):
         return update["answer"]
-    if visit.started.foreign or not update.get("cogloom_transcript"):
+    entries = update.get("cogloom_transcript")
+    if visit.started.foreign or not entries or not isinstance(entries, list):
         return None
     if proposed := [call.brief for call in calls if call.proposed_at is visit and call.is_held_for_verdict]:
         return f"Proposes {', '.join(proposed)}"
-    return update["cogloom_transcript"][-1].get("text") or "Made its calls"
+    return entries[-1].get("text") or "Made its calls"
 
 
 def _gist_of_events(visit: Visit) -> Any:

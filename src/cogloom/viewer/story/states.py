@@ -32,7 +32,7 @@ class ShownState:
 def show_states(run: Salvaged, story: Story, history: list[Any]) -> dict[str, ShownState]:
     """Returns the state of each of a run's visits, by scope. `history` is the thread's messages from before the run."""
     shown = {visit.scope: ShownState(note=_OF_AN_APP if visit.started.foreign else _DAMAGED) for visit in story.visits}
-    if run.start is None or run.unreadable:
+    if run.start is None or run.unreadable or run.texts.has_lost_parts:
         return shown
     if run.start.is_wrapped:
         return dict.fromkeys(shown, ShownState(note=_OF_AN_APP))

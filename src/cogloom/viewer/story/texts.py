@@ -21,6 +21,7 @@ class Texts:
             with suppress(ValueError):
                 self._packed[reference] = json.loads(text)
         self._references: dict[str, Any] = {text: ref for ref, text in self._packed.items() if isinstance(text, str)}
+        self.has_lost_parts = False  # Of a list or a dict that has been expanded.
         self._expanded: dict[str, Any] = {}
         self._shared: dict[int, tuple[Any, str]] = {}  # By the id of a value, that value and its reference.
 
@@ -29,10 +30,7 @@ class Texts:
         return "\\u0001" in row
 
     def expand(self, value: Any) -> Any:
-        """Returns a stored value with what its references stand for.
-
-        A lost text says that it is lost. Raises TypeError if a part of a list or a dict is.
-        """
+        """Returns a stored value with what its references stand for. One that is lost, even in part, says so."""
         if isinstance(value, dict):
             return {key: self.expand(item) for key, item in value.items()}
         if isinstance(value, list):
@@ -70,6 +68,9 @@ class Texts:
 
     def _join_parts(self, stored: list[Any]) -> Any:
         first, second = map(self.expand, stored[1:])
+        if type(first) is not type(second):
+            self.has_lost_parts = True
+            return _MISSING
         if isinstance(first, dict):
             return first | second
         joined = first + second
