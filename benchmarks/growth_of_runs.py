@@ -19,7 +19,7 @@ from cogloom import ScriptedModel
 NO_LIMITS = {"visits": 10_000, "model_calls": 10_000, "tokens": 10**10}
 VERDICT = {"progress_assessment": "Fine.", "consistency_check": True, "confidence_delta": 0.3}
 MEASURED_TURNS = 100  # Enough to take in several compactions.
-REPEATS = 5
+REPEATS = 3
 os.environ.setdefault("OPENAI_API_KEY", "sk-0123456789abcdef")  # It is never used, but masking it is part of the work.
 names = (f"name{number}" for number in itertools.count())
 
@@ -41,9 +41,11 @@ def measure(work, *arguments):
 def compare(title, work, small):
     """Returns a line with the CPU and the disk of `work(size)`, at `small` and at ten times that."""
     work(2)  # It makes the database, and does the imports.
-    pairs = [(measure(work, small), measure(work, 10 * small)) for _ in range(REPEATS)]
-    sizes = list(zip(*pairs, strict=True))
-    cpu = [statistics.median(seconds for seconds, _ in each) for each in sizes]
+    sizes = [[], []]
+    for _ in range(REPEATS):
+        sizes[0] += [measure(work, small) for _ in range(10)]
+        sizes[1].append(measure(work, 10 * small))
+    cpu = [statistics.mean(seconds for seconds, _ in each) for each in sizes]
     disk = [statistics.mean(stored for _, stored in each) / 1e6 for each in sizes]
     return (
         f"{title}, {small:,} and {10 * small:,}: CPU {cpu[0]:.3f} and {cpu[1]:.3f} s ({cpu[1] / cpu[0]:.1f} times); "
