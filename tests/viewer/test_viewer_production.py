@@ -147,6 +147,7 @@ def test_a_search_finds_answers_calls_and_errors_and_keeps_no_secret_and_nothing
             assert find_runs(url, q=words) == found, words
         assert find_runs(url, sort="score:feedback", q="find_order") == ["one", "three", "two"]
         assert find_runs(url, sort="tokens", order="rising", failing="true") == ["two", "one"]
+        assert find_runs(url, sort="score:feedback", order="rising", failing="true") == ["one", "two"]
         for wrong in ("sort=tool_context", "tag=plan", "since=soon", "like=three", "like=one&among=until%3Dx"):
             assert ask(url, "GET", f"/api/runs?{wrong}")[0] == 400, wrong
 

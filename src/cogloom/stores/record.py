@@ -28,7 +28,6 @@ from cogloom.stores import threads
 from cogloom.stores.blobs import Packer, texts_in, unpack
 from cogloom.stores.database import Database, pages_of
 from cogloom.stores.leases import Lease
-from cogloom.stores.run_words import has_words, split_search
 from cogloom.stores.scores import Scores
 from cogloom.stores.tables import events, run_tags, runs, scores, store_format
 from cogloom.stores.totals import store_missing_totals, store_totals
@@ -87,7 +86,6 @@ class RunFilter:
     status: str | None = None
     graphs: Collection[str] = ()
     room: str | None = None
-    words: str = ""  # See `run_words`.
     since: float = 0
     until: float = 0
     of_evals: bool = False
@@ -413,9 +411,6 @@ def _conditions_besides_status(wanted: RunFilter) -> list[ColumnElement[bool]]:
         conditions.append(runs.c.graph_version == wanted.graph_version)
     for key, value in wanted.tags.items():
         conditions.append(runs.c.run_id.in_(select(run_tags.c.run_id).filter_by(key=key, value=value)))
-    words = split_search(wanted.words)
-    if words:
-        conditions.append(has_words(words))
     return conditions
 
 

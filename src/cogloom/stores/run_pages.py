@@ -52,7 +52,9 @@ def _sort(query: Select[str], order: Order) -> Select[str]:
     column: ColumnElement[Any]
     if order.key.startswith(BY_SCORE):
         name = order.key.removeprefix(BY_SCORE)
-        column = select(scores.c.score).filter_by(run_id=runs.c.run_id, name=name).scalar_subquery()
+        sorting = scores.alias()  # The conditions may look at other scores.
+        query = query.outerjoin(sorting, (sorting.c.run_id == runs.c.run_id) & (sorting.c.name == name))
+        column = sorting.c.score
     else:
         column = runs.c[order.key]
     directed = column.asc() if order.is_rising else column.desc()

@@ -46,19 +46,20 @@ def split_search(search: str) -> list[str]:
     return search.split()[:_MOST_WORDS]
 
 
-def has_words(words: Sequence[str]) -> ColumnElement[bool]:
-    """Returns the condition that all of the words are in a run's stored words, in its feedback, or in its row.
+def find_runs_with(database: Database, words: Sequence[str]) -> set[str]:
+    """Returns the runs that have all of the words in their stored words, in their feedback, or in their row.
 
-    A part of a word will do. It is one union, since Postgres cannot join on any of several large subqueries.
+    A part of a word will do.
     """
     in_text = [run_words.c.text.contains(word.casefold(), autoescape=True) for word in words]
     in_comment = [_contains_in_any_case(scores.c.reason, word) for word in words]
     found = union_all(
         select(run_words.c.run_id).where(*in_text),
         select(scores.c.run_id).filter_by(source="feedback").where(*in_comment),
-        select(runs.c.run_id).where(*map(_is_in_row, words)).correlate(None),
+        select(runs.c.run_id).where(*map(_is_in_row, words)),
     )
-    return runs.c.run_id.in_(found)
+    with database.reading() as connection, connection.execute(found) as result:
+        return {run_id for (run_id,) in result.cursor.fetchall()}
 
 
 def _is_in_row(word: str) -> ColumnElement[bool]:
