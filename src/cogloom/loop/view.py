@@ -64,8 +64,14 @@ class View:
 
     def leaves_out_some_of(self, messages: Sequence[Message]) -> bool:
         """Tells whether the record may hold more of the conversation than these messages do."""
-        texts = (text_of(message.get("content")) for message in messages)
-        return "compacted" in self._state or any(LEFT_OUT in text or text.startswith(OPENING) for text in texts)
+        if "compacted" in self._state:
+            return True
+        for message in messages:
+            content = message.get("content")
+            text = content if isinstance(content, str) else text_of(content)
+            if LEFT_OUT in text or text.startswith(OPENING):
+                return True
+        return False
 
     def for_executor(self, items: Sequence[Item]) -> list[Message]:
         """Returns the transcript with only those items of the run, and with calls in the form that tools have."""

@@ -26,6 +26,7 @@ from cogloom.core.attachments import (
 )
 from cogloom.core.events import Withheld
 from cogloom.core.inline_files import may_hold_base64, read_part, separate_attachments
+from cogloom.core.message_memo import MessageMemo
 from cogloom.core.messages import Message, text_of
 from cogloom.models.base import Abilities, Unsupported
 
@@ -44,10 +45,15 @@ _NOT_FROM_THE_USER = "[These belong to the messages above. The user did not send
 class Delivery:
     """The attachments of one call to one model, and which of them the model does not get as they are."""
 
-    def __init__(self, messages: Sequence[Message], read_file: ReadFile | None, refused: Iterable[str]) -> None:
+    def __init__(
+        self, messages: Sequence[Message], read_file: ReadFile | None, refused: Iterable[str], memo: MessageMemo
+    ) -> None:
         """Takes the call's messages, and the ids of what this model has refused earlier in the run."""
-        self.messages = list(map(_with_standard_parts, messages))
-        self.parts = {id_of_part(part): part for message in self.messages for part in attachments_in(message)}
+        self.messages = list(messages)
+        self.parts: dict[str, Part] = {}
+        if any(memo.map(_may_have_attachments, messages)):
+            self.messages = list(map(_with_standard_parts, messages))
+            self.parts = {id_of_part(part): part for message in self.messages for part in attachments_in(message)}
         self.withheld: list[Withheld] = []
         self._read_file = read_file
         self._texts: dict[str, str | None] = {}
@@ -101,6 +107,11 @@ def _list_trials(sent: dict[str, Part], refusal: Unsupported) -> list[set[str]]:
     # An error that speaks of images may only be listing what the model does take.
     candidates += [set(named), sent.keys() - named, set(sent)]
     return [trial for at, trial in enumerate(candidates) if trial and trial not in candidates[:at]]
+
+
+def _may_have_attachments(message: Message) -> bool:
+    content = message.get("content")
+    return may_hold_base64(content) if isinstance(content, str) else isinstance(content, list)
 
 
 def _with_standard_parts(message: Message) -> Message:

@@ -54,7 +54,7 @@ class Attempts:
         self.body: Body = {}  # As it was last sent.
         self.last_reply: Reply | None = None  # Its tokens are those of all the replies so far.
         self.is_counted = False  # Whether the budget has counted the call.
-        self.delivery = Delivery(request.messages, request.read_file, self._list_refused_files())
+        self.delivery = Delivery(request.messages, request.read_file, self._list_refused_files(), journal.memo)
         self._stream = stream
         self._settings = model.request | request.settings
         self._allowed_output = 0  # The cap on the reply that was last sent.
