@@ -354,3 +354,12 @@ def test_blame_is_started_once_can_be_stopped_and_says_why_it_cannot_be_done(end
         act("blame", {})
         eventually(lambda: "nobody has complained" in ask(url, "GET", "/api/blames")[1])
         assert "--" not in ask(url, "GET", "/api/blames")[1]
+
+
+def test_with_nothing_recorded_both_pages_say_so_and_make_no_store(page):
+    with viewer(page=page) as url:
+        page.goto(url)
+        expect(page.get_by_text("Start one in this folder")).to_be_visible()
+        page.get_by_role("link", name="Production").click()
+        expect(page.get_by_text("This page sums up the runs")).to_be_visible()
+    assert not Path("home").exists()
