@@ -263,8 +263,9 @@ def _model_calls_of(case: Case) -> int:
 def _require_same_scoring(failing: Sequence[FailedCase], scorer: Scorer, eval_id: str) -> None:
     if not all(scorer.is_current(failed.case, failed.scenario) for failed in failing):
         raise InputError(
-            "The suite's evaluators or ground truths have changed since the eval, so a try would not be scored as its "
-            f"case was. First run `cogloom eval SUITE --resume {eval_id}`, and blame the eval that it gives."
+            "The suite's evaluators or ground truths have changed since the eval, or Cogloom was upgraded, so a try "
+            f"would not be scored as its case was. First run `cogloom eval SUITE --resume {eval_id}`, and blame the "
+            "eval that it gives."
         )
 
 

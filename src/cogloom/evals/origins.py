@@ -61,7 +61,9 @@ def origin_of(stored: StoredEval, warnings: list[str]) -> tuple[Suite, Variant]:
         )
     suite = read_suite(Path(origin["file"]), origin["changes"], is_for_runs=True)
     if origin["graph"] != _fingerprint_graph(suite):
-        warnings.append("The graph or its code has changed since the eval, and that change may be what rescues a case.")
+        warnings.append(
+            "The graph or its code has changed since the eval, or Cogloom was upgraded. That may rescue a case."
+        )
     first = suite.variants[0] if suite.variants else Variant("", None, suite.subject, suite.bare)
     return suite, replace(first, name="", model=first.model or origin["model"])
 
