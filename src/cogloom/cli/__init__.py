@@ -37,6 +37,20 @@ def _read_dotenv() -> None:
         load_dotenv(stream=io.StringIO(read_text(path)))
 
 
+def _name_command(words: list[str]) -> str:
+    """Returns the command that the words call, such as `cogloom runs list`. Click's parser leaves it out of errors."""
+    path = ["cogloom"]
+    command: click.Command = _cogloom
+    for word in words:
+        if not isinstance(command, click.Group):
+            break
+        subcommand = command.get_command(click.Context(command), word)
+        if subcommand:
+            path.append(word)
+            command = subcommand
+    return " ".join(path)
+
+
 def main() -> None:
     gc.set_threshold(50_000)  # Starting up makes many objects and no garbage.
     prepare_streams()
@@ -49,7 +63,7 @@ def main() -> None:
         error.show()
         code = BAD_INPUT
     except click.UsageError as error:
-        help_command = error.ctx.command_path if error.ctx else "cogloom"
+        help_command = error.ctx.command_path if error.ctx else _name_command(flags)
         print_error(InputError(f"{error.format_message()} See `{help_command} --help`.", "usage"), as_json)
         code = BAD_INPUT
     except click.FileError as error:

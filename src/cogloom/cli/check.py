@@ -9,10 +9,10 @@ from cogloom.cli.check_waiting import check_waiting, describe_unended
 from cogloom.cli.output import BAD_INPUT, FAILED, common_options, counted, print_json, print_warnings, say
 from cogloom.models.factory import override
 from cogloom.spec.actions import ActingTool, actions_of
-from cogloom.spec.loader import load_file
+from cogloom.spec.loader import is_suite_file, load_file
 from cogloom.spec.program import Program
 from cogloom.spec.worst_case import worst_case
-from cogloom.util.errors import GraphError, Problem
+from cogloom.util.errors import GraphError, InputError, Problem
 
 
 @click.command("check")
@@ -21,11 +21,11 @@ from cogloom.util.errors import GraphError, Problem
 @click.option("--waiting", is_flag=True, help="Also list the unended runs that this code could not resume.")
 @common_options
 def command(graph: Path, model: str | None, waiting: bool, as_json: bool) -> int:
-    """List every problem in a graph, its actions, and the most that a run can cost."""
+    """List every problem in a graph or a suite, its actions, and the most that a run can cost."""
     replacement = override(model)
     try:
         with redirect_stdout(sys.stderr):  # The graph's own files may print as they are imported.
-            program = load_file(graph)
+            program = _load_suite(graph) if is_suite_file(graph) else load_file(graph)
         print_warnings(program.warnings)
         problems = [] if replacement else _unusable_models(program)
         worst = worst_case(program, replacement)
@@ -54,6 +54,21 @@ def command(graph: Path, model: str | None, waiting: bool, as_json: bool) -> int
     if problems:
         return BAD_INPUT
     return FAILED if unended and unended.stranded else 0
+
+
+def _load_suite(path: Path) -> Program:
+    """Returns a suite's graph. Raises GraphError for whatever `cogloom eval` would refuse in the suite's file."""
+    from cogloom.evals.suites.suite import read_suite
+
+    try:
+        subject = read_suite(path, {}).subject
+    except GraphError:
+        raise
+    except InputError as error:
+        raise GraphError([Problem(error.code, str(error), str(path))]) from error
+    if isinstance(subject, Program):
+        return load_file(path)  # As `run` loads it, which is what waiting runs are compared with.
+    return subject.program
 
 
 def _describe_amount(amount: int, noun: str, limit: int) -> str:

@@ -7,7 +7,7 @@ import click
 COMMANDS_BY_JOB = {
     "Build and run": {
         "init": "Make a small working project.",
-        "check": "List a graph's problems, and the most that a run can cost.",
+        "check": "List a graph's or a suite's problems, and a run's highest cost.",
         "draw": "Draw a graph.",
         "run": "Run a graph or a LangGraph app on one input.",
         "chat": "Talk to a graph, a line at a time.",

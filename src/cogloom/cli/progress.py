@@ -6,7 +6,7 @@ import sys
 import textwrap
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
-from functools import cache
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 from rich.console import Console
@@ -43,8 +43,8 @@ def _say_once(text: str) -> None:
 
 
 class Narrator:
-    def __init__(self, *, err: bool, is_live: bool, is_brief: bool = False) -> None:
-        self._tell = _news if is_brief else _lines
+    def __init__(self, *, err: bool, is_live: bool, is_brief: bool = False, has_whole_reasons: bool = False) -> None:
+        self._tell = _news if is_brief else partial(_lines, has_whole_reasons=has_whole_reasons)
         self._branches = set[str]()
         self._current = ""
         self._plans = PlanList()
@@ -108,7 +108,7 @@ def _line_of_step(step: dict[str, Any]) -> Line:
     return [(f"     [{mark}] ", style), (f"{step['id']}. {shorten(step['goal'], _STEP_WIDTH)}", "")]
 
 
-def _lines(event: events.Event) -> Iterator[Line]:
+def _lines(event: events.Event, has_whole_reasons: bool) -> Iterator[Line]:
     match event:
         case events.VisitStarted() if "/i" not in event.scope:
             yield [(f"{event.scope:>2} ", "dim"), (str(event.node), "bold")]
@@ -162,7 +162,7 @@ def _lines(event: events.Event) -> Iterator[Line]:
             told = event.result.get("thought", event.result) if isinstance(event.result, dict) else event.result
             yield [(f"     {event.assessor}: ", "dim"), (shorten(as_text(told), _WIDTH), "")]
         case events.VisitFinished() if "/i" not in event.scope:
-            yield from _outcome(event)
+            yield from _outcome(event, has_whole_reasons)
     yield from _news(event)
 
 
@@ -186,7 +186,7 @@ def _news(event: events.Event) -> Iterator[Line]:
                 yield [(f"     {verb}: {shorten(item['text'], _WIDTH)}", "dim")]
 
 
-def _outcome(event: events.VisitFinished) -> Iterator[Line]:
+def _outcome(event: events.VisitFinished, has_whole_reasons: bool) -> Iterator[Line]:
     update: dict[str, Any] = event.update
     targets = ", ".join(as_list(event.next))
     for step in update.get("plan", ()):
@@ -203,12 +203,16 @@ def _outcome(event: events.VisitFinished) -> Iterator[Line]:
                 f"proposed {verdict.proposed}; " if verdict.proposed not in (None, verdict.recommendation) else ""
             )
             line.append((f"  ({proposed}rules: {', '.join(verdict.rules)})", "yellow"))
-        if verdict.action and verdict.recommendation != "CONTINUE":  # The reason for a stop gets room of its own.
+        reason = verdict.progress_assessment
+        is_a_stop = verdict.action and verdict.recommendation != "CONTINUE"
+        if is_a_stop or (has_whole_reasons and len(reason) > _WIDTH):  # The reason gets room of its own.
             yield line
-            for text in textwrap.wrap(shorten(verdict.progress_assessment, 3 * _WIDTH), _WIDTH):
+            if not has_whole_reasons:
+                reason = shorten(reason, 3 * _WIDTH)
+            for text in textwrap.wrap(reason, _WIDTH):
                 yield [(f"       {text}", "")]
         else:
-            yield [*line, (f"  {shorten(verdict.progress_assessment, _WIDTH)}", "dim")]
+            yield [*line, (f"  {shorten(reason, _WIDTH)}", "dim")]
     elif event.error:
         yield [(f"     {event.error}", "red"), (f" -> {targets}", "dim")]
     elif event.route:

@@ -67,6 +67,8 @@ def _ask(pending: Pending) -> ResumeInput | None:
                     say(f"That is not JSON ({error}).", err=True)
             case "l" | "later":
                 return None
+            case _:
+                say("Nothing was decided. Type one of the letters in brackets.", err=True)
 
 
 def _list_choices(pending: Pending) -> str:

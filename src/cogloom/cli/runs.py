@@ -55,10 +55,10 @@ def list_runs(wanted: RunFilter, limit: int, as_json: bool) -> None:
     elif not runs:
         say("No runs found. Start one with `cogloom run GRAPH INPUT`.", err=True)
     else:
-        rows = [("RUN", "STARTED", "GRAPH", "USER", "STATUS", "INPUT")]
+        rows = [("RUN", "STARTED", "GRAPH", "USER", "THREAD", "STATUS", "INPUT")]
         for run in runs:
             started = time.strftime("%Y-%m-%d %H:%M", time.localtime(run.started))
-            rows.append((run.run_id, started, run.graph, run.user, run.status, run.input[:60]))
+            rows.append((run.run_id, started, run.graph, run.user, run.thread or "-", run.status, run.input[:60]))
         print_table(rows)
 
 
@@ -78,7 +78,7 @@ def show(name: str, prompts: bool, as_json: bool) -> None:
     if as_json:
         print_json({**run.model_dump(mode="json"), "events": run.events})  # Each is turned into JSON as it is printed.
         return
-    narrator = Narrator(err=False, is_live=False)
+    narrator = Narrator(err=False, is_live=False, has_whole_reasons=True)
     for event in run.events:
         narrator(event, has_more=prompts and isinstance(event, ModelCalled))
         if isinstance(event, RunStarted):
@@ -94,9 +94,14 @@ def show(name: str, prompts: bool, as_json: bool) -> None:
 
 
 def _describe_origin(run: Run) -> str:
+    from cogloom.core.events import RunStarted
+
     lines = [f"graph: {run.graph}"]
     if run.graph_version:
         lines.append(f"version: {run.graph_version}")
+    start = run.events[0]
+    if isinstance(start, RunStarted) and start.thread is not None:
+        lines.append(f"thread: {start.thread}")
     lines += [f"tag: {key}={value}" for key, value in run.tags.items()]
     return "".join(f"{line}\n" for line in lines)
 

@@ -62,11 +62,20 @@ def source_at(path: Path) -> Source:
     if path.suffix == ".py":
         raise GraphError([Problem("not-a-graph", f"name the app in it too, as in {path.name}:NAME.", str(path))])
     source = _read_graph_or_character(path)
-    data = source.data
-    is_suite = isinstance(data, dict) and "nodes" not in data and "graph" in data and "scenarios" in data
-    if is_suite:
+    if _is_suite(source.data):
         return _read_graph_of_suite(source, path)
     return source
+
+
+def is_suite_file(path: Path) -> bool:
+    """Tells whether a path is that of a suite. Raises GraphError if its file cannot be read."""
+    if names_an_object(path) or path.suffix == ".py":
+        return False
+    return _is_suite(_read_graph_or_character(path).data)
+
+
+def _is_suite(data: Any) -> bool:
+    return isinstance(data, dict) and "nodes" not in data and "graph" in data and "scenarios" in data
 
 
 def _read_graph_or_character(path: Path) -> Source:

@@ -19,7 +19,7 @@ from cogloom.evals.scoring.expectations import Expectation
 from cogloom.evals.scoring.text_evaluators import NoGroundTruth
 from cogloom.evals.suites.fingerprints import fingerprint
 from cogloom.util.concurrency import invoke, time_limit
-from cogloom.util.errors import InputError, describe, suggest
+from cogloom.util.errors import InputError, closest, describe, suggest
 from cogloom.util.frozen import Frozen, summarise
 from cogloom.util.imports import load_object
 from cogloom.util.signatures import arguments_of, model_of, parameters_of
@@ -151,6 +151,8 @@ class Evaluator:
         for key in settings:
             if key not in known:
                 fix = suggest(key, known, "" if known else "Remove it.")
+                if is_final and known and not settings.keys() & known and not closest(key, known):
+                    fix += f" If the mapping is itself the value, write `{self.name}: {{{known[0]}: {{...}}}}`."
                 raise InputError(f'the evaluator "{self.name}" has no setting "{key}". {fix}', "unknown-key")
         try:
             return arguments_of(self._settings_model.model_validate(settings))
@@ -160,6 +162,8 @@ class Evaluator:
             message = f'the settings of the evaluator "{self.name}" are wrong: {summarise(error)}.'
             if error.errors()[0]["loc"] == ("fixture",):
                 message += " Name one under the suite's `fixture`."
+            elif error.errors()[0]["type"] == "missing":
+                message += f" Give it under `{self.name}` in the scenario's `expect`, or in the evaluator's `with`."
             raise InputError(message) from None
 
     def fingerprint_for(self, expectation: Expectation, judge: str) -> str:

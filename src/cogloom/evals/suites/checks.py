@@ -11,7 +11,9 @@ from cogloom.evals.suites.schema import SuiteSpec
 from cogloom.spec.app_graph import as_state
 from cogloom.spec.program import Program
 from cogloom.spec.source import Source
-from cogloom.util.errors import InputError, suggest
+from cogloom.util.errors import GraphError, InputError, Problem, suggest
+
+_MOST_MISTAKES = 10
 
 
 def check_read_only(spec: SuiteSpec, graph: Program, source: Source) -> None:
@@ -47,15 +49,37 @@ def require_ground_truth(scenarios: list[Scenario], evaluators: Sequence[Evaluat
         )
 
 
-def require_playable(scenario: Scenario, subject: Program | LangGraphSubject, evaluators: Sequence[Evaluator]) -> None:
-    """Raises InputError if a scenario does not fit the evaluators or the graph."""
-    try:
-        _require_known_evaluators(scenario, evaluators)
-        for evaluator in evaluators:
-            _require_known_exclusions(evaluator, scenario, subject)
-        _require_valid_messages(scenario, subject)
-    except InputError as error:
-        raise InputError(f'The scenario "{scenario.id}" is wrong: {error}', error.code) from None
+def require_playable(
+    scenarios: Sequence[Scenario],
+    subjects: Sequence[Program | LangGraphSubject],
+    evaluators: Sequence[Evaluator],
+    source: Source,
+) -> None:
+    """Raises GraphError if any scenario does not fit the evaluators or a graph.
+
+    Each different mistake is one problem, placed at the first scenario that makes it.
+    """
+    mistakes: dict[str, Problem] = {}
+    for index, scenario in enumerate(scenarios):
+        try:
+            for subject in subjects:
+                _require_fit(scenario, subject, evaluators)
+        except InputError as error:
+            message = f'The scenario "{scenario.id}" is wrong: {error}'
+            file = str(source.file) if source.file else None
+            line = source.lines.get(("scenarios", index))
+            mistakes.setdefault(str(error), Problem(error.code, message, file, line))
+        if len(mistakes) == _MOST_MISTAKES:
+            break
+    if mistakes:
+        raise GraphError(list(mistakes.values()))
+
+
+def _require_fit(scenario: Scenario, subject: Program | LangGraphSubject, evaluators: Sequence[Evaluator]) -> None:
+    _require_known_evaluators(scenario, evaluators)
+    for evaluator in evaluators:
+        _require_known_exclusions(evaluator, scenario, subject)
+    _require_valid_messages(scenario, subject)
 
 
 def _require_known_evaluators(scenario: Scenario, evaluators: Sequence[Evaluator]) -> None:

@@ -173,9 +173,7 @@ def load_suite(source: Source, *, is_for_runs: bool = False) -> Suite:
         raise GraphError(source.problems)
 
     subjects = [variant.subject for variant in variants] or [subject]
-    for scenario in scenarios:
-        for candidate in subjects:
-            checks.require_playable(scenario, candidate, evaluators)
+    checks.require_playable(scenarios, subjects, evaluators, source)
     if not is_for_runs and not any(probes.values()):
         checks.require_ground_truth(scenarios, evaluators)
     name = _name_suite(spec, source, bare)
