@@ -56,7 +56,10 @@ def test_check_passes_a_suite_that_follows_the_advice():
 
 
 def test_check_takes_the_suite_of_a_langgraph_app():
-    assert cli_json("check", ROOT / "evals/triage.yaml")["problems"] == []
+    result = cli("check", ROOT / "evals/triage.yaml")
+
+    assert result.returncode == 0
+    assert "any number of model calls" in result.stdout
 
 
 @pytest.mark.parametrize(("command", "rest"), [("resume", "last --approve"), ("runs list", "--limit")])

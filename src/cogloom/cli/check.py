@@ -14,6 +14,8 @@ from cogloom.spec.program import Program
 from cogloom.spec.worst_case import worst_case
 from cogloom.util.errors import GraphError, InputError, Problem
 
+_UNLIMITED = 10**9  # An eval gives a LangGraph app limits this high, in place of none.
+
 
 @click.command("check")
 @click.argument("graph", type=click.Path(path_type=Path, readable=False))
@@ -72,6 +74,8 @@ def _load_suite(path: Path) -> Program:
 
 
 def _describe_amount(amount: int, noun: str, limit: int) -> str:
+    if amount >= _UNLIMITED:
+        return f"any number of {noun}s"
     if amount == limit:
         return f"{counted(amount, noun)} (the limit)"
     return counted(amount, noun)

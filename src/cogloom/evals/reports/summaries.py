@@ -62,7 +62,8 @@ def summarise_eval(
     warnings += [f'The probe "{name}" never fired.' for name in suite.probes if not fired[name]]
     if cut_off := sum(simulation["cut_off"] for simulation in simulations):
         warnings.append(
-            f"In {cut_off} of {len(simulations)} cases the simulated user met max_turns before it was done."
+            f"In {cut_off} of {len(simulations)} cases the simulated user met max_turns before it was done. "
+            "Raise `max_turns` under `simulate`, or say in the `goal` when to stop."
         )
     agreed = None if labels is None else agreement(labels, everything, figures, warnings)
 
