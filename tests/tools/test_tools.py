@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from langchain_core.tools import ToolException, tool
+from langchain_core.tools import StructuredTool, ToolException, tool
 from pydantic import Field
 
 import cogloom
@@ -238,3 +238,12 @@ def test_passages_are_short_and_lose_nothing(text):
 
     assert all(0 < len(passage) <= PASSAGE_CHARACTERS for passage in passages)
     assert "".join("".join(passages).split()) == "".join(text.split())
+
+
+def test_a_langchain_tools_schema_may_hold_values_that_are_not_yet_json():
+    schema = {"type": "object", "properties": {"day": {"type": "string", "enum": [date(2030, 1, 2)]}}}
+    booking = StructuredTool(name="book", description="Books a day.", args_schema=schema, func=lambda day: "Booked.")
+
+    (shown,) = shown_to_the_model({"book": booking})
+
+    assert shown["parameters"]["properties"]["day"]["enum"] == ["2030-01-02"]

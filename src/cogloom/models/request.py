@@ -13,7 +13,7 @@ from cogloom.models import strict_schema
 from cogloom.models.attachments import ReadFile, move_to_user_messages
 from cogloom.models.base import Abilities, Body, Model
 from cogloom.util.schemas import Schema
-from cogloom.util.values import digest
+from cogloom.util.values import digest, to_json
 
 _NOT_IN_A_NAME = re.compile(r"[\s<>|\\/]")
 
@@ -77,7 +77,7 @@ def _declare_tools(request: Request, abilities: Abilities) -> list[Body]:
     """Returns the graph's tools, and then any of the provider's own that the settings ask for."""
     declarations = []
     for tool in request.tools:
-        parameters = _simplify_parameters(json.dumps(tool.parameters), abilities.bounds)
+        parameters = _simplify_parameters(json.dumps(tool.parameters, default=to_json), abilities.bounds)
         declarations.append({"type": "function", "function": replace(tool, parameters=parameters).declaration})
     return [*declarations, *request.settings.get("tools", ())]
 
