@@ -1,12 +1,15 @@
 """A long thread keeps the notes on its older part, and still has every message."""
 
+import asyncio
 import json
 import sqlite3
+import threading
 from pathlib import Path
 
 import pytest
 
 from cogloom import Graph, ScriptedModel, node
+from cogloom.stores.connect import open_database
 from support.agents import events_of, one_node
 from support.shell import cli_json
 
@@ -62,6 +65,48 @@ def test_a_node_that_reads_the_messages_gets_them_all(noted):
     run, _ = take_turn(Graph(start="say", nodes=nodes))
 
     assert json.loads(run.answer) == said(0, 40)
+
+
+def test_a_graph_whose_output_is_the_messages_gives_them_all(noted):
+    writes = one_node("set", {"values": {"messages": said(40, 41)}}, output="messages")
+
+    output = writes.run(thread="t").output
+
+    assert output[1:41] == said(0, 40)
+    assert output[-1:] == said(40, 41)
+
+
+def test_each_goes_through_all_the_messages(noted):
+    echo = node(writes=["result"])(lambda state: {"result": state["item"]})
+    nodes = {"echo": {"use": echo, "each": {"in": "messages", "into": "rows"}, "next": "end"}}
+    graph = Graph(start="echo", nodes=nodes, state={"rows": {"type": "array"}}, output="rows")
+
+    rows = graph.run(thread="t").output
+
+    assert rows[1:41] == said(0, 40)
+
+
+def test_a_node_that_declares_the_messages_does_not_hold_the_callers_loop_for_the_store(noted):
+    """The store is in use until the node has its messages, so it would wait in vain if it read them itself."""
+    in_use = threading.Event()
+    has_read = threading.Event()
+
+    def use_store():
+        with open_database().reading():
+            in_use.set()
+            return has_read.wait(5)
+
+    @node(reads=["messages"], writes=["result"])
+    async def read(state):
+        using = asyncio.create_task(asyncio.to_thread(use_store))
+        await asyncio.to_thread(in_use.wait)
+        count = len(state["messages"])
+        has_read.set()
+        return {"result": [count, await using]}
+
+    run = asyncio.run(one_node(read, output="result").arun(thread="t"))
+
+    assert run.output == [43, True]
 
 
 @pytest.mark.parametrize("count", [4, 34])

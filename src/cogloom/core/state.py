@@ -132,8 +132,7 @@ class State(Mapping[str, Any]):
 
     def __getitem__(self, name: str) -> Any:
         if name not in self._copies:
-            value = self._values[name]
-            self._copies[name] = map_strings(whole(value) if name == "messages" else value, str)
+            self._copies[name] = map_strings(whole(self._values[name]), str)
         return self._copies[name]
 
     def _recent_messages(self, budget: int | None) -> list[Message]:

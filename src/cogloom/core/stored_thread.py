@@ -69,6 +69,10 @@ class RecentMessages(list[Message]):
         return RecentMessages([*stored.at_hand, *of_this_run], stored, self._read)
 
 
-def whole(messages: list[Message]) -> list[Message]:
-    """Returns a value of `messages` with any older messages that it lacks."""
-    return list(messages.for_budget(WHOLE)) if isinstance(messages, RecentMessages) else messages
+def lacks_older_messages(value: Any) -> bool:
+    return isinstance(value, RecentMessages) and value.stored.notes is not None
+
+
+def whole(value: Any) -> Any:
+    """Returns a state key's value. If the key is `messages`, any older messages that it lacks are read and added."""
+    return list(value.for_budget(WHOLE)) if isinstance(value, RecentMessages) else value

@@ -10,6 +10,7 @@ from cogloom.core.messages import Message
 from cogloom.core.replay import ReplayIndex
 from cogloom.core.run import findings_in, verdicts_in
 from cogloom.core.state import Values
+from cogloom.core.stored_thread import whole
 from cogloom.core.verdict import UNRATED, Verdict, escalation_in
 from cogloom.engine.frame import Frame
 from cogloom.engine.graph_calls import unfinished_calls
@@ -84,7 +85,7 @@ def _last_event(frame: Frame, values: Values, stopped_by: BaseException | None) 
         failed_call=blamed_call(stopped_by) if status == "failed" else None,
         also_failed=also_failed,
         answer=values.get("answer"),
-        output=values.get(frame.program.output),
+        output=whole(values.get(frame.program.output)),
         sources=sources,
         confidence=confidence,
         unresolved=_list_unresolved(session, values["unresolved"], verdicts, stopped_by),

@@ -5,6 +5,7 @@ from typing import Any
 
 from cogloom.core.events import ItemFinished
 from cogloom.core.state import Update, Values
+from cogloom.core.stored_thread import whole
 from cogloom.engine.frame import Visit
 from cogloom.spec.schema import Each
 from cogloom.util.errors import NodeError
@@ -15,7 +16,7 @@ _MOST_ESCALATIONS = 5
 
 def items_for(each: Each, values: Values) -> list[Any]:
     """Returns the list that `each` names. Raises NodeError if it is no list, or is too long."""
-    items = values.get(each.source)
+    items = whole(values.get(each.source))
     if not isinstance(items, list):
         raise NodeError(f'`each` needs a list, and "{each.source}" holds {type(items).__name__}.')
     if len(items) > each.max:

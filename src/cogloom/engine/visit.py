@@ -9,6 +9,7 @@ from typing import Any
 
 from langgraph.errors import GraphInterrupt
 
+from cogloom.core import stored_thread
 from cogloom.core.action import current_user
 from cogloom.core.events import ItemFinished, VisitFinished
 from cogloom.core.node import Node
@@ -22,7 +23,7 @@ from cogloom.engine.state_graph import walk
 from cogloom.engine.threads import Conflict
 from cogloom.spec.program import BoundNode, Program
 from cogloom.spec.schema import Each, Target
-from cogloom.util.concurrency import in_parallel, invoke, set_during, time_limit
+from cogloom.util.concurrency import in_parallel, invoke, run_off_loop, set_during, time_limit
 from cogloom.util.errors import CogloomError, LimitReached, NodeError, SetupError, StoreError, describe, suggest
 from cogloom.util.templates import fill
 from cogloom.util.values import to_json
@@ -51,6 +52,7 @@ async def run_visit(visit: Visit) -> None:
     if visit.is_beyond_limit:
         raise frame.budget.reached("visits", f' before "{visit.path}"')
     await frame.session.writer.saved()
+    await _fetch_older_messages(visit)
     try:
         update = await run_node(visit)
         route, target = _choose_edge(visit.node, update.pop("route", None))
@@ -69,6 +71,22 @@ async def run_visit(visit: Visit) -> None:
     )
     recorded = visit.emit(finished, _update_for_thread(visit, ending.update))
     frame.branches.apply(recorded)  # A hook may have changed the event.
+
+
+async def _fetch_older_messages(visit: Visit) -> None:
+    """Reads the messages that the thread's notes stand for, if the graph says that this visit needs them.
+
+    The run keeps them. Otherwise they are read when they are first used, which holds the event loop for that long.
+    """
+    messages = visit.branch.values.get("messages")
+    if not stored_thread.lacks_older_messages(messages):
+        return
+    needed = {read.key for read in visit.node.reads}
+    needed.add(visit.frame.root.program.output)
+    if visit.node.spec.each:
+        needed.add(visit.node.spec.each.source)
+    if "messages" in needed:
+        await run_off_loop(stored_thread.whole, messages)
 
 
 def _take_on_error(visit: Visit, error: Exception) -> _Ending:
