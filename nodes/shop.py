@@ -28,7 +28,7 @@ usual_shop = cache(new_shop)  # Outside an eval. It lasts as long as the process
 
 def find_orders(email: str, ctx: Context) -> list[dict]:
     """Lists a customer's orders, given their email address."""
-    shop = ctx.fixture or usual_shop()
+    shop = usual_shop() if ctx.fixture is None else ctx.fixture
     rows = shop.execute("SELECT id, item, euros, status FROM orders WHERE email = ?", [email.strip().lower()])
     if not (found := list(map(dict, rows))):
         raise ValueError("No customer has that address. Ask the customer for theirs.")
@@ -37,7 +37,7 @@ def find_orders(email: str, ctx: Context) -> list[dict]:
 
 def refund(order_id: str, ctx: Context) -> str:
     """Pays a delivered order back."""
-    shop = ctx.fixture or usual_shop()
+    shop = usual_shop() if ctx.fixture is None else ctx.fixture
     query = "UPDATE orders SET status = 'refunded' WHERE id = ? AND status = 'delivered' RETURNING euros"
     if not (rows := shop.execute(query, [order_id.strip().upper()]).fetchall()):
         raise ToolError(f"There is no delivered order {order_id}, so nothing was refunded.")

@@ -6,6 +6,7 @@ from cogloom.evals.reports import blame_wording, tables
 from cogloom.evals.reports.tables import Section, span
 from cogloom.evals.reports.wording import name_case
 from cogloom.util.frozen import Frozen
+from cogloom.util.values import counted
 
 _INTERVENTIONS = {"resample": "sampled again", "retry": "failed call made again", "model": "stronger model"}
 
@@ -27,7 +28,7 @@ class Blame(Frozen):
 def as_text(blame: Blame) -> str:
     sections = [_causes_table(blame), _unexplained_table(blame), _regrets_table(blame)]
     filled = [(title, rows) for title, rows in sections if len(rows) > 1]
-    notes = [f"It made {blame.usage['model_calls']:,} model calls, of {blame.usage['tokens']:,} tokens."]
+    notes = [f"It made {counted(blame.usage['model_calls'], 'model call')}, of {blame.usage['tokens']:,} tokens."]
     notes += [f"Warning: {warning}" for warning in blame.warnings]
     return "\n".join([*_lead(blame), "", tables.as_text(filled, notes)])
 

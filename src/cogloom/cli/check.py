@@ -6,13 +6,14 @@ from pathlib import Path
 import click
 
 from cogloom.cli.check_waiting import check_waiting, describe_unended
-from cogloom.cli.output import BAD_INPUT, FAILED, common_options, counted, print_json, print_warnings, say
+from cogloom.cli.output import BAD_INPUT, FAILED, common_options, print_json, print_warnings, say
 from cogloom.models.factory import override
 from cogloom.spec.actions import ActingTool, actions_of
 from cogloom.spec.loader import is_suite_file, load_file
 from cogloom.spec.program import Program
 from cogloom.spec.worst_case import worst_case
 from cogloom.util.errors import GraphError, InputError, Problem
+from cogloom.util.values import counted
 
 _UNLIMITED = 10**9  # An eval gives a LangGraph app limits this high, in place of none.
 

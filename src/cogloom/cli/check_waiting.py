@@ -7,8 +7,9 @@ from collections import defaultdict
 from contextlib import redirect_stdout
 from typing import TYPE_CHECKING
 
-from cogloom.cli.output import counted, say
+from cogloom.cli.output import say
 from cogloom.spec.program import Program
+from cogloom.util.values import counted
 
 if TYPE_CHECKING:
     from cogloom.engine.unended_runs import UnendedRuns

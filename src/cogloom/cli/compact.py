@@ -5,11 +5,11 @@ from typing import Any
 
 import click
 
-from cogloom.cli.output import FAILED, common_options, counted, print_json, say
+from cogloom.cli.output import FAILED, common_options, print_json, say
 from cogloom.util.errors import InputError
 from cogloom.util.files import read_text
 from cogloom.util.tabular import json_values
-from cogloom.util.values import map_strings, shorten, well_formed
+from cogloom.util.values import counted, map_strings, shorten, well_formed
 
 MAX_FILE_BYTES = 32 * 2**20
 

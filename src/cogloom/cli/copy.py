@@ -1,7 +1,8 @@
 import click
 
-from cogloom.cli.output import common_options, counted, print_json_or_text
+from cogloom.cli.output import common_options, print_json_or_text
 from cogloom.util.errors import InputError
+from cogloom.util.values import counted
 
 _NOUNS = {"runs": "run", "memories": "remembered item", "evals": "eval"}
 

@@ -6,12 +6,13 @@ from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 
-from cogloom.cli.output import counted, print_json, say, stop_on_signals
+from cogloom.cli.output import print_json, say, stop_on_signals
 from cogloom.cli.progress import announce_embedded
 from cogloom.evals.following import Followed, follow_runs
 from cogloom.evals.request import Listeners, Request
 from cogloom.evals.suites.suite import read_suite
 from cogloom.util.concurrency import run_blocking
+from cogloom.util.values import counted
 
 
 def follow_until_stopped(file: Path, judge_model: str | None, request: Request, as_json: bool) -> int:

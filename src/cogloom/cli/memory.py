@@ -10,7 +10,6 @@ import click
 from cogloom.cli.output import (
     F,
     common_options,
-    counted,
     open_output,
     output_option,
     print_json,
@@ -19,7 +18,7 @@ from cogloom.cli.output import (
     say,
 )
 from cogloom.util.errors import InputError
-from cogloom.util.values import as_text, shorten
+from cogloom.util.values import as_text, counted, shorten
 
 if TYPE_CHECKING:
     from cogloom.core.items import Assessment, Item, Relationship

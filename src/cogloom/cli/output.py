@@ -98,7 +98,3 @@ def print_error(error: CogloomError, as_json: bool) -> None:
         code = error.code if isinstance(error, InputError) else "failed"
     if as_json:
         print_json({"error": {"code": code, "message": str(error)}, **details})
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -3,10 +3,11 @@
 import json
 import shlex
 
-from cogloom.cli.output import AT_A_LIMIT, BAD_INPUT, FAILED, INTERRUPTED, NEEDS_A_PERSON, counted, say
+from cogloom.cli.output import AT_A_LIMIT, BAD_INPUT, FAILED, INTERRUPTED, NEEDS_A_PERSON, say
 from cogloom.cli.questions import shown
 from cogloom.core.approvals import Pending
 from cogloom.core.run import Run, Usage
+from cogloom.util.values import counted
 
 _CODES = {
     "completed": 0,

@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from cogloom.cli import runs_scenario, runs_stats
-from cogloom.cli.output import FAILED, common_options, counted, open_output, output_option, print_json, print_table, say
+from cogloom.cli.output import FAILED, common_options, open_output, output_option, print_json, print_table, say
 from cogloom.cli.run_filters import run_filter_options
 from cogloom.util.ages import instant_of
 from cogloom.util.errors import StoreError
+from cogloom.util.values import counted
 
 if TYPE_CHECKING:
     from cogloom.core.events import ModelCalled

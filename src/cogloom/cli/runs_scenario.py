@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING
 import click
 
 from cogloom.cli.arguments import app_option
-from cogloom.cli.output import common_options, counted, print_json, say
+from cogloom.cli.output import common_options, print_json, say
 from cogloom.cli.run_filters import run_filter_options
 from cogloom.util.errors import InputError
+from cogloom.util.values import counted
 
 if TYPE_CHECKING:
     from cogloom.evals.regressions import Addition

@@ -113,3 +113,7 @@ def shorten(text: str, length: int) -> str:
     """One line of at most `length` characters, for messages."""
     line = " ".join(text.split())
     return line if len(line) <= length else line[: length - 3] + "..."
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

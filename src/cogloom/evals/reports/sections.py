@@ -6,7 +6,7 @@ from cogloom.evals.reports import wording
 from cogloom.evals.reports.results import EvalResults
 from cogloom.evals.reports.tables import Section, form_of_cost, number
 from cogloom.evals.reports.wording import CHANGE_HEAD, Comparison, Figures, abridge, change_cells
-from cogloom.util.values import shorten
+from cogloom.util.values import counted, shorten
 
 _SHOWN = 10  # Of a list of cases.
 
@@ -119,9 +119,8 @@ def list_closing_notes(results: EvalResults) -> list[str]:
         if probe["fired"]:
             notes.append(f'The probe "{name}" fired in {probe["fired"]} of {probe["cases"]} cases.')
     if usage := results.user_usage:
-        notes.append(
-            f"The simulated user made {usage['model_calls']:,} calls of {usage['tokens']:,} tokens, counted apart."
-        )
+        calls = counted(usage["model_calls"], "call")
+        notes.append(f"The simulated user made {calls} of {usage['tokens']:,} tokens, counted apart.")
     notes += [f"Warning: {warning}" for warning in results.warnings]
     for gate in results.gates:
         outcome = "passed" if gate["passed"] else f"FAILED, {gate['reason']}"
