@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from cogloom import Context, InputError, ScriptedModel, node
-from support.agents import agent, one_node, plan, prompt_of, verdict
+from support.agents import agent, events_of, one_node, plan, prompt_of, verdict
 from support.endpoint import error, tool_calls
 from support.shell import cli, cli_json
 
@@ -96,6 +96,17 @@ def test_a_secret_is_masked_however_json_writes_it(secret):
     run = one_node(node(writes=["answer"])(tell)).run("Go.", tool_context={"token": secret})
 
     assert run.answer == "It is [secret]."
+
+
+def test_secrets_that_are_keys_are_masked_and_a_field_keeps_its_name():
+    def tell(state, ctx: Context):
+        return {"result": {"token-0001": 1, "token-0002": 2, "password": 3}}
+
+    secrets = {"token": "token-0001", "api_key": "token-0002", "secret": "password"}
+    run = one_node(node(writes=["result"])(tell)).run("Go.", tool_context=secrets)
+
+    assert events_of(run, "visit_finished")[0].update["result"] == {"[secret]": 1, "[secret] 2": 2, "password": 3}
+    assert b"token-000" not in stored_bytes()
 
 
 def test_a_store_from_a_newer_release_is_refused_untouched(endpoint):

@@ -7,8 +7,6 @@ from typing import Any
 
 import orjson
 
-from cogloom.util.values import map_strings
-
 MASK = "[secret]"
 # Masking a shorter value would mangle ordinary text.
 MIN_LENGTH = 8
@@ -87,7 +85,28 @@ class Secrets:
 
     def scrub(self, data: Any) -> Any:
         """Returns JSON data with every secret masked. If it has none, that may be the very same object."""
-        return map_strings(data, self._mask) if self._may_be_in(data) else data
+        return self._mask_within(data) if self._may_be_in(data) else data
+
+    def _mask_within(self, data: Any) -> Any:
+        if isinstance(data, str):
+            return self._mask(data)
+        if isinstance(data, list):
+            return list(map(self._mask_within, data))
+        if not isinstance(data, dict):
+            return data
+        masked: dict[Any, Any] = {}
+        for key, item in data.items():
+            name = self._mask_key(key)
+            if name in masked:  # Another secret has the same mask.
+                name = f"{name} {len(masked) + 1}"
+            masked[name] = self._mask_within(item)
+        return masked
+
+    def _mask_key(self, key: Any) -> Any:
+        """Masks a dict's key, unless it is only words. A field must keep its name even if a password is "password"."""
+        if not isinstance(key, str) or key.replace("_", "").isalpha():
+            return key
+        return self._mask(key)
 
     def _may_be_in(self, data: Any) -> bool:
         """Tells whether data has to be masked string by string. Searching all of its JSON at once is far quicker."""
