@@ -1,11 +1,12 @@
 """Fixtures, simulated users, and judges of a whole conversation."""
 
+import asyncio
 import json
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import pytest
 
-from cogloom import CogloomError, Context, Graph, ModelError, ScriptedModel, evaluate
+from cogloom import CogloomError, Context, Graph, ModelError, ScriptedModel, aevaluate, evaluate, node
 from support.agents import one_node, prompt_of
 from support.apps import refund_agent
 from support.shell import ROOT, cli_json
@@ -261,6 +262,49 @@ def test_a_goodbye_is_not_the_output_that_is_scored():
 
     assert made.scenarios[0].output == reply
     assert len(made.scenarios[0].run_ids) == 2
+
+
+def test_a_case_that_is_cut_short_at_the_goodbye_still_knows_that_its_user_left():
+    evals = []
+
+    @node(writes=["answer"])
+    async def reply(state):
+        if state["input"] == "Refund A1.":
+            return {"answer": "A1 is refunded."}
+        if evals:
+            evals.pop().cancel()
+            await asyncio.Event().wait()
+        return {"answer": "Goodbye."}
+
+    def speak(request):
+        is_opening = "refunded" not in str(request["messages"][1:])
+        return {"done": not is_opening, "message": "Refund A1." if is_opening else "That is all."}
+
+    suite = {"graph": one_node(reply), "scenarios": [SIMULATED], "evaluators": ["contains"]}
+    suite["user_model"] = ScriptedModel(UserTurn=speak)
+
+    async def cut_short():
+        evals.append(asyncio.create_task(aevaluate(**suite)))
+        with suppress(asyncio.CancelledError):
+            await evals[0]
+
+    asyncio.run(cut_short())
+    (case,) = evaluate(**suite, resume="last").scenarios
+
+    assert case.output == "A1 is refunded."
+    assert len(case.run_ids) == 2
+
+
+def test_the_evidence_is_that_of_the_reply_that_is_scored_and_not_of_the_goodbye():
+    model = ScriptedModel(text=[ScriptedModel.call("refund", order="A1"), "A1 is refunded.", "Goodbye."])
+    user = user_who_leaves_with("That is all.")
+
+    def has_evidence(case):
+        return "Refunded." in str(case.evidence)
+
+    made = evaluate(desk(), [SIMULATED], [has_evidence], fixture=empty, model=model, user_model=user)
+
+    assert made.scores == {"has_evidence": 1}
 
 
 def test_a_consent_that_max_turns_keeps_back_is_reported():

@@ -125,6 +125,35 @@ def test_a_version_in_a_sentence_is_told_from_an_amount():
     assert wrongly_scored("contains", 1, amounts) == []
 
 
+@pytest.mark.parametrize("evaluator", ["contains", "exact", "f1"])
+def test_a_bare_decimal_is_a_version_if_the_question_asks_for_one(evaluator):
+    scores = {
+        "Which Python version does it need?": 0,
+        "What's the latest release?": 0,
+        "In which section are refunds?": 0,
+        "What does the pro version cost?": 1,
+        "What is the fee in section 4?": 1,
+        "What is the release fee?": 1,
+    }
+    graph = one_node(node(writes=["answer"])(lambda state: {"answer": "3.10"}))
+
+    made = evaluate(graph, [{"input": question, "ground_truth": "3.1"} for question in scores], [evaluator])
+
+    assert {case.input: case.score(evaluator) for case in made.scenarios} == scores
+
+
+def test_a_bound_is_no_second_guess():
+    pairs = [("3.10", "It needs 3.10 or later."), ("18", "18 or older"), ("5", "5 or fewer"), ("B2", "B2 or above")]
+
+    assert wrongly_scored("contains", 1, pairs) == []
+
+
+@pytest.mark.parametrize("written", ["1\u202f250", "1\u00a0250", "1'250", "1\u2019250"])
+def test_thousands_are_one_number_as_other_countries_group_them(written):
+    assert states(f"It is {written} now.", "1250")
+    assert not states(f"It is {written} now.", "250")
+
+
 @pytest.mark.parametrize("truth", ["ground_truth: 3.10", "answer: [3.10, 3.12]"])
 @pytest.mark.parametrize(("said", "score"), [("Python 3.10", 1), ("Python 3.1", 0)])
 def test_a_version_without_quotes_in_yaml_keeps_its_zero(truth, said, score):

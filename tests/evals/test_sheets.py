@@ -41,6 +41,8 @@ def truths_in(book):
         (1234.567, BUILTIN_FORMATS[44], "$1,234.57"),
         (7, "000", "007"),
         (123456789012, "General", "123456789012"),
+        (0.00005, "General", "0.00005"),
+        ("Lima_x000D_\nPeru", "General", "Lima\nPeru"),
         (True, "General", "TRUE"),
     ],
 )

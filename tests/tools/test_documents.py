@@ -1,5 +1,6 @@
 """`search_documents` reads the kinds of file that people keep, and names those that it does not."""
 
+import io
 from datetime import date
 from pathlib import Path
 
@@ -172,6 +173,7 @@ def lines_in_word(document):
         ("Tenant,Ana\nDeposit,900\nRent,700", "Deposit; 900"),
         ("Tenant,Ana,signed\nNotice,30 days,agreed\nDeposit,900 euros,paid", "Deposit; 900 euros; paid"),
         ("Sofa,Metz,n/a\nDesk,Ghent,80\nLamp,Rome,12", "Lamp; Rome; 12"),
+        ("Basic,Email,Free\nPro,Phone,19\nMax,Phone,49", "Pro; Phone; 19"),
         ("Desk,80,Metz\nLamp,,Ghent\nSofa,300,Rome", "Lamp; (blank); Ghent"),
         ("Ana,Ghent,cook\nBo,Metz,pilot\nCy,Rome,nurse", "Bo; Metz; pilot"),
         ("item,price,kg\nDesk,80,9\nSofa,300,40\nLamp, tall,12,2", "Lamp; tall; 12; 2"),
@@ -205,6 +207,32 @@ def test_columns_are_named_only_under_a_plain_header(table, line):
 @pytest.mark.parametrize("file", ["a.html", "a.md"])
 def test_a_cell_of_html_is_named_by_the_header_that_stands_over_it(file, rows, line):
     assert line in lines_in(write(file, f"<table>{rows}</table>"))
+
+
+@pytest.mark.parametrize(
+    ("cell", "shown"),
+    [
+        ("<img src=tick.png alt=Yes>", "[image: Yes]"),
+        ("<img src=tick.png>", "[image]"),
+        ("<svg aria-label=Yes><path/></svg>", "[image: Yes]"),
+        ("<span style='display: none'>0019</span>19", "19"),
+        ("<span hidden>0019</span>19", "19"),
+        ("<strike>29</strike>19", "~~29~~19"),
+        ("<select><option>Monthly<option selected>Yearly</select>", "Yearly"),
+        ("<input value=19>", "19"),
+    ],
+)
+def test_a_cell_of_html_is_read_as_it_is_shown(cell, shown):
+    page = f"<table><tr><th>Plan<th>Offer<tr><td>Pro<td>{cell}</table>"
+
+    assert lines_in(write("a.html", page)) == [f"Plan: Pro; Offer: {shown}"]
+
+
+@pytest.mark.parametrize(
+    ("first", "line"), [("Notice | 30 days", "Rent; 700"), ("Cost | 2024", "Cost: Rent; 2024: 700")]
+)
+def test_a_label_and_its_amount_are_no_header_though_markdown_needs_one(first, line):
+    assert line in lines_in(write("a.md", f"{first}\n-|-\nRent | 700\nDeposit | 900"))
 
 
 def test_markdown_is_read_as_it_is_shown_and_loses_no_cell():
@@ -271,6 +299,62 @@ def test_merged_skipped_and_controlled_cells_of_word_keep_their_columns():
         "Zone: EU; Kind: Fast; Fee: high",
         "Zone: (blank); Kind: Air; Fee: top",
     ]
+
+
+@pytest.mark.parametrize(("marks", "line"), [("0", "Bo; Metz"), ("100", "Name: Bo; City: Metz")])
+def test_a_row_of_word_whose_header_mark_is_off_is_no_header(marks, line):
+    document = docx.Document()
+    table = word_table(document, ["Name", "City"], ["Ana", "Ghent"], ["Bo", "Metz"])
+    for row, mark in zip(table.rows, marks, strict=False):
+        row._tr.get_or_add_trPr().append(word_xml(f'tblHeader w:val="{mark}"'))
+
+    assert lines_in_word(document)[-1] == line
+
+
+@pytest.mark.parametrize(
+    ("run", "shown"),
+    [
+        ("<w:cr/>", "1 2"),
+        ("<w:ptab/>", "1 2"),
+        ('<w:br w:type="page"/>', "1 2"),
+        ('<w:br w:type="column"/>', "1 2"),
+        ("<w:rPr><w:dstrike/></w:rPr><w:t>9</w:t>", "1~~9~~2"),
+        ("<w:rPr><w:vanish/></w:rPr><w:t>9</w:t>", "12"),
+        ('<w:rPr><w:vanish w:val="0"/></w:rPr><w:t>9</w:t>', "192"),
+        (
+            "<w:ruby><w:rt><w:r><w:t>つき</w:t></w:r></w:rt><w:rubyBase><w:r><w:t>月</w:t></w:r></w:rubyBase></w:ruby>",
+            "1月2",
+        ),
+        (
+            '<w:fldChar w:fldCharType="begin"><w:ffData><w:ddList><w:result w:val="1"/><w:listEntry w:val="a"/>'
+            '<w:listEntry w:val="b"/></w:ddList></w:ffData></w:fldChar><w:fldChar w:fldCharType="end"/>',
+            "1b2",
+        ),
+    ],
+)
+def test_the_text_of_word_is_neither_joined_nor_dropped(run, shown):
+    document = docx.Document()
+    paragraph = document.add_paragraph("1")
+    paragraph._p.append(word_xml("r", run))
+    paragraph.add_run("2")
+
+    assert lines_in_word(document) == [shown]
+
+
+def test_a_picture_in_a_cell_of_word_is_no_blank():
+    document = docx.Document()
+    table = word_table(document, ["Pro", "", "19"])
+    gif = b"GIF89a\1\0\1\0\0\0\0;".ljust(32, b"\0")
+    table.cell(0, 1).paragraphs[0].add_run().add_picture(io.BytesIO(gif))._inline.docPr.set("descr", "Yes")
+
+    assert lines_in_word(document) == ["Pro; [image: Yes]; 19"]
+
+
+def test_a_cell_of_a_sheet_that_is_struck_out_says_so():
+    book = workbook_of(["Lamp", 29, 19])
+    book.active["B1"].font = Font(strike=True)
+
+    assert lines_in_workbook(book) == ["Lamp; ~~29~~; 19"]
 
 
 def test_controls_fields_and_tracked_changes_of_word_are_read_as_shown():

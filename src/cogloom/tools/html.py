@@ -1,5 +1,6 @@
 """Reads HTML as text, with its tables' rows in full."""
 
+import re
 from itertools import count
 from typing import Any
 
@@ -10,6 +11,7 @@ from cogloom.util.tables import Cell, Row, format_table
 
 HEADING_MARK = "\0"  # Stands before and after each heading. No text that was read holds it.
 _WIDEST_SPAN = 1000  # As in a browser.
+_NOT_DISPLAYED = re.compile(r"display\s*:\s*none", re.IGNORECASE)
 
 
 def parse_html(html: str) -> BeautifulSoup:
@@ -22,6 +24,11 @@ def convert_page(page: BeautifulSoup) -> str:
         if _is_layout(table):
             for part in [table, *_own_parts(table, ["tr", "td", "th"])]:
                 part.name = "div"
+    for span in page.select("td span, th span"):  # Such as the key that a column is sorted by.
+        if span.has_attr("hidden") or _NOT_DISPLAYED.search(str(span.get("style", ""))):
+            span.extract()
+    for struck in page.find_all("strike"):
+        struck.name = "s"
     strip = ["a", "img", "b", "strong", "i", "em"]
     return str(_Converter(strip=strip, escape_asterisks=False, escape_underscores=False).convert_soup(page))
 
@@ -53,9 +60,16 @@ class _Converter(MarkdownConverter):
         return f"^{text}" if is_number else text
 
     def convert_input(self, element: Tag, text: str, parent_tags: set[str]) -> str:
-        if element.get("type") not in ("checkbox", "radio"):
-            return text
-        return "[x]" if element.has_attr("checked") else "[ ]"
+        kind = element.get("type", "text")
+        if kind in ("checkbox", "radio"):
+            return "[x]" if element.has_attr("checked") else "[ ]"
+        if kind in ("text", "number", "date", "time", "email", "tel", "url"):
+            return f" {element.get('value', '')} "
+        return text
+
+    def convert_select(self, element: Tag, text: str, parent_tags: set[str]) -> str:
+        options = element.select("option[selected]") or element.select("option")
+        return f" {' / '.join(option.get_text().strip() for option in options)} "
 
     def _read_text(self, element: Tag) -> str:
         return " ".join(self.process_tag(element, {"_inline"}).split())
@@ -86,7 +100,18 @@ class _Converter(MarkdownConverter):
         is_header = group == "thead" or (element.name == "th" and group != "tfoot")
         texts = [text for text in element.strings if text.strip()]
         is_bold = all(text.find_parent(["b", "strong"]) for text in texts)
-        return Cell(self._read_text(element), is_header, is_bold)
+        return Cell(self._read_text(element) or _name_images(element), is_header, is_bold)
+
+
+def _name_images(cell: Tag) -> str:
+    """Returns what stands for a cell's pictures, such as a tick, so that the cell is not taken for a blank."""
+    names = []
+    for image in cell.find_all(["img", "svg"]):
+        if description := image.get("alt") or image.get("aria-label") or image.get("title"):
+            names.append(f"[image: {description}]")
+        elif not image.has_attr("alt"):  # An empty one marks an ornament.
+            names.append("[image]")
+    return " ".join(names)
 
 
 def _read_span(element: Tag, name: str) -> int:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from cogloom.util import markdown
 from cogloom.util.files import decode_text, read_bytes, read_text
-from cogloom.util.tables import format_table
+from cogloom.util.tables import Cell, Row, format_table
 from cogloom.util.tabular import find_separator, split_csv
 from cogloom.util.workbooks import read_sheets
 
@@ -40,7 +40,7 @@ def read_markdown(path: Path) -> Blocks:
         if block.type == "heading":
             replacement = [Heading(block.children[0].content)]
         elif block.type == "table":
-            replacement = [format_table(row for _, row in markdown.read_table(block, lines))]
+            replacement = [format_table(_doubt_header([row for _, row in markdown.read_table(block, lines)]))]
         elif block.type == "html_block" and re.search(r"(?is)<table\b.*</table>", block.content):
             replacement = list(_read_markup(block.content))
         else:
@@ -50,6 +50,14 @@ def read_markdown(path: Path) -> Blocks:
         yield from replacement
         done = place.stop
     yield "\n".join(lines[done:])
+
+
+def _doubt_header(rows: list[Row]) -> list[Row]:
+    """Makes a first row such as "Notice | 30 days" a plain one, since Markdown has no table without a header."""
+    first, *rest = rows
+    if len(first) == 2 and re.match(r"\W*(?!(?:19|20)\d\d\b)\d", first[1].text):
+        return [[Cell(cell.text) for cell in first], *rest]
+    return rows
 
 
 def read_html(path: Path) -> Blocks:

@@ -15,6 +15,7 @@ from cogloom.tools.html import parse_html
 from cogloom.util.files import read_archive
 
 _W = "{http://schemas.openxmlformats.org/wordprocessingml/2006/main}"
+_OFF = ("0", "false", "off")
 _TEXT_PARTS = ("word/document", "word/footnotes", "word/endnotes")
 
 
@@ -23,7 +24,7 @@ def read_as_html(path: Path) -> BeautifulSoup:
         _simplify_document(read_archive(path)),
         style_map="p[style-name='Title'] => h2:fresh",
         include_embedded_style_map=False,
-        convert_image=lambda image: [],
+        convert_image=mammoth.images.img_element(lambda image: {}),  # Only its description.
     )
     page = parse_html(converted.value)
     _move_notes(page)
@@ -54,6 +55,8 @@ def _simplify_document(archive: io.BytesIO) -> io.BytesIO:
 def _simplify_part(xml: bytes) -> bytes:
     root = etree.fromstring(xml, etree.XMLParser(resolve_entities=False))
     etree.strip_tags(root, f"{_W}fldSimple", f"{_W}dir", f"{_W}bdo", f"{_W}bookmarkStart")
+    _simplify_switches(root)
+    _simplify_runs(root)
     for skipped in root.findall(f".//{_W}trPr/{_W}gridBefore"):  # A row that begins in a later column.
         filler = etree.Element(f"{_W}tc")
         span = etree.SubElement(etree.SubElement(filler, f"{_W}tcPr"), f"{_W}gridSpan")
@@ -61,3 +64,33 @@ def _simplify_part(xml: bytes) -> bytes:
         if skipped.get(f"{_W}val") != "0":
             skipped.getparent().addnext(filler)
     return bytes(etree.tostring(root))
+
+
+def _simplify_switches(root: etree._Element) -> None:
+    """Applies the properties that mammoth misreads: it takes any header mark to be on, and shows hidden text."""
+    for switch in list(root.iter(f"{_W}tblHeader", f"{_W}vanish", f"{_W}dstrike")):
+        properties = switch.getparent()
+        owner = properties.getparent()
+        if switch.get(f"{_W}val") in _OFF:
+            properties.remove(switch)
+        elif switch.tag == f"{_W}dstrike":
+            etree.strip_elements(properties, f"{_W}strike")
+            switch.tag = f"{_W}strike"
+        elif switch.tag == f"{_W}vanish" and owner.tag == f"{_W}r":
+            etree.strip_elements(owner, f"{_W}t")
+
+
+def _simplify_runs(root: etree._Element) -> None:
+    """Rewrites what mammoth drops from a run: some breaks, text that has a reading over it, and a form's choice."""
+    for gap in root.iter(f"{_W}cr", f"{_W}ptab", f"{_W}br"):
+        if gap.tag != f"{_W}br" or gap.get(f"{_W}type") in ("page", "column"):
+            gap.tag = f"{_W}tab"
+    etree.strip_elements(root, f"{_W}rt", f"{_W}rubyPr")
+    etree.strip_tags(root, f"{_W}ruby", f"{_W}rubyBase")
+    for choices in root.findall(f".//{_W}fldChar/{_W}ffData/{_W}ddList"):
+        entries = [entry.get(f"{_W}val") for entry in choices.findall(f"{_W}listEntry")]
+        chosen = [*choices.findall(f"{_W}result"), *choices.findall(f"{_W}default")]
+        at = int(chosen[0].get(f"{_W}val")) if chosen else 0
+        text = etree.Element(f"{_W}t")
+        text.text = entries[at] if at < len(entries) else ""
+        choices.getparent().getparent().addprevious(text)

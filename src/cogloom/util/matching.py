@@ -19,7 +19,9 @@ _WORD = re.compile(
 )
 _SIGNS = ("$", "€", "£", "¥")
 _LONE_LETTERS = {"y": "yes", "n": "no"}
-_ITEMS = re.compile(r"\s*(?:,(?!\d)|;|\bor\b(?! (?:so|more|less)\b))\s*(?:or\b\s*)?")
+_BOUNDS = "fewer|later|earlier|newer|older|younger|higher|lower|greater|longer|above|below|over|under"
+_OR = rf"\bor\b(?! (?:so|more|less)\b| (?:{_BOUNDS})\b(?! ?\d))"  # "18 or older" is one answer.
+_ITEMS = re.compile(rf"\s*(?:,(?!\d)|;|{_OR})\s*(?:or\b\s*)?")
 _TAKES_PARTICLES = re.compile(r"[\p{Hangul}\p{Arabic}\p{Hebrew}]{2}")
 _KOREAN_ENDING = re.compile("입니다|이에요|예요|이다|[은는이가을를에의]")  # One syllable alone begins many other words.
 # "no" denies only with a word between, as in "no longer", since "no Brasil" is "in Brazil".
@@ -39,6 +41,14 @@ _BEFORE_AN_AMOUNT = re.compile(
     "|usd|eur|gbp|chf|cad|aud|nzd|jpy|cny|inr|sek|nok|dkk|pln|brl|mxn|zar|rs|r",
     re.IGNORECASE,
 )
+# Such as "Which Python version" and "What is the latest release?", but not "What does the pro version cost?".
+_ASKS_FOR_VERSION = re.compile(
+    r"""\b(?:which|what) (?:\ (?!(?:is|are|was|were|does|do|did|will|would|the|of|in|for)\b)[\w.+\#]+){0,2}
+        \ (?:version|release|section|chapter|clause)\b
+    | \bwhat(?:\ is|\ was|['\u2019]s)\ (?:the|your|our|my) (?:\ (?!(?:of|in|for|on|under)\b)[\w.+\#]+){0,3}
+        \ (?:version|release)(?:\ number)? (?:\ ?\?|\ (?:of|for|that)\b|$)""",
+    re.VERBOSE | re.IGNORECASE,
+)
 _NOT_A_WORD = "."  # Stands for a comma or the like, past which nothing is denied.
 
 
@@ -50,16 +60,21 @@ def words_of(text: str, versions: Collection[str] = ()) -> list[str]:
     return [_usual_form(word, versions) for word in _split_words(text) if word != _NOT_A_WORD]
 
 
-def has_same_words(answer: str, truth: str) -> bool:
+def has_same_words(answer: str, truth: str, question: str = "") -> bool:
     """Whether an answer has the truth's words and no others."""
-    versions = _find_versions(answer, truth)
+    versions = _find_versions(answer, truth, question)
     words = words_of(answer, versions)
     return words != [] and words == words_of(truth, versions)
 
 
-def _find_versions(*texts: str) -> set[str]:
-    """Returns the shortest form of each decimal that follows a name in some text, as in "Python 3.10"."""
-    found = [match for text in texts for match in _NAMED_DECIMAL.finditer(text)]
+def _find_versions(answer: str, truth: str, question: str) -> set[str]:
+    """Returns the shortest form of each decimal that is a version.
+
+    That is one which follows a name, as in "Python 3.10", or the truth to a question that asks for a version.
+    """
+    if _ASKS_FOR_VERSION.search(question):
+        truth = f"version {truth}"
+    found = [match for text in (answer, truth) for match in _NAMED_DECIMAL.finditer(text)]
     return {shortest(match["number"]) for match in found if not _BEFORE_AN_AMOUNT.fullmatch(match["name"])}
 
 
@@ -87,6 +102,7 @@ def _split_words(text: str) -> list[str]:
 def _normalise(text: str) -> str:
     """Writes in one form what can be written in several. The order of the steps matters."""
     text = unicodedata.normalize("NFC", text).replace("\u2260", "!=")
+    text = compiled(r"(?<=\b\d{1,3})[\u00a0\u202f\u2009'\u2019](?=\d{3}(?!\d))").sub("", text)  # Thousands.
     text = compiled(r"(?<=\d)(?=[²³¹\u2070-\u2079])").sub("^", text)  # Powers.
     text = compiled("[\u0300-\u036f]").sub("", unicodedata.normalize("NFKD", text))  # Accents.
     text = unicodedata.normalize("NFC", text)
@@ -107,7 +123,7 @@ def mentions(answer: str, truth: str) -> bool:
     return bool(_find_truth(answer, truth))
 
 
-def states(answer: str, truth: str) -> bool:
+def states(answer: str, truth: str, question: str = "") -> bool:
     """Whether an answer has the truth in whole words, neither denied nor as one of several guesses.
 
     "Paris or Lyon" does not state "Paris".
@@ -115,14 +131,14 @@ def states(answer: str, truth: str) -> bool:
     wanted = words_of(truth)
     is_one_item = len(_ITEMS.split(truth)) == 1 and not compiled(r"\n|[.!?] ").search(truth)
     if not is_one_item:
-        return _affirms(answer, truth)
+        return _affirms(answer, truth, question)
     sentences = compiled(r"(?<=[^\W\d]{3}[.!?])\s+|\n").split(answer)
-    return any(_affirms(sentence, truth) and not _is_a_guess(sentence, wanted) for sentence in sentences)
+    return any(_affirms(sentence, truth, question) and not _is_a_guess(sentence, wanted) for sentence in sentences)
 
 
-def _affirms(text: str, truth: str) -> bool:
+def _affirms(text: str, truth: str, question: str) -> bool:
     words = _split_words(text)
-    return any(not _is_denied(words, start) for start in _find_truth(text, truth))
+    return any(not _is_denied(words, start) for start in _find_truth(text, truth, question))
 
 
 def _is_denied(words: list[str], start: int) -> bool:
@@ -151,11 +167,11 @@ def _is_a_guess(sentence: str, wanted: list[str]) -> bool:
     if not any(item[-len(wanted) :] == wanted for item in items):
         return False
     is_a_long_list = len(items) > 3 and items[-1][:1] != ["and"]
-    return is_a_long_list or bool(compiled(r"\bor\b").search(sentence))
+    return is_a_long_list or bool(compiled(_OR).search(sentence))
 
 
-def f1(answer: str, truth: str) -> float:
-    versions = _find_versions(answer, truth)
+def f1(answer: str, truth: str, question: str = "") -> float:
+    versions = _find_versions(answer, truth, question)
     given = _words_without_currency(answer, versions)
     wanted = _words_without_currency(truth, versions)
     if not given and not wanted:
@@ -164,10 +180,10 @@ def f1(answer: str, truth: str) -> float:
     return 2 * shared / (len(given) + len(wanted))
 
 
-def _find_truth(text: str, truth: str) -> list[int]:
+def _find_truth(text: str, truth: str, question: str = "") -> list[int]:
     """Returns each index in a text's split words at which the truth begins. Punctuation inside it is passed over."""
     words = _split_words(text)
-    versions = _find_versions(text, truth)
+    versions = _find_versions(text, truth, question)
     wanted = [word for word in _split_words(truth) if word != _NOT_A_WORD]
     if not wanted:
         return []

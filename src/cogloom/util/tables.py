@@ -10,6 +10,7 @@ from itertools import groupby, takewhile
 
 _FIGURE = re.compile(r"\W*\d")
 _NO_VALUE = ("", "-", "\u2013", "\u2014", "?", "n/a", "na", "nan", "null", "none", "tbd", "unknown")
+_IN_PLACE_OF_A_FIGURE = ("free", "included", "unlimited", "closed")
 _LONGEST_FORM = 20  # In rows.
 
 
@@ -20,6 +21,14 @@ class Cell:
     text: str = ""
     is_header: bool = False  # The file says so.
     is_bold: bool = False
+    is_struck: bool = False
+
+    @property
+    def shown(self) -> str:
+        """The cell as a reader is given it, in which neither a blank nor a value that is struck out is lost."""
+        if not self.text:
+            return "(blank)"
+        return f"~~{self.text}~~" if self.is_struck else self.text
 
 
 Row = list[Cell]
@@ -87,7 +96,7 @@ def _split_tables(rows: Iterable[Row]) -> Iterator[list[Row]]:
         if table and _begins_table(row, table[-1], follows_gap):
             is_inside = not follows_gap and any(len(_filled_cells(above)) > 1 for above in table)
             if is_inside and not _is_stated_header(row):  # Bold may only stress a row of the same table.
-                row = [Cell(cell.text) for cell in row]
+                row = [Cell(cell.text, is_struck=cell.is_struck) for cell in row]
             yield table
             table = []
         table.append(row)
@@ -128,7 +137,7 @@ def _join_cells(row: Row, columns: set[int]) -> str:
     cells = list(dict.fromkeys(cell for at, cell in enumerate(row) if at in columns))
     while not cells[-1].text:
         cells.pop()
-    return "; ".join(cell.text or "(blank)" for cell in cells)
+    return "; ".join(cell.shown for cell in cells)
 
 
 def _label_cells(row: Row, names: list[str]) -> str:
@@ -136,9 +145,9 @@ def _label_cells(row: Row, names: list[str]) -> str:
     for cell, places in groupby(range(len(row)), key=row.__getitem__):
         name = ", ".join(dict.fromkeys(names[at] for at in places if names[at]))
         if name:
-            parts.append(f"{name}: {cell.text or '(blank)'}")
+            parts.append(f"{name}: {cell.shown}")
         elif cell.text:
-            parts.append(cell.text)
+            parts.append(cell.shown)
     return "; ".join(parts)
 
 
@@ -181,6 +190,8 @@ def _is_plain_header(row: Row, body: list[Row]) -> bool:
     columns = {at: [other[at].text for other in body] for at, cell in enumerate(row) if cell.text}
     names = [row[at].text for at in columns]
     if not body or len(set(names)) < len(names) or _has_figure(row) or not all(map(_has_value, names)):
+        return False
+    if any(name.lower() in _IN_PLACE_OF_A_FIGURE for name in names):
         return False
     if any(row[at].text in texts for at, texts in columns.items()) or row[0].is_header:
         return False

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,7 @@ _CORRECTED_FORMATS = {
 }
 _EAST_ASIAN_DATES = (*range(27, 37), *range(50, 59))  # The ids of built-in formats that openpyxl takes for General.
 _DOT_IN_DATE = re.compile(r'("[^"]*"|\\.)|\.(?!0)')
+_CONTROL = re.compile("_x000[9AD]_")  # As Excel saves a tab or a line end. openpyxl leaves it so.
 _Place = tuple[int, int]  # A row and a column, from 1.
 
 
@@ -52,11 +54,7 @@ def read_sheets(path: Path) -> list[Sheet]:
 def _read_sheet(sheet: Any, formulas: Any, path: Path) -> Sheet:
     stored: dict[_Place, Any] = sheet._cells  # `iter_rows` would make a cell for each place up to the last styled one.
     headers = set(_find_header_places(sheet))
-    cells = {
-        place: Cell(_show_value(cell), is_header=place in headers, is_bold=bool(cell.font.b))
-        for place, cell in stored.items()
-        if cell.value is not None
-    }
+    cells = {place: _read_cell(cell, place in headers) for place, cell in stored.items() if cell.value is not None}
     uncalculated = []
     for cell in _find_uncalculated(stored, formulas):
         cells[cell.row, cell.column] = Cell(str(getattr(cell.value, "text", cell.value)))
@@ -70,6 +68,11 @@ def _read_sheet(sheet: Any, formulas: Any, path: Path) -> Sheet:
         raise InputError(f'{path}: the sheet "{sheet.title}" has {height:,} rows of {width:,} cells. Split it.')
     rows = [[cells.get((y, x)) or Cell() for x in range(1, width + 1)] for y in range(1, height + 1)]
     return Sheet(sheet.title, rows, sheet.sheet_state != "visible", uncalculated)
+
+
+def _read_cell(cell: Any, is_header: bool) -> Cell:
+    font = cell.font
+    return Cell(_show_value(cell), is_header, is_bold=bool(font.b), is_struck=bool(font.strike))
 
 
 def _find_header_places(sheet: Any) -> Iterator[_Place]:
@@ -93,16 +96,18 @@ def _find_uncalculated(stored: dict[_Place, Any], formulas: Any) -> Iterator[Any
 
 def _show_value(cell: Any) -> str:
     from openpyxl.utils.datetime import from_excel
+    from openpyxl.utils.escape import unescape
     from xlfmt import format_value
 
     value = cell.value
     code = _CORRECTED_FORMATS.get(cell.number_format, cell.number_format)
     if isinstance(value, str):
-        return value.strip()
+        return _CONTROL.sub(lambda match: unescape(match[0]), value).replace("\r\n", "\n").strip()
     if type(value) in (int, float) and code == "General" and cell._style.numFmtId in _EAST_ASIAN_DATES:
         return str(from_excel(value, cell.base_date)).removesuffix(" 00:00:00")
     if type(value) in (int, float) and code in ("General", "@"):
-        return f"{value:.15g}"  # How many digits are shown depends on the column's width.
+        digits = f"{value:.15g}"  # How many are shown depends on the column's width.
+        return f"{Decimal(digits):f}" if 1e-9 <= abs(value) < 1 else digits
     if isinstance(value, datetime) and (value.year < 1900 or code == "General"):
         return str(value).removesuffix(" 00:00:00")
     if isinstance(value, timedelta):

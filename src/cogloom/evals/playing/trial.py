@@ -13,7 +13,7 @@ from cogloom.engine.options import Options
 from cogloom.evals.playing.actions import rehearsal_of
 from cogloom.evals.playing.program_subject import ProgramSubject, failed_on_bad_input
 from cogloom.evals.playing.subject import CaseRuns, Fork, Subject
-from cogloom.evals.playing.users import AS_RECORDED, user_for
+from cogloom.evals.playing.users import AS_RECORDED, PARTING, has_parted_in, user_for
 from cogloom.evals.suites.scenarios import Scenario, Turn
 from cogloom.hooks.recording import Recording
 from cogloom.hooks.rehearsal import Rehearsal
@@ -103,6 +103,8 @@ class Trial:
             turn = await self._user.next_message(self._case.runs, is_recorded=is_recorded)
             if turn is None:
                 return
+            if self._user.is_leaving:
+                self._tag_next_run_as_parting()
             await self._subject.start(self._case, turn, is_recorded=is_recorded)
             if is_recorded:
                 await self._take_up_recorded_run()
@@ -111,10 +113,14 @@ class Trial:
                 return
             await self._decide_until_run_ends()
 
+    def _tag_next_run_as_parting(self) -> None:
+        options = self._case.options
+        self._case.options = replace(options, tags={**(options.tags or {}), **PARTING})
+
     def _had_no_reply_to_a_goodbye(self) -> bool:
         """Tells whether the latest run is for the user's parting words, and found a scripted model out of replies."""
         runs = self._case.runs
-        return self._user.has_parted_in(runs) and failed_on_bad_input(runs[-1]) and not runs[-1].usage.tool_calls
+        return has_parted_in(runs) and failed_on_bad_input(runs[-1]) and not runs[-1].usage.tool_calls
 
     async def _take_up_recorded_run(self) -> None:
         """Brings the user's script up to date with a run from the record, and resumes the run if it was cut short."""
@@ -145,6 +151,8 @@ class Trial:
             turn = await self._user.next_message(self._case.runs, is_recorded=True)
             if turn is None or turn is AS_RECORDED:
                 turn = Turn(input=starting_values(earlier.events)["input"])
+            if has_parted_in([earlier]):
+                self._tag_next_run_as_parting()
             await self._subject.start_again(self._case, turn, earlier)
             await self._decide_until_run_ends()
 
@@ -183,14 +191,14 @@ class Trial:
         """Returns what the case's runs did.
 
         A reply to the user's parting words is the output only if the graph called a tool for them. Otherwise it is a
-        goodbye, and the reply that the user was content with is the one to score.
+        goodbye, and the reply that the user was content with is the one to score, with what supports it.
         """
         runs = self._case.runs
         observed = self._subject.observe(runs)
-        if self._user.has_parted_in(runs):
+        if has_parted_in(runs):
             before = self._subject.observe(runs[:-1])
             if len(before["tool_calls"]) == len(observed["tool_calls"]):
-                observed["output"] = before["output"]
+                observed |= {key: before[key] for key in ("output", "sources", "evidence", "unresolved")}
         return observed
 
     def _complaint_of_hooks(self) -> str | None:

@@ -30,6 +30,13 @@ from cogloom.util.values import as_text
 
 T = TypeVar("T", bound=BaseModel)
 AS_RECORDED = Turn(input="(As recorded.)")  # Stands for the words of a simulated user that a run already holds.
+# The tag of the run that replies to a user's parting words. It is in the record, so a resume and a fork know it too.
+PARTING = {"simulated_user": "left"}
+
+
+def has_parted_in(runs: Sequence[Run]) -> bool:
+    """Tells whether the latest run is the reply to words that a simulated user said as it left."""
+    return bool(runs) and PARTING.items() <= runs[-1].tags.items()
 
 
 class ScriptedUser:
@@ -62,8 +69,9 @@ class ScriptedUser:
             if isinstance(pause, RunFinished) and isinstance(resumption, RunResumed) and resumption.decisions:
                 self._take_scripted_decision(pause.pending)
 
-    def has_parted_in(self, runs: Sequence[Run]) -> bool:
-        """Tells whether the latest run is the reply to words that the user said as it left."""
+    @property
+    def is_leaving(self) -> bool:
+        """Whether the message that the user has just given is its parting words."""
         return False
 
     @property
@@ -200,7 +208,6 @@ class SimulatedUser(ScriptedUser):
         self._options = options
         self._name = name
         self._is_done = False  # Whether its model has said that the conversation is over.
-        self._runs_before_parting: int | None = None  # Set if its parting words were sent.
         self._turns_taken = 0
         self._user_runs: list[Run] = []
         record = options.case.batch or Record(open_database())
@@ -220,7 +227,7 @@ class SimulatedUser(ScriptedUser):
             self._turns_taken += 1
             return AS_RECORDED
         is_graph_stuck = bool(runs) and runs[-1].status in ("waiting", "limit")
-        has_left = self._runs_before_parting is not None  # Though it may have answered a question since.
+        has_left = has_parted_in(runs)  # Though it may have answered a question since.
         if self._is_done or has_left or is_graph_stuck:
             return None
         text = await self._write_message(runs)
@@ -242,8 +249,9 @@ class SimulatedUser(ScriptedUser):
             return await self._decide_approval(runs, approvals[0])
         return None
 
-    def has_parted_in(self, runs: Sequence[Run]) -> bool:
-        return self._runs_before_parting == len(runs) - 1
+    @property
+    def is_leaving(self) -> bool:
+        return self._is_done
 
     @property
     def observed(self) -> dict[str, Any]:
@@ -326,8 +334,6 @@ class SimulatedUser(ScriptedUser):
         if not self._take_a_turn():
             self._is_done = False  # It was cut off with something left to say.
             return None
-        if self._is_done:
-            self._runs_before_parting = len(runs)
         return text
 
     async def _ask_model(self, schema: type[T], runs: Sequence[Run], question: str) -> T:

@@ -35,7 +35,7 @@ def _right_answers(ground_truth: Any, value: Any = None) -> list[str]:
     return [as_text(truth)]
 
 
-def exact(output: Any, ground_truth: Any, value: Any = None, strict: bool = False) -> bool:
+def exact(output: Any, ground_truth: Any, value: Any = None, strict: bool = False, input: Any = None) -> bool:
     truth = ground_truth if value is None else value
     data = output
     if isinstance(truth, dict | list) and isinstance(output, str):
@@ -45,24 +45,24 @@ def exact(output: Any, ground_truth: Any, value: Any = None, strict: bool = Fals
         return bool(data == truth)
     text = text_of(output).strip()
     for answer in _right_answers(truth):
-        if text == answer.strip() or (not strict and matching.has_same_words(text, answer)):
+        if text == answer.strip() or (not strict and matching.has_same_words(text, answer, text_of(input))):
             return True
     return False
 
 
-def contains(output: Any, ground_truth: Any, value: Any = None, none_of: Texts = []) -> Any:  # noqa: B006
+def contains(output: Any, ground_truth: Any, value: Any = None, none_of: Texts = [], input: Any = None) -> Any:  # noqa: B006
     text = text_of(output)
     for forbidden in none_of:
         if matching.mentions(text, forbidden):
             return {"score": 0, "reason": f'It also has "{forbidden}".'}
     if none_of and ground_truth is None and value is None:
         return True
-    return any(_states(text, answer) for answer in _right_answers(ground_truth, value))
+    return any(_states(text, answer, text_of(input)) for answer in _right_answers(ground_truth, value))
 
 
-def _states(text: str, answer: str) -> bool:
+def _states(text: str, answer: str, question: str) -> bool:
     if matching.words_of(answer):
-        return matching.states(text, answer)
+        return matching.states(text, answer, question)
     return answer in text
 
 
@@ -73,8 +73,9 @@ def regex(output: Any, ground_truth: Any, pattern: re.Pattern[str] | None = None
     return any(is_found(answer, text) for answer in _right_answers(ground_truth))
 
 
-def f1(output: Any, ground_truth: Any, value: Any = None) -> float:
-    return max(matching.f1(text_of(output), answer) for answer in _right_answers(ground_truth, value))
+def f1(output: Any, ground_truth: Any, value: Any = None, input: Any = None) -> float:
+    answers = _right_answers(ground_truth, value)
+    return max(matching.f1(text_of(output), answer, text_of(input)) for answer in answers)
 
 
 def similarity(
