@@ -168,3 +168,18 @@ def test_the_command_refuses_a_cell_of_an_unknown_type(cell):
 
     assert result.returncode == 2
     assert f'a.csv:2: assertions of the type "{cell.partition(":")[0]}"' in result.stderr
+
+
+def test_a_check_whose_variable_is_blank_is_refused_since_it_cannot_fail():
+    file = config_of("assert: [{type: icontains, value: '{{ way }}'}]", "defaultTest: {vars: {way: ''}}")
+
+    with pytest.raises(InputError, match='the value of "icontains" is empty'):
+        evaluated(file)
+
+
+def test_nan_is_not_json():
+    model = ScriptedModel(text='{"price": NaN}')
+
+    made = evaluate(one_node("respond"), config_of("assert: [{type: is-json}]"), [], model=model)
+
+    assert made.scores == {"assertions": 0}

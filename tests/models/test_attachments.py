@@ -220,6 +220,23 @@ def test_an_icon_an_address_and_what_only_looks_like_a_file_stay_text(result):
     assert model.requests[-1]["messages"][-1]["content"] in (result, json.dumps(result))
 
 
+@pytest.mark.parametrize("form", ["lines", "lines in JSON", "PHP", ".NET", "URL-safe"])
+def test_an_image_is_found_however_its_base64_is_written(form):
+    lines = base64.encodebytes(PNG).decode()
+    results = {
+        "lines": f"The chart: data:image/png;base64,{lines}That is all.",
+        "lines in JSON": json.dumps({"chart": lines}),
+        "PHP": json.dumps({"chart": f"data:image/png;base64,{DATA}"}).replace("/", r"\/"),
+        ".NET": json.dumps({"chart": DATA}).replace("+", r"\u002B"),
+        "URL-safe": {"chart": base64.urlsafe_b64encode(PNG).decode().rstrip("=")},
+    }
+    model = ScriptedModel(text=[ScriptedModel.call("look"), "A door."])
+
+    looker(results[form]).run("Look.", model=model)
+
+    assert_is_shown(model.requests[-1])
+
+
 def test_other_binary_data_is_named_and_not_written_out():
     model = ScriptedModel(text=[LOOK, "Nothing."])
 

@@ -23,13 +23,25 @@ _TYPES_BY_OPENING = {
     r"JVBERi0": "application/pdf",
 }
 _OPENING = "|".join(_TYPES_BY_OPENING)
-_HEADER = r"data:(?P<type>[\w.+-]{1,40}/[\w.+-]{1,100})(?:;[\w-]{1,20}=[\w.-]{1,100})?;base64,"
+_HEADER = r"data:(?P<type>[\w.+-]{1,40}\\?/[\w.+-]{1,100})(?:;[\w-]{1,20}=[\w.-]{1,100})?;base64,"
 _BASE64 = r"[A-Za-z0-9+/]"
 _SHORTEST_BARE = 60  # With no header, anything shorter may only happen to begin as a file does.
 _SHORTEST_IN_TEXT = 2000  # A model can copy a shorter one, as it must to edit a page that has an icon.
 _WHOLE = re.compile(rf"(?:{_HEADER}|(?={_OPENING})(?=.{{{_SHORTEST_BARE}}}))(?P<data>[A-Za-z0-9+/\r\n]++=*)\s*")
-_IN_TEXT = re.compile(rf"(?:{_HEADER}|(?<!{_BASE64})(?={_OPENING}))(?P<data>{_BASE64}{{{_SHORTEST_IN_TEXT},}}=*)")
-_HINTS = (";base64,", "iVBORw0KGg", "/9j/", "R0lGOD", "UklGR", "JVBERi0")  # Far quicker to look for than a pattern.
+# In a text, base64 may be broken into lines of one width. In the text of some JSON, it may have escapes too.
+_ESCAPES = {r"\/": "/", r"\u002B": "+", r"\u002b": "+", r"\u003d": "=", r"\r": "", r"\n": ""}
+_ESCAPED_DIGIT = r"\\/|\\u002[Bb]"
+_DIGIT = rf"(?:{_BASE64}|{_ESCAPED_DIGIT})"
+_PAD = r"(?:=|\\u003d)"
+_LINES = "|".join(rf"(?:{_DIGIT}{{{width}}}(?:\r?\n|(?:\\r)?\\n)){{30,}}+" for width in (76, 64, 60))
+_LAST_LINE = rf"(?:{_DIGIT}{{4}})*+(?:{_DIGIT}{{2,3}}{_PAD}+)?(?!{_BASE64})"
+_ONE_LINE = rf"(?={_DIGIT}{{{_SHORTEST_IN_TEXT}}})(?:{_BASE64}++|{_ESCAPED_DIGIT})++{_PAD}*"
+_IN_TEXT = re.compile(
+    rf"(?:{_HEADER}|(?<!{_BASE64})(?={_OPENING}|\\/9j\\/))(?P<data>{_ONE_LINE}|(?:{_LINES})(?:{_LAST_LINE})?)"
+)
+_URL_SAFE = re.compile(rf"[A-Za-z0-9_-]{{{_SHORTEST_IN_TEXT},}}+=*")
+# These are far quicker to look for than a pattern.
+_HINTS = (";base64,", "iVBORw0KGg", "/9j/", r"/9j\/", "R0lGOD", "UklGR", "JVBERi0")
 _KEYS_OF_A_PART = {
     *("type", "image_url", "file", "base64", "data", "source", "source_type", "url", "file_data", "input_audio"),
     *("mime_type", "mimeType", "filename", "detail", "id", "extras", "annotations", "meta", "_meta"),
@@ -54,8 +66,8 @@ def separate_attachments(value: Any, *, with_links: bool = False) -> Separated:
         return mention(part)
 
     def take_match(match: re.Match[str]) -> str:
-        data = "".join(match["data"].split())
-        media_type = _recognise(data) or match["type"]
+        data = _unescape("".join(match["data"].split()))
+        media_type = _recognise(data) or _unescape(match["type"] or "")
         if media_type and media_type != BINARY:
             return take(make_part(media_type, data))
         if len(data) < _SHORTEST_IN_TEXT:
@@ -79,12 +91,25 @@ def separate_attachments(value: Any, *, with_links: bool = False) -> Separated:
         return {key: convert(each) for key, each in item.items()}
 
     def convert_text(text: str) -> str:
-        whole = _WHOLE.fullmatch(text)
+        whole = _WHOLE.fullmatch(_in_standard_alphabet(text))
         if whole:
             return take_match(whole)
         return _IN_TEXT.sub(take_match, text) if may_hold_base64(text) else text
 
     return Separated(convert(value), list(found.values()))
+
+
+def _unescape(text: str) -> str:
+    for escape, character in _ESCAPES.items():
+        text = text.replace(escape, character)
+    return text
+
+
+def _in_standard_alphabet(text: str) -> str:
+    """Returns URL-safe base64 as the usual kind, with its padding. Any other text is returned as it is."""
+    if not _URL_SAFE.fullmatch(text):
+        return text
+    return text.replace("-", "+").replace("_", "/") + "=" * (-len(text) % 4)
 
 
 def may_hold_base64(text: str) -> bool:

@@ -16,9 +16,13 @@ from cogloom.util.schemas import schema_of
 from cogloom.util.values import as_text, shorten
 
 
+def _refuse_constant(name: str) -> None:
+    raise ValueError(f"{name} is Python's, and not JSON")
+
+
 def _is_json(text: str, schema: Any) -> bool:
     with suppress(ValueError, RecursionError):
-        data = json.loads(text)
+        data = json.loads(text, parse_constant=_refuse_constant)
         return schema is None or schema_of(schema).parse(data) == data
     return False
 

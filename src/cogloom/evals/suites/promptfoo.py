@@ -180,6 +180,8 @@ def _require_readable(assertion: _Assertion) -> None:
             raise ValueError(f'"{kind}" needs a `threshold`. In a table, write {kind}(LIMIT).')
     elif assertion.value is None and kind != SET and not kind.endswith("-json"):
         raise ValueError(f'"{kind}" needs a `value`.')
+    elif assertion.value in ("", []) and _is_a_check(assertion) and not kind.endswith(("equals", "-json")):
+        raise ValueError(f'the value of "{kind}" is empty, so it checks nothing. Fill it in, or remove the assertion.')
 
 
 def _is_a_check(assertion: _Assertion) -> bool:
