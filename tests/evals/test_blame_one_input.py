@@ -45,6 +45,17 @@ def test_a_tool_that_may_be_an_action_is_not_run():
 
     assert result.returncode == 2
     assert "--read-only track" in result.stderr
+    assert '--fake-tool "track=' in result.stderr
+    assert not Path("tracked").exists()
+
+
+def test_a_faked_action_is_made_in_no_run_and_no_try(endpoint):
+    endpoint.script(any=SlipsOnce(2))
+
+    found = cli_json(*COMMAND, "--fake-tool", "track=It is in Ghent. {{ a=b }}")
+
+    assert "It is in Ghent. {{ a=b }}" in str(endpoint.requests[-1])
+    assert found["nodes"] == {"model": 1}
     assert not Path("tracked").exists()
 
 
@@ -57,7 +68,12 @@ def test_an_app_that_is_always_right_has_nothing_to_blame(endpoint):
 
 @pytest.mark.parametrize(
     ("arguments", "advice"),
-    [(COMMAND[:2], "Give an input"), (COMMAND[:3], "--expect TEXT"), ([*COMMAND, "--suite", "s.yaml"], "--suite")],
+    [
+        ([*COMMAND, "--fake-tool", "track"], "what it says"),
+        (COMMAND[:2], "Give an input"),
+        (COMMAND[:3], "--expect TEXT"),
+        ([*COMMAND, "--suite", "s.yaml"], "--suite"),
+    ],
 )
 def test_an_incomplete_command_says_what_to_give(arguments, advice, endpoint):
     result = cli(*arguments)

@@ -16,6 +16,8 @@ from langgraph.store.memory import InMemoryStore
 from langgraph.types import Command
 
 import cogloom
+from cogloom.evals.scoring.scorer import Scorer
+from cogloom.util.errors import SetupError
 from support import forked, real_apps
 from support.agents import prompt_of
 from support.chats import stored_bytes
@@ -128,6 +130,89 @@ def test_the_failing_runs_of_an_eval_of_stored_runs_are_blamed(endpoint):
     cli("eval", "suite.yaml", "--runs")
 
     assert cli_json("blame", "last")["nodes"] == {"write": 1}
+
+
+def test_last_means_a_failing_run_that_is_newer_than_the_last_eval(endpoint):
+    write("suite.yaml", "graph: desk.yaml\nevaluators: [completed]\nscenarios: ['Where is P1?']")
+    eval_id = cli_json("eval", "suite.yaml")["eval_id"]
+    run_id = bad_run(endpoint, comment=None)
+    assert cli_json("blame", "last")["eval_id"] == eval_id
+    cogloom.give_feedback(run_id, 0, "Wrong place.")
+
+    assert cli_json("blame", "last")["cases"][0]["id"] == run_id
+    assert cli_json("blame", "last", "--judge-model", "openai:other")["cases"][0]["id"] == run_id
+
+    eval_id = cli_json("eval", "suite.yaml")["eval_id"]
+    assert cli_json("blame", "last")["eval_id"] == eval_id
+
+
+DEEP_APP = """
+from pathlib import Path
+
+from deepagents import create_deep_agent
+
+import cogloom
+from support.real_apps import chat_model
+
+def track(parcel: str) -> str:
+    "Says where a parcel is."
+    return "It is in Porto." if Path("stale").exists() else "It is in Ghent."
+
+finder = {"name": "finder", "description": "Finds parcels.", "system_prompt": "You track parcels.", "tools": [track]}
+agent = create_deep_agent(model=chat_model(), system_prompt="You run the desk.", subagents=[finder])
+desk = cogloom.wrap(agent, name="desk", read_only=["track"])
+"""
+
+
+def ask_deep_app():
+    write("app.py", DEEP_APP)
+    forked.run("-c", "import sys; sys.path.insert(0, '.'); import app; app.desk.invoke({'messages': 'Where is P1?'})")
+
+
+def test_a_read_that_gave_a_wrong_result_is_shown_and_is_found_by_the_flag_that_blame_advises():
+    Path("stale").touch()
+    ask_deep_app()
+    Path("stale").unlink()
+
+    (held,) = cli_json("blame", "last", "--expect", "Ghent", "--tries", 1)["cases"]
+    asked_again = cli("blame", "last", "--expect", "Ghent", "--live-tool", "track")
+
+    assert "track gave: It is in Porto." in cli("runs", "show", "last").stdout
+    assert held["reason"].endswith("ask again with --live-tool track.")
+    assert "call 4 (track)" in asked_again.stdout
+    assert "from call 4 (finder/tools): rescued" in asked_again.stderr
+
+
+def test_a_scenario_does_not_depend_on_how_a_sub_agents_brief_was_worded():
+    ask_deep_app()
+
+    (scenario,) = cli_json("runs", "scenario", "--graph", "desk", "-o", "regressions.yaml")["scenarios"]
+
+    assert scenario["expect"]["tool_calls"]["includes"][0] == {"tool": "task"}
+    assert [result["tool"] for result in scenario["tool_results"]] == ["track"]
+    assert '    tool_results:\n      - {"tool": "track"' in Path("regressions.yaml").read_text()
+    assert cli_json("eval", "regressions.yaml")["scores"] == {"contains": 1, "tool_calls": 1}
+
+
+def test_an_app_with_no_judge_is_told_how_to_name_one(monkeypatch):
+    async def fail(self):
+        raise SetupError("It needs the `local` extra.")
+
+    monkeypatch.delenv("COGLOOM_MODEL", raising=False)
+    monkeypatch.setattr(Scorer, "prepare", fail)  # As where the embedded model is not installed.
+
+    with pytest.raises(SetupError, match="give --judge-model"):
+        cogloom.evaluate(real_apps.agent(), [{"input": "Where is P1?", "ground_truth": "Ghent"}], ["judge"])
+
+
+def test_a_data_folder_that_cogloom_makes_is_hidden_from_git_and_one_of_the_users_is_not(monkeypatch):
+    Path("mine").mkdir()
+    for folder in ("mine", "new"):
+        monkeypatch.setenv("COGLOOM_HOME", folder)
+        cli_json("run", "desk.yaml", "Where is P1?")
+
+    assert Path("new/.gitignore").read_text() == "*\n"
+    assert not Path("mine/.gitignore").exists()
 
 
 @pytest.mark.parametrize(("kind", "node"), [("deepagents", "finder/model"), ("supervisor", "tracker/model")])

@@ -268,6 +268,8 @@ def test_a_wrapped_apps_run_reads_well_and_its_blame_leads_to_the_call_in_its_su
     endpoint.script(any=real_apps.SlipsOnce(2))
     app.invoke({"messages": [("user", "Where is P1?")]})
     run = cogloom.load_run("last")
+    page.goto(saved(run.run_id))
+    expect(page.locator(".node.selected")).to_have_attribute("data-node", "desk/model")  # Not the middleware after it.
     found = cogloom.blame(run, expect="Ghent", app=app, tries=3)
 
     page.goto(saved(found.eval_id))

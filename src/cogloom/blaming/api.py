@@ -11,7 +11,7 @@ from typing import Any, TypedDict, Unpack
 
 from cogloom.blaming.forks import FailedCase, Forks
 from cogloom.blaming.inquiry import Inquiry
-from cogloom.blaming.real_runs import Standard, is_a_real_run, read_real_case, score_real_run
+from cogloom.blaming.real_runs import SUITE_ENDING, Standard, is_a_real_run, read_real_case, score_real_run
 from cogloom.blaming.report import Blame
 from cogloom.core.items import DEFAULT_USER
 from cogloom.core.run import Run
@@ -32,13 +32,14 @@ from cogloom.evals.suites.variants import Variant
 from cogloom.models.factory import override
 from cogloom.stores.connect import open_database
 from cogloom.stores.evals import TUNING, StoredEval
-from cogloom.stores.record import Record
+from cogloom.stores.record import Record, RunFilter
 from cogloom.util.concurrency import in_parallel, run_blocking
 from cogloom.util.errors import InputError, require_positive, suggest
 from cogloom.util.frozen import as_list
 
 _RUNS_EACH = 30  # The usual budget, in runs for each case.
 _CASES_READ = 200  # In the search for tools that read the fixture.
+_EVALS_READ = 200  # In the search for what "last" means.
 Progress = Callable[[dict[str, Any], int, int], None]  # What was found, how many cases are done, and of how many.
 
 
@@ -87,6 +88,7 @@ async def run_blame(
     progress: Progress | None = None,
     announce: Callable[[Any], None] | None = None,
     tell: Callable[[str], None] | None = None,
+    fake_results: Mapping[str, str] | None = None,
     **for_a_run: Any,
 ) -> Blame:
     require_positive(tries=tries, budget=budget, concurrency=concurrency)
@@ -119,8 +121,14 @@ async def run_blame(
         await subject.prepare(Options(model=model, host=options.host))
         if with_model is not None:
             await subject.prepare(Options(model=with_model, app_model=with_model, host=options.host))
-        all_forks.append(Forks(suite, subject, models, replace(options, model=model), fixture_tools, failed))
-    inquiries = _Inquiries(stored, calls, tries, with_model)
+        case_options = replace(options, model=model)
+        all_forks.append(Forks(suite, subject, models, case_options, fixture_tools, failed, fake_results or {}))
+    tell_try = None
+    if tell and len(all_forks) == 1:  # With several cases, `progress` tells of each.
+        tell_try = tell
+        if advice := all_forks[0].advise_on_reads():
+            tell(advice)
+    inquiries = _Inquiries(stored, calls, tries, with_model, tell_try)
     findings = await inquiries.run_all(all_forks, concurrency or models.concurrency, progress)
 
     warnings += _warnings_about(findings, all_forks, suite)
@@ -154,6 +162,8 @@ async def _find_eval(
 
 def _names_only_a_run(record: Record, name: str) -> bool:
     """Tells whether a name means a run and no eval. The runs of an eval's cases may begin with that eval's id."""
+    if name == "last" and _is_last_failure_a_run(record):
+        return True
     with suppress(InputError):
         StoredEval.find(record.database, name)
         return False
@@ -163,10 +173,28 @@ def _names_only_a_run(record: Record, name: str) -> bool:
     return False
 
 
+def _is_last_failure_a_run(record: Record) -> bool:
+    """Tells whether the last run is failing, and no eval has begun since but those that blame made of a run."""
+    last_ids = [run.run_id for run in record.newest(1, RunFilter())]
+    failing = record.newest(1, RunFilter(run_ids=last_ids, is_failing=True))
+    if not failing:
+        return False
+    evals, _ = StoredEval.newest(record.database, _EVALS_READ)
+    return all(row["name"].endswith(SUITE_ENDING) for row in evals if row["started"] > failing[0].started)
+
+
 class _Inquiries:
     """Looks into an eval's failing cases, and saves each try, so that the same command goes on where this stops."""
 
-    def __init__(self, stored: StoredEval, budget: SearchBudget, most_tries: int, stronger: Any) -> None:
+    def __init__(
+        self,
+        stored: StoredEval,
+        budget: SearchBudget,
+        most_tries: int,
+        stronger: Any,
+        tell: Callable[[str], None] | None,
+    ) -> None:
+        self._tell = tell
         self._eval_id = stored.eval_id
         self._notes = stored.blame
         self._earlier = self._notes.cases()
@@ -207,7 +235,7 @@ class _Inquiries:
             note = {"stamp": stamp, "tries": {}}
         save_note = partial(self._notes.save, key, forks.failed.scenario.user or DEFAULT_USER, note)
 
-        inquiry = Inquiry(forks, self._budget, self._most_tries, note["tries"], save_note)
+        inquiry = Inquiry(forks, self._budget, self._most_tries, note["tries"], save_note, self._tell)
         diagnosis = await inquiry.diagnose(self._stronger, self._label)
         finding = {"id": case.id, "repeat": case.repeat, "run_ids": case.run_ids, **diagnosis.as_json()}
         note["found"] = finding | {"visited": diagnosis.cause.visited_node if diagnosis.cause else None}

@@ -2,7 +2,7 @@
 
 import secrets
 from collections import Counter
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -12,7 +12,7 @@ from cogloom.blaming.app_calls import Rewind, app_calls_in
 from cogloom.blaming.points import Point
 from cogloom.core import events as kinds
 from cogloom.core.messages import Reply
-from cogloom.core.recorded_calls import RecordedCall, call_key, calls_in
+from cogloom.core.recorded_calls import RecordedCall, call_key, calls_in, steering_tools_in
 from cogloom.core.run import Run
 from cogloom.engine.context import RunContext
 from cogloom.engine.frame import Frame, Visit
@@ -30,7 +30,7 @@ from cogloom.evals.scoring.observations import observe_runs, start_of
 from cogloom.evals.suites.scenarios import Scenario
 from cogloom.evals.suites.suite import Suite
 from cogloom.hooks.probes import SpentProbes
-from cogloom.hooks.rehearsal import Rehearsal
+from cogloom.hooks.rehearsal import Rehearsal, is_named
 from cogloom.models.spec import RESAMPLING_TEMPERATURE
 from cogloom.spec.program import Program
 from cogloom.stores.connect import home
@@ -78,6 +78,7 @@ class Forks:
     options: Options
     fixture_tools: set[str]  # Those that were seen to read the fixture.
     failed: FailedCase
+    fake_results: Mapping[str, str] = field(default_factory=dict)  # See `Rehearsal`.
     answered: set[str] = field(default_factory=set)  # The tools whose actions the record has answered in some try.
 
     @property
@@ -88,6 +89,19 @@ class Forks:
     def is_of_an_app(self) -> bool:
         return isinstance(self.subject, LangGraphSubject)
 
+    def advise_on_reads(self) -> str | None:
+        """Returns how to have the read-only calls made again, if the record answers any in a try."""
+        if self.failed.scenario.tool_results is None:
+            return None
+        events = [event for run in self.failed.runs for event in run.events]
+        steering = steering_tools_in(events)
+        reads = {call.tool for call in calls_of(self.failed.runs) if not call.is_action and not call.outcome.error}
+        held = sorted(tool for tool in reads - steering if not is_named(tool, self.options.live_tools))
+        if not held:
+            return None
+        flags = " ".join(f"--live-tool {tool}" for tool in held)
+        return f"The record answers for {', '.join(held)}. If a result may have been wrong, ask again with {flags}."
+
     async def run_try(self, point: Point, model: Any, route: str | None) -> Case:
         """Does a visit again with `model`, or has it take `route`, and returns the scored case that follows.
 
@@ -95,6 +109,7 @@ class Forks:
         """
         scenario = self.failed.scenario
         rehearsal = rehearsal_of(scenario, self.options.live_tools, self._recorded_calls(), self.fixture_tools)
+        rehearsal.fake_results = self.fake_results
         if self.failed.is_real:  # A try that goes another way may have to look up something new.
             rehearsal.stops_new_reads = False
         async with AsyncExitStack() as teardown:

@@ -31,10 +31,12 @@ class Inquiry:
         most_tries: int,
         saved: dict[str, Any],
         save: Callable[[], Awaitable[None]] | None = None,
+        tell: Callable[[str], None] | None = None,
     ) -> None:
         """`saved` has earlier tries by name, and gains those that are made. The same tries lead to the same next one.
 
-        `most_tries` is for one visit. `save` is called whenever `saved` has gained a try.
+        `most_tries` is for one visit. `save` is called whenever `saved` has gained a try. `tell` is given a line
+        about each try that is made.
         """
         self._forks = forks
         self._failed = forks.failed
@@ -42,6 +44,7 @@ class Inquiry:
         self._most_tries = most_tries
         self._saved = saved
         self._save = save
+        self._tell = tell
         self._points = points_of(forks.failed.runs, forks.program)
         self._all_tries: list[Try] = []
         self._counts = Counter[str]()
@@ -125,12 +128,20 @@ class Inquiry:
             attempt = Try.model_validate(self._saved[name])
         else:
             attempt = await self._make_try(point, model, route)
+            if self._tell:
+                self._tell(self._describe_try(point, attempt))
             if attempt.rescued is not None:  # What kept a try from a score may be mended.
                 self._saved[name] = attempt.model_dump()
                 if self._save:
                     await self._save()
         self._all_tries.append(attempt)
         return attempt
+
+    def _describe_try(self, point: Point, attempt: Try) -> str:
+        place = point.describe_place(is_app_alone=self._forks.is_of_an_app)
+        start = f"call {place['call']}" if point.call else f"visit {place['visit']}"
+        outcome = {True: "rescued", False: "not rescued", None: "not scored"}[attempt.rescued]
+        return f"Try {len(self._all_tries) + 1}, from {start} ({place['node']}): {outcome}"
 
     async def _make_try(self, point: Point, model: Any, route: str | None) -> Try:
         if self._budget.is_spent:
@@ -175,6 +186,8 @@ class Inquiry:
                 f'A failed call of "{min(not_retried)}" was not made again. '
                 "Mark it `read_only`, or give it a `fixture`."
             )
+        if not rescues and (advice := self._forks.advise_on_reads()):
+            sentences.append(advice)
         hiding_tools = _find_actions_with_model_calls(self._failed.runs) - set(self._forks.options.live_tools)
         if hiding_tools:
             sentences.append(

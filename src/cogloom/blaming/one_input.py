@@ -31,19 +31,22 @@ def make_suite(
     return load_suite(Source(keys))
 
 
-async def play_until_it_fails(suite: Suite, live_tools: Sequence[str], listeners: Listeners) -> Evaluation:
+async def play_until_it_fails(
+    suite: Suite, live_tools: Sequence[str], fake_results: Mapping[str, str], listeners: Listeners
+) -> Evaluation:
     """Returns an eval in which the suite's one case failed. No action is made for real, but for the `live_tools`.
 
     Raises InputError if the case passes each time, or cannot go on without an action.
     """
     for _ in range(RUNS):
         rehearsal = rehearsal_of(suite.scenarios[0], suite.live_tools(live_tools))
+        rehearsal.fake_results = fake_results
         evaluation = await run_suite(suite, Request(live_tools=live_tools, rehearsal=rehearsal), listeners)
         tool = rehearsal.blocked_tool
         if tool:
             raise InputError(
                 f'The run stopped before "{tool}", since blame makes no action for real. If that tool changes nothing, '
-                f"add --read-only {tool}. To let it act in every try, add --live-tool {tool}."
+                f'add --read-only {tool}. Otherwise say what it would answer, as in --fake-tool "{tool}=Done."'
             )
         if any(map(has_failed, evaluation.scenarios)):
             return evaluation

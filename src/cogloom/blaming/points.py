@@ -50,7 +50,10 @@ class Point:
         node = str(self.call.start.node)
         if is_app_alone:
             node = node.removeprefix(f"{self.visit.node}/")
-        return {"visit": self.call.visit, "node": node, "call": self.call.number, "turn": self.turn + 1}
+        place = {"visit": self.call.visit, "node": node, "call": self.call.number, "turn": self.turn + 1}
+        if isinstance(self.call.start, kinds.ToolStarted):
+            place["tool"] = self.call.start.tool
+        return place
 
 
 def points_of(runs: Sequence[Run], program: Program) -> list[Point]:

@@ -36,6 +36,7 @@ from cogloom.util.errors import InputError
 from cogloom.util.secrets import MASK
 from cogloom.util.values import as_text, digest, to_json
 
+SUITE_ENDING = ", blame of a run"  # Of the name of an eval that is made here.
 _NOTHING_WRONG = "Say what is wrong with it: give --expect TEXT, or a --suite whose evaluators it fails."
 
 
@@ -105,7 +106,7 @@ def _suite_for(record: Record, run: Run, standard: Standard) -> Suite:
         suite = load_suite(Source(keys), is_for_runs=True)
     scoring = keep_only_scoring(suite, [])
     spec = scoring.spec.model_copy(update={"gate": {}})
-    return replace(scoring, name=f"{suite.name}, blame of a run", spec=spec, scenarios=suite.scenarios)
+    return replace(scoring, name=suite.name + SUITE_ENDING, spec=spec, scenarios=suite.scenarios)
 
 
 def _choose_evaluators(record: Record, run: Run, expect: str | None) -> list[dict[str, Any]]:

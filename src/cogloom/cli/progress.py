@@ -33,7 +33,8 @@ def announce_embedded(model: object) -> None:
     if model is embedded():
         _say_once(
             f"No model is named, so the small embedded one runs: {embedded().model}.\n"
-            "For a stronger one, pass --model openai:NAME with OPENAI_API_KEY or OPENAI_BASE_URL set."
+            "For a stronger one, pass --model openai:NAME with OPENAI_API_KEY or OPENAI_BASE_URL set. "
+            "For a judge, that is --judge-model."
         )
 
 
@@ -43,7 +44,16 @@ def _say_once(text: str) -> None:
 
 
 class Narrator:
-    def __init__(self, *, err: bool, is_live: bool, is_brief: bool = False, has_whole_reasons: bool = False) -> None:
+    def __init__(
+        self,
+        *,
+        err: bool,
+        is_live: bool,
+        is_brief: bool = False,
+        has_whole_reasons: bool = False,
+        shows_results: bool = False,
+    ) -> None:
+        self._shows_results = shows_results
         self._tell = _news if is_brief else partial(_lines, has_whole_reasons=has_whole_reasons)
         self._branches = set[str]()
         self._current = ""
@@ -59,6 +69,13 @@ class Narrator:
             self.stop()
         indent = "  " * str(event.node).count("/")
         lines = [*self._tell(event), *self._ticked_off(event)]
+        if (
+            self._shows_results
+            and isinstance(event, events.ToolFinished)
+            and not event.error
+            and "/i" not in event.scope
+        ):
+            lines.append([(f"       {event.tool} gave: {shorten(as_text(event.result), _WIDTH)}", "dim")])
         if (lines or has_more) and self._is_out_of_turn(event):
             lines.insert(0, [(f"{self._current:>2} {event.node}", "dim")])
         for parts in lines:

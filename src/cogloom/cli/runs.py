@@ -79,7 +79,7 @@ def show(name: str, prompts: bool, as_json: bool) -> None:
     if as_json:
         print_json({**run.model_dump(mode="json"), "events": run.events})  # Each is turned into JSON as it is printed.
         return
-    narrator = Narrator(err=False, is_live=False, has_whole_reasons=True)
+    narrator = Narrator(err=False, is_live=False, has_whole_reasons=True, shows_results=True)
     for event in run.events:
         narrator(event, has_more=prompts and isinstance(event, ModelCalled))
         if isinstance(event, RunStarted):

@@ -226,6 +226,7 @@ class ToolStarted(BaseEvent):
     arguments: dict[str, Any]
     idempotent: bool
     read_only: bool | None = None  # None before format 3, which also took every error for a certain failure.
+    only_steers: bool = False  # It only runs a sub-agent, hands off, or updates the state of its LangGraph app.
     shown: int | None = None  # How many characters of the result a model is shown, if it is.
     repeats: str | None = None  # The call with an unknown outcome whose idempotency key it has.
 

@@ -47,6 +47,11 @@ def calls_in(events: Sequence[Event]) -> list[RecordedCall]:
     return [call for call in calls if call]
 
 
+def steering_tools_in(events: Sequence[Event]) -> set[str]:
+    """Returns the names of the tools that only ran a sub-agent or steered an app, which no record answers for."""
+    return {event.tool for event in events if isinstance(event, ToolStarted) and event.only_steers}
+
+
 class RecordedCalls:
     """A call that was made several times has its outcomes in order, and then the last again."""
 

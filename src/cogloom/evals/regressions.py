@@ -8,7 +8,7 @@ from typing import Any
 
 from cogloom.core.events import RunStarted
 from cogloom.evals.scoring.evaluators import EvaluatorSpec, name_evaluator
-from cogloom.evals.suites.adding import Edits, as_line, draft_gates, draft_scenarios
+from cogloom.evals.suites.adding import Edits, as_item, as_line, draft_gates, draft_scenarios
 from cogloom.evals.suites.from_run import scenario_of
 from cogloom.evals.suites.scenarios import Row, parse_scenarios
 from cogloom.spec.yaml_file import read_source
@@ -167,7 +167,7 @@ def file_of_graph(start: RunStarted) -> str:
 def _lay_out_suite(suite: dict[str, Any], scenarios: Sequence[Row], path: Path) -> Edits:
     """Returns a suite with its scenarios in it, or beside it in a .jsonl file if they are too many for YAML."""
     keys = [f"{key}: {as_line(value)}" for key, value in suite.items()]
-    text = "\n".join([*keys, "scenarios:", *(f"  - {as_line(scenario)}" for scenario in scenarios), ""])
+    text = "\n".join([*keys, "scenarios:", *(as_item(scenario, 2) for scenario in scenarios), ""])
     edits = Edits()
     if len(text.encode()) > MAX_BYTES // 2:
         beside = path.with_suffix(".jsonl")

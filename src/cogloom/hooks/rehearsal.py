@@ -4,11 +4,11 @@
 which a person can be asked.
 """
 
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from cogloom.core.calls import Ask, Refuse, Substitute
+from cogloom.core.calls import Ask, Refuse, Substitute, ToolOutcome
 from cogloom.core.events import RunStarted
 from cogloom.core.record_reading import READ_RECORD
 from cogloom.core.recorded_calls import RecordedCall, RecordedCalls, calls_in
@@ -35,6 +35,7 @@ class Rehearsal(Hook):
     fixture_tools: Collection[str] = ()  # Those that were seen to read the fixture, though their code does not name it.
     answers_reads: bool = False  # Whether the record answers read-only calls too, where it has them.
     stops_new_reads: bool = False  # Whether one that it lacks stops the run, since it would read today's data.
+    fake_results: Mapping[str, str] = field(default_factory=dict)  # By tool, what it says to any call, without running.
     blocked: str | None = None  # The action that stopped it.
     blocked_tool: str | None = None
     has_blocked_a_read: bool = False
@@ -47,6 +48,8 @@ class Rehearsal(Hook):
         return reads_the_fixture or is_named(name, self.live_tools)
 
     def before_tool(self, visit: Visit, request: ToolRequest) -> Substitute | None:
+        if request.name in self.fake_results:
+            return Substitute(ToolOutcome(result=self.fake_results[request.name]))
         has_fixture = visit.frame.session.options.case.fixture is not None
         if self.lets_run(request.name, names_the_fixture=request.tool.names_the_fixture, has_fixture=has_fixture):
             return None

@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -12,10 +12,11 @@ from cogloom.stores.database import CASES, FILE_NAME, Database
 from cogloom.util.errors import InputError
 
 _KEPT_OPEN = 8
+_USUAL_NAME = ".cogloom"
 
 
 def home() -> Path:
-    return Path(os.environ.get("COGLOOM_HOME") or ".cogloom").expanduser().absolute()
+    return Path(os.environ.get("COGLOOM_HOME") or _USUAL_NAME).expanduser().absolute()
 
 
 def shared_address() -> str:
@@ -71,11 +72,21 @@ def _stamp(folder: Path, address: str) -> tuple[int, int]:
     return os.getpid(), path.stat().st_ino
 
 
+def _hide_from_git(folder: Path) -> None:
+    """Keeps people's prompts out of a commit."""
+    with suppress(OSError), (folder / ".gitignore").open("x") as file:
+        file.write("*\n")
+
+
 def _connect(folder: Path, address: str) -> Database:
     if not address:
         from cogloom.stores.sqlite import Sqlite
 
-        return Sqlite(folder)
+        is_ours = folder == home() and (folder.name == _USUAL_NAME or not folder.exists())
+        database = Sqlite(folder)
+        if is_ours:
+            _hide_from_git(folder)
+        return database
     from cogloom.stores.postgres import Postgres
 
     return Postgres(address, folder, case=None if folder == home() else folder.name)

@@ -265,6 +265,7 @@ class Gate:
                 arguments=self._arguments_as_json,
                 idempotent=self.request.is_idempotent,
                 read_only=not self.request.is_action,
+                only_steers=self.tool.only_steers,
                 shown=self._shown_characters,
                 repeats=None if key == self.id else key,
             )

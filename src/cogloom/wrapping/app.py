@@ -31,8 +31,9 @@ class App:
         self.node = as_node_name(self.name)  # The one that the app's own nodes are inside.
         nodes = {self.node: NodeSpec.model_validate({"use": foreign, "next": END})}
         self.sketch = sketch_of_nodes(self.name, self.node, nodes, {self.node: foreign.sketch}).model_dump_json()
-        harmless = [name for name, tool in foreign.tools.items() if only_steers_its_app(tool) or only_reads(tool)]
-        self.read_only = frozenset([*read_only, *harmless])
+        self.steering_tools = frozenset(name for name, tool in foreign.tools.items() if only_steers_its_app(tool))
+        reading_tools = [name for name, tool in foreign.tools.items() if only_reads(tool)]
+        self.read_only = frozenset([*read_only, *self.steering_tools, *reading_tools])
         self._module_names = module_names
         self._file: str | None = None
 

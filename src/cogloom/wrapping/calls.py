@@ -223,6 +223,7 @@ class CallRecorder(GraphCallbackHandler):
             arguments=arguments,
             idempotent=is_read_only,
             read_only=is_read_only,
+            only_steers=name in self.invocation.app.steering_tools,
             shown=SHOWN if is_for_a_model and not is_inside_a_tool else None,
         )
         place = self._at_calling_node(around.for_calls, about.get("metadata"))

@@ -16,6 +16,7 @@ from cogloom.spec.model_roles import Roles, embedded
 from cogloom.util.errors import Problem, SetupError, suggest
 
 _DEFAULT_CONCURRENCY = 8  # Cases.
+_NAME_A_JUDGE = "An app's own models do not judge, so give --judge-model openai:NAME, or set `judge` in the suite."
 
 
 @dataclass(frozen=True)
@@ -60,12 +61,20 @@ async def prepare_eval_models(
     needs_graph_model = calls_models and (graph_model_judges or graph_model_plays_the_user)
     if needs_graph_model and isinstance(graph_model, Problem):
         raise SetupError(str(graph_model))
-    if graph_model_judges:
+    is_app_without_a_judge = graph_model_judges and variants[0].bare is None and graph_model is embedded()
+    if is_app_without_a_judge:
+        warnings.append(f"No judge is named, so the small embedded model judges. {_NAME_A_JUDGE}")
+    elif graph_model_judges:
         warnings.append("No judge is named, so the graph's own model judges it, and may favour itself. Set `judge`.")
 
     models_in_use = _models_of(variants)
     if scorer.needs_judge:
-        await scorer.prepare()
+        try:
+            await scorer.prepare()
+        except SetupError as error:
+            if is_app_without_a_judge:
+                raise SetupError(f"No judge is named, and the embedded model cannot run. {_NAME_A_JUDGE}") from error
+            raise
         models_in_use.append(judge)
     if simulates_a_user:
         await prepare_models(simulation_graph().program, replace(options, model=user_model))

@@ -65,6 +65,8 @@ def name_blamed_visit(finding: Finding) -> str:
     """Returns the visit or an app's call at which a case's failure began, with its turn if the case had several."""
     cause = finding["cause"]
     place = f"call {cause['call']}" if "call" in cause else f"visit {cause['visit']}"
+    if "tool" in cause:
+        place = f"{place} ({cause['tool']})"
     if len(finding["run_ids"]) > 1:
         return f"{place} of turn {cause['turn']}"
     return place

@@ -75,8 +75,20 @@ def as_line(data: Any) -> str:
     return line if line.isprintable() else json.dumps(data)
 
 
+def as_item(scenario: Row, indent: int = 0) -> str:
+    """Returns a scenario as an item of a YAML list, with a line for each key and for each tool result."""
+    lines = []
+    for key, value in scenario.items():
+        if key == "tool_results" and value:
+            lines += [f"{key}:", *(f"  - {as_line(result)}" for result in value)]
+        else:
+            lines.append(f"{key}: {as_line(value)}")
+    margin = " " * indent
+    return f"{margin}- " + f"\n{margin}  ".join(lines)
+
+
 def _add_to_yaml(scenarios: Sequence[Row], path: Path, text: str, edits: Edits) -> Sequence[Row]:
-    """Adds a line for each scenario, but only if the file then reads as it did, with those rows more."""
+    """Adds an item for each scenario, but only if the file then reads as it did, with those rows more."""
     source = read_source(path, lambda _: text)
     is_suite = isinstance(source.data, dict)
     rows = source.data.get("scenarios") if is_suite else source.data
@@ -86,13 +98,12 @@ def _add_to_yaml(scenarios: Sequence[Row], path: Path, text: str, edits: Edits) 
             return draft_scenarios(scenarios, scenario_file, edits)
     if isinstance(rows, list) or rows is None:
         rows = rows or []
-        lines = list(map(as_line, scenarios))
         wanted: Any = source.data | {"scenarios": [*rows, *scenarios]} if is_suite else [*rows, *scenarios]
         if rows:
             last_row = ("scenarios", len(rows) - 1) if is_suite else (len(rows) - 1,)
-            longer = _insert_items(text, source.lines[last_row], lines)
+            longer = _insert_items(text, source.lines[last_row], scenarios)
         else:
-            longer = _begin_list(text, lines, is_suite=is_suite)
+            longer = _begin_list(text, scenarios, is_suite=is_suite)
         if len(longer.encode()) > MAX_BYTES:
             raise InputError(f"{path} would be too large for YAML. Keep its scenarios in a .jsonl file, and name that.")
         with suppress(GraphError):
@@ -102,16 +113,16 @@ def _add_to_yaml(scenarios: Sequence[Row], path: Path, text: str, edits: Edits) 
     raise InputError(f'{path} was left as it is. To be added to, it must list its scenarios, each after a "- ".')
 
 
-def _begin_list(text: str, items: Sequence[str], *, is_suite: bool) -> str:
+def _begin_list(text: str, items: Sequence[Row], *, is_suite: bool) -> str:
     """Puts the first scenarios at the end of a file, in place of any empty list of them."""
     empty_list = r"^scenarios:[ \t]*(\[\s*\])?[ \t]*$\n?" if is_suite else r"^\[\s*\][ \t]*$\n?"
     lines = re.sub(empty_list, "", text, flags=re.M).splitlines()
     if is_suite:
-        return "\n".join([*lines, "scenarios:", *(f"  - {item}" for item in items), ""])
-    return "\n".join([*lines, *(f"- {item}" for item in items), ""])
+        return "\n".join([*lines, "scenarios:", *(as_item(item, 2) for item in items), ""])
+    return "\n".join([*lines, *map(as_item, items), ""])
 
 
-def _insert_items(text: str, last: int, items: Sequence[str]) -> str:
+def _insert_items(text: str, last: int, items: Sequence[Row]) -> str:
     """Puts items after the item of a YAML list that begins on the line `last`. All else stays as it was typed."""
     lines = text.removesuffix("\n").split("\n")
     dash_line = next((line for line in reversed(lines[:last]) if line.lstrip().startswith("-")), "")
@@ -122,4 +133,4 @@ def _insert_items(text: str, last: int, items: Sequence[str]) -> str:
             end = number
         elif line.strip() and not line.lstrip().startswith("#"):
             break
-    return "\n".join([*lines[:end], *(f"{' ' * indent}- {item}" for item in items), *lines[end:], ""])
+    return "\n".join([*lines[:end], *(as_item(item, indent) for item in items), *lines[end:], ""])

@@ -6,7 +6,7 @@ from typing import Any
 from cogloom.core import events as kinds
 from cogloom.core.approvals import Decision, Pending
 from cogloom.core.items import DEFAULT_USER
-from cogloom.core.recorded_calls import RecordedCall, calls_in
+from cogloom.core.recorded_calls import RecordedCall, calls_in, steering_tools_in
 from cogloom.core.replay import ReplayIndex
 from cogloom.core.run import Run, starting_values
 from cogloom.core.scores import Score
@@ -40,7 +40,9 @@ def scenario_of(record: Record, run_id: str, evaluators: Collection[str] = ()) -
         fields["ground_truth"] = run.answer if run.output is None else run.output
         fields["expect"] = _expect_the_same(run)
     scenario = {key: value for key, value in fields.items() if value not in (None, [], {})}
-    scenario["tool_results"] = [_result_of(call) for call in calls_in(run.events) if call.outcome.is_whole]
+    steering = steering_tools_in(run.events)
+    calls = [call for call in calls_in(run.events) if call.outcome.is_whole and call.tool not in steering]
+    scenario["tool_results"] = list(map(_result_of, calls))
     return scenario
 
 
@@ -131,10 +133,16 @@ def _expect_the_same(run: Run) -> dict[str, Any]:
     if not start.is_wrapped and start.app_input_key is None:  # An app's path is only the node that stands for it.
         expect["path"] = {"exact": run.path}
     starts = {event.call: event for event in run.events if isinstance(event, kinds.ToolStarted)}
-    calls = [{"tool": call.tool, "arguments": call.arguments} for call in starts.values()]
+    calls = list(map(_expect_call, starts.values()))
     if calls:
         expect["tool_calls"] = {"includes": calls}
     return expect
+
+
+def _expect_call(call: kinds.ToolStarted) -> dict[str, Any]:
+    if call.only_steers:  # Its arguments are a model's own words, such as a sub-agent's brief, and differ each time.
+        return {"tool": call.tool}
+    return {"tool": call.tool, "arguments": call.arguments}
 
 
 def _list_decisions(run: Run) -> list[dict[str, Any]]:

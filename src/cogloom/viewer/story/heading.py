@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from cogloom.core.events import ModelCalled
 from cogloom.core.run import starting_values, usage_of
 from cogloom.core.scores import Score
 from cogloom.viewer.blocks import count, write_number
@@ -76,6 +77,10 @@ def _show_score(score: Score) -> dict[str, Any]:
     return {"name": score.name, "source": score.source, "value": value, "outcome": outcome, "reason": score.reason}
 
 
+def _has_model_call(visit: Visit) -> bool:
+    return any(isinstance(event, ModelCalled) for event in visit.events)
+
+
 def choose_key_visit(story: Story, calls: Sequence[Call]) -> Visit | None:
     """Returns the visit that most needs explaining, on which the page opens."""
     if story.status not in ("completed", "escalated"):
@@ -85,5 +90,7 @@ def choose_key_visit(story: Story, calls: Sequence[Call]) -> Visit | None:
     overridden = [visit for visit, verdict in verdicts.items() if verdict.proposed != verdict.recommendation]
     setbacks = [visit for visit in verdicts if visit.finished and visit.finished.route in ("replan", "escalate")]
     answering = [visit for visit in story.visits if visit.update.get("answer") and not visit.has_visits]
-    candidates = stopped[:1] or overridden or setbacks or list(verdicts) or answering
+    # An app may end in middleware that does nothing.
+    asking = [visit for visit in story.visits if visit.started.foreign and _has_model_call(visit)]
+    candidates = stopped[:1] or overridden or setbacks or list(verdicts) or answering or asking
     return candidates[-1] if candidates else story.where_it_stands

@@ -24,6 +24,7 @@ _FOR_THE_PAGE = {
     r"with --model openai:NAME\.": "as the model.",
     r"give --expect TEXT, or a --suite whose evaluators it fails\.": "give text that a good answer has.",
     r"Name it with --app FILE\.py:NAME\.": "Use the command line, which can name that file.",
+    r"ask again with( --live-tool \S+)+": "the command line can ask again.",
     r" Give it with --tool-context, or in the suite\.": "",
 }
 
