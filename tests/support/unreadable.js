@@ -1,7 +1,13 @@
 // The texts of the page that are under 4.5:1 against what is behind them, or that spill out of their cell.
 () => {
   const canvas = new OffscreenCanvas(1, 1).getContext("2d", { willReadFrequently: true });
+  const known = new Map(); // Reading the canvas is slow, and most texts share their colours.
   function luminance(layers) {
+    const key = layers.join();
+    if (!known.has(key)) known.set(key, paint(layers));
+    return known.get(key);
+  }
+  function paint(layers) {
     for (const colour of layers) {
       canvas.fillStyle = colour;
       canvas.fillRect(0, 0, 1, 1);

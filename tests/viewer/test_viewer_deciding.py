@@ -10,6 +10,7 @@ from playwright.sync_api import expect
 import cogloom
 from cogloom.stores.connect import open_database
 from cogloom.stores.jobs import Jobs
+from cogloom.viewer.form_values import read_named_values, read_value, show_value
 from support.agents import plan, verdict
 from support.browsing import MARKUP, assert_readable, card, saved, viewer, waiting_for_three, watched_page
 from support.endpoint import tool_calls
@@ -116,7 +117,7 @@ nodes:
 
 def test_an_escalated_call_shows_its_reason_and_its_arguments_in_fields_and_words_stop_an_approval(page, endpoint):
     reason = f"The address is not the customer's. {MARKUP}"
-    arguments = {"to": "Lyon\u202e", "items": [{"sku": "007", "count": 2}]}
+    arguments = {"to": "Lyon\u202e\x1b", "items": [{"sku": "007", "count": 2}]}
     endpoint.script(
         text=[tool_calls(("1", "ship", json.dumps(arguments))), "It is on its way."],
         EvaluationResult=[verdict("ESCALATE") | {"progress_assessment": reason}, verdict("TERMINATE", 0.5)],
@@ -129,8 +130,9 @@ def test_an_escalated_call_shows_its_reason_and_its_arguments_in_fields_and_word
     with viewer(run.run_id, page=page) as url:
         page.goto(url)
         expect(waiting.locator(".escalation")).to_have_text(f"The evaluator escalated this call{reason}")
+        expect(page.locator(".row .pill")).to_contain_text(["escalate"])
         expect(waiting).not_to_contain_text("{")
-        expect(waiting).to_contain_text("characters that cannot be seen: U+202E")
+        expect(waiting).to_contain_text("characters that cannot be seen: U+001B, U+202E")
         expect(waiting.get_by_label("items")).to_have_value("- sku: '007'\n  count: 2")
 
         waiting.get_by_label("Reason").fill("Only one.")
@@ -145,12 +147,25 @@ def test_an_escalated_call_shows_its_reason_and_its_arguments_in_fields_and_word
         forgive_refusals(page)
 
         waiting.get_by_label("to", exact=True).fill("10")
-        waiting.get_by_label("items").fill("- sku: '007'\n  count: 1")
+        waiting.get_by_label("items").fill("- sku: 008\n  count: 1\n  by: 2027-01-05 10:00:00")
         press(waiting, "Add an argument")
         page.keyboard.type("express: true")
         press(waiting, "Approve")
         expect(page.locator(".head")).to_contain_text("It is on its way.")
-    assert Path("shipped.txt").read_text() == repr(["10", [{"sku": "007", "count": 1}], True])
+    items = [{"sku": "008", "count": 1, "by": "2027-01-05 10:00:00"}]
+    assert Path("shipped.txt").read_text() == repr(["10", items, True])
+
+
+@pytest.mark.parametrize("typed", ["note: bug #2", "note: &more words", "note: !now go", "note: a\nnote: b"])
+def test_a_field_is_refused_if_yaml_would_drop_some_of_it(typed):
+    with pytest.raises(cogloom.InputError, match="cannot be read"):
+        read_named_values("More arguments", typed)
+
+
+def test_a_field_reads_back_as_the_value_that_it_shows():
+    texts = ["#1", "a #b", "007", "1e999", "true", "null", "", "2027-01-05", "a\r\nb\n", "\x85😀", "\u2028", "*", "<<"]
+    for value in [*([text] for text in texts), {"1": [1e100, -0.5, 2**70, None, False, {}, []], "#": {"<<": "="}}]:
+        assert json.dumps(read_value("items", show_value(value), value)) == json.dumps(value)
 
 
 REVIEWED = """

@@ -275,6 +275,15 @@ def test_two_saved_evals_pair_scenarios_whose_numbers_have_moved(page):
     expect(page.locator(".changed ins")).to_have_text(["Porto"])
 
 
+def test_a_saved_eval_has_no_secret_that_its_runs_mask():
+    key = "sk-live-0123456789"
+    case = {"input": f"Where is P1? Use {key}.", "ground_truth": key, "tool_context": {"api_key": key}}
+
+    saved(evaluate(ECHO, [case], ["contains"], model=model("a")).eval_id)
+
+    assert key not in Path("page.html").read_text("utf-8")
+
+
 def test_a_saved_eval_keeps_every_regressed_run_before_any_that_passed(page):
     cases = [{"id": f"q{n}", "input": f"P{n}", "ground_truth": CITIES[n % 8]} for n in range(60)]
     variants = {"now": {"model": model("a")}, "worse": {"model": model("b", dict.fromkeys(range(30), "No idea."))}}

@@ -119,6 +119,7 @@ def test_the_list_shows_what_came_of_each_run_and_is_sorted_filtered_and_searche
         page.keyboard.press("Enter")
         expect(inputs).to_have_text(["Kettle?"])
         page.goto(f"{url}#/runs?since=1h")
+        expect(inputs).to_have_count(5)  # Until then, the filters are those of the list before.
         page.get_by_label("Version").select_option(shop.version)
         expect(inputs).to_have_text(["order: 77"])
 
@@ -233,7 +234,7 @@ def test_production_shows_the_worse_version_and_a_group_leads_to_its_runs_a_suit
         expect(page.locator(".tiles .card")).to_contain_text(
             ["24", "41.7%10 runs", "0.64", re.compile("0.2400 in all")]
         )
-        expect(page.locator(".versions tbody tr")).to_contain_text([re.compile(f"{new}.*0.20 worse"), old])
+        expect(page.locator(".versions tbody tr")).to_contain_text([re.compile(rf"{new}.*0.20 \(worse\)"), old])
         expect(page.locator(".trend h4")).to_have_text(["Runs", "Failing", "feedback", "Cost a run", "Time"])
         failing_days = page.locator(".trend", has_text="Failing").locator(".column")
         expect(failing_days).to_contain_text(["failing: 0.0%", "no data", "no data", "failing: 83.3%"])
@@ -319,20 +320,28 @@ def test_a_run_is_found_by_what_it_does_while_it_goes_on():
     assert found == [["live"], ["live"]]
 
 
-def test_a_group_does_not_show_the_words_of_a_user_who_was_erased_since():
-    for user, comment in [("bo", "Order 1 never came"), ("ana", "Order 5550123 never came")]:
-        cogloom.give_feedback(serve_order("Well?", "ZX-1", "Sorry.", run_id=user, user=user), 0, comment)
+def test_nothing_shows_of_a_user_who_was_erased_since_and_no_other_run_takes_the_place_of_theirs():
+    for run_id, user, comment in [("r12", "bo", "Order 1 never came"), ("r1", "ana", "Order 5550123 never came")]:
+        cogloom.give_feedback(serve_order("Well?", "ZX-1", "Sorry.", run_id=run_id, user=user), 0, comment)
     with viewer() as url:
-        assert list_runs(url, like="bo")["group"] == "feedback: Order 5550123 never came"
+        assert list_runs(url, like="r12")["group"] == "feedback: Order 5550123 never came"
+        assert "r1" in json.loads(ask(url, "POST", "/api/runs/r1/blame", "{}")[1])["blames"]
+        eventually(lambda: '"is_going_on":false' in ask(url, "GET", "/api/blames")[1])
 
         assert cli("memory", "forget", "--user", "ana").returncode == 0
 
-        assert list_runs(url, like="bo")["group"] == "feedback: Order 1 never came"
+        assert list_runs(url, like="r12")["group"] == "feedback: Order 1 never came"
+        assert json.loads(ask(url, "GET", "/api/blames")[1]) == {"blames": {}}
+        assert "may have been erased" in ask(url, "GET", "/api/runs/r1?stamp=completed")[1]
+        assert "may have been erased" in ask(url, "POST", "/api/runs/r1/label", '{"is_right": true}')[1]
+    assert "label" not in cogloom.load_run("r12").scores
 
 
 def test_blame_is_started_once_can_be_stopped_and_says_why_it_cannot_be_done(endpoint):
     endpoint.script(text="It is lost.")
-    run_id = cogloom.load(write("desk.yaml", json.dumps({"start": "execute", "nodes": LOOP}))).run("Hello").run_id
+    graph = cogloom.load(write("desk.yaml", json.dumps({"start": "execute", "nodes": LOOP})))
+    other = cogloom.evaluate(graph, [{"input": "Hi", "ground_truth": "lost"}], ["contains"])
+    run_id = graph.run("Hello", run_id=other.eval_id[:2]).run_id  # It is the run that is blamed, and not the eval.
     has_asked = threading.Event()
 
     def never_reply(_):
@@ -349,7 +358,7 @@ def test_blame_is_started_once_can_be_stopped_and_says_why_it_cannot_be_done(end
         assert has_asked.wait(60)
         assert act("blame", {"expect": "paid"})["is_going_on"]
         assert act("stop-blame", {})["report"].startswith("Blame was stopped.")
-        assert len(endpoint.requests) == 2  # The run's, and that of one try.
+        assert len(endpoint.requests) == 3  # The eval's, the run's, and that of one try.
 
         act("blame", {})
         eventually(lambda: "nobody has complained" in ask(url, "GET", "/api/blames")[1])

@@ -3,6 +3,7 @@
 import json
 import re
 from pathlib import Path
+from typing import TypedDict
 
 import pytest
 from langgraph.checkpoint.memory import InMemorySaver
@@ -283,6 +284,7 @@ def test_a_wrapped_apps_run_reads_well_and_its_blame_leads_to_the_call_in_its_su
     page.get_by_role("tab", name="Transcript").click()
     expect(page.locator(".call", has_text="track parcel: P9")).to_contain_text("It is in no place that we know.")
     page.get_by_role("link", name="Compare with a rescued run").click()
+    expect(page.locator(".tag.version")).to_have_text([f"version {run.graph_version}"] * 2)
     expect(page.locator(".parting")).to_contain_text(
         "1/3: desk/tools wrote messages differently, from a call in finder"
     )
@@ -307,6 +309,19 @@ def test_a_wrapped_app_that_waits_says_what_for_and_leads_back_once_it_is_resume
         page.get_by_role("link", name="Before the interrupt").click()
         expect(page.locator(".head")).to_contain_text("The app was resumed")
         expect(page.locator(".row").last).to_contain_text("Stopped at an interrupt")
+
+
+def test_a_wrapped_apps_input_is_in_words_if_it_is_data(page):
+    class Order(TypedDict):
+        sku: str
+        count: int
+
+    app = StateGraph(Order).add_node("pack", lambda _: {"count": 0}).add_edge(START, "pack").compile()
+    cogloom.wrap(app).invoke({"sku": "007", "count": 2})
+
+    page.goto(saved(cogloom.load_run("last").run_id))
+
+    expect(page.locator(".head dd").first).to_have_text("sku: 007, count: 2")
 
 
 def test_a_saved_turn_has_the_twenty_turns_that_lead_to_it_and_no_others(page):

@@ -146,7 +146,7 @@ async def _find_eval(
     record: Record, name: str, standard: Standard, host: Host, warnings: list[str]
 ) -> tuple[StoredEval, Suite, Variant]:
     """Returns the eval that a name means, with its suite and first variant. A run is first made an eval of one case."""
-    if name.startswith(TUNING):
+    if name.startswith(TUNING) and not record.has(name):
         raise InputError(f"{name} is a tuning. Run its suite with `cogloom eval`, and blame that.")
     if standard == Standard() and not _names_only_a_run(record, name):
         stored = StoredEval.find(record.database, name)
@@ -162,6 +162,8 @@ async def _find_eval(
 
 def _names_only_a_run(record: Record, name: str) -> bool:
     """Tells whether a name means a run and no eval. The runs of an eval's cases may begin with that eval's id."""
+    if record.has(name):  # A caller's own id for a run, such as "42", may also be the start of an eval's.
+        return True
     if name == "last" and _is_last_failure_a_run(record):
         return True
     with suppress(InputError):

@@ -17,7 +17,7 @@ from cogloom.stores.database import RUN_PATIENCE, patience
 from cogloom.stores.evals import StoredEval
 from cogloom.util.concurrency import set_during
 from cogloom.util.errors import InputError
-from cogloom.util.secrets import without_secrets
+from cogloom.util.secrets import Secrets, secrets_in, without_secrets
 from cogloom.util.values import digest, to_json
 
 _LARGE_EVAL = 200  # Cases. In an eval of this size, a case does not wait for its own commit.
@@ -103,6 +103,7 @@ class SavedCases:
         arm = planned.arm
         scenario = planned.scenario
         given = {"input": scenario.last_input, "ground_truth": scenario.ground_truth, "metadata": scenario.metadata}
+        secrets = Secrets(secrets_in(self.suite.tool_context_for(scenario)))  # They are masked in its output too.
         return {
             "id": scenario.id,
             "repeat": planned.repeat,
@@ -110,7 +111,7 @@ class SavedCases:
             "variant": None if arm.is_first else arm.variant,
             "digest": scenario.fingerprint,
             "fingerprint": self._fingerprint_of(planned),
-            **to_json(given, str),
+            **secrets.scrub(to_json(given, str)),
         }
 
     def reuse_if_current(self, planned: PlannedCase, identity: Identity) -> Draft | None:

@@ -18,6 +18,7 @@ from cogloom.spec.character_file import Reading
 from cogloom.spec.foreign import Foreign, is_langgraph
 from cogloom.spec.program import Program
 from cogloom.spec.source import Source
+from cogloom.spec.wrapping import wrapping_of
 from cogloom.util.named_files import digest_source, is_users_module
 from cogloom.util.secrets import is_secret_name
 from cogloom.util.values import digest
@@ -30,15 +31,22 @@ _ABSOLUTE_FILE = re.compile(r"(/|[A-Za-z]:[\\/]).*\.(ya?ml|json|md|txt|j2|py:\w+
 def version_of_graph(program: Program, named_files: Sequence[str | None]) -> str:
     """Returns a graph's version. `named_files` has a digest of each prompt file and Python file that it names.
 
-    The declaration counts as it was written, so the values of its variables do not.
+    The declaration counts as it was written, so the values of its variables do not. A graph that we declared around an
+    app has the app's version.
     """
     apps = [node.foreign for node in program.nodes.values() if node.foreign]
+    if apps and apps[0].node:
+        return version_of_app(Foreign(apps[0].graph, file=apps[0].file))
     described = _Describer().describe([program.source, program.reading, apps])
     subgraphs = [subgraph.version for subgraph in program.subgraphs]
     return digest(described, named_files, subgraphs)[:_LENGTH]
 
 
 def version_of_app(app: Foreign) -> str:
+    """Returns an app's version, which is the same whether it runs by itself, in an eval or in `blame`."""
+    wrapping = wrapping_of(app.graph)
+    if wrapping:
+        return wrapping.version
     return digest(_Describer().describe(app))[:_LENGTH]
 
 

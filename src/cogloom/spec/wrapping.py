@@ -10,9 +10,10 @@ ATTRIBUTE = "_cogloom_wrapping"
 class Wrapping:
     name: str
     read_only: tuple[str, ...]
+    version: str
 
 
 def wrapping_of(app: Any) -> Wrapping | None:
-    """Returns the name and the harmless tools that an app was wrapped with, or None if it is not wrapped."""
+    """Returns the name, the harmless tools and the version of a wrapped app, or None if it is not wrapped."""
     wrapping: Wrapping | None = getattr(type(app), ATTRIBUTE, None)
     return wrapping

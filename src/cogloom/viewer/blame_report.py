@@ -10,7 +10,7 @@ from cogloom.evals.reports.tables import span
 from cogloom.evals.reports.wording import name_case
 from cogloom.viewer import blocks
 from cogloom.viewer.blocks import Block, count, styled, write_number
-from cogloom.viewer.story.wording import without_flags
+from cogloom.viewer.wording import without_flags
 
 _INTERVENTIONS = {"resample": "Sampling it again", "retry": "Making the failed call again", "model": "A stronger model"}
 
@@ -71,7 +71,7 @@ def _explained_row(finding: Finding) -> dict[str, Any]:
 
 def _unexplained_row(finding: Finding) -> dict[str, Any]:
     case = blocks.run_link(name_case(finding["id"], finding["repeat"]), *finding["run_ids"][-1:])
-    cells = [case, styled("muted", "no known cause"), without_flags(finding["reason"]) or "", "", ""]
+    cells = [case, styled("muted", "no known cause"), without_flags(finding["reason"]), "", ""]
     return {"node": None, "cells": cells, "run_ids": []}
 
 

@@ -8,12 +8,13 @@ from cogloom.blaming.report import Blame
 from cogloom.evals.reports.blame_wording import find_blamed_run
 from cogloom.stores.connect import existing_database
 from cogloom.stores.record import Record
+from cogloom.util.concurrency import run_off_loop
 from cogloom.util.errors import CogloomError, describe
 from cogloom.util.frozen import Frozen
 from cogloom.viewer import blocks
 from cogloom.viewer.blame_report import describe_rescue, link_to_cause, name_rescued_run
 from cogloom.viewer.blocks import Block, count, styled
-from cogloom.viewer.story.wording import without_flags
+from cogloom.viewer.wording import without_flags
 
 
 class Blaming(Frozen):
@@ -25,9 +26,8 @@ class Blamer:
     def __init__(self) -> None:
         self._searches: dict[str, asyncio.Task[Blame]] = {}  # By run.
 
-    async def start(self, name: str, asked: Blaming) -> dict[str, Any]:
+    async def start(self, run_id: str, asked: Blaming) -> dict[str, Any]:
         """Starts to blame a run, unless that is going on already."""
-        run_id = Record(existing_database(name)).find(name)
         search = self._searches.get(run_id)
         if search is None or search.done():
             expect = asked.expect.strip() or None
@@ -41,13 +41,22 @@ class Blamer:
         return await self.describe_all()
 
     async def describe_all(self) -> dict[str, Any]:
-        """Returns how far each search is that this viewer has started, by run."""
-        return {"blames": {run_id: _describe_search(search) for run_id, search in self._searches.items()}}
+        """Returns how far each search is that this viewer has started, by run.
+
+        A run that has been erased or pruned is left out, since its report may quote it.
+        """
+        searches = dict(self._searches)
+        stored = await run_off_loop(_keep_stored, list(searches))
+        return {"blames": {run_id: _describe_search(searches[run_id]) for run_id in stored}}
 
     async def stop(self) -> None:
         for search in self._searches.values():
             search.cancel()
         await asyncio.gather(*self._searches.values(), return_exceptions=True)
+
+
+def _keep_stored(run_ids: list[str]) -> list[str]:
+    return [run_id for run_id in run_ids if Record(existing_database(run_id)).has(run_id)]
 
 
 def _describe_search(search: asyncio.Task[Blame]) -> dict[str, Any]:
@@ -74,5 +83,5 @@ def _describe_result(blame: Blame) -> Block:
         else:
             report.append(f"Blame found no cause. {without_flags(finding['reason'])}")
     spent = f" After {count(blame.usage['model_calls'], 'model call')}, it is kept as the eval "
-    warnings = [styled("aside", without_flags(warning) or "") for warning in blame.warnings]
+    warnings = [styled("aside", without_flags(warning)) for warning in blame.warnings]
     return [styled("paragraph", *report), styled("aside", spent, blocks.eval_link(blame.eval_id), "."), *warnings]

@@ -6,8 +6,9 @@ from typing import Any
 from cogloom.evals.reports import wording
 from cogloom.evals.scoring.cases import Case, Result
 from cogloom.viewer.blocks import count, write_cost, write_number
-from cogloom.viewer.case_wording import word_call, word_case, word_message
+from cogloom.viewer.case_wording import word_case
 from cogloom.viewer.run_rows import write_seconds
+from cogloom.viewer.wording import describe_call, describe_value, without_flags
 
 
 def list_cases(name: str | None, cases: Sequence[Case], most: int | None) -> dict[str, Any]:
@@ -65,13 +66,13 @@ def _score_cell(result: Result | None) -> dict[str, Any]:
 def _list_faults(case: Case) -> list[str]:
     """Returns the error of a case, or the reasons that its evaluators gave for failing it."""
     if case.error:
-        return [word_message(case.error)]
+        return [without_flags(case.error)]
     failed = [result for result in case.results if result.applies and not result.passed]
-    return [f"{result.name}: {word_message(why)}" for result in failed if (why := result.error or result.reason)]
+    return [f"{result.name}: {without_flags(why)}" for result in failed if (why := result.error or result.reason)]
 
 
 def _word_call(call: dict[str, Any]) -> str:
-    text = word_call(call["tool"], call["arguments"])
+    text = describe_call(call["tool"], call["arguments"], describe_value)
     return f"{text} failed: {call['error']}" if call["error"] else text
 
 

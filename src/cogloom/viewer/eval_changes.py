@@ -9,9 +9,10 @@ from cogloom.evals.reports.wording import Figures
 from cogloom.evals.scoring.cases import Case
 from cogloom.viewer import blocks
 from cogloom.viewer.blocks import Block, count, styled, write_number
-from cogloom.viewer.case_wording import word_case, word_message
+from cogloom.viewer.case_wording import word_case
 from cogloom.viewer.eval_cases import last_run_of
 from cogloom.viewer.word_diff import mark_differences
+from cogloom.viewer.wording import without_flags
 
 HEAD = ["", "Case", *wording.CHANGED_CASE_HEAD, ""]
 _MOST_MARKED = 250  # Rows of one list in which words are compared, which takes about a millisecond for each.
@@ -61,7 +62,7 @@ def make_row(scenario: ChangedScenario, *, is_marked: bool = True) -> dict[str, 
 
 
 def _word_outcome(case: Case, output: str) -> Block:
-    return styled("problem", blocks.text(word_message(case.error))) if case.error else blocks.text(output)
+    return styled("problem", blocks.text(without_flags(case.error))) if case.error else blocks.text(output)
 
 
 def _tag_scores(case: Case, other: Case) -> list[Block]:

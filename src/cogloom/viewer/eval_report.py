@@ -10,7 +10,7 @@ from cogloom.evals.reports import wording
 from cogloom.evals.reports.wording import Figures
 from cogloom.viewer import blocks
 from cogloom.viewer.blocks import Block, count, styled, write_number
-from cogloom.viewer.case_wording import word_message
+from cogloom.viewer.wording import without_flags
 
 
 def score_section(summary: Figures) -> Block:
@@ -84,7 +84,7 @@ def _flag(text: str, is_a_problem: bool) -> Block:
 
 
 def list_warnings(summary: Figures) -> list[Block]:
-    return [styled("notice", word_message(warning)) for warning in summary["warnings"]]
+    return [styled("notice", without_flags(warning)) for warning in summary["warnings"]]
 
 
 def list_notices(status: str, unreadable: int) -> list[Block]:
@@ -108,7 +108,7 @@ def coverage_caption(coverage: Figures) -> Block:
 def report_benchmark(benchmark: Figures) -> list[Block]:
     """Returns a benchmark's tables and grids, which it worded itself when it ended."""
     (first_title, (head, *rows)), *others = benchmark["sections"]
-    notices = [styled("notice", word_message(note)) for note in benchmark["notes"] if not note.startswith("Eval ")]
+    notices = [styled("notice", without_flags(note)) for note in benchmark["notes"] if not note.startswith("Eval ")]
     measured = blocks.section(f"Measured: {first_title.partition(': ')[2]}", blocks.table(head, rows))
     grids = []
     for grid in benchmark["grids"]:

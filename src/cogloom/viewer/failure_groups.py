@@ -14,7 +14,7 @@ from cogloom.util.errors import InputError
 from cogloom.util.values import shorten
 from cogloom.viewer.blocks import count
 from cogloom.viewer.run_filters import Scope
-from cogloom.viewer.story.wording import without_flags
+from cogloom.viewer.wording import without_flags
 
 _SHOWN = 30
 _SCOPES_KEPT = 8
@@ -84,7 +84,7 @@ class FailureGroups:
 
 
 def _write_title(group: Group) -> str:
-    return shorten(without_flags(group.key) or "", 200)
+    return shorten(without_flags(group.key), 200)
 
 
 def _describe_group(group: Group, total: int, version_of_run: dict[str, str | None]) -> dict[str, Any]:

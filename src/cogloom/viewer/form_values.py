@@ -2,15 +2,20 @@
 
 import io
 import json
+import math
+import re
 import unicodedata
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
+from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
+from ruamel.yaml.tokens import AliasToken, AnchorToken, ScalarToken, TagToken
 
 from cogloom.util.errors import InputError
-from cogloom.util.values import as_text, to_json
+from cogloom.util.values import as_text
 
 _TYPE_NAMES = {
     "string": "text",
@@ -22,6 +27,9 @@ _TYPE_NAMES = {
     "null": "nothing",
 }
 _DEEPEST = 4
+_LITERAL = re.compile(r"|null|[Tt]rue|[Ff]alse|-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]+)?")
+# Blank letters and variation selectors, which are not in the categories of control and format characters.
+_BLANKS = re.compile("[\u115f\u1160\u3164\uffa0\U000e0100-\U000e01ef]")
 
 
 def _yaml() -> YAML:
@@ -40,9 +48,40 @@ def show_value(value: Any) -> str:
         return as_text(value)
     outline = io.StringIO()
     _yaml().dump(value, outline)
-    if _yaml().load(outline.getvalue()) != value:  # An edit of one line must not change another.
-        return json.dumps(value, indent=2)
-    return outline.getvalue().rstrip("\n")
+    text = outline.getvalue().rstrip("\n")
+    with suppress(YAMLError, ValueError):
+        if _parse_outline(text) == value:  # An edit of one line must not change another.
+            return text
+    return json.dumps(value, indent=2)
+
+
+def _parse_outline(text: str) -> Any:
+    """Reads YAML, but refuses all that YAML would drop: comments, anchors, tags and repeated names."""
+    tokens = list(_yaml().scan(text))
+    if any(isinstance(token, AliasToken | AnchorToken | TagToken) for token in tokens):
+        raise ValueError("an alias, an anchor or a tag")
+    scalars = [text[each.start_mark.index : each.end_mark.index] for each in tokens if isinstance(each, ScalarToken)]
+    if "".join(scalars).count("#") != text.count("#"):
+        raise ValueError("a comment")
+    root = _yaml().compose(text)
+    return None if root is None else _read_node(root)
+
+
+def _read_node(node: Node) -> Any:
+    """Returns a node's value. What JSON would not take for a number, such as 01234 or a date, stays text."""
+    if isinstance(node, MappingNode):
+        values = {as_text(name.value): _read_node(item) for name, item in node.value if isinstance(name, ScalarNode)}
+        if len(values) < len(node.value):
+            raise ValueError("a name that is repeated, or is no text")
+        return values
+    if isinstance(node, SequenceNode):
+        return list(map(_read_node, node.value))
+    assert isinstance(node, ScalarNode)
+    if not node.style and _LITERAL.fullmatch(node.value):
+        literal = json.loads(node.value.lower() or "null")
+        if literal not in (math.inf, -math.inf):
+            return literal
+    return node.value.encode("utf-16", "surrogatepass").decode("utf-16")  # JSON writes an emoji as two escapes.
 
 
 def read_value(name: str, typed: str, original: Any) -> Any:
@@ -50,10 +89,11 @@ def read_value(name: str, typed: str, original: Any) -> Any:
     if isinstance(original, str):
         return typed
     try:
-        value = to_json(_yaml().load(typed), fallback=str)
+        value = _parse_outline(typed)
     except (YAMLError, ValueError, RecursionError):
-        fix = 'Write "name: value" or "- item" on each line, and put quotes around text that has a colon.'
-        raise InputError(f'"{name}" cannot be read. {fix}') from None
+        fix = 'Write "name: value" or "- item" on each line, with no name twice.'
+        quoting = "Put quotes around text that has a colon or a #, or begins with a symbol."
+        raise InputError(f'"{name}" cannot be read. {fix} {quoting}') from None
     if _is_number(original) and not _is_number(value) and typed.strip() != "null":
         raise InputError(f'"{name}" takes a number, such as {original}.')
     return value
@@ -73,8 +113,14 @@ def _is_number(value: Any) -> bool:
 
 def describe_unseen(value: Any) -> str:
     """Names the characters of a value that take no room or turn the text around, if it has any."""
-    unseen = sorted({f"U+{ord(each):04X}" for each in as_text(value) if unicodedata.category(each) == "Cf"})
+    unseen = sorted({f"U+{ord(each):04X}" for each in set(as_text(value)) if _is_unseen(each)})
     return f"It has characters that cannot be seen: {', '.join(unseen)}." if unseen else ""
+
+
+def _is_unseen(character: str) -> bool:
+    if character in "\t\n\r":
+        return False
+    return unicodedata.category(character) in ("Cc", "Cf") or _BLANKS.match(character) is not None
 
 
 def resolve_schema(part: Any, whole: Mapping[str, Any]) -> dict[str, Any]:

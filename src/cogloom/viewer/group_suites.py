@@ -19,7 +19,7 @@ from cogloom.viewer.blocks import Block, count, styled
 from cogloom.viewer.curation import list_suites
 from cogloom.viewer.failure_groups import FailureGroups, FoundGroup
 from cogloom.viewer.run_filters import Scope
-from cogloom.viewer.story.wording import summarise_value, without_flags
+from cogloom.viewer.wording import summarise_value, without_flags
 
 _MOST_RUNS = 200  # As the command takes by default.
 _LONGEST_LINE = 2000
@@ -50,7 +50,7 @@ class GroupSuites:
         try:
             addition = _draft(record, group, file)
         except InputError as error:  # Another of the files may do.
-            return shown | {"stamp": None, "report": styled("warning", without_flags(str(error)) or "")}
+            return shown | {"stamp": None, "report": styled("warning", without_flags(str(error)))}
         return shown | {
             "stamp": _stamp(addition),
             "report": _describe_addition(addition, group, file),

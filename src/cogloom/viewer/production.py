@@ -147,6 +147,6 @@ def _tabulate_versions(overview: Overview) -> dict[str, Any]:
 
 
 def _describe_mean(mean: float | None, bounds: Interval | None, of_some: str, is_worse: bool) -> Block:
-    figure = styled("problem", styled("bold", write_number(mean), " worse")) if is_worse else write_number(mean)
+    figure = styled("problem", styled("bold", write_number(mean), " (worse)")) if is_worse else write_number(mean)
     interval = span(bounds, ".2f", write_number) if bounds else ""
     return [figure, styled("aside", ", ".join(filter(None, [interval, of_some])))]

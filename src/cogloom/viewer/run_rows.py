@@ -15,7 +15,7 @@ from cogloom.stores.tables import runs
 from cogloom.stores.totals import store_missing_totals
 from cogloom.util.values import shorten
 from cogloom.viewer.blocks import write_cost, write_number
-from cogloom.viewer.story.wording import describe_seconds, summarise_value, without_flags
+from cogloom.viewer.wording import describe_seconds, summarise_value, without_flags
 
 _LENGTH = 200  # Of a text in a cell.
 _SURELY_SEEN = 50  # The characters at the start of a cell that fit in it.
@@ -85,7 +85,7 @@ def _explain_stop(ending: dict[str, Any]) -> str:
         f"{pending['tool']} waits for a decision." if pending.get("tool") else pending["question"]
         for pending in ending.get("pending", ())
     ]
-    return shorten(without_flags(" ".join(waited_for) or ending.get("reason")) or "", _LENGTH)
+    return shorten(without_flags(" ".join(waited_for) or ending.get("reason")), _LENGTH)
 
 
 def _describe_score(score: Score) -> dict[str, Any]:

@@ -4,6 +4,7 @@ import json
 import secrets
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -95,7 +96,7 @@ class _Api:
             "failures": (Scope, lambda scope: self._groups.describe(existing_database("last"), scope)),
             "blames": (_Since, lambda _: self.blamer.describe_all()),
             "runs/{name}/group-preview": (Previewing, lambda name, asked: suites.preview(_record(name), name, asked)),
-            "runs/{name}": (_Since, lambda name, has: run_for(_record(name), name, has.after, has.stamp)),
+            "runs/{name}": (_Since, _read_run),
             "runs/{name}/decisions": (_Since, lambda name, has: self.actor.cards(_record(name), name, has.stamp)),
             "runs/{name}/scenario": (_Since, lambda name, _: curator.draft(_record(name), name)),
             "threads/{name}": (_Since, lambda name, has: thread_for(_record(name), name, has.page, has.stamp)),
@@ -122,8 +123,26 @@ class _Api:
         for path, (shape, handler) in reading.items():
             routes.append(Route(f"/api/{path}", _json_endpoint(shape, handler)))
         for path, (shape, handler) in acting.items():
-            routes.append(Route(f"/api/runs/{{name}}/{path}", _json_endpoint(shape, handler), methods=["POST"]))
+            endpoint = _json_endpoint(shape, partial(_act_on_run, handler))
+            routes.append(Route(f"/api/runs/{{name}}/{path}", endpoint, methods=["POST"]))
         return routes
+
+
+def _require_run(run_id: str) -> None:
+    """Raises InputError unless a run has this whole id. Once "order-1" is erased, its name would mean "order-12"."""
+    if not _record(run_id).has(run_id):
+        raise InputError(f'There is no run "{run_id}". It may have been erased or pruned.')
+
+
+def _read_run(name: str, has: _Since) -> Any:
+    if has.stamp:  # The page shows the run already.
+        _require_run(name)
+    return run_for(_record(name), name, has.after, has.stamp)
+
+
+async def _act_on_run(handler: Handler, run_id: str, asked: BaseModel) -> Any:
+    await invoke(_require_run, run_id)
+    return await invoke(handler, run_id, asked)
 
 
 def _compare_evals(name: str, other: str, has: _Since) -> Any:

@@ -13,7 +13,7 @@ from cogloom.viewer.story.heading import read_given
 from cogloom.viewer.story.salvage import salvage_run
 from cogloom.viewer.story.transcript import tell_transcript
 from cogloom.viewer.story.visits import Story
-from cogloom.viewer.story.wording import without_flags
+from cogloom.viewer.wording import without_flags
 
 TURNS = 20
 _LONGEST_TEXT = 20_000  # Characters. The run's own page has all of a longer one.

@@ -47,7 +47,8 @@ def wrap(
     kind = type(app)
     bases = (kind,) if isinstance(app, _Recorded) else (_Recorded, kind)
     # They are kept on the class, since LangGraph's own copies of an app keep only that.
-    attributes = {ATTRIBUTE: Wrapping(described.name, harmless), "_described": described, "__module__": __name__}
+    wrapping = Wrapping(described.name, harmless, described.version)
+    attributes = {ATTRIBUTE: wrapping, "_described": described, "__module__": __name__}
     wrapped = copy.copy(app)
     wrapped.__class__ = type(kind.__name__, bases, attributes)
     wrapped.nodes = observed_nodes(app, described)

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 from cogloom.core.inner_context import InnerContext
@@ -25,6 +26,7 @@ from cogloom.spec.loader import load_program, variant_of
 from cogloom.spec.source import Source
 from cogloom.util.concurrency import set_during
 from cogloom.util.errors import CogloomError, InputError
+from cogloom.util.files import read_text
 from cogloom.util.values import as_text, to_json
 
 # The graph has limits of its own, and the suite has a timeout.
@@ -64,7 +66,7 @@ class LangGraphSubject(Subject):
     def __init__(
         self,
         graph: Any,
-        text: str | None,
+        file: Path | None,
         suite: Source,
         probes: Sequence[Any],
         without: str = "",
@@ -73,15 +75,15 @@ class LangGraphSubject(Subject):
     ) -> None:
         """Wraps `graph` as the only node of a Cogloom graph, so that its runs are recorded and can be probed.
 
-        `text` is the source of the file that makes the graph, if that is known. `without` names a node to leave out.
+        `file` is the one that makes the graph, if that is known. `without` names a node to leave out.
         `variable` is the graph's name in that file.
         """
         name = name_wrapping_node(graph)
         self._name = name
-        self._made_from = (graph, text, suite, probes)
+        self._made_from = (graph, file, suite, probes)
         self._variable = variable
 
-        wrapper = load_program(declare_graph_around(Foreign(graph, _turn), variable, limits=_UNLIMITED))
+        wrapper = load_program(declare_graph_around(Foreign(graph, _turn, file=file), variable, limits=_UNLIMITED))
         # The suite names the graph's nodes by themselves, and the wrapper knows each as "name/node".
         inner_probes = [_prefix_place(probe, name) for probe in probes]
         left_out = f"{name}/{without}" if without else ""
@@ -90,6 +92,7 @@ class LangGraphSubject(Subject):
         self.foreign: Foreign = self.program.nodes[name].foreign  # type: ignore[assignment]
         self.sketch = self.foreign.sketch
         self.edges = self.foreign.edges
+        text = read_text(file, 2**24) if file else None
         self.code = [self.foreign.code, text]  # What its fingerprint is made from.
         has_its_own_file = self.foreign.is_function and inspect.isfunction(function_of(graph))
         self.is_opaque = text is None and not has_its_own_file  # Then its fingerprint may miss a change.

@@ -17,7 +17,6 @@ from cogloom.spec.program import Program
 from cogloom.spec.source import Source
 from cogloom.spec.transforms import load_named_graph, with_variables
 from cogloom.util.errors import GraphError, InputError, suggest
-from cogloom.util.files import read_text
 from cogloom.util.imports import locate
 from cogloom.util.values import as_text, to_json
 
@@ -73,21 +72,21 @@ def load_subject(
                 "bad-value",
             )
         variable = reference.rpartition(":")[2] if isinstance(reference, str) else None
-        return LangGraphSubject(app, _read_code(reference, source), source, spec.probes, variable=variable), None
+        return LangGraphSubject(app, _find_file(reference, source), source, spec.probes, variable=variable), None
     bare = _load_without_probes(graph, spec, source, variant)
     if not spec.probes:
         return bare, bare
     return variant_of(bare, source, spec.probes), bare
 
 
-def _read_code(reference: Any, source: Source) -> str | None:
-    """Returns the text of the file in a reference such as "app.py:graph", or None for any other reference."""
+def _find_file(reference: Any, source: Source) -> Path | None:
+    """Returns the file in a reference such as "app.py:graph", or None for any other reference."""
     if not isinstance(reference, str):
         return None
     file = reference.rpartition(":")[0]
     if not file.endswith(".py"):
         return None
-    return read_text(locate(file, source.folder), 2**24)
+    return locate(file, source.folder).absolute()
 
 
 def _load_without_probes(graph: Any, spec: SuiteSpec, source: Source, variant: VariantSpec) -> Program:

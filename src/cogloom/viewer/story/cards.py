@@ -9,11 +9,11 @@ from typing import Any
 from cogloom.core import events as kinds
 from cogloom.core.events import Event
 from cogloom.core.replay import order_of
+from cogloom.viewer import wording
 from cogloom.viewer.blocks import count
-from cogloom.viewer.story import wording
 from cogloom.viewer.story.texts import Texts
 from cogloom.viewer.story.visits import Story, Visit
-from cogloom.viewer.story.wording import dotted, summarise_value, without_blanks, without_flags
+from cogloom.viewer.wording import dotted, summarise_value, without_blanks, without_flags
 
 # What else has a scope of its own: a reply, a provider, an assessor, a check, and the inside of a tool's call.
 _NO_PART = re.compile(r"t|[paf]\d+|c[0-9a-f]{4,}|@.*")

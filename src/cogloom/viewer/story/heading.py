@@ -1,21 +1,30 @@
 """What stands above a run's visits: its stopped actions, its input and answer, its scores and what it spent."""
 
+import json
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 from cogloom.core.events import ModelCalled
 from cogloom.core.run import starting_values, usage_of
 from cogloom.core.scores import Score
+from cogloom.viewer import wording
 from cogloom.viewer.blocks import count, write_number
-from cogloom.viewer.story import wording
 from cogloom.viewer.story.salvage import Salvaged
 from cogloom.viewer.story.transcript import Call
 from cogloom.viewer.story.visits import Story, Visit
-from cogloom.viewer.story.wording import describe_input, without_flags
+from cogloom.viewer.wording import describe_input, without_flags
 
 
 def read_given(run: Salvaged) -> dict[str, Any]:
-    return starting_values(run.events) if run.start else {}
+    """Returns what a run began with. A wrapped app's input is recorded as JSON if it is data, and is put in words."""
+    if run.start is None:
+        return {}
+    given = starting_values(run.events)
+    if run.start.is_wrapped and str(given.get("input")).startswith('{"'):
+        with suppress(ValueError, RecursionError):
+            given["input"] = wording.describe_value(json.loads(given["input"]))
+    return given
 
 
 def show_heading(run: Salvaged, story: Story, calls: Sequence[Call], scores: Mapping[str, Score]) -> dict[str, Any]:
@@ -35,7 +44,7 @@ def show_heading(run: Salvaged, story: Story, calls: Sequence[Call], scores: Map
         heading["damage"] = f"The record is damaged: {lost} could not be read. This is what is left."
     start = run.start
     if start:
-        heading["is_input_changed"] = given != describe_input(start.values)
+        heading["is_input_changed"] = bool(start.fork_of) and given != describe_input(start.values)
         heading["tags"] = [f"{key}: {value}" for key, value in start.tags.items()]
         heading["version"] = start.graph_version
         heading["fork_of"] = start.fork_of.run_id if start.fork_of else None

@@ -8,14 +8,14 @@ from cogloom.core.events import Event
 from cogloom.core.messages import text_of
 from cogloom.core.verdict import Verdict
 from cogloom.util.frozen import as_list
+from cogloom.viewer import wording
 from cogloom.viewer.blocks import count, write_number
-from cogloom.viewer.story import wording
 from cogloom.viewer.story.cards import describe_shrinking, show_parts
 from cogloom.viewer.story.salvage import Salvaged
 from cogloom.viewer.story.states import ShownState
 from cogloom.viewer.story.transcript import Call
 from cogloom.viewer.story.visits import Story, Visit
-from cogloom.viewer.story.wording import dotted, summarise_value, without_blanks, without_flags
+from cogloom.viewer.wording import dotted, summarise_value, without_blanks, without_flags
 
 E = TypeVar("E", bound=Event)
 
@@ -57,7 +57,7 @@ def show_visit(visit: Visit, story: Story, run: Salvaged, state: ShownState, cal
     }
     if visit.finished:
         finished = visit.finished
-        shown |= {"route": finished.route, "way": finished.way, "ways": finished.ways, "next": finished.next}
+        shown |= {"pill": _name_outcome(visit, finished), "way": finished.way, "ways": finished.ways}
         shown["update"] = run.stored_updates[finished.seq]
     if visit.verdict:
         shown["judged"] = _word_verdict(visit.verdict)
@@ -65,6 +65,13 @@ def show_visit(visit: Visit, story: Story, run: Salvaged, state: ShownState, cal
     if state.difference is not None:
         shown["state"] = state.difference
     return shown
+
+
+def _name_outcome(visit: Visit, finished: kinds.VisitFinished) -> str | None:
+    """Returns a visit's route, or its verdict on a call. An escalated call takes `continue`, back to its executor."""
+    if visit.verdict and visit.verdict.action:
+        return visit.verdict.recommendation.lower()
+    return finished.route
 
 
 def _find_last_clock(visit: Visit, story: Story) -> float:

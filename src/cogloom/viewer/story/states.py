@@ -14,7 +14,7 @@ from cogloom.spec.sketch import Part, Sketch
 from cogloom.viewer.story.salvage import Salvaged
 from cogloom.viewer.story.texts import Texts
 from cogloom.viewer.story.visits import Story, Visit
-from cogloom.viewer.story.wording import without_blanks
+from cogloom.viewer.wording import without_blanks
 
 _OF_AN_APP = "A LangGraph app keeps its own state, so the record has only what each of its nodes wrote."
 _DAMAGED = "The record is damaged, so this is not known."

@@ -16,9 +16,9 @@ from cogloom.core.tool_result import ToolResult
 from cogloom.core.transcript import ENTRIES, Called, Entry, Remark, Round, Ruling, Transcript
 from cogloom.core.verdict import NOTHING_TO_JUDGE, PLAN_REQUESTED, TURN_ENDED
 from cogloom.evals.playing.conversation import conversation_of
-from cogloom.viewer.story import wording
+from cogloom.viewer import wording
 from cogloom.viewer.story.visits import Story, Visit
-from cogloom.viewer.story.wording import describe_value, summarise_value, without_blanks, without_flags
+from cogloom.viewer.wording import describe_value, summarise_value, without_blanks, without_flags
 
 _SPEAKERS = {  # By the kind of a remark, its role and its label.
     "reply": ("assistant", "assistant"),

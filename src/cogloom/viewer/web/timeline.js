@@ -98,7 +98,7 @@ export function visitRow(visit) {
   };
   return h(".visit", attributes,
     h("span.number", numberOf(visit.scope)),
-    h(".title", h("b", visit.name), visit.route && pill(visit.route), h("span.cost", visit.cost)),
+    h(".title", h("b", visit.name), visit.pill && pill(visit.pill), h("span.cost", visit.cost)),
     h("span.gist",
       visit.probe && h("span.tag", "probe"),
       visit.item && h("span.tag", `item ${visit.item}`),

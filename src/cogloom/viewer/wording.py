@@ -1,17 +1,18 @@
-"""Puts a run's values, figures and decisions into words, with no JSON and none of the command's flags."""
+"""Puts values, figures and decisions into words, with no JSON and none of the command's flags."""
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from cogloom.core.approvals import Decision, Pending
-from cogloom.core.messages import ToolCall
+from cogloom.core.messages import ToolCall, text_of
 from cogloom.core.run import Usage
 from cogloom.util.values import as_text, shorten
 from cogloom.viewer.blocks import count
 
 LINE = 200  # Characters, which is more than a row has room for.
+_DEEPEST = 40  # Brackets. What lies deeper is left out, so that no value is too deep to write.
 KEY_NAMES = {"cogloom_reviews": "plans sent back", "cogloom_transcript": "transcript", "bench_task": "task"}
 _DECISIONS = {"approve": "approved", "reject": "rejected", "answer": "answered", "give_up": "gave up"}
 _FOR_THE_PAGE = {
@@ -44,26 +45,53 @@ def summarise_value(value: Any) -> str:
     return shorten(text, LINE)
 
 
-def _write_pieces(value: Any, *, is_inner: bool = False) -> Iterator[str]:
+def describe_in_lines(value: Any) -> str:
+    """Returns a whole value with a line for each key of a mapping, and for each of a list's mappings or lists."""
+    if value is None:
+        return ""
+    if isinstance(value, dict) and not _is_a_message(value):
+        lines = []
+        for key, item in value.items():
+            is_a_conversation = isinstance(item, list) and item and all(map(_is_a_message, item))
+            lines.append(describe_in_lines(item) if is_a_conversation else f"{key}: {describe_value(item)}")
+        return "\n".join(lines)
+    if isinstance(value, list) and any(isinstance(item, dict | list) for item in value):
+        return "\n".join(map(describe_value, value))
+    return describe_value(value)
+
+
+def _write_pieces(value: Any, depth: int = 0, *, is_inner: bool = False) -> Iterator[str]:
     if isinstance(value, str):
         yield value
     elif value is None or value == [] or value == {}:
         yield "none"
     elif not isinstance(value, dict | list):
         yield json.dumps(value)
+    elif depth > _DEEPEST:
+        yield "…"
     elif is_inner:
         yield "("
-        yield from _write_pieces(value)
+        yield from _write_pieces(value, depth)
         yield ")"
+    elif isinstance(value, dict) and _is_a_message(value):
+        yield f"{value['role']}: {text_of(value['content'])}"
     else:
         for at, item in enumerate(value):
             if at:
                 yield ", "
             if isinstance(value, dict):
                 yield f"{KEY_NAMES.get(item, item)}: "
-                yield from _write_pieces(value[item], is_inner=True)
+                yield from _write_pieces(value[item], depth + 1, is_inner=True)
             else:
-                yield from _write_pieces(item, is_inner=len(value) > 1)
+                yield from _write_pieces(item, depth + 1, is_inner=len(value) > 1)
+
+
+def _is_a_message(value: Any) -> bool:
+    if not isinstance(value, dict) or value.keys() != {"role", "content"}:
+        return False
+    content = value["content"]
+    is_in_parts = isinstance(content, list) and all(isinstance(part, dict) for part in content)
+    return isinstance(content, str) or is_in_parts
 
 
 def arguments_of(call: ToolCall) -> Any:
@@ -74,8 +102,8 @@ def arguments_of(call: ToolCall) -> Any:
         return call.arguments
 
 
-def describe_call(tool: str, arguments: Any) -> str:
-    return f"{tool}({summarise_value(arguments) if arguments else ''})"
+def describe_call(tool: str, arguments: Any, write: Callable[[Any], str] = summarise_value) -> str:
+    return f"{tool}({write(arguments) if arguments else ''})"
 
 
 def describe_input(given: Mapping[str, Any]) -> str:
@@ -132,10 +160,10 @@ def dotted(*notes: str | None) -> str:
     return " · ".join(filter(None, notes))
 
 
-def without_flags(message: str | None) -> str | None:
+def without_flags(message: str | None) -> str:
     """Rewords the advice in one of our own messages that is meant for the command line."""
     if message is None or "--" not in message:
-        return message
+        return message or ""
     for advice, reworded in _FOR_THE_PAGE.items():
         message = re.sub(advice, reworded, message)
     return message
