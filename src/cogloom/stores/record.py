@@ -13,6 +13,7 @@ from cogloom.core.events import (
     Checkpointed,
     Event,
     ModelCalled,
+    PassStart,
     RunFinished,
     RunResumed,
     RunStarted,
@@ -466,9 +467,9 @@ def event_rows(
 
 def _row_of_plain_event(start: RunStarted, event: Event, packer: Packer) -> dict[str, Any]:
     """Returns the same row as `event_rows`. A field that grows is not copied, so the packer knows its items."""
-    growing = {name: value for name, value in event if name in _GROWING}
-    fields = event.model_dump(exclude={"seq", "type", *growing}) | growing
-    return _row_for(start, event, packer.make_row(fields, growing))
+    uncopied = {name: value for name, value in event if name in _GROWING and not isinstance(value, PassStart)}
+    fields = event.model_dump(exclude={"seq", "type", *uncopied}) | uncopied
+    return _row_for(start, event, packer.make_row(fields, _GROWING.intersection(fields)))
 
 
 def _row_for(start: RunStarted, event: Event, data: str) -> dict[str, Any]:

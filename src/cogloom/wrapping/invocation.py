@@ -19,6 +19,7 @@ from cogloom.core.events import (
     Checkpointed,
     Event,
     Noted,
+    PassStart,
     Retried,
     RunFinished,
     RunStarted,
@@ -178,7 +179,7 @@ class Invocation:
             app_file=self.app.find_file(),
         )
         self._top.emit_later(partial(self._complete_start, start, opening.run_id, opening.is_resume))
-        self.outer.emit(VisitStarted())
+        self.outer.emit(VisitStarted(began_with=PassStart(nodes=[self.app.node], values={}, inherited=[], merges={})))
         self.outer.emit(Checkpointed(entry={"input": stored_form([opening.given], self.stand_ins)}))
         if opening.snapshot:
             self.outer.emit_later(lambda: Checkpointed(entry=opening.describe_state(self.stand_ins)))
