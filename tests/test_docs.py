@@ -33,6 +33,7 @@ def blocks(language, texts=REFERENCE):
 
 @pytest.mark.parametrize("text", blocks("yaml"), ids=lambda text: text[:20])
 def test_a_graph_in_the_docs_passes_the_check(text):
+    write("shop.py", "def look_up(order: str): ...\ndef refund(order: str): ...")
     assert cogloom.load(write("example.yaml", text)).name
 
 

@@ -233,6 +233,7 @@ def test_an_apps_schema_is_a_form(page):
     with viewer(run.run_id, page=page) as url:
         page.goto(url)
         expect(page.locator(".pending .question")).to_have_text("flight: LY 7 free: - 3 - 4")
+        expect(page.locator(".card", has_text="Asked a person")).to_contain_text("flight: LY 7, free: (3, 4)")
         expect(page.locator(".pending")).to_contain_text("Takes aisle or window.")
         page.get_by_label("code").fill("12")
         page.get_by_label("row", exact=True).fill("3")

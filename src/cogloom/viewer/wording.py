@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
 from cogloom.core.approvals import Decision, Pending
@@ -113,6 +114,14 @@ def describe_input(given: Mapping[str, Any]) -> str:
     return "\n".join(describe_value(part) for part in (question, others) if part)
 
 
+def describe_json(text: str) -> str:
+    """Returns a mapping that was recorded as JSON text in words, and any other text as it is."""
+    if text.startswith('{"'):
+        with suppress(ValueError, RecursionError):
+            return describe_value(json.loads(text))
+    return text
+
+
 def describe_question(pending: Pending) -> str:
     """Returns what a person was asked. The call or the value that the question quotes as JSON is put in words."""
     question = pending.question
@@ -123,7 +132,7 @@ def describe_question(pending: Pending) -> str:
     for value in arguments.values():
         if isinstance(value, dict | list):
             question = question.replace(as_text(value), describe_value(value))
-    return question
+    return describe_json(question)
 
 
 def describe_decision(decision: Decision) -> str:

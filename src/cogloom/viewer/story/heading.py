@@ -1,8 +1,6 @@
 """What stands above a run's visits: its stopped actions, its input and answer, its scores and what it spent."""
 
-import json
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from typing import Any
 
 from cogloom.core.events import ModelCalled
@@ -21,9 +19,8 @@ def read_given(run: Salvaged) -> dict[str, Any]:
     if run.start is None:
         return {}
     given = starting_values(run.events)
-    if run.start.is_wrapped and str(given.get("input")).startswith('{"'):
-        with suppress(ValueError, RecursionError):
-            given["input"] = wording.describe_value(json.loads(given["input"]))
+    if run.start.is_wrapped and isinstance(given.get("input"), str):
+        given["input"] = wording.describe_json(given["input"])
     return given
 
 
