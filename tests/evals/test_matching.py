@@ -142,8 +142,31 @@ def test_a_bare_decimal_is_a_version_if_the_question_asks_for_one(evaluator):
     assert {case.input: case.score(evaluator) for case in made.scenarios} == scores
 
 
+@pytest.mark.parametrize("evaluator", ["contains", "regex"])
+def test_a_ground_truth_that_is_masked_as_a_secret_gives_no_score(evaluator):
+    graph = one_node(node(writes=["answer"])(lambda state: {"answer": "It is a secret."}))
+    scenario = {"input": "Which page?", "ground_truth": "AB-12345678", "tool_context": {"page_token": "AB-12345678"}}
+
+    (case,) = evaluate(graph, [scenario], [evaluator, "completed"]).scenarios
+
+    assert case.score(evaluator) is None
+    assert "rename its key" in case.results[0].error
+    assert case.score("completed") == 1
+
+
+def test_two_bounds_are_guesses():
+    pairs = [("higher", "Answer: higher or lower"), ("above", "In 2020 above or below"), ("older", "older or younger")]
+
+    assert wrongly_scored("contains", 0, pairs) == []
+
+
 def test_a_bound_is_no_second_guess():
-    pairs = [("3.10", "It needs 3.10 or later."), ("18", "18 or older"), ("5", "5 or fewer"), ("B2", "B2 or above")]
+    pairs = [
+        ("3.10", "Use 3.10 or later."),
+        ("18", "18 years or older"),
+        ("5", "5 or fewer"),
+        ("B2", "B2 or above"),
+    ]
 
     assert wrongly_scored("contains", 1, pairs) == []
 

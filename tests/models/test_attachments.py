@@ -237,6 +237,15 @@ def test_an_image_is_found_however_its_base64_is_written(form):
     assert_is_shown(model.requests[-1])
 
 
+def test_the_word_after_a_full_last_line_of_base64_stays_text():
+    lines = base64.encodebytes(PNG + bytes(-len(PNG) % 57)).decode()
+    model = ScriptedModel(text=[ScriptedModel.call("look"), "A door."])
+
+    looker(f"The bill: {lines}Paid: no").run("Look.", model=model)
+
+    assert "Paid: no" in str(model.requests[-1]["messages"])
+
+
 def test_other_binary_data_is_named_and_not_written_out():
     model = ScriptedModel(text=[LOOK, "Nothing."])
 

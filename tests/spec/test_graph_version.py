@@ -128,7 +128,7 @@ def test_an_app_has_the_version_of_its_file_and_its_system_prompt():
     assert version_in("reworded") != version
 
     suite = write("first/suite.yaml", "graph: app.py:graph\nscenarios: [{input: Hi}]\nevaluators: [completed]")
-    [run_id] = cogloom.evaluate(suite).cases[0].run_ids
+    [run_id] = cogloom.evaluate(suite).scenarios[0].run_ids
     assert cogloom.load_run(run_id).graph_version == version
 
 

@@ -174,6 +174,7 @@ def lines_in_word(document):
         ("Tenant,Ana,signed\nNotice,30 days,agreed\nDeposit,900 euros,paid", "Deposit; 900 euros; paid"),
         ("Sofa,Metz,n/a\nDesk,Ghent,80\nLamp,Rome,12", "Lamp; Rome; 12"),
         ("Basic,Email,Free\nPro,Phone,19\nMax,Phone,49", "Pro; Phone; 19"),
+        ("Feature,Free,Pro\nSeats,1,10\nBoards,3,50", "Feature: Seats; Free: 1; Pro: 10"),
         ("Desk,80,Metz\nLamp,,Ghent\nSofa,300,Rome", "Lamp; (blank); Ghent"),
         ("Ana,Ghent,cook\nBo,Metz,pilot\nCy,Rome,nurse", "Bo; Metz; pilot"),
         ("item,price,kg\nDesk,80,9\nSofa,300,40\nLamp, tall,12,2", "Lamp; tall; 12; 2"),
@@ -220,6 +221,8 @@ def test_a_cell_of_html_is_named_by_the_header_that_stands_over_it(file, rows, l
         ("<strike>29</strike>19", "~~29~~19"),
         ("<select><option>Monthly<option selected>Yearly</select>", "Yearly"),
         ("<input value=19>", "19"),
+        ("<input value=token hidden>19", "19"),
+        ("<div style='display:none'><input value=token></div>19", "19"),
     ],
 )
 def test_a_cell_of_html_is_read_as_it_is_shown(cell, shown):
@@ -229,7 +232,12 @@ def test_a_cell_of_html_is_read_as_it_is_shown(cell, shown):
 
 
 @pytest.mark.parametrize(
-    ("first", "line"), [("Notice | 30 days", "Rent; 700"), ("Cost | 2024", "Cost: Rent; 2024: 700")]
+    ("first", "line"),
+    [
+        ("Notice | 30 days", "Rent; 700"),
+        ("Cost | 2024", "Cost: Rent; 2024: 700"),
+        ("Cost | 1-year lease", "Cost: Rent; 1-year lease: 700"),
+    ],
 )
 def test_a_label_and_its_amount_are_no_header_though_markdown_needs_one(first, line):
     assert line in lines_in(write("a.md", f"{first}\n-|-\nRent | 700\nDeposit | 900"))

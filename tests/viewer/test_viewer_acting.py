@@ -105,7 +105,8 @@ def test_a_plan_is_edited_step_by_step(page, endpoint):
     suite = Path("suite.yaml")
     suite.write_bytes(b"scenarios:\r\n- Hello\r\n")
     assert cli_json("runs", "scenario", run.run_id, "-o", suite)["turns"]
-    assert suite.read_bytes().count(b"\r\n") == 3
+    assert suite.read_bytes().startswith(b"scenarios:\r\n- Hello\r\n- id:")
+    assert suite.read_bytes().count(b"\r\n") == suite.read_bytes().count(b"\n")
 
 
 SUITE = """\
@@ -147,7 +148,7 @@ def test_marks_feed_the_labels_and_a_run_joins_a_suite(page, endpoint):
 
     again = cli_json("eval", "suite.yaml", "--labels", "labels.jsonl")
 
-    added = f'  - {{"id": "{run.run_id}", "input": "Quito", "tool_results": [], "ground_truth": "Ecuador"}}\n'
+    added = f'  - id: "{run.run_id}"\n    input: "Quito"\n    tool_results: []\n    ground_truth: "Ecuador"\n'
     assert Path("suite.yaml").read_text() == SUITE.replace("Cusco\n\n", f"Cusco\n{added}\n")
     assert again["agreement"]["contains"]["confusion"] == {
         "true_pass": 1,

@@ -33,8 +33,7 @@ def announce_embedded(model: object) -> None:
     if model is embedded():
         _say_once(
             f"No model is named, so the small embedded one runs: {embedded().model}.\n"
-            "For a stronger one, pass --model openai:NAME with OPENAI_API_KEY or OPENAI_BASE_URL set. "
-            "For a judge, that is --judge-model."
+            "For a stronger one, set COGLOOM_MODEL=openai:NAME, and OPENAI_API_KEY or OPENAI_BASE_URL."
         )
 
 

@@ -34,7 +34,8 @@ _ESCAPED_DIGIT = r"\\/|\\u002[Bb]"
 _DIGIT = rf"(?:{_BASE64}|{_ESCAPED_DIGIT})"
 _PAD = r"(?:=|\\u003d)"
 _LINES = "|".join(rf"(?:{_DIGIT}{{{width}}}(?:\r?\n|(?:\\r)?\\n)){{30,}}+" for width in (76, 64, 60))
-_LAST_LINE = rf"(?:{_DIGIT}{{4}})*+(?:{_DIGIT}{{2,3}}{_PAD}+)?(?!{_BASE64})"
+# With no padding it could be the next word, so it has to end its line or its value.
+_LAST_LINE = rf"(?:{_DIGIT}{{4}})*+(?:{_DIGIT}{{2,3}}{_PAD}+|(?=[\r\n\\\"')<]|$))"
 _ONE_LINE = rf"(?={_DIGIT}{{{_SHORTEST_IN_TEXT}}})(?:{_BASE64}++|{_ESCAPED_DIGIT})++{_PAD}*"
 _IN_TEXT = re.compile(
     rf"(?:{_HEADER}|(?<!{_BASE64})(?={_OPENING}|\\/9j\\/))(?P<data>{_ONE_LINE}|(?:{_LINES})(?:{_LAST_LINE})?)"

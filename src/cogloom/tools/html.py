@@ -25,12 +25,19 @@ def convert_page(page: BeautifulSoup) -> str:
             for part in [table, *_own_parts(table, ["tr", "td", "th"])]:
                 part.name = "div"
     for span in page.select("td span, th span"):  # Such as the key that a column is sorted by.
-        if span.has_attr("hidden") or _NOT_DISPLAYED.search(str(span.get("style", ""))):
+        if _is_hidden(span):
             span.extract()
+    for field in page.find_all(["input", "select"]):  # Such as a form's token.
+        if any(map(_is_hidden, [field, *field.parents])):
+            field.extract()
     for struck in page.find_all("strike"):
         struck.name = "s"
     strip = ["a", "img", "b", "strong", "i", "em"]
     return str(_Converter(strip=strip, escape_asterisks=False, escape_underscores=False).convert_soup(page))
+
+
+def _is_hidden(element: Tag) -> bool:
+    return element.has_attr("hidden") or bool(_NOT_DISPLAYED.search(str(element.get("style", ""))))
 
 
 def _own_parts(table: Tag, names: list[str]) -> list[Tag]:

@@ -11,6 +11,7 @@ from cogloom.util.tables import Cell, Row, format_table
 from cogloom.util.tabular import find_separator, split_csv
 from cogloom.util.workbooks import read_sheets
 
+_AMOUNT = re.compile(r"\W{0,3}(?!(?:19|20)\d\d\b)\d[\d.,]*+(?!-).*")  # Not a year, nor "1-year lease".
 MAX_FILE_BYTES = 50 * 2**20
 
 
@@ -55,7 +56,7 @@ def read_markdown(path: Path) -> Blocks:
 def _doubt_header(rows: list[Row]) -> list[Row]:
     """Makes a first row such as "Notice | 30 days" a plain one, since Markdown has no table without a header."""
     first, *rest = rows
-    if len(first) == 2 and re.match(r"\W*(?!(?:19|20)\d\d\b)\d", first[1].text):
+    if len(first) == 2 and _AMOUNT.fullmatch(first[1].text):
         return [[Cell(cell.text) for cell in first], *rest]
     return rows
 

@@ -20,8 +20,10 @@ _WORD = re.compile(
 _SIGNS = ("$", "€", "£", "¥")
 _LONE_LETTERS = {"y": "yes", "n": "no"}
 _BOUNDS = "fewer|later|earlier|newer|older|younger|higher|lower|greater|longer|above|below|over|under"
-_OR = rf"\bor\b(?! (?:so|more|less)\b| (?:{_BOUNDS})\b(?! ?\d))"  # "18 or older" is one answer.
-_ITEMS = re.compile(rf"\s*(?:,(?!\d)|;|{_OR})\s*(?:or\b\s*)?")
+_AFTER_A_FIGURE = rf"(?<=\d\S{{0,9}} (?:(?!(?:{_BOUNDS}) )\w{{1,12}} )?or)"  # It may have a unit.
+# "18 or older" is one answer.
+_OR = rf"\bor\b(?! (?:so|more|less)\b|{_AFTER_A_FIGURE} (?:{_BOUNDS})\b(?! ?\d))"
+_ITEMS = re.compile(rf"(?:,(?!\d)|;|{_OR})\s*(?:or\b\s*)?")
 _TAKES_PARTICLES = re.compile(r"[\p{Hangul}\p{Arabic}\p{Hebrew}]{2}")
 _KOREAN_ENDING = re.compile("입니다|이에요|예요|이다|[은는이가을를에의]")  # One syllable alone begins many other words.
 # "no" denies only with a word between, as in "no longer", since "no Brasil" is "in Brazil".

@@ -191,13 +191,12 @@ def _is_plain_header(row: Row, body: list[Row]) -> bool:
     names = [row[at].text for at in columns]
     if not body or len(set(names)) < len(names) or _has_figure(row) or not all(map(_has_value, names)):
         return False
-    if any(name.lower() in _IN_PLACE_OF_A_FIGURE for name in names):
-        return False
     if any(row[at].text in texts for at, texts in columns.items()) or row[0].is_header:
         return False
     if _could_be_form(list(columns.values())):
         return False
-    return any(is_figure(texts[0]) and _are_like_figures(texts) for texts in columns.values())
+    named = [texts for at, texts in columns.items() if row[at].text.lower() not in _IN_PLACE_OF_A_FIGURE]
+    return any(is_figure(texts[0]) and _are_like_figures(texts) for texts in named)
 
 
 def _are_like_figures(texts: list[str]) -> bool:

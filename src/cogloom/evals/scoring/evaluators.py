@@ -132,6 +132,10 @@ class Evaluator:
     def needs_fixture(self) -> bool:
         return "fixture" in self._given
 
+    @property
+    def reads_ground_truth(self) -> bool:
+        return "ground_truth" in self._given
+
     def arguments_for(self, expectation: Expectation) -> dict[str, Any]:
         """Returns the evaluator's settings, with one case's own over them. Raises InputError if they do not fit."""
         expected = expectation.expect.get(self.name)

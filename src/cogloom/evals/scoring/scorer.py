@@ -19,7 +19,13 @@ from cogloom.hooks.recording import Recording
 from cogloom.models.factory import override
 from cogloom.models.spec import ModelSpec
 from cogloom.stores.record import Record
+from cogloom.util.secrets import MASK
 from cogloom.util.values import digest, to_json
+
+_TRUTH_IS_SECRET = (
+    "Its ground truth holds a secret of the tool context, which is masked in any output. "
+    "If that value is no secret, rename its key."
+)
 
 _RUN_OR_RECORD_AGAIN = "Run the suite live, or record it again."
 
@@ -169,6 +175,9 @@ class Scorer:
             return Result(name=evaluator.name, error="The case did not run to its end.")
         if evaluator.needs_fixture and not self._has_fixtures:
             return Result(name=evaluator.name, error="A stored run has no fixture.")
+        is_truth_masked = MASK in str(case.ground_truth) and MASK not in str(expectation.ground_truth)
+        if evaluator.reads_ground_truth and is_truth_masked:
+            return Result(name=evaluator.name, error=_TRUTH_IS_SECRET)
         earlier_result = _reusable_results(case).get(result_fingerprint)
         if earlier_result:  # Nothing that went into it has changed.
             return earlier_result
