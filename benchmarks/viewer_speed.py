@@ -26,6 +26,9 @@ from stats_speed import fill_store
 
 COMMAND = [sys.executable, "-m", "cogloom"]
 VISITS, NODES, RUNS, REPEATS = 5000, 100, 100_000, 5
+UNTIL_SHOWN = """async (selector) => {
+  do await new Promise(requestAnimationFrame); while (!document.querySelector(selector)?.offsetHeight);
+}"""
 LISTS = [
     "",
     "page=2000",
@@ -143,10 +146,13 @@ def main():
         with sync_playwright() as playwright:
             page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
 
+            def wait_for(selector):  # At each frame, where `wait_for_selector` soon looks only twice a second.
+                page.evaluate(UNTIL_SHOWN, selector)
+
             def opened(url, selector=".row[aria-selected=true]"):
                 page.goto("about:blank")
                 page.goto(url)
-                page.wait_for_selector(selector)
+                wait_for(selector)
 
             served = viewer.stdout.readline().strip()
             for label, url in (("served", served), ("saved", Path("run.html").absolute().as_uri())):
@@ -169,7 +175,7 @@ def main():
                 began = time.perf_counter()
                 opened(production, ".tiles")
                 figures = time.perf_counter() - began
-                page.wait_for_selector(".failure")
+                wait_for(".failure")
                 groups = time.perf_counter() - began
                 print(f"The page for production, the {which} time: figures {figures:.1f} s, failures {groups:.1f} s")
     finally:

@@ -1,5 +1,6 @@
 """Finds the images and files inside data and text, so that they reach a model as attachments and not as base64."""
 
+import json
 import re
 from typing import Any, NamedTuple
 
@@ -42,7 +43,8 @@ _IN_TEXT = re.compile(
 )
 _URL_SAFE = re.compile(rf"[A-Za-z0-9_-]{{{_SHORTEST_IN_TEXT},}}+=*")
 # These are far quicker to look for than a pattern.
-_HINTS = (";base64,", "iVBORw0KGg", "/9j/", r"/9j\/", "R0lGOD", "UklGR", "JVBERi0")
+_HINTS = (";base64,", "iVBORw0KGg", "/9j", "_9j_", "R0lGOD", "UklGR", "JVBERi0")
+_TYPE_OF_A_PART = re.compile(r'"type": "[^"]*(?:image|file|audio|video|document)')
 _KEYS_OF_A_PART = {
     *("type", "image_url", "file", "base64", "data", "source", "source_type", "url", "file_data", "input_audio"),
     *("mime_type", "mimeType", "filename", "detail", "id", "extras", "annotations", "meta", "_meta"),
@@ -60,6 +62,8 @@ def separate_attachments(value: Any, *, with_links: bool = False) -> Separated:
     A part that holds only an address is taken only `with_links`. Some clients fetch an address or open it as a path, so
     it must not come from a tool's result, which anybody may have written.
     """
+    if not _may_hold_attachments(value):
+        return Separated(value, [])
     found: dict[str, Part] = {}
 
     def take(part: Part) -> str:
@@ -98,6 +102,12 @@ def separate_attachments(value: Any, *, with_links: bool = False) -> Separated:
         return _IN_TEXT.sub(take_match, text) if may_hold_base64(text) else text
 
     return Separated(convert(value), list(found.values()))
+
+
+def _may_hold_attachments(value: Any) -> bool:
+    """Searches a value as text, which for a large one is many times quicker than a look at each of its items."""
+    text = value if isinstance(value, str) else json.dumps(value, default=str)
+    return any(hint in text for hint in _HINTS) or _TYPE_OF_A_PART.search(text) is not None
 
 
 def _unescape(text: str) -> str:

@@ -19,14 +19,13 @@ from langgraph.errors import GraphBubbleUp
 
 from cogloom.core.calls import PAUSED_THE_APP, ToolOutcome
 from cogloom.core.events import EDITION, ModelCalled, ToolFinished, ToolStarted
-from cogloom.core.messages import Reply, Tokens
+from cogloom.core.messages import Reply
 from cogloom.core.tool_result import SHOWN
 from cogloom.hooks.apps import outcomes
 from cogloom.hooks.apps.model_calls import name_model
 from cogloom.hooks.apps.model_outcomes import describe_error, describe_generations
 from cogloom.hooks.apps.places import node_path
 from cogloom.hooks.apps.watcher import pricing_of
-from cogloom.models import token_counts
 from cogloom.models.langchain_messages import reply_of_app
 from cogloom.tools.gate import outcome_of_failure
 from cogloom.util.errors import describe
@@ -184,7 +183,7 @@ class CallRecorder(GraphCallbackHandler):
     ) -> ModelCalled:
         cost = None
         if reply:
-            tokens = reply.tokens or self._estimate_tokens(call.request, reply)
+            tokens = reply.tokens or self.invocation.plain.estimate_tokens(call.request, reply)
             cost = pricing_of(call.model).cost_of(tokens)
             reply = reply.model_copy(update={"tokens": tokens})
         return ModelCalled(
@@ -200,11 +199,6 @@ class CallRecorder(GraphCallbackHandler):
             native=native,
             seconds=seconds,
         )
-
-    def _estimate_tokens(self, request: dict[str, Any], reply: Reply) -> Tokens:
-        of_tools = token_counts.size_of(request | {"messages": []})
-        of_messages = self.invocation.plain.count_tokens(request["messages"])
-        return Tokens(input=of_tools + of_messages, output=token_counts.count_visible(reply), estimated=True)
 
     @_shielded
     def on_tool_start(

@@ -28,6 +28,7 @@ from cogloom.core.events import (
     VisitStarted,
 )
 from cogloom.engine.run import new_run_id
+from cogloom.hooks.apps.plain import PlainValues
 from cogloom.hooks.apps.storing import stand_ins_for, stored_form
 from cogloom.hooks.apps.visits import VisitNumbers, read_writes
 from cogloom.spec.app_graph import update_for
@@ -41,7 +42,6 @@ from cogloom.util.secrets import Secrets, without_secrets
 from cogloom.util.values import as_text, shorten, to_json
 from cogloom.wrapping.app import App
 from cogloom.wrapping.opening import Opening, list_secrets
-from cogloom.wrapping.plain import PlainValues
 from cogloom.wrapping.resuming import take_over_waiting_run
 
 # `PlainValues` has masked these, and doing so again would cost as much as the whole conversation each time.

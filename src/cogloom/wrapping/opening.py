@@ -15,11 +15,11 @@ from pydantic import BaseModel, SecretStr
 from cogloom.core.items import DEFAULT_USER
 from cogloom.core.messages import Message, text_of
 from cogloom.core.tags import check_tags
+from cogloom.hooks.apps.plain import PlainValues
 from cogloom.hooks.apps.storing import stored_form
 from cogloom.util.errors import InputError
 from cogloom.util.secrets import providers_keys, secrets_in
 from cogloom.util.values import as_text
-from cogloom.wrapping.plain import PlainValues
 
 _USER_KEYS = ("user", "user_id", "langgraph_auth_user_id")
 _LANGGRAPHS_OWN = ("__", "checkpoint_", "thread_id")  # How its keys in `configurable` begin.

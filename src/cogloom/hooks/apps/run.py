@@ -28,6 +28,7 @@ from cogloom.engine.visit import run_node
 from cogloom.hooks.apps import interception, pauses, tasks
 from cogloom.hooks.apps.answer_stream import AnswerStream
 from cogloom.hooks.apps.checkpoints import Checkpoints, Entry
+from cogloom.hooks.apps.plain import PlainValues
 from cogloom.hooks.apps.scratch_store import ScratchStore
 from cogloom.hooks.apps.storing import stand_ins_for
 from cogloom.hooks.apps.visits import InnerVisits, as_plain
@@ -39,6 +40,7 @@ from cogloom.spec.schema import END
 from cogloom.util.concurrency import invoke, set_during
 from cogloom.util.errors import Halt
 from cogloom.util.frozen import summarise
+from cogloom.util.secrets import Secrets
 
 _PREVIOUS = "__previous__"  # The channel of an entrypoint's `previous`.
 _journal: ContextVar[VisitJournal] = ContextVar("journal")  # Of the innermost visit.
@@ -81,6 +83,7 @@ class ForeignRun:
         self._thread = self._session.start.thread or self._session.start.run_id
         self._entries = list(visit.past.checkpoints.get(visit.scope, ()))
 
+        self._plain = PlainValues(Secrets())
         self._checkpoints = checkpoints or Checkpoints()
         self._checkpoints.stand_ins = stand_ins_for(self._session.tool_context)
         if earlier:
@@ -115,7 +118,7 @@ class ForeignRun:
         with (
             set_during(var_child_runnable_config, None),
             set_during(_journal, journal),
-            set_during(watcher, Watcher(journal)),
+            set_during(watcher, Watcher(journal, self._plain)),
             set_during(caller, Caller(self._ctx, journal)),
         ):
             if self._streams_answer:
@@ -257,7 +260,8 @@ class ForeignRun:
                 config = tasks.with_tasks_run_by(partial(self._run_task, graph, visit, f"{prefix}{name}/"), config)
             journal = VisitJournal(visit, self._calls)
             by = Caller(self._ctx, journal, is_an_app=True, returned=self._checkpoints.returned)
-            with set_during(_journal, journal), set_during(watcher, Watcher(journal)), set_during(caller, by):
+            watching = Watcher(journal, self._plain)
+            with set_during(_journal, journal), set_during(watcher, watching), set_during(caller, by):
                 returned = await work(config)
             if _hands_off_to_parent(returned):  # LangGraph stores no writes for such a task.
                 self._finish_task(task_id, [])

@@ -9,7 +9,7 @@ from typing import Any
 from uuid import UUID
 
 from langchain_core.callbacks import BaseCallbackHandler
-from langchain_core.messages import AIMessage
+from langchain_core.messages import AIMessage, HumanMessage
 from langchain_core.outputs import LLMResult
 from langchain_core.tracers.context import register_configure_hook
 
@@ -20,15 +20,15 @@ from cogloom.engine.session import Session
 from cogloom.hooks.apps.model_calls import AppModelCall, name_model
 from cogloom.hooks.apps.model_outcomes import describe_error, describe_generations
 from cogloom.hooks.apps.places import journal_of_calling_node
-from cogloom.models import token_counts
+from cogloom.hooks.apps.plain import PlainValues
 from cogloom.models.cost import Pricing
-from cogloom.models.langchain_messages import from_langchain, reply_of_app
+from cogloom.models.langchain_messages import reply_of_app
 from cogloom.models.spec import ModelSpec, Price
 from cogloom.util.concurrency import running_loop
 from cogloom.util.errors import LimitReached, describe
+from cogloom.util.secrets import Secrets
 from cogloom.util.values import to_json
 
-_NO_BOUND = 2**62
 _LOCAL_PROVIDERS = ("ollama", "llamacpp", "huggingface")  # A hosted model of the same name says nothing of their cost.
 
 
@@ -51,11 +51,13 @@ class Watcher(BaseCallbackHandler):
     ignore_chain = True
     ignore_agent = True
 
-    def __init__(self, journal: VisitJournal) -> None:
+    def __init__(self, journal: VisitJournal, plain: PlainValues | None = None) -> None:
+        """The visits of an app share a `plain`, so that a message is converted once and not for each request."""
         self.journal = journal
         self.loop = journal.calls.loop
         self._visit = journal.visit
         self._open: dict[UUID, _OpenCall] = {}
+        self._plain = plain or PlainValues(Secrets())  # The session masks secrets as it records.
         self.intercepts = intercepts_models(journal.visit.frame.session)
 
     def report_uninterceptable(self, name: str) -> None:
@@ -68,25 +70,24 @@ class Watcher(BaseCallbackHandler):
         if call is None:
             self.report_uninterceptable(name)
         settings = about.get("invocation_params") or {}
-        body = {"messages": from_langchain(messages[0])}
+        request: dict[str, Any] = {"messages": self._plain.of_messages(messages[0])}
         if settings.get("tools"):
-            body["tools"] = settings["tools"]
-        request = to_json(body, str)
+            request["tools"] = to_json(settings["tools"], str)
         for hook in self._visit.frame.session.options.hooks:
             self._on_loop(hook.before_sending)
         if self._visit.node.is_metered:
-            self._count_call(name, token_counts.size_of(request))
+            self._count_call(name, self._plain.count_tokens(request))
         journal = journal_of_calling_node(self.journal)
         self._open[run_id] = _OpenCall(name, request, time.monotonic(), journal, call)
 
     def on_llm_start(self, serialized: Any, prompts: list[str], *, run_id: UUID, **about: Any) -> None:
-        self.on_chat_model_start(serialized, [prompts], run_id=run_id, **about)
+        self.on_chat_model_start(serialized, [[HumanMessage(prompt) for prompt in prompts]], run_id=run_id, **about)
 
     def on_llm_end(self, response: LLMResult, *, run_id: UUID, **_: Any) -> None:
         call = self._open[run_id]
         first = response.generations[0][0]
         reply = reply_of_app(getattr(first, "message", None) or AIMessage(first.text))
-        tokens = reply.tokens or token_counts.estimated_usage(call.request, reply, _NO_BOUND, _NO_BOUND)
+        tokens = reply.tokens or self._plain.estimate_tokens(call.request, reply)
         pricing = self._pricing_of(call.model)
         cost = pricing.cost_of(tokens)
         if self._visit.node.is_metered:

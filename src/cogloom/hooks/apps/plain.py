@@ -1,7 +1,7 @@
-"""Turns an invocation's values into JSON without its secrets. Each message is converted only once."""
+"""Turns an app's values into JSON without its secrets. Each message is converted only once."""
 
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from operator import is_, itemgetter
 from typing import Any
@@ -9,8 +9,9 @@ from typing import Any
 from langchain_core.messages import BaseMessage
 
 from cogloom.compaction.sizes import size_of
-from cogloom.core.messages import Message
+from cogloom.core.messages import Message, Reply, Tokens
 from cogloom.hooks.apps.visits import as_plain
+from cogloom.models import token_counts
 from cogloom.models.langchain_messages import from_langchain
 from cogloom.util.secrets import Secrets
 from cogloom.util.values import map_strings, to_json
@@ -82,14 +83,17 @@ class PlainValues:
                 self._last.add(message, self._convert(message))
             return first + self._last.messages
 
-    def count_tokens(self, messages: Iterable[Message]) -> int:
-        """Estimates the tokens of messages that `of_messages` has returned."""
-        count = 0
-        for message in messages:
+    def count_tokens(self, request: dict[str, Any]) -> int:
+        """Estimates the tokens of a request, whose messages `of_messages` has returned."""
+        count = token_counts.size_of(request | {"messages": []})
+        for message in request["messages"]:
             if id(message) not in self._sizes:
                 self._sizes[id(message)] = (message, size_of(message))
             count += self._sizes[id(message)][1]
         return count
+
+    def estimate_tokens(self, request: dict[str, Any], reply: Reply) -> Tokens:
+        return Tokens(input=self.count_tokens(request), output=token_counts.count_visible(reply), estimated=True)
 
     def _convert(self, message: BaseMessage) -> _Converted:
         fields = vars(message)
