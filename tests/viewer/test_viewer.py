@@ -265,6 +265,17 @@ def test_markup_stays_text_and_subgraphs_are_boxed(page):
     assert page.locator("img").count() == 0
 
 
+def test_a_run_that_cannot_be_read_is_an_error_and_no_empty_page(endpoint):
+    run = refunded(endpoint)
+    with sqlite3.connect("home/cogloom.db") as database:
+        database.execute("DROP TABLE scores")
+
+    result = cli("view", run.run_id, "-o", "page.html")
+
+    assert "no such table: scores" in result.stderr
+    assert not Path("page.html").exists()
+
+
 def test_a_damaged_and_unfinished_record_shows_what_there_is(page, endpoint):
     run = refunded(endpoint)
     with sqlite3.connect("home/cogloom.db") as database:

@@ -67,7 +67,7 @@ def as_one_file(view: View) -> str:
         return page(view.address, {"graphs/0": WatchedFile(view.files[0]).now()})
     record = Record(existing_database(view.ids[0]))
     answers = {}
-    run_ids = view.ids
+    run_ids = []  # Those that the page only links to.
     if view.kind == "eval":
         shown = eval_for(record.database, view.ids[0])
         answers[f"evals/{view.ids[0]}"] = shown
@@ -76,17 +76,21 @@ def as_one_file(view: View) -> str:
         shown = pair_for(record.database, view.ids[0], view.ids[1], size=MOST_CASES)
         answers[f"evals/{'/'.join(view.ids)}"] = shown
         run_ids = _choose_runs(record, rank_runs_of_changes(shown["rows"]), shown)
+    else:
+        for run_id in view.ids:
+            _add_run(answers, record, run_id)
+        cause = answers[f"runs/{view.ids[0]}"].get("blame")
+        if view.kind == "run" and cause:
+            run_ids = [cause["rescued_id"]]
     for run_id in run_ids:
-        _add_run(answers, record, run_id)
-    cause = answers.get(f"runs/{view.ids[0]}", {}).get("blame")
-    if view.kind == "run" and cause:
-        _add_run(answers, record, cause["rescued_id"])
+        with suppress(InputError, StoreError):  # It has been pruned, or is damaged.
+            _add_run(answers, record, run_id)
     return page(view.address, answers)
 
 
 def _add_run(answers: dict[str, Any], record: Record, run_id: str) -> None:
-    with suppress(InputError, StoreError):  # It has been pruned, is in no thread, or is damaged.
-        answers[f"runs/{run_id}"] = run_for(record, run_id, is_saved=True)
+    answers[f"runs/{run_id}"] = run_for(record, run_id, is_saved=True)
+    with suppress(InputError, StoreError):  # It is in no thread, or is damaged.
         answers[f"runs/{run_id}/decisions"] = cards_for(record, run_id)
         answers[f"threads/{run_id}"] = thread_for(record, run_id, ends_there=True)
 
