@@ -7,7 +7,7 @@ QUICK := tests/loop tests/nodes/test_loop.py tests/nodes/test_nodes.py tests/nod
 SAMPLE := tests/server/test_serving.py tests/tools/test_tools.py tests/tools/test_documents.py tests/memory/test_memory.py \
 	tests/models/test_endpoints.py tests/api/test_langgraph_nodes.py tests/stores/test_storage.py \
 	tests/cli/test_cli.py tests/spec/test_check.py tests/hooks/test_tracing.py tests/viewer/test_draw.py
-SAMPLE_TOOLS := hypothesis langchain-openai langgraph-checkpoint-sqlite pandas playwright psutil pytest
+SAMPLE_TOOLS := hypothesis langchain-openai langgraph-checkpoint-sqlite openai pandas playwright psutil pytest python-docx
 SCRATCH ?= build
 # Left out are the tests that need schemathesis, langchain-aws, or the mcp extra for the help desk's graph.
 PYTEST_SAMPLE = -m pytest -q -m "not live" -k "not (schemathesis or name_of_its_provider or shipped_graphs)" $(SAMPLE)
